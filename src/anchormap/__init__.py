@@ -1,0 +1,57 @@
+"""anchormap shows what a neural net has learned about a cohort, in a page that a clinician can read."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from anchormap.version import __version__
+
+if TYPE_CHECKING:
+    from anchormap import datasets, plot
+    from anchormap.anchors.vmf_estimator import VonMisesFisherMixture
+    from anchormap.messages import InputError
+    from anchormap.models.ready import from_arrays
+    from anchormap.nets.deepsurv import DeepSurv
+    from anchormap.report.folder import save
+    from anchormap.store.saved import load
+    from anchormap.workflows.explain import explain
+    from anchormap.workflows.explanation import Explanation
+
+__all__ = [
+    "DeepSurv",
+    "Explanation",
+    "InputError",
+    "VonMisesFisherMixture",
+    "__version__",
+    "datasets",
+    "explain",
+    "from_arrays",
+    "load",
+    "plot",
+    "save",
+]
+
+# Each name is imported on first use, so that `import anchormap` loads neither torch nor matplotlib.
+_HOMES = {
+    "DeepSurv": "nets.deepsurv",
+    "Explanation": "workflows.explanation",
+    "InputError": "messages",
+    "VonMisesFisherMixture": "anchors.vmf_estimator",
+    "explain": "workflows.explain",
+    "from_arrays": "models.ready",
+    "load": "store.saved",
+    "save": "report.folder",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("datasets", "plot"):
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'anchormap' has no attribute '{name}'")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

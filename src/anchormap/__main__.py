@@ -1,0 +1,5 @@
+"""`python -m anchormap`."""
+
+from anchormap.cli.main import main
+
+main(prog_name="anchormap")

@@ -1,0 +1,1 @@
+"""Directions in an embedding, and who lies along them."""

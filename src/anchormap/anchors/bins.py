@@ -1,0 +1,113 @@
+"""Projections in bins, and features in levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
+
+MISSING = "missing"
+THIN_ROWS = 10
+
+
+def projection_bins(projection: Vector, bins: int) -> tuple[Indices, Vector]:
+    """Each row's bin, or -1 without a projection, and the edges.
+
+    Bins are equally wide, from the least value to the greatest; closed on the left, the last on both sides.
+    """
+    known = ~np.isnan(projection)
+    low, high = (projection[known].min(), projection[known].max()) if known.any() else (-1, 1)
+    edges = np.linspace(low, high, bins + 1)
+    return np.where(known, np.searchsorted(edges[1:-1], projection, side="right"), -1), edges
+
+
+def print_numbers(values: Sequence[float] | Vector) -> list[str]:
+    """The numbers with the fewest digits, from three up, that keep them apart."""
+    for digits in range(3, 17):
+        texts = [
+            np.format_float_positional(value, max(digits, len(f"{abs(value):.0f}")), True, False, "-")
+            if 1e-5 < abs(value) < 1e9
+            else f"{value:.{digits}g}"
+            for value in values
+        ]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One feature's levels: its categories, its few values, or the inner edges of its quintiles.
+
+    One more level, the last, holds the gaps.
+    """
+
+    categories: tuple[str, ...] | None
+    values: Vector
+    is_binned: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + self.is_binned + 1
+
+    def codes(self, values: Vector) -> Indices:
+        codes = np.searchsorted(self.values, values, side="right" if self.is_binned else "left")
+        return np.where(np.isnan(values), self.size - 1, codes)
+
+    def labels(self) -> list[str]:
+        if self.categories is not None:
+            names = [self.categories[int(at)] for at in self.values]
+            return [*names, "(empty)" if MISSING in names else MISSING]
+        texts = print_numbers(self.values)
+        if not self.is_binned:
+            return [*texts, MISSING]
+        return [f"< {texts[0]}", *(f"{a} to < {b}" for a, b in pairwise(texts)), f"≥ {texts[-1]}", MISSING]
+
+
+def feature_scale(column: Column, rows: Indices) -> Scale:
+    """A level for each category or each of a few values; otherwise the rows' quintiles, closed on the left."""
+    values = column.values[rows]
+    known = np.sort(values[~np.isnan(values)])
+    distinct = known[np.diff(known, prepend=np.nan) != 0]
+    if column.levels is not None or len(distinct) <= MAX_NUMERIC_LEVELS:
+        return Scale(column.levels, distinct, False)
+    edges = np.unique(np.quantile(known, [0.2, 0.4, 0.6, 0.8]))
+    edges = edges[edges > known[0]]
+    # Where four fifths of the rows share the least value, the quintiles would hide all the others.
+    return Scale(None, edges if len(edges) else distinct[1:2], True)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Features of the view rows. `codes` is (features, rows), and numbers all features' levels in one run."""
+
+    columns: Sequence[Column]
+    rows: Indices
+    scales: Sequence[Scale]
+    starts: Indices
+    codes: Matrix
+
+    def totals(self, by: Indices, size: int, weights: Vector | None = None) -> Matrix:
+        """For each level, its rows (or their weights) in each of `size` groups; -1 is in none."""
+        totals = np.zeros((int(self.starts[-1]), size + 1))
+        step = max(1, 2_000_000 // len(self.rows))
+        for first in range(0, len(self.scales), step):
+            cells = self.codes[first : first + step] * (size + 1) + (by + 1)
+            tiled = None if weights is None else np.tile(weights, len(cells))
+            totals += np.bincount(cells.ravel(), tiled, totals.size).reshape(totals.shape)
+        return totals[:, 1:]
+
+    def of(self, feature: int) -> slice:
+        return slice(self.starts[feature], self.starts[feature + 1])
+
+
+def feature_levels(columns: Sequence[Column], rows: Indices) -> Levels:
+    scales = [feature_scale(column, rows) for column in columns]
+    starts = np.cumsum([0, *(scale.size for scale in scales)])
+    codes = np.empty((len(columns), len(rows)), np.int32)
+    for at, (column, scale) in enumerate(zip(columns, scales, strict=True)):
+        codes[at] = starts[at] + scale.codes(column.values[rows])
+    return Levels(columns, rows, scales, starts, codes)

@@ -1,0 +1,54 @@
+"""Who is in each projection bin, and how they fare."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.bins import Levels
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.models.predictions import Curves, mean_curve
+from anchormap.survival.curves import Steps, kaplan_meier, n_at_risk
+from anchormap.tables.outcome import Outcome
+
+GRID_STEPS = 120
+
+
+def time_grid(horizon: float) -> Vector:
+    """About GRID_STEPS round times, from 0 to the horizon."""
+    rough = horizon / GRID_STEPS
+    power = 10.0 ** np.floor(np.log10(rough))
+    step = next(factor * power for factor in (1, 2, 2.5, 5, 10) if factor * power >= rough * 0.75)
+    return np.array([float(f"{at * step:.12g}") for at in range(int(horizon / step + 1e-9) + 1)])
+
+
+def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> pd.DataFrame:
+    """The share of each bin's rows at each level of the features. An empty bin's shares are NaN."""
+    sizes = counts[levels.of(0)].sum(axis=0)
+    lines = []
+    for feature in features:
+        for label, rows in zip(levels.scales[feature].labels(), counts[levels.of(feature)], strict=True):
+            if rows.any():
+                name = levels.columns[feature].name
+                shares = rows / np.where(sizes > 0, sizes, np.nan)
+                lines += [(name, label, at + 1, int(rows[at]), shares[at]) for at in range(len(sizes))]
+    return pd.DataFrame(lines, columns=["feature", "level", "bin", "rows", "share"])
+
+
+def observed_curve(outcome: Outcome) -> Steps:
+    """The Kaplan-Meier curve of the rows whose outcome is known."""
+    known = outcome.take(outcome.known)
+    return kaplan_meier(known.time, known.event)
+
+
+def observed_at(outcome: Outcome, times: Vector) -> tuple[Vector, Indices]:
+    """Observed survival and numbers at risk. Past the last follow-up it is NaN, unless it has reached 0."""
+    survival, at_risk = observed_curve(outcome).at(times), n_at_risk(outcome.time[outcome.known], times)
+    return np.where((at_risk > 0) | (survival == 0), survival, np.nan), at_risk
+
+
+def survival_profile(rows: Indices, outcome: Outcome, curves: Curves | None, times: Vector) -> pd.DataFrame:
+    """The rows' mean predicted survival beside their observed survival."""
+    observed, at_risk = observed_at(outcome.take(rows), times)
+    predicted = np.nan if curves is None else mean_curve(curves, rows, times)
+    return pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})

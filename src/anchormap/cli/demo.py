@@ -1,0 +1,22 @@
+"""`anchormap demo`."""
+
+from pathlib import Path
+
+import click
+
+from anchormap.cli import options
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["survival"]), required=False)
+@click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
+@options.seed
+@options.quiet
+def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
+    """Write a report on simulated data. With no name: survival and ratings, each in a folder of DIR."""
+    import anchormap as am
+    from anchormap.workflows.demos import DEMOS
+
+    for each in [name] if name else ["survival"]:
+        result = DEMOS[each](seed=seed, quiet=quiet)
+        options.tell(result, am.save(result, out if name else out / each, quiet=quiet))

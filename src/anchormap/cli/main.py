@@ -1,0 +1,36 @@
+"""The `anchormap` command. Nothing heavy is imported until a command runs."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from anchormap.cli.apply import apply
+from anchormap.cli.demo import demo
+from anchormap.cli.explain import explain
+from anchormap.messages import InputError
+from anchormap.version import __version__
+
+
+class _Commands(click.Group):
+    """Bad input exits 2 with one message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, explain, apply],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="anchormap")
+def main() -> None:
+    """Show what a neural net has learned about a cohort. Start with `anchormap demo`."""

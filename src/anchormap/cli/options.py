@@ -1,0 +1,50 @@
+"""Options that several commands share, and the way results are told."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from anchormap.messages import Notice
+
+PATH = click.Path(path_type=Path)
+
+
+def names_option(flag: str, help_text: str) -> Callable[[Any], Any]:
+    """An option that takes `A,B`, and may be repeated."""
+
+    def split(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+        return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+    return click.option(flag, multiple=True, metavar="A,B", callback=split, help=help_text)
+
+
+def choice_option(flag: str, choices: list[str], help_text: str) -> Callable[[Any], Any]:
+    """An option whose default is its first choice."""
+    return click.option(flag, type=click.Choice(choices), default=choices[0], show_default=True, help=help_text)
+
+
+out = click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+drop = names_option("--drop", "Columns to leave out. A name may hold *.")
+dictionary = click.option("--dictionary", type=PATH, metavar="FILE", help="Names, types and more, by column.")
+seed = click.option("--seed", default=0, show_default=True, help="The same seed gives the same tables.")
+jobs = click.option("--jobs", type=int, metavar="N", help="The most processes to use. Default: one per core.")
+device = choice_option("--device", ["cpu", "cuda"], "Where nets run.")
+sheet = click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook.")
+quiet = click.option("--quiet", is_flag=True, help="Hide the progress bars.")
+time = click.option("--time", metavar="COL", help="The column of follow-up times.")
+event = click.option("--event", metavar="COL", help="The column that says whether the event happened.")
+event_value = click.option("--event-value", metavar="V", help="The value that marks the event, unless 1 or yes.")
+embedding = click.option("--embedding", metavar="COLS|FILE", help="Your model's embedding: 'emb_*', or a file.")
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        click.echo(f"Warning ({notice.code}): {notice.message}", err=True)
+
+
+def tell(result: Any, page: Path) -> None:
+    """Warnings go to stderr; the findings and the page's path to stdout."""
+    warn(result.warnings)
+    click.echo("\n".join([*result.findings, str(page)]))

@@ -1,0 +1,1 @@
+"""Affinities, coupled trees, filled gaps and diffusion maps."""

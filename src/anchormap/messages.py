@@ -1,0 +1,49 @@
+"""The two things that we say to users about their input: a refusal, and a warning."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+
+class InputError(ValueError):
+    """Input that can't be used. The message gives the fact, the value and the way out."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning that goes with a result: a stable `code`, and a `message` in plain words."""
+
+    code: str
+    message: str
+
+
+def shorten(text: str, most: int = 60) -> str:
+    """The text on one line of at most `most` characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def listing(items: Iterable[object], *, most: int = 6, quote: bool = True) -> str:
+    """Items as words in a sentence: 'a', 'b' and 3 more."""
+    rest = iter(items)
+    words = [f"'{shorten(str(item))}'" if quote else str(item) for item in islice(rest, most)]
+    if more := sum(1 for _ in rest):
+        words.append(f"{more:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row', '2,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value that an option doesn't offer."""
+    if value not in choices:
+        raise InputError(f"{option} is {value!r}. Choose from {listing(choices)}.")
+
+
+def require_whole(option: str, value: object, least: int, most: int) -> None:
+    """Refuse anything but a whole number in a range."""
+    if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
+        raise InputError(f"{option} is {value!r}. Give a whole number from {least:,} to {most:,}.")

@@ -1,0 +1,1 @@
+"""What the analysis may ask of a model."""

@@ -1,0 +1,44 @@
+"""What the analysis may ask of a model: embeddings, and predictions if it has them."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from anchormap.arrays import Matrix, Vector
+from anchormap.messages import InputError
+from anchormap.models.predictions import Curves
+from anchormap.tables.outcome import name_rows
+from anchormap.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A model's answers, with a row for each row of the table."""
+
+    embedding: Matrix
+    log_risk: Vector | None = None
+    curves: Curves | None = None
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A model that the user brings, as the `from_` functions return it."""
+
+    def columns(self, table: Table) -> dict[str, str]:
+        """The table's columns that hold the model's answers, each with what it holds."""
+
+    def outputs(self, table: Table) -> Outputs:
+        """The model's answers, checked against the table."""
+
+
+def require_rows(values: Matrix, table: Table, what: str) -> Matrix:
+    """Refuse answers that don't match the table row for row, or that have gaps."""
+    if len(values) != len(table):
+        raise InputError(
+            f"{what} has {len(values):,} rows and {table.name} has {len(table):,}. "
+            "Give one for each row of the table, in the same order."
+        )
+    if (broken := ~np.isfinite(values).reshape(len(values), -1).all(axis=1)).any():
+        raise InputError(f"{what} has a missing, NaN or infinite value in {name_rows(broken)}.")
+    return values

@@ -1,0 +1,160 @@
+"""A model given as its answers: arrays, files, or columns of the table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anchormap.arrays import Matrix, Vector
+from anchormap.messages import InputError, listing
+from anchormap.models.model import Model, Outputs, require_rows
+from anchormap.models.predictions import CoxCurves, Curves, GridCurves
+from anchormap.survival.curves import Steps
+from anchormap.tables.array_files import is_array_file, read_array
+from anchormap.tables.columns import number_column
+from anchormap.tables.frames import from_frame
+from anchormap.tables.outcome import name_rows
+from anchormap.tables.reader import is_path, read_table
+from anchormap.tables.table import Table
+
+# Single precision, and curves saved to a few digits, may rise by this much.
+ROUNDING = 1e-4
+
+
+def as_numbers(values: Any, what: str) -> Matrix:
+    """An array, a frame or a tensor as floats, in its own precision if it has one."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+    try:
+        array = np.asarray(values)
+        return array if array.dtype in (np.float32, np.float64) else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers: {error}.") from error
+
+
+def _numbers_in(table: Table, names: list[str]) -> Matrix:
+    values = np.empty((len(table), len(names)), order="F")
+    for at, name in enumerate(names):
+        values[:, at] = number_column(table, name).values
+    return values
+
+
+def named_columns(source: Any, table: Table, option: str) -> list[str]:
+    """The columns that `source` names, if it is a name, a pattern or a list of them."""
+    if isinstance(source, list | tuple) and source and all(isinstance(each, str) for each in source):
+        return table.find_all(source, option)
+    if not isinstance(source, str) or is_array_file(source):
+        return []
+    if table.match(source) is not None:
+        return [table.find(source, option)]
+    return [] if Path(source).is_file() else table.find_all(source.split(","), option)
+
+
+def read_values(source: Any, table: Table, option: str) -> Matrix:
+    """(rows, width) numbers from wherever `source` says, checked against the table."""
+    what = f"The {option.removeprefix('--').replace('-', ' ')}"
+    if names := named_columns(source, table, option):
+        values = _numbers_in(table, names)
+    elif is_path(source) and not is_array_file(source):
+        own = read_table(source)
+        values = _numbers_in(own, _without_row_names(own))
+    else:
+        values = as_numbers(read_array(source) if is_path(source) else source, what)
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise InputError(f"{what} has shape {values.shape}. Give a row of numbers for each row.")
+    return require_rows(values.reshape(len(values), -1), table, what)
+
+
+def _without_row_names(table: Table) -> list[str]:
+    return [name for name in table.columns if name.lower() not in ("id", "unnamed 1", "row names")]
+
+
+def _require_times(times: Vector, what: str) -> Vector:
+    if not (np.isfinite(times).all() and (times >= 0).all() and (np.diff(times) > 0).all()):
+        raise InputError(f"The times of {what} must be numbers from 0 up, each above the last.")
+    return times.astype(float)
+
+
+def read_baseline(source: Any) -> Steps:
+    """A cumulative baseline hazard from a table of `time` and `cumulative_hazard`."""
+    table = read_table(source, name="The baseline")
+    names = [table.find(name, "a baseline needs it") for name in ("time", "cumulative_hazard")]
+    values = require_rows(_numbers_in(table, names), table, table.name)
+    times, hazard = np.unique(values, axis=0).T
+    if (np.diff(hazard, prepend=0) < 0).any():
+        raise InputError(f"The cumulative hazard in {table.name} falls. It can only rise, from 0.")
+    return Steps(_require_times(times, table.name), hazard, start=0.0)
+
+
+def checked_curves(values: Matrix, times: Vector) -> GridCurves:
+    """Curves of shape (rows, times), refused unless they are probabilities that never rise."""
+    if values.shape[1] != len(times):
+        raise InputError(f"The curves have {values.shape[1]:,} columns and there are {len(times):,} times.")
+    times = _require_times(times, "the curves")
+    if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():
+        raise InputError(f"The curves leave 0 to 1 in {name_rows(outside)}. Give survival probabilities.")
+    if (rising := (np.diff(values, axis=1) > ROUNDING).any(axis=1)).any():
+        raise InputError(
+            f"The curves rise in {name_rows(rising)}. Give survival, not risk, with a row for each row "
+            "and a column for each time."
+        )
+    return GridCurves(times, values)
+
+
+def _read_curves(source: Any, times: Any, table: Table) -> GridCurves:
+    if times is None:
+        if not (hasattr(source, "columns") or (is_path(source) and not is_array_file(source))):
+            raise InputError("The curves come without times. Give `times`, or a table with them as header.")
+        own = read_table(source, name="The curves")
+        names = _without_row_names(own)
+        header = number_column(from_frame({"times": names}, own.name), "times")
+        if header.words:
+            raise InputError(f"The header of {own.name} holds {listing(header.words, most=3)}, not times.")
+        source, times = _numbers_in(own, names), header.values
+    return checked_curves(read_values(source, table, "--curves"), as_numbers(times, "`times`").ravel())
+
+
+@dataclass(frozen=True, repr=False)
+class ReadyModel:
+    embedding: Any
+    log_risk: Any = None
+    baseline: Any = None
+    curves: Any = None
+    times: Any = None
+
+    def columns(self, table: Table) -> dict[str, str]:
+        embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), "the embedding")
+        return embedding | dict.fromkeys(named_columns(self.log_risk, table, "--log-risk"), "a prediction")
+
+    def outputs(self, table: Table) -> Outputs:
+        embedding = read_values(self.embedding, table, "--embedding")
+        log_risk = None
+        curves: Curves | None = None
+        if self.log_risk is not None:
+            risks = read_values(self.log_risk, table, "--log-risk")
+            if risks.shape[1] != 1:
+                raise InputError(f"The log risk has {risks.shape[1]} columns. Give one number for each row.")
+            log_risk = risks[:, 0].astype(float)
+            if self.baseline is not None:
+                curves = CoxCurves(log_risk, read_baseline(self.baseline))
+        if self.curves is not None:
+            curves = _read_curves(self.curves, self.times, table)
+        return Outputs(embedding, log_risk, curves)
+
+
+def from_arrays(
+    embedding: Any, *, log_risk: Any = None, baseline: Any = None, curves: Any = None, times: Any = None
+) -> Model:
+    """A model given as its answers, for `explain(model=...)`. Rows follow the table's order.
+
+    Args:
+        embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.
+        log_risk: A number for each row, higher for shorter survival; or a file, or a column's name.
+        baseline: With `log_risk`: a table or file of `time` and `cumulative_hazard`.
+        curves: Predicted survival of shape (rows, times); or a table or file with the times as header.
+        times: The times of `curves`, if that is an array.
+    """
+    if baseline is not None and (log_risk is None or curves is not None):
+        raise InputError("--baseline goes with --log-risk, and never with --curves.")
+    return ReadyModel(embedding, log_risk, baseline, curves, times)

@@ -1,0 +1,47 @@
+"""Small nets as plain arrays, which can be saved and loaded without torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from anchormap.arrays import Matrix
+from anchormap.survival.curves import Steps
+
+
+@dataclass(frozen=True)
+class Net:
+    """Layers and a linear head, each of shape (outputs, inputs + 1) with the bias last.
+
+    `style` says what follows the layers: "unit" is ReLU between them and division by the norm after
+    the last; "relu" and "sigmoid" follow every one.
+    """
+
+    layers: tuple[Matrix, ...]
+    head: Matrix
+    style: str
+
+    @property
+    def width(self) -> int:
+        return len(self.layers[-1])
+
+
+def random_layer(inputs: int, outputs: int, rng: np.random.Generator) -> Matrix:
+    """Uniform within one over the root of the inputs, as torch starts a linear layer."""
+    return (rng.uniform(-1, 1, (outputs, inputs + 1)) / np.sqrt(inputs)).astype(np.float32)
+
+
+def random_net(sizes: Sequence[int], style: str, rng: np.random.Generator) -> Net:
+    """An untrained net. `sizes` runs from the inputs to the outputs; the head starts without bias."""
+    *layers, head = (random_layer(inputs, outputs, rng) for inputs, outputs in pairwise(sizes))
+    head[:, -1] = 0
+    return Net(tuple(layers), head, style)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Survival nets that are explained together, with one Breslow baseline for their mean log risk."""
+
+    nets: tuple[Net, ...]
+    baseline: Steps

@@ -1,0 +1,93 @@
+"""Who lies along an anchor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from anchormap.messages import InputError, listing
+from anchormap.plot.lookup import label_bins, lines_of, table_of
+from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, literal, with_gaps
+
+HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN = 30, 10, 12
+EFFECTS = {"chi2": "Cramér's V", "kendall": "|τ| or η", "kruskal": "|τ| or η"}
+
+
+def heatmap_blocks(result: Any, anchor: str, features: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:
+    """For each feature shown, its commonest levels' shares by bin. By default the strongest that fit."""
+    shares = dict(list(lines_of(result, "feature_shares", anchor).groupby("feature", sort=False)))
+    if unknown := [name for name in features or () if name not in shares]:
+        raise InputError(f"There are no shares for {listing(unknown)}. There are for {listing(shares)}.")
+    blocks: dict[str, pd.DataFrame] = {}
+    for name in features or shares:
+        sizes = shares[name].groupby("level", sort=False)["rows"].sum()
+        levels = sizes.index[sizes.index.isin(sizes.nlargest(LEVELS_SHOWN).index)]
+        if features is None and sum(len(block) + 1 for block in blocks.values()) + len(levels) > HEATMAP_LINES:
+            break
+        blocks[name] = shares[name].pivot(index="level", columns="bin", values="share").loc[levels]
+    return blocks
+
+
+def _names(result: Any, anchor: str) -> pd.Series:
+    return lines_of(result, "features", anchor).set_index("feature")["name"]
+
+
+def feature_heatmap(result: Any, anchor: str, *, features: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """The share of each projection bin's rows at each level of the strongest features, or of `features`."""
+    blocks, names = heatmap_blocks(result, anchor, features), _names(result, anchor)
+    ax = axes(ax, COLUMN, 1 + 0.12 * sum(len(block) + 1 for block in blocks.values()))
+    top, places, labels = 0.0, [], []
+    for name, block in blocks.items():
+        ax.text(0, top + 0.75, literal(names[name], 32), weight="bold", va="center", fontsize="small")
+        edges = top + 1.3 + np.arange(len(block) + 1)
+        columns = np.arange(block.shape[1] + 1)
+        mesh = ax.pcolormesh(columns, edges, block.to_numpy(), cmap=with_gaps("Blues"), vmin=0, vmax=1)
+        places += list(edges[:-1] + 0.5)
+        labels += [literal(level, 16) for level in block.index]
+        top = edges[-1]
+    ax.set_ylim(top, 0)
+    ax.set_yticks(places, labels, fontsize="small")
+    ax.tick_params(axis="y", length=0)
+    label_bins(ax, result, anchor)
+    colour_bar(ax, mesh, "Share of the bin's rows")
+    return ax
+
+
+def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+    """The features that go most strongly with the projection. A hollow bar has a q-value above 0.05."""
+    ranked = lines_of(result, "features", anchor).head(RANKED_SHOWN)
+    ax = axes(ax)
+    places = np.arange(len(ranked))
+    fills = [BLUE if q <= 0.05 else "white" for q in ranked["q_value"]]
+    bars = ax.barh(places, ranked["effect"], 0.68, color=fills, edgecolor=BLUE, linewidth=0.7)
+    ax.bar_label(bars, fmt="%.2f", padding=2, fontsize="small", color=MUTED)
+    ax.set_yticks(places, [literal(name, 24) for name in ranked["name"]])
+    ax.set(xlim=(0, 1.12), ylim=(max(len(ranked), 4) - 0.4, -0.6), xticks=[0, 0.25, 0.5, 0.75, 1])
+    ax.set_xlabel(f"Effect size ({EFFECTS[ranked['test'].iloc[0]]})")
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def scatter(result: Any, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
+    """One feature, by default the strongest, against the projection, for a sample of the view rows."""
+    names, points = _names(result, anchor), table_of(result, "point_features", "features")
+    feature = names.index[0] if feature is None else feature
+    if feature not in points:
+        raise InputError(f"No points were kept for '{feature}'. There are for {listing(points.columns)}.")
+    ax, values = axes(ax), points[feature]
+    if not isinstance(values.dtype, pd.CategoricalDtype) and values.nunique() <= 5:
+        values = values.astype("category").cat.rename_categories("{:.10g}".format)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        commonest = values.value_counts().head(7).index
+        values = values.cat.set_categories([level for level in values.cat.categories if level in commonest])
+        ax.set_yticks(range(len(commonest)), [literal(level, 14) for level in values.cat.categories])
+        values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+    projection = result.tables["point_projections"][anchor]
+    opacity = min(0.8, 12 / np.sqrt(len(values)))
+    ax.plot(projection, values, "o", color=BLUE, markersize=2.2, markeredgewidth=0, alpha=opacity, rasterized=True)
+    ax.set_title(literal(names[feature], 24))
+    ax.set_xlabel("Projection")
+    ax.locator_params(axis="x", nbins=4)
+    return ax

@@ -1,0 +1,44 @@
+"""The lines of a result's tables that one figure needs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from anchormap.anchors.bins import THIN_ROWS
+from anchormap.messages import InputError, listing
+from anchormap.plot.style import literal
+
+
+def table_of(result: Any, name: str, lacking: str) -> pd.DataFrame:
+    if name not in result.tables or result.tables[name].empty:
+        raise InputError(f"This figure needs {lacking}, which this result lacks.")
+    return result.tables[name]
+
+
+def lines_of(result: Any, name: str, anchor: str, lacking: str = "features") -> pd.DataFrame:
+    names = list(table_of(result, "bins", "anchors")["anchor"].unique())
+    if anchor not in names:
+        raise InputError(f"There is no anchor '{anchor}'. There are {listing(names, most=12)}.")
+    table = table_of(result, name, lacking)
+    return table[table["anchor"] == anchor]
+
+
+def short_count(number: int) -> str:
+    return f"{number / 1000:.0f}k" if number >= 10_000 else str(number)
+
+
+def label_bins(ax: Axes, result: Any, anchor: str) -> None:
+    """Ticks for columns of projection bins: each bin's middle, and its rows. A star marks a thin one."""
+    bins = lines_of(result, "bins", anchor)
+    middles = (bins["low"] + bins["high"]) / 2
+    digits = 1 if middles.round(1).is_unique else 2
+    labels = [
+        f"{round(middle, digits) + 0.0:.{digits}f}\n{short_count(rows)}{'*' if 0 < rows < THIN_ROWS else ''}"
+        for middle, rows in zip(middles, bins["rows"], strict=True)
+    ]
+    ax.set_xticks(np.arange(len(bins)) + 0.5, [label.replace("-", "−") for label in labels], fontsize="small")
+    ax.set_xlabel(f"Projection on {literal(anchor, 24)}\n(middle of bin; rows in bin)")
+    ax.tick_params(axis="x", length=0)
+    ax.spines[:].set_visible(False)

@@ -1,0 +1,100 @@
+"""How the rows along an anchor fare."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from anchormap.anchors.bins import THIN_ROWS
+from anchormap.anchors.clusters import P_LIMIT
+from anchormap.anchors.profiles import time_grid
+from anchormap.messages import InputError
+from anchormap.plot.lookup import label_bins, lines_of, short_count, table_of
+from anchormap.plot.style import (
+    BLUE,
+    COLUMN,
+    MUTED,
+    ORANGE,
+    axes,
+    colour_bar,
+    literal,
+    ordered_colours,
+    with_gaps,
+)
+
+
+def time_label(result: Any) -> str:
+    label = result.summary["time_label"]
+    return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"
+
+
+def _by_bin(result: Any, anchor: str, values: str) -> pd.DataFrame:
+    lines = lines_of(result, "outcomes", anchor, "follow-up times")
+    if "time" not in lines or lines[values].isna().all():
+        raise InputError(f"This figure needs {values} survival, which this result lacks.")
+    return lines.pivot(index="time", columns="bin", values=values)
+
+
+def survival_heatmap(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+    """Mean predicted survival in each projection bin, over time."""
+    survival = _by_bin(result, anchor, "predicted")
+    ax = axes(ax)
+    edges = np.arange(survival.shape[1] + 1)
+    values = survival.to_numpy()[:-1]
+    mesh = ax.pcolormesh(edges, survival.index, values, cmap=with_gaps("viridis"), vmin=0, vmax=1, rasterized=True)
+    ax.set_ylabel(time_label(result))
+    label_bins(ax, result, anchor)
+    colour_bar(ax, mesh, "Predicted survival")
+    return ax
+
+
+def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Any) -> None:
+    """Numbers at risk under the time axis, at those of its ticks that are on the table's grid."""
+    at_risk = at_risk.loc[at_risk.index.isin(time_grid(at_risk.index[-1]))]
+    times = at_risk.index.to_numpy()
+    places = next(np.arange(0, len(times), step) for step in (20, 40, 50) if len(times) <= 5 * step)
+    ax.set_xticks(times[places], [f"{time:g}" for time in times[places]])
+    line = 1.2 * float(ax.xaxis.label.get_fontsize())
+
+    def write(text: str, x: float, row: float, shift: float = 0, **style: Any) -> None:
+        style |= {
+            "xycoords": ax.get_xaxis_transform(),
+            "textcoords": "offset points",
+            "annotation_clip": False,
+        }
+        ax.annotate(text, (x, 0), (shift, -line * (3.9 + row)), fontsize="small", **style)
+
+    write("At risk", 0, 0, -2 * line, ha="left", color=MUTED)
+    for row, (number, counts) in enumerate(at_risk.items(), 1):
+        write(f"■ {number}", 0, row, -1.7 * line, ha="right", color=colours[row - 1], weight="bold")
+        for place in places:
+            write(short_count(counts.iloc[place]), times[place], row, ha="center")
+
+
+def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+    """The Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted."""
+    survival, at_risk = _by_bin(result, anchor, "observed"), _by_bin(result, anchor, "n_at_risk")
+    ax, colours = axes(ax, COLUMN, 3.4), ordered_colours(survival.shape[1])
+    for (number, curve), colour in zip(survival.items(), colours, strict=True):
+        style = ":" if at_risk[number].iloc[0] < THIN_ROWS else "-"
+        ax.step(curve.index, curve, where="post", color=colour, linestyle=style, label=f"bin {number}")
+    ax.set(xlim=(0, survival.index[-1]), ylim=(0, 1.01), xlabel=time_label(result), ylabel="Observed survival")
+    _at_risk_table(ax, at_risk, colours)
+    return ax
+
+
+def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
+    """For each number of clusters, the log-rank p-values of all its pairs. The chosen number is orange."""
+    tests, scan = table_of(result, "cluster_tests", "clusters"), result.tables["clusters"]
+    ax = axes(ax)
+    for place, (k, chosen) in enumerate(zip(scan["k"], scan["chosen"], strict=True)):
+        p_values, colour = tests.loc[tests["k"] == k, "p_value"].to_numpy(), ORANGE if chosen else BLUE
+        if len(p_values) > 2 and np.ptp(p_values) > 1e-3:
+            violin: Any = ax.violinplot([p_values], [place], widths=0.8, showextrema=False)
+            violin["bodies"][0].set(facecolor=colour, alpha=0.25)
+        ax.plot(np.full(len(p_values), place), p_values, "o", color=colour, markersize=2, clip_on=False)
+    ax.axhline(P_LIMIT, color=MUTED, linewidth=0.6, linestyle="--")
+    ax.set_xticks(range(len(scan)), scan["k"])
+    ax.set(ylim=(-0.02, 1.02), xlabel="Number of clusters", ylabel="Log-rank p-value of each pair")
+    return ax

@@ -1,0 +1,88 @@
+"""The look that all figures share, and users' text made safe for them."""
+
+import re
+import textwrap
+import unicodedata
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
+
+from anchormap.arrays import Matrix
+from anchormap.messages import shorten
+
+COLUMN, PAGE = 3.5, 7.2
+"""A journal's column and page widths, in inches."""
+
+INK, MUTED, EMPTY = "#1c2733", "#5b6773", "#e4e4e4"
+# Okabe and Ito's colours, which colour-blind readers can tell apart, then four of Tol's.
+PALETTE = [
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#555555",
+]
+BLUE, ORANGE = PALETTE[:2]
+
+RC: dict[Any, Any] = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.edgecolor": MUTED,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "savefig.dpi": 200,
+    "svg.fonttype": "none",
+}
+
+
+def literal(text: object, most: int = 40, *, wrap: int | None = None) -> str:
+    """Text that matplotlib prints as it is, cut to `most` columns. A wide character takes two."""
+    line = re.sub(r"[\x00-\x1f\x7f\ufffe\uffff]", " ", str(text))
+    if any(unicodedata.east_asian_width(character) in "WF" for character in line):
+        most, wrap = max(4, most // 2), wrap and wrap // 2
+    line = shorten(line, most)
+    return (textwrap.fill(line, wrap) if wrap else line).replace("$", r"\$")
+
+
+def axes(ax: Axes | None, width: float = COLUMN, height: float = 2.8) -> Axes:
+    """The user's axes, or those of a new pyplot figure with room for matplotlib's larger default type."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(1.5 * width, 1.5 * height), layout="constrained")[1]
+
+
+def with_gaps(name: str) -> Colormap:
+    """A colour map in which an empty cell is grey, and never looks like zero."""
+    return colormaps[name].with_extremes(bad=EMPTY)
+
+
+def ordered_colours(number: int) -> Matrix:
+    return colormaps["plasma"](np.linspace(0, 0.85, number))
+
+
+def colour_bar(ax: Axes, artist: Any, label: str) -> None:
+    bar = ax.figure.colorbar(artist, ax=ax, label=label, aspect=28, fraction=0.04, pad=0.025)
+    bar.outline.set_visible(False)

@@ -1,0 +1,1 @@
+"""Cards, and what their ratings imply."""

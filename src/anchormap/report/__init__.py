@@ -1,0 +1,1 @@
+"""Results to pages, workbooks and output folders."""

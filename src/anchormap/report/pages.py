@@ -1,0 +1,39 @@
+"""Templates to pages. Everything is escaped unless it is marked as our own markup."""
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from anchormap.messages import shorten
+from anchormap.version import __version__
+from anchormap.workflows.findings import print_time
+from anchormap.workflows.results import URGENT
+
+
+def _asset(name: str) -> Markup:
+    return Markup(files("anchormap.report").joinpath("templates", name).read_text(encoding="utf-8"))
+
+
+def _print_p(p_value: float) -> str:
+    return "–" if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+
+
+def _fixed(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None or np.isnan(value) else f"{value:,.{digits}f}".replace("-", "−")
+
+
+def render(template: str, **context: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("anchormap.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten}
+    environment.filters["whole"] = "{:,}".format
+    environment.globals |= {"asset": _asset, "version": __version__, "urgent": URGENT}
+    return environment.get_template(template).render(context)

@@ -1,0 +1,80 @@
+"""Results as a tree of JSON values, with their arrays beside it. Decoding builds only listed classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array
+
+
+@dataclass
+class Codec:
+    """Every JSON object of the tree has one key that says what it is."""
+
+    classes: Mapping[str, type]
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not np.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, tuple):
+            return [self.encode(each) for each in value]
+        if isinstance(value, list):
+            return {"list": [self.encode(each) for each in value]}
+        if isinstance(value, dict):
+            return {"map": [[key, self.encode(each)] for key, each in value.items()]}
+        if isinstance(value, pd.DataFrame):
+            return {"table": [[name, self._column(column)] for name, column in value.items()]}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        name = next(name for name, kind in self.classes.items() if type(value) is kind)
+        return {name: {each.name.lstrip("_"): self.encode(getattr(value, each.name)) for each in fields(value)}}
+
+    def _array(self, array: Array) -> Any:
+        if array.dtype.kind == "O":
+            codes, texts = pd.factorize(array)
+            return {"text": [texts.tolist(), self._array(codes.astype(np.int32))]}
+        name = f"a{len(self.arrays)}"
+        self.arrays[name] = array
+        return {"array": name}
+
+    def _column(self, column: pd.Series) -> Any:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return {"categories": [column.cat.categories.tolist(), self._array(column.cat.codes.to_numpy())]}
+        if isinstance(column.dtype, pd.Int64Dtype):
+            return {"integers": self._array(column.to_numpy(float, na_value=np.nan))}
+        return self._array(column.to_numpy())
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(self.decode(each) for each in node)
+        if not isinstance(node, dict):
+            return node
+        ((kind, content),) = node.items()
+        match kind:
+            case "float":
+                return float(content)
+            case "list":
+                return [self.decode(each) for each in content]
+            case "map":
+                return {key: self.decode(each) for key, each in content}
+            case "table":
+                return pd.DataFrame({name: self.decode(column) for name, column in content})
+            case "array":
+                return self.arrays[content]
+            case "text":
+                return np.array([*content[0], None], dtype=object)[self.decode(content[1])]
+            case "categories":
+                return pd.Categorical.from_codes(self.decode(content[1]), content[0])
+            case "integers":
+                return pd.array(self.decode(content), dtype="Int64")
+        record = self.classes[kind]
+        names = {each.name.lstrip("_"): each.name for each in fields(record)}
+        return record(**{names[name]: self.decode(each) for name, each in content.items()})

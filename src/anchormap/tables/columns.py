@@ -1,0 +1,123 @@
+"""A column with a meaning: numbers or categories, with gaps."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anchormap.arrays import Mask, Vector
+from anchormap.tables.numbers import Numbers, read_numbers
+from anchormap.tables.table import Table, as_text
+
+# Never a category. `NA`, `None`, `unknown` and the like may be one, so they are gaps only among numbers.
+NEVER_A_VALUE = frozenset(
+    {".", "?", "-", "--", "—", "–", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "#div/0!", "#value!"}
+    | {"#ref!", "#num!", "#name?"}
+)
+GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "nd", "missing", "unknown", "not available", "not applicable"}
+GAP_WORDS |= {"not reported", "too few to report", "privacysuppressed", "suppressed", "*", "infinity"}
+TRUTH = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
+MAX_NUMERIC_LEVELS = 5
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` holds numbers or, if there are `levels`, each row's level as a number. A gap is NaN.
+
+    `words` counts the text that was read as a gap, and `merged` the spellings that joined another.
+    """
+
+    name: str
+    label: str
+    values: Vector
+    levels: tuple[str, ...] | None = None
+    words: Counter[str] = field(default_factory=Counter)
+    merged: tuple[str, ...] = ()
+    unit: str = ""
+
+    @property
+    def known(self) -> Mask:
+        return ~np.isnan(self.values)
+
+    def rows_at(self, level: str) -> Mask | None:
+        """The rows whose category is `level`, or None if there is no such category."""
+        keys = [level_key(each) for each in self.levels or ()]
+        key = level_key(level)
+        if key not in keys:
+            folded = [each.casefold() for each in keys]
+            return self.values == folded.index(key.casefold()) if key.casefold() in folded else None
+        return self.values == keys.index(key)
+
+
+def level_key(text: str) -> str:
+    """What the spellings of one category share.
+
+    Two letters keep their case, since `Aa` and `aa` are different genotypes.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", text).split())
+    if whole := re.fullmatch(r"(-?\d+)[.,]0+", key):
+        return whole[1]
+    key = key.removesuffix(".") or key
+    return key if len(key) == 2 and key[0].casefold() == key[1].casefold() else key.casefold()
+
+
+def natural_order(text: str) -> list[tuple[float, str]]:
+    """A sort key under which `stage 2` comes before `stage 10`."""
+    parts = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", text.casefold())
+    return [(float(part), "") if at % 2 else (np.inf, part) for at, part in enumerate(parts) if part]
+
+
+def category_column(table: Table, name: str) -> Column:
+    """The column as categories, in natural order, each under its most common spelling."""
+    coded = as_text(table.columns[name]).dictionary_encode()
+    spellings = coded.dictionary.to_pylist()
+    codes = coded.indices.fill_null(len(spellings)).to_numpy()
+    counts = np.bincount(codes, minlength=len(spellings) + 1)
+    keys = [level_key(spelling) for spelling in spellings]
+    shown: dict[str, str] = {}
+    words: Counter[str] = Counter()
+    merged = []
+    for at in sorted(range(len(keys)), key=lambda at: (-counts[at], spellings[at])):
+        if keys[at] in NEVER_A_VALUE:
+            words[spellings[at]] = int(counts[at])
+        elif keys[at] in shown:
+            merged.append(spellings[at])
+        else:
+            shown[keys[at]] = _spelling(spellings[at], keys[at])
+    order = {key: at for at, key in enumerate(sorted(shown, key=lambda key: (natural_order(key), key)))}
+    values = np.array([order.get(key, np.nan) for key in keys] + [np.nan])[codes]
+    return Column(name, name, values, tuple(shown[key] for key in order), words, tuple(merged))
+
+
+def _spelling(text: str, key: str) -> str:
+    return key if key in ("true", "false") or key.lstrip("-").isdigit() else " ".join(text.split())
+
+
+def _number_column(name: str, numbers: Numbers) -> Column:
+    return Column(name, name, numbers.values, words=numbers.words, unit=numbers.unit)
+
+
+def number_column(table: Table, name: str) -> Column:
+    """The column as numbers, whatever else it holds."""
+    return _number_column(name, read_numbers(table.columns[name], decimal=table.decimal, name=name))
+
+
+def _are_numbers(numbers: Numbers) -> bool:
+    """Whether the words in a column stand for gaps, or the numbers in it for categories."""
+    strange = [word for word in numbers.words if level_key(word) not in GAP_WORDS]
+    if not strange:
+        return True
+    known = numbers.values[~np.isnan(numbers.values)]
+    distinct, odd = len(np.unique(known)), sum(numbers.words[word] for word in strange)
+    return (distinct > 10 and len(strange) <= distinct / 4) or (distinct > 5 and odd <= len(known) / 20)
+
+
+def typed_column(table: Table, name: str) -> Column:
+    """The column as numbers if that is what it holds, and as categories otherwise."""
+    if name not in table.categories:
+        numbers = read_numbers(table.columns[name], decimal=table.decimal, name=name)
+        if _are_numbers(numbers):
+            return _number_column(name, numbers)
+    return category_column(table, name)

@@ -1,0 +1,123 @@
+"""Conditions such as `age >= 70 and cancer == metastatic`. They are parsed, never evaluated as Python.
+
+A comparison with a missing value is neither true nor false, and stays so under `not`.
+"""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap.arrays import Mask, Vector
+from anchormap.messages import InputError, listing, shorten
+from anchormap.tables.columns import TRUTH, Column, level_key
+
+_TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|[<>=≤≥≠()]|[^\s<>=!≤≥≠()"'`][^\s<>=!≤≥≠()]*)""")
+_ORDERS = {"<": operator.lt, "<=": operator.le, "≤": operator.le}
+_ORDERS |= {">": operator.gt, ">=": operator.ge, "≥": operator.ge}
+_EQUALITIES = {"==": operator.eq, "=": operator.eq, "!=": operator.ne, "≠": operator.ne}
+_COMPARISONS = _ORDERS | _EQUALITIES
+_RESERVED = {"and", "or", "not", "(", ")", *_COMPARISONS}
+MAX_TOKENS = 200
+# Truth is 1, falsehood 0 and ignorance a half, so that `and` is the least and `or` the greatest.
+UNKNOWN = 0.5
+
+
+def _tokens(text: str) -> list[str]:
+    tokens, at = [], 0
+    while found := _TOKEN.match(text, at):
+        tokens.append(found[1])
+        at = found.end()
+    if text[at:].strip():
+        raise InputError(f"it can't be read from '{shorten(text[at:])}' on")
+    if len(tokens) > MAX_TOKENS:
+        raise InputError(f"it is past the limit of {MAX_TOKENS} words and signs")
+    return tokens
+
+
+def _compare(column: Column, sign: str, value: str) -> Vector:
+    if column.levels is None:
+        try:
+            number = float(TRUTH.get(level_key(value), value))
+        except ValueError:
+            raise InputError(f"'{column.name}' holds numbers, and '{value}' is not one") from None
+        holds = _COMPARISONS[sign](column.values, number)
+    elif sign in _ORDERS:
+        raise InputError(f"'{column.name}' holds categories, so compare it with == or !=")
+    elif (rows := column.rows_at(value)) is None:
+        raise InputError(f"'{column.name}' holds {listing(column.levels)}, and never '{value}'")
+    else:
+        holds = _EQUALITIES[sign](rows, True)
+    return np.where(column.known, holds, UNKNOWN)
+
+
+@dataclass
+class _Parser:
+    tokens: list[str]
+    lookup: Callable[[str], Column]
+
+    def accept(self, word: str) -> bool:
+        found = bool(self.tokens) and self.tokens[0].lower() == word
+        if found:
+            self.tokens.pop(0)
+        return found
+
+    def phrase(self, what: str) -> str:
+        """A name or a value: quoted text, or the words up to the next sign."""
+        words = []
+        while self.tokens and self.tokens[0].lower() not in _RESERVED:
+            word = self.tokens.pop(0)
+            words.append(word[1:-1] if word[0] in "\"'`" else word)
+        if not words:
+            raise InputError(f"{what} is missing " + (f"before '{self.tokens[0]}'" if self.tokens else "last"))
+        return " ".join(words)
+
+    def either(self) -> Vector:
+        truth = self.both()
+        while self.accept("or"):
+            truth = np.maximum(truth, self.both())
+        return truth
+
+    def both(self) -> Vector:
+        truth = self.term()
+        while self.accept("and"):
+            truth = np.minimum(truth, self.term())
+        return truth
+
+    def term(self) -> Vector:
+        if self.accept("not"):
+            return 1 - self.term()
+        if self.accept("("):
+            truth = self.either()
+            if not self.accept(")"):
+                raise InputError("a bracket is never closed")
+            return truth
+        column = self.lookup(self.phrase("a column"))
+        if self.tokens and self.tokens[0] in _COMPARISONS:
+            return _compare(column, self.tokens.pop(0), self.phrase("a value"))
+        return _yes_or_no(column)
+
+
+def _yes_or_no(column: Column) -> Vector:
+    """A column that stands alone, as in `not diabetes`."""
+    values = column.values
+    if column.levels is not None:
+        truths = np.array([TRUTH.get(level_key(level), -1) for level in column.levels] + [0])
+        values = truths[np.nan_to_num(values, nan=-1).astype(int)]
+    if not np.isin(values[column.known], (0, 1)).all():
+        raise InputError(f"'{column.name}' is not a yes-or-no column, so compare it with a value")
+    return np.where(column.known, values, UNKNOWN)
+
+
+def rows_meeting(condition: str, lookup: Callable[[str], Column]) -> Mask:
+    """The rows for which the condition is true. `lookup` gives the column behind a name."""
+    try:
+        parser = _Parser(_tokens(condition), lookup)
+        truth = parser.either()
+        if parser.tokens:
+            raise InputError(f"'{parser.tokens[0]}' is out of place; join comparisons with 'and' or 'or'")
+    except InputError as error:
+        raise InputError(f"In the condition '{shorten(condition)}': {str(error).rstrip('.')}.") from None
+    return truth == 1

@@ -1,0 +1,96 @@
+"""The data dictionary: what the user says about each column."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anchormap.messages import InputError, Notice, listing
+from anchormap.tables.columns import TRUTH, level_key, number_column
+from anchormap.tables.reader import Source, read_table
+from anchormap.tables.table import Table
+
+FIELDS = ("name", "group", "higher_is_better", "weight", "type")
+TYPES = ("number", "category", "describe", "ignore")
+_BLANK = ("", "na", "n/a")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One column's line. `direction` is 1 if higher is better, -1 if lower is, and 0 if unsaid."""
+
+    name: str | None = None
+    group: str | None = None
+    direction: int = 0
+    weight: float | None = None
+    type: str | None = None
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """Entries under the table's own column names."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+
+    def __getitem__(self, column: str) -> Entry:
+        return self.entries.get(column, Entry())
+
+    def label(self, column: str) -> str:
+        return self[column].name or column
+
+    def unused_for(self, command: str, attributes: tuple[str, ...]) -> list[Notice]:
+        """Report the fields that were filled in, and that this command has no use for."""
+        given = [name for name in attributes if any(getattr(entry, name) for entry in self.entries.values())]
+        names = listing(name.replace("direction", "higher_is_better") for name in given)
+        return [Notice("dictionary", f"The dictionary's {names} had no effect on {command}.")] if given else []
+
+
+def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
+    keys = {name: level_key(cell) for name, cell in cells.items() if level_key(cell) not in _BLANK}
+
+    def refuse(name: str, allowed: str) -> InputError:
+        return InputError(f"The dictionary's {name} for '{column}' is '{cells[name]}'. Write {allowed}.")
+
+    if keys.get("higher_is_better", "1") not in TRUTH:
+        raise refuse("higher_is_better", "1 or 0 (or yes or no), or leave it empty")
+    if keys.get("type", "number") not in TYPES:
+        raise refuse("type", "one of " + listing(TYPES))
+    if "weight" in keys and not weight >= 0:
+        raise refuse("weight", "a number that is 0 or more")
+    direction = 2 * TRUTH[keys["higher_is_better"]] - 1 if "higher_is_better" in keys else 0
+    name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
+    return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"))
+
+
+def read_dictionary(source: Source | None, table: Table) -> Dictionary:
+    """Read a dictionary against its table, and report every line and field that has no effect."""
+    if source is None:
+        return Dictionary()
+    sheet = read_table(source, name="The dictionary")
+    key = sheet.find("column", "a dictionary needs one")
+    present = {name: found for name in FIELDS if (found := sheet.match(name))}
+    texts = {name: sheet.text(found) for name, found in present.items()}
+    weights = np.full(len(sheet), np.nan)
+    if "weight" in present:
+        weights = number_column(sheet, present["weight"]).values
+    entries: dict[str, Entry] = {}
+    groups: dict[str, str] = {}
+    unknown = []
+    for row, named in enumerate(sheet.text(key)):
+        if (column := table.match(named or "")) is None:
+            unknown.append(named or f"row {row + 1}, which names none")
+            continue
+        cells = {name: text[row] or "" for name, text in texts.items()}
+        if "group" in cells:
+            cells["group"] = groups.setdefault(level_key(cells["group"]), cells["group"])
+        entry = _entry(column, cells, weights[row])
+        if entries.setdefault(column, entry) != entry:
+            raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
+    notices = list(sheet.notices)
+    if unknown:
+        message = f"The dictionary names columns that the table lacks: {listing(unknown)}."
+        notices.append(Notice("dictionary", message))
+    if extra := [name for name in sheet.columns if name not in (key, "note", *present.values())]:
+        message = f"The dictionary's {listing(extra)} had no effect. Its fields are {listing(FIELDS)}."
+        notices.append(Notice("dictionary", message))
+    return Dictionary(entries, tuple(notices))

@@ -1,0 +1,100 @@
+"""Features as a net's inputs, learned on the training rows alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.messages import Notice, listing
+from anchormap.tables.columns import Column, level_key
+
+# One mistyped value must not decide a row's place, nor a net's weights.
+CLIP = 6.0
+
+
+@dataclass(frozen=True)
+class Coding:
+    """One feature: a z-score with gaps at the median, or an indicator for each level seen in training.
+
+    A feature with gaps in training gets one more input that marks them. `low` and `high` bound the
+    training values, to catch a change of units later.
+    """
+
+    name: str
+    levels: tuple[str, ...] | None
+    marks_gaps: bool
+    median: float = 0.0
+    mean: float = 0.0
+    scale: float = 1.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def width(self) -> int:
+        return (1 if self.levels is None else len(self.levels)) + self.marks_gaps
+
+    def codes(self, column: Column) -> Indices:
+        """Each row's place among the training levels; -1 for a gap or a level never seen."""
+        places = {level_key(level): at for at, level in enumerate(self.levels or ())}
+        table = np.array([places.get(level_key(level), -1) for level in column.levels or ()] + [-1])
+        return table[np.nan_to_num(column.values, nan=-1).astype(int)]
+
+    def encode(self, column: Column) -> list[Vector]:
+        if self.levels is None:
+            gaps = ~column.known
+            filled = np.where(gaps, self.median, column.values)
+            inputs = [np.clip((filled - self.mean) / self.scale, -CLIP, CLIP)]
+        else:
+            codes = self.codes(column)
+            gaps = codes < 0
+            inputs = [codes == level for level in range(len(self.levels))]
+        return [*inputs, gaps] if self.marks_gaps else inputs
+
+
+def learn_coding(column: Column, rows: Indices) -> Coding:
+    """A feature's coding, from its values in `rows`."""
+    values = column.values[rows]
+    known = np.sort(values[~np.isnan(values)])
+    has_gaps = len(known) < len(values)
+    if column.levels is not None:
+        return Coding(column.name, tuple(column.levels[int(at)] for at in np.unique(known)), has_gaps)
+    if len(known) == 0 or known[0] == known[-1]:
+        # Nothing was learned about it, so later values must not reach the untrained weights.
+        value = float(known[0]) if len(known) else 0.0
+        return Coding(column.name, None, has_gaps, value, value, np.inf, value, value)
+    last = len(known) - 1
+    median = (known[last // 2] + known[-(last // 2) - 1]) / 2
+    summary = (median, known.mean(), known.std(), known[last // 100], known[last - last // 100])
+    return Coding(column.name, None, has_gaps, *map(float, summary))
+
+
+def encode(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    """Inputs of shape (rows, sum of the codings' widths), in single precision."""
+    inputs = np.empty((len(columns[0].values), sum(c.width for c in codings)), np.float32, order="F")
+    at = 0
+    for coding, column in zip(codings, columns, strict=True):
+        for values in coding.encode(column):
+            inputs[:, at] = values
+            at += 1
+    return np.ascontiguousarray(inputs)
+
+
+def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> list[Notice]:
+    """Count the gaps that were filled and the categories that training never saw."""
+    notices = []
+    if gaps := [n for column in columns if (n := int((~column.known).sum()))]:
+        message = (
+            f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled from "
+            "the training rows, and marked as missing for the net."
+        )
+        notices.append(Notice("gaps", message))
+    unseen = [
+        f"{n:,} in '{column.name}'"
+        for coding, column in zip(codings, columns, strict=True)
+        if coding.levels is not None and (n := int(((coding.codes(column) < 0) & column.known).sum()))
+    ]
+    if unseen:
+        message = f"Categories that no training row has count as unknown: {listing(unseen, quote=False)}."
+        notices.append(Notice("unseen", message))
+    return notices

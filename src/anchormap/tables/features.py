@@ -1,0 +1,167 @@
+"""Which columns are features, which are left out, and why."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from anchormap import limits
+from anchormap.messages import InputError, Notice, listing
+from anchormap.tables.columns import Column, category_column, number_column, typed_column
+from anchormap.tables.dictionary import Dictionary
+from anchormap.tables.numbers import describe_words
+from anchormap.tables.table import Table
+
+_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
+_CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
+_CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
+_DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}([ T].*)?")
+UNUSABLE = ("empty", "constant", "a row number", "an id", "an id or free text", "a date")
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns to use, and the reason for each one that was left out."""
+
+    columns: tuple[Column, ...]
+    left_out: dict[str, str]
+
+    def why_left_out(self, reasons: Collection[str] | None = None) -> str:
+        chosen = ((name, why) for name, why in self.left_out.items() if reasons is None or why in reasons)
+        return listing((f"{listing([name])} is {why}" for name, why in chosen), most=8, quote=False)
+
+    def notices(self) -> list[Notice]:
+        """Name the columns that we, and not the user, left out."""
+        ours = self.why_left_out(UNUSABLE)
+        return [Notice("left_out", f"Left out: {ours}.")] if ours else []
+
+    def table(self) -> pd.DataFrame:
+        """A line for each column: how it was read, its gaps, and why it was left out if it was."""
+        used = [
+            (c.name, c.label, "category" if c.levels else "number", int((~c.known).sum()), _remark(c))
+            for c in self.columns
+        ]
+        unused = [(name, name, "left out", None, reason) for name, reason in self.left_out.items()]
+        lines = pd.DataFrame(used + unused, columns=["column", "name", "read_as", "gaps", "note"])
+        return lines.astype({"gaps": "Int64"})
+
+
+def _remark(column: Column) -> str:
+    remarks = [f"{len(column.levels)} categories"] if column.levels else []
+    if column.words:
+        remarks.append(f"read as gaps: {describe_words(column.words)}")
+    if column.merged:
+        remarks.append(f"other spellings merged: {listing(column.merged, most=3)}")
+    return "; ".join(remarks)
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name: `patientID_2` has patient, id and 2."""
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _why_not_numbers(column: Column) -> str | None:
+    known = column.values[column.known]
+    if len(known) < 20 or (known != np.round(known)).any():
+        return None
+    if (np.diff(known) == 1).mean() > 0.9 or re.fullmatch(r"unnamed:? \d+|row names", column.name, re.I):
+        return "a row number"
+    distinct = len(np.unique(known))
+    if distinct == len(known) == np.ptp(known) + 1:
+        return "a row number"
+    if _ID_WORDS & set(name_words(column.name)[-1:]) and distinct > len(known) / 10 + 20:
+        return "an id"
+    return None
+
+
+def why_unusable(column: Column) -> str | None:
+    """The reason why a column can't tell rows apart in a way worth learning, if there is one."""
+    known = column.known
+    if not known.any():
+        return "empty"
+    if known.all() and column.values.min() == column.values.max():
+        return "constant"
+    if column.levels is None:
+        return _why_not_numbers(column)
+    if sum(_DATE.fullmatch(level) is not None for level in column.levels[:50]) > len(column.levels[:50]) / 2:
+        return "a date"
+    if len(column.levels) > max(12, known.sum() / 4):
+        return "an id or free text"
+    return None
+
+
+def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_category: bool = False) -> Column:
+    """The column, read as the user declared it or else as it looks, under its name for pages."""
+    kind = "category" if is_category else dictionary[name].type
+    read = {"category": category_column, "number": number_column}.get(kind or "", typed_column)
+    column = read(table, name)
+    if kind == "number" and column.words and not column.known.any():
+        raise InputError(f"The dictionary calls '{name}' a number, but it holds {listing(column.words)}.")
+    return replace(column, label=dictionary.label(name))
+
+
+def select_features(
+    table: Table,
+    dictionary: Dictionary,
+    *,
+    roles: dict[str, str],
+    chosen: Sequence[str] | None = None,
+    drop: Collection[str] = (),
+    categorical: Collection[str] = (),
+) -> Features:
+    """Type the features. A column in `roles` is one only if it is `chosen`."""
+    columns, left_out = [], {}
+    wanted = set(table.columns if chosen is None else chosen)
+    for name, cells in table.columns.items():
+        declared = dictionary[name].type
+        reason = None
+        if name in roles and (chosen is None or name not in wanted):
+            reason = roles[name]
+        elif name in drop or name not in wanted:
+            reason = "dropped" if name in drop else "not among --features"
+        elif declared in ("ignore", "describe"):
+            reason = f"marked '{declared}' in the dictionary"
+        elif pa.types.is_timestamp(cells.type):
+            reason = "a date"
+        else:
+            column = declared_column(table, name, dictionary, is_category=name in categorical)
+            reason = why_unusable(column)
+            if reason not in ("empty", "constant") and (declared or chosen or name in categorical):
+                reason = None
+            if reason is None:
+                subject = f"Column '{name}' (leave it out with --drop)"
+                limits.enforce(subject, len(column.levels or ()), limits.CATEGORIES, "categories")
+                columns.append(column)
+        if reason is not None:
+            left_out[name] = reason
+    return Features(tuple(columns), left_out)
+
+
+def _looks_like_codes(column: Column) -> bool:
+    if column.levels or not (_CODE_WORDS | _ID_WORDS) & set(name_words(column.name)[-2:]):
+        return False
+    distinct = np.unique(column.values[column.known])
+    return len(distinct) > 2 and bool((distinct == np.round(distinct)).all())
+
+
+def code_notices(columns: Sequence[Column]) -> list[Notice]:
+    """Name the whole numbers that may stand for centres or diagnoses."""
+    if not (codes := [column.name for column in columns if _looks_like_codes(column)]):
+        return []
+    message = f"Read as numbers, but they may be codes: {listing(codes)}. If so, name them in --categorical."
+    return [Notice("codes", message)]
+
+
+def reading_notices(columns: Sequence[Column]) -> list[Notice]:
+    """Report the words that were read as gaps and the spellings that were merged."""
+    notices = []
+    if worded := [column for column in columns if column.words]:
+        each = (f"{describe_words(column.words)} in '{column.name}'" for column in worded)
+        notices.append(Notice("missing_words", f"Read as missing: {listing(each, most=4, quote=False)}."))
+    if merged := [f"{listing(c.merged, most=2)} in '{c.name}'" for c in columns if c.merged]:
+        message = f"Taken as other spellings of a category: {listing(merged, most=4, quote=False)}."
+        notices.append(Notice("spellings", message))
+    return notices

@@ -1,0 +1,68 @@
+"""The one reader behind every input: tables, dictionaries, ratings, labels and baselines."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from anchormap import limits
+from anchormap.messages import InputError
+from anchormap.tables.delimited import delimited_tables
+from anchormap.tables.frames import from_frame
+from anchormap.tables.table import Table, as_text
+
+Source = Any
+"""A file's path, or a pandas, polars or Arrow frame."""
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _file_tables(path: Path, sheet: str | None) -> Iterator[Table]:
+    return delimited_tables(path)
+
+
+def read_blocks(source: Source, *, sheet: str | None = None, name: str = "The table") -> Iterator[Table]:
+    """A table in blocks of rows, so that a file larger than memory can be worked through."""
+    if isinstance(source, Table):
+        yield source
+    elif not is_path(source):
+        yield from_frame(source, name)
+    elif not (path := Path(source)).exists():
+        raise InputError(f"There is no file '{path}'.")
+    else:
+        try:
+            yield from _file_tables(path, sheet)
+        except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+            raise InputError(f"{path.name} can't be read: {error}") from error
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:
+        parts = [as_text(part) for part in parts]
+    return pa.concat_arrays(parts)
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns, one below the other."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    limits.enforce_shape(first.name, sum(map(len, tables)), len(first.columns))
+    for table in tables:
+        if absent := [name for name in first.columns if table.match(name) is None]:
+            table.find(absent[0], f"which {first.name} has")
+    if {".", ","} <= {table.decimal for table in tables}:
+        raise InputError(f"{first.name} and {tables[-1].name} have different decimal marks. Save them alike.")
+    columns = {name: _joined([t.columns[t.find(name, "")] for t in tables]) for name in first.columns}
+    return replace(first, columns=columns, notices=tuple(n for table in tables for n in table.notices))
+
+
+def read_table(source: Source, *, sheet: str | None = None, name: str = "The table") -> Table:
+    """A whole table. `name` is what messages call a frame; a file goes by its own name."""
+    return stack(list(read_blocks(source, sheet=sheet, name=name)))

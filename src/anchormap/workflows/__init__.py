@@ -1,0 +1,1 @@
+"""The two workflows: they compose the stages and own the result objects."""

@@ -1,0 +1,70 @@
+"""From clusters and concepts to anchors: directions, and every row's projection on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anchormap.anchors.projection import length_p, mean_embedding, project
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.messages import Notice, listing
+from anchormap.workflows.concepts import Concept
+from anchormap.workflows.fitting import Fit
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A direction from the centre of the anchor rows to the centre of the `members` among them."""
+
+    name: str
+    kind: str
+    members: Indices
+    direction: Vector
+    length_p: float = np.nan
+
+
+@dataclass(frozen=True)
+class Compass:
+    """One embedding's anchors."""
+
+    center: Vector
+    anchors: tuple[Anchor, ...]
+
+    @property
+    def directions(self) -> Matrix:
+        return np.array([anchor.direction for anchor in self.anchors]).reshape(-1, len(self.center))
+
+    def project(self, embeddings: Matrix) -> Matrix:
+        return project(embeddings, self.directions, center=self.center)
+
+    def take(self, order: Sequence[int], names: Sequence[str] | None = None) -> "Compass":
+        """The anchors at these places, under new names if given."""
+        anchors = [self.anchors[at] for at in order]
+        names = [anchor.name for anchor in anchors] if names is None else names
+        return Compass(self.center, tuple(replace(a, name=n) for a, n in zip(anchors, names, strict=True)))
+
+
+def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], *, seed: int) -> Compass:
+    """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length."""
+    embedding, rows = fit.outputs.embedding, fit.anchor_rows
+    center = mean_embedding(embedding, rows)
+
+    def toward(members: Indices) -> Vector:
+        return mean_embedding(embedding, members) - center if len(members) else np.zeros(len(center))
+
+    clusters = [] if labels is None else [rows[labels == label] for label in range(labels.max() + 1)]
+    anchors = [Anchor("", "cluster", members, toward(members)) for members in clusters]
+    centred = embedding[rows] - center
+    for concept in concepts:
+        members = rows[concept.members[rows]]
+        direction = toward(members)
+        p_value = length_p(centred, len(members), float(np.linalg.norm(direction)), seed=seed) if len(members) else 1
+        anchors.append(Anchor(concept.name, concept.kind, members, direction, p_value))
+    return Compass(center, tuple(anchors))
+
+
+def lengthless_notices(compass: Compass, usable: Sequence[int]) -> list[Notice]:
+    if not (names := [a.name for at, a in enumerate(compass.anchors) if at not in usable and a.name]):
+        return []
+    message = f"Left out for having no anchor rows, or no direction from the centre: {listing(names)}."
+    return [Notice("no_direction", message)]

@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import contents
+
+OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
+
+
+@pytest.fixture(scope="module")
+def earlier(command, cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("earlier")
+    cohort.head(400).to_csv(folder / "cohort.csv", index=False)
+    command(
+        "explain",
+        folder / "cohort.csv",
+        *OUTCOME,
+        "--search",
+        "quick",
+        "--clusters",
+        2,
+        "--out",
+        folder / "out",
+    )
+    return folder
+
+
+def test_the_same_seed_gives_the_same_tables_byte_for_byte(command, earlier, tmp_path):
+    result = command(
+        "explain", earlier / "cohort.csv", *OUTCOME, "--search", "quick", "--clusters", 2, "--out", tmp_path
+    )
+    assert contents(tmp_path / "tables") == contents(earlier / "out" / "tables")
+    assert result.stdout.splitlines()[-1] == str(tmp_path / "report.html")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["concordance"]["kind"] == "harrell"
+    assert {"read", "model", "report"} <= set(summary["seconds"])
+
+
+def test_apply_writes_the_columns_of_rows(command, earlier, tmp_path):
+    command("apply", earlier / "out", earlier / "cohort.csv", "--out", tmp_path / "new.csv")
+    placed, fitted = pd.read_csv(tmp_path / "new.csv"), pd.read_csv(earlier / "out/tables/rows.csv")
+    pd.testing.assert_frame_equal(placed.drop(columns="split"), fitted.drop(columns="split"), atol=1e-6)
+
+
+def test_a_ready_embedding_never_loads_torch(embedded, tmp_path):
+    embedded.to_csv(tmp_path / "table.csv", index=False)
+    arguments = ["explain", "table.csv", *OUTCOME, "--embedding", "emb_*", "--clusters", "2", "--out", "out"]
+    script = f"import sys; from anchormap.cli.main import main; main({arguments}, standalone_mode=False)"
+    subprocess.run([sys.executable, "-c", script + "; assert 'torch' not in sys.modules"], cwd=tmp_path, check=True)
+    assert (tmp_path / "out/report.html").exists()
+
+
+BAD = {
+    "no column 'time'": (lambda table: table.rename(columns={"time": "days"}), None),
+    "holds '1' and '2'": (lambda table: table.assign(event=table["event"] + 1), None),
+    "negative in 1 row (row 4)": (
+        lambda table: table.assign(time=table["time"].where(table.index != 3, -1)),
+        None,
+    ),
+    "no event": (lambda table: table.assign(event=0), None),
+    "Too few rows": (lambda table: table.head(30), None),
+    "holds 'soon'": (lambda table: table.assign(time=["soon", *table["time"][1:]]), None),
+    "has 399 rows": (lambda table: table, np.ones((399, 3))),
+    "NaN or infinite value in row 2": (
+        lambda table: table,
+        np.where(np.arange(400)[:, None] == 1, np.nan, [1, 2]),
+    ),
+}
+
+
+@pytest.mark.parametrize("said", BAD)
+def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earlier, said, tmp_path, monkeypatch):
+    monkeypatch.setattr("anchormap.nets.search.search_nets", lambda *_: pytest.fail("trained on bad input"))
+    change, embedding = BAD[said]
+    change(pd.read_csv(earlier / "cohort.csv")).to_csv(tmp_path / "bad.csv", index=False)
+    flags = []
+    if embedding is not None:
+        np.save(tmp_path / "embedding.npy", embedding)
+        flags = ["--embedding", tmp_path / "embedding.npy"]
+    before = contents(earlier / "out")
+    result = command("explain", tmp_path / "bad.csv", *OUTCOME, *flags, "--out", earlier / "out", code=2)
+    assert said in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert contents(earlier / "out") == before

@@ -1,0 +1,83 @@
+import os
+import shutil
+
+import matplotlib
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+import anchormap as am
+from anchormap.cli.main import main
+from tests.support import skip_or_fail, with_embedding
+
+matplotlib.use("agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def tied(rng):
+    """Times and events with many ties, a time of zero among them."""
+    return rng.integers(0, 25, 300).astype(float), rng.random(300) < 0.7
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    return am.datasets.simulate_cohort(1_200, seed=1)
+
+
+@pytest.fixture(scope="session")
+def embedded(cohort):
+    return with_embedding(cohort.head(600))
+
+
+@pytest.fixture(scope="session")
+def trained(cohort):
+    return am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the command in this process, and checks its exit code."""
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")):
+        skip_or_fail("Chromium is not on the PATH; set CHROMIUM to its location")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test if it makes a request, opens a dialog or logs an error."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def open_page(path):
+        page = context.new_page()
+        own = (path.as_uri(), "data:", "blob:")
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.on("console", lambda message: message.type != "error" or faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []

@@ -1,0 +1,69 @@
+"""The results of Chen 2023, on its own data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+from anchormap.survival.cox import breslow
+from tests.support import LABEL_FAULTS, codes, message
+
+COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
+
+
+def explain_papers_net(data, **options):
+    model = am.from_arrays("emb_*", log_risk="log_risk", baseline=data / "support/baseline.csv")
+    return am.explain(data / "support/embedded.csv", model=model, **COLUMNS, **options)
+
+
+def test_the_papers_p_values_medians_and_concordance(data):
+    result = explain_papers_net(data, group="cluster", clusters="none")
+    expected = pd.read_csv(data / "support/expected-features.csv")
+    found = result.features.set_index(["anchor", "feature"])["p_value"]
+    ours = [found[f"cluster={line.cluster}", line.feature] for line in expected.itertuples()]
+    assert len(found) == 70
+    assert ours == pytest.approx(list(expected["p_value"]), rel=0.01, abs=0)
+    assert list(result.anchors.sort_values("anchor")["median_survival"]) == [46, 236, 452, 1895, 105]
+    assert round(result.summary["concordance"]["test"], 3) == 0.617
+    assert "clumping" not in codes(result)
+
+
+def test_clusters_found_afresh(data, tmp_path, visit):
+    result = explain_papers_net(data, drop="cluster")
+    expected, found = pd.read_csv(data / "support/expected-clusters.csv"), result.clusters
+    assert list(found.loc[found["chosen"], "k"]) == [5]
+    assert (found["log_likelihood"] > expected["log_likelihood"] - 1)[:5].all()
+    report = am.save(result, tmp_path, quiet=True)
+    assert report.stat().st_size < 5e6
+    assert visit(report).evaluate(LABEL_FAULTS) == []
+
+
+def test_breslow_gives_the_papers_baseline(data):
+    train = pd.read_csv(data / "support/train-log-risk.csv").merge(pd.read_csv(data / "support/cohort.csv"))
+    expected = pd.read_csv(data / "support/baseline.csv")
+    ours = breslow(train["log_risk"].to_numpy(), train["time"].to_numpy(), train["event"].to_numpy() == 1)
+    assert ours.at(expected["time"].to_numpy()) == pytest.approx(expected["cumulative_hazard"].to_numpy(), rel=1e-6)
+
+
+@pytest.mark.parametrize(("cohort", "least"), [("support", 0.619), ("rotterdam-gbsg", 0.680)])
+def test_own_training_beats_the_paper(data, cohort, least):
+    results = [am.explain(data / cohort / "cohort.csv", seed=seed, **COLUMNS) for seed in range(3)]
+    assert np.median([result.summary["concordance"]["test"] for result in results]) >= least
+
+
+@pytest.mark.parametrize(
+    ("file", "time", "event", "leaks"),
+    [
+        ("support/as-published.csv", "d.time", "death", ["hospdead", "sfdm2"]),
+        ("cohorts/flchain.csv", "time", "event", ["fac_chapter"]),
+        ("cohorts/vlbw.csv", "time", "event", ["fac_cld"]),
+        ("cohorts/rhc.csv", "time", "event", []),
+    ],
+)
+def test_files_as_published_give_a_report_that_names_their_leaks(data, file, time, event, leaks, tmp_path, visit):
+    result = am.explain(data / file, time=time, event=event, search="quick", quiet=True)
+    assert [name for name in result.tables["inputs"]["column"] if f"'{name}' (" in message(result, "leak")] == leaks
+    page = visit(am.save(result, tmp_path, quiet=True))
+    if leaks:
+        assert page.locator("[data-code=leak]").bounding_box()["y"] < 600
+    assert page.evaluate(LABEL_FAULTS) == []

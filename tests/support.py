@@ -1,0 +1,65 @@
+"""What several test files share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+
+ROOT = Path(__file__).parents[1]
+
+LABEL_FAULTS = """() => {
+  for (const section of document.querySelectorAll('details')) section.open = true;
+  const faults = [];
+  for (const svg of document.querySelectorAll('.drawing svg')) {
+    const frame = svg.getBoundingClientRect();
+    const texts = [...svg.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect()]);
+    texts.forEach(([text, a], at) => {
+      const slack = Math.min(a.width, a.height) / 4;
+      if (a.left < frame.left - 1 || a.right > frame.right + 1 || a.top < frame.top - slack
+          || a.bottom > frame.bottom + slack) faults.push(`clipped: ${text}`);
+      for (const [other, b] of texts.slice(0, at)) {
+        const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
+        const down = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top);
+        if (across > 1 && down > 1 && Math.max(across, down) > slack && Math.min(across, down) > slack)
+          faults.push(`overlap: ${text} / ${other}`);
+      }
+    });
+  }
+  return faults;
+}"""
+
+
+def skip_or_fail(reason):
+    """What CI must have may be missing on a laptop."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def with_embedding(cohort):
+    """The cohort with a made-up unit embedding that knows two of the planted risks, and a log risk."""
+    metastatic, kidney = cohort["cancer"] == "metastatic", cohort["creatinine"] > 1.6
+    noise = np.random.default_rng(0).normal(0, 0.2, (len(cohort), 4))
+    raw = np.column_stack([2 * metastatic, 2 * kidney, np.ones(len(cohort)), np.zeros(len(cohort))]) + noise
+    unit = pd.DataFrame(raw / np.linalg.norm(raw, axis=1, keepdims=True), index=cohort.index).add_prefix("emb_")
+    return cohort.join(unit).assign(log_risk=1.6 * metastatic + 1.1 * kidney)
+
+
+def explain_ready(table, **options):
+    """Explain a table from `with_embedding`, without training."""
+    model = am.from_arrays("emb_*", log_risk="log_risk")
+    return am.explain(table, **{"id": "id", "time": "time", "event": "event", "model": model, "quiet": True} | options)
+
+
+def codes(result):
+    return [notice.code for notice in result.warnings]
+
+
+def message(result, code):
+    return " ".join(notice.message for notice in result.warnings if notice.code == code)
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

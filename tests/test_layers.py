@@ -1,0 +1,65 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import anchormap as am
+from tests.support import ROOT
+
+SOURCE = ROOT / "src" / "anchormap"
+LAYERS = [
+    "cli",
+    "report",
+    "plot",
+    "store",
+    "workflows",
+    "anchors",
+    "ratings",
+    "geometry",
+    "nets",
+    "models",
+    "survival",
+    "tables",
+    "datasets",
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def depth(part):
+    """Modules beside the layers, such as `messages`, lie below them all."""
+    return LAYERS.index(part) if part in LAYERS else len(LAYERS)
+
+
+def test_every_folder_is_a_layer():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(LAYERS)
+
+
+def test_imports_point_down():
+    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py", SOURCE / "__main__.py"}:
+        layer = path.relative_to(SOURCE).parts[0]
+        for name in imports(path):
+            package, _, rest = name.partition(".")
+            if package == "anchormap" and layer != "cli":
+                assert rest, f"{path} imports the whole package"
+                assert depth(rest.split(".")[0]) >= depth(layer), f"{path} imports {name}"
+            assert package != "torch" or layer == "nets", path
+            assert package != "matplotlib" or layer in ("plot", "report"), path
+
+
+def test_import_and_help_load_nothing_heavy():
+    script = "import sys, anchormap.cli.main; print(sorted({'torch', 'matplotlib', 'numpy'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("module", [am, am.plot, am.datasets])
+def test_every_public_name_exists_and_is_documented(module):
+    assert all(getattr(module, name).__doc__ for name in module.__all__)
