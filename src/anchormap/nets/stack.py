@@ -51,7 +51,7 @@ class Pass:
 class Stack:
     """The weights of `nets`, which share a style and come deepest first, in one flat tensor."""
 
-    def __init__(self, nets: Sequence[Net], *, device: str = "cpu", dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, nets: Sequence[Net], *, device: str = "cpu", dtype: torch.dtype | None = None) -> None:
         self.nets, self.style = list(nets), nets[0].style
         self.width = width = max(len(layer) for net in nets for layer in net.layers)
         blocks = [_padded([net.layers[0] for net in nets], width, nets[0].layers[0].shape[1] - 1)]
