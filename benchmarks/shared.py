@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+import anchormap as am
 from anchormap.arrays import correlations
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -13,7 +15,9 @@ COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quie
 
 def line(*cells):
     """A line of a Markdown table."""
-    print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def view_projections(result):
@@ -24,3 +28,17 @@ def matched_correlation(first, second):
     """The mean correlation of two runs' view-row projections, with anchors matched one to one."""
     table = correlations(view_projections(first), view_projections(second))
     return float(np.mean(table[linear_sum_assignment(table, maximize=True)]))
+
+
+def hospitals(**options):
+    """The deck of the 2016-10 hospitals, and their official stars by id."""
+    folder = DATA / "hospitals" / "2016-10"
+    deck = am.make_cards(
+        folder / "hospitals.csv", id="provider_id", dictionary=folder / "dictionary.csv", quiet=True, **options
+    )
+    return deck, pd.read_csv(folder / "stars.csv", dtype={"provider_id": str}, index_col="provider_id")["stars"]
+
+
+def spearman(scores, truth):
+    """Between two series by id, over the ids that both have a value for."""
+    return float(scores.corr(truth, method="spearman"))

@@ -81,3 +81,23 @@ def visit(browser):
     yield open_page
     context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def hospitals():
+    return am.datasets.simulate_hospitals(700, seed=1)
+
+
+@pytest.fixture(scope="session")
+def deck(hospitals):
+    return am.make_cards(hospitals[0], id="id", dictionary=hospitals[1], quiet=True)
+
+
+@pytest.fixture(scope="session")
+def ratings(deck, hospitals):
+    return am.datasets.simulate_ratings(deck, hospitals[2])
+
+
+@pytest.fixture(scope="session")
+def atlas(deck, ratings):
+    return am.organize(deck, ratings, quiet=True)

@@ -8,16 +8,24 @@ from anchormap.version import __version__
 if TYPE_CHECKING:
     from anchormap import datasets, plot
     from anchormap.anchors.vmf_estimator import VonMisesFisherMixture
+    from anchormap.geometry.diffusion_estimator import DiffusionMap
     from anchormap.messages import InputError
     from anchormap.models.ready import from_arrays
     from anchormap.nets.deepsurv import DeepSurv
     from anchormap.report.folder import save
     from anchormap.store.saved import load
+    from anchormap.workflows.atlas import Atlas
+    from anchormap.workflows.cards import make_cards
+    from anchormap.workflows.deck import Deck
     from anchormap.workflows.explain import explain
     from anchormap.workflows.explanation import Explanation
+    from anchormap.workflows.organize import organize
 
 __all__ = [
+    "Atlas",
+    "Deck",
     "DeepSurv",
+    "DiffusionMap",
     "Explanation",
     "InputError",
     "VonMisesFisherMixture",
@@ -26,19 +34,26 @@ __all__ = [
     "explain",
     "from_arrays",
     "load",
+    "make_cards",
+    "organize",
     "plot",
     "save",
 ]
 
 # Each name is imported on first use, so that `import anchormap` loads neither torch nor matplotlib.
 _HOMES = {
+    "Atlas": "workflows.atlas",
+    "Deck": "workflows.deck",
     "DeepSurv": "nets.deepsurv",
+    "DiffusionMap": "geometry.diffusion_estimator",
     "Explanation": "workflows.explanation",
     "InputError": "messages",
     "VonMisesFisherMixture": "anchors.vmf_estimator",
     "explain": "workflows.explain",
     "from_arrays": "models.ready",
     "load": "store.saved",
+    "make_cards": "workflows.cards",
+    "organize": "workflows.organize",
     "save": "report.folder",
 }
 

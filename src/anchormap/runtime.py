@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from joblib import Parallel, cpu_count, delayed
 from tqdm.auto import tqdm
 
 from anchormap.messages import require_choice, require_whole
@@ -38,6 +39,16 @@ class Runtime:
         """A progress bar on stderr, shown only in a terminal or a notebook."""
         return tqdm(items, desc=label, total=total, leave=False, disable=True if self.quiet else None)
 
-    def map(self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
-        """`function(*task)` for each task, in order."""
-        return [function(*task) for task in self.bar(label, tasks)]
+    def map(
+        self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], *, share: str | None = None
+    ) -> list[T]:
+        """`function(*task)` for each task, in order.
+
+        `share` is "threads" for work that lets go of Python's lock, "processes" for work long enough to
+        pay for starting them, and None for the rest.
+        """
+        jobs = min(self.jobs or cpu_count(), len(tasks))
+        if share is None or jobs <= 1:
+            return [function(*task) for task in self.bar(label, tasks)]
+        results = Parallel(jobs, prefer=share, return_as="generator")(delayed(function)(*task) for task in tasks)
+        return list(self.bar(label, results, total=len(tasks)))

@@ -19,7 +19,7 @@ def nets_of(style, rng):
 
 
 def train_alone(net, inputs, loss, schedule, rate):
-    """The same net by autograd, torch's own Adam and torchsurv's Cox loss."""
+    """The same net by autograd, torch's own Adam, and a Cox loss that is held to torchsurv's."""
     layers = [torch.tensor(layer, requires_grad=True) for layer in net.layers]
     head = torch.tensor(net.head, requires_grad=True)
     optimiser = torch.optim.Adam([*layers, head], rate)
@@ -34,7 +34,10 @@ def train_alone(net, inputs, loss, schedule, rate):
                 else:
                     hidden = hidden.sigmoid() if net.style == "sigmoid" else hidden.relu()
             event, time = torch.tensor(loss.event[rows]), torch.tensor(loss.time[rows]).float()
-            total = neg_partial_log_likelihood(hidden @ head[0, :-1], event, time, "breslow", "sum")
+            risk = hidden @ head[0, :-1]
+            total = (risk.where(time >= time[:, None], -torch.inf).logsumexp(1) - risk)[event].sum()
+            oracle = neg_partial_log_likelihood(risk.detach(), event, time, "breslow", "sum")
+            assert total.item() == pytest.approx(oracle.item(), rel=1e-5)
             optimiser.zero_grad()
             (total / event.sum()).backward()
             optimiser.step()

@@ -8,7 +8,7 @@ from anchormap.cli import options
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["survival"]), required=False)
+@click.argument("name", type=click.Choice(["survival", "ratings"]), required=False)
 @click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
 @options.seed
 @options.quiet
@@ -17,6 +17,6 @@ def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
     import anchormap as am
     from anchormap.workflows.demos import DEMOS
 
-    for each in [name] if name else ["survival"]:
+    for each in [name] if name else ["survival", "ratings"]:
         result = DEMOS[each](seed=seed, quiet=quiet)
         options.tell(result, am.save(result, out if name else out / each, quiet=quiet))

@@ -45,12 +45,12 @@ def _clusters(context: click.Context, option: click.Parameter, value: str) -> in
 @options.quiet
 def explain(table: Path, out: Path, embedding: str | None, features: list[str], **settings: Any) -> None:
     """Show what a survival net has learned about the cohort in TABLE."""
-    from anchormap.store.transaction import require_writable
+    from anchormap.report.protection import require_replaceable
 
     answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves")}
     if embedding is None and any(answers.values()):
         raise am.InputError("--log-risk, --baseline and --curves describe your own model: add --embedding.")
-    require_writable(out)
+    require_replaceable(out)
     model = None if embedding is None else am.from_arrays(embedding, **answers)
     result = am.explain(table, model=model, features=features or None, **settings)
     options.tell(result, am.save(result, out, quiet=settings["quiet"]))

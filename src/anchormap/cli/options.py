@@ -25,6 +25,14 @@ def choice_option(flag: str, choices: list[str], help_text: str) -> Callable[[An
     return click.option(flag, type=click.Choice(choices), default=choices[0], show_default=True, help=help_text)
 
 
+tables = click.argument("tables", metavar="TABLE...", type=PATH, nargs=-1, required=True)
+long = click.option(
+    "--long",
+    nargs=2,
+    multiple=True,
+    metavar="MEASURE_COL VALUE_COL",
+    help="For a table with a line per row and measure.",
+)
 out = click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
 drop = names_option("--drop", "Columns to leave out. A name may hold *.")
 dictionary = click.option("--dictionary", type=PATH, metavar="FILE", help="Names, types and more, by column.")

@@ -1,5 +1,6 @@
-"""Seeded simulators. Nothing here is a real patient or a real hospital."""
+"""Seeded simulators. Nothing here is a real patient, a real hospital or a real expert."""
 
 from anchormap.datasets.cohorts import simulate_cohort
+from anchormap.datasets.hospitals import simulate_hospitals, simulate_ratings
 
-__all__ = ["simulate_cohort"]
+__all__ = ["simulate_cohort", "simulate_hospitals", "simulate_ratings"]

@@ -12,7 +12,7 @@ from anchormap.survival.curves import Steps
 
 @dataclass(frozen=True)
 class Net:
-    """Layers and a linear head, each of shape (outputs, inputs + 1) with the bias last.
+    """Layers of one width and a linear head, each of shape (outputs, inputs + 1) with the bias last.
 
     `style` says what follows the layers: "unit" is ReLU between them and division by the norm after
     the last; "relu" and "sigmoid" follow every one.

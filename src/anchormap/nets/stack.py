@@ -53,7 +53,7 @@ class Stack:
 
     def __init__(self, nets: Sequence[Net], *, device: str = "cpu", dtype: torch.dtype | None = None) -> None:
         self.nets, self.style = list(nets), nets[0].style
-        self.width = width = max(len(layer) for net in nets for layer in net.layers)
+        self.width = width = max(net.width for net in nets)
         blocks = [_padded([net.layers[0] for net in nets], width, nets[0].layers[0].shape[1] - 1)]
         for depth in range(1, len(nets[0].layers)):
             blocks.append(_padded([net.layers[depth] for net in nets if len(net.layers) > depth], width, width))
@@ -68,10 +68,7 @@ class Stack:
         self._buffers: dict[int, list[tuple[Tensor, Tensor]]] = {}
         # Only a sigmoid needs masking: it is a half, not zero, where a padded unit has no input.
         units = torch.arange(self.width, device=flat.device)[None, :, None]
-        self._real = [
-            (units < flat.new_tensor([len(net.layers[depth]) for net in self.nets[:n]])[:, None, None]).to(flat)
-            for depth, (n, _, _) in enumerate(self.shapes[:-1])
-        ]
+        self._real = (units < flat.new_tensor([net.width for net in self.nets])[:, None, None]).to(flat)
 
     def split(self, flat: Tensor) -> list[Tensor]:
         """Views of a flat tensor, one for each layer and the head."""
@@ -103,9 +100,9 @@ class Stack:
             self._buffers[rows] = [(buffer, buffer[:, :-1]) for buffer in buffers]
         return self._buffers[rows]
 
-    def _activate(self, sums: Tensor, depth: int, out: Tensor) -> None:
+    def _activate(self, sums: Tensor, out: Tensor) -> None:
         if self.style == "sigmoid":
-            torch.mul(sums.sigmoid_(), self._real[depth][: len(sums)], out=out)
+            torch.mul(sums.sigmoid_(), self._real[: len(sums)], out=out)
         else:
             torch.clamp_min(sums, 0, out=out)
 
@@ -124,16 +121,16 @@ class Stack:
         first, *middle, head = self.blocks
         *hidden, (last, embedding) = self._activations(len(inputs))
         sums = torch.mm(first.flatten(0, 1), inputs.T).view(len(first), self.width, -1)
-        for depth, (block, (whole, units)) in enumerate(zip(middle, hidden, strict=True)):
+        for block, (whole, units) in zip(middle, hidden, strict=True):
             deep = sums[: len(block)]
-            self._activate(deep, depth, units)
+            self._activate(deep, units)
             torch.bmm(block, whole, out=deep)
         inverse_norm = None
         if self.style == "unit":
             inverse_norm = (sums * sums).sum(1, keepdim=True).clamp_min_(TINY).rsqrt_()
             torch.mul(sums, inverse_norm, out=embedding)
         else:
-            self._activate(sums, len(middle), embedding)
+            self._activate(sums, embedding)
         if keep is not None:
             last = last.clone()
             last[:, :-1] *= keep

@@ -63,7 +63,7 @@ def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
     fills = [BLUE if q <= 0.05 else "white" for q in ranked["q_value"]]
     bars = ax.barh(places, ranked["effect"], 0.68, color=fills, edgecolor=BLUE, linewidth=0.7)
     ax.bar_label(bars, fmt="%.2f", padding=2, fontsize="small", color=MUTED)
-    ax.set_yticks(places, [literal(name, 24) for name in ranked["name"]])
+    ax.set_yticks(places, [literal(name, 44, wrap=26) for name in ranked["name"]], fontsize="small", linespacing=1)
     ax.set(xlim=(0, 1.12), ylim=(max(len(ranked), 4) - 0.4, -0.6), xticks=[0, 0.25, 0.5, 0.75, 1])
     ax.set_xlabel(f"Effect size ({EFFECTS[ranked['test'].iloc[0]]})")
     ax.tick_params(axis="y", length=0)

@@ -1,21 +1,28 @@
 """Tables as CSV files that a spreadsheet won't run."""
 
-import re
-from pathlib import Path
-from typing import Any
+from typing import IO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*(e[+-]?\d+)?$)")
 
-
-def _inert(cell: Any) -> Any:
+def _inert(texts: pa.Array) -> pa.Array:
     """Text that a spreadsheet would take for a formula gets the apostrophe that marks it as text."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    is_formula = pc.and_not(
+        pc.match_substring_regex(texts, r"^[-+=@\t\r]"), pc.match_substring_regex(texts, r"^[-+][\d.]*(e[-+]?\d+)?$")
+    )
+    return pc.if_else(is_formula, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
 
 
-def write_csv(table: pd.DataFrame, path: Path, *, append: bool = False) -> None:
-    texts = {name: column.map(_inert) for name, column in table.items() if column.dtype.kind == "O"}
-    safe = pd.DataFrame({name: texts.get(name, column) for name, column in table.items()})
-    header = False if append else [_inert(name) for name in table.columns]
-    safe.to_csv(path, mode="a" if append else "w", header=header, index=False, lineterminator="\n", encoding="utf-8")
+def _cells(column: pd.Series) -> pa.Array:
+    cells = pa.array(column, from_pandas=True)
+    return _inert(cells.cast(pa.string())) if column.dtype.kind == "O" else cells
+
+
+def write_csv(table: pd.DataFrame, stream: IO[bytes], *, header: bool = True) -> None:
+    """UTF-8, with text in quotes, a gap empty, and every number in the fewest digits that give it back."""
+    names = _inert(pa.array(list(table.columns), pa.string())).to_pylist()
+    cells = pa.table([_cells(column) for _, column in table.items()], names)
+    csv.write_csv(cells, stream, csv.WriteOptions(include_header=header))

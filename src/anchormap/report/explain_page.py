@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from anchormap import plot
 from anchormap.plot.features import heatmap_blocks
@@ -55,7 +56,7 @@ def feature_pictures(result: Any, anchor: str, key: str) -> list[Picture]:
             "The features that go with it",
             "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance (q above 0.05).",
             partial(plot.ranked_features, result, anchor),
-            height=min(height, 3.0),
+            height=3.3,
         ),
     ]
 
@@ -105,22 +106,28 @@ def _model_pictures(result: Explanation) -> list[Picture]:
     return [picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result))]
 
 
+def input_lines(inputs: pd.DataFrame) -> dict[str, Any]:
+    """What a page shows of the table of columns."""
+    inputs = inputs[inputs["note"] != "the embedding"]
+    return {
+        "inputs": inputs.head(INPUTS_SHOWN).astype({"gaps": "string"}).fillna("").to_dict("records"),
+        "more_inputs": max(0, len(inputs) - INPUTS_SHOWN),
+        "used": list(inputs.loc[inputs["read_as"] != "left out", "name"]),
+    }
+
+
 def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Picture]]:
     lines = result.anchors.to_dict("records")
     shown = shown_anchors([line["kind"] for line in lines])
     numbered = runtime.bar("Figures", list(enumerate(lines)))
     sections = [_section(result, at + 1, line, at in shown) for at, line in numbered]
     model_pictures = _model_pictures(result)
-    inputs = result.tables["inputs"]
-    inputs = inputs[inputs["note"] != "the embedding"]
     page = render(
         "explain.html",
         result=result,
         summary=result.summary,
         sections=sections,
         model_pictures=model_pictures,
-        inputs=inputs.head(INPUTS_SHOWN).astype(object).fillna("").to_dict("records"),
-        more_inputs=max(0, len(inputs) - INPUTS_SHOWN),
-        used=list(inputs.loc[inputs["read_as"] != "left out", "name"]),
+        **input_lines(result.tables["inputs"]),
     )
     return page, [*model_pictures, *(each for section in sections for each in section.pictures)]

@@ -3,24 +3,40 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from anchormap.messages import InputError
+from anchormap.report.atlas_page import atlas_page
+from anchormap.report.cards_page import cards_page
 from anchormap.report.csv_files import write_csv
 from anchormap.report.explain_page import explain_page
+from anchormap.report.protection import ROUNDS, require_replaceable, workbooks
+from anchormap.report.workbook import workbook_columns, write_workbook
 from anchormap.runtime import Runtime
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import transaction
+from anchormap.workflows.atlas import Atlas
+from anchormap.workflows.deck import Deck
 from anchormap.workflows.explanation import Explanation
 
+Result = Explanation | Deck | Atlas
 
-def _write_tables(result: Any, draft: Path) -> None:
+
+def _write_report(result: Explanation | Atlas, draft: Path, runtime: Runtime) -> None:
+    page, pictures = atlas_page(result, runtime) if isinstance(result, Atlas) else explain_page(result, runtime)
+    (draft / "report.html").write_text(page, encoding="utf-8")
+    (draft / "figures").mkdir()
+    for picture in pictures:
+        (draft / "figures" / f"{picture.name}.svg").write_text(picture.svg, encoding="utf-8")
+
+
+def _write_tables(result: Result, draft: Path) -> None:
     (draft / "tables").mkdir()
     for name, table in result.tables.items():
-        write_csv(table, draft / "tables" / f"{name}.csv")
+        with (draft / "tables" / f"{name}.csv").open("wb") as stream:
+            write_csv(table, stream)
 
 
-def _write_summary(result: Any, draft: Path, runtime: Runtime) -> None:
+def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
     summary = result.summary | {
         "seconds": result.summary["seconds"] | runtime.seconds,
         "findings": result.findings,
@@ -29,23 +45,54 @@ def _write_summary(result: Any, draft: Path, runtime: Runtime) -> None:
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
 
 
-def save(result: Explanation, folder: str | Path, *, quiet: bool = False) -> Path:
+def _write_cards(deck: Deck, draft: Path, folder: Path, *, is_rated: bool) -> set[str]:
+    """Write the expert's page, and a workbook for the cards that no kept one has. Gives those kept.
+
+    A workbook stays if it is filled in, or if it already has every card, since it may be open right now.
+    """
+    names = [card.name for card in deck._cards]
+    found = workbooks(folder)
+    is_complete = set().union(*(cards for cards, _ in found.values())) == set(names)
+    kept = {name: cards for name, (cards, is_filled) in found.items() if is_filled or is_complete}
+    if uncovered := [name for name in names if not any(name in cards for cards in kept.values())]:
+        files = ("cards.xlsx", f"cards-round-{deck._cards[-1].round}.xlsx")
+        if free := [file for file in files if file not in kept]:
+            write_workbook(deck, uncovered, draft / free[0])
+    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
+    state = {
+        "cards": names,
+        "is_rated": is_rated or deck._cards[-1].round > 1,
+        "workbook_columns": workbook_columns(deck),
+    }
+    (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
+    return set(kept)
+
+
+def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     """Write all that the command writes, and return the path of the page to open.
 
-    The folder keeps its earlier result until the new one is whole, and files of your own are never touched.
+    The folder keeps its earlier result until the new one is whole. Files of your own, and filled-in
+    workbooks, are never touched.
+
+    Raises:
+        InputError: If the folder can't be written, or holds another deck that has ratings.
     """
-    if not isinstance(result, Explanation):
+    if not isinstance(result, Result):
         raise InputError(f"`save` takes a result of anchormap, not a {type(result).__name__}.")
     folder, runtime = Path(folder), Runtime(quiet=quiet)
+    deck = result.deck if isinstance(result, Atlas) else result if isinstance(result, Deck) else None
+    cards = [] if deck is None else list(deck.cards["card"])
+    require_replaceable(folder, by=cards)
     with transaction(folder) as draft:
-        with runtime.stage("report"):
-            page, pictures = explain_page(result, runtime)
-            (draft / "report.html").write_text(page, encoding="utf-8")
-            (draft / "figures").mkdir()
-            for picture in pictures:
-                (draft / "figures" / f"{picture.name}.svg").write_text(picture.svg, encoding="utf-8")
+        if not isinstance(result, Deck):
+            with runtime.stage("report"):
+                _write_report(result, draft.path, runtime)
         with runtime.stage("write"):
-            _write_tables(result, draft)
-            write_model(result, draft)
-        _write_summary(result, draft, runtime)
-    return folder / "report.html"
+            _write_tables(result, draft.path)
+            write_model(result, draft.path)
+        _write_summary(result, draft.path, runtime)
+        # Looked at again, and last, since someone may have saved their ratings while we wrote.
+        require_replaceable(folder, by=cards)
+        if deck is not None:
+            draft.kept |= _write_cards(deck, draft.path, folder, is_rated="ratings" in result.tables)
+    return folder / ("cards.html" if isinstance(result, Deck) else "report.html")

@@ -7,6 +7,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from anchormap.anchors.bins import print_numbers
 from anchormap.messages import shorten
 from anchormap.version import __version__
 from anchormap.workflows.findings import print_time
@@ -25,6 +26,11 @@ def _fixed(value: float | None, digits: int = 2) -> str:
     return "–" if value is None or np.isnan(value) else f"{value:,.{digits}f}".replace("-", "−")
 
 
+def _amount(value: float, unit: str = "") -> str:
+    """A number in three digits, or whole if it has more."""
+    return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
+
+
 def render(template: str, **context: Any) -> str:
     environment = Environment(
         loader=PackageLoader("anchormap.report"),
@@ -34,6 +40,7 @@ def render(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten}
-    environment.filters["whole"] = "{:,}".format
+    environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"asset": _asset, "version": __version__, "urgent": URGENT}
     return environment.get_template(template).render(context)

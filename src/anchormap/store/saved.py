@@ -8,29 +8,40 @@ from typing import Any
 
 import numpy as np
 
+from anchormap.geometry.diffusion import Diffusion
+from anchormap.geometry.filling import GaussianModel
+from anchormap.geometry.kernel import Kernel
+from anchormap.geometry.trees import Tree
+from anchormap.geometry.whitening import Chart
 from anchormap.messages import InputError, Notice
 from anchormap.models.weights import Ensemble, Net
+from anchormap.ratings.cards import Card
+from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.preparation import Measure
 from anchormap.store.codec import Codec
 from anchormap.store.transaction import current_file
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
+from anchormap.tables.joining import Join
 from anchormap.version import __version__
+from anchormap.workflows.atlas import Atlas
+from anchormap.workflows.deck import Deck, Layout, Rows, Study
 from anchormap.workflows.explanation import Explanation
+from anchormap.workflows.mapper import Mapper, Reader, Scorer
 from anchormap.workflows.placing import Lens, Placer
+from anchormap.workflows.regions import Regions
 
 FORMAT_VERSION = 1
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
 RECORDS: dict[str, type] = {
-    "coding": Coding,
-    "ensemble": Ensemble,
-    "explanation": Explanation,
-    "lens": Lens,
-    "net": Net,
-    "notice": Notice,
-    "placer": Placer,
-    "steps": Steps,
+    record.__name__: record
+    for record in (
+        *(Atlas, Card, Chart, Coding, Deck, Diffusion, Ensemble, Explanation, GaussianModel, Join, Judgement),
+        *(Kernel, Layout, Lens, Mapper, Measure, Net, Notice, Placer, Reader, Regions, Rows, Scorer, Steps),
+        *(Study, Tree),
+    )
 }
 
 

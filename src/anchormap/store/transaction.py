@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from anchormap.messages import InputError, listing
@@ -70,6 +71,12 @@ def _refuse_foreign(folder: Path, names: set[str]) -> None:
         )
 
 
+def is_ours(path: Path) -> bool:
+    """Whether a file belongs to a saved result."""
+    path = path.resolve()
+    return any(path.relative_to(folder).as_posix() in _listed(folder / MANIFEST) for folder in path.parents[:2])
+
+
 def require_writable(folder: Path) -> None:
     """Refuse, before any work is done, a folder that the result could not be written to."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -97,9 +104,17 @@ def _commit(draft: Path, folder: Path, kept: set[str]) -> None:
         raise
 
 
+@dataclass
+class Draft:
+    """Where to write, and the files of the earlier result that are to stay."""
+
+    path: Path
+    kept: set[str]
+
+
 @contextmanager
-def transaction(folder: Path, *, kept: set[str] | None = None) -> Iterator[Path]:
-    """A draft folder whose files replace the earlier result. The `kept` files of that result stay."""
+def transaction(folder: Path) -> Iterator[Draft]:
+    """A draft folder whose files replace the earlier result."""
     require_writable(folder)
     is_new = not folder.exists()
     try:
@@ -107,9 +122,10 @@ def transaction(folder: Path, *, kept: set[str] | None = None) -> Iterator[Path]
         _finish(folder)
         for abandoned in folder.glob(f"{DRAFT}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=folder, ignore_cleanup_errors=True) as draft:
-            yield Path(draft)
-            _commit(Path(draft), folder, kept or set())
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=folder, ignore_cleanup_errors=True) as path:
+            draft = Draft(Path(path), set())
+            yield draft
+            _commit(draft.path, folder, draft.kept)
     except OSError as error:
         raise InputError(f"Can't write to '{folder}': {error.strerror or error}.") from error
     finally:

@@ -62,7 +62,7 @@ def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
     return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"))
 
 
-def read_dictionary(source: Source | None, table: Table) -> Dictionary:
+def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, ...] = ()) -> Dictionary:
     """Read a dictionary against its table, and report every line and field that has no effect."""
     if source is None:
         return Dictionary()
@@ -78,7 +78,7 @@ def read_dictionary(source: Source | None, table: Table) -> Dictionary:
     unknown = []
     for row, named in enumerate(sheet.text(key)):
         if (column := table.match(named or "")) is None:
-            unknown.append(named or f"row {row + 1}, which names none")
+            unknown += [] if named in besides else [named or f"row {row + 1}, which names none"]
             continue
         cells = {name: text[row] or "" for name, text in texts.items()}
         if "group" in cells:

@@ -11,6 +11,8 @@ from anchormap.tables.columns import Column, level_key
 
 # One mistyped value must not decide a row's place, nor a net's weights.
 CLIP = 6.0
+# Nor may it flatten all the others: values this many central ranges away don't count toward the scale.
+WILD = 10.0
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Coding:
     """One feature: a z-score with gaps at the median, or an indicator for each level seen in training.
 
     A feature with gaps in training gets one more input that marks them. `low` and `high` bound the
-    training values, to catch a change of units later.
+    central 98% of the training values, to catch a change of units later.
     """
 
     name: str
@@ -65,7 +67,10 @@ def learn_coding(column: Column, rows: Indices) -> Coding:
         return Coding(column.name, None, has_gaps, value, value, np.inf, value, value)
     last = len(known) - 1
     median = (known[last // 2] + known[-(last // 2) - 1]) / 2
-    summary = (median, known.mean(), known.std(), known[last // 100], known[last - last // 100])
+    tail = max(last // 100, int(last >= 20))
+    low, high = known[tail], known[last - tail]
+    sane = known[np.abs(known - median) <= WILD * (high - low)] if high > low else known
+    summary = (median, sane.mean(), sane.std(), low, high)
     return Coding(column.name, None, has_gaps, *map(float, summary))
 
 

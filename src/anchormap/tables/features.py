@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from anchormap import limits
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import Column, category_column, number_column, typed_column
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.numbers import describe_words
-from anchormap.tables.table import Table
+from anchormap.tables.table import Table, is_date
 
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
@@ -124,7 +123,7 @@ def select_features(
             reason = "dropped" if name in drop else "not among --features"
         elif declared in ("ignore", "describe"):
             reason = f"marked '{declared}' in the dictionary"
-        elif pa.types.is_timestamp(cells.type):
+        elif is_date(cells):
             reason = "a date"
         else:
             column = declared_column(table, name, dictionary, is_category=name in categorical)

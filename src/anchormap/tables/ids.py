@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array
-from anchormap.messages import InputError
+from anchormap.arrays import Array, Indices
+from anchormap.messages import InputError, listing
 from anchormap.tables.outcome import name_rows
 from anchormap.tables.table import Table
 
@@ -17,3 +17,29 @@ def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
     if (empty := pd.isna(ids)).any():
         raise InputError(f"Column '{name}' of {table.name} is empty in {name_rows(empty)}. Each needs an id.")
     return ids
+
+
+def require_unique(ids: Array, table: Table, way_out: str) -> None:
+    if (repeated := pd.Series(ids).duplicated().to_numpy()).any():
+        raise InputError(f"{table.name} repeats the id {listing(dict.fromkeys(ids[repeated]), most=3)}. {way_out}")
+
+
+def _bare(ids: Array) -> pd.Series:
+    """Ids without what a spreadsheet may change: leading zeros, a trailing `.0`, and letter case."""
+    return pd.Series(ids, dtype=object).str.replace(r"^0+|\.0$", "", regex=True).str.casefold()
+
+
+def locate_ids(ids: Array, among: Array, name: str, other: str) -> Indices:
+    """Each id's place among the distinct ids of `other`, or -1. Ids that differ only in form are refused."""
+    places = pd.Index(among).get_indexer(ids)
+    lost, unclaimed = ids[places < 0], np.delete(among, places[places >= 0])
+    if len(lost) and len(unclaimed):
+        forms = dict(zip(_bare(unclaimed), unclaimed, strict=True))
+        if near := next(
+            ((own, forms[bare]) for own, bare in zip(lost, _bare(lost), strict=True) if bare in forms), None
+        ):
+            raise InputError(
+                f"{name} has the id '{near[0]}' where {other} has '{near[1]}'. A spreadsheet may have dropped "
+                "leading zeros or changed the letters' case: export the ids as text, the same way in both."
+            )
+    return places

@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from anchormap import limits
-from anchormap.messages import InputError
+from anchormap.messages import InputError, listing
 from anchormap.tables.delimited import delimited_tables
 from anchormap.tables.frames import from_frame
 from anchormap.tables.table import Table, as_text
+from anchormap.tables.workbooks import WORKBOOKS, workbook_tables
 
 Source = Any
 """A file's path, or a pandas, polars or Arrow frame."""
@@ -24,6 +25,8 @@ def is_path(source: object) -> bool:
 
 
 def _file_tables(path: Path, sheet: str | None) -> Iterator[Table]:
+    if path.suffix.lower() in WORKBOOKS:
+        return workbook_tables(path, sheet)
     return delimited_tables(path)
 
 
@@ -48,6 +51,14 @@ def _joined(parts: list[pa.Array]) -> pa.Array:
     return pa.concat_arrays(parts)
 
 
+def shared_decimal(tables: Sequence[Table]) -> str | None:
+    """The decimal mark of files that are read together."""
+    marks = {table.decimal: table.name for table in tables if table.decimal}
+    if len(marks) > 1:
+        raise InputError(f"{listing(marks.values())} have different decimal marks. Save them alike.")
+    return next(iter(marks), None)
+
+
 def stack(tables: Sequence[Table]) -> Table:
     """Tables with the same columns, one below the other."""
     first = tables[0]
@@ -57,12 +68,22 @@ def stack(tables: Sequence[Table]) -> Table:
     for table in tables:
         if absent := [name for name in first.columns if table.match(name) is None]:
             table.find(absent[0], f"which {first.name} has")
-    if {".", ","} <= {table.decimal for table in tables}:
-        raise InputError(f"{first.name} and {tables[-1].name} have different decimal marks. Save them alike.")
     columns = {name: _joined([t.columns[t.find(name, "")] for t in tables]) for name in first.columns}
-    return replace(first, columns=columns, notices=tuple(n for table in tables for n in table.notices))
+    return replace(
+        first,
+        columns=columns,
+        decimal=shared_decimal(tables),
+        notices=tuple(n for table in tables for n in table.notices),
+    )
 
 
 def read_table(source: Source, *, sheet: str | None = None, name: str = "The table") -> Table:
     """A whole table. `name` is what messages call a frame; a file goes by its own name."""
     return stack(list(read_blocks(source, sheet=sheet, name=name)))
+
+
+def read_tables(sources: Any, *, sheet: str | None = None, name: str = "The table") -> list[Table]:
+    """Each of a list of sources, or a single one."""
+    if not (sources := sources if isinstance(sources, list | tuple) else [sources]):
+        raise InputError(f"{name} is missing: the list is empty.")
+    return [read_table(source, sheet=sheet, name=name) for source in sources]

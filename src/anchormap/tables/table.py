@@ -118,3 +118,7 @@ def column_names(header: Sequence[object]) -> list[str]:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} (column {position})")
     return names
+
+
+def is_date(cells: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(cells.type))

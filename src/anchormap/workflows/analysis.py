@@ -72,7 +72,7 @@ def analyse(source: Source, settings: ExplainSettings, runtime: Runtime) -> Expl
     with runtime.stage("views"):
         prognosis = make_prognosis(cohort.outcome, fit.outputs.curves, fit.view_rows)
         tests = feature_tests(cohort.features.columns, fit.view_rows, settings.feature_test)
-        viewer = Viewer(fit.view_rows, tests, prognosis, settings.bins)
+        viewer = Viewer(fit.view_rows, tests, prognosis, settings.bins, settings.top_share)
         order, names = _ranked(found, projections, viewer, settings.top_share)
         compass, projections = found.take(order, names), projections[:, order]
         viewed = projections[fit.view_rows]

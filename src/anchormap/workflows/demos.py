@@ -6,8 +6,11 @@ from typing import Any
 
 from anchormap import datasets
 from anchormap.tables.reader import read_table
+from anchormap.workflows.atlas import Atlas
+from anchormap.workflows.cards import make_cards
 from anchormap.workflows.explain import explain
 from anchormap.workflows.explanation import Explanation
+from anchormap.workflows.organize import organize
 
 
 def _labelled(result: Any, label: str) -> Any:
@@ -25,4 +28,14 @@ def survival_demo(*, seed: int, quiet: bool) -> Explanation:
     return _labelled(result, f"These patients are simulated. The planted risks are {planted}.")
 
 
-DEMOS: dict[str, Callable[..., Any]] = {"survival": survival_demo}
+def ratings_demo(*, seed: int, quiet: bool) -> Atlas:
+    table, dictionary, quality = datasets.simulate_hospitals(seed=seed)
+    deck = make_cards(
+        read_table(table, name="Simulated hospitals"), id="id", dictionary=dictionary, seed=seed, quiet=quiet
+    )
+    atlas = organize(deck, datasets.simulate_ratings(deck, quality, noise=0.5, seed=seed), seed=seed, quiet=quiet)
+    planted = "mortality 40%, readmission 25%, experience 25% and waiting 10%"
+    return _labelled(atlas, f"These hospitals and their rater are simulated. The rater weighs {planted}.")
+
+
+DEMOS: dict[str, Callable[..., Any]] = {"survival": survival_demo, "ratings": ratings_demo}

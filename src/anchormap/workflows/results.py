@@ -39,3 +39,13 @@ def notebook_html(findings: Iterable[str], notices: Iterable[Notice], table: pd.
     lines += [f"<b>Warning:</b> {escape(notice.message)}" for notice in notices]
     items = "".join(f"<li>{line}</li>" for line in lines)
     return f"<ul>{items}</ul>" + table.to_html(index=False, max_rows=12, max_cols=12, float_format="{:.4g}".format)
+
+
+def beside(ours: dict[str, Any], theirs: dict[str, Any], after: dict[str, Any] | None = None) -> pd.DataFrame:
+    """Our columns, then the user's, then more of ours. A user's column gives way if it has one of our names."""
+    columns, after = dict(ours), after or {}
+    for name, values in theirs.items():
+        while name in columns or name in after:
+            name = f"{name} (input)"
+        columns[name] = values
+    return pd.DataFrame(columns | after)

@@ -8,7 +8,9 @@ import pandas as pd
 
 from anchormap.anchors.association import ROWS_FOR_CHI_SQUARED, FeatureTests
 from anchormap.anchors.bins import feature_levels, projection_bins
+from anchormap.anchors.description import describe
 from anchormap.anchors.profiles import feature_shares
+from anchormap.anchors.projection import top_rows
 from anchormap.arrays import Indices, Matrix, Vector, sample
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
@@ -44,6 +46,7 @@ class Viewer:
     tests: FeatureTests | None
     prognosis: Prognosis | None
     bins: int
+    top_share: float
 
     def tables(self, projection: Vector) -> dict[str, pd.DataFrame]:
         bins, edges = projection_bins(projection, self.bins)
@@ -58,6 +61,8 @@ class Viewer:
         if self.tests is not None:
             counts = self.tests.levels.totals(bins, self.bins)
             ranked = tables["features"] = self.tests.run(projection, counts)
+            words = describe(self.tests.levels, ranked, top_rows(projection, self.top_share))
+            tables["descriptions"] = pd.DataFrame({"description": [words]})
             tables["feature_shares"] = feature_shares(self.tests.levels, counts, ranked.index[:PROFILED_FEATURES])
         return tables
 

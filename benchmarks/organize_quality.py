@@ -1,0 +1,56 @@
+"""The paper's method on the hospitals, against the official stars, with the simulated rater."""
+
+import numpy as np
+import pandas as pd
+
+import anchormap as am
+from anchormap.geometry.diagnostics import neighbour_mean
+from anchormap.geometry.filling import fit_gaussian, tree_fill
+from anchormap.workflows.atlas_checks import r_squared
+from benchmarks.shared import hospitals, line, spearman
+
+
+def plain_means(deck):
+    study = deck._study
+    z, weights = pd.DataFrame(study.z, study.rows.ids), [measure.weight for measure in study.layout.measures]
+    return z.mean(axis=1), (z * weights).sum(axis=1) / (z.notna() * weights).sum(axis=1)
+
+
+def stars_from_neighbours(atlas, stars, which):
+    """R squared for the core rows' stars from their ten neighbours, on the first two axes of a map."""
+    core = atlas.tables["core"].set_index("id").join(stars).dropna(subset="stars")
+    truth = core["stars"].to_numpy()
+    return r_squared(truth, neighbour_mean(core[[f"{which}_1", f"{which}_2"]].to_numpy(), truth))
+
+
+def fill_errors(deck, rows):
+    """Root mean squared error on a hidden tenth of the known cells, in z units, among these rows."""
+    z = deck._study.z
+    hidden = ~np.isnan(z) & (np.random.default_rng(0).random(z.shape) < 0.1)
+    seen = np.where(hidden, np.nan, z)
+    fills = {
+        "column mean": 0 * z,
+        "tree": tree_fill(seen, deck._study.measure_tree)[0],
+        "default": fit_gaussian(seen).fill(seen)[0],
+    }
+    return {name: float(np.sqrt(np.mean((filled - z)[rows][hidden[rows]] ** 2))) for name, filled in fills.items()}
+
+
+if __name__ == "__main__":
+    deck, stars = hospitals()
+    ratings = am.datasets.simulate_ratings(deck, stars)
+    for name, scores in zip(("plain mean", "weighted mean"), plain_means(deck), strict=True):
+        line(f"Spearman with stars, {name}", spearman(scores, stars))
+    for method in ("paper", "auto"):
+        atlas, again = (am.organize(deck, ratings, method=method, seed=seed, quiet=True) for seed in (0, 1))
+        scores = atlas.scores.set_index("id")["score"]
+        line(f"Spearman with stars, --method {method}", spearman(scores, stars))
+        line("  with another seed's scores", spearman(scores, again.scores.set_index("id")["score"]))
+        line(
+            "  stars from 10 neighbours: map, autoencoders",
+            *(stars_from_neighbours(atlas, stars, each) for each in ("map", "autoencoder")),
+        )
+        line("  second axis not explained by the score", atlas.summary["diagnostics"]["second_axis_beyond_score"])
+    everyone = fill_errors(deck, slice(None))
+    for name, error in fill_errors(deck, deck._study.core).items():
+        line(f"Error on hidden cells of core rows, and of all rows: {name}", error, everyone[name])

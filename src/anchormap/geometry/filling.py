@@ -1,0 +1,89 @@
+"""Gaps filled with an uncertainty: from the tree of measures, or from a Gaussian model of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.geometry.trees import Tree
+
+EM_STEPS = 12
+# The covariance starts from this many imaginary rows of unrelated measures, which keeps the pairs
+# that few rows report together from being fitted to noise.
+PRIOR_ROWS = 30.0
+
+
+def tree_fill(values: Matrix, tree: Tree) -> tuple[Matrix, Matrix]:
+    """Each gap from the smallest folder that holds a known value of its row (eq. 3), and how many
+    levels above the leaves that folder is.
+
+    The fill is the known values' sum over the folder's size, as printed. Their plain mean reads more
+    naturally, but doesn't shrink toward the column mean and does worse than that mean.
+    """
+    filled, climbed = values.copy(), np.zeros(values.shape)
+    known, zeroed, place = (~np.isnan(values)).astype(float), np.nan_to_num(values), np.argsort(tree.order)
+    levels = list(tree.levels())[::-1]
+    for height, edges in enumerate(levels[1:], 1):
+        folder = np.searchsorted(edges, place, side="right") - 1
+        ready = np.isnan(filled) & (tree.folder_sums(known, edges) > 0)[:, folder]
+        filled[ready] = (tree.folder_sums(zeroed, edges) / np.diff(edges))[:, folder][ready]
+        climbed[ready] = height
+    climbed[np.isnan(filled)] = len(levels)
+    return np.nan_to_num(filled), climbed
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Rows with equally many gaps: their `columns` (rows, gaps), and the gaps' `covariance` given the rest."""
+
+    rows: Indices
+    columns: Indices
+    covariance: Array
+
+
+@dataclass(frozen=True)
+class GaussianModel:
+    """The measures as one multivariate normal."""
+
+    mean: Vector
+    precision: Matrix
+
+    def gaps(self, values: Matrix) -> Iterator[Gaps]:
+        missing = np.isnan(values)
+        counts = missing.sum(axis=1)
+        for number in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts == number)
+            for part in chunks(len(alike), width=number**2 + values.shape[1]):
+                columns = np.nonzero(missing[alike[part]])[1].reshape(-1, number)
+                yield Gaps(alike[part], columns, np.linalg.inv(self.precision[columns[:, :, None], columns[:, None]]))
+
+    def expected(self, values: Matrix, gaps: Gaps) -> Matrix:
+        """The conditional mean of these rows' gaps."""
+        pull = np.nan_to_num(values[gaps.rows] - self.mean) @ self.precision
+        shift = gaps.covariance @ np.take_along_axis(pull, gaps.columns, axis=1)[:, :, None]
+        return self.mean[gaps.columns] - shift[:, :, 0]
+
+    def fill(self, values: Matrix) -> tuple[Matrix, Matrix]:
+        """Each gap's conditional mean and standard deviation."""
+        filled, spread = values.copy(), np.zeros(values.shape)
+        for gaps in self.gaps(values):
+            filled[gaps.rows[:, None], gaps.columns] = self.expected(values, gaps)
+            spread[gaps.rows[:, None], gaps.columns] = np.sqrt(np.einsum("rgg->rg", gaps.covariance))
+        return filled, spread
+
+
+def fit_gaussian(values: Matrix) -> GaussianModel:
+    """EM on z-scores with gaps. Each step counts the doubt in its fills, so they don't pass for data."""
+    rows, width = values.shape
+    model = GaussianModel(np.zeros(width), np.eye(width))
+    for _ in range(EM_STEPS if np.isnan(values).any() else 1):
+        filled, doubt = values.copy(), np.zeros(width**2)
+        for gaps in model.gaps(values):
+            filled[gaps.rows[:, None], gaps.columns] = model.expected(values, gaps)
+            cells = gaps.columns[:, :, None] * width + gaps.columns[:, None]
+            doubt += np.bincount(cells.ravel(), gaps.covariance.ravel(), width**2)
+        mean = filled.sum(axis=0) / (rows + PRIOR_ROWS)
+        scatter = (filled - mean).T @ (filled - mean) + doubt.reshape(width, width) + PRIOR_ROWS * np.eye(width)
+        model = GaussianModel(mean, np.linalg.inv(scatter / (rows + PRIOR_ROWS)))
+    return model

@@ -1,0 +1,142 @@
+"""The nets of organize: two sigmoid layers, pretrained as autoencoders, then taught the ratings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from anchormap.arrays import Array, Indices, Matrix, chunks
+from anchormap.models.weights import Net, random_layer
+from anchormap.nets.stack import Pass, Stack, with_ones
+from anchormap.nets.trainer import Schedule, one_thread, require_device, train
+from anchormap.runtime import Runtime
+
+NETS = 100
+WIDTHS = (40, 46, 53, 60)
+"""A stack for each width, so that none is padded. The first and last make one half, the others another."""
+BATCH = 64
+STEPS = {"first": 250, "second": 125, "ratings": 400}
+RATE = 0.01
+# 1e-4 collapses the map to a parabola that only repeats the score.
+DECAY = 1e-5
+SPARSITY_WEIGHT = 0.05
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Mean squared error to the last layer's own input, plus the KL divergence of each unit's mean
+    activation from its net's `sparsity`."""
+
+    sparsity: Sequence[float]
+    has_bias: bool = True
+
+    def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
+        return order, []
+
+    def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
+        target = done.inputs.T[:-1] if len(done.hidden) == 1 else done.hidden[-2][:, :-1]
+        _, outputs, rows = done.outputs.shape
+        wanted = done.outputs.new_tensor(self.sparsity)[nets, None, None]
+        active = done.embedding.mean(2, keepdim=True).clamp_(1e-4, 1 - 1e-4)
+        by_activation = (active - wanted) / (active * (1 - active)) * (SPARSITY_WEIGHT / rows / active.shape[1])
+        return done.outputs.sub_(target).mul_(2 / (rows * outputs)), by_activation
+
+
+@dataclass(frozen=True)
+class RatingLoss:
+    """Squared error of sigmoid outputs (eq. 6). `targets` is (rows, outputs) in [0, 1], or NaN where unrated.
+
+    Net number n doesn't learn from the rows at which column n of `held_out` is true.
+    """
+
+    targets: Matrix
+    held_out: Array | None = None
+    has_bias: bool = True
+
+    def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
+        targets = self.targets[order]
+        taught = [] if self.held_out is None else [1.0 - self.held_out[order]]
+        return order, [np.nan_to_num(targets), 1.0 - np.isnan(targets), *taught]
+
+    def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
+        wanted, rated, *taught = targets
+        output = done.outputs.sigmoid_()
+        slope = (output - wanted.T) * output * (1 - output) * rated.T * (2 / len(wanted))
+        return (slope * taught[0].T[nets, None] if taught else slope), None
+
+
+@dataclass(frozen=True)
+class Litter:
+    """Nets of one width, with what sets them apart besides their seeds."""
+
+    nets: tuple[Net, ...]
+    sparsity: Sequence[float]
+    dropout: Sequence[float]
+    seed: int
+
+    def schedule(self, stage: str, rows: int, device: str) -> Schedule:
+        """A fixed number of steps, so that a small table is learned as well as a large one."""
+        epochs = max(1, round(STEPS[stage] / -(-rows // BATCH)))
+        seed = self.seed * len(STEPS) + list(STEPS).index(stage)
+        return Schedule(
+            [RATE] * len(self.dropout), BATCH, epochs, seed, DECAY, self.dropout, int(stage == "second"), device=device
+        )
+
+
+def _trained(
+    litter: Litter, nets: list[Net], inputs: Matrix, loss: Reconstruction | RatingLoss, schedule: Schedule
+) -> Litter:
+    return replace(litter, nets=tuple(result.net for result in train(nets, inputs, loss, schedule)))
+
+
+def _pretrain(inputs: Matrix, width: int, seed: int, device: str) -> Litter:
+    rng, size, measures = np.random.default_rng(seed), NETS // len(WIDTHS), inputs.shape[1]
+    litter = Litter((), rng.uniform(0.15, 0.45, size).tolist(), rng.uniform(0, 0.25, size).tolist(), seed)
+    loss = Reconstruction(litter.sparsity)
+    nets = [
+        Net((random_layer(measures, width, rng),), random_layer(width, measures, rng), "sigmoid") for _ in range(size)
+    ]
+    litter = _trained(litter, nets, inputs, loss, litter.schedule("first", len(inputs), device))
+    nets = [
+        Net((*net.layers, random_layer(width, width, rng)), random_layer(width, width, rng), "sigmoid")
+        for net in litter.nets
+    ]
+    litter = _trained(litter, nets, inputs, loss, litter.schedule("second", len(inputs), device))
+    return replace(litter, nets=tuple(replace(net, head=0 * net.head[:1]) for net in litter.nets))
+
+
+def _teach(litter: Litter, inputs: Matrix, loss: RatingLoss, device: str) -> Litter:
+    rng = np.random.default_rng([litter.seed, 1])
+    nets = [replace(net, head=random_layer(net.width, loss.targets.shape[1], rng)) for net in litter.nets]
+    return _trained(litter, nets, inputs, loss, litter.schedule("ratings", len(inputs), device))
+
+
+def pretrain(inputs: Matrix, *, seed: int, runtime: Runtime) -> list[Litter]:
+    """Each layer in turn as a sparse autoencoder of the one below. The decoders are then thrown away."""
+    require_device(runtime.device)
+    tasks = [(inputs, width, seed * len(WIDTHS) + at, runtime.device) for at, width in enumerate(WIDTHS)]
+    with one_thread():
+        return runtime.map("Pretraining nets", _pretrain, tasks, share="threads")
+
+
+def teach(litters: Sequence[Litter], inputs: Matrix, losses: Sequence[RatingLoss], runtime: Runtime) -> list[Litter]:
+    """Give the nets new heads, and train all their layers, each litter on its own loss."""
+    tasks = [(litter, inputs, loss, runtime.device) for litter, loss in zip(litters, losses, strict=True)]
+    with one_thread():
+        return runtime.map("Teaching nets", _teach, tasks, share="threads")
+
+
+def run_rating_nets(nets: Sequence[Net], inputs: Matrix, device: str) -> Iterator[tuple[Matrix, Array]]:
+    """For each chunk of rows: the meta-features (first hidden layers side by side), and the outputs
+    in [0, 1] as (nets, outputs, rows). Nets must come in order of width."""
+    widths = sorted({net.width for net in nets})
+    stacks = [
+        Stack([net for net in nets if net.width == width], device=device, dtype=torch.float64) for width in widths
+    ]
+    for part in chunks(len(inputs), width=sum(net.width for net in nets)):
+        rows = with_ones(torch.tensor(inputs[part], dtype=torch.float64, device=device))
+        passes = [stack.forward(rows) for stack in stacks]
+        meta = torch.cat([done.hidden[0][:, :-1].flatten(0, 1) for done in passes])
+        yield meta.cpu().numpy().T, torch.cat([done.outputs.sigmoid() for done in passes]).cpu().numpy()

@@ -1,0 +1,96 @@
+"""The map of organize, its table, and what the ratings imply."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from anchormap.arrays import Vector, sample
+from anchormap.geometry.trees import Tree
+from anchormap.messages import InputError, listing
+from anchormap.plot.lookup import table_of
+from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PAGE, axes, colour_bar, literal, scatter_map, with_gaps
+
+MAP_ROWS = 8_000
+LABELLED_MEASURES = 90
+_TITLES = {
+    "map": "With the ratings",
+    "autoencoder": "Autoencoders alone",
+    "tree": "The coupled trees, before any rating",
+}
+
+
+def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Axes:
+    """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions."""
+    scores, study = table_of(atlas, "scores", "an atlas"), atlas.deck._study
+    measures = {
+        measure.name: (measure.label, study.rows.values[:, at]) for at, measure in enumerate(study.layout.measures)
+    }
+    options = measures | {
+        name: (name, column.to_numpy(float, na_value=np.nan)) for name, column in scores.select_dtypes("number").items()
+    }
+    if color not in options:
+        raise InputError(f"The map can't be coloured by '{color}'. It can by {listing(options, most=12)}.")
+    rows = sample(np.flatnonzero(scores["score"].notna()), MAP_ROWS, seed=0)
+    ax, (label, values) = axes(ax), options[color]
+    scatter_map(ax, scores["map_1"].to_numpy()[rows], scores["map_2"].to_numpy()[rows], values[rows], label)
+    for region in atlas.tables["regions"].dropna().itertuples():
+        badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
+        ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)
+    return ax
+
+
+def core_map(atlas: Any, which: str, color: str, *, ax: Axes | None = None) -> Axes:
+    """The core rows on one of the three maps."""
+    core, ax = atlas.tables["core"], axes(ax)
+    scatter_map(ax, core[f"{which}_1"], core[f"{which}_2"], core[color].to_numpy(), color.replace("_", " "))
+    ax.set_title(_TITLES[which])
+    return ax
+
+
+def _branches(size: int, levels: int) -> list[Vector]:
+    """The top of a dyadic tree, as lines of (place along the leaves, height from 0 to 1)."""
+    edges = list(Tree(np.arange(size)).levels())[: levels + 1]
+    lines = []
+    for depth, (parents, children) in enumerate(itertools.pairwise(edges)):
+        top, bottom = 1 - depth / (len(edges) - 1), 1 - (depth + 1) / (len(edges) - 1)
+        for start, end in itertools.pairwise(children):
+            parent = np.searchsorted(parents, start, side="right")
+            above, middle = (parents[parent - 1] + parents[parent]) / 2, (start + end) / 2
+            lines.append(np.array([(above, top), (middle, top), (middle, bottom)]))
+    return lines
+
+
+def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
+    """The core rows (across) by the measures (down) in the order of their trees, with the trees' tops."""
+    z, study = table_of(atlas, "reordered", "an atlas").iloc[:, 1:].to_numpy().T, atlas.deck._study
+    height, width = z.shape
+    ax = axes(ax, PAGE, 1.2 + 0.1 * min(height, LABELLED_MEASURES))
+    image = ax.imshow(
+        z, cmap=with_gaps("RdBu"), vmin=-3, vmax=3, aspect="auto", extent=(0, width, height, 0), interpolation="nearest"
+    )
+    above = [line * [1, -0.08 * height] for line in _branches(width, 5)]
+    beside = [line[:, ::-1] * [0.08 * width, 1] + [width, 0] for line in _branches(height, 6)]
+    ax.add_collection(LineCollection([*above, *beside], colors=MUTED, linewidths=0.5))
+    ax.set(xlim=(0, 1.085 * width), ylim=(height, -0.085 * height), xticks=[], yticks=[], xlabel=f"{width:,} core rows")
+    if height <= LABELLED_MEASURES:
+        labels = [literal(study.layout.measures[at].label, 48) for at in study.measure_tree.order]
+        ax.set_yticks(np.arange(height) + 0.5, labels, fontsize="small")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    colour_bar(ax, image, "z-score (blue is better, or higher)")
+    return ax
+
+
+def group_weights(atlas: Any, *, ax: Axes | None = None) -> Axes:
+    """Each measure group's share of what moves the scores, with its 90% interval."""
+    groups = table_of(atlas, "group_weights", "an atlas").head(15)
+    ax, places = axes(ax, COLUMN), np.arange(len(groups))
+    ax.hlines(places, 100 * groups["weight_low"], 100 * groups["weight_high"], color=BLUE, alpha=0.45, linewidth=3)
+    ax.plot(100 * groups["weight"], places, "o", color=BLUE, markersize=4)
+    ax.set_yticks(places, [literal(name, 26) for name in groups["group"]])
+    ax.set(xlim=(0, None), ylim=(len(groups) - 0.5, -0.5), xlabel="Weight (%)")
+    ax.tick_params(axis="y", length=0)
+    return ax

@@ -1,0 +1,114 @@
+"""What is known of some rows' worth, whether it came from ratings, labels or survival."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.messages import InputError, Notice, listing
+from anchormap.ratings.cards import Card
+from anchormap.ratings.preparation import known_mean
+from anchormap.tables.columns import GAP_WORDS, Column, category_column, level_key, number_column
+from anchormap.tables.table import Table
+
+MOST_CLASSES = 12
+_ORDERED_WORDS = (
+    "very poor", "very bad", "very low", "worst", "poor", "bad", "low", "worse", "below average", "no", "fair",
+    "average", "medium", "middle", "ok", "above average", "better", "yes", "good", "high", "very good",
+    "very high", "excellent", "best",
+)  # fmt: skip
+
+
+def rating_scale(ratings: Vector) -> tuple[float, float]:
+    """The ends of the ratings' scale: the cards' own 1 to 10 if they fit it, or else their range."""
+    low, high = float(ratings.min()), float(ratings.max())
+    return (1.0, 10.0) if low >= 1 and 5 < high <= 10 else (low, high)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`values` has a row for each of `cards`. Its first column is what the score estimates, and the
+    `others` are further descriptors or the shares of classes. A labelled row is a card of one member.
+    """
+
+    kind: str
+    cards: tuple[Card, ...]
+    values: Matrix
+    others: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+    about: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        values = self.values[:, 0]
+        is_rated = self.kind == "ratings" and not self.classes
+        return rating_scale(values) if is_rated else (float(values.min()), float(values.max()))
+
+    def of_rows(self, size: int) -> Matrix:
+        """Each row's mean over the cards that it belongs to (eq. 4), or NaN."""
+        rows = np.concatenate([card.members for card in self.cards])
+        values = np.repeat(self.values, [len(card.members) for card in self.cards], axis=0)
+        return pd.DataFrame(values).groupby(rows).mean().reindex(range(size)).to_numpy()
+
+
+def number_or_class(table: Table, name: str) -> Column:
+    """A column that is all numbers or all classes, apart from its blanks."""
+    numbers = number_column(table, name)
+    words = [word for word in numbers.words if level_key(word) not in GAP_WORDS - {"infinity"}]
+    if not words:
+        return numbers
+    if numbers.known.any():
+        raise InputError(
+            f"'{name}' in {table.name} holds numbers, and also {listing(words, most=3)}. Use one or the other."
+        )
+    classes = category_column(table, name)
+    real = [level for level in classes.levels or () if level_key(level) not in GAP_WORDS]
+    if len(real) > MOST_CLASSES:
+        raise InputError(
+            f"'{name}' in {table.name} holds {listing(real, most=3)}: neither numbers nor up to {MOST_CLASSES} classes."
+        )
+    places = np.array([real.index(level) if level in real else np.nan for level in classes.levels or ()] + [np.nan])
+    return Column(name, name, places[np.nan_to_num(classes.values, nan=-1).astype(int)], tuple(real))
+
+
+def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, ...], Notice]:
+    """Classes as their places from 1 up, then an indicator for each.
+
+    Words such as poor and good keep their sense. Other classes are ordered by the mean `worth` of their
+    cards: how they do on the measures that have a direction.
+    """
+    levels = column.levels or ()
+    if all(level_key(level) in _ORDERED_WORDS for level in levels):
+        keys = [float(_ORDERED_WORDS.index(level_key(level))) for level in levels]
+    else:
+        keys = [float(np.nan_to_num(known_mean(worth[column.values == at]))) for at in range(len(levels))]
+    order = np.argsort(keys, kind="stable")
+    indicators = np.where(column.known[:, None], column.values[:, None] == order, np.nan)
+    names = tuple(levels[at] for at in order)
+    places = ", ".join(f"{at} is '{name}'" for at, name in enumerate(names, 1))
+    notice = Notice("classes", f"The score puts the classes in order ({places}), and each has a column of its own.")
+    return np.column_stack([indicators @ np.arange(1, len(names) + 1), indicators]), names, notice
+
+
+def require_variety(values: Vector, what: str, least: int) -> None:
+    if len(values) < least:
+        raise InputError(f"There are {len(values)} {what}, and at least {least} are needed.")
+    if values.min() == values.max():
+        raise InputError(f"All {len(values):,} {what} are equal, so they say nothing about which rows are better.")
+
+
+def on_cards(evidence: Evidence, cards: Sequence[Card], size: int) -> Evidence:
+    """Sparse labels as ratings of the cards: each one's mean label, or its commonest class (Section 5)."""
+    of_rows = evidence.of_rows(size)
+    values = np.array([known_mean(of_rows[card.members]) for card in cards])
+    labelled: Indices = np.flatnonzero(~np.isnan(values[:, 0]))
+    values = values[labelled]
+    if evidence.classes:
+        mode = values[:, 1:].argmax(axis=1)
+        values = np.column_stack([mode + 1, np.eye(len(evidence.classes))[mode]])
+    require_variety(values[:, 0], "cards with a labelled row", 4)
+    return Evidence(evidence.kind, tuple(cards[at] for at in labelled), values, evidence.others, evidence.classes)

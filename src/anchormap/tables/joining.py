@@ -1,0 +1,119 @@
+"""Long tables made wide, and several files joined on the id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anchormap import limits
+from anchormap.arrays import Array, Indices
+from anchormap.messages import InputError, Notice, listing
+from anchormap.tables.columns import typed_column
+from anchormap.tables.ids import locate_ids, read_ids, require_unique
+from anchormap.tables.outcome import name_rows
+from anchormap.tables.reader import shared_decimal
+from anchormap.tables.table import Table, as_text, column_names, name_key
+
+
+@dataclass(frozen=True)
+class Join:
+    """How files become one table. Each takes the first of `ids`, and of `long`, that fits it."""
+
+    ids: tuple[str, ...]
+    long: tuple[tuple[str, str], ...] = ()
+
+
+def _codes(cells: pa.Array) -> Indices:
+    return as_text(cells).dictionary_encode().indices.fill_null(-1).to_numpy()
+
+
+def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence[str]) -> Table:
+    """The other columns that say one thing about each id, such as its name; not footnotes or dates."""
+    kept = {}
+    for name, cells in table.columns.items():
+        codes = _codes(cells)
+        if name not in used and codes.max() > 0 and (codes != codes[first][row]).mean() < 0.001:
+            kept[name] = cells
+    left = [name for name in table.columns if name not in (*kept, *used)]
+    message = f"{table.name}: left out {listing(left)}, which differ between a row's measures or not at all."
+    return replace(table, columns=kept, notices=(*table.notices, *[Notice("left_out", message)][: len(left)])).take(
+        first
+    )
+
+
+def _widen(table: Table, key: str, ids: Array, measure: str, value: str) -> tuple[Array, Table]:
+    named = table.text(measure)
+    if (empty := pd.isna(named)).any():
+        raise InputError(f"Column '{measure}' of {table.name} is empty in {name_rows(empty)}.")
+    (row, distinct), (spelling, spellings) = pd.factorize(ids), pd.factorize(named)
+    merged, _ = pd.factorize(np.array([name_key(each) for each in spellings], dtype=object))
+    column, names = merged[spelling], spellings[np.unique(merged, return_index=True)[1]]
+    limits.enforce_shape(f"{table.name}, made wide,", len(distinct), len(names))
+    codes = _codes(table.columns[value])
+    given = np.flatnonzero(codes >= 0)
+    source = np.full((len(names), len(distinct)), -1)
+    source[column[given], row[given]] = given
+    if len(clash := given[codes[given] != codes[source[column[given], row[given]]]]):
+        at, values = clash[0], table.text(value)
+        raise InputError(
+            f"{table.name} gives '{named[at]}' twice for id '{ids[at]}': '{values[at]}' and "
+            f"'{values[source[column[at], row[at]]]}'. Keep one, or give each period a measure name of its own."
+        )
+    wide = _row_descriptions(table, row, np.unique(row, return_index=True)[1], (key, measure, value))
+    cells = [*wide.columns.values(), *(table.columns[value].take(pa.array(at, mask=at < 0)) for at in source)]
+    return distinct, replace(wide, columns=dict(zip(column_names([*wide.columns, *names]), cells, strict=True)))
+
+
+def _keyed(table: Table, join: Join) -> tuple[Array, Table]:
+    """A file's distinct ids, and its other columns with a row for each."""
+    key = table.find(next((name for name in join.ids if table.match(name)), join.ids[0]), "--id")
+    ids = read_ids(table, key)
+    for measure, value in join.long:
+        if table.match(measure) and table.match(value):
+            return _widen(table, key, ids, table.find(measure, "--long"), table.find(value, "--long"))
+    require_unique(ids, table, "If it has a line for each measure, name their columns with --long.")
+    return ids, replace(table, columns={name: cells for name, cells in table.columns.items() if name != key})
+
+
+def _merge(joined: Table, part: Table) -> Table:
+    """A column that two files share becomes one, unless it holds numbers on which they disagree."""
+    columns, notices = dict(joined.columns), list(part.notices)
+    for name, cells in part.columns.items():
+        if (shared := joined.match(name)) is None:
+            columns[name] = cells
+            continue
+        old, new = typed_column(joined, shared), typed_column(part, name)
+        both = old.known & new.known
+        if old.levels is None and new.levels is None and (old.values[both] != new.values[both]).any():
+            columns[renamed := f"{name} ({part.name})"] = cells
+            message = f"'{name}' differs between the files, so that of {part.name} is called '{renamed}'."
+            notices.append(Notice("joined", message))
+        else:
+            columns[shared] = pc.coalesce(as_text(joined.columns[shared]), as_text(cells))
+    return replace(
+        joined, columns=columns, categories=joined.categories | part.categories, notices=(*joined.notices, *notices)
+    )
+
+
+def join_tables(tables: Sequence[Table], join: Join) -> tuple[Array, Table]:
+    """Every id of any file, in order of first appearance, and a wide table with a row for each."""
+    decimal = shared_decimal(tables)
+    ids, joined = _keyed(tables[0], join)
+    for table in tables[1:]:
+        more, part = _keyed(table, join)
+        places = locate_ids(more, ids, table.name, joined.name)
+        if (places < 0).all() and not any(map(joined.match, part.columns)):
+            raise InputError(
+                f"No id of {table.name}, such as '{more[0]}', is in {joined.name}, which has '{ids[0]}'. "
+                "Check that --id names the right column of each."
+            )
+        earlier, ids = len(ids), np.concatenate([ids, more[places < 0]])
+        limits.enforce_shape("The joined table", len(ids), len(joined.columns) + len(part.columns))
+        rows = np.arange(len(ids))
+        joined = _merge(joined.take(np.where(rows < earlier, rows, -1)), part.take(pd.Index(more).get_indexer(ids)))
+    if not joined.columns:
+        raise InputError(f"{joined.name} holds nothing but its ids.")
+    return ids, replace(joined, name=listing((table.name for table in tables), most=4, quote=False), decimal=decimal)

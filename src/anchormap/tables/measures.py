@@ -1,0 +1,106 @@
+"""Which columns of a wide table are measures, which describe its rows, and which look out of place."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap import limits
+from anchormap.arrays import sample
+from anchormap.messages import InputError, Notice, listing
+from anchormap.tables.columns import Column
+from anchormap.tables.dictionary import Dictionary
+from anchormap.tables.features import Features, declared_column, name_words, why_unusable
+from anchormap.tables.table import Table, is_date
+
+DESCRIBES = "text, which describes the rows"
+_NOT_MEASURES = {
+    "a ZIP or other code": {"zip", "zipcode", "postcode", "postal", "fips", "npi", "ccn", "footnote"},
+    "a phone number": {"phone", "telephone", "fax"},
+}
+_COUNTS = {"denominator", "numerator", "volume", "count", "cases", "discharges"}
+
+
+@dataclass(frozen=True)
+class Measures:
+    features: Features
+    describing: tuple[str, ...]
+    doubts: dict[str, str]
+    """The measures that may not be ones, each with the reason."""
+
+
+def _why_no_measure(column: Column, is_declared: bool) -> str | None:
+    if column.levels is not None:
+        return DESCRIBES
+    known = column.values[column.known]
+    if len(known) == 0 or known.min() == known.max():
+        return "constant" if len(known) else "empty"
+    if is_declared:
+        return None
+    words, is_whole = set(name_words(column.name)), (known == np.round(known)).all()
+    named = next((why for why, signs in _NOT_MEASURES.items() if signs & words), None)
+    return named if named and is_whole else why_unusable(column)
+
+
+def _is_count(column: Column) -> bool:
+    words, known = name_words(column.name), column.values[column.known]
+    is_named = _COUNTS & set(words) or words[:1] in (["n"], ["num"]) or words[:2] == ["number", "of"]
+    return bool(is_named and (known == np.round(known)).all() and known.max() > 30)
+
+
+def _twins(columns: Sequence[Column]) -> dict[str, str]:
+    """Measures that repeat an earlier one, perhaps in other units, on the rows that have both."""
+    rows = sample(np.arange(len(columns[0].values)), 5_000, seed=0)
+    values = np.array([column.values[rows] for column in columns]).T
+    known = (~np.isnan(values)).astype(float)
+    centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1))
+    both, sums = np.maximum(known.T @ known, 1), centred.T @ known
+    squares = (centred**2).T @ known - sums**2 / both
+    alike = ((centred.T @ centred - sums * sums.T / both) ** 2 > 0.995 * squares * squares.T) & (both >= 20)
+    pairs = zip(*np.nonzero(np.triu(alike & (squares > 1e-12) & (squares.T > 1e-12), 1)), strict=True)
+    return {columns[second].name: f"the same as '{columns[first].name}'" for first, second in pairs}
+
+
+def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[str]) -> Measures:
+    """Numbers are measures. Text and dropped columns describe the rows, and ignored ones are forgotten."""
+    columns, left_out = [], {}
+    for name, cells in table.columns.items():
+        entry, reason = dictionary[name], None
+        if entry.type in ("ignore", "describe", "category"):
+            reason = f"marked '{entry.type}' in the dictionary"
+        elif name in drop or entry.weight == 0:
+            reason = "dropped" if name in drop else "of weight 0"
+        elif is_date(cells):
+            reason = "a date"
+        else:
+            column = declared_column(table, name, dictionary)
+            if (reason := _why_no_measure(column, bool(entry.type or entry.direction))) is None:
+                columns.append(column)
+                limits.enforce(table.name, len(columns), limits.MEASURES, "measures")
+        if reason is not None:
+            left_out[name] = reason
+    features = Features(tuple(columns), left_out)
+    if len(columns) < 2:
+        raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")
+    counts = {c.name: "a count of cases" for c in columns if not dictionary[c.name].direction and _is_count(c)}
+    describing = [name for name, why in left_out.items() if dictionary[name].type != "ignore" and why != "empty"]
+    return Measures(features, tuple(describing), counts | _twins(columns))
+
+
+def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:
+    notices = measures.features.notices()
+    if codes := measures.features.why_left_out(_NOT_MEASURES):
+        notices.append(Notice("not_measures", f"Kept only to describe the rows: {codes}."))
+    if measures.doubts:
+        each = listing((f"'{name}' looks like {why}" for name, why in measures.doubts.items()), most=12, quote=False)
+        notices.append(Notice("not_measures", f"Used as measures, but {each}. --drop leaves a column out."))
+    texts = [name for name, why in measures.features.left_out.items() if why == DESCRIBES]
+    if unused := [name for name in texts if dictionary[name].direction or dictionary[name].weight]:
+        message = (
+            f"The dictionary gives a direction or weight to {listing(unused)}, which hold text and aren't measures."
+        )
+        notices.append(Notice("dictionary", message))
+    if undirected := [c.name for c in measures.features.columns if not dictionary[c.name].direction]:
+        message = f"No direction was declared for {listing(undirected, most=4)}: the ratings decide."
+        notices.append(Notice("no_direction", message))
+    return notices

@@ -1,0 +1,108 @@
+"""The result of `make_cards`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Indices, Matrix, Vector
+from anchormap.geometry.filling import GaussianModel
+from anchormap.geometry.trees import Tree
+from anchormap.messages import Notice
+from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
+from anchormap.ratings.preparation import Measure, known_mean, standardise
+from anchormap.tables.joining import Join
+from anchormap.workflows.results import beside, notebook_html
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a deck's files were read, so that later ones can be read alike."""
+
+    join: Join
+    measures: tuple[Measure, ...]
+    describing: tuple[str, ...]
+    known_columns: tuple[str, ...]
+    peers: str | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's ids, its measures in their own units, and its describing columns as text."""
+
+    ids: Array
+    values: Matrix
+    describing: dict[str, Array]
+    decimal: str | None
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that was learned from the table before any rating. `core` is in the order of its ids."""
+
+    layout: Layout
+    rows: Rows
+    core: Indices
+    row_tree: Tree
+    measure_tree: Tree
+    tree_map: Matrix
+    gaussian: GaussianModel
+
+    @cached_property
+    def z(self) -> Matrix:
+        return standardise(self.rows.values, self.layout.measures)
+
+    @property
+    def worth(self) -> Vector:
+        """Each row's plain mean over the measures that have a direction."""
+        return known_mean(self.z[:, [measure.direction != 0 for measure in self.layout.measures]], axis=1)
+
+
+def card_tables(study: Study, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
+    measures, rows = study.layout.measures, study.rows
+    names, sizes = [card.name for card in cards], [len(card.members) for card in cards]
+    means = dict(zip((measure.name for measure in measures), centroids(rows.values, cards).T, strict=True))
+    members = np.concatenate([card.members for card in cards])
+    return {
+        "cards": beside({"card": names, "round": [card.round for card in cards], "rows": sizes}, means),
+        "card_members": pd.DataFrame({"card": np.repeat(np.array(names, object), sizes), "id": rows.ids[members]}),
+        "card_groups": group_profiles(study.z, measures, cards),
+        "card_measures": measure_profiles(rows.values, measures, cards),
+    }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Deck:
+    """A table, and the cards on which an expert rates it.
+
+    Attributes:
+        findings: What the cards cover, in plain sentences.
+        warnings: Each has a `code` and a `message`.
+        summary: What `summary.json` holds.
+        tables: Every table of the `tables/` folder, by name.
+    """
+
+    findings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
+    summary: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    _study: Study
+    _cards: tuple[Card, ...]
+
+    @property
+    def cards(self) -> pd.DataFrame:
+        """A line for each card: its name, round and rows, and its mean of each measure."""
+        return self.tables["cards"]
+
+    @property
+    def card_members(self) -> pd.DataFrame:
+        """The ids behind each card."""
+        return self.tables["card_members"]
+
+    def __repr__(self) -> str:
+        return "\n".join(["Deck", *self.findings])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.findings, self.warnings, self.cards)

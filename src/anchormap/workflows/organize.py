@@ -1,0 +1,159 @@
+"""The organize workflow: a deck and its ratings, to scores, ranks and a map."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from anchormap.geometry.filling import tree_fill
+from anchormap.messages import InputError, count, listing, require_choice, require_whole
+from anchormap.ratings.cards import centroids
+from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.judgement import weight_tables
+from anchormap.ratings.labels import read_labels
+from anchormap.ratings.preparation import own_units
+from anchormap.ratings.reading import read_ratings
+from anchormap.runtime import Runtime
+from anchormap.tables.reader import Source, read_table, read_tables
+from anchormap.workflows.atlas import Atlas, flag_notices, score_tables
+from anchormap.workflows.atlas_checks import check_atlas, map_notices, skill
+from anchormap.workflows.deck import Deck, Study
+from anchormap.workflows.explain_settings import MAX_SEED
+from anchormap.workflows.learning import learn, make_setting
+from anchormap.workflows.regions import find_regions, region_tables
+from anchormap.workflows.results import beside, by_urgency, run_summary
+
+NEAREST = 5
+PERCENTILE = "{} (percentile)"
+"""The heading under which a workbook shows a group beside the ratings."""
+
+
+def as_deck(deck: Any) -> Deck:
+    if not isinstance(deck, Deck | Atlas):
+        raise InputError(f"This needs a deck of cards, as `cards` makes it, and got: {type(deck).__name__}.")
+    return deck.deck if isinstance(deck, Atlas) else deck
+
+
+def deck_ratings(deck: Deck, ratings: Any, sheet: str | None) -> Evidence:
+    """Ratings as files or frames, or as a mapping from card to rating."""
+    if isinstance(ratings, pd.Series) or (isinstance(ratings, Mapping) and "card" not in ratings):
+        ratings = pd.DataFrame(list(ratings.items()), columns=["card", "rating"])
+    shown = [*deck.cards.columns, *map(PERCENTILE.format, deck.tables["card_groups"]["group"].unique())]
+    worth = centroids(deck._study.worth[:, None], deck._cards)[:, 0]
+    return read_ratings(read_tables(ratings, sheet=sheet, name="The ratings table"), deck._cards, worth, shown)
+
+
+def _evidence(deck: Deck, ratings: Any, labels: Source | None, sheet: str | None, seed: int) -> Evidence:
+    if (ratings is not None) + (labels is not None) != 1:
+        raise InputError("Give one of --ratings, --labels, or --time with --event.")
+    if ratings is not None:
+        return deck_ratings(deck, ratings, sheet)
+    study = deck._study
+    names, usable = [measure.name for measure in study.layout.measures], ~np.isnan(study.z).all(axis=1)
+    table = read_table(labels, sheet=sheet, name="The labels table")
+    return read_labels(table, study.layout.join.ids, study.rows.ids, names, usable, study.worth, seed=seed)
+
+
+def _fill_tables(study: Study, is_paper: bool) -> dict[str, pd.DataFrame]:
+    """Each gap's fill in its own units; and its standard deviation or, from the tree, its folder's height."""
+    measures, gaps = study.layout.measures, np.isnan(study.z)
+    filled, doubt = tree_fill(study.z, study.measure_tree) if is_paper else study.gaussian.fill(study.z)
+    doubt *= 1 if is_paper else np.array([measure.coding.scale for measure in measures])
+    tables = {}
+    for name, values in (("fills", own_units(filled, measures)), ("fill_uncertainty", doubt)):
+        columns = {
+            m.name: np.where(gaps[:, at], values[:, at], np.nan).astype(np.float32) for at, m in enumerate(measures)
+        }
+        tables[name] = beside({"id": study.rows.ids}, columns)
+    return tables
+
+
+def _nearest(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each scored row's nearest others on the map."""
+    scored = scores[scores["score"].notna()]
+    points, ids = scored[["map_1", "map_2", "map_3"]].to_numpy(), scored["id"].to_numpy()
+    # A little fixed noise parts equal rows, which would make the search slow and list a row as its own peer.
+    points = points + np.random.default_rng(0).normal(0, 1e-9, points.shape)
+    near = KDTree(points).query(points, NEAREST + 1)[1][:, 1:]
+    return pd.DataFrame({"id": ids} | {f"nearest_{at}": ids[rows] for at, rows in enumerate(near.T, 1)})
+
+
+def _findings(
+    summary: dict[str, Any], tables: dict[str, pd.DataFrame], evidence: Evidence, has_skill: bool
+) -> tuple[str, ...]:
+    scored, validation, groups = tables["scores"]["score"].dropna(), summary["validation"], tables["group_weights"]
+    source = count(len(evidence.cards), "rated card" if evidence.kind == "ratings" else "labelled row")
+    unit = "cards" if "card" in tables["validation"] else "rows"
+    findings = [
+        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from {source}. The middle half "
+        f"lie between {scored.quantile(0.25):,.1f} and {scored.quantile(0.75):,.1f}.",
+    ]
+    if has_skill:
+        leading = (f"{line.group} ({line.weight:.0%})" for line in groups.head(3).itertuples())
+        findings += [
+            f"Held-out {unit} are predicted to within {validation['error']:,.1f} on average, "
+            f"with a rank correlation of {validation['spearman']:.2f}.",
+            f"What counts most: {listing(leading, quote=False)}.",
+        ]
+    return tuple(findings)
+
+
+def organize(
+    deck: Deck,
+    ratings: Source | Sequence[Source] | None = None,
+    *,
+    labels: Source | None = None,
+    method: str = "auto",
+    seed: int = 0,
+    jobs: int | None = None,
+    device: str = "cpu",
+    sheet: str | None = None,
+    quiet: bool = False,
+) -> Atlas:
+    """Give every row of a deck's table a score, a rank and a place on a map.
+
+    Args:
+        deck: From `make_cards`, `more_cards` or `load`.
+        ratings: A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from
+            card to rating. Ratings are numbers or classes. Further columns of numbers get a score each.
+        labels: In place of ratings: a frame or file of the id column and one more, for some of the rows.
+        method: "auto", or "paper" for the paper's own fill and the nets' own score.
+        seed: The same seed gives the same tables.
+        jobs: The most threads to use. By default, one for each core.
+        device: "cpu" or "cuda".
+        sheet: The sheet to read from a workbook.
+        quiet: Whether to hide the progress bars.
+
+    Raises:
+        InputError: If the input can't be used. The message says why.
+    """
+    require_choice("--method", method, ("auto", "paper"))
+    require_whole("--seed", seed, 0, MAX_SEED)
+    deck, runtime, is_paper = as_deck(deck), Runtime(jobs, device, quiet), method == "paper"
+    study, evidence = deck._study, _evidence(deck, ratings, labels, sheet, seed)
+    setting = make_setting(study, seed=seed)
+    learned = learn(deck, evidence, setting, is_paper=is_paper, seed=seed, runtime=runtime)
+    mapper = learned.mapper
+    with runtime.stage("diagnostics"):
+        core = mapper.place(study.z[study.core], device)
+        checks, figures = check_atlas(study, learned, core, seed=seed, device=device)
+        regions = find_regions(core.coordinates, core.score, seed=seed)
+    with runtime.stage("place"):
+        tables = score_tables(study, study.rows, mapper, regions, mapper.place(study.z, device))
+        tables |= _fill_tables(study, is_paper) | {"nearest": _nearest(tables["scores"])}
+    with runtime.stage("regions"):
+        tables |= region_tables(study, regions, tables["scores"], runtime)
+    tables |= checks | evidence.tables | {"validation": learned.validation}
+    tables |= weight_tables(mapper.scorer.judgement, study.layout.measures, setting.population)
+    validation, doubts = skill(learned.validation)
+    summary = deck.summary | run_summary("organize", {"method": method, "seed": seed, "device": device}, runtime)
+    summary |= {
+        "cards": deck.summary["settings"],
+        "evidence": {"kind": evidence.kind, "scale": list(evidence.scale)} | evidence.about,
+    }
+    summary |= {"validation": validation, "diagnostics": figures}
+    notices = [*doubts, *evidence.notices, *map_notices(figures), *flag_notices(tables["scores"]), *deck.warnings]
+    findings = _findings(summary, tables, evidence, not doubts)
+    return Atlas(findings, by_urgency(notices), summary, deck.tables | tables, deck, mapper, regions)

@@ -1,0 +1,73 @@
+"""The method of Cloninger et al. 2016, on real hospitals and colleges, with the simulated rater."""
+
+import pandas as pd
+import pytest
+
+import anchormap as am
+from benchmarks.organize_quality import fill_errors, plain_means, stars_from_neighbours
+from benchmarks.shared import hospitals, spearman
+from tests.support import LABEL_FAULTS, codes
+
+
+@pytest.fixture(scope="module")
+def starred(data):
+    return hospitals()
+
+
+@pytest.fixture(scope="module")
+def paper(starred):
+    return am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", quiet=True)
+
+
+def test_the_papers_method_beats_the_plain_means(starred, paper):
+    deck, stars = starred
+    found = spearman(paper.scores.set_index("id")["score"], stars)
+    assert found >= 0.80
+    assert found > max(spearman(mean, stars) for mean in plain_means(deck))
+
+
+def test_two_ensembles_agree(starred, paper):
+    again = am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", seed=1, quiet=True)
+    assert 0.98 <= spearman(paper.scores["score"], again.scores["score"]) < 1
+
+
+def test_the_map_beats_the_autoencoders_and_is_no_parabola(starred, paper):
+    assert stars_from_neighbours(paper, starred[1], "map") > stars_from_neighbours(paper, starred[1], "autoencoder")
+    assert paper.summary["diagnostics"]["second_axis_beyond_score"] > 0.6
+
+
+def test_the_default_fill(starred):
+    """The target goes with a column mean of 0.91, which is that of the core rows."""
+    errors = fill_errors(starred[0], starred[0]._study.core)
+    assert errors["column mean"] == pytest.approx(0.91, abs=0.01)
+    assert errors["default"] <= 0.76
+
+
+def test_the_report_on_real_names(paper, visit, tmp_path):
+    page = visit(am.save(paper, tmp_path, quiet=True))
+    page.get_by_role("searchbox").fill("marshall medical center south")
+    page.locator("#matches button").click()
+    assert "id: 010005" in page.locator("#row").inner_text()
+    assert page.evaluate(LABEL_FAULTS) == []
+
+
+def test_the_2013_file_has_other_units(data, paper):
+    with pytest.raises(am.InputError, match=r"units.*'IMM_2' ran from"):
+        paper.apply(data / "hospitals/2013/hospitals.csv")
+
+
+def test_the_2013_hospitals_run_with_the_defaults(data, starred):
+    folder = data / "hospitals/2013"
+    deck = am.make_cards(folder / "hospitals.csv", id="provider_id", dictionary=folder / "dictionary.csv", quiet=True)
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, starred[1]), quiet=True)
+    assert (atlas.scores["score"].isna() == (atlas.scores["observed"] == 0)).all()
+    assert "no_measures" in codes(atlas)
+    assert "no_signal" not in codes(atlas)
+
+
+def test_the_colleges_with_earnings_as_a_sparse_label(data):
+    path = data / "tables/college_scorecard.csv"
+    deck = am.make_cards(path, id="instnm", drop="md_earn_wne_p10", quiet=True)
+    earnings = pd.read_csv(path, index_col="instnm", na_values="PrivacySuppressed")["md_earn_wne_p10"].dropna()
+    scores = am.organize(deck, labels=earnings[::10].reset_index(), quiet=True).scores.set_index("id")["score"]
+    assert spearman(scores, earnings.drop(earnings.index[::10])) > 0.65

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+from anchormap.nets.rating_nets import run_rating_nets
+from anchormap.ratings.judgement import holdouts, membership
+from anchormap.workflows.atlas_checks import lipschitz_bounds
+from tests.support import codes, message
+
+
+@pytest.fixture(scope="module")
+def paper(deck, ratings):
+    return am.organize(deck, ratings, method="paper", quiet=True)
+
+
+@pytest.fixture(params=["atlas", "paper"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_cards_are_means_of_at_least_eleven_real_rows(deck, hospitals):
+    members = deck.card_members.merge(hospitals[0]).groupby("card")
+    assert deck.cards["rows"].min() >= 11
+    assert list(members.size()) == list(deck.cards["rows"])
+    assert members["waiting_2"].mean().to_numpy() == pytest.approx(deck.cards["waiting_2"].to_numpy())
+
+
+def test_shuffled_rows_give_the_same_cards(deck, hospitals):
+    shuffled = am.make_cards(hospitals[0].sample(frac=1, random_state=0), id="id", dictionary=hospitals[1], quiet=True)
+    pd.testing.assert_frame_equal(shuffled.cards, deck.cards)
+
+
+def test_scores_follow_the_true_quality_on_the_ratings_scale(either, hospitals):
+    scores = either.scores.set_index("id")
+    assert scores["score"].corr(hospitals[2], method="spearman") > 0.88
+    assert scores["score"].between(1, 10).all()
+    assert scores["rank"][scores["score"].idxmax()] == 1
+    assert scores["score"].corr(scores["map_1"]) > 0.7
+    assert "no_signal" not in codes(either)
+    assert (scores["score"].to_numpy() - either.contributions.iloc[:, 1:].sum(axis=1)).std() < 1e-9
+
+
+def test_apply_gives_the_fitted_values(either, hospitals):
+    table = hospitals[0]
+    pd.testing.assert_frame_equal(either.apply(table[table.columns[::-1]]), either.scores, atol=1e-8)
+    values = ["score", "map_1", "map_2", "map_3"]
+    assert either.apply(table.head(2))[values].to_numpy() == pytest.approx(either.scores[values].head(2).to_numpy())
+
+
+def test_rows_without_measures_have_no_score_and_wild_ones_are_flagged(atlas, hospitals):
+    table = hospitals[0].head(30).copy()
+    table.iloc[0, 3:] = np.nan
+    table.iloc[1, 3:] = np.where(np.arange(20) % 2, 1e3, 1e-3)
+    with pytest.warns(UserWarning, match="Flagged"):
+        scores = atlas.apply(table)
+    assert list(scores["flag"][:2]) == ["no measures", "unlike the core"]
+    assert scores.loc[0, ["score", "rank", "map_1"]].isna().all()
+
+
+@pytest.mark.parametrize("factor", [100, 0.01])
+def test_a_change_of_units_is_refused_by_name(atlas, hospitals, factor):
+    with pytest.raises(am.InputError, match="'mortality_2' ran from"):
+        atlas.apply(hospitals[0].assign(mortality_2=hospitals[0]["mortality_2"] * factor))
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_shuffled_ratings_have_no_signal(deck, ratings, method, rng):
+    shuffled = ratings.assign(rating=rng.permutation(ratings["rating"]))
+    assert codes(am.organize(deck, shuffled, method=method, quiet=True))[0] == "no_signal"
+
+
+def test_a_held_out_card_takes_every_card_that_shares_its_rows(deck):
+    first, second, third = deck._cards[:3]
+    overlapping = type(first)("x", 2, np.r_[first.members[:1], second.members[:10]])
+    fold, used = holdouts(membership([first, second, third, overlapping], 700), 4, seed=0)
+    assert used[fold].astype(int).tolist() == [[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 1], [0, 0, 1, 0]]
+
+
+def test_the_nets_keep_their_lipschitz_bounds(paper, rng):
+    inputs = rng.normal(size=(60, 20)) * np.logspace(-2, 0, 60)[:, None]
+    for net in paper._mapper.reader.nets[::20]:
+        meta, outputs = next(run_rating_nets([net], inputs, "cpu"))
+        steps = np.linalg.norm(np.diff(inputs, axis=0), axis=1)
+        for values, bound in zip((meta, outputs[0].T), lipschitz_bounds(net), strict=True):
+            assert 0 < (np.linalg.norm(np.diff(values, axis=0), axis=1) / steps).max() <= bound
+
+
+def test_classes_and_descriptors_get_outputs_of_their_own(deck, ratings):
+    given = ratings.assign(rating=np.where(ratings["rating"] > 5, "good", "poor"), speed=-deck.cards["waiting_1"])
+    scores = am.organize(deck, given, quiet=True).scores
+    assert (scores["p_good"] + scores["p_poor"]).to_numpy() == pytest.approx(1)
+    assert scores.groupby("class")["score"].mean().idxmax() == "good"
+    assert scores["score_speed"].corr(pd.Series(deck._study.rows.values[:, 15])) < -0.5
+
+
+def test_sparse_labels_score_the_other_rows(deck, hospitals):
+    labels = hospitals[2].iloc[::5].reset_index()
+    atlas = am.organize(deck, labels=pd.concat([labels, pd.DataFrame({"id": ["stray"], "quality": [1]})]), quiet=True)
+    assert atlas.scores.set_index("id")["score"].drop(labels["id"]).corr(hospitals[2]) > 0.92
+    assert "'stray'" in message(atlas, "unknown_ids")
+    with pytest.raises(am.InputError, match="one of the deck's measures"):
+        am.organize(deck, labels=hospitals[0][["id", "waiting_1"]])
+
+
+def test_repeated_ids_and_too_few_rows_are_refused(hospitals):
+    with pytest.raises(am.InputError, match="repeats the id 'H00001'"):
+        am.make_cards(pd.concat([hospitals[0], hospitals[0].head(1)]), id="id")
+    with pytest.raises(am.InputError, match=r"need 352 rows.*--cards 9"):
+        am.make_cards(hospitals[0].head(100), id="id")
