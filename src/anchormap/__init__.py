@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from anchormap.anchors.vmf_estimator import VonMisesFisherMixture
     from anchormap.geometry.diffusion_estimator import DiffusionMap
     from anchormap.messages import InputError
+    from anchormap.models.onnx_model import from_onnx
     from anchormap.models.ready import from_arrays
     from anchormap.nets.deepsurv import DeepSurv
+    from anchormap.nets.pycox_model import from_pycox
+    from anchormap.nets.torch_model import from_torch
     from anchormap.report.folder import save
     from anchormap.store.saved import load
     from anchormap.workflows.atlas import Atlas
@@ -33,6 +36,9 @@ __all__ = [
     "datasets",
     "explain",
     "from_arrays",
+    "from_onnx",
+    "from_pycox",
+    "from_torch",
     "load",
     "make_cards",
     "organize",
@@ -51,6 +57,9 @@ _HOMES = {
     "VonMisesFisherMixture": "anchors.vmf_estimator",
     "explain": "workflows.explain",
     "from_arrays": "models.ready",
+    "from_onnx": "models.onnx_model",
+    "from_pycox": "nets.pycox_model",
+    "from_torch": "nets.torch_model",
     "load": "store.saved",
     "make_cards": "workflows.cards",
     "organize": "workflows.organize",

@@ -39,3 +39,9 @@ def correlations(first: Matrix, second: Matrix) -> Matrix:
     """Pearson correlation of each column of `first` with each of `second`; 0 for a constant one."""
     left, right = (unit_rows((each - each.mean(axis=0)).T) for each in (first, second))
     return left @ right.T
+
+
+def known_mean(values: Matrix, axis: int = 0) -> Vector:
+    """The mean of the known values, or NaN where there is none."""
+    counts = (~np.isnan(values)).sum(axis=axis)
+    return np.nansum(values, axis=axis) / np.where(counts > 0, counts, np.nan)

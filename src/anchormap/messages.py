@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
+from typing import Any
 
 
 class InputError(ValueError):
@@ -47,3 +49,11 @@ def require_whole(option: str, value: object, least: int, most: int) -> None:
     """Refuse anything but a whole number in a range."""
     if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
         raise InputError(f"{option} is {value!r}. Give a whole number from {least:,} to {most:,}.")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency, or a refusal that says how to get it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"This needs {module}. Install anchormap with its extra: pip install '.[{extra}]'.") from error

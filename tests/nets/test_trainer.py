@@ -6,7 +6,7 @@ import torch
 from torchsurv.loss.cox import neg_partial_log_likelihood
 
 from anchormap.models.weights import random_net
-from anchormap.nets.survival_losses import CoxLoss
+from anchormap.nets.losses import CoxLoss
 from anchormap.nets.trainer import Schedule, Validation, epoch_batches, train
 from anchormap.survival.concordance import harrell
 

@@ -67,3 +67,8 @@ def test_files_as_published_give_a_report_that_names_their_leaks(data, file, tim
     if leaks:
         assert page.locator("[data-code=leak]").bounding_box()["y"] < 600
     assert page.evaluate(LABEL_FAULTS) == []
+
+
+def test_deephit(data):
+    result = am.explain(data / "support/cohort.csv", net="deephit", **COLUMNS)
+    assert result.summary["concordance"]["test"] >= 0.635

@@ -14,6 +14,7 @@ from anchormap.cli.options import PATH
 @options.tables
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file to write.")
 @options.embedding
+@options.images
 @options.jobs
 @options.device
 @options.sheet

@@ -8,7 +8,7 @@ from anchormap.cli import options
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["survival", "ratings"]), required=False)
+@click.argument("name", type=click.Choice(["survival", "ratings", "images"]), required=False)
 @click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
 @options.seed
 @options.quiet

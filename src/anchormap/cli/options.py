@@ -44,6 +44,7 @@ quiet = click.option("--quiet", is_flag=True, help="Hide the progress bars.")
 time = click.option("--time", metavar="COL", help="The column of follow-up times.")
 event = click.option("--event", metavar="COL", help="The column that says whether the event happened.")
 event_value = click.option("--event-value", metavar="V", help="The value that marks the event, unless 1 or yes.")
+images = click.option("--images", type=PATH, metavar="FILE.npy", help="An image for each row.")
 embedding = click.option("--embedding", metavar="COLS|FILE", help="Your model's embedding: 'emb_*', or a file.")
 
 

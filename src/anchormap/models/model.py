@@ -1,24 +1,43 @@
 """What the analysis may ask of a model: embeddings, and predictions if it has them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from anchormap.arrays import Matrix, Vector
-from anchormap.messages import InputError
+from anchormap.arrays import Array, Indices, Matrix, Vector
+from anchormap.messages import InputError, Notice
 from anchormap.models.predictions import Curves
 from anchormap.tables.outcome import name_rows
 from anchormap.tables.table import Table
 
 
 @dataclass(frozen=True)
+class Probe:
+    """A net's `inputs` for every row, the columns that belong to each feature, and the way to embed others."""
+
+    inputs: Matrix
+    features: dict[str, slice]
+    embed: Callable[[Matrix], Matrix]
+
+
+@dataclass(frozen=True)
 class Outputs:
-    """A model's answers, with a row for each row of the table."""
+    """A model's answers, with a row for each row of the table, and whatever else it can be asked.
+
+    `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
+    height, width).
+    """
 
     embedding: Matrix
     log_risk: Vector | None = None
     curves: Curves | None = None
+    probabilities: dict[str, Vector] | None = None
+    embed: Callable[[Any], Matrix] | None = None
+    probe: Probe | None = None
+    filters: Callable[[Indices], Array] | None = None
+    notices: tuple[Notice, ...] = ()
 
 
 @runtime_checkable

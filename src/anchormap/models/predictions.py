@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -46,6 +47,24 @@ class GridCurves:
     def survival(self, rows: Indices, times: Vector) -> Matrix:
         places = np.searchsorted(self.times, times, side="right") - 1
         return np.where(places >= 0, self.values[np.ix_(rows, places)].astype(float), 1.0)
+
+
+@dataclass(frozen=True)
+class BinnedCurves:
+    """Survival at each of a few `cuts`, as (rows, cuts), falling between them in ten equal steps."""
+
+    cuts: Vector
+    values: Matrix
+
+    @cached_property
+    def times(self) -> Vector:
+        return np.interp(np.arange(10 * len(self.cuts) - 9) / 10, np.arange(len(self.cuts)), self.cuts)
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        before, tenths = np.divmod(np.searchsorted(self.times, times, side="right") - 1, 10)
+        after = np.minimum(before + 1, len(self.cuts) - 1)
+        start, end = self.values[np.ix_(rows, before)], self.values[np.ix_(rows, after)]
+        return np.where(before + tenths > 0, start + (end - start) * tenths / 10, 1.0)
 
 
 def mean_curve(curves: Curves, rows: Indices, times: Vector) -> Vector:

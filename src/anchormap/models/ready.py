@@ -79,8 +79,13 @@ def _require_times(times: Vector, what: str) -> Vector:
 def read_baseline(source: Any) -> Steps:
     """A cumulative baseline hazard from a table of `time` and `cumulative_hazard`."""
     table = read_table(source, name="The baseline")
-    names = [table.find(name, "a baseline needs it") for name in ("time", "cumulative_hazard")]
-    values = require_rows(_numbers_in(table, names), table, table.name)
+    is_survival = table.match("baseline_survival") and not table.match("cumulative_hazard")
+    names = ("time", "baseline_survival" if is_survival else "cumulative_hazard")
+    values = require_rows(
+        _numbers_in(table, [table.find(name, "a baseline needs it") for name in names]), table, table.name
+    )
+    if is_survival:
+        values[:, 1] = -np.log(np.maximum(values[:, 1], 1e-300))
     times, hazard = np.unique(values, axis=0).T
     if (np.diff(hazard, prepend=0) < 0).any():
         raise InputError(f"The cumulative hazard in {table.name} falls. It can only rise, from 0.")
@@ -115,6 +120,19 @@ def _read_curves(source: Any, times: Any, table: Table) -> GridCurves:
     return checked_curves(read_values(source, table, "--curves"), as_numbers(times, "`times`").ravel())
 
 
+def _read_probabilities(source: Any, table: Table) -> dict[str, Vector]:
+    """Columns of probabilities, under names that end in their class's."""
+    if not (names := named_columns(source, table, "--probabilities")):
+        if not (is_path(source) or hasattr(source, "columns") or hasattr(source, "keys")):
+            raise InputError("The probabilities need their classes' names: give a frame, a mapping or columns.")
+        own = read_table(source, name="The probabilities")
+        source = _numbers_in(own, names := _without_row_names(own))
+    values = read_values(source, table, "--probabilities")
+    if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():
+        raise InputError(f"The probabilities leave 0 to 1 in {name_rows(outside)}.")
+    return dict(zip(names, values.T, strict=True))
+
+
 @dataclass(frozen=True, repr=False)
 class ReadyModel:
     embedding: Any
@@ -122,10 +140,15 @@ class ReadyModel:
     baseline: Any = None
     curves: Any = None
     times: Any = None
+    probabilities: Any = None
 
     def columns(self, table: Table) -> dict[str, str]:
         embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), "the embedding")
-        return embedding | dict.fromkeys(named_columns(self.log_risk, table, "--log-risk"), "a prediction")
+        predictions = [
+            *named_columns(self.log_risk, table, "--log-risk"),
+            *named_columns(self.probabilities, table, "--probabilities"),
+        ]
+        return embedding | dict.fromkeys(predictions, "a prediction")
 
     def outputs(self, table: Table) -> Outputs:
         embedding = read_values(self.embedding, table, "--embedding")
@@ -140,11 +163,18 @@ class ReadyModel:
                 curves = CoxCurves(log_risk, read_baseline(self.baseline))
         if self.curves is not None:
             curves = _read_curves(self.curves, self.times, table)
-        return Outputs(embedding, log_risk, curves)
+        probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
+        return Outputs(embedding, log_risk, curves, probabilities)
 
 
 def from_arrays(
-    embedding: Any, *, log_risk: Any = None, baseline: Any = None, curves: Any = None, times: Any = None
+    embedding: Any,
+    *,
+    log_risk: Any = None,
+    baseline: Any = None,
+    curves: Any = None,
+    times: Any = None,
+    probabilities: Any = None,
 ) -> Model:
     """A model given as its answers, for `explain(model=...)`. Rows follow the table's order.
 
@@ -154,7 +184,8 @@ def from_arrays(
         baseline: With `log_risk`: a table or file of `time` and `cumulative_hazard`.
         curves: Predicted survival of shape (rows, times); or a table or file with the times as header.
         times: The times of `curves`, if that is an array.
+        probabilities: For a classifier: a frame, or columns such as `"p_*"`, whose names end in the class's.
     """
     if baseline is not None and (log_risk is None or curves is not None):
         raise InputError("--baseline goes with --log-risk, and never with --curves.")
-    return ReadyModel(embedding, log_risk, baseline, curves, times)
+    return ReadyModel(embedding, log_risk, baseline, curves, times, probabilities)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Matrix, Vector
 from anchormap.survival.curves import Steps
 
 
@@ -40,8 +40,26 @@ def random_net(sizes: Sequence[int], style: str, rng: np.random.Generator) -> Ne
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    """Survival nets that are explained together, with one Breslow baseline for their mean log risk."""
+class ConvNet:
+    """Two 3 by 3 convolutions and a linear layer, laid out as a `Net`'s, on pixels less `mean` over `scale`."""
 
-    nets: tuple[Net, ...]
-    baseline: Steps
+    layers: tuple[Matrix, ...]
+    head: Matrix
+    style: str
+    mean: float
+    scale: float
+
+    @property
+    def width(self) -> int:
+        return len(self.layers[-1])
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Nets that are explained together. Cox nets have a `baseline` for their mean log risk, DeepHit nets the
+    `cuts` between their time bins, and classifiers their `classes`."""
+
+    nets: tuple[Net | ConvNet, ...]
+    baseline: Steps | None = None
+    cuts: Vector | None = None
+    classes: tuple[str, ...] = ()

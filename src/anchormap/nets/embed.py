@@ -1,36 +1,59 @@
 """Trained nets applied to rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
-from anchormap.arrays import Array, Matrix, chunks
+from anchormap.arrays import Array, Indices, Matrix, chunks
 from anchormap.models.model import Outputs
-from anchormap.models.predictions import CoxCurves
-from anchormap.models.weights import Ensemble, Net
+from anchormap.models.predictions import BinnedCurves, CoxCurves
+from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.nets.convolution import run_convolution
 from anchormap.nets.stack import Stack, with_ones
+from anchormap.nets.trainer import require_device
 
 
-def run_nets(nets: Sequence[Net], inputs: Matrix, device: str) -> Iterator[tuple[Matrix, Array]]:
-    """For each chunk of rows: the nets' embeddings side by side, and outputs of (nets, outputs, rows).
+def _run_stack(stack: Stack, inputs: Matrix) -> tuple[Matrix, Array]:
+    real = np.concatenate([at * stack.width + np.arange(net.width) for at, net in enumerate(stack.nets)])
+    done = stack.forward(with_ones(torch.tensor(inputs, dtype=stack.flat.dtype, device=stack.flat.device)))
+    return done.embedding.flatten(0, 1).cpu().numpy()[real].T, done.outputs.cpu().numpy()
 
-    It runs in double precision, so that a row's answer doesn't depend on the rows beside it.
+
+def _run_convolutions(nets: Sequence[ConvNet], device: str, images: Array) -> tuple[Matrix, Array]:
+    embeddings, outputs = zip(*(run_convolution(net, images, device) for net in nets), strict=True)
+    return np.hstack(embeddings), np.stack(outputs).mT
+
+
+def _runner(nets: Sequence[Any], device: str) -> Callable[[Array], tuple[Matrix, Array]]:
+    """From inputs to the nets' embeddings side by side, and their outputs as (nets, outputs, rows).
+
+    A stack runs in double precision, so that a row's answer doesn't depend on the rows beside it.
     """
-    nets = sorted(nets, key=lambda net: -len(net.layers))
-    stack = Stack(nets, device=device, dtype=torch.float64)
-    real = np.concatenate([at * stack.width + np.arange(net.width) for at, net in enumerate(nets)])
-    for part in chunks(len(inputs), width=4 * len(nets) * stack.width + inputs.shape[1]):
-        done = stack.forward(with_ones(torch.from_numpy(inputs[part].astype(float)).to(device)))
-        yield done.embedding.flatten(0, 1).cpu().numpy()[real].T, done.outputs.cpu().numpy()
+    require_device(device)
+    if not isinstance(nets[0], Net):
+        return partial(_run_convolutions, nets, device)
+    return partial(
+        _run_stack, Stack(sorted(nets, key=lambda net: -len(net.layers)), device=device, dtype=torch.float64)
+    )
 
 
-def ensemble_outputs(ensemble: Ensemble, inputs: Matrix, *, device: str = "cpu") -> Outputs:
-    """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector."""
-    embedding = np.empty((len(inputs), sum(net.width for net in ensemble.nets)), np.float32)
-    log_risk, done = np.empty(len(inputs)), 0
-    for embedded, outputs in run_nets(ensemble.nets, inputs, device):
-        rows = slice(done, done := done + len(embedded))
-        embedding[rows] = embedded / np.sqrt(len(ensemble.nets))
-        log_risk[rows] = outputs.mean(axis=0)[0]
-    return Outputs(embedding, log_risk, CoxCurves(log_risk, ensemble.baseline))
+def ensemble_outputs(ensemble: Ensemble, inputs: Array, *, device: str = "cpu", rows: Indices | None = None) -> Outputs:
+    """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector; and
+    the nets' mean log risk, or their mean probabilities."""
+    rows, run = np.arange(len(inputs)) if rows is None else rows, _runner(ensemble.nets, device)
+    is_cox = ensemble.cuts is None and not ensemble.classes
+    embedding = np.empty((len(rows), sum(net.width for net in ensemble.nets)), np.float32)
+    means = np.empty((len(rows), len(ensemble.nets[0].head)))
+    for part in chunks(len(rows), width=4 * embedding.shape[1] + inputs[0].size):
+        embedded, outputs = run(inputs[rows[part]])
+        embedding[part] = embedded / np.sqrt(len(ensemble.nets))
+        means[part] = (outputs if is_cox else softmax(outputs, axis=1)).mean(axis=0).T
+    if ensemble.classes:
+        return Outputs(embedding, probabilities=dict(zip(ensemble.classes, means.T, strict=True)))
+    if ensemble.cuts is not None:
+        return Outputs(embedding, curves=BinnedCurves(ensemble.cuts, means[:, ::-1].cumsum(axis=1)[:, ::-1]))
+    return Outputs(embedding, means[:, 0], CoxCurves(means[:, 0], ensemble.baseline) if ensemble.baseline else None)

@@ -1,25 +1,27 @@
-"""The search over survival nets (Chen 2023, App. B)."""
+"""The search over nets (Chen 2023, App. B and E)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Matrix, sample
+from anchormap.arrays import Array, Indices, Matrix, sample
 from anchormap.messages import InputError
-from anchormap.models.weights import Ensemble, Net, random_net
-from anchormap.nets.embed import run_nets
-from anchormap.nets.survival_losses import CoxLoss
-from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
+from anchormap.models.weights import Ensemble, random_net
+from anchormap.nets.convolution import train_convolution
+from anchormap.nets.embed import ensemble_outputs
+from anchormap.nets.losses import WithUniformity
+from anchormap.nets.objectives import Objective, Target, make_objective
+from anchormap.nets.trainer import Schedule, Trained, Validation, require_device, train
 from anchormap.runtime import Runtime
-from anchormap.survival.concordance import harrell
 from anchormap.survival.cox import breslow
-from anchormap.tables.outcome import Outcome
+from anchormap.tables.columns import Column
 
 EPOCHS = 100
-VALIDATION_ROWS = 20_000
+VALIDATION_ROWS = {"table": 20_000, "images": 3_000}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ GRIDS = {
     "full": [Candidate(*each) for each in product((64, 128), range(1, 5), range(5, 11), (0.01, 0.001))],
     "quick": [Candidate(*each) for each in product((128,), range(1, 5), range(5, 11), (0.01,))],
 }
+IMAGE_GRIDS = {
+    "full": [Candidate(128, 3, width, 0.003) for width in (10, 20, 30, 40, 50)],
+    "quick": [Candidate(128, 3, width, 0.003) for width in (10, 30)],
+}
 
 
 @dataclass(frozen=True)
@@ -41,61 +47,92 @@ class Recipe:
     """What to search for."""
 
     search: str = "full"
+    net: str = "deepsurv"
     unit_norm: bool = True
+    uniformity: float = 0.0
     seed: int = 0
+
+    @property
+    def style(self) -> str:
+        return "unit" if self.unit_norm else "relu"
 
 
 @dataclass(frozen=True)
 class Search:
     """The nets whose loss stayed finite, best first, and a table of every candidate."""
 
-    ranked: tuple[Net, ...]
+    ranked: tuple[Any, ...]
     table: pd.DataFrame
+    cuts: Array | None
 
 
-def _starting_net(candidate: Candidate, number: int, inputs: int, recipe: Recipe) -> Net:
-    sizes = [inputs, *[candidate.width] * candidate.layers, 1]
-    style = "unit" if recipe.unit_norm else "relu"
-    return random_net(sizes, style, np.random.default_rng([recipe.seed, 0, number]))
-
-
-def _ranked(grid: Sequence[Candidate], results: Sequence[Trained]) -> Search:
+def _ranked(grid: Sequence[Candidate], results: Sequence[Trained], objective: Objective) -> Search:
     table = pd.DataFrame(grid).assign(
-        validation_concordance=[result.score if result.score > -np.inf else np.nan for result in results],
+        validation_score=[result.score if result.score > -np.inf else np.nan for result in results],
         best_epoch=[result.best_epoch for result in results],
         epochs=[result.epochs for result in results],
     )
-    table = table.sort_values("validation_concordance", ascending=False, kind="stable")
+    table = table.sort_values("validation_score", ascending=False, kind="stable")
     ranked = tuple(results[at].net for at in table.dropna().index)
     if not ranked:
-        raise InputError("No net's loss stayed finite. Look for extreme values among the features.")
-    return Search(ranked, table.reset_index(drop=True))
+        raise InputError("No net's loss stayed finite. Look for extreme values among the inputs.")
+    return Search(ranked, table.reset_index(drop=True), objective.cuts)
 
 
-def search_nets(
-    inputs: Matrix, outcome: Outcome, training: Indices, validating: Indices, recipe: Recipe, runtime: Runtime
-) -> Search:
-    """Train the grid's nets, a stack for each batch size, and rank them on the validation rows."""
-    require_device(runtime.device)
+def _train_stacks(
+    rows: Matrix, objective: Objective, validation: Validation, recipe: Recipe, runtime: Runtime
+) -> list[Trained]:
+    """A stack for each batch size."""
     grid = GRIDS[recipe.search]
-    validating = sample(validating, VALIDATION_ROWS, seed=recipe.seed)
-    taught, held = outcome.take(training), outcome.take(validating)
-    loss = CoxLoss(taught.time, taught.event)
-    validation = Validation(inputs[validating], lambda outputs: harrell(outputs[:, 0], held.time, held.event))
-    rows = inputs[training]
-    with runtime.bar("Training nets", total=len(grid)) as bar, one_thread():
+    with runtime.bar("Training nets", total=len(grid)) as bar:
         tasks = []
         for batch in sorted({candidate.batch for candidate in grid}):
             members = [(at, candidate) for at, candidate in enumerate(grid) if candidate.batch == batch]
-            nets = [_starting_net(candidate, at, inputs.shape[1], recipe) for at, candidate in members]
-            rates = [candidate.rate for _, candidate in members]
-            schedule = Schedule(rates, batch, EPOCHS, recipe.seed * 1000 + batch, device=runtime.device)
-            tasks.append((nets, rows, loss, schedule, validation, bar.update))
-        stacks = runtime.map("Stacks", train, tasks)
-    return _ranked(grid, [result for stack in stacks for result in stack])
+            nets = [
+                random_net(
+                    [rows.shape[1], *[each.width] * each.layers, objective.outputs],
+                    recipe.style,
+                    np.random.default_rng([recipe.seed, 0, at]),
+                )
+                for at, each in members
+            ]
+            schedule = Schedule(
+                [each.rate for _, each in members], batch, EPOCHS, recipe.seed * 1000 + batch, device=runtime.device
+            )
+            tasks.append((nets, rows, objective.loss, schedule, validation, bar.update))
+        return [result for task in tasks for result in train(*task)]
 
 
-def make_ensemble(nets: Sequence[Net], inputs: Matrix, outcome: Outcome, *, device: str) -> Ensemble:
-    """The nets with the Breslow baseline of their mean log risk on these training rows."""
-    log_risk = np.concatenate([outputs.mean(axis=0)[0] for _, outputs in run_nets(nets, inputs, device)])
-    return Ensemble(tuple(nets), breslow(log_risk, outcome.time, outcome.event))
+def search_nets(
+    inputs: Array, target: Target, training: Indices, validating: Indices, recipe: Recipe, runtime: Runtime
+) -> Search:
+    """Train the grid's nets on a table (rows, inputs) or on images (rows, height, width, channels)."""
+    require_device(runtime.device)
+    validating = sample(validating, VALIDATION_ROWS["table" if inputs.ndim == 2 else "images"], seed=recipe.seed)
+    objective = make_objective(recipe.net, target, training, validating)
+    if recipe.uniformity:
+        objective = replace(objective, loss=WithUniformity(objective.loss, recipe.uniformity))
+    validation = Validation(inputs[validating], objective.score)
+    if inputs.ndim == 2:
+        return _ranked(
+            GRIDS[recipe.search], _train_stacks(inputs[training], objective, validation, recipe, runtime), objective
+        )
+    grid, tasks = IMAGE_GRIDS[recipe.search], []
+    for at, each in enumerate(grid):
+        schedule = Schedule([each.rate], each.batch, EPOCHS, recipe.seed * 1000 + at, device=runtime.device)
+        tasks.append((each.width, recipe.style, inputs, training, objective, schedule, validation))
+    return _ranked(grid, runtime.map("Training nets", train_convolution, tasks), objective)
+
+
+def make_ensemble(
+    nets: Sequence[Any], search: Search, inputs: Array, target: Target, training: Indices, device: str
+) -> Ensemble:
+    """The nets with what turns their outputs into predictions. Cox nets share one Breslow baseline."""
+    if isinstance(target, Column):
+        return Ensemble(tuple(nets), classes=target.levels or ())
+    ensemble = Ensemble(tuple(nets), cuts=search.cuts)
+    if search.cuts is not None:
+        return ensemble
+    log_risk = ensemble_outputs(ensemble, inputs, device=device, rows=training).log_risk
+    assert log_risk is not None
+    return replace(ensemble, baseline=breslow(log_risk, target.time[training], target.event[training]))

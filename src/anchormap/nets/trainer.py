@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -59,7 +59,7 @@ class Schedule:
 class Trained:
     """A net at its best epoch. The score is minus infinity if its outputs stopped being finite."""
 
-    net: Net
+    net: Any
     score: float
     best_epoch: int
     epochs: int

@@ -1,18 +1,24 @@
 """Results to figures. Each function draws on `ax`, or on a new figure, and returns the Axes."""
 
 from anchormap.plot.diagnostics import diagnostic
+from anchormap.plot.embedding import group_curves, group_projections, overview, sample_images
 from anchormap.plot.features import feature_heatmap, ranked_features, scatter
 from anchormap.plot.maps import group_weights, reordered_table, score_map
-from anchormap.plot.outcomes import cluster_violins, observed_curves, survival_heatmap
+from anchormap.plot.outcomes import class_heatmap, cluster_violins, observed_curves, survival_heatmap
 
 __all__ = [
+    "class_heatmap",
     "cluster_violins",
     "diagnostic",
     "feature_heatmap",
+    "group_curves",
+    "group_projections",
     "group_weights",
     "observed_curves",
+    "overview",
     "ranked_features",
     "reordered_table",
+    "sample_images",
     "scatter",
     "score_map",
     "survival_heatmap",

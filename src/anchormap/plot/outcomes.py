@@ -23,6 +23,8 @@ from anchormap.plot.style import (
     with_gaps,
 )
 
+CLASSES_SHOWN = 15
+
 
 def time_label(result: Any) -> str:
     label = result.summary["time_label"]
@@ -97,4 +99,20 @@ def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.axhline(P_LIMIT, color=MUTED, linewidth=0.6, linestyle="--")
     ax.set_xticks(range(len(scan)), scan["k"])
     ax.set(ylim=(-0.02, 1.02), xlabel="Number of clusters", ylabel="Log-rank p-value of each pair")
+    return ax
+
+
+def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes | None = None) -> Axes:
+    """Each class's mean predicted probability in each projection bin or, if `observed`, its share of the rows."""
+    lines, values = lines_of(result, "outcomes", anchor, "classes"), "observed" if observed else "predicted"
+    if "class" not in lines or lines[values].isna().all():
+        raise InputError(f"This figure needs {values} classes, which this result lacks.")
+    shares = lines.pivot(index="class", columns="bin", values=values).loc[lines["class"].unique()]
+    shares = shares[shares.index.isin(shares.max(axis=1).nlargest(CLASSES_SHOWN).index)]
+    ax = axes(ax)
+    mesh = ax.pcolormesh(shares.to_numpy(), cmap=with_gaps("viridis"), vmin=0, vmax=1)
+    ax.set_yticks(np.arange(len(shares)) + 0.5, [literal(name, 16) for name in shares.index])
+    ax.set_ylim(len(shares), 0)
+    label_bins(ax, result, anchor)
+    colour_bar(ax, mesh, "Share of the bin's rows" if observed else "Predicted probability")
     return ax

@@ -91,15 +91,19 @@ def colour_bar(ax: Axes, artist: Any, label: str) -> None:
 def dots(ax: Axes, x: Any, y: Any, **style: Any) -> Any:
     """Points that are smaller and paler the more there are. In a vector file they become one image."""
     size = float(np.clip(4_000 / max(len(x), 1), 2.5, 16))
-    defaults: dict[str, Any] = {} if "c" in style else {"color": BLUE, "alpha": min(0.9, 0.3 + size / 20)}
-    return ax.scatter(x, y, size, linewidths=0, rasterized=len(x) > 200, **defaults | style)
+    defaults: dict[str, Any] = (
+        {} if {"c", "color"} & set(style) else {"color": BLUE, "alpha": min(0.9, 0.3 + size / 20)}
+    )
+    defaults["s"] = size
+    return ax.scatter(x, y, linewidths=0, rasterized=len(x) > 100, **defaults | style)
 
 
-def scatter_map(ax: Axes, x: Any, y: Any, values: Any, label: str) -> None:
+def scatter_map(ax: Axes, x: Any, y: Any, values: Any, label: str | None) -> None:
     """A map whose axes have no unit. Colours span the central 98% of the values, and a gap is grey."""
     order = np.argsort(np.isfinite(values), kind="stable")
     low, high = np.quantile(values[np.isfinite(values)], [0.01, 0.99]) if np.isfinite(values).any() else (0, 1)
     style = {"cmap": with_gaps("viridis"), "vmin": low, "vmax": high, "plotnonfinite": True}
     points = dots(ax, np.asarray(x)[order], np.asarray(y)[order], c=values[order], **style)
     ax.set(xticks=[], yticks=[], xlabel="First axis", ylabel="Second axis")
-    colour_bar(ax, points, literal(label[:1].upper() + label[1:], 34))
+    if label:
+        colour_bar(ax, points, literal(label[:1].upper() + label[1:], 34))

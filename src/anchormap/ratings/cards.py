@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, Vector
-from anchormap.ratings.preparation import Measure, group_members, known_mean
+from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
+from anchormap.ratings.preparation import Measure, group_members
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"

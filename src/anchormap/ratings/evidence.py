@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.arrays import Indices, Matrix, Vector, known_mean
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
-from anchormap.ratings.preparation import known_mean
 from anchormap.tables.columns import GAP_WORDS, Column, category_column, level_key, number_column
 from anchormap.tables.table import Table
 

@@ -55,12 +55,6 @@ def group_members(measures: Sequence[Measure]) -> tuple[list[str], Matrix]:
     return names, np.array([[measure.group == name for name in names] for measure in measures], dtype=float)
 
 
-def known_mean(values: Matrix, axis: int = 0) -> Vector:
-    """The mean of the known values, or NaN where there is none."""
-    counts = (~np.isnan(values)).sum(axis=axis)
-    return np.nansum(values, axis=axis) / np.where(counts > 0, counts, np.nan)
-
-
 def choose_core(known: Mask, rows: Indices, *, least: int, most: int = CORE_ROWS, seed: int) -> Indices:
     """The nearly complete among `rows`, in their order.
 

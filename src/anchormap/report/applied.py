@@ -22,7 +22,7 @@ def _require_free(out: Path, tables: Sequence[Path]) -> None:
 
 
 def write_applied(
-    folder: Path, tables: Sequence[Path], out: Path, *, embedding: Any, sheet: str | None, **running: Any
+    folder: Path, tables: Sequence[Path], out: Path, *, embedding: Any, images: Any, sheet: str | None, **running: Any
 ) -> tuple[int, list[Notice]]:
     """Place the tables' rows and write them. Gives their number, and the warnings."""
     _require_free(out, tables)
@@ -33,7 +33,7 @@ def write_applied(
         placed, notices = place_rows(result, list(tables), sheet=sheet, device=runtime.device)
     else:
         table = stack(read_tables(list(tables), sheet=sheet))
-        placed, notices = result._placer.place(table, embedding=embedding, device=runtime.device)
+        placed, notices = result._placer.place(table, embedding=embedding, images=images, device=runtime.device)
     with whole_file(out) as draft, draft.open("wb") as stream:
         write_csv(placed, stream)
     return len(placed), notices

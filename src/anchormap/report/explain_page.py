@@ -4,60 +4,43 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from anchormap import plot
+from anchormap.anchors.archipelago import LEAST_STRENGTH
+from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.features import heatmap_blocks
 from anchormap.report.figures import Picture, picture, slug
 from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explanation import Explanation
+from anchormap.workflows.extras import shown_anchors
 from anchormap.workflows.views import PLOTTED_FEATURES
 
-MOST_SHOWN = 12
 INPUTS_SHOWN = 300
 BINS = "Columns run from rows least like the anchor to rows most like it; grey is an empty bin, * a thin one."
 
 
 @dataclass(frozen=True)
 class Section:
-    """One anchor's line of the table and, if it is shown in full, its figures."""
+    """One anchor's line of the table and, if it is shown in full, its figures and its lines of other tables."""
 
     key: str
     line: dict[str, Any]
     pictures: list[Picture]
-    features: list[dict[str, Any]]
-
-
-def shown_anchors(kinds: list[str]) -> set[int]:
-    """All of a few anchors; of many, the concepts and those at the extremes and quartiles (App. G)."""
-    if len(kinds) <= MOST_SHOWN:
-        return set(range(len(kinds)))
-    named = [at for kind in ("concept", "cluster") for at, own in enumerate(kinds) if own == kind]
-    return {*np.linspace(0, len(kinds) - 1, 5).round().astype(int).tolist(), *named[: MOST_SHOWN - 5]}
+    lines: dict[str, list[dict[str, Any]]]
 
 
 def feature_pictures(result: Any, anchor: str, key: str) -> list[Picture]:
     if "feature_shares" not in result.tables:
         return []
     lines = sum(len(block) + 1.3 for block in heatmap_blocks(result, anchor).values())
-    height = max(2.4, 0.75 + 0.118 * lines)
+    shares = f"A darker cell holds more of its column's rows. {BINS}"
+    bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance (q above 0.05)."
+    heatmap, ranked = (partial(draw, result, anchor) for draw in (plot.feature_heatmap, plot.ranked_features))
     return [
-        picture(
-            f"{key}-feature-heatmap",
-            "Who lies along it",
-            f"A darker cell holds more of its column's rows. {BINS}",
-            partial(plot.feature_heatmap, result, anchor),
-            height=height,
-        ),
-        picture(
-            f"{key}-ranked-features",
-            "The features that go with it",
-            "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance (q above 0.05).",
-            partial(plot.ranked_features, result, anchor),
-            height=3.3,
-        ),
+        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.75 + 0.118 * lines)),
+        picture(f"{key}-ranked-features", "The features that go with it", bars, ranked, height=3.3),
     ]
 
 
@@ -73,37 +56,110 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Pictur
     return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=1.6, across=3)]
 
 
-def _outcome_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
-    pictures = []
+def _class_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    titles = {"predicted": "What the model predicts", "observed": "What the rows are"}
+    reading = f"A brighter cell is a likelier class. {BINS}"
+    return [
+        picture(
+            f"{key}-{kind}-classes",
+            title,
+            reading,
+            partial(plot.class_heatmap, result, anchor, observed=kind == "observed"),
+        )
+        for kind, title in titles.items()
+        if result.tables["outcomes"][kind].notna().any()
+    ]
+
+
+def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    pictures, is_competing = [], result.summary["rows"]["competing_events"] > 0
     if result.tables["outcomes"]["predicted"].notna().any():
         reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
+        reading += " It is cause-specific: other causes are imagined away." * is_competing
         draw = partial(plot.survival_heatmap, result, anchor)
         pictures.append(picture(f"{key}-survival-heatmap", "What the model predicts", reading, draw, height=3.2))
     reading = (
-        "Kaplan-Meier curves of the same bins: bin 1 is least like the anchor, and the last is most like it. "
-        "A dotted curve has under 10 rows."
+        f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
+        "anchor, and the last is most like it. A dotted curve has under 10 rows."
     )
-    draw = partial(plot.observed_curves, result, anchor)
-    height = 2.3 + 0.13 * result.summary["settings"]["bins"]
+    draw, height = partial(plot.observed_curves, result, anchor), 2.3 + 0.13 * result.summary["settings"]["bins"]
     return [*pictures, picture(f"{key}-observed-curves", "What happened", reading, draw, height=height)]
+
+
+def _image_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    if (samples := result._samples.get(anchor)) is None:
+        return []
+    draw = partial(plot.sample_images, result, anchor)
+    reading = "Up to ten random images from each bin. The right-hand column is most like the anchor."
+    pictures = [picture(f"{key}-samples", "What lies along it", reading, draw, height=4.6)]
+    if samples.filter is not None:
+        reading = f"The same images through filter {samples.filter} of the first layer, which follows this anchor best."
+        pictures.append(
+            picture(f"{key}-filter", "What one filter sees", reading, partial(draw, filtered=True), height=4.6)
+        )
+    return pictures
 
 
 def _section(result: Explanation, number: int, line: dict[str, Any], is_shown: bool) -> Section:
     anchor = line["anchor"]
     key = f"anchor{number:02}-{slug(anchor)}".strip("-")
-    makers = (_outcome_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
-    features = result.features[result.features["anchor"] == anchor].head(15).to_dict("records")
-    return Section(key, line, [each for make in makers for each in make(result, anchor, key)], features)
+    outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
+    makers = (outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
+    tables = {
+        name: result.tables.get(name) for name in ("features", "bins", "trees", "interactions", "interaction_sets")
+    }
+    lines: dict[str, Any] = {
+        name: [] if table is None else table[table["anchor"] == anchor].head(20).to_dict("records")
+        for name, table in tables.items()
+    }
+    lines["interactions"] = [pair for pair in lines["interactions"][:5] if pair["strength"] > LEAST_STRENGTH]
+    return Section(key, line, [each for make in makers for each in make(result, anchor, key)], lines)
 
 
 def _model_pictures(result: Explanation) -> list[Picture]:
-    if result.tables["cluster_tests"].empty:
-        return []
-    reading = (
-        "Each point compares the survival of two clusters among the anchor rows. Points above the dashed line "
-        "are pairs that can't be told apart. Orange is the number shown."
-    )
-    return [picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result))]
+    pictures = []
+    if not result.tables["cluster_tests"].empty:
+        reading = (
+            "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "
+            "told apart. Orange is the number shown."
+        )
+        pictures.append(picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result)))
+    return pictures
+
+
+def _group_pictures(result: Explanation) -> list[Picture]:
+    pictures = []
+    if "group_projections" in result.tables:
+        reading = "Blue: the group lies along the anchor. Red: it lies opposite."
+        pictures.append(
+            picture(
+                "group-projections",
+                "Where each group lies",
+                reading,
+                partial(plot.group_projections, result),
+                height=3.6,
+            )
+        )
+    if "group_curves" in result.tables:
+        reading = "Solid: the mean predicted curve, with one standard deviation. Dashed: the observed curve."
+        pictures.append(picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result)))
+    return pictures
+
+
+def _overview_pictures(result: Explanation) -> list[Picture]:
+    table = result.tables.get("overview", pd.DataFrame())
+    return [
+        picture(
+            f"overview-{slug(color)}",
+            f"Coloured by {words}",
+            f"Each point is one of {len(table):,} view rows." + " Grey: not reached." * (color == "median_survival"),
+            [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
+            height=2.0,
+            across=3,
+        )
+        for color, words in COLOURINGS.items()
+        if color in table
+    ]
 
 
 def input_lines(inputs: pd.DataFrame) -> dict[str, Any]:
@@ -119,15 +175,23 @@ def input_lines(inputs: pd.DataFrame) -> dict[str, Any]:
 def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Picture]]:
     lines = result.anchors.to_dict("records")
     shown = shown_anchors([line["kind"] for line in lines])
-    numbered = runtime.bar("Figures", list(enumerate(lines)))
-    sections = [_section(result, at + 1, line, at in shown) for at, line in numbered]
-    model_pictures = _model_pictures(result)
+    sections = [
+        _section(result, at + 1, line, at in shown) for at, line in runtime.bar("Figures", list(enumerate(lines)))
+    ]
+    pictures = {
+        "model": _model_pictures(result),
+        "groups": _group_pictures(result),
+        "overview": _overview_pictures(result),
+    }
+    inputs = result.tables["inputs"]
     page = render(
         "explain.html",
         result=result,
         summary=result.summary,
+        tables=result.tables,
         sections=sections,
-        model_pictures=model_pictures,
-        **input_lines(result.tables["inputs"]),
+        pictures=pictures,
+        names=dict(zip(inputs["column"], inputs["name"], strict=True)),
+        **input_lines(inputs),
     )
-    return page, [*model_pictures, *(each for section in sections for each in section.pictures)]
+    return page, [each for group in (*pictures.values(), *(section.pictures for section in sections)) for each in group]

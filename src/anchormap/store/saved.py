@@ -14,7 +14,7 @@ from anchormap.geometry.kernel import Kernel
 from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import Chart
 from anchormap.messages import InputError, Notice
-from anchormap.models.weights import Ensemble, Net
+from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure
@@ -30,6 +30,7 @@ from anchormap.workflows.explanation import Explanation
 from anchormap.workflows.mapper import Mapper, Reader, Scorer
 from anchormap.workflows.placing import Lens, Placer
 from anchormap.workflows.regions import Regions
+from anchormap.workflows.samples import Samples
 
 FORMAT_VERSION = 1
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
@@ -40,7 +41,7 @@ RECORDS: dict[str, type] = {
     for record in (
         *(Atlas, Card, Chart, Coding, Deck, Diffusion, Ensemble, Explanation, GaussianModel, Join, Judgement),
         *(Kernel, Layout, Lens, Mapper, Measure, Net, Notice, Placer, Reader, Regions, Rows, Scorer, Steps),
-        *(Study, Tree),
+        *(ConvNet, Samples, Study, Tree),
     )
 }
 

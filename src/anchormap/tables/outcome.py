@@ -62,6 +62,8 @@ def _rows_at(codes: Column, levels: list[str]) -> Mask:
 
 def read_outcome(table: Table, *, time: str, event: str, event_value: object = None) -> Outcome:
     """Read the outcome columns. A time of 0 is valid, and a negative one is refused."""
+    if time == event:
+        raise InputError(f"--time and --event both name '{time}'. They need a column each.")
     times = _read_times(table, time).copy()
     if (negative := times < 0).any():
         raise InputError(

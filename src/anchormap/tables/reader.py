@@ -40,7 +40,7 @@ def read_blocks(source: Source, *, sheet: str | None = None, name: str = "The ta
         raise InputError(f"There is no file '{path}'.")
     else:
         try:
-            yield from _file_tables(path, sheet)
+            yield from (replace(table, folder=path.parent) for table in _file_tables(path, sheet))
         except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
             raise InputError(f"{path.name} can't be read: {error}") from error
 

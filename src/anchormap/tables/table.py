@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,7 @@ class Table:
 
     `decimal` is the mark that the file's numbers show, or None where they show none.
     `categories` names the columns that the source itself declared to be categories.
+    Paths in its cells start from `folder`.
     """
 
     name: str
@@ -38,6 +40,7 @@ class Table:
     decimal: str | None = "."
     categories: frozenset[str] = frozenset()
     notices: tuple[Notice, ...] = ()
+    folder: Path = Path()
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))

@@ -1,6 +1,7 @@
 """Clusters of the anchor rows, and the choice of their number (Chen 2023, eq. 5)."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,20 @@ TEST_COLUMNS = ["k", "p_value"]
 
 @dataclass(frozen=True)
 class Clusters:
-    """`labels` is None where there are no clusters."""
+    """`labels` is None where there are no clusters, and -1 for a row that is in none."""
 
     labels: Indices | None = None
-    mixture: str | None = None
+    method: str | None = None
     scan: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SCAN_COLUMNS))
     tests: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=TEST_COLUMNS))
     notices: tuple[Notice, ...] = ()
+
+
+def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:
+    from sklearn.base import clone
+
+    labels = np.asarray(clone(clusterer, safe=False).fit_predict(embeddings))
+    return np.where(labels < 0, -1, np.searchsorted(np.unique(labels[labels >= 0]), labels))
 
 
 def _sizes(embeddings: Matrix, wanted: int | str) -> list[int]:
@@ -42,15 +50,19 @@ def _sizes(embeddings: Matrix, wanted: int | str) -> list[int]:
     return sorted({*range(2, min(most, MOST_CLUSTERS) + 1), 2 if isinstance(wanted, str) else int(wanted)})
 
 
-def find_clusters(embeddings: Matrix, outcome: Outcome, settings: ExplainSettings, runtime: Runtime) -> Clusters:
+def find_clusters(embeddings: Matrix, outcome: Outcome | None, settings: ExplainSettings, runtime: Runtime) -> Clusters:
     """Fit a mixture for each k, and test every pair of its clusters on the anchor rows."""
     if reason := why_no_clusters(embeddings):
         message = f"The embedding {reason}, so it has no directions to find, and no clusters are offered."
         return Clusters(notices=(Notice("degenerate", message),))
-    if settings.clusters == "none":
+    if settings.clusterer is not None:
+        return Clusters(users_labels(settings.clusterer, embeddings), type(settings.clusterer).__name__)
+    if settings.clusters == "none" or (outcome is None and settings.clusters == "auto"):
         return Clusters()
     space = mixture_space(embeddings, settings.mixture)
     sizes = _sizes(embeddings, settings.clusters)
+    if outcome is None:
+        return Clusters(space.cluster(int(settings.clusters), seed=settings.seed).labels, space.mixture)
     fits = {k: space.cluster(k, seed=settings.seed) for k in runtime.bar("Clusters", sizes)}
     p_values = {k: list(pairwise_logrank(outcome.time, outcome.event, fit.labels).values()) for k, fit in fits.items()}
     max_p = {k: max(p) if fits[k].labels.max() == k - 1 else 1.0 for k, p in p_values.items()}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, Vector
+from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
 from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
-from anchormap.ratings.preparation import Measure, known_mean, standardise
+from anchormap.ratings.preparation import Measure, standardise
 from anchormap.tables.joining import Join
 from anchormap.workflows.results import beside, notebook_html
 

@@ -38,4 +38,13 @@ def ratings_demo(*, seed: int, quiet: bool) -> Atlas:
     return _labelled(atlas, f"These hospitals and their rater are simulated. The rater weighs {planted}.")
 
 
-DEMOS: dict[str, Callable[..., Any]] = {"survival": survival_demo, "ratings": ratings_demo}
+def images_demo(*, seed: int, quiet: bool) -> Explanation:
+    frame, images = datasets.survival_digits(seed=seed)
+    table = read_table(frame, name="Handwritten digits with simulated survival times")
+    result = explain(
+        table, time="time", event="event", images=images, group="digit", search="quick", seed=seed, quiet=quiet
+    )
+    return _labelled(result, "The times are simulated: each digit has its own, from 8 (shortest) to 0 (longest).")
+
+
+DEMOS: dict[str, Callable[..., Any]] = {"images": images_demo, "survival": survival_demo, "ratings": ratings_demo}

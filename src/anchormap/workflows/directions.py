@@ -7,7 +7,8 @@ import numpy as np
 
 from anchormap.anchors.projection import length_p, mean_embedding, project
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.messages import Notice, listing
+from anchormap.messages import InputError, Notice, listing
+from anchormap.models.ready import as_numbers
 from anchormap.workflows.concepts import Concept
 from anchormap.workflows.fitting import Fit
 
@@ -21,6 +22,7 @@ class Anchor:
     members: Indices
     direction: Vector
     length_p: float = np.nan
+    examples: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,23 @@ class Compass:
         return Compass(self.center, tuple(replace(a, name=n) for a, n in zip(anchors, names, strict=True)))
 
 
+def _embedded(concept: Concept, fit: Fit) -> Matrix:
+    """Outside examples are embeddings already if they are a plain matrix as wide as the embedding."""
+    examples, width = concept.examples, fit.outputs.embedding.shape[1]
+    if not isinstance(examples, tuple) and not hasattr(examples, "columns") and np.shape(examples)[1:] == (width,):
+        examples = as_numbers(examples, f"The concept '{concept.name}'")
+    elif fit.outputs.embed is not None:
+        examples = fit.outputs.embed(examples)
+    else:
+        raise InputError(f"The concept '{concept.name}' has shape {np.shape(examples)}. Give embeddings {width} wide.")
+    if len(examples) == 0 or not np.isfinite(examples).all():
+        raise InputError(f"The concept '{concept.name}' has no examples, or has NaN among them.")
+    return examples
+
+
 def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], *, seed: int) -> Compass:
     """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length."""
-    embedding, rows = fit.outputs.embedding, fit.anchor_rows
+    embedding, rows = fit.outputs.embedding, fit.part.anchor_rows
     center = mean_embedding(embedding, rows)
 
     def toward(members: Indices) -> Vector:
@@ -56,6 +72,12 @@ def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], 
     anchors = [Anchor("", "cluster", members, toward(members)) for members in clusters]
     centred = embedding[rows] - center
     for concept in concepts:
+        if concept.examples is not None:
+            outside = _embedded(concept, fit)
+            anchors.append(
+                Anchor(concept.name, concept.kind, rows[:0], outside.mean(axis=0) - center, examples=len(outside))
+            )
+            continue
         members = rows[concept.members[rows]]
         direction = toward(members)
         p_value = length_p(centred, len(members), float(np.linalg.norm(direction)), seed=seed) if len(members) else 1

@@ -18,6 +18,7 @@ def explain(
     time: Any = None,
     event: Any = None,
     event_value: Any = None,
+    class_column: str | None = None,
     id: str | None = None,
     features: Names | None = None,
     drop: Names = (),
@@ -26,9 +27,16 @@ def explain(
     split: str | None = None,
     test: Source | None = None,
     model: Model | None = None,
+    images: Any = None,
+    image_column: str | None = None,
+    samples: bool = True,
+    net: str = "deepsurv",
     search: str = "full",
     ensemble: int = 16,
+    unit_norm: bool = True,
+    uniformity: float = 0.0,
     clusters: int | str = "auto",
+    clusterer: Any = None,
     mixture: str = "auto",
     group: Names = (),
     concept: Names | Mapping[str, Any] = (),
@@ -48,6 +56,7 @@ def explain(
         time: The column of follow-up times.
         event: The column that says whether follow-up ended in the event.
         event_value: The value of `event` that marks the event, unless it is 0/1, true/false or yes/no.
+        class_column: In place of `time` and `event`: the column of classes. Each gets an anchor.
         id: The column of ids. Without one, rows are numbered from 1.
         features: The only columns to use. Names may hold `*`, here and in `drop` and `categorical`.
         drop: Columns to leave out.
@@ -56,12 +65,20 @@ def explain(
         split: A column of train, validation, anchor, view or test. By default the split is drawn.
         test: A second table of test rows. All of `table` is then for training.
         model: Your own model, from one of the `from_` functions. By default nets are trained.
+        images: An array or `.npy` file with an image for each row. Nets then learn from the images alone.
+        image_column: Or a column of the images' paths, from the table's folder.
+        samples: Whether the result may hold sample images.
+        net: "deepsurv" or "deephit".
         search: "full" trains the paper's 96 nets, and "quick" 24 of them.
         ensemble: How many of the best nets to explain together. The paper explains 1.
+        unit_norm: Whether a net's embedding is divided by its length. If not, it ends in a ReLU.
+        uniformity: The weight of a penalty that spreads the embeddings over the sphere.
         clusters: "auto", "none", or the number of clusters.
+        clusterer: Any scikit-learn clusterer, in place of the mixtures. Rows labelled -1 are in no cluster.
         mixture: "vmf" or "gaussian"; "auto" takes the first for unit vectors.
         group: Columns that each give an anchor for each of their values.
-        concept: Texts such as `"old: age >= 70"`, or a mapping from names to conditions.
+        concept: Texts such as `"old: age >= 70"`, or a mapping from each name to a condition, a list of ids,
+            or outside examples: their embeddings as (examples, width), or a frame or images to embed.
         feature_test: "chi2", or "rank" for Kendall and Kruskal-Wallis; "auto" takes the first
             from 350 view rows up.
         bins: The number of projection bins.

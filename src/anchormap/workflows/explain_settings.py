@@ -43,6 +43,14 @@ class ExplainSettings:
     split: str | None
     test: Any
     model: Model | None
+    class_column: str | None
+    images: Any
+    image_column: str | None
+    samples: bool
+    net: str
+    unit_norm: bool
+    uniformity: float
+    clusterer: Any
     search: str
     ensemble: int
     clusters: int | str
@@ -56,6 +64,11 @@ class ExplainSettings:
     sheet: str | None
 
     def __post_init__(self) -> None:
+        self._check_values()
+        self._check_combinations()
+
+    def _check_values(self) -> None:
+        require_choice("--net", self.net, ("deepsurv", "deephit"))
         require_choice("--search", self.search, ("full", "quick"))
         require_choice("--mixture", self.mixture, ("auto", "vmf", "gaussian"))
         require_choice("--feature-test", self.feature_test, ("auto", "chi2", "rank"))
@@ -68,12 +81,28 @@ class ExplainSettings:
             raise InputError(f"top_share is {self.top_share}. Give a share above 0 and at most 1.")
         if self.model is not None and not isinstance(self.model, Model):
             raise InputError("`model` must come from from_arrays, from_pycox, from_torch or from_onnx.")
+        if not 0 <= self.uniformity <= 1e6:
+            raise InputError(f"--uniformity is {self.uniformity}. Give a weight from 0 up, such as 0.1.")
+        if self.clusterer is not None and not hasattr(self.clusterer, "fit_predict"):
+            raise InputError("`clusterer` must be a scikit-learn clusterer, with a fit_predict method.")
+
+    def _check_combinations(self) -> None:
+        if self.images is not None and self.image_column is not None:
+            raise InputError("--images and --image-column both give the images. Give one of them.")
+        if self.model is not None and (self.net != "deepsurv" or self.uniformity or not self.unit_norm):
+            raise InputError("--net, --no-unit-norm and --uniformity are for training, not for your own model.")
+        if self.class_column is not None and (self.time is not None or self.event is not None):
+            raise InputError("--class-column takes the place of --time and --event. Give one or the other.")
         if self.split is not None and self.test is not None:
             raise InputError("--split and --test both say which rows are test rows. Give one of them.")
-        if self.clusters == "none" and not (self.group or self.concept):
+        if self.clusters == "none" and not (self.group or self.concept or self.class_column):
             raise InputError("--clusters none leaves no anchors. Add --group or --concept.")
-        if self.time is None or self.event is None:
-            raise InputError("Name the outcome with --time and --event.")
+        if self.class_column is None and (self.time is None or self.event is None):
+            raise InputError("Name the outcome with --time and --event, or with --class-column.")
+
+    @property
+    def has_images(self) -> bool:
+        return self.images is not None or self.image_column is not None
 
     def summary(self) -> dict[str, Any]:
         files = ("dictionary", "test", "images")

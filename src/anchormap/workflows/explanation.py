@@ -9,6 +9,7 @@ from anchormap.messages import Notice
 from anchormap.tables.reader import Source, read_table
 from anchormap.workflows.placing import Placer
 from anchormap.workflows.results import notebook_html, warn
+from anchormap.workflows.samples import Samples
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,6 +27,7 @@ class Explanation:
     warnings: tuple[Notice, ...]
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+    _samples: dict[str, Samples]
     _placer: Placer
 
     @property
@@ -48,16 +50,19 @@ class Explanation:
         """Each row's split, and its projection on each anchor."""
         return self.tables["rows"]
 
-    def apply(self, table: Source, *, embedding: Any = None, sheet: str | None = None) -> pd.DataFrame:
+    def apply(
+        self, table: Source, *, embedding: Any = None, images: Any = None, sheet: str | None = None
+    ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`.
 
         Args:
             table: A frame or a file, with the first table's columns in any order.
             embedding: For a model that you brought: the new rows' embedding, in any form that
                 `from_arrays` takes. By default, the same columns as in the first table.
+            images: For nets that learned from an array of images: those of the new rows.
             sheet: The sheet to read, if `table` is a workbook.
         """
-        placed, notices = self._placer.place(read_table(table, sheet=sheet), embedding=embedding)
+        placed, notices = self._placer.place(read_table(table, sheet=sheet), embedding=embedding, images=images)
         warn(notices)
         return placed
 

@@ -24,12 +24,10 @@ def _fate(anchor: pd.Series) -> str:
 
 def explain_findings(summary: dict[str, Any], anchors: pd.DataFrame) -> tuple[str, ...]:
     rows = summary["rows"]
-    findings = [
-        f"{count(rows['total'], 'row')} with {count(rows['events'], 'event')}; {count(len(anchors), 'anchor')}."
-    ]
+    findings = [f"{count(rows['total'], 'row')} with {count(rows.get('events', 0), 'event')}."]
     if (concordance := summary["concordance"]["test"]) is not None:
         findings.append(f"Test concordance is {concordance:.3f}, where 0.5 is chance.")
-    if len(anchors) > 1:
+    if len(anchors) > 1 and "events" in rows:
         for word, at in (("shortest", 0), ("longest", -1)):
             anchor = anchors.iloc[at]
             findings.append(f"Survival is {word} along {shorten(anchor['anchor'])}: {_fate(anchor)}.")

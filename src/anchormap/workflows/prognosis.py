@@ -1,4 +1,4 @@
-"""How the rows along each anchor fare: the survival side of the views."""
+"""How the rows along each anchor fare: their survival, or their classes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.profiles import observed_curve, survival_profile, time_grid
-from anchormap.arrays import Indices, Vector
+from anchormap.arrays import Array, Indices, Vector, chunks
+from anchormap.messages import InputError, listing
 from anchormap.models.predictions import Curves, mean_curve, median_time
-from anchormap.survival.curves import Steps, horizon
+from anchormap.survival.curves import HALF, Steps, horizon
+from anchormap.tables.columns import Column, level_key
 from anchormap.tables.outcome import Outcome
 
 # Curves are exact at every time in the tables. Up to this many event times, every step is among them.
@@ -24,12 +26,13 @@ class Prognosis:
     curves: Curves | None
     times: Vector
 
-    def medians(self, rows: Indices) -> dict[str, Any]:
+    def summary(self, rows: Indices) -> dict[str, Any]:
         """Predicted (App. G) and observed median survival of these rows."""
         outcome = self.outcome.take(rows)
+        is_observed = outcome.known.any() and not self.outcome.competing.any()
         return {
             "median_survival": np.nan if self.curves is None else median_time(self.curves, rows),
-            "observed_median_survival": observed_curve(outcome).median() if outcome.known.any() else np.nan,
+            "observed_median_survival": observed_curve(outcome).median() if is_observed else np.nan,
         }
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:
@@ -43,8 +46,30 @@ class Prognosis:
     def profile(self, rows: Indices) -> pd.DataFrame:
         return survival_profile(rows, self.outcome, self.curves, self.times)
 
+    def spread(self, rows: Indices) -> Vector | float:
+        """The standard deviation of the rows' predicted curves."""
+        if (curves := self.curves) is None:
+            return np.nan
+        mean, parts = mean_curve(curves, rows, self.times), chunks(len(rows), width=len(self.times))
+        return np.sqrt(
+            sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts) / len(rows)
+        )
+
     def tally(self, rows: Indices) -> dict[str, Any]:
         return {"events": int(self.outcome.event[rows].sum())}
+
+    def colourings(self, rows: Indices) -> dict[str, Array]:
+        """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""
+        outcome = self.outcome.take(rows)
+        endings = {"unknown": ~outcome.known, "event": outcome.event, "other cause": outcome.competing}
+        columns = {"censoring": np.select(list(endings.values()), list(endings), "censored").astype(object)}
+        if self.curves is not None:
+            times = self.curves.times[self.curves.times <= self.times[-1]]
+            times = np.unique(np.r_[0, times[:: len(times) // 2_000 + 1], self.times[-1]])
+            survival = self.curves.survival(rows, times)
+            columns["median_survival"] = np.r_[times, np.inf][(survival > HALF).sum(axis=1)]
+            columns["mean_survival"] = survival[:, :-1] @ np.diff(times)
+        return columns
 
 
 def make_prognosis(outcome: Outcome, curves: Curves | None, view_rows: Indices) -> Prognosis:
@@ -57,3 +82,55 @@ def make_prognosis(outcome: Outcome, curves: Curves | None, view_rows: Indices) 
     if len(steps) > EVENT_TIMES:
         steps = steps[np.linspace(0, len(steps) - 1, EVENT_TIMES).astype(int)]
     return Prognosis(outcome, curves, np.unique(np.r_[time_grid(end), steps, end]))
+
+
+@dataclass(frozen=True)
+class ClassView:
+    """Observed classes, and predicted probabilities as (rows, classes) (Chen 2023, Section 4)."""
+
+    classes: Column
+    probabilities: Array | None
+
+    def _shares(self, rows: Indices) -> Vector:
+        codes = self.classes.values[rows]
+        counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(self.classes.levels or ()))
+        return counts / (counts.sum() or np.nan)
+
+    def _names(self, codes: Any) -> Array:
+        return np.array([*(self.classes.levels or ()), "unknown"], object)[np.nan_to_num(codes, nan=-1).astype(int)]
+
+    def summary(self, rows: Indices) -> dict[str, Any]:
+        shares = np.nan_to_num(self._shares(rows))
+        medians = {"median_survival": np.nan, "observed_median_survival": np.nan}
+        return medians | {"commonest_class": self._names(shares.argmax()), "class_share": shares.max()}
+
+    def rank_key(self, rows: Indices) -> tuple[float, float]:
+        shares = np.nan_to_num(self._shares(rows))
+        return float(shares.argmax()), -float(shares.max())
+
+    def profile(self, rows: Indices) -> pd.DataFrame:
+        predicted = np.nan if self.probabilities is None or not len(rows) else self.probabilities[rows].mean(axis=0)
+        return pd.DataFrame({"class": self.classes.levels, "predicted": predicted, "observed": self._shares(rows)})
+
+    def tally(self, rows: Indices) -> dict[str, Any]:
+        return {}
+
+    def colourings(self, rows: Indices) -> dict[str, Array]:
+        return {"class": self._names(self.classes.values[rows])}
+
+
+def make_class_view(classes: Column, probabilities: dict[str, Vector] | None) -> ClassView:
+    """Each column of probabilities goes to the longest class name that its own name ends in."""
+    if probabilities is None:
+        return ClassView(classes, None)
+    levels = classes.levels or ()
+    owners: dict[str, list[tuple[int, Vector]]] = {}
+    for name, values in probabilities.items():
+        key = name.casefold().replace("_", " ")
+        if ends := [level for level in levels if key.endswith(level_key(level).casefold().replace("_", " "))]:
+            owners.setdefault(max(ends, key=len), []).append((len(name), values))
+    if absent := [level for level in levels if level not in owners]:
+        raise InputError(
+            f"No probability is named for the class {listing(absent)}. There are {listing(probabilities)}."
+        )
+    return ClassView(classes, np.column_stack([min(owners[level], key=lambda pair: pair[0])[1] for level in levels]))

@@ -14,7 +14,7 @@ from anchormap.anchors.projection import top_rows
 from anchormap.arrays import Indices, Matrix, Vector, sample
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
-from anchormap.workflows.prognosis import Prognosis
+from anchormap.workflows.prognosis import ClassView, Prognosis
 
 PROFILED_FEATURES = 100
 PLOTTED_FEATURES = 6
@@ -44,7 +44,7 @@ class Viewer:
 
     rows: Indices
     tests: FeatureTests | None
-    prognosis: Prognosis | None
+    prognosis: Prognosis | ClassView | None
     bins: int
     top_share: float
 

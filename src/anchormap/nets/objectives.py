@@ -1,0 +1,69 @@
+"""What each kind of net learns, and how it is judged on the validation rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from anchormap.arrays import Array, Indices, Vector
+from anchormap.nets.losses import CoxLoss, DeepHitLoss, LikelihoodLoss, hits_and_survivals, possible_bins
+from anchormap.nets.trainer import Loss
+from anchormap.survival.concordance import harrell
+from anchormap.tables.columns import Column
+from anchormap.tables.outcome import Outcome
+
+TIME_BINS = 20
+VALIDATION_PAIRS = 30_000
+Target = Outcome | Column
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`score` takes the validation rows' outputs as (nets, outputs, rows). `cuts` are DeepHit's."""
+
+    outputs: int
+    loss: Loss
+    score: Callable[[Array], Vector]
+    cuts: Vector | None = None
+
+
+def _cox_score(outcome: Outcome, outputs: Array) -> Vector:
+    return harrell(outputs[:, 0], outcome.time, outcome.event)
+
+
+def _pair_score(bins: Indices, first: Indices, second: Indices, outputs: Array) -> Vector:
+    """Antolini's concordance at the level of bins, on fixed pairs."""
+    risk = np.ascontiguousarray(softmax(outputs, axis=1).cumsum(axis=1).transpose(1, 2, 0))
+    return (risk[bins, first] > risk[bins, second]).sum(axis=0) / max(len(bins), 1)
+
+
+def _class_score(classes: Indices, outputs: Array) -> Vector:
+    return log_softmax(outputs, axis=1)[:, classes, np.arange(len(classes))].mean(axis=1)
+
+
+def _deephit(taught: Outcome, held: Outcome) -> Objective:
+    """Bins hold equal shares of the training events."""
+    edges = np.quantile(taught.time[taught.event], np.linspace(0, 1, TIME_BINS + 1)[1:], method="higher")
+    cuts = np.r_[0, np.unique(edges[edges > 0])] if edges.max() > 0 else np.array([0, 1e-9])
+    hit, outlived = hits_and_survivals(possible_bins(held.time, held.event, cuts), held.event)
+    rng, (rows, bins) = np.random.default_rng(0), np.nonzero(hit)
+    drawn, other = (
+        rng.integers(max(len(rows), 1), size=2 * VALIDATION_PAIRS),
+        rng.integers(len(hit), size=2 * VALIDATION_PAIRS),
+    )
+    pairs = np.flatnonzero(outlived[other, bins[drawn]])[:VALIDATION_PAIRS] if len(rows) else np.array([], int)
+    score = partial(_pair_score, bins[drawn[pairs]], rows[drawn[pairs]], other[pairs])
+    return Objective(len(cuts), DeepHitLoss(possible_bins(taught.time, taught.event, cuts), taught.event), score, cuts)
+
+
+def make_objective(net: str, target: Target, training: Indices, validating: Indices) -> Objective:
+    if isinstance(target, Column):
+        classes = np.arange(len(target.levels or ()))
+        loss = LikelihoodLoss(target.values[training, None] == classes)
+        return Objective(len(classes), loss, partial(_class_score, target.values[validating].astype(int)))
+    taught, held = target.take(training), target.take(validating)
+    if net == "deephit":
+        return _deephit(taught, held)
+    return Objective(1, CoxLoss(taught.time, taught.event), partial(_cox_score, held))
