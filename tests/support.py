@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -63,3 +64,10 @@ def message(result, code):
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fill_in(path, ratings):
+    book, given = openpyxl.load_workbook(path), dict(ratings.to_numpy())
+    for card, rating, *_ in book["Ratings"].iter_rows(min_row=2):
+        rating.value = given[card.value]
+    book.save(path)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from anchormap.workflows.deck import Deck
     from anchormap.workflows.explain import explain
     from anchormap.workflows.explanation import Explanation
+    from anchormap.workflows.more_cards import more_cards
     from anchormap.workflows.organize import organize
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "from_torch",
     "load",
     "make_cards",
+    "more_cards",
     "organize",
     "plot",
     "save",
@@ -62,6 +64,7 @@ _HOMES = {
     "from_torch": "nets.torch_model",
     "load": "store.saved",
     "make_cards": "workflows.cards",
+    "more_cards": "workflows.more_cards",
     "organize": "workflows.organize",
     "save": "report.folder",
 }

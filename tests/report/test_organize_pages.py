@@ -1,21 +1,13 @@
-import openpyxl
 import pandas as pd
 import pytest
 
 import anchormap as am
-from tests.support import LABEL_FAULTS, contents
+from tests.support import LABEL_FAULTS, contents, fill_in
 
 
 @pytest.fixture
 def folder(deck, tmp_path):
     return am.save(deck, tmp_path / "deck", quiet=True).parent
-
-
-def fill_in(path, ratings):
-    book, given = openpyxl.load_workbook(path), dict(ratings.to_numpy())
-    for card, rating, *_ in book["Ratings"].iter_rows(min_row=2):
-        rating.value = given[card.value]
-    book.save(path)
 
 
 def test_rate_reload_save_organize_and_find_a_row(folder, ratings, atlas, visit, command, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from anchormap.messages import InputError
 MOST_CLUSTERS = 10
 ROWS_PER_CLUSTER = 5
 P_LIMIT = 0.25
+QUICK_RESTARTS = 20
 GAUSSIAN_WIDTH = 8
 
 
@@ -51,9 +53,13 @@ def principal_components(points: Matrix, most: int) -> Matrix:
     return scores * np.where((scores**3).sum(axis=0) < 0, -1, 1)
 
 
+def mixture_kind(embeddings: Matrix, wanted: str) -> str:
+    return wanted if wanted != "auto" else "vmf" if is_unit(embeddings) else "gaussian"
+
+
 def mixture_space(embeddings: Matrix, mixture: str) -> Space:
     """Von Mises-Fisher for unit vectors; otherwise Gaussian, on as many axes as the rows can fit."""
-    if mixture == "vmf" or (mixture == "auto" and is_unit(embeddings)):
+    if mixture_kind(embeddings, mixture) == "vmf":
         if not embeddings.any(axis=1).all():
             raise InputError("Some embeddings are all zeros and have no direction. Use --mixture gaussian.")
         return Space("vmf", VonMisesFisher(), unit_rows(embeddings))
@@ -84,3 +90,20 @@ def last_separated(max_p: Mapping[int, float]) -> int | None:
             break
         chosen = k
     return chosen
+
+
+def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:
+    """A scikit-learn clusterer's labels, from 0 without gaps; -1 stays in no cluster."""
+    from sklearn.base import clone
+
+    labels = np.asarray(clone(clusterer, safe=False).fit_predict(embeddings))
+    return np.where(labels < 0, -1, np.searchsorted(np.unique(labels[labels >= 0]), labels))
+
+
+def quick_labels(embeddings: Matrix, *, clusterer: Any, mixture: str, k: int, seed: int) -> Indices:
+    """Clusters of a resample or of another embedding, with fewer restarts."""
+    if why_no_clusters(embeddings):
+        return np.zeros(len(embeddings), int)
+    if clusterer is not None:
+        return users_labels(clusterer, embeddings)
+    return mixture_space(embeddings, mixture).cluster(k, seed=seed, restarts=QUICK_RESTARTS).labels

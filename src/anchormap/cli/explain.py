@@ -27,6 +27,7 @@ def _clusters(context: click.Context, option: click.Parameter, value: str) -> in
 @options.dictionary
 @click.option("--split", metavar="COL", help="A column of train, validation, anchor, view or test.")
 @click.option("--test", type=PATH, metavar="TABLE", help="Test rows; all of TABLE is then for training.")
+@click.option("--folds", type=int, metavar="K", help="For a small cohort: view every row, through K sets of nets.")
 @click.option("--class-column", metavar="COL", help="Classes, in place of --time and --event.")
 @options.images
 @click.option("--image-column", metavar="COL", help="Paths of images, from the table's folder.")

@@ -9,7 +9,7 @@ import click
 from anchormap.cli.apply import apply
 from anchormap.cli.demo import demo
 from anchormap.cli.explain import explain
-from anchormap.cli.organize import cards, organize
+from anchormap.cli.organize import cards, more_cards, organize
 from anchormap.messages import InputError
 from anchormap.version import __version__
 
@@ -29,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, explain, cards, organize, apply],
+    commands=[demo, explain, cards, more_cards, organize, apply],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="anchormap")

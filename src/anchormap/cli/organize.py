@@ -22,6 +22,7 @@ ratings = click.option("--ratings", type=PATH, multiple=True, metavar="FILE...",
 @options.dictionary
 @options.drop
 @options.long
+@click.option("--peers", metavar="COL", help="Peer groups, which the cards cover and rows are ranked within.")
 @click.option("--cards", default=32, show_default=True, help="How many cards to make.")
 @options.seed
 @options.sheet
@@ -40,6 +41,9 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 @more_ratings
 @ratings
 @click.option("--labels", type=PATH, metavar="FILE", help="In place of ratings: ids and a label for some rows.")
+@options.time
+@options.event
+@options.event_value
 @options.choice_option("--method", ["auto", "paper"], "Ours, or the paper's own fill and score.")
 @options.seed
 @options.jobs
@@ -50,3 +54,26 @@ def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **
     """Give every row of the deck in DIR a score, a rank and a place on a map."""
     atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
     options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
+
+
+@click.command()
+@folder
+@more_ratings
+@ratings
+@click.option("--cards", default=16, show_default=True, help="How many cards to add.")
+@options.seed
+@options.sheet
+@options.quiet
+def more_cards(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], quiet: bool, **settings: Any) -> None:
+    """Add to the deck in DIR the cards whose ratings would teach the most."""
+    from anchormap.report.protection import workbooks
+
+    if not ratings:
+        raise am.InputError("Give the ratings so far with --ratings.")
+    deck = am.more_cards(am.load(folder), (*ratings, *more), **settings)
+    options.tell(deck, am.save(deck, folder, quiet=quiet))
+    if kept := [name for name, (_, is_filled) in workbooks(folder).items() if is_filled]:
+        round_file = folder / f"cards-round-{deck.cards['round'].max()}.xlsx"
+        click.echo(
+            f"{', '.join(kept)} stayed as filled in. The cards still to rate are also in {round_file}.", err=True
+        )

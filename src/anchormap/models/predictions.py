@@ -67,6 +67,24 @@ class BinnedCurves:
         return np.where(before + tenths > 0, start + (end - start) * tenths / 10, 1.0)
 
 
+@dataclass(frozen=True)
+class PooledCurves:
+    """Each row's curve from the model of its own `fold`."""
+
+    parts: tuple[Curves, ...]
+    fold: Indices
+
+    @cached_property
+    def times(self) -> Vector:
+        return np.unique(np.concatenate([part.times for part in self.parts]))
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        values = np.empty((len(rows), len(times)))
+        for number, part in enumerate(self.parts):
+            values[self.fold[rows] == number] = part.survival(rows[self.fold[rows] == number], times)
+        return values
+
+
 def mean_curve(curves: Curves, rows: Indices, times: Vector) -> Vector:
     """The rows' mean predicted survival at each time (Chen 2023, eq. 9). No rows give NaN."""
     if len(rows) == 0:

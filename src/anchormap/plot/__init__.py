@@ -4,9 +4,10 @@ from anchormap.plot.diagnostics import diagnostic
 from anchormap.plot.embedding import group_curves, group_projections, overview, sample_images
 from anchormap.plot.features import feature_heatmap, ranked_features, scatter
 from anchormap.plot.maps import group_weights, reordered_table, score_map
-from anchormap.plot.outcomes import class_heatmap, cluster_violins, observed_curves, survival_heatmap
+from anchormap.plot.outcomes import calibration, class_heatmap, cluster_violins, observed_curves, survival_heatmap
 
 __all__ = [
+    "calibration",
     "class_heatmap",
     "cluster_violins",
     "diagnostic",

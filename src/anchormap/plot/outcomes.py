@@ -116,3 +116,18 @@ def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes 
     label_bins(ax, result, anchor)
     colour_bar(ax, mesh, "Share of the bin's rows" if observed else "Predicted probability")
     return ax
+
+
+def calibration(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Observed against predicted survival at one time, for groups of view rows, with 95% intervals."""
+    groups, ax = table_of(result, "calibration", "predicted curves, without competing risks"), axes(ax)
+    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)
+    ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], color=BLUE, alpha=0.5)
+    ax.plot(groups["predicted"], groups["observed"], "o", color=BLUE, markersize=3.5, clip_on=False)
+    ax.set(
+        xlim=(0, 1),
+        ylim=(0, 1),
+        xlabel=f"Predicted survival at {groups['time'].iloc[0]:.4g}",
+        ylabel="Observed survival",
+    )
+    return ax

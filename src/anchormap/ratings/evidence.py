@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,11 +40,13 @@ class Evidence:
     classes: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
-    about: dict[str, object] = field(default_factory=dict)
+    about: dict[str, Any] = field(default_factory=dict)
 
     @property
     def scale(self) -> tuple[float, float]:
         values = self.values[:, 0]
+        if self.kind == "survival":
+            return 0.0, float(self.about["horizon"])
         is_rated = self.kind == "ratings" and not self.classes
         return rating_scale(values) if is_rated else (float(values.min()), float(values.max()))
 

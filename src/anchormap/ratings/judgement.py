@@ -127,9 +127,10 @@ def weight_tables(judgement: Judgement, measures: Sequence[Measure], filled: Mat
     names, members = group_members(measures)
     covariance, parts = np.atleast_2d(np.cov(filled.T)), (judgement.weights * own for own in members.T)
     spreads = [np.sqrt(np.maximum(((part @ covariance) * part).sum(axis=1), 0)) for part in parts]
-    if judgement.groups.shape[1] > 1:
-        names = [*names, "(whichever is weakest)"]
-        spreads.append(judgement.weakest * least_group(filled, judgement.groups).std())
+    weakest = judgement.weakest * least_group(filled, judgement.groups).std()
+    # A term that can't be negative always has a little weight, so it is listed only where it clearly counts.
+    if np.quantile(weakest / (weakest + np.sum(spreads, axis=0)), 0.05) > 0.05:
+        names, spreads = [*names, "(whichever is weakest)"], [*spreads, weakest]
     shares = np.column_stack(spreads) / np.sum(spreads, axis=0)[:, None]
     groups = pd.DataFrame({"group": names} | _summary(shares, "weight"))
     each = {

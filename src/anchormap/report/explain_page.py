@@ -118,6 +118,11 @@ def _section(result: Explanation, number: int, line: dict[str, Any], is_shown: b
 
 def _model_pictures(result: Explanation) -> list[Picture]:
     pictures = []
+    if "calibration" in result.tables:
+        reading = "View rows in groups by their prediction. Points should lie on the line, within their 95% bars."
+        pictures.append(
+            picture("calibration", "Whether the predictions come true", reading, partial(plot.calibration, result))
+        )
     if not result.tables["cluster_tests"].empty:
         reading = (
             "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "

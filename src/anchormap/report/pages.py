@@ -12,6 +12,7 @@ from anchormap.messages import shorten
 from anchormap.version import __version__
 from anchormap.workflows.findings import print_time
 from anchormap.workflows.results import URGENT
+from anchormap.workflows.verdicts import LEVEL, RESAMPLED, SECOND
 
 
 def _asset(name: str) -> Markup:
@@ -42,5 +43,10 @@ def render(template: str, **context: Any) -> str:
     environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten}
     environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"asset": _asset, "version": __version__, "urgent": URGENT}
+    environment.globals |= {
+        "asset": _asset,
+        "version": __version__,
+        "urgent": URGENT,
+        "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
+    }
     return environment.get_template(template).render(context)

@@ -55,3 +55,31 @@ def kaplan_meier(time: Vector, event: Mask) -> Steps:
 def horizon(time: Vector) -> float:
     """Where curves end: the last time at which a twentieth of the rows are still followed."""
     return float(np.quantile(time, 0.95, method="lower")) or float(time.max()) or 1.0
+
+
+def event_free(time: Vector, event: Mask, competing: Mask) -> Steps:
+    """One less the Aalen-Johansen incidence of the event. Without competing events it is Kaplan-Meier."""
+    if not competing.any():
+        return kaplan_meier(time, event)
+    times, index = np.unique(time, return_inverse=True)
+    at_risk, events = sums_from(index, len(times)), np.bincount(index, event)
+    alive = np.cumprod(1 - np.bincount(index, event | competing) / at_risk)
+    return Steps(times[events > 0], 1 - np.cumsum(np.r_[1, alive[:-1]] * events / at_risk)[events > 0])
+
+
+def restricted_means(time: Vector, event: Mask, competing: Mask, end: float) -> Vector:
+    """Each row's pseudo-value of the area under `event_free` up to `end`, by the infinitesimal jackknife.
+
+    Without censoring, that is the row's own time, cut at `end`. Their mean is the area itself.
+    """
+    times, index = np.unique(time, return_inverse=True)
+    at_risk, ended = sums_from(index, len(times)), event | competing
+    hazard, own_hazard = np.bincount(index, ended) / at_risk, np.bincount(index, event) / at_risk
+    left = np.r_[1, np.cumprod(1 - hazard)[:-1]] * np.maximum(end - times, 0)
+    lost = left * own_hazard
+    lost_later = (lost.sum() - lost.cumsum()) / np.maximum(1 - hazard, 1e-12)
+    by_event, by_end = left / at_risk, lost_later / at_risk
+    influence = (
+        event * by_event[index] - ended * by_end[index] - np.cumsum(by_event * own_hazard - by_end * hazard)[index]
+    )
+    return end - lost.sum() - len(time) * influence

@@ -62,6 +62,7 @@ def _rows_at(codes: Column, levels: list[str]) -> Mask:
 
 def read_outcome(table: Table, *, time: str, event: str, event_value: object = None) -> Outcome:
     """Read the outcome columns. A time of 0 is valid, and a negative one is refused."""
+    time, event = table.find(time, "--time"), table.find(event, "--event")
     if time == event:
         raise InputError(f"--time and --event both name '{time}'. They need a column each.")
     times = _read_times(table, time).copy()

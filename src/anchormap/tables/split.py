@@ -55,6 +55,13 @@ def draw_share(rows: Mask, share: float, *, person: Indices, stratum: Indices, s
     return rows & np.isin(person, people[order[np.diff(steps) > 0]])
 
 
+def draw_folds(folds: int, *, person: Indices, stratum: Indices, seed: int) -> Indices:
+    """Each row's fold, even across strata, with one person's rows together."""
+    first = np.unique(person, return_index=True)[1]
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), stratum[first]))
+    return (np.argsort(order) % folds)[person]
+
+
 def complete_roles(given: Indices, *, ids: Array, stratum: Indices, known: Mask, seed: int) -> Indices:
     """Decide the undecided roles in the paper's shares (Chen 2023, App. A.1).
 

@@ -9,11 +9,12 @@ import pandas as pd
 
 from anchormap.arrays import Array, Mask
 from anchormap.messages import Notice, count
+from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.preparation import standardise
 from anchormap.tables.joining import join_tables
 from anchormap.tables.reader import Source, read_tables
 from anchormap.tables.rereading import reread_columns
-from anchormap.workflows.deck import Deck, Rows, Study
+from anchormap.workflows.deck import Deck, Rows, Study, peer_groups
 from anchormap.workflows.mapper import Mapper, Placement
 from anchormap.workflows.regions import Regions
 from anchormap.workflows.results import beside, notebook_html, warn
@@ -27,6 +28,19 @@ def _flags(study: Study, observed: Array, is_far: Mask) -> Array:
     return np.select(list(reasons.values()), list(reasons), "").astype(object)
 
 
+def _ranks(score: pd.Series, mapper: Mapper, placed: Placement) -> dict[str, Any]:
+    """Equal scores share the better rank. The nets' spread is no interval, so the paper's method takes
+    the linear fit's doubt, around the nets' own order."""
+    rank, scored = score.round(9).rank(method="min", ascending=False), np.flatnonzero(score.notna())
+    centre, bounds = placed.assessment.score.copy(), np.full((2, len(score)), np.nan)
+    if mapper.tree is not None:
+        centre[scored[np.argsort(placed.score[scored], kind="stable")]] = np.sort(centre[scored])
+    if len(scored):
+        bounds[:, scored] = rank_intervals(centre, placed.assessment, mapper.scorer.judgement, scored)
+    ranks = {"rank": rank, "rank_low": np.minimum(rank, bounds[0]), "rank_high": np.maximum(rank, bounds[1])}
+    return {name: values.astype("Int64") for name, values in ranks.items()}
+
+
 def score_tables(
     study: Study, rows: Rows, mapper: Mapper, regions: Regions, placed: Placement
 ) -> dict[str, pd.DataFrame]:
@@ -37,10 +51,14 @@ def score_tables(
         return np.where(observed > 0, values, None if values.dtype.kind == "O" else np.nan)  # type: ignore[arg-type]
 
     score = pd.Series(if_scored(placed.score))
-    columns = {"score": score, "rank": score.round(9).rank(method="min", ascending=False).astype("Int64")}
+    columns = {"score": score} | _ranks(score, mapper, placed)
     columns |= {"observed": observed, "core": pd.Index(rows.ids).isin(study.rows.ids[study.core])}
     columns |= {f"map_{axis + 1}": if_scored(values) for axis, values in enumerate(placed.coordinates.T)}
     columns |= {"region": if_scored(regions.of(placed.coordinates)), "flag": _flags(study, observed, placed.is_far)}
+    if (peers := study.layout.peers) is not None:
+        groups = score.round(9).groupby(peer_groups(rows.describing[peers]))
+        columns["peer_rank"] = groups.rank(method="min", ascending=False).astype("Int64")
+        columns["peer_rows"] = groups.transform("count")
     if mapper.classes:
         likeliest = placed.others[:, : len(mapper.classes)].argmax(axis=1)
         columns["class"] = if_scored(np.array(mapper.classes, dtype=object)[likeliest])

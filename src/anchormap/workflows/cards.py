@@ -13,7 +13,7 @@ from anchormap.geometry.filling import fit_gaussian
 from anchormap.geometry.trees import CoupledTrees, coupled_trees, diffusion_axes, folders
 from anchormap.messages import InputError, Notice, count, listing, require_whole, shorten
 from anchormap.ratings.cards import add_round, round_code
-from anchormap.ratings.preparation import CARD_ROWS, Measure, choose_core, standardise, weights
+from anchormap.ratings.preparation import CARD_ROWS, CORE_ROWS, Measure, choose_core, standardise, weights
 from anchormap.runtime import Runtime
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.encoding import learn_coding
@@ -21,7 +21,7 @@ from anchormap.tables.features import reading_notices
 from anchormap.tables.joining import Join, join_tables
 from anchormap.tables.measures import Measures, measure_notices, select_measures
 from anchormap.tables.reader import Source, read_tables
-from anchormap.workflows.deck import Deck, Layout, Rows, Study, card_tables
+from anchormap.workflows.deck import Deck, Layout, Rows, Study, card_tables, peer_groups
 from anchormap.workflows.explain_settings import MAX_SEED, Names, plain
 from anchormap.workflows.results import by_urgency, run_summary
 
@@ -59,8 +59,29 @@ def _with_groups(measures: Sequence[Measure], trees: CoupledTrees) -> tuple[Meas
     return tuple(replace(measure, group=groups[at]) for at, measure in enumerate(measures))
 
 
-def _core(z: Matrix, by_id: Indices, cards: int, seed: int) -> Indices:
-    core = choose_core(~np.isnan(z), by_id, least=2 * CARD_ROWS * cards, seed=seed)
+def _card_folders(trees: CoupledTrees, peer: Indices, cards: int) -> list[Indices]:
+    """A few peer groups get cards of their own, by their size. Of many, each card just draws on all."""
+    sizes = np.unique(peer, return_counts=True)[1]
+    if len(sizes) > cards / 2 or (sizes // CARD_ROWS).sum() < cards or sizes.min() < CARD_ROWS:
+        return folders(trees.row_affinity, np.arange(len(peer)), cards)
+    shares = np.ones(len(sizes), int)
+    while shares.sum() < cards:
+        shares[(sizes / (shares + 1)).argmax()] += 1
+    groups = (np.flatnonzero(peer == group) for group in np.unique(peer))
+    return [
+        folder for own, share in zip(groups, shares, strict=True) for folder in folders(trees.row_affinity, own, share)
+    ]
+
+
+def _core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int) -> Indices:
+    """Each peer group gives its own most complete rows, in proportion to its size."""
+    known, chosen = ~np.isnan(z), np.zeros(len(z), bool)
+    by_id = by_id[known[by_id].any(axis=1)]
+    for own in (by_id[peer[by_id] == group] for group in np.unique(peer[by_id])):
+        share = len(own) / len(by_id)
+        least = max(int(np.ceil(2 * CARD_ROWS * cards * share)), CARD_ROWS if peer.max() < cards else 1)
+        chosen[choose_core(known, own, least=least, most=round(CORE_ROWS * share), seed=seed)] = True
+    core = by_id[chosen[by_id]]
     if len(core) < CARD_ROWS * cards:
         most = len(core) // CARD_ROWS
         way_out = f"Ask for --cards {most}." if most >= 4 else f"Even 4 cards need {4 * CARD_ROWS}."
@@ -100,6 +121,7 @@ def make_cards(
     dictionary: Source | None = None,
     drop: Names = (),
     long: Sequence[Any] = (),
+    peers: str | None = None,
     cards: int = 32,
     seed: int = 0,
     sheet: str | None = None,
@@ -115,6 +137,7 @@ def make_cards(
         drop: Columns that only describe the rows. Names may hold `*`.
         long: For a table with a line for each row and measure: its measure and value columns, or a list
             of such pairs.
+        peers: A column of peer groups. The cards cover each, and rows also get a rank within theirs.
         cards: The number of cards.
         seed: The same seed gives the same cards.
         sheet: The sheet to read from a workbook.
@@ -129,22 +152,38 @@ def make_cards(
     with runtime.stage("read"):
         ids, wide = join_tables(read_tables(table, sheet=sheet), join)
         entries = read_dictionary(dictionary, wide, besides=join.ids)
-        selected = select_measures(wide, entries, drop=set(wide.find_all(drop, "--drop")))
+        peer_column = None if peers is None else wide.find(peers, "--peers")
+        selected = select_measures(wide, entries, drop={*wide.find_all(drop, "--drop"), *filter(None, [peer_column])})
+        if peer_column is not None and peer_column not in selected.describing:
+            raise InputError(f"Column '{peer_column}' (--peers) is empty, or ignored by the dictionary.")
         values = np.column_stack([column.values for column in selected.features.columns])
         rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal)
         measures = _measures(selected, entries)
     with runtime.stage("trees"), runtime.bar("Trees and gaps", total=2) as bar:
         # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
         z, by_id = standardise(values, measures), np.argsort(ids, kind="stable")
-        core = _core(z, by_id, cards, seed)
+        peer = np.zeros(len(ids), int) if peer_column is None else peer_groups(rows.describing[peer_column])
+        core = _core(z, by_id, peer, cards, seed)
         trees = coupled_trees(z[core] * weights(measures))
-        members = [core[np.sort(folder)] for folder in folders(trees.row_affinity, np.arange(len(core)), cards)]
+        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], cards)]
         bar.update()
         gaussian = fit_gaussian(z[sample(by_id, GAUSSIAN_ROWS, seed=seed)])
-    layout = Layout(join, _with_groups(measures, trees), selected.describing, tuple(wide.columns), None)
-    study = Study(layout, rows, core, trees.rows, trees.measures, diffusion_axes(trees.row_affinity, 2), gaussian)
+    notices = [*measure_notices(selected, entries), *_coverage_notices(rows, core), *wide.notices, *entries.notices]
+    notices += reading_notices(selected.features.columns)
+    layout = Layout(join, _with_groups(measures, trees), selected.describing, tuple(wide.columns), peer_column)
+    study = Study(
+        layout, rows, core, trees.rows, trees.measures, diffusion_axes(trees.row_affinity, 2), gaussian, tuple(notices)
+    )
     deck = add_round((), members, round_code(ids, values, members))
-    settings = {"id": join.ids, "long": join.long, "drop": drop, "cards": cards, "seed": seed, "sheet": sheet}
+    settings = {
+        "id": join.ids,
+        "long": join.long,
+        "drop": drop,
+        "peers": peers,
+        "cards": cards,
+        "seed": seed,
+        "sheet": sheet,
+    }
     settings = {name: plain(value) for name, value in settings.items()} | {
         "dictionary": plain(dictionary, is_file=True)
     }
@@ -160,7 +199,5 @@ def make_cards(
         f"{count(len(ids), 'row')} by {count(len(measures), 'measure')}, {gaps:.0%} missing.",
         f"{cards} cards, each the average of about {len(core) // cards} of the {len(core):,} most complete rows.",
     )
-    notices = [*measure_notices(selected, entries), *_coverage_notices(rows, core), *wide.notices, *entries.notices]
-    notices += reading_notices(selected.features.columns)
     tables = card_tables(study, deck) | {"inputs": selected.features.table()}
     return Deck(findings, by_urgency(notices), summary, tables, study, deck)

@@ -17,18 +17,29 @@ from anchormap.tables.ids import read_ids
 from anchormap.tables.images import read_images
 from anchormap.tables.outcome import Outcome, read_outcome
 from anchormap.tables.reader import Source, read_table, stack
-from anchormap.tables.split import Role, complete_roles, read_roles
+from anchormap.tables.split import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
 from anchormap.tables.table import Table
 from anchormap.workflows.explain_settings import ExplainSettings
 
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
+FEW_ANCHOR_ROWS = 75
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 
 
 @dataclass(frozen=True)
+class Part:
+    """The rows of each role, for one model."""
+
+    training: Indices
+    validating: Indices
+    anchor_rows: Indices
+    view_rows: Indices
+
+
+@dataclass(frozen=True)
 class Cohort:
-    """`target` is the survival outcome, or the column of classes."""
+    """`target` is the survival outcome, or the column of classes. There is one of `parts` for each fold."""
 
     table: Table
     dictionary: Dictionary
@@ -38,6 +49,9 @@ class Cohort:
     images: Array | None
     target: Outcome | Column
     roles: Indices
+    fold: Indices
+    parts: tuple[Part, ...]
+    time_label: str | None
     notices: tuple[Notice, ...]
 
     @property
@@ -47,7 +61,7 @@ class Cohort:
     @property
     def anchor_pool(self) -> Indices:
         """The rows that give directions."""
-        return self.rows(Role.ANCHOR)
+        return np.unique(np.concatenate([part.anchor_rows for part in self.parts]))
 
     def rows(self, *roles: Role) -> Indices:
         return np.flatnonzero(np.isin(self.roles, roles))
@@ -82,8 +96,7 @@ def _role_columns(table: Table, settings: ExplainSettings) -> dict[str, str]:
 
 def _read_target(table: Table, settings: ExplainSettings) -> Outcome | Column:
     if settings.class_column is None:
-        time, event = table.find(settings.time, "--time"), table.find(settings.event, "--event")
-        return read_outcome(table, time=time, event=event, event_value=settings.event_value)
+        return read_outcome(table, time=settings.time, event=settings.event, event_value=settings.event_value)
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:
@@ -91,15 +104,46 @@ def _read_target(table: Table, settings: ExplainSettings) -> Outcome | Column:
     return classes
 
 
-def _require_enough(roles: Indices, target: Outcome | Column, settings: ExplainSettings) -> None:
+def _fold_parts(fold: Indices, ids: Array, target: Outcome | Column, seed: int) -> tuple[Part, ...]:
+    """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
+    takes only their embeddings, and a small cohort has none to spare."""
+    parts, person = [], pd.factorize(ids)[0]
+    for number in range(fold.max() + 1):
+        others = (fold != number) & target.known
+        held = draw_share(others, VALIDATION_SHARE, person=person, stratum=strata(target), seed=seed + number)
+        parts.append(Part(*map(np.flatnonzero, (others & ~held, held, others, fold == number))))
+    return tuple(parts)
+
+
+def _split(
+    given: Indices, ids: Array, target: Outcome | Column, settings: ExplainSettings
+) -> tuple[Indices, Indices, tuple[Part, ...]]:
+    """Each row's role and fold, and the parts."""
+    if settings.folds is None:
+        roles = complete_roles(given, ids=ids, stratum=strata(target), known=target.known, seed=settings.seed)
+        return roles, np.zeros(len(ids), int), (Part(*(np.flatnonzero(roles == role) for role in LEAST)),)
+    fold = draw_folds(settings.folds, person=pd.factorize(ids)[0], stratum=strata(target), seed=settings.seed)
+    return np.full(len(ids), Role.VIEW), fold, _fold_parts(fold, ids, target, settings.seed)
+
+
+def _size_notices(parts: tuple[Part, ...], settings: ExplainSettings) -> list[Notice]:
+    if settings.folds or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
+        return []
+    way_out = " Use --folds 5, so that every row helps to find them and is viewed too." * (settings.model is None)
+    return [Notice("small_cohort", f"Only {rows} anchor rows give the directions, so they are rough.{way_out}")]
+
+
+def _require_enough(part: Part, viewed: Indices, target: Outcome | Column, settings: ExplainSettings) -> None:
     trains = settings.model is None
-    for role, (rows, events) in LEAST.items():
-        own = (roles == role) & target.known
+    for (role, (rows, events)), given in zip(
+        LEAST.items(), (part.training, part.validating, part.anchor_rows, viewed), strict=True
+    ):
+        own = given[target.known[given]]
         had = int(target.event[own].sum()) if isinstance(target, Outcome) else events
-        if (trains or role >= Role.ANCHOR) and (own.sum() < rows or had < events):
-            fact = f"{own.sum():,}, and need to be {rows}"
+        if (trains or role >= Role.ANCHOR) and (len(own) < rows or had < events):
+            fact = f"{len(own):,}, and need to be {rows}"
             if isinstance(target, Outcome):
-                fact = f"{own.sum():,} with {count(had, 'event')}, and need to be {rows} with {events}"
+                fact = f"{len(own):,} with {count(had, 'event')}, and need to be {rows} with {events}"
             raise InputError(
                 f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
                 f"about {'85 rows and 15' if trains else '25 rows and 3'} events."
@@ -133,8 +177,9 @@ def read_cohort(source: Source, settings: ExplainSettings, runtime: Runtime) -> 
     roles, target = _role_columns(table, settings), _read_target(table, settings)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids = read_ids(table, id_column)
-    split = complete_roles(given, ids=ids, stratum=strata(target), known=target.known, seed=settings.seed)
-    _require_enough(split, target, settings)
+    split, fold, parts = _split(given, ids, target, settings)
+    for part in parts:
+        _require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
         table,
         dictionary,
@@ -151,6 +196,7 @@ def read_cohort(source: Source, settings: ExplainSettings, runtime: Runtime) -> 
     notices = [
         *(leak_notices(features.columns, target) if isinstance(target, Outcome) and images is None else ()),
         *_design_notices(ids, target, features),
+        *_size_notices(parts, settings),
         *code_notices(features.columns),
         *table.notices,
         *dictionary.notices,
@@ -158,4 +204,7 @@ def read_cohort(source: Source, settings: ExplainSettings, runtime: Runtime) -> 
         *reading_notices(features.columns),
         *features.notices(),
     ]
-    return Cohort(table, dictionary, id_column, ids, features, images, target, split, tuple(notices))
+    label = None if settings.time is None else dictionary.label(table.find(settings.time, "--time"))
+    return Cohort(
+        table, dictionary, id_column, ids, features, images, target, split, fold, parts, label, tuple(notices)
+    )

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anchormap import limits
 from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
 from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
 from anchormap.ratings.preparation import Measure, standardise
+from anchormap.tables.columns import category_column
+from anchormap.tables.frames import from_frame
 from anchormap.tables.joining import Join
 from anchormap.workflows.results import beside, notebook_html
 
@@ -49,6 +52,7 @@ class Study:
     measure_tree: Tree
     tree_map: Matrix
     gaussian: GaussianModel
+    notices: tuple[Notice, ...]
 
     @cached_property
     def z(self) -> Matrix:
@@ -58,6 +62,13 @@ class Study:
     def worth(self) -> Vector:
         """Each row's plain mean over the measures that have a direction."""
         return known_mean(self.z[:, [measure.direction != 0 for measure in self.layout.measures]], axis=1)
+
+
+def peer_groups(values: Array) -> Indices:
+    """A number for each row's peer group, whatever its spelling. Rows that name none are a group too."""
+    column = category_column(from_frame({"peers": values}, "--peers"), "peers")
+    limits.enforce("The --peers column", len(column.levels or ()), limits.CATEGORIES, "categories")
+    return np.nan_to_num(column.values, nan=len(column.levels or ())).astype(int)
 
 
 def card_tables(study: Study, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:

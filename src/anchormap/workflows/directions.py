@@ -60,7 +60,7 @@ def _embedded(concept: Concept, fit: Fit) -> Matrix:
     return examples
 
 
-def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], *, seed: int) -> Compass:
+def _compass(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Concept], seed: int) -> Compass:
     """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length."""
     embedding, rows = fit.outputs.embedding, fit.part.anchor_rows
     center = mean_embedding(embedding, rows)
@@ -68,7 +68,7 @@ def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], 
     def toward(members: Indices) -> Vector:
         return mean_embedding(embedding, members) - center if len(members) else np.zeros(len(center))
 
-    clusters = [] if labels is None else [rows[labels == label] for label in range(labels.max() + 1)]
+    clusters = [rows[labels == label] for label in range(k)]
     anchors = [Anchor("", "cluster", members, toward(members)) for members in clusters]
     centred = embedding[rows] - center
     for concept in concepts:
@@ -83,6 +83,14 @@ def make_compass(fit: Fit, labels: Indices | None, concepts: Sequence[Concept], 
         p_value = length_p(centred, len(members), float(np.linalg.norm(direction)), seed=seed) if len(members) else 1
         anchors.append(Anchor(concept.name, concept.kind, members, direction, p_value))
     return Compass(center, tuple(anchors))
+
+
+def make_compasses(
+    fits: Sequence[Fit], labels: Sequence[Indices | None], concepts: Sequence[Concept], *, seed: int
+) -> list[Compass]:
+    """For each fit, the same anchors in the same order."""
+    k = max(0 if own is None else own.max() + 1 for own in labels)
+    return [_compass(fit, own, k, concepts, seed) for fit, own in zip(fits, labels, strict=True)]
 
 
 def lengthless_notices(compass: Compass, usable: Sequence[int]) -> list[Notice]:

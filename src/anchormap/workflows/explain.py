@@ -26,6 +26,7 @@ def explain(
     dictionary: Source | None = None,
     split: str | None = None,
     test: Source | None = None,
+    folds: int | None = None,
     model: Model | None = None,
     images: Any = None,
     image_column: str | None = None,
@@ -64,6 +65,7 @@ def explain(
         dictionary: A frame or file with a `column` column, and `name` or `type` for each.
         split: A column of train, validation, anchor, view or test. By default the split is drawn.
         test: A second table of test rows. All of `table` is then for training.
+        folds: For a small cohort: view every row through nets that were trained on the other folds.
         model: Your own model, from one of the `from_` functions. By default nets are trained.
         images: An array or `.npy` file with an image for each row. Nets then learn from the images alone.
         image_column: Or a column of the images' paths, from the table's folder.

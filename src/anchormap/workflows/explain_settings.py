@@ -42,6 +42,7 @@ class ExplainSettings:
     dictionary: Any
     split: str | None
     test: Any
+    folds: int | None
     model: Model | None
     class_column: str | None
     images: Any
@@ -93,6 +94,10 @@ class ExplainSettings:
             raise InputError("--net, --no-unit-norm and --uniformity are for training, not for your own model.")
         if self.class_column is not None and (self.time is not None or self.event is not None):
             raise InputError("--class-column takes the place of --time and --event. Give one or the other.")
+        if self.folds is not None:
+            require_whole("--folds", self.folds, 2, 20)
+            if any(each is not None for each in (self.split, self.test, self.model)):
+                raise InputError("--folds splits the rows and trains nets itself: omit --split, --test and your model.")
         if self.split is not None and self.test is not None:
             raise InputError("--split and --test both say which rows are test rows. Give one of them.")
         if self.clusters == "none" and not (self.group or self.concept or self.class_column):

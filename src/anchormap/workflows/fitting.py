@@ -17,19 +17,8 @@ from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_co
 from anchormap.tables.images import images_from_array
 from anchormap.tables.reader import read_table
 from anchormap.tables.rereading import reread_columns
-from anchormap.tables.split import Role
-from anchormap.workflows.cohort import Cohort
+from anchormap.workflows.cohort import Cohort, Part
 from anchormap.workflows.explain_settings import ExplainSettings
-
-
-@dataclass(frozen=True)
-class Part:
-    """The rows of each role, for one model."""
-
-    training: Indices
-    validating: Indices
-    anchor_rows: Indices
-    view_rows: Indices
 
 
 @dataclass(frozen=True)
@@ -95,12 +84,13 @@ def _train(cohort: Cohort, part: Part, settings: ExplainSettings, runtime: Runti
 
 
 def fit_models(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> list[Fit]:
-    part = Part(*(cohort.rows(role) for role in list(Role)[:4]))
+    """One fit for each fold."""
     if settings.model is None:
-        return [_train(cohort, part, settings, runtime, settings.seed)]
+        seeds = range(settings.seed * len(cohort.parts), (settings.seed + 1) * len(cohort.parts))
+        return [_train(cohort, part, settings, runtime, seed) for part, seed in zip(cohort.parts, seeds, strict=True)]
     message = (
         "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "
         "these findings flatter it. Whether another training would find the same anchors could not be checked."
     )
     outputs = settings.model.outputs(cohort.table)
-    return [Fit(part, replace(outputs, notices=(Notice("ready", message), *outputs.notices)))]
+    return [Fit(cohort.parts[0], replace(outputs, notices=(Notice("ready", message), *outputs.notices)))]

@@ -1,6 +1,7 @@
 """The organize workflow: a deck and its ratings, to scores, ranks and a map."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from anchormap.messages import InputError, count, listing, require_choice, requi
 from anchormap.ratings.cards import centroids
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.judgement import weight_tables
-from anchormap.ratings.labels import read_labels
+from anchormap.ratings.labels import read_labels, refuse_measure, survival_labels
 from anchormap.ratings.preparation import own_units
 from anchormap.ratings.reading import read_ratings
 from anchormap.runtime import Runtime
+from anchormap.tables.outcome import read_outcome
 from anchormap.tables.reader import Source, read_table, read_tables
 from anchormap.workflows.atlas import Atlas, flag_notices, score_tables
 from anchormap.workflows.atlas_checks import check_atlas, map_notices, skill
@@ -45,13 +47,23 @@ def deck_ratings(deck: Deck, ratings: Any, sheet: str | None) -> Evidence:
     return read_ratings(read_tables(ratings, sheet=sheet, name="The ratings table"), deck._cards, worth, shown)
 
 
-def _evidence(deck: Deck, ratings: Any, labels: Source | None, sheet: str | None, seed: int) -> Evidence:
-    if (ratings is not None) + (labels is not None) != 1:
+def _evidence(
+    deck: Deck, ratings: Any, labels: Source | None, outcome: dict[str, Any], sheet: str | None, seed: int
+) -> Evidence:
+    time, event = outcome["time"], outcome["event"]
+    if (ratings is not None) + (labels is not None) + (time is not None) != 1 or (time is None) != (event is None):
         raise InputError("Give one of --ratings, --labels, or --time with --event.")
     if ratings is not None:
         return deck_ratings(deck, ratings, sheet)
     study = deck._study
     names, usable = [measure.name for measure in study.layout.measures], ~np.isnan(study.z).all(axis=1)
+    if time is not None:
+        for name in (time, event):
+            refuse_measure(name or "", names)
+        table = read_table(study.rows.describing or {"id": study.rows.ids}, name=deck.summary["table"])
+        return survival_labels(
+            read_outcome(replace(table, decimal=study.rows.decimal), **outcome), study.rows.ids, usable, seed=seed
+        )
     table = read_table(labels, sheet=sheet, name="The labels table")
     return read_labels(table, study.layout.join.ids, study.rows.ids, names, usable, study.worth, seed=seed)
 
@@ -84,7 +96,10 @@ def _findings(
     summary: dict[str, Any], tables: dict[str, pd.DataFrame], evidence: Evidence, has_skill: bool
 ) -> tuple[str, ...]:
     scored, validation, groups = tables["scores"]["score"].dropna(), summary["validation"], tables["group_weights"]
-    source = count(len(evidence.cards), "rated card" if evidence.kind == "ratings" else "labelled row")
+    source = count(len(evidence.cards), "rated card" if evidence.kind == "ratings" else "row") + {
+        "labels": " with a label",
+        "survival": " with follow-up",
+    }.get(evidence.kind, "")
     unit = "cards" if "card" in tables["validation"] else "rows"
     findings = [
         f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from {source}. The middle half "
@@ -97,7 +112,17 @@ def _findings(
             f"with a rank correlation of {validation['spearman']:.2f}.",
             f"What counts most: {listing(leading, quote=False)}.",
         ]
-    return tuple(findings)
+    if "raters" in tables and tables["raters"]["spearman"].notna().any():
+        findings.append(
+            f"The {evidence.about['raters']} raters agree with a mean rank correlation of "
+            f"{tables['raters']['spearman'].mean():.2f}, "
+            f"and dispute {count(len(tables['disputed_cards']), 'card')}."
+        )
+    width = (tables["scores"]["rank_high"] - tables["scores"]["rank_low"]).median()
+    return (
+        *findings,
+        f"Ranks are uncertain: a typical row's 90% interval spans {width:,.0f} of the {len(scored):,} places.",
+    )
 
 
 def organize(
@@ -105,6 +130,9 @@ def organize(
     ratings: Source | Sequence[Source] | None = None,
     *,
     labels: Source | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    event_value: Any = None,
     method: str = "auto",
     seed: int = 0,
     jobs: int | None = None,
@@ -119,6 +147,9 @@ def organize(
         ratings: A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from
             card to rating. Ratings are numbers or classes. Further columns of numbers get a score each.
         labels: In place of ratings: a frame or file of the id column and one more, for some of the rows.
+        time: In place of ratings: a column of follow-up times that the deck was told to `drop`.
+        event: With `time`: the dropped column of events. The score is then restricted mean survival.
+        event_value: As for `explain`.
         method: "auto", or "paper" for the paper's own fill and the nets' own score.
         seed: The same seed gives the same tables.
         jobs: The most threads to use. By default, one for each core.
@@ -132,7 +163,8 @@ def organize(
     require_choice("--method", method, ("auto", "paper"))
     require_whole("--seed", seed, 0, MAX_SEED)
     deck, runtime, is_paper = as_deck(deck), Runtime(jobs, device, quiet), method == "paper"
-    study, evidence = deck._study, _evidence(deck, ratings, labels, sheet, seed)
+    outcome = {"time": time, "event": event, "event_value": event_value}
+    study, evidence = deck._study, _evidence(deck, ratings, labels, outcome, sheet, seed)
     setting = make_setting(study, seed=seed)
     learned = learn(deck, evidence, setting, is_paper=is_paper, seed=seed, runtime=runtime)
     mapper = learned.mapper
@@ -154,6 +186,6 @@ def organize(
         "evidence": {"kind": evidence.kind, "scale": list(evidence.scale)} | evidence.about,
     }
     summary |= {"validation": validation, "diagnostics": figures}
-    notices = [*doubts, *evidence.notices, *map_notices(figures), *flag_notices(tables["scores"]), *deck.warnings]
+    notices = [*doubts, *evidence.notices, *map_notices(figures), *flag_notices(tables["scores"]), *study.notices]
     findings = _findings(summary, tables, evidence, not doubts)
     return Atlas(findings, by_urgency(notices), summary, deck.tables | tables, deck, mapper, regions)

@@ -1,16 +1,21 @@
 """How the rows along each anchor fare: their survival, or their classes."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from anchormap.anchors.association import kruskal_wallis
+from anchormap.anchors.bins import feature_levels
 from anchormap.anchors.profiles import observed_curve, survival_profile, time_grid
-from anchormap.arrays import Array, Indices, Vector, chunks
+from anchormap.arrays import Array, Indices, Vector, chunks, known_mean
 from anchormap.messages import InputError, listing
 from anchormap.models.predictions import Curves, mean_curve, median_time
-from anchormap.survival.curves import HALF, Steps, horizon
+from anchormap.survival.accuracy import brier_errors, censoring_curve, survival_interval
+from anchormap.survival.cox import hazard_ratio
+from anchormap.survival.curves import HALF, Steps, horizon, kaplan_meier
 from anchormap.tables.columns import Column, level_key
 from anchormap.tables.outcome import Outcome
 
@@ -20,11 +25,28 @@ EVENT_TIMES = 400
 
 @dataclass(frozen=True)
 class Prognosis:
-    """Observed outcomes and predicted curves, on the times that the figures show."""
+    """Observed outcomes and predicted curves, on the times that the figures show.
+
+    Calibration is judged at `moment`, the median time of the view rows' events.
+    """
 
     outcome: Outcome
     curves: Curves | None
     times: Vector
+    moment: float
+    censoring: Steps
+
+    TREND_COLUMNS = ("hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "trend_p")
+
+    @property
+    def is_comparable(self) -> bool:
+        """Cause-specific predictions imagine the other causes away, so no observed curve can check them."""
+        return self.curves is not None and not self.outcome.competing.any()
+
+    def trend(self, rows: Indices, projection: Vector) -> tuple[float, ...]:
+        """The hazard ratio for one standard deviation of the rows' projection."""
+        known = self.outcome.known[rows] & ~np.isnan(projection)
+        return astuple(hazard_ratio(projection[known], self.outcome.time[rows[known]], self.outcome.event[rows[known]]))
 
     def summary(self, rows: Indices) -> dict[str, Any]:
         """Predicted (App. G) and observed median survival of these rows."""
@@ -56,7 +78,54 @@ class Prognosis:
         )
 
     def tally(self, rows: Indices) -> dict[str, Any]:
-        return {"events": int(self.outcome.event[rows].sum())}
+        """The rows' events and, at `moment`, their predicted and observed survival and Brier score."""
+        tally: dict[str, Any] = {"events": int(self.outcome.event[rows].sum())}
+        if self.curves is None or not self.is_comparable:
+            return tally
+        rows = rows[self.outcome.known[rows]]
+        time, event, predicted = self.outcome.time[rows], self.outcome.event[rows], self._predicted(rows, self.moment)
+        errors = brier_errors(predicted, self.moment, time, event, self.censoring)
+        observed = zip(
+            ("observed", "observed_low", "observed_high"), survival_interval(time, event, self.moment), strict=True
+        )
+        return (
+            tally
+            | {"time": self.moment, "predicted": float(known_mean(predicted))}
+            | dict(observed)
+            | {"brier": float(known_mean(errors))}
+        )
+
+    def _predicted(self, rows: Indices, moment: float) -> Vector:
+        assert self.curves is not None
+        return self.curves.survival(rows, np.array([moment]))[:, 0]
+
+    def calibration(self, rows: Indices) -> pd.DataFrame:
+        """The tally of up to ten equal groups, by predicted survival."""
+        ordered = rows[np.argsort(self._predicted(rows, self.moment), kind="stable")]
+        groups = np.array_split(ordered, int(np.clip(len(rows) // 50, 3, 10)))
+        return pd.DataFrame([{"group": at, "rows": len(own)} | self.tally(own) for at, own in enumerate(groups, 1)])
+
+    def brier(self, rows: Indices) -> dict[str, float]:
+        """The Brier score at `moment`, and its mean over 20 even times up to the horizon; each beside that
+        of giving every row the same Kaplan-Meier curve."""
+        rows = rows[self.outcome.known[rows]]
+        time, event = self.outcome.time[rows], self.outcome.event[rows]
+        same, moments = kaplan_meier(time, event), [self.moment, *(np.arange(20) + 0.5) * self.times[-1] / 20]
+        ours, theirs = np.array(
+            [
+                [
+                    brier_errors(guess, at, time, event, self.censoring).mean()
+                    for guess in (self._predicted(rows, at), same.at(at))
+                ]
+                for at in moments
+            ]
+        ).T.tolist()
+        scores = {"score": ours[0], "without_features": theirs[0]}
+        return (
+            {"time": self.moment}
+            | scores
+            | {"integrated": fmean(ours[1:]), "integrated_without_features": fmean(theirs[1:])}
+        )
 
     def colourings(self, rows: Indices) -> dict[str, Array]:
         """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""
@@ -81,7 +150,15 @@ def make_prognosis(outcome: Outcome, curves: Curves | None, view_rows: Indices) 
     steps = np.unique(times[outcome.event[view_rows] & (times <= end)])
     if len(steps) > EVENT_TIMES:
         steps = steps[np.linspace(0, len(steps) - 1, EVENT_TIMES).astype(int)]
-    return Prognosis(outcome, curves, np.unique(np.r_[time_grid(end), steps, end]))
+    viewed = outcome.take(view_rows[~np.isnan(times)])
+    moment = min(end, float(np.quantile(viewed.time[viewed.event], 0.5, method="lower")))
+    return Prognosis(
+        outcome,
+        curves,
+        np.unique(np.r_[time_grid(end), steps, end]),
+        moment,
+        censoring_curve(viewed.time, viewed.event),
+    )
 
 
 @dataclass(frozen=True)
@@ -90,6 +167,13 @@ class ClassView:
 
     classes: Column
     probabilities: Array | None
+
+    TREND_COLUMNS = ("trend_p",)
+
+    def trend(self, rows: Indices, projection: Vector) -> tuple[float, ...]:
+        """Whether the projection's ranks differ between the classes."""
+        known = self.classes.known[rows]
+        return (float(10 ** kruskal_wallis(feature_levels([self.classes], rows[known]), projection[known])[1][0]),)
 
     def _shares(self, rows: Indices) -> Vector:
         codes = self.classes.values[rows]

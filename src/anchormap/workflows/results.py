@@ -13,7 +13,18 @@ from anchormap.messages import Notice
 from anchormap.runtime import Runtime
 from anchormap.version import __version__
 
-URGENT = ("no_signal", "leak", "clumping", "drift", "degenerate", "no_gain", "no_clusters", "late_entry")
+URGENT = (
+    "no_signal",
+    "leak",
+    "clumping",
+    "drift",
+    "degenerate",
+    "no_gain",
+    "no_clusters",
+    "late_entry",
+    "small_cohort",
+    "enough_cards",
+)
 """Warnings that undermine the findings. They come first, and on a page's first screen."""
 
 

@@ -34,7 +34,7 @@ function nearest(row) {
 }
 
 function standing(row) {
-  const interval = !columns.rank_low ? "" : `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
+  const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
   const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}.` : "";
   return `Score ${amount(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
 }

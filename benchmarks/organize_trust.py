@@ -1,0 +1,128 @@
+"""Chosen cards against the paper's and against random ones, and the coverage of the rank intervals.
+
+All raters are simulated. Scores come from the default method's own scorer, without drawing its map.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import anchormap as am
+from anchormap.ratings.cards import add_round, group_scores
+from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.preparation import CARD_ROWS
+from anchormap.workflows.deck import card_tables
+from anchormap.workflows.learning import fit_scorer, make_setting
+from anchormap.workflows.organize import deck_ratings
+from benchmarks.shared import DATA, hospitals, line, spearman
+
+SEEDS = range(5)
+
+
+def rated(deck, truth, noise, seed):
+    return am.datasets.simulate_ratings(deck, truth, noise=noise, seed=seed)
+
+
+def scorer_of(deck, ratings):
+    return fit_scorer(deck._study, make_setting(deck._study, seed=0), deck_ratings(deck, ratings, None), seed=0)
+
+
+def with_chosen_cards(deck, truth, noise, seed):
+    for _ in range(2):
+        deck = am.more_cards(deck, rated(deck, truth, noise, seed), seed=seed)
+    return deck
+
+
+def with_random_cards(deck, seed):
+    rng = np.random.default_rng(seed)
+    cards = add_round(deck._cards, [rng.choice(deck._study.core, CARD_ROWS, replace=False) for _ in range(32)], "RNDM")
+    return replace(deck, _cards=cards, tables=deck.tables | card_tables(deck._study, cards))
+
+
+def agreement(deck, truth, noise, seed):
+    scores = scorer_of(deck, rated(deck, truth, noise, seed)).assess(deck._study.z).score
+    return spearman(pd.Series(scores, deck._study.rows.ids), truth)
+
+
+def compare_decks(name, deck, truth, noise):
+    decks = (
+        lambda seed: deck,
+        lambda seed: with_random_cards(deck, seed),
+        lambda seed: with_chosen_cards(deck, truth, noise, seed),
+    )
+    line(
+        name,
+        noise,
+        *(float(np.median([agreement(make(seed), truth, noise, seed) for seed in SEEDS])) for make in decks),
+    )
+
+
+def other_raters(deck):
+    groups = pd.DataFrame(group_scores(deck._study.z, deck._study.layout.measures), deck._study.rows.ids)
+    groups = (groups - groups.mean()) / groups.std()
+    return {
+        "Mortality and safety only": groups["mortality"] + groups["safety"],
+        "The worst group": groups.dropna(thresh=5).min(axis=1),
+    }
+
+
+def colleges():
+    path = DATA / "tables/college_scorecard.csv"
+    earnings = pd.read_csv(path, index_col="instnm", na_values="PrivacySuppressed")["md_earn_wne_p10"]
+    return am.make_cards(path, id="instnm", drop="md_earn_wne_p10", quiet=True), np.log(earnings)
+
+
+def coverage(scorer, z, true_score):
+    """For each row: whether its interval holds its true rank, and the interval's width as a share of the rows."""
+    assessment = scorer.assess(z)
+    low, high = rank_intervals(assessment.score, assessment, scorer.judgement, np.arange(len(z)))
+    rank = pd.Series(true_score).rank(ascending=False).to_numpy()
+    return pd.DataFrame(
+        {
+            "covered": (low <= rank) & (rank <= high),
+            "width": (high - low) / len(z),
+            "observed": (~np.isnan(z)).sum(axis=1),
+        }
+    )
+
+
+def known_truth(seed):
+    table, dictionary, quality = am.datasets.simulate_hospitals(2_000, seed=200 + seed)
+    deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+    return coverage(scorer_of(deck, rated(deck, quality, 1, seed)), deck._study.z, quality.to_numpy())
+
+
+def masked(deck, stars, kept, seed):
+    """Every core hospital keeps `kept` random measures; the truth is its rank with all of them."""
+    scorer, z = scorer_of(deck, rated(deck, stars, 0, seed)), deck._study.z[deck._study.core]
+    order = np.where(np.isnan(z), 2, np.random.default_rng(seed).random(z.shape)).argsort(axis=1).argsort(axis=1)
+    return coverage(scorer, np.where(order < kept, z, np.nan), scorer.assess(z).score)
+
+
+def report_coverage(name, runs):
+    line(
+        name,
+        float(np.mean([run["covered"].mean() for run in runs])),
+        float(np.mean([run["width"].median() for run in runs])),
+    )
+
+
+if __name__ == "__main__":
+    deck, stars = hospitals()
+    line("Rows", "Coverage", "Median width")
+    runs = [known_truth(seed) for seed in range(10)]
+    report_coverage("Known truth, all rows", runs)
+    report_coverage("Known truth, at most 10 of 20 measures", [run.query("observed <= 10") for run in runs])
+    report_coverage("Known truth, all 20 measures", [run.query("observed == 20") for run in runs])
+    chosen = with_chosen_cards(deck, stars, 0, 0)
+    for kept in (5, 15, 30):
+        report_coverage(
+            f"Core hospitals masked to {kept} measures", [masked(chosen, stars, kept, seed) for seed in range(3)]
+        )
+    line("Simulated rater", "Noise", "The paper's 32 cards", "And 32 random", "And 32 chosen")
+    for noise in (0, 1):
+        compare_decks("Stars", deck, stars, noise)
+    for name, truth in other_raters(deck).items():
+        compare_decks(name, deck, truth, 0.5)
+    compare_decks("College earnings", *colleges(), 0.5)

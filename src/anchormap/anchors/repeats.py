@@ -1,0 +1,64 @@
+"""Whether anchors come back: from resampled anchor rows, and in another embedding of the same rows.
+
+Embeddings of different nets share no axes, so anchors are only ever compared through their projections.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from anchormap.anchors.projection import project
+from anchormap.arrays import Indices, Mask, Matrix, Vector, correlations
+
+RESAMPLES = 20
+Labeller = Callable[[Matrix], Indices]
+
+
+def match(projections: Matrix, others: Matrix) -> tuple[Indices, Vector]:
+    """Each anchor's partner among the others, one to one, and their correlation; -1 and 0 without one."""
+    table = correlations(np.nan_to_num(projections), np.nan_to_num(others))
+    own, theirs = linear_sum_assignment(table, maximize=True)
+    partner, correlation = np.full(len(table), -1), np.zeros(len(table))
+    partner[own], correlation[own] = theirs, table[own, theirs]
+    return partner, correlation
+
+
+def memberships(labels: Indices) -> Mask:
+    """(clusters, rows); a row labelled -1 is in none."""
+    return np.arange(labels.max() + 1)[:, None] == labels
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One embedding of the anchor rows, and of the rows on which projections are compared."""
+
+    anchors: Matrix
+    compared: Matrix
+
+    def projections(self, members: Mask) -> Matrix:
+        """Along the anchors of these (anchors, anchor rows) memberships."""
+        center = self.anchors.mean(axis=0)
+        directions = members @ (self.anchors - center) / np.maximum(members.sum(axis=1), 1)[:, None]
+        return project(self.compared, directions, center=center)
+
+    def recurrence(self, projections: Matrix, is_cluster: Mask, concepts: Mask, labeller: Labeller) -> Vector:
+        """How well each anchor's projections correlate with its like here. Clusters are found afresh, and
+        `concepts` has the other anchors' memberships."""
+        found = np.zeros(len(is_cluster))
+        if is_cluster.any():
+            found[is_cluster] = match(
+                projections[:, is_cluster], self.projections(memberships(labeller(self.anchors)))
+            )[1]
+        named = np.nan_to_num(projections[:, ~is_cluster]), np.nan_to_num(self.projections(concepts))
+        found[~is_cluster] = correlations(*named).diagonal()
+        return found
+
+
+def resampled_recurrence(
+    trial: Trial, projections: Matrix, is_cluster: Mask, concepts: Mask, labeller: Labeller, seed: list[int]
+) -> Vector:
+    """The same, for one bootstrap sample of the anchor rows."""
+    rows = np.random.default_rng(seed).integers(len(trial.anchors), size=len(trial.anchors))
+    return Trial(trial.anchors[rows], trial.compared).recurrence(projections, is_cluster, concepts[:, rows], labeller)

@@ -1,0 +1,93 @@
+"""The cards whose ratings would teach the most.
+
+A card's worth is how much its rating would shrink the doubt in all rows' scores. The best cards average
+the core rows that lie furthest along a direction of doubt. Each choice is counted as if already rated,
+so that the next one asks something else.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.ratings.judgement import Judgement, least_group
+from anchormap.ratings.preparation import CARD_ROWS
+
+CANDIDATES, CLIMBS = 48, 4
+# In standard deviations along the direction. Without it a few extreme rows would be on every card, and
+# their own oddities would pass for the rater's taste.
+REUSE_PENALTY = 0.3
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Members as places in the pool; and the doubt before and after, as shares of the scores' variance."""
+
+    members: list[Indices]
+    doubt: float
+    doubt_after: float
+
+
+def _terms(filled: Matrix, judgement: Judgement) -> Matrix:
+    return np.column_stack([filled, least_group(filled, judgement.groups), np.ones(len(filled))])
+
+
+@dataclass
+class _Search:
+    pool: Matrix
+    population: Matrix
+    mean: Vector
+    doubt: Matrix
+    noise: float
+    ends: tuple[float, float]
+    uses: Vector
+
+    def best_card(self, rng: np.random.Generator) -> Indices:
+        """Start from random directions of doubt, and climb: take the furthest rows, and turn toward more gain."""
+        teaching = self.doubt @ self.population @ self.doubt
+        directions = teaching @ rng.standard_normal((len(self.mean), CANDIDATES))
+        best = (-1.0, np.arange(CARD_ROWS))
+        for _ in range(CLIMBS):
+            reach = self.pool @ directions
+            reach = reach / np.maximum(reach.std(axis=0), 1e-300) - REUSE_PENALTY * self.uses[:, None]
+            members = np.argpartition(-reach, CARD_ROWS, axis=0)[:CARD_ROWS].T
+            cards = self.pool[members].mean(axis=1)
+            variance = ((cards @ self.doubt) * cards).sum(axis=1) + self.noise**2
+            gain = ((cards @ teaching) * cards).sum(axis=1) / variance
+            # A card that is sure to get the top or the bottom rating teaches little.
+            low, high = (ndtr((end - cards @ self.mean) / np.sqrt(variance)) for end in self.ends)
+            if (useful := gain * (high - low)).max() > best[0]:
+                best = (useful.max(), np.sort(members[useful.argmax()]))
+            directions = (cards @ teaching - gain[:, None] * (cards @ self.doubt)).T
+        return best[1]
+
+    def learn(self, members: Indices) -> None:
+        card = self.pool[members].mean(axis=0)
+        pull = self.doubt @ card
+        self.doubt = self.doubt - np.outer(pull, pull) / (card @ pull + self.noise**2)
+        self.uses[members] += 1
+
+
+def choose_cards(
+    judgement: Judgement,
+    pool: Matrix,
+    population: Matrix,
+    uses: Vector,
+    ends: tuple[float, float],
+    number: int,
+    *,
+    seed: int,
+) -> Choice:
+    """`pool` and `population` are filled rows, and `uses` counts each pool row's earlier chosen cards."""
+    draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
+    spread = np.cov(_terms(population, judgement).T)
+    search = _Search(
+        _terms(pool, judgement), spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, ends, uses.astype(float)
+    )
+    before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(seed), []
+    for _ in range(number):
+        members.append(search.best_card(rng))
+        search.learn(members[-1])
+    total = search.mean @ spread @ search.mean + before
+    return Choice(members, float(before / total), float((search.doubt * spread).sum() / total))

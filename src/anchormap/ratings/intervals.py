@@ -1,0 +1,44 @@
+"""90% intervals for ranks, which count both the doubt in the ratings and each row's gaps."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
+from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.scoring import Assessment
+
+DRAWS = 300
+FIELD_ROWS = 5_000
+"""A draw's ranks are read off this many rows, which is all of them unless the table is larger."""
+
+
+def _draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices, noise: Vector) -> Matrix:
+    """Scores as they might be, as (draws, rows). Each row takes the noise in an order of its own."""
+    scores = judgement.draws(assessment.filled[rows], assessment.least[rows])
+    scores = (scores - scores.mean(axis=1, keepdims=True))[:, np.linspace(0, scores.shape[1] - 1, DRAWS).astype(int)]
+    shift = (np.abs(score[rows]) * 1e6).round().astype(np.int64)
+    gaps = np.sqrt(assessment.gap_variance[rows]) * noise[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
+    return score[rows] + scores.T + gaps
+
+
+def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
+    """The 5th and 95th percentiles of the rank among `rows`, as (2, rows). `score` is unbounded.
+
+    In each draw the rater's weights are the same for every row, and every row's gaps are drawn afresh.
+    """
+    noise = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+    field = np.sort(
+        -_draws(
+            score,
+            assessment,
+            judgement,
+            sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0),
+            noise,
+        )
+    )
+    bounds = np.empty((2, len(rows)))
+    for part in chunks(len(rows), width=len(judgement.intercept)):
+        drawn = _draws(score, assessment, judgement, rows[part], noise)
+        better = np.array([np.searchsorted(ordered, -own - 1e-9) for ordered, own in zip(field, drawn, strict=True)])
+        bounds[:, part] = np.sort(better, axis=0)[[DRAWS // 20 - 1, -(DRAWS // 20)]]
+    return np.clip(np.round(1 + bounds * len(rows) / field.shape[1]), 1, len(rows))

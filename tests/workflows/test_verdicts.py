@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import anchormap as am
+from anchormap.workflows import fitting
+from tests.support import codes, explain_ready, message
+
+QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
+
+
+def test_planted_anchors_are_supported_and_described(embedded):
+    concepts = ["sick: cancer == metastatic", "again: not cancer != metastatic", "well: cancer != metastatic"]
+    anchors = explain_ready(embedded, clusters="none", concept=concepts).anchors.set_index("anchor")
+    assert set(anchors["verdict"]) == {"supported"}
+    assert anchors.loc["sick", "description"].startswith("metastatic cancer")
+    assert anchors.loc["sick", "hazard_ratio_low"] > 1 > anchors.loc["well", "hazard_ratio_high"]
+    assert (anchors.loc["again", "same_as"], anchors.loc["well", "opposite_of"]) == ("sick", "sick")
+    assert anchors["second_ensemble"].isna().all()
+
+
+def test_a_concept_that_the_net_does_not_see_is_not_supported(embedded):
+    anchors = explain_ready(embedded, clusters="none", concept="ward == east").anchors
+    assert anchors["verdict"][0] != "supported"
+    assert anchors["length_p"][0] > 0.05
+
+
+def test_shuffled_outcomes_are_warned_of_first(cohort):
+    shuffled = cohort.assign(**{name: cohort[name].to_numpy()[::-1] for name in ("time", "event")})
+    result = am.explain(shuffled, **QUICK)
+    assert codes(result)[0] == "no_signal"
+    assert set(result.anchors["verdict"]) == {"no_signal"}
+    assert not any("outlook" in finding for finding in result.findings)
+
+
+def test_a_net_no_better_than_the_linear_model_and_a_risk_the_wrong_way_round(embedded):
+    assert "no_gain" in codes(
+        explain_ready(embedded.assign(log_risk=1.0 * (embedded["cancer"] == "metastatic")), clusters=2)
+    )
+    assert "wrong way round" in message(
+        explain_ready(embedded.assign(log_risk=-embedded["log_risk"]), clusters=2), "no_signal"
+    )
+
+
+def test_one_net_is_less_repeatable_than_sixteen(cohort, trained):
+    single = am.explain(cohort, ensemble=1, clusters=3, **QUICK)
+    assert single.anchors["second_ensemble"].min() < trained.anchors["second_ensemble"].min()
+    assert "unstable" in set(single.anchors["verdict"])
+
+
+def test_the_model_checks_and_the_methods_paragraph(trained):
+    figures, brier = trained.summary["concordance"], trained.summary["brier"]
+    assert figures["test_interval"][0] < figures["test"] < figures["test_interval"][1]
+    assert figures["gain"] == pytest.approx(figures["test"] - figures["linear"])
+    assert brier["integrated"] < brier["integrated_without_features"]
+    bins = trained.tables["bins"].query("anchor == 'cluster 1' and rows > 0")
+    assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(brier["score"])
+    for fact in (
+        "1,200 rows",
+        "672 for training",
+        "24 DeepSurv nets",
+        "16 best",
+        "3 clusters",
+        f"{figures['test']:.3f}",
+    ):
+        assert fact in trained.summary["methods"]
+
+
+def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch):
+    small, parts, train = cohort.head(360), [], fitting._train
+    assert "--folds" in message(am.explain(small, **QUICK), "small_cohort")
+    monkeypatch.setattr(fitting, "_train", lambda cohort, part, *rest: parts.append(part) or train(cohort, part, *rest))
+    result = am.explain(small, folds=3, clusters=2, **QUICK)
+    assert sorted(np.concatenate([part.view_rows for part in parts])) == list(range(360))
+    assert not any(
+        np.isin(part.view_rows, [*part.training, *part.validating, *part.anchor_rows]).any() for part in parts
+    )
+    rows = result.rows.assign(fold=result.tables["folds"]["fold"], sick=small["cancer"] == "metastatic")
+    assert (rows.groupby("fold")["cluster 1"].corr(rows["sick"]) > 0.3).all()
+    with pytest.warns(UserWarning, match="missing values"):
+        assert result.apply(small)["cluster 1"].corr(rows["cluster 1"]) > 0.8
