@@ -71,3 +71,14 @@ def test_the_colleges_with_earnings_as_a_sparse_label(data):
     earnings = pd.read_csv(path, index_col="instnm", na_values="PrivacySuppressed")["md_earn_wne_p10"].dropna()
     scores = am.organize(deck, labels=earnings[::10].reset_index(), quiet=True).scores.set_index("id")["score"]
     assert spearman(scores, earnings.drop(earnings.index[::10])) > 0.65
+
+
+def test_the_four_files_as_published_become_cards(data, command, tmp_path):
+    files = sorted((data / "hospitals/as-published").iterdir())
+    flags = ["--id", "Provider ID", "--id", "Provider Number"]
+    flags += ["--long", "Measure ID", "Score", "--long", "Measure Name", "Excess Readmission Ratio"]
+    command("check", *files, *flags, "--out", tmp_path / "draft.csv")
+    command("cards", *files, *flags, "--dictionary", tmp_path / "draft.csv", "--out", tmp_path / "deck")
+    cards = pd.read_csv(tmp_path / "deck/tables/cards.csv")
+    assert {"OP_10", "READM-30-HF-HRRP"} <= set(cards)
+    assert not [name for name in cards if name.startswith(("ZIP", "Phone", "Number of"))]

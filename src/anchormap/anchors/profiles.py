@@ -8,7 +8,7 @@ import pandas as pd
 from anchormap.anchors.bins import Levels
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.models.predictions import Curves, mean_curve
-from anchormap.survival.curves import Steps, kaplan_meier, n_at_risk
+from anchormap.survival.curves import Steps, event_free, n_at_risk
 from anchormap.tables.outcome import Outcome
 
 GRID_STEPS = 120
@@ -36,9 +36,9 @@ def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> p
 
 
 def observed_curve(outcome: Outcome) -> Steps:
-    """The Kaplan-Meier curve of the rows whose outcome is known."""
+    """Kaplan-Meier or, with competing events, one less Aalen-Johansen, of the rows whose outcome is known."""
     known = outcome.take(outcome.known)
-    return kaplan_meier(known.time, known.event)
+    return event_free(known.time, known.event, known.competing)
 
 
 def observed_at(outcome: Outcome, times: Vector) -> tuple[Vector, Indices]:
@@ -48,7 +48,8 @@ def observed_at(outcome: Outcome, times: Vector) -> tuple[Vector, Indices]:
 
 
 def survival_profile(rows: Indices, outcome: Outcome, curves: Curves | None, times: Vector) -> pd.DataFrame:
-    """The rows' mean predicted survival beside their observed survival."""
+    """The rows' mean predicted survival beside their observed survival or, with competing risks, incidence."""
     observed, at_risk = observed_at(outcome.take(rows), times)
     predicted = np.nan if curves is None else mean_curve(curves, rows, times)
-    return pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
+    profile = pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
+    return profile.assign(observed=np.nan, cumulative_incidence=1 - observed) if outcome.competing.any() else profile

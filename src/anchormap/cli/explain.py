@@ -16,10 +16,8 @@ def _clusters(context: click.Context, option: click.Parameter, value: str) -> in
 
 @click.command()
 @click.argument("table", type=PATH)
-@options.time
-@options.event
 @options.out
-@options.event_value
+@options.outcome
 @click.option("--id", metavar="COL", help="The column of ids.")
 @names_option("--features", "The only columns to use. A name may hold *.")
 @options.drop

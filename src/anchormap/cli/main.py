@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from anchormap.cli.apply import apply
+from anchormap.cli.check import check
 from anchormap.cli.demo import demo
 from anchormap.cli.explain import explain
 from anchormap.cli.organize import cards, more_cards, organize
@@ -29,7 +30,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, explain, cards, more_cards, organize, apply],
+    commands=[demo, check, explain, cards, more_cards, organize, apply],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="anchormap")

@@ -41,11 +41,23 @@ jobs = click.option("--jobs", type=int, metavar="N", help="The most processes to
 device = choice_option("--device", ["cpu", "cuda"], "Where nets run.")
 sheet = click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook.")
 quiet = click.option("--quiet", is_flag=True, help="Hide the progress bars.")
-time = click.option("--time", metavar="COL", help="The column of follow-up times.")
-event = click.option("--event", metavar="COL", help="The column that says whether the event happened.")
-event_value = click.option("--event-value", metavar="V", help="The value that marks the event, unless 1 or yes.")
 images = click.option("--images", type=PATH, metavar="FILE.npy", help="An image for each row.")
 embedding = click.option("--embedding", metavar="COLS|FILE", help="Your model's embedding: 'emb_*', or a file.")
+
+
+def outcome(command: Any) -> Any:
+    """The flags that say where a survival outcome is."""
+    flags = (
+        ("--time", "COL", "The column of follow-up times or, with --start, of the dates when it ended."),
+        ("--event", "COL", "The column that says whether the event happened."),
+        ("--event-value", "V", "The value that marks the event, unless it is 1, true or yes."),
+        ("--censored-value", "V", "With competing risks: the value that marks censoring, unless it is 0."),
+        ("--start", "COL", "The column of the dates when follow-up began."),
+        ("--date-order", "dmy|mdy", "Whether the day or the month comes first, if no date shows it."),
+    )
+    for flag, metavar, help_text in reversed(flags):
+        command = click.option(flag, metavar=metavar, help=help_text)(command)
+    return command
 
 
 def warn(notices: Iterable[Notice]) -> None:

@@ -41,9 +41,7 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 @more_ratings
 @ratings
 @click.option("--labels", type=PATH, metavar="FILE", help="In place of ratings: ids and a label for some rows.")
-@options.time
-@options.event
-@options.event_value
+@options.outcome
 @options.choice_option("--method", ["auto", "paper"], "Ours, or the paper's own fill and score.")
 @options.seed
 @options.jobs

@@ -19,8 +19,8 @@ FILTERS = (32, 16)
 ROWS_PER_EPOCH = 8_192
 """Large sets are validated after this many images, so that a net stops soon after its best."""
 # A unit embedding leaves the whole range of the risks to the head, which must grow quickly to reach it.
-HEAD_RATE = 10
-PATIENCE_TO_HALVE = 3
+HEAD_RATE = 40
+PATIENCE_TO_HALVE = 5
 
 
 def _random_net(images: Array, width: int, outputs: int, style: str, seed: int) -> ConvNet:

@@ -47,7 +47,9 @@ def survival_heatmap(result: Any, anchor: str, *, ax: Axes | None = None) -> Axe
     mesh = ax.pcolormesh(edges, survival.index, values, cmap=with_gaps("viridis"), vmin=0, vmax=1, rasterized=True)
     ax.set_ylabel(time_label(result))
     label_bins(ax, result, anchor)
-    colour_bar(ax, mesh, "Predicted survival")
+    colour_bar(
+        ax, mesh, "Cause-specific survival" if result.summary["rows"]["competing_events"] else "Predicted survival"
+    )
     return ax
 
 
@@ -75,13 +77,20 @@ def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Any) -> None:
 
 
 def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
-    """The Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted."""
-    survival, at_risk = _by_bin(result, anchor, "observed"), _by_bin(result, anchor, "n_at_risk")
+    """The Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted.
+
+    With competing risks it is the Aalen-Johansen cumulative incidence.
+    """
+    is_competing = "cumulative_incidence" in result.tables.get("outcomes", ())
+    column, label = (
+        ("cumulative_incidence", "Cumulative incidence") if is_competing else ("observed", "Observed survival")
+    )
+    survival, at_risk = _by_bin(result, anchor, column), _by_bin(result, anchor, "n_at_risk")
     ax, colours = axes(ax, COLUMN, 3.4), ordered_colours(survival.shape[1])
     for (number, curve), colour in zip(survival.items(), colours, strict=True):
         style = ":" if at_risk[number].iloc[0] < THIN_ROWS else "-"
         ax.step(curve.index, curve, where="post", color=colour, linestyle=style, label=f"bin {number}")
-    ax.set(xlim=(0, survival.index[-1]), ylim=(0, 1.01), xlabel=time_label(result), ylabel="Observed survival")
+    ax.set(xlim=(0, survival.index[-1]), ylim=(0, 1.01), xlabel=time_label(result), ylabel=label)
     _at_risk_table(ax, at_risk, colours)
     return ax
 

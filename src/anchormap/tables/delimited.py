@@ -39,13 +39,21 @@ def _encoding(path: Path) -> str:
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
+def _measure(path: Path, columns: int) -> None:
+    """Count bytes and lines without keeping them, so that a file past a limit never fills the memory."""
+    limits.enforce(path.name, path.stat().st_size, limits.UNPACKED_BYTES, "bytes unpacked")
+    size = lines = 0
+    with _open(path) as stream:
+        while block := stream.read(2**22):
+            size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
+            limits.enforce(path.name, size, limits.UNPACKED_BYTES, "bytes unpacked")
+            limits.enforce_shape(path.name, lines - HEAD_ROWS, columns)
+
+
 def _lines(text: IO[str], name: str) -> Iterator[str]:
-    total = 0
     while line := text.readline(limits.LINE_CHARACTERS + 1):
-        total += len(line)
-        if len(line) > limits.LINE_CHARACTERS or total > limits.UNPACKED_BYTES:
+        if len(line) > limits.LINE_CHARACTERS:
             limits.enforce(f"A line of {name}", len(line), limits.LINE_CHARACTERS, "characters")
-            limits.enforce(name, total, limits.UNPACKED_BYTES, "bytes unpacked")
         yield line
 
 
@@ -90,7 +98,8 @@ def _decimal(table: Table, separator: str) -> str | None:
 
 def delimited_tables(path: Path) -> Iterator[Table]:
     """The file's table in blocks of rows."""
-    with io.TextIOWrapper(_open(path), _encoding(path), newline="") as text:
+    encoding = _encoding(path)
+    with io.TextIOWrapper(_open(path), encoding, newline="") as text:
         lines = _lines(text, path.name)
         head = list(islice(lines, HEAD_ROWS))
         if head and head[0].lower().startswith("sep="):
@@ -98,6 +107,7 @@ def delimited_tables(path: Path) -> Iterator[Table]:
         separator = _separator([line[:100_000] for line in head])
         tables = grid_tables(_rows(chain(head, lines), separator, path.name), path.name)
         first = next(tables)
+        _measure(path, len(first.columns))
         decimal = _decimal(first, separator)
         for table in chain([first], tables):
             yield replace(table, decimal=decimal)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from anchormap.messages import InputError, Notice, listing
-from anchormap.tables.columns import TRUTH, level_key, number_column
+from anchormap.tables.columns import TRUTH, category_column, level_key, number_column
 from anchormap.tables.reader import Source, read_table
 from anchormap.tables.table import Table
 
@@ -70,19 +70,19 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     key = sheet.find("column", "a dictionary needs one")
     present = {name: found for name in FIELDS if (found := sheet.match(name))}
     texts = {name: sheet.text(found) for name, found in present.items()}
+    if "group" in present:
+        groups = category_column(sheet, present["group"])
+        texts["group"] = np.array([*(groups.levels or ()), None])[np.nan_to_num(groups.values, nan=-1).astype(int)]
     weights = np.full(len(sheet), np.nan)
     if "weight" in present:
         weights = number_column(sheet, present["weight"]).values
     entries: dict[str, Entry] = {}
-    groups: dict[str, str] = {}
     unknown = []
     for row, named in enumerate(sheet.text(key)):
-        if (column := table.match(named or "")) is None:
+        if (column := table.match(named or "") or table.match((named or "").removeprefix("'"))) is None:
             unknown += [] if named in besides else [named or f"row {row + 1}, which names none"]
             continue
         cells = {name: text[row] or "" for name, text in texts.items()}
-        if "group" in cells:
-            cells["group"] = groups.setdefault(level_key(cells["group"]), cells["group"])
         entry = _entry(column, cells, weights[row])
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")

@@ -10,6 +10,7 @@ import pandas as pd
 from anchormap import limits
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import Column, category_column, number_column, typed_column
+from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.numbers import describe_words
 from anchormap.tables.table import Table, is_date
@@ -17,7 +18,6 @@ from anchormap.tables.table import Table, is_date
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
 _CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
-_DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}([ T].*)?")
 UNUSABLE = ("empty", "constant", "a row number", "an id", "an id or free text", "a date")
 
 
@@ -85,7 +85,7 @@ def why_unusable(column: Column) -> str | None:
         return "constant"
     if column.levels is None:
         return _why_not_numbers(column)
-    if sum(_DATE.fullmatch(level) is not None for level in column.levels[:50]) > len(column.levels[:50]) / 2:
+    if sum(looks_like_date(level) for level in column.levels[:50]) > len(column.levels[:50]) / 2:
         return "a date"
     if len(column.levels) > max(12, known.sum() / 4):
         return "an id or free text"
@@ -110,6 +110,7 @@ def select_features(
     chosen: Sequence[str] | None = None,
     drop: Collection[str] = (),
     categorical: Collection[str] = (),
+    most_categories: int = limits.CATEGORIES,
 ) -> Features:
     """Type the features. A column in `roles` is one only if it is `chosen`."""
     columns, left_out = [], {}
@@ -132,7 +133,7 @@ def select_features(
                 reason = None
             if reason is None:
                 subject = f"Column '{name}' (leave it out with --drop)"
-                limits.enforce(subject, len(column.levels or ()), limits.CATEGORIES, "categories")
+                limits.enforce(subject, len(column.levels or ()), most_categories, "categories")
                 columns.append(column)
         if reason is not None:
             left_out[name] = reason

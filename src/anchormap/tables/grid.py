@@ -1,6 +1,7 @@
 """From rows of cells, as a text file or a sheet holds them, to the table among them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from anchormap import limits
 from anchormap.arrays import CELLS_PER_CHUNK
 from anchormap.messages import InputError, Notice, count, listing
+from anchormap.tables.columns import GAP_WORDS, level_key
 from anchormap.tables.table import PADDING, Table, column_names, tidy_text
 
 Row = list[str]
@@ -36,7 +38,7 @@ def _filled(row: Row) -> list[str]:
 
 
 def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell.strip(PADDING)) is not None
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip(PADDING)) is not None
 
 
 def _number_columns(rows: Sequence[Row]) -> list[int]:
@@ -53,8 +55,9 @@ def _header_row(head: Sequence[Row]) -> int:
     for at in range(first + 1, min(first + 6, len(head))):
         if any(map(_is_number, head[at])) and filled[at] >= filled[first]:
             break
-        # A note such as "Exported by, registry" can be nearly as wide as a narrow table.
-        if filled[first] < filled[at] == widest and head[first][0].strip() and not filled[at - 1]:
+        # A note such as "Exported by, registry", or a row of group names, can be nearly as wide as a narrow table.
+        is_apart = not filled[at - 1] or _is_units_row(head[at], head[at + 1 :])
+        if filled[first] < filled[at] == widest and head[first][0].strip() and is_apart:
             return at
     return first
 
@@ -64,7 +67,8 @@ def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
     numeric = _number_columns(below)
     words = _filled([row[at] for at in numeric if at < len(row)])
     lower = {cell.strip() for other in below for cell in other}
-    return not any(map(_is_number, row)) and len(set(words) - lower) >= min(2, len(numeric) or 2)
+    new = {word for word in words if word not in lower and level_key(word) not in GAP_WORDS}
+    return not any(map(_is_number, row)) and len(new) >= min(2, len(numeric) or 2)
 
 
 def find_layout(head: Sequence[Row], name: str) -> Layout:

@@ -29,17 +29,20 @@ class Measures:
     """The measures that may not be ones, each with the reason."""
 
 
+def _kind_of_code(column: Column) -> str | None:
+    words, known = set(name_words(column.name)), column.values[column.known]
+    return next(
+        (why for why, signs in _NOT_MEASURES.items() if signs & words and (known == np.round(known)).all()), None
+    )
+
+
 def _why_no_measure(column: Column, is_declared: bool) -> str | None:
     if column.levels is not None:
         return DESCRIBES
     known = column.values[column.known]
     if len(known) == 0 or known.min() == known.max():
         return "constant" if len(known) else "empty"
-    if is_declared:
-        return None
-    words, is_whole = set(name_words(column.name)), (known == np.round(known)).all()
-    named = next((why for why, signs in _NOT_MEASURES.items() if signs & words), None)
-    return named if named and is_whole else why_unusable(column)
+    return None if is_declared else _kind_of_code(column) or why_unusable(column)
 
 
 def _is_count(column: Column) -> bool:
@@ -59,6 +62,14 @@ def _twins(columns: Sequence[Column]) -> dict[str, str]:
     alike = ((centred.T @ centred - sums * sums.T / both) ** 2 > 0.995 * squares * squares.T) & (both >= 20)
     pairs = zip(*np.nonzero(np.triu(alike & (squares > 1e-12) & (squares.T > 1e-12), 1)), strict=True)
     return {columns[second].name: f"the same as '{columns[first].name}'" for first, second in pairs}
+
+
+def doubtful_measures(columns: Sequence[Column], dictionary: Dictionary) -> dict[str, str]:
+    """The columns of numbers that look like codes, counts or repeats, unless the user has declared them."""
+    numbers = [column for column in columns if column.levels is None]
+    undeclared = [c for c in numbers if not (dictionary[c.name].direction or dictionary[c.name].type)]
+    doubts = {c.name: why for c in undeclared if (why := _kind_of_code(c) or "a count of cases" * _is_count(c))}
+    return (_twins(numbers) if 1 < len(numbers) <= limits.MEASURES else {}) | doubts
 
 
 def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[str]) -> Measures:
@@ -82,9 +93,8 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
     features = Features(tuple(columns), left_out)
     if len(columns) < 2:
         raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")
-    counts = {c.name: "a count of cases" for c in columns if not dictionary[c.name].direction and _is_count(c)}
     describing = [name for name, why in left_out.items() if dictionary[name].type != "ignore" and why != "empty"]
-    return Measures(features, tuple(describing), counts | _twins(columns))
+    return Measures(features, tuple(describing), doubtful_measures(columns, dictionary))
 
 
 def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:

@@ -8,7 +8,10 @@ import numpy as np
 from anchormap.arrays import Indices, Mask, Vector
 from anchormap.messages import InputError, count, listing
 from anchormap.tables.columns import GAP_WORDS, TRUTH, Column, category_column, level_key, number_column
-from anchormap.tables.table import Table
+from anchormap.tables.dates import looks_like_date, read_dates
+from anchormap.tables.table import Table, is_date
+
+_CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
 
 
 @dataclass(frozen=True)
@@ -27,58 +30,100 @@ class Outcome:
         return Outcome(self.time[rows], self.event[rows], self.competing[rows])
 
 
+@dataclass(frozen=True)
+class OutcomeColumns:
+    """Where the outcome is, as the flags of these names say. With `start`, it and `time` hold dates."""
+
+    time: str
+    event: str
+    event_value: Any = None
+    censored_value: Any = None
+    start: str | None = None
+    date_order: str | None = None
+
+
 def name_rows(rows: Mask) -> str:
     """'rows 3, 8 and 12', counted from 1 below the header."""
     numbers = np.flatnonzero(rows) + 1
     return f"{'row' if len(numbers) == 1 else 'rows'} {listing(numbers.tolist(), most=5, quote=False)}"
 
 
-def _read_times(table: Table, name: str) -> Vector:
+def _read_times(table: Table, name: str, given: OutcomeColumns) -> Vector:
+    if given.start is not None:
+        if (start := table.find(given.start, "--start")) == name:
+            raise InputError(f"--start and --time both name '{name}'. They need a column each.")
+        first, last = read_dates({each: table.columns[each] for each in (start, name)}, given.date_order)
+        return last - first
     column = number_column(table, name)
-    if odd := [word for word in column.words if level_key(word) not in GAP_WORDS - {"infinity"}]:
-        raise InputError(f"Column '{name}' holds {listing(odd, most=3)}. A follow-up time must be a number, or empty.")
-    return column.values
-
-
-def _event_rows(codes: Column, event_value: object) -> Mask:
-    levels = [level for level in codes.levels or () if level_key(level) not in GAP_WORDS]
-    if event_value is None:
-        truths = [TRUTH.get(level_key(level)) for level in levels]
-        if None in truths:
-            raise InputError(
-                f"Column '{codes.name}' holds {listing(levels, most=8)}. Say which is the event with --event-value."
-            )
-        return _rows_at(codes, [level for level, truth in zip(levels, truths, strict=True) if truth])
-    if (rows := codes.rows_at(str(event_value))) is None:
+    odd = [word for word in column.words if level_key(word) not in GAP_WORDS - {"infinity"}]
+    if is_date(table.columns[name]) or any(map(looks_like_date, odd[:5])):
         raise InputError(
-            f"--event-value is '{event_value}', but column '{codes.name}' holds {listing(levels, most=8)}."
+            f"Column '{name}' holds dates. Name the column of the dates when follow-up began with --start."
         )
-    return rows
+    if odd:
+        raise InputError(f"Column '{name}' holds {listing(odd, most=3)}. A follow-up time must be a number, or empty.")
+    return column.values.copy()
 
 
 def _rows_at(codes: Column, levels: list[str]) -> Mask:
     return np.isin(codes.values, [(codes.levels or ()).index(level) for level in levels])
 
 
-def read_outcome(table: Table, *, time: str, event: str, event_value: object = None) -> Outcome:
+def _named_rows(codes: Column, values: Any, flag: str) -> Mask:
+    """The rows at a value, at any of a list of them, or at any of `A,B`."""
+    if not isinstance(values, list | tuple):
+        values = [values] if codes.rows_at(str(values)) is not None else str(values).split(",")
+    found = [codes.rows_at(str(value)) for value in values]
+    if absent := [value for value, rows in zip(values, found, strict=True) if rows is None]:
+        raise InputError(
+            f"{flag} is {listing(absent)}, but column '{codes.name}' holds {listing(codes.levels or (), most=8)}."
+        )
+    return np.any(np.array(found), axis=0)
+
+
+def _event_rows(codes: Column, levels: list[str], event_value: Any) -> Mask:
+    if event_value is not None:
+        return _named_rows(codes, event_value, "--event-value")
+    truths = [TRUTH.get(level_key(level)) for level in levels]
+    if None in truths:
+        causes = " The other causes will count as competing risks." * (len(levels) > 2)
+        raise InputError(
+            f"Column '{codes.name}' holds {listing(levels, most=8)}. Say which is the event with --event-value.{causes}"
+        )
+    return _rows_at(codes, [level for level, truth in zip(levels, truths, strict=True) if truth])
+
+
+def _competing_rows(codes: Column, others: list[str], censored_value: Any) -> Mask:
+    """Of several codes beside the event's, all but that of censoring are other causes."""
+    if censored_value is not None:
+        return _rows_at(codes, others) & ~_named_rows(codes, censored_value, "--censored-value")
+    causes = [level for level in others if level_key(level) not in _CENSORED]
+    if len(causes) == len(others) > 1:
+        raise InputError(
+            f"Beside the event, column '{codes.name}' holds {listing(others)}. Say which means censored "
+            f"with --censored-value."
+        )
+    return _rows_at(codes, causes if len(others) > 1 else [])
+
+
+def read_outcome(table: Table, given: OutcomeColumns) -> Outcome:
     """Read the outcome columns. A time of 0 is valid, and a negative one is refused."""
-    time, event = table.find(time, "--time"), table.find(event, "--event")
+    time, event = table.find(given.time, "--time"), table.find(given.event, "--event")
     if time == event:
         raise InputError(f"--time and --event both name '{time}'. They need a column each.")
-    times = _read_times(table, time).copy()
+    times, codes = _read_times(table, time, given), category_column(table, event)
     if (negative := times < 0).any():
         raise InputError(
-            f"Follow-up in '{time}' is negative in {count(int(negative.sum()), 'row')} "
-            f"({name_rows(negative)}). Correct them, or leave them empty."
+            f"Follow-up in '{time}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
+            "Correct them, or leave them empty."
         )
-    codes = category_column(table, event)
-    events = _event_rows(codes, event_value)
-    gaps = [level for level in codes.levels or () if level_key(level) in GAP_WORDS]
-    times[~codes.known | (_rows_at(codes, gaps) & ~events)] = np.nan
-    events = events & ~np.isnan(times)
-    if not events.any():
+    levels = [level for level in codes.levels or () if level_key(level) not in GAP_WORDS]
+    events = _event_rows(codes, levels, given.event_value)
+    others = [level for level in levels if not events[_rows_at(codes, [level])].any()]
+    times[~(events | _rows_at(codes, others))] = np.nan
+    if not (events := events & ~np.isnan(times)).any():
         raise InputError(f"Column '{event}' marks no event in any row with a follow-up time.")
-    return Outcome(times, events, np.zeros(len(times), dtype=bool))
+    return Outcome(times, events, _competing_rows(codes, others, given.censored_value) & ~np.isnan(times))
 
 
 def structured_outcome(y: Any, rows: int) -> Outcome:

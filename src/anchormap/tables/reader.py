@@ -11,10 +11,20 @@ import pyarrow as pa
 
 from anchormap import limits
 from anchormap.messages import InputError, listing
+from anchormap.tables.binary_files import (
+    FEATHER,
+    PARQUET,
+    STATISTICAL,
+    feather_tables,
+    parquet_tables,
+    statistical_tables,
+)
 from anchormap.tables.delimited import delimited_tables
 from anchormap.tables.frames import from_frame
 from anchormap.tables.table import Table, as_text
 from anchormap.tables.workbooks import WORKBOOKS, workbook_tables
+
+UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".npy", ".npz", ".pdf")
 
 Source = Any
 """A file's path, or a pandas, polars or Arrow frame."""
@@ -25,9 +35,16 @@ def is_path(source: object) -> bool:
 
 
 def _file_tables(path: Path, sheet: str | None) -> Iterator[Table]:
-    if path.suffix.lower() in WORKBOOKS:
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
         return workbook_tables(path, sheet)
-    return delimited_tables(path)
+    if suffix in PARQUET or path.is_dir():
+        return parquet_tables(path)
+    if suffix in FEATHER:
+        return feather_tables(path)
+    if suffix in UNREAD:
+        raise InputError(f"{path.name} is of a kind that isn't read. Unpack it, or save it as CSV, Excel or Parquet.")
+    return statistical_tables(path) if suffix in STATISTICAL else delimited_tables(path)
 
 
 def read_blocks(source: Source, *, sheet: str | None = None, name: str = "The table") -> Iterator[Table]:

@@ -1,11 +1,13 @@
 """Excel and OpenDocument workbooks, as rows of cells."""
 
 import datetime
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from anchormap import limits
@@ -14,6 +16,7 @@ from anchormap.tables.grid import grid_tables
 from anchormap.tables.table import Table, name_key
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
 
 def _text(cell: object) -> str:
@@ -22,6 +25,25 @@ def _text(cell: object) -> str:
     if isinstance(cell, datetime.timedelta):
         return repr(cell / datetime.timedelta(days=1))
     return str(cell)
+
+
+def _measure(path: Path) -> None:
+    """A sheet is held as a full rectangle, so one stray cell far away can ask for all the memory there is."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        limits.enforce(path.name, sum(member.file_size for member in members), limits.ARCHIVE_BYTES, "bytes unpacked")
+        for member in (member for member in members if member.filename.startswith("xl/worksheets/sheet")):
+            rows = columns = 0
+            with archive.open(member) as stream:
+                while block := stream.read(2**22):
+                    if cells := _FILLED_CELL.findall(block):
+                        rows = max(rows, int(cells[-1][1]))
+                        columns = max(
+                            columns, *(column_index_from_string(name.decode()) for name in {name for name, _ in cells})
+                        )
+                    limits.enforce(
+                        f"A sheet of {path.name}", rows * columns, limits.WORKBOOK_CELLS, "cells, empty ones included"
+                    )
 
 
 def _choose_sheet(book: CalamineWorkbook, sheet: str | None, name: str) -> tuple[str, tuple[Notice, ...]]:
@@ -42,9 +64,7 @@ def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
     """One sheet's table in blocks of rows: by default the first that has any."""
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-            limits.enforce(path.name, unpacked, limits.ARCHIVE_BYTES, "bytes unpacked")
+            _measure(path)
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         chosen, notices = _choose_sheet(book, sheet, path.name)

@@ -1,6 +1,6 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, name_words, reading_notices, select_features
 from anchormap.tables.ids import read_ids
 from anchormap.tables.images import read_images
-from anchormap.tables.outcome import Outcome, read_outcome
+from anchormap.tables.outcome import Outcome, OutcomeColumns, read_outcome, structured_outcome
 from anchormap.tables.reader import Source, read_table, stack
 from anchormap.tables.split import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
 from anchormap.tables.table import Table
@@ -51,7 +51,7 @@ class Cohort:
     roles: Indices
     fold: Indices
     parts: tuple[Part, ...]
-    time_label: str | None
+    time_label: str
     notices: tuple[Notice, ...]
 
     @property
@@ -88,15 +88,17 @@ def _role_columns(table: Table, settings: ExplainSettings) -> dict[str, str]:
     roles = {} if settings.model is None else settings.model.columns(table)
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), "a --group")
     flags = {"id": "id", "split": "split", "image_column": "images' paths"}
-    for flag, role in (flags | dict.fromkeys(("time", "event", "class_column"), "outcome")).items():
+    for flag, role in (flags | dict.fromkeys(("time", "start", "event", "class_column"), "outcome")).items():
         if (name := getattr(settings, flag)) is not None:
             roles[table.find(name, "--" + flag.replace("_", "-"))] = f"the {role}"
     return roles
 
 
 def _read_target(table: Table, settings: ExplainSettings) -> Outcome | Column:
+    if settings.y is not None:
+        return structured_outcome(settings.y, len(table))
     if settings.class_column is None:
-        return read_outcome(table, time=settings.time, event=settings.event, event_value=settings.event_value)
+        return read_outcome(table, OutcomeColumns(*(getattr(settings, each.name) for each in fields(OutcomeColumns))))
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:
@@ -156,6 +158,12 @@ def _design_notices(ids: Array, outcome: Outcome | Column, features: Features) -
     if unknown := int((~outcome.known).sum()):
         message = f"{count(unknown, 'row')} without an outcome could only be viewed, not learned from."
         notices.append(Notice("missing_outcome", message))
+    if isinstance(outcome, Outcome) and (others := int(outcome.competing.sum())):
+        message = (
+            f"{count(others, 'row')} ended in another cause. Predictions and hazard ratios are cause-specific, so they "
+            "overstate the real risk; observed curves are Aalen-Johansen, and have no medians."
+        )
+        notices.append(Notice("competing_risks", message))
     if repeats := int(pd.Series(ids).duplicated().sum()):
         message = (
             f"{count(repeats, 'row')} repeat an id. One id's rows stay in one split, but the tests and "
@@ -204,7 +212,7 @@ def read_cohort(source: Source, settings: ExplainSettings, runtime: Runtime) -> 
         *reading_notices(features.columns),
         *features.notices(),
     ]
-    label = None if settings.time is None else dictionary.label(table.find(settings.time, "--time"))
+    label = "days" if settings.start else dictionary.label(table.match(settings.time or "") or "time")
     return Cohort(
         table, dictionary, id_column, ids, features, images, target, split, fold, parts, label, tuple(notices)
     )

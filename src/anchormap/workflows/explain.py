@@ -18,6 +18,10 @@ def explain(
     time: Any = None,
     event: Any = None,
     event_value: Any = None,
+    censored_value: Any = None,
+    start: str | None = None,
+    date_order: str | None = None,
+    y: Any = None,
     class_column: str | None = None,
     id: str | None = None,
     features: Names | None = None,
@@ -57,6 +61,11 @@ def explain(
         time: The column of follow-up times.
         event: The column that says whether follow-up ended in the event.
         event_value: The value of `event` that marks the event, unless it is 0/1, true/false or yes/no.
+            It may be a list. With three or more codes, the other causes are competing risks.
+        censored_value: With competing risks: the value that marks censoring, unless it is 0 or "censored".
+        start: A column of the dates when follow-up began. `time` then holds the dates when it ended.
+        date_order: "dmy" or "mdy", for dates that don't show whether the day or the month comes first.
+        y: In place of `time` and `event`: a structured array of them, as scikit-survival makes it.
         class_column: In place of `time` and `event`: the column of classes. Each gets an anchor.
         id: The column of ids. Without one, rows are numbered from 1.
         features: The only columns to use. Names may hold `*`, here and in `drop` and `categorical`.

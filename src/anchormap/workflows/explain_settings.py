@@ -35,6 +35,10 @@ class ExplainSettings:
     time: Any
     event: Any
     event_value: Any
+    censored_value: Any
+    start: str | None
+    date_order: str | None
+    y: Any
     id: str | None
     features: Names | None
     drop: Names
@@ -92,8 +96,6 @@ class ExplainSettings:
             raise InputError("--images and --image-column both give the images. Give one of them.")
         if self.model is not None and (self.net != "deepsurv" or self.uniformity or not self.unit_norm):
             raise InputError("--net, --no-unit-norm and --uniformity are for training, not for your own model.")
-        if self.class_column is not None and (self.time is not None or self.event is not None):
-            raise InputError("--class-column takes the place of --time and --event. Give one or the other.")
         if self.folds is not None:
             require_whole("--folds", self.folds, 2, 20)
             if any(each is not None for each in (self.split, self.test, self.model)):
@@ -102,8 +104,9 @@ class ExplainSettings:
             raise InputError("--split and --test both say which rows are test rows. Give one of them.")
         if self.clusters == "none" and not (self.group or self.concept or self.class_column):
             raise InputError("--clusters none leaves no anchors. Add --group or --concept.")
-        if self.class_column is None and (self.time is None or self.event is None):
-            raise InputError("Name the outcome with --time and --event, or with --class-column.")
+        ways = sum(each is not None for each in (self.time, self.class_column, self.y))
+        if ways != 1 or (self.time is None) != (self.event is None):
+            raise InputError("Name the outcome in one way: with both --time and --event, or with --class-column.")
 
     @property
     def has_images(self) -> bool:

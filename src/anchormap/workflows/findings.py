@@ -25,8 +25,8 @@ def _interval(figures: Mapping[str, Any], name: str) -> str:
     return f"{figures[name]:.3f} (95% interval {low:.3f} to {high:.3f})"
 
 
-def _fate(word: str, anchor: pd.Series) -> str:
-    medians = {"observed": anchor["observed_median_survival"], "predicted": anchor["median_survival"]}
+def _fate(word: str, anchor: pd.Series, predicted: str) -> str:
+    medians = {"observed": anchor["observed_median_survival"], predicted: anchor["median_survival"]}
     known = ", ".join(f"{kind} median {print_time(time)}" for kind, time in medians.items() if not np.isnan(time))
     who = f": {anchor['description']}" if anchor["description"] else ""
     return f"{word} outlook, {shorten(anchor['anchor'])}{who}{f' ({known})' if known else ''}."
@@ -43,7 +43,9 @@ def explain_findings(summary: Mapping[str, Any], anchors: pd.DataFrame) -> tuple
     if "events" in rows:
         for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
             if len(own := supported[np.log(supported["hazard_ratio"].astype(float)) * side > 0]):
-                findings.append(_fate(word, own.iloc[at]))
+                findings.append(
+                    _fate(word, own.iloc[at], "cause-specific" if rows["competing_events"] else "predicted")
+                )
     if figures["test"] is not None:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures else ""
         findings.append(

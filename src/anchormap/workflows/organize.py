@@ -17,7 +17,7 @@ from anchormap.ratings.labels import read_labels, refuse_measure, survival_label
 from anchormap.ratings.preparation import own_units
 from anchormap.ratings.reading import read_ratings
 from anchormap.runtime import Runtime
-from anchormap.tables.outcome import read_outcome
+from anchormap.tables.outcome import OutcomeColumns, read_outcome
 from anchormap.tables.reader import Source, read_table, read_tables
 from anchormap.workflows.atlas import Atlas, flag_notices, score_tables
 from anchormap.workflows.atlas_checks import check_atlas, map_notices, skill
@@ -48,21 +48,22 @@ def deck_ratings(deck: Deck, ratings: Any, sheet: str | None) -> Evidence:
 
 
 def _evidence(
-    deck: Deck, ratings: Any, labels: Source | None, outcome: dict[str, Any], sheet: str | None, seed: int
+    deck: Deck, ratings: Any, labels: Source | None, outcome: OutcomeColumns, sheet: str | None, seed: int
 ) -> Evidence:
-    time, event = outcome["time"], outcome["event"]
-    if (ratings is not None) + (labels is not None) + (time is not None) != 1 or (time is None) != (event is None):
+    if (ratings is not None) + (labels is not None) + bool(outcome.time) != 1 or bool(outcome.time) != bool(
+        outcome.event
+    ):
         raise InputError("Give one of --ratings, --labels, or --time with --event.")
     if ratings is not None:
         return deck_ratings(deck, ratings, sheet)
     study = deck._study
     names, usable = [measure.name for measure in study.layout.measures], ~np.isnan(study.z).all(axis=1)
-    if time is not None:
-        for name in (time, event):
+    if outcome.time:
+        for name in (outcome.time, outcome.event, outcome.start):
             refuse_measure(name or "", names)
         table = read_table(study.rows.describing or {"id": study.rows.ids}, name=deck.summary["table"])
         return survival_labels(
-            read_outcome(replace(table, decimal=study.rows.decimal), **outcome), study.rows.ids, usable, seed=seed
+            read_outcome(replace(table, decimal=study.rows.decimal), outcome), study.rows.ids, usable, seed=seed
         )
     table = read_table(labels, sheet=sheet, name="The labels table")
     return read_labels(table, study.layout.join.ids, study.rows.ids, names, usable, study.worth, seed=seed)
@@ -133,6 +134,9 @@ def organize(
     time: str | None = None,
     event: str | None = None,
     event_value: Any = None,
+    censored_value: Any = None,
+    start: str | None = None,
+    date_order: str | None = None,
     method: str = "auto",
     seed: int = 0,
     jobs: int | None = None,
@@ -150,6 +154,9 @@ def organize(
         time: In place of ratings: a column of follow-up times that the deck was told to `drop`.
         event: With `time`: the dropped column of events. The score is then restricted mean survival.
         event_value: As for `explain`.
+        censored_value: As for `explain`.
+        start: As for `explain`.
+        date_order: As for `explain`.
         method: "auto", or "paper" for the paper's own fill and the nets' own score.
         seed: The same seed gives the same tables.
         jobs: The most threads to use. By default, one for each core.
@@ -163,7 +170,7 @@ def organize(
     require_choice("--method", method, ("auto", "paper"))
     require_whole("--seed", seed, 0, MAX_SEED)
     deck, runtime, is_paper = as_deck(deck), Runtime(jobs, device, quiet), method == "paper"
-    outcome = {"time": time, "event": event, "event_value": event_value}
+    outcome = OutcomeColumns(time or "", event or "", event_value, censored_value, start, date_order)
     study, evidence = deck._study, _evidence(deck, ratings, labels, outcome, sheet, seed)
     setting = make_setting(study, seed=seed)
     learned = learn(deck, evidence, setting, is_paper=is_paper, seed=seed, runtime=runtime)

@@ -22,6 +22,7 @@ URGENT = (
     "no_gain",
     "no_clusters",
     "late_entry",
+    "competing_risks",
     "small_cohort",
     "enough_cards",
 )

@@ -1,0 +1,53 @@
+"""What `check` prints and writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from anchormap.messages import InputError, count, shorten
+from anchormap.report.csv_files import write_csv
+from anchormap.store.transaction import whole_file
+from anchormap.workflows.check import Check
+
+PRINTED = 300
+
+
+def check_text(check: Check) -> str:
+    """A line for each column. Of very many, those with something to say."""
+    lines = check.columns
+    shown = lines if len(lines) <= PRINTED else lines[lines["note"] != ""].head(PRINTED)
+    cells = [("column", "read as", "gaps", "values", "note")] + [
+        (
+            shorten(line.column, 44),
+            line.read_as,
+            "" if pd.isna(line.gaps) else f"{line.gaps:,}",
+            shorten(line.values, 36),
+            line.note,
+        )
+        for line in shown.itertuples()
+    ]
+    widths = [max(len(line[at]) for line in cells) for at in range(4)]
+    body = [
+        f"{a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d:{widths[3]}}  {note}".rstrip()
+        for a, b, c, d, note in cells
+    ]
+    more = [f"and {count(len(lines) - len(shown), 'more column')}; a draft dictionary lists them all"] * (
+        len(shown) < len(lines)
+    )
+    return "\n".join([f"{check.name}: {count(check.rows, 'row')}, {count(len(lines), 'column')}", *body, *more])
+
+
+def write_draft(checks: Sequence[Check], path: Path) -> None:
+    if path.exists():
+        raise InputError(f"'{path}' exists, and may hold your edits. Choose another name for the draft dictionary.")
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The draft dictionary is a CSV file, so its name should end in .csv, unlike '{path}'.")
+    with whole_file(path) as draft, draft.open("wb") as stream:
+        write_csv(
+            pd.concat([check.draft.astype(object) for check in checks])
+            .drop_duplicates("column")
+            .replace("", None)
+            .astype("string"),
+            stream,
+        )

@@ -1,0 +1,79 @@
+"""How a table will be read, before any work is done on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from anchormap import limits
+from anchormap.messages import Notice
+from anchormap.tables.columns import Column
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.features import code_notices, select_features
+from anchormap.tables.joining import join_tables
+from anchormap.tables.measures import doubtful_measures
+from anchormap.tables.reader import Source, read_tables
+from anchormap.tables.table import Table
+from anchormap.workflows.cards import make_join
+
+
+@dataclass(frozen=True)
+class Check:
+    """One table's columns as they will be read, and a dictionary to edit."""
+
+    name: str
+    rows: int
+    columns: pd.DataFrame
+    draft: pd.DataFrame
+    notices: tuple[Notice, ...]
+
+
+def _values(column: Column) -> str:
+    if column.levels is not None:
+        return ", ".join(column.levels[:4]) + ", …" * (len(column.levels) > 4)
+    known = column.values[column.known]
+    return f"{known.min():.6g} to {known.max():.6g} {column.unit}".strip()
+
+
+def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) -> pd.DataFrame:
+    """Columns that are left out, or that look like no measure, are marked so that they only describe rows."""
+    entries = [dictionary[name] for name in lines["column"]]
+    kinds = lines["read_as"].replace("left out", "describe").where(~lines["column"].isin(list(doubts)), "describe")
+    draft = {"column": lines["column"], "name": lines["name"], "group": [entry.group for entry in entries]}
+    draft["higher_is_better"] = [{1: "1", -1: "0", 0: None}[entry.direction] for entry in entries]
+    draft |= {
+        "weight": [entry.weight for entry in entries],
+        "type": [entry.type or kind for entry, kind in zip(entries, kinds, strict=True)],
+    }
+    return pd.DataFrame(draft | {"note": lines["note"]})
+
+
+def _check(table: Table, source: Source | None, besides: tuple[str, ...]) -> Check:
+    dictionary = read_dictionary(source, table, besides=besides)
+    features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
+    doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
+    lines = features.table().set_index("column").loc[list(table.columns)].reset_index()
+    remarks = lines["column"].map({name: f"looks like {why}" for name, why in doubts.items()}).fillna("")
+    lines["note"] = ["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)]
+    lines["values"] = lines["column"].map(values).fillna("")
+    notices = [
+        *table.notices,
+        *dictionary.notices,
+        *code_notices([c for c in features.columns if c.name not in doubts]),
+    ]
+    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices))
+
+
+def check(
+    tables: Sequence[Source], *, id: Sequence[str], long: Sequence[Any], dictionary: Source | None, sheet: str | None
+) -> list[Check]:
+    """Each file on its own or, with `id`, the table that `cards` would make of them."""
+    read = read_tables(list(tables), sheet=sheet)
+    if not (id or long):
+        return [_check(table, dictionary, ()) for table in read]
+    join = make_join(id, long)
+    if len(read) == 1 and not long:
+        read[0].find(id[0], "--id")
+        return [_check(read[0], dictionary, ())]
+    return [_check(join_tables(read, join)[1], dictionary, join.ids)]
