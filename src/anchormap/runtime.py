@@ -1,17 +1,22 @@
 """Where work runs, and how its progress is shown and timed."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from anchormap.messages import require_choice, require_whole
+from anchormap.messages import InputError, import_extra, require_choice, require_whole
 
 T = TypeVar("T")
+CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,15 @@ class Runtime:
     jobs: int | None = None
     device: str = "cpu"
     quiet: bool = True
+    scheduler: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_choice("--device", self.device, ("cpu", "cuda"))
         if self.jobs is not None:
             require_whole("--jobs", self.jobs, 1, 1024)
+        if self.scheduler is not None:
+            self._connect().close()
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -42,13 +50,43 @@ class Runtime:
     def map(
         self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], *, share: str | None = None
     ) -> list[T]:
-        """`function(*task)` for each task, in order.
+        """`function(*task)` for each task, in order, on the cluster if there is one.
 
-        `share` is "threads" for work that lets go of Python's lock, "processes" for work long enough to
-        pay for starting them, and None for the rest.
+        Here, `share` is "threads" for work that lets go of Python's lock, "processes" for work long enough to
+        pay for starting them, and None for the rest. Each task's linear algebra gets one thread wherever it
+        runs, so that its sums come out the same.
         """
-        jobs = min(self.jobs or cpu_count(), len(tasks))
-        if share is None or jobs <= 1:
-            return [function(*task) for task in self.bar(label, tasks)]
-        results = Parallel(jobs, prefer=share, return_as="generator")(delayed(function)(*task) for task in tasks)
-        return list(self.bar(label, results, total=len(tasks)))
+        if self.scheduler is not None:
+            return self._on_cluster(label, function, tasks)
+        if not self.is_shared(share, len(tasks)):
+            with threadpool_limits(1):
+                return [function(*task) for task in self.bar(label, tasks)]
+        pool = Parallel(min(self.jobs or cpu_count(), len(tasks)), prefer=share, return_as="generator")
+        own = function if share == "threads" else partial(_alone, function)
+        with threadpool_limits(1):
+            return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
+
+    def is_shared(self, share: str | None, tasks: int) -> bool:
+        """Whether `map` would run these tasks anywhere but in this thread. One GPU takes them in turn."""
+        is_local = share is None or self.device == "cuda" or min(self.jobs or cpu_count(), tasks) <= 1
+        return self.scheduler is not None or not is_local
+
+    def _connect(self) -> Any:
+        distributed = import_extra("distributed", "dask")
+        try:
+            return distributed.Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at '{self.scheduler}': {error}") from error
+
+    def _on_cluster(self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
+        """Each task travels whole, so that the scheduler can rerun it if its worker dies. joblib's Dask back
+        end scatters large arguments to one worker instead, where they die with it."""
+        with self._connect() as client, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = [client.submit(partial(_alone, function, *task), key=f"{label}-{uuid4()}") for task in tasks]
+            return [future.result() for future in self.bar(label, futures)]
+
+
+def _alone(function: Callable[..., T], *arguments: Any) -> T:
+    with threadpool_limits(1):
+        return function(*arguments)

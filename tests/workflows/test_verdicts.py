@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import anchormap as am
-from anchormap.workflows import fitting
+from anchormap.nets import search as nets_search
 from tests.support import codes, explain_ready, message
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
@@ -66,14 +66,14 @@ def test_the_model_checks_and_the_methods_paragraph(trained):
 
 
 def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch):
-    small, parts, train = cohort.head(360), [], fitting._train
+    small, seen, search = cohort.head(360), [], nets_search.search_nets
     assert "--folds" in message(am.explain(small, **QUICK), "small_cohort")
-    monkeypatch.setattr(fitting, "_train", lambda cohort, part, *rest: parts.append(part) or train(cohort, part, *rest))
-    result = am.explain(small, folds=3, clusters=2, **QUICK)
-    assert sorted(np.concatenate([part.view_rows for part in parts])) == list(range(360))
-    assert not any(
-        np.isin(part.view_rows, [*part.training, *part.validating, *part.anchor_rows]).any() for part in parts
-    )
+    monkeypatch.setattr(nets_search, "search_nets", lambda *given: seen.append(np.r_[given[2:4]]) or search(*given))
+    result = am.explain(small, folds=3, clusters=2, jobs=1, **QUICK)
+    assert set(result.rows["split"]) == {"view"}
+    for fold, rows in enumerate(seen, 1):
+        assert sorted(rows) == list(np.flatnonzero(result.tables["folds"]["fold"] != fold))
+    assert len(seen) == 3
     rows = result.rows.assign(fold=result.tables["folds"]["fold"], sick=small["cancer"] == "metastatic")
     assert (rows.groupby("fold")["cluster 1"].corr(rows["sick"]) > 0.3).all()
     with pytest.warns(UserWarning, match="missing values"):

@@ -17,6 +17,7 @@ from anchormap.cli.options import PATH
 @options.images
 @options.jobs
 @options.device
+@options.scheduler
 @options.sheet
 @options.quiet
 def apply(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:

@@ -48,6 +48,7 @@ def _clusters(context: click.Context, option: click.Parameter, value: str) -> in
 @options.seed
 @options.jobs
 @options.device
+@options.scheduler
 @options.sheet
 @options.quiet
 def explain(table: Path, out: Path, embedding: str | None, features: list[str], **settings: Any) -> None:

@@ -39,6 +39,7 @@ dictionary = click.option("--dictionary", type=PATH, metavar="FILE", help="Names
 seed = click.option("--seed", default=0, show_default=True, help="The same seed gives the same tables.")
 jobs = click.option("--jobs", type=int, metavar="N", help="The most processes to use. Default: one per core.")
 device = choice_option("--device", ["cpu", "cuda"], "Where nets run.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to send the heavy work to.")
 sheet = click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook.")
 quiet = click.option("--quiet", is_flag=True, help="Hide the progress bars.")
 images = click.option("--images", type=PATH, metavar="FILE.npy", help="An image for each row.")

@@ -46,6 +46,7 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 @options.seed
 @options.jobs
 @options.device
+@options.scheduler
 @options.sheet
 @options.quiet
 def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **settings: Any) -> None:

@@ -41,6 +41,10 @@ class Gaps:
     columns: Indices
     covariance: Array
 
+    @property
+    def spread(self) -> Matrix:
+        return np.sqrt(np.einsum("rgg->rg", self.covariance))
+
 
 @dataclass(frozen=True)
 class GaussianModel:
@@ -69,7 +73,7 @@ class GaussianModel:
         filled, spread = values.copy(), np.zeros(values.shape)
         for gaps in self.gaps(values):
             filled[gaps.rows[:, None], gaps.columns] = self.expected(values, gaps)
-            spread[gaps.rows[:, None], gaps.columns] = np.sqrt(np.einsum("rgg->rg", gaps.covariance))
+            spread[gaps.rows[:, None], gaps.columns] = gaps.spread
         return filled, spread
 
 

@@ -15,13 +15,17 @@ from anchormap.nets.convolution import train_convolution
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.nets.losses import WithUniformity
 from anchormap.nets.objectives import Objective, Target, make_objective
-from anchormap.nets.trainer import Schedule, Trained, Validation, require_device, train
+from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow
 from anchormap.tables.columns import Column
 
 EPOCHS = 100
-VALIDATION_ROWS = {"table": 20_000, "images": 3_000}
+LARGE_ROWS = 20_000
+ROWS_PER_EPOCH = 60_000
+"""A larger cohort is validated after this many rows, drawn afresh each time."""
+HEAVY_CELLS = 1_000_000
+VALIDATION_ROWS = {"table": 10_000, "images": 3_000}
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ GRIDS = {
     "quick": [Candidate(*each) for each in product((128,), range(1, 5), range(5, 11), (0.01,))],
 }
 IMAGE_GRIDS = {
-    "full": [Candidate(128, 3, width, 0.003) for width in (10, 20, 30, 40, 50)],
-    "quick": [Candidate(128, 3, width, 0.003) for width in (10, 30)],
+    "full": [Candidate(128, 3, width, 0.005) for width in (10, 20, 30, 50)],
+    "quick": [Candidate(128, 3, width, 0.005) for width in (10, 30)],
 }
 
 
@@ -79,28 +83,52 @@ def _ranked(grid: Sequence[Candidate], results: Sequence[Trained], objective: Ob
     return Search(ranked, table.reset_index(drop=True), objective.cuts)
 
 
+def _scaled(grid: Sequence[Candidate], rows: int) -> list[Candidate]:
+    """Large cohorts get batches twice or four times the paper's."""
+    factor = 1 if rows <= LARGE_ROWS else 2 if rows <= 2 * LARGE_ROWS else 4
+    return [replace(each, batch=each.batch * factor) for each in grid]
+
+
 def _train_stacks(
-    rows: Matrix, objective: Objective, validation: Validation, recipe: Recipe, runtime: Runtime
+    grid: Sequence[Candidate],
+    rows: Matrix,
+    objective: Objective,
+    validation: Validation,
+    recipe: Recipe,
+    runtime: Runtime,
 ) -> list[Trained]:
-    """A stack for each batch size."""
-    grid = GRIDS[recipe.search]
-    with runtime.bar("Training nets", total=len(grid)) as bar:
-        tasks = []
-        for batch in sorted({candidate.batch for candidate in grid}):
-            members = [(at, candidate) for at, candidate in enumerate(grid) if candidate.batch == batch]
-            nets = [
-                random_net(
-                    [rows.shape[1], *[each.width] * each.layers, objective.outputs],
-                    recipe.style,
-                    np.random.default_rng([recipe.seed, 0, at]),
-                )
-                for at, each in members
-            ]
-            schedule = Schedule(
-                [each.rate for _, each in members], batch, EPOCHS, recipe.seed * 1000 + batch, device=runtime.device
-            )
-            tasks.append((nets, rows, objective.loss, schedule, validation, bar.update))
-        return [result for task in tasks for result in train(*task)]
+    """A stack for each batch size. Heavy work is cut into two more, and shared among processes.
+
+    The cut depends on the data alone, so that the number of processes never changes a result.
+    """
+    is_heavy = len(rows) * (rows.shape[1] + 60) * (1 + objective.outputs / 10) > HEAVY_CELLS
+    stacks: dict[tuple[int, int], list[int]] = {}
+    for at, each in enumerate(grid):
+        stacks.setdefault((each.batch, each.width % 2 * is_heavy), []).append(at)
+    tasks = []
+    for (batch, _), members in stacks.items():
+        sizes = {at: [rows.shape[1], *[grid[at].width] * grid[at].layers, objective.outputs] for at in members}
+        nets = [random_net(own, recipe.style, np.random.default_rng([recipe.seed, 0, at])) for at, own in sizes.items()]
+        schedule = Schedule(
+            [grid[at].rate for at in members],
+            batch,
+            EPOCHS,
+            recipe.seed * 1000 + batch,
+            rows_per_epoch=ROWS_PER_EPOCH,
+            device=runtime.device,
+        )
+        tasks.append((nets, rows, objective.loss, schedule, validation))
+    if runtime.is_shared(share := "processes" if is_heavy else None, len(tasks)):
+        results = runtime.map("Training nets", train, tasks, share=share)
+    else:
+        with runtime.bar("Training nets", total=len(grid)) as bar:
+            results = [train(*task, bar.update) for task in tasks]
+    by_number = {
+        at: own
+        for members, stack in zip(stacks.values(), results, strict=True)
+        for at, own in zip(members, stack, strict=True)
+    }
+    return [by_number[at] for at in range(len(grid))]
 
 
 def search_nets(
@@ -114,14 +142,14 @@ def search_nets(
         objective = replace(objective, loss=WithUniformity(objective.loss, recipe.uniformity))
     validation = Validation(inputs[validating], objective.score)
     if inputs.ndim == 2:
-        return _ranked(
-            GRIDS[recipe.search], _train_stacks(inputs[training], objective, validation, recipe, runtime), objective
-        )
+        grid = _scaled(GRIDS[recipe.search], len(training))
+        return _ranked(grid, _train_stacks(grid, inputs[training], objective, validation, recipe, runtime), objective)
     grid, tasks = IMAGE_GRIDS[recipe.search], []
     for at, each in enumerate(grid):
         schedule = Schedule([each.rate], each.batch, EPOCHS, recipe.seed * 1000 + at, device=runtime.device)
         tasks.append((each.width, recipe.style, inputs, training, objective, schedule, validation))
-    return _ranked(grid, runtime.map("Training nets", train_convolution, tasks), objective)
+    with one_thread():
+        return _ranked(grid, runtime.map("Training nets", train_convolution, tasks, share="threads"), objective)
 
 
 def make_ensemble(

@@ -15,6 +15,14 @@ from anchormap.ratings.sampler import Draws, Terms, sample_posterior
 
 CHAINS = 24
 LABEL_FOLDS = 8
+PRIOR = np.array(
+    [
+        [2, 2, 2, 1, 0.5],  # All measures together may count for anything.
+        [2, 2, 2, 1, 0.3],  # So may a group.
+        [10, 3, 0.7, 0.6, 0.6],  # Most measures count only through their group, but any one may dominate.
+        [8, 1, 0.3, 0.2, 0.2],  # Few raters judge by the weakest group.
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vecto
     sums = sums / np.sqrt(np.maximum(((covariance @ sums) * sums).sum(axis=0), 1e-12))
     family = np.r_[np.minimum(np.arange(sums.shape[1]), 1), np.full(len(measures), 2), 3, 3]
     is_signed = np.r_[np.ones(sums.shape[1], bool), directed, True, True]
-    return Design(np.column_stack([sums, np.eye(len(measures))]), sums[:, 1:], Terms(is_signed, family))
+    return Design(np.column_stack([sums, np.eye(len(measures))]), sums[:, 1:], Terms(is_signed, family, PRIOR))
 
 
 def _ends(evidence: Evidence) -> tuple[float, float] | None:

@@ -21,10 +21,12 @@ BURN_IN, SWEEPS = 40, 100
 
 @dataclass(frozen=True)
 class Terms:
-    """For each term: whether its coefficient can't be negative, and the family that shares its prior."""
+    """For each term: whether its coefficient can't be negative, and its family. `prior` is (families, scales),
+    and holds the imaginary terms that were seen at each scale before any rating."""
 
     is_signed: Mask
     family: Indices
+    prior: Matrix
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,10 @@ def sample_posterior(
     shape, width = (len(used), chains), design.shape[1]
     coefficients, scales = np.zeros((*shape, width)), np.zeros((*shape, width), int)
     noise, offset = np.full(shape, 0.3), np.zeros(shape)
-    families = np.eye(terms.family.max() + 1)[terms.family]
+    families = np.eye(len(terms.prior))[terms.family]
     given = np.broadcast_to(((ratings - level) / unit)[:, None], (*shape, len(ratings)))
     latent, kept = given, []
-    # Before any rating, large scales are as rare as they must be for a family not to explain everything.
-    concentration = np.clip(1 / np.outer(np.maximum(families.sum(axis=0), 1), SCALES**2), 0.1, 2)
-    log_shares = np.broadcast_to(np.log(concentration), (*shape, *concentration.shape))
+    log_shares = np.broadcast_to(np.log(terms.prior), (*shape, *terms.prior.shape))
     for sweep in range(BURN_IN + SWEEPS):
         weighted = latent * used[:, None]
         pulls = weighted @ design - weighted.sum(axis=2, keepdims=True) * centers[:, None] - coefficients @ grams
@@ -101,7 +101,7 @@ def sample_posterior(
             )
             pulls -= (coefficients[..., term] - old)[..., None] * grams[:, None, term]
         tallies = families.T @ (scales[..., None] == np.arange(len(SCALES)))
-        log_shares = np.log(rng.gamma(tallies + concentration) + 1e-300)
+        log_shares = np.log(rng.gamma(tallies + terms.prior) + 1e-300)
         offset = weighted.sum(axis=2) / counts + np.sqrt(noise / counts) * rng.standard_normal(shape)
         intercept = offset - (coefficients * centers[:, None]).sum(axis=2)
         fitted = coefficients @ design.T + intercept[..., None]

@@ -16,32 +16,32 @@ GROUP_DRAWS = 16
 @dataclass(frozen=True)
 class Assessment:
     """For each row: its unbounded score, what each group adds to the `base`, its expected weakest group,
-    its filled measures, and the variance that its gaps leave in the score."""
+    its filled measures with their standard deviations, and the variance that its gaps leave in the score."""
 
     score: Vector
     base: float
     contributions: Matrix
     least: Vector
     filled: Matrix
+    spread: Matrix
     gap_variance: Vector
 
 
-def _through_gaps(
-    z: Matrix, model: GaussianModel, functions: Matrix, scatter: Matrix
-) -> tuple[Array, Array, Vector, Matrix]:
+def _through_gaps(z: Matrix, model: GaussianModel, functions: Matrix, scatter: Matrix) -> tuple[Array, ...]:
     """Linear functions of a complete row, as functions of its known measures alone.
 
     A known measure counts for itself and for what it says about the gaps. Gives those weights as (rows,
     measures, functions), the functions' covariance given the known, the extra variance from weights that
-    are themselves uncertain by `scatter`, and the filled rows.
+    are themselves uncertain by `scatter`, and the filled rows with their spread.
     """
-    spread = np.zeros((len(z), *functions.shape))
-    extra, filled = np.zeros(len(z)), z.copy()
+    moved = np.zeros((len(z), *functions.shape))
+    extra, filled, spread = np.zeros(len(z)), z.copy(), np.zeros(z.shape, np.float32)
     for gaps in model.gaps(z):
-        spread[gaps.rows[:, None], gaps.columns] = gaps.covariance @ functions[gaps.columns]
+        spread[gaps.rows[:, None], gaps.columns] = gaps.spread
+        moved[gaps.rows[:, None], gaps.columns] = gaps.covariance @ functions[gaps.columns]
         extra[gaps.rows] = (gaps.covariance * scatter[gaps.columns[:, :, None], gaps.columns[:, None]]).sum(axis=(1, 2))
         filled[gaps.rows[:, None], gaps.columns] = model.expected(z, gaps)
-    return functions - model.precision @ spread, functions.T @ spread, extra, filled
+    return functions - model.precision @ moved, functions.T @ moved, extra, filled, spread
 
 
 def _expected_least(means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
@@ -56,7 +56,7 @@ def _expected_least(means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
 
 def _assess(z: Matrix, judgement: Judgement, model: GaussianModel, measures: Sequence[Measure]) -> tuple[Array, ...]:
     functions, weakest = np.column_stack([judgement.weights.mean(axis=0), judgement.groups]), judgement.weakest.mean()
-    effective, covariance, extra, filled = _through_gaps(z, model, functions, np.cov(judgement.weights.T))
+    effective, covariance, extra, filled, spread = _through_gaps(z, model, functions, np.cov(judgement.weights.T))
     # A good result can suggest a poor one on a measure that is missing. No row should lose by that.
     floor = np.array([0 if measure.direction else -np.inf for measure in measures])
     terms = np.maximum(effective, floor[:, None]) * np.nan_to_num(z - model.mean)[:, :, None]
@@ -68,7 +68,7 @@ def _assess(z: Matrix, judgement: Judgement, model: GaussianModel, measures: Seq
         chances @ owners
     )
     slope = np.column_stack([np.ones(len(z)), weakest * chances])
-    return contributions, least, filled, np.einsum("rf,rfg,rg->r", slope, covariance, slope) + extra
+    return contributions, least, filled, spread, np.einsum("rf,rfg,rg->r", slope, covariance, slope) + extra
 
 
 def _typical_least(judgement: Judgement, model: GaussianModel) -> float:
@@ -83,9 +83,11 @@ def assess(z: Matrix, judgement: Judgement, model: GaussianModel, measures: Sequ
         _assess(z[part], judgement, model, measures)
         for part in chunks(len(z), width=z.shape[1] * (1 + judgement.groups.shape[1]))
     ]
-    contributions, least, filled, variance = (np.concatenate(each) for each in zip(*parts, strict=True))
+    contributions, least, filled, spread, variance = (np.concatenate(each) for each in zip(*parts, strict=True))
     base = float(judgement.draws(model.mean[None], np.array([_typical_least(judgement, model)])).mean())
-    return Assessment(base + contributions.sum(axis=1), base, contributions, least, filled, np.maximum(variance, 0))
+    return Assessment(
+        base + contributions.sum(axis=1), base, contributions, least, filled, spread, np.maximum(variance, 0)
+    )
 
 
 def on_scale(score: Vector, low: float, high: float, margin: float) -> Vector:

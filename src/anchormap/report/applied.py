@@ -1,6 +1,6 @@
 """The file that `apply` writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,9 @@ from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
 from anchormap.store.saved import load
 from anchormap.store.transaction import is_ours, whole_file
-from anchormap.tables.reader import read_tables, stack
 from anchormap.workflows.atlas import Atlas, place_rows
 from anchormap.workflows.deck import Deck
+from anchormap.workflows.streaming import Placed, place_files
 
 
 def _require_free(out: Path, tables: Sequence[Path]) -> None:
@@ -21,19 +21,33 @@ def _require_free(out: Path, tables: Sequence[Path]) -> None:
         raise InputError(f"--out would overwrite '{out}', which is an input or part of a result. Choose another.")
 
 
+def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notice]:
+    """A count in a warning is of one block of rows. Of several blocks, each kind is told for its first."""
+    if len(found) == 1:
+        return found[0][2]
+    told: dict[str, Notice] = {}
+    for first, last, notices in found:
+        for notice in notices:
+            told.setdefault(notice.code, Notice(notice.code, f"First in rows {first:,} to {last:,}: {notice.message}"))
+    return list(told.values())
+
+
 def write_applied(
     folder: Path, tables: Sequence[Path], out: Path, *, embedding: Any, images: Any, sheet: str | None, **running: Any
 ) -> tuple[int, list[Notice]]:
-    """Place the tables' rows and write them. Gives their number, and the warnings."""
+    """Place the tables' rows and write them as they come. Gives their number, and the warnings."""
     _require_free(out, tables)
     result, runtime = load(folder), Runtime(**running)
     if isinstance(result, Deck):
         raise InputError(f"'{folder}' holds cards that have no scores yet. Run `organize` on it first.")
+    blocks: Iterable[Placed]
     if isinstance(result, Atlas):
-        placed, notices = place_rows(result, list(tables), sheet=sheet, device=runtime.device)
+        blocks = [place_rows(result, list(tables), sheet=sheet, runtime=runtime)]
     else:
-        table = stack(read_tables(list(tables), sheet=sheet))
-        placed, notices = result._placer.place(table, embedding=embedding, images=images, device=runtime.device)
+        blocks = place_files(result._placer, tables, embedding=embedding, images=images, sheet=sheet, runtime=runtime)
+    rows, found = 0, []
     with whole_file(out) as draft, draft.open("wb") as stream:
-        write_csv(placed, stream)
-    return len(placed), notices
+        for placed, notices in blocks:
+            write_csv(placed, stream, header=rows == 0)
+            found.append((rows + 1, rows := rows + len(placed), notices))
+    return rows, _first_of_each(found)

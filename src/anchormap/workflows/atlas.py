@@ -11,6 +11,7 @@ from anchormap.arrays import Array, Mask
 from anchormap.messages import Notice, count
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.preparation import standardise
+from anchormap.runtime import Runtime
 from anchormap.tables.joining import join_tables
 from anchormap.tables.reader import Source, read_tables
 from anchormap.tables.rereading import reread_columns
@@ -121,7 +122,7 @@ class Atlas:
             table: A frame or a file, or a list of them, laid out as the first were.
             sheet: The sheet to read from a workbook.
         """
-        scores, notices = place_rows(self, table, sheet=sheet, device="cpu")
+        scores, notices = place_rows(self, table, sheet=sheet, runtime=Runtime())
         warn(notices)
         return scores
 
@@ -132,7 +133,7 @@ class Atlas:
         return notebook_html(self.findings, self.warnings, self.scores.sort_values("rank"))
 
 
-def place_rows(atlas: Atlas, source: Any, *, sheet: str | None, device: str) -> tuple[pd.DataFrame, list[Notice]]:
+def place_rows(atlas: Atlas, source: Any, *, sheet: str | None, runtime: Runtime) -> tuple[pd.DataFrame, list[Notice]]:
     study = atlas.deck._study
     layout = study.layout
     ids, table = join_tables(read_tables(source, sheet=sheet), layout.join)
@@ -140,6 +141,6 @@ def place_rows(atlas: Atlas, source: Any, *, sheet: str | None, device: str) -> 
     blank = np.full(len(ids), None)
     describing = {name: table.text(found) if (found := table.match(name)) else blank for name in layout.describing}
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal)
-    placed = atlas._mapper.place(standardise(rows.values, layout.measures), device)
+    placed = atlas._mapper.place(standardise(rows.values, layout.measures), runtime)
     scores = score_tables(study, rows, atlas._mapper, atlas._regions, placed)["scores"]
     return scores, [*notices, *table.notices, *flag_notices(scores)]

@@ -51,6 +51,7 @@ def explain(
     seed: int = 0,
     jobs: int | None = None,
     device: str = "cpu",
+    scheduler: str | None = None,
     sheet: str | None = None,
     quiet: bool = False,
 ) -> Explanation:
@@ -97,6 +98,7 @@ def explain(
         seed: The same seed gives the same tables.
         jobs: The most processes to use. By default, one for each core.
         device: "cpu" or "cuda".
+        scheduler: The address of a Dask scheduler, which then runs the search, the folds and the resampling.
         sheet: The sheet to read, if `table` is a workbook.
         quiet: Whether to hide the progress bars.
 
@@ -105,4 +107,4 @@ def explain(
     """
     arguments = locals()
     settings = ExplainSettings(**{field.name: arguments[field.name] for field in fields(ExplainSettings)})
-    return analyse(table, settings, Runtime(jobs, device, quiet))
+    return analyse(table, settings, Runtime(jobs, device, quiet, scheduler))

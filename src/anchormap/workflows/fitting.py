@@ -61,20 +61,23 @@ def _abilities(
     return {"embed": embed_rows, "probe": Probe(inputs, features, embed)}
 
 
-def _train(cohort: Cohort, part: Part, settings: ExplainSettings, runtime: Runtime, seed: int) -> Fit:
+def _fit(
+    cohort: Cohort,
+    part: Part,
+    codings: tuple[Coding, ...],
+    inputs: Array,
+    search: Any,
+    settings: ExplainSettings,
+    runtime: Runtime,
+) -> Fit:
     from anchormap.nets.embed import ensemble_outputs
-    from anchormap.nets.search import Recipe, make_ensemble, search_nets
+    from anchormap.nets.search import make_ensemble
 
-    columns = cohort.features.columns if cohort.images is None else ()
-    codings = tuple(learn_coding(column, part.training) for column in columns)
-    inputs = encode(codings, columns) if cohort.images is None else cohort.images
-    recipe = Recipe(settings.search, settings.net, settings.unit_norm, settings.uniformity, seed)
-    search = search_nets(inputs, cohort.target, part.training, part.validating, recipe, runtime)
     # Few image nets are trained, and some must be left over to see whether the findings come back.
     size = settings.ensemble if cohort.images is None else min(settings.ensemble, -(-len(search.ranked) // 2))
     best, others = search.ranked[:size], search.ranked[size : 2 * size]
     ensemble = make_ensemble(best, search, inputs, cohort.target, part.training, runtime.device)
-    notices = encoding_notices(codings, columns)
+    notices = encoding_notices(codings, cohort.features.columns[: len(codings)])
     if lost := len(search.table) - len(search.ranked):
         notices.append(Notice("diverged", f"{lost} of the nets were dropped: their loss was not finite."))
     outputs = ensemble_outputs(ensemble, inputs, device=runtime.device)
@@ -83,11 +86,34 @@ def _train(cohort: Cohort, part: Part, settings: ExplainSettings, runtime: Runti
     return Fit(part, outputs, codings, ensemble, second, search.table.assign(explained=search.table.index < len(best)))
 
 
+def _train(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> list[Fit]:
+    """One search shares out its stacks. Several, one for each fold, are shared out whole."""
+    from anchormap.nets.search import Recipe, search_nets
+
+    columns, parts = cohort.features.columns if cohort.images is None else (), cohort.parts
+    codings = [tuple(learn_coding(column, part.training) for column in columns) for part in parts]
+    inputs = [encode(own, columns) if cohort.images is None else cohort.images for own in codings]
+    recipe = partial(Recipe, settings.search, settings.net, settings.unit_norm, settings.uniformity)
+    tasks = [
+        (own, cohort.target, part.training, part.validating, recipe(settings.seed * len(parts) + at))
+        for at, (own, part) in enumerate(zip(inputs, parts, strict=True))
+    ]
+    if len(parts) == 1 or cohort.images is not None:
+        searches = [search_nets(*task, runtime) for task in tasks]
+    else:
+        searches = runtime.map(
+            "Folds", search_nets, [(*task, Runtime(1, runtime.device)) for task in tasks], share="processes"
+        )
+    return [
+        _fit(cohort, part, own, rows, search, settings, runtime)
+        for part, own, rows, search in zip(parts, codings, inputs, searches, strict=True)
+    ]
+
+
 def fit_models(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> list[Fit]:
     """One fit for each fold."""
     if settings.model is None:
-        seeds = range(settings.seed * len(cohort.parts), (settings.seed + 1) * len(cohort.parts))
-        return [_train(cohort, part, settings, runtime, seed) for part, seed in zip(cohort.parts, seeds, strict=True)]
+        return _train(cohort, settings, runtime)
     message = (
         "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "
         "these findings flatter it. Whether another training would find the same anchors could not be checked."

@@ -1,6 +1,8 @@
 """From a row's measures to its score and its place on the map. Fitted rows and new ones go the same way."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,12 @@ from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import AXES, Chart
 from anchormap.models.weights import Net
 from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure, group_members, weights
+from anchormap.ratings.preparation import Measure, group_members, own_units, weights
 from anchormap.ratings.scoring import Assessment, assess, on_scale
+from anchormap.runtime import Runtime
 
 NOT_LINEAR = "(not linear)"
+BLOCK_ROWS = 4_000
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,28 @@ class Reader:
 
 @dataclass(frozen=True)
 class Placement:
-    """Rows' scores, with the part that each group adds; and `others`, the nets' further outputs."""
+    """Rows' scores, with the part that each group adds; and `others`, the nets' further outputs.
+
+    `fills` has each gap's value in its own units. Its uncertainty is a standard deviation or, from the tree,
+    the height of its folder.
+    """
 
     score: Vector
     contributions: Matrix
     others: Matrix
     coordinates: Matrix
     is_far: Array
+    fills: Matrix
+    fill_uncertainty: Matrix
     assessment: Assessment
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """Results for blocks of rows as one: arrays are joined, and what all blocks share is kept."""
+    first = parts[0]
+    if isinstance(first, Placement | Assessment):
+        return type(first)(*(_joined([getattr(part, each.name) for part in parts]) for each in fields(first)))
+    return np.concatenate(parts) if isinstance(first, np.ndarray) else first
 
 
 @dataclass(frozen=True)
@@ -91,16 +109,27 @@ class Mapper:
         bend = np.divide(score - base, distance, out=np.ones(len(score)), where=np.abs(distance) > 1e-9)
         return score, assessment.contributions * bend[:, None]
 
-    def place(self, z: Matrix, device: str) -> Placement:
-        assessment = self.scorer.assess(z)
-        inputs = (assessment.filled if self.tree is None else tree_fill(z, self.tree)[0]) * weights(
-            self.scorer.measures
+    def place(self, z: Matrix, runtime: Runtime) -> Placement:
+        """A block of rows at a time, so that only the results are ever held for them all."""
+        from anchormap.nets.trainer import one_thread
+
+        tasks = [(z[start : start + BLOCK_ROWS], runtime.device) for start in range(0, len(z), BLOCK_ROWS)]
+        with one_thread():
+            return _joined(runtime.map("Placing rows", self._place, tasks, share="threads"))
+
+    def _place(self, z: Matrix, device: str) -> Placement:
+        assessment, measures = self.scorer.assess(z), self.scorer.measures
+        scales = np.array([measure.coding.scale for measure in measures])
+        filled, doubt = (
+            (assessment.filled, assessment.spread * scales) if self.tree is None else tree_fill(z, self.tree)
         )
-        meta, outputs = self.reader.read(inputs, device)
+        fills, uncertainty = (
+            np.where(np.isnan(z), each, np.nan).astype(np.float32) for each in (own_units(filled, measures), doubt)
+        )
+        meta, outputs = self.reader.read(inputs := filled * weights(measures), device)
         coordinates, is_far = self.chart.place(meta)
         shares = outputs[:, 1 : 1 + len(self.classes)]
         shares /= shares.sum(axis=1, keepdims=True)
-        padded = np.pad(coordinates, ((0, 0), (0, AXES - coordinates.shape[1])))
-        return Placement(
-            *self._parts(assessment, inputs, outputs), outputs[:, 1:], padded @ self.turn, is_far, assessment
-        )
+        turned = np.pad(coordinates, ((0, 0), (0, AXES - coordinates.shape[1]))) @ self.turn
+        score, contributions = self._parts(assessment, inputs, outputs)
+        return Placement(score, contributions, outputs[:, 1:], turned, is_far, fills, uncertainty, assessment)

@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from anchormap.geometry.filling import tree_fill
 from anchormap.messages import InputError, count, listing, require_choice, require_whole
 from anchormap.ratings.cards import centroids
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.judgement import weight_tables
 from anchormap.ratings.labels import read_labels, refuse_measure, survival_labels
-from anchormap.ratings.preparation import own_units
 from anchormap.ratings.reading import read_ratings
 from anchormap.runtime import Runtime
 from anchormap.tables.outcome import OutcomeColumns, read_outcome
@@ -24,6 +22,7 @@ from anchormap.workflows.atlas_checks import check_atlas, map_notices, skill
 from anchormap.workflows.deck import Deck, Study
 from anchormap.workflows.explain_settings import MAX_SEED
 from anchormap.workflows.learning import learn, make_setting
+from anchormap.workflows.mapper import Placement
 from anchormap.workflows.regions import find_regions, region_tables
 from anchormap.workflows.results import beside, by_urgency, run_summary
 
@@ -69,18 +68,12 @@ def _evidence(
     return read_labels(table, study.layout.join.ids, study.rows.ids, names, usable, study.worth, seed=seed)
 
 
-def _fill_tables(study: Study, is_paper: bool) -> dict[str, pd.DataFrame]:
-    """Each gap's fill in its own units; and its standard deviation or, from the tree, its folder's height."""
-    measures, gaps = study.layout.measures, np.isnan(study.z)
-    filled, doubt = tree_fill(study.z, study.measure_tree) if is_paper else study.gaussian.fill(study.z)
-    doubt *= 1 if is_paper else np.array([measure.coding.scale for measure in measures])
-    tables = {}
-    for name, values in (("fills", own_units(filled, measures)), ("fill_uncertainty", doubt)):
-        columns = {
-            m.name: np.where(gaps[:, at], values[:, at], np.nan).astype(np.float32) for at, m in enumerate(measures)
-        }
-        tables[name] = beside({"id": study.rows.ids}, columns)
-    return tables
+def _fill_tables(study: Study, placed: Placement) -> dict[str, pd.DataFrame]:
+    names = [measure.name for measure in study.layout.measures]
+    tables = {"fills": placed.fills, "fill_uncertainty": placed.fill_uncertainty}
+    return {
+        name: beside({"id": study.rows.ids}, dict(zip(names, values.T, strict=True))) for name, values in tables.items()
+    }
 
 
 def _nearest(scores: pd.DataFrame) -> pd.DataFrame:
@@ -141,6 +134,7 @@ def organize(
     seed: int = 0,
     jobs: int | None = None,
     device: str = "cpu",
+    scheduler: str | None = None,
     sheet: str | None = None,
     quiet: bool = False,
 ) -> Atlas:
@@ -161,6 +155,7 @@ def organize(
         seed: The same seed gives the same tables.
         jobs: The most threads to use. By default, one for each core.
         device: "cpu" or "cuda".
+        scheduler: The address of a Dask scheduler, which then runs the nets.
         sheet: The sheet to read from a workbook.
         quiet: Whether to hide the progress bars.
 
@@ -169,19 +164,21 @@ def organize(
     """
     require_choice("--method", method, ("auto", "paper"))
     require_whole("--seed", seed, 0, MAX_SEED)
-    deck, runtime, is_paper = as_deck(deck), Runtime(jobs, device, quiet), method == "paper"
+    deck, runtime, is_paper = as_deck(deck), Runtime(jobs, device, quiet, scheduler), method == "paper"
     outcome = OutcomeColumns(time or "", event or "", event_value, censored_value, start, date_order)
     study, evidence = deck._study, _evidence(deck, ratings, labels, outcome, sheet, seed)
     setting = make_setting(study, seed=seed)
     learned = learn(deck, evidence, setting, is_paper=is_paper, seed=seed, runtime=runtime)
     mapper = learned.mapper
     with runtime.stage("diagnostics"):
-        core = mapper.place(study.z[study.core], device)
+        core = mapper.place(study.z[study.core], runtime)
         checks, figures = check_atlas(study, learned, core, seed=seed, device=device)
         regions = find_regions(core.coordinates, core.score, seed=seed)
     with runtime.stage("place"):
-        tables = score_tables(study, study.rows, mapper, regions, mapper.place(study.z, device))
-        tables |= _fill_tables(study, is_paper) | {"nearest": _nearest(tables["scores"])}
+        placed = mapper.place(study.z, runtime)
+        tables = score_tables(study, study.rows, mapper, regions, placed) | _fill_tables(study, placed)
+        tables["nearest"] = _nearest(tables["scores"])
+        del placed
     with runtime.stage("regions"):
         tables |= region_tables(study, regions, tables["scores"], runtime)
     tables |= checks | evidence.tables | {"validation": learned.validation}

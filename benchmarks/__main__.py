@@ -1,0 +1,219 @@
+"""`python -m benchmarks [CASE...]`: each case beside its peer, with time and peak memory, as a Markdown table."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+import anchormap as am
+from anchormap.report.csv_files import write_csv
+from benchmarks.shared import DATA, hospitals, line
+
+SCRATCH = Path(tempfile.gettempdir(), "anchormap-benchmarks")
+OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
+
+
+def run(*arguments):
+    """Seconds, the peak memory of the process and its children in GB, and what it printed."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as printed:
+        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=printed, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+            time.sleep(0.01 if time.perf_counter() < start + 2 else 0.1)
+        printed.seek(0)
+        text = printed.read()
+    if process.returncode:
+        raise RuntimeError(text)
+    return time.perf_counter() - start, peak / 1e9, text
+
+
+def command(*arguments):
+    return *run("-m", "anchormap", *arguments)[:2], ""
+
+
+@cache
+def peer(name):
+    _, memory, text = run("-m", "benchmarks.peers", name)
+    seconds, note = text.splitlines()[-1].split("|")
+    return float(seconds), memory, note
+
+
+def row(case, ours, against="", theirs=None):
+    def cell(result):
+        return (
+            f"{result[0]:.{2 if result[0] < 1 else 1 if result[0] < 30 else 0}f} s, {result[1]:.2f} GB"
+            + f"; {result[2]}" * bool(result[2])
+        )
+
+    ratio = theirs and theirs[0] / ours[0]
+    verdict = "" if not theirs else f"{ratio:.1f} times faster" if ratio >= 1 else f"{1 / ratio:.1f} times the time"
+    line(case, cell(ours), f"{against}: {cell(theirs)}" if theirs else "", verdict)
+
+
+def search():
+    row("The 96-net search on SUPPORT", peer("stacked_search"), "pycox, one net at a time", peer("pycox_search"))
+    whole = command("explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split", "--out", SCRATCH / "support")
+    row("The whole `explain` on SUPPORT", whole, "That pycox search", (*peer("pycox_search")[:2], ""))
+
+
+def ready():
+    flags = [
+        "--split",
+        "split",
+        "--embedding",
+        "emb_*",
+        "--log-risk",
+        "log_risk",
+        "--drop",
+        "cluster",
+        "--baseline",
+        DATA / "support/baseline.csv",
+    ]
+    row(
+        "`explain` on SUPPORT's ready embedding",
+        command("explain", DATA / "support/embedded.csv", *OUTCOME, *flags, "--out", SCRATCH / "ready"),
+    )
+
+
+def mixtures():
+    row("Mixtures, k = 2..10, 100 restarts", peer("batched_mixtures"), "One restart at a time", peer("single_mixtures"))
+
+
+def rating_nets():
+    row("The 100 nets of `organize`", peer("stacked_rating_nets"), "In turn", peer("rating_nets_in_turn"))
+    folder = DATA / "hospitals/2016-10"
+    flags = ["--id", "provider_id", "--dictionary", folder / "dictionary.csv"]
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
+        row("`cards` on the hospitals", command("cards", folder / "hospitals.csv", *flags, "--out", out))
+        am.datasets.simulate_ratings(*hospitals()).to_csv(Path(out, "ratings.csv"), index=False)
+        row("`organize` on the hospitals", command("organize", out, "--ratings", Path(out, "ratings.csv")))
+
+
+def registry(rows, features=30):
+    """A simulated cohort as a CSV file, with a 64-wide embedding and a baseline beside it."""
+    if not (path := SCRATCH / f"registry-{rows}-{features}.csv").exists():
+        rng, cohort = np.random.default_rng(0), am.datasets.simulate_cohort(rows)
+        known = np.column_stack([cohort["cancer"] == "metastatic", cohort["creatinine"] > 1.6, cohort["age"] > 70])
+        embedding = known @ rng.normal(size=(3, 64)) + rng.normal(size=64) + rng.normal(size=(rows, 64))
+        np.save(
+            path.with_suffix(".npy"), (embedding / np.linalg.norm(embedding, axis=1, keepdims=True)).astype("float32")
+        )
+        pd.DataFrame({"time": np.arange(1, 8_500) / 100}).eval("cumulative_hazard = time / 70").to_csv(
+            SCRATCH / "baseline.csv", index=False
+        )
+        noise = pd.DataFrame(rng.normal(size=(rows, features - 10)).round(3)).add_prefix("x")
+        write(
+            cohort.assign(time=cohort["time"] + rng.random(rows).round(6), risk=known @ [1.6, 1.1, 0.6]).join(noise),
+            path,
+        )
+    return path
+
+
+def write(frame, path):
+    with path.open("wb") as stream:
+        write_csv(frame, stream)
+
+
+def explain_registry(rows, is_ready):
+    path = registry(rows)
+    flags = ["--embedding", path.with_suffix(".npy"), "--log-risk", "risk", "--baseline", SCRATCH / "baseline.csv"]
+    return command(
+        "explain",
+        path,
+        *OUTCOME,
+        *(flags if is_ready else ["--drop", "risk"]),
+        "--out",
+        SCRATCH / f"registry-{rows}-{is_ready}",
+    )
+
+
+def million_ready():
+    row(
+        "`explain`, a ready 64-wide embedding, 1,000,000 rows by 30",
+        explain_registry(10**6, True),
+        "100,000 rows",
+        explain_registry(10**5, True),
+    )
+
+
+def million_trained():
+    row(
+        "`explain` with training, 1,000,000 rows by 30",
+        explain_registry(10**6, False),
+        "100,000 rows",
+        explain_registry(10**5, False),
+    )
+    tables = [
+        command("apply", SCRATCH / "registry-100000-False", registry(rows), "--out", SCRATCH / "placed.csv")
+        for rows in (10**6, 10**5)
+    ]
+    row("`apply` of that to 1,000,000 rows", tables[0], "100,000 rows", tables[1])
+
+
+def genes():
+    result = command("explain", registry(500, 20_000), *OUTCOME, "--drop", "risk", "--out", SCRATCH / "genes")
+    row(
+        "`explain`, 500 rows by 20,000",
+        (*result[:2], f"a page of {(SCRATCH / 'genes/report.html').stat().st_size / 1e6:.1f} MB"),
+    )
+
+
+def cards_and_organize(rows):
+    """Simulated hospitals, widened to 70 measures with noisy copies of their 20."""
+    table, dictionary, quality = am.datasets.simulate_hospitals(rows)
+    if not (path := SCRATCH / f"hospitals-{rows}.csv").exists():
+        rng, copies = np.random.default_rng(0), dictionary["column"].sample(50, replace=True, random_state=0)
+        more = {
+            f"copy_{at}": (
+                table[name].sample(frac=0.7, random_state=at) + rng.normal(0, table[name].std(), round(0.7 * rows))
+            ).round(1)
+            for at, name in enumerate(copies)
+        }
+        write(table.join(pd.DataFrame(more)), path)
+    write(dictionary, SCRATCH / "dictionary.csv")
+    out = Path(tempfile.mkdtemp(dir=SCRATCH, prefix=f"atlas-{rows}-"))
+    first = command("cards", path, "--id", "id", "--dictionary", SCRATCH / "dictionary.csv", "--out", out)
+    write(am.datasets.simulate_ratings(am.load(out), quality), out / "ratings.csv")
+    second = command("organize", out, "--ratings", out / "ratings.csv")
+    return (
+        first[0] + second[0],
+        max(first[1], second[1]),
+        f"a page of {(out / 'report.html').stat().st_size / 1e6:.1f} MB",
+    )
+
+
+def half_million():
+    row(
+        "`cards` and `organize`, 500,000 rows by 70",
+        cards_and_organize(500_000),
+        "50,000 rows",
+        cards_and_organize(50_000),
+    )
+
+
+def start():
+    best = [
+        min(run(*arguments)[:2] for _ in range(5))
+        for arguments in (("-m", "anchormap", "--help"), ("-c", "import pandas"))
+    ]
+    row("`anchormap --help`", (*best[0], ""), "`import pandas`", (*best[1], ""))
+
+
+CASES = [search, ready, mixtures, rating_nets, million_ready, million_trained, genes, half_million, start]
+
+if __name__ == "__main__":
+    SCRATCH.mkdir(exist_ok=True)
+    line("Case", "anchormap", "Beside it", "Ratio")
+    line(*["---"] * 4)
+    by_name = {case.__name__: case for case in CASES}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

@@ -1,0 +1,118 @@
+"""Where work runs never changes its result."""
+
+import os
+import signal
+import socket
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from distributed import Client, LocalCluster
+
+import anchormap as am
+from tests.support import explain_ready
+
+QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+def kill_a_busy_worker(client, killed):
+    pids, deadline = client.run(os.getpid), time.monotonic() + 60
+    while not killed and time.monotonic() < deadline:
+        time.sleep(0.02)
+        if busy := [worker for worker, tasks in client.processing().items() if tasks]:
+            os.kill(pids[busy[0]], signal.SIGKILL)
+            killed.append(busy[0])
+
+
+def assert_same_tables(first, second):
+    assert first.tables.keys() == second.tables.keys()
+    for name, table in first.tables.items():
+        pd.testing.assert_frame_equal(table, second.tables[name], check_exact=True)
+
+
+def test_two_workers_with_one_killed_give_the_tables_of_one_process(client, cohort):
+    killed = []
+    killer = threading.Thread(target=kill_a_busy_worker, args=(client, killed))
+    killer.start()
+    shared = am.explain(cohort.head(400), folds=2, scheduler=client.scheduler.address, **QUICK)
+    killer.join()
+    assert killed
+    assert_same_tables(shared, am.explain(cohort.head(400), folds=2, jobs=1, **QUICK))
+
+
+def test_heavy_searches_give_the_same_in_one_process_or_two(cohort, monkeypatch):
+    monkeypatch.setattr("anchormap.nets.search.HEAVY_CELLS", 0)
+    assert_same_tables(*(am.explain(cohort.head(300), jobs=jobs, clusters=2, **QUICK) for jobs in (1, 2)))
+
+
+def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command, tmp_path, monkeypatch):
+    am.save(trained, tmp_path / "out", quiet=True)
+    (tmp_path / "parts").mkdir()
+    for start in range(0, 1_200, 500):
+        cohort[start : start + 500].to_parquet(tmp_path / f"parts/{start:04}.parquet")
+    command(
+        "apply",
+        tmp_path / "out",
+        tmp_path / "parts",
+        "--out",
+        tmp_path / "a.csv",
+        "--scheduler",
+        client.scheduler.address,
+    )
+    cohort.to_csv(tmp_path / "all.csv", index=False)
+    monkeypatch.setattr("anchormap.tables.grid.CELLS_PER_CHUNK", 10_000)
+    assert (
+        "First in rows 1 to 192"
+        in command("apply", tmp_path / "out", tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
+    )
+    for name in ("a.csv", "b.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), trained.rows.assign(split="new"), atol=1e-6)
+
+
+def test_an_embedding_file_is_streamed_beside_its_table(embedded, command, tmp_path, monkeypatch):
+    result = explain_ready(embedded, clusters=2)
+    am.save(result, tmp_path / "out", quiet=True)
+    embedded[["id", "age"]].to_csv(tmp_path / "new.csv", index=False)
+    monkeypatch.setattr("anchormap.tables.grid.CELLS_PER_CHUNK", 2_000)
+    arguments = [
+        "apply",
+        tmp_path / "out",
+        tmp_path / "new.csv",
+        "--out",
+        tmp_path / "a.csv",
+        "--embedding",
+        tmp_path / "e.npy",
+    ]
+    np.save(tmp_path / "e.npy", pd.concat([embedded] * 2).filter(like="emb_"))
+    assert "1,200 rows, and the table has 600" in command(*arguments, code=2).stderr
+    assert not (tmp_path / "a.csv").exists()
+    np.save(tmp_path / "e.npy", embedded.filter(like="emb_"))
+    command(*arguments)
+    assert pd.read_csv(tmp_path / "a.csv")["cluster 2"].to_numpy() == pytest.approx(result.rows["cluster 2"])
+
+
+def test_a_scheduler_that_does_not_answer(cohort, monkeypatch):
+    monkeypatch.setattr("anchormap.runtime.CONNECT_SECONDS", 0.3)
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        with pytest.raises(am.InputError, match="No Dask scheduler answers"):
+            am.explain(cohort, scheduler=f"tcp://127.0.0.1:{unlistening.getsockname()[1]}", **QUICK)
+
+
+def test_cuda_agrees_with_the_processor_or_is_refused(cohort, trained):
+    if not torch.cuda.is_available():
+        with pytest.raises(am.InputError, match="finds no GPU"):
+            am.explain(cohort, device="cuda", **QUICK)
+    else:
+        found = am.explain(cohort, device="cuda", **QUICK).summary["concordance"]["test"]
+        assert found == pytest.approx(trained.summary["concordance"]["test"], abs=0.01)
