@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test docs
+# Two test processes share two cores, so neither should start threads of its own.
+test test-lowest test-newest: export OMP_NUM_THREADS = 1
+
+.PHONY: demo test test-lowest test-newest docs
 
 demo: .venv/installed
 	$(BIN)/anchormap demo
@@ -11,7 +15,19 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet -c constraints.txt -c constraints-lowest.txt --editable '.[test]' lifelines
+	.venv-lowest/bin/$(PYTEST) --ignore tests/test_manual.py
+
+test-newest:
+	$(PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager -c constraints.txt --editable '.[test]' 'pandas>=3'
+	.venv-newest/bin/pip install --quiet --no-deps lifelines autograd autograd-gamma
+	.venv-newest/bin/pip install --quiet formulaic
+	.venv-newest/bin/$(PYTEST) --ignore tests/test_manual.py
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict

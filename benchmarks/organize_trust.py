@@ -11,7 +11,7 @@ import pandas as pd
 import anchormap as am
 from anchormap.ratings.cards import add_round, group_scores
 from anchormap.ratings.intervals import rank_intervals
-from anchormap.ratings.preparation import CARD_ROWS
+from anchormap.ratings.preparation import CARD_ROWS, standardise
 from anchormap.workflows.deck import card_tables
 from anchormap.workflows.learning import fit_scorer, make_setting
 from anchormap.workflows.organize import deck_ratings
@@ -87,9 +87,16 @@ def coverage(scorer, z, true_score):
     )
 
 
-def known_truth(seed):
-    table, dictionary, quality = am.datasets.simulate_hospitals(2_000, seed=200 + seed)
-    deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+def known_truth(seed, concentration):
+    """Simulated hospitals, rated with noise on 64 cards. The true score weighs whole groups or, with a
+    `concentration`, single measures by a Dirichlet draw. The gaps hide values that count in it."""
+    table, dictionary, quality = am.datasets.simulate_hospitals(1_500, seed=200 + seed)
+    deck, rng = am.make_cards(table, id="id", dictionary=dictionary, quiet=True), np.random.default_rng(seed)
+    if concentration:
+        complete = am.datasets.simulate_hospitals(1_500, seed=200 + seed, gaps=False)[0].iloc[:, 3:].to_numpy()
+        weights = rng.dirichlet(np.full(20, concentration))
+        quality = pd.Series(standardise(complete, deck._study.layout.measures) @ weights, quality.index)
+    deck = with_chosen_cards(deck, quality, 1, seed)
     return coverage(scorer_of(deck, rated(deck, quality, 1, seed)), deck._study.z, quality.to_numpy())
 
 
@@ -111,10 +118,13 @@ def report_coverage(name, runs):
 if __name__ == "__main__":
     deck, stars = hospitals()
     line("Rows", "Coverage", "Median width")
-    runs = [known_truth(seed) for seed in range(10)]
-    report_coverage("Known truth, all rows", runs)
-    report_coverage("Known truth, at most 10 of 20 measures", [run.query("observed <= 10") for run in runs])
-    report_coverage("Known truth, all 20 measures", [run.query("observed == 20") for run in runs])
+    kinds = {"whole groups": None, "every measure differently": 1.0, "a few measures": 0.2}
+    runs = {name: [known_truth(seed, concentration) for seed in range(6)] for name, concentration in kinds.items()}
+    for name, own in runs.items():
+        report_coverage(f"Known truth, a rater who weighs {name}", own)
+    every = [run for own in runs.values() for run in own]
+    report_coverage("All three, all rows", every)
+    report_coverage("All three, rows with at most 10 of 20 measures", [run.query("observed <= 10") for run in every])
     chosen = with_chosen_cards(deck, stars, 0, 0)
     for kept in (5, 15, 30):
         report_coverage(

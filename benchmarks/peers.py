@@ -81,28 +81,37 @@ def _anchor_rows():
     )
 
 
-def _mixtures(batches, restarts):
-    from anchormap.anchors.families import VonMisesFisher
-    from anchormap.anchors.mixture import fit_mixture
+def _space():
+    from anchormap.anchors.clusters import mixture_space
 
-    points = _anchor_rows()
-
-    def best(k):
-        return max(
-            fit_mixture(VonMisesFisher(), points, k, seed=seed, restarts=restarts).log_likelihood
-            for seed in range(batches)
-        )
-
-    likelihoods, seconds = _timed(lambda: [best(k) for k in range(2, 11)])
-    return seconds, f"log-likelihood at k = 5: {likelihoods[3]:.1f}"
+    return mixture_space(_anchor_rows(), "vmf")
 
 
 def batched_mixtures():
-    return _mixtures(1, 100)
+    from anchormap.anchors.clusters import cluster_each
+    from anchormap.runtime import Runtime
+
+    space = _space()
+    fits, seconds = _timed(lambda: cluster_each(space, range(2, 11), Runtime(), seed=0))
+    return seconds, f"log-likelihood {fits[5].log_likelihood:.1f} at k = 5"
 
 
 def single_mixtures():
-    return _mixtures(100, 1)
+    """The same starts and steps, each restart running until it settles."""
+    from anchormap.anchors.mixture import RESTARTS, STEPS, TOLERANCE, run_em, starting_sums
+
+    space = _space()
+    statistics = space.family.statistics(space.points)
+
+    def best(k):
+        starts = starting_sums(space.points, statistics, k, RESTARTS, 0)
+        return max(
+            run_em(space.family, statistics, start[None], steps=STEPS, tolerance=TOLERANCE)[0].log_likelihood
+            for start in starts
+        )
+
+    likelihoods, seconds = _timed(lambda: [best(k) for k in range(2, 11)])
+    return seconds, f"log-likelihood {likelihoods[3]:.1f} at k = 5"
 
 
 def _rated_rows():

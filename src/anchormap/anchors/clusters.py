@@ -1,7 +1,8 @@
 """Clusters of the anchor rows, for each number of clusters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from anchormap.anchors.families import Family, Gaussian, VonMisesFisher
 from anchormap.anchors.mixture import RESTARTS, fit_mixture
 from anchormap.arrays import Indices, Matrix, sample, unit_rows
 from anchormap.messages import InputError
+from anchormap.runtime import Runtime
 
 MOST_CLUSTERS = 10
 ROWS_PER_CLUSTER = 5
@@ -107,3 +109,10 @@ def quick_labels(embeddings: Matrix, *, clusterer: Any, mixture: str, k: int, se
     if clusterer is not None:
         return users_labels(clusterer, embeddings)
     return mixture_space(embeddings, mixture).cluster(k, seed=seed, restarts=QUICK_RESTARTS).labels
+
+
+def cluster_each(space: Space, sizes: Sequence[int], runtime: Runtime, *, seed: int) -> dict[int, Clustering]:
+    """A clustering for each k. The largest go first, so that the threads finish together."""
+    sizes = sorted(sizes, reverse=True)
+    found = runtime.map("Clusters", partial(space.cluster, seed=seed), [(k,) for k in sizes], share="threads")
+    return dict(zip(sizes, found, strict=True))

@@ -74,7 +74,10 @@ def _expect(natural: Array, statistics: Matrix) -> tuple[Array, Vector]:
 
 
 def run_em(family: Family, statistics: Matrix, sums: Array, *, steps: int, tolerance: float) -> list[Mixture]:
-    """EM from each of the starts in `sums`. A restart leaves the batch once its likelihood settles."""
+    """EM from each of the starts in `sums`.
+
+    A restart leaves the batch once it settles, or once it climbs too slowly to catch the best one.
+    """
     sums = sums.astype(float)
     natural, likelihood = np.empty(sums.shape), np.full(len(sums), -np.inf)
     weights, taken = np.empty(sums.shape[:2]), np.zeros(len(sums), int)
@@ -83,10 +86,10 @@ def run_em(family: Family, statistics: Matrix, sums: Array, *, steps: int, toler
         weights[active] = sums[active, :, -1] / sums[active, :, -1].sum(axis=1, keepdims=True)
         natural[active] = _maximise(family, sums[active], sums[active[0], :, -1].sum())
         sums[active], latest = _expect(natural[active], statistics)
-        moving = np.abs(latest - likelihood[active]) > tolerance * np.abs(latest)
-        likelihood[active] = latest
+        gain, likelihood[active] = np.abs(latest - likelihood[active]), latest
         taken[active] += 1
-        active = active[moving & (taken[active] < steps)]
+        is_hopeful = latest + steps * gain >= likelihood.max()
+        active = active[(gain > tolerance * np.abs(latest)) & is_hopeful & (taken[active] < steps)]
     return [Mixture(*each) for each in zip(natural, weights, likelihood.tolist(), taken.tolist(), strict=True)]
 
 

@@ -26,11 +26,14 @@ _TOPICS = {
 }
 
 
-def simulate_hospitals(rows: int = 1_500, *, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+def simulate_hospitals(
+    rows: int = 1_500, *, gaps: bool = True, seed: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
     """Simulated hospitals: the table, its dictionary, and each id's true quality.
 
     There are four groups of five measures, and small hospitals report fewer. The true quality is a weighted
     mean of the complete measures: mortality 0.4, readmission 0.25, experience 0.25 and waiting 0.1.
+    With `gaps=False`, the same hospitals report everything.
     """
     rng = np.random.default_rng(seed)
     size, shared = rng.choice(["large", "small"], rows, p=[0.65, 0.35]), rng.normal(size=rows)
@@ -48,7 +51,7 @@ def simulate_hospitals(rows: int = 1_500, *, seed: int = 0) -> tuple[pd.DataFram
             quality += weight * z / 5
             values = (typical + spread * (z if higher_is_better else -z)).round(1)
             table[f"{group}_{number}"] = np.where(
-                rng.random(rows) < np.where(size == "small", 0.5, 0.06), np.nan, values
+                rng.random(rows) < gaps * np.where(size == "small", 0.5, 0.06), np.nan, values
             )
             lines.append((f"{group}_{number}", name, group, int(higher_is_better)))
     dictionary = pd.DataFrame(lines, columns=["column", "name", "group", "higher_is_better"])

@@ -24,7 +24,7 @@ EPOCHS = 100
 LARGE_ROWS = 20_000
 ROWS_PER_EPOCH = 60_000
 """A larger cohort is validated after this many rows, drawn afresh each time."""
-HEAVY_CELLS = 1_000_000
+HEAVY_CELLS, WIDE_INPUTS = 1_000_000, 500
 VALIDATION_ROWS = {"table": 10_000, "images": 3_000}
 
 
@@ -118,8 +118,11 @@ def _train_stacks(
             device=runtime.device,
         )
         tasks.append((nets, rows, objective.loss, schedule, validation))
-    if runtime.is_shared(share := "processes" if is_heavy else None, len(tasks)):
-        results = runtime.map("Training nets", train, tasks, share=share)
+    # A wide table's products are large enough for threads, which spare a second copy of torch.
+    share = None if not is_heavy else "threads" if rows.shape[1] > WIDE_INPUTS else "processes"
+    if runtime.is_shared(share, len(tasks)):
+        with one_thread():
+            results = runtime.map("Training nets", train, tasks, share=share)
     else:
         with runtime.bar("Training nets", total=len(grid)) as bar:
             results = [train(*task, bar.update) for task in tasks]

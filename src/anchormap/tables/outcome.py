@@ -130,7 +130,7 @@ def structured_outcome(y: Any, rows: int) -> Outcome:
     """An outcome from a structured array of event and time, as scikit-survival makes it."""
     y = np.asarray(y)
     if y.dtype.names is None or len(y.dtype.names) != 2:
-        raise InputError("This requires y to be passed, as a structured array of two fields: event, then time.")
+        raise InputError("y should be a 1d array with two named fields: the event, then the time.")
     if y.shape != (rows,):
         raise InputError(f"The outcome has shape {y.shape}, and there are {rows:,} rows.")
     event, time = sorted(y.dtype.names, key=lambda name: (y.dtype[name].kind != "b", name.lower() == "time"))

@@ -9,7 +9,7 @@ import pandas as pd
 from anchormap.anchors.clusters import (
     MOST_CLUSTERS,
     P_LIMIT,
-    Clustering,
+    cluster_each,
     last_separated,
     mixture_kind,
     mixture_space,
@@ -93,11 +93,6 @@ def _repeats(fit: Fit, labels: Indices, mixture: str, runtime: Runtime, seed: in
     return again if again < RESAMPLED else min(again, float(resampled(first, *question, runtime, seed=seed).min()))
 
 
-def _cluster(embeddings: Matrix, mixture: str, sizes: Sequence[int], seed: int) -> dict[int, Clustering]:
-    space = mixture_space(embeddings, mixture)
-    return {k: space.cluster(k, seed=seed) for k in sizes}
-
-
 def _scan(
     fits: Sequence[Fit],
     embeddings: Sequence[Matrix],
@@ -107,7 +102,7 @@ def _scan(
 ) -> Clusters:
     seed, mixture = settings.seed, mixture_kind(embeddings[0], settings.mixture)
     sizes = _sizes(embeddings, settings.clusters) if outcome else [int(settings.clusters)]
-    found = runtime.map("Clusters", _cluster, [(each, mixture, sizes, seed) for each in embeddings])
+    found = [cluster_each(mixture_space(each, mixture), sizes, runtime, seed=seed) for each in embeddings]
     labels, repeats, p_values = {}, {}, {}
     for k in sizes:
         labels[k], repeats[k] = _aligned(fits, [own[k].labels for own in found], seed)

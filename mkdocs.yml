@@ -1,0 +1,27 @@
+site_name: anchormap
+site_description: What a neural net has learned about a cohort, in a page that a clinician can read.
+theme:
+  name: material
+  font: false
+  palette: { primary: white, accent: blue }
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - mkdocs-click
+  - pymdownx.superfences
+  - tables
+  - toc: { permalink: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options: { show_root_heading: true, show_root_full_path: false, show_source: false, heading_level: 3 }
+validation:
+  anchors: warn
+nav:
+  - index.md
+  - Tutorials: [explain.md, organize.md]
+  - Guides: [figures.md, own-model.md, files.md, large-data.md]
+  - Reference: [commands.md, api.md, outputs.md, formats.md]
+  - Background: [methods.md, results.md, performance.md, architecture.md]

@@ -1,0 +1,47 @@
+"""Every page, by keyboard, by axe-core, on a phone, on paper and without scripts."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+
+import anchormap as am
+
+OPEN_A_FEW = "for (const each of [...document.querySelectorAll('details')].slice(0, 9)) each.open = true"
+
+
+@pytest.fixture(scope="module")
+def pages(trained, atlas, tmp_path_factory):
+    explained, organized = (
+        am.save(result, tmp_path_factory.mktemp("pages"), quiet=True) for result in (trained, atlas)
+    )
+    return {"explain": explained, "organize": organized, "cards": organized.with_name("cards.html")}
+
+
+@pytest.mark.parametrize("name", ["explain", "organize", "cards"])
+def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name, pages, visit):
+    page = visit(pages[name])
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.reload()
+    page.evaluate(OPEN_A_FEW + ("; show(3)" if name == "organize" else ""))
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+
+
+def test_cards_are_rated_by_keyboard(pages, visit):
+    page = visit(pages["cards"])
+    for key in ("Tab", "Enter", "Space", "ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    assert page.locator("input:checked").get_attribute("value") == "3"
+    assert page.get_by_role("status").inner_text() == "1 of 32 rated"
+
+
+def test_paper_shows_every_anchor_and_findings_need_no_script(pages, browser):
+    context = browser.new_context(java_script_enabled=False)
+    page = context.new_page()
+    page.goto(pages["organize"].as_uri())
+    assert "What counts most" in page.locator(".findings").inner_text()
+    assert page.locator("#explorer").is_hidden()
+    page.goto(pages["explain"].as_uri())
+    page.emulate_media(media="print")
+    assert all(figure.bounding_box()["height"] > 100 for figure in page.locator("figure").all())
+    context.close()

@@ -1,0 +1,57 @@
+"""`python -m tests.store.make_fixtures`: one small saved folder of each kind, in the current format version."""
+
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import anchormap as am
+from anchormap.store.saved import FORMAT_VERSION, write_model
+from tests.support import explain_ready, with_embedding
+
+HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
+SMALL = {"search": "quick", "ensemble": 2, "clusters": 2, "bins": 3, "quiet": True}
+
+
+def keep(name, result, new=None, **more):
+    (folder := HOME / name).mkdir(parents=True)
+    write_model(result, folder)
+    if new is not None:
+        new.to_csv(folder / "new.csv", index=False)
+        result.apply(new, **more).to_csv(folder / "placed.csv", index=False)
+    return folder
+
+
+def explanations():
+    cohort = am.datasets.simulate_cohort(130)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
+    outcome = {"id": "id", "time": "time", "event": "event"}
+    keep("deepsurv", am.explain(cohort, **outcome, **SMALL), cohort.head(8))
+    keep("deephit-folds", am.explain(cohort, net="deephit", folds=2, **outcome, **SMALL), cohort.head(8))
+    keep("ready", explain_ready(with_embedding(cohort), **SMALL), with_embedding(cohort).head(8))
+    table, images = (each[:130] for each in am.datasets.survival_digits())
+    result = am.explain(table.assign(odd=table["digit"] % 2)[["odd"]], class_column="odd", images=images, **SMALL)
+    np.save(keep("images-classes", result, table.head(8), images=images[:8]) / "images.npy", images[:8])
+
+
+def atlases():
+    table, dictionary, quality = am.datasets.simulate_hospitals(150)
+    dictionary = dictionary[::3]
+    table = table[["id", "size", *dictionary["column"]]]
+    deck = am.make_cards(table, id="id", dictionary=dictionary, cards=8, peers="size", quiet=True)
+    ratings = am.datasets.simulate_ratings(deck, quality)
+    ratings.to_csv(keep("deck", deck) / "ratings.csv", index=False)
+    # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
+    with (
+        patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
+        patch("anchormap.ratings.judgement.CHAINS", 4),
+        patch("anchormap.workflows.learning.META_AXES", 6),
+    ):
+        keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
+        keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))
+
+
+if __name__ == "__main__":
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        explanations()
+        atlases()

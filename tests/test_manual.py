@@ -1,0 +1,55 @@
+"""The manual builds, and its examples and notebooks run."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import nbclient
+import nbformat
+import pytest
+
+import anchormap as am
+from anchormap import limits
+from tests.support import ROOT
+
+PAGES = [ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        else:
+            command(*shlex.split(code)[1:])
+    assert list(tmp_path.glob("out/*/report.html"))
+
+
+@pytest.mark.parametrize("name", ["explain", "organize"])
+def test_a_notebook_runs_and_shows_its_results(name, tmp_path):
+    notebook = nbformat.read(ROOT / f"examples/{name}.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path)
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in each for each in shown) == 2
+    assert any("<ul>" in each.get("text/html", "") and "<table" in each["text/html"] for each in shown)
+
+
+def test_the_site_builds_strictly_and_has_every_public_name_and_flag(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "--site-dir", tmp_path], cwd=ROOT, check=True
+    )
+    api = (tmp_path / "api/index.html").read_text(encoding="utf-8")
+    assert [name for name in (*am.__all__, *am.plot.__all__, *am.datasets.__all__) if f'.{name}"' not in api] == [
+        "__version__"
+    ]
+    assert "--feature-test" in (tmp_path / "commands/index.html").read_text(encoding="utf-8")
+
+
+def test_the_manual_states_every_limit():
+    page = (ROOT / "docs/files.md").read_text(encoding="utf-8")
+    for name, limit in vars(limits).items():
+        if name.isupper():
+            assert (f"{limit >> 30} GiB" if "BYTES" in name else f"{limit:,}") in page, name
