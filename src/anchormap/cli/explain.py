@@ -51,7 +51,7 @@ def _clusters(context: click.Context, option: click.Parameter, value: str) -> in
 @options.scheduler
 @options.sheet
 @options.quiet
-def explain(table: Path, out: Path, embedding: str | None, features: list[str], **settings: Any) -> None:
+def explain(table: Path, out: Path, embedding: str | None, features: tuple[str, ...], **settings: Any) -> None:
     """Show what a survival net has learned about the cohort in TABLE."""
     from anchormap.report.protection import require_replaceable
 

@@ -26,6 +26,8 @@ class _Commands(click.Group):
         except InputError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+        except MemoryError:
+            raise click.ClickException("The memory ran out. Try fewer rows or columns, or --jobs 1.") from None
 
 
 @click.group(

@@ -14,10 +14,7 @@ PATH = click.Path(path_type=Path)
 def names_option(flag: str, help_text: str) -> Callable[[Any], Any]:
     """An option that takes `A,B`, and may be repeated."""
 
-    def split(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-        return [name.strip() for value in values for name in value.split(",") if name.strip()]
-
-    return click.option(flag, multiple=True, metavar="A,B", callback=split, help=help_text)
+    return click.option(flag, multiple=True, metavar="A,B", help=help_text)
 
 
 def choice_option(flag: str, choices: list[str], help_text: str) -> Callable[[Any], Any]:

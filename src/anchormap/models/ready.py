@@ -48,7 +48,7 @@ def named_columns(source: Any, table: Table, option: str) -> list[str]:
         return []
     if table.match(source) is not None:
         return [table.find(source, option)]
-    return [] if Path(source).is_file() else table.find_all(source.split(","), option)
+    return [] if Path(source).is_file() else table.find_all(source, option)
 
 
 def read_values(source: Any, table: Table, option: str) -> Matrix:

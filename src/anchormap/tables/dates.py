@@ -21,7 +21,8 @@ _PLAIN = re.compile(
     rf"|[a-z]{{3,9}}\.? \d{{1,2}},? \d{{4}}){_CLOCK}",
     re.IGNORECASE,
 )
-_SERIAL = re.compile(r"\d{4,5}([.,]\d+)?")
+# Four digits are more likely a year than a day of 1902 to 1927.
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
 
 
 def looks_like_date(text: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap import limits
-from anchormap.messages import InputError, Notice, listing
+from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.columns import Column, category_column, number_column, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
@@ -49,7 +49,7 @@ class Features:
 
 
 def _remark(column: Column) -> str:
-    remarks = [f"{len(column.levels)} categories"] if column.levels else []
+    remarks = [count(len(column.levels), "level")] if column.levels else []
     if column.words:
         remarks.append(f"read as gaps: {describe_words(column.words)}")
     if column.merged:

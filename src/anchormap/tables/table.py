@@ -68,10 +68,15 @@ class Table:
         raise InputError(f"{self.name} has no column '{name}' ({option}). {hint}")
 
     def find_all(self, patterns: str | Iterable[str], option: str) -> list[str]:
-        """The columns that names or patterns such as `emb_*` stand for, each once."""
+        """The columns that names or patterns such as `emb_*` stand for, each once.
+
+        Commas part names, unless a column has that very name.
+        """
         found: list[str] = []
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
-            if self.match(pattern) is None and "*" in str(pattern):
+            if self.match(pattern) is None and "," in str(pattern):
+                found += self.find_all(filter(None, map(str.strip, pattern.split(","))), option)
+            elif self.match(pattern) is None and "*" in str(pattern):
                 key = pattern.casefold()
                 matches = [name for name in self.columns if fnmatchcase(name.casefold(), key)]
                 found += matches or [self.find(pattern, option)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,10 +67,11 @@ class Learned:
     meta_variance: float
 
 
-def _reader(nets: Sequence[Net], inputs: Matrix, low: Vector, span: Vector, device: str) -> tuple[Reader, float]:
+def _reader(litters: Sequence[Any], inputs: Matrix, low: Vector, span: Vector, device: str) -> tuple[Reader, float]:
     """The nets with the leading axes of their meta-features, and the share of variance that those keep."""
     from anchormap.nets.rating_nets import run_rating_nets
 
+    nets = [net for litter in litters for net in litter.nets]
     meta = np.vstack([part.astype(np.float32) for part, _ in run_rating_nets(nets, inputs, device)])
     center = meta.mean(axis=0)
     meta -= center
@@ -92,19 +94,22 @@ def _net_outputs(nets: Sequence[Net], inputs: Matrix, device: str) -> Matrix:
     return np.hstack([outputs[:, 0] for _, outputs in run_rating_nets(nets, inputs, device)])
 
 
-def learn(deck: Deck, evidence: Evidence, setting: Setting, *, is_paper: bool, seed: int, runtime: Runtime) -> Learned:
-    from anchormap.nets.rating_nets import RatingLoss, pretrain, teach
+@dataclass(frozen=True)
+class Lesson:
+    """What the nets are taught on the core rows. `wanted` is `targets` on [0, 1], and perhaps more outputs."""
 
-    study, device = deck._study, runtime.device
-    size, z = len(study.z), study.z[study.core]
-    with runtime.stage("judgement"):
-        scorer = fit_scorer(study, setting, evidence, seed=seed)
-        assessment = scorer.assess(z)
-    by_card = evidence
-    if evidence.kind != "ratings" and (is_paper or evidence.others):
-        by_card = on_cards(evidence, [card for card in deck._cards if card.round == 1], size)
-    first = by_card.of_rows(size)[study.core]
-    targets = first.copy() if is_paper else np.column_stack([scorer.bounded(assessment.score), first[:, 1:]])
+    inputs: Matrix
+    targets: Matrix
+    low: Vector
+    span: Vector
+    wanted: Matrix
+
+
+def _lesson(study: Study, scorer: Scorer, first: Matrix, is_paper: bool) -> Lesson:
+    """The paper's nets learn the rows' `first` ratings, and ours the linear fit's scores."""
+    z = study.z[study.core]
+    assessment = scorer.assess(z)
+    targets = first if is_paper else np.column_stack([scorer.bounded(assessment.score), first[:, 1:]])
     low = np.nanmin(targets, axis=0)
     span = np.maximum(np.nanmax(targets, axis=0) - low, 1e-12)
     wanted = (targets - low) / span
@@ -113,40 +118,65 @@ def learn(deck: Deck, evidence: Evidence, setting: Setting, *, is_paper: bool, s
         # a curve. Each group's part of the score keeps rows apart that reach one score in different ways.
         parts = assessment.contributions - assessment.contributions.mean(axis=0)
         wanted = np.column_stack([wanted, 0.5 + 0.45 * parts / max(np.abs(parts).max(), 1e-12)])
-    inputs = (tree_fill(z, study.measure_tree)[0] if is_paper else assessment.filled) * weights(scorer.measures)
+    filled = tree_fill(z, study.measure_tree)[0] if is_paper else assessment.filled
+    return Lesson(filled * weights(scorer.measures), targets, low, span, wanted)
+
+
+def _held_out_by_nets(
+    study: Study, evidence: Evidence, lesson: Lesson, litter: Any, seed: int, runtime: Runtime
+) -> Vector:
+    """Each card's mean output from the nets of one litter that never learned from its rows."""
+    from anchormap.nets.rating_nets import RatingLoss, teach
+
+    averaging, folds = membership(evidence.cards, len(study.z))[:, study.core], min(NET_FOLDS, len(evidence.cards))
+    is_held = holdouts(averaging, folds, seed=seed)[0][:, None] == np.arange(len(litter.nets)) % folds
+    loss = RatingLoss(lesson.wanted, averaging.T @ is_held.astype(float) > 0)
+    outputs = _net_outputs(teach([litter], lesson.inputs, [loss], runtime)[0].nets, lesson.inputs, runtime.device)
+    return lesson.low[0] + lesson.span[0] * ((averaging @ outputs.T) * is_held).sum(axis=1) / is_held.sum(axis=1)
+
+
+def _held_out_by_fit(study: Study, setting: Setting, evidence: Evidence, seed: int) -> Vector:
+    terms, averaging = card_terms(study, setting, evidence), membership(evidence.cards, len(study.z))
+    return np.clip(held_out_ratings(setting.design, terms, averaging, evidence, seed=seed), *evidence.scale)
+
+
+def _nearest_line(inputs: Matrix, score: Vector) -> Vector:
+    line = np.column_stack([inputs, np.ones(len(inputs))])
+    return np.linalg.solve(line.T @ line + np.diag([1.0] * inputs.shape[1] + [0]), line.T @ score)
+
+
+def _halves(litters: Sequence[Any], lesson: Lesson, device: str) -> Matrix:
+    """The mean outputs of two independent halves of the nets, as (rows, 2)."""
+    means = [_net_outputs(litter.nets, lesson.inputs, device).mean(axis=0) for litter in litters]
+    return lesson.low[0] + lesson.span[0] * np.column_stack([means[0] + means[3], means[1] + means[2]]) / 2
+
+
+def learn(deck: Deck, evidence: Evidence, setting: Setting, *, is_paper: bool, seed: int, runtime: Runtime) -> Learned:
+    from anchormap.nets.rating_nets import RatingLoss, pretrain, teach
+
+    study, device, by_card = deck._study, runtime.device, evidence
+    if evidence.kind != "ratings" and (is_paper or evidence.others):
+        by_card = on_cards(evidence, [card for card in deck._cards if card.round == 1], len(study.z))
+    with runtime.stage("judgement"):
+        scorer, first = fit_scorer(study, setting, evidence, seed=seed), by_card.of_rows(len(study.z))[study.core]
+        lesson = _lesson(study, scorer, first, is_paper)
     with runtime.stage("nets"):
-        untaught = pretrain(inputs, seed=seed, runtime=runtime)
-        litters = teach(untaught, inputs, [RatingLoss(wanted)] * len(untaught), runtime)
-        nets = [net for litter in litters for net in litter.nets]
+        untaught = pretrain(lesson.inputs, seed=seed, runtime=runtime)
+        litters = teach(untaught, lesson.inputs, [RatingLoss(lesson.wanted)] * len(untaught), runtime)
     with runtime.stage("validation"):
-        judged = by_card if is_paper else evidence
-        averaging = membership(judged.cards, size)
         if is_paper:
-            averaging = averaging[:, study.core]
-            folds = min(NET_FOLDS, len(judged.cards))
-            fold, _ = holdouts(averaging, folds, seed=seed)
-            own = (np.arange(len(untaught[0].nets)) % folds)[:, None] == fold
-            loss = RatingLoss(wanted, averaging.T @ own.T.astype(float) > 0)
-            outputs = _net_outputs(teach(untaught[:1], inputs, [loss], runtime)[0].nets, inputs, device)
-            predicted = low[0] + span[0] * ((averaging @ outputs.T) * own.T).sum(axis=1) / own.sum(axis=0)
+            judged, predicted = by_card, _held_out_by_nets(study, by_card, lesson, untaught[0], seed, runtime)
         else:
-            terms = card_terms(study, setting, evidence)
-            predicted = np.clip(
-                held_out_ratings(setting.design, terms, averaging, evidence, seed=seed), *evidence.scale
-            )
+            judged, predicted = evidence, _held_out_by_fit(study, setting, evidence, seed)
         names = {"card" if judged.cards[0].round else "id": [card.name for card in judged.cards]}
         validation = pd.DataFrame(names | {"rating": judged.values[:, 0], "predicted": predicted})
     with runtime.stage("map"):
-        reader, kept = _reader(nets, inputs, low, span, device)
-        meta, outputs = reader.read(inputs, device)
-        chart = fit_chart(meta)
-        score, slopes = outputs[:, 0] if is_paper else targets[:, 0], None
-        if is_paper:
-            line = np.column_stack([inputs, np.ones(len(inputs))])
-            slopes = np.linalg.solve(line.T @ line + np.diag([1.0] * inputs.shape[1] + [0]), line.T @ score)
-        turn, tree = _turn(chart.place(meta)[0], score), study.measure_tree if is_paper else None
-        mapper = Mapper(scorer, reader, chart, turn, evidence.others, evidence.classes, tree, slopes)
-        each = low[0] + span[0] * _net_outputs(nets, inputs, device).reshape(len(litters), -1, len(inputs)).mean(axis=1)
-        halves = np.column_stack([each[[0, 3]].mean(axis=0), each[[1, 2]].mean(axis=0)])
-        plain, _ = _reader([net for litter in untaught for net in litter.nets], inputs, low[:1], span[:1], device)
-    return Learned(mapper, validation, inputs, first[:, 0], meta, plain, halves, kept)
+        reader, kept = _reader(litters, lesson.inputs, lesson.low, lesson.span, device)
+        meta, outputs = reader.read(lesson.inputs, device)
+        chart, score = fit_chart(meta), (outputs if is_paper else lesson.targets)[:, 0]
+        papers = (study.measure_tree, _nearest_line(lesson.inputs, score)) if is_paper else (None, None)
+        mapper = Mapper(
+            scorer, reader, chart, _turn(chart.place(meta)[0], score), evidence.others, evidence.classes, *papers
+        )
+        plain, _ = _reader(untaught, lesson.inputs, lesson.low[:1], lesson.span[:1], device)
+    return Learned(mapper, validation, lesson.inputs, first[:, 0], meta, plain, _halves(litters, lesson, device), kept)

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from anchormap.anchors.clusters import quick_labels
 from anchormap.anchors.repeats import RESAMPLES, Labeller, Trial, resampled_recurrence
@@ -81,7 +82,9 @@ def verdict_table(anchors: pd.DataFrame, viewed: Matrix, trends: pd.DataFrame, f
     """The anchors with their verdicts. `trends` has each anchor's p-value for a change in the outcome."""
     adjusted = holm(trends["trend_p"].to_numpy(float))
     # Resampling keeps the accidents of a random set of rows, and only its short length gives it away.
-    is_unstable = (found[0] < RESAMPLED) | (found[1] < SECOND) | (anchors["length_p"].to_numpy(float) > LEVEL)
+    is_unstable, length_p = (found[0] < RESAMPLED) | (found[1] < SECOND), anchors["length_p"].to_numpy(float)
+    if (is_named := ~np.isnan(length_p)).any():
+        is_unstable[is_named] |= stats.false_discovery_control(length_p[is_named]) > LEVEL
     verdict = np.select([adjusted > LEVEL, is_unstable], ["no_signal", "unstable"], "supported").astype(object)
     table = correlations(np.nan_to_num(viewed), np.nan_to_num(viewed))
     columns = {"trend_p": adjusted, "resampled": found[0], "second_ensemble": found[1]}
