@@ -13,7 +13,7 @@ import anchormap as am
 from anchormap import limits
 from tests.support import ROOT
 
-PAGES = [ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md")]
+PAGES = [ROOT / "README.md"] + [ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

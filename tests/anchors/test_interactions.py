@@ -43,7 +43,8 @@ def test_rules_name_the_planted_split(rng):
         [Column("age", "Age", age), Column("kind", "Kind", kind, ("a", "b", "c"))], np.arange(300)
     )
     leaves, explained = cross_validated_tree(questions.answers, 1.0 * ((age >= 4) & (kind == 1)), seed=0)
-    assert {"Age ≥ 4 and Kind is b", "Kind is b and Age ≥ 4"} & {questions.rule(leaf) for leaf in leaves}
+    assert {"Age ≥ 4 and Kind = b", "Kind = b and Age ≥ 4"} & {questions.rule(leaf) for leaf in leaves}
+    assert questions.rule(((0, True), (4, False), (2, True))).count("Age") == 1
     assert explained == pytest.approx(1)
 
 

@@ -26,9 +26,20 @@ class Questions:
 
     answers: Mask
     words: Sequence[tuple[str, str]]
+    subjects: Sequence[str]
 
     def rule(self, leaf: Leaf) -> str:
-        return " and ".join(self.words[question][answer] for question, answer in leaf) or "all rows"
+        """The leaf's conditions, without those that a later one on the same feature already says."""
+        meets = [self.answers[:, question] == answer for question, answer in leaf]
+        kept = [
+            self.words[question][answer]
+            for at, (question, answer) in enumerate(leaf)
+            if not any(
+                self.subjects[question] == self.subjects[leaf[later][0]] and meets[at][meets[later]].all()
+                for later in range(at + 1, len(leaf))
+            )
+        ]
+        return " and ".join(kept) or "all rows"
 
 
 def _questions_on(column: Column, rows: Indices, most: int) -> list[tuple[Mask, str, str]]:
@@ -40,8 +51,7 @@ def _questions_on(column: Column, rows: Indices, most: int) -> list[tuple[Mask, 
         commonest = distinct[np.argsort(-sizes, kind="stable")][: 1 if len(distinct) == 2 and not asked else most]
         levels = [shorten(column.levels[int(value)], 30) for value in commonest]
         return asked + [
-            (values == v, f"{name} is not {level}", f"{name} is {level}")
-            for v, level in zip(commonest, levels, strict=True)
+            (values == v, f"{name} ≠ {level}", f"{name} = {level}") for v, level in zip(commonest, levels, strict=True)
         ]
     if len(distinct) > most + 1:
         cuts = np.quantile(values[~gaps], np.arange(1, most + 1) / (most + 1), method="higher")
@@ -55,9 +65,9 @@ def _questions_on(column: Column, rows: Indices, most: int) -> list[tuple[Mask, 
 
 def make_questions(columns: Sequence[Column], rows: Indices) -> Questions:
     most = int(np.clip(MOST_QUESTIONS // len(columns), 3, 9))
-    asked = [question for column in columns for question in _questions_on(column, rows, most)]
+    asked = [(*question, column.name) for column in columns for question in _questions_on(column, rows, most)]
     answers = np.array([each[0] for each in asked]).reshape(len(asked), len(rows)).T
-    return Questions(answers, [each[1:] for each in asked])
+    return Questions(answers, [each[1:3] for each in asked], [each[3] for each in asked])
 
 
 def _fit(totals: Array, least: int) -> Array:

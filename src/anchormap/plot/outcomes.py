@@ -136,7 +136,7 @@ def calibration(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(
         xlim=(0, 1),
         ylim=(0, 1),
-        xlabel=f"Predicted survival at {groups['time'].iloc[0]:.4g}",
+        xlabel=f"Predicted survival at time {groups['time'].iloc[0]:.4g}",
         ylabel="Observed survival",
     )
     return ax
