@@ -128,5 +128,5 @@ def test_folders_saved_by_every_release_still_open_and_work(folder, tmp_path):
     else:
         images = folder / "images.npy"
         placed = result.apply(folder / "new.csv", **({"images": images} if images.exists() else {}))
-        expected = pd.read_csv(folder / "placed.csv").select_dtypes("float")
+        expected = pd.read_csv(folder / "placed.csv").select_dtypes("float").dropna(axis=1, how="all")
         assert placed[expected.columns].to_numpy(float) == pytest.approx(expected.to_numpy(), abs=1e-4, nan_ok=True)

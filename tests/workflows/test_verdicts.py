@@ -18,10 +18,12 @@ def test_planted_anchors_are_supported_and_described(embedded):
     assert anchors["second_ensemble"].isna().all()
 
 
-def test_a_concept_that_the_net_does_not_see_is_not_supported(embedded):
-    anchors = explain_ready(embedded, clusters="none", concept="ward == east").anchors
-    assert anchors["verdict"][0] != "supported"
-    assert anchors["length_p"][0] > 0.05
+def test_random_concepts_are_not_supported_though_survival_changes_along_most(embedded, rng):
+    concepts = {f"random {number}": rng.random(600) < 0.33 for number in range(40)}
+    anchors = explain_ready(embedded, clusters="none", concept=concepts).anchors
+    assert (anchors["trend_p"] <= 0.05).mean() > 0.5
+    assert (anchors["length_p"] <= 0.05).mean() <= 0.125
+    assert "supported" not in set(anchors["verdict"])
 
 
 def test_shuffled_outcomes_are_warned_of_first(cohort):
