@@ -27,7 +27,9 @@ def run(*arguments):
         process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=printed, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+                # A child that has forked but not yet started its program shows its parent's memory as its own.
+                workers = [each for each in process.children(recursive=True) if each.cmdline() != process.cmdline()]
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *workers)))
             time.sleep(0.01 if time.perf_counter() < start + 2 else 0.1)
         printed.seek(0)
         text = printed.read()
