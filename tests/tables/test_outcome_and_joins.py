@@ -74,14 +74,20 @@ def test_three_codes_are_competing_risks():
     assert list(outcome(columns, event_value="relapse,death").event) == [True, True, False]
 
 
+def test_lost_follow_up_is_no_competing_cause():
+    columns = {"time": [1, 2, 3, 4], "event": ["Dead", "Alive", "Lost to follow-up", "Transplant"]}
+    assert list(outcome(columns, event_value="Dead").competing) == [False, False, False, True]
+
+
 def test_competing_risks_show_incidence_and_no_observed_medians(embedded, tmp_path):
     result = explain_ready(
-        embedded.assign(event=embedded["event"] * (1 + embedded.index % 2)), event_value=1, clusters=2
+        embedded.assign(event=embedded["event"] * (1 + embedded.index % 2)), event_value=1, clusters=2, group="cancer"
     )
     assert "competing_risks" in codes(result)
     assert result.anchors["observed_median_survival"].isna().all()
     last = result.tables["outcomes"].query("anchor == 'cluster 1' and bin == 7")["cumulative_incidence"].max()
     assert last == pytest.approx(0.5, abs=0.15), "nearly all die, half of them of this cause"
+    assert am.plot.group_curves(result).get_ylabel() == "Cumulative incidence"
     assert "Aalen-Johansen curves" in am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
 
 

@@ -52,7 +52,7 @@ def test_rows_without_measures_have_no_score_and_wild_ones_are_flagged(atlas, ho
     table = hospitals[0].head(30).copy()
     table.iloc[0, 3:] = np.nan
     table.iloc[1, 3:] = np.where(np.arange(20) % 2, 1e3, 1e-3)
-    with pytest.warns(UserWarning, match="Flagged"):
+    with pytest.warns(UserWarning, match="`flag` column"):
         scores = atlas.apply(table)
     assert list(scores["flag"][:2]) == ["no measures", "unlike the core"]
     assert scores.loc[0, ["score", "rank", "map_1"]].isna().all()

@@ -99,9 +99,8 @@ def _depth_two(totals: Array, least: int, path: Leaf = ()) -> tuple[float, list[
     root = int((yes + no).argmax())
     if not yes[root] + no[root] > yes[-1] + 1e-9:
         return float(yes[-1]), _split(path, after_yes[-1])
-    return float(yes[root] + no[root]), _split((*path, (root, False)), after_no[root]) + _split(
-        (*path, (root, True)), after_yes[root]
-    )
+    leaves = _split((*path, (root, False)), after_no[root]) + _split((*path, (root, True)), after_yes[root])
+    return float(yes[root] + no[root]), leaves
 
 
 def optimal_trees(answers: Mask, y: Vector, *, least: int) -> list[list[Leaf]]:

@@ -48,9 +48,8 @@ class Trial:
         `concepts` has the other anchors' memberships."""
         found = np.zeros(len(is_cluster))
         if is_cluster.any():
-            found[is_cluster] = match(
-                projections[:, is_cluster], self.projections(memberships(labeller(self.anchors)))
-            )[1]
+            afresh = self.projections(memberships(labeller(self.anchors)))
+            found[is_cluster] = match(projections[:, is_cluster], afresh)[1]
         named = np.nan_to_num(projections[:, ~is_cluster]), np.nan_to_num(self.projections(concepts))
         found[~is_cluster] = correlations(*named).diagonal()
         return found

@@ -52,9 +52,8 @@ class Kernel:
         for part in chunks(len(points), width=4 * len(self.reach)):
             squared = distances(points[part])
             reach, scale = reach_and_scale(squared, self.neighbours)
-            row, column = np.divmod(
-                np.flatnonzero((squared <= reach[:, None]) | (squared <= self.reach)), len(self.reach)
-            )
+            is_joined = (squared <= reach[:, None]) | (squared <= self.reach)
+            row, column = np.divmod(np.flatnonzero(is_joined), len(self.reach))
             epsilon = self.epsilon or np.maximum((scale[row] + self.scale[column]) / 2, floor)
             # Distances count from the nearest landmark, which is 0 for a landmark itself. That scales a
             # far row's weights by a constant, which Markov normalisation removes, and keeps them above 0.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, listing
@@ -13,7 +14,9 @@ from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.survival.curves import Steps
 from anchormap.tables.array_files import is_array_file, read_array
 from anchormap.tables.columns import number_column
+from anchormap.tables.features import is_id_name
 from anchormap.tables.frames import from_frame
+from anchormap.tables.ids import locate_ids
 from anchormap.tables.outcome import name_rows
 from anchormap.tables.reader import is_path, read_table
 from anchormap.tables.table import Table
@@ -58,7 +61,7 @@ def read_values(source: Any, table: Table, option: str) -> Matrix:
         values = _numbers_in(table, names)
     elif is_path(source) and not is_array_file(source):
         own = read_table(source)
-        values = _numbers_in(own, _without_row_names(own))
+        values = _numbers_in(own, _without_ids(own, table))
     else:
         values = as_numbers(read_array(source) if is_path(source) else source, what)
     if values.ndim not in (1, 2) or values.size == 0:
@@ -66,8 +69,17 @@ def read_values(source: Any, table: Table, option: str) -> Matrix:
     return require_rows(values.reshape(len(values), -1), table, what)
 
 
-def _without_row_names(table: Table) -> list[str]:
-    return [name for name in table.columns if name.lower() not in ("id", "unnamed 1", "row names")]
+def _without_ids(answers: Table, table: Table) -> list[str]:
+    """The columns that hold a model's answers. Ids that the table also has must be the same, row for row."""
+    ids = [name for name in answers.columns if is_id_name(name) and not name.lower().startswith("p_")]
+    for name in ids:
+        if (shared := table.match(name)) and len(answers) == len(table):
+            rows = locate_ids(answers.text(name), pd.unique(table.text(shared)), answers.name, table.name)
+            if (differs := rows != pd.factorize(table.text(shared))[0]).any():
+                raise InputError(
+                    f"{answers.name} and {table.name} differ on '{name}' in {name_rows(differs)}. Sort them alike."
+                )
+    return [name for name in answers.columns if name not in (*ids, "unnamed 1", "row names")]
 
 
 def _require_times(times: Vector, what: str) -> Vector:
@@ -112,7 +124,7 @@ def _read_curves(source: Any, times: Any, table: Table) -> GridCurves:
         if not (hasattr(source, "columns") or (is_path(source) and not is_array_file(source))):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
         own = read_table(source, name="The curves")
-        names = _without_row_names(own)
+        names = _without_ids(own, table)
         header = number_column(from_frame({"times": names}, own.name), "times")
         if header.words:
             raise InputError(f"The header of {own.name} holds {listing(header.words, most=3)}, not times.")
@@ -126,7 +138,7 @@ def _read_probabilities(source: Any, table: Table) -> dict[str, Vector]:
         if not (is_path(source) or hasattr(source, "columns") or hasattr(source, "keys")):
             raise InputError("The probabilities need their classes' names: give a frame, a mapping or columns.")
         own = read_table(source, name="The probabilities")
-        source = _numbers_in(own, names := _without_row_names(own))
+        source = _numbers_in(own, names := _without_ids(own, table))
     values = read_values(source, table, "--probabilities")
     if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():
         raise InputError(f"The probabilities leave 0 to 1 in {name_rows(outside)}.")

@@ -49,10 +49,8 @@ def _deephit(taught: Outcome, held: Outcome) -> Objective:
     cuts = np.r_[0, np.unique(edges[edges > 0])] if edges.max() > 0 else np.array([0, 1e-9])
     hit, outlived = hits_and_survivals(possible_bins(held.time, held.event, cuts), held.event)
     rng, (rows, bins) = np.random.default_rng(0), np.nonzero(hit)
-    drawn, other = (
-        rng.integers(max(len(rows), 1), size=2 * VALIDATION_PAIRS),
-        rng.integers(len(hit), size=2 * VALIDATION_PAIRS),
-    )
+    drawn = rng.integers(max(len(rows), 1), size=2 * VALIDATION_PAIRS)
+    other = rng.integers(len(hit), size=2 * VALIDATION_PAIRS)
     pairs = np.flatnonzero(outlived[other, bins[drawn]])[:VALIDATION_PAIRS] if len(rows) else np.array([], int)
     score = partial(_pair_score, bins[drawn[pairs]], rows[drawn[pairs]], other[pairs])
     return Objective(len(cuts), DeepHitLoss(possible_bins(taught.time, taught.event, cuts), taught.event), score, cuts)

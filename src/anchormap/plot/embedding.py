@@ -96,16 +96,24 @@ def group_projections(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def group_curves(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Each group's mean predicted curve with one standard deviation, and its observed curve dashed."""
+    """Each group's mean predicted curve with one standard deviation, and its observed curve dashed.
+
+    With competing risks it is the Aalen-Johansen cumulative incidence alone.
+    """
     table, ax, handles = table_of(result, "group_curves", "a group or a concept"), axes(ax), []
     names = _largest_groups(table, "n_at_risk", len(PALETTE))
+    is_competing = "cumulative_incidence" in table
     for name, colour in zip(names, PALETTE, strict=False):
         own = table[table["group"] == name]
+        if is_competing:
+            handles += ax.step(own["time"], own["cumulative_incidence"], where="post", color=colour)
+            continue
         band = (own["predicted"] - own["predicted_sd"], own["predicted"] + own["predicted_sd"])
         ax.fill_between(own["time"], *band, step="post", color=colour, alpha=0.12, linewidth=0, rasterized=True)
         handles += ax.step(own["time"], own["predicted"], where="post", color=colour)
         ax.step(own["time"], own["observed"], where="post", color=colour, linestyle="--", linewidth=0.7)
-    ax.set(xlim=(0, table["time"].max()), ylim=(0, 1.01), xlabel=time_label(result), ylabel="Survival")
+    ax.set(xlim=(0, table["time"].max()), ylim=(0, 1.01), xlabel=time_label(result))
+    ax.set_ylabel("Cumulative incidence" if is_competing else "Survival")
     ax.locator_params(axis="x", nbins=4)
     _legend(ax, handles, names)
     return ax

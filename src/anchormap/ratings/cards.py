@@ -50,6 +50,12 @@ def group_scores(z: Matrix, measures: Sequence[Measure]) -> dict[str, Vector]:
     return {name: known_mean(z[:, own], axis=1) for name, own in zip(names, directed.T, strict=True) if own.any()}
 
 
+def standard_groups(z: Matrix, measures: Sequence[Measure]) -> Matrix:
+    """The group scores as (rows, groups), each against the table's own spread, as a card shows it."""
+    scores = pd.DataFrame(group_scores(z, measures), index=range(len(z)))
+    return ((scores - scores.mean()) / scores.std()).to_numpy(float)
+
+
 def percentiles(values: Vector, among: Vector) -> Vector:
     """The percentage of the known rows that lie below each value, with equal ones counting a half."""
     ordered = np.sort(among[~np.isnan(among)])

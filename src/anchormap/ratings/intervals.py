@@ -27,15 +27,8 @@ def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, 
     In each draw the rater's weights are the same for every row, and every row's gaps are drawn afresh.
     """
     noise = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
-    field = np.sort(
-        -_draws(
-            score,
-            assessment,
-            judgement,
-            sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0),
-            noise,
-        )
-    )
+    rivals = sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0)
+    field = np.sort(-_draws(score, assessment, judgement, rivals, noise))
     bounds = np.empty((2, len(rows)))
     for part in chunks(len(rows), width=len(judgement.intercept)):
         drawn = _draws(score, assessment, judgement, rows[part], noise)

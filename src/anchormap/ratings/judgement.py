@@ -17,10 +17,10 @@ CHAINS = 24
 LABEL_FOLDS = 8
 PRIOR = np.array(
     [
-        [2, 2, 2, 1, 0.5],  # All measures together may count for anything.
-        [2, 2, 2, 1, 0.3],  # So may a group.
-        [10, 3, 0.7, 0.6, 0.6],  # Most measures count only through their group, but any one may dominate.
-        [8, 1, 0.3, 0.2, 0.2],  # Few raters judge by the weakest group.
+        [2, 2, 2, 1, 0.5, 0.3],  # All measures together may count for anything.
+        [2, 2, 2, 1, 0.3, 0.15],  # So may a group.
+        [8, 2, 0.6, 0.5, 0.4, 0.2],  # Most measures count only through their group, but any one may dominate.
+        [8, 1, 0.3, 0.2, 0.2, 0.2],  # Few raters judge by the weakest group.
     ]
 )
 
@@ -50,9 +50,13 @@ def membership(cards: Sequence[Card], size: int) -> sparse.csr_array:
     return sparse.csr_array((np.repeat(1 / sizes, sizes), members, np.r_[0, sizes.cumsum()]), (len(cards), size))
 
 
+def _least(means: Matrix) -> Vector:
+    return means.min(axis=1) if means.shape[1] > 1 else np.zeros(len(means))
+
+
 def least_group(filled: Matrix, groups: Matrix) -> Vector:
     """Each row's weakest group; 0 where there aren't two groups to compare."""
-    return (filled @ groups).min(axis=1) if groups.shape[1] > 1 else np.zeros(len(filled))
+    return _least(filled @ groups)
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,17 @@ class Design:
     groups: Matrix
     terms: Terms
 
-    def of_cards(self, averaging: sparse.csr_array, filled: Matrix) -> Matrix:
-        centres = averaging @ filled
-        weakest = (least_group(centres, self.groups), averaging @ least_group(filled, self.groups))
-        return np.column_stack([centres @ self.basis, *weakest])
+    def of_cards(self, averaging: sparse.csr_array, filled: Matrix, shown: Matrix | None) -> Matrix:
+        """`shown` has the rows' groups as a rater was shown them, with NaN where a row reports none of one.
+
+        A rater's weakest group is among those. Taken from the filled measures instead, it misfits the most
+        extreme cards, and single measures get the blame.
+        """
+        means = filled @ self.groups
+        if shown is not None:
+            means = np.where(np.isnan(shown), means, shown)
+        weakest = (_least(averaging @ means), averaging @ _least(means))
+        return np.column_stack([averaging @ filled @ self.basis, *weakest])
 
     def judgement(self, draws: Draws) -> Judgement:
         coefficients = draws.coefficients[0]

@@ -13,8 +13,9 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 
-# A term's effect for one standard deviation of it, in standard deviations of the ratings.
-SCALES = np.array([0.004, 0.02, 0.06, 0.18, 0.5])
+# A term's effect for one standard deviation of it, in standard deviations of the ratings. Rows spread
+# wider than the cards that average them, so one term's effect can exceed 1.
+SCALES = np.array([0.004, 0.02, 0.06, 0.18, 0.5, 1.4])
 NOISE_PRIOR = (2.0, 0.2)
 BURN_IN, SWEEPS = 40, 100
 
@@ -53,9 +54,8 @@ def _draw_coefficient(
     scale = (evidence + rng.gumbel(size=z.shape)).argmax(axis=-1)
     spread = 1 / np.sqrt(precision + SCALES[scale] ** -2)
     z = pull * spread
-    return np.maximum(z + _above(-z, rng), 0) * spread if is_signed else (
-        z + rng.standard_normal(z.shape)
-    ) * spread, scale
+    drawn = np.maximum(z + _above(-z, rng), 0) if is_signed else z + rng.standard_normal(z.shape)
+    return drawn * spread, scale
 
 
 def sample_posterior(

@@ -64,9 +64,8 @@ def _assess(z: Matrix, judgement: Judgement, model: GaussianModel, measures: Seq
     least, chances = _expected_least(means, np.einsum("rgg->rg", covariance)[:, 1:])
     members = group_members(measures)[1]
     owners = (judgement.groups != 0).T @ members > 0
-    contributions = terms[:, :, 0] @ members + weakest * (least - _typical_least(judgement, model))[:, None] * (
-        chances @ owners
-    )
+    by_weakest = weakest * (least - _typical_least(judgement, model))
+    contributions = terms[:, :, 0] @ members + by_weakest[:, None] * (chances @ owners)
     slope = np.column_stack([np.ones(len(z)), weakest * chances])
     return contributions, least, filled, spread, np.einsum("rf,rfg,rg->r", slope, covariance, slope) + extra
 

@@ -126,9 +126,8 @@ def _map_data(atlas: Atlas) -> dict[str, Any]:
 def describing_columns(atlas: Atlas) -> list[str]:
     """The columns that the page shows of a row. One that is called a name comes first, to serve as its title."""
     layout = atlas.deck._study.layout
-    return sorted(layout.describing, key=lambda name: ("name" not in name.lower(), name != layout.peers))[
-        :DESCRIBING_SHOWN
-    ]
+    ordered = sorted(layout.describing, key=lambda name: ("name" not in name.lower(), name != layout.peers))
+    return ordered[:DESCRIBING_SHOWN]
 
 
 def _check_pictures(atlas: Atlas) -> list[Picture]:

@@ -32,10 +32,9 @@ def check_text(check: Check) -> str:
         f"{a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d:{widths[3]}}  {note}".rstrip()
         for a, b, c, d, note in cells
     ]
-    more = [f"and {count(len(lines) - len(shown), 'more column')}; a draft dictionary lists them all"] * (
-        len(shown) < len(lines)
-    )
-    return "\n".join([f"{check.name}: {count(check.rows, 'row')}, {count(len(lines), 'column')}", *body, *more])
+    if more := len(lines) - len(shown):
+        body.append(f"and {count(more, 'more column')}; a draft dictionary lists them all")
+    return "\n".join([f"{check.name}: {count(check.rows, 'row')}, {count(len(lines), 'column')}", *body])
 
 
 def write_draft(checks: Sequence[Check], path: Path) -> None:
@@ -43,11 +42,6 @@ def write_draft(checks: Sequence[Check], path: Path) -> None:
         raise InputError(f"'{path}' exists, and may hold your edits. Choose another name for the draft dictionary.")
     if path.suffix.lower() != ".csv":
         raise InputError(f"The draft dictionary is a CSV file, so its name should end in .csv, unlike '{path}'.")
+    lines = pd.concat([check.draft.astype(object) for check in checks]).drop_duplicates("column")
     with whole_file(path) as draft, draft.open("wb") as stream:
-        write_csv(
-            pd.concat([check.draft.astype(object) for check in checks])
-            .drop_duplicates("column")
-            .replace("", None)
-            .astype("string"),
-            stream,
-        )
+        write_csv(lines.replace("", None).astype("string"), stream)

@@ -147,6 +147,8 @@ def _group_pictures(result: Explanation) -> list[Picture]:
         )
     if "group_curves" in result.tables:
         reading = "Solid: the mean predicted curve, with one standard deviation. Dashed: the observed curve."
+        if "cumulative_incidence" in result.tables["group_curves"]:
+            reading = "The observed share of each group that has had the event, by Aalen-Johansen."
         pictures.append(picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result)))
     return pictures
 

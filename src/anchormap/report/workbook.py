@@ -17,6 +17,7 @@ from anchormap.workflows.deck import Deck
 from anchormap.workflows.organize import PERCENTILE
 
 SHEET = "Ratings"
+MEASURES_SHOWN = 40
 _HEADINGS = ("card", "rating", "note", "rows")
 _GUIDE = (
     "Each card is the average of a group of similar rows. Rate each from 1 (worst) to 10 (best).",
@@ -48,7 +49,8 @@ def _shown(deck: Deck) -> pd.DataFrame:
     """What stands beside each card's rating: its groups or, if no measure has a direction, the first measures."""
     groups = deck.tables["card_groups"]
     if groups.empty:
-        return deck.cards.set_index("card").iloc[:, 2:42]
+        values = deck.tables["card_measures"].pivot(index="card", columns="measure", values="value")
+        return values[[measure.name for measure in deck._study.layout.measures[:MEASURES_SHOWN]]]
     percentiles = groups.pivot(index="card", columns="group", values="percentile")[groups["group"].unique()]
     return percentiles.round().rename(columns=PERCENTILE.format)
 

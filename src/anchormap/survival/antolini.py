@@ -45,8 +45,6 @@ def antolini(survival_at: Callable[[Indices, float], Vector], steps: Vector, tim
         within, later = _within_step(survival[: len(own)], time[own], event[own]), np.sort(survival[len(own) :])
         events = survival[: len(own)][event[own]]
         below = sum(np.searchsorted(later, events, side).sum() for side in ("left", "right")) / 2
-        credit, pairs = (
-            credit + within[0] + len(later) * len(events) - below,
-            pairs + within[1] + len(later) * len(events),
-        )
+        credit += within[0] + len(later) * len(events) - below
+        pairs += within[1] + len(later) * len(events)
     return credit / pairs if pairs else 0.5

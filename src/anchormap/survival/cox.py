@@ -58,12 +58,10 @@ def hazard_ratio(x: Vector, time: Vector, event: Mask) -> HazardRatio:
     events = np.bincount(index, event)
 
     def slope_and_information(beta: float) -> tuple[float, float]:
-        total, first, second = (
-            sums_from(index, len(events), np.exp(np.clip(beta * x, -300, 300)) * x**power) for power in range(3)
-        )
-        return x[event].sum() - events @ (first / total), max(
-            float(events @ (second / total - (first / total) ** 2)), 1e-12
-        )
+        risk = np.exp(np.clip(beta * x, -300, 300))
+        total, first, second = (sums_from(index, len(events), risk * x**power) for power in range(3))
+        mean, variance = first / total, second / total - (first / total) ** 2
+        return x[event].sum() - events @ mean, max(float(events @ variance), 1e-12)
 
     beta, (slope, information) = 0.0, slope_and_information(0)
     p_value = float(chdtrc(1, slope**2 / information))

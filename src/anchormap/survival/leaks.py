@@ -39,20 +39,19 @@ def _telling_level(column: Column, values: Vector, event: Mask) -> str | None:
     return None
 
 
+def _near_perfect(concordance: float, auc: float) -> str | None:
+    if concordance > NEAR_PERFECT:
+        return f"alone it has a concordance of {concordance:.2f}"
+    return f"alone it tells events from the rest with an AUC of {auc:.2f}" if auc > NEAR_PERFECT else None
+
+
 def _telling_orders(values: Vector, outcome: Outcome) -> list[str | None]:
     """For each row of `values`: whether it orders the times, or separates the events, almost perfectly."""
     by_time = harrell(values, outcome.time, outcome.event)
     higher, tied, pairs = pair_counts(values, (~outcome.event).astype(int), outcome.event)
     enough = min(outcome.event.sum(), (~outcome.event).sum()) >= 20
     by_event = (higher + tied / 2) / pairs if enough else np.full(len(values), 0.5)
-    return [
-        f"alone it has a concordance of {max(c, 1 - c):.2f}"
-        if max(c, 1 - c) > NEAR_PERFECT
-        else f"alone it tells events from the rest with an AUC of {max(a, 1 - a):.2f}"
-        if max(a, 1 - a) > NEAR_PERFECT
-        else None
-        for c, a in zip(by_time, by_event, strict=True)
-    ]
+    return list(map(_near_perfect, np.maximum(by_time, 1 - by_time), np.maximum(by_event, 1 - by_event)))
 
 
 def leak_notices(columns: Sequence[Column], outcome: Outcome) -> list[Notice]:

@@ -53,19 +53,14 @@ def _parse(text: str, order: str) -> pd.Timestamp:
         day, month = found.group(1, 2) if order == "dmy" else found.group(2, 1)
         date, has_century = f"{day} {pd.Timestamp(2000, int(month), 1).month_name()} {found[3]}", len(found[3]) == 4
     elif found := _PLAIN.fullmatch(text):
-        date, has_century = (
-            re.sub(r"(?<=\d)(?=[A-Za-z])|(?<=[A-Za-z])(?=\d)", " ", found[1]),
-            bool(re.search(r"\d{4}", found[1])),
-        )
+        date = re.sub(r"(?<=\d)(?=[A-Za-z])|(?<=[A-Za-z])(?=\d)", " ", found[1])
+        has_century = bool(re.search(r"\d{4}", found[1]))
     else:
         raise ValueError(text)
     parsed = pd.to_datetime(date, dayfirst=not date[:4].isdigit()).as_unit("s")
     # Follow-up lies in the past, so a year of two digits does too.
-    return (
-        parsed.replace(year=parsed.year - 100)
-        if not has_century and parsed.year > pd.Timestamp.now().year + 1
-        else parsed
-    )
+    is_ahead = not has_century and parsed.year > pd.Timestamp.now().year + 1
+    return parsed.replace(year=parsed.year - 100) if is_ahead else parsed
 
 
 def _days(text: str, order: str, name: str) -> float:

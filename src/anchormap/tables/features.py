@@ -62,6 +62,10 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def is_id_name(name: str) -> bool:
+    return bool(_ID_WORDS & set(name_words(name)[-1:]))
+
+
 def _why_not_numbers(column: Column) -> str | None:
     known = column.values[column.known]
     if len(known) < 20 or (known != np.round(known)).any():
@@ -71,7 +75,7 @@ def _why_not_numbers(column: Column) -> str | None:
     distinct = len(np.unique(known))
     if distinct == len(known) == np.ptp(known) + 1:
         return "a row number"
-    if _ID_WORDS & set(name_words(column.name)[-1:]) and distinct > len(known) / 10 + 20:
+    if is_id_name(column.name) and distinct > len(known) / 10 + 20:
         return "an id"
     return None
 

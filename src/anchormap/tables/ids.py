@@ -35,9 +35,8 @@ def locate_ids(ids: Array, among: Array, name: str, other: str) -> Indices:
     lost, unclaimed = ids[places < 0], np.delete(among, places[places >= 0])
     if len(lost) and len(unclaimed):
         forms = dict(zip(_bare(unclaimed), unclaimed, strict=True))
-        if near := next(
-            ((own, forms[bare]) for own, bare in zip(lost, _bare(lost), strict=True) if bare in forms), None
-        ):
+        alike = ((own, forms[bare]) for own, bare in zip(lost, _bare(lost), strict=True) if bare in forms)
+        if near := next(alike, None):
             raise InputError(
                 f"{name} has the id '{near[0]}' where {other} has '{near[1]}'. A spreadsheet may have dropped "
                 "leading zeros or changed the letters' case: export the ids as text, the same way in both."

@@ -37,11 +37,11 @@ def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence
         codes = _codes(cells)
         if name not in used and codes.max() > 0 and (codes != codes[first][row]).mean() < 0.001:
             kept[name] = cells
-    left = [name for name in table.columns if name not in (*kept, *used)]
-    message = f"{table.name}: left out {listing(left)}, which differ between a row's measures or not at all."
-    return replace(table, columns=kept, notices=(*table.notices, *[Notice("left_out", message)][: len(left)])).take(
-        first
-    )
+    notices = table.notices
+    if left := [name for name in table.columns if name not in (*kept, *used)]:
+        message = f"{table.name}: left out {listing(left)}, which differ between a row's measures or not at all."
+        notices += (Notice("left_out", message),)
+    return replace(table, columns=kept, notices=notices).take(first)
 
 
 def _widen(table: Table, key: str, ids: Array, measure: str, value: str) -> tuple[Array, Table]:

@@ -12,6 +12,7 @@ from anchormap.tables.dates import looks_like_date, read_dates
 from anchormap.tables.table import Table, is_date
 
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
+_LOST = {"lost", "lost to follow-up", "lost to follow up", "lost to followup", "ltfu", "withdrew", "withdrawn"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _event_rows(codes: Column, levels: list[str], event_value: Any) -> Mask:
 
 
 def _competing_rows(codes: Column, others: list[str], censored_value: Any) -> Mask:
-    """Of several codes beside the event's, all but that of censoring are other causes."""
+    """Of several codes beside the event's, all but those of censoring and lost follow-up are other causes."""
     if censored_value is not None:
         return _rows_at(codes, others) & ~_named_rows(codes, censored_value, "--censored-value")
     causes = [level for level in others if level_key(level) not in _CENSORED]
@@ -103,7 +104,7 @@ def _competing_rows(codes: Column, others: list[str], censored_value: Any) -> Ma
             f"Beside the event, column '{codes.name}' holds {listing(others)}. Say which means censored "
             f"with --censored-value."
         )
-    return _rows_at(codes, causes if len(others) > 1 else [])
+    return _rows_at(codes, [level for level in causes if level_key(level) not in _LOST] if len(others) > 1 else [])
 
 
 def read_outcome(table: Table, given: OutcomeColumns) -> Outcome:

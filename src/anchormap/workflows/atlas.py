@@ -79,7 +79,7 @@ def flag_notices(scores: pd.DataFrame) -> list[Notice]:
         ("unlike the core", "unusual_rows", "far from every row that the cards were made from"),
     ):
         if number := int(flags.get(flag, 0)):
-            notices.append(Notice(code, f"Flagged in scores.csv: {count(number, 'row')} {what}."))
+            notices.append(Notice(code, f"Marked in the `flag` column: {count(number, 'row')} {what}."))
     if flags.get("unlike the core", 0) > len(scores) / 4:
         notices.append(Notice("drift", "Over a quarter of these rows are unlike any that the cards were made from."))
     return notices

@@ -39,10 +39,8 @@ def skill(validation: pd.DataFrame) -> tuple[dict[str, Any], list[Notice]]:
         figures |= {"spearman": spearman(rating, predicted), "r_squared": r_squared(rating, predicted)}
         figures["error"] = float(np.abs(rating - predicted).mean())
         r = correlations(rating[:, None], predicted[:, None])[0, 0]
-        if (
-            figures["r_squared"] > 0
-            and stats.t.sf(r * np.sqrt((len(rating) - 2) / max(1 - r**2, 1e-12)), len(rating) - 2) < 0.01
-        ):
+        p_value = stats.t.sf(r * np.sqrt((len(rating) - 2) / max(1 - r**2, 1e-12)), len(rating) - 2)
+        if figures["r_squared"] > 0 and p_value < 0.01:
             return figures, []
     message = (
         "Held-out ratings could not be predicted from the measures any better than by their average. "
@@ -101,6 +99,7 @@ def check_atlas(
         ).assign(taught=_layer_weights(learned.mapper.reader.nets), autoencoder=_layer_weights(learned.untaught.nets)),
     }
     groups = {name: np.nan_to_num(values) for name, values in group_scores(study.z[study.core], measures).items()}
+    bounds = np.max([lipschitz_bounds(net) for net in learned.mapper.reader.nets], axis=0).tolist()
     figures: dict[str, Any] = {
         "neighbours_r_squared": {name: r_squared(score, values) for name, values in near.items()},
         "groups_r_squared": {
@@ -112,13 +111,7 @@ def check_atlas(
             name: int((part["power"] > DIMENSION_CUTOFF).sum()) for name, part in tables["spectrum"].groupby("metric")
         },
         "halves_spearman": spearman(*learned.halves.T),
-        "lipschitz": dict(
-            zip(
-                ("meta_features", "output"),
-                np.max([lipschitz_bounds(net) for net in learned.mapper.reader.nets], axis=0).tolist(),
-                strict=True,
-            )
-        ),
+        "lipschitz": {"meta_features": bounds[0], "output": bounds[1]},
         "meta_variance_kept": learned.meta_variance,
         "pieces": int(learned.mapper.chart.first.pieces),
     }

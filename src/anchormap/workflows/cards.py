@@ -109,7 +109,7 @@ def _coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
         )
         notices.append(Notice("coverage", message))
     if missed:
-        message = f"The cards hold {listing(missed, most=4, quote=False)}. --peers makes them cover every group."
+        message = f"The cards hold {listing(missed, most=4, quote=False)}. Name such a column in --peers to cover it."
         notices.append(Notice("coverage", message))
     return notices
 
@@ -175,18 +175,9 @@ def make_cards(
         layout, rows, core, trees.rows, trees.measures, diffusion_axes(trees.row_affinity, 2), gaussian, tuple(notices)
     )
     deck = add_round((), members, round_code(ids, values, members))
-    settings = {
-        "id": join.ids,
-        "long": join.long,
-        "drop": drop,
-        "peers": peers,
-        "cards": cards,
-        "seed": seed,
-        "sheet": sheet,
-    }
-    settings = {name: plain(value) for name, value in settings.items()} | {
-        "dictionary": plain(dictionary, is_file=True)
-    }
+    given = {"id": join.ids, "long": join.long, "drop": drop, "peers": peers, "cards": cards, "seed": seed}
+    settings = {name: plain(value) for name, value in given.items()}
+    settings |= {"sheet": sheet, "dictionary": plain(dictionary, is_file=True)}
     gaps = float(np.isnan(values).mean())
     summary = run_summary("cards", settings, runtime)
     summary |= {

@@ -131,10 +131,8 @@ def find_clusters(
     fits: Sequence[Fit], outcome: Outcome | None, settings: ExplainSettings, runtime: Runtime
 ) -> Clusters:
     """Fit a mixture for each k, and test every pair of its clusters. Classes get clusters only by number."""
-    embeddings, nothing = (
-        [fit.outputs.embedding[fit.part.anchor_rows].astype(float) for fit in fits],
-        [None] * len(fits),
-    )
+    embeddings = [fit.outputs.embedding[fit.part.anchor_rows].astype(float) for fit in fits]
+    nothing = [None] * len(fits)
     if reason := next(filter(None, map(why_no_clusters, embeddings)), None):
         message = f"The embedding {reason}, so it has no directions to find, and no clusters are offered."
         return Clusters(nothing, notices=(Notice("degenerate", message),))

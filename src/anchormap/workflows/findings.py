@@ -8,9 +8,10 @@ import pandas as pd
 
 from anchormap.anchors.bins import print_numbers
 from anchormap.messages import count, listing, shorten
-from anchormap.workflows.verdicts import RESAMPLED, SECOND
+from anchormap.workflows.verdicts import LEVEL, RESAMPLED, SECOND
 
 _CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
+_FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
 _MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixture"}
 
 
@@ -68,10 +69,8 @@ def _design(summary: Mapping[str, Any]) -> str:
         "anchor": "estimating anchor directions",
         "view": "all figures and tests",
     }
-    return (
-        f"Of these we used "
-        f"{listing((f'{rows[role]:,} for {use}' for role, use in uses.items() if rows[role]), quote=False)}."
-    )
+    shares = (f"{rows[role]:,} for {use}" for role, use in uses.items() if rows[role])
+    return f"Of these we used {listing(shares, quote=False)}."
 
 
 def _model(summary: Mapping[str, Any], search: pd.DataFrame | None) -> str:
@@ -104,21 +103,22 @@ def _anchors(summary: Mapping[str, Any], anchors: pd.DataFrame) -> str:
 
 
 def _tests(summary: Mapping[str, Any], anchors: pd.DataFrame) -> str:
-    test = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests", None: ""}[
-        summary["feature_test"]
-    ]
+    sentences = []
+    if test := _FEATURE_TESTS.get(summary["feature_test"]):
+        sentences.append(f"Features were ranked by effect size, from {test} with Benjamini-Yekutieli q-values.")
     trend = "the hazard (Cox score test" if "events" in summary["rows"] else "the class (Kruskal-Wallis test"
-    second = (
-        f" and at least {SECOND} with its match in a second ensemble"
-        if anchors["second_ensemble"].notna().any()
-        else ""
-    )
-    return (
-        f"Features were ranked by effect size, from {test} with Benjamini-Yekutieli q-values. "
-        * bool(test)
-        + f"An anchor was called supported if {trend}, Holm-adjusted p ≤ 0.05) changed along it, and its projections "
+    has_second = anchors["second_ensemble"].notna().any()
+    second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
+    sentences.append(
+        f"An anchor was called supported if {trend}, Holm-adjusted p ≤ {LEVEL}) changed along it, and its projections "
         f"correlated at least {RESAMPLED} with its match under bootstrap resampling of the anchor rows{second}."
     )
+    if anchors["length_p"].notna().any():
+        sentences.append(
+            "A group that we named also had to give a longer direction than random sets of as many anchor rows "
+            f"(permutation test, Benjamini-Hochberg q ≤ {LEVEL})."
+        )
+    return " ".join(sentences)
 
 
 def methods_paragraph(summary: Mapping[str, Any], anchors: pd.DataFrame, search: pd.DataFrame | None) -> str:

@@ -12,6 +12,7 @@ from anchormap.arrays import Matrix, Vector, correlations, sample
 from anchormap.geometry.filling import tree_fill
 from anchormap.geometry.whitening import AXES, fit_chart
 from anchormap.models.weights import Net
+from anchormap.ratings.cards import standard_groups
 from anchormap.ratings.evidence import Evidence, on_cards
 from anchormap.ratings.judgement import Design, fit_judgement, held_out_ratings, holdouts, make_design, membership
 from anchormap.ratings.preparation import weights
@@ -43,7 +44,8 @@ def make_setting(study: Study, *, seed: int) -> Setting:
 def card_terms(study: Study, setting: Setting, evidence: Evidence) -> Matrix:
     rows = np.unique(np.concatenate([card.members for card in evidence.cards]))
     averaging = membership(evidence.cards, len(study.z))[:, rows]
-    return setting.design.of_cards(averaging, study.gaussian.fill(study.z[rows])[0])
+    shown = standard_groups(study.z, study.layout.measures)[rows] if evidence.kind == "ratings" else None
+    return setting.design.of_cards(averaging, study.gaussian.fill(study.z[rows])[0], shown)
 
 
 def fit_scorer(study: Study, setting: Setting, evidence: Evidence, *, seed: int) -> Scorer:

@@ -29,6 +29,7 @@ from anchormap.workflows.results import beside, by_urgency, run_summary
 NEAREST = 5
 PERCENTILE = "{} (percentile)"
 """The heading under which a workbook shows a group beside the ratings."""
+_SOURCES = {"ratings": ("rated card", ""), "labels": ("row", " with a label"), "survival": ("row", " with follow-up")}
 
 
 def as_deck(deck: Any) -> Deck:
@@ -49,9 +50,8 @@ def deck_ratings(deck: Deck, ratings: Any, sheet: str | None) -> Evidence:
 def _evidence(
     deck: Deck, ratings: Any, labels: Source | None, outcome: OutcomeColumns, sheet: str | None, seed: int
 ) -> Evidence:
-    if (ratings is not None) + (labels is not None) + bool(outcome.time) != 1 or bool(outcome.time) != bool(
-        outcome.event
-    ):
+    ways = (ratings is not None) + (labels is not None) + bool(outcome.time)
+    if ways != 1 or bool(outcome.time) != bool(outcome.event):
         raise InputError("Give one of --ratings, --labels, or --time with --event.")
     if ratings is not None:
         return deck_ratings(deck, ratings, sheet)
@@ -90,19 +90,18 @@ def _findings(
     summary: dict[str, Any], tables: dict[str, pd.DataFrame], evidence: Evidence, has_skill: bool
 ) -> tuple[str, ...]:
     scored, validation, groups = tables["scores"]["score"].dropna(), summary["validation"], tables["group_weights"]
-    source = count(len(evidence.cards), "rated card" if evidence.kind == "ratings" else "row") + {
-        "labels": " with a label",
-        "survival": " with follow-up",
-    }.get(evidence.kind, "")
+    noun, having = _SOURCES[evidence.kind]
     unit = "cards" if "card" in tables["validation"] else "rows"
+    digits = max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
     findings = [
-        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from {source}. The middle half "
-        f"lie between {scored.quantile(0.25):,.1f} and {scored.quantile(0.75):,.1f}.",
+        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from "
+        f"{count(len(evidence.cards), noun)}{having}. The middle half lie between "
+        f"{scored.quantile(0.25):,.{digits}f} and {scored.quantile(0.75):,.{digits}f}.",
     ]
     if has_skill:
         leading = (f"{line.group} ({line.weight:.0%})" for line in groups.head(3).itertuples())
         findings += [
-            f"Held-out {unit} are predicted to within {validation['error']:,.1f} on average, "
+            f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average, "
             f"with a rank correlation of {validation['spearman']:.2f}.",
             f"What counts most: {listing(leading, quote=False)}.",
         ]

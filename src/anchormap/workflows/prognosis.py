@@ -111,21 +111,19 @@ class Prognosis:
         rows = rows[self.outcome.known[rows]]
         time, event = self.outcome.time[rows], self.outcome.event[rows]
         same, moments = kaplan_meier(time, event), [self.moment, *(np.arange(20) + 0.5) * self.times[-1] / 20]
-        ours, theirs = np.array(
-            [
-                [
-                    brier_errors(guess, at, time, event, self.censoring).mean()
-                    for guess in (self._predicted(rows, at), same.at(at))
-                ]
-                for at in moments
-            ]
-        ).T.tolist()
-        scores = {"score": ours[0], "without_features": theirs[0]}
-        return (
-            {"time": self.moment}
-            | scores
-            | {"integrated": fmean(ours[1:]), "integrated_without_features": fmean(theirs[1:])}
-        )
+
+        def score(guess: Vector, at: float) -> float:
+            return float(brier_errors(guess, at, time, event, self.censoring).mean())
+
+        ours = [score(self._predicted(rows, at), at) for at in moments]
+        theirs = [score(same.at(at), at) for at in moments]
+        return {
+            "time": self.moment,
+            "score": ours[0],
+            "without_features": theirs[0],
+            "integrated": fmean(ours[1:]),
+            "integrated_without_features": fmean(theirs[1:]),
+        }
 
     def colourings(self, rows: Indices) -> dict[str, Array]:
         """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""

@@ -45,9 +45,8 @@ def find_regions(coordinates: Matrix, score: Vector, *, seed: int) -> Regions:
 
     center, spread = coordinates[:, :2].mean(axis=0), np.maximum(coordinates[:, :2].std(axis=0), 1e-12)
     plane = (coordinates[:, :2] - center) / spread
-    labels = KMeans(min(REGIONS, len(np.unique(plane.round(6), axis=0))), n_init=10, random_state=seed).fit_predict(
-        plane
-    )
+    number = min(REGIONS, len(np.unique(plane.round(6), axis=0)))
+    labels = KMeans(number, n_init=10, random_state=seed).fit_predict(plane)
     order = sorted(np.unique(labels), key=lambda label: score[labels == label].mean())
     return Regions(center, spread, np.array([plane[labels == label].mean(axis=0) for label in order]))
 

@@ -51,9 +51,8 @@ def recurrences(fit: Fit, compass: Compass, clusterer: object, mixture: str, run
     """(2, anchors): correlations under resampling and in the second ensemble; NaN where that can't be tried."""
     rows, first, second = trials(fit, seed=seed)
     is_cluster = np.array([anchor.kind == "cluster" for anchor in compass.anchors], bool)
-    concepts = np.array([np.isin(rows, a.members) for a in compass.anchors if a.kind != "cluster"], bool).reshape(
-        -1, len(rows)
-    )
+    named = [anchor for anchor in compass.anchors if anchor.kind != "cluster"]
+    concepts = np.array([np.isin(rows, anchor.members) for anchor in named], bool).reshape(-1, len(rows))
     projections, label = compass.project(first.compared), labeller(clusterer, mixture, int(is_cluster.sum()), seed)
     found = np.full((2, len(is_cluster)), np.nan)
     if len(is_cluster):

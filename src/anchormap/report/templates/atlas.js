@@ -45,7 +45,7 @@ function contributions(row) {
   const lines = parts.map(([group, value]) => {
     const bar = element("i", { className: value >= 0 ? "up" : "down" });
     bar.style.width = `${(50 * Math.abs(value)) / largest}%`;
-    const size = largest < 100 ? Math.abs(value).toFixed(2) : amount(Math.abs(value));
+    const size = largest >= 0.1 && largest < 100 ? Math.abs(value).toFixed(2) : amount(Math.abs(value));
     return element("tr", {}, cell(group), cell(element("span", { className: "swing" }, bar)), cell(`${value >= 0 ? "+" : "−"}${size}`, "number"));
   });
   return element("table", {}, ...lines);
