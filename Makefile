@@ -40,5 +40,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]' --no-compile
+	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed

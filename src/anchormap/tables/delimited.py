@@ -39,7 +39,7 @@ def _encoding(path: Path) -> str:
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
-def _measure(path: Path, columns: int) -> None:
+def _count_rows(path: Path) -> int:
     """Count bytes and lines without keeping them, so that a file past a limit never fills the memory."""
     limits.enforce(path.name, path.stat().st_size, limits.UNPACKED_BYTES, "bytes unpacked")
     size = lines = 0
@@ -47,7 +47,8 @@ def _measure(path: Path, columns: int) -> None:
         while block := stream.read(2**22):
             size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
             limits.enforce(path.name, size, limits.UNPACKED_BYTES, "bytes unpacked")
-            limits.enforce_shape(path.name, lines - HEAD_ROWS, columns)
+            limits.enforce(path.name, lines - HEAD_ROWS, limits.ROWS, "rows")
+    return lines - HEAD_ROWS
 
 
 def _lines(text: IO[str], name: str) -> Iterator[str]:
@@ -106,8 +107,9 @@ def delimited_tables(path: Path) -> Iterator[Table]:
             head[0] = "\n"
         separator = _separator([line[:100_000] for line in head])
         tables = grid_tables(_rows(chain(head, lines), separator, path.name), path.name)
+        rows = _count_rows(path)
         first = next(tables)
-        _measure(path, len(first.columns))
+        limits.enforce_shape(path.name, rows, len(first.columns))
         decimal = _decimal(first, separator)
         for table in chain([first], tables):
             yield replace(table, decimal=decimal)
