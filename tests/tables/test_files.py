@@ -52,6 +52,7 @@ SAVED = {
     "separator line": f"sep=;\n{EUROPEAN}".encode(),
     "title and total": f"Costs by hospital\nExported,2024\n\n{TEXT},,,\nTotal,,1001214,1602\n\n".encode(),
     "units row": TEXT.replace("beds\n", "beds\n,,EUR,count\n").encode(),
+    "dashes under the header": TEXT.replace("beds\n", "beds\n,----,-,-\n").encode(),
     "case and spaces": TEXT.replace("id,city,cost,beds", " ID , City,COST ,Beds").replace(",12\n", ", 12 \n").encode(),
     "R's row names": "".join(f"{at}," * (at > 0) + line for at, line in enumerate(TEXT.splitlines(True))).encode(),
     "index column": CLEAN.to_csv().encode(),

@@ -159,7 +159,8 @@ def _overview_pictures(result: Explanation) -> list[Picture]:
         picture(
             f"overview-{slug(color)}",
             f"Coloured by {words}",
-            f"Each point is one of {len(table):,} view rows." + " Grey: not reached." * (color == "median_survival"),
+            f"Each point is one of {len(table):,} view rows."
+            + " Grey: not reached by the curves' end." * (color == "median_survival"),
             [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
             height=2.0,
             across=3,

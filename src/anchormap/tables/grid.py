@@ -63,7 +63,9 @@ def _header_row(head: Sequence[Row]) -> int:
 
 
 def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
-    """Units or labels under the header: distinct words above columns that otherwise hold numbers."""
+    """Units or labels under the header: only dashes, or distinct words above columns that otherwise hold numbers."""
+    if set("".join(_filled(row))) == {"-"}:
+        return True
     numeric = _number_columns(below)
     words = _filled([row[at] for at in numeric if at < len(row)])
     lower = {cell.strip() for other in below for cell in other}
