@@ -24,7 +24,7 @@ EPOCHS = 100
 LARGE_ROWS = 20_000
 ROWS_PER_EPOCH = 60_000
 """A larger cohort is validated after this many rows, drawn afresh each time."""
-HEAVY_CELLS, WIDE_INPUTS = 1_000_000, 500
+HEAVY_CELLS, WIDE_INPUTS, SHARED_INPUTS = 1_000_000, 500, 10_000
 VALIDATION_ROWS = {"table": 10_000, "images": 3_000}
 
 
@@ -118,8 +118,10 @@ def _train_stacks(
             device=runtime.device,
         )
         tasks.append((nets, rows, objective.loss, schedule, validation))
-    # A wide table's products are large enough for threads, which spare a second copy of torch.
-    share = None if not is_heavy else "threads" if rows.shape[1] > WIDE_INPUTS else "processes"
+    # A wide table's products are large enough for threads, which spare a second copy of torch. The widest
+    # tables' stacks take turns: each holds hundreds of megabytes, which a thread's own heap doesn't give back.
+    pays_to_share = is_heavy and rows.shape[1] <= SHARED_INPUTS
+    share = None if not pays_to_share else "threads" if rows.shape[1] > WIDE_INPUTS else "processes"
     if runtime.is_shared(share, len(tasks)):
         with one_thread():
             results = runtime.map("Training nets", train, tasks, share=share)

@@ -82,7 +82,7 @@ def one_thread() -> Iterator[None]:
 
 
 class _Run:
-    """A stack in training: Adam's moments, and each net's best weights so far."""
+    """A stack in training: Adam's moments, and each net's best weights so far. Steps work in place."""
 
     def __init__(self, nets: Sequence[Net], schedule: Schedule) -> None:
         order = sorted(range(len(nets)), key=lambda at: -len(nets[at].layers))
@@ -116,7 +116,7 @@ class _Run:
         self.mean.lerp_(stack.gradient, 1 - BETAS[0])
         self.square.mul_(BETAS[1]).addcmul_(stack.gradient, stack.gradient, value=1 - BETAS[1])
         root = (1 - BETAS[1] ** self.steps) ** 0.5
-        move = self.square.sqrt().add_(EPSILON * root)
+        move = torch.sqrt(self.square, out=stack.gradient).add_(EPSILON * root)
         torch.div(self.mean, move, out=move)
         stack.flat.addcmul_(move, self.rates, value=-root / (1 - BETAS[0] ** self.steps))
 
@@ -125,10 +125,11 @@ class _Run:
         self.scores[better], self.best_epochs[better] = scores[better], epoch
         self.scores[np.isnan(scores)] = -np.inf
         if better.any():
-            places = self.stack.spread(torch.from_numpy(better).to(self.best.device))
-            torch.where(places, self.stack.flat, self.best, out=self.best)
+            chosen = torch.from_numpy(better).to(self.best.device)[:, None, None]
+            for block, best in zip(self.stack.blocks, self.stack.split(self.best), strict=True):
+                torch.where(chosen[: len(block)], block, best, out=best)
         # A dead unit's moment decays into subnormal numbers, which many processors handle slowly.
-        self.mean[self.mean.abs() < 1e-20] = 0
+        torch.hardshrink(self.mean, 1e-20, out=self.mean)
 
     def retire(self, stopped: Array, epoch: int) -> dict[int, Trained]:
         finished = {
@@ -187,10 +188,11 @@ def train(
     with one_thread(), torch.inference_mode():
         run = _Run(nets, schedule)
         held_out = with_ones(tensor_like(inputs[:1] if validation is None else validation.inputs, run.best))
+        ordered = with_ones(tensor_like(inputs[: schedule.rows_per_epoch], run.best))
         for epoch in range(1, schedule.epochs + 1):
             order, targets = epoch_batches(len(inputs), loss, schedule, epoch, run.best)
-            batches = with_ones(tensor_like(inputs[order], run.best)).split(schedule.batch)
-            for batch, batch_targets in zip(batches, targets, strict=True):
+            ordered[: len(order), :-1] = torch.from_numpy(inputs[order])
+            for batch, batch_targets in zip(ordered[: len(order)].split(schedule.batch), targets, strict=True):
                 run.step(batch, batch_targets, loss)
             stopped = np.full(len(run.scores), epoch == schedule.epochs)
             if validation is None:
