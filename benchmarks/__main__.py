@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,8 @@ def run(*arguments):
         while process.poll() is None:
             with suppress(psutil.Error):
                 # A child that has forked but not yet started its program shows its parent's memory as its own.
-                workers = [each for each in process.children(recursive=True) if each.cmdline() != process.cmdline()]
+                unstarted = ([], process.cmdline())
+                workers = [each for each in process.children(recursive=True) if each.cmdline() not in unstarted]
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *workers)))
             time.sleep(0.01 if time.perf_counter() < start + 2 else 0.1)
         printed.seek(0)
@@ -42,7 +42,6 @@ def command(*arguments):
     return *run("-m", "anchormap", *arguments)[:2], ""
 
 
-@cache
 def peer(name):
     _, memory, text = run("-m", "benchmarks.peers", name)
     seconds, note = text.splitlines()[-1].split("|")
@@ -62,9 +61,10 @@ def row(case, ours, against="", theirs=None):
 
 
 def search():
-    row("The 96-net search on SUPPORT", peer("stacked_search"), "pycox, one net at a time", peer("pycox_search"))
+    theirs = peer("pycox_search")
+    row("The 96-net search on SUPPORT", peer("stacked_search"), "pycox, one net at a time", theirs)
     whole = command("explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split", "--out", SCRATCH / "support")
-    row("The whole `explain` on SUPPORT", whole, "That pycox search", (*peer("pycox_search")[:2], ""))
+    row("The whole `explain` on SUPPORT", whole, "That pycox search", (*theirs[:2], ""))
 
 
 def ready():
@@ -87,7 +87,10 @@ def ready():
 
 
 def mixtures():
-    row("Mixtures, k = 2..10, 100 restarts", peer("batched_mixtures"), "One restart at a time", peer("single_mixtures"))
+    """Short runs are noisy, so each side is the median of seven, taken in turns."""
+    turns = [[peer(name) for name in ("batched_mixtures", "single_mixtures")] for _ in range(7)]
+    ours, theirs = (sorted(runs)[3] for runs in zip(*turns, strict=True))
+    row("Mixtures, k = 2..10, 100 restarts", ours, "One restart at a time", theirs)
 
 
 def rating_nets():

@@ -11,7 +11,9 @@ RESTARTS, STEPS, TOLERANCE = 100, 100, 1e-5
 RESTART_ROWS = 2_000
 FINALISTS = 3
 # Restarts are taken a few at a time, so that their posteriors stay in the processor's cache.
-CACHED_CELLS = 100_000
+CACHED_CELLS = 300_000
+# Smaller posteriors would lead to subnormal numbers, which are slow.
+LEAST_BITS = -86
 
 
 @dataclass(frozen=True)
@@ -58,19 +60,20 @@ def _maximise(family: Family, sums: Array, rows: int) -> Array:
 def _expect(natural: Array, statistics: Matrix) -> tuple[Array, Vector]:
     """Each component's posterior sums of the statistics, and each restart's log-likelihood."""
     restarts, k, width = natural.shape
-    natural = natural.astype(statistics.dtype)
+    # In bits, since powers of two take half the time of powers of e.
+    bits, ones = (natural / np.log(2)).astype(statistics.dtype), np.ones((1, k), statistics.dtype)
     sums, likelihood = np.empty(natural.shape), np.empty(restarts)
     step = max(1, CACHED_CELLS // (k * len(statistics)))
     for part in (slice(start, start + step) for start in range(0, restarts, step)):
-        joint = (natural[part].reshape(-1, width) @ statistics.T).reshape(-1, k, len(statistics))
+        joint = (bits[part].reshape(-1, width) @ statistics.T).reshape(-1, k, len(statistics))
         peak = joint.max(axis=1, keepdims=True)
         joint -= peak
-        np.exp(np.maximum(joint, -60, out=joint), out=joint)
-        total = joint.sum(axis=1, keepdims=True)
+        np.exp2(joint.clip(LEAST_BITS, 0, out=joint), out=joint)
+        total = ones @ joint
         joint /= total
-        likelihood[part] = (np.log(total) + peak).sum(axis=(1, 2), dtype=float)
+        likelihood[part] = (np.log2(total) + peak).sum(axis=(1, 2), dtype=float)
         sums[part] = (joint.reshape(-1, len(statistics)) @ statistics).reshape(-1, k, width)
-    return sums, likelihood
+    return sums, likelihood * np.log(2)
 
 
 def run_em(family: Family, statistics: Matrix, sums: Array, *, steps: int, tolerance: float) -> list[Mixture]:
