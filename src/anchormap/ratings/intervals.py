@@ -33,5 +33,9 @@ def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, 
     for part in chunks(len(rows), width=len(judgement.intercept)):
         drawn = _draws(score, assessment, judgement, rows[part], noise)
         better = np.array([np.searchsorted(ordered, -own - 1e-9) for ordered, own in zip(field, drawn, strict=True)])
-        bounds[:, part] = np.sort(better, axis=0)[[DRAWS // 20 - 1, -(DRAWS // 20)]]
-    return np.clip(np.round(1 + bounds * len(rows) / field.shape[1]), 1, len(rows))
+        # A count among sampled rivals has an error of its own, which is zero if they are all the rows.
+        variance = (better + 1) * (len(rivals) - better + 1) * (1 / len(rivals) - 1 / len(rows))
+        bounds[:, part] = np.sort(better + np.sqrt(variance) * noise[::-1, None], axis=0)[
+            [DRAWS // 20 - 1, -(DRAWS // 20)]
+        ]
+    return np.clip(np.round(1 + bounds * len(rows) / len(rivals)), 1, len(rows))
