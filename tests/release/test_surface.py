@@ -1,0 +1,59 @@
+"""A program written against any release keeps working. The recorded surfaces are never edited."""
+
+import json
+import re
+
+import pytest
+
+from tests.release import surface
+from tests.support import ROOT
+
+
+@pytest.fixture(params=sorted(surface.HOME.glob("*.json")), ids=lambda path: path.stem)
+def released(request):
+    return json.loads(request.param.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def outputs(cohort, trained, hospitals, atlas):
+    return surface.outputs(cohort, trained, hospitals, atlas)
+
+
+def test_every_name_and_argument_keeps_its_position_and_default(released):
+    today = surface.calls()
+    assert set(released["calls"]) - set(today) == set()
+    for path, arguments in released["calls"].items():
+        for name, was in arguments.items():
+            now = today[path][name]
+            assert was["position"] in (None, now["position"]), (path, name)
+            assert was["default"] in ("required", now["default"]), (path, name)
+        added = [name for name, now in today[path].items() if name not in arguments and now["default"] == "required"]
+        assert added == [], path
+
+
+def test_every_flag_takes_what_it_took(released):
+    today = surface.flags()
+    for command, flags in released["flags"].items():
+        for flag, was in flags.items():
+            now = today[command][flag]
+            assert now["values"] == was["values"], (command, flag)
+            assert now["repeats"] >= was["repeats"], (command, flag)
+            assert set(now["choices"]) >= set(was["choices"]), (command, flag)
+        required = {flag for flag, now in today[command].items() if now["required"]}
+        assert required <= {flag for flag, was in flags.items() if was["required"]}, command
+
+
+def test_every_table_keeps_its_columns_and_the_summary_its_keys(released, outputs):
+    lost = [
+        (run, table, column)
+        for run, tables in released["outputs"].items()
+        for table, columns in tables.items()
+        for column in columns
+        if column not in outputs[run].get(table, ())
+    ]
+    assert lost == []
+
+
+def test_every_warning_code_can_still_be_raised(released):
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
+    assert set(released["codes"]) - set(re.findall(r'"(\w+)",', source)) == set()
