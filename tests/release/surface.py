@@ -110,8 +110,6 @@ def outputs(cohort, trained, hospitals, atlas):
 
 
 if __name__ == "__main__":
-    from anchormap.catalogue.codes import Code
-
     cohort, hospitals = am.datasets.simulate_cohort(1_200, seed=1), am.datasets.simulate_hospitals(700, seed=1)
     trained = am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, quiet=True)
     deck = am.make_cards(hospitals[0], id="id", dictionary=hospitals[1], quiet=True)

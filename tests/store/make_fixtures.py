@@ -7,7 +7,8 @@ from unittest.mock import patch
 import numpy as np
 
 import anchormap as am
-from anchormap.store.saved import FORMAT_VERSION, write_model
+from anchormap.store.saved import write_model
+from anchormap.store.upgrade import FORMAT_VERSION
 from tests.support import explain_ready, with_embedding
 
 HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"

@@ -8,42 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from anchormap.geometry.diffusion import Diffusion
-from anchormap.geometry.filling import GaussianModel
-from anchormap.geometry.kernel import Kernel
-from anchormap.geometry.trees import Tree
-from anchormap.geometry.whitening import Chart
-from anchormap.messages import InputError, Notice
-from anchormap.models.weights import ConvNet, Ensemble, Net
-from anchormap.ratings.cards import Card
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure
+from anchormap.messages import InputError
 from anchormap.store.codec import Codec
+from anchormap.store.records import RECORDS
 from anchormap.store.transaction import current_file
-from anchormap.survival.curves import Steps
-from anchormap.tables.encoding import Coding
-from anchormap.tables.joining import Join
+from anchormap.store.upgrade import FORMAT_VERSION, upgrade
 from anchormap.version import __version__
-from anchormap.workflows.atlas import Atlas
-from anchormap.workflows.deck import Deck, Layout, Rows, Study
-from anchormap.workflows.explanation import Explanation
-from anchormap.workflows.mapper import Mapper, Reader, Scorer
-from anchormap.workflows.placing import Lens, Placer
-from anchormap.workflows.regions import Regions
-from anchormap.workflows.samples import Samples
 
-FORMAT_VERSION = 1
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
-
-# These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
-RECORDS: dict[str, type] = {
-    record.__name__: record
-    for record in (
-        *(Atlas, Card, Chart, Coding, Deck, Diffusion, Ensemble, Explanation, GaussianModel, Join, Judgement),
-        *(Kernel, Layout, Lens, Mapper, Measure, Net, Notice, Placer, Reader, Regions, Rows, Scorer, Steps),
-        *(ConvNet, Samples, Study, Tree),
-    )
-}
 
 
 def _checksum(content: Any, arrays: Path) -> str:
@@ -77,7 +49,7 @@ def _read(folder: Path) -> Any:
         # We never compress, so a compressed member could only serve to unpack into too much memory.
         if any(member.compress_type != zipfile.ZIP_STORED for member in stored.zip.infolist()):
             raise ValueError("its arrays were packed by another program")
-        return Codec(RECORDS, dict(stored)).decode(tree["content"])
+        return Codec(RECORDS, dict(stored)).decode(upgrade(tree["content"], tree["format_version"]))
 
 
 def load(folder: str | Path) -> Any:
