@@ -6,12 +6,12 @@ import pandas as pd
 import anchormap as am
 from anchormap.geometry.diagnostics import neighbour_mean
 from anchormap.geometry.filling import fit_gaussian, tree_fill
-from anchormap.workflows.atlas_checks import r_squared
+from anchormap.workflows.organizing.diagnostics import r_squared
 from benchmarks.shared import hospitals, line, spearman
 
 
 def plain_means(deck):
-    study = deck._study
+    study = deck.prepared
     z, weights = pd.DataFrame(study.z, study.rows.ids), [measure.weight for measure in study.layout.measures]
     return z.mean(axis=1), (z * weights).sum(axis=1) / (z.notna() * weights).sum(axis=1)
 
@@ -25,12 +25,12 @@ def stars_from_neighbours(atlas, stars, which):
 
 def fill_errors(deck, rows):
     """Root mean squared error on a hidden tenth of the known cells, in z units, among these rows."""
-    z = deck._study.z
+    z = deck.prepared.z
     hidden = ~np.isnan(z) & (np.random.default_rng(0).random(z.shape) < 0.1)
     seen = np.where(hidden, np.nan, z)
     fills = {
         "column mean": 0 * z,
-        "tree": tree_fill(seen, deck._study.measure_tree)[0],
+        "tree": tree_fill(seen, deck.prepared.measure_tree)[0],
         "default": fit_gaussian(seen).fill(seen)[0],
     }
     return {name: float(np.sqrt(np.mean((filled - z)[rows][hidden[rows]] ** 2))) for name, filled in fills.items()}
@@ -52,5 +52,5 @@ if __name__ == "__main__":
         )
         line("  second axis not explained by the score", atlas.summary["diagnostics"]["second_axis_beyond_score"])
     everyone = fill_errors(deck, slice(None))
-    for name, error in fill_errors(deck, deck._study.core).items():
+    for name, error in fill_errors(deck, deck.prepared.core).items():
         line(f"Error on hidden cells of core rows, and of all rows: {name}", error, everyone[name])

@@ -12,9 +12,9 @@ import anchormap as am
 from anchormap.ratings.cards import add_round, group_scores
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.preparation import CARD_ROWS, standardise
-from anchormap.workflows.deck import card_tables
-from anchormap.workflows.learning import fit_scorer, make_setting
-from anchormap.workflows.organize import deck_ratings
+from anchormap.workflows.organizing.deck import card_tables
+from anchormap.workflows.organizing.learning import fit_scorer, make_population
+from anchormap.workflows.organizing.run import deck_ratings
 from benchmarks.shared import DATA, hospitals, line, spearman
 
 SEEDS = range(5)
@@ -25,7 +25,7 @@ def rated(deck, truth, noise, seed):
 
 
 def scorer_of(deck, ratings):
-    return fit_scorer(deck._study, make_setting(deck._study, seed=0), deck_ratings(deck, ratings, None), seed=0)
+    return fit_scorer(deck.prepared, make_population(deck.prepared, seed=0), deck_ratings(deck, ratings, None), seed=0)
 
 
 def with_chosen_cards(deck, truth, noise, seed):
@@ -36,13 +36,15 @@ def with_chosen_cards(deck, truth, noise, seed):
 
 def with_random_cards(deck, seed):
     rng = np.random.default_rng(seed)
-    cards = add_round(deck._cards, [rng.choice(deck._study.core, CARD_ROWS, replace=False) for _ in range(32)], "RNDM")
-    return replace(deck, _cards=cards, tables=deck.tables | card_tables(deck._study, cards))
+    cards = add_round(
+        deck.card_list, [rng.choice(deck.prepared.core, CARD_ROWS, replace=False) for _ in range(32)], "RNDM"
+    )
+    return replace(deck, card_list=cards, tables=deck.tables | card_tables(deck.prepared, cards))
 
 
 def agreement(deck, truth, noise, seed):
-    scores = scorer_of(deck, rated(deck, truth, noise, seed)).assess(deck._study.z).score
-    return spearman(pd.Series(scores, deck._study.rows.ids), truth)
+    scores = scorer_of(deck, rated(deck, truth, noise, seed)).assess(deck.prepared.z).score
+    return spearman(pd.Series(scores, deck.prepared.rows.ids), truth)
 
 
 def compare_decks(name, deck, truth, noise):
@@ -59,7 +61,7 @@ def compare_decks(name, deck, truth, noise):
 
 
 def other_raters(deck):
-    groups = pd.DataFrame(group_scores(deck._study.z, deck._study.layout.measures), deck._study.rows.ids)
+    groups = pd.DataFrame(group_scores(deck.prepared.z, deck.prepared.layout.measures), deck.prepared.rows.ids)
     groups = (groups - groups.mean()) / groups.std()
     return {
         "Mortality and safety only": groups["mortality"] + groups["safety"],
@@ -95,14 +97,14 @@ def known_truth(seed, concentration):
     if concentration:
         complete = am.datasets.simulate_hospitals(1_500, seed=200 + seed, gaps=False)[0].iloc[:, 3:].to_numpy()
         weights = rng.dirichlet(np.full(20, concentration))
-        quality = pd.Series(standardise(complete, deck._study.layout.measures) @ weights, quality.index)
+        quality = pd.Series(standardise(complete, deck.prepared.layout.measures) @ weights, quality.index)
     deck = with_chosen_cards(deck, quality, 1, seed)
-    return coverage(scorer_of(deck, rated(deck, quality, 1, seed)), deck._study.z, quality.to_numpy())
+    return coverage(scorer_of(deck, rated(deck, quality, 1, seed)), deck.prepared.z, quality.to_numpy())
 
 
 def masked(deck, stars, kept, seed):
     """Every core hospital keeps `kept` random measures; the truth is its rank with all of them."""
-    scorer, z = scorer_of(deck, rated(deck, stars, 0, seed)), deck._study.z[deck._study.core]
+    scorer, z = scorer_of(deck, rated(deck, stars, 0, seed)), deck.prepared.z[deck.prepared.core]
     order = np.where(np.isnan(z), 2, np.random.default_rng(seed).random(z.shape)).argsort(axis=1).argsort(axis=1)
     return coverage(scorer, np.where(order < kept, z, np.nan), scorer.assess(z).score)
 

@@ -10,10 +10,11 @@ from benchmarks.shared import DATA
 
 
 def _support():
+    from anchormap.files.reader import read_table
+    from anchormap.settings import OutcomeColumns
+    from anchormap.survival.reading import read_outcome
     from anchormap.tables.columns import typed_column
     from anchormap.tables.encoding import encode, learn_coding
-    from anchormap.tables.outcome import OutcomeColumns, read_outcome
-    from anchormap.tables.reader import read_table
     from anchormap.tables.split import read_roles
 
     table = read_table(DATA / "support/cohort.csv")

@@ -21,7 +21,16 @@ LAYERS = [
     "models",
     "survival",
     "tables",
+    "files",
     "datasets",
+    "runtime",
+    "settings",
+    "options",
+    "limits",
+    "arrays",
+    "messages",
+    "catalogue",
+    "version",
 ]
 
 
@@ -34,25 +43,37 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def depth(part):
-    """Modules beside the layers, such as `messages`, lie below them all."""
-    return LAYERS.index(part) if part in LAYERS else len(LAYERS)
-
-
-def test_every_folder_is_a_layer():
-    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(LAYERS)
+def test_every_folder_and_module_is_a_layer():
+    assert {path.stem for path in SOURCE.iterdir() if path.stem.isalpha() and path.stem != "py"} == set(LAYERS)
 
 
 def test_imports_point_down():
     for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py", SOURCE / "__main__.py"}:
-        layer = path.relative_to(SOURCE).parts[0]
+        layer = path.relative_to(SOURCE).parts[0].removesuffix(".py")
         for name in imports(path):
             package, _, rest = name.partition(".")
             if package == "anchormap" and layer != "cli":
                 assert rest, f"{path} imports the whole package"
-                assert depth(rest.split(".")[0]) >= depth(layer), f"{path} imports {name}"
+                assert LAYERS.index(rest.split(".")[0]) >= LAYERS.index(layer), f"{path} imports {name}"
             assert package != "torch" or layer == "nets", path
             assert package != "matplotlib" or layer in ("plot", "report"), path
+
+
+def test_neither_workflow_imports_the_other():
+    for own, other in (("explaining", "organizing"), ("organizing", "explaining")):
+        paths = list(SOURCE.glob(f"*/{own}/**/*.py"))
+        assert paths
+        assert [(path.name, name) for path in paths for name in imports(path) if f".{other}." in name] == []
+
+
+def test_pages_and_figures_read_no_private_field():
+    for path in [*SOURCE.glob("report/**/*.py"), *SOURCE.glob("plot/*.py")]:
+        fields = [
+            node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.Attribute)
+        ]
+        assert [node.attr for node in fields if node.attr.startswith("_") and not node.attr.startswith("__")] == [], (
+            path
+        )
 
 
 def test_import_and_help_load_nothing_heavy():

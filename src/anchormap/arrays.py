@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from anchormap.messages import listing
 
 Array = NDArray[Any]
 Vector = Array
@@ -37,11 +40,16 @@ def unit_rows(vectors: Matrix) -> Matrix:
 
 def correlations(first: Matrix, second: Matrix) -> Matrix:
     """Pearson correlation of each column of `first` with each of `second`; 0 for a constant one."""
-    left, right = (unit_rows((each - each.mean(axis=0)).T) for each in (first, second))
-    return left @ right.T
+    return np.nan_to_num(1 - cdist(first.T, second.T, "correlation"))
 
 
 def known_mean(values: Matrix, axis: int = 0) -> Vector:
     """The mean of the known values, or NaN where there is none."""
     counts = (~np.isnan(values)).sum(axis=axis)
     return np.nansum(values, axis=axis) / np.where(counts > 0, counts, np.nan)
+
+
+def name_rows(rows: Mask) -> str:
+    """'rows 3, 8 and 12', counted from 1 below the header."""
+    numbers = np.flatnonzero(rows) + 1
+    return f"{'row' if len(numbers) == 1 else 'rows'} {listing(numbers.tolist(), most=5, quote=False)}"

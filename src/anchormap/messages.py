@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
-from typing import Any
+from types import ModuleType
+
+from anchormap.catalogue.codes import Code, Urgency
 
 
 class InputError(ValueError):
@@ -17,6 +19,14 @@ class Notice:
 
     code: str
     message: str
+
+    def __post_init__(self) -> None:
+        # Only a code from the catalogue passes, and programs get it as a plain string.
+        object.__setattr__(self, "code", Code(self.code).value)
+
+    @property
+    def urgency(self) -> Urgency:
+        return Code(self.code).urgency
 
 
 def shorten(text: str, most: int = 60) -> str:
@@ -51,7 +61,7 @@ def require_whole(option: str, value: object, least: int, most: int) -> None:
         raise InputError(f"{option} is {value!r}. Give a whole number from {least:,} to {most:,}.")
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> ModuleType:
     """An optional dependency, or a refusal that says how to get it."""
     try:
         return import_module(module)

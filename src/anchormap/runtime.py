@@ -13,7 +13,8 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from anchormap.messages import InputError, import_extra, require_choice, require_whole
+from anchormap.messages import InputError, import_extra
+from anchormap.settings import Running
 
 T = TypeVar("T")
 CONNECT_SECONDS = 10
@@ -21,7 +22,7 @@ CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Runtime:
-    """The choices that change how long a run takes, and never its result."""
+    """The workers of one run, and the time that its stages have taken."""
 
     jobs: int | None = None
     device: str = "cpu"
@@ -30,11 +31,12 @@ class Runtime:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_choice("--device", self.device, ("cpu", "cuda"))
-        if self.jobs is not None:
-            require_whole("--jobs", self.jobs, 1, 1024)
         if self.scheduler is not None:
             self._connect().close()
+
+    @classmethod
+    def of(cls, settings: Running) -> "Runtime":
+        return cls(settings.jobs, settings.device, settings.quiet, settings.scheduler)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -43,12 +45,12 @@ class Runtime:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)
 
-    def bar(self, label: str, items: Iterable[Any] | None = None, *, total: int | None = None) -> Any:
+    def bar(self, label: str, items: Iterable[object] | None = None, *, total: int | None = None) -> tqdm:
         """A progress bar on stderr, shown only in a terminal or a notebook."""
         return tqdm(items, desc=label, total=total, leave=False, disable=True if self.quiet else None)
 
     def map(
-        self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], *, share: str | None = None
+        self, label: str, function: Callable[..., T], tasks: Sequence[tuple[object, ...]], *, share: str | None = None
     ) -> list[T]:
         """`function(*task)` for each task, in order, on the cluster if there is one.
 
@@ -78,7 +80,7 @@ class Runtime:
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at '{self.scheduler}': {error}") from error
 
-    def _on_cluster(self, label: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
+    def _on_cluster(self, label: str, function: Callable[..., T], tasks: Sequence[tuple[object, ...]]) -> list[T]:
         """Each task travels whole, so that the scheduler can rerun it if its worker dies. joblib's Dask back
         end scatters large arguments to one worker instead, where they die with it."""
         with self._connect() as client, warnings.catch_warnings():
@@ -87,6 +89,6 @@ class Runtime:
             return [future.result() for future in self.bar(label, futures)]
 
 
-def _alone(function: Callable[..., T], *arguments: Any) -> T:
+def _alone(function: Callable[..., T], *arguments: object) -> T:
     with threadpool_limits(1):
         return function(*arguments)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from anchormap.anchors.archipelago import Blend, credit, islands, pair_strengths
+from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
 from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, make_questions, optimal_trees
 from anchormap.tables.columns import Column
 
@@ -53,9 +53,9 @@ def test_archipelago_finds_a_planted_interaction_and_none_in_a_sum(rng):
         return np.column_stack([x[:, 1] * x[:, 3] + x[:, 0] ** 2, np.sin(x).sum(axis=1)])
 
     rows = rng.normal(size=(40, 5))
-    blend = Blend(function, rows, np.zeros(5), [slice(at, at + 1) for at in range(5)])
-    first, second, strengths = pair_strengths(blend)
+    hybrids = Hybrids(function, rows, np.zeros(5), [slice(at, at + 1) for at in range(5)])
+    first, second, strengths = pair_strengths(hybrids)
     assert [list(each) for each in islands(5, first, second, strengths[:, 0], 1)] == [[1, 3]]
     assert strengths[:, 0].max() == pytest.approx(np.mean((rows[:, 1] * rows[:, 3]) ** 2))
     assert islands(5, first, second, strengths[:, 1], 1) == []
-    assert credit(blend, [1, 3])[:, 0] == pytest.approx(rows[:, 1] * rows[:, 3])
+    assert credit(hybrids, [1, 3])[:, 0] == pytest.approx(rows[:, 1] * rows[:, 3])

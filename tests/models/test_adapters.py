@@ -12,7 +12,7 @@ from torch import nn
 from torchsurv.loss import cox, weibull
 
 import anchormap as am
-from anchormap.tables.reader import read_table
+from anchormap.files.reader import read_table
 
 ROWS = np.arange(300)
 
@@ -167,7 +167,7 @@ def test_four_axes_are_pooled_or_flattened_and_filters_are_shown(sample, rng):
     models = [am.from_torch(net, images, head="log_hazard", layer="0", pool=pool) for pool in ("mean", "flatten")]
     assert [model.outputs(read_table(sample[0])).embedding.shape[1] for model in models] == [5, 80]
     result = am.explain(sample[0], time="time", event="event", model=models[0], images=images, clusters=2, quiet=True)
-    assert result._samples["cluster 1"].filtered.shape[1:3] == (4, 4)
+    assert result.samples["cluster 1"].filtered.shape[1:3] == (4, 4)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_the_map_beats_the_autoencoders_and_is_no_parabola(starred, paper):
 
 def test_the_default_fill(starred):
     """The target goes with a column mean of 0.91, which is that of the core rows."""
-    errors = fill_errors(starred[0], starred[0]._study.core)
+    errors = fill_errors(starred[0], starred[0].prepared.core)
     assert errors["column mean"] == pytest.approx(0.91, abs=0.01)
     assert errors["default"] <= 0.76
 

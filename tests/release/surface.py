@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
+from anchormap.catalogue.codes import Code
 from anchormap.cli.main import main
 from tests.support import explain_ready, with_embedding
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from anchormap.catalogue.codes import Code
 from tests.release import surface
 from tests.support import ROOT
 
@@ -56,4 +57,4 @@ def test_every_table_keeps_its_columns_and_the_summary_its_keys(released, output
 
 def test_every_warning_code_can_still_be_raised(released):
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
-    assert set(released["codes"]) - set(re.findall(r'"(\w+)",', source)) == set()
+    assert set(released["codes"]) - {Code[name] for name in re.findall(r"\bCode\.([A-Z_]+)", source)} == set()

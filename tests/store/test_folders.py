@@ -88,7 +88,7 @@ def test_a_result_comes_back_whole(kind, request, tmp_path):
 
 
 HARMS = {
-    "newer anchormap": ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 99')),
+    "newer anchormap": ("model.json", lambda data: data.replace(b'"format_version": ', b'"format_version": 9')),
     "damaged.*checksum": ("model.json", lambda data: data.replace(b"H00001", b"H00002")),
     "damaged.*doesn't match": ("arrays.npz", lambda data: data[:-9]),
     "damaged": ("model.json", lambda data: data[:50]),

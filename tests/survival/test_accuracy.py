@@ -8,10 +8,10 @@ from statsmodels.stats.multitest import multipletests
 from torchsurv.metrics.brier_score import BrierScore
 from torchsurv.stats.ipcw import get_ipcw
 
+from anchormap.anchors.verdicts import holm
 from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife, survival_interval
 from anchormap.survival.cox import fit_linear_cox, hazard_ratio
 from anchormap.survival.curves import event_free, restricted_means
-from anchormap.workflows.verdicts import holm
 
 
 def test_cox_fits_equal_statsmodels(tied, rng):

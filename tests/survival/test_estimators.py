@@ -9,7 +9,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from anchormap.survival.concordance import harrell
 from anchormap.survival.cox import breslow
-from anchormap.survival.curves import Steps, kaplan_meier, n_at_risk
+from anchormap.survival.curves import Steps, kaplan_meier
 from anchormap.survival.logrank import pairwise_logrank
 
 

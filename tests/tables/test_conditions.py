@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchormap import InputError
+from anchormap.files.reader import read_table
 from anchormap.tables.columns import typed_column
 from anchormap.tables.conditions import rows_meeting
-from anchormap.tables.reader import read_table
 
 TABLE = read_table(
     {

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from anchormap import InputError
+from anchormap.files.reader import read_table
 from anchormap.tables.columns import typed_column
-from anchormap.tables.reader import read_table
 
 CLEAN = pd.DataFrame(
     {

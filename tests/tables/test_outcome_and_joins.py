@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.files.reader import read_table, read_tables
+from anchormap.settings import OutcomeColumns
+from anchormap.survival.reading import read_outcome
 from anchormap.tables.joining import Join, join_tables
-from anchormap.tables.outcome import OutcomeColumns, read_outcome
-from anchormap.tables.reader import read_table, read_tables
 from tests.support import codes, explain_ready
 
 

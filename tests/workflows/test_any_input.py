@@ -47,10 +47,10 @@ def pictured(embedded, tmp_path, rng):
 
 def test_a_column_of_mixed_images_with_a_ready_embedding(pictured):
     options = {"image_column": "scan", "clusters": "none", "concept": "sick: log_risk > 1"}
-    samples = explain_ready(pictured, **options)._samples["sick"]
+    samples = explain_ready(pictured, **options).samples["sick"]
     assert samples.images.shape[3] == 3
     assert samples.images[samples.bins == 6].min() > 90 > 5 > samples.images[samples.bins == 0].max()
-    assert explain_ready(pictured, samples=False, **options)._samples == {}
+    assert explain_ready(pictured, samples=False, **options).samples == {}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_deephit_without_the_unit_norm(cohort):
 
 def test_uniformity_spreads_the_embedding(cohort, trained):
     spread = am.explain(cohort, id="id", uniformity=1, clusters=3, **QUICK)
-    assert np.linalg.norm(spread._placer.lenses[0].center) < np.linalg.norm(trained._placer.lenses[0].center) / 2
+    assert np.linalg.norm(spread.fitted.models[0].center) < np.linalg.norm(trained.fitted.models[0].center) / 2
 
 
 @pytest.mark.parametrize("directions", ["one", "random"])

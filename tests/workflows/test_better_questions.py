@@ -17,7 +17,7 @@ def test_group_weights_find_the_simulated_raters(atlas):
 
 def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
     scorer = scorer_of(deck, am.datasets.simulate_ratings(deck, hospitals[2], noise=3))
-    z = np.where(rng.random(deck._study.z.shape) < 0.3, np.nan, deck._study.z)
+    z = np.where(rng.random(deck.prepared.z.shape) < 0.3, np.nan, deck.prepared.z)
     before = scorer.assess(z).score
     for measure in range(20):
         assert (scorer.assess(z + 0.7 * np.eye(20)[measure]).score >= before - 1e-12).all()
@@ -26,14 +26,14 @@ def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
 def test_rank_intervals_hold_the_rank_widen_with_gaps_and_cover_the_truth(atlas, hospitals):
     scores = atlas.scores
     assert ((scores["rank_low"] <= scores["rank"]) & (scores["rank"] <= scores["rank_high"])).all()
-    found = coverage(atlas._mapper.scorer, atlas.deck._study.z, hospitals[2].to_numpy())
+    found = coverage(atlas.fitted.scorer, atlas.deck.prepared.z, hospitals[2].to_numpy())
     sparse, full = found.query("observed <= 10"), found.query("observed == 20")
     assert sparse["width"].median() > 1.5 * full["width"].median()
     assert 0.85 < sparse["covered"].mean() < 0.97
 
 
 def test_chosen_cards_beat_random_ones_for_a_rater_of_two_measures(deck):
-    truth = pd.Series(np.nansum(deck._study.z[:, [2, 17]], axis=1), deck._study.rows.ids)
+    truth = pd.Series(np.nansum(deck.prepared.z[:, [2, 17]], axis=1), deck.prepared.rows.ids)
     chosen = with_chosen_cards(deck, truth, 0.5, 0)
     assert list(chosen.cards["round"].value_counts()) == [32, 16, 16]
     assert chosen.card_members.groupby("card")["id"].nunique().min() >= 11
@@ -41,7 +41,7 @@ def test_chosen_cards_beat_random_ones_for_a_rater_of_two_measures(deck):
 
 
 def test_a_rater_who_judges_by_the_worst_group_is_recognised(deck):
-    groups = pd.DataFrame(group_scores(deck._study.z, deck._study.layout.measures), deck._study.rows.ids)
+    groups = pd.DataFrame(group_scores(deck.prepared.z, deck.prepared.layout.measures), deck.prepared.rows.ids)
     assert agreement(with_chosen_cards(deck, groups.min(axis=1), 0, 0), groups.min(axis=1), 0, 0) > 0.92
 
 

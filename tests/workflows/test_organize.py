@@ -5,7 +5,7 @@ import pytest
 import anchormap as am
 from anchormap.nets.rating_nets import run_rating_nets
 from anchormap.ratings.judgement import holdouts, membership
-from anchormap.workflows.atlas_checks import lipschitz_bounds
+from anchormap.workflows.organizing.diagnostics import lipschitz_bounds
 from tests.support import codes, message
 
 
@@ -71,7 +71,7 @@ def test_shuffled_ratings_have_no_signal(deck, ratings, method, rng):
 
 
 def test_a_held_out_card_takes_every_card_that_shares_its_rows(deck):
-    first, second, third = deck._cards[:3]
+    first, second, third = deck.card_list[:3]
     overlapping = type(first)("x", 2, np.r_[first.members[:1], second.members[:10]])
     fold, used = holdouts(membership([first, second, third, overlapping], 700), 4, seed=0)
     assert used[fold].astype(int).tolist() == [[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 1], [0, 0, 1, 0]]
@@ -79,7 +79,7 @@ def test_a_held_out_card_takes_every_card_that_shares_its_rows(deck):
 
 def test_the_nets_keep_their_lipschitz_bounds(paper, rng):
     inputs = rng.normal(size=(60, 20)) * np.logspace(-2, 0, 60)[:, None]
-    for net in paper._mapper.reader.nets[::20]:
+    for net in paper.fitted.reader.nets[::20]:
         meta, outputs = next(run_rating_nets([net], inputs, "cpu"))
         steps = np.linalg.norm(np.diff(inputs, axis=0), axis=1)
         for values, bound in zip((meta, outputs[0].T), lipschitz_bounds(net), strict=True):
@@ -91,7 +91,7 @@ def test_classes_and_descriptors_get_outputs_of_their_own(deck, ratings):
     scores = am.organize(deck, given, quiet=True).scores
     assert (scores["p_good"] + scores["p_poor"]).to_numpy() == pytest.approx(1)
     assert scores.groupby("class")["score"].mean().idxmax() == "good"
-    assert scores["score_speed"].corr(pd.Series(deck._study.rows.values[:, 15])) < -0.5
+    assert scores["score_speed"].corr(pd.Series(deck.prepared.rows.values[:, 15])) < -0.5
 
 
 def test_sparse_labels_score_the_other_rows(deck, hospitals):

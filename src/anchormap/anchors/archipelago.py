@@ -15,7 +15,7 @@ LEAST_STRENGTH = 0.01
 
 
 @dataclass(frozen=True)
-class Blend:
+class Hybrids:
     """A function with several outputs, on mixtures of `rows` and a `baseline`. A feature is a set of columns."""
 
     function: Callable[[Matrix], Matrix]
@@ -36,17 +36,17 @@ class Blend:
         return np.nan_to_num(np.concatenate(values))
 
 
-def pair_strengths(blend: Blend) -> tuple[Indices, Indices, Matrix]:
+def pair_strengths(hybrids: Hybrids) -> tuple[Indices, Indices, Matrix]:
     """Each pair of features, and its squared mixed difference as (pairs, outputs).
 
     It is averaged over the rows and over two contexts: all else from the row, and all else from the baseline.
     """
-    size = len(blend.features)
+    size = len(hybrids.features)
     (first, second), single = np.triu_indices(size, 1), np.eye(size, dtype=bool)
     sets = np.vstack([np.zeros(size, bool), single, single[first] | single[second]])
     strengths = []
     for others in (False, True):
-        none, one, both = np.split(blend(sets, others=others), [1, size + 1])
+        none, one, both = np.split(hybrids(sets, others=others), [1, size + 1])
         strengths.append(((both - one[first] - one[second] + none) ** 2).mean(axis=1))
     return first, second, np.mean(strengths, axis=0)
 
@@ -59,8 +59,8 @@ def islands(size: int, first: Indices, second: Indices, strength: Vector, varian
     return [np.flatnonzero(labels == label) for label in dict.fromkeys(labels[first[top]])]
 
 
-def credit(blend: Blend, members: Indices) -> Matrix:
+def credit(hybrids: Hybrids, members: Indices) -> Matrix:
     """f(the baseline with this set from the row) - f(the baseline), as (rows, outputs)."""
-    sets = np.zeros((2, len(blend.features)), bool)
+    sets = np.zeros((2, len(hybrids.features)), bool)
     sets[1, members] = True
-    return np.diff(blend(sets, others=False), axis=0)[0]
+    return np.diff(hybrids(sets, others=False), axis=0)[0]

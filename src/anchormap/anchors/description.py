@@ -7,8 +7,9 @@ import pandas as pd
 
 from anchormap.anchors.bins import Levels
 from anchormap.arrays import Indices
+from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import shorten
-from anchormap.tables.columns import TRUTH, Column, level_key
+from anchormap.tables.columns import Column
 from anchormap.tables.features import name_words
 
 MOST_PHRASES = 3

@@ -8,8 +8,8 @@ import pandas as pd
 from anchormap.anchors.bins import Levels
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.models.predictions import Curves, mean_curve
-from anchormap.survival.curves import Steps, event_free, n_at_risk
-from anchormap.tables.outcome import Outcome
+from anchormap.survival.curves import event_free
+from anchormap.survival.outcome import Outcome
 
 GRID_STEPS = 120
 
@@ -35,21 +35,15 @@ def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> p
     return pd.DataFrame(lines, columns=["feature", "level", "bin", "rows", "share"])
 
 
-def observed_curve(outcome: Outcome) -> Steps:
-    """Kaplan-Meier or, with competing events, one less Aalen-Johansen, of the rows whose outcome is known."""
-    known = outcome.take(outcome.known)
-    return event_free(known.time, known.event, known.competing)
-
-
 def observed_at(outcome: Outcome, times: Vector) -> tuple[Vector, Indices]:
     """Observed survival and numbers at risk. Past the last follow-up it is NaN, unless it has reached 0."""
-    survival, at_risk = observed_curve(outcome).at(times), n_at_risk(outcome.time[outcome.known], times)
+    survival, at_risk = event_free(outcome).at(times), outcome.risk_sets.n_at_risk(times)
     return np.where((at_risk > 0) | (survival == 0), survival, np.nan), at_risk
 
 
 def survival_profile(rows: Indices, outcome: Outcome, curves: Curves | None, times: Vector) -> pd.DataFrame:
     """The rows' mean predicted survival beside their observed survival or, with competing risks, incidence."""
-    observed, at_risk = observed_at(outcome.take(rows), times)
+    observed, at_risk = observed_at(outcome.take_known(rows), times)
     predicted = np.nan if curves is None else mean_curve(curves, rows, times)
     profile = pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
     return profile.assign(observed=np.nan, cumulative_incidence=1 - observed) if outcome.competing.any() else profile

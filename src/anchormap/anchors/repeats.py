@@ -31,7 +31,7 @@ def memberships(labels: Indices) -> Mask:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Replicate:
     """One embedding of the anchor rows, and of the rows on which projections are compared."""
 
     anchors: Matrix
@@ -56,8 +56,10 @@ class Trial:
 
 
 def resampled_recurrence(
-    trial: Trial, projections: Matrix, is_cluster: Mask, concepts: Mask, labeller: Labeller, seed: list[int]
+    replicate: Replicate, projections: Matrix, is_cluster: Mask, concepts: Mask, labeller: Labeller, seed: list[int]
 ) -> Vector:
     """The same, for one bootstrap sample of the anchor rows."""
-    rows = np.random.default_rng(seed).integers(len(trial.anchors), size=len(trial.anchors))
-    return Trial(trial.anchors[rows], trial.compared).recurrence(projections, is_cluster, concepts[:, rows], labeller)
+    rows = np.random.default_rng(seed).integers(len(replicate.anchors), size=len(replicate.anchors))
+    return Replicate(replicate.anchors[rows], replicate.compared).recurrence(
+        projections, is_cluster, concepts[:, rows], labeller
+    )

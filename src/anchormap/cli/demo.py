@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from anchormap.cli import options
+from anchormap.settings import Quiet, Seeded
 
 
 @click.command()
 @click.argument("name", type=click.Choice(["survival", "ratings", "images"]), required=False)
 @click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
-@options.seed
-@options.quiet
+@options.flags(Seeded)
+@options.flags(Quiet)
 def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
     """Write a report on simulated data. With no name: survival and ratings, each in a folder of DIR."""
     import anchormap as am

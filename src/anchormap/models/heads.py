@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from anchormap.arrays import Array, Indices, Matrix
+from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
-from anchormap.models.model import Outputs, Probe
+from anchormap.models.model import Answer, NetInputs, Outputs
 from anchormap.models.ready import ReadyModel, as_numbers
-from anchormap.tables.table import Table
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
 
@@ -84,16 +84,16 @@ class AdaptedModel:
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
 
-    def columns(self, table: Table) -> dict[str, str]:
+    def columns(self, table: Table) -> dict[str, Answer]:
         return {}
 
-    def _probe(self) -> Probe | None:
+    def _net_inputs(self) -> NetInputs | None:
         """Inputs can be exchanged one by one only if they are a single matrix."""
         (inputs, *more) = as_arrays(self.inputs)
         if more or inputs.ndim != 2:
             return None
         names = getattr(self.inputs, "columns", [f"input {at + 1}" for at in range(inputs.shape[1])])
-        return Probe(inputs, {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
+        return NetInputs(inputs, {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
 
     def outputs(self, table: Table) -> Outputs:
         if (rows := len(self.answers.embedding)) != len(table):
@@ -103,7 +103,7 @@ class AdaptedModel:
         return replace(
             self.answers.outputs(table),
             embed=self.embed,
-            probe=self._probe(),
+            net_inputs=self._net_inputs(),
             filters=self.filters,
             notices=self.notices,
         )

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from enum import StrEnum
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from anchormap.arrays import Array, Indices, Matrix, Vector
+from anchormap.arrays import Array, Indices, Matrix, name_rows
+from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
-from anchormap.models.predictions import Curves
-from anchormap.tables.outcome import name_rows
-from anchormap.tables.table import Table
+from anchormap.models.predictions import Predictions
 
 
 @dataclass(frozen=True)
-class Probe:
+class NetInputs:
     """A net's `inputs` for every row, the columns that belong to each feature, and the way to embed others."""
 
     inputs: Matrix
@@ -23,7 +23,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Outputs(Predictions):
     """A model's answers, with a row for each row of the table, and whatever else it can be asked.
 
     `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
@@ -31,20 +31,24 @@ class Outputs:
     """
 
     embedding: Matrix
-    log_risk: Vector | None = None
-    curves: Curves | None = None
-    probabilities: dict[str, Vector] | None = None
-    embed: Callable[[Any], Matrix] | None = None
-    probe: Probe | None = None
+    embed: Callable[[object], Matrix] | None = None
+    net_inputs: NetInputs | None = None
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
+
+
+class Answer(StrEnum):
+    """What a column of the table may hold of a model's."""
+
+    EMBEDDING = "the embedding"
+    PREDICTION = "a prediction"
 
 
 @runtime_checkable
 class Model(Protocol):
     """A model that the user brings, as the `from_` functions return it."""
 
-    def columns(self, table: Table) -> dict[str, str]:
+    def columns(self, table: Table) -> dict[str, Answer]:
         """The table's columns that hold the model's answers, each with what it holds."""
 
     def outputs(self, table: Table) -> Outputs:

@@ -1,14 +1,18 @@
-"""Predicted survival, which is summarised in chunks and never held as rows by all times."""
+"""What a model predicts. Its curves are summarised in chunks and never held as rows by all times."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from anchormap.arrays import Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.files.words import level_key
+from anchormap.messages import InputError, listing
 from anchormap.survival.curves import HALF, Steps
+from anchormap.tables.columns import Column
 
 
 class Curves(Protocol):
@@ -69,20 +73,52 @@ class BinnedCurves:
 
 @dataclass(frozen=True)
 class PooledCurves:
-    """Each row's curve from the model of its own `fold`."""
+    """Each row's curve from the model of its own `fold` or, for a row in none, the mean of them all."""
 
     parts: tuple[Curves, ...]
-    fold: Indices
+    fold: Indices | None
 
     @cached_property
     def times(self) -> Vector:
         return np.unique(np.concatenate([part.times for part in self.parts]))
 
     def survival(self, rows: Indices, times: Vector) -> Matrix:
+        if self.fold is None:
+            return np.mean([part.survival(rows, times) for part in self.parts], axis=0)
         values = np.empty((len(rows), len(times)))
         for number, part in enumerate(self.parts):
             values[self.fold[rows] == number] = part.survival(rows[self.fold[rows] == number], times)
         return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """Whichever a model gives for every row. The names of `probabilities` end in their classes'."""
+
+    log_risk: Vector | None = None
+    curves: Curves | None = None
+    probabilities: dict[str, Vector] | None = None
+
+
+def pool(values: Sequence[Array], fold: Indices | None) -> Array:
+    """Each row's value from the model of its own fold or, for rows in none, the models' mean."""
+    if len(values) == 1:
+        return values[0]
+    return np.mean(values, axis=0) if fold is None else np.stack(values)[fold, np.arange(len(fold))]
+
+
+def pool_predictions(parts: Sequence[Predictions], fold: Indices | None) -> Predictions:
+    """The same for all that the folds' models predict."""
+    if len(parts) == 1:
+        return parts[0]
+    risks = [part.log_risk for part in parts if part.log_risk is not None]
+    curves = tuple(part.curves for part in parts if part.curves)
+    chances = [part.probabilities for part in parts if part.probabilities]
+    return Predictions(
+        log_risk=pool(risks, fold) if risks else None,
+        curves=PooledCurves(curves, fold) if curves else None,
+        probabilities={name: pool([own[name] for own in chances], fold) for name in chances[0]} if chances else None,
+    )
 
 
 def mean_curve(curves: Curves, rows: Indices, times: Vector) -> Vector:
@@ -98,3 +134,18 @@ def median_time(curves: Curves, rows: Indices) -> float:
     times = curves.times
     first = bisect_left(times, True, key=lambda time: mean_curve(curves, rows, np.array([time]))[0] <= HALF)
     return float(times[first]) if first < len(times) else np.inf
+
+
+def class_probabilities(classes: Column, probabilities: dict[str, Vector]) -> Matrix:
+    """As (rows, classes). Each column goes to the longest class name that its own name ends in."""
+    levels = classes.levels or ()
+    owners: dict[str, list[tuple[int, Vector]]] = {}
+    for name, values in probabilities.items():
+        key = name.casefold().replace("_", " ")
+        if ends := [level for level in levels if key.endswith(level_key(level).casefold().replace("_", " "))]:
+            owners.setdefault(max(ends, key=len), []).append((len(name), values))
+    if absent := [level for level in levels if level not in owners]:
+        raise InputError(
+            f"No probability is named for the class {listing(absent)}. There are {listing(probabilities)}."
+        )
+    return np.column_stack([min(owners[level], key=lambda pair: pair[0])[1] for level in levels])

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Matrix, Vector, name_rows
+from anchormap.files.array_files import is_array_file, read_array
+from anchormap.files.frames import from_frame
+from anchormap.files.reader import is_path, read_table
+from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.models.model import Model, Outputs, require_rows
+from anchormap.models.model import Answer, Model, Outputs, require_rows
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.survival.curves import Steps
-from anchormap.tables.array_files import is_array_file, read_array
 from anchormap.tables.columns import number_column
 from anchormap.tables.features import is_id_name
-from anchormap.tables.frames import from_frame
 from anchormap.tables.ids import locate_ids
-from anchormap.tables.outcome import name_rows
-from anchormap.tables.reader import is_path, read_table
-from anchormap.tables.table import Table
 
 # Single precision, and curves saved to a few digits, may rise by this much.
 ROUNDING = 1e-4
@@ -79,7 +78,7 @@ def _without_ids(answers: Table, table: Table) -> list[str]:
                 raise InputError(
                     f"{answers.name} and {table.name} differ on '{name}' in {name_rows(differs)}. Sort them alike."
                 )
-    return [name for name in answers.columns if name not in (*ids, "unnamed 1", "row names")]
+    return [name for name in answers.named if name not in ids]
 
 
 def _require_times(times: Vector, what: str) -> Vector:
@@ -154,13 +153,13 @@ class ReadyModel:
     times: Any = None
     probabilities: Any = None
 
-    def columns(self, table: Table) -> dict[str, str]:
-        embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), "the embedding")
+    def columns(self, table: Table) -> dict[str, Answer]:
+        embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), Answer.EMBEDDING)
         predictions = [
             *named_columns(self.log_risk, table, "--log-risk"),
             *named_columns(self.probabilities, table, "--probabilities"),
         ]
-        return embedding | dict.fromkeys(predictions, "a prediction")
+        return embedding | dict.fromkeys(predictions, Answer.PREDICTION)
 
     def outputs(self, table: Table) -> Outputs:
         embedding = read_values(self.embedding, table, "--embedding")
@@ -176,7 +175,7 @@ class ReadyModel:
         if self.curves is not None:
             curves = _read_curves(self.curves, self.times, table)
         probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
-        return Outputs(embedding, log_risk, curves, probabilities)
+        return Outputs(embedding, log_risk=log_risk, curves=curves, probabilities=probabilities)
 
 
 def from_arrays(

@@ -14,8 +14,8 @@ from anchormap.nets.embed import ensemble_outputs
 from anchormap.nets.search import GRIDS, Recipe, make_ensemble, search_nets
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import harrell
+from anchormap.survival.reading import structured_outcome
 from anchormap.tables.encoding import CLIP
-from anchormap.tables.outcome import structured_outcome
 from anchormap.tables.split import VALIDATION_SHARE, draw_share
 
 
@@ -62,6 +62,7 @@ class DeepSurv(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Train on rows of shape (n_samples, n_features)."""
         require_choice("search", self.search, list(GRIDS))
+        require_choice("device", self.device, ("cpu", "cuda"))
         require_whole("ensemble", self.ensemble, 1, 96)
         X = validate_data(self, X, dtype=float, ensure_min_samples=5)
         outcome = structured_outcome(y, len(X))
@@ -101,4 +102,4 @@ class DeepSurv(TransformerMixin, BaseEstimator):
         """Harrell's concordance."""
         log_risk = self.predict(X)
         outcome = structured_outcome(y, len(log_risk))
-        return float(harrell(log_risk[None], outcome.time, outcome.event)[0])
+        return float(harrell(log_risk[None], outcome)[0])

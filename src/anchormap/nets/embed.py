@@ -56,4 +56,6 @@ def ensemble_outputs(ensemble: Ensemble, inputs: Array, *, device: str = "cpu", 
         return Outputs(embedding, probabilities=dict(zip(ensemble.classes, means.T, strict=True)))
     if ensemble.cuts is not None:
         return Outputs(embedding, curves=BinnedCurves(ensemble.cuts, means[:, ::-1].cumsum(axis=1)[:, ::-1]))
-    return Outputs(embedding, means[:, 0], CoxCurves(means[:, 0], ensemble.baseline) if ensemble.baseline else None)
+    return Outputs(
+        embedding, log_risk=means[:, 0], curves=CoxCurves(means[:, 0], ensemble.baseline) if ensemble.baseline else None
+    )

@@ -10,6 +10,7 @@ from torch import Tensor
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.nets.stack import Pass
 from anchormap.nets.trainer import Loss
+from anchormap.survival.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -19,16 +20,15 @@ class CoxLoss:
     A batch with no event has no slope.
     """
 
-    time: Vector
-    event: Mask
+    outcome: Outcome
     # The likelihood ignores a constant, and Adam would blow its rounding noise up into a drift.
     has_bias: bool = False
 
     def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
         """Sort each batch from the longest time down, so that a risk set is a running sum."""
         batches = np.arange(len(order)) // batch
-        order = order[np.lexsort((-self.time[order], batches))]
-        time, event = self.time[order], self.event[order]
+        order = order[np.lexsort((-self.outcome.time[order], batches))]
+        time, event = self.outcome.time[order], self.outcome.event[order]
         weight = event / np.maximum(np.bincount(batches, event), 1)[batches]
         ends = np.flatnonzero(np.r_[(np.diff(time) != 0) | (np.diff(batches) != 0), True])
         at_last_tie = np.bincount(np.repeat(ends, np.diff(ends, prepend=-1)), weight)
@@ -94,15 +94,15 @@ class DeepHitLoss:
         return slope.add_(_likelihood_slope(probabilities, possible), alpha=self.alpha), None
 
 
-def possible_bins(time: Vector, event: Mask, cuts: Vector) -> Mask:
+def possible_bins(outcome: Outcome, cuts: Vector) -> Mask:
     """For each row, the bins in which its event may lie. The last bin is beyond the last cut.
 
     An event at a cut lies in the bin that ends there. A censored row counts as followed to the nearest cut.
     """
     bins = np.arange(len(cuts))
-    own = np.searchsorted(cuts[1:], time, side="left")
-    nearest = np.searchsorted((cuts[:-1] + cuts[1:]) / 2, time, side="right")
-    return np.where(event[:, None], bins == own[:, None], bins >= nearest[:, None])
+    own = np.searchsorted(cuts[1:], outcome.time, side="left")
+    nearest = np.searchsorted((cuts[:-1] + cuts[1:]) / 2, outcome.time, side="right")
+    return np.where(outcome.event[:, None], bins == own[:, None], bins >= nearest[:, None])
 
 
 def hits_and_survivals(possible: Mask, event: Mask) -> tuple[Matrix, Matrix]:

@@ -11,12 +11,11 @@ from anchormap.arrays import Array, Indices, Vector
 from anchormap.nets.losses import CoxLoss, DeepHitLoss, LikelihoodLoss, hits_and_survivals, possible_bins
 from anchormap.nets.trainer import Loss
 from anchormap.survival.concordance import harrell
+from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
-from anchormap.tables.outcome import Outcome
 
 TIME_BINS = 20
 VALIDATION_PAIRS = 30_000
-Target = Outcome | Column
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Objective:
 
 
 def _cox_score(outcome: Outcome, outputs: Array) -> Vector:
-    return harrell(outputs[:, 0], outcome.time, outcome.event)
+    return harrell(outputs[:, 0], outcome)
 
 
 def _pair_score(bins: Indices, first: Indices, second: Indices, outputs: Array) -> Vector:
@@ -47,13 +46,13 @@ def _deephit(taught: Outcome, held: Outcome) -> Objective:
     """Bins hold equal shares of the training events."""
     edges = np.quantile(taught.time[taught.event], np.linspace(0, 1, TIME_BINS + 1)[1:], method="higher")
     cuts = np.r_[0, np.unique(edges[edges > 0])] if edges.max() > 0 else np.array([0, 1e-9])
-    hit, outlived = hits_and_survivals(possible_bins(held.time, held.event, cuts), held.event)
+    hit, outlived = hits_and_survivals(possible_bins(held, cuts), held.event)
     rng, (rows, bins) = np.random.default_rng(0), np.nonzero(hit)
     drawn = rng.integers(max(len(rows), 1), size=2 * VALIDATION_PAIRS)
     other = rng.integers(len(hit), size=2 * VALIDATION_PAIRS)
     pairs = np.flatnonzero(outlived[other, bins[drawn]])[:VALIDATION_PAIRS] if len(rows) else np.array([], int)
     score = partial(_pair_score, bins[drawn[pairs]], rows[drawn[pairs]], other[pairs])
-    return Objective(len(cuts), DeepHitLoss(possible_bins(taught.time, taught.event, cuts), taught.event), score, cuts)
+    return Objective(len(cuts), DeepHitLoss(possible_bins(taught, cuts), taught.event), score, cuts)
 
 
 def make_objective(net: str, target: Target, training: Indices, validating: Indices) -> Objective:
@@ -64,4 +63,4 @@ def make_objective(net: str, target: Target, training: Indices, validating: Indi
     taught, held = target.take(training), target.take(validating)
     if net == "deephit":
         return _deephit(taught, held)
-    return Objective(1, CoxLoss(taught.time, taught.event), partial(_cox_score, held))
+    return Objective(1, CoxLoss(taught), partial(_cox_score, held))

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Matrix
+from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.heads import AdaptedModel, as_arrays
 from anchormap.models.model import Model
 from anchormap.models.ready import ReadyModel
-from anchormap.nets.torch_model import Tap, as_tensors, evaluating, filter_reader
+from anchormap.nets.torch_model import LayerReader, as_tensors, evaluating, filter_reader
 
 COX = ("CoxTime", "CoxPH", "CoxCC")
 DISCRETE = ("DeepHitSingle", "LogisticHazard", "PMF", "MTLR", "PCHazard")
@@ -43,13 +44,13 @@ def _curves(model: Any, inputs: Any) -> pd.DataFrame:
     return curves[~curves.index.duplicated(keep="last")]
 
 
-def _at_time(model: Any, tap: Tap, time: float) -> Callable[[Any], Matrix]:
+def _at_time(model: Any, reader: LayerReader, time: float) -> Callable[[Any], Matrix]:
     """CoxTime takes the time, scaled as in training, as its last input."""
     scaled = time if model.labtrans is None else model.labtrans.transform(np.array([float(time)]), np.ones(1))[0][0]
 
     def embed(inputs: Any) -> Matrix:
         arrays = as_arrays(inputs)
-        return tap.embed((*arrays, np.full((len(arrays[0]), 1), float(scaled))))
+        return reader.embed((*arrays, np.full((len(arrays[0]), 1), float(scaled))))
 
     return embed
 
@@ -74,20 +75,20 @@ def from_pycox(
         time: For CoxTime, whose embedding depends on time: when to read it. By default, the middle one of
             its curves' times.
     """
-    kind, tap = _kind(model), Tap(model.net, layer, call, pool)
+    kind, reader = _kind(model), LayerReader(model.net, layer, call, pool)
     if kind == "CoxTime":
         curves = _curves(model, inputs)
         time = float(np.median(curves.index)) if time is None else time
-        embed = _at_time(model, tap, time)
-        notice = Notice("embedding_time", f"CoxTime's embedding depends on time. It was read at time {time:.4g}.")
+        embed = _at_time(model, reader, time)
+        notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {time:.4g}.")
         return AdaptedModel(
             ReadyModel(embed(inputs), curves=curves.to_numpy().T, times=curves.index), inputs, embed, notices=(notice,)
         )
-    embedding, outputs = tap.run(inputs)
+    embedding, outputs = reader.run(inputs)
     if kind in COX:
         hazard = model.baseline_cumulative_hazards_
         answers = ReadyModel(embedding, outputs[:, 0], {"time": hazard.index, "cumulative_hazard": hazard.to_numpy()})
     else:
         curves = _curves(model, inputs)
         answers = ReadyModel(embedding, curves=curves.to_numpy().T, times=curves.index)
-    return AdaptedModel(answers, inputs, tap.embed, filter_reader(model.net, inputs))
+    return AdaptedModel(answers, inputs, reader.embed, filter_reader(model.net, inputs))

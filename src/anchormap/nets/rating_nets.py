@@ -68,7 +68,7 @@ class RatingLoss:
 
 
 @dataclass(frozen=True)
-class Litter:
+class NetGroup:
     """Nets of one width, with what sets them apart besides their seeds."""
 
     nets: tuple[Net, ...]
@@ -86,34 +86,34 @@ class Litter:
 
 
 def _trained(
-    litter: Litter, nets: list[Net], inputs: Matrix, loss: Reconstruction | RatingLoss, schedule: Schedule
-) -> Litter:
-    return replace(litter, nets=tuple(result.net for result in train(nets, inputs, loss, schedule)))
+    group: NetGroup, nets: list[Net], inputs: Matrix, loss: Reconstruction | RatingLoss, schedule: Schedule
+) -> NetGroup:
+    return replace(group, nets=tuple(result.net for result in train(nets, inputs, loss, schedule)))
 
 
-def _pretrain(inputs: Matrix, width: int, seed: int, device: str) -> Litter:
+def _pretrain(inputs: Matrix, width: int, seed: int, device: str) -> NetGroup:
     rng, size, measures = np.random.default_rng(seed), NETS // len(WIDTHS), inputs.shape[1]
-    litter = Litter((), rng.uniform(0.15, 0.45, size).tolist(), rng.uniform(0, 0.25, size).tolist(), seed)
-    loss = Reconstruction(litter.sparsity)
+    group = NetGroup((), rng.uniform(0.15, 0.45, size).tolist(), rng.uniform(0, 0.25, size).tolist(), seed)
+    loss = Reconstruction(group.sparsity)
     nets = [
         Net((random_layer(measures, width, rng),), random_layer(width, measures, rng), "sigmoid") for _ in range(size)
     ]
-    litter = _trained(litter, nets, inputs, loss, litter.schedule("first", len(inputs), device))
+    group = _trained(group, nets, inputs, loss, group.schedule("first", len(inputs), device))
     nets = [
         Net((*net.layers, random_layer(width, width, rng)), random_layer(width, width, rng), "sigmoid")
-        for net in litter.nets
+        for net in group.nets
     ]
-    litter = _trained(litter, nets, inputs, loss, litter.schedule("second", len(inputs), device))
-    return replace(litter, nets=tuple(replace(net, head=0 * net.head[:1]) for net in litter.nets))
+    group = _trained(group, nets, inputs, loss, group.schedule("second", len(inputs), device))
+    return replace(group, nets=tuple(replace(net, head=0 * net.head[:1]) for net in group.nets))
 
 
-def _teach(litter: Litter, inputs: Matrix, loss: RatingLoss, device: str) -> Litter:
-    rng = np.random.default_rng([litter.seed, 1])
-    nets = [replace(net, head=random_layer(net.width, loss.targets.shape[1], rng)) for net in litter.nets]
-    return _trained(litter, nets, inputs, loss, litter.schedule("ratings", len(inputs), device))
+def _teach(group: NetGroup, inputs: Matrix, loss: RatingLoss, device: str) -> NetGroup:
+    rng = np.random.default_rng([group.seed, 1])
+    nets = [replace(net, head=random_layer(net.width, loss.targets.shape[1], rng)) for net in group.nets]
+    return _trained(group, nets, inputs, loss, group.schedule("ratings", len(inputs), device))
 
 
-def pretrain(inputs: Matrix, *, seed: int, runtime: Runtime) -> list[Litter]:
+def pretrain(inputs: Matrix, *, seed: int, runtime: Runtime) -> list[NetGroup]:
     """Each layer in turn as a sparse autoencoder of the one below. The decoders are then thrown away."""
     require_device(runtime.device)
     tasks = [(inputs, width, seed * len(WIDTHS) + at, runtime.device) for at, width in enumerate(WIDTHS)]
@@ -121,9 +121,9 @@ def pretrain(inputs: Matrix, *, seed: int, runtime: Runtime) -> list[Litter]:
         return runtime.map("Pretraining nets", _pretrain, tasks, share="threads")
 
 
-def teach(litters: Sequence[Litter], inputs: Matrix, losses: Sequence[RatingLoss], runtime: Runtime) -> list[Litter]:
-    """Give the nets new heads, and train all their layers, each litter on its own loss."""
-    tasks = [(litter, inputs, loss, runtime.device) for litter, loss in zip(litters, losses, strict=True)]
+def teach(groups: Sequence[NetGroup], inputs: Matrix, losses: Sequence[RatingLoss], runtime: Runtime) -> list[NetGroup]:
+    """Give the nets new heads, and train all their layers, each group on its own loss."""
+    tasks = [(group, inputs, loss, runtime.device) for group, loss in zip(groups, losses, strict=True)]
     with one_thread():
         return runtime.map("Teaching nets", _teach, tasks, share="threads")
 

@@ -14,10 +14,11 @@ from anchormap.models.weights import Ensemble, random_net
 from anchormap.nets.convolution import train_convolution
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.nets.losses import WithUniformity
-from anchormap.nets.objectives import Objective, Target, make_objective
+from anchormap.nets.objectives import Objective, make_objective
 from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow
+from anchormap.survival.outcome import Target
 from anchormap.tables.columns import Column
 
 EPOCHS = 100
@@ -168,4 +169,4 @@ def make_ensemble(
         return ensemble
     log_risk = ensemble_outputs(ensemble, inputs, device=device, rows=training).log_risk
     assert log_risk is not None
-    return replace(ensemble, baseline=breslow(log_risk, target.time[training], target.event[training]))
+    return replace(ensemble, baseline=breslow(log_risk, target.take(training)))

@@ -52,7 +52,7 @@ def _as_array(value: Any) -> Array:
 
 
 @dataclass(frozen=True)
-class Tap:
+class LayerReader:
     """Reads a named layer's output or, without a name, the input of the last linear layer to run."""
 
     module: nn.Module
@@ -114,7 +114,7 @@ def filter_reader(module: nn.Module, inputs: Any) -> Any:
     name = next((name for name, each in module.named_modules() if isinstance(each, nn.Conv2d)), None)
 
     def read(rows: Indices) -> Array:
-        batches = Tap(module, name, call=0).batches([each[rows] for each in as_arrays(inputs)])
+        batches = LayerReader(module, name, call=0).batches([each[rows] for each in as_arrays(inputs)])
         return np.concatenate([np.maximum(hidden, 0) for hidden, _ in batches])
 
     return None if name is None else read
@@ -150,6 +150,6 @@ def from_torch(
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}.")
-    tap = Tap(module, layer, call, pool)
-    answers = ready_model(*tap.run(inputs), head, baseline=baseline, times=times, classes=classes)
-    return AdaptedModel(answers, inputs, tap.embed, filter_reader(module, inputs))
+    reader = LayerReader(module, layer, call, pool)
+    answers = ready_model(*reader.run(inputs), head, baseline=baseline, times=times, classes=classes)
+    return AdaptedModel(answers, inputs, reader.embed, filter_reader(module, inputs))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from anchormap.catalogue.tables import Tables
 from anchormap.geometry.diffusion import DIMENSION_CUTOFF
 from anchormap.messages import require_choice
 from anchormap.plot.lookup import table_of
@@ -40,7 +41,7 @@ def _spectrum(atlas: Any, ax: Axes) -> None:
 
 
 def _layer_weights(atlas: Any, ax: Axes) -> None:
-    lines = table_of(atlas, "layer_weights", "an atlas").nlargest(15, "taught")
+    lines = table_of(atlas, Tables.LAYER_WEIGHTS, "an atlas").nlargest(15, "taught")
     places = np.arange(len(lines))
     ax.barh(places, 100 * lines["taught"], 0.6, color=BLUE, label="With the ratings")
     ax.plot(100 * lines["autoencoder"], places, "D", color=ORANGE, markersize=3, label="Autoencoders alone")

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from anchormap.anchors.samples import PER_BIN
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, require_choice
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.outcomes import time_label
 from anchormap.plot.style import COLUMN, PALETTE, axes, colour_bar, dots, literal, scatter_map, with_gaps
 from anchormap.tables.columns import natural_order
-from anchormap.workflows.samples import PER_BIN
 
 METHODS = {"pca": "PCA", "tsne": "t-SNE", "diffusion": "Diffusion map"}
 COLOURINGS = {
@@ -37,7 +38,7 @@ def overview(
     `color` is "median_survival", "mean_survival", "censoring", "cluster" or "class"; by default the first
     of these that the result has. A median that is not reached is grey.
     """
-    table = table_of(result, "overview", "an embedding with a dozen distinct view rows")
+    table = table_of(result, Tables.OVERVIEW, "an embedding with a dozen distinct view rows")
     offered = [name for name in COLOURINGS if name in table]
     require_choice("method", method, list(METHODS))
     require_choice("color", color := color or offered[0], offered)
@@ -60,7 +61,7 @@ def overview(
 
 def sample_images(result: Any, anchor: str, *, filtered: bool = False, ax: Axes | None = None) -> Axes:
     """Up to ten random images from each projection bin or, if `filtered`, one convolution filter's outputs."""
-    bins, samples = len(lines_of(result, "bins", anchor)), result._samples.get(anchor)
+    bins, samples = len(lines_of(result, Tables.BINS, anchor)), result.samples.get(anchor)
     if samples is None or (images := samples.filtered if filtered else samples.images) is None:
         raise InputError(f"This result holds no {'filter outputs' if filtered else 'sample images'} for '{anchor}'.")
     framed = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=255)
@@ -81,7 +82,7 @@ def _largest_groups(table: pd.DataFrame, size: str, most: int) -> list[str]:
 
 def group_projections(result: Any, *, ax: Axes | None = None) -> Axes:
     """Each group's mean projection along each anchor, for up to 20 of each."""
-    table = table_of(result, "group_projections", "a group or a concept")
+    table = table_of(result, Tables.GROUP_PROJECTIONS, "a group or a concept")
     groups, anchors = _largest_groups(table, "rows", GROUPS_SHOWN), table["anchor"].unique()[:GROUPS_SHOWN]
     means = table.pivot(index="anchor", columns="group", values="mean_projection").loc[anchors, groups]
     ax = axes(ax, COLUMN, 3.6)
@@ -100,7 +101,7 @@ def group_curves(result: Any, *, ax: Axes | None = None) -> Axes:
 
     With competing risks it is the Aalen-Johansen cumulative incidence alone.
     """
-    table, ax, handles = table_of(result, "group_curves", "a group or a concept"), axes(ax), []
+    table, ax, handles = table_of(result, Tables.GROUP_CURVES, "a group or a concept"), axes(ax), []
     names = _largest_groups(table, "n_at_risk", len(PALETTE))
     is_competing = "cumulative_incidence" in table
     for name, colour in zip(names, PALETTE, strict=False):

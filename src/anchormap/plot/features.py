@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, literal, with_gaps
@@ -17,7 +18,7 @@ EFFECTS = {"chi2": "Cramér's V", "kendall": "|τ| or η", "kruskal": "|τ| or �
 
 def heatmap_blocks(result: Any, anchor: str, features: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:
     """For each feature shown, its commonest levels' shares by bin. By default the strongest that fit."""
-    shares = dict(list(lines_of(result, "feature_shares", anchor).groupby("feature", sort=False)))
+    shares = dict(list(lines_of(result, Tables.FEATURE_SHARES, anchor).groupby("feature", sort=False)))
     if unknown := [name for name in features or () if name not in shares]:
         raise InputError(f"There are no shares for {listing(unknown)}. There are for {listing(shares)}.")
     blocks: dict[str, pd.DataFrame] = {}
@@ -31,7 +32,7 @@ def heatmap_blocks(result: Any, anchor: str, features: Sequence[str] | None = No
 
 
 def _names(result: Any, anchor: str) -> pd.Series:
-    return lines_of(result, "features", anchor).set_index("feature")["name"]
+    return lines_of(result, Tables.FEATURES, anchor).set_index("feature")["name"]
 
 
 def feature_heatmap(result: Any, anchor: str, *, features: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
@@ -57,7 +58,7 @@ def feature_heatmap(result: Any, anchor: str, *, features: Sequence[str] | None 
 
 def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
     """The features that go most strongly with the projection. A hollow bar has a q-value above 0.05."""
-    ranked = lines_of(result, "features", anchor).head(RANKED_SHOWN)
+    ranked = lines_of(result, Tables.FEATURES, anchor).head(RANKED_SHOWN)
     ax = axes(ax)
     places = np.arange(len(ranked))
     fills = [BLUE if q <= 0.05 else "white" for q in ranked["q_value"]]
@@ -72,7 +73,7 @@ def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
 
 def scatter(result: Any, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
     """One feature, by default the strongest, against the projection, for a sample of the view rows."""
-    names, points = _names(result, anchor), table_of(result, "point_features", "features")
+    names, points = _names(result, anchor), table_of(result, Tables.POINT_FEATURES, "features")
     feature = names.index[0] if feature is None else feature
     if feature not in points:
         raise InputError(f"No points were kept for '{feature}'. There are for {listing(points.columns)}.")
@@ -84,7 +85,7 @@ def scatter(result: Any, anchor: str, *, feature: str | None = None, ax: Axes | 
         values = values.cat.set_categories([level for level in values.cat.categories if level in commonest])
         ax.set_yticks(range(len(commonest)), [literal(level, 14) for level in values.cat.categories])
         values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
-    projection = result.tables["point_projections"][anchor]
+    projection = result.tables[Tables.POINT_PROJECTIONS][anchor]
     opacity = min(0.8, 12 / np.sqrt(len(values)))
     ax.plot(projection, values, "o", color=BLUE, markersize=2.2, markeredgewidth=0, alpha=opacity, rasterized=True)
     ax.set_title(literal(names[feature], 24))

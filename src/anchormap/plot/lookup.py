@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from anchormap.anchors.bins import THIN_ROWS
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.style import literal
 
@@ -18,7 +19,7 @@ def table_of(result: Any, name: str, lacking: str) -> pd.DataFrame:
 
 
 def lines_of(result: Any, name: str, anchor: str, lacking: str = "features") -> pd.DataFrame:
-    names = list(table_of(result, "bins", "anchors")["anchor"].unique())
+    names = list(table_of(result, Tables.BINS, "anchors")["anchor"].unique())
     if anchor not in names:
         raise InputError(f"There is no anchor '{anchor}'. There are {listing(names, most=12)}.")
     table = table_of(result, name, lacking)
@@ -31,7 +32,7 @@ def short_count(number: int) -> str:
 
 def label_bins(ax: Axes, result: Any, anchor: str) -> None:
     """Ticks for columns of projection bins: each bin's middle, and its rows. A star marks a thin one."""
-    bins = lines_of(result, "bins", anchor)
+    bins = lines_of(result, Tables.BINS, anchor)
     middles = (bins["low"] + bins["high"]) / 2
     digits = 1 if middles.round(1).is_unique else 2
     labels = [

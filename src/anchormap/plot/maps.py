@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from anchormap.arrays import Vector, sample
+from anchormap.catalogue.tables import Tables
 from anchormap.geometry.trees import Tree
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import table_of
@@ -24,7 +25,7 @@ _TITLES = {
 
 def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Axes:
     """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions."""
-    scores, study = table_of(atlas, "scores", "an atlas"), atlas.deck._study
+    scores, study = table_of(atlas, Tables.SCORES, "an atlas"), atlas.deck.prepared
     measures = {
         measure.name: (measure.label, study.rows.values[:, at]) for at, measure in enumerate(study.layout.measures)
     }
@@ -36,7 +37,7 @@ def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Ax
     rows = sample(np.flatnonzero(scores["score"].notna()), MAP_ROWS, seed=0)
     ax, (label, values) = axes(ax), options[color]
     scatter_map(ax, scores["map_1"].to_numpy()[rows], scores["map_2"].to_numpy()[rows], values[rows], label)
-    for region in atlas.tables["regions"].dropna().itertuples():
+    for region in atlas.tables[Tables.REGIONS].dropna().itertuples():
         badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
         ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)
     return ax
@@ -44,7 +45,7 @@ def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Ax
 
 def core_map(atlas: Any, which: str, color: str, *, ax: Axes | None = None) -> Axes:
     """The core rows on one of the three maps."""
-    core, ax = atlas.tables["core"], axes(ax)
+    core, ax = atlas.tables[Tables.CORE], axes(ax)
     scatter_map(ax, core[f"{which}_1"], core[f"{which}_2"], core[color].to_numpy(), color.replace("_", " "))
     ax.set_title(_TITLES[which])
     return ax
@@ -65,7 +66,7 @@ def _branches(size: int, levels: int) -> list[Vector]:
 
 def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
     """The core rows (across) by the measures (down) in the order of their trees, with the trees' tops."""
-    z, study = table_of(atlas, "reordered", "an atlas").iloc[:, 1:].to_numpy().T, atlas.deck._study
+    z, study = table_of(atlas, Tables.REORDERED, "an atlas").iloc[:, 1:].to_numpy().T, atlas.deck.prepared
     height, width = z.shape
     ax = axes(ax, PAGE, 1.2 + 0.1 * min(height, LABELLED_MEASURES))
     image = ax.imshow(
@@ -86,7 +87,7 @@ def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
 
 def group_weights(atlas: Any, *, ax: Axes | None = None) -> Axes:
     """Each measure group's share of what moves the scores, with its 90% interval."""
-    groups = table_of(atlas, "group_weights", "an atlas").head(15)
+    groups = table_of(atlas, Tables.GROUP_WEIGHTS, "an atlas").head(15)
     ax, places = axes(ax, COLUMN), np.arange(len(groups))
     ax.hlines(places, 100 * groups["weight_low"], 100 * groups["weight_high"], color=BLUE, alpha=0.45, linewidth=3)
     ax.plot(100 * groups["weight"], places, "o", color=BLUE, markersize=4)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from anchormap.anchors.bins import THIN_ROWS
 from anchormap.anchors.clusters import P_LIMIT
 from anchormap.anchors.profiles import time_grid
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.plot.lookup import label_bins, lines_of, short_count, table_of
 from anchormap.plot.style import (
@@ -32,7 +33,7 @@ def time_label(result: Any) -> str:
 
 
 def _by_bin(result: Any, anchor: str, values: str) -> pd.DataFrame:
-    lines = lines_of(result, "outcomes", anchor, "follow-up times")
+    lines = lines_of(result, Tables.OUTCOMES, anchor, "follow-up times")
     if "time" not in lines or lines[values].isna().all():
         raise InputError(f"This figure needs {values} survival, which this result lacks.")
     return lines.pivot(index="time", columns="bin", values=values)
@@ -81,7 +82,7 @@ def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
 
     With competing risks it is the Aalen-Johansen cumulative incidence.
     """
-    is_competing = "cumulative_incidence" in result.tables.get("outcomes", ())
+    is_competing = "cumulative_incidence" in result.tables.get(Tables.OUTCOMES, ())
     column, label = (
         ("cumulative_incidence", "Cumulative incidence") if is_competing else ("observed", "Observed survival")
     )
@@ -97,7 +98,7 @@ def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
 
 def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
     """For each number of clusters, the log-rank p-values of all its pairs. The chosen number is orange."""
-    tests, scan = table_of(result, "cluster_tests", "clusters"), result.tables["clusters"]
+    tests, scan = table_of(result, Tables.CLUSTER_TESTS, "clusters"), result.tables[Tables.CLUSTERS]
     ax = axes(ax)
     for place, (k, chosen) in enumerate(zip(scan["k"], scan["chosen"], strict=True)):
         p_values, colour = tests.loc[tests["k"] == k, "p_value"].to_numpy(), ORANGE if chosen else BLUE
@@ -113,7 +114,7 @@ def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes | None = None) -> Axes:
     """Each class's mean predicted probability in each projection bin or, if `observed`, its share of the rows."""
-    lines, values = lines_of(result, "outcomes", anchor, "classes"), "observed" if observed else "predicted"
+    lines, values = lines_of(result, Tables.OUTCOMES, anchor, "classes"), "observed" if observed else "predicted"
     if "class" not in lines or lines[values].isna().all():
         raise InputError(f"This figure needs {values} classes, which this result lacks.")
     shares = lines.pivot(index="class", columns="bin", values=values).loc[lines["class"].unique()]
@@ -129,7 +130,7 @@ def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes 
 
 def calibration(result: Any, *, ax: Axes | None = None) -> Axes:
     """Observed against predicted survival at one time, for groups of view rows, with 95% intervals."""
-    groups, ax = table_of(result, "calibration", "predicted curves, without competing risks"), axes(ax)
+    groups, ax = table_of(result, Tables.CALIBRATION, "predicted curves, without competing risks"), axes(ax)
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)
     ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], color=BLUE, alpha=0.5)
     ax.plot(groups["predicted"], groups["observed"], "o", color=BLUE, markersize=3.5, clip_on=False)

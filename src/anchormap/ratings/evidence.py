@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, Vector, known_mean
+from anchormap.catalogue.codes import Code
+from anchormap.files.table import Table
+from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
-from anchormap.tables.columns import GAP_WORDS, Column, category_column, level_key, number_column
-from anchormap.tables.table import Table
+from anchormap.tables.columns import Column, by_level, category_column, number_column
 
 MOST_CLASSES = 12
 _ORDERED_WORDS = (
@@ -73,8 +75,8 @@ def number_or_class(table: Table, name: str) -> Column:
         raise InputError(
             f"'{name}' in {table.name} holds {listing(real, most=3)}: neither numbers nor up to {MOST_CLASSES} classes."
         )
-    places = np.array([real.index(level) if level in real else np.nan for level in classes.levels or ()] + [np.nan])
-    return Column(name, name, places[np.nan_to_num(classes.values, nan=-1).astype(int)], tuple(real))
+    places = [real.index(level) if level in real else np.nan for level in classes.levels or ()]
+    return Column(name, name, by_level(classes.values, places, np.nan), tuple(real))
 
 
 def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, ...], Notice]:
@@ -92,7 +94,7 @@ def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, .
     indicators = np.where(column.known[:, None], column.values[:, None] == order, np.nan)
     names = tuple(levels[at] for at in order)
     places = ", ".join(f"{at} is '{name}'" for at, name in enumerate(names, 1))
-    notice = Notice("classes", f"The score puts the classes in order ({places}), and each has a column of its own.")
+    notice = Notice(Code.CLASSES, f"The score puts the classes in order ({places}), and each has a column of its own.")
     return np.column_stack([indicators @ np.arange(1, len(names) + 1), indicators]), names, notice
 
 

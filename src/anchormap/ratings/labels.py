@@ -5,13 +5,14 @@ from collections.abc import Collection
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, sample
+from anchormap.catalogue.codes import Code
+from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
 from anchormap.survival.curves import horizon, restricted_means
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.ids import locate_ids, read_ids, require_unique
-from anchormap.tables.outcome import Outcome
-from anchormap.tables.table import Table, name_key
 
 LEAST_LABELS, MOST_LABELS = 10, 20_000
 
@@ -31,7 +32,7 @@ def row_evidence(
     require_variety(values[:, 0], f"rows with {kind}", LEAST_LABELS)
     kept = sample(np.argsort(ids[rows], kind="stable"), MOST_LABELS, seed=seed)
     message = f"The score was fitted to a sample of {len(kept):,} of the {len(rows):,} rows with {kind}."
-    notices = [Notice("sampled", message)] if len(kept) < len(rows) else []
+    notices = [Notice(Code.SAMPLED, message)] if len(kept) < len(rows) else []
     return tuple(Card(ids[row], 0, np.array([row])) for row in rows[kept]), values[kept], notices
 
 
@@ -47,11 +48,7 @@ def read_labels(
 ) -> Evidence:
     """A file of the id column and one more. Rows that aren't `usable` have no measure to learn from."""
     key = table.find(next((name for name in (*id_names, "id") if table.match(name)), next(iter(id_names))), "the id")
-    others = [
-        name
-        for name in table.columns
-        if name not in (key, "unnamed 1", "row names") and table.columns[name].null_count < len(table)
-    ]
+    others = [name for name in table.named if name != key and table.columns[name].null_count < len(table)]
     if len(others) != 1:
         raise InputError(
             f"{table.name} needs the id and one column of labels. Beside '{key}' it has {listing(others) or 'none'}."
@@ -70,7 +67,7 @@ def read_labels(
     if lost := int((rows < 0).sum()):
         notices.append(
             Notice(
-                "unknown_ids",
+                Code.UNKNOWN_IDS,
                 f"Skipped {count(lost, 'label')} whose ids the deck lacks: {listing(given[rows < 0], most=3)}.",
             )
         )
@@ -87,12 +84,12 @@ def survival_labels(outcome: Outcome, ids: Array, usable: Mask, *, seed: int) ->
         raise InputError(
             f"The rows with measures have {outcome.event[rows].sum()} events, and {LEAST_LABELS} are needed."
         )
-    end = horizon(outcome.time[rows])
-    values = restricted_means(outcome.time[rows], outcome.event[rows], outcome.competing[rows], end)
+    end = horizon(outcome.take(rows))
+    values = restricted_means(outcome.take(rows), end)
     cards, values, notices = row_evidence("survival", rows, values[:, None], ids, seed=seed)
     message = (
         f"The score is restricted mean survival: the time that a row is expected to stay free of the event, "
         f"up to {end:g}. It assumes that censoring doesn't depend on the measures."
     )
     about = {"horizon": end, "events": int(outcome.event[rows].sum())}
-    return Evidence("survival", cards, values, notices=(Notice("survival", message), *notices), about=dict(about))
+    return Evidence("survival", cards, values, notices=(Notice(Code.SURVIVAL, message), *notices), about=dict(about))

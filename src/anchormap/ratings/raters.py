@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Matrix
+from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, rating_scale
@@ -43,13 +45,13 @@ def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> E
     tables = {"ratings": given.assign(card=names[given["card"]])}
     notices, about = [], {"raters": ratings.shape[1], "rated_cards": len(ratings)}
     if ratings.shape[1] > 1:
-        tables["raters"] = agreement(ratings)
+        tables[Tables.RATERS] = agreement(ratings)
         spread = levelled.max(axis=1) - levelled.min(axis=1)
         disputed = ratings[spread >= DISPUTE * np.ptp(lines["rating"].to_numpy())]
         ranges = {"card": names[disputed.index], "lowest": disputed.min(axis=1), "highest": disputed.max(axis=1)}
-        tables["disputed_cards"] = pd.DataFrame(ranges).reset_index(drop=True)
+        tables[Tables.DISPUTED_CARDS] = pd.DataFrame(ranges).reset_index(drop=True)
         if len(disputed):
-            notices.append(Notice("disputed", f"The raters dispute {listing(names[disputed.index], most=10)}."))
+            notices.append(Notice(Code.DISPUTED, f"The raters dispute {listing(names[disputed.index], most=10)}."))
     return Evidence(
         "ratings",
         tuple(cards[at] for at in ratings.index),

@@ -9,13 +9,14 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Vector
+from anchormap.catalogue.codes import Code
+from anchormap.files.reader import stack
+from anchormap.files.table import Table, is_row_names, name_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.raters import pool_raters
 from anchormap.tables.columns import typed_column
-from anchormap.tables.reader import stack
-from anchormap.tables.table import Table, name_key
 
 LEAST_RATED = 4
 _OWN_COLUMNS = ("card", "rating", "rater", "note", "notes", "comment", "comments")
@@ -38,11 +39,7 @@ def _card_numbers(table: Table, cards: Sequence[Card]) -> list[int]:
 def _descriptors(table: Table, shown: Collection[str]) -> list[str]:
     """Further columns of numbers that the rater added. Those that we showed beside the cards don't count."""
     ours = {name_key(name) for name in (*_OWN_COLUMNS, *shown)}
-    added = [
-        name
-        for name in table.columns
-        if name_key(name.lstrip("'")) not in ours and not name.startswith(("unnamed", "row names"))
-    ]
+    added = [name for name in table.columns if name_key(name.lstrip("'")) not in ours and not is_row_names(name)]
     columns = (typed_column(table, name) for name in added)
     return [c.name for c in columns if c.levels is None and len(np.unique(c.values[c.known])) > 1]
 
@@ -51,7 +48,7 @@ def _aligned(table: Table, names: Sequence[str]) -> Table:
     """The table with just these columns, empty where it lacks one."""
     blank = pa.nulls(len(table), pa.string())
     columns = {name: table.columns[found] if (found := table.match(name)) else blank for name in names}
-    return replace(table, columns=columns, notices=tuple(n for n in table.notices if n.code != "sheet"))
+    return replace(table, columns=columns, notices=tuple(n for n in table.notices if n.code != Code.SHEET))
 
 
 def _name_raters(lines: pd.DataFrame) -> pd.Series:
@@ -94,9 +91,9 @@ def read_ratings(tables: Sequence[Table], cards: Sequence[Card], worth: Vector, 
         notices.append(notice)
     elif descriptors and not rating.known.any():
         values[:, 0] = values[:, 1:].mean(axis=1)
-        notices.append(Notice("descriptors", f"The score is the mean of {listing(descriptors)}."))
+        notices.append(Notice(Code.DESCRIPTORS, f"The score is the mean of {listing(descriptors)}."))
     elif descriptors:
-        notices.append(Notice("descriptors", f"{listing(descriptors)} also got a score, each of its own."))
+        notices.append(Notice(Code.DESCRIPTORS, f"{listing(descriptors)} also got a score, each of its own."))
     files = np.repeat(
         [f"{each.name} ({at})" if len(tables) > 1 else each.name for at, each in enumerate(tables, 1)],
         [len(each) for each in tables],
@@ -109,7 +106,7 @@ def read_ratings(tables: Sequence[Table], cards: Sequence[Card], worth: Vector, 
     pooled = pool_raters(lines, values[lines.index], cards)
     require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
     if blank := len(cards) - len(pooled.cards):
-        notices.append(Notice("blank_cards", f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
+        notices.append(Notice(Code.BLANK_CARDS, f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
     return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *pooled.notices))
 
 

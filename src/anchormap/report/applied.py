@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from anchormap.messages import InputError, Notice
 from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
 from anchormap.store.saved import load
 from anchormap.store.transaction import is_ours, whole_file
-from anchormap.workflows.atlas import Atlas, place_rows
-from anchormap.workflows.deck import Deck
-from anchormap.workflows.streaming import Placed, place_files
+from anchormap.workflows.explaining.settings import ApplySettings
+from anchormap.workflows.explaining.streaming import Placed, place_files
+from anchormap.workflows.organizing.atlas import Atlas, place_rows
+from anchormap.workflows.organizing.deck import Deck
 
 
 def _require_free(out: Path, tables: Sequence[Path]) -> None:
@@ -32,19 +32,17 @@ def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notic
     return list(told.values())
 
 
-def write_applied(
-    folder: Path, tables: Sequence[Path], out: Path, *, embedding: Any, images: Any, sheet: str | None, **running: Any
-) -> tuple[int, list[Notice]]:
+def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: ApplySettings) -> tuple[int, list[Notice]]:
     """Place the tables' rows and write them as they come. Gives their number, and the warnings."""
     _require_free(out, tables)
-    result, runtime = load(folder), Runtime(**running)
+    result, runtime = load(folder), Runtime.of(settings)
     if isinstance(result, Deck):
         raise InputError(f"'{folder}' holds cards that have no scores yet. Run `organize` on it first.")
     blocks: Iterable[Placed]
     if isinstance(result, Atlas):
-        blocks = [place_rows(result, list(tables), sheet=sheet, runtime=runtime)]
+        blocks = [place_rows(result, list(tables), settings, runtime=runtime)]
     else:
-        blocks = place_files(result._placer, tables, embedding=embedding, images=images, sheet=sheet, runtime=runtime)
+        blocks = place_files(result.fitted, tables, settings, runtime)
     rows, found = 0, []
     with whole_file(out) as draft, draft.open("wb") as stream:
         for placed, notices in blocks:

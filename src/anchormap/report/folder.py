@@ -4,21 +4,21 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
-from anchormap.report.atlas_page import atlas_page
-from anchormap.report.cards_page import cards_page
 from anchormap.report.csv_files import write_csv
-from anchormap.report.explain_page import explain_page
-from anchormap.report.protection import ROUNDS, require_replaceable, workbooks
-from anchormap.report.workbook import workbook_columns, write_workbook
+from anchormap.report.explaining.page import explain_page
+from anchormap.report.organizing.atlas_page import atlas_page
+from anchormap.report.organizing.cards_page import cards_page
+from anchormap.report.organizing.protection import ROUNDS, require_replaceable, workbooks
+from anchormap.report.organizing.workbook import workbook_columns, write_workbook
 from anchormap.runtime import Runtime
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import transaction
-from anchormap.workflows.atlas import Atlas
-from anchormap.workflows.deck import Deck
-from anchormap.workflows.explanation import Explanation
-
-Result = Explanation | Deck | Atlas
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.result import Result
 
 
 def _write_report(result: Explanation | Atlas, draft: Path, runtime: Runtime) -> None:
@@ -50,18 +50,18 @@ def _write_cards(deck: Deck, draft: Path, folder: Path, *, is_rated: bool) -> se
 
     A workbook stays if it is filled in, or if it already has every card, since it may be open right now.
     """
-    names = [card.name for card in deck._cards]
+    names = [card.name for card in deck.card_list]
     found = workbooks(folder)
     is_complete = set().union(*(cards for cards, _ in found.values())) == set(names)
     kept = {name: cards for name, (cards, is_filled) in found.items() if is_filled or is_complete}
     if uncovered := [name for name in names if not any(name in cards for cards in kept.values())]:
-        files = ("cards.xlsx", f"cards-round-{deck._cards[-1].round}.xlsx")
+        files = ("cards.xlsx", f"cards-round-{deck.card_list[-1].round}.xlsx")
         if free := [file for file in files if file not in kept]:
             write_workbook(deck, uncovered, draft / free[0])
     (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
     state = {
         "cards": names,
-        "is_rated": is_rated or deck._cards[-1].round > 1,
+        "is_rated": is_rated or deck.card_list[-1].round > 1,
         "workbook_columns": workbook_columns(deck),
     }
     (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
@@ -84,7 +84,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     cards = [] if deck is None else list(deck.cards["card"])
     require_replaceable(folder, by=cards)
     with transaction(folder) as draft:
-        if not isinstance(result, Deck):
+        if isinstance(result, Explanation | Atlas):
             with runtime.stage("report"):
                 _write_report(result, draft.path, runtime)
         with runtime.stage("write"):
@@ -94,5 +94,5 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
         # Looked at again, and last, since someone may have saved their ratings while we wrote.
         require_replaceable(folder, by=cards)
         if deck is not None:
-            draft.kept |= _write_cards(deck, draft.path, folder, is_rated="ratings" in result.tables)
+            draft.kept |= _write_cards(deck, draft.path, folder, is_rated=Tables.RATINGS in result.tables)
     return folder / ("cards.html" if isinstance(result, Deck) else "report.html")

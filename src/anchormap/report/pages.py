@@ -8,11 +8,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from anchormap.anchors.bins import print_numbers
+from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
+from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
 from anchormap.version import __version__
-from anchormap.workflows.findings import print_time
-from anchormap.workflows.results import URGENT
-from anchormap.workflows.verdicts import LEVEL, RESAMPLED, SECOND
+from anchormap.workflows.explaining.wording.findings import print_time
 
 
 def _asset(name: str) -> Markup:
@@ -46,7 +46,7 @@ def render(template: str, **context: Any) -> str:
     environment.globals |= {
         "asset": _asset,
         "version": __version__,
-        "urgent": URGENT,
+        "note": NOTE,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }
     return environment.get_template(template).render(context)

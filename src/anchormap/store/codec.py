@@ -35,7 +35,7 @@ class Codec:
         if isinstance(value, np.ndarray):
             return self._array(value)
         name = next(name for name, kind in self.classes.items() if type(value) is kind)
-        return {name: {each.name.lstrip("_"): self.encode(getattr(value, each.name)) for each in fields(value)}}
+        return {name: {each.name: self.encode(getattr(value, each.name)) for each in fields(value)}}
 
     def _array(self, array: Array) -> Any:
         if array.dtype.kind == "O":
@@ -75,6 +75,4 @@ class Codec:
                 return pd.Categorical.from_codes(self.decode(content[1]), content[0])
             case "integers":
                 return pd.array(self.decode(content), dtype="Int64")
-        record = self.classes[kind]
-        names = {each.name.lstrip("_"): each.name for each in fields(record)}
-        return record(**{names[name]: self.decode(each) for name, each in content.items()})
+        return self.classes[kind](**{name: self.decode(each) for name, each in content.items()})

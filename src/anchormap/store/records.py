@@ -1,5 +1,6 @@
 """The classes that a saved folder may hold, under their saved names."""
 
+from anchormap.anchors.samples import Samples
 from anchormap.geometry.diffusion import Diffusion
 from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.kernel import Kernel
@@ -13,13 +14,12 @@ from anchormap.ratings.preparation import Measure
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
 from anchormap.tables.joining import Join
-from anchormap.workflows.atlas import Atlas
-from anchormap.workflows.deck import Deck, Layout, Rows, Study
-from anchormap.workflows.explanation import Explanation
-from anchormap.workflows.mapper import Mapper, Reader, Scorer
-from anchormap.workflows.placing import Lens, Placer
-from anchormap.workflows.regions import Regions
-from anchormap.workflows.samples import Samples
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows
+from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures, Scorer
+from anchormap.workflows.organizing.regions import Regions
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
 RECORDS: dict[str, type] = {
@@ -37,18 +37,18 @@ RECORDS: dict[str, type] = {
     "Judgement": Judgement,
     "Kernel": Kernel,
     "Layout": Layout,
-    "Lens": Lens,
-    "Mapper": Mapper,
+    "Lens": AnchoredModel,
+    "Mapper": FittedMap,
     "Measure": Measure,
     "Net": Net,
     "Notice": Notice,
-    "Placer": Placer,
-    "Reader": Reader,
+    "Placer": FittedAnchors,
+    "Reader": MetaFeatures,
     "Regions": Regions,
     "Rows": Rows,
     "Samples": Samples,
     "Scorer": Scorer,
     "Steps": Steps,
-    "Study": Study,
+    "Study": PreparedTable,
     "Tree": Tree,
 }

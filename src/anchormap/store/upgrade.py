@@ -2,19 +2,30 @@
 
 from collections.abc import Callable, Mapping
 
+from anchormap.options import Json
 from anchormap.store.records import RECORDS
 
-Node = None | bool | int | float | str | list["Node"] | dict[str, "Node"]
-"""A JSON value of the saved tree."""
-Fields = dict[str, Node]
+Fields = dict[str, Json]
 
-UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {}
+
+def _renamed(**names: str) -> Callable[[Fields], Fields]:
+    return lambda fields: {names.get(name, name): value for name, value in fields.items()}
+
+
+UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
+    1: {
+        "Atlas": _renamed(mapper="fitted"),
+        "Deck": _renamed(study="prepared", cards="card_list"),
+        "Explanation": _renamed(placer="fitted"),
+        "Placer": _renamed(lenses="models"),
+    },
+}
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
 FORMAT_VERSION = 1 + len(UPGRADES)
 
 
-def _rewritten(node: Node, changes: Mapping[str, Callable[[Fields], Fields]]) -> Node:
+def _rewritten(node: Json, changes: Mapping[str, Callable[[Fields], Fields]]) -> Json:
     if isinstance(node, list):
         return [_rewritten(each, changes) for each in node]
     if not isinstance(node, dict):
@@ -26,7 +37,7 @@ def _rewritten(node: Node, changes: Mapping[str, Callable[[Fields], Fields]]) ->
     return {kind: changes[kind](own) if kind in changes else own}
 
 
-def upgrade(content: Node, version: int) -> Node:
+def upgrade(content: Json, version: int) -> Json:
     """A tree that was saved in this version, as today's would hold it."""
     for older in range(version, FORMAT_VERSION):
         content = _rewritten(content, UPGRADES[older])

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anchormap.arrays import Indices, Mask, Vector
+from anchormap.arrays import Indices, Vector
 from anchormap.survival.concordance import follow_up_order, pair_counts
+from anchormap.survival.outcome import Outcome
 
 
 def _tied_events(survival: Vector, time: Vector) -> tuple[float, int]:
@@ -17,9 +18,10 @@ def _tied_events(survival: Vector, time: Vector) -> tuple[float, int]:
     return (pairs + equal) / 2, pairs
 
 
-def _within_step(survival: Vector, time: Vector, event: Mask) -> tuple[float, int]:
+def _within_step(survival: Vector, outcome: Outcome) -> tuple[float, int]:
     """Credit and pairs among the rows whose follow-up ends within one step of the curves."""
-    higher, tied, pairs = pair_counts(-survival[None], follow_up_order(time, event), event)
+    time, event = outcome.time, outcome.event
+    higher, tied, pairs = pair_counts(-survival[None], follow_up_order(outcome), event)
     credit, counted = _tied_events(survival[event], time[event])
     credit, counted = credit + higher[0] + tied[0] / 2, counted + pairs
     # An event and a censoring at one time also count in both orders.
@@ -30,19 +32,20 @@ def _within_step(survival: Vector, time: Vector, event: Mask) -> tuple[float, in
     return float(credit), counted
 
 
-def antolini(survival_at: Callable[[Indices, float], Vector], steps: Vector, time: Vector, event: Mask) -> float:
+def antolini(survival_at: Callable[[Indices, float], Vector], steps: Vector, outcome: Outcome) -> float:
     """How often a row with an event has the lower predicted survival, at that time, than one that outlives it.
 
     `survival_at` gives some rows' predictions at one time, and they change only at `steps`. Ties are handled
     as by pycox's default, `adj_antolini`. With no pair to compare, it is 1/2.
     """
+    time, event = outcome.time, outcome.event
     order = np.argsort(time, kind="stable")
     step = np.searchsorted(steps, time[order], side="right")
     credit, pairs = 0.0, 0
     for number in np.unique(step[event[order]]):
         start, end = np.searchsorted(step, [number, number + 1])
         own, survival = order[start:end], survival_at(order[start:], float(time[order[start]]))
-        within, later = _within_step(survival[: len(own)], time[own], event[own]), np.sort(survival[len(own) :])
+        within, later = _within_step(survival[: len(own)], outcome.take(own)), np.sort(survival[len(own) :])
         events = survival[: len(own)][event[own]]
         below = sum(np.searchsorted(later, events, side).sum() for side in ("left", "right")) / 2
         credit += within[0] + len(later) * len(events) - below

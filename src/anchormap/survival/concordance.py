@@ -3,6 +3,7 @@
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
+from anchormap.survival.outcome import Outcome
 
 _BLOCK = 16
 
@@ -65,17 +66,17 @@ def pair_counts(scores: Matrix, keys: Indices, counted: Mask) -> tuple[Vector, V
     return _inversions(tagged >> 1, tagged & 1), tied, pairs
 
 
-def follow_up_order(time: Vector, event: Mask) -> Indices:
+def follow_up_order(outcome: Outcome) -> Indices:
     """Ranks under which a row censored at an event's time outlives that event, and tied events tie."""
-    return np.unique(time, return_inverse=True)[1] * 2 + ~event
+    return outcome.risk_sets.last * 2 + ~outcome.event
 
 
-def harrell(risks: Matrix, time: Vector, event: Mask) -> Vector:
+def harrell(risks: Matrix, outcome: Outcome) -> Vector:
     """Harrell's C for each row of `risks`, which is (number of scores, rows).
 
     Equal risks count a half, and two events at one time are not compared. With no pair to compare, C is 1/2.
     """
-    if not event.any():
+    if not outcome.event.any():
         return np.full(len(risks), 0.5)
-    higher, tied, pairs = pair_counts(risks, follow_up_order(time, event), event)
+    higher, tied, pairs = pair_counts(risks, follow_up_order(outcome), outcome.event)
     return (higher + tied / 2) / pairs if pairs else np.full(len(risks), 0.5)

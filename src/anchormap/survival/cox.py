@@ -6,34 +6,34 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtrc, ndtri
 
-from anchormap.arrays import Indices, Mask, Matrix, Vector
-from anchormap.survival.curves import Steps, sums_from
+from anchormap.arrays import Matrix, Vector
+from anchormap.survival.curves import Steps
+from anchormap.survival.outcome import Outcome
 
 
-def breslow(log_risk: Vector, time: Vector, event: Mask) -> Steps:
+def breslow(log_risk: Vector, outcome: Outcome) -> Steps:
     """The cumulative baseline hazard, which is 0 before the first event."""
-    times, index = np.unique(time, return_inverse=True)
-    events = np.bincount(index, event, minlength=len(times))
-    hazard = np.cumsum(events / sums_from(index, len(times), np.exp(log_risk)))
-    return Steps(times[events > 0], hazard[events > 0], start=0.0)
+    sets = outcome.risk_sets
+    events = sets.ending(outcome.event)
+    hazard = np.cumsum(events / sets.at_risk(np.exp(log_risk)))
+    return Steps(sets.times[events > 0], hazard[events > 0], start=0.0)
 
 
-def _likelihood(log_risk: Vector, index: Indices, event: Mask) -> tuple[float, Vector]:
-    """The log partial likelihood and its slope by each log risk. `index` numbers the distinct times."""
-    log_risk = np.maximum(log_risk - log_risk.max(), -500)
-    events, risk = np.bincount(index, event), np.exp(log_risk)
-    at_risk = sums_from(index, len(events), risk)
-    return float(log_risk[event].sum() - events @ np.log(at_risk)), event - risk * np.cumsum(events / at_risk)[index]
+def _likelihood(log_risk: Vector, outcome: Outcome) -> tuple[float, Vector]:
+    """The log partial likelihood and its slope by each log risk."""
+    log_risk, sets, event = np.maximum(log_risk - log_risk.max(), -500), outcome.risk_sets, outcome.event
+    events, risk = sets.ending(event), np.exp(log_risk)
+    at_risk = sets.at_risk(risk)
+    return float(log_risk[event].sum() - events @ np.log(at_risk)), event - risk * sets.exposure(events / at_risk)
 
 
-def fit_linear_cox(inputs: Matrix, time: Vector, event: Mask, *, ridge: float) -> Vector:
+def fit_linear_cox(inputs: Matrix, outcome: Outcome, *, ridge: float) -> Vector:
     """The coefficients that maximise the log partial likelihood less ridge / 2 times their squares."""
-    index = np.unique(time, return_inverse=True)[1]
-    scale = 1 / np.sqrt(event.sum() + ridge)
+    scale = 1 / np.sqrt(outcome.event.sum() + ridge)
 
     def loss(scaled: Vector) -> tuple[float, Vector]:
         beta = scale * scaled
-        value, slope = _likelihood((inputs @ beta.astype(inputs.dtype)).astype(float), index, event)
+        value, slope = _likelihood((inputs @ beta.astype(inputs.dtype)).astype(float), outcome)
         return ridge / 2 * beta @ beta - value, scale * (ridge * beta - slope.astype(inputs.dtype) @ inputs)
 
     options = {"maxiter": 100, "ftol": 1e-12 if inputs.dtype == float else 1e-8}
@@ -50,16 +50,16 @@ class HazardRatio:
     p_value: float
 
 
-def hazard_ratio(x: Vector, time: Vector, event: Mask) -> HazardRatio:
+def hazard_ratio(x: Vector, outcome: Outcome) -> HazardRatio:
     """The hazard ratio for one standard deviation of x, by Newton's method."""
-    if not event.any() or not x.std() > 1e-12:
+    if not outcome.event.any() or not x.std() > 1e-12:
         return HazardRatio(np.nan, np.nan, np.nan, 1.0)
-    x, index = (x - x.mean()) / x.std(), np.unique(time, return_inverse=True)[1]
-    events = np.bincount(index, event)
+    x, sets, event = (x - x.mean()) / x.std(), outcome.risk_sets, outcome.event
+    events = sets.ending(event)
 
     def slope_and_information(beta: float) -> tuple[float, float]:
         risk = np.exp(np.clip(beta * x, -300, 300))
-        total, first, second = (sums_from(index, len(events), risk * x**power) for power in range(3))
+        total, first, second = (sets.at_risk(risk * x**power) for power in range(3))
         mean, variance = first / total, second / total - (first / total) ** 2
         return x[event].sum() - events @ mean, max(float(events @ variance), 1e-12)
 

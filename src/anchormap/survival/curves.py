@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.arrays import Indices, Mask, Vector
+from anchormap.arrays import Vector
+from anchormap.survival.outcome import Outcome
 
 # A product of fractions that is exactly 1/2 may round to just above it.
 HALF = 0.5 + 1e-12
@@ -34,52 +35,41 @@ class Steps:
         return whole[last] + (ends - knots[last]) * heights[last]
 
 
-def sums_from(index: Indices, size: int, weights: Vector | None = None) -> Vector:
-    """For each distinct time, the total weight of the rows at that time or later: its risk set."""
-    return np.cumsum(np.bincount(index, weights, minlength=size)[::-1])[::-1]
-
-
-def n_at_risk(time: Vector, times: Vector) -> Indices:
-    """How many rows are still followed at each of `times`."""
-    return len(time) - np.searchsorted(np.sort(time), times, side="left")
-
-
-def kaplan_meier(time: Vector, event: Mask) -> Steps:
+def kaplan_meier(outcome: Outcome) -> Steps:
     """The product-limit estimate. A row censored at an event's time is at risk for that event."""
-    times, index = np.unique(time, return_inverse=True)
-    events = np.bincount(index, event, minlength=len(times))
-    survival = np.cumprod(1 - events / sums_from(index, len(times)))
-    return Steps(times[events > 0], survival[events > 0])
+    sets = outcome.risk_sets
+    events = sets.ending(outcome.event)
+    return Steps(sets.times[events > 0], np.cumprod(1 - events / sets.at_risk())[events > 0])
 
 
-def horizon(time: Vector) -> float:
+def horizon(outcome: Outcome) -> float:
     """Where curves end: the last time at which a twentieth of the rows are still followed."""
-    return float(np.quantile(time, 0.95, method="lower")) or float(time.max()) or 1.0
+    return float(np.quantile(outcome.time, 0.95, method="lower")) or float(outcome.time.max()) or 1.0
 
 
-def event_free(time: Vector, event: Mask, competing: Mask) -> Steps:
+def event_free(outcome: Outcome) -> Steps:
     """One less the Aalen-Johansen incidence of the event. Without competing events it is Kaplan-Meier."""
-    if not competing.any():
-        return kaplan_meier(time, event)
-    times, index = np.unique(time, return_inverse=True)
-    at_risk, events = sums_from(index, len(times)), np.bincount(index, event)
-    alive = np.cumprod(1 - np.bincount(index, event | competing) / at_risk)
-    return Steps(times[events > 0], 1 - np.cumsum(np.r_[1, alive[:-1]] * events / at_risk)[events > 0])
+    if not outcome.competing.any():
+        return kaplan_meier(outcome)
+    sets = outcome.risk_sets
+    at_risk, events = sets.at_risk(), sets.ending(outcome.event)
+    alive = np.cumprod(1 - sets.ending(outcome.event | outcome.competing) / at_risk)
+    return Steps(sets.times[events > 0], 1 - np.cumsum(np.r_[1, alive[:-1]] * events / at_risk)[events > 0])
 
 
-def restricted_means(time: Vector, event: Mask, competing: Mask, end: float) -> Vector:
+def restricted_means(outcome: Outcome, end: float) -> Vector:
     """Each row's pseudo-value of the area under `event_free` up to `end`, by the infinitesimal jackknife.
 
     Without censoring, that is the row's own time, cut at `end`. Their mean is the area itself.
     """
-    times, index = np.unique(time, return_inverse=True)
-    at_risk, ended = sums_from(index, len(times)), event | competing
-    hazard, own_hazard = np.bincount(index, ended) / at_risk, np.bincount(index, event) / at_risk
-    left = np.r_[1, np.cumprod(1 - hazard)[:-1]] * np.maximum(end - times, 0)
+    sets, event, ended = outcome.risk_sets, outcome.event, outcome.event | outcome.competing
+    at_risk = sets.at_risk()
+    hazard, own_hazard = sets.ending(ended) / at_risk, sets.ending(event) / at_risk
+    left = np.r_[1, np.cumprod(1 - hazard)[:-1]] * np.maximum(end - sets.times, 0)
     lost = left * own_hazard
     lost_later = (lost.sum() - lost.cumsum()) / np.maximum(1 - hazard, 1e-12)
     by_event, by_end = left / at_risk, lost_later / at_risk
     influence = (
-        event * by_event[index] - ended * by_end[index] - np.cumsum(by_event * own_hazard - by_end * hazard)[index]
+        event * by_event[sets.last] - ended * by_end[sets.last] - sets.exposure(by_event * own_hazard - by_end * hazard)
     )
-    return end - lost.sum() - len(time) * influence
+    return end - lost.sum() - len(outcome) * influence

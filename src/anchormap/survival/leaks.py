@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from anchormap.arrays import Mask, Vector, chunks, sample
+from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, listing
 from anchormap.survival.concordance import harrell, pair_counts
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
-from anchormap.tables.outcome import Outcome
 
 MOST_ROWS = 20_000
 MOST_LEVELS = 30
@@ -28,13 +29,14 @@ def _telling_level(column: Column, values: Vector, event: Mask) -> str | None:
         size = int(rows.sum())
         if not max(20, len(rows) / 20) <= size < len(rows):
             continue
-        for outcome, word in ((event, "had"), (~event, "did not have")):
+        for outcome in (event, ~event):
             hits = int(outcome[rows].sum())
             others = outcome[~rows].mean()
             # A measure taken weeks in is missing for most of those who died before it, if not for all.
-            by_gaps = phrase == "is missing" and word == "had" and hits >= 0.85 * size and others < 0.5
+            by_gaps = rows is gaps and outcome is event and hits >= 0.85 * size and others < 0.5
             is_stark = by_gaps or (hits >= 0.995 * size and others < 0.85)
             if is_stark and special.bdtrc(hits - 1, size, outcome.mean()) < 1e-12:
+                word = "had" if outcome is event else "did not have"
                 return f"{hits:,} of {size:,} rows where it {phrase} {word} the event"
     return None
 
@@ -47,7 +49,7 @@ def _near_perfect(concordance: float, auc: float) -> str | None:
 
 def _telling_orders(values: Vector, outcome: Outcome) -> list[str | None]:
     """For each row of `values`: whether it orders the times, or separates the events, almost perfectly."""
-    by_time = harrell(values, outcome.time, outcome.event)
+    by_time = harrell(values, outcome)
     higher, tied, pairs = pair_counts(values, (~outcome.event).astype(int), outcome.event)
     enough = min(outcome.event.sum(), (~outcome.event).sum()) >= 20
     by_event = (higher + tied / 2) / pairs if enough else np.full(len(values), 0.5)
@@ -73,4 +75,4 @@ def leak_notices(columns: Sequence[Column], outcome: Outcome) -> list[Notice]:
         f"The outcome may be given away by {listing(found, most=12, quote=False)}. A column that was not "
         "known at time zero makes the findings worthless: leave it out with --drop, and run again."
     )
-    return [Notice("leak", message)]
+    return [Notice(Code.LEAK, message)]

@@ -5,19 +5,19 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from anchormap.arrays import Indices, Mask, Vector
-from anchormap.survival.curves import sums_from
+from anchormap.arrays import Indices
+from anchormap.survival.outcome import Outcome
 
 
-def pairwise_logrank(time: Vector, event: Mask, group: Indices) -> dict[tuple[int, int], float]:
+def pairwise_logrank(outcome: Outcome, group: Indices) -> dict[tuple[int, int], float]:
     """The two-sided p-value for each pair of groups, with the hypergeometric variance for ties.
 
     A pair that gives the test nothing to compare has p = 1.
     """
-    times, index = np.unique(time, return_inverse=True)
+    sets = outcome.risk_sets
     members = {int(label): group == label for label in np.unique(group)}
-    at_risk = {label: sums_from(index[rows], len(times)) for label, rows in members.items()}
-    events = {label: np.bincount(index[rows & event], minlength=len(times)) for label, rows in members.items()}
+    at_risk = {label: sets.at_risk(rows) for label, rows in members.items()}
+    events = {label: sets.ending(rows & outcome.event) for label, rows in members.items()}
     p_values = {}
     for first, second in combinations(members, 2):
         both, died = at_risk[first] + at_risk[second], events[first] + events[second]

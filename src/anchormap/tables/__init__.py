@@ -1,1 +1,1 @@
-"""Files and frames to typed columns, outcomes and encodings."""
+"""Cells to typed columns, features, encodings and splits."""

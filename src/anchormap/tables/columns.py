@@ -1,24 +1,17 @@
 """A column with a meaning: numbers or categories, with gaps."""
 
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from anchormap.arrays import Mask, Vector
-from anchormap.tables.numbers import Numbers, read_numbers
-from anchormap.tables.table import Table, as_text
+from anchormap.arrays import Array, Mask, Vector
+from anchormap.files.numbers import Numbers, read_numbers
+from anchormap.files.table import Table, as_text
+from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key
 
-# Never a category. `NA`, `None`, `unknown` and the like may be one, so they are gaps only among numbers.
-NEVER_A_VALUE = frozenset(
-    {".", "?", "-", "--", "—", "–", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "#div/0!", "#value!"}
-    | {"#ref!", "#num!", "#name?"}
-)
-GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "nd", "missing", "unknown", "not available", "not applicable"}
-GAP_WORDS |= {"not reported", "too few to report", "privacysuppressed", "suppressed", "*", "infinity"}
-TRUTH = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
 MAX_NUMERIC_LEVELS = 5
 
 
@@ -49,18 +42,6 @@ class Column:
             folded = [each.casefold() for each in keys]
             return self.values == folded.index(key.casefold()) if key.casefold() in folded else None
         return self.values == keys.index(key)
-
-
-def level_key(text: str) -> str:
-    """What the spellings of one category share.
-
-    Two letters keep their case, since `Aa` and `aa` are different genotypes.
-    """
-    key = " ".join(unicodedata.normalize("NFKC", text).split())
-    if whole := re.fullmatch(r"(-?\d+)[.,]0+", key):
-        return whole[1]
-    key = key.removesuffix(".") or key
-    return key if len(key) == 2 and key[0].casefold() == key[1].casefold() else key.casefold()
 
 
 def natural_order(text: str) -> list[tuple[float, str]]:
@@ -121,3 +102,8 @@ def typed_column(table: Table, name: str) -> Column:
         if _are_numbers(numbers):
             return _number_column(name, numbers)
     return category_column(table, name)
+
+
+def by_level(codes: ArrayLike, values: ArrayLike, gap: object) -> Array:
+    """For each of a column's level numbers, that level's value; for NaN, `gap`."""
+    return np.append(values, np.array([gap]))[np.nan_to_num(codes, nan=-1).astype(int)]

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.arrays import Mask, Vector
+from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, listing, shorten
-from anchormap.tables.columns import TRUTH, Column, level_key
+from anchormap.tables.columns import Column, by_level
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|[<>=≤≥≠()]|[^\s<>=!≤≥≠()"'`][^\s<>=!≤≥≠()]*)""")
 _ORDERS = {"<": operator.lt, "<=": operator.le, "≤": operator.le}
@@ -104,8 +105,7 @@ def _yes_or_no(column: Column) -> Vector:
     """A column that stands alone, as in `not diabetes`."""
     values = column.values
     if column.levels is not None:
-        truths = np.array([TRUTH.get(level_key(level), -1) for level in column.levels] + [0])
-        values = truths[np.nan_to_num(values, nan=-1).astype(int)]
+        values = by_level(values, [TRUTH.get(level_key(level), -1) for level in column.levels], 0)
     if not np.isin(values[column.known], (0, 1)).all():
         raise InputError(f"'{column.name}' is not a yes-or-no column, so compare it with a value")
     return np.where(column.known, values, UNKNOWN)

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Vector
-from anchormap.messages import InputError, listing, require_choice
-from anchormap.tables.columns import GAP_WORDS, level_key
-from anchormap.tables.table import as_text, is_date
+from anchormap.files.table import as_text, is_date
+from anchormap.files.words import GAP_WORDS, level_key
+from anchormap.messages import InputError, listing
 
 ORDERS = ("dmy", "mdy")
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
@@ -81,7 +81,6 @@ def read_dates(columns: Mapping[str, pa.Array], order: str | None) -> list[Vecto
 
     The columns are read together, since any of their dates may prove the order of day and month.
     """
-    require_choice("--date-order", order, (*ORDERS, None))
     coded = {
         name: as_text(cells.cast(pa.date32(), safe=False) if is_date(cells) else cells).dictionary_encode()
         for name, cells in columns.items()

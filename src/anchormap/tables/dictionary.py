@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from anchormap.catalogue.codes import Code
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table
+from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, listing
-from anchormap.tables.columns import TRUTH, category_column, level_key, number_column
-from anchormap.tables.reader import Source, read_table
-from anchormap.tables.table import Table
+from anchormap.settings import Source
+from anchormap.tables.columns import by_level, category_column, number_column
 
 FIELDS = ("name", "group", "higher_is_better", "weight", "type")
 TYPES = ("number", "category", "describe", "ignore")
@@ -42,7 +45,7 @@ class Dictionary:
         """Report the fields that were filled in, and that this command has no use for."""
         given = [name for name in attributes if any(getattr(entry, name) for entry in self.entries.values())]
         names = listing(name.replace("direction", "higher_is_better") for name in given)
-        return [Notice("dictionary", f"The dictionary's {names} had no effect on {command}.")] if given else []
+        return [Notice(Code.DICTIONARY, f"The dictionary's {names} had no effect on {command}.")] if given else []
 
 
 def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
@@ -72,7 +75,7 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     texts = {name: sheet.text(found) for name, found in present.items()}
     if "group" in present:
         groups = category_column(sheet, present["group"])
-        texts["group"] = np.array([*(groups.levels or ()), None])[np.nan_to_num(groups.values, nan=-1).astype(int)]
+        texts["group"] = by_level(groups.values, np.array(groups.levels, object), None)
     weights = np.full(len(sheet), np.nan)
     if "weight" in present:
         weights = number_column(sheet, present["weight"]).values
@@ -89,8 +92,8 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     notices = list(sheet.notices)
     if unknown:
         message = f"The dictionary names columns that the table lacks: {listing(unknown)}."
-        notices.append(Notice("dictionary", message))
+        notices.append(Notice(Code.DICTIONARY, message))
     if extra := [name for name in sheet.columns if name not in (key, "note", *present.values())]:
         message = f"The dictionary's {listing(extra)} had no effect. Its fields are {listing(FIELDS)}."
-        notices.append(Notice("dictionary", message))
+        notices.append(Notice(Code.DICTIONARY, message))
     return Dictionary(entries, tuple(notices))

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.catalogue.codes import Code
+from anchormap.files.words import level_key
 from anchormap.messages import Notice, listing
-from anchormap.tables.columns import Column, level_key
+from anchormap.tables.columns import Column, by_level
 
 # One mistyped value must not decide a row's place, nor a net's weights.
 CLIP = 6.0
@@ -39,8 +41,9 @@ class Coding:
     def codes(self, column: Column) -> Indices:
         """Each row's place among the training levels; -1 for a gap or a level never seen."""
         places = {level_key(level): at for at, level in enumerate(self.levels or ())}
-        table = np.array([places.get(level_key(level), -1) for level in column.levels or ()] + [-1])
-        return table[np.nan_to_num(column.values, nan=-1).astype(int)]
+        return by_level(
+            column.values, np.array([places.get(level_key(level), -1) for level in column.levels or ()], int), -1
+        )
 
     def encode(self, column: Column) -> list[Vector]:
         if self.levels is None:
@@ -93,7 +96,7 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
             f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled from "
             "the training rows, and marked as missing for the net."
         )
-        notices.append(Notice("gaps", message))
+        notices.append(Notice(Code.GAPS, message))
     unseen = [
         f"{n:,} in '{column.name}'"
         for coding, column in zip(codings, columns, strict=True)
@@ -101,5 +104,5 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
     ]
     if unseen:
         message = f"Categories that no training row has count as unknown: {listing(unseen, quote=False)}."
-        notices.append(Notice("unseen", message))
+        notices.append(Notice(Code.UNSEEN, message))
     return notices

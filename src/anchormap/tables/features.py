@@ -3,22 +3,41 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 
 from anchormap import limits
+from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
+from anchormap.files.numbers import describe_words
+from anchormap.files.table import Table, is_date, is_row_names
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.columns import Column, category_column, number_column, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.numbers import describe_words
-from anchormap.tables.table import Table, is_date
 
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
 _CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
-UNUSABLE = ("empty", "constant", "a row number", "an id", "an id or free text", "a date")
+
+
+class ReadAs(StrEnum):
+    NUMBER = "number"
+    CATEGORY = "category"
+    LEFT_OUT = "left out"
+
+
+class Unusable(StrEnum):
+    """Why we, and not the user, leave a column out."""
+
+    EMPTY = "empty"
+    CONSTANT = "constant"
+    ROW_NUMBER = "a row number"
+    ID = "an id"
+    FREE_TEXT = "an id or free text"
+    DATE = "a date"
 
 
 @dataclass(frozen=True)
@@ -34,17 +53,23 @@ class Features:
 
     def notices(self) -> list[Notice]:
         """Name the columns that we, and not the user, left out."""
-        ours = self.why_left_out(UNUSABLE)
-        return [Notice("left_out", f"Left out: {ours}.")] if ours else []
+        ours = self.why_left_out(list(Unusable))
+        return [Notice(Code.LEFT_OUT, f"Left out: {ours}.")] if ours else []
 
     def table(self) -> pd.DataFrame:
         """A line for each column: how it was read, its gaps, and why it was left out if it was."""
         used = [
-            (c.name, c.label, "category" if c.levels else "number", int((~c.known).sum()), _remark(c))
+            (
+                c.name,
+                c.label,
+                ReadAs.CATEGORY.value if c.levels else ReadAs.NUMBER.value,
+                int((~c.known).sum()),
+                _remark(c),
+            )
             for c in self.columns
         ]
-        unused = [(name, name, "left out", None, reason) for name, reason in self.left_out.items()]
-        lines = pd.DataFrame(used + unused, columns=["column", "name", "read_as", "gaps", "note"])
+        unused = [(name, name, ReadAs.LEFT_OUT.value, None, str(reason)) for name, reason in self.left_out.items()]
+        lines = pd.DataFrame(used + unused, columns=Tables.INPUTS.columns)
         return lines.astype({"gaps": "Int64"})
 
 
@@ -66,33 +91,33 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_WORDS & set(name_words(name)[-1:]))
 
 
-def _why_not_numbers(column: Column) -> str | None:
+def _why_not_numbers(column: Column) -> Unusable | None:
     known = column.values[column.known]
     if len(known) < 20 or (known != np.round(known)).any():
         return None
-    if (np.diff(known) == 1).mean() > 0.9 or re.fullmatch(r"unnamed:? \d+|row names", column.name, re.I):
-        return "a row number"
+    if (np.diff(known) == 1).mean() > 0.9 or is_row_names(column.name):
+        return Unusable.ROW_NUMBER
     distinct = len(np.unique(known))
     if distinct == len(known) == np.ptp(known) + 1:
-        return "a row number"
+        return Unusable.ROW_NUMBER
     if is_id_name(column.name) and distinct > len(known) / 10 + 20:
-        return "an id"
+        return Unusable.ID
     return None
 
 
-def why_unusable(column: Column) -> str | None:
+def why_unusable(column: Column) -> Unusable | None:
     """The reason why a column can't tell rows apart in a way worth learning, if there is one."""
     known = column.known
     if not known.any():
-        return "empty"
+        return Unusable.EMPTY
     if known.all() and column.values.min() == column.values.max():
-        return "constant"
+        return Unusable.CONSTANT
     if column.levels is None:
         return _why_not_numbers(column)
     if sum(looks_like_date(level) for level in column.levels[:50]) > len(column.levels[:50]) / 2:
-        return "a date"
+        return Unusable.DATE
     if len(column.levels) > max(12, known.sum() / 4):
-        return "an id or free text"
+        return Unusable.FREE_TEXT
     return None
 
 
@@ -121,7 +146,7 @@ def select_features(
     wanted = set(table.columns if chosen is None else chosen)
     for name, cells in table.columns.items():
         declared = dictionary[name].type
-        reason = None
+        reason: str | None = None
         if name in roles and (chosen is None or name not in wanted):
             reason = roles[name]
         elif name in drop or name not in wanted:
@@ -129,11 +154,11 @@ def select_features(
         elif declared in ("ignore", "describe"):
             reason = f"marked '{declared}' in the dictionary"
         elif is_date(cells):
-            reason = "a date"
+            reason = Unusable.DATE
         else:
             column = declared_column(table, name, dictionary, is_category=name in categorical)
             reason = why_unusable(column)
-            if reason not in ("empty", "constant") and (declared or chosen or name in categorical):
+            if reason not in (Unusable.EMPTY, Unusable.CONSTANT) and (declared or chosen or name in categorical):
                 reason = None
             if reason is None:
                 subject = f"Column '{name}' (leave it out with --drop)"
@@ -156,7 +181,7 @@ def code_notices(columns: Sequence[Column]) -> list[Notice]:
     if not (codes := [column.name for column in columns if _looks_like_codes(column)]):
         return []
     message = f"Read as numbers, but they may be codes: {listing(codes)}. If so, name them in --categorical."
-    return [Notice("codes", message)]
+    return [Notice(Code.CODES, message)]
 
 
 def reading_notices(columns: Sequence[Column]) -> list[Notice]:
@@ -164,8 +189,8 @@ def reading_notices(columns: Sequence[Column]) -> list[Notice]:
     notices = []
     if worded := [column for column in columns if column.words]:
         each = (f"{describe_words(column.words)} in '{column.name}'" for column in worded)
-        notices.append(Notice("missing_words", f"Read as missing: {listing(each, most=4, quote=False)}."))
+        notices.append(Notice(Code.MISSING_WORDS, f"Read as missing: {listing(each, most=4, quote=False)}."))
     if merged := [f"{listing(c.merged, most=2)} in '{c.name}'" for c in columns if c.merged]:
         message = f"Taken as other spellings of a category: {listing(merged, most=4, quote=False)}."
-        notices.append(Notice("spellings", message))
+        notices.append(Notice(Code.SPELLINGS, message))
     return notices

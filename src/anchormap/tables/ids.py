@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices
+from anchormap.arrays import Array, Indices, name_rows
+from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.tables.outcome import name_rows
-from anchormap.tables.table import Table
 
 
 def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:

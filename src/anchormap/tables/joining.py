@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices
+from anchormap.arrays import Array, Indices, name_rows
+from anchormap.catalogue.codes import Code
+from anchormap.files.reader import shared_decimal
+from anchormap.files.table import Table, as_text, column_names, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import typed_column
 from anchormap.tables.ids import locate_ids, read_ids, require_unique
-from anchormap.tables.outcome import name_rows
-from anchormap.tables.reader import shared_decimal
-from anchormap.tables.table import Table, as_text, column_names, name_key
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence
     notices = table.notices
     if left := [name for name in table.columns if name not in (*kept, *used)]:
         message = f"{table.name}: left out {listing(left)}, which differ between a row's measures or not at all."
-        notices += (Notice("left_out", message),)
+        notices += (Notice(Code.LEFT_OUT, message),)
     return replace(table, columns=kept, notices=notices).take(first)
 
 
@@ -90,7 +91,7 @@ def _merge(joined: Table, part: Table) -> Table:
         if old.levels is None and new.levels is None and (old.values[both] != new.values[both]).any():
             columns[renamed := f"{name} ({part.name})"] = cells
             message = f"'{name}' differs between the files, so that of {part.name} is called '{renamed}'."
-            notices.append(Notice("joined", message))
+            notices.append(Notice(Code.JOINED, message))
         else:
             columns[shared] = pc.coalesce(as_text(joined.columns[shared]), as_text(cells))
     return replace(
@@ -117,3 +118,10 @@ def join_tables(tables: Sequence[Table], join: Join) -> tuple[Array, Table]:
     if not joined.columns:
         raise InputError(f"{joined.name} holds nothing but its ids.")
     return ids, replace(joined, name=listing((table.name for table in tables), most=4, quote=False), decimal=decimal)
+
+
+def make_join(id: str | Sequence[str], long: Sequence[Any]) -> Join:
+    pairs = [long] if long and isinstance(long[0], str) else long
+    if not id or any(len(pair) != 2 for pair in pairs):
+        raise InputError("Name the id column with --id, and give --long a measure column and a value column.")
+    return Join((id,) if isinstance(id, str) else tuple(id), tuple((measure, value) for measure, value in pairs))

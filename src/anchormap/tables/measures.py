@@ -7,11 +7,12 @@ import numpy as np
 
 from anchormap import limits
 from anchormap.arrays import sample
+from anchormap.catalogue.codes import Code
+from anchormap.files.table import Table, is_date
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.features import Features, declared_column, name_words, why_unusable
-from anchormap.tables.table import Table, is_date
+from anchormap.tables.features import Features, Unusable, declared_column, name_words, why_unusable
 
 DESCRIBES = "text, which describes the rows"
 _NOT_MEASURES = {
@@ -41,7 +42,7 @@ def _why_no_measure(column: Column, is_declared: bool) -> str | None:
         return DESCRIBES
     known = column.values[column.known]
     if len(known) == 0 or known.min() == known.max():
-        return "constant" if len(known) else "empty"
+        return Unusable.CONSTANT if len(known) else Unusable.EMPTY
     return None if is_declared else _kind_of_code(column) or why_unusable(column)
 
 
@@ -82,7 +83,7 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
         elif name in drop or entry.weight == 0:
             reason = "dropped" if name in drop else "of weight 0"
         elif is_date(cells):
-            reason = "a date"
+            reason = Unusable.DATE
         else:
             column = declared_column(table, name, dictionary)
             if (reason := _why_no_measure(column, bool(entry.type or entry.direction))) is None:
@@ -93,24 +94,24 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
     features = Features(tuple(columns), left_out)
     if len(columns) < 2:
         raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")
-    describing = [name for name, why in left_out.items() if dictionary[name].type != "ignore" and why != "empty"]
+    describing = [name for name, why in left_out.items() if dictionary[name].type != "ignore" and why != Unusable.EMPTY]
     return Measures(features, tuple(describing), doubtful_measures(columns, dictionary))
 
 
 def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:
     notices = measures.features.notices()
     if codes := measures.features.why_left_out(_NOT_MEASURES):
-        notices.append(Notice("not_measures", f"Kept only to describe the rows: {codes}."))
+        notices.append(Notice(Code.NOT_MEASURES, f"Kept only to describe the rows: {codes}."))
     if measures.doubts:
         each = listing((f"'{name}' looks like {why}" for name, why in measures.doubts.items()), most=12, quote=False)
-        notices.append(Notice("not_measures", f"Used as measures, but {each}. --drop leaves a column out."))
+        notices.append(Notice(Code.NOT_MEASURES, f"Used as measures, but {each}. --drop leaves a column out."))
     texts = [name for name, why in measures.features.left_out.items() if why == DESCRIBES]
     if unused := [name for name in texts if dictionary[name].direction or dictionary[name].weight]:
         message = (
             f"The dictionary gives a direction or weight to {listing(unused)}, which hold text and aren't measures."
         )
-        notices.append(Notice("dictionary", message))
+        notices.append(Notice(Code.DICTIONARY, message))
     if undirected := [c.name for c in measures.features.columns if not dictionary[c.name].direction]:
         message = f"No direction was declared for {listing(undirected, most=4)}: the ratings decide."
-        notices.append(Notice("no_direction", message))
+        notices.append(Notice(Code.NO_DIRECTION, message))
     return notices

@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy import special
 
+from anchormap.catalogue.codes import Code
+from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import Column, category_column, number_column
 from anchormap.tables.encoding import Coding
 from anchormap.tables.features import reading_notices
-from anchormap.tables.table import Table, name_key
 
 # Fewer rows than this may well be a handful of unusual ones, so they get a warning and no refusal.
 ROWS_TO_REFUSE = 5
@@ -49,10 +50,10 @@ def _name_notices(table: Table, codings: Sequence[Coding], seen: Collection[str]
         if len(absent) > len(codings) / 2:
             raise InputError(f"{table.name} lacks most of the fitted columns: {listing(absent)}.")
         message = f"{table.name} lacks {listing(absent, most=50)}, which count as missing in every row."
-        notices.append(Notice("missing_columns", message))
+        notices.append(Notice(Code.MISSING_COLUMNS, message))
     keys = {name_key(name) for name in seen}
     if new := [name for name in table.columns if name_key(name) not in keys]:
-        notices.append(Notice("new_columns", f"New since the fit, and not used: {listing(new, most=50)}."))
+        notices.append(Notice(Code.NEW_COLUMNS, f"New since the fit, and not used: {listing(new, most=50)}."))
     return notices
 
 
@@ -66,5 +67,5 @@ def reread_columns(table: Table, codings: Sequence[Coding], seen: Collection[str
             f"The units or codes of {table.name} seem to have changed since the fit: {said}. "
             "Convert them to those of the first file, or remove these columns."
         )
-    notices = [Notice("drift", f"Far from the fitted rows, so check the units: {said}.")] if changed else []
+    notices = [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.")] if changed else []
     return columns, [*notices, *_name_notices(table, codings, seen), *reading_notices(columns)]

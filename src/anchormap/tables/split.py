@@ -5,11 +5,11 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Mask
+from anchormap.arrays import Array, Indices, Mask, name_rows
+from anchormap.files.table import Table
+from anchormap.files.words import level_key
 from anchormap.messages import InputError, listing
-from anchormap.tables.columns import category_column, level_key
-from anchormap.tables.outcome import name_rows
-from anchormap.tables.table import Table
+from anchormap.tables.columns import category_column
 
 
 class Role(IntEnum):

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from anchormap import limits
+from anchormap.files.reader import read_tables
+from anchormap.files.table import Table
 from anchormap.messages import Notice
+from anchormap.settings import Joining, Source
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
-from anchormap.tables.features import code_notices, select_features
-from anchormap.tables.joining import join_tables
+from anchormap.tables.features import ReadAs, code_notices, select_features
+from anchormap.tables.joining import join_tables, make_join
 from anchormap.tables.measures import doubtful_measures
-from anchormap.tables.reader import Source, read_tables
-from anchormap.tables.table import Table
-from anchormap.workflows.cards import make_join
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def _values(column: Column) -> str:
 def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) -> pd.DataFrame:
     """Columns that are left out, or that look like no measure, are marked so that they only describe rows."""
     entries = [dictionary[name] for name in lines["column"]]
-    kinds = lines["read_as"].replace("left out", "describe").where(~lines["column"].isin(list(doubts)), "describe")
+    kinds = lines["read_as"].replace(ReadAs.LEFT_OUT, "describe").where(~lines["column"].isin(list(doubts)), "describe")
     draft = {"column": lines["column"], "name": lines["name"], "group": [entry.group for entry in entries]}
     draft["higher_is_better"] = [{1: "1", -1: "0", 0: None}[entry.direction] for entry in entries]
     draft |= {
@@ -65,15 +64,13 @@ def _check(table: Table, source: Source | None, besides: tuple[str, ...]) -> Che
     return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices))
 
 
-def check(
-    tables: Sequence[Source], *, id: Sequence[str], long: Sequence[Any], dictionary: Source | None, sheet: str | None
-) -> list[Check]:
-    """Each file on its own or, with `id`, the table that `cards` would make of them."""
-    read = read_tables(list(tables), sheet=sheet)
-    if not (id or long):
-        return [_check(table, dictionary, ()) for table in read]
-    join = make_join(id, long)
-    if len(read) == 1 and not long:
-        read[0].find(id[0], "--id")
-        return [_check(read[0], dictionary, ())]
-    return [_check(join_tables(read, join)[1], dictionary, join.ids)]
+def check(tables: Sequence[Source], settings: Joining) -> list[Check]:
+    """Each file on its own or, with an id, the table that `cards` would make of them."""
+    read = read_tables(list(tables), settings)
+    if not (settings.id or settings.long):
+        return [_check(table, settings.dictionary, ()) for table in read]
+    join = make_join(settings.id, settings.long)
+    if len(read) == 1 and not join.long:
+        read[0].find(join.ids[0], "--id")
+        return [_check(read[0], settings.dictionary, ())]
+    return [_check(join_tables(read, join)[1], settings.dictionary, join.ids)]

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from anchormap import datasets
-from anchormap.tables.reader import read_table
-from anchormap.workflows.atlas import Atlas
-from anchormap.workflows.cards import make_cards
-from anchormap.workflows.explain import explain
-from anchormap.workflows.explanation import Explanation
-from anchormap.workflows.organize import organize
+from anchormap.files.reader import read_table
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.run import explain
+from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.cards import make_cards
+from anchormap.workflows.organizing.run import organize
 
 
 def _labelled(result: Any, label: str) -> Any:

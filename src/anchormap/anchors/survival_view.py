@@ -1,0 +1,95 @@
+"""How the rows along each anchor fare: their observed and predicted survival."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.profiles import survival_profile, time_grid
+from anchormap.arrays import Array, Indices, Vector, chunks
+from anchormap.models.evaluation import Calibration, make_calibration
+from anchormap.models.predictions import Curves, mean_curve, median_time
+from anchormap.survival.cox import hazard_ratio
+from anchormap.survival.curves import HALF, Steps, event_free, horizon
+from anchormap.survival.outcome import Outcome
+
+# Curves are exact at every time in the tables. Up to this many event times, every step is among them.
+EVENT_TIMES = 400
+
+
+@dataclass(frozen=True)
+class SurvivalView:
+    """Observed outcomes and predicted curves, on the times that the figures show."""
+
+    outcome: Outcome
+    curves: Curves | None
+    times: Vector
+    calibration: Calibration | None
+
+    TREND_COLUMNS = ("hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "trend_p")
+
+    def trend(self, rows: Indices, projection: Vector) -> tuple[float, ...]:
+        """The hazard ratio for one standard deviation of the rows' projection."""
+        known = self.outcome.known[rows] & ~np.isnan(projection)
+        return astuple(hazard_ratio(projection[known], self.outcome.take(rows[known])))
+
+    def summary(self, rows: Indices) -> dict[str, float]:
+        """Predicted (App. G) and observed median survival of these rows."""
+        outcome = self.outcome.take_known(rows)
+        is_observed = len(outcome) and not self.outcome.competing.any()
+        return {
+            "median_survival": np.nan if self.curves is None else median_time(self.curves, rows),
+            "observed_median_survival": event_free(outcome).median() if is_observed else np.nan,
+        }
+
+    def rank_key(self, rows: Indices) -> tuple[float, float]:
+        """Shorter survival sorts first. Where medians tie, or aren't reached, the restricted mean decides."""
+        if self.curves is None:
+            curve = event_free(self.outcome.take_known(rows))
+            return curve.median(), float(curve.area(self.times[-1]))
+        curve = Steps(self.times, mean_curve(self.curves, rows, self.times))
+        return median_time(self.curves, rows), float(curve.area(self.times[-1]))
+
+    def profile(self, rows: Indices) -> pd.DataFrame:
+        return survival_profile(rows, self.outcome, self.curves, self.times)
+
+    def spread(self, rows: Indices) -> Vector | float:
+        """The standard deviation of the rows' predicted curves."""
+        if (curves := self.curves) is None:
+            return np.nan
+        mean, parts = mean_curve(curves, rows, self.times), chunks(len(rows), width=len(self.times))
+        return np.sqrt(
+            sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts) / len(rows)
+        )
+
+    def tally(self, rows: Indices) -> dict[str, float]:
+        """The rows' events, and how well they are calibrated."""
+        return {"events": int(self.outcome.event[rows].sum())} | (
+            self.calibration.tally(rows) if self.calibration else {}
+        )
+
+    def colourings(self, rows: Indices) -> dict[str, Array]:
+        """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""
+        outcome = self.outcome.take(rows)
+        endings = {"unknown": ~outcome.known, "event": outcome.event, "other cause": outcome.competing}
+        columns = {"censoring": np.select(list(endings.values()), list(endings), "censored").astype(object)}
+        if self.curves is not None:
+            times = self.curves.times[self.curves.times <= self.times[-1]]
+            times = np.unique(np.r_[0, times[:: len(times) // 2_000 + 1], self.times[-1]])
+            survival = self.curves.survival(rows, times)
+            columns["median_survival"] = np.r_[times, np.inf][(survival > HALF).sum(axis=1)]
+            columns["mean_survival"] = survival[:, :-1] @ np.diff(times)
+        return columns
+
+
+def make_survival_view(outcome: Outcome, curves: Curves | None, view_rows: Indices) -> SurvivalView:
+    """Curves end where the view rows thin out, or where the model's own times end if that is sooner."""
+    viewed = outcome.take_known(view_rows)
+    end = horizon(viewed)
+    if curves is not None and 0 < curves.times[-1] < end:
+        end = float(curves.times[-1])
+    steps = np.unique(viewed.time[viewed.event & (viewed.time <= end)])
+    if len(steps) > EVENT_TIMES:
+        steps = steps[np.linspace(0, len(steps) - 1, EVENT_TIMES).astype(int)]
+    times = np.unique(np.r_[time_grid(end), steps, end])
+    return SurvivalView(outcome, curves, times, make_calibration(curves, outcome, view_rows, end))

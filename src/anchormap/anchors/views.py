@@ -1,0 +1,122 @@
+"""The tables behind each anchor's figures, from the view rows alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.association import ROWS_FOR_CHI_SQUARED, FeatureTests
+from anchormap.anchors.bins import feature_levels, projection_bins
+from anchormap.anchors.class_view import ClassView
+from anchormap.anchors.description import describe
+from anchormap.anchors.profiles import feature_shares
+from anchormap.anchors.projection import top_rows
+from anchormap.anchors.survival_view import SurvivalView, make_survival_view
+from anchormap.arrays import Indices, Matrix, Vector, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.models.predictions import Predictions, class_probabilities
+from anchormap.runtime import Runtime
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.tables.columns import Column, by_level
+
+PROFILED_FEATURES = 100
+PLOTTED_FEATURES = 6
+PLOTTED_ROWS = 2_000
+OutcomeView = SurvivalView | ClassView
+
+
+def outcome_view(target: Target, predictions: Predictions, rows: Indices) -> OutcomeView:
+    if isinstance(target, Outcome):
+        return make_survival_view(target, predictions.curves, rows)
+    chances = predictions.probabilities
+    return ClassView(target, None if chances is None else class_probabilities(target, chances))
+
+
+def feature_tests(columns: Sequence[Column], rows: Indices, wanted: str) -> FeatureTests | None:
+    """The tests for these rows, or None if there are no features."""
+    if wanted == "auto":
+        wanted = "chi2" if len(rows) >= ROWS_FOR_CHI_SQUARED else "rank"
+    return FeatureTests(feature_levels(columns, rows), wanted) if columns else None
+
+
+def gather(parts: Sequence[tuple[str, dict[str, pd.DataFrame]]]) -> dict[str, pd.DataFrame]:
+    """Each anchor's tables, one below the other, with the anchor's name as the first column."""
+    gathered: dict[str, list[pd.DataFrame]] = {}
+    for anchor, tables in parts:
+        for name, table in tables.items():
+            gathered.setdefault(name, []).append(table.assign(anchor=anchor)[["anchor", *table.columns]])
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in gathered.items()}
+
+
+@dataclass(frozen=True)
+class AnchorViews:
+    """Makes the tables for any projection of the view `rows`."""
+
+    rows: Indices
+    tests: FeatureTests | None
+    outcomes: OutcomeView | None
+    bins: int
+    top_share: float
+
+    def tables(self, projection: Vector) -> dict[str, pd.DataFrame]:
+        bins, edges = projection_bins(projection, self.bins)
+        members = [self.rows[bins == at] for at in range(self.bins)]
+        sizes = [len(rows) for rows in members]
+        lines = pd.DataFrame({"bin": np.arange(self.bins) + 1, "low": edges[:-1], "high": edges[1:], "rows": sizes})
+        tables: dict[str, pd.DataFrame] = {Tables.BINS: lines}
+        if self.outcomes is not None:
+            tables[Tables.BINS] = lines.join(pd.DataFrame([self.outcomes.tally(rows) for rows in members]))
+            profiles = {at: self.outcomes.profile(rows) for at, rows in enumerate(members, 1)}
+            tables[Tables.OUTCOMES] = stacked(profiles, "bin")
+        if self.tests is not None:
+            counts = self.tests.levels.totals(bins, self.bins)
+            ranked = tables[Tables.FEATURES] = self.tests.run(projection, counts)
+            tables[Tables.FEATURE_SHARES] = feature_shares(self.tests.levels, counts, ranked.index[:PROFILED_FEATURES])
+        return tables
+
+    def top(self, projection: Vector) -> Indices:
+        """The rows that lie furthest along an anchor."""
+        return self.rows[top_rows(projection, self.top_share)]
+
+    def all_tables(
+        self, names: Sequence[str], projections: Matrix, runtime: Runtime
+    ) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        """The anchors' tables, and a few words on each. `projections` is (view rows, anchors)."""
+        parts = [(name, self.tables(projections[:, at])) for at, name in runtime.bar("Anchors", list(enumerate(names)))]
+        words = [
+            describe(self.tests.levels, own[Tables.FEATURES], top_rows(projection, self.top_share))
+            if self.tests
+            else ""
+            for (_, own), projection in zip(parts, projections.T, strict=True)
+        ]
+        return {Tables.FEATURES: pd.DataFrame(columns=Tables.FEATURES.columns)} | gather(parts), words
+
+
+def _shown_values(column: Column, rows: Indices) -> pd.Categorical | Vector:
+    if column.levels is None:
+        return column.values[rows]
+    codes = by_level(column.values[rows], np.arange(len(column.levels)), -1)
+    return pd.Categorical.from_codes(codes, list(column.levels))
+
+
+def point_tables(
+    views: AnchorViews, names: Sequence[str], projections: Matrix, ranked: pd.DataFrame, *, seed: int
+) -> dict[str, pd.DataFrame]:
+    """A sample of view rows for the scatter plots, shuffled and without ids, with the leading features."""
+    if views.tests is None or not names:
+        return {}
+    chosen = np.random.default_rng(seed).permutation(sample(np.arange(len(views.rows)), PLOTTED_ROWS, seed=seed))
+    columns = views.tests.levels.columns
+    if len(columns) > PROFILED_FEATURES:
+        leading = set(ranked.groupby("anchor").head(PLOTTED_FEATURES)["feature"])
+        columns = [column for column in columns if column.name in leading]
+    return {
+        Tables.POINT_FEATURES: pd.DataFrame({c.name: _shown_values(c, views.rows[chosen]) for c in columns}),
+        Tables.POINT_PROJECTIONS: pd.DataFrame(projections[chosen], columns=list(names)),
+    }
+
+
+def stacked(tables: Mapping[str, pd.DataFrame] | Mapping[int, pd.DataFrame], key: str) -> pd.DataFrame:
+    """The tables one below the other, with their keys as the first column."""
+    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)

@@ -1,0 +1,70 @@
+"""Every warning's code, the most serious first. The manual's list is generated from this one."""
+
+from enum import IntEnum, StrEnum
+from typing import Self
+
+
+class Urgency(IntEnum):
+    """A leading warning is on a page's first screen, and a note is among the notes on the data."""
+
+    LEADS = 1
+    NOTE = 2
+
+
+LEADS, NOTE = Urgency
+
+
+class Code(StrEnum):
+    urgency: Urgency
+    meaning: str
+
+    def __new__(cls, code: str, urgency: Urgency = NOTE, meaning: str = "") -> Self:
+        member = str.__new__(cls, code)
+        member._value_, member.urgency, member.meaning = code, urgency, meaning
+        return member
+
+    NO_SIGNAL = "no_signal", LEADS, "The net orders test rows no better than chance, or ratings can't be predicted"
+    LEAK = "leak", LEADS, "A column seems to give the outcome away"
+    CLUMPING = "clumping", LEADS, "Projections sit at −1 and 1, or the information is in the embedding's length"
+    DRIFT = "drift", LEADS, "New rows are far from the fitted ones"
+    DEGENERATE = "degenerate", LEADS, "The embedding is one column wide, or a single point"
+    NO_GAIN = "no_gain", LEADS, "The net is not clearly better than a linear Cox model"
+    NO_CLUSTERS = "no_clusters", LEADS, "Even two clusters don't differ in survival"
+    LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
+    COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
+    SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"
+    ENOUGH_CARDS = "enough_cards", LEADS, "More cards would hardly change the scores"
+    SHEET = "sheet", NOTE, "A workbook has other sheets than the one read"
+    LAYOUT = "layout", NOTE, "Titles, units, totals or notes around the table were skipped"
+    SHORT_ROWS = "short_rows", NOTE, "Some rows of a file ended early"
+    JOINED = "joined", NOTE, "A column differs between two joined files, so both are kept"
+    DICTIONARY = "dictionary", NOTE, "A line or field of the dictionary had no effect"
+    LEFT_OUT = "left_out", NOTE, "Columns that can't be learned from were left out"
+    MISSING_WORDS = "missing_words", NOTE, "Words among numbers were read as gaps"
+    SPELLINGS = "spellings", NOTE, "Spellings of one category were merged"
+    CODES = "codes", NOTE, "Whole numbers may stand for categories"
+    GAPS = "gaps", NOTE, "Missing values were filled"
+    UNSEEN = "unseen", NOTE, "Categories that no training row has count as unknown"
+    MISSING_COLUMNS = "missing_columns", NOTE, "A later table lacks fitted columns"
+    NEW_COLUMNS = "new_columns", NOTE, "A later table has columns that the first lacked"
+    MISSING_OUTCOME = "missing_outcome", NOTE, "Rows without an outcome were not learned from"
+    REPEATED_IDS = "repeated_ids", NOTE, "Some ids have several rows"
+    READY = "ready", NOTE, "The model was trained elsewhere"
+    EMBEDDING_TIME = "embedding_time", NOTE, "The time at which a CoxTime net's embedding was read"
+    DIVERGED = "diverged", NOTE, "Nets whose loss was not finite were dropped"
+    CROWDING = "crowding", NOTE, "Unit embeddings crowd into one cap"
+    NO_DIRECTION = "no_direction", NOTE, "An anchor has no direction, or none was declared for a measure"
+    NOT_MEASURES = "not_measures", NOTE, "Columns look like codes, counts or repeats"
+    COVERAGE = "coverage", NOTE, "The cards leave out a kind of row"
+    BLANK_CARDS = "blank_cards", NOTE, "Cards without a rating were skipped"
+    CLASSES = "classes", NOTE, "How classes were put in order"
+    DESCRIPTORS = "descriptors", NOTE, "Further columns of ratings were scored"
+    DISPUTED = "disputed", NOTE, "The raters dispute some cards"
+    UNKNOWN_IDS = "unknown_ids", NOTE, "Labels whose ids the deck lacks were skipped"
+    SAMPLED = "sampled", NOTE, "The score was fitted to a sample of the labels"
+    SURVIVAL = "survival", NOTE, "What a score from follow-up means"
+    NO_MEASURES = "no_measures", NOTE, "Rows with no measure have no score"
+    FEW_MEASURES = "few_measures", NOTE, "Rows with few measures are flagged"
+    UNUSUAL_ROWS = "unusual_rows", NOTE, "Rows far from the core are flagged"
+    COLLAPSED_MAP = "collapsed_map", NOTE, "The map only repeats the score"
+    PIECES = "pieces", NOTE, "The map falls into separate pieces"

@@ -1,0 +1,168 @@
+"""Every table of a result, with the columns that it may have. The manual's lists are generated from this one."""
+
+from enum import Flag, StrEnum, auto
+from typing import Self
+
+
+class Workflow(Flag):
+    EXPLAIN = auto()
+    ORGANIZE = auto()
+
+
+EXPLAIN, ORGANIZE = Workflow
+BOTH = EXPLAIN | ORGANIZE
+MORE = "*"
+"""Among a table's columns: those that are named after the user's own, or numbered."""
+
+
+class Tables(StrEnum):
+    workflow: Workflow
+    columns: list[str]
+    meaning: str
+
+    def __new__(cls, name: str, workflow: Workflow = BOTH, columns: str = "", meaning: str = "") -> Self:
+        member = str.__new__(cls, name)
+        member._value_, member.workflow, member.columns, member.meaning = name, workflow, columns.split(), meaning
+        return member
+
+    ANCHORS = (
+        "anchors",
+        EXPLAIN,
+        "anchor kind description rows length length_p median_survival observed_median_survival commonest_class "
+        "class_share verdict hazard_ratio hazard_ratio_low hazard_ratio_high trend_p resampled second_ensemble "
+        "same_as opposite_of",
+        "Each anchor, with its verdict. `rows` counts its anchor rows",
+    )
+    ROWS = ("rows", EXPLAIN, "id split *", "Each row's projection, under each anchor's name. `apply` writes the same")
+    OUTCOMES = (
+        "outcomes",
+        EXPLAIN,
+        "anchor bin time class predicted observed n_at_risk cumulative_incidence",
+        "Survival, or classes, by bin",
+    )
+    CALIBRATION = (
+        "calibration",
+        EXPLAIN,
+        "group rows events time predicted observed observed_low observed_high brier",
+        "View rows in groups by their prediction",
+    )
+    CLUSTERS = ("clusters", EXPLAIN, "k log_likelihood max_p repeats chosen", "Each number of clusters that was tried")
+    CLUSTER_TESTS = ("cluster_tests", EXPLAIN, "k p_value", "The log-rank test of each pair of clusters")
+    TREES = (
+        "trees",
+        EXPLAIN,
+        "anchor rule rows mean_projection depth held_out_r_squared",
+        "The leaves of the optimal tree",
+    )
+    INTERACTIONS = ("interactions", EXPLAIN, "anchor feature other strength", "Archipelago's pairs")
+    INTERACTION_SETS = ("interaction_sets", EXPLAIN, "anchor features mean_absolute_credit rows", "Archipelago's sets")
+    GROUP_PROJECTIONS = ("group_projections", EXPLAIN, "group rows anchor mean_projection", "Groups along anchors")
+    GROUP_CURVES = (
+        "group_curves",
+        EXPLAIN,
+        "group time predicted observed n_at_risk cumulative_incidence predicted_sd",
+        "Survival by group",
+    )
+    MATCHES = ("matches", EXPLAIN, "cluster concept cosine", "Each cluster's nearest named anchor")
+    POINT_FEATURES = ("point_features", EXPLAIN, "*", "The features of the scatter plots' rows, without ids")
+    POINT_PROJECTIONS = ("point_projections", EXPLAIN, "*", "The projections of the same rows")
+    OVERVIEW = (
+        "overview",
+        EXPLAIN,
+        "pca_1 pca_2 tsne_1 tsne_2 diffusion_1 diffusion_2 cluster censoring median_survival mean_survival class",
+        "The points of the overview pictures, without ids",
+    )
+    SEARCH = (
+        "search",
+        EXPLAIN,
+        "fold batch layers width rate validation_score best_epoch epochs explained",
+        "Every net that was tried",
+    )
+    FOLDS = ("folds", EXPLAIN, "id fold", "Each id's fold")
+    INPUTS = ("inputs", BOTH, "column name read_as gaps note", "How each column was read")
+    FEATURES = (
+        "features",
+        BOTH,
+        "anchor feature name test effect p_value log10_p q_value",
+        "How strongly each feature goes with each anchor or region",
+    )
+    FEATURE_SHARES = (
+        "feature_shares",
+        BOTH,
+        "anchor feature level bin rows share",
+        "Each level's share of each bin, for the 100 strongest features",
+    )
+    BINS = (
+        "bins",
+        BOTH,
+        "anchor bin low high rows events time predicted observed observed_low observed_high brier",
+        "The projection bins and, for survival, their calibration",
+    )
+    CARDS = ("cards", ORGANIZE, "card round rows *", "Each card's mean measures, in their own units")
+    CARD_MEMBERS = ("card_members", ORGANIZE, "card id", "The rows behind each card")
+    CARD_GROUPS = ("card_groups", ORGANIZE, "card group percentile", "The groups as a card shows them")
+    CARD_MEASURES = (
+        "card_measures",
+        ORGANIZE,
+        "card measure value reporting percentile quartile_1 median quartile_3",
+        "The measures as a card shows them. One that under three members report is not shown",
+    )
+    RATINGS = ("ratings", ORGANIZE, "card rater rating", "The ratings as read")
+    RATERS = (
+        "raters",
+        ORGANIZE,
+        "rater other_rater cards spearman mean_difference",
+        "How far each pair of raters agree",
+    )
+    DISPUTED_CARDS = ("disputed_cards", ORGANIZE, "card lowest highest", "The cards that the raters dispute")
+    SCORES = (
+        "scores",
+        ORGANIZE,
+        "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class",
+        "Each row, with its describing columns. `apply` writes the same",
+    )
+    CONTRIBUTIONS = (
+        "contributions",
+        ORGANIZE,
+        "id *",
+        "What each group adds to the score. With `--method paper` also `(not linear)`, the rest",
+    )
+    GROUP_WEIGHTS = (
+        "group_weights",
+        ORGANIZE,
+        "group weight weight_low weight_high",
+        "Each group's share of what moves the scores",
+    )
+    MEASURE_WEIGHTS = (
+        "measure_weights",
+        ORGANIZE,
+        "measure name group direction weight weight_low weight_high",
+        "The score's rise for one standard deviation of each measure",
+    )
+    VALIDATION = ("validation", ORGANIZE, "card id rating predicted", "Held-out predictions")
+    FILLS = ("fills", ORGANIZE, "id *", "Each gap's value")
+    FILL_UNCERTAINTY = (
+        "fill_uncertainty",
+        ORGANIZE,
+        "id *",
+        "A fill's standard deviation or, with `--method paper`, its folder's height",
+    )
+    NEAREST = ("nearest", ORGANIZE, "id *", "Each row's five nearest on the map")
+    REGIONS = ("regions", ORGANIZE, "region description rows mean_score map_1 map_2", "The regions of the map")
+    CORE = ("core", ORGANIZE, "id score first_rating *", "The core rows on each map, and their neighbours' scores")
+    REORDERED = ("reordered", ORGANIZE, "id *", "The core rows' z-scores, in the order of the trees")
+    AFFINITY_TAILS = (
+        "affinity_tails",
+        ORGANIZE,
+        "metric threshold equal unequal ratio",
+        "Affinities of equally and unequally rated rows",
+    )
+    CONCENTRATION = (
+        "concentration",
+        ORGANIZE,
+        "metric neighbour mean_share sd_share",
+        "How tight the neighbourhoods are",
+    )
+    SPECTRUM = ("spectrum", ORGANIZE, "metric number eigenvalue power", "The diffusion's eigenvalues")
+    LAYER_WEIGHTS = ("layer_weights", ORGANIZE, "measure name taught autoencoder", "What the nets' first layers weigh")
+    RATING_BANDS = ("rating_bands", ORGANIZE, "first_rating *", "Core rows by first rating and by score")

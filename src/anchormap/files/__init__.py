@@ -1,0 +1,1 @@
+"""Bytes to cells: text files, workbooks, Arrow, statistical formats, arrays and images."""

@@ -1,0 +1,115 @@
+"""CSV and TSV files, plain or gzipped, as rows of cells."""
+
+import csv
+import gzip
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from anchormap import limits
+from anchormap.files.grid import HEAD_ROWS, Row, grid_tables
+from anchormap.files.numbers import shown_decimal
+from anchormap.files.table import Table
+from anchormap.messages import InputError
+
+SEPARATORS = "\t;,|"
+# Among all the encodings there are, a few accented names can't tell Western from Baltic or Chinese.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+SAMPLE_BYTES = 32 * 2**20
+
+
+def _open(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _encoding(path: Path) -> str:
+    with _open(path) as stream:
+        sample = stream.read(SAMPLE_BYTES)
+    if len(sample) == SAMPLE_BYTES:
+        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2 or None]
+    best = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100).best()
+    if best is None:
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+
+
+def _count_rows(path: Path) -> int:
+    """Count bytes and lines without keeping them, so that a file past a limit never fills the memory."""
+    limits.enforce(path.name, path.stat().st_size, limits.UNPACKED_BYTES, "bytes unpacked")
+    size = lines = 0
+    with _open(path) as stream:
+        while block := stream.read(2**22):
+            size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
+            limits.enforce(path.name, size, limits.UNPACKED_BYTES, "bytes unpacked")
+            limits.enforce(path.name, lines - HEAD_ROWS, limits.ROWS, "rows")
+    return lines - HEAD_ROWS
+
+
+def _lines(text: IO[str], name: str) -> Iterator[str]:
+    while line := text.readline(limits.LINE_CHARACTERS + 1):
+        if len(line) > limits.LINE_CHARACTERS:
+            limits.enforce(f"A line of {name}", len(line), limits.LINE_CHARACTERS, "characters")
+        yield line
+
+
+def _separator(head: list[str]) -> str:
+    """The separator that cuts the most lines into one same number of fields."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        rows = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, lines = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+        # A header that is one field short, as R writes it, still agrees with its rows.
+        has_header = width > 2 and widths[width - 1] == 1 and separator in head[0]
+        return lines + has_header, -SEPARATORS.index(separator)
+
+    best = max(SEPARATORS, key=regularity)
+    return best if 2 * regularity(best)[0] >= min(sum(1 for line in head if line.strip()), 4) else ","
+
+
+def _rows(lines: Iterator[str], separator: str, name: str) -> Iterator[Row]:
+    # The strict reader refuses a quote that never closes, which would swallow the rows after it,
+    # but also a space after a closing quote, which is harmless.
+    padded = f'" {separator}'
+    trimmed = (line.replace(padded, f'"{separator}') for line in lines)
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        yield from reader
+    except csv.Error as error:
+        raise InputError(
+            f"{name} can't be read at line {reader.line_num:,}: {error}. Look for a stray quote on or above that line."
+        ) from error
+
+
+def _decimal(table: Table, separator: str) -> str | None:
+    """The file's decimal mark. Without proof, only the usual pairs with a separator are assumed."""
+    columns = list(table.columns.values())[:300]
+    cells = (cell for column in columns for cell in column.drop_null()[:200].to_pylist())
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    uses_commas = any("," in cell and cell[0].isdigit() for cell in marked)
+    usual = separator == "," or (separator != ";" and not uses_commas)
+    return shown_decimal(marked) or ("." if usual else None)
+
+
+def delimited_tables(path: Path) -> Iterator[Table]:
+    """The file's table in blocks of rows."""
+    encoding = _encoding(path)
+    with io.TextIOWrapper(_open(path), encoding, newline="") as text:
+        lines = _lines(text, path.name)
+        head = list(islice(lines, HEAD_ROWS))
+        if head and head[0].lower().startswith("sep="):
+            head[0] = "\n"
+        separator = _separator([line[:100_000] for line in head])
+        tables = grid_tables(_rows(chain(head, lines), separator, path.name), path.name)
+        rows = _count_rows(path)
+        first = next(tables)
+        limits.enforce_shape(path.name, rows, len(first.columns))
+        decimal = _decimal(first, separator)
+        for table in chain([first], tables):
+            yield replace(table, decimal=decimal)

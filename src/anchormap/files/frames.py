@@ -1,0 +1,78 @@
+"""Frames and Arrow tables, which already know their types, as tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anchormap import limits
+from anchormap.files.table import Table, column_names, tidy_text
+from anchormap.messages import InputError
+
+
+def _cells(array: pa.Array, name: str) -> pa.Array:
+    """A column as one of our four kinds: integers, floats, timestamps or text."""
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return _cells(array.dictionary, name).take(array.indices)
+    if pa.types.is_integer(kind):
+        return array
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        numbers = array.cast(pa.float64())
+        return pc.if_else(pc.is_nan(numbers), None, numbers)
+    if pa.types.is_duration(kind):
+        return pc.divide(array.cast(pa.duration("s"), safe=False).cast(pa.int64()), 86_400.0)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        local = pc.local_timestamp(array) if getattr(kind, "tz", None) else array
+        return local.cast(pa.timestamp("s"), safe=False)
+    if pa.types.is_nested(kind):
+        raise InputError(f"Column '{name}' holds lists or records. Give each value a column of its own.")
+    return tidy_text(array)
+
+
+def _table(name: str, header: list[Any], arrays: list[pa.Array]) -> Table:
+    names = column_names(header)
+    rows = len(arrays[0]) if arrays else 0
+    if rows == 0:
+        raise InputError(f"{name} has no rows.")
+    limits.enforce_shape(name, rows, len(names))
+    pairs = list(zip(names, arrays, strict=True))
+    categories = frozenset(column for column, array in pairs if pa.types.is_dictionary(array.type))
+    return Table(name, {column: _cells(array, column) for column, array in pairs}, categories=categories)
+
+
+def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def from_arrow(data: pa.Table | pa.RecordBatch, name: str) -> Table:
+    """An Arrow table or batch as a table."""
+    return _table(name, data.schema.names, [_whole(column) for column in data.columns])
+
+
+def _series_array(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind == "O":
+        series = series.map(str, na_action="ignore").astype("category")
+    try:
+        return _whole(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if pd.isna(cell) is True else str(cell) for cell in series], pa.string())
+
+
+def from_frame(data: Any, name: str) -> Table:
+    """A pandas or polars frame, an Arrow table, a mapping of columns or an array as a table."""
+    if isinstance(data, pd.Series | Mapping | np.ndarray):
+        try:
+            data = pd.DataFrame(data)
+        except ValueError as error:
+            raise InputError(f"{name} is not a table: {error}.") from error
+    if isinstance(data, pd.DataFrame):
+        if any(level is not None and level not in data.columns for level in data.index.names):
+            data = data.reset_index()
+        return _table(name, list(data.columns), [_series_array(series) for _, series in data.items()])
+    if hasattr(data, "__arrow_c_stream__"):
+        return from_arrow(pa.table(data), name)
+    raise InputError(f"{name} is of type {type(data).__name__}. Give a data frame or a file's path.")

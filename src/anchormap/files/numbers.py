@@ -1,0 +1,137 @@
+"""Numbers as people type them and spreadsheets print them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anchormap.arrays import Vector
+from anchormap.files.table import is_text
+from anchormap.messages import InputError, listing
+
+_TYPED = re.compile(
+    r"(?P<before>[-+(]?)\s?(?P<currency>[$€£¥]?)\s?(?P<between>-?)"
+    r"(?P<digits>\d[\d.,' ]*\d|\d[.,]?|[.,]\d+)(?P<exponent>[eEdD][-+]?\d+)?"
+    r"\s?(?P<unit>%|[$€£¥]|(?<=\s)[^\W\d][\w/%°.]{0,9})?(?P<after>[-)]?)",
+)
+_GRAMMAR = {
+    mark: re.compile(rf"([1-9]\d{{0,2}}([{other}' ]\d{{3}})+|\d*)([{mark}]\d*)?") for mark, other in (".,", ",.")
+}
+_SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_SIGNED = {"": 1, "+": 1, "-": -1, "()": -1}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column read as numbers. `words` counts the cells that are neither numbers nor empty."""
+
+    values: Vector
+    words: Counter[str] = field(default_factory=Counter)
+    unit: str = ""
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    return _TYPED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS).strip())
+
+
+def _marks(digits: str) -> str:
+    """The decimal marks under which the digits are a well-formed number."""
+    return "".join(mark for mark, grammar in _GRAMMAR.items() if grammar.fullmatch(digits))
+
+
+def shown_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most cells prove, as `1,5` does and `1,500` doesn't; None if none does."""
+    votes = Counter(_marks(found["digits"]) for cell in cells if len(cell) < 40 and (found := _match(cell)))
+    return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
+
+
+def _value(found: re.Match[str], decimal: str | None, name: str) -> float:
+    """One cell's number, or NaN where it is not well formed."""
+    digits, sign = found["digits"], _SIGNED.get(found["before"] + found["between"] + found["after"])
+    marks = _marks(digits)
+    if sign is None or not marks:
+        return np.nan
+    if len(marks) == 2 and decimal is None and re.search("[.,]", digits):
+        raise InputError(
+            f"Column '{name}' holds '{found.string}', and nothing in the file shows whether that mark is "
+            "a decimal or a thousands mark. Save the file without thousands marks and with commas between "
+            "its fields, or as a workbook."
+        )
+    mark = marks if len(marks) == 1 else decimal or "."
+    plain = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
+    return sign * float(plain + re.sub("[dD]", "e", found["exponent"] or ""))
+
+
+def _plain_numbers(cells: pa.Array, decimal: str | None) -> Vector | None:
+    """The quick way, for a column whose every cell is a number as a program would write it."""
+    if is_text(cells) and decimal != "." and pc.any(pc.match_substring(cells, ".")).as_py():
+        return None
+    try:
+        return np.array(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
+    coded = cells.cast(pa.string()).dictionary_encode()
+    distinct = coded.dictionary.to_pylist()
+    codes = coded.indices.fill_null(len(distinct)).to_numpy()
+    decimal = shown_decimal(distinct[:2000]) or decimal
+    values = np.full(len(distinct) + 1, np.nan)
+    units = np.full(len(distinct) + 1, "", dtype=object)
+    todo = np.arange(len(distinct))
+    if decimal == ".":
+        plain = pc.match_substring_regex(coded.dictionary, r"^-?[0-9]+(\.[0-9]+)?$")
+        mask = plain.to_numpy(zero_copy_only=False)
+        values[:-1][mask] = coded.dictionary.filter(plain).cast(pa.float64()).to_numpy()
+        todo = todo[~mask]
+    for position in todo:
+        if len(distinct[position]) < 40 and (found := _match(distinct[position])):
+            values[position] = _value(found, decimal, name)
+            units[position] = found["unit"] or found["currency"]
+    unit = _shared_unit(values, units, name)
+    if unit is None:
+        values[units != ""] = np.nan
+    counts = np.bincount(codes, minlength=len(values))
+    words = Counter({distinct[at]: int(counts[at]) for at in np.flatnonzero(np.isnan(values[:-1]))})
+    return Numbers(values[codes], words, unit or "")
+
+
+def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
+    """The one unit that the cells carry, or None where what follows the numbers is just words."""
+    known = np.isfinite(values)
+    carried = set(units[known]) - {""}
+    if len(carried) != 1:
+        return None if carried else ""
+    unit = str(carried.pop())
+    marked, bare = values[known & (units != "")], np.abs(values[known & (units == "")])
+    if unit == "%" and bare.any() and bare.max() <= 1 < marked.max():
+        raise InputError(
+            f"Column '{name}' mixes percentages, such as {marked.max():g}%, with what may be fractions, "
+            f"such as {bare.max():g}. Write them all one way."
+        )
+    # A rare "90 plus" among ages is a remark and not a unit.
+    return unit if unit in "%$€£¥" or len(marked) > len(bare) else None
+
+
+def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
+    """Each cell's number, with NaN for an empty cell, a word or an infinity.
+
+    A percentage keeps its printed size: `12%` is 12.
+    """
+    plain = _plain_numbers(cells, decimal)
+    numbers = _typed_numbers(cells, decimal, name) if plain is None else Numbers(plain)
+    if (infinite := np.isinf(numbers.values)).any():
+        numbers.words["infinity"] += int(infinite.sum())
+        numbers.values[infinite] = np.nan
+    return numbers
+
+
+def describe_words(words: Counter[str]) -> str:
+    """'Not Available' (120) and '?' (3)."""
+    return listing((f"{listing([word])} ({n:,})" for word, n in words.most_common()), most=4, quote=False)

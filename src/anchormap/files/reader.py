@@ -1,0 +1,100 @@
+"""The one reader behind every input: tables, dictionaries, ratings, labels and baselines."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from anchormap import limits
+from anchormap.files.arrow_files import FEATHER, PARQUET, feather_tables, parquet_tables
+from anchormap.files.delimited import delimited_tables
+from anchormap.files.frames import from_frame
+from anchormap.files.statistical import STATISTICAL, statistical_tables
+from anchormap.files.table import Table, as_text
+from anchormap.files.workbooks import WORKBOOKS, workbook_tables
+from anchormap.messages import InputError, listing
+from anchormap.settings import Reading, Source
+
+UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".npy", ".npz", ".pdf")
+
+
+PLAINLY = Reading()
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _file_tables(path: Path, reading: Reading) -> Iterator[Table]:
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        return workbook_tables(path, reading.sheet)
+    if suffix in PARQUET or path.is_dir():
+        return parquet_tables(path)
+    if suffix in FEATHER:
+        return feather_tables(path)
+    if suffix in UNREAD:
+        raise InputError(f"{path.name} is of a kind that isn't read. Unpack it, or save it as CSV, Excel or Parquet.")
+    return statistical_tables(path) if suffix in STATISTICAL else delimited_tables(path)
+
+
+def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Iterator[Table]:
+    """A table in blocks of rows, so that a file larger than memory can be worked through."""
+    if isinstance(source, Table):
+        yield source
+    elif not is_path(source):
+        yield from_frame(source, name)
+    elif not (path := Path(source)).exists():
+        raise InputError(f"There is no file '{path}'.")
+    else:
+        try:
+            yield from (replace(table, folder=path.parent) for table in _file_tables(path, reading))
+        except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+            raise InputError(f"{path.name} can't be read: {error}") from error
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:
+        parts = [as_text(part) for part in parts]
+    return pa.concat_arrays(parts)
+
+
+def shared_decimal(tables: Sequence[Table]) -> str | None:
+    """The decimal mark of files that are read together."""
+    marks = {table.decimal: table.name for table in tables if table.decimal}
+    if len(marks) > 1:
+        raise InputError(f"{listing(marks.values())} have different decimal marks. Save them alike.")
+    return next(iter(marks), None)
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns, one below the other."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    limits.enforce_shape(first.name, sum(map(len, tables)), len(first.columns))
+    for table in tables:
+        if absent := [name for name in first.columns if table.match(name) is None]:
+            table.find(absent[0], f"which {first.name} has")
+    columns = {name: _joined([t.columns[t.find(name, "")] for t in tables]) for name in first.columns}
+    return replace(
+        first,
+        columns=columns,
+        decimal=shared_decimal(tables),
+        notices=tuple(n for table in tables for n in table.notices),
+    )
+
+
+def read_table(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Table:
+    """A whole table. `name` is what messages call a frame; a file goes by its own name."""
+    return stack(list(read_blocks(source, reading, name=name)))
+
+
+def read_tables(sources: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> list[Table]:
+    """Each of a list of sources, or a single one."""
+    if not (sources := sources if isinstance(sources, list | tuple) else [sources]):
+        raise InputError(f"{name} is missing: the list is empty.")
+    return [read_table(source, reading, name=name) for source in sources]

@@ -1,0 +1,143 @@
+"""A table as it was read: named columns of text, numbers or dates, not yet given a meaning."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anchormap.arrays import Array, Indices
+from anchormap.messages import InputError, Notice, listing
+
+NO_TEXT = pa.scalar(None, pa.string())
+ROW_NAMES = "row names"
+PADDING = " \t\r\n\x00\u00a0\u202f\u2009\u200b\u3000\ufeff"
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share: all but letter case and the kind of space."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length. Text is trimmed and an empty cell is null.
+
+    `decimal` is the mark that the file's numbers show, or None where they show none.
+    `categories` names the columns that the source itself declared to be categories.
+    Paths in its cells start from `folder`.
+    """
+
+    name: str
+    columns: dict[str, pa.Array]
+    decimal: str | None = "."
+    categories: frozenset[str] = frozenset()
+    notices: tuple[Notice, ...] = ()
+    folder: Path = Path()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.columns:
+            spellings.setdefault(name_key(name), []).append(name)
+        return spellings
+
+    def match(self, name: str) -> str | None:
+        """The column with this name or, failing that, the only one spelled nearly so."""
+        if name in self.columns:
+            return name
+        near = self._spellings.get(name_key(str(name)), [])
+        return near[0] if len(near) == 1 else None
+
+    def find(self, name: str, option: str) -> str:
+        """The column that `option` names, or a refusal that lists the likely ones."""
+        if (found := self.match(name)) is not None:
+            return found
+        close = get_close_matches(str(name), list(self.columns)[:2000])
+        hint = f"Did you mean {listing(close)}?" if close else f"It has {listing(self.columns, most=12)}."
+        raise InputError(f"{self.name} has no column '{name}' ({option}). {hint}")
+
+    def find_all(self, patterns: str | Iterable[str], option: str) -> list[str]:
+        """The columns that names or patterns such as `emb_*` stand for, each once.
+
+        Commas part names, unless a column has that very name.
+        """
+        found: list[str] = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if self.match(pattern) is None and "," in str(pattern):
+                found += self.find_all(filter(None, map(str.strip, pattern.split(","))), option)
+            elif self.match(pattern) is None and "*" in str(pattern):
+                key = pattern.casefold()
+                matches = [name for name in self.columns if fnmatchcase(name.casefold(), key)]
+                found += matches or [self.find(pattern, option)]
+            else:
+                found.append(self.find(pattern, option))
+        return list(dict.fromkeys(found))
+
+    @property
+    def named(self) -> list[str]:
+        """The columns but for a first one of row names."""
+        return [name for at, name in enumerate(self.columns) if at or not is_row_names(name)]
+
+    def text(self, name: str) -> Array:
+        """A column as Python strings, with None for an empty cell."""
+        return as_text(self.columns[name]).to_numpy(zero_copy_only=False)
+
+    def take(self, rows: Indices) -> "Table":
+        """The given rows; a negative number gives an empty row."""
+        chosen = pa.array(rows, mask=np.asarray(rows) < 0)
+        return replace(self, columns={name: cells.take(chosen) for name, cells in self.columns.items()})
+
+
+def is_row_names(name: str) -> bool:
+    """Whether a column has the name that we, or pandas, give to one that came without a heading."""
+    return bool(re.fullmatch(rf"unnamed:? \d+|{ROW_NAMES}", name, re.IGNORECASE))
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type))
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Cells as text. Whole numbers lose the `.0` that a spreadsheet's floats would give them."""
+    if pa.types.is_floating(cells.type):
+        whole = pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 1e18))
+        integers = pc.if_else(whole, cells, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(whole, integers, cells.cast(pa.string()))
+    return cells.cast(pa.string())
+
+
+def tidy_text(cells: pa.Array) -> pa.Array:
+    """Text without padding, with accents composed and empty cells null."""
+    trimmed = pc.utf8_trim(cells.cast(pa.string()), PADDING)
+    if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py():
+        composed = (cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist())
+        trimmed = pa.array(composed, pa.string())
+    return pc.if_else(pc.equal(pc.binary_length(trimmed), 0), NO_TEXT, trimmed)
+
+
+def column_names(header: Sequence[object]) -> list[str]:
+    """Tidy names, one for each column: an empty one is numbered, and so is a repeat."""
+    seen: Counter[str] = Counter()
+    names = []
+    for position, cell in enumerate(header, 1):
+        name = " ".join(unicodedata.normalize("NFC", str(cell)).strip(PADDING).split())
+        name = name or f"unnamed {position}"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} (column {position})")
+    return names
+
+
+def is_date(cells: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(cells.type))

@@ -1,0 +1,181 @@
+"""The explain report: which figures it shows, and how to read each."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from anchormap import plot
+from anchormap.anchors.archipelago import LEAST_STRENGTH
+from anchormap.anchors.views import PLOTTED_FEATURES
+from anchormap.catalogue.tables import Tables
+from anchormap.plot.embedding import COLOURINGS, METHODS
+from anchormap.report.features import BINS, feature_pictures, input_lines
+from anchormap.report.figures import Picture, picture, slug
+from anchormap.report.pages import render
+from anchormap.runtime import Runtime
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.ranking import shown_anchors
+
+
+@dataclass(frozen=True)
+class Section:
+    """One anchor's line of the table and, if it is shown in full, its figures and its lines of other tables."""
+
+    key: str
+    line: dict[str, Any]
+    pictures: list[Picture]
+    lines: dict[str, list[dict[str, Any]]]
+
+
+def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    if Tables.POINT_FEATURES not in result.tables:
+        return []
+    leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(PLOTTED_FEATURES)
+    reading = (
+        f"Each point is one of {len(result.tables['point_features']):,} view rows; further right is more like "
+        "the anchor. Categories are spread a little, and missing values are not drawn."
+    )
+    panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
+    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=1.6, across=3)]
+
+
+def _class_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    titles = {"predicted": "What the model predicts", "observed": "What the rows are"}
+    reading = f"A brighter cell is a likelier class. {BINS}"
+    return [
+        picture(
+            f"{key}-{kind}-classes",
+            title,
+            reading,
+            partial(plot.class_heatmap, result, anchor, observed=kind == "observed"),
+        )
+        for kind, title in titles.items()
+        if result.tables[Tables.OUTCOMES][kind].notna().any()
+    ]
+
+
+def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    pictures, is_competing = [], result.summary["rows"]["competing_events"] > 0
+    if result.tables[Tables.OUTCOMES]["predicted"].notna().any():
+        reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
+        reading += " It is cause-specific: other causes are imagined away." * is_competing
+        draw = partial(plot.survival_heatmap, result, anchor)
+        pictures.append(picture(f"{key}-survival-heatmap", "What the model predicts", reading, draw, height=3.2))
+    reading = (
+        f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
+        "anchor, and the last is most like it. A dotted curve has under 10 rows."
+    )
+    draw, height = partial(plot.observed_curves, result, anchor), 2.3 + 0.13 * result.tables[Tables.BINS]["bin"].max()
+    return [*pictures, picture(f"{key}-observed-curves", "What happened", reading, draw, height=height)]
+
+
+def _image_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+    if (samples := result.samples.get(anchor)) is None:
+        return []
+    draw = partial(plot.sample_images, result, anchor)
+    reading = "Up to ten random images from each bin. The right-hand column is most like the anchor."
+    pictures = [picture(f"{key}-samples", "What lies along it", reading, draw, height=4.6)]
+    if samples.filter is not None:
+        reading = f"The same images through filter {samples.filter} of the first layer, which follows this anchor best."
+        pictures.append(
+            picture(f"{key}-filter", "What one filter sees", reading, partial(draw, filtered=True), height=4.6)
+        )
+    return pictures
+
+
+def _section(result: Explanation, number: int, line: dict[str, Any], is_shown: bool) -> Section:
+    anchor = line["anchor"]
+    key = f"anchor{number:02}-{slug(anchor)}".strip("-")
+    outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
+    makers = (outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
+    tables = {
+        name: result.tables.get(name)
+        for name in (Tables.FEATURES, Tables.BINS, Tables.TREES, Tables.INTERACTIONS, Tables.INTERACTION_SETS)
+    }
+    lines: dict[str, Any] = {
+        name: [] if table is None else table[table["anchor"] == anchor].head(20).to_dict("records")
+        for name, table in tables.items()
+    }
+    lines[Tables.INTERACTIONS] = [pair for pair in lines[Tables.INTERACTIONS][:5] if pair["strength"] > LEAST_STRENGTH]
+    return Section(key, line, [each for make in makers for each in make(result, anchor, key)], lines)
+
+
+def _model_pictures(result: Explanation) -> list[Picture]:
+    pictures = []
+    if Tables.CALIBRATION in result.tables:
+        reading = "View rows in groups by their prediction. Points should lie on the line, within their 95% bars."
+        pictures.append(
+            picture("calibration", "Whether the predictions come true", reading, partial(plot.calibration, result))
+        )
+    if not result.tables[Tables.CLUSTER_TESTS].empty:
+        reading = (
+            "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "
+            "told apart. Orange is the number shown."
+        )
+        pictures.append(picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result)))
+    return pictures
+
+
+def _group_pictures(result: Explanation) -> list[Picture]:
+    pictures = []
+    if Tables.GROUP_PROJECTIONS in result.tables:
+        reading = "Blue: the group lies along the anchor. Red: it lies opposite."
+        pictures.append(
+            picture(
+                "group-projections",
+                "Where each group lies",
+                reading,
+                partial(plot.group_projections, result),
+                height=3.6,
+            )
+        )
+    if Tables.GROUP_CURVES in result.tables:
+        reading = "Solid: the mean predicted curve, with one standard deviation. Dashed: the observed curve."
+        if "cumulative_incidence" in result.tables[Tables.GROUP_CURVES]:
+            reading = "The observed share of each group that has had the event, by Aalen-Johansen."
+        pictures.append(picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result)))
+    return pictures
+
+
+def _overview_pictures(result: Explanation) -> list[Picture]:
+    table = result.tables.get(Tables.OVERVIEW, pd.DataFrame())
+    return [
+        picture(
+            f"overview-{slug(color)}",
+            f"Coloured by {words}",
+            f"Each point is one of {len(table):,} view rows."
+            + " Grey: not reached by the curves' end." * (color == "median_survival"),
+            [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
+            height=2.0,
+            across=3,
+        )
+        for color, words in COLOURINGS.items()
+        if color in table
+    ]
+
+
+def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Picture]]:
+    lines = result.anchors.to_dict("records")
+    shown = shown_anchors([line["kind"] for line in lines])
+    sections = [
+        _section(result, at + 1, line, at in shown) for at, line in runtime.bar("Figures", list(enumerate(lines)))
+    ]
+    pictures = {
+        "model": _model_pictures(result),
+        "groups": _group_pictures(result),
+        "overview": _overview_pictures(result),
+    }
+    inputs = result.tables[Tables.INPUTS]
+    page = render(
+        "explain.html",
+        result=result,
+        summary=result.summary,
+        tables=result.tables,
+        sections=sections,
+        pictures=pictures,
+        names=dict(zip(inputs["column"], inputs["name"], strict=True)),
+        **input_lines(inputs[~inputs["column"].isin(result.fitted.embedding_columns)]),
+    )
+    return page, [each for group in (*pictures.values(), *(section.pictures for section in sections)) for each in group]

@@ -1,0 +1,38 @@
+"""What both reports show of the features."""
+
+from functools import partial
+
+import pandas as pd
+
+from anchormap import plot
+from anchormap.catalogue.tables import Tables
+from anchormap.plot.features import heatmap_blocks
+from anchormap.report.figures import Picture, picture
+from anchormap.tables.features import ReadAs
+from anchormap.workflows.result import Result
+
+INPUTS_SHOWN = 300
+
+BINS = "Columns run from rows least like the anchor to rows most like it; grey is an empty bin, * a thin one."
+
+
+def feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
+    if Tables.FEATURE_SHARES not in result.tables:
+        return []
+    lines = sum(len(block) + 1.3 for block in heatmap_blocks(result, anchor).values())
+    shares = f"A darker cell holds more of its column's rows. {BINS}"
+    bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance (q above 0.05)."
+    heatmap, ranked = (partial(draw, result, anchor) for draw in (plot.feature_heatmap, plot.ranked_features))
+    return [
+        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.75 + 0.118 * lines)),
+        picture(f"{key}-ranked-features", "The features that go with it", bars, ranked, height=3.3),
+    ]
+
+
+def input_lines(inputs: pd.DataFrame) -> dict[str, object]:
+    """What a page shows of the table of columns."""
+    return {
+        "inputs": inputs.head(INPUTS_SHOWN).astype({"gaps": "string"}).fillna("").to_dict("records"),
+        "more_inputs": max(0, len(inputs) - INPUTS_SHOWN),
+        "used": list(inputs.loc[inputs["read_as"] != ReadAs.LEFT_OUT, "name"]),
+    }

@@ -1,0 +1,45 @@
+"""The page on which an expert rates the cards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anchormap.report.pages import render
+from anchormap.workflows.organizing.deck import Deck
+
+STRIKING_SHOWN, UNDIRECTED_SHOWN = 4, 12
+
+
+@dataclass(frozen=True)
+class Face:
+    """One card: its groups, the measures with and without a direction on which it stands out, and every measure."""
+
+    name: str
+    rows: int
+    groups: list[dict[str, Any]]
+    striking: list[dict[str, Any]]
+    undirected: list[dict[str, Any]]
+    detail: dict[str, list[dict[str, Any]]]
+
+
+def _face(deck: Deck, name: str, rows: int) -> Face:
+    measures = {measure.name: measure for measure in deck.prepared.layout.measures}
+    groups, profiles = (
+        deck.tables[each].query("card == @name", local_dict={"name": name}) for each in ("card_groups", "card_measures")
+    )
+    lines = [line | {"about": measures[line["measure"]]} for line in profiles.to_dict("records")]
+    detail: dict[str, list[dict[str, Any]]] = {}
+    for line in lines:
+        detail.setdefault(line["about"].group, []).append(line)
+    shown = [line for line in lines if not np.isnan(line["value"])]
+    striking = sorted(shown, key=lambda line: -abs(line["value"] - line["median"]) / line["about"].coding.scale)
+    directed = [line for line in striking if line["about"].direction and 2 * line["reporting"] >= rows]
+    undirected = [line["measure"] for line in striking if not line["about"].direction][:UNDIRECTED_SHOWN]
+    in_order = [line for line in shown if line["measure"] in undirected]
+    return Face(name, rows, groups.to_dict("records"), directed[:STRIKING_SHOWN], in_order, detail)
+
+
+def cards_page(deck: Deck) -> str:
+    faces = [_face(deck, card.name, len(card.members)) for card in deck.card_list]
+    return render("cards.html", summary=deck.summary, faces=faces, code=faces[0].name[:4])

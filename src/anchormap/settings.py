@@ -1,0 +1,75 @@
+"""The options that both workflows have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from anchormap.options import Settings, option
+
+Names = str | Sequence[str]
+Source = Any
+"""A file's path, or a pandas, polars or Arrow frame."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Settings):
+    """How every file of a run is read."""
+
+    sheet: str | None = option(None, "The sheet to read from a workbook.", "NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seeded(Settings):
+    seed: int = option(0, "The same seed gives the same tables.", within=(0, 2**31 - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiet(Settings):
+    quiet: bool = option(False, "Hide the progress bars.", is_recorded=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Quiet):
+    """The choices that change how long a run takes, and never its result."""
+
+    jobs: int | None = option(
+        None, "The most processes to use. By default, one for each core.", "N", within=(1, 1024), is_recorded=False
+    )
+    device: str = option("cpu", "Where nets run.", choices=("cpu", "cuda"), is_recorded=False)
+    scheduler: str | None = option(None, "A Dask scheduler to send the heavy work to.", "ADDRESS", is_recorded=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeColumns(Settings):
+    """Where a survival outcome is."""
+
+    time: str | None = option(
+        None, "The column of follow-up times or, with `start`, of the dates when it ended.", "COL"
+    )
+    event: str | None = option(None, "The column that says whether follow-up ended in the event.", "COL")
+    event_value: object = option(
+        None,
+        "The value that marks the event, unless it is 1, true or yes. Any other causes are competing risks.",
+        "V",
+        python="It may be a list.",
+    )
+    censored_value: object = option(None, "With competing risks: the value that marks censoring, unless it is 0.", "V")
+    start: str | None = option(None, "The column of the dates when follow-up began.", "COL")
+    date_order: str | None = option(
+        None, "Whether the day or the month comes first, if no date shows it.", choices=("dmy", "mdy")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Joining(Reading):
+    """How files become one wide table."""
+
+    id: Names = option((), "The id column. With several, each file takes the first that it has.", "COL", repeats=True)
+    long: Sequence[Names] = option(
+        (),
+        "For a table with a line for each row and measure: its measure and value columns.",
+        "MEASURE_COL VALUE_COL",
+        python="It may be a list of such pairs.",
+        repeats=True,
+    )
+    dictionary: Source | None = option(None, "Names, groups, directions and more, by column.", "FILE")

@@ -1,0 +1,204 @@
+"""A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anchormap import limits
+from anchormap.arrays import Array, Indices
+from anchormap.files.images import read_images
+from anchormap.files.reader import read_table, stack
+from anchormap.files.table import Table
+from anchormap.messages import InputError, Notice, count
+from anchormap.models.model import Model
+from anchormap.runtime import Runtime
+from anchormap.survival.leaks import leak_notices
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.survival.reading import read_outcome, structured_outcome
+from anchormap.tables.columns import category_column
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.features import Features, code_notices, reading_notices, select_features
+from anchormap.tables.ids import read_ids
+from anchormap.tables.split import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
+from anchormap.workflows.explaining.settings import CohortSettings
+from anchormap.workflows.explaining.wording import cautions
+
+LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
+"""The fewest rows with an outcome, and the fewest events, that each role needs."""
+FEW_ANCHOR_ROWS = 75
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of each role, for one model."""
+
+    training: Indices
+    validating: Indices
+    anchor_rows: Indices
+    view_rows: Indices
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`target` is the survival outcome, or the column of classes. There is one of `parts` for each fold."""
+
+    table: Table
+    dictionary: Dictionary
+    id_column: str | None
+    ids: Array
+    features: Features
+    images: Array | None
+    target: Target
+    roles: Indices
+    fold: Indices
+    parts: tuple[Part, ...]
+    time_label: str
+    notices: tuple[Notice, ...]
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.target if isinstance(self.target, Outcome) else None
+
+    @property
+    def anchor_pool(self) -> Indices:
+        """The rows that give directions."""
+        return np.unique(np.concatenate([part.anchor_rows for part in self.parts]))
+
+    @property
+    def tested(self) -> Indices:
+        """The rows that no model learned from."""
+        return self.rows(Role.ANCHOR, Role.VIEW)
+
+    def rows(self, *roles: Role) -> Indices:
+        return np.flatnonzero(np.isin(self.roles, roles))
+
+
+def _balance(target: Target) -> Indices:
+    """What a split keeps even: the events, or the classes."""
+    return target.event if isinstance(target, Outcome) else np.nan_to_num(target.values).astype(int)
+
+
+def _read(settings: CohortSettings) -> tuple[Table, Indices]:
+    """The table, with any --test rows below it, and the roles that the user gave."""
+    table = read_table(settings.table, settings)
+    if settings.test is not None:
+        test = read_table(settings.test, settings, name="The test table")
+        return stack([table, test]), np.repeat([Role.TRAIN, Role.TEST], [len(table), len(test)])
+    if settings.split is not None:
+        return table, read_roles(table, table.find(settings.split, "--split"))
+    return table, np.full(len(table), Role.ANY if settings.model is None else Role.TEST)
+
+
+def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
+    """The columns that flags have claimed, each with what it is."""
+    if settings.model is not None and not isinstance(settings.model, Model):
+        raise InputError("`model` must come from from_arrays, from_pycox, from_torch or from_onnx.")
+    roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
+    roles |= dict.fromkeys(table.find_all(settings.group, "--group"), "a --group")
+    claims = (
+        (settings.id, "--id", "the id"),
+        (settings.split, "--split", "the split"),
+        (settings.image_column, "--image-column", "the images' paths"),
+        (settings.time, "--time", "the outcome"),
+        (settings.start, "--start", "the outcome"),
+        (settings.event, "--event", "the outcome"),
+        (settings.class_column, "--class-column", "the outcome"),
+    )
+    return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
+
+
+def _read_target(table: Table, settings: CohortSettings) -> Target:
+    if settings.y is not None:
+        return structured_outcome(settings.y, len(table))
+    if settings.class_column is None:
+        return read_outcome(table, settings)
+    classes = category_column(table, table.find(settings.class_column, "--class-column"))
+    limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
+    if len(classes.levels or ()) < 2:
+        raise InputError(f"Column '{classes.name}' holds fewer than two classes.")
+    return classes
+
+
+def _fold_parts(fold: Indices, ids: Array, target: Target, seed: int) -> tuple[Part, ...]:
+    """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
+    takes only their embeddings, and a small cohort has none to spare."""
+    parts, person = [], pd.factorize(ids)[0]
+    for number in range(fold.max() + 1):
+        others = (fold != number) & target.known
+        held = draw_share(others, VALIDATION_SHARE, person=person, stratum=_balance(target), seed=seed + number)
+        parts.append(Part(*map(np.flatnonzero, (others & ~held, held, others, fold == number))))
+    return tuple(parts)
+
+
+def _split(
+    given: Indices, ids: Array, target: Target, settings: CohortSettings
+) -> tuple[Indices, Indices, tuple[Part, ...]]:
+    """Each row's role and fold, and the parts."""
+    if settings.folds is None:
+        roles = complete_roles(given, ids=ids, stratum=_balance(target), known=target.known, seed=settings.seed)
+        return roles, np.zeros(len(ids), int), (Part(*(np.flatnonzero(roles == role) for role in LEAST)),)
+    fold = draw_folds(settings.folds, person=pd.factorize(ids)[0], stratum=_balance(target), seed=settings.seed)
+    return np.full(len(ids), Role.VIEW), fold, _fold_parts(fold, ids, target, settings.seed)
+
+
+def _size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
+    if settings.folds or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
+        return []
+    return [cautions.small_cohort(rows, could_fold=settings.model is None)]
+
+
+def _require_enough(part: Part, viewed: Indices, target: Target, settings: CohortSettings) -> None:
+    trains = settings.model is None
+    for (role, (rows, events)), given in zip(
+        LEAST.items(), (part.training, part.validating, part.anchor_rows, viewed), strict=True
+    ):
+        own = given[target.known[given]]
+        had = int(target.event[own].sum()) if isinstance(target, Outcome) else events
+        if (trains or role >= Role.ANCHOR) and (len(own) < rows or had < events):
+            fact = f"{len(own):,}, and need to be {rows}"
+            if isinstance(target, Outcome):
+                fact = f"{len(own):,} with {count(had, 'event')}, and need to be {rows} with {events}"
+            raise InputError(
+                f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
+                f"about {'85 rows and 15' if trains else '25 rows and 3'} events."
+            )
+
+
+def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
+    table, given = _read(settings)
+    dictionary = read_dictionary(settings.dictionary, table)
+    roles, target = _role_columns(table, settings), _read_target(table, settings)
+    id_column = None if settings.id is None else table.find(settings.id, "--id")
+    ids = read_ids(table, id_column)
+    split, fold, parts = _split(given, ids, target, settings)
+    for part in parts:
+        _require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
+    features = select_features(
+        table,
+        dictionary,
+        roles=roles,
+        chosen=None if settings.features is None else table.find_all(settings.features, "--features"),
+        drop=set(table.find_all(settings.drop, "--drop")),
+        categorical=set(table.find_all(settings.categorical, "--categorical")),
+    )
+    if settings.model is None and not features.columns and not settings.has_images:
+        raise InputError(f"No column of {table.name} is left to learn from: {features.why_left_out()}.")
+    images = (
+        read_images(table, settings.images, settings.image_column, runtime=runtime) if settings.has_images else None
+    )
+    notices = [
+        *(leak_notices(features.columns, target) if isinstance(target, Outcome) and images is None else ()),
+        *cautions.design_notices(ids, target, features),
+        *_size_notices(parts, settings),
+        *code_notices(features.columns),
+        *table.notices,
+        *dictionary.notices,
+        *dictionary.unused_for("explain", ("group", "direction", "weight")),
+        *reading_notices(features.columns),
+        *features.notices(),
+    ]
+    label = "days" if settings.start else dictionary.label(table.match(settings.time or "") or "time")
+    return Cohort(
+        table, dictionary, id_column, ids, features, images, target, split, fold, parts, label, tuple(notices)
+    )

@@ -1,0 +1,131 @@
+"""Which features act together along each anchor (Chen 2023, App. D)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.anchor_set import AnchorSet
+from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
+from anchormap.anchors.bins import Levels
+from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, make_questions
+from anchormap.anchors.views import AnchorViews, gather
+from anchormap.arrays import Indices, Matrix, Vector, correlations, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import listing
+from anchormap.models.model import NetInputs
+from anchormap.runtime import Runtime
+from anchormap.tables.dictionary import Dictionary
+from anchormap.workflows.explaining.ranking import RankedAnchors
+from anchormap.workflows.explaining.training import Fit
+
+SCREENED = 30
+TREE_ROWS = 5_000
+HYBRID_CELLS = 100_000_000
+PAIRS_KEPT = 20
+
+
+def _tree_table(levels: Levels, features: Sequence[str], projection: Vector, *, seed: int) -> pd.DataFrame:
+    """The leaves of the optimal tree from the first of the ranked `features` to the view rows' projection."""
+    leading = set(features[:SCREENED])
+    chosen = sample(np.flatnonzero(~np.isnan(projection)), TREE_ROWS, seed=seed)
+    questions = make_questions([column for column in levels.columns if column.name in leading], levels.rows[chosen])
+    leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
+    leaf = leaf_of(questions.answers, leaves)
+    sizes = np.bincount(leaf)
+    table = pd.DataFrame(
+        {
+            "rule": map(questions.rule, leaves),
+            "rows": sizes,
+            "mean_projection": np.bincount(leaf, projection[chosen]) / sizes,
+        }
+    )
+    table = table.assign(depth=max(map(len, leaves)), held_out_r_squared=explained)
+    return table.sort_values("mean_projection", ascending=False, kind="stable")
+
+
+def _typical(inputs: Matrix, features: Sequence[slice]) -> Vector:
+    """The baseline: each number's median, and the commonest pattern of a feature that has several columns."""
+    baseline = np.quantile(inputs, 0.5, axis=0, method="lower")
+    for own in (own for own in features if own.stop - own.start > 1):
+        patterns, sizes = np.unique(inputs[:, own], axis=0, return_counts=True)
+        if sizes.max() > len(inputs) / 20 or np.isin(inputs[:, own], (0, 1)).all():
+            baseline[own] = patterns[sizes.argmax()]
+    return baseline
+
+
+def _archipelago_tables(
+    net_inputs: NetInputs,
+    anchor_set: AnchorSet,
+    rows: Indices,
+    projections: Matrix,
+    dictionary: Dictionary,
+    *,
+    seed: int,
+) -> dict[str, pd.DataFrame]:
+    """Archipelago for each of the anchors. `projections` are those of the view `rows`."""
+    some = sample(np.arange(len(rows)), 1_000, seed=seed)
+    inputs = net_inputs.inputs[rows[some]]
+    relevance = np.abs(correlations(inputs, np.nan_to_num(projections[some]))).max(axis=1)
+    names = sorted(net_inputs.features, key=lambda name: -relevance[net_inputs.features[name]].max(initial=0))[
+        :SCREENED
+    ]
+    if len(names) < 2:
+        return {}
+    features = [net_inputs.features[name] for name in names]
+    budget = int(np.clip(HYBRID_CELLS // (len(names) ** 2 * (inputs.shape[1] + 10 * len(anchor_set.center))), 8, 100))
+    chosen = inputs[sample(np.arange(len(inputs)), budget, seed=seed)]
+    hybrids = Hybrids(
+        lambda mixed: anchor_set.project(net_inputs.embed(mixed)), chosen, _typical(inputs, features), features
+    )
+    first, second, strengths = pair_strengths(hybrids)
+    labels = np.array([dictionary.label(name) for name in names], dtype=object)
+    parts: list[tuple[str, dict[str, pd.DataFrame]]] = []
+    for at, anchor in enumerate(anchor_set.anchors):
+        variance = max(float(np.nanvar(projections[:, at])), 1e-12)
+        pairs = pd.DataFrame(
+            {
+                "feature": np.array(names, object)[first],
+                "other": np.array(names, object)[second],
+                "strength": strengths[:, at] / variance,
+            }
+        )
+        sets = [
+            (listing(labels[members], quote=False), float(np.abs(credit(hybrids, members)[:, at]).mean()), len(chosen))
+            for members in islands(len(names), first, second, strengths[:, at], variance)
+        ]
+        table = pd.DataFrame(sets, columns=["features", "mean_absolute_credit", "rows"]).astype(
+            {"mean_absolute_credit": float, "rows": int}
+        )
+        parts.append(
+            (anchor.name, {Tables.INTERACTIONS: pairs.nlargest(PAIRS_KEPT, "strength"), Tables.INTERACTION_SETS: table})
+        )
+    return gather(parts)
+
+
+def interaction_tables(
+    ranked: RankedAnchors,
+    fit: Fit,
+    views: AnchorViews,
+    features: pd.DataFrame,
+    dictionary: Dictionary,
+    runtime: Runtime,
+    *,
+    seed: int,
+) -> dict[str, pd.DataFrame]:
+    """Trees for the anchors that are shown and, if the model can embed altered rows, Archipelago."""
+    tables: dict[str, pd.DataFrame] = {}
+    if (tests := views.tests) is not None:
+        leading, viewed = features.groupby("anchor")["feature"].agg(list), ranked.projections[views.rows]
+        tables |= gather(
+            [
+                (name, {Tables.TREES: _tree_table(tests.levels, leading[name], viewed[:, at], seed=seed)})
+                for name, at in runtime.bar("Trees", list(ranked.shown.items()))
+            ]
+        )
+    if (places := list(ranked.shown.values())) and (net_inputs := fit.outputs.net_inputs) is not None:
+        rows, anchors = fit.part.view_rows, ranked.sets[0].take(places)
+        tables |= _archipelago_tables(
+            net_inputs, anchors, rows, ranked.projections[rows][:, places], dictionary, seed=seed
+        )
+    return tables

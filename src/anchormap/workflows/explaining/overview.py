@@ -1,0 +1,105 @@
+"""Overview pictures of the embedding, sample images, and the named groups seen along every anchor (App. E and H)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.anchor_set import AnchorSet
+from anchormap.anchors.clusters import principal_components
+from anchormap.anchors.samples import Samples, draw_samples
+from anchormap.anchors.survival_view import SurvivalView
+from anchormap.anchors.views import AnchorViews, OutcomeView, stacked
+from anchormap.arrays import Array, Indices, Matrix, known_mean, sample, unit_rows
+from anchormap.catalogue.tables import Tables
+from anchormap.geometry.diffusion_estimator import DiffusionMap
+from anchormap.workflows.explaining.concepts import Concept
+from anchormap.workflows.explaining.ranking import RankedAnchors
+from anchormap.workflows.explaining.training import Fit
+
+OVERVIEW_ROWS = 800
+LEAST_ROWS = 12
+
+
+def _plane(points: Matrix) -> Matrix:
+    return np.pad(points[:, :2], ((0, 0), (0, max(0, 2 - points.shape[1]))))
+
+
+def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: int) -> dict[str, pd.DataFrame]:
+    """PCA, t-SNE and diffusion coordinates of a few view rows, with what to colour them by."""
+    from sklearn.manifold import TSNE
+
+    rows = np.random.default_rng(seed).permutation(sample(fit.part.view_rows, OVERVIEW_ROWS, seed=seed))
+    embeddings = fit.outputs.embedding[rows].astype(float)
+    if len(np.unique(embeddings.round(6), axis=0)) < LEAST_ROWS:
+        return {}
+    points = principal_components(embeddings, 30)
+    start = 1e-4 * _plane(points) / points[:, 0].std()
+    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=400, init=start, angle=0.7, random_state=seed)
+    planes = {
+        "pca": points,
+        "tsne": tsne.fit_transform(points),
+        "diffusion": DiffusionMap(skip_harmonics=True).fit(points).embedding_,
+    }
+    columns = {f"{name}_{axis + 1}": _plane(plane)[:, axis] for name, plane in planes.items() for axis in range(2)}
+    clusters = anchor_set.take([at for at, anchor in enumerate(anchor_set.anchors) if anchor.kind == "cluster"])
+    if clusters.anchors:
+        names = np.array([anchor.name for anchor in clusters.anchors], dtype=object)
+        columns["cluster"] = names[np.nan_to_num(clusters.project(embeddings)).argmax(axis=1)]
+    return {Tables.OVERVIEW: pd.DataFrame(columns | view.colourings(rows))}
+
+
+def _matches(anchor_set: AnchorSet) -> pd.DataFrame:
+    """Each cluster's nearest named anchor, by the cosine of their directions."""
+    is_cluster = np.array([anchor.kind == "cluster" for anchor in anchor_set.anchors])
+    names, directions = (
+        np.array([anchor.name for anchor in anchor_set.anchors], object),
+        unit_rows(anchor_set.directions),
+    )
+    cosines = directions[is_cluster] @ directions[~is_cluster].T
+    return pd.DataFrame(
+        {
+            "cluster": names[is_cluster],
+            "concept": names[~is_cluster][cosines.argmax(axis=1)],
+            "cosine": cosines.max(axis=1),
+        }
+    )
+
+
+def group_tables(
+    concepts: Sequence[Concept],
+    anchor_set: AnchorSet,
+    rows: Indices,
+    projections: Matrix,
+    view: OutcomeView,
+) -> dict[str, pd.DataFrame]:
+    """Each group's mean projection along each anchor, and its curves. `projections` are the view `rows`'."""
+    tables: dict[str, pd.DataFrame] = {}
+    names = [anchor.name for anchor in anchor_set.anchors]
+    if {anchor.kind == "cluster" for anchor in anchor_set.anchors} == {True, False}:
+        tables[Tables.MATCHES] = _matches(anchor_set)
+    groups = {concept.name: concept.members[rows] for concept in concepts if concept.members[rows].any()}
+    if groups and names:
+        means = [
+            pd.DataFrame(
+                {"group": name, "rows": own.sum(), "anchor": names, "mean_projection": known_mean(projections[own])}
+            )
+            for name, own in groups.items()
+        ]
+        tables[Tables.GROUP_PROJECTIONS] = pd.concat(means, ignore_index=True)
+    if groups and isinstance(view, SurvivalView):
+        curves = {
+            name: view.profile(rows[own]).assign(predicted_sd=view.spread(rows[own])) for name, own in groups.items()
+        }
+        tables[Tables.GROUP_CURVES] = stacked(curves, "group")
+    return tables
+
+
+def sample_images(
+    images: Array, ranked: RankedAnchors, fit: Fit, views: AnchorViews, *, seed: int
+) -> dict[str, Samples]:
+    viewed = ranked.projections[views.rows]
+    return {
+        name: draw_samples(images, views.rows, viewed[:, at], views.bins, fit.outputs.filters, seed=seed)
+        for name, at in ranked.shown.items()
+    }

@@ -1,0 +1,113 @@
+"""The stages of explain, in order."""
+
+import pandas as pd
+
+from anchormap.anchors.magnitude import magnitude_notices
+from anchormap.anchors.survival_view import SurvivalView
+from anchormap.anchors.verdicts import verdict_table
+from anchormap.anchors.views import AnchorViews, feature_tests, outcome_view, point_tables
+from anchormap.arrays import sample
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import Notice
+from anchormap.models.evaluation import concordance
+from anchormap.models.predictions import pool, pool_predictions
+from anchormap.options import takes
+from anchormap.runtime import Runtime
+from anchormap.tables.split import Role, role_names
+from anchormap.workflows.explaining.clustering import find_clusters
+from anchormap.workflows.explaining.cohort import Cohort, read_cohort
+from anchormap.workflows.explaining.concepts import read_concepts
+from anchormap.workflows.explaining.directions import make_anchor_sets
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
+from anchormap.workflows.explaining.interactions import interaction_tables
+from anchormap.workflows.explaining.linear_rival import linear_risk
+from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
+from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
+from anchormap.workflows.explaining.settings import ExplainSettings
+from anchormap.workflows.explaining.stability import recurrences
+from anchormap.workflows.explaining.summary import ExplainSummary, row_counts
+from anchormap.workflows.explaining.training import Fit, fit_models, search_tables
+from anchormap.workflows.explaining.wording import cautions
+from anchormap.workflows.explaining.wording.findings import explain_findings
+from anchormap.workflows.explaining.wording.methods import methods_paragraph
+from anchormap.workflows.result import run_summary
+
+MAGNITUDE_ROWS = 20_000
+
+
+@takes(ExplainSettings)
+def explain(settings: ExplainSettings) -> Explanation:
+    """Find the directions in a net's embedding, and show who lies along each and how they fare."""
+    runtime, seed = Runtime.of(settings), settings.seed
+    with runtime.stage("read"):
+        cohort = read_cohort(settings, runtime)
+        concepts, rows = read_concepts(cohort, settings), cohort.rows(Role.VIEW)
+    with runtime.stage("model"):
+        fits = fit_models(cohort, settings, runtime)
+        predictions = pool_predictions([fit.outputs for fit in fits], cohort.fold)
+        view = outcome_view(cohort.target, predictions, rows)
+    with runtime.stage("anchors"):
+        clusters = find_clusters(fits, cohort.outcome, settings, runtime)
+        sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
+        projections = pool(
+            [own.project(fit.outputs.embedding) for fit, own in zip(fits, sets, strict=True)], cohort.fold
+        )
+    with runtime.stage("views"):
+        tests = feature_tests(cohort.features.columns, rows, settings.feature_test)
+        views = AnchorViews(rows, tests, view, settings.bins, settings.top_share)
+        ranked = rank_anchors(sets, projections, views, view)
+        viewed = ranked.projections[rows]
+        tables, words = views.all_tables(ranked.names, viewed, runtime)
+        tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
+    with runtime.stage("verdicts"):
+        trends = pd.DataFrame([view.trend(rows, projection) for projection in viewed.T], columns=view.TREND_COLUMNS)
+        found = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
+        anchors = verdict_table(anchors_table(ranked, words, views, view), viewed, trends, found)
+        linear = linear_risk(cohort, fits, seed=seed)
+        figures = concordance(
+            predictions, cohort.target, cohort.tested, ids=cohort.ids, fold=cohort.fold, linear=linear, seed=seed
+        )
+    with runtime.stage("interactions"):
+        tables |= interaction_tables(
+            ranked, fits[0], views, tables[Tables.FEATURES], cohort.dictionary, runtime, seed=seed
+        )
+    with runtime.stage("overview"):
+        tables |= overview_table(fits[0], ranked.sets[0], view, seed=seed)
+        tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
+        images = cohort.images if settings.samples else None
+        samples = {} if images is None else sample_images(images, ranked, fits[0], views, seed=seed)
+    tables = {Tables.ANCHORS: anchors} | tables | search_tables(cohort, fits)
+    tables |= {
+        Tables.CLUSTERS: clusters.scan,
+        Tables.CLUSTER_TESTS: clusters.tests,
+        Tables.INPUTS: cohort.features.table(),
+        Tables.ROWS: rows_table(cohort.ids, role_names(cohort.roles), ranked.names, ranked.projections),
+    }
+    summary: ExplainSummary = {
+        **run_summary("explain", settings.summary(), runtime),
+        "table": cohort.table.name,
+        "rows": row_counts(cohort),
+        "features": len(cohort.features.columns),
+        "feature_test": tests.test if tests else None,
+        "embedding_width": len(sets[0].center),
+        "concordance": figures,
+        "mixture": clusters.method,
+    }
+    if isinstance(view, SurvivalView):
+        summary["time_label"] = cohort.time_label
+        if view.calibration is not None:
+            tables[Tables.CALIBRATION] = view.calibration.table(rows)
+            summary["brier"] = view.calibration.brier(rows, view.times[-1])
+    summary["methods"] = methods_paragraph(summary, anchors, tables.get(Tables.SEARCH))
+    notices = [*cautions.model_notices(figures, list(anchors["verdict"])), *cohort.notices, *fits[0].outputs.notices]
+    notices += [*clusters.notices, *_anchor_notices(cohort, fits[0], ranked, seed)]
+    fitted = keep_fitted(cohort, fits, ranked, settings.image_column)
+    return Explanation(explain_findings(summary, anchors), tuple(notices), summary, tables, samples, fitted)
+
+
+def _anchor_notices(cohort: Cohort, fit: Fit, ranked: RankedAnchors, seed: int) -> list[Notice]:
+    rows = sample(fit.part.view_rows, MAGNITUDE_ROWS, seed=seed)
+    outcome = None if cohort.outcome is None else cohort.outcome.take(rows)
+    lost = [cautions.no_direction(ranked.left_out)] if ranked.left_out else []
+    return [*lost, *magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome)]

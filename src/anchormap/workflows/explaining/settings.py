@@ -1,0 +1,149 @@
+"""The options of `explain` and `apply`, by the stage that reads them. They are checked before any work is done."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from anchormap.messages import InputError, require_whole
+from anchormap.options import argument, option
+from anchormap.settings import Names, OutcomeColumns, Reading, Running, Seeded, Source
+
+if TYPE_CHECKING:
+    from anchormap.models.model import Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelChoice(Seeded):
+    model: "Model | None" = option(
+        None, "Your own model, from one of the `from_` functions. By default nets are trained.", is_flag=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortSettings(ModelChoice, Reading, OutcomeColumns):
+    """Which columns and rows play which part."""
+
+    table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))
+    y: object = option(
+        None, "In place of `time` and `event`: a structured array of them, as scikit-survival makes it.", is_flag=False
+    )
+    class_column: str | None = option(None, "In place of `time` and `event`: classes. Each gets an anchor.", "COL")
+    id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
+    features: Names | None = option(None, "The only columns to use. A name may hold *.", "A,B", repeats=True)
+    drop: Names = option((), "Columns to leave out. A name may hold *.", "A,B", repeats=True)
+    categorical: Names = option((), "Columns of numbers that stand for categories.", "A,B", repeats=True)
+    dictionary: Source | None = option(None, "Names, types and more, by column.", "FILE")
+    split: str | None = option(
+        None, "A column of train, validation, anchor, view or test. By default it is drawn.", "COL"
+    )
+    test: Source | None = option(None, "A second table of test rows. All of the first is then for training.", "TABLE")
+    folds: int | None = option(
+        None, "For a small cohort: view every row through nets that never saw it.", "K", within=(2, 20)
+    )
+    images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
+    image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")
+    group: Names = option((), "A column that gives an anchor for each of its values.", "COL", repeats=True)
+    concept: Names | Mapping[str, object] = option(
+        (),
+        "An anchor such as 'old: age >= 70'.",
+        "'NAME:CONDITION'",
+        python="Or a mapping from each name to a condition, a list of ids, or outside examples: their embeddings as "
+        "(examples, width), or a frame or images to embed.",
+        repeats=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.images is not None and self.image_column is not None:
+            raise InputError("--images and --image-column both give the images. Give one of them.")
+        if self.folds is not None and any(each is not None for each in (self.split, self.test, self.model)):
+            raise InputError("--folds splits the rows and trains nets itself: omit --split, --test and your model.")
+        if self.split is not None and self.test is not None:
+            raise InputError("--split and --test both say which rows are test rows. Give one of them.")
+        ways = sum(each is not None for each in (self.time, self.class_column, self.y))
+        if ways != 1 or (self.time is None) != (self.event is None):
+            raise InputError("Name the outcome in one way: with both --time and --event, or with --class-column.")
+
+    @property
+    def has_images(self) -> bool:
+        return self.images is not None or self.image_column is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(ModelChoice):
+    net: str = option("deepsurv", "The kind of survival net to train.", choices=("deepsurv", "deephit"))
+    search: str = option("full", "Train the paper's 96 nets, or 24 of them.", choices=("full", "quick"))
+    ensemble: int = option(16, "How many of the best nets to explain together. The paper has 1.", within=(1, 96))
+    unit_norm: bool = option(True, "Whether a net's embedding is divided by its length. If not, it ends in a ReLU.")
+    uniformity: float = option(0.0, "The weight of a penalty that spreads the embeddings over the sphere.", "W")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.uniformity <= 1e6:
+            raise InputError(f"--uniformity is {self.uniformity}. Give a weight from 0 up, such as 0.1.")
+        if self.model is not None and (self.net != "deepsurv" or self.uniformity or not self.unit_norm):
+            raise InputError("--net, --no-unit-norm and --uniformity are for training, not for your own model.")
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings(Seeded):
+    clusters: int | str = option(
+        "auto", "How many clusters: auto, none, or a number.", "auto|none|K", parse=_number_or_word
+    )
+    mixture: str = option(
+        "auto", "The kind of cluster. auto takes vmf for unit vectors.", choices=("auto", "vmf", "gaussian")
+    )
+    clusterer: object = option(
+        None, "Any scikit-learn clusterer, in place of the mixtures. Rows labelled -1 are in no cluster.", is_flag=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.clusters not in ("auto", "none"):
+            require_whole("--clusters, unless auto or none,", self.clusters, 2, 50)
+        if self.clusterer is not None and not hasattr(self.clusterer, "fit_predict"):
+            raise InputError("`clusterer` must be a scikit-learn clusterer, with a fit_predict method.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings(Seeded):
+    feature_test: str = option(
+        "auto",
+        "How features are ranked; rank is Kendall and Kruskal-Wallis. auto is chi2 from 350 view rows up.",
+        choices=("auto", "chi2", "rank"),
+    )
+    samples: bool = option(True, "Whether the result may hold sample images.")
+    bins: int = option(7, "The number of projection bins.", within=(2, 20), is_flag=False)
+    top_share: float = option(0.1, "The share of view rows, furthest along an anchor, that ranks it.", is_flag=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.top_share <= 1:
+            raise InputError(f"top_share is {self.top_share}. Give a share above 0 and at most 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainSettings(Running, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.clusters == "none" and not (self.group or self.concept or self.class_column):
+            raise InputError("--clusters none leaves no anchors. Add --group or --concept.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewRows(Reading):
+    """What a saved model may need of new rows, beside their table."""
+
+    embedding: Source | None = option(
+        None, "For a model that you brought: the new rows' embedding. By default, the same columns.", "COLS|FILE"
+    )
+    images: Source | None = option(None, "For nets that learned from an array of images: the new rows'.", "FILE.npy")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplySettings(Running, NewRows):
+    pass

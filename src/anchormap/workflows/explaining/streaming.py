@@ -1,0 +1,62 @@
+"""New rows of an explain run, placed a block at a time, so that a file may be larger than memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+
+import pandas as pd
+from pyarrow import parquet
+
+from anchormap.arrays import Array
+from anchormap.files.array_files import is_array_file, read_array
+from anchormap.files.arrow_files import PARQUET, parquet_parts
+from anchormap.files.reader import read_blocks, read_tables, stack
+from anchormap.messages import InputError, Notice
+from anchormap.runtime import Runtime
+from anchormap.workflows.explaining.fitted import FittedAnchors
+from anchormap.workflows.explaining.settings import NewRows
+
+Placed = tuple[pd.DataFrame, list[Notice]]
+
+
+def _require_rows(arrays: Mapping[object, Array], rows: int, *, exactly: bool) -> None:
+    for path, array in arrays.items():
+        if len(array) < rows or (exactly and len(array) > rows):
+            raise InputError(
+                f"'{path}' has {len(array):,} rows, and the table has "
+                f"{'' if exactly else 'at least '}{rows:,}. They must match."
+            )
+
+
+def _stream(fitted: FittedAnchors, paths: Sequence[Path], start: int, given: NewRows, device: str) -> Iterator[Placed]:
+    """Arrays stay on disk, and each block takes its own rows of them."""
+    sources = (given.embedding, given.images)
+    arrays = {source: read_array(source) for source in sources if source is not None and is_array_file(source)}
+    for block in (block for path in paths for block in read_blocks(path, given)):
+        _require_rows(arrays, start + len(block), exactly=False)
+        embedding, images = (arrays[each][start : start + len(block)] if each in arrays else each for each in sources)
+        yield fitted.place(block, replace(given, embedding=embedding, images=images), start=start, device=device)
+        start += len(block)
+    _require_rows(arrays, start, exactly=True)
+
+
+def _whole_part(fitted: FittedAnchors, path: Path, start: int, given: NewRows, device: str) -> list[Placed]:
+    return list(_stream(fitted, [path], start, given, device))
+
+
+def place_files(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtime: Runtime) -> Iterator[Placed]:
+    """The files' rows in order. With a cluster, its workers read the Parquet parts themselves."""
+    files = [source for source in (given.embedding, given.images) if source is not None and Path(source).is_file()]
+    are_parquet = all(path.is_dir() or (path.suffix.lower() in PARQUET and path.exists()) for path in paths)
+    if not all(map(is_array_file, files)):
+        yield fitted.place(stack(read_tables(list(paths), given)), given, device=runtime.device)
+    elif runtime.scheduler and are_parquet and not files:
+        parts = [part.absolute() for path in paths for part in parquet_parts(path)]
+        sizes = {part: rows for part in parts if (rows := parquet.read_metadata(part).num_rows)}
+        starts = accumulate(sizes.values(), initial=0)
+        tasks = [(fitted, part, start, given, runtime.device) for part, start in zip(sizes, starts, strict=False)]
+        for blocks in runtime.map("Placing parts", _whole_part, tasks):
+            yield from blocks
+    else:
+        yield from runtime.bar("Placing rows", _stream(fitted, paths, 0, given, runtime.device))

@@ -1,0 +1,40 @@
+"""What explain's `summary.json` holds."""
+
+from typing import NotRequired, TypedDict
+
+from anchormap.models.evaluation import Brier, Concordance
+from anchormap.workflows.explaining.cohort import LEAST, Cohort
+from anchormap.workflows.result import RunSummary
+
+
+class RowCounts(TypedDict):
+    """Only a survival outcome has events."""
+
+    total: int
+    train: int
+    validation: int
+    anchor: int
+    view: int
+    events: NotRequired[int]
+    competing_events: NotRequired[int]
+
+
+class ExplainSummary(RunSummary):
+    table: str
+    rows: RowCounts
+    features: int
+    feature_test: str | None
+    embedding_width: int
+    time_label: NotRequired[str]
+    concordance: Concordance
+    mixture: str | None
+    brier: NotRequired[Brier]
+    methods: NotRequired[str]
+
+
+def row_counts(cohort: Cohort) -> RowCounts:
+    train, validation, anchor, view = (len(cohort.rows(role)) for role in LEAST)
+    counts = RowCounts(total=len(cohort.ids), train=train, validation=validation, anchor=anchor, view=view)
+    if (outcome := cohort.outcome) is not None:
+        counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
+    return counts

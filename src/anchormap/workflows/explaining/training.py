@@ -1,0 +1,136 @@
+"""The model to explain: trained here, or brought by the user."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from anchormap.anchors.views import stacked
+from anchormap.arrays import Array, Indices, Matrix
+from anchormap.catalogue.tables import Tables
+from anchormap.files.images import images_from_array
+from anchormap.files.reader import read_table
+from anchormap.models.model import NetInputs, Outputs
+from anchormap.models.weights import ConvNet, Ensemble
+from anchormap.runtime import Runtime
+from anchormap.settings import Source
+from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
+from anchormap.tables.rereading import reread_columns
+from anchormap.workflows.explaining.cohort import Cohort, Part
+from anchormap.workflows.explaining.settings import TrainingSettings
+from anchormap.workflows.explaining.wording import cautions
+
+if TYPE_CHECKING:
+    from anchormap.nets.search import Search
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One model's answers for every row. `second` embeds rows with the search's next best nets."""
+
+    part: Part
+    outputs: Outputs
+    codings: tuple[Coding, ...] = ()
+    ensemble: Ensemble | None = None
+    second: Callable[[Indices], Matrix] | None = None
+    search: pd.DataFrame | None = None
+
+
+def _embed(ensemble: Ensemble, device: str, inputs: Array, rows: Indices | None = None) -> Matrix:
+    # Imported here, so that explaining a ready embedding never loads torch.
+    from anchormap.nets.embed import ensemble_outputs
+
+    return ensemble_outputs(ensemble, inputs, device=device, rows=rows).embedding.astype(float)
+
+
+def _with_abilities(
+    outputs: Outputs, ensemble: Ensemble, codings: Sequence[Coding], inputs: Array, device: str
+) -> Outputs:
+    """What our own nets can be asked, beyond their answers."""
+    embed, net = partial(_embed, ensemble, device), ensemble.nets[0]
+    if isinstance(net, ConvNet):
+        from anchormap.nets.convolution import first_filters
+
+        return replace(
+            outputs,
+            embed=lambda images: embed(images_from_array(images, inputs.shape[1:])),
+            filters=lambda rows: first_filters(net, inputs[rows]),
+        )
+
+    def embed_rows(frame: Source) -> Matrix:
+        return embed(encode(codings, reread_columns(read_table(frame, name="The concept"), codings, ())[0]))
+
+    ends = accumulate(coding.width for coding in codings)
+    features = {coding.name: slice(end - coding.width, end) for coding, end in zip(codings, ends, strict=True)}
+    return replace(outputs, embed=embed_rows, net_inputs=NetInputs(inputs, features, embed))
+
+
+def _fit(
+    cohort: Cohort,
+    part: Part,
+    codings: tuple[Coding, ...],
+    inputs: Array,
+    search: "Search",
+    settings: TrainingSettings,
+    runtime: Runtime,
+) -> Fit:
+    from anchormap.nets.embed import ensemble_outputs
+    from anchormap.nets.search import make_ensemble
+
+    # Few image nets are trained, and some must be left over to see whether the findings come back.
+    size = settings.ensemble if cohort.images is None else min(settings.ensemble, -(-len(search.ranked) // 2))
+    best, others = search.ranked[:size], search.ranked[size : 2 * size]
+    ensemble = make_ensemble(best, search, inputs, cohort.target, part.training, runtime.device)
+    notices = encoding_notices(codings, cohort.features.columns[: len(codings)])
+    if lost := len(search.table) - len(search.ranked):
+        notices.append(cautions.diverged(lost))
+    outputs = ensemble_outputs(ensemble, inputs, device=runtime.device)
+    outputs = _with_abilities(replace(outputs, notices=tuple(notices)), ensemble, codings, inputs, runtime.device)
+    second = partial(_embed, replace(ensemble, nets=others), runtime.device, inputs) if others else None
+    return Fit(part, outputs, codings, ensemble, second, search.table.assign(explained=search.table.index < len(best)))
+
+
+def _train(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list[Fit]:
+    """One search shares out its stacks. Several, one for each fold, are shared out whole."""
+    from anchormap.nets.search import Recipe, search_nets
+
+    columns, parts = cohort.features.columns if cohort.images is None else (), cohort.parts
+    codings = [tuple(learn_coding(column, part.training) for column in columns) for part in parts]
+    inputs = [encode(own, columns) if cohort.images is None else cohort.images for own in codings]
+    recipe = partial(Recipe, settings.search, settings.net, settings.unit_norm, settings.uniformity)
+    tasks = [
+        (own, cohort.target, part.training, part.validating, recipe(settings.seed * len(parts) + at))
+        for at, (own, part) in enumerate(zip(inputs, parts, strict=True))
+    ]
+    if len(parts) == 1 or cohort.images is not None:
+        searches = [search_nets(*task, runtime) for task in tasks]
+    else:
+        searches = runtime.map(
+            "Folds", search_nets, [(*task, Runtime(1, runtime.device)) for task in tasks], share="processes"
+        )
+    return [
+        _fit(cohort, part, own, rows, search, settings, runtime)
+        for part, own, rows, search in zip(parts, codings, inputs, searches, strict=True)
+    ]
+
+
+def fit_models(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list[Fit]:
+    """One fit for each fold."""
+    if settings.model is None:
+        return _train(cohort, settings, runtime)
+    outputs = settings.model.outputs(cohort.table)
+    return [Fit(cohort.parts[0], replace(outputs, notices=(cautions.TRAINED_ELSEWHERE, *outputs.notices)))]
+
+
+def search_tables(cohort: Cohort, fits: Sequence[Fit]) -> dict[str, pd.DataFrame]:
+    """Every net that was tried, and each id's fold."""
+    searches = {number: fit.search for number, fit in enumerate(fits, 1) if fit.search is not None}
+    if len(searches) < 2:
+        return {Tables.SEARCH: searches[1]} if searches else {}
+    return {
+        Tables.SEARCH: stacked(searches, "fold"),
+        Tables.FOLDS: pd.DataFrame({"id": cohort.ids, "fold": cohort.fold + 1}),
+    }

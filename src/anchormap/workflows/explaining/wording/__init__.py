@@ -1,0 +1,1 @@
+"""All that explain says in sentences. Nothing here computes a figure."""

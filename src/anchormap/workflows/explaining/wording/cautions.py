@@ -1,0 +1,101 @@
+"""The warnings that explain adds to those of the files and the models."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from anchormap.anchors.clusters import P_LIMIT
+from anchormap.arrays import Array
+from anchormap.catalogue.codes import Code
+from anchormap.messages import Notice, count, listing
+from anchormap.models.evaluation import Concordance
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.tables.features import Features, name_words
+
+_ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
+
+TRAINED_ELSEWHERE = Notice(
+    Code.READY,
+    "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "
+    "these findings flatter it. Whether another training would find the same anchors could not be checked.",
+)
+
+
+def design_notices(ids: Array, outcome: Target, features: Features) -> list[Notice]:
+    """What the methods assume about the rows, where the table seems not to meet it."""
+    notices = []
+    if unknown := int((~outcome.known).sum()):
+        message = f"{count(unknown, 'row')} without an outcome could only be viewed, not learned from."
+        notices.append(Notice(Code.MISSING_OUTCOME, message))
+    if isinstance(outcome, Outcome) and (others := int(outcome.competing.sum())):
+        message = (
+            f"{count(others, 'row')} ended in another cause. Predictions and hazard ratios are cause-specific, so they "
+            "overstate the real risk; observed curves are Aalen-Johansen, and have no medians."
+        )
+        notices.append(Notice(Code.COMPETING_RISKS, message))
+    if repeats := int(pd.Series(ids).duplicated().sum()):
+        message = (
+            f"{count(repeats, 'row')} repeat an id. One id's rows stay in one split, but the tests and "
+            "intervals assume independent rows, so they are too sure."
+        )
+        notices.append(Notice(Code.REPEATED_IDS, message))
+    if entries := [c.name for c in features.columns if _ENTRY_WORDS & set(name_words(c.name))]:
+        message = (
+            f"{listing(entries)} may mark late entry, or start and stop rows. Neither is supported: every "
+            "row counts as followed from time zero."
+        )
+        notices.append(Notice(Code.LATE_ENTRY, message))
+    return notices
+
+
+def small_cohort(anchor_rows: int, *, could_fold: bool) -> Notice:
+    way_out = " Use --folds 5, so that every row helps to find them and is viewed too." * could_fold
+    return Notice(Code.SMALL_COHORT, f"Only {anchor_rows} anchor rows give the directions, so they are rough.{way_out}")
+
+
+def diverged(nets: int) -> Notice:
+    return Notice(Code.DIVERGED, f"{nets} of the nets were dropped: their loss was not finite.")
+
+
+def degenerate(reason: str) -> Notice:
+    return Notice(
+        Code.DEGENERATE, f"The embedding {reason}, so it has no directions to find, and no clusters are offered."
+    )
+
+
+def no_clusters(p_value: float) -> Notice:
+    message = (
+        f"Even two clusters don't differ in survival (log-rank p = {p_value:.2g}, above {P_LIMIT}). "
+        "Two are shown, but the data supports none."
+    )
+    return Notice(Code.NO_CLUSTERS, message)
+
+
+def no_direction(names: Sequence[str]) -> Notice:
+    return Notice(
+        Code.NO_DIRECTION, f"Left out for having no anchor rows, or no direction from the centre: {listing(names)}."
+    )
+
+
+def model_notices(figures: Concordance, verdicts: Sequence[str]) -> list[Notice]:
+    """Without predictions, the anchors alone must show that something was learned."""
+    ending = "The anchors below describe the net's accidents, not the outcome."
+    if figures["test"] is None:
+        message = f"The outcome changes along none of the anchors: the embedding shows no sign of knowing it. {ending}"
+        return [Notice(Code.NO_SIGNAL, message)] if set(verdicts) == {"no_signal"} else []
+    low, high = figures["test_interval"]
+    if low <= 0.5:
+        hint = " It is below chance: is the sign of the risk the wrong way round?" * (high < 0.5)
+        return [
+            Notice(
+                Code.NO_SIGNAL,
+                f"The net has learned nothing: it orders test rows no better than chance.{hint} {ending}",
+            )
+        ]
+    if "gain" in figures and figures["gain_interval"][0] <= 0:
+        message = (
+            f"The net is not clearly better than a linear Cox model on the same rows ({figures['test']:.3f} against "
+            f"{figures['linear']:.3f}). The simpler model may say as much."
+        )
+        return [Notice(Code.NO_GAIN, message)]
+    return []

@@ -1,0 +1,110 @@
+"""A paragraph for a paper's methods."""
+
+import pandas as pd
+
+from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
+from anchormap.messages import count, listing
+from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
+
+_FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
+
+_MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixture"}
+
+
+def _design(summary: ExplainSummary) -> str:
+    rows, folds = summary["rows"], summary["settings"]["folds"]
+    if folds:
+        return (
+            f"The rows were divided into {folds} folds. For each, nets were trained and anchor directions estimated "
+            "on the other folds; anchors were matched across folds by their projections, and every row was viewed "
+            "through the nets that had not seen it."
+        )
+    uses = {
+        "training": rows["train"],
+        "validation": rows["validation"],
+        "estimating anchor directions": rows["anchor"],
+        "all figures and tests": rows["view"],
+    }
+    shares = (f"{number:,} for {use}" for use, number in uses.items() if number)
+    return f"Of these we used {listing(shares, quote=False)}."
+
+
+def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
+    settings = summary["settings"]
+    if search is None:
+        return f"We analysed the {summary['embedding_width']}-dimensional embedding of a previously trained model."
+    if "fold" in search:
+        search = search[search["fold"] == 1]
+    kind = (
+        "classifier"
+        if settings["class_column"]
+        else {"deepsurv": "DeepSurv", "deephit": "DeepHit"}[str(settings["net"])]
+    )
+    inputs = "the images" if settings["images"] or settings["image_column"] else count(summary["features"], "feature")
+    penalty = f" and a uniformity penalty of weight {settings['uniformity']:g}" if settings["uniformity"] else ""
+    return (
+        f"We trained {len(search)} {kind} nets on {inputs}, with {'unit-norm' if settings['unit_norm'] else 'ReLU'} "
+        f"embeddings{penalty}, and analysed the {search['explained'].sum()} best on the validation rows together."
+    )
+
+
+def _anchors(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
+    clusters, method = int((anchors["kind"] == "cluster").sum()), summary["mixture"] or ""
+    parts = [f"{count(len(anchors) - clusters, 'group')} that we named"] if len(anchors) > clusters else []
+    if clusters:
+        rule = "pairwise log-rank tests" + " and their repeatability" * bool(anchors["second_ensemble"].notna().any())
+        chosen = (
+            f" (their number chosen by {rule})"
+            if summary["settings"]["clusters"] == "auto" and method in _MIXTURES
+            else ""
+        )
+        parts.insert(0, f"{count(clusters, 'cluster')} of {_MIXTURES.get(method, method)}{chosen}")
+    return f"Anchor directions (Chen 2023) came from {' and '.join(parts)}." if parts else ""
+
+
+def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
+    sentences = []
+    if test := _FEATURE_TESTS.get(summary["feature_test"] or ""):
+        sentences.append(f"Features were ranked by effect size, from {test} with Benjamini-Yekutieli q-values.")
+    trend = "the hazard (Cox score test" if "events" in summary["rows"] else "the class (Kruskal-Wallis test"
+    has_second = anchors["second_ensemble"].notna().any()
+    second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
+    sentences.append(
+        f"An anchor was called supported if {trend}, Holm-adjusted p ≤ {LEVEL}) changed along it, and its projections "
+        f"correlated at least {RESAMPLED} with its match under bootstrap resampling of the anchor rows{second}."
+    )
+    if anchors["length_p"].notna().any():
+        sentences.append(
+            "A group that we named also had to give a longer direction than random sets of as many anchor rows "
+            f"(permutation test, Benjamini-Hochberg q ≤ {LEVEL})."
+        )
+    return " ".join(sentences)
+
+
+def methods_paragraph(summary: ExplainSummary, anchors: pd.DataFrame, search: pd.DataFrame | None) -> str:
+    rows, figures = summary["rows"], summary["concordance"]
+    events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
+    competing = (
+        f" and {count(n, 'competing event')}, so hazards are cause-specific"
+        if (n := rows.get("competing_events"))
+        else ""
+    )
+    sentences = [
+        f"The cohort had {count(rows['total'], 'row')}{events}{competing}.",
+        _design(summary),
+        _model(summary, search),
+    ]
+    sentences += [_anchors(summary, anchors), _tests(summary, anchors)]
+    if figures["test"] is not None:
+        rival = (
+            f", against {with_interval(figures['linear'], figures['linear_interval'])} for a linear Cox model"
+            if "linear" in figures
+            else ""
+        )
+        sentences.append(
+            f"On {figures['rows']:,} test rows, {CONCORDANCES[figures['kind'] or '']} was "
+            f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
+        )
+    sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,1 @@
+"""organize (Cloninger et al. 2016): a wide table, cards, their ratings, scores and a map."""

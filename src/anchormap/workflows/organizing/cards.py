@@ -1,0 +1,154 @@
+"""From a wide table to a deck of cards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, sample
+from anchormap.catalogue.codes import Code
+from anchormap.files.reader import read_tables
+from anchormap.geometry.filling import fit_gaussian
+from anchormap.geometry.trees import CoupledTrees, coupled_trees, diffusion_axes, folders
+from anchormap.messages import InputError, Notice, count, listing, shorten
+from anchormap.options import takes
+from anchormap.ratings.cards import add_round, round_code
+from anchormap.ratings.preparation import CARD_ROWS, CORE_ROWS, Measure, choose_core, standardise, weights
+from anchormap.runtime import Runtime
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.encoding import learn_coding
+from anchormap.tables.features import reading_notices
+from anchormap.tables.joining import join_tables, make_join
+from anchormap.tables.measures import Measures, measure_notices, select_measures
+from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows, card_tables, peer_groups
+from anchormap.workflows.organizing.settings import CardsSettings
+from anchormap.workflows.result import run_summary
+
+GAUSSIAN_ROWS = 6_000
+OWN_GROUPS = 10
+
+
+def _measures(selected: Measures, dictionary: Dictionary) -> list[Measure]:
+    measures = []
+    for column in selected.features.columns:
+        entry, coding = dictionary[column.name], learn_coding(column, np.flatnonzero(column.known))
+        measures.append(
+            Measure(coding, column.label, column.unit, entry.group or "", entry.direction, entry.weight or 1.0)
+        )
+    return measures
+
+
+def _with_groups(measures: Sequence[Measure], trees: CoupledTrees) -> tuple[Measure, ...]:
+    """Without declared groups, a few measures are a group each, and many are grouped by their tree."""
+    if any(measure.group for measure in measures):
+        return tuple(replace(measure, group=measure.group or "other") for measure in measures)
+    if len(measures) <= OWN_GROUPS:
+        return tuple(replace(measure, group=measure.label) for measure in measures)
+    groups: dict[int, str] = {}
+    for folder in folders(trees.measure_affinity, np.arange(len(measures)), 4 if len(measures) < 24 else 8):
+        central = folder[trees.measure_affinity[np.ix_(folder, folder)].sum(axis=1).argmax()]
+        groups |= dict.fromkeys(folder.tolist(), f"{shorten(measures[central].label, 30)} and {len(folder) - 1} alike")
+    return tuple(replace(measure, group=groups[at]) for at, measure in enumerate(measures))
+
+
+def _card_folders(trees: CoupledTrees, peer: Indices, cards: int) -> list[Indices]:
+    """A few peer groups get cards of their own, by their size. Of many, each card just draws on all."""
+    sizes = np.unique(peer, return_counts=True)[1]
+    if len(sizes) > cards / 2 or (sizes // CARD_ROWS).sum() < cards or sizes.min() < CARD_ROWS:
+        return folders(trees.row_affinity, np.arange(len(peer)), cards)
+    shares = np.ones(len(sizes), int)
+    while shares.sum() < cards:
+        shares[(sizes / (shares + 1)).argmax()] += 1
+    groups = (np.flatnonzero(peer == group) for group in np.unique(peer))
+    return [
+        folder for own, share in zip(groups, shares, strict=True) for folder in folders(trees.row_affinity, own, share)
+    ]
+
+
+def _core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int) -> Indices:
+    """Each peer group gives its own most complete rows, in proportion to its size."""
+    known, chosen = ~np.isnan(z), np.zeros(len(z), bool)
+    by_id = by_id[known[by_id].any(axis=1)]
+    for own in (by_id[peer[by_id] == group] for group in np.unique(peer[by_id])):
+        share = len(own) / len(by_id)
+        least = max(int(np.ceil(2 * CARD_ROWS * cards * share)), CARD_ROWS if peer.max() < cards else 1)
+        chosen[choose_core(known, own, least=least, most=round(CORE_ROWS * share), seed=seed)] = True
+    core = by_id[chosen[by_id]]
+    if len(core) < CARD_ROWS * cards:
+        most = len(core) // CARD_ROWS
+        way_out = f"Ask for --cards {most}." if most >= 4 else f"Even 4 cards need {4 * CARD_ROWS}."
+        raise InputError(
+            f"{cards} cards of {CARD_ROWS} rows need {CARD_ROWS * cards:,} rows with measures, and the table "
+            f"has {len(core):,}. {way_out}"
+        )
+    return core
+
+
+def _coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
+    """Name the kinds of row that the cards hardly speak for."""
+    missed = []
+    for name, values in rows.describing.items():
+        everyone, inside = pd.Series(values).value_counts(), pd.Series(values[core]).value_counts()
+        for level, size in everyone[everyone >= max(30, len(values) / 20)].items():
+            if inside.get(level, 0) < 0.15 * size * len(core) / len(values):
+                missed.append(f"{inside.get(level, 0)} of the {size:,} rows with {shorten(name)} {listing([level])}")
+    observed = (~np.isnan(rows.values)).sum(axis=1)
+    notices = []
+    if sparser := int((observed < observed[core].min()).sum()):
+        message = (
+            f"The cards are made from rows with at least {observed[core].min()} measures. They leave out "
+            f"{count(sparser, 'row')} with fewer, whose scores assume that they are to be judged alike."
+        )
+        notices.append(Notice(Code.COVERAGE, message))
+    if missed:
+        message = f"The cards hold {listing(missed, most=4, quote=False)}. Name such a column in --peers to cover it."
+        notices.append(Notice(Code.COVERAGE, message))
+    return notices
+
+
+@takes(CardsSettings)
+def make_cards(settings: CardsSettings) -> Deck:
+    """Turn a wide table full of gaps into a few dozen cards for an expert to rate."""
+    cards, seed, peers, drop = settings.cards, settings.seed, settings.peers, settings.drop
+    runtime, join = Runtime(quiet=settings.quiet), make_join(settings.id, settings.long)
+    with runtime.stage("read"):
+        ids, wide = join_tables(read_tables(settings.table, settings), join)
+        entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
+        peer_column = None if peers is None else wide.find(peers, "--peers")
+        selected = select_measures(wide, entries, drop={*wide.find_all(drop, "--drop"), *filter(None, [peer_column])})
+        if peer_column is not None and peer_column not in selected.describing:
+            raise InputError(f"Column '{peer_column}' (--peers) is empty, or ignored by the dictionary.")
+        values = np.column_stack([column.values for column in selected.features.columns])
+        rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal)
+        measures = _measures(selected, entries)
+    with runtime.stage("trees"), runtime.bar("Trees and gaps", total=2) as bar:
+        # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
+        z, by_id = standardise(values, measures), np.argsort(ids, kind="stable")
+        peer = np.zeros(len(ids), int) if peer_column is None else peer_groups(rows.describing[peer_column])
+        core = _core(z, by_id, peer, cards, seed)
+        trees = coupled_trees(z[core] * weights(measures))
+        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], cards)]
+        bar.update()
+        gaussian = fit_gaussian(z[sample(by_id, GAUSSIAN_ROWS, seed=seed)])
+    notices = [*measure_notices(selected, entries), *_coverage_notices(rows, core), *wide.notices, *entries.notices]
+    notices += reading_notices(selected.features.columns)
+    layout = Layout(join, _with_groups(measures, trees), selected.describing, tuple(wide.columns), peer_column)
+    study = PreparedTable(
+        layout, rows, core, trees.rows, trees.measures, diffusion_axes(trees.row_affinity, 2), gaussian, tuple(notices)
+    )
+    deck = add_round((), members, round_code(ids, values, members))
+    gaps = float(np.isnan(values).mean())
+    summary = run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime)
+    summary |= {
+        "table": wide.name,
+        "rows": {"total": len(ids), "core": len(core)},
+        "measures": len(measures),
+        "missing": gaps,
+    }
+    findings = (
+        f"{count(len(ids), 'row')} by {count(len(measures), 'measure')}, {gaps:.0%} missing.",
+        f"{cards} cards, each the average of about {len(core) // cards} of the {len(core):,} most complete rows.",
+    )
+    tables = card_tables(study, deck) | {"inputs": selected.features.table()}
+    return Deck(findings, tuple(notices), summary, tables, study, deck)

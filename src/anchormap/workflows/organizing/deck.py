@@ -1,0 +1,109 @@
+"""The result of `make_cards`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from anchormap import limits
+from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
+from anchormap.catalogue.tables import Tables
+from anchormap.files.frames import from_frame
+from anchormap.geometry.filling import GaussianModel
+from anchormap.geometry.trees import Tree
+from anchormap.messages import Notice
+from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
+from anchormap.ratings.preparation import Measure, standardise
+from anchormap.tables.columns import category_column
+from anchormap.tables.joining import Join
+from anchormap.workflows.result import Result, beside
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a deck's files were read, so that later ones can be read alike."""
+
+    join: Join
+    measures: tuple[Measure, ...]
+    describing: tuple[str, ...]
+    known_columns: tuple[str, ...]
+    peers: str | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's ids, its measures in their own units, and its describing columns as text."""
+
+    ids: Array
+    values: Matrix
+    describing: dict[str, Array]
+    decimal: str | None
+
+
+@dataclass(frozen=True)
+class PreparedTable:
+    """All that was learned from the table before any rating. `core` is in the order of its ids."""
+
+    layout: Layout
+    rows: Rows
+    core: Indices
+    row_tree: Tree
+    measure_tree: Tree
+    tree_map: Matrix
+    gaussian: GaussianModel
+    notices: tuple[Notice, ...]
+
+    @cached_property
+    def z(self) -> Matrix:
+        return standardise(self.rows.values, self.layout.measures)
+
+    @property
+    def worth(self) -> Vector:
+        """Each row's plain mean over the measures that have a direction."""
+        return known_mean(self.z[:, [measure.direction != 0 for measure in self.layout.measures]], axis=1)
+
+
+def peer_groups(values: Array) -> Indices:
+    """A number for each row's peer group, whatever its spelling. Rows that name none are a group too."""
+    column = category_column(from_frame({"peers": values}, "--peers"), "peers")
+    limits.enforce("The --peers column", len(column.levels or ()), limits.CATEGORIES, "categories")
+    return np.nan_to_num(column.values, nan=len(column.levels or ())).astype(int)
+
+
+def card_tables(study: PreparedTable, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
+    measures, rows = study.layout.measures, study.rows
+    names, sizes = [card.name for card in cards], [len(card.members) for card in cards]
+    means = dict(zip((measure.name for measure in measures), centroids(rows.values, cards).T, strict=True))
+    members = np.concatenate([card.members for card in cards])
+    return {
+        "cards": beside({"card": names, "round": [card.round for card in cards], "rows": sizes}, means),
+        "card_members": pd.DataFrame({"card": np.repeat(np.array(names, object), sizes), "id": rows.ids[members]}),
+        "card_groups": group_profiles(study.z, measures, cards),
+        "card_measures": measure_profiles(rows.values, measures, cards),
+    }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Deck(Result):
+    """A table, and the cards on which an expert rates it.
+
+    Attributes:
+        findings: What the cards cover, in plain sentences.
+        warnings: Each has a `code` and a `message`.
+        summary: What `summary.json` holds.
+        tables: Every table of the `tables/` folder, by name.
+    """
+
+    prepared: PreparedTable
+    card_list: tuple[Card, ...]
+
+    @property
+    def cards(self) -> pd.DataFrame:
+        """A line for each card: its name, round and rows, and its mean of each measure."""
+        return self.tables[Tables.CARDS]
+
+    @property
+    def card_members(self) -> pd.DataFrame:
+        """The ids behind each card."""
+        return self.tables[Tables.CARD_MEMBERS]

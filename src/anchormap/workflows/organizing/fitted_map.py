@@ -1,0 +1,135 @@
+"""From a row's measures to its score and its place on the map. Fitted rows and new ones go the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from anchormap.arrays import Array, Matrix, Vector
+from anchormap.geometry.filling import GaussianModel, tree_fill
+from anchormap.geometry.trees import Tree
+from anchormap.geometry.whitening import AXES, Chart
+from anchormap.models.weights import Net
+from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.preparation import Measure, group_members, own_units, weights
+from anchormap.ratings.scoring import Assessment, assess, on_scale
+from anchormap.runtime import Runtime
+
+NOT_LINEAR = "(not linear)"
+BLOCK_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The linear judgement, and the scale that its scores stay on: (low, high, margin)."""
+
+    measures: tuple[Measure, ...]
+    gaussian: GaussianModel
+    judgement: Judgement
+    scale: tuple[float, float, float]
+
+    def assess(self, z: Matrix) -> Assessment:
+        return assess(z, self.judgement, self.gaussian, self.measures)
+
+    def bounded(self, score: Vector) -> Vector:
+        return on_scale(score, *self.scale)
+
+
+@dataclass(frozen=True)
+class MetaFeatures:
+    """Nets, with their meta-features on leading axes and their outputs on the ratings' own scales."""
+
+    nets: tuple[Net, ...]
+    center: Vector
+    axes: Matrix
+    low: Vector
+    span: Vector
+
+    def read(self, inputs: Matrix, device: str) -> tuple[Matrix, Matrix]:
+        """Meta-features of shape (rows, axes), and the nets' mean outputs of shape (rows, outputs)."""
+        from anchormap.nets.rating_nets import run_rating_nets
+
+        axes = self.axes.astype(float)
+        parts = [(meta @ axes, outputs.mean(axis=0).T) for meta, outputs in run_rating_nets(self.nets, inputs, device)]
+        meta, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
+        return meta - self.center @ axes, self.low + self.span * outputs[:, : len(self.low)]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Rows' scores, with the part that each group adds; and `others`, the nets' further outputs.
+
+    `fills` has each gap's value in its own units. Its uncertainty is a standard deviation or, from the tree,
+    the height of its folder.
+    """
+
+    score: Vector
+    contributions: Matrix
+    others: Matrix
+    coordinates: Matrix
+    is_far: Array
+    fills: Matrix
+    fill_uncertainty: Matrix
+    assessment: Assessment
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """Results for blocks of rows as one: arrays are joined, and what all blocks share is kept."""
+    first = parts[0]
+    if isinstance(first, Placement | Assessment):
+        return type(first)(*(_joined([getattr(part, each.name) for part in parts]) for each in fields(first)))
+    return np.concatenate(parts) if isinstance(first, np.ndarray) else first
+
+
+@dataclass(frozen=True)
+class FittedMap:
+    """With a `tree` it is the paper's method: that fill, and the nets' score. `slopes` is then the straight
+    line nearest to that score, intercept last, which is all that can be said of the groups' parts."""
+
+    scorer: Scorer
+    reader: MetaFeatures
+    chart: Chart
+    turn: Matrix
+    others: tuple[str, ...]
+    classes: tuple[str, ...]
+    tree: Tree | None
+    slopes: Vector | None
+
+    @property
+    def groups(self) -> list[str]:
+        return group_members(self.scorer.measures)[0] + [NOT_LINEAR] * (self.slopes is not None)
+
+    def _parts(self, assessment: Assessment, inputs: Matrix, outputs: Matrix) -> tuple[Vector, Matrix]:
+        if self.slopes is not None:
+            parts = (inputs * self.slopes[:-1]) @ group_members(self.scorer.measures)[1]
+            return outputs[:, 0], np.column_stack([parts, outputs[:, 0] - parts.sum(axis=1) - self.slopes[-1]])
+        score, base = self.scorer.bounded(assessment.score), self.scorer.bounded(np.array(assessment.base))
+        distance = assessment.score - assessment.base
+        bend = np.divide(score - base, distance, out=np.ones(len(score)), where=np.abs(distance) > 1e-9)
+        return score, assessment.contributions * bend[:, None]
+
+    def place(self, z: Matrix, runtime: Runtime) -> Placement:
+        """A block of rows at a time, so that only the results are ever held for them all."""
+        from anchormap.nets.trainer import one_thread
+
+        tasks = [(z[start : start + BLOCK_ROWS], runtime.device) for start in range(0, len(z), BLOCK_ROWS)]
+        with one_thread():
+            return _joined(runtime.map("Placing rows", self._place, tasks, share="threads"))
+
+    def _place(self, z: Matrix, device: str) -> Placement:
+        assessment, measures = self.scorer.assess(z), self.scorer.measures
+        scales = np.array([measure.coding.scale for measure in measures])
+        filled, doubt = (
+            (assessment.filled, assessment.spread * scales) if self.tree is None else tree_fill(z, self.tree)
+        )
+        fills, uncertainty = (
+            np.where(np.isnan(z), each, np.nan).astype(np.float32) for each in (own_units(filled, measures), doubt)
+        )
+        meta, outputs = self.reader.read(inputs := filled * weights(measures), device)
+        coordinates, is_far = self.chart.place(meta)
+        shares = outputs[:, 1 : 1 + len(self.classes)]
+        shares /= shares.sum(axis=1, keepdims=True)
+        turned = np.pad(coordinates, ((0, 0), (0, AXES - coordinates.shape[1]))) @ self.turn
+        score, contributions = self._parts(assessment, inputs, outputs)
+        return Placement(score, contributions, outputs[:, 1:], turned, is_far, fills, uncertainty, assessment)

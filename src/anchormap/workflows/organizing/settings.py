@@ -1,0 +1,56 @@
+"""The options of `make_cards`, `more_cards` and `organize`."""
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, field
+from typing import TYPE_CHECKING
+
+from anchormap import limits
+from anchormap.options import argument, option
+from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Running, Seeded, Source
+
+if TYPE_CHECKING:
+    from anchormap.workflows.organizing.deck import Deck
+
+
+@dataclass(frozen=True, kw_only=True)
+class CardsSettings(Quiet, Seeded, Joining):
+    table: Source | Sequence[Source] = field(
+        kw_only=False, metadata=argument("A frame or a file, or a list of them to join on the id.")
+    )
+    id: Names = option(
+        MISSING, "The id column. With several, each file takes the first that it has.", "COL", repeats=True
+    )
+    drop: Names = option((), "Columns that only describe the rows. A name may hold *.", "A,B", repeats=True)
+    peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked within.", "COL")
+    cards: int = option(32, "How many cards to make.", within=(4, limits.CARDS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoreCardsSettings(Seeded, Reading):
+    deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
+    ratings: Source | Sequence[Source] = field(
+        kw_only=False, metadata=argument("All ratings so far, in any form that `organize` takes.")
+    )
+    cards: int = option(16, "How many cards to add.", within=(1, limits.CARDS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expert(Seeded, Reading, OutcomeColumns):
+    """What is known of the rows' worth: ratings, labels, or follow-up in columns that the deck was told to drop."""
+
+    deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
+    ratings: Source | Sequence[Source] | None = field(
+        default=None,
+        kw_only=False,
+        metadata=argument(
+            "A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from card to rating. "
+            "Ratings are numbers or classes. Further columns of numbers get a score each. In their place, `time` and "
+            "`event` may name columns that the deck was told to drop: the score is then restricted mean survival."
+        ),
+    )
+    labels: Source | None = option(None, "In place of ratings: ids and a label for some rows.", "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrganizeSettings(Running, Expert):
+    method: str = option("auto", "Ours, or the paper's own fill and score.", choices=("auto", "paper"))
