@@ -16,7 +16,15 @@ plugins:
       handlers:
         python:
           paths: [src]
-          options: { show_root_heading: true, show_root_full_path: false, show_source: false, heading_level: 3 }
+          options:
+            # The workflows' arguments and their descriptions come from their settings classes, at import.
+            force_inspection: true
+            filters: ["!^_", "!^(fitted|samples|prepared|card_list|regions)$"]
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
 validation:
   anchors: warn
 nav:

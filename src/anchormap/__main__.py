@@ -2,4 +2,5 @@
 
 from anchormap.cli.main import main
 
-main(prog_name="anchormap")
+if __name__ == "__main__":
+    main(prog_name="anchormap")

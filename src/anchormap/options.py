@@ -113,6 +113,8 @@ def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], T]], Callable[P, 
             + "".join(f"    {name}: {lines[name]}\n" for name in signature.parameters)
             + "\nRaises:\n    InputError: If the input can't be used. The message says why.\n"
         )
+        # Tools that document a function would follow `__wrapped__`, and show the one argument.
+        del vars(public)["__wrapped__"]
         vars(public)["__signature__"] = signature
         return public
 

@@ -1,8 +1,9 @@
 """The von Mises-Fisher mixture as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import check_random_state
@@ -38,7 +39,7 @@ class VonMisesFisherMixture(DensityMixin, BaseEstimator):
         n_init: int = RESTARTS,
         max_iter: int = STEPS,
         tol: float = TOLERANCE,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components = n_components
         self.n_init = n_init
@@ -46,7 +47,7 @@ class VonMisesFisherMixture(DensityMixin, BaseEstimator):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to rows of shape (n_samples, n_features); `y` is ignored."""
         points = unit_rows(validate_data(self, X, dtype=float, ensure_min_samples=2, ensure_min_features=2))
         require_whole("n_components", self.n_components, 1, len(points))
@@ -60,27 +61,27 @@ class VonMisesFisherMixture(DensityMixin, BaseEstimator):
         self.concentrations_ = np.linalg.norm(fit.natural[:, :-1], axis=1)
         return self
 
-    def _log_joint(self, X: Any) -> Matrix:
+    def _log_joint(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
         points = unit_rows(validate_data(self, X, dtype=float, reset=False))
         return self._mixture.log_joint(VonMisesFisher().statistics(points))
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: ArrayLike) -> Indices:
         """Each row's likeliest component, weights included."""
         return self._log_joint(X).argmax(axis=1)
 
-    def fit_predict(self, X: Any, y: Any = None) -> Indices:
+    def fit_predict(self, X: ArrayLike, y: object = None) -> Indices:
         """Fit, and give each row's likeliest component."""
         return self.fit(X).predict(X)
 
-    def predict_proba(self, X: Any) -> Matrix:
+    def predict_proba(self, X: ArrayLike) -> Matrix:
         """Posterior probabilities, of shape (n_samples, n_components)."""
         return softmax(self._log_joint(X), axis=1)
 
-    def score_samples(self, X: Any) -> Vector:
+    def score_samples(self, X: ArrayLike) -> Vector:
         """Each row's log density."""
         return logsumexp(self._log_joint(X), axis=1)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """The rows' mean log density."""
         return float(self.score_samples(X).mean())

@@ -2,16 +2,16 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from anchormap import limits
 from anchormap.arrays import Array
 from anchormap.messages import InputError, listing
+from anchormap.settings import Source
 
 
-def is_array_file(source: Any) -> bool:
+def is_array_file(source: Source) -> bool:
     return Path(source).suffix.lower() in (".npy", ".npz")
 
 
@@ -27,7 +27,7 @@ def _load(path: Path) -> Array:
         return loaded[loaded.files[0]]
 
 
-def read_array(source: Any) -> Array:
+def read_array(source: Source) -> Array:
     """The file's array. A `.npy` file stays on disk until its rows are asked for."""
     path = Path(source)
     if not path.exists():

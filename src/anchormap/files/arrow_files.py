@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -24,7 +23,7 @@ def parquet_parts(path: Path) -> list[Path]:
     return parts
 
 
-def _without_index(batch: Any) -> Any:
+def _without_index(batch: pa.RecordBatch) -> pa.RecordBatch:
     """pandas stores the row numbers of a filtered frame as a column."""
     return batch.select([name for name in batch.schema.names if not name.startswith("__index_level_")])
 

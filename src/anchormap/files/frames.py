@@ -1,7 +1,6 @@
 """Frames and Arrow tables, which already know their types, as tables."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from anchormap import limits
 from anchormap.files.table import Table, column_names, tidy_text
 from anchormap.messages import InputError
+from anchormap.settings import Source
 
 
 def _cells(array: pa.Array, name: str) -> pa.Array:
@@ -33,7 +33,7 @@ def _cells(array: pa.Array, name: str) -> pa.Array:
     return tidy_text(array)
 
 
-def _table(name: str, header: list[Any], arrays: list[pa.Array]) -> Table:
+def _table(name: str, header: list[object], arrays: list[pa.Array]) -> Table:
     names = column_names(header)
     rows = len(arrays[0]) if arrays else 0
     if rows == 0:
@@ -62,7 +62,7 @@ def _series_array(series: pd.Series) -> pa.Array:
         return pa.array([None if pd.isna(cell) is True else str(cell) for cell in series], pa.string())
 
 
-def from_frame(data: Any, name: str) -> Table:
+def from_frame(data: Source, name: str) -> Table:
     """A pandas or polars frame, an Arrow table, a mapping of columns or an array as a table."""
     if isinstance(data, pd.Series | Mapping | np.ndarray):
         try:

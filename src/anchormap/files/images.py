@@ -4,9 +4,10 @@ import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from anchormap import limits
@@ -16,16 +17,18 @@ from anchormap.files.reader import is_path
 from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.runtime import Runtime
+from anchormap.settings import Source
 
 SIDES = (16, 64)
 """Two convolutions and two poolings need the first; the paper's small net has no use for more than the second."""
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
+T = TypeVar("T")
 Shape = tuple[int, ...]
 
 
-def _common_shape(heights: Any, widths: Any, channels: int) -> Shape:
-    height, width = np.median(heights), np.median(widths)
+def _common_shape(heights: ArrayLike, widths: ArrayLike, channels: int) -> Shape:
+    height, width = np.median(np.asarray(heights)), np.median(np.asarray(widths))
     scale = min(SIDES[1] / max(height, width), max(1, SIDES[0] / min(height, width)))
     return (*(int(np.clip(round(side * scale), *SIDES)) for side in (height, width)), channels)
 
@@ -46,7 +49,7 @@ def _on_disk(rows: int, shape: Shape) -> Array:
         return np.memmap(stream, np.float32, "w+", shape=(rows, *shape))
 
 
-def _opened(path: Path, row: int, use: Callable[[Image.Image], Any]) -> Any:
+def _opened(path: Path, row: int, use: Callable[[Image.Image], T]) -> T:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
             limits.enforce(f"The image '{path}'", image.width * image.height, limits.IMAGE_PIXELS, "pixels")
@@ -87,7 +90,7 @@ def _from_files(paths: Sequence[Path], shape: Shape | None, runtime: Runtime) ->
     return images
 
 
-def images_from_array(source: Any, shape: Shape | None = None) -> Array:
+def images_from_array(source: Source, shape: Shape | None = None) -> Array:
     """(rows, height, width, channels) from an array with no channels, or with them first or last."""
     array = read_array(source) if is_path(source) else np.asarray(source)
     if array.ndim == 4 and array.shape[3] not in (1, 3, 4):
@@ -109,7 +112,7 @@ def images_from_array(source: Any, shape: Shape | None = None) -> Array:
 
 
 def read_images(
-    table: Table, source: Any, column: str | None, *, shape: Shape | None = None, runtime: Runtime
+    table: Table, source: Source, column: str | None, *, shape: Shape | None = None, runtime: Runtime
 ) -> Array:
     """An image for each row of the table, from an array or else from the paths in a column."""
     if source is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -21,7 +20,7 @@ STATISTICAL = {
 }
 
 
-def _labelled(values: pd.Series, labels: dict[Any, str]) -> pd.Series:
+def _labelled(values: pd.Series, labels: dict[object, str]) -> pd.Series:
     """Value labels make categories. A measurement with a label or two, such as 99 for "refused", becomes
     numbers among words, which are then reported and read as gaps."""
     named = values.map(

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from anchormap.arrays import Array, Indices, Matrix
@@ -12,11 +12,12 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
 from anchormap.models.model import Answer, NetInputs, Outputs
 from anchormap.models.ready import ReadyModel, as_numbers
+from anchormap.settings import Source
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
 
 
-def as_arrays(inputs: Any) -> tuple[Array, ...]:
+def as_arrays(inputs: object) -> tuple[Array, ...]:
     """A net's inputs as arrays with equally many rows. Integers stay integers, for embedding layers."""
     parts = inputs if isinstance(inputs, tuple) else (inputs,)
     arrays = tuple(np.asarray(part.detach().cpu() if hasattr(part, "detach") else part) for part in parts)
@@ -42,7 +43,7 @@ def _one_output(outputs: Matrix, head: str) -> Array:
     return outputs[:, 0]
 
 
-def _class_predictions(outputs: Matrix, head: str, classes: Sequence[Any] | None) -> dict[str, Array]:
+def _class_predictions(outputs: Matrix, head: str, classes: Sequence[object] | None) -> dict[str, Array]:
     if outputs.shape[1] == 1:
         outputs = np.column_stack([0 * outputs if head == "logits" else 1 - outputs, outputs])
     if classes is None or len(classes) != outputs.shape[1]:
@@ -51,7 +52,13 @@ def _class_predictions(outputs: Matrix, head: str, classes: Sequence[Any] | None
 
 
 def ready_model(
-    embedding: Matrix, outputs: Matrix, head: str | None, *, baseline: Any, times: Any, classes: Any
+    embedding: Matrix,
+    outputs: Matrix,
+    head: str | None,
+    *,
+    baseline: Source,
+    times: ArrayLike | None,
+    classes: Sequence[object] | None,
 ) -> ReadyModel:
     """The net's outputs under the meaning that the user gave them."""
     if head is None:
@@ -79,8 +86,8 @@ class AdaptedModel:
     """A net's answers for its `inputs`, and the way to embed others."""
 
     answers: ReadyModel
-    inputs: Any
-    embed: Callable[[Any], Matrix]
+    inputs: object
+    embed: Callable[[object], Matrix]
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
 from anchormap.models.heads import AdaptedModel, as_arrays, as_rows, ready_model
 from anchormap.models.model import Model
+from anchormap.settings import Source
 
 BATCH = 256
 
@@ -39,7 +41,7 @@ def _tensor_name(graph: Any, layer: str | None) -> str:
     return str(tensors[layer])
 
 
-def _run(session: Any, names: Sequence[str], inputs: Any, pool: str) -> tuple[Matrix, Matrix]:
+def _run(session: Any, names: Sequence[str], inputs: object, pool: str) -> tuple[Matrix, Matrix]:
     arrays, wanted = as_arrays(inputs), session.get_inputs()
     if len(arrays) != len(wanted):
         raise InputError(
@@ -64,14 +66,14 @@ def _run(session: Any, names: Sequence[str], inputs: Any, pool: str) -> tuple[Ma
 
 def from_onnx(
     model: Any,
-    inputs: Any,
+    inputs: object,
     *,
     head: str | None = None,
     layer: str | None = None,
     pool: str = "mean",
-    baseline: Any = None,
-    times: Any = None,
-    classes: Sequence[Any] | None = None,
+    baseline: Source = None,
+    times: ArrayLike | None = None,
+    classes: Sequence[object] | None = None,
 ) -> Model:
     """An ONNX graph as a model for `explain`. It needs the `onnx` extra.
 

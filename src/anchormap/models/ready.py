@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector, name_rows
 from anchormap.files.array_files import is_array_file, read_array
@@ -15,6 +16,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
 from anchormap.models.model import Answer, Model, Outputs, require_rows
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
+from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.columns import number_column
 from anchormap.tables.features import is_id_name
@@ -42,7 +44,7 @@ def _numbers_in(table: Table, names: list[str]) -> Matrix:
     return values
 
 
-def named_columns(source: Any, table: Table, option: str) -> list[str]:
+def named_columns(source: Source, table: Table, option: str) -> list[str]:
     """The columns that `source` names, if it is a name, a pattern or a list of them."""
     if isinstance(source, list | tuple) and source and all(isinstance(each, str) for each in source):
         return table.find_all(source, option)
@@ -53,7 +55,7 @@ def named_columns(source: Any, table: Table, option: str) -> list[str]:
     return [] if Path(source).is_file() else table.find_all(source, option)
 
 
-def read_values(source: Any, table: Table, option: str) -> Matrix:
+def read_values(source: Source, table: Table, option: str) -> Matrix:
     """(rows, width) numbers from wherever `source` says, checked against the table."""
     what = f"The {option.removeprefix('--').replace('-', ' ')}"
     if names := named_columns(source, table, option):
@@ -87,7 +89,7 @@ def _require_times(times: Vector, what: str) -> Vector:
     return times.astype(float)
 
 
-def read_baseline(source: Any) -> Steps:
+def read_baseline(source: Source) -> Steps:
     """A cumulative baseline hazard from a table of `time` and `cumulative_hazard`."""
     table = read_table(source, name="The baseline")
     is_survival = table.match("baseline_survival") and not table.match("cumulative_hazard")
@@ -118,7 +120,7 @@ def checked_curves(values: Matrix, times: Vector) -> GridCurves:
     return GridCurves(times, values)
 
 
-def _read_curves(source: Any, times: Any, table: Table) -> GridCurves:
+def _read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCurves:
     if times is None:
         if not (hasattr(source, "columns") or (is_path(source) and not is_array_file(source))):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
@@ -131,7 +133,7 @@ def _read_curves(source: Any, times: Any, table: Table) -> GridCurves:
     return checked_curves(read_values(source, table, "--curves"), as_numbers(times, "`times`").ravel())
 
 
-def _read_probabilities(source: Any, table: Table) -> dict[str, Vector]:
+def _read_probabilities(source: Source, table: Table) -> dict[str, Vector]:
     """Columns of probabilities, under names that end in their class's."""
     if not (names := named_columns(source, table, "--probabilities")):
         if not (is_path(source) or hasattr(source, "columns") or hasattr(source, "keys")):
@@ -146,12 +148,12 @@ def _read_probabilities(source: Any, table: Table) -> dict[str, Vector]:
 
 @dataclass(frozen=True, repr=False)
 class ReadyModel:
-    embedding: Any
-    log_risk: Any = None
-    baseline: Any = None
-    curves: Any = None
-    times: Any = None
-    probabilities: Any = None
+    embedding: Source
+    log_risk: Source = None
+    baseline: Source = None
+    curves: Source = None
+    times: ArrayLike | None = None
+    probabilities: Source = None
 
     def columns(self, table: Table) -> dict[str, Answer]:
         embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), Answer.EMBEDDING)
@@ -179,13 +181,13 @@ class ReadyModel:
 
 
 def from_arrays(
-    embedding: Any,
+    embedding: Source,
     *,
-    log_risk: Any = None,
-    baseline: Any = None,
-    curves: Any = None,
-    times: Any = None,
-    probabilities: Any = None,
+    log_risk: Source = None,
+    baseline: Source = None,
+    curves: Source = None,
+    times: ArrayLike | None = None,
+    probabilities: Source = None,
 ) -> Model:
     """A model given as its answers, for `explain(model=...)`. Rows follow the table's order.
 

@@ -1,8 +1,9 @@
 """DeepSurv as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -43,7 +44,7 @@ class DeepSurv(TransformerMixin, BaseEstimator):
         ensemble: int = 16,
         unit_norm: bool = True,
         device: str = "cpu",
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.search = search
         self.ensemble = ensemble
@@ -59,46 +60,46 @@ class DeepSurv(TransformerMixin, BaseEstimator):
     def _standardised(self, X: Matrix) -> Matrix:
         return np.clip((X - self._mean) / self._scale, -CLIP, CLIP)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: object) -> Self:
         """Train on rows of shape (n_samples, n_features)."""
         require_choice("search", self.search, list(GRIDS))
         require_choice("device", self.device, ("cpu", "cuda"))
         require_whole("ensemble", self.ensemble, 1, 96)
-        X = validate_data(self, X, dtype=float, ensure_min_samples=5)
-        outcome = structured_outcome(y, len(X))
-        seed, everyone = int(check_random_state(self.random_state).randint(2**31)), np.arange(len(X))
+        rows = validate_data(self, X, dtype=float, ensure_min_samples=5)
+        outcome = structured_outcome(y, len(rows))
+        seed, everyone = int(check_random_state(self.random_state).randint(2**31)), np.arange(len(rows))
         held = draw_share(everyone >= 0, VALIDATION_SHARE, person=everyone, stratum=outcome.event, seed=seed)
         if not outcome.event[~held].any():
             raise InputError("y holds no event to learn from.")
-        self._mean, spread = X[~held].mean(axis=0), X[~held].std(axis=0)
-        self._scale = np.where(np.ptp(X[~held], axis=0) > 0, spread, np.inf)
-        inputs, recipe = self._standardised(X), Recipe(self.search, unit_norm=self.unit_norm, seed=seed)
+        self._mean, spread = rows[~held].mean(axis=0), rows[~held].std(axis=0)
+        self._scale = np.where(np.ptp(rows[~held], axis=0) > 0, spread, np.inf)
+        inputs, recipe = self._standardised(rows), Recipe(self.search, unit_norm=self.unit_norm, seed=seed)
         search = search_nets(inputs, outcome, everyone[~held], everyone[held], recipe, Runtime(device=self.device))
         best = search.ranked[: self.ensemble]
         self._ensemble = make_ensemble(best, search, inputs, outcome, everyone[~held], self.device)
         self.search_ = search.table
         return self
 
-    def _outputs(self, X: Any) -> Outputs:
+    def _outputs(self, X: ArrayLike) -> Outputs:
         check_is_fitted(self)
         inputs = self._standardised(validate_data(self, X, dtype=float, reset=False))
         return ensemble_outputs(self._ensemble, inputs, device=self.device)
 
-    def predict(self, X: Any) -> Vector:
+    def predict(self, X: ArrayLike) -> Vector:
         """Each row's log risk: higher means shorter survival."""
         return np.asarray(self._outputs(X).log_risk)
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: ArrayLike) -> Matrix:
         """Each row's embedding: the nets' own, side by side."""
         return self._outputs(X).embedding.astype(float)
 
-    def predict_survival(self, X: Any, *, times: Any) -> Matrix:
+    def predict_survival(self, X: ArrayLike, *, times: ArrayLike) -> Matrix:
         """S(t | x) of shape (n_samples, len(times)), from the Breslow baseline."""
         outputs = self._outputs(X)
         assert outputs.curves is not None
         return outputs.curves.survival(np.arange(len(outputs.embedding)), np.asarray(times, float).ravel())
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: ArrayLike, y: object) -> float:
         """Harrell's concordance."""
         log_risk = self.predict(X)
         outcome = structured_outcome(y, len(log_risk))

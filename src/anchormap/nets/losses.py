@@ -1,7 +1,6 @@
 """The losses of explain, as slopes for a whole stack."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -122,7 +121,7 @@ class WithUniformity:
     def has_bias(self) -> bool:
         return self.loss.has_bias
 
-    def arrange(self, order: Indices, batch: int) -> Any:
+    def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
         return self.loss.arrange(order, batch)
 
     def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:

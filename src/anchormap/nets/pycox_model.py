@@ -32,7 +32,7 @@ def _kind(model: Any) -> str:
     return kinds[0]
 
 
-def _curves(model: Any, inputs: Any) -> pd.DataFrame:
+def _curves(model: Any, inputs: object) -> pd.DataFrame:
     """Times by rows, as `predict_surv_df` gives them for every kind."""
     arrays = tuple(tensor.cpu().numpy() for tensor in as_tensors(model.net, as_arrays(inputs)))
     with evaluating(model.net):
@@ -44,11 +44,11 @@ def _curves(model: Any, inputs: Any) -> pd.DataFrame:
     return curves[~curves.index.duplicated(keep="last")]
 
 
-def _at_time(model: Any, reader: LayerReader, time: float) -> Callable[[Any], Matrix]:
+def _at_time(model: Any, reader: LayerReader, time: float) -> Callable[[object], Matrix]:
     """CoxTime takes the time, scaled as in training, as its last input."""
     scaled = time if model.labtrans is None else model.labtrans.transform(np.array([float(time)]), np.ones(1))[0][0]
 
-    def embed(inputs: Any) -> Matrix:
+    def embed(inputs: object) -> Matrix:
         arrays = as_arrays(inputs)
         return reader.embed((*arrays, np.full((len(arrays[0]), 1), float(scaled))))
 
@@ -57,7 +57,7 @@ def _at_time(model: Any, reader: LayerReader, time: float) -> Callable[[Any], Ma
 
 def from_pycox(
     model: Any,
-    inputs: Any,
+    inputs: object,
     *,
     layer: str | None = None,
     call: int | None = None,

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Matrix, sample
 from anchormap.messages import InputError
-from anchormap.models.weights import Ensemble, random_net
+from anchormap.models.weights import ConvNet, Ensemble, Net, random_net
 from anchormap.nets.convolution import train_convolution
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.nets.losses import WithUniformity
@@ -66,7 +65,7 @@ class Recipe:
 class Search:
     """The nets whose loss stayed finite, best first, and a table of every candidate."""
 
-    ranked: tuple[Any, ...]
+    ranked: tuple[Net | ConvNet, ...]
     table: pd.DataFrame
     cuts: Array | None
 
@@ -159,7 +158,7 @@ def search_nets(
 
 
 def make_ensemble(
-    nets: Sequence[Any], search: Search, inputs: Array, target: Target, training: Indices, device: str
+    nets: Sequence[Net | ConvNet], search: Search, inputs: Array, target: Target, training: Indices, device: str
 ) -> Ensemble:
     """The nets with what turns their outputs into predictions. Cox nets share one Breslow baseline."""
     if isinstance(target, Column):

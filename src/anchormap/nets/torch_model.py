@@ -1,18 +1,20 @@
 """Any torch module as a model. The module is left exactly as it was found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from anchormap.arrays import Array, Indices, Matrix
 from anchormap.messages import InputError, listing
 from anchormap.models.heads import AdaptedModel, as_arrays, as_rows, ready_model
 from anchormap.models.model import Model
+from anchormap.settings import Source
 
 BATCH = 256
 
@@ -45,7 +47,7 @@ def _first_tensor(value: Any) -> Tensor:
     return value
 
 
-def _as_array(value: Any) -> Array:
+def _as_array(value: object) -> Array:
     """A copy, since an in-place ReLU may overwrite the tensor a moment later."""
     tensor = _first_tensor(value).detach().cpu()
     return (tensor if tensor.dtype == torch.float64 else tensor.float()).numpy().copy()
@@ -83,7 +85,9 @@ class LayerReader:
         for start in range(0, len(arrays[0]), BATCH):
             seen: list[tuple[nn.Module, Array]] = []
 
-            def keep(layer: nn.Module, given: Any, result: Any, seen: list[Any] = seen) -> None:
+            def keep(
+                layer: nn.Module, given: object, result: object, seen: list[tuple[nn.Module, Array]] = seen
+            ) -> None:
                 seen.append((layer, _as_array(given if self.layer is None else result)))
 
             hooks = [layer.register_forward_hook(keep) for layer in self._watched()]
@@ -97,7 +101,7 @@ class LayerReader:
                     hook.remove()
             yield self._chosen(seen), _as_array(outputs)
 
-    def run(self, inputs: Any) -> tuple[Matrix, Matrix]:
+    def run(self, inputs: object) -> tuple[Matrix, Matrix]:
         parts = [
             (as_rows(hidden, self.pool), as_rows(outputs, "flatten"))
             for hidden, outputs in self.batches(as_arrays(inputs))
@@ -105,11 +109,11 @@ class LayerReader:
         embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
         return embedding, outputs.astype(float)
 
-    def embed(self, inputs: Any) -> Matrix:
+    def embed(self, inputs: object) -> Matrix:
         return self.run(inputs)[0]
 
 
-def filter_reader(module: nn.Module, inputs: Any) -> Any:
+def filter_reader(module: nn.Module, inputs: object) -> Callable[[Indices], Array] | None:
     """From row numbers to the first convolution's outputs, if the net has one."""
     name = next((name for name, each in module.named_modules() if isinstance(each, nn.Conv2d)), None)
 
@@ -121,16 +125,16 @@ def filter_reader(module: nn.Module, inputs: Any) -> Any:
 
 
 def from_torch(
-    module: Any,
-    inputs: Any,
+    module: nn.Module,
+    inputs: object,
     *,
     head: str | None = None,
     layer: str | None = None,
     call: int | None = None,
     pool: str = "mean",
-    baseline: Any = None,
-    times: Any = None,
-    classes: Sequence[Any] | None = None,
+    baseline: Source = None,
+    times: ArrayLike | None = None,
+    classes: Sequence[object] | None = None,
 ) -> Model:
     """A torch module as a model for `explain`. It runs in eval mode, and is left unchanged.
 

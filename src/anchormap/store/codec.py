@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array
+from anchormap.options import Json
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Codec:
     classes: Mapping[str, type]
     arrays: dict[str, Array] = field(default_factory=dict)
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any) -> Json:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not np.isfinite(value):
@@ -37,7 +38,7 @@ class Codec:
         name = next(name for name, kind in self.classes.items() if type(value) is kind)
         return {name: {each.name: self.encode(getattr(value, each.name)) for each in fields(value)}}
 
-    def _array(self, array: Array) -> Any:
+    def _array(self, array: Array) -> Json:
         if array.dtype.kind == "O":
             codes, texts = pd.factorize(array)
             return {"text": [texts.tolist(), self._array(codes.astype(np.int32))]}
@@ -45,7 +46,7 @@ class Codec:
         self.arrays[name] = array
         return {"array": name}
 
-    def _column(self, column: pd.Series) -> Any:
+    def _column(self, column: pd.Series) -> Json:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return {"categories": [column.cat.categories.tolist(), self._array(column.cat.codes.to_numpy())]}
         if isinstance(column.dtype, pd.Int64Dtype):

@@ -9,28 +9,30 @@ from typing import Any
 import numpy as np
 
 from anchormap.messages import InputError
+from anchormap.options import Json
 from anchormap.store.codec import Codec
 from anchormap.store.records import RECORDS
 from anchormap.store.transaction import current_file
 from anchormap.store.upgrade import FORMAT_VERSION, upgrade
 from anchormap.version import __version__
+from anchormap.workflows.result import Result
 
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
 
 
-def _checksum(content: Any, arrays: Path) -> str:
+def _checksum(content: Json, arrays: Path) -> str:
     with arrays.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256")
     digest.update(json.dumps(content).encode())
     return digest.hexdigest()
 
 
-def write_model(result: Any, folder: Path) -> None:
+def write_model(result: Result, folder: Path) -> None:
     codec = Codec(RECORDS)
     content = codec.encode(result)
     (folder / TREE).parent.mkdir(exist_ok=True)
     np.savez(folder / ARRAYS, **codec.arrays)  # type: ignore[arg-type]
-    header = {"format_version": FORMAT_VERSION, "kind": next(iter(content)), "written_by": __version__}
+    header = {"format_version": FORMAT_VERSION, "kind": type(result).__name__, "written_by": __version__}
     tree = header | {"sha256": _checksum(content, folder / ARRAYS), "content": content}
     (folder / TREE).write_text(json.dumps(tree), encoding="utf-8")
 

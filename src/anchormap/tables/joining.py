@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.files.reader import shared_decimal
 from anchormap.files.table import Table, as_text, column_names, name_key
 from anchormap.messages import InputError, Notice, listing
+from anchormap.settings import Names
 from anchormap.tables.columns import typed_column
 from anchormap.tables.ids import locate_ids, read_ids, require_unique
 
@@ -120,8 +120,10 @@ def join_tables(tables: Sequence[Table], join: Join) -> tuple[Array, Table]:
     return ids, replace(joined, name=listing((table.name for table in tables), most=4, quote=False), decimal=decimal)
 
 
-def make_join(id: str | Sequence[str], long: Sequence[Any]) -> Join:
+def make_join(id: Names, long: Sequence[Names]) -> Join:
     pairs = [long] if long and isinstance(long[0], str) else long
     if not id or any(len(pair) != 2 for pair in pairs):
         raise InputError("Name the id column with --id, and give --long a measure column and a value column.")
-    return Join((id,) if isinstance(id, str) else tuple(id), tuple((measure, value) for measure, value in pairs))
+    return Join(
+        (id,) if isinstance(id, str) else tuple(id), tuple((str(measure), str(value)) for measure, value in pairs)
+    )
