@@ -21,7 +21,7 @@ def _support():
     roles, columns = read_roles(table, "split"), [typed_column(table, name) for name in list(table.columns)[1:-3]]
     training, validating, test = (np.flatnonzero(rows) for rows in (roles == 0, roles == 1, roles > 1))
     inputs = encode([learn_coding(column, training) for column in columns], columns)
-    return inputs, read_outcome(table, OutcomeColumns("time", "event")), training, validating, test
+    return inputs, read_outcome(table, OutcomeColumns(time="time", event="event")), training, validating, test
 
 
 def _timed(work):
@@ -32,7 +32,7 @@ def _timed(work):
 def _concordance(risk, outcome, test):
     from anchormap.survival.concordance import harrell
 
-    return f"best net's test C {harrell(risk.reshape(1, -1), outcome.time[test], outcome.event[test])[0]:.3f}"
+    return f"best net's test C {harrell(risk.reshape(1, -1), outcome.take(test))[0]:.3f}"
 
 
 def stacked_search():

@@ -31,7 +31,7 @@ class StopOnConcordance(tt.callbacks.Callback):
         self.best, self.since, self.state = -np.inf, 0, None
 
     def on_epoch_end(self):
-        score = harrell(self.model.predict(self.inputs).T, self.outcome.time, self.outcome.event)[0]
+        score = harrell(self.model.predict(self.inputs).T, self.outcome)[0]
         self.since += 1
         if score > self.best:
             self.best, self.since = score, 0

@@ -10,6 +10,7 @@ from anchormap.models.predictions import BinnedCurves
 from anchormap.nets.losses import DeepHitLoss, LikelihoodLoss, WithUniformity, possible_bins
 from anchormap.nets.stack import Pass
 from anchormap.survival.antolini import antolini
+from anchormap.survival.outcome import Outcome
 
 
 def slopes(loss, outputs, embedding=None):
@@ -27,7 +28,7 @@ def test_deephit_slopes_equal_those_of_pycox(rng):
     logits = torch.tensor(rng.normal(size=(80, 6)), dtype=torch.float32, requires_grad=True)
     ranks = torch.tensor(pair_rank_mat(bins, event.astype(int)))
     DeepHitSingleLoss(0.2, 0.1)(logits, torch.tensor(bins), torch.tensor(event).float(), ranks).backward()
-    loss = DeepHitLoss(possible_bins(bins + 1.0, event, np.arange(7.0)), event)
+    loss = DeepHitLoss(possible_bins(Outcome.of(bins + 1.0, event), np.arange(7.0)), event)
     # pycox pads the bin beyond the last cut with a logit of zero.
     ours = slopes(loss, torch.nn.functional.pad(logits.double(), (0, 1)))[0]
     assert ours[:, :-1] == pytest.approx(logits.grad.numpy(), abs=1e-6)
@@ -50,5 +51,5 @@ def test_antolini_equals_pycox_with_ties_and_crossing_curves(tied, rng):
     values = -np.sort(-rng.random((300, 4)).round(1), axis=1)
     curves = BinnedCurves(np.array([0.0, 4, 15, 22]), np.column_stack([np.ones(300), values[:, 1:]]))
     frame = pd.DataFrame(curves.survival(np.arange(300), curves.times).T, curves.times)
-    ours = antolini(lambda rows, t: curves.survival(rows, np.array([t]))[:, 0], curves.times, time, event)
+    ours = antolini(lambda rows, t: curves.survival(rows, np.array([t]))[:, 0], curves.times, Outcome.of(time, event))
     assert ours == pytest.approx(EvalSurv(frame, time, event.astype(int)).concordance_td())

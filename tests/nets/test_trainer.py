@@ -9,6 +9,7 @@ from anchormap.models.weights import random_net
 from anchormap.nets.losses import CoxLoss
 from anchormap.nets.trainer import Schedule, Validation, epoch_batches, train
 from anchormap.survival.concordance import harrell
+from anchormap.survival.outcome import Outcome
 
 SHAPES = [(1, 5), (3, 7), (2, 10), (4, 6)]
 RATES = [0.01, 0.001, 0.01, 0.003]
@@ -33,7 +34,7 @@ def train_alone(net, inputs, loss, schedule, rate):
                     hidden = hidden / hidden.norm(dim=1, keepdim=True)
                 else:
                     hidden = hidden.sigmoid() if net.style == "sigmoid" else hidden.relu()
-            event, time = torch.tensor(loss.event[rows]), torch.tensor(loss.time[rows]).float()
+            event, time = torch.tensor(loss.outcome.event[rows]), torch.tensor(loss.outcome.time[rows]).float()
             risk = hidden @ head[0, :-1]
             total = (risk.where(time >= time[:, None], -torch.inf).logsumexp(1) - risk)[event].sum()
             oracle = neg_partial_log_likelihood(risk.detach(), event, time, "breslow", "sum")
@@ -56,7 +57,7 @@ def in_precision(net, dtype):
     [("unit", "float32", 2e-5), ("unit", "float64", 1e-7), ("relu", "float64", 1e-7), ("sigmoid", "float64", 1e-7)],
 )
 def test_a_net_in_the_stack_equals_the_net_trained_alone(style, dtype, rounding, tied, rng):
-    inputs, loss = rng.normal(size=(300, 6)).astype(dtype), CoxLoss(*tied)
+    inputs, loss = rng.normal(size=(300, 6)).astype(dtype), CoxLoss(Outcome.of(*tied))
     nets, schedule = [in_precision(net, dtype) for net in nets_of(style, rng)], Schedule(RATES, 64, 3, seed=5)
     for net, rate, stacked in zip(nets, RATES, train(nets, inputs, loss, schedule), strict=True):
         alone = train_alone(net, inputs, loss, schedule, rate)
@@ -69,8 +70,9 @@ def test_a_net_in_the_stack_equals_the_net_trained_alone(style, dtype, rounding,
 def task(tied, rng):
     time, event = tied
     inputs = (rng.normal(size=(300, 6)) + time[:, None] / 20).astype(np.float32)
-    validation = Validation(inputs[200:], lambda outputs: harrell(outputs[:, 0], time[200:], event[200:]), 3)
-    return inputs[:200], CoxLoss(time[:200], event[:200]), Schedule(RATES, 32, 40, seed=1), validation
+    taught, held = Outcome.of(time[:200], event[:200]), Outcome.of(time[200:], event[200:])
+    validation = Validation(inputs[200:], lambda outputs: harrell(outputs[:, 0], held), 3)
+    return inputs[:200], CoxLoss(taught), Schedule(RATES, 32, 40, seed=1), validation
 
 
 def test_each_net_stops_on_its_own_and_keeps_its_best_epoch(task, rng):
@@ -94,6 +96,6 @@ def test_a_diverging_net_is_dropped_and_harms_no_other(task, rng):
 
 
 def test_batches_without_events_and_a_last_batch_of_one_row_stay_finite(rng):
-    loss = CoxLoss(rng.random(65), np.arange(65) == 3)
+    loss = CoxLoss(Outcome.of(rng.random(65), np.arange(65) == 3))
     results = train(nets_of("unit", rng), rng.normal(size=(65, 6)), loss, Schedule(RATES, 8, 3, seed=0))
     assert all(np.isfinite(layer).all() for result in results for layer in result.net.layers)

@@ -6,6 +6,7 @@ import pytest
 
 import anchormap as am
 from anchormap.survival.cox import breslow
+from anchormap.survival.outcome import Outcome
 from tests.support import LABEL_FAULTS, codes, message
 
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
@@ -41,7 +42,7 @@ def test_clusters_found_afresh(data, tmp_path, visit):
 def test_breslow_gives_the_papers_baseline(data):
     train = pd.read_csv(data / "support/train-log-risk.csv").merge(pd.read_csv(data / "support/cohort.csv"))
     expected = pd.read_csv(data / "support/baseline.csv")
-    ours = breslow(train["log_risk"].to_numpy(), train["time"].to_numpy(), train["event"].to_numpy() == 1)
+    ours = breslow(train["log_risk"].to_numpy(), Outcome.of(train["time"].to_numpy(), train["event"].to_numpy() == 1))
     assert ours.at(expected["time"].to_numpy()) == pytest.approx(expected["cumulative_hazard"].to_numpy(), rel=1e-6)
 
 

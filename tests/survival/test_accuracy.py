@@ -12,21 +12,24 @@ from anchormap.anchors.verdicts import holm
 from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife, survival_interval
 from anchormap.survival.cox import fit_linear_cox, hazard_ratio
 from anchormap.survival.curves import event_free, restricted_means
+from anchormap.survival.outcome import Outcome
 
 
 def test_cox_fits_equal_statsmodels(tied, rng):
     time, event = tied
     x = rng.normal(size=(300, 3)) - time[:, None] / 15
     expected = PHReg(time, x, event, ties="breslow").fit().params
-    assert fit_linear_cox(x, time, event, ridge=0) == pytest.approx(expected, abs=1e-4)
+    assert fit_linear_cox(x, Outcome.of(time, event), ridge=0) == pytest.approx(expected, abs=1e-4)
     oracle = PHReg(time, x[:, :1] / x[:, 0].std(), event, ties="breslow")
-    fit, ours = oracle.fit(), hazard_ratio(x[:, 0], time, event)
+    fit, ours = oracle.fit(), hazard_ratio(x[:, 0], Outcome.of(time, event))
     assert [ours.ratio, ours.low, ours.high] == pytest.approx(np.exp([*fit.params, *fit.conf_int()[0]]))
 
 
 def test_survival_interval_equals_lifelines(tied):
     fit = KaplanMeierFitter().fit(*tied)
-    assert survival_interval(*tied, 12) == pytest.approx([fit.predict(12), *fit.confidence_interval_.loc[12]])
+    assert survival_interval(Outcome.of(*tied), 12) == pytest.approx(
+        [fit.predict(12), *fit.confidence_interval_.loc[12]]
+    )
 
 
 def test_brier_score_equals_torchsurv(rng):
@@ -34,7 +37,8 @@ def test_brier_score_equals_torchsurv(rng):
     given, moment = (torch.tensor(event), torch.tensor(time).float()), torch.tensor([0.8])
     weights = {"weight": get_ipcw(*given), "weight_new_time": get_ipcw(*given, moment)}
     expected = BrierScore()(torch.tensor(survival[:, None]).float(), *given, moment, **weights)
-    assert brier_errors(survival, 0.8, time, event, censoring_curve(time, event)).mean() == pytest.approx(
+    outcome = Outcome.of(time, event)
+    assert brier_errors(survival, 0.8, outcome, censoring_curve(outcome)).mean() == pytest.approx(
         expected.item(), rel=1e-5
     )
 
@@ -42,17 +46,18 @@ def test_brier_score_equals_torchsurv(rng):
 def test_aalen_johansen_equals_statsmodels(tied, rng):
     cause = tied[1] * rng.integers(1, 3, 300)
     oracle = CumIncidenceRight(tied[0], cause)
-    assert 1 - event_free(tied[0], cause == 1, cause == 2).at(oracle.times) == pytest.approx(oracle.cinc[0])
+    assert 1 - event_free(Outcome(tied[0], cause == 1, cause == 2)).at(oracle.times) == pytest.approx(oracle.cinc[0])
 
 
 @pytest.mark.parametrize("causes", [1, 2])
 def test_pseudo_values_are_close_to_leaving_each_row_out(tied, causes, rng):
-    time, cause = tied[0], tied[1] * rng.integers(1, causes + 1, 300)
+    cause = tied[1] * rng.integers(1, causes + 1, 300)
+    outcome = Outcome(tied[0], cause == 1, cause == 2)
 
     def area(rows):
-        return event_free(time[rows], cause[rows] == 1, cause[rows] == 2).area(18.0)
+        return event_free(outcome.take(rows)).area(18.0)
 
-    values, whole = restricted_means(time, cause == 1, cause == 2, 18), area(np.arange(300))
+    values, whole = restricted_means(outcome, 18), area(np.arange(300))
     assert values.mean() == pytest.approx(whole)
     assert values == pytest.approx([300 * whole - 299 * area(np.arange(300) != row) for row in range(300)], abs=0.05)
 

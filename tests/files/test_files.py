@@ -16,6 +16,7 @@ from pyarrow import parquet
 
 from anchormap import InputError
 from anchormap.files.reader import read_table
+from anchormap.settings import Reading
 from anchormap.tables.columns import typed_column
 
 CLEAN = pd.DataFrame(
@@ -31,7 +32,7 @@ EUROPEAN = CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"
 
 
 def meaning(source, **options):
-    table = read_table(source, **options)
+    table = read_table(source, Reading(**options))
     numbers = [
         np.nan_to_num(typed_column(table, table.find(name, "")).values, nan=-1).tolist() for name in ("cost", "beds")
     ]
@@ -115,7 +116,7 @@ def test_sheets(tmp_path):
     assert meaning(path, sheet="new") == EXPECTED
     assert "read the sheet 'Old'" in read_table(path).notices[0].message
     with pytest.raises(InputError, match=r"no sheet 'Next'\. It has 'Old' and 'New'"):
-        read_table(path, sheet="Next")
+        read_table(path, Reading(sheet="Next"))
 
 
 def test_spellings_merge_but_genotypes_and_none_stay():
