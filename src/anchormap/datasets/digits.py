@@ -1,15 +1,16 @@
 """Survival times for images of digits (Chen 2023, App. E)."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+
+from anchormap.arrays import Array
 
 MEAN_TIMES = (11.25, 2.25, 5.25, 5.0, 4.75, 8.0, 2.0, 11.0, 1.75, 10.75)
 VARIANCE = 0.001
 
 
-def survival_mnist(digits: Any, *, seed: int = 0) -> pd.DataFrame:
+def survival_mnist(digits: ArrayLike, *, seed: int = 0) -> pd.DataFrame:
     """The Survival MNIST recipe: a simulated `time` and `event` for each `digit`, from 0 to 9.
 
     Each digit has its own mean time, around which times follow a narrow Gamma distribution. Censoring is
@@ -24,7 +25,7 @@ def survival_mnist(digits: Any, *, seed: int = 0) -> pd.DataFrame:
     )
 
 
-def survival_digits(*, seed: int = 0) -> tuple[pd.DataFrame, Any]:
+def survival_digits(*, seed: int = 0) -> tuple[pd.DataFrame, Array]:
     """The same recipe on scikit-learn's 1,797 handwritten digits: the table, and images of 8 by 8 pixels.
 
     The images are from the UCI optical digits data of Alpaydin and Kaynak; the times are simulated.

@@ -38,7 +38,7 @@ def simulate_hospitals(
     rng = np.random.default_rng(seed)
     size, shared = rng.choice(["large", "small"], rows, p=[0.65, 0.35]), rng.normal(size=rows)
     ids = [f"H{number:05}" for number in range(1, rows + 1)]
-    table: dict[str, Any] = {
+    table: dict[str, object] = {
         "id": ids,
         "name": [f"Simulated hospital {name[1:].lstrip('0')}" for name in ids],
         "size": size,

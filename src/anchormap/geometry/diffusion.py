@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from scipy.spatial import KDTree
@@ -69,7 +69,7 @@ def _leading_eigenpairs(times: Callable[[Matrix], Matrix], size: int, number: in
     return values[-number:], vectors[:, -number:]
 
 
-def markov_eigenpairs(kernel: Any, jump: float, number: int) -> tuple[Vector, Matrix]:
+def markov_eigenpairs(kernel: Matrix | csr_array, jump: float, number: int) -> tuple[Vector, Matrix]:
     """The leading non-trivial eigenpairs of `kernel + jump` with its rows scaled to sum to 1.
 
     Each vector's longer tail is made positive, so that a second run gives the same signs.

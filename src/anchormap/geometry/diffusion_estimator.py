@@ -44,7 +44,7 @@ class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         t: float | None = 1.0,
         skip_harmonics: bool = False,
         max_landmarks: int = 5_000,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
@@ -54,7 +54,7 @@ class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.max_landmarks = max_landmarks
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: object = None) -> Self:
         """Fit to rows of shape (n_samples, n_features); `y` is ignored."""
         X = validate_data(self, X, dtype=float, ensure_min_samples=2)
         distinct, seed = np.unique(X, axis=0), int(check_random_state(self.random_state).randint(2**31))

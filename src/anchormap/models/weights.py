@@ -63,3 +63,15 @@ class Ensemble:
     baseline: Steps | None = None
     cuts: Vector | None = None
     classes: tuple[str, ...] = ()
+
+
+def lipschitz_bounds(net: Net) -> tuple[float, float]:
+    """Lemma 3.2: the most that the meta-features, and the output, can change per unit of input."""
+    first, second, head = (np.linalg.norm(each[:, :-1], 2) for each in (*net.layers, net.head[:1]))
+    return float(first / 4), float(first * second * head / 64)
+
+
+def layer_weights(nets: Sequence[Net]) -> Vector:
+    """Each input's share of the first layers' squared weights."""
+    squares = np.sum([(net.layers[0][:, :-1].astype(float) ** 2).sum(axis=0) for net in nets], axis=0)
+    return squares / squares.sum()

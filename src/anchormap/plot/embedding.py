@@ -1,9 +1,10 @@
 """The embedding as a whole, sample images, and the named groups."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from anchormap.anchors.samples import PER_BIN
@@ -13,6 +14,7 @@ from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.outcomes import time_label
 from anchormap.plot.style import COLUMN, PALETTE, axes, colour_bar, dots, literal, scatter_map, with_gaps
 from anchormap.tables.columns import natural_order
+from anchormap.workflows.explaining.explanation import Explanation
 
 METHODS = {"pca": "PCA", "tsne": "t-SNE", "diffusion": "Diffusion map"}
 COLOURINGS = {
@@ -25,13 +27,13 @@ COLOURINGS = {
 GROUPS_SHOWN = 20
 
 
-def _legend(ax: Axes, handles: list[Any], names: list[str]) -> None:
+def _legend(ax: Axes, handles: Sequence[Artist], names: list[str]) -> None:
     options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2, "handletextpad": 0.4}
     ax.legend(handles, [literal(name, 14) for name in names], handlelength=1, markerscale=1.6, **options)  # type: ignore[call-overload]
 
 
 def overview(
-    result: Any, method: str = "pca", *, color: str | None = None, legend: bool = True, ax: Axes | None = None
+    result: Explanation, method: str = "pca", *, color: str | None = None, legend: bool = True, ax: Axes | None = None
 ) -> Axes:
     """A sample of the view rows by "pca", "tsne" or "diffusion".
 
@@ -59,7 +61,7 @@ def overview(
     return ax
 
 
-def sample_images(result: Any, anchor: str, *, filtered: bool = False, ax: Axes | None = None) -> Axes:
+def sample_images(result: Explanation, anchor: str, *, filtered: bool = False, ax: Axes | None = None) -> Axes:
     """Up to ten random images from each projection bin or, if `filtered`, one convolution filter's outputs."""
     bins, samples = len(lines_of(result, Tables.BINS, anchor)), result.samples.get(anchor)
     if samples is None or (images := samples.filtered if filtered else samples.images) is None:
@@ -80,7 +82,7 @@ def _largest_groups(table: pd.DataFrame, size: str, most: int) -> list[str]:
     return list(sizes.index[sizes.index.isin(sizes.nlargest(most).index)])
 
 
-def group_projections(result: Any, *, ax: Axes | None = None) -> Axes:
+def group_projections(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Each group's mean projection along each anchor, for up to 20 of each."""
     table = table_of(result, Tables.GROUP_PROJECTIONS, "a group or a concept")
     groups, anchors = _largest_groups(table, "rows", GROUPS_SHOWN), table["anchor"].unique()[:GROUPS_SHOWN]
@@ -96,7 +98,7 @@ def group_projections(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def group_curves(result: Any, *, ax: Axes | None = None) -> Axes:
+def group_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Each group's mean predicted curve with one standard deviation, and its observed curve dashed.
 
     With competing risks it is the Aalen-Johansen cumulative incidence alone.

@@ -1,7 +1,6 @@
 """Who lies along an anchor."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,13 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, literal, with_gaps
+from anchormap.workflows.result import Result
 
 HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN = 30, 10, 12
 EFFECTS = {"chi2": "Cramér's V", "kendall": "|τ| or η", "kruskal": "|τ| or η"}
 
 
-def heatmap_blocks(result: Any, anchor: str, features: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:
+def heatmap_blocks(result: Result, anchor: str, features: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:
     """For each feature shown, its commonest levels' shares by bin. By default the strongest that fit."""
     shares = dict(list(lines_of(result, Tables.FEATURE_SHARES, anchor).groupby("feature", sort=False)))
     if unknown := [name for name in features or () if name not in shares]:
@@ -31,11 +31,13 @@ def heatmap_blocks(result: Any, anchor: str, features: Sequence[str] | None = No
     return blocks
 
 
-def _names(result: Any, anchor: str) -> pd.Series:
+def _names(result: Result, anchor: str) -> pd.Series:
     return lines_of(result, Tables.FEATURES, anchor).set_index("feature")["name"]
 
 
-def feature_heatmap(result: Any, anchor: str, *, features: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def feature_heatmap(
+    result: Result, anchor: str, *, features: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
     """The share of each projection bin's rows at each level of the strongest features, or of `features`."""
     blocks, names = heatmap_blocks(result, anchor, features), _names(result, anchor)
     ax = axes(ax, COLUMN, 1 + 0.12 * sum(len(block) + 1 for block in blocks.values()))
@@ -56,7 +58,7 @@ def feature_heatmap(result: Any, anchor: str, *, features: Sequence[str] | None 
     return ax
 
 
-def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+def ranked_features(result: Result, anchor: str, *, ax: Axes | None = None) -> Axes:
     """The features that go most strongly with the projection. A hollow bar has a q-value above 0.05."""
     ranked = lines_of(result, Tables.FEATURES, anchor).head(RANKED_SHOWN)
     ax = axes(ax)
@@ -71,7 +73,7 @@ def ranked_features(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def scatter(result: Any, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
+def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
     """One feature, by default the strongest, against the projection, for a sample of the view rows."""
     names, points = _names(result, anchor), table_of(result, Tables.POINT_FEATURES, "features")
     feature = names.index[0] if feature is None else feature

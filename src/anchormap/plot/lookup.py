@@ -1,7 +1,5 @@
 """The lines of a result's tables that one figure needs."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,15 +8,16 @@ from anchormap.anchors.bins import THIN_ROWS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.style import literal
+from anchormap.workflows.result import Result
 
 
-def table_of(result: Any, name: str, lacking: str) -> pd.DataFrame:
+def table_of(result: Result, name: Tables, lacking: str) -> pd.DataFrame:
     if name not in result.tables or result.tables[name].empty:
         raise InputError(f"This figure needs {lacking}, which this result lacks.")
     return result.tables[name]
 
 
-def lines_of(result: Any, name: str, anchor: str, lacking: str = "features") -> pd.DataFrame:
+def lines_of(result: Result, name: Tables, anchor: str, lacking: str = "features") -> pd.DataFrame:
     names = list(table_of(result, Tables.BINS, "anchors")["anchor"].unique())
     if anchor not in names:
         raise InputError(f"There is no anchor '{anchor}'. There are {listing(names, most=12)}.")
@@ -30,7 +29,7 @@ def short_count(number: int) -> str:
     return f"{number / 1000:.0f}k" if number >= 10_000 else str(number)
 
 
-def label_bins(ax: Axes, result: Any, anchor: str) -> None:
+def label_bins(ax: Axes, result: Result, anchor: str) -> None:
     """Ticks for columns of projection bins: each bin's middle, and its rows. A star marks a thin one."""
     bins = lines_of(result, Tables.BINS, anchor)
     middles = (bins["low"] + bins["high"]) / 2

@@ -1,7 +1,6 @@
 """The map of organize, its table, and what the ratings imply."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +12,7 @@ from anchormap.geometry.trees import Tree
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import table_of
 from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PAGE, axes, colour_bar, literal, scatter_map, with_gaps
+from anchormap.workflows.organizing.atlas import Atlas
 
 MAP_ROWS = 8_000
 LABELLED_MEASURES = 90
@@ -23,11 +23,12 @@ _TITLES = {
 }
 
 
-def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Axes:
+def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> Axes:
     """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions."""
-    scores, study = table_of(atlas, Tables.SCORES, "an atlas"), atlas.deck.prepared
+    scores, prepared = table_of(atlas, Tables.SCORES, "an atlas"), atlas.deck.prepared
     measures = {
-        measure.name: (measure.label, study.rows.values[:, at]) for at, measure in enumerate(study.layout.measures)
+        measure.name: (measure.label, prepared.rows.values[:, at])
+        for at, measure in enumerate(prepared.layout.measures)
     }
     options = measures | {
         name: (name, column.to_numpy(float, na_value=np.nan)) for name, column in scores.select_dtypes("number").items()
@@ -43,7 +44,7 @@ def score_map(atlas: Any, *, color: str = "score", ax: Axes | None = None) -> Ax
     return ax
 
 
-def core_map(atlas: Any, which: str, color: str, *, ax: Axes | None = None) -> Axes:
+def core_map(atlas: Atlas, which: str, color: str, *, ax: Axes | None = None) -> Axes:
     """The core rows on one of the three maps."""
     core, ax = atlas.tables[Tables.CORE], axes(ax)
     scatter_map(ax, core[f"{which}_1"], core[f"{which}_2"], core[color].to_numpy(), color.replace("_", " "))
@@ -64,9 +65,9 @@ def _branches(size: int, levels: int) -> list[Vector]:
     return lines
 
 
-def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
+def reordered_table(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
     """The core rows (across) by the measures (down) in the order of their trees, with the trees' tops."""
-    z, study = table_of(atlas, Tables.REORDERED, "an atlas").iloc[:, 1:].to_numpy().T, atlas.deck.prepared
+    z, prepared = table_of(atlas, Tables.REORDERED, "an atlas").iloc[:, 1:].to_numpy().T, atlas.deck.prepared
     height, width = z.shape
     ax = axes(ax, PAGE, 1.2 + 0.1 * min(height, LABELLED_MEASURES))
     image = ax.imshow(
@@ -77,7 +78,7 @@ def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection([*above, *beside], colors=MUTED, linewidths=0.5))
     ax.set(xlim=(0, 1.085 * width), ylim=(height, -0.085 * height), xticks=[], yticks=[], xlabel=f"{width:,} core rows")
     if height <= LABELLED_MEASURES:
-        labels = [literal(study.layout.measures[at].label, 48) for at in study.measure_tree.order]
+        labels = [literal(prepared.layout.measures[at].label, 48) for at in prepared.measure_tree.order]
         ax.set_yticks(np.arange(height) + 0.5, labels, fontsize="small")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -85,7 +86,7 @@ def reordered_table(atlas: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def group_weights(atlas: Any, *, ax: Axes | None = None) -> Axes:
+def group_weights(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
     """Each measure group's share of what moves the scores, with its 90% interval."""
     groups = table_of(atlas, Tables.GROUP_WEIGHTS, "an atlas").head(15)
     ax, places = axes(ax, COLUMN), np.arange(len(groups))

@@ -1,14 +1,15 @@
 """How the rows along an anchor fare."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
+from matplotlib.text import Annotation
 
 from anchormap.anchors.bins import THIN_ROWS
 from anchormap.anchors.clusters import P_LIMIT
 from anchormap.anchors.profiles import time_grid
+from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.plot.lookup import label_bins, lines_of, short_count, table_of
@@ -23,23 +24,24 @@ from anchormap.plot.style import (
     ordered_colours,
     with_gaps,
 )
+from anchormap.workflows.explaining.explanation import Explanation
 
 CLASSES_SHOWN = 15
 
 
-def time_label(result: Any) -> str:
+def time_label(result: Explanation) -> str:
     label = result.summary["time_label"]
     return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"
 
 
-def _by_bin(result: Any, anchor: str, values: str) -> pd.DataFrame:
+def _by_bin(result: Explanation, anchor: str, values: str) -> pd.DataFrame:
     lines = lines_of(result, Tables.OUTCOMES, anchor, "follow-up times")
     if "time" not in lines or lines[values].isna().all():
         raise InputError(f"This figure needs {values} survival, which this result lacks.")
     return lines.pivot(index="time", columns="bin", values=values)
 
 
-def survival_heatmap(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+def survival_heatmap(result: Explanation, anchor: str, *, ax: Axes | None = None) -> Axes:
     """Mean predicted survival in each projection bin, over time."""
     survival = _by_bin(result, anchor, "predicted")
     ax = axes(ax)
@@ -54,7 +56,7 @@ def survival_heatmap(result: Any, anchor: str, *, ax: Axes | None = None) -> Axe
     return ax
 
 
-def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Any) -> None:
+def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Matrix) -> None:
     """Numbers at risk under the time axis, at those of its ticks that are on the table's grid."""
     at_risk = at_risk.loc[at_risk.index.isin(time_grid(at_risk.index[-1]))]
     times = at_risk.index.to_numpy()
@@ -62,22 +64,18 @@ def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Any) -> None:
     ax.set_xticks(times[places], [f"{time:g}" for time in times[places]])
     line = 1.2 * float(ax.xaxis.label.get_fontsize())
 
-    def write(text: str, x: float, row: float, shift: float = 0, **style: Any) -> None:
-        style |= {
-            "xycoords": ax.get_xaxis_transform(),
-            "textcoords": "offset points",
-            "annotation_clip": False,
-        }
-        ax.annotate(text, (x, 0), (shift, -line * (3.9 + row)), fontsize="small", **style)
+    def write(text: str, x: float, row: float, shift: float = 0) -> Annotation:
+        place, offset = ax.get_xaxis_transform(), (shift, -line * (3.9 + row))
+        return ax.annotate(text, (x, 0), offset, place, "offset points", annotation_clip=False, fontsize="small")
 
-    write("At risk", 0, 0, -2 * line, ha="left", color=MUTED)
+    write("At risk", 0, 0, -2 * line).set(ha="left", color=MUTED)
     for row, (number, counts) in enumerate(at_risk.items(), 1):
-        write(f"■ {number}", 0, row, -1.7 * line, ha="right", color=colours[row - 1], weight="bold")
+        write(f"■ {number}", 0, row, -1.7 * line).set(ha="right", color=colours[row - 1], weight="bold")
         for place in places:
-            write(short_count(counts.iloc[place]), times[place], row, ha="center")
+            write(short_count(counts.iloc[place]), times[place], row).set(ha="center")
 
 
-def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes:
+def observed_curves(result: Explanation, anchor: str, *, ax: Axes | None = None) -> Axes:
     """The Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted.
 
     With competing risks it is the Aalen-Johansen cumulative incidence.
@@ -96,15 +94,15 @@ def observed_curves(result: Any, anchor: str, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
+def cluster_violins(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """For each number of clusters, the log-rank p-values of all its pairs. The chosen number is orange."""
     tests, scan = table_of(result, Tables.CLUSTER_TESTS, "clusters"), result.tables[Tables.CLUSTERS]
     ax = axes(ax)
     for place, (k, chosen) in enumerate(zip(scan["k"], scan["chosen"], strict=True)):
         p_values, colour = tests.loc[tests["k"] == k, "p_value"].to_numpy(), ORANGE if chosen else BLUE
         if len(p_values) > 2 and np.ptp(p_values) > 1e-3:
-            violin: Any = ax.violinplot([p_values], [place], widths=0.8, showextrema=False)
-            violin["bodies"][0].set(facecolor=colour, alpha=0.25)
+            violin = ax.violinplot([p_values], [place], widths=0.8, showextrema=False)
+            setp(violin["bodies"], facecolor=colour, alpha=0.25)
         ax.plot(np.full(len(p_values), place), p_values, "o", color=colour, markersize=2, clip_on=False)
     ax.axhline(P_LIMIT, color=MUTED, linewidth=0.6, linestyle="--")
     ax.set_xticks(range(len(scan)), scan["k"])
@@ -112,7 +110,7 @@ def cluster_violins(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes | None = None) -> Axes:
+def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, ax: Axes | None = None) -> Axes:
     """Each class's mean predicted probability in each projection bin or, if `observed`, its share of the rows."""
     lines, values = lines_of(result, Tables.OUTCOMES, anchor, "classes"), "observed" if observed else "predicted"
     if "class" not in lines or lines[values].isna().all():
@@ -128,7 +126,7 @@ def class_heatmap(result: Any, anchor: str, *, observed: bool = False, ax: Axes 
     return ax
 
 
-def calibration(result: Any, *, ax: Axes | None = None) -> Axes:
+def calibration(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Observed against predicted survival at one time, for groups of view rows, with 95% intervals."""
     groups, ax = table_of(result, Tables.CALIBRATION, "predicted curves, without competing risks"), axes(ax)
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)

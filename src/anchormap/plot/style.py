@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.colors import Colormap
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Matrix, Vector
 from anchormap.messages import shorten
 
 COLUMN, PAGE = 3.5, 7.2
@@ -83,22 +85,21 @@ def ordered_colours(number: int) -> Matrix:
     return colormaps["plasma"](np.linspace(0, 0.85, number))
 
 
-def colour_bar(ax: Axes, artist: Any, label: str) -> None:
+def colour_bar(ax: Axes, artist: ScalarMappable, label: str) -> None:
     bar = ax.figure.colorbar(artist, ax=ax, label=label, aspect=28, fraction=0.04, pad=0.025)
     bar.outline.set_visible(False)
 
 
-def dots(ax: Axes, x: Any, y: Any, **style: Any) -> Any:
+def dots(ax: Axes, x: Vector, y: Vector, **style: Any) -> PathCollection:
     """Points that are smaller and paler the more there are. In a vector file they become one image."""
     size = float(np.clip(4_000 / max(len(x), 1), 2.5, 16))
-    defaults: dict[str, Any] = (
-        {} if {"c", "color"} & set(style) else {"color": BLUE, "alpha": min(0.9, 0.3 + size / 20)}
-    )
-    defaults["s"] = size
-    return ax.scatter(x, y, linewidths=0, rasterized=len(x) > 100, **defaults | style)
+    if not {"c", "color"} & set(style):
+        style = {"color": BLUE, "alpha": min(0.9, 0.3 + size / 20)} | style
+    style.setdefault("s", size)
+    return ax.scatter(x, y, linewidths=0, rasterized=len(x) > 100, **style)
 
 
-def scatter_map(ax: Axes, x: Any, y: Any, values: Any, label: str | None) -> None:
+def scatter_map(ax: Axes, x: Vector, y: Vector, values: Vector, label: str | None) -> None:
     """A map whose axes have no unit. Colours span the central 98% of the values, and a gap is grey."""
     order = np.argsort(np.isfinite(values), kind="stable")
     low, high = np.quantile(values[np.isfinite(values)], [0.01, 0.99]) if np.isfinite(values).any() else (0, 1)

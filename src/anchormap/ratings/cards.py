@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, known_mean
 from anchormap.ratings.preparation import Measure, group_members
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
@@ -58,9 +59,8 @@ def standard_groups(z: Matrix, measures: Sequence[Measure]) -> Matrix:
 
 def percentiles(values: Vector, among: Vector) -> Vector:
     """The percentage of the known rows that lie below each value, with equal ones counting a half."""
-    ordered = np.sort(among[~np.isnan(among)])
-    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return np.where(np.isnan(values), np.nan, 50 * below / len(ordered))
+    known, parts = among[~np.isnan(among)], chunks(len(values), width=len(among))
+    return np.concatenate([stats.percentileofscore(known, values[part], kind="mean") for part in parts])
 
 
 def group_profiles(z: Matrix, measures: Sequence[Measure], cards: Sequence[Card]) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ class Evidence:
     classes: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
-    about: dict[str, Any] = field(default_factory=dict)
+    about: dict[str, str | float] = field(default_factory=dict)
 
     @property
     def scale(self) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.catalogue.tables import Tables
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.preparation import Measure, group_members, weights
@@ -159,6 +160,6 @@ def weight_tables(judgement: Judgement, measures: Sequence[Measure], filled: Mat
     }
     each |= {"direction": [("lower", "undeclared", "higher")[m.direction + 1] for m in measures]}
     return {
-        "group_weights": groups.sort_values("weight", ascending=False, ignore_index=True),
-        "measure_weights": pd.DataFrame(each | _summary(judgement.weights, "weight")),
+        Tables.GROUP_WEIGHTS: groups.sort_values("weight", ascending=False, ignore_index=True),
+        Tables.MEASURE_WEIGHTS: pd.DataFrame(each | _summary(judgement.weights, "weight")),
     }

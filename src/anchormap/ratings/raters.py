@@ -42,7 +42,7 @@ def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> E
     pooled[:, 0] = levelled.mean(axis=1).clip(*rating_scale(lines["rating"].to_numpy()))
     names = np.array([card.name for card in cards], dtype=object)
     given = lines[["card", "rater", "rating"]].sort_values(["card", "rater"], ignore_index=True)
-    tables = {"ratings": given.assign(card=names[given["card"]])}
+    tables: dict[str, pd.DataFrame] = {Tables.RATINGS: given.assign(card=names[given["card"]])}
     notices, about = [], {"raters": ratings.shape[1], "rated_cards": len(ratings)}
     if ratings.shape[1] > 1:
         tables[Tables.RATERS] = agreement(ratings)

@@ -14,6 +14,9 @@ from anchormap.messages import shorten
 from anchormap.version import __version__
 from anchormap.workflows.explaining.wording.findings import print_time
 
+Line = dict[str, Any]
+"""One line of a table, by column."""
+
 
 def _asset(name: str) -> Markup:
     return Markup(files("anchormap.report").joinpath("templates", name).read_text(encoding="utf-8"))
@@ -32,7 +35,7 @@ def _amount(value: float, unit: str = "") -> str:
     return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
 
 
-def render(template: str, **context: Any) -> str:
+def render(template: str, **context: object) -> str:
     environment = Environment(
         loader=PackageLoader("anchormap.report"),
         autoescape=True,

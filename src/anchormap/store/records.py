@@ -11,6 +11,7 @@ from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure
+from anchormap.ratings.scorer import Scorer
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
 from anchormap.tables.joining import Join
@@ -18,7 +19,8 @@ from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows
-from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures, Scorer
+from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures
+from anchormap.workflows.organizing.paper_method import PaperMethod
 from anchormap.workflows.organizing.regions import Regions
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
@@ -42,6 +44,7 @@ RECORDS: dict[str, type] = {
     "Measure": Measure,
     "Net": Net,
     "Notice": Notice,
+    "PaperMethod": PaperMethod,
     "Placer": FittedAnchors,
     "Reader": MetaFeatures,
     "Regions": Regions,

@@ -12,11 +12,18 @@ def _renamed(**names: str) -> Callable[[Fields], Fields]:
     return lambda fields: {names.get(name, name): value for name, value in fields.items()}
 
 
+def _with_paper_method(fields: Fields) -> Fields:
+    rest = _renamed(reader="meta_features")(fields)
+    paper = {name: rest.pop(name) for name in ("tree", "slopes")}
+    return rest | {"paper": None if paper["tree"] is None else {"PaperMethod": paper}}
+
+
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     1: {
         "Atlas": _renamed(mapper="fitted"),
         "Deck": _renamed(study="prepared", cards="card_list"),
         "Explanation": _renamed(placer="fitted"),
+        "Mapper": _with_paper_method,
         "Placer": _renamed(lenses="models"),
     },
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 from anchormap import datasets
 from anchormap.files.reader import read_table
@@ -11,9 +11,12 @@ from anchormap.workflows.explaining.run import explain
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.cards import make_cards
 from anchormap.workflows.organizing.run import organize
+from anchormap.workflows.result import Result
+
+R = TypeVar("R", bound=Result)
 
 
-def _labelled(result: Any, label: str) -> Any:
+def _labelled(result: R, label: str) -> R:
     return replace(result, findings=(label, *result.findings))
 
 
@@ -47,4 +50,4 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
     return _labelled(result, "The times are simulated: each digit has its own, from 8 (shortest) to 0 (longest).")
 
 
-DEMOS: dict[str, Callable[..., Any]] = {"images": images_demo, "survival": survival_demo, "ratings": ratings_demo}
+DEMOS: dict[str, Callable[..., Result]] = {"images": images_demo, "survival": survival_demo, "ratings": ratings_demo}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -13,7 +12,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
-from anchormap.report.pages import render
+from anchormap.report.pages import Line, render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
@@ -24,9 +23,9 @@ class Section:
     """One anchor's line of the table and, if it is shown in full, its figures and its lines of other tables."""
 
     key: str
-    line: dict[str, Any]
+    line: Line
     pictures: list[Picture]
-    lines: dict[str, list[dict[str, Any]]]
+    lines: dict[str, list[Line]]
 
 
 def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
@@ -34,7 +33,7 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Pictur
         return []
     leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(PLOTTED_FEATURES)
     reading = (
-        f"Each point is one of {len(result.tables['point_features']):,} view rows; further right is more like "
+        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} view rows; further right is more like "
         "the anchor. Categories are spread a little, and missing values are not drawn."
     )
     panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
@@ -85,7 +84,7 @@ def _image_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]
     return pictures
 
 
-def _section(result: Explanation, number: int, line: dict[str, Any], is_shown: bool) -> Section:
+def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Section:
     anchor = line["anchor"]
     key = f"anchor{number:02}-{slug(anchor)}".strip("-")
     outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
@@ -94,7 +93,7 @@ def _section(result: Explanation, number: int, line: dict[str, Any], is_shown: b
         name: result.tables.get(name)
         for name in (Tables.FEATURES, Tables.BINS, Tables.TREES, Tables.INTERACTIONS, Tables.INTERACTION_SETS)
     }
-    lines: dict[str, Any] = {
+    lines: dict[str, list[Line]] = {
         name: [] if table is None else table[table["anchor"] == anchor].head(20).to_dict("records")
         for name, table in tables.items()
     }

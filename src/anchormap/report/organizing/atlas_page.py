@@ -1,7 +1,6 @@
 """The organize report: which figures it shows, and what its map is given."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,7 +67,7 @@ def _numbers(values: Vector, digits: int = 5) -> list[float | None]:
     return [None if np.isnan(value) else float(f"{value:.{digits}g}") for value in values.tolist()]
 
 
-def _texts(values: Any) -> list[str]:
+def _texts(values: Vector) -> list[str]:
     return ["" if pd.isna(value) else str(value)[:120] for value in values]
 
 
@@ -80,10 +79,10 @@ def _shown_rows(atlas: Atlas) -> Vector:
     return np.union1d(sample(np.arange(len(scores)), most, seed=0), ends)
 
 
-def _map_data(atlas: Atlas) -> dict[str, Any]:
+def _map_data(atlas: Atlas) -> dict[str, object]:
     """What the page's script needs, column by column."""
-    study, rows = atlas.deck.prepared, _shown_rows(atlas)
-    scores, everyone = atlas.scores.iloc[rows], study.rows.values
+    prepared, rows = atlas.deck.prepared, _shown_rows(atlas)
+    scores, everyone = atlas.scores.iloc[rows], prepared.rows.values
     numeric = [
         "score",
         "rank",
@@ -99,7 +98,7 @@ def _map_data(atlas: Atlas) -> dict[str, Any]:
     first = atlas.tables[Tables.CORE].set_index("id")["first_rating"]
     return {
         "ids": _texts(scores["id"]),
-        "describing": [[name, _texts(study.rows.describing[name][rows])] for name in describing_columns(atlas)],
+        "describing": [[name, _texts(prepared.rows.describing[name][rows])] for name in describing_columns(atlas)],
         "columns": {
             name: _numbers(scores[name].to_numpy(float, na_value=np.nan), 8) for name in numeric if name in scores
         },
@@ -119,7 +118,7 @@ def _map_data(atlas: Atlas) -> dict[str, Any]:
                 "median": m.coding.median,
                 "values": _numbers(everyone[rows, at]),
             }
-            for at, m in enumerate(study.layout.measures)
+            for at, m in enumerate(prepared.layout.measures)
         ],
     }
 

@@ -1,11 +1,11 @@
 """The page on which an expert rates the cards."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from anchormap.report.pages import render
+from anchormap.catalogue.tables import Tables
+from anchormap.report.pages import Line, render
 from anchormap.workflows.organizing.deck import Deck
 
 STRIKING_SHOWN, UNDIRECTED_SHOWN = 4, 12
@@ -17,19 +17,20 @@ class Face:
 
     name: str
     rows: int
-    groups: list[dict[str, Any]]
-    striking: list[dict[str, Any]]
-    undirected: list[dict[str, Any]]
-    detail: dict[str, list[dict[str, Any]]]
+    groups: list[Line]
+    striking: list[Line]
+    undirected: list[Line]
+    detail: dict[str, list[Line]]
 
 
 def _face(deck: Deck, name: str, rows: int) -> Face:
     measures = {measure.name: measure for measure in deck.prepared.layout.measures}
     groups, profiles = (
-        deck.tables[each].query("card == @name", local_dict={"name": name}) for each in ("card_groups", "card_measures")
+        deck.tables[each].query("card == @name", local_dict={"name": name})
+        for each in (Tables.CARD_GROUPS, Tables.CARD_MEASURES)
     )
     lines = [line | {"about": measures[line["measure"]]} for line in profiles.to_dict("records")]
-    detail: dict[str, list[dict[str, Any]]] = {}
+    detail: dict[str, list[Line]] = {}
     for line in lines:
         detail.setdefault(line["about"].group, []).append(line)
     shown = [line for line in lines if not np.isnan(line["value"])]

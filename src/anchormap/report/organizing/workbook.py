@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,11 @@ from openpyxl.formatting.rule import ColorScaleRule
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.worksheet import Worksheet
 
 from anchormap.catalogue.tables import Tables
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.run import PERCENTILE
+from anchormap.workflows.organizing.expert import PERCENTILE
 
 SHEET = "Ratings"
 MEASURES_SHOWN = 40
@@ -29,7 +29,7 @@ _GUIDE = (
 )
 
 
-def _append(sheet: Any, cells: Iterable[Any]) -> None:
+def _append(sheet: Worksheet, cells: Iterable[str | float | None]) -> None:
     """Add a row in which text stays text, even if it starts with an equals sign."""
     row = sheet.max_row + (sheet.cell(1, 1).value is not None)
     for column, value in enumerate(cells, 1):
@@ -39,7 +39,7 @@ def _append(sheet: Any, cells: Iterable[Any]) -> None:
             sheet.cell(row, column, float(f"{value:.5g}"))
 
 
-def _format(sheet: Any, widths: Sequence[int], frozen: str) -> None:
+def _format(sheet: Worksheet, widths: Sequence[int], frozen: str) -> None:
     for column, cell in enumerate(sheet[1]):
         cell.font, cell.alignment = Font(bold=True), Alignment(wrap_text=True, vertical="top")
         sheet.column_dimensions[get_column_letter(column + 1)].width = widths[min(column, len(widths) - 1)]
@@ -60,7 +60,7 @@ def workbook_columns(deck: Deck) -> int:
     return len(_HEADINGS) + _shown(deck).shape[1]
 
 
-def _ratings_sheet(sheet: Any, deck: Deck, names: Sequence[str]) -> None:
+def _ratings_sheet(sheet: Worksheet, deck: Deck, names: Sequence[str]) -> None:
     cards, shown = deck.cards.set_index("card"), _shown(deck).loc[list(names)]
     _append(sheet, [*_HEADINGS, *shown.columns])
     for name, values in shown.iterrows():
@@ -76,7 +76,7 @@ def _ratings_sheet(sheet: Any, deck: Deck, names: Sequence[str]) -> None:
     _format(sheet, [11, 8, 20, 7, 15], "C2")
 
 
-def _measures_sheet(sheet: Any, deck: Deck, names: Sequence[str]) -> None:
+def _measures_sheet(sheet: Worksheet, deck: Deck, names: Sequence[str]) -> None:
     _append(sheet, ["measure", "group", "better is", "lower quartile", "median", "upper quartile", *names])
     profiles = deck.tables[Tables.CARD_MEASURES].set_index("card").groupby("measure")
     for measure in sorted(deck.prepared.layout.measures, key=lambda each: each.group):

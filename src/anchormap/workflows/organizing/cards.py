@@ -1,19 +1,19 @@
 """From a wide table to a deck of cards."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, sample
-from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_tables
 from anchormap.geometry.filling import fit_gaussian
 from anchormap.geometry.trees import CoupledTrees, coupled_trees, diffusion_axes, folders
-from anchormap.messages import InputError, Notice, count, listing, shorten
+from anchormap.messages import InputError, Notice, shorten
 from anchormap.options import takes
-from anchormap.ratings.cards import add_round, round_code
+from anchormap.ratings.cards import Card, add_round, round_code
 from anchormap.ratings.preparation import CARD_ROWS, CORE_ROWS, Measure, choose_core, standardise, weights
 from anchormap.runtime import Runtime
 from anchormap.tables.dictionary import Dictionary, read_dictionary
@@ -22,7 +22,9 @@ from anchormap.tables.features import reading_notices
 from anchormap.tables.joining import join_tables, make_join
 from anchormap.tables.measures import Measures, measure_notices, select_measures
 from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows, card_tables, peer_groups
-from anchormap.workflows.organizing.settings import CardsSettings
+from anchormap.workflows.organizing.settings import CardsSettings, Dealing, WideTable
+from anchormap.workflows.organizing.summary import DeckSummary
+from anchormap.workflows.organizing.wording import coverage_notices, deck_findings
 from anchormap.workflows.result import run_summary
 
 GAUSSIAN_ROWS = 6_000
@@ -85,70 +87,65 @@ def _core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int) -> In
     return core
 
 
-def _coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
-    """Name the kinds of row that the cards hardly speak for."""
-    missed = []
-    for name, values in rows.describing.items():
-        everyone, inside = pd.Series(values).value_counts(), pd.Series(values[core]).value_counts()
-        for level, size in everyone[everyone >= max(30, len(values) / 20)].items():
-            if inside.get(level, 0) < 0.15 * size * len(core) / len(values):
-                missed.append(f"{inside.get(level, 0)} of the {size:,} rows with {shorten(name)} {listing([level])}")
-    observed = (~np.isnan(rows.values)).sum(axis=1)
-    notices = []
-    if sparser := int((observed < observed[core].min()).sum()):
-        message = (
-            f"The cards are made from rows with at least {observed[core].min()} measures. They leave out "
-            f"{count(sparser, 'row')} with fewer, whose scores assume that they are to be judged alike."
-        )
-        notices.append(Notice(Code.COVERAGE, message))
-    if missed:
-        message = f"The cards hold {listing(missed, most=4, quote=False)}. Name such a column in --peers to cover it."
-        notices.append(Notice(Code.COVERAGE, message))
-    return notices
+@dataclass(frozen=True)
+class _Input:
+    """The table as it was read. `later_notices` follow those on coverage."""
+
+    name: str
+    layout: Layout
+    rows: Rows
+    inputs: pd.DataFrame
+    notices: list[Notice]
+    later_notices: list[Notice]
+
+
+def _read(settings: WideTable) -> _Input:
+    join = make_join(settings.id, settings.long)
+    ids, wide = join_tables(read_tables(settings.table, settings), join)
+    entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
+    peers = None if settings.peers is None else wide.find(settings.peers, "--peers")
+    selected = select_measures(wide, entries, drop={*wide.find_all(settings.drop, "--drop"), *filter(None, [peers])})
+    if peers is not None and peers not in selected.describing:
+        raise InputError(f"Column '{peers}' (--peers) is empty, or ignored by the dictionary.")
+    values = np.column_stack([column.values for column in selected.features.columns])
+    rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal)
+    layout = Layout(join, tuple(_measures(selected, entries)), selected.describing, tuple(wide.columns), peers)
+    later = [*wide.notices, *entries.notices, *reading_notices(selected.features.columns)]
+    return _Input(wide.name, layout, rows, selected.features.table(), measure_notices(selected, entries), later)
+
+
+def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedTable, tuple[Card, ...]]:
+    rows, layout = given.rows, given.layout
+    with runtime.bar("Trees and gaps", total=2) as bar:
+        # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
+        z, by_id = standardise(rows.values, layout.measures), np.argsort(rows.ids, kind="stable")
+        peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
+        core = _core(z, by_id, peer, settings.cards, settings.seed)
+        trees = coupled_trees(z[core] * weights(layout.measures))
+        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], settings.cards)]
+        bar.update()
+        gaussian = fit_gaussian(z[sample(by_id, GAUSSIAN_ROWS, seed=settings.seed)])
+    notices = (*given.notices, *coverage_notices(rows, core), *given.later_notices)
+    layout, axes = replace(layout, measures=_with_groups(layout.measures, trees)), diffusion_axes(trees.row_affinity, 2)
+    prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)
+    return prepared, add_round((), members, round_code(rows.ids, rows.values, members))
 
 
 @takes(CardsSettings)
 def make_cards(settings: CardsSettings) -> Deck:
     """Turn a wide table full of gaps into a few dozen cards for an expert to rate."""
-    cards, seed, peers, drop = settings.cards, settings.seed, settings.peers, settings.drop
-    runtime, join = Runtime(quiet=settings.quiet), make_join(settings.id, settings.long)
+    runtime = Runtime(quiet=settings.quiet)
     with runtime.stage("read"):
-        ids, wide = join_tables(read_tables(settings.table, settings), join)
-        entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
-        peer_column = None if peers is None else wide.find(peers, "--peers")
-        selected = select_measures(wide, entries, drop={*wide.find_all(drop, "--drop"), *filter(None, [peer_column])})
-        if peer_column is not None and peer_column not in selected.describing:
-            raise InputError(f"Column '{peer_column}' (--peers) is empty, or ignored by the dictionary.")
-        values = np.column_stack([column.values for column in selected.features.columns])
-        rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal)
-        measures = _measures(selected, entries)
-    with runtime.stage("trees"), runtime.bar("Trees and gaps", total=2) as bar:
-        # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
-        z, by_id = standardise(values, measures), np.argsort(ids, kind="stable")
-        peer = np.zeros(len(ids), int) if peer_column is None else peer_groups(rows.describing[peer_column])
-        core = _core(z, by_id, peer, cards, seed)
-        trees = coupled_trees(z[core] * weights(measures))
-        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], cards)]
-        bar.update()
-        gaussian = fit_gaussian(z[sample(by_id, GAUSSIAN_ROWS, seed=seed)])
-    notices = [*measure_notices(selected, entries), *_coverage_notices(rows, core), *wide.notices, *entries.notices]
-    notices += reading_notices(selected.features.columns)
-    layout = Layout(join, _with_groups(measures, trees), selected.describing, tuple(wide.columns), peer_column)
-    study = PreparedTable(
-        layout, rows, core, trees.rows, trees.measures, diffusion_axes(trees.row_affinity, 2), gaussian, tuple(notices)
-    )
-    deck = add_round((), members, round_code(ids, values, members))
-    gaps = float(np.isnan(values).mean())
-    summary = run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime)
-    summary |= {
-        "table": wide.name,
-        "rows": {"total": len(ids), "core": len(core)},
-        "measures": len(measures),
-        "missing": gaps,
+        given = _read(settings)
+    with runtime.stage("trees"):
+        prepared, cards = _deal(given, settings, runtime)
+    join = given.layout.join
+    summary: DeckSummary = {
+        **run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime),
+        "table": given.name,
+        "rows": {"total": len(given.rows.ids), "core": len(prepared.core)},
+        "measures": len(given.layout.measures),
+        "missing": float(np.isnan(given.rows.values).mean()),
     }
-    findings = (
-        f"{count(len(ids), 'row')} by {count(len(measures), 'measure')}, {gaps:.0%} missing.",
-        f"{cards} cards, each the average of about {len(core) // cards} of the {len(core):,} most complete rows.",
-    )
-    tables = card_tables(study, deck) | {"inputs": selected.features.table()}
-    return Deck(findings, tuple(notices), summary, tables, study, deck)
+    tables = card_tables(prepared, cards) | {Tables.INPUTS: given.inputs}
+    return Deck(deck_findings(summary, settings.cards), prepared.notices, summary, tables, prepared, cards)

@@ -15,8 +15,10 @@ from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
 from anchormap.ratings.preparation import Measure, standardise
+from anchormap.ratings.scorer import Population, make_population
 from anchormap.tables.columns import category_column
 from anchormap.tables.joining import Join
+from anchormap.workflows.organizing.summary import DeckSummary
 from anchormap.workflows.result import Result, beside
 
 
@@ -63,6 +65,9 @@ class PreparedTable:
         """Each row's plain mean over the measures that have a direction."""
         return known_mean(self.z[:, [measure.direction != 0 for measure in self.layout.measures]], axis=1)
 
+    def population(self, *, seed: int) -> Population:
+        return make_population(self.z, self.rows.ids, self.core, self.layout.measures, self.gaussian, seed=seed)
+
 
 def peer_groups(values: Array) -> Indices:
     """A number for each row's peer group, whatever its spelling. Rows that name none are a group too."""
@@ -71,16 +76,16 @@ def peer_groups(values: Array) -> Indices:
     return np.nan_to_num(column.values, nan=len(column.levels or ())).astype(int)
 
 
-def card_tables(study: PreparedTable, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
-    measures, rows = study.layout.measures, study.rows
+def card_tables(prepared: PreparedTable, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
+    measures, rows = prepared.layout.measures, prepared.rows
     names, sizes = [card.name for card in cards], [len(card.members) for card in cards]
     means = dict(zip((measure.name for measure in measures), centroids(rows.values, cards).T, strict=True))
     members = np.concatenate([card.members for card in cards])
     return {
-        "cards": beside({"card": names, "round": [card.round for card in cards], "rows": sizes}, means),
-        "card_members": pd.DataFrame({"card": np.repeat(np.array(names, object), sizes), "id": rows.ids[members]}),
-        "card_groups": group_profiles(study.z, measures, cards),
-        "card_measures": measure_profiles(rows.values, measures, cards),
+        Tables.CARDS: beside({"card": names, "round": [card.round for card in cards], "rows": sizes}, means),
+        Tables.CARD_MEMBERS: pd.DataFrame({"card": np.repeat(np.array(names, object), sizes), "id": rows.ids[members]}),
+        Tables.CARD_GROUPS: group_profiles(prepared.z, measures, cards),
+        Tables.CARD_MEASURES: measure_profiles(rows.values, measures, cards),
     }
 
 
@@ -95,6 +100,7 @@ class Deck(Result):
         tables: Every table of the `tables/` folder, by name.
     """
 
+    summary: DeckSummary
     prepared: PreparedTable
     card_list: tuple[Card, ...]
 

@@ -7,33 +7,16 @@ from typing import Any
 import numpy as np
 
 from anchormap.arrays import Array, Matrix, Vector
-from anchormap.geometry.filling import GaussianModel, tree_fill
-from anchormap.geometry.trees import Tree
+from anchormap.geometry.filling import tree_fill
 from anchormap.geometry.whitening import AXES, Chart
 from anchormap.models.weights import Net
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure, group_members, own_units, weights
-from anchormap.ratings.scoring import Assessment, assess, on_scale
+from anchormap.ratings.preparation import group_members, own_units, weights
+from anchormap.ratings.scorer import Scorer
+from anchormap.ratings.scoring import Assessment
 from anchormap.runtime import Runtime
+from anchormap.workflows.organizing.paper_method import NOT_LINEAR, PaperMethod
 
-NOT_LINEAR = "(not linear)"
 BLOCK_ROWS = 4_000
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """The linear judgement, and the scale that its scores stay on: (low, high, margin)."""
-
-    measures: tuple[Measure, ...]
-    gaussian: GaussianModel
-    judgement: Judgement
-    scale: tuple[float, float, float]
-
-    def assess(self, z: Matrix) -> Assessment:
-        return assess(z, self.judgement, self.gaussian, self.measures)
-
-    def bounded(self, score: Vector) -> Vector:
-        return on_scale(score, *self.scale)
 
 
 @dataclass(frozen=True)
@@ -84,26 +67,23 @@ def _joined(parts: Sequence[Any]) -> Any:
 
 @dataclass(frozen=True)
 class FittedMap:
-    """With a `tree` it is the paper's method: that fill, and the nets' score. `slopes` is then the straight
-    line nearest to that score, intercept last, which is all that can be said of the groups' parts."""
+    """All that places a row."""
 
     scorer: Scorer
-    reader: MetaFeatures
+    meta_features: MetaFeatures
     chart: Chart
     turn: Matrix
     others: tuple[str, ...]
     classes: tuple[str, ...]
-    tree: Tree | None
-    slopes: Vector | None
+    paper: PaperMethod | None = None
 
     @property
     def groups(self) -> list[str]:
-        return group_members(self.scorer.measures)[0] + [NOT_LINEAR] * (self.slopes is not None)
+        return group_members(self.scorer.measures)[0] + ([NOT_LINEAR] if self.paper else [])
 
     def _parts(self, assessment: Assessment, inputs: Matrix, outputs: Matrix) -> tuple[Vector, Matrix]:
-        if self.slopes is not None:
-            parts = (inputs * self.slopes[:-1]) @ group_members(self.scorer.measures)[1]
-            return outputs[:, 0], np.column_stack([parts, outputs[:, 0] - parts.sum(axis=1) - self.slopes[-1]])
+        if self.paper:
+            return outputs[:, 0], self.paper.contributions(inputs, outputs[:, 0], self.scorer.measures)
         score, base = self.scorer.bounded(assessment.score), self.scorer.bounded(np.array(assessment.base))
         distance = assessment.score - assessment.base
         bend = np.divide(score - base, distance, out=np.ones(len(score)), where=np.abs(distance) > 1e-9)
@@ -120,13 +100,11 @@ class FittedMap:
     def _place(self, z: Matrix, device: str) -> Placement:
         assessment, measures = self.scorer.assess(z), self.scorer.measures
         scales = np.array([measure.coding.scale for measure in measures])
-        filled, doubt = (
-            (assessment.filled, assessment.spread * scales) if self.tree is None else tree_fill(z, self.tree)
-        )
+        filled, doubt = tree_fill(z, self.paper.tree) if self.paper else (assessment.filled, assessment.spread * scales)
         fills, uncertainty = (
             np.where(np.isnan(z), each, np.nan).astype(np.float32) for each in (own_units(filled, measures), doubt)
         )
-        meta, outputs = self.reader.read(inputs := filled * weights(measures), device)
+        meta, outputs = self.meta_features.read(inputs := filled * weights(measures), device)
         coordinates, is_far = self.chart.place(meta)
         shares = outputs[:, 1 : 1 + len(self.classes)]
         shares /= shares.sum(axis=1, keepdims=True)

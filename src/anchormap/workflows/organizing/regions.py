@@ -8,6 +8,7 @@ import pandas as pd
 from anchormap.anchors.projection import project
 from anchormap.anchors.views import AnchorViews, feature_tests
 from anchormap.arrays import Array, Indices, Matrix, Vector
+from anchormap.catalogue.tables import Tables
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
 from anchormap.workflows.organizing.deck import PreparedTable
@@ -52,11 +53,11 @@ def find_regions(coordinates: Matrix, score: Vector, *, seed: int) -> Regions:
 
 
 def region_tables(
-    study: PreparedTable, regions: Regions, scores: pd.DataFrame, runtime: Runtime
+    prepared: PreparedTable, regions: Regions, scores: pd.DataFrame, runtime: Runtime
 ) -> dict[str, pd.DataFrame]:
     """Who lies toward each region, from every scored row."""
     rows: Indices = np.flatnonzero(scores["score"].notna())
-    columns = [Column(m.name, m.label, study.rows.values[:, at]) for at, m in enumerate(study.layout.measures)]
+    columns = [Column(m.name, m.label, prepared.rows.values[:, at]) for at, m in enumerate(prepared.layout.measures)]
     # Chi-squared would rank measures by who reports them, since missing is a level of its own.
     views = AnchorViews(rows, feature_tests(columns, rows, "rank"), None, 7, 0.1)
     tables, words = views.all_tables(
@@ -66,4 +67,4 @@ def region_tables(
         rows=("score", "size"), mean_score=("score", "mean"), map_1=("map_1", "mean"), map_2=("map_2", "mean")
     )
     described = pd.DataFrame({"region": regions.names, "description": words})
-    return tables | {"regions": described.join(lines, on="region")}
+    return tables | {Tables.REGIONS: described.join(lines, on="region")}

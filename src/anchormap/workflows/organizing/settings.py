@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CardsSettings(Quiet, Seeded, Joining):
+class WideTable(Joining):
+    """Where the table is, and which of its columns are no measures."""
+
     table: Source | Sequence[Source] = field(
         kw_only=False, metadata=argument("A frame or a file, or a list of them to join on the id.")
     )
@@ -22,7 +24,16 @@ class CardsSettings(Quiet, Seeded, Joining):
     )
     drop: Names = option((), "Columns that only describe the rows. A name may hold *.", "A,B", repeats=True)
     peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked within.", "COL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dealing(Seeded):
     cards: int = option(32, "How many cards to make.", within=(4, limits.CARDS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CardsSettings(Quiet, Dealing, WideTable):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +54,20 @@ class Expert(Seeded, Reading, OutcomeColumns):
         default=None,
         kw_only=False,
         metadata=argument(
-            "A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from card to rating. "
-            "Ratings are numbers or classes. Further columns of numbers get a score each. In their place, `time` and "
-            "`event` may name columns that the deck was told to drop: the score is then restricted mean survival."
+            "A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from card to "
+            "rating. Ratings are numbers or classes. Further columns of numbers get a score each. In their place, "
+            "`time` and `event` may name columns that the deck was told to drop: the score is then restricted mean "
+            "survival."
         ),
     )
     labels: Source | None = option(None, "In place of ratings: ids and a label for some rows.", "FILE")
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrganizeSettings(Running, Expert):
+class Learning(Seeded):
     method: str = option("auto", "Ours, or the paper's own fill and score.", choices=("auto", "paper"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrganizeSettings(Learning, Running, Expert):
+    pass

@@ -1,0 +1,121 @@
+"""All that organize says in sentences: its findings and its warnings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices
+from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import Notice, count, listing, shorten
+from anchormap.ratings.cards import Card
+from anchormap.ratings.evidence import Evidence
+from anchormap.workflows.organizing.deck import Rows
+from anchormap.workflows.organizing.scores import RowFlag
+from anchormap.workflows.organizing.summary import AtlasSummary, DeckSummary, Diagnostics
+
+_SOURCES = {"ratings": ("rated card", ""), "labels": ("row", " with a label"), "survival": ("row", " with follow-up")}
+
+NO_SIGNAL = Notice(
+    Code.NO_SIGNAL,
+    "Held-out ratings could not be predicted from the measures any better than by their average. "
+    "The scores, ranks and map below mean nothing: check that each rating belongs to its card or row.",
+)
+ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the scores. You can stop here.")
+
+
+def deck_findings(summary: DeckSummary, cards: int) -> tuple[str, ...]:
+    total, core = summary["rows"]["total"], summary["rows"]["core"]
+    return (
+        f"{count(total, 'row')} by {count(summary['measures'], 'measure')}, {summary['missing']:.0%} missing.",
+        f"{cards} cards, each the average of about {core // cards} of the {core:,} most complete rows.",
+    )
+
+
+def round_findings(summary: DeckSummary, added: Sequence[Card]) -> tuple[str, ...]:
+    return (
+        f"Added {count(len(added), 'card')} to rate, {added[0].name} to {added[-1].name}.",
+        f"The ratings so far leave {summary['doubt']:.1%} of the scores' variance in doubt; these should "
+        f"bring it to {summary['expected_doubt']:.1%}.",
+    )
+
+
+def atlas_findings(
+    summary: AtlasSummary, tables: dict[str, pd.DataFrame], evidence: Evidence, has_skill: bool
+) -> tuple[str, ...]:
+    scores, validation, groups = tables[Tables.SCORES], summary["validation"], tables[Tables.GROUP_WEIGHTS]
+    scored = scores["score"].dropna()
+    noun, having = _SOURCES[evidence.kind]
+    unit = "cards" if "card" in tables[Tables.VALIDATION] else "rows"
+    digits = max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
+    findings = [
+        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from "
+        f"{count(len(evidence.cards), noun)}{having}. The middle half lie between "
+        f"{scored.quantile(0.25):,.{digits}f} and {scored.quantile(0.75):,.{digits}f}.",
+    ]
+    if has_skill:
+        leading = (f"{line.group} ({line.weight:.0%})" for line in groups.head(3).itertuples())
+        findings += [
+            f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average, "
+            f"with a rank correlation of {validation['spearman']:.2f}.",
+            f"What counts most: {listing(leading, quote=False)}.",
+        ]
+    if Tables.RATERS in tables and tables[Tables.RATERS]["spearman"].notna().any():
+        findings.append(
+            f"The {evidence.about['raters']} raters agree with a mean rank correlation of "
+            f"{tables[Tables.RATERS]['spearman'].mean():.2f}, "
+            f"and dispute {count(len(tables[Tables.DISPUTED_CARDS]), 'card')}."
+        )
+    width = (scores["rank_high"] - scores["rank_low"]).median()
+    return (
+        *findings,
+        f"Ranks are uncertain: a typical row's 90% interval spans {width:,.0f} of the {len(scored):,} places.",
+    )
+
+
+def coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
+    """Name the kinds of row that the cards hardly speak for."""
+    missed = []
+    for name, values in rows.describing.items():
+        everyone, inside = pd.Series(values).value_counts(), pd.Series(values[core]).value_counts()
+        for level, size in everyone[everyone >= max(30, len(values) / 20)].items():
+            if inside.get(level, 0) < 0.15 * size * len(core) / len(values):
+                missed.append(f"{inside.get(level, 0)} of the {size:,} rows with {shorten(name)} {listing([level])}")
+    observed = (~np.isnan(rows.values)).sum(axis=1)
+    notices = []
+    if sparser := int((observed < observed[core].min()).sum()):
+        message = (
+            f"The cards are made from rows with at least {observed[core].min()} measures. They leave out "
+            f"{count(sparser, 'row')} with fewer, whose scores assume that they are to be judged alike."
+        )
+        notices.append(Notice(Code.COVERAGE, message))
+    if missed:
+        message = f"The cards hold {listing(missed, most=4, quote=False)}. Name such a column in --peers to cover it."
+        notices.append(Notice(Code.COVERAGE, message))
+    return notices
+
+
+def flag_notices(scores: pd.DataFrame) -> list[Notice]:
+    flags, notices = scores["flag"].value_counts(), []
+    for flag, code, what in (
+        (RowFlag.NO_MEASURES, Code.NO_MEASURES, "with no measure, and so no score"),
+        (RowFlag.FEW_MEASURES, Code.FEW_MEASURES, "with few measures, whose ranks say little"),
+        (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, "far from every row that the cards were made from"),
+    ):
+        if number := int(flags.get(flag, 0)):
+            notices.append(Notice(code, f"Marked in the `flag` column: {count(number, 'row')} {what}."))
+    if flags.get(RowFlag.UNUSUAL, 0) > len(scores) / 4:
+        notices.append(Notice(Code.DRIFT, "Over a quarter of these rows are unlike any that the cards were made from."))
+    return notices
+
+
+def map_notices(figures: Diagnostics) -> list[Notice]:
+    notices = []
+    if figures["second_axis_beyond_score"] < 0.3:
+        message = "The map has nearly collapsed to a curve: it repeats the score, and shows little else."
+        notices.append(Notice(Code.COLLAPSED_MAP, message))
+    if figures["pieces"] > 1:
+        message = f"The rows fall into {figures['pieces']} separate pieces. Distances between pieces mean nothing."
+        notices.append(Notice(Code.PIECES, message))
+    return notices
