@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import r2_score
 
 import anchormap as am
 from anchormap.geometry.diagnostics import neighbour_mean
 from anchormap.geometry.filling import fit_gaussian, tree_fill
-from anchormap.workflows.organizing.diagnostics import r_squared
 from benchmarks.shared import hospitals, line, spearman
 
 
@@ -20,7 +20,7 @@ def stars_from_neighbours(atlas, stars, which):
     """R squared for the core rows' stars from their ten neighbours, on the first two axes of a map."""
     core = atlas.tables["core"].set_index("id").join(stars).dropna(subset="stars")
     truth = core["stars"].to_numpy()
-    return r_squared(truth, neighbour_mean(core[[f"{which}_1", f"{which}_2"]].to_numpy(), truth))
+    return r2_score(truth, neighbour_mean(core[[f"{which}_1", f"{which}_2"]].to_numpy(), truth))
 
 
 def fill_errors(deck, rows):

@@ -12,9 +12,9 @@ import anchormap as am
 from anchormap.ratings.cards import add_round, group_scores
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.preparation import CARD_ROWS, standardise
+from anchormap.ratings.scorer import fit_scorer
 from anchormap.workflows.organizing.deck import card_tables
-from anchormap.workflows.organizing.learning import fit_scorer, make_population
-from anchormap.workflows.organizing.run import deck_ratings
+from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.shared import DATA, hospitals, line, spearman
 
 SEEDS = range(5)
@@ -25,7 +25,7 @@ def rated(deck, truth, noise, seed):
 
 
 def scorer_of(deck, ratings):
-    return fit_scorer(deck.prepared, make_population(deck.prepared, seed=0), deck_ratings(deck, ratings, None), seed=0)
+    return fit_scorer(deck.prepared.population(seed=0), deck_ratings(deck, ratings, None), seed=0)
 
 
 def with_chosen_cards(deck, truth, noise, seed):

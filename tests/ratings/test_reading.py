@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.workflows.organizing.run import deck_ratings
+from anchormap.workflows.organizing.expert import deck_ratings
 
 
 def read(deck, ratings):

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.models.weights import lipschitz_bounds
 from anchormap.nets.rating_nets import run_rating_nets
 from anchormap.ratings.judgement import holdouts, membership
-from anchormap.workflows.organizing.diagnostics import lipschitz_bounds
 from tests.support import codes, message
 
 
@@ -79,7 +79,7 @@ def test_a_held_out_card_takes_every_card_that_shares_its_rows(deck):
 
 def test_the_nets_keep_their_lipschitz_bounds(paper, rng):
     inputs = rng.normal(size=(60, 20)) * np.logspace(-2, 0, 60)[:, None]
-    for net in paper.fitted.reader.nets[::20]:
+    for net in paper.fitted.meta_features.nets[::20]:
         meta, outputs = next(run_rating_nets([net], inputs, "cpu"))
         steps = np.linalg.norm(np.diff(inputs, axis=0), axis=1)
         for values, bound in zip((meta, outputs[0].T), lipschitz_bounds(net), strict=True):
