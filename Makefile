@@ -2,11 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := pytest --numprocesses 2 --dist loadfile
+QUICK := $(addprefix tests/,anchors files geometry nets ratings release survival models/test_evaluation.py \
+	tables/test_conditions.py workflows/test_regions.py test_layers.py)
 
 # Two test processes share two cores, so neither should start threads of its own.
-test test-lowest test-newest: export OMP_NUM_THREADS = 1
+test test-quick test-lowest test-newest: export OMP_NUM_THREADS = 1
 
-.PHONY: demo test test-lowest test-newest docs
+.PHONY: demo test test-quick test-lowest test-newest docs
 
 demo: .venv/installed
 	$(BIN)/anchormap demo
@@ -16,6 +18,11 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/$(PYTEST)
+
+test-quick: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/$(PYTEST) -m 'not browser' $(QUICK)
 
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest

@@ -1,12 +1,12 @@
 import os
 import shutil
+import subprocess
 
 import matplotlib
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 import anchormap as am
 from anchormap.cli.main import main
@@ -15,6 +15,13 @@ from tests.support import skip_or_fail, with_embedding
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
 
 
 @pytest.fixture
@@ -55,10 +62,30 @@ def command():
     return run
 
 
+@pytest.fixture(scope="session")
+def r(tmp_path_factory):
+    """Runs an R script, with `survival` loaded and a frame as `d`, and gives the numbers that it prints by `cat`."""
+    if not shutil.which("Rscript"):
+        skip_or_fail("Rscript is not on the PATH")
+
+    def run(script, frame):
+        folder = tmp_path_factory.mktemp("r")
+        frame.astype(dict.fromkeys(frame.select_dtypes(bool), int)).to_csv(folder / "d.csv", index=False, na_rep="NA")
+        start = 'options(digits = 15); library(survival); d <- read.csv("d.csv", check.names = FALSE)'
+        (folder / "script.R").write_text(f"{start}\n{script}\n", encoding="utf-8")
+        done = subprocess.run(["Rscript", "--vanilla", "script.R"], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return np.array([np.nan if word == "NA" else float(word) for word in done.stdout.split()])
+
+    return run
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")):
         skip_or_fail("Chromium is not on the PATH; set CHROMIUM to its location")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
 

@@ -29,13 +29,24 @@ def test_the_papers_p_values_medians_and_concordance(data):
     assert "clumping" not in codes(result)
 
 
-def test_clusters_found_afresh(data, tmp_path, visit):
-    result = explain_papers_net(data, drop="cluster")
-    expected, found = pd.read_csv(data / "support/expected-clusters.csv"), result.clusters
+@pytest.fixture(scope="module")
+def afresh(data):
+    return explain_papers_net(data, drop="cluster")
+
+
+@pytest.fixture(scope="module")
+def report(afresh, tmp_path_factory):
+    return am.save(afresh, tmp_path_factory.mktemp("afresh"), quiet=True)
+
+
+def test_clusters_found_afresh(data, afresh, report):
+    expected, found = pd.read_csv(data / "support/expected-clusters.csv"), afresh.clusters
     assert list(found.loc[found["chosen"], "k"]) == [5]
     assert (found["log_likelihood"] > expected["log_likelihood"] - 1)[:5].all()
-    report = am.save(result, tmp_path, quiet=True)
     assert report.stat().st_size < 5e6
+
+
+def test_the_report_on_them_is_legible(report, visit):
     assert visit(report).evaluate(LABEL_FAULTS) == []
 
 
@@ -52,18 +63,29 @@ def test_own_training_beats_the_paper(data, cohort, least):
     assert np.median([result.summary["concordance"]["test"] for result in results]) >= least
 
 
-@pytest.mark.parametrize(
-    ("file", "time", "event", "leaks"),
-    [
+@pytest.fixture(
+    scope="module",
+    ids=lambda case: case[0],
+    params=[
         ("support/as-published.csv", "d.time", "death", ["hospdead", "sfdm2"]),
         ("cohorts/flchain.csv", "time", "event", ["fac_chapter"]),
         ("cohorts/vlbw.csv", "time", "event", ["fac_cld"]),
         ("cohorts/rhc.csv", "time", "event", []),
     ],
 )
-def test_files_as_published_give_a_report_that_names_their_leaks(data, file, time, event, leaks, tmp_path, visit):
-    result = am.explain(data / file, time=time, event=event, search="quick", quiet=True)
+def published(request, data):
+    """A file's result, and the columns that leak its outcome."""
+    file, time, event, leaks = request.param
+    return am.explain(data / file, time=time, event=event, search="quick", quiet=True), leaks
+
+
+def test_files_as_published_have_their_leaks_named(published):
+    result, leaks = published
     assert [name for name in result.tables["inputs"]["column"] if f"'{name}' (" in message(result, "leak")] == leaks
+
+
+def test_their_reports_show_the_leaks_first(published, tmp_path, visit):
+    result, leaks = published
     page = visit(am.save(result, tmp_path, quiet=True))
     if leaks:
         assert page.locator("[data-code=leak]").bounding_box()["y"] < 600

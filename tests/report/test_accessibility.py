@@ -1,7 +1,6 @@
 """Every page, by keyboard, by axe-core, on a phone, on paper and without scripts."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 
 import anchormap as am
 
@@ -18,6 +17,8 @@ def pages(trained, atlas, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["explain", "organize", "cards"])
 def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name, pages, visit):
+    from axe_playwright_python.sync_playwright import Axe
+
     page = visit(pages[name])
     page.set_viewport_size({"width": 375, "height": 700})
     page.reload()

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from lifelines import KaplanMeierFitter
@@ -23,6 +24,14 @@ def test_cox_fits_equal_statsmodels(tied, rng):
     oracle = PHReg(time, x[:, :1] / x[:, 0].std(), event, ties="breslow")
     fit, ours = oracle.fit(), hazard_ratio(x[:, 0], Outcome.of(time, event))
     assert [ours.ratio, ours.low, ours.high] == pytest.approx(np.exp([*fit.params, *fit.conf_int()[0]]))
+
+
+@pytest.mark.parametrize("effect", [0, 0.03, 0.1])
+def test_the_score_test_equals_r(effect, tied, rng, r):
+    frame = pd.DataFrame({"time": tied[0], "event": tied[1], "x": rng.normal(size=300) - effect * tied[0]})
+    script = 'cat(summary(coxph(Surv(time, event) ~ x, d, ties = "breslow"))$sctest["pvalue"])'
+    ours = hazard_ratio(frame["x"].to_numpy(), Outcome.of(*tied))
+    assert ours.p_value == pytest.approx(r(script, frame).item(), rel=1e-6, abs=0)
 
 
 def test_survival_interval_equals_lifelines(tied):

@@ -11,11 +11,18 @@ from tests.support import LABEL_FAULTS, codes, explain_ready
 QUICK = {"time": "time", "event": "event", "search": "quick", "quiet": True}
 
 
-def test_digits_are_learned_ranked_shown_and_applied(tmp_path, visit):
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    """The result, and its report."""
     table, images = am.datasets.survival_digits()
     result = am.explain(
         table, images=images, group="digit", concept={"eights": images[table["digit"] == 8]}, clusters=2, **QUICK
     )
+    return result, am.save(result, tmp_path_factory.mktemp("digits"), quiet=True)
+
+
+def test_digits_are_learned_ranked_shown_and_applied(digits):
+    (result, report), (table, images) = digits, am.datasets.survival_digits()
     assert result.summary["concordance"]["test"] > 0.88
     groups = result.anchors[result.anchors["kind"] == "group"]
     assert (
@@ -26,10 +33,13 @@ def test_digits_are_learned_ranked_shown_and_applied(tmp_path, visit):
     )
     assert result.rows["eights"].corr(result.rows["digit=8"]) > 0.95
     assert {"matches", "group_projections", "group_curves"} <= set(result.tables)
-    assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
-    assert list(tmp_path.glob("figures/*-filter.svg"))
-    placed = am.load(tmp_path).apply(table.head(9), images=images[:9])
+    assert list(report.parent.glob("figures/*-filter.svg"))
+    placed = am.load(report.parent).apply(table.head(9), images=images[:9])
     assert placed["digit=3"].to_numpy() == pytest.approx(result.rows["digit=3"][:9], abs=1e-4)
+
+
+def test_the_report_on_digits_is_legible(digits, visit):
+    assert visit(digits[1]).evaluate(LABEL_FAULTS) == []
 
 
 @pytest.fixture
@@ -100,13 +110,15 @@ def test_concepts_as_ids_examples_and_rows_and_the_papers_other_choices(embedded
     assert result.tables["bins"]["bin"].max() == 5
 
 
-def test_a_classifier_that_was_brought(embedded, command, tmp_path, visit):
+@pytest.fixture(scope="module")
+def classified(embedded, command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classified")
     chance = np.where(embedded["cancer"] == "metastatic", 0.9, 0.1)
     table = embedded.assign(kind=np.where(chance > 0.5, "sick", "not sick"), p_sick=chance, p_not_sick=1 - chance)
-    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_csv(folder / "t.csv", index=False)
     command(
         "explain",
-        tmp_path / "t.csv",
+        folder / "t.csv",
         "--class-column",
         "kind",
         "--embedding",
@@ -114,12 +126,19 @@ def test_a_classifier_that_was_brought(embedded, command, tmp_path, visit):
         "--probabilities",
         "p_*",
         "--out",
-        tmp_path,
+        folder,
     )
-    assert list(pd.read_csv(tmp_path / "tables/anchors.csv")["anchor"]) == ["kind=not sick", "kind=sick"]
-    top = pd.read_csv(tmp_path / "tables/outcomes.csv").query("anchor == 'kind=sick' and bin == 7").set_index("class")
+    return folder
+
+
+def test_a_classifier_that_was_brought(classified):
+    assert list(pd.read_csv(classified / "tables/anchors.csv")["anchor"]) == ["kind=not sick", "kind=sick"]
+    top = pd.read_csv(classified / "tables/outcomes.csv").query("anchor == 'kind=sick' and bin == 7").set_index("class")
     assert top.loc["sick", ["predicted", "observed"]].tolist() == pytest.approx([0.9, 1])
-    assert visit(tmp_path / "report.html").evaluate(LABEL_FAULTS) == []
+
+
+def test_the_report_on_a_classifier_is_legible(classified, visit):
+    assert visit(classified / "report.html").evaluate(LABEL_FAULTS) == []
 
 
 def test_a_classifier_is_trained_if_none_is_brought(cohort):

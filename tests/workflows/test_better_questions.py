@@ -23,9 +23,19 @@ def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
         assert (scorer.assess(z + 0.7 * np.eye(20)[measure]).score >= before - 1e-12).all()
 
 
-def test_rank_intervals_hold_the_rank_widen_with_gaps_and_cover_the_truth(atlas, hospitals):
-    scores = atlas.scores
-    assert ((scores["rank_low"] <= scores["rank"]) & (scores["rank"] <= scores["rank_high"])).all()
+def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
+    scorer, scores = atlas.fitted.scorer, atlas.scores
+    rows = scorer.assess(atlas.deck.prepared.z)
+    drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 4)
+    drawn += rng.normal(rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance), drawn.T.shape).T
+    expected = np.quantile(pd.DataFrame(drawn).rank(ascending=False), [0.05, 0.95], axis=1)
+    misses = (scores[["rank_low", "rank_high"]].to_numpy(float).T - expected) / (expected[1] - expected[0] + 1)
+    assert misses.mean(axis=1) == pytest.approx(0, abs=0.02)
+    assert np.abs(misses).mean() < 0.05
+    assert list(scores["rank"]) == list(scores["score"].rank(ascending=False, method="min"))
+
+
+def test_rank_intervals_widen_with_gaps_and_cover_the_truth(atlas, hospitals):
     found = coverage(atlas.fitted.scorer, atlas.deck.prepared.z, hospitals[2].to_numpy())
     sparse, full = found.query("observed <= 10"), found.query("observed == 20")
     assert sparse["width"].median() > 1.5 * full["width"].median()

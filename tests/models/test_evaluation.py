@@ -1,0 +1,69 @@
+"""The figures that judge a model, worked out again from the table that it came in."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import KaplanMeierFitter
+
+import anchormap as am
+
+
+@pytest.fixture(scope="module")
+def table(embedded):
+    columns = ["id", "time", "event", "age", "albumin", *embedded.filter(like="emb_")]
+    risk = embedded["log_risk"] + embedded["age"] / 50 + embedded["emb_3"]
+    complete = embedded[columns].fillna({"albumin": embedded["albumin"].median()})
+    return complete.assign(log_risk=risk, split=np.resize(["train", "view", "anchor", "view"], 600))
+
+
+@pytest.fixture(scope="module")
+def baseline(table):
+    times = np.unique(table["time"])
+    return pd.DataFrame({"time": times, "cumulative_hazard": 0.1 * times / table["time"].median()})
+
+
+@pytest.fixture(scope="module")
+def result(table, baseline):
+    model = am.from_arrays("emb_*", log_risk="log_risk", baseline=baseline)
+    return am.explain(table, id="id", time="time", event="event", split="split", model=model, clusters=2, quiet=True)
+
+
+def test_concordances_and_their_intervals_agree_with_r(result, table, r):
+    script = """
+        tested <- d[d$split != "train", ]
+        tested$linear <- predict(coxph(Surv(time, event) ~ age + albumin, d[d$split == "train", ]), tested)
+        net <- coxph(Surv(time, event) ~ log_risk, tested)
+        linear <- coxph(Surv(time, event) ~ linear, tested)
+        both <- concordance(net, linear)
+        contrasts <- rbind(diag(2), c(1, -1))
+        cat(contrasts %*% both$concordance, sqrt(diag(contrasts %*% both$var %*% t(contrasts))))
+    """
+    values, errors = r(script, table).reshape(2, 3)
+    figures = result.summary["concordance"]
+    assert figures["test"] == pytest.approx(values[0])
+    # Our linear model has a slight ridge, and a jackknife over 50 groups knows its error to about a tenth.
+    for name, value, error in zip(["test", "linear", "gain"], values, errors, strict=True):
+        low, high = figures[f"{name}_interval"]
+        assert [figures[name], (low + high) / 2] == pytest.approx([value, value], abs=0.002)
+        assert (high - low) / 2 == pytest.approx(1.96 * error, rel=0.25)
+
+
+def test_the_calibration_table_equals_lifelines_and_a_direct_sum(result, table, baseline):
+    viewed = table.query("split == 'view'").astype({"event": bool})
+    moment = viewed["time"][viewed["event"]].quantile(0.5, interpolation="lower")
+    hazard = baseline.set_index("time").loc[moment, "cumulative_hazard"]
+    viewed = viewed.assign(predicted=np.exp(-hazard * np.exp(viewed["log_risk"]))).sort_values("predicted")
+    # Events leave before censorings at a tied time.
+    left = viewed["time"] - 1e-6 * viewed["event"]
+    followed = KaplanMeierFitter().fit(left, ~viewed["event"]).survival_function_at_times
+    died, alive = viewed["event"] & (viewed["time"] <= moment), viewed["time"] > moment
+    viewed["brier"] = died * viewed["predicted"] ** 2 / followed(left.clip(upper=moment)).to_numpy()
+    viewed["brier"] += alive * (1 - viewed["predicted"]) ** 2 / followed(moment).item()
+    expected = []
+    for _, own in viewed.groupby(np.arange(300) // 50):
+        fit = KaplanMeierFitter().fit(own["time"], own["event"])
+        observed = [fit.predict(moment), *fit.confidence_interval_.loc[:moment].iloc[-1]]
+        expected.append([50, own["event"].sum(), moment, own["predicted"].mean(), *observed, own["brier"].mean()])
+    columns = ["rows", "events", "time", "predicted", "observed", "observed_low", "observed_high", "brier"]
+    assert result.tables["calibration"][columns].to_numpy() == pytest.approx(np.array(expected), rel=1e-5)
+    assert result.summary["brier"]["score"] == pytest.approx(viewed["brier"].mean(), rel=1e-5)
