@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from anchormap.catalogue.codes import Code, Urgency
+from anchormap.catalogue.codes import LEADS, Code, Urgency
 from anchormap.catalogue.tables import MORE, Tables, Workflow
 
 PAGE = Path(__file__).parents[1] / "docs" / "outputs.md"
@@ -22,7 +22,7 @@ def _codes(urgency):
     return [
         "| Code | Meaning |",
         "|---|---|",
-        *(f"| `{code}` | {code.meaning} |" for code in Code if code.urgency == urgency),
+        *(f"| `{code}` | {code.meaning} |" for code in Code if max(code.urgency, LEADS) == urgency),
     ]
 
 

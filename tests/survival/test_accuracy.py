@@ -10,9 +10,10 @@ from torchsurv.metrics.brier_score import BrierScore
 from torchsurv.stats.ipcw import get_ipcw
 
 from anchormap.anchors.verdicts import holm
-from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife, survival_interval
+from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife
 from anchormap.survival.cox import fit_linear_cox, hazard_ratio
 from anchormap.survival.curves import event_free, restricted_means
+from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 
 
@@ -36,7 +37,7 @@ def test_the_score_test_equals_r(effect, tied, rng, r):
 
 def test_survival_interval_equals_lifelines(tied):
     fit = KaplanMeierFitter().fit(*tied)
-    assert survival_interval(Outcome.of(*tied), 12) == pytest.approx(
+    assert Observed(Outcome.of(*tied)).survival(12) == pytest.approx(
         [fit.predict(12), *fit.confidence_interval_.loc[12]]
     )
 

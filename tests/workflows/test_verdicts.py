@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import anchormap as am
@@ -23,7 +24,7 @@ def test_random_concepts_are_not_supported_though_survival_changes_along_most(em
     anchors = explain_ready(embedded, clusters="none", concept=concepts).anchors
     assert (anchors["trend_p"] <= 0.05).mean() > 0.5
     assert (anchors["length_p"] <= 0.05).mean() <= 0.125
-    assert "supported" not in set(anchors["verdict"])
+    assert set(anchors["verdict"]) == {"no_signal"}
 
 
 def test_shuffled_outcomes_are_warned_of_first(cohort):
@@ -78,3 +79,74 @@ def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch
     assert (rows.groupby("fold")["cluster 1"].corr(rows["sick"]) > 0.3).all()
     with pytest.warns(UserWarning, match="missing values"):
         assert result.apply(small)["cluster 1"].corr(rows["cluster 1"]) > 0.8
+
+
+def test_a_named_anchor_gives_its_members_figures_as_r_does(embedded, r):
+    result = explain_ready(embedded, clusters="none", concept="sick: cancer == metastatic")
+    line, sick = result.anchors.iloc[0], embedded["cancer"] == "metastatic"
+    expected = r(
+        """cat(summary(coxph(Surv(time, event) ~ sick, d, ties = "breslow"))$conf.int[c(1, 3, 4)], "")
+        cat(summary(survfit(Surv(time, event) ~ 1, d[d$sick == 1, ], conf.type = "log-log"))$table[7:9])""",
+        embedded.assign(sick=sick),
+    )
+    names = [f"own_{name}{end}" for name in ("hazard_ratio", "median_survival") for end in ("", "_low", "_high")]
+    assert line[names].tolist() == pytest.approx(expected)
+    assert f"its {sick.sum()} rows have {expected[0]:.2f}" in result.findings[1]
+
+
+def test_outside_examples_are_never_supported_and_random_ones_have_no_signal(embedded, rng):
+    vectors = embedded.filter(like="emb_").to_numpy()
+    concepts = {f"random {number}": vectors[rng.random(600) < 0.1] for number in range(12)}
+    concepts["sick"] = vectors[embedded["cancer"] == "metastatic"]
+    result = explain_ready(embedded, clusters="none", concept=concepts)
+    anchors = result.anchors.set_index("anchor")
+    assert anchors.loc["sick", ["verdict", "doubt"]].tolist() == ["unstable", "unchecked"]
+    assert set(anchors["verdict"].drop("sick")) == {"no_signal"}
+    assert "bootstrap" not in result.summary["methods"]
+
+
+def test_a_leak_withholds_the_findings_until_it_is_dropped_or_vouched_for(embedded, tmp_path):
+    leaky = embedded.assign(stay=embedded["time"] * 30 + 1)
+    result = explain_ready(leaky, clusters=2)
+    assert set(result.anchors["doubt"]) == {"withheld"}
+    assert not any("outlook" in finding or "supports" in finding for finding in result.findings)
+    page = am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
+    assert page.index('data-code="leak"') < page.index('class="findings"')
+    for way_past in ("drop", "vouch"):
+        cleared = explain_ready(leaky, clusters=2, **{way_past: "stay"})
+        assert "supports 1 distinct finding, shown by 2" in cleared.findings[0]
+        assert "time zero" in cleared.findings[-1]
+
+
+@pytest.mark.parametrize("options", [{}, {"folds": 2, "jobs": 1}])
+def test_with_ids_the_order_of_rows_changes_nothing(cohort, options):
+    table = cohort.head(300).assign(id=[f"p{number * 7 % 200}" for number in range(300)])
+    first, second = (
+        am.explain(each, clusters=2, **QUICK, **options) for each in (table, table.sample(frac=1, random_state=0))
+    )
+    for name in ("anchors", "features", "search", "overview"):
+        pd.testing.assert_frame_equal(first.tables[name], second.tables[name])
+
+
+def test_a_given_split_stands_when_an_outcome_is_missing(embedded):
+    split = np.where(embedded.index < 300, "validation", "view")
+    split[-100:] = "anchor"
+    table = embedded.assign(id=embedded.index // 2, split=split, time=embedded["time"].mask(embedded.index % 50 == 0))
+    assert list(explain_ready(table, split="split", clusters=2).rows["split"]) == list(split)
+
+
+def test_badly_calibrated_predictions_are_warned_of(embedded, trained):
+    baseline = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
+    model = am.from_arrays("emb_*", log_risk=np.exp(embedded["log_risk"]), baseline=baseline)
+    assert "differ too much" in message(explain_ready(embedded, model=model, clusters=2), "miscalibrated")
+    assert "miscalibrated" not in codes(trained)
+    bins = trained.tables["bins"]
+    assert 0 < bins["events_by_time"].sum() < 0.6 * bins["events"].sum()
+
+
+def test_a_scatter_counts_the_levels_that_it_cannot_name(embedded):
+    ward = np.where(embedded["cancer"] == "metastatic", "oncology", [f"ward {at % 4 + at % 9}" for at in range(600)])
+    result = explain_ready(embedded.assign(ward=ward), clusters=2)
+    ax = am.plot.scatter(result, "cluster 1", feature="ward")
+    assert {"oncology", "(6 others)"} <= {label.get_text() for label in ax.get_yticklabels()}
+    assert np.isfinite(ax.lines[0].get_ydata()).sum() == 450

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from anchormap.anchors.association import kruskal_wallis
 from anchormap.anchors.bins import feature_levels
-from anchormap.arrays import Array, Indices, Vector
+from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.tables.columns import Column, by_level
 
 
@@ -38,6 +39,13 @@ class ClassView:
         shares = np.nan_to_num(self._shares(rows))
         medians = {"median_survival": np.nan, "observed_median_survival": np.nan}
         return medians | {"commonest_class": self._names(shares.argmax()), "class_share": shares.max()}
+
+    def against_rest(self, members: Mask) -> dict[str, object]:
+        """A group's commonest class, and whether its classes differ from the other rows'."""
+        known, own = self.classes.known, self.summary(np.flatnonzero(members))
+        counts = pd.crosstab(members[known], self.classes.values[known])
+        figures = {f"own_{name}": own[name] for name in ("commonest_class", "class_share")}
+        return figures | {"own_p": float(stats.chi2_contingency(counts).pvalue)}
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:
         shares = np.nan_to_num(self._shares(rows))

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.profiles import survival_profile, time_grid
-from anchormap.arrays import Array, Indices, Vector, chunks
+from anchormap.arrays import Array, Indices, Mask, Vector, chunks
 from anchormap.models.evaluation import Calibration, make_calibration
 from anchormap.models.predictions import Curves, mean_curve, median_time
 from anchormap.survival.cox import hazard_ratio
-from anchormap.survival.curves import HALF, Steps, event_free, horizon
+from anchormap.survival.curves import HALF, Steps, event_free, horizon, round_horizon
+from anchormap.survival.observed import NO_ESTIMATE, Observed, named
 from anchormap.survival.outcome import Outcome
 
 # Curves are exact at every time in the tables. Up to this many event times, every step is among them.
@@ -19,11 +20,12 @@ EVENT_TIMES = 400
 
 @dataclass(frozen=True)
 class SurvivalView:
-    """Observed outcomes and predicted curves, on the times that the figures show."""
+    """Observed outcomes and predicted curves, on the times that the figures show. Risks are given at the `horizon`."""
 
     outcome: Outcome
     curves: Curves | None
     times: Vector
+    horizon: float
     calibration: Calibration | None
 
     TREND_COLUMNS = ("hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "trend_p")
@@ -33,14 +35,22 @@ class SurvivalView:
         known = self.outcome.known[rows] & ~np.isnan(projection)
         return astuple(hazard_ratio(projection[known], self.outcome.take(rows[known])))
 
+    def _fate(self, rows: Indices, median: str, risk: str) -> dict[str, float]:
+        observed = Observed(self.outcome.take_known(rows))
+        middle = NO_ESTIMATE if self.outcome.competing.any() else observed.median()
+        return named(median, middle) | named(risk, observed.risk(self.horizon))
+
     def summary(self, rows: Indices) -> dict[str, float]:
-        """Predicted (App. G) and observed median survival of these rows."""
-        outcome = self.outcome.take_known(rows)
-        is_observed = len(outcome) and not self.outcome.competing.any()
-        return {
-            "median_survival": np.nan if self.curves is None else median_time(self.curves, rows),
-            "observed_median_survival": event_free(outcome).median() if is_observed else np.nan,
-        }
+        """Predicted (App. G) and observed median survival of these rows, and their observed risk."""
+        predicted = np.nan if self.curves is None else median_time(self.curves, rows)
+        return {"median_survival": predicted} | self._fate(rows, "observed_median_survival", "risk")
+
+    def against_rest(self, members: Mask) -> dict[str, float]:
+        """How a group fares, among all rows with an outcome. No net chose it, so no row need be held out."""
+        known = self.outcome.known
+        *ratio, p_value = astuple(hazard_ratio(members[known].astype(float), self.outcome.take(known), per=1))
+        fate = self._fate(np.flatnonzero(members), "own_median_survival", "own_risk")
+        return named("own_hazard_ratio", tuple(ratio)) | {"own_p": p_value} | fate
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:
         """Shorter survival sorts first. Where medians tie, or aren't reached, the restricted mean decides."""
@@ -92,4 +102,6 @@ def make_survival_view(outcome: Outcome, curves: Curves | None, view_rows: Indic
     if len(steps) > EVENT_TIMES:
         steps = steps[np.linspace(0, len(steps) - 1, EVENT_TIMES).astype(int)]
     times = np.unique(np.r_[time_grid(end), steps, end])
-    return SurvivalView(outcome, curves, times, make_calibration(curves, outcome, view_rows, end))
+    return SurvivalView(
+        outcome, curves, times, min(round_horizon(viewed), end), make_calibration(curves, outcome, view_rows, end)
+    )

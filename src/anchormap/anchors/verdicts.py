@@ -4,13 +4,16 @@ Small p-values of features prove nothing here, since a projection is a function 
 untrained net. A verdict rests on observed outcomes, and on finding the anchor again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.sparse.csgraph import connected_components
 
-from anchormap.arrays import Matrix, Vector, correlations
+from anchormap.arrays import Array, Matrix, Vector, correlations
 
 LEVEL = 0.05
 RESAMPLED = 0.9
@@ -18,11 +21,25 @@ RESAMPLED = 0.9
 # a fresh run would. Its bar is halfway from 0.9 to 1.
 SECOND = 0.95
 SAME = 0.95
+ONE_FINDING = 0.9
+# Users try their groups one run after another, so even a lone group is judged as one of this many.
+LEAST_TRIED = 5
 
 
-def holm(p_values: Vector) -> Vector:
+class Doubt(StrEnum):
+    """Why an anchor that has a signal is not supported."""
+
+    UNCHECKED = "unchecked"
+    NO_TREND = "no_trend"
+    NOT_REPEATED = "not_repeated"
+    SHORT = "short"
+    WITHHELD = "withheld"
+
+
+def holm(p_values: Vector, tried: int = 0) -> Vector:
+    """Adjusted p-values, as if at least `tried` tests had been made."""
     order = np.argsort(p_values, kind="stable")
-    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    adjusted = np.maximum.accumulate(p_values[order] * (max(len(order), tried) - np.arange(len(order))))
     return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
@@ -33,18 +50,56 @@ def _twins(names: Sequence[str], table: Matrix, sign: int) -> list[str | None]:
     ]
 
 
-def verdict_table(anchors: pd.DataFrame, viewed: Matrix, trends: pd.DataFrame, found: Matrix) -> pd.DataFrame:
-    """The anchors with their verdicts. `trends` has each anchor's p-value for a change in the outcome."""
-    adjusted = holm(trends["trend_p"].to_numpy(float))
-    # Resampling keeps the accidents of a random set of rows, and only its short length gives it away.
-    is_unstable, length_p = (found[0] < RESAMPLED) | (found[1] < SECOND), anchors["length_p"].to_numpy(float)
-    if (is_named := ~np.isnan(length_p)).any():
-        is_unstable[is_named] |= stats.false_discovery_control(length_p[is_named]) > LEVEL
-    verdict = np.select([adjusted > LEVEL, is_unstable], ["no_signal", "unstable"], "supported").astype(object)
-    table = correlations(np.nan_to_num(viewed), np.nan_to_num(viewed))
-    columns = {"trend_p": adjusted, "resampled": found[0], "second_ensemble": found[1]}
-    twins = {
-        name: np.array(_twins(list(anchors["anchor"]), table, sign), object)
-        for name, sign in (("same_as", 1), ("opposite_of", -1))
+def _adjusted(p_values: pd.Series, adjust: Callable[[Vector], Vector]) -> pd.Series:
+    known = p_values.dropna()
+    return pd.Series(adjust(known.to_numpy(float)) if len(known) else [], known.index, float).reindex(p_values.index)
+
+
+def _doubts(anchors: pd.DataFrame) -> Array:
+    """The first check that each anchor fails. One that could not be resampled fails that."""
+    has_trend = anchors["trend_p"] <= LEVEL
+    if "own_hazard_ratio" in anchors:
+        has_trend &= ~((anchors["hazard_ratio"] - 1) * (anchors["own_hazard_ratio"] - 1) < 0)
+    fails = {
+        Doubt.UNCHECKED: anchors["resampled"].isna(),
+        Doubt.NO_TREND: ~has_trend,
+        Doubt.NOT_REPEATED: (anchors["resampled"] < RESAMPLED) | (anchors["second_ensemble"] < SECOND),
+        # Resampling keeps the accidents of a random set of rows, and only its short length gives it away.
+        Doubt.SHORT: _adjusted(anchors["length_p"], stats.false_discovery_control) > LEVEL,
     }
-    return anchors.assign(verdict=verdict).join(trends.assign(**columns, **twins))
+    return np.select(list(fails.values()), [doubt.value for doubt in fails], "").astype(object)
+
+
+def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.DataFrame:
+    """The anchors with their verdicts. A signal rests on the members' `own_p` where there is one, else on `trend_p`.
+
+    Supported anchors along one axis, either way, share the number of their `finding`.
+    """
+    anchors = anchors.assign(
+        trend_p=_adjusted(anchors["trend_p"], holm),
+        own_p=_adjusted(anchors["own_p"], partial(holm, tried=LEAST_TRIED)),
+        resampled=found[0],
+        second_ensemble=found[1],
+    )
+    has_signal, doubts = (anchors["own_p"].fillna(anchors["trend_p"]) <= LEVEL).to_numpy(), _doubts(anchors)
+    verdict = np.select([~has_signal, doubts != ""], ["no_signal", "unstable"], "supported").astype(object)
+    table, supported = correlations(np.nan_to_num(viewed), np.nan_to_num(viewed)), verdict == "supported"
+    axes = connected_components(np.abs(table[np.ix_(supported, supported)]) >= ONE_FINDING)[1]
+    return anchors.assign(
+        verdict=verdict,
+        same_as=np.array(_twins(list(anchors["anchor"]), table, 1), object),
+        opposite_of=np.array(_twins(list(anchors["anchor"]), table, -1), object),
+        finding=pd.Series(axes + 1, np.flatnonzero(supported), "Int64"),
+        doubt=np.where(verdict == "unstable", doubts, np.array(None)),
+    )
+
+
+def withhold(anchors: pd.DataFrame) -> pd.DataFrame:
+    """The table with nothing supported, for a run whose warnings undo its findings."""
+    anchors = anchors.copy()
+    anchors.loc[anchors["verdict"] == "supported", ["verdict", "doubt", "finding"]] = [
+        "unstable",
+        Doubt.WITHHELD.value,
+        pd.NA,
+    ]
+    return anchors

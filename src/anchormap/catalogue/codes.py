@@ -5,13 +5,15 @@ from typing import Self
 
 
 class Urgency(IntEnum):
-    """A leading warning is on a page's first screen, and a note is among the notes on the data."""
+    """A leading warning is on a page's first screen, and a note is among the notes on the data. One that withholds
+    also leads, and no finding is claimed beside it."""
 
+    WITHHOLDS = 0
     LEADS = 1
     NOTE = 2
 
 
-LEADS, NOTE = Urgency
+WITHHOLDS, LEADS, NOTE = Urgency
 
 
 class Code(StrEnum):
@@ -23,8 +25,9 @@ class Code(StrEnum):
         member._value_, member.urgency, member.meaning = code, urgency, meaning
         return member
 
-    NO_SIGNAL = "no_signal", LEADS, "The net orders test rows no better than chance, or ratings can't be predicted"
-    LEAK = "leak", LEADS, "A column seems to give the outcome away"
+    NO_SIGNAL = "no_signal", WITHHOLDS, "The net orders test rows no better than chance, or ratings can't be predicted"
+    LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
+    MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
     CLUMPING = "clumping", LEADS, "Projections sit at −1 and 1, or the information is in the embedding's length"
     DRIFT = "drift", LEADS, "New rows are far from the fitted ones"
     DEGENERATE = "degenerate", LEADS, "The embedding is one column wide, or a single point"

@@ -1,7 +1,10 @@
 """Every table of a result, with the columns that it may have. The manual's lists are generated from this one."""
 
 from enum import Flag, StrEnum, auto
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Workflow(Flag):
@@ -25,13 +28,21 @@ class Tables(StrEnum):
         member._value_, member.workflow, member.columns, member.meaning = name, workflow, columns.split(), meaning
         return member
 
+    def arranged(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """The table with its columns in this catalogue's order."""
+        return table[sorted(table.columns, key=self.columns.index)]
+
     ANCHORS = (
         "anchors",
         EXPLAIN,
         "anchor kind description rows length length_p median_survival observed_median_survival commonest_class "
         "class_share verdict hazard_ratio hazard_ratio_low hazard_ratio_high trend_p resampled second_ensemble "
-        "same_as opposite_of",
-        "Each anchor, with its verdict. `rows` counts its anchor rows",
+        "same_as opposite_of finding doubt observed_median_survival_low observed_median_survival_high top_rows risk "
+        "risk_low risk_high members_share own_rows own_hazard_ratio own_hazard_ratio_low own_hazard_ratio_high own_p "
+        "own_median_survival own_median_survival_low own_median_survival_high own_risk own_risk_low own_risk_high "
+        "own_commonest_class own_class_share",
+        "Each anchor, with its verdict. `rows` counts its anchor rows. `own_` figures are a named group's members', "
+        "in all rows; other medians and risks are the `top_rows`'. `hazard_ratio` is per standard deviation",
     )
     ROWS = ("rows", EXPLAIN, "id split *", "Each row's projection, under each anchor's name. `apply` writes the same")
     OUTCOMES = (
@@ -43,7 +54,7 @@ class Tables(StrEnum):
     CALIBRATION = (
         "calibration",
         EXPLAIN,
-        "group rows events time predicted observed observed_low observed_high brier",
+        "group rows events events_by_time time predicted observed observed_low observed_high brier",
         "View rows in groups by their prediction",
     )
     CLUSTERS = ("clusters", EXPLAIN, "k log_likelihood max_p repeats chosen", "Each number of clusters that was tried")
@@ -95,7 +106,7 @@ class Tables(StrEnum):
     BINS = (
         "bins",
         BOTH,
-        "anchor bin low high rows events time predicted observed observed_low observed_high brier",
+        "anchor bin low high rows events events_by_time time predicted observed observed_low observed_high brier",
         "The projection bins and, for survival, their calibration",
     )
     CARDS = ("cards", ORGANIZE, "card round rows *", "Each card's mean measures, in their own units")

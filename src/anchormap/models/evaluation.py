@@ -12,10 +12,12 @@ from sklearn.metrics import roc_auc_score
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.models.predictions import Curves, Predictions, class_probabilities
-from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife, survival_interval
+from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife
 from anchormap.survival.antolini import antolini
 from anchormap.survival.concordance import harrell
+from anchormap.survival.cox import hazard_ratio
 from anchormap.survival.curves import Steps, kaplan_meier
+from anchormap.survival.observed import Estimate, Observed
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 
@@ -123,8 +125,9 @@ class Calibration:
         """The rows' predicted and observed survival, and their Brier score."""
         rows = rows[self.outcome.known[rows]]
         outcome, predicted = self.outcome.take(rows), self._predicted(rows, self.moment)
-        observed, low, high = survival_interval(outcome, self.moment)
+        observed, low, high = Observed(outcome).survival(self.moment)
         return {
+            "events_by_time": int((outcome.event & (outcome.time <= self.moment)).sum()),
             "time": self.moment,
             "predicted": float(known_mean(predicted)),
             "observed": observed,
@@ -132,6 +135,14 @@ class Calibration:
             "observed_high": high,
             "brier": float(known_mean(brier_errors(predicted, self.moment, outcome, self.censoring))),
         }
+
+    def fit(self, rows: Indices) -> tuple[Estimate, Estimate]:
+        """The observed risk over the expected, and the slope of the log hazard on the predicted. Both should be 1."""
+        rows = rows[self.outcome.known[rows]]
+        outcome, predicted = self.outcome.take(rows), self._predicted(rows, self.moment)
+        ratio, low, high = np.array(Observed(outcome).risk(self.moment)) / max(1 - predicted.mean(), 1e-12)
+        slope = hazard_ratio(np.log(-np.log(np.clip(predicted, 1e-300, 1 - 1e-15))), outcome, per=1)
+        return (ratio, low, high), (np.log(slope.ratio), np.log(slope.low), np.log(slope.high))
 
     def table(self, rows: Indices) -> pd.DataFrame:
         """The tally of up to ten equal groups, by predicted survival."""

@@ -12,7 +12,7 @@ from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, literal, with_gaps
 from anchormap.workflows.result import Result
 
-HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN = 30, 10, 12
+HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN, SCATTERED_LEVELS = 30, 10, 12, 7
 EFFECTS = {"chi2": "Cramér's V", "kendall": "|τ| or η", "kruskal": "|τ| or η"}
 
 
@@ -73,21 +73,31 @@ def ranked_features(result: Result, anchor: str, *, ax: Axes | None = None) -> A
     return ax
 
 
+def _few_levels(values: pd.Series, projection: pd.Series) -> pd.Series:
+    """The levels commonest among the top rows and among all, with the rest together as one."""
+    values = values.cat.remove_unused_categories()
+    if len(levels := values.cat.categories) <= SCATTERED_LEVELS + 1:
+        return values
+    top = values[projection >= projection.quantile(0.9)].value_counts().index[:2]
+    kept = list(dict.fromkeys([*top, *values.value_counts().index]))[:SCATTERED_LEVELS]
+    rest = f"({len(levels) - len(kept)} others)"
+    shown = values.astype(object).mask(values.notna() & ~values.isin(kept), rest)
+    return shown.astype(pd.CategoricalDtype([*levels[levels.isin(kept)], rest]))
+
+
 def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
     """One feature, by default the strongest, against the projection, for a sample of the view rows."""
     names, points = _names(result, anchor), table_of(result, Tables.POINT_FEATURES, "features")
     feature = names.index[0] if feature is None else feature
     if feature not in points:
         raise InputError(f"No points were kept for '{feature}'. There are for {listing(points.columns)}.")
-    ax, values = axes(ax), points[feature]
+    ax, values, projection = axes(ax), points[feature], result.tables[Tables.POINT_PROJECTIONS][anchor]
     if not isinstance(values.dtype, pd.CategoricalDtype) and values.nunique() <= 5:
         values = values.astype("category").cat.rename_categories("{:.10g}".format)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        commonest = values.value_counts().head(7).index
-        values = values.cat.set_categories([level for level in values.cat.categories if level in commonest])
-        ax.set_yticks(range(len(commonest)), [literal(level, 14) for level in values.cat.categories])
+        values = _few_levels(values, projection)
+        ax.set_yticks(range(len(values.cat.categories)), [literal(level, 14) for level in values.cat.categories])
         values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
-    projection = result.tables[Tables.POINT_PROJECTIONS][anchor]
     opacity = min(0.8, 12 / np.sqrt(len(values)))
     ax.plot(projection, values, "o", color=BLUE, markersize=2.2, markeredgewidth=0, alpha=opacity, rasterized=True)
     ax.set_title(literal(names[feature], 24))

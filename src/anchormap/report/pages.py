@@ -1,7 +1,6 @@
 """Templates to pages. Everything is escaped unless it is marked as our own markup."""
 
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,10 +11,7 @@ from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
 from anchormap.version import __version__
-from anchormap.workflows.explaining.wording.findings import print_time
-
-Line = dict[str, Any]
-"""One line of a table, by column."""
+from anchormap.workflows.explaining.wording.findings import print_fate, print_time
 
 
 def _asset(name: str) -> Markup:
@@ -43,7 +39,7 @@ def render(template: str, **context: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten}
+    environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten, "fate": print_fate}
     environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector
-from anchormap.survival.curves import Steps, kaplan_meier
+from anchormap.survival.curves import Steps
 from anchormap.survival.outcome import Outcome
 
 
@@ -22,22 +22,6 @@ def brier_errors(survival: Vector | float, moment: float, outcome: Outcome, cens
     died, alive = outcome.event & (outcome.time <= moment), outcome.time > moment
     seen = np.where(died, censoring.at(np.nextafter(outcome.time, -np.inf)), censoring.at(moment))
     return (died | alive) * (alive - np.asarray(survival)) ** 2 / np.maximum(seen, 1e-12)
-
-
-def survival_interval(outcome: Outcome, moment: float) -> tuple[float, float, float]:
-    """Kaplan-Meier survival at one time, with Greenwood's 95% interval on the log-log scale.
-
-    All three are NaN if follow-up ends sooner with the curve above 0.
-    """
-    survival = float(kaplan_meier(outcome).at(moment)) if len(outcome) else np.nan
-    if not len(outcome) or (outcome.time.max() < moment and survival > 0):
-        return np.nan, np.nan, np.nan
-    if survival in (0, 1):
-        return survival, np.nan, np.nan
-    sets = outcome.risk_sets
-    events, at_risk = (each[sets.times <= moment] for each in (sets.ending(outcome.event), sets.at_risk()))
-    margin = special.ndtri(0.975) * np.sqrt((events / (at_risk * (at_risk - events))).sum()) / -np.log(survival)
-    return survival, float(survival ** np.exp(margin)), float(survival ** np.exp(-margin))
 
 
 def jackknife(statistics: Callable[[Mask], Vector], group: Indices) -> Matrix:

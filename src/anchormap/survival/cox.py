@@ -50,10 +50,11 @@ class HazardRatio:
     p_value: float
 
 
-def hazard_ratio(x: Vector, outcome: Outcome) -> HazardRatio:
-    """The hazard ratio for one standard deviation of x, by Newton's method."""
+def hazard_ratio(x: Vector, outcome: Outcome, *, per: float | None = None) -> HazardRatio:
+    """The hazard ratio for a step of `per` in x, by default one standard deviation, by Newton's method."""
     if not outcome.event.any() or not x.std() > 1e-12:
         return HazardRatio(np.nan, np.nan, np.nan, 1.0)
+    step_size = 1 if per is None else per / x.std()
     x, sets, event = (x - x.mean()) / x.std(), outcome.risk_sets, outcome.event
     events = sets.ending(event)
 
@@ -71,5 +72,5 @@ def hazard_ratio(x: Vector, outcome: Outcome) -> HazardRatio:
         if abs(step) < 1e-7:
             break
     margin = min(ndtri(0.975) / np.sqrt(information), 50)
-    ratio, low, high = np.exp([beta, beta - margin, beta + margin]).tolist()
+    ratio, low, high = np.exp(np.clip(step_size * np.array([beta, beta - margin, beta + margin]), -50, 50)).tolist()
     return HazardRatio(ratio, low, high, p_value)

@@ -73,3 +73,10 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
         event * by_event[sets.last] - ended * by_end[sets.last] - sets.exposure(by_event * own_hazard - by_end * hazard)
     )
     return end - lost.sum() - len(outcome) * influence
+
+
+def round_horizon(outcome: Outcome) -> float:
+    """The last round time at which a quarter of the rows are still followed."""
+    last = float(np.quantile(outcome.time, 0.75, method="lower")) or horizon(outcome)
+    power = 10.0 ** np.floor(np.log10(last))
+    return float(f"{max(factor for factor in (1, 2, 3, 5) if factor * power <= last) * power:.12g}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from anchormap.arrays import Mask, Vector, chunks, sample
+from anchormap.arrays import Indices, Mask, Vector, chunks, sample
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, listing
 from anchormap.survival.concordance import harrell, pair_counts
@@ -56,9 +56,9 @@ def _telling_orders(values: Vector, outcome: Outcome) -> list[str | None]:
     return list(map(_near_perfect, np.maximum(by_time, 1 - by_time), np.maximum(by_event, 1 - by_event)))
 
 
-def leak_notices(columns: Sequence[Column], outcome: Outcome) -> list[Notice]:
+def leak_notices(columns: Sequence[Column], outcome: Outcome, order: Indices) -> list[Notice]:
     """A warning that names each feature that seems to have been recorded after the outcome."""
-    rows = sample(np.flatnonzero(outcome.known), MOST_ROWS, seed=0)
+    rows = sample(order[outcome.known[order]], MOST_ROWS, seed=0)
     outcome = outcome.take(rows)
     found = []
     for part in chunks(len(columns), width=len(rows)):
@@ -66,13 +66,14 @@ def leak_notices(columns: Sequence[Column], outcome: Outcome) -> list[Notice]:
         known = ~np.isnan(values)
         means = np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
         orders = _telling_orders(np.where(known, values, means[:, None]), outcome)
-        for column, own, order in zip(columns[part], values, orders, strict=True):
-            if reason := _telling_level(column, own, outcome.event) or order:
+        for column, own, by_order in zip(columns[part], values, orders, strict=True):
+            if reason := _telling_level(column, own, outcome.event) or by_order:
                 found.append(f"'{column.name}' ({reason})")
     if not found:
         return []
     message = (
         f"The outcome may be given away by {listing(found, most=12, quote=False)}. A column that was not "
-        "known at time zero makes the findings worthless: leave it out with --drop, and run again."
+        "known at time zero makes findings worthless, so none is claimed. Leave it out with --drop or, if it was known "
+        "then, name it in --vouch."
     )
     return [Notice(Code.LEAK, message)]

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices, name_rows
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
+
+TIE_COLUMNS = 100
 
 
 def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
@@ -41,3 +45,19 @@ def locate_ids(ids: Array, among: Array, name: str, other: str) -> Indices:
                 "leading zeros or changed the letters' case: export the ids as text, the same way in both."
             )
     return places
+
+
+def id_ranks(ids: Array) -> Indices:
+    """Each row's place among the distinct ids, shorter ones first, so that whole numbers rank by value."""
+    codes, distinct = pd.factorize(ids)
+    texts = pa.array(distinct, pa.string())
+    keys = pa.table({"length": pc.utf8_length(texts), "text": texts})
+    return np.argsort(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy())[codes]
+
+
+def row_order(table: Table, person: Indices) -> Indices:
+    """The rows by id, and one id's rows by their contents: an order that no sorting of the file changes."""
+    if person.max() + 1 == len(person):
+        return np.argsort(person)
+    cells = pd.DataFrame({name: table.text(name) for name in sorted(table.named)[:TIE_COLUMNS]})
+    return np.lexsort((pd.util.hash_pandas_object(cells, index=False).to_numpy(), person))

@@ -47,27 +47,29 @@ def read_roles(table: Table, name: str) -> Indices:
     return np.array([_WORDS[level_key(level)] for level in column.levels or ()])[column.values.astype(int)]
 
 
+def _shuffled(person: Indices, stratum: Indices, seed: int) -> Indices:
+    """The people at random within strata. One with several rows is in the highest of their strata."""
+    strata = pd.Series(stratum).groupby(person).max()
+    return strata.index.to_numpy()[np.lexsort((np.random.default_rng(seed).random(len(strata)), strata.to_numpy()))]
+
+
 def draw_share(rows: Mask, share: float, *, person: Indices, stratum: Indices, seed: int) -> Mask:
     """A share of the rows, even across strata, that never parts one person's rows."""
-    people, first = np.unique(person[rows], return_index=True)
-    order = np.lexsort((np.random.default_rng(seed).random(len(people)), stratum[rows][first]))
+    people = _shuffled(person[rows], stratum[rows], seed)
     steps = np.floor(np.arange(len(people) + 1) * share + 0.5)
-    return rows & np.isin(person, people[order[np.diff(steps) > 0]])
+    return rows & np.isin(person, people[np.diff(steps) > 0])
 
 
 def draw_folds(folds: int, *, person: Indices, stratum: Indices, seed: int) -> Indices:
     """Each row's fold, even across strata, with one person's rows together."""
-    first = np.unique(person, return_index=True)[1]
-    order = np.lexsort((np.random.default_rng(seed).random(len(first)), stratum[first]))
-    return (np.argsort(order) % folds)[person]
+    return (np.argsort(_shuffled(person, stratum, seed)) % folds)[person]
 
 
-def complete_roles(given: Indices, *, ids: Array, stratum: Indices, known: Mask, seed: int) -> Indices:
+def complete_roles(given: Indices, *, ids: Array, person: Indices, stratum: Indices, known: Mask, seed: int) -> Indices:
     """Decide the undecided roles in the paper's shares (Chen 2023, App. A.1).
 
-    A row whose outcome is not `known` can only be viewed, and its person's other rows go with it.
+    An undecided row whose outcome is not `known` is viewed, with its person's other rows. A given role stands.
     """
-    person = pd.factorize(ids)[0]
     parted = pd.Series(given).groupby(person).transform("nunique").to_numpy() > 1
     if parted.any():
         raise InputError(
@@ -75,7 +77,7 @@ def complete_roles(given: Indices, *, ids: Array, stratum: Indices, known: Mask,
             "Keep all the rows of one id in one split."
         )
     roles = given.copy()
-    roles[np.isin(person, person[~known])] = Role.VIEW
+    roles[np.isin(person, person[~known]) & (given >= Role.TEST)] = Role.VIEW
 
     def divide(source: Role, share: float, drawn: Role, rest: Role) -> None:
         rows = roles == source

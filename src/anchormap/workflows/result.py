@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
 from importlib.metadata import version
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import pandas as pd
 
@@ -16,6 +16,9 @@ from anchormap.messages import Notice
 from anchormap.options import Json
 from anchormap.runtime import Runtime
 from anchormap.version import __version__
+
+Line = dict[str, Any]
+"""One line of a table, by column."""
 
 
 class RunSummary(TypedDict):

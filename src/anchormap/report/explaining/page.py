@@ -12,10 +12,11 @@ from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
-from anchormap.report.pages import Line, render
+from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
+from anchormap.workflows.result import Line
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Section:
     line: Line
     pictures: list[Picture]
     lines: dict[str, list[Line]]
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a group whose members were set against the rest."""
+        return bool(pd.notna(self.line.get("own_p")) and pd.notna(self.line.get("own_rows")))
 
 
 def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:

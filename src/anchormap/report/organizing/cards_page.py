@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.catalogue.tables import Tables
-from anchormap.report.pages import Line, render
+from anchormap.report.pages import render
 from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.result import Line
 
 STRIKING_SHOWN, UNDIRECTED_SHOWN = 4, 12
 

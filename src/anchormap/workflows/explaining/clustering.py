@@ -53,7 +53,7 @@ def _aligned(fits: Sequence[Fit], labels: Sequence[Indices], seed: int) -> tuple
     clusters, of their median correlation with that fold."""
     if len(fits) == 1:
         return list(labels), np.nan
-    compared, projections = sample(np.arange(len(fits[0].outputs.embedding)), REPLICATE_ROWS, seed=seed), []
+    compared, projections = sample(np.concatenate([fit.part.view_rows for fit in fits]), REPLICATE_ROWS, seed=seed), []
     for fit, own in zip(fits, labels, strict=True):
         embedding = fit.outputs.embedding
         projections.append(
@@ -85,7 +85,7 @@ def _repeats(fit: Fit, labels: Indices, mixture: str, runtime: Runtime, seed: in
     """How well the least repeatable cluster comes back, in the second ensemble and under resampling."""
     rows, first, second = replicates(fit, seed=seed)
     assert second is not None
-    members = memberships(labels)[:, np.searchsorted(fit.part.anchor_rows, rows)]
+    members = memberships(labels)[:, pd.Index(fit.part.anchor_rows).get_indexer(rows)]
     question = (
         first.projections(members),
         np.ones(len(members), bool),

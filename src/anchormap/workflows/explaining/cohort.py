@@ -1,12 +1,12 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices
+from anchormap.arrays import Array, Indices, Mask
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
@@ -19,7 +19,7 @@ from anchormap.survival.reading import read_outcome, structured_outcome
 from anchormap.tables.columns import category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
-from anchormap.tables.ids import read_ids
+from anchormap.tables.ids import id_ranks, read_ids, row_order
 from anchormap.tables.split import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.wording import cautions
@@ -27,6 +27,7 @@ from anchormap.workflows.explaining.wording import cautions
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
 FEW_ANCHOR_ROWS = 75
+OUTCOME = "the outcome"
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,17 @@ class Part:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`target` is the survival outcome, or the column of classes. There is one of `parts` for each fold."""
+    """`target` is the survival outcome, or the column of classes. There is one of `parts` for each fold.
+
+    Every list of rows is in `order`, which follows the ids, so that sorting the file changes no result.
+    """
 
     table: Table
     dictionary: Dictionary
     id_column: str | None
+    outcome_columns: frozenset[str]
     ids: Array
+    order: Indices
     features: Features
     images: Array | None
     target: Target
@@ -71,7 +77,7 @@ class Cohort:
         return self.rows(Role.ANCHOR, Role.VIEW)
 
     def rows(self, *roles: Role) -> Indices:
-        return np.flatnonzero(np.isin(self.roles, roles))
+        return self.order[np.isin(self.roles[self.order], roles)]
 
 
 def _balance(target: Target) -> Indices:
@@ -100,10 +106,10 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
         (settings.image_column, "--image-column", "the images' paths"),
-        (settings.time, "--time", "the outcome"),
-        (settings.start, "--start", "the outcome"),
-        (settings.event, "--event", "the outcome"),
-        (settings.class_column, "--class-column", "the outcome"),
+        (settings.time, "--time", OUTCOME),
+        (settings.start, "--start", OUTCOME),
+        (settings.event, "--event", OUTCOME),
+        (settings.class_column, "--class-column", OUTCOME),
     )
     return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
 
@@ -120,26 +126,26 @@ def _read_target(table: Table, settings: CohortSettings) -> Target:
     return classes
 
 
-def _fold_parts(fold: Indices, ids: Array, target: Target, seed: int) -> tuple[Part, ...]:
+def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
     """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
     takes only their embeddings, and a small cohort has none to spare."""
-    parts, person = [], pd.factorize(ids)[0]
     for number in range(fold.max() + 1):
         others = (fold != number) & target.known
         held = draw_share(others, VALIDATION_SHARE, person=person, stratum=_balance(target), seed=seed + number)
-        parts.append(Part(*map(np.flatnonzero, (others & ~held, held, others, fold == number))))
-    return tuple(parts)
+        yield [others & ~held, held, others, fold == number]
 
 
 def _split(
-    given: Indices, ids: Array, target: Target, settings: CohortSettings
-) -> tuple[Indices, Indices, tuple[Part, ...]]:
-    """Each row's role and fold, and the parts."""
+    given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
+) -> tuple[Indices, Indices, list[list[Mask]]]:
+    """Each row's role and fold and, for each part, the rows of each role."""
+    stratum, seed = _balance(target), settings.seed
     if settings.folds is None:
-        roles = complete_roles(given, ids=ids, stratum=_balance(target), known=target.known, seed=settings.seed)
-        return roles, np.zeros(len(ids), int), (Part(*(np.flatnonzero(roles == role) for role in LEAST)),)
-    fold = draw_folds(settings.folds, person=pd.factorize(ids)[0], stratum=_balance(target), seed=settings.seed)
-    return np.full(len(ids), Role.VIEW), fold, _fold_parts(fold, ids, target, settings.seed)
+        roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
+        masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
+        return roles, np.zeros(len(ids), int), [masks]
+    fold = draw_folds(settings.folds, person=person, stratum=stratum, seed=seed)
+    return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
 
 
 def _size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
@@ -171,7 +177,10 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     roles, target = _role_columns(table, settings), _read_target(table, settings)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids = read_ids(table, id_column)
-    split, fold, parts = _split(given, ids, target, settings)
+    person = id_ranks(ids)
+    order = row_order(table, person)
+    split, fold, masks = _split(given, ids, person, target, settings)
+    parts = tuple(Part(*(order[mask[order]] for mask in own)) for own in masks)
     for part in parts:
         _require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
@@ -187,8 +196,10 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     images = (
         read_images(table, settings.images, settings.image_column, runtime=runtime) if settings.has_images else None
     )
+    vouched = set(table.find_all(settings.vouch, "--vouch"))
+    suspects = [column for column in features.columns if column.name not in vouched]
     notices = [
-        *(leak_notices(features.columns, target) if isinstance(target, Outcome) and images is None else ()),
+        *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
         *cautions.design_notices(ids, target, features),
         *_size_notices(parts, settings),
         *code_notices(features.columns),
@@ -200,5 +211,18 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     ]
     label = "days" if settings.start else dictionary.label(table.match(settings.time or "") or "time")
     return Cohort(
-        table, dictionary, id_column, ids, features, images, target, split, fold, parts, label, tuple(notices)
+        table,
+        dictionary,
+        id_column,
+        frozenset(name for name, role in roles.items() if role == OUTCOME),
+        ids,
+        order,
+        features,
+        images,
+        target,
+        split,
+        fold,
+        parts,
+        label,
+        tuple(notices),
     )

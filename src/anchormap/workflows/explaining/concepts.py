@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,16 @@ CENSORED = "censored"
 
 @dataclass(frozen=True)
 class Concept:
-    """A named set of the table's rows, whose anchor rows give its direction; or else outside `examples`."""
+    """A named set of the table's rows, whose anchor rows give its direction; or else outside `examples`.
+
+    One that `is_of_outcome`, such as the censored rows, would differ from the rest by its definition.
+    """
 
     name: str
     kind: str
     members: Mask
     examples: Any = None
+    is_of_outcome: bool = False
 
 
 def _lookup(cohort: Cohort, name: str) -> Column:
@@ -46,9 +49,18 @@ def _definitions(concept: Names | Mapping[str, object]) -> list[tuple[str, objec
     return [(name.strip(), condition.strip() if colon else name) for name, colon, condition in pairs]
 
 
+def _meeting(cohort: Cohort, condition: str) -> tuple[Mask, bool]:
+    """The rows that meet a condition, and whether it asks about the outcome."""
+    asked = set()
+
+    def lookup(name: str) -> Column:
+        asked.add(cohort.table.match(name))
+        return _lookup(cohort, name)
+
+    return rows_meeting(condition, lookup), bool(asked & {None, *cohort.outcome_columns})
+
+
 def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
-    if isinstance(definition, str):
-        return rows_meeting(definition, partial(_lookup, cohort))
     given = pd.Series(list(definition))
     if given.dtype == bool and len(given) == len(cohort.ids):
         return given.to_numpy()
@@ -64,14 +76,16 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
     )
     if is_tuple_of_arrays or np.ndim(definition) > 1:
         return Concept(name, "concept", np.zeros(len(cohort.ids), bool), definition)
-    members = _members(cohort, name, definition)
+    members, is_of_outcome = (
+        _meeting(cohort, definition) if isinstance(definition, str) else (_members(cohort, name, definition), False)
+    )
     among = members[cohort.anchor_pool]
     if among.all() or not among.any():
         raise InputError(
             f"The concept '{name}' holds for {among.sum():,} of the {len(among):,} anchor rows. "
             "It needs some that meet it, and some that don't."
         )
-    return Concept(name, "concept", members)
+    return Concept(name, "concept", members, is_of_outcome=is_of_outcome)
 
 
 def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
@@ -80,7 +94,10 @@ def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
     limits.enforce(f"--group {name}", len(levels), limits.ANCHORS, "anchors")
     if not column.known[cohort.anchor_pool].any():
         raise InputError(f"Column '{name}' (--group) is empty in every anchor row.")
-    return [Concept(f"{name}={level}", kind, column.values == at) for at, level in enumerate(levels)]
+    return [
+        Concept(f"{name}={level}", kind, column.values == at, is_of_outcome=name in cohort.outcome_columns)
+        for at, level in enumerate(levels)
+    ]
 
 
 def read_concepts(cohort: Cohort, settings: CohortSettings) -> list[Concept]:

@@ -13,7 +13,7 @@ from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.training import Fit
 
 
-def _embedded(concept: Concept, fit: Fit) -> Matrix:
+def embedded_examples(concept: Concept, fit: Fit) -> Matrix:
     """Outside examples are embeddings already if they are a plain matrix as wide as the embedding."""
     examples, width = concept.examples, fit.outputs.embedding.shape[1]
     if not isinstance(examples, tuple) and not hasattr(examples, "columns") and np.shape(examples)[1:] == (width,):
@@ -40,7 +40,7 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
     centred = embedding[rows] - center
     for concept in concepts:
         if concept.examples is not None:
-            outside = _embedded(concept, fit)
+            outside = embedded_examples(concept, fit)
             anchors.append(
                 Anchor(concept.name, concept.kind, rows[:0], outside.mean(axis=0) - center, examples=len(outside))
             )

@@ -66,5 +66,6 @@ def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorView
             "length": np.mean([np.linalg.norm(each.direction) for each in own]),
             "length_p": np.max([each.length_p for each in own]),
         }
-        lines.append(line | view.summary(views.top(ranked.projections[views.rows, at])))
+        top = views.top(ranked.projections[views.rows, at])
+        lines.append(line | view.summary(top) | {"top_rows": len(top)})
     return pd.DataFrame(lines, columns=None if lines else Tables.ANCHORS.columns[:8])

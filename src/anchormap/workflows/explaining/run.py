@@ -4,9 +4,10 @@ import pandas as pd
 
 from anchormap.anchors.magnitude import magnitude_notices
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.anchors.verdicts import verdict_table
+from anchormap.anchors.verdicts import verdict_table, withhold
 from anchormap.anchors.views import AnchorViews, feature_tests, outcome_view, point_tables
 from anchormap.arrays import sample
+from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.evaluation import concordance
@@ -22,11 +23,12 @@ from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
 from anchormap.workflows.explaining.interactions import interaction_tables
 from anchormap.workflows.explaining.linear_rival import linear_risk
+from anchormap.workflows.explaining.members import members_table
 from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
-from anchormap.workflows.explaining.summary import ExplainSummary, row_counts
+from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, row_counts
 from anchormap.workflows.explaining.training import Fit, fit_models, search_tables
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
@@ -63,7 +65,8 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("verdicts"):
         trends = pd.DataFrame([view.trend(rows, projection) for projection in viewed.T], columns=view.TREND_COLUMNS)
         found = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
-        anchors = verdict_table(anchors_table(ranked, words, views, view), viewed, trends, found)
+        members = members_table(concepts, ranked, cohort, fits[0], views, seed=seed)
+        anchors = verdict_table(anchors_table(ranked, words, views, view).join([trends, members]), viewed, found)
         linear = linear_risk(cohort, fits, seed=seed)
         figures = concordance(
             predictions, cohort.target, cohort.tested, ids=cohort.ids, fold=cohort.fold, linear=linear, seed=seed
@@ -77,7 +80,11 @@ def explain(settings: ExplainSettings) -> Explanation:
         tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
         images = cohort.images if settings.samples else None
         samples = {} if images is None else sample_images(images, ranked, fits[0], views, seed=seed)
-    tables = {Tables.ANCHORS: anchors} | tables | search_tables(cohort, fits)
+    notices = [*cautions.model_notices(figures, list(anchors["trend_p"])), *cohort.notices, *fits[0].outputs.notices]
+    notices += [*clusters.notices, *_anchor_notices(cohort, fits[0], ranked, seed)]
+    if is_withheld := any(notice.urgency == WITHHOLDS for notice in notices):
+        anchors = withhold(anchors)
+    tables = {Tables.ANCHORS: Tables.ANCHORS.arranged(anchors)} | tables | search_tables(cohort, fits)
     tables |= {
         Tables.CLUSTERS: clusters.scan,
         Tables.CLUSTER_TESTS: clusters.tests,
@@ -93,15 +100,20 @@ def explain(settings: ExplainSettings) -> Explanation:
         "embedding_width": len(sets[0].center),
         "concordance": figures,
         "mixture": clusters.method,
+        "withheld": is_withheld,
+        "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
     }
     if isinstance(view, SurvivalView):
-        summary["time_label"] = cohort.time_label
+        summary["time_label"], summary["horizon"], summary["curves_end"] = (
+            cohort.time_label,
+            view.horizon,
+            view.times[-1],
+        )
         if view.calibration is not None:
             tables[Tables.CALIBRATION] = view.calibration.table(rows)
             summary["brier"] = view.calibration.brier(rows, view.times[-1])
+            notices += cautions.calibration_notices(*view.calibration.fit(cohort.tested))
     summary["methods"] = methods_paragraph(summary, anchors, tables.get(Tables.SEARCH))
-    notices = [*cautions.model_notices(figures, list(anchors["verdict"])), *cohort.notices, *fits[0].outputs.notices]
-    notices += [*clusters.notices, *_anchor_notices(cohort, fits[0], ranked, seed)]
     fitted = keep_fitted(cohort, fits, ranked, settings.image_column)
     return Explanation(explain_findings(summary, anchors), tuple(notices), summary, tables, samples, fitted)
 

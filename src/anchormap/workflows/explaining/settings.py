@@ -31,6 +31,9 @@ class CohortSettings(ModelChoice, Reading, OutcomeColumns):
     id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
     features: Names | None = option(None, "The only columns to use. A name may hold *.", "A,B", repeats=True)
     drop: Names = option((), "Columns to leave out. A name may hold *.", "A,B", repeats=True)
+    vouch: Names = option(
+        (), "Columns that seem to leak the outcome, but were known at time zero.", "A,B", repeats=True
+    )
     categorical: Names = option((), "Columns of numbers that stand for categories.", "A,B", repeats=True)
     dictionary: Source | None = option(None, "Names, types and more, by column.", "FILE")
     split: str | None = option(

@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+import pandas as pd
+
 from anchormap.models.evaluation import Brier, Concordance
 from anchormap.workflows.explaining.cohort import LEAST, Cohort
 from anchormap.workflows.result import RunSummary
@@ -26,6 +28,10 @@ class ExplainSummary(RunSummary):
     feature_test: str | None
     embedding_width: int
     time_label: NotRequired[str]
+    horizon: NotRequired[float]
+    curves_end: NotRequired[float]
+    withheld: bool
+    leading_inputs: list[str]
     concordance: Concordance
     mixture: str | None
     brier: NotRequired[Brier]
@@ -38,3 +44,8 @@ def row_counts(cohort: Cohort) -> RowCounts:
     if (outcome := cohort.outcome) is not None:
         counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
     return counts
+
+
+def leading_inputs(features: pd.DataFrame) -> list[str]:
+    """The names of the few features that go most strongly with any anchor."""
+    return list(features.sort_values("effect", ascending=False, kind="stable")["name"].drop_duplicates().head(5))

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import pandas as pd
 
 from anchormap.anchors.clusters import P_LIMIT
+from anchormap.anchors.verdicts import LEVEL
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, count, listing
 from anchormap.models.evaluation import Concordance
+from anchormap.survival.observed import Estimate
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.features import Features, name_words
 
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
+WORST_RATIO, WORST_SLOPE = 1.25, 1.5
 
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
@@ -25,7 +28,9 @@ def design_notices(ids: Array, outcome: Target, features: Features) -> list[Noti
     """What the methods assume about the rows, where the table seems not to meet it."""
     notices = []
     if unknown := int((~outcome.known).sum()):
-        message = f"{count(unknown, 'row')} without an outcome could only be viewed, not learned from."
+        message = (
+            f"{count(unknown, 'row')} without an outcome were not learned from, and count in no figure of outcomes."
+        )
         notices.append(Notice(Code.MISSING_OUTCOME, message))
     if isinstance(outcome, Outcome) and (others := int(outcome.competing.sum())):
         message = (
@@ -77,12 +82,12 @@ def no_direction(names: Sequence[str]) -> Notice:
     )
 
 
-def model_notices(figures: Concordance, verdicts: Sequence[str]) -> list[Notice]:
+def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice]:
     """Without predictions, the anchors alone must show that something was learned."""
     ending = "The anchors below describe the net's accidents, not the outcome."
     if figures["test"] is None:
         message = f"The outcome changes along none of the anchors: the embedding shows no sign of knowing it. {ending}"
-        return [Notice(Code.NO_SIGNAL, message)] if set(verdicts) == {"no_signal"} else []
+        return [Notice(Code.NO_SIGNAL, message)] if min(trend_p, default=0) > LEVEL else []
     low, high = figures["test_interval"]
     if low <= 0.5:
         hint = " It is below chance: is the sign of the risk the wrong way round?" * (high < 0.5)
@@ -99,3 +104,22 @@ def model_notices(figures: Concordance, verdicts: Sequence[str]) -> list[Notice]
         )
         return [Notice(Code.NO_GAIN, message)]
     return []
+
+
+def _is_off(estimate: Estimate, factor: float) -> bool:
+    value, low, high = estimate
+    return (value > factor and low > 1) or (value < 1 / factor and high < 1)
+
+
+def calibration_notices(ratio: Estimate, slope: Estimate) -> list[Notice]:
+    """A fault counts if it is large, and beyond chance."""
+    faults = []
+    if _is_off(ratio, WORST_RATIO):
+        faults.append(f"the observed risk is {ratio[0]:.2f} times the predicted ({ratio[1]:.2f} to {ratio[2]:.2f})")
+    if _is_off(slope, WORST_SLOPE):
+        faults.append(
+            f"predictions differ too {'little' if slope[0] > 1 else 'much'} between rows (calibration slope "
+            f"{slope[0]:.2f}, {slope[1]:.2f} to {slope[2]:.2f}, where 1 is right)"
+        )
+    message = f"On test rows {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
+    return [Notice(Code.MISCALIBRATED, message)] if faults else []

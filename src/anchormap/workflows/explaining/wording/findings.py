@@ -1,13 +1,14 @@
 """The main results, in plain sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from anchormap.anchors.bins import print_numbers
-from anchormap.messages import count, shorten
+from anchormap.messages import count, listing, shorten
 from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.result import Line
 
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
 
@@ -22,31 +23,71 @@ def with_interval(value: float, interval: Sequence[float]) -> str:
     return f"{value:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
 
 
-def _fate(word: str, anchor: pd.Series, predicted: str) -> str:
-    medians = {"observed": anchor["observed_median_survival"], predicted: anchor["median_survival"]}
-    known = ", ".join(f"{kind} median {print_time(time)}" for kind, time in medians.items() if not np.isnan(time))
-    who = f": {anchor['description']}" if anchor["description"] else ""
-    return f"{word} outlook, {shorten(anchor['anchor'])}{who}{f' ({known})' if known else ''}."
+def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
+    """What happened to an anchor's members or top rows. A median past the curves' end rests on too few rows."""
+    median, risk = ("own_median_survival", "own_risk") if own else ("observed_median_survival", "risk")
+    if np.isnan(line.get(risk, np.nan)) and not np.isfinite(line.get(median, np.nan)):
+        return "–"
+    end, ends = summary.get("curves_end", np.inf), ("", "_low", "_high")
+    if line[median] <= end or np.isnan(line[risk]):
+        value, low, high = (print_time(line.get(median + each, np.nan)) for each in ends)
+        return f"median {value}" + f" ({low} to {high})" * (low != "–")
+    value, low, high = (line[risk + each] for each in ends)
+    return f"risk by time {print_time(summary['horizon'])} of {value:.0%}" + f" ({low:.0%} to {high:.0%})" * (
+        low == low
+    )
+
+
+def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
+    """A line that bears a group's name gives that group's figures."""
+    if not np.isnan(anchor["own_hazard_ratio"]):
+        ratio, low, high = (anchor[f"own_hazard_ratio{end}"] for end in ("", "_low", "_high"))
+        return (
+            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have "
+            f"{ratio:.2f} ({low:.2f} to {high:.2f}) times the hazard of the rest, and an observed "
+            f"{print_fate(anchor, summary, own=True)}."
+        )
+    who = f" ({anchor['description']})" if anchor["description"] else ""
+    return (
+        f"{word} outlook, along {shorten(anchor['anchor'])}{who}: the {count(anchor['top_rows'], 'view row')} "
+        f"most like it have an observed {print_fate(anchor, summary, own=False)}."
+    )
+
+
+def _outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
+    for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
+        own = supported[np.log(supported["hazard_ratio"].astype(float)) * side > 0]
+        if len(own) and own["own_hazard_ratio"].notna().all():
+            own = own.sort_values("own_hazard_ratio", ascending=False)
+        if len(own):
+            yield _outlook(word, own.to_dict("records")[at], summary)
+
+
+def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
+    if summary["withheld"]:
+        return "no finding is claimed: see the warning"
+    if not (distinct := anchors["finding"].nunique()):
+        return f"the data supports 0 of {count(len(anchors), 'anchor')}"
+    seen = f"{anchors['finding'].count()} of the {count(len(anchors), 'anchor')}"
+    return f"the data supports {count(distinct, 'distinct finding')}, shown by {seen}"
 
 
 def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[str, ...]:
     """Only supported anchors get a sentence of their own."""
-    rows, figures, supported = summary["rows"], summary["concordance"], anchors[anchors["verdict"] == "supported"]
+    rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
-    findings = [
-        f"In {count(rows['total'], 'row')}{events}, the data supports {len(supported)} of "
-        f"{count(len(anchors), 'anchor')}."
-    ]
+    findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
     if "events" in rows:
-        for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
-            if len(own := supported[np.log(supported["hazard_ratio"].astype(float)) * side > 0]):
-                findings.append(
-                    _fate(word, own.iloc[at], "cause-specific" if rows["competing_events"] else "predicted")
-                )
-    if figures["test"] is not None:
+        findings += _outlooks(summary, anchors[anchors["verdict"] == "supported"])
+    if figures["test"] is not None and not summary["withheld"]:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures else ""
         findings.append(
             f"On test rows, {CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}; chance is 0.5{rival}."
+        )
+    if summary["leading_inputs"]:
+        findings.append(
+            f"The leading inputs are {listing(summary['leading_inputs'])}. Was each known at time zero? "
+            "One recorded later makes findings worthless."
         )
     return tuple(findings)

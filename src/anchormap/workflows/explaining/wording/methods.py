@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
+from anchormap.anchors.verdicts import LEAST_TRIED, LEVEL, RESAMPLED, SECOND
 from anchormap.messages import count, listing
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
@@ -70,10 +70,25 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     trend = "the hazard (Cox score test" if "events" in summary["rows"] else "the class (Kruskal-Wallis test"
     has_second = anchors["second_ensemble"].notna().any()
     second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
+    checked = anchors["resampled"].notna()
     sentences.append(
         f"An anchor was called supported if {trend}, Holm-adjusted p ≤ {LEVEL}) changed along it, and its projections "
         f"correlated at least {RESAMPLED} with its match under bootstrap resampling of the anchor rows{second}."
     )
+    if not checked.any():
+        sentences.pop()
+    if anchors.loc[checked, "own_p"].notna().any():
+        sentences.append(
+            "A group that we named had a signal only if its members' outcomes differed from those of all other rows "
+            f"(Holm-adjusted p ≤ {LEVEL}, for at least {LEAST_TRIED} tests)."
+        )
+    if not checked.all():
+        sentences.append(
+            "Anchors from outside examples were tested through the cohort's rows most like them. They could not be "
+            "resampled, and were never called supported."
+        )
+    if summary["withheld"]:
+        sentences.append("A warning undid the findings, so no anchor was called supported.")
     if anchors["length_p"].notna().any():
         sentences.append(
             "A group that we named also had to give a longer direction than random sets of as many anchor rows "

@@ -1,0 +1,54 @@
+"""A named anchor's evidence from its own members.
+
+A net responds a little to any input, and that response leans along its axis of risk. So survival changes along
+the anchor of a coin flip too, and only the members' own outcomes tell a real group from one.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from anchormap.anchors.views import AnchorViews
+from anchormap.arrays import Mask, Vector, sample
+from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.concepts import Concept
+from anchormap.workflows.explaining.directions import embedded_examples
+from anchormap.workflows.explaining.ranking import RankedAnchors
+from anchormap.workflows.explaining.training import Fit
+
+MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
+
+
+def _stand_ins(concept: Concept, cohort: Cohort, fit: Fit, seed: int) -> Mask:
+    """Outside examples have no outcomes, so each is matched to a row of the cohort that is like it."""
+    known = cohort.order[cohort.target.known[cohort.order]]
+    rows = np.random.default_rng(seed).permutation(known)[:MOST_CANDIDATES]
+    examples = embedded_examples(concept, fit)
+    examples = examples[sample(np.arange(len(examples)), min(MOST_EXAMPLES, len(rows) // 10), seed=seed)]
+    matched = linear_sum_assignment(cdist(examples, fit.outputs.embedding[rows], "sqeuclidean"))[1]
+    return np.isin(np.arange(len(cohort.ids)), rows[matched])
+
+
+def members_table(
+    concepts: Sequence[Concept], ranked: RankedAnchors, cohort: Cohort, fit: Fit, views: AnchorViews, *, seed: int
+) -> pd.DataFrame:
+    """A line for each anchor, which is empty for a cluster."""
+    by_name, view = {concept.name: concept for concept in concepts}, views.outcomes
+    assert view is not None
+
+    def line(concept: Concept, projection: Vector) -> Mapping[str, object]:
+        if concept.examples is not None:
+            return {"own_p": view.against_rest(_stand_ins(concept, cohort, fit, seed))["own_p"]}
+        counts = {
+            "members_share": concept.members[views.top(projection)].mean(),
+            "own_rows": (concept.members & cohort.target.known).sum(),
+        }
+        return counts if concept.is_of_outcome else counts | view.against_rest(concept.members)
+
+    pairs = zip(ranked.names, ranked.projections[views.rows].T, strict=True)
+    lines = pd.DataFrame([line(by_name[name], projection) if name in by_name else {} for name, projection in pairs])
+    always = ["members_share", "own_rows", "own_p", *["own_hazard_ratio"] * (cohort.outcome is not None)]
+    return lines.reindex(columns=list(dict.fromkeys([*lines, *always]))).astype({"own_rows": "Int64"})
