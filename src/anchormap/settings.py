@@ -16,6 +16,9 @@ class Reading(Settings):
     """How every file of a run is read."""
 
     sheet: str | None = option(None, "The sheet to read from a workbook.", "NAME")
+    encoding: str | None = option(
+        None, "The encoding of text files, such as windows-1251. By default UTF-8, UTF-16 or Windows-1252.", "NAME"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

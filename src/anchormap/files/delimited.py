@@ -1,5 +1,6 @@
 """CSV and TSV files, plain or gzipped, as rows of cells."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -13,7 +14,8 @@ from typing import IO, Any
 import charset_normalizer
 
 from anchormap import limits
-from anchormap.files.grid import HEAD_ROWS, Row, grid_tables
+from anchormap.files.grid import grid_tables
+from anchormap.files.header import COMMENT_ROWS, HEAD_ROWS, Row
 from anchormap.files.numbers import shown_decimal
 from anchormap.files.table import Table
 from anchormap.messages import InputError
@@ -28,15 +30,32 @@ def _open(path: Path) -> Any:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _encoding(path: Path) -> str:
+def codec_name(encoding: str) -> str:
+    """The standard name of an encoding that the user gave."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding is '{encoding}', which is unknown. Give a name such as utf-8, windows-1251 or shift-jis."
+        ) from None
+    return codecs.lookup(encoding).name
+
+
+def _encoding(path: Path, given: str | None) -> str:
+    """A byte order mark outranks --encoding, so that our own files can be read beside the user's."""
     with _open(path) as stream:
         sample = stream.read(SAMPLE_BYTES)
+    if given and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return given
     if len(sample) == SAMPLE_BYTES:
         sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2 or None]
     best = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100).best()
     if best is None:
-        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+        raise InputError(
+            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. "
+            "Name its encoding with --encoding, or save it as CSV UTF-8."
+        )
+    return codec_name(best.encoding)
 
 
 def _count_rows(path: Path) -> int:
@@ -87,6 +106,14 @@ def _rows(lines: Iterator[str], separator: str, name: str) -> Iterator[Row]:
         ) from error
 
 
+def _is_well_quoted(line: str, separator: str) -> bool:
+    try:
+        list(_rows(iter([line]), separator, ""))
+    except InputError:
+        return False
+    return True
+
+
 def _decimal(table: Table, separator: str) -> str | None:
     """The file's decimal mark. Without proof, only the usual pairs with a separator are assumed."""
     columns = list(table.columns.values())[:300]
@@ -97,19 +124,31 @@ def _decimal(table: Table, separator: str) -> str | None:
     return shown_decimal(marked) or ("." if usual else None)
 
 
-def delimited_tables(path: Path) -> Iterator[Table]:
+def delimited_tables(path: Path, given_encoding: str | None) -> Iterator[Table]:
     """The file's table in blocks of rows."""
-    encoding = _encoding(path)
-    with io.TextIOWrapper(_open(path), encoding, newline="") as text:
+    encoding = _encoding(path, given_encoding)
+    with io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
         lines = _lines(text, path.name)
         head = list(islice(lines, HEAD_ROWS))
+        while (
+            head
+            and head[-HEAD_ROWS // 2 :][0].startswith("#")
+            and len(head) < COMMENT_ROWS
+            and (line := next(lines, ""))
+        ):
+            head.append(line)
         if head and head[0].lower().startswith("sep="):
             head[0] = "\n"
-        separator = _separator([line[:100_000] for line in head])
+        comments = next((at for at, line in enumerate(head) if not line.startswith("#")), 0)
+        separator = _separator([line[:100_000] for line in head[max(0, comments - 1) :]])
+        # Comments are prose, whose quotes need not pair.
+        head[:comments] = [
+            line if _is_well_quoted(line, separator) else line.replace('"', "") for line in head[:comments]
+        ]
         tables = grid_tables(_rows(chain(head, lines), separator, path.name), path.name)
         rows = _count_rows(path)
         first = next(tables)
         limits.enforce_shape(path.name, rows, len(first.columns))
         decimal = _decimal(first, separator)
         for table in chain([first], tables):
-            yield replace(table, decimal=decimal)
+            yield replace(table, decimal=decimal, encoding=encoding)

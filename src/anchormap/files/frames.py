@@ -1,5 +1,6 @@
 """Frames and Arrow tables, which already know their types, as tables."""
 
+import hashlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,19 +9,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anchormap import limits
+from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, column_names, tidy_text
-from anchormap.messages import InputError
+from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Source
 
 
-def _cells(array: pa.Array, name: str) -> pa.Array:
+def _decimals(array: pa.Array) -> pa.Array:
+    """Floats, unless they would round off whole digits, as of a long id."""
+    texts = array.cast(pa.string())
+    numbers = texts.cast(pa.float64())
+    is_long = pc.any(pc.greater_equal(pc.abs(numbers), 1e15)).as_py()
+    return pc.replace_substring_regex(texts, r"\.0+$", "") if is_long else numbers
+
+
+def _spelled(cell: bytes) -> str:
+    """Bytes as their text or, like a packed id, in hex. A picture or the like is told from others by its digest."""
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return (cell if len(cell) <= 32 else hashlib.sha256(cell).digest()).hex()
+
+
+def _cells(array: pa.Array) -> pa.Array:
     """A column as one of our four kinds: integers, floats, timestamps or text."""
     kind = array.type
     if pa.types.is_dictionary(kind):
-        return _cells(array.dictionary, name).take(array.indices)
+        return _cells(array.dictionary).take(array.indices)
     if pa.types.is_integer(kind):
         return array
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_decimal(kind):
+        return _decimals(array)
+    if pa.types.is_floating(kind):
         numbers = array.cast(pa.float64())
         return pc.if_else(pc.is_nan(numbers), None, numbers)
     if pa.types.is_duration(kind):
@@ -28,8 +48,8 @@ def _cells(array: pa.Array, name: str) -> pa.Array:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         local = pc.local_timestamp(array) if getattr(kind, "tz", None) else array
         return local.cast(pa.timestamp("s"), safe=False)
-    if pa.types.is_nested(kind):
-        raise InputError(f"Column '{name}' holds lists or records. Give each value a column of its own.")
+    if "binary" in str(kind):
+        array = pa.array([None if cell is None else _spelled(cell) for cell in array.to_pylist()], pa.string())
     return tidy_text(array)
 
 
@@ -39,9 +59,17 @@ def _table(name: str, header: list[object], arrays: list[pa.Array]) -> Table:
     if rows == 0:
         raise InputError(f"{name} has no rows.")
     limits.enforce_shape(name, rows, len(names))
-    pairs = list(zip(names, arrays, strict=True))
+    stored = (array.storage if isinstance(array, pa.ExtensionArray) else array for array in arrays)
+    given = dict(zip(names, stored, strict=True))
+    nested = tuple(column for column, array in given.items() if pa.types.is_nested(array.type))
+    pairs = [(column, array) for column, array in given.items() if column not in nested]
+    if not pairs:
+        raise InputError(f"Column '{nested[0]}' holds lists or records. Give each value a column of its own.")
+    notices = (Notice(Code.LEFT_OUT, f"{name}: left out the lists or records in {listing(nested)}."),) if nested else ()
     categories = frozenset(column for column, array in pairs if pa.types.is_dictionary(array.type))
-    return Table(name, {column: _cells(array, column) for column, array in pairs}, categories=categories)
+    return Table(
+        name, {column: _cells(array) for column, array in pairs}, categories=categories, notices=notices, nested=nested
+    )
 
 
 def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from anchormap import limits
-from anchormap.files.arrow_files import FEATHER, PARQUET, feather_tables, parquet_tables
-from anchormap.files.delimited import delimited_tables
+from anchormap.files.arrow_files import FEATHER, PARQUET, Part, feather_tables, parquet_parts, parquet_tables
+from anchormap.files.delimited import codec_name, delimited_tables
 from anchormap.files.frames import from_frame
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
@@ -33,26 +33,31 @@ def _file_tables(path: Path, reading: Reading) -> Iterator[Table]:
     if suffix in WORKBOOKS:
         return workbook_tables(path, reading.sheet)
     if suffix in PARQUET or path.is_dir():
-        return parquet_tables(path)
+        return parquet_tables(parquet_parts(path), path.name)
     if suffix in FEATHER:
         return feather_tables(path)
     if suffix in UNREAD:
         raise InputError(f"{path.name} is of a kind that isn't read. Unpack it, or save it as CSV, Excel or Parquet.")
-    return statistical_tables(path) if suffix in STATISTICAL else delimited_tables(path)
+    read = statistical_tables if suffix in STATISTICAL else delimited_tables
+    return read(path, reading.encoding and codec_name(reading.encoding))
 
 
 def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Iterator[Table]:
     """A table in blocks of rows, so that a file larger than memory can be worked through."""
+    beside = Reading(encoding=reading.encoding)
     if isinstance(source, Table):
         yield source
     elif not is_path(source):
-        yield from_frame(source, name)
+        yield replace(from_frame(source, name), beside=beside)
     elif not (path := Path(source)).exists():
         raise InputError(f"There is no file '{path}'.")
     else:
         try:
-            yield from (replace(table, folder=path.parent) for table in _file_tables(path, reading))
-        except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+            tables = parquet_tables([source], path.name) if isinstance(source, Part) else _file_tables(path, reading)
+            yield from (replace(table, folder=path.parent, beside=beside) for table in tables)
+        except UnicodeError as error:
+            raise InputError(f"{path.name} can't be read: {error}. Name its encoding with --encoding.") from error
+        except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             raise InputError(f"{path.name} can't be read: {error}") from error
 
 
@@ -79,12 +84,22 @@ def stack(tables: Sequence[Table]) -> Table:
     for table in tables:
         if absent := [name for name in first.columns if table.match(name) is None]:
             table.find(absent[0], f"which {first.name} has")
-    columns = {name: _joined([t.columns[t.find(name, "")] for t in tables]) for name in first.columns}
+    columns = {name: _joined([t.columns[t.match(name) or name] for t in tables]) for name in first.columns}
+    labels = {name: own for table in tables for name, own in table.labels.items() if name in columns}
+    categories = set(first.categories)
+    for name in labels:
+        # A column can be wholly labelled in one file and partly in the next, and `encode` numbers each file anew.
+        pairs = [(table, table.match(name) or name) for table in tables]
+        is_category = all(own in table.categories or own not in table.labels for table, own in pairs)
+        columns[name] = _joined([table.as_labels(own) if is_category else table.as_codes(own) for table, own in pairs])
+        (categories.add if is_category else categories.discard)(name)
     return replace(
         first,
         columns=columns,
         decimal=shared_decimal(tables),
-        notices=tuple(n for table in tables for n in table.notices),
+        labels=labels,
+        categories=frozenset(categories),
+        notices=tuple(dict.fromkeys(n for table in tables for n in table.notices)),
     )
 
 

@@ -1,13 +1,19 @@
 """The files of Stata, SPSS and SAS."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from anchormap import limits
 from anchormap.files.frames import from_frame
 from anchormap.files.table import Table
+from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, import_extra
 
 STATISTICAL = {
@@ -20,28 +26,84 @@ STATISTICAL = {
 }
 
 
-def _labelled(values: pd.Series, labels: dict[object, str]) -> pd.Series:
-    """Value labels make categories. A measurement with a label or two, such as 99 for "refused", becomes
-    numbers among words, which are then reported and read as gaps."""
-    named = values.map(
-        lambda value: labels.get(value, f"{value:.15g}" if isinstance(value, float) else value), "ignore"
-    )
-    return named.astype("category") if values.dropna().isin(list(labels)).all() else named
+_SAS_SECONDS = (
+    r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(E|B|IS)8601(D[NTXZ]|LX)|NLDATM[A-Z]*|EURDFDT"
+)
+_SAS_DAYS = (
+    r"DATE|DAY|DOWNAME|JULDAY|JULIAN|MONNAME|MONTH|MONYY|QTRR?|YEAR|YYMON|WEEK(DAY|[UVW])|(WEEK|WORD)DAT[EX]|HDATE"
+    r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(E|B|IS)8601DA|NLDATE[A-Z]*|EURDF[A-Z]+|MINGUO|NENGO"
+)
+# A display format, the day from which it counts, and the unit and size of its step. pyreadstat converts only the
+# spellings that it lists, and leaves the others as numbers.
+_CALENDARS = (
+    (r"%-?t?d.*", "1960-01-01", "D", 1),
+    (r"%-?tc.*", "1960-01-01", "ms", 1),
+    (r"%-?tm.*", "1960-01", "M", 1),
+    (r"%-?tq.*", "1960-01", "M", 3),
+    (r"%-?th.*", "1960-01", "M", 6),
+    (r"%-?tw.*", "1960-01-01", "D", 365.25 / 52),
+    (rf"({_SAS_SECONDS})[\d.]*", "1960-01-01", "s", 1),
+    (rf"({_SAS_DAYS})[\d.]*", "1960-01-01", "D", 1),
+)
+_SPSS_CALENDARS = ((r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*", "1582-10-14", "s", 1),)
+_NO_ANSWER = re.compile(
+    r"refus|declin|missing|unknown|do(n.?t| not) know|no (answer|response|data)"
+    r"|not (known|asked|answered|stated|recorded|measured|done|ascertained)",
+    re.IGNORECASE,
+)
 
 
-def statistical_tables(path: Path) -> Iterator[Table]:
+def _dated(values: pd.Series, form: str, suffix: str) -> pd.Series:
+    """Numbers that are shown as dates, as dates."""
+    for pattern, epoch, unit, step in _SPSS_CALENDARS if suffix in (".sav", ".zsav", ".por") else _CALENDARS:
+        if re.fullmatch(pattern, form, re.IGNORECASE) and infer_dtype(values) in ("integer", "floating"):
+            steps = np.floor(values.to_numpy(float, na_value=np.nan) * step).astype(f"timedelta64[{unit}]")
+            return pd.Series((np.datetime64(epoch) + steps).astype("datetime64[s]"))
+    return values
+
+
+def _code(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _labelled(values: pd.Series, labels: dict[str, str]) -> pd.Series:
+    """Labels on every value make categories. With fewer, as on the ends of a scale, the numbers stay.
+
+    Only a label such as "refused", on a code beyond the unlabelled values, stands for a gap: it becomes a word
+    among the numbers, which is reported.
+    """
+    codes = values.map(_code, "ignore").astype(object)
+    plain = values[values.notna() & ~codes.isin(list(labels))]
+    if plain.empty or infer_dtype(plain) == "string":
+        return codes.map(lambda code: labels.get(code, code), "ignore").astype("category")
+    gaps = [code for code, label in labels.items() if level_key(label) in GAP_WORDS or _NO_ANSWER.search(label)]
+    is_gap = codes.isin(gaps) & (values != 0) & ~values.between(plain.min(), plain.max())
+    return codes.mask(is_gap, codes.map(labels)) if is_gap.any() else values
+
+
+def statistical_tables(path: Path, encoding: str | None) -> Iterator[Table]:
     """SAS keeps value labels in a catalogue, which is read if it lies beside the file."""
     readstat = import_extra("pyreadstat", "readstat")
-    read = getattr(readstat, STATISTICAL[path.suffix.lower()])
+    suffix = path.suffix.lower()
+    named = {"encoding": encoding.replace("_", "-")} if encoding and suffix != ".por" else {}
+    read = partial(getattr(readstat, STATISTICAL[suffix]), **named)
     try:
         about = read(str(path), metadataonly=True)[1]
         limits.enforce_shape(path.name, about.number_rows or 1, about.number_columns)
         frame, about = read(str(path))
         labels = dict(about.variable_value_labels)
         for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
-            if path.suffix.lower() in (".sas7bdat", ".xpt") and catalogue.exists():
-                formats = readstat.read_sas7bcat(str(catalogue))[1].value_labels
+            if suffix in (".sas7bdat", ".xpt") and catalogue.exists():
+                formats = readstat.read_sas7bcat(str(catalogue), **named)[1].value_labels
                 labels |= {name: formats[kind] for name, kind in about.variable_to_label.items() if kind in formats}
     except (readstat.ReadstatError, readstat.PyreadstatError) as error:
         raise InputError(f"{path.name} can't be read: {error}.") from error
-    yield from_frame(frame.assign(**{name: _labelled(frame[name], own) for name, own in labels.items()}), path.name)
+    labels = {
+        name: {_code(code): label.strip() for code, label in own.items() if label.strip()}
+        for name, own in labels.items()
+    }
+    for name, form in about.original_variable_types.items():
+        frame[name] = _dated(frame[name], form or "", suffix)
+        if name in labels and infer_dtype(frame[name]) in ("integer", "floating", "string"):
+            frame[name] = _labelled(frame[name], labels[name])
+    yield replace(from_frame(frame, path.name), labels=labels, encoding=encoding or about.file_encoding)

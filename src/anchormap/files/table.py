@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -16,10 +16,12 @@ import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices
 from anchormap.messages import InputError, Notice, listing
+from anchormap.settings import Reading
 
 NO_TEXT = pa.scalar(None, pa.string())
 ROW_NAMES = "row names"
 PADDING = " \t\r\n\x00\u00a0\u202f\u2009\u200b\u3000\ufeff"
+_REPEAT = re.compile(r"(.+) \(column \d+\)")
 
 
 def name_key(name: str) -> str:
@@ -34,6 +36,10 @@ class Table:
     `decimal` is the mark that the file's numbers show, or None where they show none.
     `categories` names the columns that the source itself declared to be categories.
     Paths in its cells start from `folder`.
+    `labels` has the value labels of a column by their codes. Its cells hold the labels if it is among
+    `categories`, and otherwise the codes.
+    `nested` names the columns of lists or records, which were not read.
+    `encoding` is the one that a text file was read in, and `beside` is how to read the files that go with the table.
     """
 
     name: str
@@ -42,6 +48,10 @@ class Table:
     categories: frozenset[str] = frozenset()
     notices: tuple[Notice, ...] = ()
     folder: Path = Path()
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    nested: tuple[str, ...] = ()
+    encoding: str | None = None
+    beside: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -63,10 +73,30 @@ class Table:
     def find(self, name: str, option: str) -> str:
         """The column that `option` names, or a refusal that lists the likely ones."""
         if (found := self.match(name)) is not None:
+            self._require_one(found, option)
             return found
+        if name in self.nested:
+            raise InputError(f"Column '{name}' ({option}) holds lists or records. Give each value a column of its own.")
         close = get_close_matches(str(name), list(self.columns)[:2000])
         hint = f"Did you mean {listing(close)}?" if close else f"It has {listing(self.columns, most=12)}."
         raise InputError(f"{self.name} has no column '{name}' ({option}). {hint}")
+
+    @cached_property
+    def _repeats(self) -> dict[str, list[str]]:
+        repeats: dict[str, list[str]] = {}
+        for found in filter(None, map(_REPEAT.fullmatch, self.columns)):
+            repeats.setdefault(found[1], []).append(found[0])
+        return repeats
+
+    def _require_one(self, name: str, option: str) -> None:
+        if others := [
+            each for each in self._repeats.get(name, ()) if not self.columns[each].equals(self.columns[name])
+        ]:
+            places = listing([list(self.columns).index(each) + 1 for each in (name, *others)], quote=False)
+            raise InputError(
+                f"{self.name} has more than one column named '{name}' ({option}): columns {places}, "
+                "whose values differ. Rename or remove all but one."
+            )
 
     def find_all(self, patterns: str | Iterable[str], option: str) -> list[str]:
         """The columns that names or patterns such as `emb_*` stand for, each once.
@@ -94,10 +124,26 @@ class Table:
         """A column as Python strings, with None for an empty cell."""
         return as_text(self.columns[name]).to_numpy(zero_copy_only=False)
 
+    def as_labels(self, name: str) -> pa.Array:
+        """A column's cells, each by its label if it has one."""
+        return _renamed(self.columns[name], {} if name in self.categories else self.labels.get(name, {}))
+
+    def as_codes(self, name: str) -> pa.Array:
+        """A column's cells, each by its code if it has one."""
+        labels = self.labels.get(name, {}) if name in self.categories else {}
+        return _renamed(self.columns[name], {label: code for code, label in labels.items()})
+
     def take(self, rows: Indices) -> "Table":
         """The given rows; a negative number gives an empty row."""
         chosen = pa.array(rows, mask=np.asarray(rows) < 0)
         return replace(self, columns={name: cells.take(chosen) for name, cells in self.columns.items()})
+
+
+def _renamed(cells: pa.Array, names: dict[str, str]) -> pa.Array:
+    if not names:
+        return cells
+    texts = as_text(cells)
+    return pc.coalesce(pa.array(names.values()).take(pc.index_in(texts, pa.array(list(names)))), texts)
 
 
 def is_row_names(name: str) -> bool:

@@ -6,6 +6,8 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
+from xml.etree import ElementTree
 
 from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -17,6 +19,7 @@ from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, listing
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
 
@@ -28,23 +31,46 @@ def _text(cell: object) -> str:
     return str(cell)
 
 
+def _excel_extents(stream: IO[bytes]) -> Iterator[int]:
+    """The cells in the rectangle that a sheet has filled so far."""
+    rows = columns = 0
+    while block := stream.read(2**22):
+        if cells := _FILLED_CELL.findall(block):
+            rows = max(rows, int(cells[-1][1]))
+            columns = max(columns, *(column_index_from_string(name.decode()) for name in {name for name, _ in cells}))
+        yield rows * columns
+
+
+def _open_document_extents(stream: IO[bytes]) -> Iterator[int]:
+    """The same for each sheet of an OpenDocument file, whose cells have no addresses but counts of repeats."""
+    row = column = widest = 0
+    for event, element in ElementTree.iterparse(stream, ("start", "end")):
+        tag = element.tag.removeprefix(_ODS_TABLE)
+        if event == "end":
+            element.clear()
+        elif tag == "table":
+            row = widest = 0
+        elif tag == "table-row":
+            row, column = row + int(element.get(f"{_ODS_TABLE}number-rows-repeated", 1)), 0
+        elif tag in ("table-cell", "covered-table-cell"):
+            column += int(element.get(f"{_ODS_TABLE}number-columns-repeated", 1))
+            if any(key.endswith(("value", "value-type", "formula")) for key in element.attrib):
+                widest = max(widest, column)
+                yield row * widest
+
+
 def _measure(path: Path) -> None:
     """A sheet is held as a full rectangle, so one stray cell far away can ask for all the memory there is."""
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         limits.enforce(path.name, sum(member.file_size for member in members), limits.ARCHIVE_BYTES, "bytes unpacked")
-        for member in (member for member in members if member.filename.startswith("xl/worksheets/sheet")):
-            rows = columns = 0
-            with archive.open(member) as stream:
-                while block := stream.read(2**22):
-                    if cells := _FILLED_CELL.findall(block):
-                        rows = max(rows, int(cells[-1][1]))
-                        columns = max(
-                            columns, *(column_index_from_string(name.decode()) for name in {name for name, _ in cells})
+        for name in archive.namelist():
+            if name == "content.xml" or name.startswith("xl/worksheets/sheet"):
+                with archive.open(name) as stream:
+                    for cells in (_open_document_extents if name == "content.xml" else _excel_extents)(stream):
+                        limits.enforce(
+                            f"A sheet of {path.name}", cells, limits.WORKBOOK_CELLS, "cells, empty ones included"
                         )
-                    limits.enforce(
-                        f"A sheet of {path.name}", rows * columns, limits.WORKBOOK_CELLS, "cells, empty ones included"
-                    )
 
 
 def _choose_sheet(book: CalamineWorkbook, sheet: str | None, name: str) -> tuple[str, tuple[Notice, ...]]:
@@ -70,7 +96,9 @@ def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
             book = CalamineWorkbook.from_filelike(stream)
         chosen, notices = _choose_sheet(book, sheet, path.name)
         cells = book.get_sheet_by_name(chosen)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, ValueError) as error:
         raise InputError(f"{path.name} can't be read as a workbook: {error}.") from error
     if cells.height == 0:
         raise InputError(f"The sheet '{chosen}' of {path.name} is empty.")

@@ -61,7 +61,7 @@ def read_values(source: Source, table: Table, option: str) -> Matrix:
     if names := named_columns(source, table, option):
         values = _numbers_in(table, names)
     elif is_path(source) and not is_array_file(source):
-        own = read_table(source)
+        own = read_table(source, table.beside)
         values = _numbers_in(own, _without_ids(own, table))
     else:
         values = as_numbers(read_array(source) if is_path(source) else source, what)
@@ -124,7 +124,7 @@ def _read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridC
     if times is None:
         if not (hasattr(source, "columns") or (is_path(source) and not is_array_file(source))):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
-        own = read_table(source, name="The curves")
+        own = read_table(source, table.beside, name="The curves")
         names = _without_ids(own, table)
         header = number_column(from_frame({"times": names}, own.name), "times")
         if header.words:
@@ -138,7 +138,7 @@ def _read_probabilities(source: Source, table: Table) -> dict[str, Vector]:
     if not (names := named_columns(source, table, "--probabilities")):
         if not (is_path(source) or hasattr(source, "columns") or hasattr(source, "keys")):
             raise InputError("The probabilities need their classes' names: give a frame, a mapping or columns.")
-        own = read_table(source, name="The probabilities")
+        own = read_table(source, table.beside, name="The probabilities")
         source = _numbers_in(own, names := _without_ids(own, table))
     values = read_values(source, table, "--probabilities")
     if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():

@@ -44,7 +44,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     else:
         blocks = place_files(result.fitted, tables, settings, runtime)
     rows, found = 0, []
-    with whole_file(out) as draft, draft.open("wb") as stream:
+    with whole_file(out) as draft, draft.open("w+b") as stream:
         for placed, notices in blocks:
             write_csv(placed, stream, header=rows == 0)
             found.append((rows + 1, rows := rows + len(placed), notices))

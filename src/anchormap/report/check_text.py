@@ -1,5 +1,6 @@
 """What `check` prints and writes."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from anchormap.store.transaction import whole_file
 from anchormap.workflows.check import Check
 
 PRINTED = 300
+
+
+def _encoding_line(name: str, encoding: str) -> str:
+    shown = re.sub(r"^(CP|WINDOWS-)(?=125\d$)", "Windows-", encoding.upper())
+    advice = "" if shown.startswith("UTF") else " If its letters look wrong, name another with --encoding."
+    return f"{name} was read in the encoding {shown}.{advice}"
 
 
 def check_text(check: Check) -> str:
@@ -34,7 +41,8 @@ def check_text(check: Check) -> str:
     ]
     if more := len(lines) - len(shown):
         body.append(f"and {count(more, 'more column')}; a draft dictionary lists them all")
-    return "\n".join([f"{check.name}: {count(check.rows, 'row')}, {count(len(lines), 'column')}", *body])
+    encodings = [_encoding_line(name, encoding) for name, encoding in check.encodings.items()]
+    return "\n".join([f"{check.name}: {count(check.rows, 'row')}, {count(len(lines), 'column')}", *body, *encodings])
 
 
 def write_draft(checks: Sequence[Check], path: Path) -> None:

@@ -1,11 +1,15 @@
 """Tables as CSV files that a spreadsheet won't run."""
 
+import os
+from codecs import BOM_UTF8
 from typing import IO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
+
+_MOVED_BYTES = 2**22
 
 
 def _inert(texts: pa.Array) -> pa.Array:
@@ -21,8 +25,32 @@ def _cells(column: pd.Series) -> pa.Array:
     return _inert(cells.cast(pa.string())) if column.dtype.kind == "O" else cells
 
 
+def _mark_as_utf8(stream: IO[bytes]) -> None:
+    """Put the byte order mark before what has been written, unless it is there."""
+    if stream.tell():
+        stream.seek(0)
+        if stream.read(len(BOM_UTF8)) == BOM_UTF8:
+            stream.seek(0, os.SEEK_END)
+            return
+    for start in reversed(range(0, stream.seek(0, os.SEEK_END), _MOVED_BYTES)):
+        stream.seek(start)
+        block = stream.read(_MOVED_BYTES)
+        stream.seek(start + len(BOM_UTF8))
+        stream.write(block)
+    stream.seek(0)
+    stream.write(BOM_UTF8)
+    stream.seek(0, os.SEEK_END)
+
+
 def write_csv(table: pd.DataFrame, stream: IO[bytes], *, header: bool = True) -> None:
-    """UTF-8, with text in quotes, a gap empty, and every number in the fewest digits that give it back."""
+    """UTF-8, with text in quotes, a gap empty, and every number in the fewest digits that give it back.
+
+    Excel needs a byte order mark to show accents, and some programs trip on one, so only a file with text beyond
+    ASCII gets it. A later block may be the first with such text, so a stream for several must be readable too.
+    """
     names = _inert(pa.array(list(table.columns), pa.string())).to_pylist()
     cells = pa.table([_cells(column) for _, column in table.items()], names)
+    texts = [pa.array(names, pa.string()), *(column for column in cells.columns if pa.types.is_string(column.type))]
+    if not all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts):
+        _mark_as_utf8(stream)
     csv.write_csv(cells, stream, csv.WriteOptions(include_header=header))

@@ -52,6 +52,8 @@ def _event_rows(codes: Column, levels: list[str], event_value: object) -> Mask:
     if event_value is not None:
         return _named_rows(codes, event_value, "--event-value")
     truths = [TRUTH.get(level_key(level)) for level in levels]
+    if set(codes.labels) >= {"0", "1"} and level_key(codes.labels["0"]) in _CENSORED:
+        truths = [TRUTH.get(codes.code(level)) for level in levels]
     if None in truths:
         causes = " The other causes will count as competing risks." * (len(levels) > 2)
         raise InputError(

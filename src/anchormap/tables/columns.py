@@ -20,6 +20,7 @@ class Column:
     """`values` holds numbers or, if there are `levels`, each row's level as a number. A gap is NaN.
 
     `words` counts the text that was read as a gap, and `merged` the spellings that joined another.
+    `labels` has the file's value labels by their codes.
     """
 
     name: str
@@ -29,15 +30,22 @@ class Column:
     words: Counter[str] = field(default_factory=Counter)
     merged: tuple[str, ...] = ()
     unit: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def known(self) -> Mask:
         return ~np.isnan(self.values)
 
+    def code(self, value: str) -> str:
+        """The code that has this label, or else the value itself."""
+        return next((code for code, label in self.labels.items() if level_key(label) == level_key(value)), value)
+
     def rows_at(self, level: str) -> Mask | None:
         """The rows whose category is `level`, or None if there is no such category."""
         keys = [level_key(each) for each in self.levels or ()]
         key = level_key(level)
+        if key not in keys and list(self.labels.values()).count(self.labels.get(key, "")) == 1:
+            key = level_key(self.labels[key])
         if key not in keys:
             folded = [each.casefold() for each in keys]
             return self.values == folded.index(key.casefold()) if key.casefold() in folded else None
@@ -52,7 +60,7 @@ def natural_order(text: str) -> list[tuple[float, str]]:
 
 def category_column(table: Table, name: str) -> Column:
     """The column as categories, in natural order, each under its most common spelling."""
-    coded = as_text(table.columns[name]).dictionary_encode()
+    coded = as_text(table.as_labels(name)).dictionary_encode()
     spellings = coded.dictionary.to_pylist()
     codes = coded.indices.fill_null(len(spellings)).to_numpy()
     counts = np.bincount(codes, minlength=len(spellings) + 1)
@@ -69,20 +77,22 @@ def category_column(table: Table, name: str) -> Column:
             shown[keys[at]] = _spelling(spellings[at], keys[at])
     order = {key: at for at, key in enumerate(sorted(shown, key=lambda key: (natural_order(key), key)))}
     values = np.array([order.get(key, np.nan) for key in keys] + [np.nan])[codes]
-    return Column(name, name, values, tuple(shown[key] for key in order), words, tuple(merged))
+    return Column(
+        name, name, values, tuple(shown[key] for key in order), words, tuple(merged), labels=table.labels.get(name, {})
+    )
 
 
 def _spelling(text: str, key: str) -> str:
     return key if key in ("true", "false") or key.lstrip("-").isdigit() else " ".join(text.split())
 
 
-def _number_column(name: str, numbers: Numbers) -> Column:
-    return Column(name, name, numbers.values, words=numbers.words, unit=numbers.unit)
+def _number_column(table: Table, name: str, numbers: Numbers) -> Column:
+    return Column(name, name, numbers.values, words=numbers.words, unit=numbers.unit, labels=table.labels.get(name, {}))
 
 
 def number_column(table: Table, name: str) -> Column:
     """The column as numbers, whatever else it holds."""
-    return _number_column(name, read_numbers(table.columns[name], decimal=table.decimal, name=name))
+    return _number_column(table, name, read_numbers(table.as_codes(name), decimal=table.decimal, name=name))
 
 
 def _are_numbers(numbers: Numbers) -> bool:
@@ -100,7 +110,7 @@ def typed_column(table: Table, name: str) -> Column:
     if name not in table.categories:
         numbers = read_numbers(table.columns[name], decimal=table.decimal, name=name)
         if _are_numbers(numbers):
-            return _number_column(name, numbers)
+            return _number_column(table, name, numbers)
     return category_column(table, name)
 
 

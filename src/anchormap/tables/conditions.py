@@ -40,6 +40,7 @@ def _tokens(text: str) -> list[str]:
 
 def _compare(column: Column, sign: str, value: str) -> Vector:
     if column.levels is None:
+        value = value if re.fullmatch(r"[-\d.]+", value) else column.code(value)
         try:
             number = float(TRUTH.get(level_key(value), value))
         except ValueError:

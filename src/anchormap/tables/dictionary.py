@@ -69,7 +69,7 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     """Read a dictionary against its table, and report every line and field that has no effect."""
     if source is None:
         return Dictionary()
-    sheet = read_table(source, name="The dictionary")
+    sheet = read_table(source, table.beside, name="The dictionary")
     key = sheet.find("column", "a dictionary needs one")
     present = {name: found for name in FIELDS if (found := sheet.match(name))}
     texts = {name: sheet.text(found) for name, found in present.items()}

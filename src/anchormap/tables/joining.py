@@ -95,7 +95,11 @@ def _merge(joined: Table, part: Table) -> Table:
         else:
             columns[shared] = pc.coalesce(as_text(joined.columns[shared]), as_text(cells))
     return replace(
-        joined, columns=columns, categories=joined.categories | part.categories, notices=(*joined.notices, *notices)
+        joined,
+        columns=columns,
+        categories=joined.categories | part.categories,
+        labels=part.labels | joined.labels,
+        notices=(*joined.notices, *notices),
     )
 
 

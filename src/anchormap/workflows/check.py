@@ -26,6 +26,7 @@ class Check:
     columns: pd.DataFrame
     draft: pd.DataFrame
     notices: tuple[Notice, ...]
+    encodings: dict[str, str]
 
 
 def _values(column: Column) -> str:
@@ -48,7 +49,7 @@ def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) 
     return pd.DataFrame(draft | {"note": lines["note"]})
 
 
-def _check(table: Table, source: Source | None, besides: tuple[str, ...]) -> Check:
+def _check(table: Table, source: Source | None, besides: tuple[str, ...], files: Sequence[Table] = ()) -> Check:
     dictionary = read_dictionary(source, table, besides=besides)
     features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
@@ -61,7 +62,8 @@ def _check(table: Table, source: Source | None, besides: tuple[str, ...]) -> Che
         *dictionary.notices,
         *code_notices([c for c in features.columns if c.name not in doubts]),
     ]
-    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices))
+    encodings = {file.name: file.encoding for file in files or [table] if file.encoding}
+    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices), encodings)
 
 
 def check(tables: Sequence[Source], settings: Joining) -> list[Check]:
@@ -73,4 +75,4 @@ def check(tables: Sequence[Source], settings: Joining) -> list[Check]:
     if len(read) == 1 and not join.long:
         read[0].find(join.ids[0], "--id")
         return [_check(read[0], settings.dictionary, ())]
-    return [_check(join_tables(read, join)[1], settings.dictionary, join.ids)]
+    return [_check(join_tables(read, join)[1], settings.dictionary, join.ids, read)]

@@ -43,7 +43,13 @@ class Explanation(Result):
         return self.tables[Tables.ROWS]
 
     def apply(
-        self, table: Source, *, embedding: Source = None, images: Source = None, sheet: str | None = None
+        self,
+        table: Source,
+        *,
+        embedding: Source = None,
+        images: Source = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`.
 
@@ -53,8 +59,9 @@ class Explanation(Result):
                 `from_arrays` takes. By default, the same columns as in the first table.
             images: For nets that learned from an array of images: those of the new rows.
             sheet: The sheet to read, if `table` is a workbook.
+            encoding: That of a text file, such as `windows-1251`.
         """
-        given = NewRows(embedding=embedding, images=images, sheet=sheet)
+        given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding)
         placed, notices = self.fitted.place(read_table(table, given), given)
         warn(notices)
         return placed

@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 from anchormap.arrays import Array
 from anchormap.files.array_files import is_array_file, read_array
-from anchormap.files.arrow_files import PARQUET, parquet_parts
+from anchormap.files.arrow_files import PARQUET, Part, parquet_parts
 from anchormap.files.reader import read_blocks, read_tables, stack
 from anchormap.messages import InputError, Notice
 from anchormap.runtime import Runtime
@@ -29,7 +29,9 @@ def _require_rows(arrays: Mapping[object, Array], rows: int, *, exactly: bool) -
             )
 
 
-def _stream(fitted: FittedAnchors, paths: Sequence[Path], start: int, given: NewRows, device: str) -> Iterator[Placed]:
+def _stream(
+    fitted: FittedAnchors, paths: Sequence[Path | Part], start: int, given: NewRows, device: str
+) -> Iterator[Placed]:
     """Arrays stay on disk, and each block takes its own rows of them."""
     sources = (given.embedding, given.images)
     arrays = {source: read_array(source) for source in sources if source is not None and is_array_file(source)}
@@ -41,8 +43,8 @@ def _stream(fitted: FittedAnchors, paths: Sequence[Path], start: int, given: New
     _require_rows(arrays, start, exactly=True)
 
 
-def _whole_part(fitted: FittedAnchors, path: Path, start: int, given: NewRows, device: str) -> list[Placed]:
-    return list(_stream(fitted, [path], start, given, device))
+def _whole_part(fitted: FittedAnchors, part: Part, start: int, given: NewRows, device: str) -> list[Placed]:
+    return list(_stream(fitted, [part], start, given, device))
 
 
 def place_files(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtime: Runtime) -> Iterator[Placed]:
@@ -52,10 +54,14 @@ def place_files(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, ru
     if not all(map(is_array_file, files)):
         yield fitted.place(stack(read_tables(list(paths), given)), given, device=runtime.device)
     elif runtime.scheduler and are_parquet and not files:
-        parts = [part.absolute() for path in paths for part in parquet_parts(path)]
-        sizes = {part: rows for part in parts if (rows := parquet.read_metadata(part).num_rows)}
-        starts = accumulate(sizes.values(), initial=0)
-        tasks = [(fitted, part, start, given, runtime.device) for part, start in zip(sizes, starts, strict=False)]
+        parts = [part for path in paths for part in parquet_parts(path.absolute())]
+        sizes = [parquet.read_metadata(part.path).num_rows for part in parts]
+        starts = accumulate(sizes, initial=0)
+        tasks = [
+            (fitted, part, start, given, runtime.device)
+            for part, size, start in zip(parts, sizes, starts, strict=False)
+            if size
+        ]
         for blocks in runtime.map("Placing parts", _whole_part, tasks):
             yield from blocks
     else:

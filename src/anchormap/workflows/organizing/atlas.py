@@ -50,14 +50,17 @@ class Atlas(Result):
         """What each measure group adds to each row's score."""
         return self.tables[Tables.CONTRIBUTIONS]
 
-    def apply(self, table: Source | Sequence[Source], *, sheet: str | None = None) -> pd.DataFrame:
+    def apply(
+        self, table: Source | Sequence[Source], *, sheet: str | None = None, encoding: str | None = None
+    ) -> pd.DataFrame:
         """Score and place new rows, with the columns of `scores` and ranks among the new rows.
 
         Args:
             table: A frame or a file, or a list of them, laid out as the first were.
             sheet: The sheet to read from a workbook.
+            encoding: That of a text file, such as `windows-1251`.
         """
-        scores, notices = place_rows(self, table, Reading(sheet=sheet), runtime=Runtime())
+        scores, notices = place_rows(self, table, Reading(sheet=sheet, encoding=encoding), runtime=Runtime())
         warn(notices)
         return scores
 

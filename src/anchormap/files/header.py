@@ -1,0 +1,162 @@
+"""The header among a file's first rows: below titles and comments, and one or two rows deep."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice, takewhile
+
+from anchormap import limits
+from anchormap.catalogue.codes import Code
+from anchormap.files.table import PADDING, ROW_NAMES, column_names, is_row_names
+from anchormap.files.words import GAP_WORDS, level_key
+from anchormap.messages import InputError, Notice, listing
+
+Row = list[str]
+HEAD_ROWS = 60
+COMMENT_ROWS = 1_000
+_NUMBER = re.compile(r"[-+($€£]*[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%)]?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where the table starts: its column names, and how many rows precede its data."""
+
+    names: list[str]
+    skip: int
+    notices: tuple[Notice, ...]
+
+
+def filled_cells(row: Row) -> list[str]:
+    return [trimmed for cell in row if (trimmed := cell.strip(PADDING))]
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip(PADDING)) is not None
+
+
+def _number_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns in which every filled cell of these rows, and at least three, are numbers."""
+    columns = (filled_cells(list(cells)) for cells in islice(zip(*rows, strict=False), 200))
+    return [at for at, cells in enumerate(columns) if len(cells) > 2 and all(map(_is_number, cells))]
+
+
+def _header_row(head: Sequence[Row]) -> int:
+    """The first row that names nearly every column. Titles and group names fill fewer."""
+    filled = [len(filled_cells(row)) for row in head]
+    widest = max(filled)
+    first = next(at for at, n in enumerate(filled) if n >= max(min(2, widest), 0.75 * widest - 0.5))
+    for at in range(first + 1, min(first + 6, len(head))):
+        if any(map(_is_number, head[at])) and filled[at] >= filled[first]:
+            break
+        # A note such as "Exported by, registry", or a row of group names, can be nearly as wide as a narrow table.
+        is_apart = not filled[at - 1] or _is_units_row(head[at], head[at + 1 :])
+        if filled[first] < filled[at] == widest and head[first][0].strip() and is_apart:
+            return at
+    return first
+
+
+def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """Units or labels under the header: only dashes, or distinct words above columns that otherwise hold numbers."""
+    if set("".join(filled_cells(row))) == {"-"}:
+        return True
+    numeric = _number_columns(below)
+    words = filled_cells([row[at] for at in numeric if at < len(row)])
+    lower = {cell.strip() for other in below for cell in other}
+    new = {word for word in words if word not in lower and level_key(word) not in GAP_WORDS}
+    return not any(map(_is_number, row)) and len(new) >= min(2, len(numeric) or 2)
+
+
+def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row is all words, and has a new one above a column that is mostly numbers."""
+    for at, word in enumerate(row[:200]):
+        cells = filled_cells([other[at] for other in below if at < len(other)])
+        is_new = filled_cells([word]) and word.strip() not in cells and level_key(word) not in GAP_WORDS
+        if is_new and 2 * sum(map(_is_number, cells)) > len(cells):
+            return not any(map(_is_number, row))
+    return False
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith("#")
+
+
+def _comment_rows(head: Sequence[Row]) -> int:
+    """How many rows are comments. The last to start with `#` may be the header itself, as numpy writes it."""
+    marked = list(takewhile(is_comment, head))
+    rest = [row for row in head[len(marked) :] if filled_cells(row)]
+    if not marked or not rest:
+        return 0
+    wide = [len(filled_cells(row)) >= len(filled_cells(rest[0])) and len(row) <= len(rest[0]) for row in marked]
+    are_words = sum(wide) > 1 and not any(map(_is_number, rest[0]))
+    is_header = wide[-1] and not (are_words or _names_numbers(rest[0], rest[1:]))
+    return len(marked) - is_header
+
+
+def _merged_names(upper: Row, lower: Row, width: int) -> Row | None:
+    """The names in a header of two rows, or None if no upper cell spans several lower ones.
+
+    A merged cell has its text in its first cell or, as pandas writes a CSV, in all. A column goes by its lower
+    cell if it has one, and by both where that alone is not unique.
+    """
+    upper, lower = (
+        ["" if is_row_names(cell) else cell.strip(PADDING) for cell in row] + [""] * (width - len(row))
+        for row in (upper[:width], lower[:width])
+    )
+    groups = list(accumulate(upper, lambda left, cell: cell or left, initial=""))[1:]
+    spans = (
+        groups[at - 1]
+        and lower[at - 1]
+        and lower[at]
+        and (not upper[at] or (upper[at] == upper[at - 1] and all(lower[1:])))
+        for at in range(1, width)
+    )
+    if len(filled_cells(upper)) < 2 or not any(spans):
+        return None
+    names = [name or top for top, name in zip(upper, lower, strict=True)]
+    uses = Counter(names)
+    return [
+        f"{group} {own}" if own and uses[own] > 1 else name
+        for group, own, name in zip(groups, lower, names, strict=True)
+    ]
+
+
+def _header(head: Sequence[Row]) -> tuple[Row, int, int]:
+    """The column names, and the first and last of the rows that hold them."""
+    start = _comment_rows(head)
+    at = start + _header_row(head[start:])
+    width = max(map(len, head[at : at + 3]))
+    for last in range(min(at + 1, len(head) - 1), max(start, at - 3), -1):
+        names = _merged_names(head[last - 1], head[last], width)
+        if names is None or any(map(_is_number, head[last])) or len(filled_cells(names)) < len(filled_cells(head[at])):
+            continue
+        # Cells merged downwards leave both rows so empty that the first full row is already data.
+        is_above_data = last < at and any(map(_is_number, head[at]))
+        if last == at or is_above_data or (last > at and _names_numbers(head[last], head[last + 1 :])):
+            return (
+                (names, last - 1, last)
+                if names[: len(head[last])] != [cell.strip(PADDING) for cell in head[last]]
+                else (list(head[last]), last, last)
+            )
+    return list(head[at]), at, at
+
+
+def find_layout(head: Sequence[Row], name: str) -> Header:
+    """Find the header among a file's first rows."""
+    if not any(map(filled_cells, head)):
+        raise InputError(f"{name} is empty.")
+    header, first, at = _header(head)
+    body = [row for row in head[at + 1 :] if filled_cells(row)]
+    limits.enforce_shape(name, 1, len(header))
+    notices = []
+    if above := [" ".join(cells) for row in head[:first] if (cells := filled_cells(row))]:
+        notices.append(Notice(Code.LAYOUT, f"{name}: skipped {listing(above, most=2)} above the header."))
+    if len(body) > 3 and len(body[0]) == len(header) > 2 and _is_units_row(body[0], body[1:]):
+        at = head.index(body[0], at + 1)
+        units = listing(filled_cells(body.pop(0)), most=3)
+        notices.append(Notice(Code.LAYOUT, f"{name}: skipped a row of units or labels ({units})."))
+    width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
+    if width == len(header) + 1 and any(row[-1].strip() for row in body if len(row) == width):
+        header.insert(0, ROW_NAMES)
+    return Header(column_names(header), at + 1, tuple(notices))
