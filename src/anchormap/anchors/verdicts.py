@@ -84,6 +84,9 @@ def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.Da
     has_signal, doubts = (anchors["own_p"].fillna(anchors["trend_p"]) <= LEVEL).to_numpy(), _doubts(anchors)
     verdict = np.select([~has_signal, doubts != ""], ["no_signal", "unstable"], "supported").astype(object)
     table, supported = correlations(np.nan_to_num(viewed), np.nan_to_num(viewed)), verdict == "supported"
+    # A coin flip's anchor lies along the axis of risk too, but the two say nothing of each other.
+    is_idle = ~has_signal & anchors["own_p"].notna().to_numpy()
+    table[is_idle] = table[:, is_idle] = 0
     axes = connected_components(np.abs(table[np.ix_(supported, supported)]) >= ONE_FINDING)[1]
     return anchors.assign(
         verdict=verdict,

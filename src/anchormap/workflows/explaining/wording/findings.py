@@ -79,6 +79,14 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
     findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
     if "events" in rows:
         findings += _outlooks(summary, anchors[anchors["verdict"] == "supported"])
+    unconfirmed = anchors["anchor"][
+        (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
+    ]
+    if len(unconfirmed) and not summary["withheld"]:
+        findings.append(
+            f"The members of {listing(unconfirmed)} fare differently from the rest, "
+            "but the net's view of them is not confirmed."
+        )
     if figures["test"] is not None and not summary["withheld"]:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures else ""
         findings.append(
