@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# An older system gets the last release with a wheel for it, rather than the newest to compile.
+INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 PYTEST := pytest --numprocesses 2 --dist loadfile
 QUICK := $(addprefix tests/,anchors files geometry nets ratings release survival models/test_evaluation.py \
 	tables/test_conditions.py workflows/test_regions.py test_layers.py)
@@ -42,10 +43,12 @@ docs: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# The pinned torch where this system has a wheel of it, and otherwise the newest that it has.
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) --no-deps --requirement constraints.txt || echo 'Looking for another release of torch.'
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/installed

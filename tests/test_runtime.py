@@ -13,6 +13,7 @@ import torch
 from distributed import Client, LocalCluster
 
 import anchormap as am
+from anchormap.runtime import Runtime
 from tests.support import explain_ready
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
@@ -116,3 +117,29 @@ def test_cuda_agrees_with_the_processor_or_is_refused(cohort, trained):
     else:
         found = am.explain(cohort, device="cuda", **QUICK).summary["concordance"]["test"]
         assert found == pytest.approx(trained.summary["concordance"]["test"], abs=0.01)
+
+
+def test_a_worker_process_that_dies_gets_one_message():
+    with pytest.raises(am.InputError, match=r"killed during 'Folds'.*--jobs 1"):
+        Runtime(jobs=2).map("Folds", os._exit, [(1,), (1,)], share="processes")
+
+
+def test_a_task_that_kills_every_cluster_worker_gets_one_message():
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    cluster = LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0})
+    with cluster, pytest.raises(am.InputError, match="'Folds' was killed"):
+        Runtime(scheduler=cluster.scheduler_address).map("Folds", os._exit, [(1,)])
+
+
+@pytest.mark.parametrize("share", [None, "threads"])
+def test_torch_out_of_memory_is_a_memory_error(share):
+    with pytest.raises(MemoryError, match="memory ran out"):
+        Runtime(jobs=2).map("Nets", torch.empty, [(2**60,), (2**60,)], share=share)
+
+
+def test_apply_without_a_gpu(atlas, hospitals, command, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    am.save(atlas, tmp_path / "out", quiet=True)
+    hospitals[0].to_csv(tmp_path / "new.csv", index=False)
+    arguments = ["apply", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "a.csv", "--device", "cuda"]
+    assert "finds no GPU" in command(*arguments, code=2).stderr

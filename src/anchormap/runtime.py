@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,19 @@ from anchormap.settings import Running
 
 T = TypeVar("T")
 CONNECT_SECONDS = 10
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """torch reports a want of memory as a RuntimeError, which on the processor has no class of its own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "DefaultCPUAllocator" in str(error) or "bad_alloc" in str(error):
+            raise MemoryError("The memory ran out. Try fewer rows or columns, or --jobs 1.") from error
+        if "out of memory" in str(error):
+            raise InputError("The GPU's memory ran out. Free some of it, or run the nets on the processor.") from error
+        raise
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,8 @@ class Runtime:
     def stage(self, name: str) -> Iterator[None]:
         """Add the block's time to the stage's total."""
         start = time.perf_counter()
-        yield
+        with within_memory():
+            yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)
 
     def bar(self, label: str, items: Iterable[object] | None = None, *, total: int | None = None) -> tqdm:
@@ -61,12 +76,17 @@ class Runtime:
         if self.scheduler is not None:
             return self._on_cluster(label, function, tasks)
         if not self.is_shared(share, len(tasks)):
-            with threadpool_limits(1):
+            with threadpool_limits(1), within_memory():
                 return [function(*task) for task in self.bar(label, tasks)]
         pool = Parallel(min(self.jobs or cpu_count(), len(tasks)), prefer=share, return_as="generator")
         own = function if share == "threads" else partial(_alone, function)
-        with threadpool_limits(1):
-            return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
+        try:
+            with threadpool_limits(1), within_memory():
+                return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
+        except BrokenExecutor as error:
+            raise InputError(
+                f"A worker was killed during '{label}', most likely for want of memory. Run again with --jobs 1."
+            ) from error
 
     def is_shared(self, share: str | None, tasks: int) -> bool:
         """Whether `map` would run these tasks anywhere but in this thread. One GPU takes them in turn."""
@@ -86,9 +106,17 @@ class Runtime:
         with self._connect() as client, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = [client.submit(partial(_alone, function, *task), key=f"{label}-{uuid4()}") for task in tasks]
-            return [future.result() for future in self.bar(label, futures)]
+            try:
+                return [future.result() for future in self.bar(label, futures)]
+            except import_extra("distributed", "dask").KilledWorker as error:
+                raise InputError(
+                    f"Every worker that took a task of '{label}' was killed, most likely for want of memory. "
+                    "Give the workers more, or run without --scheduler."
+                ) from error
+            except CancelledError as error:
+                raise InputError(f"The scheduler at '{self.scheduler}' dropped '{label}'. Run again.") from error
 
 
 def _alone(function: Callable[..., T], *arguments: object) -> T:
-    with threadpool_limits(1):
+    with threadpool_limits(1), within_memory():
         return function(*arguments)

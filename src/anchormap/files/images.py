@@ -119,7 +119,9 @@ def read_images(
         names = table.text(table.find(column or "", "--image-column"))
         if (empty := np.array([name is None for name in names])).any():
             raise InputError(f"Column '{column}' names no image in {name_rows(empty)}.")
-        return _from_files([table.folder / name.replace("\\", "/") for name in names], shape, runtime)
+        folders = (folder for folder, rows in table.origins for _ in range(rows))
+        paths = [folder / name.replace("\\", "/") for folder, name in zip(folders, names, strict=True)]
+        return _from_files(paths, shape, runtime)
     images = images_from_array(source, shape)
     if len(images) != len(table):
         raise InputError(f"There are {len(images):,} images and {table.name} has {len(table):,} rows. They must match.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 from anchormap import limits
@@ -48,13 +49,14 @@ def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The 
     if isinstance(source, Table):
         yield source
     elif not is_path(source):
-        yield replace(from_frame(source, name), beside=beside)
+        index = source.index if isinstance(source, pd.DataFrame) else None
+        yield replace(from_frame(source, name), index=index, beside=beside)
     elif not (path := Path(source)).exists():
         raise InputError(f"There is no file '{path}'.")
     else:
         try:
             tables = parquet_tables([source], path.name) if isinstance(source, Part) else _file_tables(path, reading)
-            yield from (replace(table, folder=path.parent, beside=beside) for table in tables)
+            yield from (replace(table, folders=((path.parent, len(table)),), beside=beside) for table in tables)
         except UnicodeError as error:
             raise InputError(f"{path.name} can't be read: {error}. Name its encoding with --encoding.") from error
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
@@ -93,8 +95,11 @@ def stack(tables: Sequence[Table]) -> Table:
         is_category = all(own in table.categories or own not in table.labels for table, own in pairs)
         columns[name] = _joined([table.as_labels(own) if is_category else table.as_codes(own) for table, own in pairs])
         (categories.add if is_category else categories.discard)(name)
+    indexes = [table.index for table in tables if table.index is not None]
     return replace(
         first,
+        folders=tuple(run for table in tables for run in table.origins),
+        index=indexes[0].append(indexes[1:]) if len(indexes) == len(tables) else None,
         columns=columns,
         decimal=shared_decimal(tables),
         labels=labels,

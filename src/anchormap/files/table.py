@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,7 +36,8 @@ class Table:
 
     `decimal` is the mark that the file's numbers show, or None where they show none.
     `categories` names the columns that the source itself declared to be categories.
-    Paths in its cells start from `folder`.
+    `folders` has, for each run of rows, where the paths in its cells start, and how many rows it has.
+    `index` is a pandas frame's own, and `id_column` the one that the user named.
     `labels` has the value labels of a column by their codes. Its cells hold the labels if it is among
     `categories`, and otherwise the codes.
     `nested` names the columns of lists or records, which were not read.
@@ -47,7 +49,9 @@ class Table:
     decimal: str | None = "."
     categories: frozenset[str] = frozenset()
     notices: tuple[Notice, ...] = ()
-    folder: Path = Path()
+    folders: tuple[tuple[Path, int], ...] = ()
+    index: pd.Index | None = None
+    id_column: str | None = None
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     nested: tuple[str, ...] = ()
     encoding: str | None = None
@@ -132,6 +136,11 @@ class Table:
         """A column's cells, each by its code if it has one."""
         labels = self.labels.get(name, {}) if name in self.categories else {}
         return _renamed(self.columns[name], {label: code for code, label in labels.items()})
+
+    @property
+    def origins(self) -> tuple[tuple[Path, int], ...]:
+        """`folders`, where a frame's paths start from the working folder."""
+        return self.folders or ((Path(), len(self)),)
 
     def take(self, rows: Indices) -> "Table":
         """The given rows; a negative number gives an empty row."""

@@ -1,6 +1,6 @@
 """What a user's net puts out, as predictions. Shared by the adapters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,17 +10,19 @@ from scipy.special import softmax
 from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
+from anchormap.models.alignment import require_order
 from anchormap.models.model import Answer, NetInputs, Outputs
-from anchormap.models.ready import ReadyModel, as_numbers
+from anchormap.models.ready import ReadyModel, as_array, as_numbers
 from anchormap.settings import Source
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
+POOLS = ("mean", "channels_first", "channels_last", "flatten")
 
 
 def as_arrays(inputs: object) -> tuple[Array, ...]:
     """A net's inputs as arrays with equally many rows. Integers stay integers, for embedding layers."""
     parts = inputs if isinstance(inputs, tuple) else (inputs,)
-    arrays = tuple(np.asarray(part.detach().cpu() if hasattr(part, "detach") else part) for part in parts)
+    arrays = tuple(as_array(part) for part in parts)
     arrays = tuple(as_numbers(part, "`inputs`") if part.dtype.kind not in "biuf" else part for part in arrays)
     if len({len(part) if part.ndim else 0 for part in arrays}) != 1 or not arrays[0].size:
         raise InputError(
@@ -29,12 +31,60 @@ def as_arrays(inputs: object) -> tuple[Array, ...]:
     return arrays
 
 
-def as_rows(activations: Array, pool: str) -> Matrix:
-    """A vector for each row. "mean" averages a sequence over its steps, and an image over its places."""
-    require_choice("pool", pool, ("mean", "flatten"))
-    if pool == "mean" and activations.ndim > 2:
-        return activations.mean(axis=1 if activations.ndim == 3 else tuple(range(2, activations.ndim)))
-    return activations.reshape(len(activations), -1)
+def as_rows(activations: Array, pool: str, channels: int = -1) -> Matrix:
+    """A vector for each row: the mean over a sequence's steps or an image's places, unless `pool` is "flatten".
+
+    `channels` is the axis that "mean" keeps of a sequence. Of an image it keeps the first.
+    """
+    require_choice("pool", pool, POOLS)
+    if pool == "flatten" or activations.ndim <= 2:
+        return activations.reshape(len(activations), -1)
+    kept = {"channels_first": 1, "channels_last": -1, "mean": channels if activations.ndim == 3 else 1}[pool]
+    return np.moveaxis(activations, kept, 1).mean(axis=tuple(range(2, activations.ndim)))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user has said of the prediction, by which it is found among several outputs."""
+
+    head: str | None = None
+    output: int | str | None = None
+    times: ArrayLike | None = None
+    classes: Sequence[object] | None = None
+
+    def _fits(self, values: Array) -> bool:
+        width = values[0].size
+        if self.head in ("logits", "probabilities"):
+            return self.classes is None or max(width, 2) == len(self.classes)
+        if self.head == "survival":
+            return self.times is None or width == as_array(self.times).size
+        return width <= (2 if self.head == "weibull" else 1)
+
+    def among(self, outputs: Mapping[str, Array], rows: int) -> list[str]:
+        """The name of the prediction or, where none is wanted, of every output that could be one."""
+        names = list(outputs)
+        if self.output is not None:
+            places = {str(at): name for at, name in enumerate(names)} | {name: name for name in names}
+            if str(self.output) not in places:
+                raise InputError(f"The net has no output '{self.output}'. Choose `output` from {listing(names)}.")
+            names = [places[str(self.output)]]
+        names = [name for name in names if outputs[name].shape[:1] == (rows,)]
+        scores = [name for name in names if outputs[name].dtype.kind == "f"]
+        if self.head not in HEADS[:-1] and names:
+            return scores or names
+        fitting = scores if len(scores) == 1 else [name for name in scores if self._fits(outputs[name])]
+        if len(fitting) == 1:
+            return fitting
+        found = listing((f"'{name}' ({each.dtype}, {each.shape})" for name, each in outputs.items()), quote=False)
+        way_out = "Say which is the prediction with `output`." if fitting else f"None fits head='{self.head}'."
+        raise InputError(f"For {rows} rows, the net puts out {found or 'no tensor'}. {way_out}")
+
+
+def several_heads(heads: Sequence[str], layers: Sequence[str]) -> InputError:
+    return InputError(
+        f"The net ends in several linear layers, {listing(heads)}, which read different values. Say which is "
+        f"the embedding with `layer`: {listing(layers, most=60)}."
+    )
 
 
 def _one_output(outputs: Matrix, head: str) -> Array:
@@ -44,6 +94,8 @@ def _one_output(outputs: Matrix, head: str) -> Array:
 
 
 def _class_predictions(outputs: Matrix, head: str, classes: Sequence[object] | None) -> dict[str, Array]:
+    if head == "logits" and outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, atol=1e-4):
+        raise InputError("head is 'logits', but each row's outputs add up to 1. Use head='probabilities'.")
     if outputs.shape[1] == 1:
         outputs = np.column_stack([0 * outputs if head == "logits" else 1 - outputs, outputs])
     if classes is None or len(classes) != outputs.shape[1]:
@@ -107,6 +159,8 @@ class AdaptedModel:
             raise InputError(
                 f"The model's inputs have {rows:,} rows and {table.name} has {len(table):,}. They must match."
             )
+        for part in self.inputs if isinstance(self.inputs, tuple) else (self.inputs,):
+            require_order(part, table, "`inputs`")
         return replace(
             self.answers.outputs(table),
             embed=self.embed,

@@ -1,6 +1,6 @@
 """Any ONNX graph as a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,40 +8,110 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
-from anchormap.models.heads import AdaptedModel, as_arrays, as_rows, ready_model
+from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, as_rows, ready_model, several_heads
 from anchormap.models.model import Model
 from anchormap.settings import Source
 
 BATCH = 256
+LINEAR = ("Gemm", "MatMul")
+CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool", "GlobalAveragePool")
+CHANNELS_LAST = (*LINEAR, "LSTM", "GRU", "RNN", "Gather", "LayerNormalization")
 
 
 def _load(model: Any) -> Any:
-    """A copy of the graph, so that the user's own is never changed."""
+    """A copy of the graph with its weights, so that the user's own is never changed."""
     onnx = import_extra("onnx", "onnx")
     from google.protobuf.message import DecodeError
 
     try:
         if isinstance(model, onnx.ModelProto | bytes):
-            return onnx.load_from_string(model if isinstance(model, bytes) else model.SerializeToString())
-        return onnx.load(model)
-    except (OSError, DecodeError) as error:
+            copy = onnx.load_from_string(model if isinstance(model, bytes) else model.SerializeToString())
+        else:
+            copy = onnx.load(model)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        raise InputError(
+            f"The ONNX model's weights can't be read. Keep its whole .data file beside it: {error}"
+        ) from error
+    except (OSError, DecodeError, TypeError) as error:
         raise InputError(f"The ONNX model can't be read: {error}") from error
+    if any(map(onnx.external_data_helper.uses_external_data, copy.graph.initializer)):
+        raise InputError(
+            "The ONNX model's weights are in a .data file. Give the model's path, with that file beside it."
+        )
+    return copy
 
 
-def _tensor_name(graph: Any, layer: str | None) -> str:
-    tensors = {name: name for node in graph.node for name in node.output} | {
+def _producers(graph: Any) -> dict[str, Any]:
+    return {name: node for node in graph.node for name in node.output if name}
+
+
+def _output_names(graph: Any) -> dict[str, str]:
+    """Each output's tensor. scikit-learn's classifiers turn their probabilities into a list of mappings last."""
+    zipped = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "ZipMap"}
+    return {output.name: zipped.get(output.name, output.name) for output in graph.output}
+
+
+def _session(model: Any, tensors: Sequence[str]) -> Any:
+    """One that also puts out these tensors."""
+    runtime = import_extra("onnxruntime", "onnx")
+    for name in set(tensors) - {output.name for output in model.graph.output}:
+        model.graph.output.add().name = name
+    try:
+        return runtime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower class.
+        raise InputError(f"onnxruntime can't run this model: {error}") from error
+
+
+def _heads(graph: Any, output: str) -> list[Any]:
+    """The linear nodes that reach an output through no other."""
+    producers, waiting, seen, heads = _producers(graph), [output], set(), []
+    while waiting:
+        node = producers.get(name := waiting.pop())
+        if node is None or name in seen or node.op_type == "Shape":
+            continue
+        seen.add(name)
+        if node.op_type in LINEAR:
+            heads.append(node)
+        else:
+            waiting += node.input
+    return heads
+
+
+def _channel_axis(graph: Any, tensor: str) -> int:
+    """Where a sequence has its channels: as the last node that tells left them, through any turns since."""
+    producers, axes = _producers(graph), [0, 1, 2]
+    while (node := producers.get(tensor)) is not None:
+        if node.op_type in CHANNELS_FIRST + CHANNELS_LAST:
+            return axes.index(1 if node.op_type in CHANNELS_FIRST else 2) or -1
+        if node.op_type == "Transpose" and node.attribute and len(order := node.attribute[0].ints) == 3:
+            axes = [order[axis] for axis in axes]
+        computed = (name for name in node.input if name in producers and producers[name].op_type != "Constant")
+        tensor = next(computed, "")
+    return -1
+
+
+def _tensor_name(graph: Any, layer: str | None, outputs: Sequence[str]) -> str:
+    tensors = {name: name for name in _producers(graph)} | {
         node.name: node.output[0] for node in graph.node if node.name
     }
-    linear = [node for node in graph.node if node.op_type in ("Gemm", "MatMul")]
-    if layer is None and linear:
-        return str(linear[-1].input[0])
-    if layer not in tensors:
+    if layer in tensors:
+        return str(tensors[layer])
+    heads = {output: _heads(graph, output) for output in outputs}
+    read = {node.input[0] for nodes in heads.values() for node in nodes}
+    # A graph may put out its embedding beside the prediction, and that is no second head.
+    inputs = {
+        node.input[0]: node.name or node.output[0] for name in outputs if name not in read for node in heads[name]
+    }
+    if layer is not None or not inputs:
         fact = "has no linear layer to look before" if layer is None else f"has no layer '{layer}'"
         raise InputError(f"The graph {fact}. Choose `layer` from {listing(tensors, most=40)}.")
-    return str(tensors[layer])
+    if len(inputs) > 1:
+        raise several_heads(list(inputs.values()), list(tensors))
+    return str(next(iter(inputs)))
 
 
-def _run(session: Any, names: Sequence[str], inputs: object, pool: str) -> tuple[Matrix, Matrix]:
+def _batches(session: Any, names: Sequence[str], inputs: object) -> Iterator[list[Array]]:
+    """The named tensors, for a batch of rows at a time."""
     arrays, wanted = as_arrays(inputs), session.get_inputs()
     if len(arrays) != len(wanted):
         raise InputError(
@@ -49,19 +119,34 @@ def _run(session: Any, names: Sequence[str], inputs: object, pool: str) -> tuple
         )
     types = [each.type[7:-1].replace("double", "float64") for each in wanted]
     fixed = wanted[0].shape[0] if wanted[0].shape and isinstance(wanted[0].shape[0], int) else None
-    parts: list[tuple[Array, Array]] = []
     for start in range(0, len(arrays[0]), fixed or BATCH):
         rows = np.arange(start, min(start + (fixed or BATCH), len(arrays[0])))
         # A graph that was exported for one batch size gets its last batch filled up with repeats.
         padded = np.resize(rows, fixed or len(rows))
-        feed = {
-            each.name: array[padded].astype("float32" if kind == "float" else kind)
-            for each, array, kind in zip(wanted, arrays, types, strict=True)
-        }
-        hidden, output = session.run(names, feed)
-        parts.append((as_rows(hidden, pool)[: len(rows)], output.reshape(len(padded), -1)[: len(rows)]))
-    embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
-    return embedding, outputs.astype(float)
+        try:
+            feed = {
+                each.name: array[padded].astype("float32" if kind == "float" else kind)
+                for each, array, kind in zip(wanted, arrays, types, strict=True)
+            }
+            found = [np.atleast_1d(each) for each in session.run(names, feed)]
+        except Exception as error:
+            raise InputError(f"The graph refused `inputs`: {error}") from error
+        yield [each[: len(rows)] if len(each) == len(padded) else each for each in found]
+
+
+def _require_own_labels(outputs: Mapping[str, Array], scores: Matrix, classes: Sequence[object]) -> None:
+    """Where the graph also names each row's class, `classes` must be in the order that gives the same."""
+    names = np.array(list(map(str, classes)))
+    if scores.shape[1] != len(names):
+        return
+    for name, values in outputs.items():
+        labels = values.ravel().astype(str)
+        are_labels = values.dtype.kind != "f" and len(labels) == len(scores) and np.isin(labels, names).all()
+        if are_labels and (labels != names[scores.argmax(axis=1)]).mean() > 0.5:
+            raise InputError(
+                f"With `classes` in the order {listing(names)}, the likeliest class is not the graph's own "
+                f"'{name}'. Give them in the order of the graph's probabilities."
+            )
 
 
 def from_onnx(
@@ -69,6 +154,7 @@ def from_onnx(
     inputs: object,
     *,
     head: str | None = None,
+    output: int | str | None = None,
     layer: str | None = None,
     pool: str = "mean",
     baseline: Source = None,
@@ -80,21 +166,29 @@ def from_onnx(
     Args:
         model: A file's path, its bytes, or a `ModelProto`.
         inputs: An array with the table's rows in order, or a tuple of them in the graph's order.
-        head: What the graph's first output is, as for `from_torch`.
-        layer: The node or tensor to read. By default, the input of the last linear layer.
+        head: What the graph's prediction is, as for `from_torch`.
+        output: The place or name of the prediction. By default, the only output of floats that fits `head`.
+        layer: The node or tensor to read. By default, the input of the linear layer that the prediction comes from.
         pool: As for `from_torch`.
         baseline: As for `from_torch`.
         times: As for `from_torch`.
         classes: As for `from_torch`.
     """
-    copy, runtime = _load(model), import_extra("onnxruntime", "onnx")
-    names = [_tensor_name(copy.graph, layer), copy.graph.output[0].name]
-    if names[0] not in (output.name for output in copy.graph.output):
-        copy.graph.output.add().name = names[0]
-    session = runtime.InferenceSession(copy.SerializeToString(), providers=["CPUExecutionProvider"])
-    try:
-        embedding, outputs = _run(session, names, inputs, pool)
-    except runtime.capi.onnxruntime_pybind11_state.InvalidArgument as error:
-        raise InputError(f"The graph refused `inputs`: {error}") from error
-    answers = ready_model(embedding, outputs, head, baseline=baseline, times=times, classes=classes)
-    return AdaptedModel(answers, inputs, lambda others: _run(session, names, others, pool)[0])
+    copy = _load(model)
+    tensors = _output_names(copy.graph)
+    names = list(tensors.values())
+    trial = dict(zip(tensors, next(_batches(_session(copy, names), names, inputs)), strict=True))
+    chosen = Wanted(head, output, times, classes).among(trial, rows := max(map(len, trial.values())))
+    if classes is not None:
+        _require_own_labels(trial, trial[chosen[0]].reshape(rows, -1), classes)
+    hidden = _tensor_name(copy.graph, layer, [tensors[name] for name in chosen])
+    session, channels = _session(copy, [hidden]), -1 if layer is None else _channel_axis(copy.graph, hidden)
+
+    def run(given: object) -> tuple[Matrix, Matrix]:
+        batches = _batches(session, [hidden, tensors[chosen[0]]], given)
+        parts = [(as_rows(values, pool, channels), as_rows(scores, "flatten")) for values, scores in batches]
+        embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
+        return embedding, outputs.astype(float) if outputs.dtype.kind == "f" else outputs
+
+    answers = ready_model(*run(inputs), head, baseline=baseline, times=times, classes=classes)
+    return AdaptedModel(answers, inputs, lambda others: run(others)[0])

@@ -1,5 +1,6 @@
 """A model given as its answers: arrays, files, or columns of the table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,30 +9,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from anchormap.arrays import Matrix, Vector, name_rows
+from anchormap.arrays import Array, Matrix, Vector, name_rows
 from anchormap.files.array_files import is_array_file, read_array
 from anchormap.files.frames import from_frame
 from anchormap.files.reader import is_path, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
+from anchormap.models.alignment import answer_columns, without_labels
 from anchormap.models.model import Answer, Model, Outputs, require_rows
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.columns import number_column
-from anchormap.tables.features import is_id_name
-from anchormap.tables.ids import locate_ids
 
 # Single precision, and curves saved to a few digits, may rise by this much.
 ROUNDING = 1e-4
 
 
-def as_numbers(values: Any, what: str) -> Matrix:
-    """An array, a frame or a tensor as floats, in its own precision if it has one."""
+def as_array(values: Any) -> Array:
+    """Also of a tensor on any device. numpy has no bfloat16, so short floats become single ones."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    return np.asarray(values)
+
+
+def as_numbers(values: Any, what: str) -> Matrix:
+    """An array, a frame or a tensor as floats, in its own precision if it has one."""
     try:
-        array = np.asarray(values)
+        array = as_array(values)
         return array if array.dtype in (np.float32, np.float64) else array.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}.") from error
@@ -55,32 +61,23 @@ def named_columns(source: Source, table: Table, option: str) -> list[str]:
     return [] if Path(source).is_file() else table.find_all(source, option)
 
 
+def _is_table(source: Source) -> bool:
+    return hasattr(source, "columns") or (is_path(source) and not is_array_file(source))
+
+
 def read_values(source: Source, table: Table, option: str) -> Matrix:
     """(rows, width) numbers from wherever `source` says, checked against the table."""
     what = f"The {option.removeprefix('--').replace('-', ' ')}"
     if names := named_columns(source, table, option):
         values = _numbers_in(table, names)
-    elif is_path(source) and not is_array_file(source):
-        own = read_table(source, table.beside)
-        values = _numbers_in(own, _without_ids(own, table))
+    elif _is_table(source) and not isinstance(source, pd.DataFrame):
+        own = read_table(source, table.beside, name=what)
+        values = _numbers_in(own, answer_columns(own, table))
     else:
-        values = as_numbers(read_array(source) if is_path(source) else source, what)
+        values = as_numbers(read_array(source) if is_path(source) else without_labels(source, table, what), what)
     if values.ndim not in (1, 2) or values.size == 0:
         raise InputError(f"{what} has shape {values.shape}. Give a row of numbers for each row.")
     return require_rows(values.reshape(len(values), -1), table, what)
-
-
-def _without_ids(answers: Table, table: Table) -> list[str]:
-    """The columns that hold a model's answers. Ids that the table also has must be the same, row for row."""
-    ids = [name for name in answers.columns if is_id_name(name) and not name.lower().startswith("p_")]
-    for name in ids:
-        if (shared := table.match(name)) and len(answers) == len(table):
-            rows = locate_ids(answers.text(name), pd.unique(table.text(shared)), answers.name, table.name)
-            if (differs := rows != pd.factorize(table.text(shared))[0]).any():
-                raise InputError(
-                    f"{answers.name} and {table.name} differ on '{name}' in {name_rows(differs)}. Sort them alike."
-                )
-    return [name for name in answers.named if name not in ids]
 
 
 def _require_times(times: Vector, what: str) -> Vector:
@@ -122,10 +119,10 @@ def checked_curves(values: Matrix, times: Vector) -> GridCurves:
 
 def _read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCurves:
     if times is None:
-        if not (hasattr(source, "columns") or (is_path(source) and not is_array_file(source))):
+        if not _is_table(source):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
-        own = read_table(source, table.beside, name="The curves")
-        names = _without_ids(own, table)
+        own = read_table(without_labels(source, table, "The table of curves"), table.beside, name="The curves")
+        names = answer_columns(own, table)
         header = number_column(from_frame({"times": names}, own.name), "times")
         if header.words:
             raise InputError(f"The header of {own.name} holds {listing(header.words, most=3)}, not times.")
@@ -138,8 +135,12 @@ def _read_probabilities(source: Source, table: Table) -> dict[str, Vector]:
     if not (names := named_columns(source, table, "--probabilities")):
         if not (is_path(source) or hasattr(source, "columns") or hasattr(source, "keys")):
             raise InputError("The probabilities need their classes' names: give a frame, a mapping or columns.")
-        own = read_table(source, table.beside, name="The probabilities")
-        source = _numbers_in(own, names := _without_ids(own, table))
+        if isinstance(source, Mapping):
+            source = {name: without_labels(each, table, f"The probability '{name}'") for name, each in source.items()}
+        own = read_table(
+            without_labels(source, table, "The table of probabilities"), table.beside, name="The probabilities"
+        )
+        source = _numbers_in(own, names := answer_columns(own, table))
     values = read_values(source, table, "--probabilities")
     if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():
         raise InputError(f"The probabilities leave 0 to 1 in {name_rows(outside)}.")
@@ -190,6 +191,8 @@ def from_arrays(
     probabilities: Source = None,
 ) -> Model:
     """A model given as its answers, for `explain(model=...)`. Rows follow the table's order.
+
+    An id column or a pandas index is checked against the table's, and is never taken for an answer.
 
     Args:
         embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.

@@ -15,6 +15,7 @@ from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.convolution import run_convolution
 from anchormap.nets.stack import Stack, with_ones
 from anchormap.nets.trainer import require_device
+from anchormap.runtime import within_memory
 
 
 def _run_stack(stack: Stack, inputs: Matrix) -> tuple[Matrix, Array]:
@@ -41,6 +42,7 @@ def _runner(nets: Sequence[Any], device: str) -> Callable[[Array], tuple[Matrix,
     )
 
 
+@within_memory()
 def ensemble_outputs(ensemble: Ensemble, inputs: Array, *, device: str = "cpu", rows: Indices | None = None) -> Outputs:
     """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector; and
     the nets' mean log risk, or their mean probabilities."""

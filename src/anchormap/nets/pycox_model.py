@@ -1,18 +1,19 @@
 """pycox's models as models. Curves are pycox's own, and the model is left exactly as it was found."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Array, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
-from anchormap.models.heads import AdaptedModel, as_arrays
+from anchormap.models.heads import AdaptedModel, Wanted, as_arrays
 from anchormap.models.model import Model
-from anchormap.models.ready import ReadyModel
-from anchormap.nets.torch_model import LayerReader, as_tensors, evaluating, filter_reader
+from anchormap.models.predictions import CoxCurves
+from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
+from anchormap.nets.layer_reader import TRIAL_ROWS, Hooked, as_tensors, evaluating, layer_reader
+from anchormap.nets.torch_model import filter_reader
 
 COX = ("CoxTime", "CoxPH", "CoxCC")
 DISCRETE = ("DeepHitSingle", "LogisticHazard", "PMF", "MTLR", "PCHazard")
@@ -32,11 +33,15 @@ def _kind(model: Any) -> str:
     return kinds[0]
 
 
+def _ask(model: Any, method: str, inputs: object) -> Any:
+    with evaluating(model.net):
+        arrays = tuple(tensor.cpu().numpy() for tensor in as_tensors(model.net, as_arrays(inputs)))
+        return getattr(model, method)(arrays if len(arrays) > 1 else arrays[0])
+
+
 def _curves(model: Any, inputs: object) -> pd.DataFrame:
     """Times by rows, as `predict_surv_df` gives them for every kind."""
-    arrays = tuple(tensor.cpu().numpy() for tensor in as_tensors(model.net, as_arrays(inputs)))
-    with evaluating(model.net):
-        curves = model.predict_surv_df(arrays if len(arrays) > 1 else arrays[0])
+    curves = _ask(model, "predict_surv_df", inputs)
     # Undoing CoxTime's scaling can round a time of 0 to just below it, and two near times to one.
     curves.index = curves.index.where(np.abs(curves.index) > 1e-6 * curves.index.max(), 0)
     if curves.index.min() < 0:
@@ -44,15 +49,24 @@ def _curves(model: Any, inputs: object) -> pd.DataFrame:
     return curves[~curves.index.duplicated(keep="last")]
 
 
-def _at_time(model: Any, reader: LayerReader, time: float) -> Callable[[object], Matrix]:
+def _with_time(model: Any, inputs: object, time: float) -> tuple[Array, ...]:
     """CoxTime takes the time, scaled as in training, as its last input."""
     scaled = time if model.labtrans is None else model.labtrans.transform(np.array([float(time)]), np.ones(1))[0][0]
+    arrays = as_arrays(inputs)
+    return (*arrays, np.full((len(arrays[0]), 1), float(scaled)))
 
-    def embed(inputs: object) -> Matrix:
-        arrays = as_arrays(inputs)
-        return reader.embed((*arrays, np.full((len(arrays[0]), 1), float(scaled))))
 
-    return embed
+def _by_curves(embedding: Matrix, curves: pd.DataFrame) -> ReadyModel:
+    return ReadyModel(embedding, curves=curves.to_numpy().T, times=curves.index)
+
+
+def _by_log_risk(model: Any, embedding: Matrix, inputs: object) -> ReadyModel | None:
+    """A log risk and a baseline take far less room than curves, and serve if they give the model's own."""
+    hazard, log_risk = model.baseline_cumulative_hazards_, np.ravel(_ask(model, "predict", inputs)).astype(float)
+    baseline = {"time": hazard.index, "cumulative_hazard": hazard.to_numpy()}
+    own = _ask(model, "predict_surv_df", tuple(each[:TRIAL_ROWS] for each in as_arrays(inputs)))
+    ours = CoxCurves(log_risk, read_baseline(baseline)).survival(np.arange(own.shape[1]), own.index.to_numpy(float))
+    return ReadyModel(embedding, log_risk, baseline) if np.allclose(ours, own.T, atol=10 * ROUNDING) else None
 
 
 def from_pycox(
@@ -75,20 +89,20 @@ def from_pycox(
         time: For CoxTime, whose embedding depends on time: when to read it. By default, the middle one of
             its curves' times.
     """
-    kind, reader = _kind(model), LayerReader(model.net, layer, call, pool)
+    # pycox predicts with the net's own `predict`, where it has one.
+    kind, net = _kind(model), Hooked(model.net, getattr(model.net, "predict", model.net))
     if kind == "CoxTime":
         curves = _curves(model, inputs)
-        time = float(np.median(curves.index)) if time is None else time
-        embed = _at_time(model, reader, time)
-        notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {time:.4g}.")
-        return AdaptedModel(
-            ReadyModel(embed(inputs), curves=curves.to_numpy().T, times=curves.index), inputs, embed, notices=(notice,)
-        )
-    embedding, outputs = reader.run(inputs)
-    if kind in COX:
-        hazard = model.baseline_cumulative_hazards_
-        answers = ReadyModel(embedding, outputs[:, 0], {"time": hazard.index, "cumulative_hazard": hazard.to_numpy()})
-    else:
-        curves = _curves(model, inputs)
-        answers = ReadyModel(embedding, curves=curves.to_numpy().T, times=curves.index)
-    return AdaptedModel(answers, inputs, reader.embed, filter_reader(model.net, inputs))
+        at = float(np.median(curves.index)) if time is None else time
+        reader = layer_reader(net, _with_time(model, inputs, at), Wanted(output=0), layer, call, pool)
+
+        def embed(others: object) -> Matrix:
+            return reader.embed(_with_time(model, others, at))
+
+        notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {at:.4g}.")
+        return AdaptedModel(_by_curves(embed(inputs), curves), inputs, embed, notices=(notice,))
+    reader = layer_reader(net, inputs, Wanted(output=0), layer, call, pool)
+    embedding = reader.embed(inputs)
+    answers = _by_log_risk(model, embedding, inputs) if kind in COX else None
+    answers = answers or _by_curves(embedding, _curves(model, inputs))
+    return AdaptedModel(answers, inputs, reader.embed, filter_reader(reader, inputs))

@@ -131,6 +131,7 @@ def teach(groups: Sequence[NetGroup], inputs: Matrix, losses: Sequence[RatingLos
 def run_rating_nets(nets: Sequence[Net], inputs: Matrix, device: str) -> Iterator[tuple[Matrix, Array]]:
     """For each chunk of rows: the meta-features (first hidden layers side by side), and the outputs
     in [0, 1] as (nets, outputs, rows). Nets must come in order of width."""
+    require_device(device)
     widths = sorted({net.width for net in nets})
     stacks = [
         Stack([net for net in nets if net.width == width], device=device, dtype=torch.float64) for width in widths

@@ -1,7 +1,7 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -176,7 +176,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     dictionary = read_dictionary(settings.dictionary, table)
     roles, target = _role_columns(table, settings), _read_target(table, settings)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
-    ids = read_ids(table, id_column)
+    ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
     person = id_ranks(ids)
     order = row_order(table, person)
     split, fold, masks = _split(given, ids, person, target, settings)

@@ -58,7 +58,7 @@ class FittedAnchors:
         names = [] if source is None else named_columns(source, table, "--embedding")
         if source is None or set(names) == set(self.embedding_columns) != set():
             source = list(self.embedding_columns)
-        embedding = read_values(source, table, "--embedding")
+        embedding = read_values(source, replace(table, id_column=self.id_column), "--embedding")
         if embedding.shape[1] != width:
             raise InputError(f"The embedding is {embedding.shape[1]} wide, and the anchors are {width} wide.")
         return embedding
