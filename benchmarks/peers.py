@@ -21,7 +21,7 @@ def _support():
     roles, columns = read_roles(table, "split"), [typed_column(table, name) for name in list(table.columns)[1:-3]]
     training, validating, test = (np.flatnonzero(rows) for rows in (roles == 0, roles == 1, roles > 1))
     inputs = encode([learn_coding(column, training) for column in columns], columns)
-    return inputs, read_outcome(table, OutcomeColumns(time="time", event="event")), training, validating, test
+    return inputs, read_outcome(table, OutcomeColumns(time="time", event="event")).outcome, training, validating, test
 
 
 def _timed(work):

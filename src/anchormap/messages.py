@@ -1,5 +1,6 @@
-"""The two things that we say to users about their input: a refusal, and a warning."""
+"""What we say to users about their input: how it was read, a warning, or a refusal."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -27,6 +28,12 @@ class Notice:
     @property
     def urgency(self) -> Urgency:
         return Code(self.code).urgency
+
+
+def say(sentence: str, doubts: Iterable[Notice] = ()) -> None:
+    """Tell how the input was read, before the work starts. The command prints this logger's lines."""
+    for line in (sentence, *(f"Warning ({doubt.code}): {doubt.message}" for doubt in doubts)):
+        logging.getLogger("anchormap").info("%s", line)
 
 
 def shorten(text: str, most: int = 60) -> str:

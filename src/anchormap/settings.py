@@ -1,6 +1,6 @@
 """The options that both workflows have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,29 @@ class Reading(Settings):
     encoding: str | None = option(
         None, "The encoding of text files, such as windows-1251. By default UTF-8, UTF-16 or Windows-1252.", "NAME"
     )
+    missing: object = option(
+        (),
+        "A code that stands for a gap: 999 in every column, or age=999 in one.",
+        "CODE",
+        python="It may be a list, or a mapping from column to codes.",
+        repeats=True,
+    )
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        given = self.missing
+        if isinstance(given, Mapping):
+            return tuple(f"{name}={code}" for name, own in given.items() for code in Reading(missing=own).codes)
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            return tuple(map(str, given))
+        return () if given is None else (str(given),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rereading(Reading):
+    """How a later table is read."""
+
+    same_units: bool = option(False, "Place rows far from the fitted ones: their units and codes are the same.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +84,9 @@ class OutcomeColumns(Settings):
     date_order: str | None = option(
         None, "Whether the day or the month comes first, if no date shows it.", choices=("dmy", "mdy")
     )
+    allow_missing_outcomes: bool = option(
+        False, "Go on without the rows that lack a time or an event, even if they are not a random few."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,3 +102,8 @@ class Joining(Reading):
         repeats=True,
     )
     dictionary: Source | None = option(None, "Names, groups, directions and more, by column.", "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings(OutcomeColumns, Joining):
+    pass

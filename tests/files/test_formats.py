@@ -159,7 +159,7 @@ def test_labels_erase_no_value_and_name_what_codes_do(tmp_path):
     assert list(number_column(table, "event").values) == columns["event"]
     for value in (None, 1, "1", "died"):
         assert (
-            list(read_outcome(table, OutcomeColumns(time="time", event="event", event_value=value)).event)
+            list(read_outcome(table, OutcomeColumns(time="time", event="event", event_value=value)).outcome.event)
             == columns["event"]
         )
     for condition in ("event == 0 and pain == 10", "event == Alive and pain == worst", "smokes != none and pain > 7"):

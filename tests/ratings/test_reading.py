@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
 
 
 def read(deck, ratings):
-    return deck_ratings(deck, ratings, None)
+    return deck_ratings(deck, ratings, Reading())
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tests.support import codes, explain_ready
 
 
 def outcome(columns, **options):
-    return read_outcome(read_table(columns), OutcomeColumns(time="time", event="event", **options))
+    return read_outcome(read_table(columns), OutcomeColumns(time="time", event="event", **options)).outcome
 
 
 START, END = pd.to_datetime(["2020-01-02", "2020-03-04"]), pd.to_datetime(["2020-02-13", "2021-03-04"])

@@ -25,8 +25,10 @@ class Code(StrEnum):
         member._value_, member.urgency, member.meaning = code, urgency, meaning
         return member
 
+    EVENT_VALUE = "event_value", LEADS, "The event column's name says that 1 may mark the censored rows"
     NO_SIGNAL = "no_signal", WITHHOLDS, "The net orders test rows no better than chance, or ratings can't be predicted"
     LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
+    FAR_VALUES = "far_values", LEADS, "A value repeats far from all others, as a code for a gap would"
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
     CLUMPING = "clumping", LEADS, "Projections sit at −1 and 1, or the information is in the embedding's length"
     DRIFT = "drift", LEADS, "New rows are far from the fitted ones"
@@ -43,7 +45,7 @@ class Code(StrEnum):
     JOINED = "joined", NOTE, "A column differs between two joined files, so both are kept"
     DICTIONARY = "dictionary", NOTE, "A line or field of the dictionary had no effect"
     LEFT_OUT = "left_out", NOTE, "Columns that can't be learned from were left out"
-    MISSING_WORDS = "missing_words", NOTE, "Words among numbers were read as gaps"
+    MISSING_WORDS = "missing_words", NOTE, "Words among numbers, or declared codes, were read as gaps"
     SPELLINGS = "spellings", NOTE, "Spellings of one category were merged"
     CODES = "codes", NOTE, "Whole numbers may stand for categories"
     GAPS = "gaps", NOTE, "Missing values were filled"

@@ -6,19 +6,19 @@ from typing import Any
 import click
 
 from anchormap.cli import options
-from anchormap.settings import Joining
+from anchormap.settings import CheckSettings
 
 
 @click.command()
 @options.tables
-@options.flags(Joining)
+@options.flags(CheckSettings)
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a draft dictionary to edit.")
 def check(tables: tuple[Path, ...], out: Path | None, **settings: Any) -> None:
-    """Show how each column of TABLE will be read, its gaps, and what will be left out."""
+    """Show how each column of TABLE will be read, its gaps, what will be left out, and any outcome."""
     from anchormap.report.check_text import check_text, write_draft
     from anchormap.workflows.check import check as run_check
 
-    checks = run_check(tables, Joining(**settings))
+    checks = run_check(tables, CheckSettings(**settings))
     if out is not None:
         write_draft(checks, out)
     options.warn(notice for each in checks for notice in each.notices)

@@ -1,7 +1,10 @@
 """The `anchormap` command. Nothing heavy is imported until a command runs."""
 
 import io
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -14,6 +17,19 @@ from anchormap.messages import InputError
 from anchormap.version import __version__
 
 
+@contextmanager
+def _printing_log() -> Iterator[None]:
+    logger, handler = logging.getLogger("anchormap"), logging.StreamHandler(sys.stdout)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
 class _Commands(click.Group):
     """Bad input exits 2 with one message."""
 
@@ -21,7 +37,8 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with _printing_log():
+                return super().invoke(ctx)
         except InputError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)

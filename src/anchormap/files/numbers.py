@@ -12,13 +12,16 @@ import pyarrow.compute as pc
 
 from anchormap.arrays import Vector
 from anchormap.files.table import is_text
+from anchormap.files.units import differ_in_scale, is_unit, unit_key
 from anchormap.messages import InputError, listing
 
 _TYPED = re.compile(
     r"(?P<before>[-+(]?)\s?(?P<currency>[$€£¥]?)\s?(?P<between>-?)"
     r"(?P<digits>\d[\d.,' ]*\d|\d[.,]?|[.,]\d+)(?P<exponent>[eEdD][-+]?\d+)?"
-    r"\s?(?P<unit>%|[$€£¥]|(?<=\s)[^\W\d][\w/%°.]{0,9})?(?P<after>[-)]?)",
+    r"\s?(?P<unit>%|[$€£¥]|(?:°|[^\W\d])[\w/%°.]{0,9})?(?P<after>[-)]?)",
 )
+# As pandas and Python print a span of time.
+_SPAN = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 _GRAMMAR = {
     mark: re.compile(rf"([1-9]\d{{0,2}}([{other}' ]\d{{3}})+|\d*)([{mark}]\d*)?") for mark, other in (".,", ",.")
 }
@@ -33,10 +36,14 @@ class Numbers:
     values: Vector
     words: Counter[str] = field(default_factory=Counter)
     unit: str = ""
+    decimal: str | None = "."
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    return _TYPED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS).strip())
+    found = _TYPED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS).strip())
+    if found and (unit := found["unit"]) and unit not in "%$€£¥" and found.string[found.start("unit") - 1] != " ":
+        return found if is_unit(unit) else None
+    return found
 
 
 def _marks(digits: str) -> str:
@@ -90,33 +97,47 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
         mask = plain.to_numpy(zero_copy_only=False)
         values[:-1][mask] = coded.dictionary.filter(plain).cast(pa.float64()).to_numpy()
         todo = todo[~mask]
+    has_days = any(" day" in distinct[position] for position in todo)
     for position in todo:
         if len(distinct[position]) < 40 and (found := _match(distinct[position])):
             values[position] = _value(found, decimal, name)
             units[position] = found["unit"] or found["currency"]
+        elif has_days and (span := _SPAN.fullmatch(distinct[position])):
+            days, hours, minutes, seconds = (float(part or 0) for part in span.groups())
+            values[position] = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / 86_400
+            units[position] = "days"
     unit = _shared_unit(values, units, name)
     if unit is None:
         values[units != ""] = np.nan
     counts = np.bincount(codes, minlength=len(values))
     words = Counter({distinct[at]: int(counts[at]) for at in np.flatnonzero(np.isnan(values[:-1]))})
-    return Numbers(values[codes], words, unit or "")
+    return Numbers(values[codes], words, unit or "", decimal)
 
 
 def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
     """The one unit that the cells carry, or None where what follows the numbers is just words."""
     known = np.isfinite(values)
-    carried = set(units[known]) - {""}
-    if len(carried) != 1:
+    carried = Counter(units[known & (units != "")])
+    if len({unit_key(each) for each in carried}) != 1:
         return None if carried else ""
-    unit = str(carried.pop())
+    unit = str(carried.most_common(1)[0][0])
     marked, bare = values[known & (units != "")], np.abs(values[known & (units == "")])
     if unit == "%" and bare.any() and bare.max() <= 1 < marked.max():
         raise InputError(
             f"Column '{name}' mixes percentages, such as {marked.max():g}%, with what may be fractions, "
             f"such as {bare.max():g}. Write them all one way."
         )
+    if unit in "%$€£¥":
+        return unit
     # A rare "90 plus" among ages is a remark and not a unit.
-    return unit if unit in "%$€£¥" or len(marked) > len(bare) else None
+    if len(marked) <= len(bare):
+        return None
+    if differ_in_scale(marked, bare):
+        raise InputError(
+            f"Column '{name}' seems to mix units: some cells are around {np.median(marked):g} {unit}, and those "
+            f"without a unit are around {np.median(bare):g}. Write them all in one unit."
+        )
+    return unit
 
 
 def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
@@ -125,7 +146,7 @@ def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
     A percentage keeps its printed size: `12%` is 12.
     """
     plain = _plain_numbers(cells, decimal)
-    numbers = _typed_numbers(cells, decimal, name) if plain is None else Numbers(plain)
+    numbers = _typed_numbers(cells, decimal, name) if plain is None else Numbers(plain, decimal=decimal)
     if (infinite := np.isinf(numbers.values)).any():
         numbers.words["infinity"] += int(infinite.sum())
         numbers.values[infinite] = np.nan
@@ -135,3 +156,21 @@ def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
 def describe_words(words: Counter[str]) -> str:
     """'Not Available' (120) and '?' (3)."""
     return listing((f"{listing([word])} ({n:,})" for word, n in words.most_common()), most=4, quote=False)
+
+
+def read_literal(text: str, decimal: str | None) -> tuple[float, str]:
+    """A number typed in a condition or a flag, read as a cell would be, and its unit. NaN if it is none."""
+    found = _match(text)
+    if found is None:
+        return np.nan, ""
+    # Those whose files have decimal commas often type points in commands, so `1.250` could be either.
+    if decimal != "." and len(_marks(found["digits"])) == 2 and "." in found["digits"]:
+        plain = found["digits"].replace(".", "")
+        raise InputError(f"'{text}' could be read in two ways beside this file. Write {plain}, or {found['digits']}0.")
+    return _value(found, decimal or ".", text), found["unit"] or found["currency"]
+
+
+def units_in(cells: Iterable[str]) -> list[str]:
+    """The known units that these cells' numbers carry, each once."""
+    units = (found["unit"] for cell in cells if len(cell) < 40 and (found := _match(cell)) and found["unit"])
+    return list({unit_key(unit): unit for unit in units if is_unit(unit)}.values())

@@ -47,16 +47,19 @@ def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The 
     """A table in blocks of rows, so that a file larger than memory can be worked through."""
     beside = Reading(encoding=reading.encoding)
     if isinstance(source, Table):
-        yield source
+        yield source.declaring(reading.codes)
     elif not is_path(source):
         index = source.index if isinstance(source, pd.DataFrame) else None
-        yield replace(from_frame(source, name), index=index, beside=beside)
+        yield replace(from_frame(source, name), index=index, beside=beside, missing=reading.codes)
     elif not (path := Path(source)).exists():
         raise InputError(f"There is no file '{path}'.")
     else:
         try:
             tables = parquet_tables([source], path.name) if isinstance(source, Part) else _file_tables(path, reading)
-            yield from (replace(table, folders=((path.parent, len(table)),), beside=beside) for table in tables)
+            yield from (
+                replace(table, folders=((path.parent, len(table)),), beside=beside, missing=reading.codes)
+                for table in tables
+            )
         except UnicodeError as error:
             raise InputError(f"{path.name} can't be read: {error}. Name its encoding with --encoding.") from error
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:

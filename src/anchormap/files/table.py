@@ -42,6 +42,7 @@ class Table:
     `categories`, and otherwise the codes.
     `nested` names the columns of lists or records, which were not read.
     `encoding` is the one that a text file was read in, and `beside` is how to read the files that go with the table.
+    `missing` holds the codes for a gap, each as `CODE` or `COLUMN=CODE`.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Table:
     nested: tuple[str, ...] = ()
     encoding: str | None = None
     beside: Reading = field(default_factory=Reading)
+    missing: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -66,6 +68,26 @@ class Table:
         for name in self.columns:
             spellings.setdefault(name_key(name), []).append(name)
         return spellings
+
+    @cached_property
+    def _codes(self) -> dict[str | None, list[str]]:
+        codes: dict[str | None, list[str]] = {}
+        for text in self.missing:
+            name, sign, code = text.rpartition("=")
+            column = self.match(name) if sign else None
+            codes.setdefault(column, []).append((text if column is None else code).strip())
+        return codes
+
+    def codes(self, name: str) -> tuple[str, ...]:
+        """What was declared to stand for a gap in this column."""
+        codes = (*self._codes.get(None, ()), *self._codes.get(name, ()))
+        # A code and its label name the same value, and either may have been declared.
+        pairs = (pair for pair in self.labels.get(name, {}).items() if set(pair) & set(codes))
+        return (*codes, *(text for pair in pairs for text in pair))
+
+    def declaring(self, missing: Iterable[str]) -> "Table":
+        """The table with more codes for a gap."""
+        return replace(self, missing=(*self.missing, *more)) if (more := tuple(missing)) else self
 
     def match(self, name: str) -> str | None:
         """The column with this name or, failing that, the only one spelled nearly so."""

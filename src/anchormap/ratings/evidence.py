@@ -9,7 +9,7 @@ import pandas as pd
 from anchormap.arrays import Indices, Matrix, Vector, known_mean
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table
-from anchormap.files.words import GAP_WORDS, level_key
+from anchormap.files.words import level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
 from anchormap.tables.columns import Column, by_level, category_column, number_column
@@ -61,7 +61,7 @@ class Evidence:
 def number_or_class(table: Table, name: str) -> Column:
     """A column that is all numbers or all classes, apart from its blanks."""
     numbers = number_column(table, name)
-    words = [word for word in numbers.words if level_key(word) not in GAP_WORDS - {"infinity"}]
+    words = numbers.odd_words
     if not words:
         return numbers
     if numbers.known.any():
@@ -69,7 +69,7 @@ def number_or_class(table: Table, name: str) -> Column:
             f"'{name}' in {table.name} holds numbers, and also {listing(words, most=3)}. Use one or the other."
         )
     classes = category_column(table, name)
-    real = [level for level in classes.levels or () if level_key(level) not in GAP_WORDS]
+    real = classes.stated_levels
     if len(real) > MOST_CLASSES:
         raise InputError(
             f"'{name}' in {table.name} holds {listing(real, most=3)}: neither numbers nor up to {MOST_CLASSES} classes."

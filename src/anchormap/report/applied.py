@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice
 from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
@@ -28,7 +29,8 @@ def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notic
     told: dict[str, Notice] = {}
     for first, last, notices in found:
         for notice in notices:
-            told.setdefault(notice.code, Notice(notice.code, f"First in rows {first:,} to {last:,}: {notice.message}"))
+            where = "" if notice.code == Code.DRIFT else f"First in rows {first:,} to {last:,}: "
+            told.setdefault(notice.code, Notice(notice.code, where + notice.message))
     return list(told.values())
 
 

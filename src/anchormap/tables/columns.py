@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Mask, Vector
-from anchormap.files.numbers import Numbers, read_numbers
+from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
 from anchormap.files.table import Table, as_text
-from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key
+from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
+from anchormap.tables.missing_codes import is_code, without_codes
 
 MAX_NUMERIC_LEVELS = 5
 
@@ -21,6 +23,7 @@ class Column:
 
     `words` counts the text that was read as a gap, and `merged` the spellings that joined another.
     `labels` has the file's value labels by their codes.
+    `decimal` is the mark that its cells use, and `missing` has the codes that were declared to be gaps.
     """
 
     name: str
@@ -31,6 +34,8 @@ class Column:
     merged: tuple[str, ...] = ()
     unit: str = ""
     labels: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = "."
+    missing: tuple[str, ...] = ()
 
     @property
     def known(self) -> Mask:
@@ -40,10 +45,25 @@ class Column:
         """The code that has this label, or else the value itself."""
         return next((code for code, label in self.labels.items() if level_key(label) == level_key(value)), value)
 
+    @property
+    def keys(self) -> list[str]:
+        return [level_key(level, self.decimal) for level in self.levels or ()]
+
+    @property
+    def stated_levels(self) -> list[str]:
+        """The levels but for `unknown` and the like, which are no outcome and no rating."""
+        gaps = GAP_WORDS - NEVER_A_VALUE
+        return [level for level, key in zip(self.levels or (), self.keys, strict=True) if key not in gaps]
+
+    @property
+    def odd_words(self) -> list[str]:
+        """The words among its numbers that don't plainly stand for a gap."""
+        words = (word for word in self.words if level_key(word) not in GAP_WORDS - {"infinity"})
+        return [word for word in words if not is_code(word, self.missing, self.decimal)]
+
     def rows_at(self, level: str) -> Mask | None:
         """The rows whose category is `level`, or None if there is no such category."""
-        keys = [level_key(each) for each in self.levels or ()]
-        key = level_key(level)
+        keys, key = self.keys, level_key(level, self.decimal)
         if key not in keys and list(self.labels.values()).count(self.labels.get(key, "")) == 1:
             key = level_key(self.labels[key])
         if key not in keys:
@@ -58,18 +78,23 @@ def natural_order(text: str) -> list[tuple[float, str]]:
     return [(float(part), "") if at % 2 else (np.inf, part) for at, part in enumerate(parts) if part]
 
 
-def category_column(table: Table, name: str) -> Column:
-    """The column as categories, in natural order, each under its most common spelling."""
+def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> Column:
+    """The column as categories, in natural order, each under its most common spelling.
+
+    `fitted` has the levels of an earlier table, which may show that a dash is one.
+    """
     coded = as_text(table.as_labels(name)).dictionary_encode()
     spellings = coded.dictionary.to_pylist()
     codes = coded.indices.fill_null(len(spellings)).to_numpy()
     counts = np.bincount(codes, minlength=len(spellings) + 1)
-    keys = [level_key(spelling) for spelling in spellings]
+    decimal = shown_decimal(spellings[:2000]) or table.decimal
+    keys = [level_key(spelling, decimal) for spelling in spellings]
+    gaps = NEVER_A_VALUE - minus_signs([*keys, *fitted])
     shown: dict[str, str] = {}
     words: Counter[str] = Counter()
     merged = []
     for at in sorted(range(len(keys)), key=lambda at: (-counts[at], spellings[at])):
-        if keys[at] in NEVER_A_VALUE:
+        if keys[at] in gaps or is_code(spellings[at], table.codes(name), decimal):
             words[spellings[at]] = int(counts[at])
         elif keys[at] in shown:
             merged.append(spellings[at])
@@ -77,8 +102,17 @@ def category_column(table: Table, name: str) -> Column:
             shown[keys[at]] = _spelling(spellings[at], keys[at])
     order = {key: at for at, key in enumerate(sorted(shown, key=lambda key: (natural_order(key), key)))}
     values = np.array([order.get(key, np.nan) for key in keys] + [np.nan])[codes]
+    levels = tuple(shown[key] for key in order)
     return Column(
-        name, name, values, tuple(shown[key] for key in order), words, tuple(merged), labels=table.labels.get(name, {})
+        name,
+        name,
+        values,
+        levels,
+        words,
+        tuple(merged),
+        labels=table.labels.get(name, {}),
+        decimal=decimal,
+        missing=table.codes(name),
     )
 
 
@@ -86,13 +120,27 @@ def _spelling(text: str, key: str) -> str:
     return key if key in ("true", "false") or key.lstrip("-").isdigit() else " ".join(text.split())
 
 
-def _number_column(table: Table, name: str, numbers: Numbers) -> Column:
-    return Column(name, name, numbers.values, words=numbers.words, unit=numbers.unit, labels=table.labels.get(name, {}))
+def _number_column(table: Table, name: str) -> tuple[Column, bool]:
+    """The column as numbers, and whether that is what it holds."""
+    cells, coded = without_codes(table, name)
+    numbers = read_numbers(cells, decimal=table.decimal, name=name)
+    words, missing = numbers.words + coded, table.codes(name)
+    column = Column(
+        name,
+        name,
+        numbers.values,
+        words=words,
+        unit=numbers.unit,
+        decimal=numbers.decimal,
+        missing=missing,
+        labels=table.labels.get(name, {}),
+    )
+    return column, _are_numbers(numbers)
 
 
 def number_column(table: Table, name: str) -> Column:
     """The column as numbers, whatever else it holds."""
-    return _number_column(table, name, read_numbers(table.as_codes(name), decimal=table.decimal, name=name))
+    return _number_column(table, name)[0]
 
 
 def _are_numbers(numbers: Numbers) -> bool:
@@ -108,9 +156,9 @@ def _are_numbers(numbers: Numbers) -> bool:
 def typed_column(table: Table, name: str) -> Column:
     """The column as numbers if that is what it holds, and as categories otherwise."""
     if name not in table.categories:
-        numbers = read_numbers(table.columns[name], decimal=table.decimal, name=name)
-        if _are_numbers(numbers):
-            return _number_column(table, name, numbers)
+        column, are_numbers = _number_column(table, name)
+        if are_numbers:
+            return column
     return category_column(table, name)
 
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.arrays import Mask, Vector
+from anchormap.files.numbers import read_literal
+from anchormap.files.units import unit_key
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, listing, shorten
 from anchormap.tables.columns import Column, by_level
@@ -38,14 +40,23 @@ def _tokens(text: str) -> list[str]:
     return tokens
 
 
+def _number(column: Column, value: str) -> float:
+    if (truth := TRUTH.get(value.casefold())) is not None:
+        return truth
+    if value.casefold().lstrip("+-") in ("inf", "infinity"):
+        return float(value)
+    number, unit = read_literal(value, column.decimal)
+    if np.isnan(number):
+        raise InputError(f"'{column.name}' holds numbers, and '{value}' is not one")
+    if unit and unit_key(unit) != unit_key(column.unit):
+        raise InputError(f"the cells of '{column.name}' are not marked '{unit}', so give the number in their own unit")
+    return number
+
+
 def _compare(column: Column, sign: str, value: str) -> Vector:
     if column.levels is None:
         value = value if re.fullmatch(r"[-\d.]+", value) else column.code(value)
-        try:
-            number = float(TRUTH.get(level_key(value), value))
-        except ValueError:
-            raise InputError(f"'{column.name}' holds numbers, and '{value}' is not one") from None
-        holds = _COMPARISONS[sign](column.values, number)
+        holds = _COMPARISONS[sign](column.values, _number(column, value))
     elif sign in _ORDERS:
         raise InputError(f"'{column.name}' holds categories, so compare it with == or !=")
     elif (rows := column.rows_at(value)) is None:

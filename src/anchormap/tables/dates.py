@@ -1,16 +1,18 @@
 """Dates as people write them. Day and month are never guessed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Vector
-from anchormap.files.table import as_text, is_date
+from anchormap.files.table import Table, as_text, is_date
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, listing
+from anchormap.tables.missing_codes import FarValue, far_values, without_codes
 
 ORDERS = ("dmy", "mdy")
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
@@ -57,7 +59,8 @@ def _parse(text: str, order: str) -> pd.Timestamp:
         has_century = bool(re.search(r"\d{4}", found[1]))
     else:
         raise ValueError(text)
-    parsed = pd.to_datetime(date, dayfirst=not date[:4].isdigit()).as_unit("s")
+    # By now the year comes first or the month is a word. Unlike `to_datetime`, this reaches the year 9999.
+    parsed = pd.Timestamp(date).as_unit("s")
     # Follow-up lies in the past, so a year of two digits does too.
     is_ahead = not has_century and parsed.year > pd.Timestamp.now().year + 1
     return parsed.replace(year=parsed.year - 100) if is_ahead else parsed
@@ -69,25 +72,64 @@ def _days(text: str, order: str, name: str) -> float:
     if _SERIAL.fullmatch(text):
         return float(re.split("[.,]", text)[0])
     try:
-        return float((_parse(text, order) - SPREADSHEET_EPOCH.as_unit("s")).days)
+        return float(_parse(text, order).toordinal() - SPREADSHEET_EPOCH.toordinal())
     except (ValueError, OverflowError):
         raise InputError(
             f"Column '{name}' holds {listing([text])}, which is not a date. 2024-01-31 is the safest form."
         ) from None
 
 
-def read_dates(columns: Mapping[str, pa.Array], order: str | None) -> list[Vector]:
+def _refuse_half_swapped(name: str, texts: Sequence[str], days: Vector) -> None:
+    """A spreadsheet set to the other order of day and month swaps the dates that it can, and leaves the rest text."""
+    left = [found for text in texts if (found := _NUMERIC.fullmatch(text))]
+    if not left or any(max(int(found[1]), int(found[2])) <= 12 for found in left):
+        return
+    taken = {
+        text: _date(day)
+        for text, day in zip(texts, days, strict=False)
+        if not (np.isnan(day) or _NUMERIC.fullmatch(text))
+    }
+    swapped = [text for text, date in taken.items() if date.day != date.month]
+    if len(swapped) >= 3 and all(date.day <= 12 for date in taken.values() if 1900 < date.year < 2099):
+        raise InputError(
+            f"Column '{name}' mixes text such as '{left[0].string}' with dates such as '{swapped[0]}', none past the "
+            "12th of a month: a spreadsheet seems to have swapped their day and month. Import the original file "
+            "again with that column as text."
+        )
+
+
+def _date(day: float) -> pd.Timestamp:
+    return pd.Timestamp(np.datetime64(SPREADSHEET_EPOCH.date()) + int(day))
+
+
+def _coded_days(table: Table, name: str, order: str) -> list[float]:
+    """The declared codes that are dates, since a date may be written in many ways."""
+    days = []
+    for code in filter(looks_like_date, table.codes(name)):
+        with suppress(InputError):
+            days.append(_days(code, order, name))
+    return days
+
+
+def read_dates(table: Table, names: Sequence[str], order: str | None) -> list[Vector]:
     """Each column in whole days as a spreadsheet counts them, with NaN for a gap. Clock times are ignored.
 
     The columns are read together, since any of their dates may prove the order of day and month.
     """
-    coded = {
-        name: as_text(cells.cast(pa.date32(), safe=False) if is_date(cells) else cells).dictionary_encode()
-        for name, cells in columns.items()
-    }
-    texts = {name: cells.dictionary.to_pylist() for name, cells in coded.items()}
-    order = _order([text for own in texts.values() for text in own], order, list(columns))
-    return [
-        np.array([*(_days(text, order, name) for text in texts[name]), np.nan])[cells.indices.fill_null(-1).to_numpy()]
-        for name, cells in coded.items()
-    ]
+    columns = (without_codes(table, name)[0] for name in names)
+    coded = [as_text(c.cast(pa.date32(), safe=False) if is_date(c) else c).dictionary_encode() for c in columns]
+    texts = [cells.dictionary.to_pylist() for cells in coded]
+    order = _order([text for own in texts for text in own], order, list(names))
+    read = []
+    for name, cells, own in zip(names, coded, texts, strict=True):
+        days = np.array([*(_days(text, order, name) for text in own), np.nan])
+        days[np.isin(days, _coded_days(table, name, order))] = np.nan
+        _refuse_half_swapped(name, own, days)
+        read.append(days[cells.indices.fill_null(-1).to_numpy()])
+    return read
+
+
+def far_dates(table: Table, name: str, days: Vector) -> list[FarValue]:
+    """The dates that repeat far from all others, as 9999-12-31 does for those still alive."""
+    far = far_values(days, is_usual=lambda day: not 1900 < _date(day).year < 2099)
+    return [(name, table.text(name)[np.argmax(days == day)].removesuffix(" 00:00:00"), n) for day, n in far.items()]

@@ -1,5 +1,6 @@
 """The data dictionary: what the user says about each column."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,7 @@ from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Source
 from anchormap.tables.columns import by_level, category_column, number_column
 
-FIELDS = ("name", "group", "higher_is_better", "weight", "type")
+FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing")
 TYPES = ("number", "category", "describe", "ignore")
 _BLANK = ("", "na", "n/a")
 
@@ -26,6 +27,7 @@ class Entry:
     direction: int = 0
     weight: float | None = None
     type: str | None = None
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Dictionary:
 
     def __getitem__(self, column: str) -> Entry:
         return self.entries.get(column, Entry())
+
+    @property
+    def codes(self) -> list[str]:
+        """Its codes for a gap, as `--missing` would give them."""
+        return [f"{column}={code}" for column, entry in self.entries.items() for code in entry.missing]
 
     def label(self, column: str) -> str:
         return self[column].name or column
@@ -62,7 +69,8 @@ def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
         raise refuse("weight", "a number that is 0 or more")
     direction = 2 * TRUTH[keys["higher_is_better"]] - 1 if "higher_is_better" in keys else 0
     name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
-    return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"))
+    missing = tuple(filter(None, map(str.strip, re.split(r"[;|,]", cells.get("missing", "")))))
+    return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"), missing)
 
 
 def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, ...] = ()) -> Dictionary:

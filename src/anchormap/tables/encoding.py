@@ -1,7 +1,7 @@
 """Features as a net's inputs, learned on the training rows alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,9 @@ class Coding:
     """One feature: a z-score with gaps at the median, or an indicator for each level seen in training.
 
     A feature with gaps in training gets one more input that marks them. `low` and `high` bound the
-    central 98% of the training values, to catch a change of units later.
+    central 98% of the training values, to catch a change of units later. The fields after them are of the whole
+    first table, whose own rows must never be taken for such a change: its `extent`, its number of `tiny`
+    values, and its `other_texts` beside the levels. `missing` has its codes for a gap.
     """
 
     name: str
@@ -33,17 +35,23 @@ class Coding:
     scale: float = 1.0
     low: float = 0.0
     high: float = 0.0
+    extent: tuple[float, ...] = ()
+    tiny: int = 0
+    other_texts: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
         return (1 if self.levels is None else len(self.levels)) + self.marks_gaps
 
+    def count_tiny(self, values: Vector) -> int:
+        """Fractions in place of percentages may stay in range, but crowd into its lowest part."""
+        return int(((values != 0) & (np.abs(values) < abs(self.median) / 8)).sum())
+
     def codes(self, column: Column) -> Indices:
         """Each row's place among the training levels; -1 for a gap or a level never seen."""
-        places = {level_key(level): at for at, level in enumerate(self.levels or ())}
-        return by_level(
-            column.values, np.array([places.get(level_key(level), -1) for level in column.levels or ()], int), -1
-        )
+        places = {level_key(level, column.decimal): at for at, level in enumerate(self.levels or ())}
+        return by_level(column.values, np.array([places.get(key, -1) for key in column.keys], int), -1)
 
     def encode(self, column: Column) -> list[Vector]:
         if self.levels is None:
@@ -59,6 +67,13 @@ class Coding:
 
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
+    coding, known = _learn_inputs(column, rows), column.values[column.known]
+    texts = tuple(sorted(set(column.levels or column.words) - set(coding.levels or ())))
+    extent = (float(known.min()), float(known.max())) if len(known) else ()
+    return replace(coding, extent=extent, tiny=coding.count_tiny(known), other_texts=texts, missing=column.missing)
+
+
+def _learn_inputs(column: Column, rows: Indices) -> Coding:
     values = column.values[rows]
     known = np.sort(values[~np.isnan(values)])
     has_gaps = len(known) < len(values)
@@ -73,8 +88,8 @@ def learn_coding(column: Column, rows: Indices) -> Coding:
     tail = max(last // 100, int(last >= 20))
     low, high = known[tail], known[last - tail]
     sane = known[np.abs(known - median) <= WILD * (high - low)] if high > low else known
-    summary = (median, sane.mean(), sane.std(), low, high)
-    return Coding(column.name, None, has_gaps, *map(float, summary))
+    median, mean, scale, low, high = map(float, (median, sane.mean(), sane.std(), low, high))
+    return Coding(column.name, None, has_gaps, median, mean, scale, low, high)
 
 
 def encode(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:

@@ -11,12 +11,13 @@ import pandas as pd
 from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.files.numbers import describe_words
+from anchormap.files.numbers import describe_words, units_in
 from anchormap.files.table import Table, is_date, is_row_names
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.columns import Column, category_column, number_column, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
+from anchormap.tables.missing_codes import far_notices, far_numbers
 
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
@@ -38,6 +39,7 @@ class Unusable(StrEnum):
     ID = "an id"
     FREE_TEXT = "an id or free text"
     DATE = "a date"
+    MIXED_UNITS = "in mixed units"
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def why_unusable(column: Column) -> Unusable | None:
     if sum(looks_like_date(level) for level in column.levels[:50]) > len(column.levels[:50]) / 2:
         return Unusable.DATE
     if len(column.levels) > max(12, known.sum() / 4):
-        return Unusable.FREE_TEXT
+        return Unusable.MIXED_UNITS if len(units_in(column.levels)) > 1 else Unusable.FREE_TEXT
     return None
 
 
@@ -184,9 +186,13 @@ def code_notices(columns: Sequence[Column]) -> list[Notice]:
     return [Notice(Code.CODES, message)]
 
 
+def far_value_notices(columns: Sequence[Column]) -> list[Notice]:
+    return far_notices(far for c in columns if c.levels is None for far in far_numbers(c.name, c.values))
+
+
 def reading_notices(columns: Sequence[Column]) -> list[Notice]:
-    """Report the words that were read as gaps and the spellings that were merged."""
-    notices = []
+    """Report the words that were read as gaps and the spellings that were merged, and values that may be gaps."""
+    notices = far_value_notices(columns)
     if worded := [column for column in columns if column.words]:
         each = (f"{describe_words(column.words)} in '{column.name}'" for column in worded)
         notices.append(Notice(Code.MISSING_WORDS, f"Read as missing: {listing(each, most=4, quote=False)}."))

@@ -8,11 +8,13 @@ import pandas as pd
 from anchormap import limits
 from anchormap.files.reader import read_tables
 from anchormap.files.table import Table
-from anchormap.messages import Notice
-from anchormap.settings import Joining, Source
+from anchormap.messages import InputError, Notice
+from anchormap.settings import CheckSettings, Source
+from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
-from anchormap.tables.features import ReadAs, code_notices, select_features
+from anchormap.tables.features import ReadAs, code_notices, far_value_notices, select_features
+from anchormap.tables.ids import read_ids
 from anchormap.tables.joining import join_tables, make_join
 from anchormap.tables.measures import doubtful_measures
 
@@ -45,12 +47,30 @@ def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) 
     draft |= {
         "weight": [entry.weight for entry in entries],
         "type": [entry.type or kind for entry, kind in zip(entries, kinds, strict=True)],
+        "missing": ["; ".join(entry.missing) for entry in entries],
     }
     return pd.DataFrame(draft | {"note": lines["note"]})
 
 
-def _check(table: Table, source: Source | None, besides: tuple[str, ...], files: Sequence[Table] = ()) -> Check:
-    dictionary = read_dictionary(source, table, besides=besides)
+def _outcome_notices(table: Table, settings: CheckSettings, id_column: str | None) -> tuple[Notice, ...]:
+    if not (settings.time or settings.event):
+        return ()
+    if not (settings.time and settings.event):
+        raise InputError("An outcome needs both --time and --event.")
+    return read_outcome(table, settings, read_ids(table, id_column)).notices
+
+
+def _check(
+    table: Table,
+    settings: CheckSettings,
+    besides: tuple[str, ...] = (),
+    files: Sequence[Table] = (),
+    id_column: str | None = None,
+) -> Check:
+    dictionary = read_dictionary(settings.dictionary, table, besides=besides)
+    table = table.declaring(dictionary.codes)
+    outcome_notices = _outcome_notices(table, settings, id_column)
+    told = {table.match(name) for name in (settings.time, settings.event) if name}
     features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
     lines = features.table().set_index("column").loc[list(table.columns)].reset_index()
@@ -58,6 +78,8 @@ def _check(table: Table, source: Source | None, besides: tuple[str, ...], files:
     lines["note"] = ["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)]
     lines["values"] = lines["column"].map(values).fillna("")
     notices = [
+        *outcome_notices,
+        *far_value_notices([c for c in features.columns if c.name not in told]),
         *table.notices,
         *dictionary.notices,
         *code_notices([c for c in features.columns if c.name not in doubts]),
@@ -66,13 +88,12 @@ def _check(table: Table, source: Source | None, besides: tuple[str, ...], files:
     return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices), encodings)
 
 
-def check(tables: Sequence[Source], settings: Joining) -> list[Check]:
+def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
     """Each file on its own or, with an id, the table that `cards` would make of them."""
     read = read_tables(list(tables), settings)
     if not (settings.id or settings.long):
-        return [_check(table, settings.dictionary, ()) for table in read]
+        return [_check(table, settings) for table in read]
     join = make_join(settings.id, settings.long)
     if len(read) == 1 and not join.long:
-        read[0].find(join.ids[0], "--id")
-        return [_check(read[0], settings.dictionary, ())]
-    return [_check(join_tables(read, join)[1], settings.dictionary, join.ids, read)]
+        return [_check(read[0], settings, id_column=read[0].find(join.ids[0], "--id"))]
+    return [_check(join_tables(read, join)[1], settings, join.ids, read)]

@@ -10,12 +10,12 @@ from anchormap.arrays import Array, Indices, Mask
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice, count
+from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.model import Model
 from anchormap.runtime import Runtime
 from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.survival.reading import read_outcome, structured_outcome
+from anchormap.survival.reading import outcome_sentence, read_outcome, structured_outcome
 from anchormap.tables.columns import category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
@@ -61,6 +61,7 @@ class Cohort:
     parts: tuple[Part, ...]
     time_label: str
     notices: tuple[Notice, ...]
+    outcome_as_read: str = ""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -114,16 +115,23 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
 
 
-def _read_target(table: Table, settings: CohortSettings) -> Target:
+def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...]]:
+    """The target, the sentence that says how it was read, and the doubts about that."""
     if settings.y is not None:
-        return structured_outcome(settings.y, len(table))
+        outcome = structured_outcome(settings.y, len(table))
+        say(sentence := outcome_sentence(outcome))
+        return outcome, sentence, ()
     if settings.class_column is None:
-        return read_outcome(table, settings)
+        read = read_outcome(table, settings, ids)
+        return read.outcome, read.sentence, read.notices
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:
         raise InputError(f"Column '{classes.name}' holds fewer than two classes.")
-    return classes
+    sizes = (f"{(classes.values == at).sum():,} of '{level}'" for at, level in enumerate(classes.levels or ()))
+    left_out = count(int((~classes.known).sum()), "row")
+    say(sentence := f"Outcome: {listing(sizes, most=12, quote=False)}. {left_out} left out for a gap.")
+    return classes, sentence, ()
 
 
 def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
@@ -174,9 +182,11 @@ def _require_enough(part: Part, viewed: Indices, target: Target, settings: Cohor
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     table, given = _read(settings)
     dictionary = read_dictionary(settings.dictionary, table)
-    roles, target = _role_columns(table, settings), _read_target(table, settings)
+    table = table.declaring(dictionary.codes)
+    roles = _role_columns(table, settings)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
+    target, as_read, doubts = _read_target(table, ids, settings)
     person = id_ranks(ids)
     order = row_order(table, person)
     split, fold, masks = _split(given, ids, person, target, settings)
@@ -199,6 +209,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     vouched = set(table.find_all(settings.vouch, "--vouch"))
     suspects = [column for column in features.columns if column.name not in vouched]
     notices = [
+        *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
         *cautions.design_notices(ids, target, features),
         *_size_notices(parts, settings),
@@ -225,4 +236,5 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         parts,
         label,
         tuple(notices),
+        as_read,
     )

@@ -8,6 +8,7 @@ from anchormap.anchors.samples import Samples
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.settings import Source
+from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.fitted import FittedAnchors
 from anchormap.workflows.explaining.settings import NewRows
 from anchormap.workflows.explaining.summary import ExplainSummary
@@ -50,6 +51,8 @@ class Explanation(Result):
         images: Source = None,
         sheet: str | None = None,
         encoding: str | None = None,
+        missing: object = (),
+        same_units: bool = False,
     ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`.
 
@@ -60,8 +63,11 @@ class Explanation(Result):
             images: For nets that learned from an array of images: those of the new rows.
             sheet: The sheet to read, if `table` is a workbook.
             encoding: That of a text file, such as `windows-1251`.
+            missing: Codes for a gap, beside those that the first table had.
+            same_units: Place rows far from the fitted ones: their units and codes are the same.
         """
-        given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding)
-        placed, notices = self.fitted.place(read_table(table, given), given)
-        warn(notices)
+        given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding, missing=missing)
+        read = read_table(table, given)
+        placed, notices = self.fitted.place(read, given)
+        warn([*judge_units(read, self.fitted.models[-1].codings, same_units=same_units), *notices])
         return placed

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from anchormap.messages import InputError, require_whole
 from anchormap.options import argument, option
-from anchormap.settings import Names, OutcomeColumns, Reading, Running, Seeded, Source
+from anchormap.settings import Names, OutcomeColumns, Reading, Rereading, Running, Seeded, Source
 
 if TYPE_CHECKING:
     from anchormap.models.model import Model
@@ -138,7 +138,7 @@ class ExplainSettings(Running, ViewSettings, ClusterSettings, TrainingSettings, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewRows(Reading):
+class NewRows(Rereading):
     """What a saved model may need of new rows, beside their table."""
 
     embedding: Source | None = option(

@@ -17,6 +17,7 @@ from anchormap.models.model import NetInputs, Outputs
 from anchormap.models.weights import ConvNet, Ensemble
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
+from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
 from anchormap.tables.rereading import reread_columns
 from anchormap.workflows.explaining.cohort import Cohort, Part
@@ -61,7 +62,8 @@ def _with_abilities(
         )
 
     def embed_rows(frame: Source) -> Matrix:
-        return embed(encode(codings, reread_columns(read_table(frame, name="The concept"), codings, ())[0]))
+        judge_units(table := read_table(frame, name="The concept"), codings)
+        return embed(encode(codings, reread_columns(table, codings, ())[0]))
 
     ends = accumulate(coding.width for coding in codings)
     features = {coding.name: slice(end - coding.width, end) for coding, end in zip(codings, ends, strict=True)}

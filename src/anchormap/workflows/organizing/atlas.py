@@ -11,7 +11,8 @@ from anchormap.files.reader import read_tables
 from anchormap.messages import Notice
 from anchormap.ratings.preparation import standardise
 from anchormap.runtime import Runtime
-from anchormap.settings import Reading, Source
+from anchormap.settings import Rereading, Source
+from anchormap.tables.drift import drift_notices, tally
 from anchormap.tables.joining import join_tables
 from anchormap.tables.rereading import reread_columns
 from anchormap.workflows.organizing.deck import Deck, Rows
@@ -51,7 +52,13 @@ class Atlas(Result):
         return self.tables[Tables.CONTRIBUTIONS]
 
     def apply(
-        self, table: Source | Sequence[Source], *, sheet: str | None = None, encoding: str | None = None
+        self,
+        table: Source | Sequence[Source],
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        missing: object = (),
+        same_units: bool = False,
     ) -> pd.DataFrame:
         """Score and place new rows, with the columns of `scores` and ranks among the new rows.
 
@@ -59,8 +66,11 @@ class Atlas(Result):
             table: A frame or a file, or a list of them, laid out as the first were.
             sheet: The sheet to read from a workbook.
             encoding: That of a text file, such as `windows-1251`.
+            missing: Codes for a gap, beside those that the first table had.
+            same_units: Place rows far from the fitted ones: their units and codes are the same.
         """
-        scores, notices = place_rows(self, table, Reading(sheet=sheet, encoding=encoding), runtime=Runtime())
+        reading = Rereading(sheet=sheet, encoding=encoding, missing=missing, same_units=same_units)
+        scores, notices = place_rows(self, table, reading, runtime=Runtime())
         warn(notices)
         return scores
 
@@ -69,12 +79,14 @@ class Atlas(Result):
 
 
 def place_rows(
-    atlas: Atlas, source: Source, reading: Reading, *, runtime: Runtime
+    atlas: Atlas, source: Source, reading: Rereading, *, runtime: Runtime
 ) -> tuple[pd.DataFrame, list[Notice]]:
     prepared = atlas.deck.prepared
     layout = prepared.layout
     ids, table = join_tables(read_tables(source, reading), layout.join)
-    columns, notices = reread_columns(table, [measure.coding for measure in layout.measures], layout.known_columns)
+    codings = [measure.coding for measure in layout.measures]
+    columns, notices = reread_columns(table, codings, layout.known_columns)
+    notices[:0] = drift_notices(table.name, codings, list(map(tally, codings, columns)), same_units=reading.same_units)
     blank = np.full(len(ids), None)
     describing = {name: table.text(found) if (found := table.match(name)) else blank for name in layout.describing}
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal)

@@ -103,12 +103,13 @@ def _read(settings: WideTable) -> _Input:
     join = make_join(settings.id, settings.long)
     ids, wide = join_tables(read_tables(settings.table, settings), join)
     entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
+    wide = wide.declaring(entries.codes)
     peers = None if settings.peers is None else wide.find(settings.peers, "--peers")
     selected = select_measures(wide, entries, drop={*wide.find_all(settings.drop, "--drop"), *filter(None, [peers])})
     if peers is not None and peers not in selected.describing:
         raise InputError(f"Column '{peers}' (--peers) is empty, or ignored by the dictionary.")
     values = np.column_stack([column.values for column in selected.features.columns])
-    rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal)
+    rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing)
     layout = Layout(join, tuple(_measures(selected, entries)), selected.describing, tuple(wide.columns), peers)
     later = [*wide.notices, *entries.notices, *reading_notices(selected.features.columns)]
     return _Input(wide.name, layout, rows, selected.features.table(), measure_notices(selected, entries), later)

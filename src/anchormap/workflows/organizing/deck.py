@@ -41,6 +41,7 @@ class Rows:
     values: Matrix
     describing: dict[str, Array]
     decimal: str | None
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,9 @@ def read_evidence(deck: Deck, expert: Expert) -> Evidence:
         for name in (expert.time, expert.event, expert.start):
             refuse_measure(name or "", names)
         table = read_table(prepared.rows.describing or {"id": prepared.rows.ids}, name=deck.summary["table"])
-        return survival_labels(
-            read_outcome(replace(table, decimal=prepared.rows.decimal), expert), prepared.rows.ids, usable, seed=seed
-        )
+        table = replace(table, decimal=prepared.rows.decimal, missing=(*prepared.rows.missing, *expert.codes))
+        read = read_outcome(table, expert)
+        evidence = survival_labels(read.outcome, prepared.rows.ids, usable, seed=seed)
+        return replace(evidence, notices=(*read.notices, *evidence.notices))
     table = read_table(labels, expert, name="The labels table")
     return read_labels(table, prepared.layout.join.ids, prepared.rows.ids, names, usable, prepared.worth, seed=seed)

@@ -1,0 +1,41 @@
+"""The units that people type after numbers."""
+
+import numpy as np
+
+from anchormap.arrays import Vector
+
+_TIME = {"hours": "h hr hour", "days": "d day", "weeks": "w wk week", "months": "mo mth mon month"}
+_TIME |= {"years": "y yr yo year", "minutes": "min minute"}
+_SPELLINGS = {word: unit for unit, words in _TIME.items() for word in words.split()}
+_OTHERS = {"kg", "g", "mg", "mcg", "μg", "ng", "lb", "oz", "m", "cm", "mm", "km", "in", "ft", "l", "dl", "ml", "cc"}
+_OTHERS |= {"mmhg", "kpa", "bpm", "iu", "gy", "kcal", "mmol", "°c", "°f", "°", "m2", "cm2", "cm3", "mm3"}
+# Kilograms and pounds, the closest of the usual pairs, are 2.2 apart.
+OTHER_SCALE = 1.8
+
+
+def unit_key(unit: str) -> str:
+    """What `month`, `Months` and `mo.` share."""
+    key = unit.casefold().rstrip(".")
+    single = key.removesuffix("s") if len(key) > 2 else key
+    return _SPELLINGS.get(single, single)
+
+
+def is_unit(word: str) -> bool:
+    """Whether letters that touch a number are its unit, as in `70kg`, or part of a name, as in `2b` or `3D`."""
+    if len(word) == 1 and word.isupper():
+        return False
+    key = unit_key(word)
+    return key in _TIME or key.partition("/")[0] in _OTHERS
+
+
+def differ_in_scale(marked: Vector, bare: Vector) -> bool:
+    """Whether numbers without a unit are too large or too small to share the unit of the others."""
+    marked, bare = (np.sort(np.abs(values[values != 0])) for values in (marked, bare))
+    if not (len(marked) and len(bare)):
+        return False
+    if 1 / OTHER_SCALE < np.median(bare) / np.median(marked) < OTHER_SCALE:
+        return False
+    # The Mann-Whitney statistic, three standard errors from chance. A few bare numbers can never get that far.
+    above = (marked.searchsorted(bare) + marked.searchsorted(bare, "right")).mean() / (2 * len(marked))
+    error = np.sqrt((len(marked) + len(bare) + 1) / (12 * len(marked) * len(bare)))
+    return bool(abs(above - 0.5) > 3 * error or (len(marked) >= 20 and bare[0] > OTHER_SCALE * marked[-1]))
