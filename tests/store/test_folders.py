@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.store.ownership import current_file
 from anchormap.store.saved import write_model
-from anchormap.store.transaction import current_file, transaction
+from anchormap.store.transaction import transaction
 from tests.support import contents
 
 FIXTURES = Path(__file__).parent / "saved"
@@ -52,7 +53,7 @@ def test_ctrl_c_and_a_full_disk_leave_the_folder_as_it_was(fault, deck, tmp_path
 
     am.save(deck, tmp_path, quiet=True)
     before = contents(tmp_path)
-    monkeypatch.setattr("anchormap.report.folder.cards_page", fail)
+    monkeypatch.setattr("anchormap.report.organizing.rounds.cards_page", fail)
     with pytest.raises((KeyboardInterrupt, am.InputError)):
         am.save(deck, tmp_path, quiet=True)
     assert contents(tmp_path) == before

@@ -64,6 +64,7 @@ class Code(StrEnum):
     BLANK_CARDS = "blank_cards", NOTE, "Cards without a rating were skipped"
     CLASSES = "classes", NOTE, "How classes were put in order"
     DESCRIPTORS = "descriptors", NOTE, "Further columns of ratings were scored"
+    REVISED = "revised", NOTE, "A later file revised some of a rater's ratings"
     DISPUTED = "disputed", NOTE, "The raters dispute some cards"
     UNKNOWN_IDS = "unknown_ids", NOTE, "Labels whose ids the deck lacks were skipped"
     SAMPLED = "sampled", NOTE, "The score was fitted to a sample of the labels"

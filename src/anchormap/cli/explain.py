@@ -22,7 +22,7 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 @click.option("--probabilities", metavar="COLS", help="Your classifier's probabilities, such as 'p_*'.")
 def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> None:
     """Show what a survival net has learned about the cohort in TABLE."""
-    from anchormap.report.organizing.protection import require_replaceable
+    from anchormap.report.organizing.protection import require_replaceable, require_unchanged
 
     answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
     if embedding is None and any(answers.values()):
@@ -30,6 +30,7 @@ def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> N
             "--log-risk, --baseline, --curves and --probabilities describe your own model: add --embedding."
         )
     require_replaceable(out)
+    require_unchanged(out)
     model = None if embedding is None else am.from_arrays(embedding, **answers)
     result = am.explain(table, model=model, **settings)
     options.tell(result, am.save(result, out, quiet=settings["quiet"]))

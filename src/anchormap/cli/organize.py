@@ -36,6 +36,9 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 @options.flags(OrganizeSettings)
 def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **settings: Any) -> None:
     """Give every row of the deck in DIR a score, a rank and a place on a map."""
+    from anchormap.report.organizing.protection import require_unchanged
+
+    require_unchanged(folder)
     atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
     options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
 
@@ -48,14 +51,11 @@ def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **
 @options.flags(Quiet)
 def more_cards(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], quiet: bool, **settings: Any) -> None:
     """Add to the deck in DIR the cards whose ratings would teach the most."""
-    from anchormap.report.organizing.protection import workbooks
+    from anchormap.report.organizing.rounds import what_stayed
 
     if not ratings:
         raise am.InputError("Give the ratings so far with --ratings.")
     deck = am.more_cards(am.load(folder), (*ratings, *more), **settings)
     options.tell(deck, am.save(deck, folder, quiet=quiet))
-    if kept := [name for name, (_, is_filled) in workbooks(folder).items() if is_filled]:
-        round_file = folder / f"cards-round-{deck.cards['round'].max()}.xlsx"
-        click.echo(
-            f"{', '.join(kept)} stayed as filled in. The cards still to rate are also in {round_file}.", err=True
-        )
+    for sentence in what_stayed(deck, folder):
+        click.echo(sentence, err=True)

@@ -1,7 +1,7 @@
-"""90% intervals for ranks, which count both the doubt in the ratings and each row's gaps."""
+"""90% intervals for ranks, and the chances of classes. They count both the doubt in the ratings and each row's gaps."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
 from anchormap.ratings.judgement import Judgement
@@ -12,13 +12,32 @@ FIELD_ROWS = 5_000
 """A draw's ranks are read off this many rows, which is all of them unless the table is larger."""
 
 
+def _deviations(assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
+    """How far each draw of the rater's weights moves the scores, as (rows, draws)."""
+    scores = judgement.draws(assessment.filled[rows], assessment.least[rows])
+    return (scores - scores.mean(axis=1, keepdims=True))[:, np.linspace(0, scores.shape[1] - 1, DRAWS).astype(int)]
+
+
 def _draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices, noise: Vector) -> Matrix:
     """Scores as they might be, as (draws, rows). Each row takes the noise in an order of its own."""
-    scores = judgement.draws(assessment.filled[rows], assessment.least[rows])
-    scores = (scores - scores.mean(axis=1, keepdims=True))[:, np.linspace(0, scores.shape[1] - 1, DRAWS).astype(int)]
     shift = (np.abs(score[rows]) * 1e6).round().astype(np.int64)
     gaps = np.sqrt(assessment.gap_variance[rows]) * noise[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
-    return score[rows] + scores.T + gaps
+    return score[rows] + _deviations(assessment, judgement, rows).T + gaps
+
+
+def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, classes: int) -> Matrix:
+    """The chance that a rating of each row is nearest to each class's place, 1 and up, as (rows, classes).
+
+    The draws are those of the intervals. The row's gaps and the rater's own scatter are normal about each.
+    """
+    below = np.empty((len(score), classes - 1))
+    for part in chunks(len(score), width=len(judgement.intercept)):
+        drawn = score[part, None] + _deviations(assessment, judgement, np.arange(len(score))[part])
+        spread = np.sqrt(assessment.gap_variance[part] + judgement.noise**2)[:, None]
+        below[part] = np.column_stack(
+            [ndtr((place + 0.5 - drawn) / spread).mean(axis=1) for place in range(1, classes)]
+        )
+    return np.diff(below, axis=1, prepend=0, append=1)
 
 
 def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:

@@ -12,6 +12,7 @@ from anchormap.messages import Notice, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, rating_scale
 
+RATER_TABLES = (Tables.RATINGS, Tables.RATERS, Tables.DISPUTED_CARDS)
 DISPUTE = 1 / 3
 """Raters dispute a card if, apart from being harsh or kind, they differ by this share of the range."""
 

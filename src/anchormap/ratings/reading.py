@@ -16,6 +16,7 @@ from anchormap.messages import InputError, Notice, count, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.raters import pool_raters
+from anchormap.ratings.revisions import standing_ratings
 from anchormap.tables.columns import typed_column
 
 LEAST_RATED = 4
@@ -51,27 +52,6 @@ def _aligned(table: Table, names: Sequence[str]) -> Table:
     return replace(table, columns=columns, notices=tuple(n for n in table.notices if n.code != Code.SHEET))
 
 
-def _name_raters(lines: pd.DataFrame) -> pd.Series:
-    """Files without a `rater` are one rater's rounds if they never disagree, and a rater each if they do."""
-    unnamed = lines[lines["rater"].isna()]
-    are_several = (unnamed.groupby("card")["rating"].nunique() > 1).any()
-    named = lines["rater"].dropna().unique()
-    lone = named[0] if len(named) == 1 and (lines.groupby("card")["rating"].nunique() <= 1).all() else "rater"
-    raters = lines["rater"].fillna(lines["file"] if are_several else lone)
-    return raters.groupby(raters.map(name_key)).transform("first")
-
-
-def _without_repeats(lines: pd.DataFrame, cards: Sequence[Card]) -> pd.DataFrame:
-    lines = lines.drop_duplicates(["card", "rater", "rating"])
-    if (twice := lines.duplicated(["card", "rater"])).any():
-        line = lines[twice].iloc[0]
-        raise InputError(
-            f"{line['file']} rates card '{cards[line['card']].name}' a second time, and differently. Keep one "
-            "rating, or tell the raters apart with a `rater` column."
-        )
-    return lines
-
-
 def read_ratings(tables: Sequence[Table], cards: Sequence[Card], worth: Vector, shown: Collection[str]) -> Evidence:
     """Pool the files. `worth` is each card's standing on the directed measures, which orders classes."""
     numbers = np.concatenate([_card_numbers(table, cards) for table in tables]).astype(int)
@@ -102,12 +82,12 @@ def read_ratings(tables: Sequence[Table], cards: Sequence[Card], worth: Vector, 
     lines = lines.dropna(subset="rating")
     require_variety(lines["rating"].to_numpy(), "ratings", LEAST_RATED)
     _refuse_slips(lines)
-    lines = _without_repeats(lines.assign(rater=_name_raters(lines)), cards)
+    lines, revisions = standing_ratings(lines, cards)
     pooled = pool_raters(lines, values[lines.index], cards)
     require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
     if blank := len(cards) - len(pooled.cards):
         notices.append(Notice(Code.BLANK_CARDS, f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
-    return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *pooled.notices))
+    return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *revisions, *pooled.notices))
 
 
 def _refuse_slips(lines: pd.DataFrame) -> None:

@@ -1,25 +1,75 @@
 """The file that `apply` writes."""
 
-from collections.abc import Iterable, Sequence
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice
 from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
+from anchormap.store.ownership import digest, is_ours, read_manifest
 from anchormap.store.saved import load
-from anchormap.store.transaction import is_ours, whole_file
+from anchormap.store.transaction import earlier_place, whole_file
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
 from anchormap.workflows.organizing.deck import Deck
 
+_HEADER = re.compile(rb'^"id",("split",|.*"score","rank","rank_low","rank_high",)')
+"""How the first release's `apply` began its files, of which it kept no digest."""
 
-def _require_free(out: Path, tables: Sequence[Path]) -> None:
+
+def _record(out: Path) -> Path:
+    """The digest lies beside the file, since the model's folder may be read-only, or another one next time."""
+    return out.with_name(f".{out.name}.anchormap")
+
+
+def _written_digest(out: Path) -> str | None:
+    return read_manifest(_record(out)).get("sha256")
+
+
+def _has_content(out: Path) -> bool:
+    return out.exists() and out.stat().st_size > 0
+
+
+def _is_applied(out: Path) -> bool:
+    if written := _written_digest(out):
+        return digest(out) == written
+    with out.open("rb") as stream:
+        return bool(_HEADER.match(stream.readline(1_000_000)))
+
+
+def _require_free(out: Path, inputs: Sequence[Path]) -> None:
     if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz") or out.is_dir():
         raise InputError(f"--out is '{out}', but `apply` writes one CSV file. Give a name that ends in .csv.")
-    if out.exists() and (is_ours(out) or any(table.exists() and out.samefile(table) for table in tables)):
+    if out.exists() and (is_ours(out) or any(path.exists() and out.samefile(path) for path in inputs)):
         raise InputError(f"--out would overwrite '{out}', which is an input or part of a result. Choose another.")
+    try:
+        if _has_content(out) and not _is_applied(out):
+            fact = "has been changed since `apply` wrote it" if _written_digest(out) else "`apply` didn't write"
+            raise InputError(f"--out would overwrite '{out}', which {fact}. Choose another, or delete it first.")
+    except OSError as error:
+        raise InputError(f"Can't read '{out}': {error.strerror}. Close it if it is open.") from error
+
+
+@contextmanager
+def _applied_file(out: Path) -> Iterator[IO[bytes]]:
+    with whole_file(out) as draft:
+        with draft.open("w+b") as stream:
+            yield stream
+        written = digest(draft)
+        # Looked at again, since placing the rows may have taken hours.
+        _require_free(out, ())
+        if _has_content(out) and not _written_digest(out) and digest(out) != written:
+            shutil.copy2(out, earlier_place(out.parent, out.name))
+    with whole_file(_record(out)) as draft:
+        draft.write_text(json.dumps({"sha256": written}), encoding="utf-8")
 
 
 def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notice]:
@@ -36,7 +86,12 @@ def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notic
 
 def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: ApplySettings) -> tuple[int, list[Notice]]:
     """Place the tables' rows and write them as they come. Gives their number, and the warnings."""
-    _require_free(out, tables)
+    arrays = [
+        Path(source)
+        for source in (settings.embedding, settings.images)
+        if isinstance(source, str | Path) and os.path.lexists(source)
+    ]
+    _require_free(out, [*tables, *arrays])
     result, runtime = load(folder), Runtime.of(settings)
     if isinstance(result, Deck):
         raise InputError(f"'{folder}' holds cards that have no scores yet. Run `organize` on it first.")
@@ -46,7 +101,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     else:
         blocks = place_files(result.fitted, tables, settings, runtime)
     rows, found = 0, []
-    with whole_file(out) as draft, draft.open("w+b") as stream:
+    with _applied_file(out) as stream:
         for placed, notices in blocks:
             write_csv(placed, stream, header=rows == 0)
             found.append((rows + 1, rows := rows + len(placed), notices))

@@ -9,9 +9,8 @@ from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
 from anchormap.report.explaining.page import explain_page
 from anchormap.report.organizing.atlas_page import atlas_page
-from anchormap.report.organizing.cards_page import cards_page
-from anchormap.report.organizing.protection import ROUNDS, require_replaceable, workbooks
-from anchormap.report.organizing.workbook import workbook_columns, write_workbook
+from anchormap.report.organizing.protection import require_replaceable
+from anchormap.report.organizing.rounds import keep_report, write_cards
 from anchormap.runtime import Runtime
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import transaction
@@ -45,37 +44,15 @@ def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
 
 
-def _write_cards(deck: Deck, draft: Path, folder: Path, *, is_rated: bool) -> set[str]:
-    """Write the expert's page, and a workbook for the cards that no kept one has. Gives those kept.
-
-    A workbook stays if it is filled in, or if it already has every card, since it may be open right now.
-    """
-    names = [card.name for card in deck.card_list]
-    found = workbooks(folder)
-    is_complete = set().union(*(cards for cards, _ in found.values())) == set(names)
-    kept = {name: cards for name, (cards, is_filled) in found.items() if is_filled or is_complete}
-    if uncovered := [name for name in names if not any(name in cards for cards in kept.values())]:
-        files = ("cards.xlsx", f"cards-round-{deck.card_list[-1].round}.xlsx")
-        if free := [file for file in files if file not in kept]:
-            write_workbook(deck, uncovered, draft / free[0])
-    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
-    state = {
-        "cards": names,
-        "is_rated": is_rated or deck.card_list[-1].round > 1,
-        "workbook_columns": workbook_columns(deck),
-    }
-    (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
-    return set(kept)
-
-
 def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     """Write all that the command writes, and return the path of the page to open.
 
-    The folder keeps its earlier result until the new one is whole. Files of your own, and filled-in
-    workbooks, are never touched.
+    The folder keeps its earlier result until the new one is whole. Files of your own, and files that
+    anyone has changed, are never replaced.
 
     Raises:
-        InputError: If the folder can't be written, or holds another deck that has ratings.
+        InputError: If the folder can't be written, holds another deck that has ratings, or holds a changed
+            report or table that this result would replace.
     """
     if not isinstance(result, Result):
         raise InputError(f"`save` takes a result of anchormap, not a {type(result).__name__}.")
@@ -94,5 +71,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
         # Looked at again, and last, since someone may have saved their ratings while we wrote.
         require_replaceable(folder, by=cards)
         if deck is not None:
-            draft.kept |= _write_cards(deck, draft.path, folder, is_rated=Tables.RATINGS in result.tables)
+            draft.kept |= write_cards(deck, draft.path, folder, is_rated=Tables.RATINGS in result.tables)
+        if isinstance(result, Deck):
+            draft.kept |= keep_report(result, draft.path, folder)
     return folder / ("cards.html" if isinstance(result, Deck) else "report.html")

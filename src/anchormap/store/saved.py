@@ -11,8 +11,8 @@ import numpy as np
 from anchormap.messages import InputError
 from anchormap.options import Json
 from anchormap.store.codec import Codec
+from anchormap.store.ownership import current_file
 from anchormap.store.records import RECORDS
-from anchormap.store.transaction import current_file
 from anchormap.store.upgrade import FORMAT_VERSION, upgrade
 from anchormap.version import __version__
 from anchormap.workflows.result import Result

@@ -1,80 +1,103 @@
-"""Output that appears whole or not at all, and that never touches a file we didn't write.
+"""Output that appears whole or not at all.
 
 Files are written to a hidden draft inside the folder. Renaming the draft to PENDING is the one step
-that commits them. They then move to their places; if that is cut short, readers look in PENDING first
-and the next writer finishes the move. Swapping the whole folder would be simpler, but users keep their
-ratings in it, and their shells too.
+that commits them. They then move to their places. If one can't, all move back; if the move is cut short,
+readers look in PENDING first and the next writer finishes it. Swapping the whole folder would be simpler,
+but users keep their ratings in it, and their shells too.
 """
 
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import count
+from pathlib import Path
 
-from anchormap.messages import InputError, listing
-
-MANIFEST = "model/files.json"
-PENDING, DRAFT = ".anchormap-pending", ".anchormap-draft-"
-OUR_NAMES = (
-    "report.html",
-    "summary.json",
-    "cards.html",
-    "cards.xlsx",
-    "model/model.json",
-    "model/arrays.npz",
+from anchormap.messages import InputError
+from anchormap.store.ownership import (
+    MANIFEST,
+    PENDING,
+    Manifest,
+    digest,
+    is_unchanged,
+    read_manifest,
+    recorded,
+    refuse_changed,
+    refuse_foreign,
 )
 
-
-def current_file(folder: Path, name: str) -> Path:
-    """Where the latest committed version of a file is."""
-    pending = folder / PENDING / name
-    return pending if pending.exists() else folder / name
+DRAFT = ".anchormap-draft-"
+OUR_NAMES = ("report.html", "summary.json", "cards.html", "cards.xlsx", "model/model.json", "model/arrays.npz")
 
 
-def _listed(manifest: Path) -> set[str]:
-    """The files that a manifest claims. A damaged one claims none, and none can point outside."""
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    advice = " If it is open in another program, close it." if isinstance(error, PermissionError) else ""
+    return InputError(f"Can't write '{path}': {error.strerror or error}.{advice}")
+
+
+def earlier_place(folder: Path, name: str) -> Path:
+    """A free place for the copy of a file that we wrote, but can't tell to be unchanged."""
+    places = (folder / ("earlier" if at == 1 else f"earlier-{at}") / name for at in count(1))
+    free = next(
+        place for place in places if not os.path.lexists(place) and not place.parents[name.count("/")].is_file()
+    )
+    free.parent.mkdir(parents=True, exist_ok=True)
+    return free
+
+
+def _spare_copy(folder: Path, name: str, before: Manifest) -> Path | None:
+    """A copy of the file that is about to go. It outlasts the move unless it is sure to hold nobody's work."""
+    old, new, spare = folder / name, folder / PENDING / name, folder / PENDING / ".replaced" / name
+    if not old.exists():
+        return None
+    if not is_unchanged(old, name, before) and not (new.exists() and digest(new) == digest(old)):
+        spare = earlier_place(folder, name)
+    spare.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy2(old, spare))
+
+
+def _move_back(place: Path, new: Path | None, spare: Path | None) -> None:
+    if new:
+        place.replace(new)
+    if spare:
+        spare.replace(place)
+
+
+def _move_in(folder: Path, name: str, before: Manifest, undo: ExitStack) -> None:
+    """Put a committed file in its place, or remove one that the new result lacks."""
+    place, new, spare = folder / name, folder / PENDING / name, None
+    is_written = new.exists()
     try:
-        paths = [PurePosixPath(name) for name in json.loads(manifest.read_bytes())]
-    except (OSError, ValueError, TypeError):
-        return set()
-    return {str(path) for path in paths if not path.is_absolute() and not {"..", "\\", ":"} & _pieces(path)}
-
-
-def _pieces(path: PurePosixPath) -> set[str]:
-    return {*path.parts, *str(path)}
+        spare = _spare_copy(folder, name, before)
+        if is_written:
+            place.parent.mkdir(exist_ok=True)
+            new.replace(place)
+        else:
+            place.unlink(missing_ok=True)
+    except OSError as error:
+        if spare:
+            spare.unlink()
+        raise _cannot_write(place, error) from error
+    undo.callback(_move_back, place, new if is_written else None, spare)
 
 
 def _finish(folder: Path) -> None:
-    """Move committed files into place. The manifest goes last, so this can be cut short and run again."""
-    pending = folder / PENDING
-    if names := _listed(pending / MANIFEST):
-        for stale in _listed(folder / MANIFEST) - names:
-            if (folder / stale).parent.resolve().is_relative_to(folder.resolve()):
-                (folder / stale).unlink(missing_ok=True)
-        for name in [*sorted(names - {MANIFEST}), MANIFEST]:
-            if (pending / name).exists():
-                (folder / name).parent.mkdir(exist_ok=True)
-                (pending / name).replace(folder / name)
+    """Move all committed files into place, or none. The manifest goes last, so this can be run again."""
+    pending, before = folder / PENDING, read_manifest(folder / MANIFEST)
+    if after := read_manifest(pending / MANIFEST):
+        stale = [
+            name
+            for name in before
+            if name not in after and (folder / name).parent.resolve().is_relative_to(folder.resolve())
+        ]
+        written = [name for name in after if name != MANIFEST and (pending / name).exists()]
+        with ExitStack() as undo:
+            for name in [*stale, *written, MANIFEST]:
+                _move_in(folder, name, before, undo)
+            undo.pop_all()
     shutil.rmtree(pending, ignore_errors=True)
-
-
-def _refuse_foreign(folder: Path, names: set[str]) -> None:
-    ours = _listed(current_file(folder, MANIFEST)) | _listed(folder / MANIFEST)
-    if foreign := sorted(name for name in names - ours if os.path.lexists(folder / name)):
-        raise InputError(
-            f"'{folder}' holds {listing(foreign)}, which anchormap didn't write and won't replace. "
-            "Choose another --out."
-        )
-
-
-def is_ours(path: Path) -> bool:
-    """Whether a file belongs to a saved result."""
-    path = path.resolve()
-    return any(path.relative_to(folder).as_posix() in _listed(folder / MANIFEST) for folder in path.parents[:2])
 
 
 def require_writable(folder: Path) -> None:
@@ -82,7 +105,7 @@ def require_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"Can't write to '{folder}': '{existing}' is not a folder that you may change.")
-    _refuse_foreign(folder, set(OUR_NAMES))
+    refuse_foreign(folder, OUR_NAMES)
 
 
 def _flush(path: Path) -> None:
@@ -91,10 +114,12 @@ def _flush(path: Path) -> None:
 
 
 def _commit(draft: Path, folder: Path, kept: set[str]) -> None:
-    written = {path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()} | {MANIFEST}
-    _refuse_foreign(folder, written)
-    (draft / MANIFEST).write_text(json.dumps(sorted(written | kept), indent=0), encoding="utf-8")
-    for name in written:
+    written = {path.relative_to(draft).as_posix(): digest(path) for path in draft.rglob("*") if path.is_file()}
+    refuse_foreign(folder, [*written, MANIFEST])
+    refuse_changed(folder, besides=kept - set(written))
+    manifest = {name: old for name, old in recorded(folder).items() if name in kept} | written | {MANIFEST: None}
+    (draft / MANIFEST).write_text(json.dumps(manifest, indent=0, sort_keys=True), encoding="utf-8")
+    for name in (*written, MANIFEST):
         _flush(draft / name)
     try:
         draft.rename(folder / PENDING)
@@ -102,11 +127,14 @@ def _commit(draft: Path, folder: Path, kept: set[str]) -> None:
     except KeyboardInterrupt:
         _finish(folder)
         raise
+    except InputError:
+        (folder / PENDING).rename(draft)
+        raise
 
 
 @dataclass
 class Draft:
-    """Where to write, and the files of the earlier result that are to stay."""
+    """Where to write, and the files of the earlier result that stay unless they are written anew."""
 
     path: Path
     kept: set[str]
@@ -116,19 +144,20 @@ class Draft:
 def transaction(folder: Path) -> Iterator[Draft]:
     """A draft folder whose files replace the earlier result."""
     require_writable(folder)
-    is_new = not folder.exists()
+    # Not tempfile's: on Windows its folders are their owner's alone, and files keep that when moved out.
+    is_new, draft = not folder.exists(), Draft(folder / f"{DRAFT}{os.getpid()}", set())
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _finish(folder)
         for abandoned in folder.glob(f"{DRAFT}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=folder, ignore_cleanup_errors=True) as path:
-            draft = Draft(Path(path), set())
-            yield draft
-            _commit(draft.path, folder, draft.kept)
+        draft.path.mkdir()
+        yield draft
+        _commit(draft.path, folder, draft.kept)
     except OSError as error:
         raise InputError(f"Can't write to '{folder}': {error.strerror or error}.") from error
     finally:
+        shutil.rmtree(draft.path, ignore_errors=True)
         if is_new:
             with suppress(OSError):
                 folder.rmdir()
@@ -144,7 +173,7 @@ def whole_file(path: Path) -> Iterator[Path]:
         _flush(draft)
         draft.replace(path)
     except OSError as error:
-        raise InputError(f"Can't write '{path}': {error.strerror or error}.") from error
+        raise _cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()

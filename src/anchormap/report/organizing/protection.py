@@ -3,13 +3,17 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
+from zipfile import BadZipFile
 
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.report.organizing.workbook import SHEET
+from anchormap.report.organizing.workbook import SHEET, is_as_written
 from anchormap.settings import Reading
-from anchormap.store.transaction import current_file, require_writable
+from anchormap.store.ownership import MANIFEST, current_file, is_unchanged, read_manifest, recorded, refuse_changed
+from anchormap.store.saved import load
+from anchormap.store.transaction import require_writable
+from anchormap.workflows.organizing.expert import as_deck
 
 LARGEST_RATINGS_FILE = 5_000_000
 ROUNDS = "model/rounds.json"
@@ -31,20 +35,38 @@ def _has_entries(table: Table, names: Collection[str]) -> bool:
     return any(table.columns[found].null_count < len(table) for name in names if (found := table.match(name)))
 
 
+def _is_untouched(path: Path, cards: set[str]) -> bool:
+    """The first release kept no digests, so a workbook of its is compared with one that is made afresh."""
+    manifest = recorded(path.parent)
+    try:
+        if path.name not in manifest or manifest[path.name]:
+            # After a move that was cut short, it may still be the workbook of the result before.
+            return any(
+                is_unchanged(path, path.name, each) for each in (manifest, read_manifest(path.parent / MANIFEST))
+            )
+        deck = as_deck(load(path.parent))
+        names = [card.name for card in deck.card_list if card.name in cards]
+        return bool(names) and is_as_written(deck, names, path)
+    except (InputError, OSError, BadZipFile):
+        return False
+
+
+def _workbook_paths(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("cards.xlsx"), *folder.glob("cards-round-*.xlsx")])
+
+
 def workbooks(folder: Path) -> dict[str, tuple[set[str], bool]]:
-    """The folder's workbooks of ours, each with its cards and whether anyone has written in it.
-
-    One that can't be read, or has gained a column, counts as written in.
-    """
-    found = {}
-    for path in sorted([*folder.glob("cards.xlsx"), *folder.glob("cards-round-*.xlsx")]):
-        table = _read(path, SHEET)
-        is_changed = table is None or len(table.columns) != _saved_state(folder).get("workbook_columns")
-        found[path.name] = (_cards_in(table), is_changed or table is None or _has_entries(table, ("rating", "note")))
-    return found
+    """The folder's workbooks, each with its cards and whether anyone has changed it."""
+    found = {path: _cards_in(_read(path, SHEET)) for path in _workbook_paths(folder)}
+    return {path.name: (cards, not _is_untouched(path, cards)) for path, cards in found.items()}
 
 
-def _saved_state(folder: Path) -> dict:
+def require_unchanged(folder: Path) -> None:
+    """Refuse, before any work is done, a folder whose report or tables someone has worked in."""
+    refuse_changed(folder, besides=[path.name for path in _workbook_paths(folder)])
+
+
+def saved_rounds(folder: Path) -> dict:
     try:
         return dict(json.loads(current_file(folder, ROUNDS).read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -52,7 +74,7 @@ def _saved_state(folder: Path) -> dict:
 
 
 def _ratings_in(folder: Path, cards: set[str]) -> list[str]:
-    files = [name for name, (_, is_filled) in workbooks(folder).items() if is_filled]
+    files = [name for name, (_, is_changed) in workbooks(folder).items() if is_changed]
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods") and (table := _read(path)):
             files += [path.name] if _cards_in(table) & cards and _has_entries(table, ["rating"]) else []
@@ -62,10 +84,10 @@ def _ratings_in(folder: Path, cards: set[str]) -> list[str]:
 def require_replaceable(folder: Path, *, by: Collection[str] = ()) -> None:
     """Refuse a folder that holds a rated deck, unless all its cards are among those of the new result."""
     require_writable(folder)
-    state = _saved_state(folder)
+    state = saved_rounds(folder)
     cards = set(state.get("cards", ()))
     if not folder.is_dir() or (cards and cards <= set(by)):
         return
     if (files := _ratings_in(folder, cards)) or state.get("is_rated"):
         where = f" (in {listing(files)})" if files else ""
-        raise InputError(f"'{folder}' holds a deck with ratings{where}, which would be lost. Choose another --out.")
+        raise InputError(f"'{folder}' holds a deck with notes or with ratings{where}. Choose another --out.")

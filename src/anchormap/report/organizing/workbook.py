@@ -1,7 +1,10 @@
 """The workbook in which an expert can rate the cards."""
 
 from collections.abc import Iterable, Sequence
+from io import BytesIO
 from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -56,10 +59,6 @@ def _shown(deck: Deck) -> pd.DataFrame:
     return percentiles.round().rename(columns=PERCENTILE.format)
 
 
-def workbook_columns(deck: Deck) -> int:
-    return len(_HEADINGS) + _shown(deck).shape[1]
-
-
 def _ratings_sheet(sheet: Worksheet, deck: Deck, names: Sequence[str]) -> None:
     cards, shown = deck.cards.set_index("card"), _shown(deck).loc[list(names)]
     _append(sheet, [*_HEADINGS, *shown.columns])
@@ -86,7 +85,7 @@ def _measures_sheet(sheet: Worksheet, deck: Deck, names: Sequence[str]) -> None:
     _format(sheet, [52, 20, 12, 10], "B2")
 
 
-def write_workbook(deck: Deck, names: Sequence[str], path: Path) -> None:
+def write_workbook(deck: Deck, names: Sequence[str], path: Path | IO[bytes]) -> None:
     """A workbook for the cards with these names."""
     book = Workbook()
     ratings = book.worksheets[0]
@@ -97,3 +96,14 @@ def write_workbook(deck: Deck, names: Sequence[str], path: Path) -> None:
     for line in _GUIDE:
         _append(guide, [line])
     book.save(path)
+
+
+def _parts(file: Path | IO[bytes]) -> dict[str, bytes]:
+    with ZipFile(file) as book:
+        return {name: book.read(name) for name in book.namelist() if not name.startswith("docProps/")}
+
+
+def is_as_written(deck: Deck, names: Sequence[str], path: Path) -> bool:
+    """Whether a file is the workbook of these cards in all but its dates."""
+    write_workbook(deck, names, fresh := BytesIO())
+    return _parts(path) == _parts(fresh)

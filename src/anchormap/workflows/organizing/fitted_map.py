@@ -10,6 +10,7 @@ from anchormap.arrays import Array, Matrix, Vector
 from anchormap.geometry.filling import tree_fill
 from anchormap.geometry.whitening import AXES, Chart
 from anchormap.models.weights import Net
+from anchormap.ratings.intervals import class_chances
 from anchormap.ratings.preparation import group_members, own_units, weights
 from anchormap.ratings.scorer import Scorer
 from anchormap.ratings.scoring import Assessment
@@ -41,7 +42,7 @@ class MetaFeatures:
 
 @dataclass(frozen=True)
 class Placement:
-    """Rows' scores, with the part that each group adds; and `others`, the nets' further outputs.
+    """Rows' scores, with the part that each group adds; and `others`, the classes' chances and the descriptors.
 
     `fills` has each gap's value in its own units. Its uncertainty is a standard deviation or, from the tree,
     the height of its folder.
@@ -106,8 +107,9 @@ class FittedMap:
         )
         meta, outputs = self.meta_features.read(inputs := filled * weights(measures), device)
         coordinates, is_far = self.chart.place(meta)
-        shares = outputs[:, 1 : 1 + len(self.classes)]
-        shares /= shares.sum(axis=1, keepdims=True)
         turned = np.pad(coordinates, ((0, 0), (0, AXES - coordinates.shape[1]))) @ self.turn
         score, contributions = self._parts(assessment, inputs, outputs)
+        if self.classes:
+            centre, classes = score if self.paper else assessment.score, len(self.classes)
+            outputs[:, 1 : 1 + classes] = class_chances(centre, assessment, self.scorer.judgement, classes)
         return Placement(score, contributions, outputs[:, 1:], turned, is_far, fills, uncertainty, assessment)

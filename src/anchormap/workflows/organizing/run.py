@@ -3,6 +3,7 @@
 from anchormap.catalogue.tables import Tables
 from anchormap.options import takes
 from anchormap.ratings.judgement import weight_tables
+from anchormap.ratings.raters import RATER_TABLES
 from anchormap.ratings.skill import skill
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
@@ -13,7 +14,7 @@ from anchormap.workflows.organizing.regions import find_regions, region_tables
 from anchormap.workflows.organizing.scores import fill_tables, nearest_rows, score_tables
 from anchormap.workflows.organizing.settings import OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
-from anchormap.workflows.organizing.wording import NO_SIGNAL, atlas_findings, flag_notices, map_notices
+from anchormap.workflows.organizing.wording import atlas_findings, flag_notices, map_notices, no_signal
 from anchormap.workflows.result import run_summary
 
 
@@ -48,7 +49,8 @@ def organize(settings: OrganizeSettings) -> Atlas:
         "validation": validation,
         "diagnostics": diagnostics,
     }
-    notices = [] if has_skill else [NO_SIGNAL]
+    notices = [] if has_skill else [no_signal(summary, tables[Tables.VALIDATION], len(deck.card_list))]
     notices += [*evidence.notices, *map_notices(diagnostics), *flag_notices(scores), *prepared.notices]
     findings = atlas_findings(summary, tables, evidence, has_skill)
-    return Atlas(findings, tuple(notices), summary, deck.tables | tables, deck, fitted, regions)
+    of_deck = {name: table for name, table in deck.tables.items() if name not in RATER_TABLES}
+    return Atlas(findings, tuple(notices), summary, of_deck | tables, deck, fitted, regions)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from anchormap.arrays import Array, Mask
+from anchormap.arrays import Array, Mask, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.workflows.organizing.deck import PreparedTable, Rows, peer_groups
@@ -78,9 +78,23 @@ def score_tables(
     }
 
 
+def _in_range(fills: Matrix, values: Matrix) -> Matrix:
+    """Fills held within each measure's reported values, whose ends are rounded inward to the fills' precision."""
+    low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    least, most = low.astype(fills.dtype), high.astype(fills.dtype)
+    least, most = (
+        np.where(least < low, np.nextafter(least, most), least),
+        np.where(most > high, np.nextafter(most, least), most),
+    )
+    return np.clip(fills, least, most)
+
+
 def fill_tables(prepared: PreparedTable, placed: Placement) -> dict[str, pd.DataFrame]:
     names = [measure.name for measure in prepared.layout.measures]
-    tables = {Tables.FILLS: placed.fills, Tables.FILL_UNCERTAINTY: placed.fill_uncertainty}
+    tables = {
+        Tables.FILLS: _in_range(placed.fills, prepared.rows.values),
+        Tables.FILL_UNCERTAINTY: placed.fill_uncertainty,
+    }
     return {
         name: beside({"id": prepared.rows.ids}, dict(zip(names, values.T, strict=True)))
         for name, values in tables.items()

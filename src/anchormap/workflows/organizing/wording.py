@@ -11,18 +11,45 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing, shorten
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.preparation import CARD_ROWS
 from anchormap.workflows.organizing.deck import Rows
 from anchormap.workflows.organizing.scores import RowFlag
 from anchormap.workflows.organizing.summary import AtlasSummary, DeckSummary, Diagnostics
 
 _SOURCES = {"ratings": ("rated card", ""), "labels": ("row", " with a label"), "survival": ("row", " with follow-up")}
 
-NO_SIGNAL = Notice(
-    Code.NO_SIGNAL,
-    "Held-out ratings could not be predicted from the measures any better than by their average. "
-    "The scores, ranks and map below mean nothing: check that each rating belongs to its card or row.",
-)
+LEAST_CHECKED = 12
+"""With fewer held-out ratings than this, even a careful rater often fails the test of skill."""
 ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the scores. You can stop here.")
+
+
+def _more_evidence(core: int, rated: int, cards: int) -> str:
+    if (most := core // CARD_ROWS) < LEAST_CHECKED:
+        return (
+            f"The table is too small for more: {core:,} rows fill only {most} separate cards of {CARD_ROWS}. "
+            "Rate the rows themselves, and give those ratings with --labels."
+        )
+    return "Rate the other cards." if cards >= max(LEAST_CHECKED, rated + 1) else "Add cards with `more-cards`."
+
+
+def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: int) -> Notice:
+    """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
+    checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
+    # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
+    if min(checked, core // CARD_ROWS if by_card else checked) >= LEAST_CHECKED:
+        return Notice(
+            Code.NO_SIGNAL,
+            "Held-out ratings could not be predicted from the measures any better than by their average. "
+            "The scores, ranks and map below mean nothing: check that each rating belongs to its card or row.",
+        )
+    is_rated = summary["evidence"]["kind"] == "ratings"
+    return Notice(
+        Code.NO_SIGNAL,
+        f"Too few {'cards' if by_card else 'rows'} could be held out to check the scores: {checked}, where about "
+        f"{LEAST_CHECKED} separate ones are needed. The ratings may well be sound, "
+        "but the scores and ranks are unconfirmed. "
+        + (_more_evidence(core, len(validation), cards) if is_rated else "Give outcomes or labels for more rows."),
+    )
 
 
 def deck_findings(summary: DeckSummary, cards: int) -> tuple[str, ...]:
