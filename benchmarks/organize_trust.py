@@ -13,6 +13,7 @@ from anchormap.ratings.cards import add_round, group_scores
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.preparation import CARD_ROWS, standardise
 from anchormap.ratings.scorer import fit_scorer
+from anchormap.settings import Reading
 from anchormap.workflows.organizing.deck import card_tables
 from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.shared import DATA, hospitals, line, spearman
@@ -25,7 +26,7 @@ def rated(deck, truth, noise, seed):
 
 
 def scorer_of(deck, ratings):
-    return fit_scorer(deck.prepared.population(seed=0), deck_ratings(deck, ratings, None), seed=0)
+    return fit_scorer(deck.prepared.population(seed=0), deck_ratings(deck, ratings, Reading()), seed=0)
 
 
 def with_chosen_cards(deck, truth, noise, seed):
