@@ -68,6 +68,7 @@ class Explanation(Result):
         """
         given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding, missing=missing)
         read = read_table(table, given)
+        drift = judge_units(read, self.fitted.models[-1].codings, same_units=same_units)
         placed, notices = self.fitted.place(read, given)
-        warn([*judge_units(read, self.fitted.models[-1].codings, same_units=same_units), *notices])
+        warn([*drift, *notices])
         return placed

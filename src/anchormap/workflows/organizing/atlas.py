@@ -12,7 +12,7 @@ from anchormap.messages import Notice
 from anchormap.ratings.preparation import standardise
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
-from anchormap.tables.drift import drift_notices, tally
+from anchormap.tables.drift import judge_units
 from anchormap.tables.joining import join_tables
 from anchormap.tables.rereading import reread_columns
 from anchormap.workflows.organizing.deck import Deck, Rows
@@ -85,11 +85,11 @@ def place_rows(
     layout = prepared.layout
     ids, table = join_tables(read_tables(source, reading), layout.join)
     codings = [measure.coding for measure in layout.measures]
+    drift = judge_units(table, codings, same_units=reading.same_units)
     columns, notices = reread_columns(table, codings, layout.known_columns)
-    notices[:0] = drift_notices(table.name, codings, list(map(tally, codings, columns)), same_units=reading.same_units)
     blank = np.full(len(ids), None)
     describing = {name: table.text(found) if (found := table.match(name)) else blank for name in layout.describing}
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal)
     placed = atlas.fitted.place(standardise(rows.values, layout.measures), runtime)
     scores = score_tables(prepared, rows, atlas.fitted, atlas.regions, placed)[Tables.SCORES]
-    return scores, [*notices, *table.notices, *flag_notices(scores)]
+    return scores, [*drift, *notices, *table.notices, *flag_notices(scores)]
