@@ -91,7 +91,7 @@ def test_a_named_anchor_gives_its_members_figures_as_r_does(embedded, r):
     )
     names = [f"own_{name}{end}" for name in ("hazard_ratio", "median_survival") for end in ("", "_low", "_high")]
     assert line[names].tolist() == pytest.approx(expected)
-    assert f"its {sick.sum()} rows have {expected[0]:.2f}" in result.findings[1]
+    assert f"its {sick.sum()} rows have a hazard ratio of {expected[0]:.2f}" in result.findings[1]
 
 
 def test_outside_examples_are_never_supported_and_random_ones_have_no_signal(embedded, rng):
@@ -150,3 +150,17 @@ def test_a_scatter_counts_the_levels_that_it_cannot_name(embedded):
     ax = am.plot.scatter(result, "cluster 1", feature="ward")
     assert {"oncology", "(6 others)"} <= {label.get_text() for label in ax.get_yticklabels()}
     assert np.isfinite(ax.lines[0].get_ydata()).sum() == 450
+
+
+def test_a_coin_flipped_for_the_sick_alone_has_no_signal(embedded, rng):
+    coin = pd.Series(rng.choice(["heads", "tails"], 600)).where(embedded["cancer"] == "metastatic")
+    anchors = explain_ready(embedded.assign(coin=coin), clusters="none", group="coin", concept="coin == heads").anchors
+    assert (anchors["own_hazard_ratio_low"] > 1).all()
+    assert set(anchors["verdict"]) == {"no_signal"}
+
+
+def test_a_group_that_gives_the_outcome_away_is_a_leak_and_has_no_finite_ratio(embedded):
+    table = embedded.assign(left=np.where(embedded["event"] & (embedded["time"] < 10), "dead", "alive"))
+    result = explain_ready(table, clusters="none", group="left")
+    assert "'left'" in message(result, "leak")
+    assert sorted(result.anchors["own_hazard_ratio"]) == [0, np.inf]

@@ -1,6 +1,7 @@
 """The classes of the rows along each anchor, observed and predicted."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,9 +41,9 @@ class ClassView:
         medians = {"median_survival": np.nan, "observed_median_survival": np.nan}
         return medians | {"commonest_class": self._names(shares.argmax()), "class_share": shares.max()}
 
-    def against_rest(self, members: Mask) -> dict[str, object]:
+    def against_rest(self, members: Mask, among: Mask = True) -> dict[str, Any]:
         """A group's commonest class, and whether its classes differ from the other rows'."""
-        known, own = self.classes.known, self.summary(np.flatnonzero(members))
+        known, own = self.classes.known & among, self.summary(np.flatnonzero(members))
         counts = pd.crosstab(members[known], self.classes.values[known])
         figures = {f"own_{name}": own[name] for name in ("commonest_class", "class_share")}
         return figures | {"own_p": float(stats.chi2_contingency(counts).pvalue)}

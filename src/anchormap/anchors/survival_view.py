@@ -45,9 +45,9 @@ class SurvivalView:
         predicted = np.nan if self.curves is None else median_time(self.curves, rows)
         return {"median_survival": predicted} | self._fate(rows, "observed_median_survival", "risk")
 
-    def against_rest(self, members: Mask) -> dict[str, float]:
+    def against_rest(self, members: Mask, among: Mask = True) -> dict[str, float]:
         """How a group fares, among all rows with an outcome. No net chose it, so no row need be held out."""
-        known = self.outcome.known
+        known = self.outcome.known & among
         *ratio, p_value = astuple(hazard_ratio(members[known].astype(float), self.outcome.take(known), per=1))
         fate = self._fate(np.flatnonzero(members), "own_median_survival", "own_risk")
         return named("own_hazard_ratio", tuple(ratio)) | {"own_p": p_value} | fate

@@ -1,7 +1,7 @@
 """How good predictions are against an outcome, whichever model made them and whichever rows they are for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from statistics import fmean
 from typing import TypedDict
@@ -142,7 +142,7 @@ class Calibration:
         outcome, predicted = self.outcome.take(rows), self._predicted(rows, self.moment)
         ratio, low, high = np.array(Observed(outcome).risk(self.moment)) / max(1 - predicted.mean(), 1e-12)
         slope = hazard_ratio(np.log(-np.log(np.clip(predicted, 1e-300, 1 - 1e-15))), outcome, per=1)
-        return (ratio, low, high), (np.log(slope.ratio), np.log(slope.low), np.log(slope.high))
+        return (ratio, low, high), tuple(np.log(np.maximum(astuple(slope)[:3], 1e-300)))
 
     def table(self, rows: Indices) -> pd.DataFrame:
         """The tally of up to ten equal groups, by predicted survival."""

@@ -11,7 +11,7 @@ from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
 from anchormap.version import __version__
-from anchormap.workflows.explaining.wording.findings import print_fate, print_time
+from anchormap.workflows.explaining.wording.findings import print_fate, print_ratio, print_time
 
 
 def _asset(name: str) -> Markup:
@@ -39,7 +39,14 @@ def render(template: str, **context: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"time": print_time, "p": _print_p, "fixed": _fixed, "shorten": shorten, "fate": print_fate}
+    environment.filters |= {
+        "time": print_time,
+        "p": _print_p,
+        "fixed": _fixed,
+        "shorten": shorten,
+        "fate": print_fate,
+        "ratio": print_ratio,
+    }
     environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {

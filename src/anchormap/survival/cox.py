@@ -69,8 +69,10 @@ def hazard_ratio(x: Vector, outcome: Outcome, *, per: float | None = None) -> Ha
     for _ in range(30):
         beta += (step := float(np.clip(slope / information, -0.7, 0.7)))
         slope, information = slope_and_information(beta)
-        if abs(step) < 1e-7:
+        if abs(step) < 1e-7 and information > 1e-6:
             break
+    else:
+        return HazardRatio(np.inf if beta > 0 else 0.0, np.nan, np.nan, p_value)
     margin = min(ndtri(0.975) / np.sqrt(information), 50)
     ratio, low, high = np.exp(np.clip(step_size * np.array([beta, beta - margin, beta + margin]), -50, 50)).tolist()
     return HazardRatio(ratio, low, high, p_value)

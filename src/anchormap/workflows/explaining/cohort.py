@@ -27,7 +27,7 @@ from anchormap.workflows.explaining.wording import cautions
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
 FEW_ANCHOR_ROWS = 75
-OUTCOME = "the outcome"
+OUTCOME, GROUP = "the outcome", "a --group"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     if settings.model is not None and not isinstance(settings.model, Model):
         raise InputError("`model` must come from from_arrays, from_pycox, from_torch or from_onnx.")
     roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
-    roles |= dict.fromkeys(table.find_all(settings.group, "--group"), "a --group")
+    roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
@@ -207,7 +207,8 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         read_images(table, settings.images, settings.image_column, runtime=runtime) if settings.has_images else None
     )
     vouched = set(table.find_all(settings.vouch, "--vouch"))
-    suspects = [column for column in features.columns if column.name not in vouched]
+    groups = [category_column(table, name) for name, role in roles.items() if role == GROUP]
+    suspects = [each for each in {c.name: c for c in (*groups, *features.columns)}.values() if each.name not in vouched]
     notices = [
         *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),

@@ -25,7 +25,8 @@ CENSORED = "censored"
 class Concept:
     """A named set of the table's rows, whose anchor rows give its direction; or else outside `examples`.
 
-    One that `is_of_outcome`, such as the censored rows, would differ from the rest by its definition.
+    One that `is_of_outcome`, such as the censored rows, would differ from the rest by its definition. `unknown`
+    marks the other rows for which a gap leaves it open.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Concept:
     members: Mask
     examples: Any = None
     is_of_outcome: bool = False
+    unknown: Mask = False
 
 
 def _lookup(cohort: Cohort, name: str) -> Column:
@@ -49,15 +51,16 @@ def _definitions(concept: Names | Mapping[str, object]) -> list[tuple[str, objec
     return [(name.strip(), condition.strip() if colon else name) for name, colon, condition in pairs]
 
 
-def _meeting(cohort: Cohort, condition: str) -> tuple[Mask, bool]:
-    """The rows that meet a condition, and whether it asks about the outcome."""
-    asked = set()
+def _meeting(cohort: Cohort, condition: str) -> tuple[Mask, bool, Mask]:
+    """The rows that meet a condition, whether it asks about the outcome, and the rows with a gap in it."""
+    asked: dict[str | None, Column] = {}
 
     def lookup(name: str) -> Column:
-        asked.add(cohort.table.match(name))
-        return _lookup(cohort, name)
+        return asked.setdefault(cohort.table.match(name), _lookup(cohort, name))
 
-    return rows_meeting(condition, lookup), bool(asked & {None, *cohort.outcome_columns})
+    members = rows_meeting(condition, lookup)
+    gaps = np.any([~column.known for column in asked.values()], axis=0)
+    return members, bool(asked.keys() & {None, *cohort.outcome_columns}), gaps & ~members
 
 
 def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
@@ -76,8 +79,10 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
     )
     if is_tuple_of_arrays or np.ndim(definition) > 1:
         return Concept(name, "concept", np.zeros(len(cohort.ids), bool), definition)
-    members, is_of_outcome = (
-        _meeting(cohort, definition) if isinstance(definition, str) else (_members(cohort, name, definition), False)
+    members, is_of_outcome, unknown = (
+        _meeting(cohort, definition)
+        if isinstance(definition, str)
+        else (_members(cohort, name, definition), False, False)
     )
     among = members[cohort.anchor_pool]
     if among.all() or not among.any():
@@ -85,7 +90,7 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
             f"The concept '{name}' holds for {among.sum():,} of the {len(among):,} anchor rows. "
             "It needs some that meet it, and some that don't."
         )
-    return Concept(name, "concept", members, is_of_outcome=is_of_outcome)
+    return Concept(name, "concept", members, is_of_outcome=is_of_outcome, unknown=unknown)
 
 
 def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
@@ -95,7 +100,13 @@ def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
     if not column.known[cohort.anchor_pool].any():
         raise InputError(f"Column '{name}' (--group) is empty in every anchor row.")
     return [
-        Concept(f"{name}={level}", kind, column.values == at, is_of_outcome=name in cohort.outcome_columns)
+        Concept(
+            f"{name}={level}",
+            kind,
+            column.values == at,
+            is_of_outcome=name in cohort.outcome_columns,
+            unknown=~column.known,
+        )
         for at, level in enumerate(levels)
     ]
 

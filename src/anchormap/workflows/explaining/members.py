@@ -46,7 +46,13 @@ def members_table(
             "members_share": concept.members[views.top(projection)].mean(),
             "own_rows": (concept.members & cohort.target.known).sum(),
         }
-        return counts if concept.is_of_outcome else counts | view.against_rest(concept.members)
+        if concept.is_of_outcome:
+            return counts
+        figures = view.against_rest(concept.members)
+        if np.any(concept.unknown):
+            # Otherwise a coin that was flipped for the sick alone would stand for being sick.
+            figures["own_p"] = np.max([figures["own_p"], view.against_rest(concept.members, ~concept.unknown)["own_p"]])
+        return counts | figures
 
     pairs = zip(ranked.names, ranked.projections[views.rows].T, strict=True)
     lines = pd.DataFrame([line(by_name[name], projection) if name in by_name else {} for name, projection in pairs])

@@ -1,5 +1,6 @@
 """The stages of explain, in order."""
 
+import numpy as np
 import pandas as pd
 
 from anchormap.anchors.magnitude import magnitude_notices
@@ -82,6 +83,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         samples = {} if images is None else sample_images(images, ranked, fits[0], views, seed=seed)
     notices = [*cautions.model_notices(figures, list(anchors["trend_p"])), *cohort.notices, *fits[0].outputs.notices]
     notices += [*clusters.notices, *_anchor_notices(cohort, fits[0], ranked, seed)]
+    notices += cautions.unknown_members([each.name for each in concepts if np.any(each.unknown)])
     if is_withheld := any(notice.urgency == WITHHOLDS for notice in notices):
         anchors = withhold(anchors)
     tables = {Tables.ANCHORS: Tables.ANCHORS.arranged(anchors)} | tables | search_tables(cohort, fits)

@@ -17,6 +17,7 @@ class RowCounts(TypedDict):
     validation: int
     anchor: int
     view: int
+    without_outcome: int
     events: NotRequired[int]
     competing_events: NotRequired[int]
 
@@ -40,7 +41,14 @@ class ExplainSummary(RunSummary):
 
 def row_counts(cohort: Cohort) -> RowCounts:
     train, validation, anchor, view = (len(cohort.rows(role)) for role in LEAST)
-    counts = RowCounts(total=len(cohort.ids), train=train, validation=validation, anchor=anchor, view=view)
+    counts = RowCounts(
+        total=len(cohort.ids),
+        train=train,
+        validation=validation,
+        anchor=anchor,
+        view=view,
+        without_outcome=int((~cohort.target.known).sum()),
+    )
     if (outcome := cohort.outcome) is not None:
         counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
     return counts

@@ -94,7 +94,8 @@ def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice
         return [
             Notice(
                 Code.NO_SIGNAL,
-                f"The net has learned nothing: it orders test rows no better than chance.{hint} {ending}",
+                f"The net has learned nothing that the test rows can confirm: its concordance, {low:.2f} to {high:.2f}, "
+                f"is not clearly above chance.{hint} So no anchor is claimed.",
             )
         ]
     if "gain" in figures and figures["gain_interval"][0] <= 0:
@@ -123,3 +124,8 @@ def calibration_notices(ratio: Estimate, slope: Estimate) -> list[Notice]:
         )
     message = f"On test rows {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
     return [Notice(Code.MISCALIBRATED, message)] if faults else []
+
+
+def unknown_members(names: Sequence[str]) -> list[Notice]:
+    message = f"For {listing(names)}, rows with a gap count among the rest. A signal had to hold without them as well."
+    return [Notice(Code.GAPS, message)] if names else []

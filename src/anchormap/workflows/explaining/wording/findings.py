@@ -23,6 +23,14 @@ def with_interval(value: float, interval: Sequence[float]) -> str:
     return f"{value:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
 
 
+def print_ratio(line: Line, name: str = "hazard_ratio") -> str:
+    """A ratio with its interval. It runs off where one side has no events, or has them all first."""
+    ratio, low, high = (line[name + end] for end in ("", "_low", "_high"))
+    if np.isnan(low):
+        return "–" if np.isnan(ratio) else f"too {'high' if ratio > 1 else 'low'} to estimate"
+    return f"{ratio:.2f} ({low:.2f} to {high:.2f})"
+
+
 def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
     """What happened to an anchor's members or top rows. A median past the curves' end rests on too few rows."""
     median, risk = ("own_median_survival", "own_risk") if own else ("observed_median_survival", "risk")
@@ -41,10 +49,9 @@ def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
 def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
     """A line that bears a group's name gives that group's figures."""
     if not np.isnan(anchor["own_hazard_ratio"]):
-        ratio, low, high = (anchor[f"own_hazard_ratio{end}"] for end in ("", "_low", "_high"))
         return (
-            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have "
-            f"{ratio:.2f} ({low:.2f} to {high:.2f}) times the hazard of the rest, and an observed "
+            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have a hazard ratio of "
+            f"{print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
             f"{print_fate(anchor, summary, own=True)}."
         )
     who = f" ({anchor['description']})" if anchor["description"] else ""
@@ -56,10 +63,11 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
 
 def _outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
     for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
-        own = supported[np.log(supported["hazard_ratio"].astype(float)) * side > 0]
-        if len(own) and own["own_hazard_ratio"].notna().all():
-            own = own.sort_values("own_hazard_ratio", ascending=False)
+        own = supported[(supported["hazard_ratio"] - 1) * side > 0]
         if len(own):
+            shown = own.get("own_median_survival", own["risk"] * np.nan).fillna(own["observed_median_survival"])
+            risk = own.get("own_risk", own["risk"]).fillna(own["risk"])
+            own = own.iloc[np.lexsort((-risk, shown.clip(upper=summary["curves_end"]).fillna(0)))]
             yield _outlook(word, own.to_dict("records")[at], summary)
 
 
@@ -87,7 +95,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
             f"The members of {listing(unconfirmed)} fare differently from the rest, "
             "but the net's view of them is not confirmed."
         )
-    if figures["test"] is not None and not summary["withheld"]:
+    if figures["test"] is not None:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures else ""
         findings.append(
             f"On test rows, {CONCORDANCES[figures['kind'] or '']} is "

@@ -24,7 +24,7 @@ def _design(summary: ExplainSummary) -> str:
         "training": rows["train"],
         "validation": rows["validation"],
         "estimating anchor directions": rows["anchor"],
-        "all figures and tests": rows["view"],
+        "figures and tests along the anchors": rows["view"],
     }
     shares = (f"{number:,} for {use}" for use, number in uses.items() if number)
     return f"Of these we used {listing(shares, quote=False)}."
@@ -79,7 +79,8 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
         sentences.pop()
     if anchors.loc[checked, "own_p"].notna().any():
         sentences.append(
-            "A group that we named had a signal only if its members' outcomes differed from those of all other rows "
+            "Unless it was defined by the outcome, a group that we named had a signal only if its members' outcomes "
+            "differed from the rest, among all rows with an outcome "
             f"(Holm-adjusted p ≤ {LEVEL}, for at least {LEAST_TRIED} tests)."
         )
     if not checked.all():
@@ -87,6 +88,9 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
             "Anchors from outside examples were tested through the cohort's rows most like them. They could not be "
             "resampled, and were never called supported."
         )
+    if vouched := summary["settings"].get("vouch"):
+        names = vouched if isinstance(vouched, list) else [vouched]
+        sentences.append(f"We exempted {listing(names)} from the check for leaks, as known at time zero.")
     if summary["withheld"]:
         sentences.append("A warning undid the findings, so no anchor was called supported.")
     if anchors["length_p"].notna().any():
@@ -107,6 +111,9 @@ def methods_paragraph(summary: ExplainSummary, anchors: pd.DataFrame, search: pd
     )
     sentences = [
         f"The cohort had {count(rows['total'], 'row')}{events}{competing}.",
+        f"{count(lost, 'row')} had no outcome, and counted in no figure of outcomes."
+        if (lost := rows["without_outcome"])
+        else "",
         _design(summary),
         _model(summary, search),
     ]
