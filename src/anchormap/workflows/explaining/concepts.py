@@ -11,6 +11,7 @@ from anchormap import limits
 from anchormap.arrays import Mask
 from anchormap.files.frames import from_frame
 from anchormap.messages import InputError, listing
+from anchormap.models.alignment import require_order
 from anchormap.settings import Names
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.conditions import rows_meeting
@@ -64,6 +65,8 @@ def _meeting(cohort: Cohort, condition: str) -> tuple[Mask, bool, Mask]:
 
 
 def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
+    if isinstance(definition, pd.Series) and definition.dtype == bool:
+        require_order(definition, cohort.table, f"The concept '{name}'")
     given = pd.Series(list(definition))
     if given.dtype == bool and len(given) == len(cohort.ids):
         return given.to_numpy()

@@ -103,6 +103,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         "concordance": figures,
         "mixture": clusters.method,
         "withheld": is_withheld,
+        "outcome": cohort.outcome_as_read,
         "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
     }
     if isinstance(view, SurvivalView):

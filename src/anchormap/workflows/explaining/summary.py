@@ -32,6 +32,7 @@ class ExplainSummary(RunSummary):
     horizon: NotRequired[float]
     curves_end: NotRequired[float]
     withheld: bool
+    outcome: str
     leading_inputs: list[str]
     concordance: Concordance
     mixture: str | None

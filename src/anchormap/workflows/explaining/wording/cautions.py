@@ -94,8 +94,8 @@ def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice
         return [
             Notice(
                 Code.NO_SIGNAL,
-                f"The net has learned nothing that the test rows can confirm: its concordance, {low:.2f} to {high:.2f}, "
-                f"is not clearly above chance.{hint} So no anchor is claimed.",
+                "The net has learned nothing that the test rows can confirm: its concordance, "
+                f"{low:.2f} to {high:.2f}, is not clearly above chance.{hint} So no anchor is claimed.",
             )
         ]
     if "gain" in figures and figures["gain_interval"][0] <= 0:

@@ -50,8 +50,8 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
     """A line that bears a group's name gives that group's figures."""
     if not np.isnan(anchor["own_hazard_ratio"]):
         return (
-            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have a hazard ratio of "
-            f"{print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
+            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have a hazard "
+            f"ratio of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
             f"{print_fate(anchor, summary, own=True)}."
         )
     who = f" ({anchor['description']})" if anchor["description"] else ""
