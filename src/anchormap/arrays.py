@@ -53,3 +53,8 @@ def name_rows(rows: Mask) -> str:
     """'rows 3, 8 and 12', counted from 1 below the header."""
     numbers = np.flatnonzero(rows) + 1
     return f"{'row' if len(numbers) == 1 else 'rows'} {listing(numbers.tolist(), most=5, quote=False)}"
+
+
+def thinned(values: Vector, most: int) -> Vector:
+    """At most `most` of the values, evenly by place, with the first and the last."""
+    return values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).astype(int)]

@@ -81,6 +81,11 @@ class OutcomeColumns(Settings):
     )
     censored_value: object = option(None, "With competing risks: the value that marks censoring, unless it is 0.", "V")
     start: str | None = option(None, "The column of the dates when follow-up began.", "COL")
+    entry: str | None = option(
+        None, "For late entry: the column of the times when rows came under observation, on the scale of `time`.", "COL"
+    )
+    weights: str | None = option(None, "The column of sampling weights.", "COL")
+    strata: str | None = option(None, "A column whose values each have a baseline hazard of their own.", "COL")
     date_order: str | None = option(
         None, "Whether the day or the month comes first, if no date shows it.", choices=("dmy", "mdy")
     )

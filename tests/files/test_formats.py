@@ -17,7 +17,7 @@ from anchormap.files.arrow_files import parquet_parts
 from anchormap.files.reader import read_table, read_tables, stack
 from anchormap.report.check_text import check_text
 from anchormap.report.csv_files import write_csv
-from anchormap.settings import Joining, OutcomeColumns, Reading
+from anchormap.settings import CheckSettings, OutcomeColumns, Reading
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import number_column, typed_column
 from anchormap.tables.conditions import rows_meeting
@@ -94,8 +94,8 @@ def test_a_repeated_name_is_refused_only_where_it_is_asked_for_and_in_doubt(tmp_
 def test_encodings(tmp_path):
     (path := tmp_path / "t.csv").write_bytes("город,n\nМосква,1\nТверь,2\n".encode("cp1251"))
     (dictionary := tmp_path / "d.csv").write_bytes("column,name\nn,Число\n".encode("cp1251"))
-    assert "Windows-1252. If its letters look wrong" in check_text(check([path], Joining())[0])
-    found = check([path], Joining(encoding="Windows-1251", dictionary=dictionary))[0]
+    assert "Windows-1252. If its letters look wrong" in check_text(check([path], CheckSettings())[0])
+    found = check([path], CheckSettings(encoding="Windows-1251", dictionary=dictionary))[0]
     assert "Москва, Тверь" in check_text(found)
     assert "encoding Windows-1251" in check_text(found)
     assert list(found.draft["name"]) == ["город", "Число"]

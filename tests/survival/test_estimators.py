@@ -20,7 +20,7 @@ def test_kaplan_meier_equals_lifelines(tied):
     assert ours.at(times) == pytest.approx(theirs.predict(times).to_numpy())
     assert ours.median() == theirs.median_survival_time_
     assert ours.area(17.5) == pytest.approx(restricted_mean_survival_time(theirs, t=17.5), rel=1e-3)
-    assert list(Outcome.of(*tied).risk_sets.n_at_risk(theirs.event_table.index)) == list(theirs.event_table["at_risk"])
+    assert list(Outcome.of(*tied).n_at_risk(theirs.event_table.index)) == list(theirs.event_table["at_risk"])
 
 
 def test_median_of_a_curve_that_rests_on_a_half_or_never_reaches_it():

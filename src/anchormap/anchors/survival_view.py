@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.profiles import survival_profile, time_grid
-from anchormap.arrays import Array, Indices, Mask, Vector, chunks
-from anchormap.models.evaluation import Calibration, make_calibration
-from anchormap.models.predictions import Curves, mean_curve, median_time
+from anchormap.arrays import Array, Indices, Mask, Vector, chunks, thinned
+from anchormap.models.calibration import Calibration, make_calibration
+from anchormap.models.mean_curves import mean_curve, median_time
+from anchormap.models.predictions import Curves
 from anchormap.survival.cox import hazard_ratio
 from anchormap.survival.curves import HALF, Steps, event_free, horizon, round_horizon
-from anchormap.survival.observed import NO_ESTIMATE, Observed, named
+from anchormap.survival.estimates import NO_ESTIMATE, named
+from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 
 # Curves are exact at every time in the tables. Up to this many event times, every step is among them.
@@ -42,7 +44,7 @@ class SurvivalView:
 
     def summary(self, rows: Indices) -> dict[str, float]:
         """Predicted (App. G) and observed median survival of these rows, and their observed risk."""
-        predicted = np.nan if self.curves is None else median_time(self.curves, rows)
+        predicted = np.nan if self.curves is None else median_time(self.curves, rows, self.outcome)
         return {"median_survival": predicted} | self._fate(rows, "observed_median_survival", "risk")
 
     def against_rest(self, members: Mask, among: Mask = True) -> dict[str, float]:
@@ -57,8 +59,8 @@ class SurvivalView:
         if self.curves is None:
             curve = event_free(self.outcome.take_known(rows))
             return curve.median(), float(curve.area(self.times[-1]))
-        curve = Steps(self.times, mean_curve(self.curves, rows, self.times))
-        return median_time(self.curves, rows), float(curve.area(self.times[-1]))
+        curve = Steps(self.times, mean_curve(self.curves, rows, self.times, self.outcome))
+        return median_time(self.curves, rows, self.outcome), float(curve.area(self.times[-1]))
 
     def profile(self, rows: Indices) -> pd.DataFrame:
         return survival_profile(rows, self.outcome, self.curves, self.times)
@@ -67,7 +69,7 @@ class SurvivalView:
         """The standard deviation of the rows' predicted curves."""
         if (curves := self.curves) is None:
             return np.nan
-        mean, parts = mean_curve(curves, rows, self.times), chunks(len(rows), width=len(self.times))
+        mean, parts = mean_curve(curves, rows, self.times, self.outcome), chunks(len(rows), width=len(self.times))
         return np.sqrt(
             sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts) / len(rows)
         )
@@ -92,16 +94,24 @@ class SurvivalView:
         return columns
 
 
-def make_survival_view(outcome: Outcome, curves: Curves | None, view_rows: Indices) -> SurvivalView:
-    """Curves end where the view rows thin out, or where the model's own times end if that is sooner."""
+def make_survival_view(
+    outcome: Outcome, curves: Curves | None, view_rows: Indices, *, is_incidence: bool
+) -> SurvivalView:
+    """Curves end where the view rows thin out, or where the model's own times end if that is sooner.
+
+    Unless curves are of the real incidence, they imagine other causes away, and no observed curve can check them.
+    """
     viewed = outcome.take_known(view_rows)
     end = horizon(viewed)
-    if curves is not None and 0 < curves.times[-1] < end:
+    if curves is not None and max(outcome.origin, 0) < curves.times.max(initial=0) < end:
         end = float(curves.times[-1])
-    steps = np.unique(viewed.time[viewed.event & (viewed.time <= end)])
-    if len(steps) > EVENT_TIMES:
-        steps = steps[np.linspace(0, len(steps) - 1, EVENT_TIMES).astype(int)]
-    times = np.unique(np.r_[time_grid(end), steps, end])
+    origin = min(max(outcome.origin, 0), end)
+    steps = thinned(np.unique(viewed.time[viewed.event & (viewed.time >= origin) & (viewed.time <= end)]), EVENT_TIMES)
+    times = np.unique(np.r_[origin, time_grid(end, origin), steps, end])
     return SurvivalView(
-        outcome, curves, times, min(round_horizon(viewed), end), make_calibration(curves, outcome, view_rows, end)
+        outcome,
+        curves,
+        times,
+        min(round_horizon(viewed), end),
+        make_calibration(curves if is_incidence else None, outcome, view_rows, end),
     )

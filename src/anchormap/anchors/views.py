@@ -26,9 +26,9 @@ PLOTTED_ROWS = 2_000
 OutcomeView = SurvivalView | ClassView
 
 
-def outcome_view(target: Target, predictions: Predictions, rows: Indices) -> OutcomeView:
+def outcome_view(target: Target, predictions: Predictions, rows: Indices, *, is_ours: bool) -> OutcomeView:
     if isinstance(target, Outcome):
-        return make_survival_view(target, predictions.curves, rows)
+        return make_survival_view(target, predictions.curves, rows, is_incidence=is_ours or not target.competing.any())
     chances = predictions.probabilities
     return ClassView(target, None if chances is None else class_probabilities(target, chances))
 

@@ -39,6 +39,7 @@ class Code(StrEnum):
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
     SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"
     ENOUGH_CARDS = "enough_cards", LEADS, "More cards would hardly change the scores"
+    DESIGN = "design", NOTE, "The study's design leaves a figure out"
     SHEET = "sheet", NOTE, "A workbook has other sheets than the one read"
     LAYOUT = "layout", NOTE, "Titles, units, totals or notes around the table were skipped"
     SHORT_ROWS = "short_rows", NOTE, "Some rows of a file ended early"

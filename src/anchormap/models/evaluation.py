@@ -1,7 +1,6 @@
 """How good predictions are against an outcome, whichever model made them and whichever rows they are for."""
 
-from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 from typing import TypedDict
@@ -10,15 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.models.predictions import Curves, Predictions, class_probabilities
-from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife
+from anchormap.survival.accuracy import jackknife
 from anchormap.survival.antolini import antolini
 from anchormap.survival.concordance import harrell
-from anchormap.survival.cox import hazard_ratio
-from anchormap.survival.curves import Steps, kaplan_meier
-from anchormap.survival.observed import Estimate, Observed
+from anchormap.survival.curves import round_horizon
+from anchormap.survival.estimates import Estimate, Statistic
 from anchormap.survival.outcome import Outcome, Target
+from anchormap.survival.pairs import concordance_statistic
 from anchormap.tables.columns import Column
 
 
@@ -35,16 +34,22 @@ class Concordance(TypedDict, total=False):
     gain_interval: list[float]
 
 
-class Brier(TypedDict):
-    time: float
-    score: float
-    without_features: float
-    integrated: float
-    integrated_without_features: float
+def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic:
+    """Harrell's C. With folds it is the folds' mean: two nets' risks don't compare."""
+    values, influence = [], np.zeros(len(fold))
+    for own in (fold == number for number in np.unique(fold)):
+        found = concordance_statistic(risk[own], outcome.take(own))
+        values.append(found.value)
+        influence[own] = found.influence
+    return Statistic(fmean(values), influence / len(values))
 
 
-def _by_risk(risk: Vector, outcome: Outcome, rows: Indices) -> float:
-    return float(harrell(risk[None, rows], outcome.take(rows))[0])
+def risk_scores(predictions: Predictions, outcome: Outcome, rows: Indices) -> Vector | None:
+    """The rows' log risk or, for a model that has only curves, their risk at a round horizon."""
+    if predictions.log_risk is not None:
+        return predictions.log_risk[rows]
+    moment = np.array([round_horizon(outcome.take(rows))])
+    return None if predictions.curves is None else -predictions.curves.survival(rows, moment)[:, 0]
 
 
 def _by_curves(curves: Curves, outcome: Outcome, rows: Indices) -> float:
@@ -58,13 +63,20 @@ def _by_classes(probabilities: Matrix, classes: Column, rows: Indices) -> float:
     return float(roc_auc_score(classes.values[rows, None] == present, probabilities[np.ix_(rows, present)]))
 
 
-def _measure(predictions: Predictions, target: Target) -> tuple[str, Callable[[Indices], float]] | None:
-    if isinstance(target, Column):
-        chances = predictions.probabilities
-        return None if chances is None else ("auc", partial(_by_classes, class_probabilities(target, chances), target))
-    if predictions.log_risk is not None:
-        return "harrell", partial(_by_risk, predictions.log_risk, target)
-    return None if predictions.curves is None else ("antolini", partial(_by_curves, predictions.curves, target))
+def _by_jackknife(
+    measures: Sequence[Callable[[Indices], float]], rows: Indices, ids: Array, fold: Indices, groups: int, seed: int
+) -> list[Estimate]:
+    """Each measure's mean over the folds, and the first's lead over the second."""
+    owns = [fold[rows] == number for number in np.unique(fold[rows])]
+
+    def statistics(kept: Mask) -> Vector:
+        means = np.array([np.mean([each(rows[own & kept]) for own in owns]) for each in measures])
+        return np.r_[means, -np.diff(means)]
+
+    people = pd.factorize(ids[rows], sort=len(rows) <= 20_000)[0]
+    figures = jackknife(statistics, np.random.default_rng(seed).permutation(people.max() + 1)[people] % groups)
+    figures[1:] = np.clip(figures[1:], [0, 0, -1][: figures.shape[1]], 1)
+    return figures.T.tolist()
 
 
 def concordance(
@@ -79,110 +91,33 @@ def concordance(
 ) -> Concordance:
     """How well the rows are ordered, beside a `linear` model's log risk if there is one.
 
-    With folds it is the folds' mean: two nets' risks don't compare.
+    Antolini's concordance has no form for a design, so curves are then ordered by their risk at one time.
     """
-    if (found := _measure(predictions, target)) is None:
+    rows = rows[target.known[rows]]
+    if isinstance(target, Column):
+        if predictions.probabilities is None:
+            return {"test": None, "kind": None}
+        by_classes = partial(_by_classes, class_probabilities(target, predictions.probabilities), target)
+        kind, figures = "auc", _by_jackknife([by_classes], rows, ids, fold, 50 if len(rows) <= 20_000 else 10, seed)
+    elif predictions.log_risk is None and predictions.curves is not None and target.is_plain:
+        measures = [partial(_by_curves, predictions.curves, target)]
+        measures += [] if linear is None else [partial(_by_risk, linear, target)]
+        kind, figures = "antolini", _by_jackknife(measures, rows, ids, fold, 10, seed)
+    elif (risk := risk_scores(predictions, target, rows)) is None:
         return {"test": None, "kind": None}
-    (kind, measure), rows = found, rows[target.known[rows]]
-    owns = [fold[rows] == number for number in np.unique(fold[rows])]
-    measures: list[Callable[[Indices], float]] = (
-        [measure] if linear is None or isinstance(target, Column) else [measure, partial(_by_risk, linear, target)]
-    )
-
-    def statistics(kept: Mask) -> Vector:
-        means = np.array([np.mean([each(rows[own & kept]) for own in owns]) for each in measures])
-        return np.r_[means, -np.diff(means)]
-
-    groups = 50 if kind != "antolini" and len(rows) <= 20_000 else 10
-    people = pd.factorize(ids[rows], sort=len(rows) <= 20_000)[0]
-    figures = jackknife(statistics, np.random.default_rng(seed).permutation(people.max() + 1)[people] % groups)
-    figures[1:] = np.clip(figures[1:], [0, 0, -1][: figures.shape[1]], 1)
-    (test, *interval), *rivals = figures.T.tolist()
+    else:
+        outcome = target.take(rows)
+        ours = mean_concordance(risk, outcome, fold[rows])
+        kind, figures = "harrell", [ours.estimate(outcome, 0, 1)]
+        if linear is not None:
+            theirs = mean_concordance(linear[rows], outcome, fold[rows])
+            figures += [theirs.estimate(outcome, 0, 1), (ours - theirs).estimate(outcome)]
+    (test, *interval), *rivals = figures
     summary: Concordance = {"kind": kind, "rows": len(rows), "test": test, "test_interval": interval}
     if rivals:
-        summary |= {
-            "linear": rivals[0][0],
-            "linear_interval": rivals[0][1:],
-            "gain": rivals[1][0],
-            "gain_interval": rivals[1][1:],
-        }
+        (summary["linear"], *summary["linear_interval"]), (summary["gain"], *summary["gain_interval"]) = rivals
     return summary
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Predicted curves against what happened by one `moment`."""
-
-    curves: Curves
-    outcome: Outcome
-    moment: float
-    censoring: Steps
-
-    def _predicted(self, rows: Indices, moment: float) -> Vector:
-        return self.curves.survival(rows, np.array([moment]))[:, 0]
-
-    def tally(self, rows: Indices) -> dict[str, float]:
-        """The rows' predicted and observed survival, and their Brier score."""
-        rows = rows[self.outcome.known[rows]]
-        outcome, predicted = self.outcome.take(rows), self._predicted(rows, self.moment)
-        observed, low, high = Observed(outcome).survival(self.moment)
-        return {
-            "events_by_time": int((outcome.event & (outcome.time <= self.moment)).sum()),
-            "time": self.moment,
-            "predicted": float(known_mean(predicted)),
-            "observed": observed,
-            "observed_low": low,
-            "observed_high": high,
-            "brier": float(known_mean(brier_errors(predicted, self.moment, outcome, self.censoring))),
-        }
-
-    def fit(self, rows: Indices) -> tuple[Estimate, Estimate]:
-        """The observed risk over the expected, and the slope of the log hazard on the predicted. Both should be 1."""
-        rows = rows[self.outcome.known[rows]]
-        outcome, predicted = self.outcome.take(rows), self._predicted(rows, self.moment)
-        ratio, low, high = np.array(Observed(outcome).risk(self.moment)) / max(1 - predicted.mean(), 1e-12)
-        slope = hazard_ratio(np.log(-np.log(np.clip(predicted, 1e-300, 1 - 1e-15))), outcome, per=1)
-        return (ratio, low, high), tuple(np.log(np.maximum(astuple(slope)[:3], 1e-300)))
-
-    def table(self, rows: Indices) -> pd.DataFrame:
-        """The tally of up to ten equal groups, by predicted survival."""
-        ordered = rows[np.argsort(self._predicted(rows, self.moment), kind="stable")]
-        groups = enumerate(np.array_split(ordered, int(np.clip(len(rows) // 50, 3, 10))), 1)
-        return pd.DataFrame(
-            [
-                {"group": at, "rows": len(own), "events": int(self.outcome.event[own].sum())} | self.tally(own)
-                for at, own in groups
-            ]
-        )
-
-    def brier(self, rows: Indices, end: float) -> Brier:
-        """The Brier score at `moment`, and its mean over 20 even times up to `end`; each beside that of giving
-        every row the same Kaplan-Meier curve."""
-        rows = rows[self.outcome.known[rows]]
-        outcome = self.outcome.take(rows)
-        same, moments = kaplan_meier(outcome), [self.moment, *(np.arange(20) + 0.5) * end / 20]
-
-        def score(guess: Vector, at: float) -> float:
-            return float(brier_errors(guess, at, outcome, self.censoring).mean())
-
-        ours = [score(self._predicted(rows, at), at) for at in moments]
-        theirs = [score(same.at(at), at) for at in moments]
-        return {
-            "time": self.moment,
-            "score": ours[0],
-            "without_features": theirs[0],
-            "integrated": fmean(ours[1:]),
-            "integrated_without_features": fmean(theirs[1:]),
-        }
-
-
-def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, end: float) -> Calibration | None:
-    """At the median time of the rows' events, or at `end` if that is sooner.
-
-    Cause-specific predictions imagine the other causes away, so no observed curve can check them.
-    """
-    if curves is None or outcome.competing.any():
-        return None
-    own = outcome.take_known(rows)
-    moment = min(end, float(np.quantile(own.time[own.event], 0.5, method="lower")))
-    return Calibration(curves, outcome, moment, censoring_curve(own))
+def _by_risk(risk: Vector, outcome: Outcome, rows: Indices) -> float:
+    return float(harrell(risk[None, rows], outcome.take(rows))[0])

@@ -1,6 +1,5 @@
 """What a model predicts. Its curves are summarised in chunks and never held as rows by all times."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, thinned
 from anchormap.files.words import level_key
 from anchormap.messages import InputError, listing
-from anchormap.survival.curves import HALF, Steps
+from anchormap.survival.curves import Steps
 from anchormap.tables.columns import Column
+
+INCIDENCE_STEPS = 400
 
 
 class Curves(Protocol):
@@ -72,8 +73,49 @@ class BinnedCurves:
 
 
 @dataclass(frozen=True)
+class ConditionalCurves:
+    """Survival among those who have survived to the `origin`."""
+
+    curves: Curves
+    origin: float
+
+    @property
+    def times(self) -> Vector:
+        return self.curves.times
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        values = self.curves.survival(rows, np.r_[self.origin, times])
+        return np.minimum(values[:, 1:] / np.maximum(values[:, :1], 1e-300), 1)
+
+
+@dataclass(frozen=True)
+class IncidenceCurves:
+    """One less the cumulative incidence, from the cause-specific curves of the event and of the `others`.
+
+    It steps at up to INCIDENCE_STEPS of the event's times, between which each cause keeps its share of the hazard.
+    """
+
+    own: Curves
+    others: Curves
+
+    @cached_property
+    def times(self) -> Vector:
+        return thinned(self.own.times, INCIDENCE_STEPS)
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        places, free = np.searchsorted(self.times, times, side="right"), np.ones((len(rows), len(times)))
+        steps = np.r_[-1, self.times[: places.max(initial=0)]]
+        for part in chunks(len(rows), width=4 * len(steps)):
+            own, others = (np.maximum(each.survival(rows[part], steps), 1e-150) for each in (self.own, self.others))
+            hazard, other_hazard = -np.diff(np.log(own)), -np.diff(np.log(others))
+            risks = -np.diff(own * others) * hazard / np.maximum(hazard + other_hazard, 1e-300)
+            free[part] -= np.pad(risks.cumsum(axis=1), ((0, 0), (1, 0)))[:, places]
+        return free
+
+
+@dataclass(frozen=True)
 class PooledCurves:
-    """Each row's curve from the model of its own `fold` or, for a row in none, the mean of them all."""
+    """Each row's curve from the model of its own `fold` or stratum or, for a row in none, the mean of them all."""
 
     parts: tuple[Curves, ...]
     fold: Indices | None
@@ -116,24 +158,9 @@ def pool_predictions(parts: Sequence[Predictions], fold: Indices | None) -> Pred
     chances = [part.probabilities for part in parts if part.probabilities]
     return Predictions(
         log_risk=pool(risks, fold) if risks else None,
-        curves=PooledCurves(curves, fold) if curves else None,
+        curves=PooledCurves(curves, fold) if len(curves) == len(parts) else None,
         probabilities={name: pool([own[name] for own in chances], fold) for name in chances[0]} if chances else None,
     )
-
-
-def mean_curve(curves: Curves, rows: Indices, times: Vector) -> Vector:
-    """The rows' mean predicted survival at each time (Chen 2023, eq. 9). No rows give NaN."""
-    if len(rows) == 0:
-        return np.full(len(times), np.nan)
-    parts = [curves.survival(rows[part], times).sum(axis=0) for part in chunks(len(rows), width=len(times))]
-    return np.sum(parts, axis=0) / len(rows)
-
-
-def median_time(curves: Curves, rows: Indices) -> float:
-    """The first time at which the rows' mean curve is at most 1/2 (App. G); infinity if it never is."""
-    times = curves.times
-    first = bisect_left(times, True, key=lambda time: mean_curve(curves, rows, np.array([time]))[0] <= HALF)
-    return float(times[first]) if first < len(times) else np.inf
 
 
 def class_probabilities(classes: Column, probabilities: dict[str, Vector]) -> Matrix:
@@ -149,3 +176,11 @@ def class_probabilities(classes: Column, probabilities: dict[str, Vector]) -> Ma
             f"No probability is named for the class {listing(absent)}. There are {listing(probabilities)}."
         )
     return np.column_stack([min(owners[level], key=lambda pair: pair[0])[1] for level in levels])
+
+
+def cox_curves(log_risk: Vector, baselines: Sequence[Steps], stratum: Indices | None) -> Curves | None:
+    """From one baseline, or one for each stratum. Without the rows' strata, those give no curves."""
+    parts = tuple(CoxCurves(log_risk, baseline) for baseline in baselines)
+    if len(parts) == 1:
+        return parts[0]
+    return PooledCurves(parts, stratum) if parts and stratum is not None else None

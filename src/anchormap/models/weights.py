@@ -56,13 +56,18 @@ class ConvNet:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Nets that are explained together. Cox nets have a `baseline` for their mean log risk, DeepHit nets the
-    `cuts` between their time bins, and classifiers their `classes`."""
+    """Nets that are explained together. Cox nets have a `baseline` for their mean log risk or one for each of the
+    `strata`, DeepHit nets the `cuts` between their time bins, and classifiers their `classes`.
+
+    `competing` has the hazard of all other causes. If those were too few to learn from, it has no nets.
+    """
 
     nets: tuple[Net | ConvNet, ...]
     baseline: Steps | None = None
     cuts: Vector | None = None
     classes: tuple[str, ...] = ()
+    strata: tuple[Steps, ...] = ()
+    competing: "Ensemble | None" = None
 
 
 def lipschitz_bounds(net: Net) -> tuple[float, float]:

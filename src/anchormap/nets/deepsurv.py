@@ -76,7 +76,7 @@ class DeepSurv(TransformerMixin, BaseEstimator):
         inputs, recipe = self._standardised(rows), Recipe(self.search, unit_norm=self.unit_norm, seed=seed)
         search = search_nets(inputs, outcome, everyone[~held], everyone[held], recipe, Runtime(device=self.device))
         best = search.ranked[: self.ensemble]
-        self._ensemble = make_ensemble(best, search, inputs, outcome, everyone[~held], self.device)
+        self._ensemble = make_ensemble(best, None, inputs, outcome, everyone[~held], self.device)
         self.search_ = search.table
         return self
 

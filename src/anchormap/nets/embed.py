@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from anchormap.arrays import Array, Indices, Matrix, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.models.model import Outputs
-from anchormap.models.predictions import BinnedCurves, CoxCurves
+from anchormap.models.predictions import BinnedCurves, Curves, IncidenceCurves, cox_curves
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.convolution import run_convolution
 from anchormap.nets.stack import Stack, with_ones
@@ -43,7 +43,14 @@ def _runner(nets: Sequence[Any], device: str) -> Callable[[Array], tuple[Matrix,
 
 
 @within_memory()
-def ensemble_outputs(ensemble: Ensemble, inputs: Array, *, device: str = "cpu", rows: Indices | None = None) -> Outputs:
+def ensemble_outputs(
+    ensemble: Ensemble,
+    inputs: Array,
+    *,
+    device: str = "cpu",
+    rows: Indices | None = None,
+    stratum: Indices | None = None,
+) -> Outputs:
     """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector; and
     the nets' mean log risk, or their mean probabilities."""
     rows, run = np.arange(len(inputs)) if rows is None else rows, _runner(ensemble.nets, device)
@@ -57,7 +64,28 @@ def ensemble_outputs(ensemble: Ensemble, inputs: Array, *, device: str = "cpu", 
     if ensemble.classes:
         return Outputs(embedding, probabilities=dict(zip(ensemble.classes, means.T, strict=True)))
     if ensemble.cuts is not None:
-        return Outputs(embedding, curves=BinnedCurves(ensemble.cuts, means[:, ::-1].cumsum(axis=1)[:, ::-1]))
-    return Outputs(
-        embedding, log_risk=means[:, 0], curves=CoxCurves(means[:, 0], ensemble.baseline) if ensemble.baseline else None
-    )
+        binned = BinnedCurves(ensemble.cuts, means[:, ::-1].cumsum(axis=1)[:, ::-1])
+        return Outputs(embedding, curves=_incidence(binned, ensemble, inputs, device, rows, stratum))
+    log_risk = means[:, 0]
+    curves = _incidence(_cox_curves(ensemble, log_risk, stratum), ensemble, inputs, device, rows, stratum)
+    return Outputs(embedding, log_risk=log_risk, curves=curves)
+
+
+def log_risks(ensemble: Ensemble, inputs: Array, device: str, rows: Indices) -> Vector:
+    """The mean log risk of Cox nets, which is 0 if there are none."""
+    if not ensemble.nets:
+        return np.zeros(len(rows))
+    return np.asarray(ensemble_outputs(Ensemble(ensemble.nets), inputs, device=device, rows=rows).log_risk)
+
+
+def _cox_curves(ensemble: Ensemble, log_risk: Vector, stratum: Indices | None) -> Curves | None:
+    return cox_curves(log_risk, ensemble.strata if ensemble.baseline is None else [ensemble.baseline], stratum)
+
+
+def _incidence(
+    own: Curves | None, ensemble: Ensemble, inputs: Array, device: str, rows: Indices, stratum: Indices | None
+) -> Curves | None:
+    if own is None or (competing := ensemble.competing) is None:
+        return own
+    others = _cox_curves(competing, log_risks(competing, inputs, device, rows), stratum)
+    return others and IncidenceCurves(own, others)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -38,6 +39,38 @@ class CoxLoss:
         risk = (done.outputs - done.outputs.amax(2, keepdim=True)).clamp_min_(-60).exp_()
         hazard = torch.div(at_last_tie, risk.cumsum(2)).flip(2).cumsum(2).flip(2)
         return risk.mul_(hazard).sub_(weight), None
+
+
+@dataclass(frozen=True)
+class DesignCoxLoss:
+    """The same with late entry, weights or strata, where a risk set is no running sum: each batch gets a matrix of
+    who is at risk for whom."""
+
+    outcome: Outcome
+    has_bias: bool = False
+
+    def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
+        """Rows of different strata tell each other nothing, so a batch is filled from as few as it can be."""
+        sets, outcome = self.outcome.risk_sets, self.outcome
+        if outcome.stratum is not None:
+            strata = pd.factorize(outcome.stratum[order])[0]
+            turn = pd.Series(strata).groupby(strata).cumcount().to_numpy() // batch
+            order = order[np.lexsort((strata, turn))]
+        batches, weights = np.arange(len(order)) // batch, outcome.weights[order]
+        events = weights * outcome.event[order]
+        first = np.zeros(len(order), int) if sets.first is None else sets.first[order]
+        return order, [
+            first,
+            sets.last[order],
+            weights,
+            events / np.maximum(np.bincount(batches, events), 1e-9)[batches],
+        ]
+
+    def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
+        first, last, weights, events = targets
+        at_risk = ((first[:, None] <= last) & (last <= last[:, None])).to(weights)
+        risk = (done.outputs - done.outputs.amax(2, keepdim=True)).clamp_min_(-60).exp_().mul_(weights)
+        return (torch.div(events, risk @ at_risk) @ at_risk.T).mul_(risk).sub_(events), None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from anchormap.arrays import Array, Indices, Vector
-from anchormap.nets.losses import CoxLoss, DeepHitLoss, LikelihoodLoss, hits_and_survivals, possible_bins
+from anchormap.nets.losses import CoxLoss, DeepHitLoss, DesignCoxLoss, LikelihoodLoss, hits_and_survivals, possible_bins
 from anchormap.nets.trainer import Loss
 from anchormap.survival.concordance import harrell
 from anchormap.survival.outcome import Outcome, Target
@@ -30,6 +30,14 @@ class Objective:
 
 def _cox_score(outcome: Outcome, outputs: Array) -> Vector:
     return harrell(outputs[:, 0], outcome)
+
+
+def _likelihood_score(outcome: Outcome, outputs: Array) -> Vector:
+    """The log partial likelihood per event. Under a design, concordance would cost more than the epoch did."""
+    sets, log_risk = outcome.risk_sets, outputs[:, 0].T.astype(float)
+    log_risk, events = np.maximum(log_risk - log_risk.max(axis=0), -500), sets.ending(outcome.event)
+    total = (outcome.weights * outcome.event) @ log_risk - events @ np.log(sets.at_risk(np.exp(log_risk)))
+    return total / (events.sum() or 1)
 
 
 def _pair_score(bins: Indices, first: Indices, second: Indices, outputs: Array) -> Vector:
@@ -63,4 +71,6 @@ def make_objective(net: str, target: Target, training: Indices, validating: Indi
     taught, held = target.take(training), target.take(validating)
     if net == "deephit":
         return _deephit(taught, held)
+    if not target.is_plain:
+        return Objective(1, DesignCoxLoss(taught), partial(_likelihood_score, held))
     return Objective(1, CoxLoss(taught), partial(_cox_score, held))

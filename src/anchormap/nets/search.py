@@ -11,12 +11,12 @@ from anchormap.arrays import Array, Indices, Matrix, sample
 from anchormap.messages import InputError
 from anchormap.models.weights import ConvNet, Ensemble, Net, random_net
 from anchormap.nets.convolution import train_convolution
-from anchormap.nets.embed import ensemble_outputs
+from anchormap.nets.embed import log_risks
 from anchormap.nets.losses import WithUniformity
 from anchormap.nets.objectives import Objective, make_objective
 from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
 from anchormap.runtime import Runtime
-from anchormap.survival.cox import breslow
+from anchormap.survival.cox import baselines
 from anchormap.survival.outcome import Target
 from anchormap.tables.columns import Column
 
@@ -158,14 +158,13 @@ def search_nets(
 
 
 def make_ensemble(
-    nets: Sequence[Net | ConvNet], search: Search, inputs: Array, target: Target, training: Indices, device: str
+    nets: Sequence[Net | ConvNet], cuts: Array | None, inputs: Array, target: Target, training: Indices, device: str
 ) -> Ensemble:
-    """The nets with what turns their outputs into predictions. Cox nets share one Breslow baseline."""
+    """The nets with what turns their outputs into predictions. Cox nets share Breslow's baseline."""
     if isinstance(target, Column):
         return Ensemble(tuple(nets), classes=target.levels or ())
-    ensemble = Ensemble(tuple(nets), cuts=search.cuts)
-    if search.cuts is not None:
+    ensemble = Ensemble(tuple(nets), cuts=cuts)
+    if cuts is not None:
         return ensemble
-    log_risk = ensemble_outputs(ensemble, inputs, device=device, rows=training).log_risk
-    assert log_risk is not None
-    return replace(ensemble, baseline=breslow(log_risk, target.take(training)))
+    hazards = baselines(log_risks(ensemble, inputs, device, training), target.take(training), target.strata)
+    return replace(ensemble, baseline=hazards[0]) if target.stratum is None else replace(ensemble, strata=hazards)

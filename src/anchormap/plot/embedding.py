@@ -115,7 +115,7 @@ def group_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
         ax.fill_between(own["time"], *band, step="post", color=colour, alpha=0.12, linewidth=0, rasterized=True)
         handles += ax.step(own["time"], own["predicted"], where="post", color=colour)
         ax.step(own["time"], own["observed"], where="post", color=colour, linestyle="--", linewidth=0.7)
-    ax.set(xlim=(0, table["time"].max()), ylim=(0, 1.01), xlabel=time_label(result))
+    ax.set(xlim=(table["time"].min(), table["time"].max()), ylim=(0, 1.01), xlabel=time_label(result))
     ax.set_ylabel("Cumulative incidence" if is_competing else "Survival")
     ax.locator_params(axis="x", nbins=4)
     _legend(ax, handles, names)

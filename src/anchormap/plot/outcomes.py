@@ -25,13 +25,20 @@ from anchormap.plot.style import (
     with_gaps,
 )
 from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.summary import is_cause_specific
 
 CLASSES_SHOWN = 15
 
 
 def time_label(result: Explanation) -> str:
     label = result.summary["time_label"]
+    if "design" in result.summary and (origin := result.summary["design"]["origin"]):
+        return f"{literal(label, 20)}, for those free of the event at {origin:.4g}"
     return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"
+
+
+def free_word(result: Explanation) -> str:
+    return "share without the event" if result.summary["rows"]["competing_events"] else "survival"
 
 
 def _by_bin(result: Explanation, anchor: str, values: str) -> pd.DataFrame:
@@ -51,16 +58,17 @@ def survival_heatmap(result: Explanation, anchor: str, *, ax: Axes | None = None
     ax.set_ylabel(time_label(result))
     label_bins(ax, result, anchor)
     colour_bar(
-        ax, mesh, "Cause-specific survival" if result.summary["rows"]["competing_events"] else "Predicted survival"
+        ax, mesh, "Cause-specific survival" if is_cause_specific(result.summary) else f"Predicted {free_word(result)}"
     )
     return ax
 
 
 def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Matrix) -> None:
     """Numbers at risk under the time axis, at those of its ticks that are on the table's grid."""
-    at_risk = at_risk.loc[at_risk.index.isin(time_grid(at_risk.index[-1]))]
+    at_risk = at_risk.loc[at_risk.index.isin(time_grid(at_risk.index[-1], at_risk.index[0]))]
     times = at_risk.index.to_numpy()
-    places = next(np.arange(0, len(times), step) for step in (20, 40, 50) if len(times) <= 5 * step)
+    every = next(step for step in (20, 40, 50) if len(times) <= 5 * step)
+    places = np.flatnonzero(np.round(times / (times[1] - times[0])) % every == 0)
     ax.set_xticks(times[places], [f"{time:g}" for time in times[places]])
     line = 1.2 * float(ax.xaxis.label.get_fontsize())
 
@@ -68,9 +76,9 @@ def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Matrix) -> None:
         place, offset = ax.get_xaxis_transform(), (shift, -line * (3.9 + row))
         return ax.annotate(text, (x, 0), offset, place, "offset points", annotation_clip=False, fontsize="small")
 
-    write("At risk", 0, 0, -2 * line).set(ha="left", color=MUTED)
+    write("At risk", at_risk.index[0], 0, -2 * line).set(ha="left", color=MUTED)
     for row, (number, counts) in enumerate(at_risk.items(), 1):
-        write(f"■ {number}", 0, row, -1.7 * line).set(ha="right", color=colours[row - 1], weight="bold")
+        write(f"■ {number}", at_risk.index[0], row, -1.7 * line).set(ha="right", color=colours[row - 1], weight="bold")
         for place in places:
             write(short_count(counts.iloc[place]), times[place], row).set(ha="center")
 
@@ -87,9 +95,14 @@ def observed_curves(result: Explanation, anchor: str, *, ax: Axes | None = None)
     survival, at_risk = _by_bin(result, anchor, column), _by_bin(result, anchor, "n_at_risk")
     ax, colours = axes(ax, COLUMN, 3.4), ordered_colours(survival.shape[1])
     for (number, curve), colour in zip(survival.items(), colours, strict=True):
-        style = ":" if at_risk[number].iloc[0] < THIN_ROWS else "-"
+        style = ":" if at_risk[number].max() < THIN_ROWS else "-"
         ax.step(curve.index, curve, where="post", color=colour, linestyle=style, label=f"bin {number}")
-    ax.set(xlim=(0, survival.index[-1]), ylim=(0, 1.01), xlabel=time_label(result), ylabel=label)
+    ax.set(
+        xlim=survival.index[[0, -1]],
+        ylim=(0, min(1.01, 1.1 * survival.max().max() or 1)),
+        xlabel=time_label(result),
+        ylabel=label,
+    )
     _at_risk_table(ax, at_risk, colours)
     return ax
 
@@ -128,14 +141,14 @@ def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, a
 
 def calibration(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Observed against predicted survival at one time, for groups of view rows, with 95% intervals."""
-    groups, ax = table_of(result, Tables.CALIBRATION, "predicted curves, without competing risks"), axes(ax)
+    groups, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)
     ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], color=BLUE, alpha=0.5)
     ax.plot(groups["predicted"], groups["observed"], "o", color=BLUE, markersize=3.5, clip_on=False)
     ax.set(
         xlim=(0, 1),
         ylim=(0, 1),
-        xlabel=f"Predicted survival at time {groups['time'].iloc[0]:.4g}",
-        ylabel="Observed survival",
+        xlabel=f"Predicted {free_word(result)} at time {groups['time'].iloc[0]:.4g}",
+        ylabel=f"Observed {free_word(result)}",
     )
     return ax

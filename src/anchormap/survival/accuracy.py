@@ -12,16 +12,16 @@ from anchormap.survival.outcome import Outcome
 
 def censoring_curve(outcome: Outcome) -> Steps:
     """The chance of not yet being censored. At a tied time, events leave before censorings."""
-    sets = outcome.risk_sets
-    exposed = sets.at_risk() - sets.ending(outcome.event)
-    return Steps(sets.times, np.cumprod(1 - sets.ending(~outcome.event) / np.maximum(exposed, 1)))
+    sets, ended = outcome.pooled.risk_sets, outcome.event | outcome.competing
+    exposed = sets.at_risk() - sets.ending(ended)
+    return Steps(sets.times, np.cumprod(np.maximum(1 - sets.ending(~ended) / np.maximum(exposed, 1e-12), 0)))
 
 
 def brier_errors(survival: Vector | float, moment: float, outcome: Outcome, censoring: Steps) -> Vector:
     """Each row's squared error at one time, weighted by the inverse chance of being seen (Graf et al. 1999)."""
-    died, alive = outcome.event & (outcome.time <= moment), outcome.time > moment
-    seen = np.where(died, censoring.at(np.nextafter(outcome.time, -np.inf)), censoring.at(moment))
-    return (died | alive) * (alive - np.asarray(survival)) ** 2 / np.maximum(seen, 1e-12)
+    ended, alive = (outcome.event | outcome.competing) & (outcome.time <= moment), outcome.time > moment
+    seen = np.where(ended, censoring.at(np.nextafter(outcome.time, -np.inf)), censoring.at(moment))
+    return (ended | alive) * ((alive | outcome.competing) - np.asarray(survival)) ** 2 / np.maximum(seen, 1e-12)
 
 
 def jackknife(statistics: Callable[[Mask], Vector], group: Indices) -> Matrix:

@@ -4,6 +4,7 @@ import numpy as np
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.pairs import concordance_statistic
 
 _BLOCK = 16
 
@@ -78,5 +79,7 @@ def harrell(risks: Matrix, outcome: Outcome) -> Vector:
     """
     if not outcome.event.any():
         return np.full(len(risks), 0.5)
+    if not outcome.is_plain:
+        return np.array([concordance_statistic(risk, outcome).value for risk in risks])
     higher, tied, pairs = pair_counts(risks, follow_up_order(outcome), outcome.event)
     return (higher + tied / 2) / pairs if pairs else np.full(len(risks), 0.5)

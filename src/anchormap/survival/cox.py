@@ -1,43 +1,126 @@
 """Cox's partial likelihood and Breslow's baseline, with tied times sharing one risk set."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.survival.curves import Steps
+from anchormap.survival.estimates import NO_ESTIMATE, Estimate, around, as_ratio
 from anchormap.survival.outcome import Outcome
+
+NEWTON_STEPS = 30
 
 
 def breslow(log_risk: Vector, outcome: Outcome) -> Steps:
-    """The cumulative baseline hazard, which is 0 before the first event."""
-    sets = outcome.risk_sets
-    events = sets.ending(outcome.event)
+    """The cumulative baseline hazard of one stratum, from the origin."""
+    sets = outcome.pooled.risk_sets
+    events = sets.ending(outcome.event) * (sets.times > outcome.origin)
     hazard = np.cumsum(events / sets.at_risk(np.exp(log_risk)))
     return Steps(sets.times[events > 0], hazard[events > 0], start=0.0)
 
 
-def _likelihood(log_risk: Vector, outcome: Outcome) -> tuple[float, Vector]:
-    """The log partial likelihood and its slope by each log risk."""
-    log_risk, sets, event = np.maximum(log_risk - log_risk.max(), -500), outcome.risk_sets, outcome.event
-    events, risk = sets.ending(event), np.exp(log_risk)
-    at_risk = sets.at_risk(risk)
-    return float(log_risk[event].sum() - events @ np.log(at_risk)), event - risk * sets.exposure(events / at_risk)
+class Likelihood:
+    """The log partial likelihood of these log risks, and its derivatives by the coefficients of any inputs."""
+
+    def __init__(self, log_risk: Vector, outcome: Outcome) -> None:
+        self.outcome, self.sets = outcome, outcome.risk_sets
+        self.log_risk = np.maximum(log_risk - log_risk.max(), -500)
+        self.risk, self.events = np.exp(self.log_risk), self.sets.ending(outcome.event)
+        self.at_risk = self.sets.at_risk(self.risk)
+        self.hazard = self.events / self.at_risk
+
+    @property
+    def value(self) -> float:
+        return float((self.outcome.weights * self.outcome.event) @ self.log_risk - self.events @ np.log(self.at_risk))
+
+    @cached_property
+    def expected(self) -> Vector:
+        """Each row's expected events, weighted."""
+        return self.outcome.weights * self.risk * self.sets.exposure(self.hazard)
+
+    @cached_property
+    def residuals(self) -> Vector:
+        """The martingale residuals, weighted: the slope by each log risk."""
+        return self.outcome.weights * self.outcome.event - self.expected
+
+    def means(self, x: Matrix) -> Matrix:
+        """The inputs' mean in each risk set, by risk."""
+        return self.sets.sums(self.risk[:, None] * x) / self.at_risk[:, None]
+
+    def information(self, x: Matrix) -> Matrix:
+        means = self.means(x)[self.events > 0] * np.sqrt(self.events[self.events > 0, None])
+        scaled = x * np.sqrt(np.maximum(self.expected, 0))[:, None]
+        return scaled.T @ scaled - means.T @ means
+
+    def scores(self, x: Matrix) -> Matrix:
+        """Each independent unit's part of the slope (Lin and Wei 1989)."""
+        means, weights = self.means(x), self.outcome.weights
+        at_events = (weights * self.outcome.event)[:, None] * means[self.sets.last]
+        exposed = (weights * self.risk)[:, None] * self.sets.exposure(self.hazard[:, None] * means)
+        return self.outcome.by_person(self.residuals[:, None] * x - at_events + exposed)
+
+
+@dataclass(frozen=True)
+class CoxFit:
+    """`is_finite` is false if a coefficient runs off, as where a group has no events."""
+
+    beta: Vector
+    covariance: Matrix
+    log_likelihood: float
+    is_finite: bool
+
+    def contrast(self, weights: Vector) -> Estimate:
+        """A sum of coefficients, as a log hazard ratio with its Wald interval."""
+        return around(float(weights @ self.beta), np.sqrt(max(weights @ self.covariance @ weights, 0)))
+
+
+def fit_cox(x: Matrix, outcome: Outcome, *, ridge: Vector | float = 0.0, start: Vector | None = None) -> CoxFit:
+    """Newton's method on the log partial likelihood, less half of `ridge` times each coefficient's square."""
+    x, ridge = x - x.mean(axis=0), np.broadcast_to(ridge, x.shape[1])
+    beta = np.zeros(x.shape[1]) if start is None else start
+    now, is_finite = Likelihood(x @ beta, outcome), False
+    for _ in range(NEWTON_STEPS):
+        inverse = np.linalg.pinv(now.information(x) + np.diag(ridge), hermitian=True)
+        step = inverse @ (now.residuals @ x - ridge * beta)
+        if is_finite := bool(np.abs(x @ step).max(initial=0) < 1e-7):
+            break
+        step, before = step / max(1, np.abs(x @ step).max() / 10), now.value - ridge @ beta**2 / 2
+        while (now := Likelihood(x @ (beta + step), outcome)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-6:
+            step /= 2
+        beta = beta + step
+    if outcome.is_robust:
+        influence = now.scores(x) @ inverse
+        inverse = influence.T @ influence
+    return CoxFit(beta, inverse, now.value, is_finite)
 
 
 def fit_linear_cox(inputs: Matrix, outcome: Outcome, *, ridge: float) -> Vector:
-    """The coefficients that maximise the log partial likelihood less ridge / 2 times their squares."""
+    """The same coefficients without their errors, for inputs of any width."""
     scale = 1 / np.sqrt(outcome.event.sum() + ridge)
 
     def loss(scaled: Vector) -> tuple[float, Vector]:
         beta = scale * scaled
-        value, slope = _likelihood((inputs @ beta.astype(inputs.dtype)).astype(float), outcome)
-        return ridge / 2 * beta @ beta - value, scale * (ridge * beta - slope.astype(inputs.dtype) @ inputs)
+        now = Likelihood((inputs @ beta.astype(inputs.dtype)).astype(float), outcome)
+        return ridge / 2 * beta @ beta - now.value, scale * (ridge * beta - now.residuals.astype(inputs.dtype) @ inputs)
 
     options = {"maxiter": 100, "ftol": 1e-12 if inputs.dtype == float else 1e-8}
     return scale * minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B", options=options).x
+
+
+def score_test(x: Vector, outcome: Outcome) -> float:
+    """The p-value of Cox's score test, robust where the design needs it; NaN if the rows compare nothing."""
+    if not outcome.event.any() or not x.std() > 1e-12:
+        return np.nan
+    null, z = Likelihood(np.zeros(len(x)), outcome), ((x - x.mean()) / x.std())[:, None]
+    if (variance := null.information(z).item()) < 1e-9:
+        return np.nan
+    variance = (null.scores(z) ** 2).sum() if outcome.is_robust else variance
+    return float(chdtrc(1, (null.residuals @ z).item() ** 2 / max(variance, 1e-300)))
 
 
 @dataclass(frozen=True)
@@ -51,28 +134,18 @@ class HazardRatio:
 
 
 def hazard_ratio(x: Vector, outcome: Outcome, *, per: float | None = None) -> HazardRatio:
-    """The hazard ratio for a step of `per` in x, by default one standard deviation, by Newton's method."""
-    if not outcome.event.any() or not x.std() > 1e-12:
-        return HazardRatio(np.nan, np.nan, np.nan, 1.0)
-    step_size = 1 if per is None else per / x.std()
-    x, sets, event = (x - x.mean()) / x.std(), outcome.risk_sets, outcome.event
-    events = sets.ending(event)
+    """The hazard ratio for a step of `per` in x, by default one standard deviation."""
+    if np.isnan(p_value := score_test(x, outcome)):
+        return HazardRatio(*NO_ESTIMATE, 1.0)
+    fit = fit_cox(x[:, None] / (per or x.std()), outcome)
+    if not fit.is_finite or not 0 < fit.covariance.item() * (x.std() / (per or x.std())) ** 2 < 1e4:
+        return HazardRatio(np.inf if fit.beta[0] > 0 else 0.0, np.nan, np.nan, p_value)
+    return HazardRatio(*as_ratio(fit.contrast(np.ones(1))), p_value)
 
-    def slope_and_information(beta: float) -> tuple[float, float]:
-        risk = np.exp(np.clip(beta * x, -300, 300))
-        total, first, second = (sets.at_risk(risk * x**power) for power in range(3))
-        mean, variance = first / total, second / total - (first / total) ** 2
-        return x[event].sum() - events @ mean, max(float(events @ variance), 1e-12)
 
-    beta, (slope, information) = 0.0, slope_and_information(0)
-    p_value = float(chdtrc(1, slope**2 / information))
-    for _ in range(30):
-        beta += (step := float(np.clip(slope / information, -0.7, 0.7)))
-        slope, information = slope_and_information(beta)
-        if abs(step) < 1e-7 and information > 1e-6:
-            break
-    else:
-        return HazardRatio(np.inf if beta > 0 else 0.0, np.nan, np.nan, p_value)
-    margin = min(ndtri(0.975) / np.sqrt(information), 50)
-    ratio, low, high = np.exp(np.clip(step_size * np.array([beta, beta - margin, beta + margin]), -50, 50)).tolist()
-    return HazardRatio(ratio, low, high, p_value)
+def baselines(log_risk: Vector, outcome: Outcome, strata: int) -> tuple[Steps, ...]:
+    """Breslow's for each of the strata; none at all if one of them has no rows here."""
+    if outcome.stratum is None:
+        return (breslow(log_risk, outcome),)
+    groups = pd.Series(outcome.stratum).groupby(outcome.stratum).indices.values()
+    return tuple(breslow(log_risk[rows], outcome.take(rows)) for rows in groups) if len(groups) == strata else ()

@@ -35,11 +35,19 @@ class Steps:
         return whole[last] + (ends - knots[last]) * heights[last]
 
 
+def hazards(outcome: Outcome) -> tuple[Vector, Vector, Vector, Vector]:
+    """For each time, over all strata: the rows at risk, the hazard of the event and that of any cause, and the
+    chance of having come so far from the origin."""
+    sets = outcome.pooled.risk_sets
+    at_risk, counts = sets.at_risk(), sets.times > outcome.origin
+    own, ended = (counts * sets.ending(rows) / at_risk for rows in (outcome.event, outcome.event | outcome.competing))
+    return at_risk, own, ended, np.r_[1, np.cumprod(1 - ended)][:-1]
+
+
 def kaplan_meier(outcome: Outcome) -> Steps:
     """The product-limit estimate. A row censored at an event's time is at risk for that event."""
-    sets = outcome.risk_sets
-    events = sets.ending(outcome.event)
-    return Steps(sets.times[events > 0], np.cumprod(1 - events / sets.at_risk())[events > 0])
+    own = hazards(outcome)[1]
+    return Steps(outcome.pooled.risk_sets.times[own > 0], np.cumprod(1 - own)[own > 0])
 
 
 def horizon(outcome: Outcome) -> float:
@@ -51,10 +59,8 @@ def event_free(outcome: Outcome) -> Steps:
     """One less the Aalen-Johansen incidence of the event. Without competing events it is Kaplan-Meier."""
     if not outcome.competing.any():
         return kaplan_meier(outcome)
-    sets = outcome.risk_sets
-    at_risk, events = sets.at_risk(), sets.ending(outcome.event)
-    alive = np.cumprod(1 - sets.ending(outcome.event | outcome.competing) / at_risk)
-    return Steps(sets.times[events > 0], 1 - np.cumsum(np.r_[1, alive[:-1]] * events / at_risk)[events > 0])
+    _, own, _, before = hazards(outcome)
+    return Steps(outcome.pooled.risk_sets.times[own > 0], 1 - np.cumsum(before * own)[own > 0])
 
 
 def restricted_means(outcome: Outcome, end: float) -> Vector:
@@ -78,5 +84,8 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
 def round_horizon(outcome: Outcome) -> float:
     """The last round time at which a quarter of the rows are still followed."""
     last = float(np.quantile(outcome.time, 0.75, method="lower")) or horizon(outcome)
+    if outcome.entry is not None:
+        step = 10.0 ** np.floor(np.log10(max(last - outcome.origin, last / 1e6) / 2))
+        return float(f"{np.floor(last / step) * step:.12g}")
     power = 10.0 ** np.floor(np.log10(last))
     return float(f"{max(factor for factor in (1, 2, 3, 5) if factor * power <= last) * power:.12g}")

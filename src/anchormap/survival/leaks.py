@@ -49,7 +49,7 @@ def _near_perfect(concordance: float, auc: float) -> str | None:
 
 def _telling_orders(values: Vector, outcome: Outcome) -> list[str | None]:
     """For each row of `values`: whether it orders the times, or separates the events, almost perfectly."""
-    by_time = harrell(values, outcome)
+    by_time = harrell(values, outcome if len(values) <= 100 else Outcome.of(outcome.time, outcome.event))
     higher, tied, pairs = pair_counts(values, (~outcome.event).astype(int), outcome.event)
     enough = min(outcome.event.sum(), (~outcome.event).sum()) >= 20
     by_event = (higher + tied / 2) / pairs if enough else np.full(len(values), 0.5)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices
+from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 
 
 def pairwise_logrank(outcome: Outcome, group: Indices) -> dict[tuple[int, int], float]:
     """The two-sided p-value for each pair of groups, with the hypergeometric variance for ties.
 
-    A pair that gives the test nothing to compare has p = 1.
+    A pair that gives the test nothing to compare has p = 1. With weights or repeated ids, it is the robust score test.
     """
     sets = outcome.risk_sets
     members = {int(label): group == label for label in np.unique(group)}
@@ -20,6 +21,11 @@ def pairwise_logrank(outcome: Outcome, group: Indices) -> dict[tuple[int, int], 
     events = {label: sets.ending(rows & outcome.event) for label, rows in members.items()}
     p_values = {}
     for first, second in combinations(members, 2):
+        if outcome.is_robust:
+            pair = members[first] | members[second]
+            p_value = score_test(members[first][pair].astype(float), outcome.take(pair))
+            p_values[first, second] = float(np.nan_to_num(p_value, nan=1))
+            continue
         both, died = at_risk[first] + at_risk[second], events[first] + events[second]
         share = at_risk[first] / np.maximum(both, 1)
         excess = (events[first] - died * share).sum()

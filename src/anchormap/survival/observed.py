@@ -5,24 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from anchormap.arrays import Matrix, Vector
-from anchormap.survival.curves import Steps, event_free
+from anchormap.arrays import Matrix, Vector, thinned
+from anchormap.survival.curves import Steps, event_free, hazards
+from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Z
 from anchormap.survival.outcome import Outcome
 
-Z = 1.959963984540054
-Estimate = tuple[float, float, float]
-"""A figure, and the ends of its 95% interval."""
-NO_ESTIMATE = (np.nan, np.nan, np.nan)
-
-
-def named(name: str, estimate: Estimate) -> dict[str, float]:
-    """An estimate as three columns of a table."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
+LEAST_EARLY = 3
+INFLUENCE_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
 class Observed:
-    """`event_free` with Greenwood's 95% intervals, on the log-log scale."""
+    """`event_free` with 95% intervals on the log-log scale: Greenwood's, or robust ones where the design needs them."""
 
     outcome: Outcome
 
@@ -30,21 +24,45 @@ class Observed:
     def curve(self) -> Steps:
         return event_free(self.outcome)
 
+    @cached_property
+    def is_estimable(self) -> bool:
+        """With late entry, a curve would take a stretch with nobody at risk as one with no risk."""
+        if (outcome := self.outcome).entry is None or not len(outcome):
+            return len(outcome) > 0
+        ends = self.curve.times[self.curve.values <= 1e-12]
+        dies_out = len(ends) > 0 and ends[0] <= outcome.entry.max()
+        return outcome.n_at_risk(np.array([outcome.early]))[0] >= LEAST_EARLY and not dies_out
+
+    def influence(self, times: Vector) -> Matrix:
+        """How each row moves the risk by each time, as (rows, times)."""
+        sets, event = self.outcome.pooled.risk_sets, self.outcome.event
+        at_risk, own, ended, before = hazards(self.outcome)
+        risk, counts = (
+            np.cumsum(before * own),
+            (sets.times[:, None] <= times) & (sets.times[:, None] > self.outcome.origin),
+        )
+        later = (1 - self.curve.at(times) - risk[:, None]) / np.where(ended < 1 - 1e-12, 1 - ended, np.inf)[:, None]
+        by_event, by_end = counts * (before / at_risk)[:, None], counts * later / at_risk[:, None]
+        jumps = event[:, None] * by_event[sets.last] - (event | self.outcome.competing)[:, None] * by_end[sets.last]
+        return self.outcome.weights[:, None] * (
+            jumps - sets.exposure(by_event * own[:, None] - by_end * ended[:, None])
+        )
+
     def errors(self, times: Vector) -> Vector:
-        """The curve's standard errors."""
-        sets, event = self.outcome.risk_sets, self.outcome.event
-        at_risk, own, ended = sets.at_risk(), sets.ending(event), sets.ending(event | self.outcome.competing)
-        before = np.r_[1, np.cumprod(1 - ended / at_risk)[:-1]]
-        risk, spread = np.cumsum(before * own / at_risk), ended / (at_risk * np.maximum(at_risk - ended, 1e-12))
-        spread[ended == at_risk] = 0
-        cross = before * own / at_risk**2
+        """The curve's standard errors. Robust ones of a large cohort are interpolated between some of the times."""
+        if self.outcome.is_robust or (self.outcome.entry is not None and self.outcome.competing.any()):
+            some = thinned(times, max(10, INFLUENCE_CELLS // len(self.outcome)))
+            return np.interp(times, some, np.linalg.norm(self.outcome.by_person(self.influence(some)), axis=0))
+        at_risk, own, ended, before = hazards(self.outcome)
+        risk, cross = np.cumsum(before * own), before * own / at_risk
+        spread = ended / at_risk / np.where(ended < 1, 1 - ended, np.inf)
         squares = risk**2 * np.cumsum(spread) - 2 * risk * np.cumsum(spread * risk + cross)
-        variance = squares + np.cumsum(spread * risk**2 + 2 * cross * risk + cross * before * (1 - own / at_risk))
-        return Steps(sets.times, np.sqrt(np.maximum(variance, 0)), 0.0).at(times)
+        variance = squares + np.cumsum(spread * risk**2 + 2 * cross * risk + cross * before * (1 - own))
+        return Steps(self.outcome.pooled.risk_sets.times, np.sqrt(np.maximum(variance, 0)), 0.0).at(times)
 
     def band(self, times: Vector) -> Matrix:
         """The curve and its interval as (3, times). All is NaN past the last follow-up, unless the curve is 0."""
-        if not len(self.outcome):
+        if not self.is_estimable or not len(times):
             return np.full((3, len(times)), np.nan)
         free = self.curve.at(times)
         free = np.where((times <= self.outcome.time.max()) | (free == 0), free, np.nan)
@@ -62,7 +80,7 @@ class Observed:
 
     def median(self) -> Estimate:
         """Where the curve and its band reach a half (Brookmeyer and Crowley 1982); infinity if they never do."""
-        if not len(self.outcome):
+        if not self.is_estimable:
             return NO_ESTIMATE
         times = self.curve.times
         value, low, high = (Steps(times, each).median() for each in self.band(times))

@@ -12,8 +12,11 @@ from anchormap.files.table import Table, is_date
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, count, listing, say, shorten
 from anchormap.settings import OutcomeColumns
+from anchormap.survival.design import read_design
 from anchormap.survival.incomplete import refuse_telling_gaps, refuse_visits
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.risk_sets import tie_times
+from anchormap.survival.shapes import refuse_start_stop
 from anchormap.tables.columns import Column, by_level, category_column, number_column
 from anchormap.tables.dates import far_dates, looks_like_date, read_dates
 from anchormap.tables.features import name_words
@@ -22,7 +25,6 @@ from anchormap.tables.missing_codes import FarValue, far_notices, far_numbers
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
 _LOST = {"lost", "lost to follow-up", "lost to follow up", "lost to followup", "ltfu", "withdrew", "withdrawn"}
 _CENSORING_NAME = re.compile(r"\b(cnsr|cens|censor\w*|alive|living|survived|survivor|(event|disease) free)\b|cnsr\b")
-ROUND_OFF = np.sqrt(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,6 @@ def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector,
             "--missing declares a code for a gap."
         )
     return column.values.copy(), column.unit, far_numbers(name, column.values)
-
-
-def tie_times(times: Vector) -> Vector:
-    """Times that only round-off parts become the least of them, as in `aeqSurv` of R's survival."""
-    distinct = np.unique(times[~np.isnan(times)])
-    if len(distinct) < 2:
-        return times
-    kept = distinct[np.append(True, np.diff(distinct) > ROUND_OFF * max(1, distinct.mean()))]
-    return np.where(np.isnan(times), np.nan, kept[kept.searchsorted(times, "right") - 1])
 
 
 def _rows_at(codes: Column, levels: list[str]) -> Mask:
@@ -156,9 +149,11 @@ def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str
         *[part(outcome.competing, "competing event")] * bool(outcome.competing.any()),
     ]
     parts.append(part(outcome.known & ~outcome.event & ~outcome.competing, "censored row"))
-    span = f"{np.nanmin(outcome.time):,.7g} to {np.nanmax(outcome.time):,.7g} {unit}".strip()
+    first = np.nanmin(outcome.time) if outcome.entry is None else max(outcome.entry[outcome.known].min(), 0)
+    span = f"{first:,.7g} to {np.nanmax(outcome.time):,.7g} {unit}".strip()
     left_out = count(int((~outcome.known).sum()), "row")
-    return f"Outcome: {listing(parts, quote=False)}. Follow-up runs from {span}. {left_out} left out for a gap."
+    gap = "a gap" if outcome.weight is None else "a gap or a weight of 0"
+    return f"Outcome: {listing(parts, quote=False)}. Follow-up runs from {span}. {left_out} left out for {gap}."
 
 
 def _refuse_negative(times: Vector, name: str, far: list[FarValue]) -> None:
@@ -188,6 +183,8 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
             refuse_visits(ids, stated & timed)
         refuse_telling_gaps(time, event, timed=timed, ended=events | competing, stated=stated)
     outcome = Outcome(tie_times(np.where(stated, times, np.nan)), events & timed, competing & timed)
+    refuse_start_stop(table, outcome, given, ids)
+    outcome = read_design(outcome, table, given, ids)
     notices = (*_censoring_doubt(codes, outcome, given), *far_notices([*far, *_far_causes(codes, stated, outcome)]))
     say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
     return OutcomeReading(outcome, sentence, notices)

@@ -16,6 +16,7 @@ from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
+from anchormap.workflows.explaining.summary import is_cause_specific
 from anchormap.workflows.result import Line
 
 
@@ -65,13 +66,21 @@ def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Pictu
     pictures, is_competing = [], result.summary["rows"]["competing_events"] > 0
     if result.tables[Tables.OUTCOMES]["predicted"].notna().any():
         reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
-        reading += " It is cause-specific: other causes are imagined away." * is_competing
+        reading += " It is cause-specific: other causes are imagined away." * is_cause_specific(result.summary)
         draw = partial(plot.survival_heatmap, result, anchor)
         pictures.append(picture(f"{key}-survival-heatmap", "What the model predicts", reading, draw, height=3.2))
     reading = (
         f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
         "anchor, and the last is most like it. A dotted curve has under 10 rows."
     )
+    if (
+        not result.tables[Tables.OUTCOMES]
+        .query("anchor == @anchor")
+        .filter(["observed", "cumulative_incidence"])
+        .notna()
+        .any(axis=None)
+    ):
+        return pictures
     draw, height = partial(plot.observed_curves, result, anchor), 2.3 + 0.13 * result.tables[Tables.BINS]["bin"].max()
     return [*pictures, picture(f"{key}-observed-curves", "What happened", reading, draw, height=height)]
 
@@ -178,6 +187,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         result=result,
         summary=result.summary,
         tables=result.tables,
+        is_cause_specific=is_cause_specific(result.summary),
         sections=sections,
         pictures=pictures,
         names=dict(zip(inputs["column"], inputs["name"], strict=True)),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
@@ -13,10 +14,11 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.model import Model
 from anchormap.runtime import Runtime
+from anchormap.survival.design import read_design, read_strata
 from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.reading import outcome_sentence, read_outcome, structured_outcome
-from anchormap.tables.columns import category_column
+from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
@@ -26,7 +28,7 @@ from anchormap.workflows.explaining.wording import cautions
 
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
-FEW_ANCHOR_ROWS = 75
+FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
 OUTCOME, GROUP = "the outcome", "a --group"
 
 
@@ -59,6 +61,7 @@ class Cohort:
     roles: Indices
     fold: Indices
     parts: tuple[Part, ...]
+    strata: Column | None
     time_label: str
     notices: tuple[Notice, ...]
     outcome_as_read: str = ""
@@ -82,8 +85,10 @@ class Cohort:
 
 
 def _balance(target: Target) -> Indices:
-    """What a split keeps even: the events, or the classes."""
-    return target.event if isinstance(target, Outcome) else np.nan_to_num(target.values).astype(int)
+    """What a split keeps even: the events of each stratum, or the classes."""
+    if isinstance(target, Column):
+        return np.nan_to_num(target.values).astype(int)
+    return target.event if target.stratum is None else target.event * target.strata + target.stratum
 
 
 def _read(settings: CohortSettings) -> tuple[Table, Indices]:
@@ -107,6 +112,9 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
         (settings.image_column, "--image-column", "the images' paths"),
+        (settings.entry, "--entry", "the entry time"),
+        (settings.weights, "--weights", "the weights"),
+        (settings.strata, "--strata", "the strata"),
         (settings.time, "--time", OUTCOME),
         (settings.start, "--start", OUTCOME),
         (settings.event, "--event", OUTCOME),
@@ -118,7 +126,7 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
 def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...]]:
     """The target, the sentence that says how it was read, and the doubts about that."""
     if settings.y is not None:
-        outcome = structured_outcome(settings.y, len(table))
+        outcome = read_design(structured_outcome(settings.y, len(table)), table, settings, ids)
         say(sentence := outcome_sentence(outcome))
         return outcome, sentence, ()
     if settings.class_column is None:
@@ -143,11 +151,19 @@ def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> It
         yield [others & ~held, held, others, fold == number]
 
 
+def _matched_sets(person: Indices, stratum: Indices, given: Indices) -> Indices:
+    """Small strata stay whole, or no test row would have another to be compared with; unless that parts a person."""
+    sets = pd.factorize(stratum * len(Role) + given, sort=True)[0]
+    return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
+
+
 def _split(
     given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
 ) -> tuple[Indices, Indices, list[list[Mask]]]:
     """Each row's role and fold and, for each part, the rows of each role."""
     stratum, seed = _balance(target), settings.seed
+    if isinstance(target, Outcome) and target.stratum is not None and len(ids) < MATCHED_SET * target.strata:
+        person = _matched_sets(person, target.stratum, given)
     if settings.folds is None:
         roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
         masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
@@ -212,7 +228,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     notices = [
         *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
-        *cautions.design_notices(ids, target, features),
+        *cautions.design_notices(ids, target, suspects),
         *_size_notices(parts, settings),
         *code_notices(features.columns),
         *table.notices,
@@ -235,6 +251,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         split,
         fold,
         parts,
+        None if settings.strata is None else read_strata(table, settings.strata),
         label,
         tuple(notices),
         as_read,

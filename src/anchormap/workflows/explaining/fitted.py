@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from anchormap.anchors.projection import project
-from anchormap.arrays import Array, Matrix, Vector
+from anchormap.arrays import Array, Indices, Matrix, Vector, name_rows
 from anchormap.files.images import read_images
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice
+from anchormap.messages import InputError, Notice, listing
 from anchormap.models.model import Answer, Outputs
 from anchormap.models.predictions import pool
 from anchormap.models.ready import named_columns, read_values
 from anchormap.models.weights import Ensemble
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
-from anchormap.tables.encoding import Coding, encode, encoding_notices
+from anchormap.tables.columns import by_level
+from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
 from anchormap.tables.ids import read_ids
-from anchormap.tables.rereading import reread_columns
+from anchormap.tables.rereading import reread_column, reread_columns
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.ranking import RankedAnchors
 from anchormap.workflows.explaining.settings import NewRows
@@ -51,6 +53,21 @@ class FittedAnchors:
     known_columns: tuple[str, ...]
     image_column: str | None
     image_shape: tuple[int, ...]
+    strata: Coding | None = None
+
+    def stratum(self, table: Table, start: int = 0) -> Indices | None:
+        """Each row's place among the fitted strata. Rows are counted from `start` in a refusal."""
+        if self.strata is None:
+            return None
+        table.find(self.strata.name, "--strata")
+        column = reread_column(table, self.strata)
+        if (unseen := (codes := self.strata.codes(column)) < 0).any():
+            values = dict.fromkeys(by_level(column.values[unseen], np.array(column.levels, object), ""))
+            raise InputError(
+                f"Column '{column.name}' holds {listing(values)} in {name_rows(np.r_[np.zeros(start, bool), unseen])}. "
+                f"There is a baseline hazard only for the fitted strata: {listing(self.strata.levels or ())}."
+            )
+        return codes
 
     def _given_embedding(self, table: Table, source: Source, width: int) -> Matrix:
         if source is None and not (self.embedding_columns and table.match(self.embedding_columns[0])):
@@ -71,8 +88,9 @@ class FittedAnchors:
             raise InputError("These nets learned from images, so give the new rows' images with --images.")
         return read_images(table, images, self.image_column, shape=self.image_shape, runtime=Runtime()), []
 
-    def outputs(self, table: Table, given: NewRows, device: str = "cpu") -> list[Outputs]:
+    def outputs(self, table: Table, given: NewRows, device: str = "cpu", start: int = 0) -> list[Outputs]:
         """What each fold's model says of any table's rows."""
+        stratum = self.stratum(table, start)
         if (first := self.models[0]).ensemble is None:
             return [Outputs(self._given_embedding(table, given.embedding, len(first.center)))]
         if given.embedding is not None:
@@ -83,7 +101,8 @@ class FittedAnchors:
         for model in self.models:
             assert model.ensemble is not None
             inputs, notices = self._inputs(table, model.codings, given.images)
-            found.append(replace(ensemble_outputs(model.ensemble, inputs, device=device), notices=tuple(notices)))
+            outputs = ensemble_outputs(model.ensemble, inputs, device=device, stratum=stratum)
+            found.append(replace(outputs, notices=tuple(notices)))
         return found
 
     def projections(self, outputs: Sequence[Outputs]) -> Matrix:
@@ -96,7 +115,7 @@ class FittedAnchors:
     ) -> tuple[pd.DataFrame, list[Notice]]:
         """The lines that `apply` writes. Rows are numbered from `start` if they have no ids."""
         ids = read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
-        outputs = self.outputs(table, given, device)
+        outputs = self.outputs(table, given, device, start)
         return rows_table(ids, "new", self.anchors, self.projections(outputs)), [*table.notices, *outputs[-1].notices]
 
 
@@ -107,6 +126,14 @@ def keep_fitted(cohort: Cohort, fits: Sequence[Fit], ranked: RankedAnchors, imag
     )
     embedded = tuple(name for name, why in cohort.features.left_out.items() if why is Answer.EMBEDDING)
     shape = () if cohort.images is None or fits[0].ensemble is None else cohort.images.shape[1:]
+    strata = None if cohort.strata is None else learn_coding(cohort.strata, cohort.order)
     return FittedAnchors(
-        cohort.id_column, tuple(ranked.names), models, embedded, tuple(cohort.table.columns), image_column, shape
+        cohort.id_column,
+        tuple(ranked.names),
+        models,
+        embedded,
+        tuple(cohort.table.columns),
+        image_column,
+        shape,
+        strata,
     )

@@ -29,9 +29,10 @@ from anchormap.workflows.explaining.overview import group_tables, overview_table
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
-from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, row_counts
+from anchormap.workflows.explaining.summary import ExplainSummary, design_summary, leading_inputs, row_counts
 from anchormap.workflows.explaining.training import Fit, fit_models, search_tables
 from anchormap.workflows.explaining.wording import cautions
+from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
 from anchormap.workflows.explaining.wording.methods import methods_paragraph
 from anchormap.workflows.result import run_summary
@@ -49,7 +50,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("model"):
         fits = fit_models(cohort, settings, runtime)
         predictions = pool_predictions([fit.outputs for fit in fits], cohort.fold)
-        view = outcome_view(cohort.target, predictions, rows)
+        view = outcome_view(cohort.target, predictions, rows, is_ours=settings.model is None)
     with runtime.stage("anchors"):
         clusters = find_clusters(fits, cohort.outcome, settings, runtime)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
@@ -112,9 +113,12 @@ def explain(settings: ExplainSettings) -> Explanation:
             view.horizon,
             view.times[-1],
         )
+        summary["design"] = design = design_summary(view.outcome, is_ours=settings.model is None)
+        notices += design_cautions(design, has_curves=view.curves is not None, is_ours=settings.model is None)
         if view.calibration is not None:
             tables[Tables.CALIBRATION] = view.calibration.table(rows)
-            summary["brier"] = view.calibration.brier(rows, view.times[-1])
+            if view.calibration.censoring is not None:
+                summary["brier"] = view.calibration.brier(rows, view.times[-1])
             notices += cautions.calibration_notices(*view.calibration.fit(cohort.tested))
     summary["methods"] = methods_paragraph(summary, anchors, tables.get(Tables.SEARCH))
     fitted = keep_fitted(cohort, fits, ranked, settings.image_column)

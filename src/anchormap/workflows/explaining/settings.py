@@ -63,6 +63,8 @@ class CohortSettings(ModelChoice, Reading, OutcomeColumns):
             raise InputError("--folds splits the rows and trains nets itself: omit --split, --test and your model.")
         if self.split is not None and self.test is not None:
             raise InputError("--split and --test both say which rows are test rows. Give one of them.")
+        if self.class_column is not None and (self.entry or self.weights or self.strata):
+            raise InputError("--entry, --weights and --strata are for survival, not for --class-column.")
         ways = sum(each is not None for each in (self.time, self.class_column, self.y))
         if ways != 1 or (self.time is None) != (self.event is None):
             raise InputError("Name the outcome in one way: with both --time and --event, or with --class-column.")
@@ -133,6 +135,10 @@ class ViewSettings(Seeded):
 class ExplainSettings(Running, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.net == "deephit" and (self.entry or self.weights or self.strata):
+            raise InputError(
+                "DeepHit's ranking loss has no accepted form for --entry, --weights or --strata. Omit --net."
+            )
         if self.clusters == "none" and not (self.group or self.concept or self.class_column):
             raise InputError("--clusters none leaves no anchors. Add --group or --concept.")
 

@@ -4,7 +4,9 @@ from typing import NotRequired, TypedDict
 
 import pandas as pd
 
-from anchormap.models.evaluation import Brier, Concordance
+from anchormap.models.calibration import Brier
+from anchormap.models.evaluation import Concordance
+from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.cohort import LEAST, Cohort
 from anchormap.workflows.result import RunSummary
 
@@ -22,6 +24,35 @@ class RowCounts(TypedDict):
     competing_events: NotRequired[int]
 
 
+class StudyDesign(TypedDict):
+    """`origin` is the time from which curves start under late entry."""
+
+    origin: float | None
+    weighted: bool
+    strata: int
+    repeated_ids: bool
+    competing: bool
+    cause_specific: bool
+
+
+def design_summary(outcome: Outcome, *, is_ours: bool) -> StudyDesign:
+    """A model that the user brought predicts one cause, as far as we know."""
+    competing = bool(outcome.competing.any())
+    return {
+        "origin": None if outcome.entry is None else max(outcome.origin, 0.0),
+        "weighted": outcome.weight is not None,
+        "strata": outcome.strata,
+        "repeated_ids": outcome.person is not None,
+        "competing": competing,
+        "cause_specific": competing and not is_ours,
+    }
+
+
+def is_cause_specific(summary: "ExplainSummary") -> bool:
+    """Whether the predicted curves imagine other causes away, as all did before results had a `design`."""
+    return summary["design"]["cause_specific"] if "design" in summary else bool(summary["rows"].get("competing_events"))
+
+
 class ExplainSummary(RunSummary):
     table: str
     rows: RowCounts
@@ -31,6 +62,7 @@ class ExplainSummary(RunSummary):
     time_label: NotRequired[str]
     horizon: NotRequired[float]
     curves_end: NotRequired[float]
+    design: NotRequired[StudyDesign]
     withheld: bool
     outcome: str
     leading_inputs: list[str]

@@ -14,9 +14,11 @@ from anchormap.catalogue.tables import Tables
 from anchormap.files.images import images_from_array
 from anchormap.files.reader import read_table
 from anchormap.models.model import NetInputs, Outputs
-from anchormap.models.weights import ConvNet, Ensemble
+from anchormap.models.predictions import ConditionalCurves
+from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
 from anchormap.tables.rereading import reread_columns
@@ -26,6 +28,8 @@ from anchormap.workflows.explaining.wording import cautions
 
 if TYPE_CHECKING:
     from anchormap.nets.search import Search
+
+LEAST_COMPETING, COMPETING_NETS = 20, 12
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def _embed(ensemble: Ensemble, device: str, inputs: Array, rows: Indices | None 
     # Imported here, so that explaining a ready embedding never loads torch.
     from anchormap.nets.embed import ensemble_outputs
 
-    return ensemble_outputs(ensemble, inputs, device=device, rows=rows).embedding.astype(float)
+    return ensemble_outputs(Ensemble(ensemble.nets), inputs, device=device, rows=rows).embedding.astype(float)
 
 
 def _with_abilities(
@@ -70,6 +74,17 @@ def _with_abilities(
     return replace(outputs, embed=embed_rows, net_inputs=NetInputs(inputs, features, embed))
 
 
+def _competing(others: Outcome, part: Part, inputs: Array, settings: TrainingSettings, runtime: Runtime) -> Ensemble:
+    """Cox nets for the other causes. They are never explained, so the quick search will do."""
+    from anchormap.nets.search import Recipe, make_ensemble, search_nets
+
+    nets: Sequence[Net | ConvNet] = ()
+    if others.event[part.training].sum() >= LEAST_COMPETING and others.event[part.validating].any():
+        recipe = Recipe("quick", seed=settings.seed)
+        nets = search_nets(inputs, others, part.training, part.validating, recipe, runtime).ranked[:COMPETING_NETS]
+    return make_ensemble(nets, None, inputs, others, part.training, runtime.device)
+
+
 def _fit(
     cohort: Cohort,
     part: Part,
@@ -85,11 +100,13 @@ def _fit(
     # Few image nets are trained, and some must be left over to see whether the findings come back.
     size = settings.ensemble if cohort.images is None else min(settings.ensemble, -(-len(search.ranked) // 2))
     best, others = search.ranked[:size], search.ranked[size : 2 * size]
-    ensemble = make_ensemble(best, search, inputs, cohort.target, part.training, runtime.device)
+    ensemble = make_ensemble(best, search.cuts, inputs, cohort.target, part.training, runtime.device)
+    if (outcome := cohort.outcome) is not None and outcome.competing.any():
+        ensemble = replace(ensemble, competing=_competing(outcome.other_causes, part, inputs, settings, runtime))
     notices = encoding_notices(codings, cohort.features.columns[: len(codings)])
     if lost := len(search.table) - len(search.ranked):
         notices.append(cautions.diverged(lost))
-    outputs = ensemble_outputs(ensemble, inputs, device=runtime.device)
+    outputs = ensemble_outputs(ensemble, inputs, device=runtime.device, stratum=outcome.stratum if outcome else None)
     outputs = _with_abilities(replace(outputs, notices=tuple(notices)), ensemble, codings, inputs, runtime.device)
     second = partial(_embed, replace(ensemble, nets=others), runtime.device, inputs) if others else None
     return Fit(part, outputs, codings, ensemble, second, search.table.assign(explained=search.table.index < len(best)))
@@ -124,6 +141,8 @@ def fit_models(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> 
     if settings.model is None:
         return _train(cohort, settings, runtime)
     outputs = settings.model.outputs(cohort.table)
+    if outputs.curves and (outcome := cohort.outcome) and outcome.origin > 0:
+        outputs = replace(outputs, curves=ConditionalCurves(outputs.curves, outcome.origin))
     return [Fit(cohort.parts[0], replace(outputs, notices=(cautions.TRAINED_ELSEWHERE, *outputs.notices)))]
 
 

@@ -10,9 +10,11 @@ from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, count, listing
 from anchormap.models.evaluation import Concordance
-from anchormap.survival.observed import Estimate
+from anchormap.survival.estimates import Estimate
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.tables.features import Features, name_words
+from anchormap.survival.shapes import looks_like_entry
+from anchormap.tables.columns import Column
+from anchormap.tables.features import name_words
 
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
@@ -24,7 +26,7 @@ TRAINED_ELSEWHERE = Notice(
 )
 
 
-def design_notices(ids: Array, outcome: Target, features: Features) -> list[Notice]:
+def design_notices(ids: Array, outcome: Target, columns: Sequence[Column]) -> list[Notice]:
     """What the methods assume about the rows, where the table seems not to meet it."""
     notices = []
     if unknown := int((~outcome.known).sum()):
@@ -34,20 +36,22 @@ def design_notices(ids: Array, outcome: Target, features: Features) -> list[Noti
         notices.append(Notice(Code.MISSING_OUTCOME, message))
     if isinstance(outcome, Outcome) and (others := int(outcome.competing.sum())):
         message = (
-            f"{count(others, 'row')} ended in another cause. Predictions and hazard ratios are cause-specific, so they "
-            "overstate the real risk; observed curves are Aalen-Johansen, and have no medians."
+            f"{count(others, 'row')} ended in another cause. Risks allow for that, but hazard ratios are "
+            "cause-specific: they compare rates among those still free of any cause."
         )
         notices.append(Notice(Code.COMPETING_RISKS, message))
     if repeats := int(pd.Series(ids).duplicated().sum()):
         message = (
-            f"{count(repeats, 'row')} repeat an id. One id's rows stay in one split, but the tests and "
-            "intervals assume independent rows, so they are too sure."
+            f"{count(repeats, 'row')} repeat an id. One id's rows stay in one split, and tests and intervals "
+            "of survival allow for them. Those of features and classes don't."
         )
         notices.append(Notice(Code.REPEATED_IDS, message))
-    if entries := [c.name for c in features.columns if _ENTRY_WORDS & set(name_words(c.name))]:
+    if not isinstance(outcome, Outcome) or outcome.entry is not None:
+        return notices
+    if entries := [c.name for c in columns if _ENTRY_WORDS & set(name_words(c.name)) or looks_like_entry(c, outcome)]:
         message = (
-            f"{listing(entries)} may mark late entry, or start and stop rows. Neither is supported: every "
-            "row counts as followed from time zero."
+            f"{listing(entries)} may be the time at which rows came under observation. If so, every figure is "
+            "wrong until you name it in --entry. If it is a baseline measure, --vouch ends this warning."
         )
         notices.append(Notice(Code.LATE_ENTRY, message))
     return notices

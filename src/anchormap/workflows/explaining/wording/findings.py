@@ -35,7 +35,7 @@ def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
     """What happened to an anchor's members or top rows. A median past the curves' end rests on too few rows."""
     median, risk = ("own_median_survival", "own_risk") if own else ("observed_median_survival", "risk")
     if np.isnan(line.get(risk, np.nan)) and not np.isfinite(line.get(median, np.nan)):
-        return "–"
+        return "outcome that too few rows at risk leave unknown"
     end, ends = summary.get("curves_end", np.inf), ("", "_low", "_high")
     if line[median] <= end or np.isnan(line[risk]):
         value, low, high = (print_time(line.get(median + each, np.nan)) for each in ends)
@@ -85,6 +85,10 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
+    if "design" in summary and (origin := summary["design"]["origin"]):
+        findings.append(
+            f"Curves, medians and risks are for those still free of the event at time {print_time(origin)}."
+        )
     if "events" in rows:
         findings += _outlooks(summary, anchors[anchors["verdict"] == "supported"])
     unconfirmed = anchors["anchor"][

@@ -5,6 +5,7 @@ import pandas as pd
 from anchormap.anchors.verdicts import LEAST_TRIED, LEVEL, RESAMPLED, SECOND
 from anchormap.messages import count, listing
 from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
 
 _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
@@ -104,16 +105,13 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
 def methods_paragraph(summary: ExplainSummary, anchors: pd.DataFrame, search: pd.DataFrame | None) -> str:
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
-    competing = (
-        f" and {count(n, 'competing event')}, so hazards are cause-specific"
-        if (n := rows.get("competing_events"))
-        else ""
-    )
+    competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
     sentences = [
         f"The cohort had {count(rows['total'], 'row')}{events}{competing}.",
         f"{count(lost, 'row')} had no outcome, and counted in no figure of outcomes."
         if (lost := rows["without_outcome"])
         else "",
+        *(design_sentences(summary["design"]) if "design" in summary else ()),
         _design(summary),
         _model(summary, search),
     ]

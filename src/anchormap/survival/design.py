@@ -1,0 +1,94 @@
+"""A table's columns as a study's design: late entry, sampling weights, strata and repeated ids."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Mask, Vector, name_rows
+from anchormap.files.table import Table, is_date
+from anchormap.messages import InputError
+from anchormap.settings import OutcomeColumns
+from anchormap.survival.curves import kaplan_meier
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.risk_sets import tie_times
+from anchormap.tables.columns import Column, category_column, number_column
+from anchormap.tables.dates import looks_like_date, read_dates
+
+LEAST_AT_ORIGIN, SHARE_AT_ORIGIN, EARLY_RISK = 20, 0.02, 0.05
+
+
+def _refuse(rows: Mask, name: str, fact: str, way_out: str) -> None:
+    if rows.any():
+        raise InputError(f"Column '{name}' {fact} in {name_rows(rows)}. {way_out}")
+
+
+def _entry(table: Table, name: str, outcome: Outcome, given: OutcomeColumns) -> Vector:
+    column = number_column(table, name)
+    entry = column.values
+    if given.start is not None and (is_date(table.columns[name]) or any(map(looks_like_date, column.odd_words[:5]))):
+        dates = (table.find(given.start, "--start"), name, table.find(given.time or "", "--time"))
+        began, entered, _ = read_dates(table, dates, given.date_order)
+        entry = entered - began
+    _refuse(
+        outcome.known & ~(entry >= 0), name, "(--entry) is missing or negative", "Give 0 for a row seen from the start."
+    )
+    # An entry that round-off has parted from a time of exit is tied to it, as in R.
+    both = tie_times(np.r_[outcome.time, entry])
+    time, tied = both[: len(entry)], both[len(entry) :]
+    way_out = "Give both on one scale, and remove rows that were never under observation."
+    _refuse((tied >= time) & (entry > 0), name, f"(--entry) is at or after '{given.time}'", way_out)
+    exits = pd.Series(outcome.time).groupby(time).first().reindex(tied).to_numpy()
+    return np.where(np.isnan(exits) | (entry == 0), entry, exits)
+
+
+def with_entry(outcome: Outcome, entry: Vector) -> Outcome:
+    """Curves start at the first entry by which enough rows are at risk. A row that enters at 0 is at risk at 0."""
+    if not (entry[outcome.known] > 0).any():
+        return outcome
+    outcome = replace(outcome, entry=np.where(entry > 0, entry, -1))
+    known = outcome.take(outcome.known)
+    entries = np.unique(entry[outcome.known])
+    at_risk = known.n_at_risk(np.nextafter(entries, np.inf))
+    enough = min(max(LEAST_AT_ORIGIN, SHARE_AT_ORIGIN * at_risk.max()), at_risk.max())
+    origin = float(entries[np.argmax(at_risk >= enough)]) or -1.0
+    curve = kaplan_meier(replace(known, origin=origin, event=known.event | known.competing))
+    early = next(iter(curve.times[curve.values <= 1 - EARLY_RISK]), float(np.median(known.time)))
+    return replace(outcome, origin=origin, early=float(early))
+
+
+def _weighted(outcome: Outcome, table: Table, name: str) -> Outcome:
+    """A row of weight 0 counts as one without an outcome."""
+    weight = number_column(table, name).values
+    _refuse(outcome.known & ~(weight >= 0), name, "(--weights) is missing or negative", "Give each row a weight.")
+    counts = outcome.known & (weight > 0)
+    if not outcome.event[counts].any():
+        raise InputError(f"Column '{name}' (--weights) is 0 in every row with an event.")
+    time, weight = np.where(counts, outcome.time, np.nan), np.where(counts, weight / weight[counts].mean(), 0)
+    return replace(
+        outcome, time=time, event=outcome.event & counts, competing=outcome.competing & counts, weight=weight
+    )
+
+
+def read_strata(table: Table, name: str) -> Column:
+    column = category_column(table, table.find(name, "--strata"))
+    _refuse(~column.known, column.name, "(--strata) is empty", "Give each row a stratum.")
+    return column
+
+
+def read_design(outcome: Outcome, table: Table, given: OutcomeColumns, ids: Array | None) -> Outcome:
+    """The outcome with its design. Entry at 0 for all is no late entry, and one stratum is none."""
+    flags = {"--entry": given.entry, "--weights": given.weights, "--strata": given.strata}
+    names = {flag: table.find(name, flag) for flag, name in flags.items() if name is not None}
+    for flag, name in names.items():
+        if name in (table.match(given.time or ""), table.match(given.event or "")):
+            raise InputError(f"{flag} names '{name}', which is the outcome. It needs a column of its own.")
+    if "--weights" in names:
+        outcome = _weighted(outcome, table, names["--weights"])
+    if "--entry" in names:
+        outcome = with_entry(outcome, _entry(table, names["--entry"], outcome, given))
+    if "--strata" in names and (strata := read_strata(table, names["--strata"]).values).any():
+        outcome = replace(outcome, stratum=strata.astype(int))
+    if ids is not None and (person := pd.factorize(ids)[0]).max() + 1 < len(ids):
+        outcome = replace(outcome, person=person)
+    return outcome

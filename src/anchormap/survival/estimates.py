@@ -1,0 +1,49 @@
+"""Figures with their 95% intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap.arrays import Vector
+from anchormap.survival.outcome import Outcome
+
+Z = 1.959963984540054
+Estimate = tuple[float, float, float]
+"""A figure, and the ends of its interval."""
+NO_ESTIMATE = (np.nan, np.nan, np.nan)
+
+
+def named(name: str, estimate: Estimate) -> dict[str, float]:
+    """An estimate as three columns of a table."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate), strict=True))
+
+
+def around(value: float, error: float) -> Estimate:
+    return float(value), float(value - Z * error), float(value + Z * error)
+
+
+def as_ratio(logarithm: Estimate) -> Estimate:
+    value, low, high = np.exp(np.minimum(logarithm, 700)).tolist()
+    return value, low, high
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A figure with each row's `influence` on it: the infinitesimal jackknife. A difference of two is paired."""
+
+    value: float
+    influence: Vector
+
+    def __sub__(self, other: "Statistic") -> "Statistic":
+        return Statistic(self.value - other.value, self.influence - other.influence)
+
+    def __truediv__(self, other: "Statistic") -> "Statistic":
+        ratio = self.value / (other.value or np.nan)
+        return Statistic(ratio, (self.influence - ratio * other.influence) / (other.value or np.nan))
+
+    def error(self, outcome: Outcome) -> float:
+        return float(np.linalg.norm(outcome.by_person(self.influence)))
+
+    def estimate(self, outcome: Outcome, least: float = -np.inf, most: float = np.inf) -> Estimate:
+        value, low, high = around(self.value, self.error(outcome))
+        return value, max(low, least), min(high, most)
