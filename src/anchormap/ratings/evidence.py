@@ -1,17 +1,18 @@
 """What is known of some rows' worth, whether it came from ratings, labels or survival."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Matrix, Vector, known_mean
+from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table
 from anchormap.files.words import level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column, by_level, category_column, number_column
 
 MOST_CLASSES = 12
@@ -32,6 +33,8 @@ def rating_scale(ratings: Vector) -> tuple[float, float]:
 class Evidence:
     """`values` has a row for each of `cards`. Its first column is what the score estimates, and the
     `others` are further descriptors or the shares of classes. A labelled row is a card of one member.
+
+    `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
     """
 
     kind: str
@@ -42,12 +45,28 @@ class Evidence:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     about: dict[str, str | float] = field(default_factory=dict)
+    outcome: Outcome | None = None
+    relabel: Callable[[Mask], Vector] | None = None
+
+    @property
+    def weights(self) -> Vector:
+        """What each card counts for. They sum to Kish's effective sample size."""
+        weights = np.ones(len(self.cards)) if self.outcome is None else self.outcome.weights
+        return weights * (weights.sum() / (weights @ weights))
+
+    def within_strata(self, values: Matrix) -> Matrix:
+        """The cards' values with each stratum's mean moved to the mean of all. A model's labels need no moving."""
+        if self.outcome is None or self.outcome.stratum is None or self.relabel:
+            return values
+        sums = pd.DataFrame(np.column_stack([values, np.ones(len(values))]) * self.weights[:, None])
+        own = sums.groupby(self.outcome.stratum).transform("sum").to_numpy()
+        return values - own[:, :-1] / own[:, -1:] + np.average(values, axis=0, weights=self.weights)
 
     @property
     def scale(self) -> tuple[float, float]:
         values = self.values[:, 0]
         if self.kind == "survival":
-            return 0.0, float(self.about["horizon"])
+            return 0.0, float(self.about["horizon"]) - float(self.about.get("origin", 0))
         is_rated = self.kind == "ratings" and not self.classes
         return rating_scale(values) if is_rated else (float(values.min()), float(values.max()))
 

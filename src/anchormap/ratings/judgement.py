@@ -107,7 +107,7 @@ def _ends(evidence: Evidence) -> tuple[float, float] | None:
 
 def fit_judgement(design: Design, terms: Matrix, evidence: Evidence, *, seed: int) -> Judgement:
     """`terms` is `design.of_cards` for the evidence's cards."""
-    everything = np.ones((1, len(terms)), bool)
+    everything = evidence.weights[None]
     draws = sample_posterior(
         terms, evidence.values[:, 0], everything, design.terms, chains=CHAINS, seed=seed, ends=_ends(evidence)
     )
@@ -129,8 +129,9 @@ def held_out_ratings(
     fold, used = holdouts(averaging, folds, seed=seed)
     is_possible = used.sum(axis=1) >= 2
     used[~is_possible] = True
+    values = np.array([evidence.relabel(each) for each in used]) if evidence.relabel else evidence.values[:, 0]
     draws = sample_posterior(
-        terms, evidence.values[:, 0], used, design.terms, chains=2, seed=seed, ends=_ends(evidence)
+        terms, values, used * evidence.weights, design.terms, chains=2, seed=seed, ends=_ends(evidence)
     )
     predicted = draws.intercept.mean(axis=1)[fold] + (terms * draws.coefficients.mean(axis=1)[fold]).sum(axis=1)
     return np.where(is_possible[fold], predicted, np.nan)

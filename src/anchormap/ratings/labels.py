@@ -10,8 +10,6 @@ from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
-from anchormap.survival.curves import horizon, restricted_means
-from anchormap.survival.outcome import Outcome
 from anchormap.tables.ids import locate_ids, read_ids, require_unique
 
 LEAST_LABELS, MOST_LABELS = 10, 20_000
@@ -75,21 +73,3 @@ def read_labels(
     cards, values, sampled = row_evidence("labels", rows[kept], values[kept], ids, seed=seed)
     shares = tuple(f"p_{name}" for name in classes)
     return Evidence("labels", cards, values, shares, classes, notices=(*notices, *sampled), about={"label": others[0]})
-
-
-def survival_labels(outcome: Outcome, ids: Array, usable: Mask, *, seed: int) -> Evidence:
-    """Observed survival as labels whose mean over any rows estimates their restricted mean survival."""
-    rows = np.flatnonzero(outcome.known & usable)
-    if outcome.event[rows].sum() < LEAST_LABELS:
-        raise InputError(
-            f"The rows with measures have {outcome.event[rows].sum()} events, and {LEAST_LABELS} are needed."
-        )
-    end = horizon(outcome.take(rows))
-    values = restricted_means(outcome.take(rows), end)
-    cards, values, notices = row_evidence("survival", rows, values[:, None], ids, seed=seed)
-    message = (
-        f"The score is restricted mean survival: the time that a row is expected to stay free of the event, "
-        f"up to {end:g}. It assumes that censoring doesn't depend on the measures."
-    )
-    about = {"horizon": end, "events": int(outcome.event[rows].sum())}
-    return Evidence("survival", cards, values, notices=(Notice(Code.SURVIVAL, message), *notices), about=dict(about))

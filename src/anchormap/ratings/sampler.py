@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
+from anchormap.arrays import Array, Indices, Mask, Matrix
 
 # A term's effect for one standard deviation of it, in standard deviations of the ratings. Rows spread
 # wider than the cards that average them, so one term's effect can exceed 1.
@@ -60,31 +60,32 @@ def _draw_coefficient(
 
 def sample_posterior(
     design: Matrix,
-    ratings: Vector,
-    used: Mask,
+    ratings: Array,
+    used: Array,
     terms: Terms,
     *,
     chains: int,
     seed: int,
     ends: tuple[float, float] | None = None,
 ) -> Draws:
-    """Fit each set of observations in `used`, which is (sets, observations).
+    """Fit each set of observations in `used`, which is (sets, observations) and says what each counts for.
 
+    The `ratings` are the same for all sets, or have a row for each.
     `design` is (observations, terms), each term scaled to a standard deviation of 1 over the table's rows.
     A rating at one of the scale's `ends` says only that the card is at least that good or bad.
     """
     rng, unit = np.random.default_rng(seed), ratings.std()
     counts = used.sum(axis=1)[:, None]
-    centers, level = used @ design / counts, used @ ratings[:, None] / counts
+    centers, level = used @ design / counts, (used * ratings).sum(axis=1, keepdims=True) / counts
     grams = np.array(
-        [(design[rows] - center).T @ (design[rows] - center) for rows, center in zip(used, centers, strict=True)]
+        [(design - center).T * counted @ (design - center) for counted, center in zip(used, centers, strict=True)]
     )
-    sides = np.zeros(len(ratings)) if ends is None else 1.0 * (ratings >= ends[1]) - (ratings <= ends[0])
+    sides = np.zeros(len(design)) if ends is None else 1.0 * (ratings >= ends[1]) - (ratings <= ends[0])
     shape, width = (len(used), chains), design.shape[1]
     coefficients, scales = np.zeros((*shape, width)), np.zeros((*shape, width), int)
     noise, offset = np.full(shape, 0.3), np.zeros(shape)
     families = np.eye(len(terms.prior))[terms.family]
-    given = np.broadcast_to(((ratings - level) / unit)[:, None], (*shape, len(ratings)))
+    given = np.broadcast_to(((ratings - level) / unit)[:, None], (*shape, len(design)))
     latent, kept = given, []
     log_shares = np.broadcast_to(np.log(terms.prior), (*shape, *terms.prior.shape))
     for sweep in range(BURN_IN + SWEEPS):

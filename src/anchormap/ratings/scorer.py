@@ -52,7 +52,7 @@ class Population:
         rows = np.unique(np.concatenate([card.members for card in evidence.cards]))
         averaging = membership(evidence.cards, len(self.z))[:, rows]
         shown = standard_groups(self.z, self.measures)[rows] if evidence.kind == "ratings" else None
-        return self.design.of_cards(averaging, self.gaussian.fill(self.z[rows])[0], shown)
+        return evidence.within_strata(self.design.of_cards(averaging, self.gaussian.fill(self.z[rows])[0], shown))
 
 
 def make_population(

@@ -1,19 +1,23 @@
 """How well held-out ratings were predicted."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from scipy import stats
 from sklearn.metrics import r2_score
 
 from anchormap.arrays import Vector
+from anchormap.survival.cox import score_test
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.pairs import concordance_statistic
 
 
 class Skill(TypedDict):
     held_out: int
-    spearman: float
-    r_squared: float
+    spearman: float | None
+    r_squared: float | None
     error: float | None
+    concordance: NotRequired[float]
 
 
 def spearman(first: Vector, second: Vector) -> float:
@@ -21,10 +25,35 @@ def spearman(first: Vector, second: Vector) -> float:
     return float(stats.spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
 
 
-def skill(rating: Vector, predicted: Vector) -> tuple[Skill, bool]:
-    """The figures, and whether the predictions are clearly better than the ratings' mean."""
-    if len(rating) < 4:
+def _correlation(first: Vector, second: Vector, weights: Vector) -> float:
+    (one, both), (_, other) = np.cov(first, second, aweights=weights)
+    return float(both / np.sqrt(one * other)) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def _ranks(values: Vector, weights: Vector) -> Vector:
+    places = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(places, weights)
+    return (sizes.cumsum() - sizes / 2)[places]
+
+
+def skill(rating: Vector, predicted: Vector, weights: Vector | None = None) -> tuple[Skill, bool]:
+    """The figures, and whether the predictions are clearly better than the ratings' mean.
+
+    `weights` sum to the effective sample size.
+    """
+    weights = np.ones(len(rating)) if weights is None else weights
+    if weights.sum() < 4:
         return Skill(held_out=len(rating), spearman=0.0, r_squared=0.0, error=None), False
-    r_squared, error = float(r2_score(rating, predicted)), float(np.abs(rating - predicted).mean())
-    is_clear = r_squared > 0 and stats.pearsonr(rating, predicted, alternative="greater").pvalue < 0.01
-    return Skill(held_out=len(rating), spearman=spearman(rating, predicted), r_squared=r_squared, error=error), is_clear
+    r_squared = float(r2_score(rating, predicted, sample_weight=weights))
+    error = float(np.average(np.abs(rating - predicted), weights=weights))
+    by_chance = stats.beta(weights.sum() / 2 - 1, weights.sum() / 2 - 1, loc=-1, scale=2)
+    is_clear = r_squared > 0 and by_chance.sf(_correlation(rating, predicted, weights)) < 0.01
+    ranked = _correlation(_ranks(rating, weights), _ranks(predicted, weights), weights)
+    return Skill(held_out=len(rating), spearman=ranked, r_squared=r_squared, error=error), is_clear
+
+
+def survival_skill(outcome: Outcome, predicted: Vector) -> tuple[Skill, bool]:
+    """The same by observed follow-up alone, for labels that came from a model and would flatter the predictions."""
+    concordance = float(concordance_statistic(-predicted, outcome).value)
+    figures = Skill(held_out=len(outcome), spearman=None, r_squared=None, error=None, concordance=concordance)
+    return figures, concordance > 0.5 and score_test(predicted, outcome) < 0.02

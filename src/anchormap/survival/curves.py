@@ -66,7 +66,8 @@ def event_free(outcome: Outcome) -> Steps:
 def restricted_means(outcome: Outcome, end: float) -> Vector:
     """Each row's pseudo-value of the area under `event_free` up to `end`, by the infinitesimal jackknife.
 
-    Without censoring, that is the row's own time, cut at `end`. Their mean is the area itself.
+    Without censoring, that is the row's own time, cut at `end`. Their weighted mean is the area itself.
+    They are not valid with late entry, and take one stratum at a time.
     """
     sets, event, ended = outcome.risk_sets, outcome.event, outcome.event | outcome.competing
     at_risk = sets.at_risk()
@@ -78,7 +79,7 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
     influence = (
         event * by_event[sets.last] - ended * by_end[sets.last] - sets.exposure(by_event * own_hazard - by_end * hazard)
     )
-    return end - lost.sum() - len(outcome) * influence
+    return end - lost.sum() - outcome.weights.sum() * influence
 
 
 def round_horizon(outcome: Outcome) -> float:

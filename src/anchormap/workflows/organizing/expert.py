@@ -11,8 +11,9 @@ from anchormap.files.reader import read_table, read_tables
 from anchormap.messages import InputError
 from anchormap.ratings.cards import centroids
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.labels import read_labels, refuse_measure, survival_labels
+from anchormap.ratings.labels import read_labels, refuse_measure
 from anchormap.ratings.reading import read_ratings
+from anchormap.ratings.survival import survival_labels
 from anchormap.settings import Reading, Source
 from anchormap.survival.reading import read_outcome
 from anchormap.workflows.organizing.atlas import Atlas
@@ -43,17 +44,19 @@ def read_evidence(deck: Deck, expert: Expert) -> Evidence:
     ways = (ratings is not None) + (labels is not None) + bool(expert.time)
     if ways != 1 or bool(expert.time) != bool(expert.event):
         raise InputError("Give one of --ratings, --labels, or --time with --event.")
+    if not expert.time and (expert.entry or expert.weights or expert.strata):
+        raise InputError("--entry, --weights and --strata describe follow-up. Give them with --time and --event.")
     if ratings is not None:
         return deck_ratings(deck, ratings, expert)
     prepared = deck.prepared
     names, usable = [measure.name for measure in prepared.layout.measures], ~np.isnan(prepared.z).all(axis=1)
     if expert.time:
-        for name in (expert.time, expert.event, expert.start):
+        for name in (expert.time, expert.event, expert.start, expert.entry, expert.weights, expert.strata):
             refuse_measure(name or "", names)
         table = read_table(prepared.rows.describing or {"id": prepared.rows.ids}, name=deck.summary["table"])
         table = replace(table, decimal=prepared.rows.decimal, missing=(*prepared.rows.missing, *expert.codes))
         read = read_outcome(table, expert)
-        evidence = survival_labels(read.outcome, prepared.rows.ids, usable, seed=seed)
+        evidence = survival_labels(read.outcome, prepared.rows.ids, prepared.z, prepared.gaussian, seed=seed)
         return replace(evidence, notices=(*read.notices, *evidence.notices))
     table = read_table(labels, expert, name="The labels table")
     return read_labels(table, prepared.layout.join.ids, prepared.rows.ids, names, usable, prepared.worth, seed=seed)

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from anchormap.arrays import Matrix, Vector, correlations
 from anchormap.geometry.whitening import AXES, fit_chart
+from anchormap.messages import InputError
 from anchormap.ratings.evidence import Evidence, on_cards
 from anchormap.ratings.scorer import Population, fit_scorer, held_out_by_fit
 from anchormap.runtime import Runtime
@@ -78,6 +79,11 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
 
     prepared, seed, device, by_card = deck.prepared, settings.seed, runtime.device, evidence
     paper = PaperMethod(prepared.measure_tree) if settings.method == "paper" else None
+    if paper and evidence.outcome is not None and not evidence.outcome.is_plain:
+        raise InputError(
+            "--method paper averages rows on cards, which can't allow for --entry, --weights or --strata. "
+            "Leave --method out."
+        )
     if evidence.kind != "ratings" and (paper or evidence.others):
         by_card = on_cards(evidence, [card for card in deck.card_list if card.round == 1], len(prepared.z))
     with runtime.stage("judgement"):

@@ -1,10 +1,13 @@
 """The organize workflow: a deck and its ratings, to scores, ranks and a map."""
 
+import pandas as pd
+
 from anchormap.catalogue.tables import Tables
 from anchormap.options import takes
+from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.judgement import weight_tables
 from anchormap.ratings.raters import RATER_TABLES
-from anchormap.ratings.skill import skill
+from anchormap.ratings.skill import Skill, skill, survival_skill
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.diagnostics import check_atlas
@@ -16,6 +19,15 @@ from anchormap.workflows.organizing.settings import OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
 from anchormap.workflows.organizing.wording import atlas_findings, flag_notices, map_notices, no_signal
 from anchormap.workflows.result import run_summary
+
+
+def _held_out_skill(evidence: Evidence, validation: pd.DataFrame) -> tuple[Skill, bool]:
+    rating, predicted = validation.dropna()[["rating", "predicted"]].to_numpy().T
+    if evidence.outcome is None or evidence.outcome.is_plain:
+        return skill(rating, predicted)
+    return (
+        survival_skill(evidence.outcome, predicted) if evidence.relabel else skill(rating, predicted, evidence.weights)
+    )
 
 
 @takes(OrganizeSettings)
@@ -40,7 +52,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         tables |= region_tables(prepared, regions, scores, runtime)
     tables |= checks | evidence.tables | {Tables.VALIDATION: learned.validation}
     tables |= weight_tables(fitted.scorer.judgement, prepared.layout.measures, population.filled)
-    validation, has_skill = skill(*learned.validation.dropna()[["rating", "predicted"]].to_numpy().T)
+    validation, has_skill = _held_out_skill(evidence, learned.validation)
     summary: AtlasSummary = {
         **deck.summary,
         **run_summary("organize", {"method": settings.method, "seed": seed, "device": settings.device}, runtime),

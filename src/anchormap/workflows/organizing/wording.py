@@ -84,7 +84,9 @@ def atlas_findings(
     if has_skill:
         leading = (f"{line.group} ({line.weight:.0%})" for line in groups.head(3).itertuples())
         findings += [
-            f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average, "
+            f"Held-out rows' follow-up is ordered with a concordance of {validation['concordance']:.2f}."
+            if "concordance" in validation
+            else f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average, "
             f"with a rank correlation of {validation['spearman']:.2f}.",
             f"What counts most: {listing(leading, quote=False)}.",
         ]
