@@ -30,7 +30,7 @@ def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name,
 
 def test_cards_are_rated_by_keyboard(pages, visit):
     page = visit(pages["cards"])
-    for key in ("Tab", "Enter", "Space", "ArrowRight", "ArrowRight"):
+    for key in ("Tab", "Enter", "Enter", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
     assert page.locator("input:checked").get_attribute("value") == "3"
     assert page.get_by_role("status").inner_text() == "1 of 32 rated"
