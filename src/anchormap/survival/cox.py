@@ -137,8 +137,9 @@ def hazard_ratio(x: Vector, outcome: Outcome, *, per: float | None = None) -> Ha
     """The hazard ratio for a step of `per` in x, by default one standard deviation."""
     if np.isnan(p_value := score_test(x, outcome)):
         return HazardRatio(*NO_ESTIMATE, 1.0)
-    fit = fit_cox(x[:, None] / (per or x.std()), outcome)
-    if not fit.is_finite or not 0 < fit.covariance.item() * (x.std() / (per or x.std())) ** 2 < 1e4:
+    spread = float(np.sqrt(np.cov(x, aweights=outcome.weight, bias=True)))
+    fit = fit_cox(x[:, None] / (per or spread), outcome)
+    if not fit.is_finite or not 0 < fit.covariance.item() * (spread / (per or spread)) ** 2 < 1e4:
         return HazardRatio(np.inf if fit.beta[0] > 0 else 0.0, np.nan, np.nan, p_value)
     return HazardRatio(*as_ratio(fit.contrast(np.ones(1))), p_value)
 

@@ -10,7 +10,7 @@ from anchormap.survival.curves import Steps, event_free, hazards
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Z
 from anchormap.survival.outcome import Outcome
 
-LEAST_EARLY = 3
+LEAST_EARLY = 10
 INFLUENCE_CELLS = 10_000_000
 
 
@@ -30,7 +30,7 @@ class Observed:
         if (outcome := self.outcome).entry is None or not len(outcome):
             return len(outcome) > 0
         ends = self.curve.times[self.curve.values <= 1e-12]
-        dies_out = len(ends) > 0 and ends[0] <= outcome.entry.max()
+        dies_out = len(ends) > 0 and (outcome.entry >= ends[0]).mean() > 0.02
         return outcome.n_at_risk(np.array([outcome.early]))[0] >= LEAST_EARLY and not dies_out
 
     def influence(self, times: Vector) -> Matrix:

@@ -55,6 +55,9 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
             f"{print_fate(anchor, summary, own=True)}."
         )
     who = f" ({anchor['description']})" if anchor["description"] else ""
+    if np.isnan(anchor["risk"]):
+        ratio = f"a hazard ratio of {print_ratio(anchor)} for each standard deviation"
+        return f"{word} outlook, along {shorten(anchor['anchor'])}{who}: {ratio}."
     return (
         f"{word} outlook, along {shorten(anchor['anchor'])}{who}: the {count(anchor['top_rows'], 'view row')} "
         f"most like it have an observed {print_fate(anchor, summary, own=False)}."
