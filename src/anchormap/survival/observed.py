@@ -10,7 +10,7 @@ from anchormap.survival.curves import Steps, event_free, hazards
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Z
 from anchormap.survival.outcome import Outcome
 
-LEAST_EARLY = 10
+LEAST_EARLY = 3
 INFLUENCE_CELLS = 10_000_000
 
 

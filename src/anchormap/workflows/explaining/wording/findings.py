@@ -90,7 +90,8 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
     findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
     if "design" in summary and (origin := summary["design"]["origin"]):
         findings.append(
-            f"Curves, medians and risks are for those still free of the event at time {print_time(origin)}."
+            f"Curves, medians and risks are for those still free of the event at time {print_time(origin)}. "
+            "Few rows of a group may be at risk at first, when one event can drop its curve far."
         )
     if "events" in rows:
         findings += _outlooks(summary, anchors[anchors["verdict"] == "supported"])
