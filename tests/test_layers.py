@@ -17,6 +17,7 @@ LAYERS = [
     "anchors",
     "ratings",
     "geometry",
+    "attribution",
     "nets",
     "models",
     "survival",

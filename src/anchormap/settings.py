@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from anchormap.messages import InputError, listing
 from anchormap.options import Settings, option
 
 Names = str | Sequence[str]
@@ -92,6 +93,41 @@ class OutcomeColumns(Settings):
     allow_missing_outcomes: bool = option(
         False, "Go on without the rows that lack a time or an event, even if they are not a random few."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Horizons(Settings):
+    horizon: object = option(
+        (), "A time at which to give risks. By default, round ones.", "T", python="It may be a list.", repeats=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Why(Settings):
+    """Whom to explain."""
+
+    row: object = option((), "The id of a row to explain.", "ID", python="It may be a list.", repeats=True)
+    set: Names | Mapping[str, object] = option(
+        (),
+        "A what-if: a column's value, changed.",
+        "COL=VALUE",
+        python="Or a mapping from column to value.",
+        repeats=True,
+    )
+
+    @property
+    def ids(self) -> list[str]:
+        ids = self.row if isinstance(self.row, Iterable) and not isinstance(self.row, str) else [self.row]
+        return list(dict.fromkeys(str(each).strip() for each in ids))
+
+    @property
+    def changes(self) -> dict[str, str]:
+        if isinstance(self.set, Mapping):
+            return {name: "" if value is None else str(value) for name, value in self.set.items()}
+        pairs = [text.partition("=") for text in ([self.set] if isinstance(self.set, str) else self.set)]
+        if lone := [name for name, sign, _ in pairs if not sign]:
+            raise InputError(f"--set is {listing(lone)}. Write it as COL=VALUE, such as age=70.")
+        return {name.strip(): value.strip() for name, _, value in pairs}
 
 
 @dataclass(frozen=True, kw_only=True)

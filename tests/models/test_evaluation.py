@@ -50,8 +50,8 @@ def test_concordances_and_their_intervals_agree_with_r(result, table, r):
 
 def test_the_calibration_table_equals_lifelines_and_a_direct_sum(result, table, baseline):
     viewed = table.query("split == 'view'").astype({"event": bool})
-    moment = viewed["time"][viewed["event"]].quantile(0.5, interpolation="lower")
-    hazard = baseline.set_index("time").loc[moment, "cumulative_hazard"]
+    moment = result.summary["horizons"][0]
+    hazard = baseline.set_index("time")["cumulative_hazard"].asof(moment)
     viewed = viewed.assign(predicted=np.exp(-hazard * np.exp(viewed["log_risk"]))).sort_values("predicted")
     # Events leave before censorings at a tied time.
     left = viewed["time"] - 1e-6 * viewed["event"]

@@ -38,6 +38,14 @@ def test_digits_are_learned_ranked_shown_and_applied(digits):
     assert placed["digit=3"].to_numpy() == pytest.approx(result.rows["digit=3"][:9], abs=1e-4)
 
 
+def test_patches_of_an_image_add_up_to_its_log_risk(digits, tmp_path):
+    (result, _), (table, images) = digits, am.datasets.survival_digits()
+    sheets = result.why(row=3, images=images)
+    placed = result.apply(table.iloc[2:3], images=images[2:3])
+    assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"].item(), abs=1e-4)
+    assert list(am.save(sheets, tmp_path, quiet=True).parent.glob("figures/*pixels.svg"))
+
+
 def test_the_report_on_digits_is_legible(digits, visit):
     assert visit(digits[1]).evaluate(LABEL_FAULTS) == []
 

@@ -11,8 +11,9 @@ from anchormap.models.calibration import Calibration, make_calibration
 from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves
 from anchormap.survival.cox import hazard_ratio
-from anchormap.survival.curves import HALF, Steps, event_free, horizon, round_horizon
+from anchormap.survival.curves import HALF, Steps, event_free, horizon
 from anchormap.survival.estimates import NO_ESTIMATE, named
+from anchormap.survival.horizons import own_horizons
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 
@@ -22,12 +23,14 @@ EVENT_TIMES = 400
 
 @dataclass(frozen=True)
 class SurvivalView:
-    """Observed outcomes and predicted curves, on the times that the figures show. Risks are given at the `horizon`."""
+    """Observed outcomes and predicted curves, on the times that the figures show. Risks are given at the
+    `horizons`, of which the first is the main one.
+    """
 
     outcome: Outcome
     curves: Curves | None
     times: Vector
-    horizon: float
+    horizons: tuple[float, ...]
     calibration: Calibration | None
 
     TREND_COLUMNS = ("hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "trend_p")
@@ -40,7 +43,7 @@ class SurvivalView:
     def _fate(self, rows: Indices, median: str, risk: str) -> dict[str, float]:
         observed = Observed(self.outcome.take_known(rows))
         middle = NO_ESTIMATE if self.outcome.competing.any() else observed.median()
-        return named(median, middle) | named(risk, observed.risk(self.horizon))
+        return named(median, middle) | named(risk, observed.risk(self.horizons[0]))
 
     def summary(self, rows: Indices) -> dict[str, float]:
         """Predicted (App. G) and observed median survival of these rows, and their observed risk."""
@@ -95,7 +98,13 @@ class SurvivalView:
 
 
 def make_survival_view(
-    outcome: Outcome, curves: Curves | None, view_rows: Indices, *, is_incidence: bool
+    outcome: Outcome,
+    curves: Curves | None,
+    view_rows: Indices,
+    horizons: tuple[float, ...],
+    unit: str,
+    *,
+    is_incidence: bool,
 ) -> SurvivalView:
     """Curves end where the view rows thin out, or where the model's own times end if that is sooner.
 
@@ -105,13 +114,15 @@ def make_survival_view(
     end = horizon(viewed)
     if curves is not None and max(outcome.origin, 0) < curves.times.max(initial=0) < end:
         end = float(curves.times[-1])
+    horizons = horizons or own_horizons(viewed, unit, end)
+    end = max(end, *horizons)
     origin = min(max(outcome.origin, 0), end)
     steps = thinned(np.unique(viewed.time[viewed.event & (viewed.time >= origin) & (viewed.time <= end)]), EVENT_TIMES)
-    times = np.unique(np.r_[origin, time_grid(end, origin), steps, end])
+    times = np.unique(np.r_[origin, time_grid(end, origin), steps, horizons, end])
     return SurvivalView(
         outcome,
         curves,
         times,
-        min(round_horizon(viewed), end),
-        make_calibration(curves if is_incidence else None, outcome, view_rows, end),
+        horizons,
+        make_calibration(curves if is_incidence else None, outcome, view_rows, horizons[0]),
     )

@@ -18,7 +18,8 @@ from anchormap.catalogue.tables import Tables
 from anchormap.models.predictions import Predictions, class_probabilities
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.tables.columns import Column, by_level
+from anchormap.tables.columns import Column
+from anchormap.tables.feature_rows import as_frame
 
 PROFILED_FEATURES = 100
 PLOTTED_FEATURES = 6
@@ -26,9 +27,13 @@ PLOTTED_ROWS = 2_000
 OutcomeView = SurvivalView | ClassView
 
 
-def outcome_view(target: Target, predictions: Predictions, rows: Indices, *, is_ours: bool) -> OutcomeView:
+def outcome_view(
+    target: Target, predictions: Predictions, rows: Indices, horizons: tuple[float, ...], unit: str, *, is_ours: bool
+) -> OutcomeView:
     if isinstance(target, Outcome):
-        return make_survival_view(target, predictions.curves, rows, is_incidence=is_ours or not target.competing.any())
+        return make_survival_view(
+            target, predictions.curves, rows, horizons, unit, is_incidence=is_ours or not target.competing.any()
+        )
     chances = predictions.probabilities
     return ClassView(target, None if chances is None else class_probabilities(target, chances))
 
@@ -93,13 +98,6 @@ class AnchorViews:
         return {Tables.FEATURES: pd.DataFrame(columns=Tables.FEATURES.columns)} | gather(parts), words
 
 
-def _shown_values(column: Column, rows: Indices) -> pd.Categorical | Vector:
-    if column.levels is None:
-        return column.values[rows]
-    codes = by_level(column.values[rows], np.arange(len(column.levels)), -1)
-    return pd.Categorical.from_codes(codes, list(column.levels))
-
-
 def point_tables(
     views: AnchorViews, names: Sequence[str], projections: Matrix, ranked: pd.DataFrame, *, seed: int
 ) -> dict[str, pd.DataFrame]:
@@ -112,7 +110,7 @@ def point_tables(
         leading = set(ranked.groupby("anchor").head(PLOTTED_FEATURES)["feature"])
         columns = [column for column in columns if column.name in leading]
     return {
-        Tables.POINT_FEATURES: pd.DataFrame({c.name: _shown_values(c, views.rows[chosen]) for c in columns}),
+        Tables.POINT_FEATURES: as_frame(columns, views.rows[chosen]),
         Tables.POINT_PROJECTIONS: pd.DataFrame(projections[chosen], columns=list(names)),
     }
 

@@ -44,7 +44,12 @@ class Tables(StrEnum):
         "Each anchor, with its verdict. `rows` counts its anchor rows. `own_` figures are a named group's members', "
         "in all rows; other medians and risks are the `top_rows`'. `hazard_ratio` is per standard deviation",
     )
-    ROWS = ("rows", EXPLAIN, "id split *", "Each row's projection, under each anchor's name. `apply` writes the same")
+    ROWS = (
+        "rows",
+        EXPLAIN,
+        "id split *",
+        "Each row's projection, under each anchor's name. `apply` adds `log_risk` and each `risk_T`",
+    )
     OUTCOMES = (
         "outcomes",
         EXPLAIN,
@@ -57,6 +62,52 @@ class Tables(StrEnum):
         "group rows events events_by_time time predicted observed observed_low observed_high brier",
         "View rows in groups by their prediction",
     )
+    COHORT_CURVE = ("cohort_curve", EXPLAIN, "time risk", "The observed risk of all rows with an outcome")
+    PERFORMANCE = (
+        "performance",
+        EXPLAIN,
+        "measure horizon value low high",
+        "`concordance`, `auc`, `brier`, `scaled_brier`, `observed_expected` and `calibration_slope`, on test rows",
+    )
+    DECISION_CURVE = ("decision_curve", EXPLAIN, "horizon threshold net_benefit treat_all", "Net benefit, on test rows")
+    CHARACTERISTICS = (
+        "characteristics",
+        EXPLAIN,
+        "feature level group rows gaps count share mean sd quartile_1 median quartile_3",
+        "A paper's Table 1: up to 200 features by split or cohort, without weights",
+    )
+    ANCHORS_ELSEWHERE = (
+        "anchors_elsewhere",
+        EXPLAIN,
+        "anchor description verdict top_rows top_share likeness hazard_ratio hazard_ratio_low hazard_ratio_high "
+        "trend_p hazard_ratio_before",
+        "From `validate`: whether each anchor holds in the other cohort",
+    )
+    ATTRIBUTIONS = (
+        "attributions",
+        BOTH,
+        "id feature value contribution",
+        "From `why`: a row's lines start with `(base)`, and add up to its `log_risk` or `score`",
+    )
+    RISK_ATTRIBUTIONS = (
+        "risk_attributions",
+        EXPLAIN,
+        "id feature time contribution",
+        "From `why`: the same for the risk by each time",
+    )
+    ROW_CURVES = (
+        "row_curves",
+        EXPLAIN,
+        "id time risk what_if cohort",
+        "From `why`: a row's predicted risk, and the cohort's observed",
+    )
+    POSITIONS = (
+        "positions",
+        EXPLAIN,
+        "id anchor description projection percentile",
+        "From `why`: a row's place among the view rows",
+    )
+    WHAT_IF = ("what_if", BOTH, "id *", "From `why --set`: what `apply` gives for the changed rows")
     CLUSTERS = ("clusters", EXPLAIN, "k log_likelihood max_p repeats chosen", "Each number of clusters that was tried")
     CLUSTER_TESTS = ("cluster_tests", EXPLAIN, "k p_value", "The log-rank test of each pair of clusters")
     TREES = (

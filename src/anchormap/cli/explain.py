@@ -25,12 +25,8 @@ def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> N
     from anchormap.report.organizing.protection import require_replaceable, require_unchanged
 
     answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
-    if embedding is None and any(answers.values()):
-        raise am.InputError(
-            "--log-risk, --baseline, --curves and --probabilities describe your own model: add --embedding."
-        )
     require_replaceable(out)
     require_unchanged(out)
-    model = None if embedding is None else am.from_arrays(embedding, **answers)
+    model = am.from_arrays(embedding, **answers) if embedding or any(answers.values()) else None
     result = am.explain(table, model=model, **settings)
     options.tell(result, am.save(result, out, quiet=settings["quiet"]))

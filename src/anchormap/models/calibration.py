@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 
 from anchormap.arrays import Indices, Vector
 from anchormap.models.mean_curves import mean_curve
-from anchormap.models.predictions import Curves
+from anchormap.models.predictions import Curves, log_hazard
 from anchormap.survival.accuracy import brier_errors, censoring_curve
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import Steps, event_free
@@ -27,16 +27,12 @@ class Brier(TypedDict):
     integrated_without_features: float
 
 
-def _log_hazard(free: Vector) -> Vector:
-    return np.log(-np.log(np.clip(free, 1e-300, 1 - 1e-15)))
-
-
 def _incidence_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:
     """Pseudo-values of the risk, regressed on its prediction with a complementary log-log link and robust errors
     (van Geloven et al. 2022)."""
     observed, weights = Observed(outcome), outcome.weights
     pseudo = 1 - observed.curve.at(moment) + observed.influence(np.array([moment]))[:, 0] * weights.sum() / weights
-    x = np.column_stack([np.ones(len(free)), _log_hazard(free)])
+    x = np.column_stack([np.ones(len(free)), log_hazard(free)])
 
     def errors(beta: Vector) -> Vector:
         return np.sqrt(weights) * (1 - np.exp(-np.exp(np.minimum(x @ beta, 50))) - pseudo)
@@ -52,7 +48,7 @@ def calibration_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate
         return NO_ESTIMATE
     if outcome.competing.any():
         return _incidence_slope(free, outcome, moment) if outcome.entry is None else NO_ESTIMATE
-    fit = fit_cox(_log_hazard(free)[:, None], outcome)
+    fit = fit_cox(log_hazard(free)[:, None], outcome)
     return fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE
 
 
@@ -95,12 +91,6 @@ class Calibration:
             "brier": self._brier(self._predicted(rows, moment), outcome, moment),
         }
 
-    def fit(self, rows: Indices) -> tuple[Estimate, Estimate]:
-        """The observed risk over the expected, and the calibration slope. Both should be 1."""
-        rows = rows[self.outcome.known[rows]]
-        slope = calibration_slope(self._predicted(rows, self.moment), self.outcome.take(rows), self.moment)
-        return observed_over_expected(self.curves, self.outcome, rows, self.moment), slope
-
     def table(self, rows: Indices) -> pd.DataFrame:
         """The tally of up to ten equal groups, by predicted survival."""
         ordered = rows[np.argsort(self._predicted(rows, self.moment), kind="stable")]
@@ -129,13 +119,9 @@ class Calibration:
         }
 
 
-def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, end: float) -> Calibration | None:
-    """At the median time of the rows' events, or at `end` if that is sooner.
-
-    Late entry together with competing risks has no accepted expected curve to set beside the observed one.
-    """
+def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, moment: float) -> Calibration | None:
+    """Late entry together with competing risks has no accepted expected curve to set beside the observed one."""
     if curves is None or (outcome.entry is not None and outcome.competing.any()):
         return None
     own = outcome.take_known(rows)
-    moment = min(end, float(np.quantile(own.time[own.event], 0.5, method="lower")))
     return Calibration(curves, outcome, moment, censoring_curve(own) if own.entry is None else None)

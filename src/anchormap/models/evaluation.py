@@ -7,14 +7,12 @@ from typing import TypedDict
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
-from anchormap.models.predictions import Curves, Predictions, class_probabilities
+from anchormap.models.predictions import Curves, Predictions, class_probabilities, log_risk_of
 from anchormap.survival.accuracy import jackknife
 from anchormap.survival.antolini import antolini
 from anchormap.survival.concordance import harrell
-from anchormap.survival.curves import round_horizon
 from anchormap.survival.estimates import Estimate, Statistic
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.pairs import concordance_statistic
@@ -44,20 +42,14 @@ def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic
     return Statistic(fmean(values), influence / len(values))
 
 
-def risk_scores(predictions: Predictions, outcome: Outcome, rows: Indices) -> Vector | None:
-    """The rows' log risk or, for a model that has only curves, their risk at a round horizon."""
-    if predictions.log_risk is not None:
-        return predictions.log_risk[rows]
-    moment = np.array([round_horizon(outcome.take(rows))])
-    return None if predictions.curves is None else -predictions.curves.survival(rows, moment)[:, 0]
-
-
 def _by_curves(curves: Curves, outcome: Outcome, rows: Indices) -> float:
     return antolini(lambda own, at: curves.survival(rows[own], np.array([at]))[:, 0], curves.times, outcome.take(rows))
 
 
 def _by_classes(probabilities: Matrix, classes: Column, rows: Indices) -> float:
     """The mean over classes of the area under the ROC curve, for that class against the rest."""
+    from sklearn.metrics import roc_auc_score
+
     if len(present := np.unique(classes.values[rows]).astype(int)) < 2:
         return 0.5
     return float(roc_auc_score(classes.values[rows, None] == present, probabilities[np.ix_(rows, present)]))
@@ -103,7 +95,7 @@ def concordance(
         measures = [partial(_by_curves, predictions.curves, target)]
         measures += [] if linear is None else [partial(_by_risk, linear, target)]
         kind, figures = "antolini", _by_jackknife(measures, rows, ids, fold, 10, seed)
-    elif (risk := risk_scores(predictions, target, rows)) is None:
+    elif (risk := log_risk_of(predictions, rows)) is None:
         return {"test": None, "kind": None}
     else:
         outcome = target.take(rows)

@@ -184,3 +184,17 @@ def cox_curves(log_risk: Vector, baselines: Sequence[Steps], stratum: Indices | 
     if len(parts) == 1:
         return parts[0]
     return PooledCurves(parts, stratum) if parts and stratum is not None else None
+
+
+def log_hazard(free: Vector) -> Vector:
+    return np.log(-np.log(np.clip(free, 1e-300, 1 - 1e-15)))
+
+
+def log_risk_of(predictions: Predictions, rows: Indices) -> Vector | None:
+    """The rows' log risk or, for a model that has only curves, their log cumulative hazard at its middle time."""
+    if predictions.log_risk is not None:
+        return predictions.log_risk[rows]
+    if (curves := predictions.curves) is None:
+        return None
+    middle = curves.times[len(curves.times) // 2 :][:1]
+    return log_hazard(np.clip(curves.survival(rows, middle)[:, 0], 1e-6, 1 - 1e-6))

@@ -117,7 +117,7 @@ def checked_curves(values: Matrix, times: Vector) -> GridCurves:
     return GridCurves(times, values)
 
 
-def _read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCurves:
+def read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCurves:
     if times is None:
         if not _is_table(source):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
@@ -165,7 +165,9 @@ class ReadyModel:
         return embedding | dict.fromkeys(predictions, Answer.PREDICTION)
 
     def outputs(self, table: Table) -> Outputs:
-        embedding = read_values(self.embedding, table, "--embedding")
+        embedding = (
+            np.empty((len(table), 0)) if self.embedding is None else read_values(self.embedding, table, "--embedding")
+        )
         log_risk = None
         curves: Curves | None = None
         if self.log_risk is not None:
@@ -176,13 +178,13 @@ class ReadyModel:
             if self.baseline is not None:
                 curves = CoxCurves(log_risk, read_baseline(self.baseline))
         if self.curves is not None:
-            curves = _read_curves(self.curves, self.times, table)
+            curves = read_curves(self.curves, self.times, table)
         probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
         return Outputs(embedding, log_risk=log_risk, curves=curves, probabilities=probabilities)
 
 
 def from_arrays(
-    embedding: Source,
+    embedding: Source = None,
     *,
     log_risk: Source = None,
     baseline: Source = None,
@@ -196,12 +198,15 @@ def from_arrays(
 
     Args:
         embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.
+            Without one, nets are taught to imitate the `log_risk` or `curves`, and lend them theirs.
         log_risk: A number for each row, higher for shorter survival; or a file, or a column's name.
         baseline: With `log_risk`: a table or file of `time` and `cumulative_hazard`.
         curves: Predicted survival of shape (rows, times); or a table or file with the times as header.
         times: The times of `curves`, if that is an array.
         probabilities: For a classifier: a frame, or columns such as `"p_*"`, whose names end in the class's.
     """
+    if embedding is None and (probabilities is not None or (log_risk is None and curves is None)):
+        raise InputError("Without --embedding, give your model's --log-risk or --curves. --probabilities needs one.")
     if baseline is not None and (log_risk is None or curves is not None):
         raise InputError("--baseline goes with --log-risk, and never with --curves.")
     return ReadyModel(embedding, log_risk, baseline, curves, times, probabilities)

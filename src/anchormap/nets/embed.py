@@ -1,45 +1,55 @@
-"""Trained nets applied to rows."""
+"""Trained nets applied to rows. Those of a table need no torch for that, unless they run on a GPU."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import softmax
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.models.model import Outputs
 from anchormap.models.predictions import BinnedCurves, Curves, IncidenceCurves, cox_curves
 from anchormap.models.weights import ConvNet, Ensemble, Net
-from anchormap.nets.convolution import run_convolution
-from anchormap.nets.stack import Stack, with_ones
-from anchormap.nets.trainer import require_device
 from anchormap.runtime import within_memory
 
 
-def _run_stack(stack: Stack, inputs: Matrix) -> tuple[Matrix, Array]:
-    real = np.concatenate([at * stack.width + np.arange(net.width) for at, net in enumerate(stack.nets)])
-    done = stack.forward(with_ones(torch.tensor(inputs, dtype=stack.flat.dtype, device=stack.flat.device)))
-    return done.embedding.flatten(0, 1).cpu().numpy()[real].T, done.outputs.cpu().numpy()
+def _run_nets(nets: Sequence[Net], inputs: Matrix) -> tuple[Matrix, Array]:
+    first = np.concatenate([net.layers[0] for net in nets]).astype(float)
+    sums, outputs, start = first[:, :-1] @ inputs.T.astype(float) + first[:, -1:], [], 0
+    for net in nets:
+        units = own = sums[start : (start := start + net.width)]
+        for layer in net.layers[1:]:
+            units = layer[:, :-1] @ np.maximum(units, 0, out=units)
+            units += layer[:, -1:]
+        if net.style == "unit":
+            np.multiply(units, 1 / np.sqrt(np.maximum(np.einsum("ij,ij->j", units, units), 1e-24)), out=own)
+        else:
+            np.maximum(units, 0, out=own)
+        outputs.append(net.head[:, :-1] @ own + net.head[:, -1:])
+    return sums.T, np.array(outputs)
 
 
 def _run_convolutions(nets: Sequence[ConvNet], device: str, images: Array) -> tuple[Matrix, Array]:
+    from anchormap.nets.convolution import run_convolution
+
     embeddings, outputs = zip(*(run_convolution(net, images, device) for net in nets), strict=True)
     return np.hstack(embeddings), np.stack(outputs).mT
 
 
 def _runner(nets: Sequence[Any], device: str) -> Callable[[Array], tuple[Matrix, Array]]:
-    """From inputs to the nets' embeddings side by side, and their outputs as (nets, outputs, rows).
+    """From inputs to the nets' embeddings side by side, deepest first, and their outputs as (nets, outputs, rows).
 
-    A stack runs in double precision, so that a row's answer doesn't depend on the rows beside it.
+    A table's nets run in double precision, so that a row's answer doesn't depend on the rows beside it.
     """
+    ordered = sorted(nets, key=lambda net: -len(net.layers))
+    if isinstance(nets[0], Net) and device == "cpu":
+        return partial(_run_nets, ordered)
+    from anchormap.nets.stack import stack_runner
+    from anchormap.nets.trainer import require_device
+
     require_device(device)
-    if not isinstance(nets[0], Net):
-        return partial(_run_convolutions, nets, device)
-    return partial(
-        _run_stack, Stack(sorted(nets, key=lambda net: -len(net.layers)), device=device, dtype=torch.float64)
-    )
+    return stack_runner(ordered, device) if isinstance(nets[0], Net) else partial(_run_convolutions, nets, device)
 
 
 @within_memory()
@@ -57,7 +67,7 @@ def ensemble_outputs(
     is_cox = ensemble.cuts is None and not ensemble.classes
     embedding = np.empty((len(rows), sum(net.width for net in ensemble.nets)), np.float32)
     means = np.empty((len(rows), len(ensemble.nets[0].head)))
-    for part in chunks(len(rows), width=4 * embedding.shape[1] + inputs[0].size):
+    for part in chunks(len(rows), width=8 * embedding.shape[1] + inputs[0].size):
         embedded, outputs = run(inputs[rows[part]])
         embedding[part] = embedded / np.sqrt(len(ensemble.nets))
         means[part] = (outputs if is_cox else softmax(outputs, axis=1)).mean(axis=0).T

@@ -74,6 +74,20 @@ class DesignCoxLoss:
 
 
 @dataclass(frozen=True)
+class ImitationLoss:
+    """Half the mean squared distance from another model's `answers`."""
+
+    answers: Vector
+    has_bias: bool = True
+
+    def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
+        return order, [self.answers[order]]
+
+    def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
+        return (done.outputs - targets[0]).div_(len(targets[0])), None
+
+
+@dataclass(frozen=True)
 class LikelihoodLoss:
     """The mean negative log of the probability that a softmax gives to what is `possible` for each row.
 

@@ -8,7 +8,15 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from anchormap.arrays import Array, Indices, Vector
-from anchormap.nets.losses import CoxLoss, DeepHitLoss, DesignCoxLoss, LikelihoodLoss, hits_and_survivals, possible_bins
+from anchormap.nets.losses import (
+    CoxLoss,
+    DeepHitLoss,
+    DesignCoxLoss,
+    ImitationLoss,
+    LikelihoodLoss,
+    hits_and_survivals,
+    possible_bins,
+)
 from anchormap.nets.trainer import Loss
 from anchormap.survival.concordance import harrell
 from anchormap.survival.outcome import Outcome, Target
@@ -46,6 +54,10 @@ def _pair_score(bins: Indices, first: Indices, second: Indices, outputs: Array) 
     return (risk[bins, first] > risk[bins, second]).sum(axis=0) / max(len(bins), 1)
 
 
+def _closeness(answers: Vector, outputs: Array) -> Vector:
+    return -((outputs[:, 0] - answers) ** 2).mean(axis=1)
+
+
 def _class_score(classes: Indices, outputs: Array) -> Vector:
     return log_softmax(outputs, axis=1)[:, classes, np.arange(len(classes))].mean(axis=1)
 
@@ -63,7 +75,10 @@ def _deephit(taught: Outcome, held: Outcome) -> Objective:
     return Objective(len(cuts), DeepHitLoss(possible_bins(taught, cuts), taught.event), score, cuts)
 
 
-def make_objective(net: str, target: Target, training: Indices, validating: Indices) -> Objective:
+def make_objective(net: str, target: Target | Vector, training: Indices, validating: Indices) -> Objective:
+    """A vector as the target is another model's answers, to be imitated."""
+    if isinstance(target, np.ndarray):
+        return Objective(1, ImitationLoss(target[training]), partial(_closeness, target[validating]))
     if isinstance(target, Column):
         classes = np.arange(len(target.levels or ()))
         loss = LikelihoodLoss(target.values[training, None] == classes)

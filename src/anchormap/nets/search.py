@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, sample
+from anchormap.arrays import Array, Indices, Matrix, Vector, sample
 from anchormap.messages import InputError
 from anchormap.models.weights import ConvNet, Ensemble, Net, random_net
 from anchormap.nets.convolution import train_convolution
@@ -137,7 +137,7 @@ def _train_stacks(
 
 
 def search_nets(
-    inputs: Array, target: Target, training: Indices, validating: Indices, recipe: Recipe, runtime: Runtime
+    inputs: Array, target: Target | Vector, training: Indices, validating: Indices, recipe: Recipe, runtime: Runtime
 ) -> Search:
     """Train the grid's nets on a table (rows, inputs) or on images (rows, height, width, channels)."""
     require_device(runtime.device)

@@ -6,7 +6,7 @@ shallow net pays nothing for depth. Narrow nets are padded with units that stay 
 written by hand, since autograd's bookkeeping costs more than the arithmetic at this size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -159,3 +159,15 @@ class Stack:
                 return
             self._deactivate(torch.bmm(self._backwards[depth], deep), whole[:, :-1], deep)
         torch.mm(slope.flatten(0, 1), done.inputs, out=self.slopes[0].flatten(0, 1))
+
+
+def stack_runner(nets: Sequence[Net], device: str) -> Callable[[Matrix], tuple[Matrix, Matrix]]:
+    """From inputs to the nets' embeddings side by side, and their outputs, in double precision."""
+    stack = Stack(nets, device=device, dtype=torch.float64)
+    real = np.concatenate([at * stack.width + np.arange(net.width) for at, net in enumerate(nets)])
+
+    def run(inputs: Matrix) -> tuple[Matrix, Matrix]:
+        done = stack.forward(with_ones(torch.tensor(inputs, dtype=torch.float64, device=device)))
+        return done.embedding.flatten(0, 1).cpu().numpy()[real].T, done.outputs.cpu().numpy()
+
+    return run

@@ -1,5 +1,7 @@
 """How the rows along an anchor fare."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import setp
@@ -18,6 +20,7 @@ from anchormap.plot.style import (
     COLUMN,
     MUTED,
     ORANGE,
+    PALETTE,
     axes,
     colour_bar,
     literal,
@@ -26,6 +29,8 @@ from anchormap.plot.style import (
 )
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.summary import is_cause_specific
+from anchormap.workflows.explaining.validation import Validation
+from anchormap.workflows.explaining.wording.findings import print_moment
 
 CLASSES_SHOWN = 15
 
@@ -139,16 +144,30 @@ def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, a
     return ax
 
 
-def calibration(result: Explanation, *, ax: Axes | None = None) -> Axes:
-    """Observed against predicted survival at one time, for groups of view rows, with 95% intervals."""
-    groups, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
-    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)
-    ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], color=BLUE, alpha=0.5)
-    ax.plot(groups["predicted"], groups["observed"], "o", color=BLUE, markersize=3.5, clip_on=False)
-    ax.set(
-        xlim=(0, 1),
-        ylim=(0, 1),
-        xlabel=f"Predicted {free_word(result)} at time {groups['time'].iloc[0]:.4g}",
-        ylabel=f"Observed {free_word(result)}",
-    )
+def calibration(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
+    """Observed against predicted risk at each horizon, for groups of rows, with 95% intervals."""
+    table, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
+    top = min(1.0, 1.05 * (1 - table[["predicted", "observed_low", "observed"]].min(axis=None))) or 1.0
+    ax.plot([0, top], [0, top], color=MUTED, linewidth=0.6)
+    for (time, groups), colour in zip(table.groupby("time"), cycle(PALETTE)):
+        risk, label = 1 - groups["predicted"], f"by {literal(print_moment(time, result.summary))}"
+        ax.vlines(risk, 1 - groups["observed_high"], 1 - groups["observed_low"], color=colour, alpha=0.5)
+        ax.plot(risk, 1 - groups["observed"], "o-", color=colour, markersize=3.5, linewidth=0.5, label=label)
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted risk", ylabel="Observed risk")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def decision_curve(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
+    """The net benefit of acting on the model at the main horizon, beside treating all and treating none."""
+    table, ax = table_of(result, Tables.DECISION_CURVE, "predicted curves that the design can check"), axes(ax)
+    horizon = next(time for time in result.summary["horizons"] if (table["horizon"] == time).any())
+    own = table[table["horizon"] == horizon]
+    ax.plot(own["threshold"], own["net_benefit"], color=BLUE, label="the model")
+    ax.plot(own["threshold"], own["treat_all"], color=ORANGE, linestyle="--", label="treat all")
+    ax.axhline(0, color=MUTED, linewidth=0.8, label="treat none")
+    top = max(own[["net_benefit", "treat_all"]].max(axis=None), 0.01)
+    ax.set(xlim=(0, 1), ylim=(-0.15 * top, 1.1 * top), ylabel="Net benefit")
+    ax.set_xlabel(f"Threshold of risk by {literal(print_moment(horizon, result.summary))}")
+    ax.legend(loc="upper right")
     return ax

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -88,7 +89,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     """Place the tables' rows and write them as they come. Gives their number, and the warnings."""
     arrays = [
         Path(source)
-        for source in (settings.embedding, settings.images)
+        for source in (settings.embedding, settings.images, settings.curves, settings.log_risk)
         if isinstance(source, str | Path) and os.path.lexists(source)
     ]
     _require_free(out, [*tables, *arrays])
@@ -99,7 +100,9 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     if isinstance(result, Atlas):
         blocks = [place_rows(result, list(tables), settings, runtime=runtime)]
     else:
-        blocks = place_files(result.fitted, tables, settings, runtime)
+        blocks = place_files(
+            result.fitted, tables, replace(settings, horizon=result.horizons(settings.horizon)), runtime
+        )
     rows, found = 0, []
     with _applied_file(out) as stream:
         for placed, notices in blocks:

@@ -1,5 +1,6 @@
 """Templates to pages. Everything is escaped unless it is marked as our own markup."""
 
+import re
 from importlib.resources import files
 
 import numpy as np
@@ -11,7 +12,8 @@ from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
 from anchormap.version import __version__
-from anchormap.workflows.explaining.wording.findings import print_fate, print_ratio, print_time
+from anchormap.workflows.explaining.wording.findings import print_fate, print_moment, print_ratio, print_time
+from anchormap.workflows.explaining.wording.patient import print_risk
 
 
 def _asset(name: str) -> Markup:
@@ -24,6 +26,15 @@ def _print_p(p_value: float) -> str:
 
 def _fixed(value: float | None, digits: int = 2) -> str:
     return "–" if value is None or np.isnan(value) else f"{value:,.{digits}f}".replace("-", "−")
+
+
+def _signed(value: float, digits: int = 2) -> str:
+    return "+" * (round(value, digits) > 0) + _fixed(round(value, digits) + 0.0, digits)
+
+
+def _cell(text: str) -> str:
+    """A cell as it was typed, but for a number's digits past the fourth."""
+    return f"{float(text):.4g}" if re.fullmatch(r"-?\d{1,4}\.\d{4,}", text) else text
 
 
 def _amount(value: float, unit: str = "") -> str:
@@ -46,6 +57,10 @@ def render(template: str, **context: object) -> str:
         "shorten": shorten,
         "fate": print_fate,
         "ratio": print_ratio,
+        "moment": print_moment,
+        "risk": print_risk,
+        "cell": _cell,
+        "signed": _signed,
     }
     environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -36,7 +36,13 @@ class Codec:
         if isinstance(value, np.ndarray):
             return self._array(value)
         name = next(name for name, kind in self.classes.items() if type(value) is kind)
-        return {name: {each.name: self.encode(getattr(value, each.name)) for each in fields(value)}}
+        return {
+            name: {
+                each.name: self.encode(getattr(value, each.name))
+                for each in fields(value)
+                if each.metadata.get("is_saved", True)
+            }
+        }
 
     def _array(self, array: Array) -> Json:
         if array.dtype.kind == "O":
@@ -51,6 +57,8 @@ class Codec:
             return {"categories": [column.cat.categories.tolist(), self._array(column.cat.codes.to_numpy())]}
         if isinstance(column.dtype, pd.Int64Dtype):
             return {"integers": self._array(column.to_numpy(float, na_value=np.nan))}
+        if pd.api.types.is_numeric_dtype(column) and column.hasnans:
+            return self._array(column.to_numpy(float, na_value=np.nan))
         return self._array(column.to_numpy())
 
     def decode(self, node: Any) -> Any:

@@ -7,6 +7,7 @@ from anchormap.geometry.kernel import Kernel
 from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import Chart
 from anchormap.messages import Notice
+from anchormap.models.brought import Brought
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
@@ -14,18 +15,22 @@ from anchormap.ratings.preparation import Measure
 from anchormap.ratings.scorer import Scorer
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
+from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.joining import Join
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows
 from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures
 from anchormap.workflows.organizing.paper_method import PaperMethod
 from anchormap.workflows.organizing.regions import Regions
+from anchormap.workflows.sheets import Sheets
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
 RECORDS: dict[str, type] = {
     "Atlas": Atlas,
+    "Brought": Brought,
     "Card": Card,
     "Chart": Chart,
     "Coding": Coding,
@@ -34,6 +39,7 @@ RECORDS: dict[str, type] = {
     "Diffusion": Diffusion,
     "Ensemble": Ensemble,
     "Explanation": Explanation,
+    "FeatureRows": FeatureRows,
     "GaussianModel": GaussianModel,
     "Join": Join,
     "Judgement": Judgement,
@@ -51,7 +57,9 @@ RECORDS: dict[str, type] = {
     "Rows": Rows,
     "Samples": Samples,
     "Scorer": Scorer,
+    "Sheets": Sheets,
     "Steps": Steps,
     "Study": PreparedTable,
     "Tree": Tree,
+    "Validation": Validation,
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -71,3 +72,12 @@ def load(folder: str | Path) -> Any:
         raise InputError(
             f"The model in '{folder}' is damaged ({error}). Restore it from a copy, or run the command again."
         ) from error
+
+
+def saved_kind(folder: Path) -> str | None:
+    """The class of the folder's result, without loading it."""
+    if not (path := current_file(folder, TREE)).is_file():
+        return None
+    with path.open("rb") as stream:
+        found = re.search(rb'"kind": "(\w+)"', stream.read(200))
+    return found[1].decode() if found else None

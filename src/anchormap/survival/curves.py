@@ -80,13 +80,3 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
         event * by_event[sets.last] - ended * by_end[sets.last] - sets.exposure(by_event * own_hazard - by_end * hazard)
     )
     return end - lost.sum() - outcome.weights.sum() * influence
-
-
-def round_horizon(outcome: Outcome) -> float:
-    """The last round time at which a quarter of the rows are still followed."""
-    last = float(np.quantile(outcome.time, 0.75, method="lower")) or horizon(outcome)
-    if outcome.entry is not None:
-        step = 10.0 ** np.floor(np.log10(max(last - outcome.origin, last / 1e6) / 2))
-        return float(f"{np.floor(last / step) * step:.12g}")
-    power = 10.0 ** np.floor(np.log10(last))
-    return float(f"{max(factor for factor in (1, 2, 3, 5) if factor * power <= last) * power:.12g}")

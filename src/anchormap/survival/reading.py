@@ -13,6 +13,7 @@ from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, count, listing, say, shorten
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.design import read_design
+from anchormap.survival.horizons import UNITS
 from anchormap.survival.incomplete import refuse_telling_gaps, refuse_visits
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
@@ -34,6 +35,7 @@ class OutcomeReading:
     outcome: Outcome
     sentence: str
     notices: tuple[Notice, ...] = ()
+    unit: str = ""
 
 
 def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector, str, list[FarValue]]:
@@ -187,7 +189,9 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     outcome = read_design(outcome, table, given, ids)
     notices = (*_censoring_doubt(codes, outcome, given), *far_notices([*far, *_far_causes(codes, stated, outcome)]))
     say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
-    return OutcomeReading(outcome, sentence, notices)
+    return OutcomeReading(
+        outcome, sentence, notices, unit or next((each for each in UNITS if each in name_words(time)), "")
+    )
 
 
 def structured_outcome(given: object, rows: int) -> Outcome:

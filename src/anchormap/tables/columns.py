@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchormap.arrays import Array, Mask, Vector
+from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
 from anchormap.files.table import Table, as_text
 from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
@@ -40,6 +40,9 @@ class Column:
     @property
     def known(self) -> Mask:
         return ~np.isnan(self.values)
+
+    def take(self, rows: Indices) -> "Column":
+        return replace(self, values=self.values[rows])
 
     def code(self, value: str) -> str:
         """The code that has this label, or else the value itself."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -121,3 +122,9 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
         message = f"Categories that no training row has count as unknown: {listing(unseen, quote=False)}."
         notices.append(Notice(Code.UNSEEN, message))
     return notices
+
+
+def input_slices(codings: Sequence[Coding]) -> dict[str, slice]:
+    """The inputs that belong to each feature."""
+    ends = accumulate(coding.width for coding in codings)
+    return {coding.name: slice(end - coding.width, end) for coding, end in zip(codings, ends, strict=True)}

@@ -10,6 +10,7 @@ from anchormap.anchors.archipelago import LEAST_STRENGTH
 from anchormap.anchors.views import PLOTTED_FEATURES
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
+from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
 from anchormap.report.pages import render
@@ -117,12 +118,7 @@ def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Se
 
 
 def _model_pictures(result: Explanation) -> list[Picture]:
-    pictures = []
-    if Tables.CALIBRATION in result.tables:
-        reading = "View rows in groups by their prediction. Points should lie on the line, within their 95% bars."
-        pictures.append(
-            picture("calibration", "Whether the predictions come true", reading, partial(plot.calibration, result))
-        )
+    pictures = performance_pictures(result, "View rows")
     if not result.tables[Tables.CLUSTER_TESTS].empty:
         reading = (
             "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "
@@ -189,6 +185,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         tables=result.tables,
         is_cause_specific=is_cause_specific(result.summary),
         sections=sections,
+        table_one=table_one(result),
         pictures=pictures,
         names=dict(zip(inputs["column"], inputs["name"], strict=True)),
         **input_lines(inputs[~inputs["column"].isin(result.fitted.embedding_columns)]),

@@ -13,8 +13,10 @@ from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.model import Model
+from anchormap.models.predictor import Predictor
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
+from anchormap.survival.horizons import given_horizons
 from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.reading import outcome_sentence, read_outcome, structured_outcome
@@ -64,7 +66,9 @@ class Cohort:
     strata: Column | None
     time_label: str
     notices: tuple[Notice, ...]
-    outcome_as_read: str = ""
+    outcome_as_read: str
+    time_unit: str
+    horizons: tuple[float, ...]
 
     @property
     def outcome(self) -> Outcome | None:
@@ -104,8 +108,8 @@ def _read(settings: CohortSettings) -> tuple[Table, Indices]:
 
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
-    if settings.model is not None and not isinstance(settings.model, Model):
-        raise InputError("`model` must come from from_arrays, from_pycox, from_torch or from_onnx.")
+    if settings.model is not None and not isinstance(settings.model, Model | Predictor):
+        raise InputError("`model` must come from from_predictor, from_arrays, from_pycox, from_torch or from_onnx.")
     roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
@@ -123,15 +127,15 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
 
 
-def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...]]:
-    """The target, the sentence that says how it was read, and the doubts about that."""
+def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...], str]:
+    """The target, the sentence that says how it was read, the doubts about that, and the unit of time."""
     if settings.y is not None:
         outcome = read_design(structured_outcome(settings.y, len(table)), table, settings, ids)
         say(sentence := outcome_sentence(outcome))
-        return outcome, sentence, ()
+        return outcome, sentence, (), ""
     if settings.class_column is None:
         read = read_outcome(table, settings, ids)
-        return read.outcome, read.sentence, read.notices
+        return read.outcome, read.sentence, read.notices, read.unit
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:
@@ -139,7 +143,7 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
     sizes = (f"{(classes.values == at).sum():,} of '{level}'" for at, level in enumerate(classes.levels or ()))
     left_out = count(int((~classes.known).sum()), "row")
     say(sentence := f"Outcome: {listing(sizes, most=12, quote=False)}. {left_out} left out for a gap.")
-    return classes, sentence, ()
+    return classes, sentence, (), ""
 
 
 def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
@@ -202,7 +206,10 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     roles = _role_columns(table, settings)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
-    target, as_read, doubts = _read_target(table, ids, settings)
+    target, as_read, doubts, unit = _read_target(table, ids, settings)
+    horizons = (
+        given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
+    )
     person = id_ranks(ids)
     order = row_order(table, person)
     split, fold, masks = _split(given, ids, person, target, settings)
@@ -237,7 +244,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         *reading_notices(features.columns),
         *features.notices(),
     ]
-    label = "days" if settings.start else dictionary.label(table.match(settings.time or "") or "time")
+    label = settings.time_unit or unit or dictionary.label(table.match(settings.time or "") or "time")
     return Cohort(
         table,
         dictionary,
@@ -255,4 +262,6 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         label,
         tuple(notices),
         as_read,
+        settings.time_unit or unit,
+        horizons,
     )

@@ -1,18 +1,26 @@
 """The result of `explain`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from anchormap.anchors.samples import Samples
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
+from anchormap.messages import InputError
+from anchormap.models.predictions import pool_predictions
 from anchormap.settings import Source
 from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.fitted import FittedAnchors
-from anchormap.workflows.explaining.settings import NewRows
-from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
+from anchormap.workflows.explaining.summary import ExplainSummary, origin_of, risk_horizons
+from anchormap.workflows.explaining.validation import Validation, validate
+from anchormap.workflows.explaining.why import explain_rows
 from anchormap.workflows.result import Result, warn
+from anchormap.workflows.sheets import Sheets
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,6 +51,10 @@ class Explanation(Result):
         """Each row's split, and its projection on each anchor."""
         return self.tables[Tables.ROWS]
 
+    def horizons(self, given: object = ()) -> tuple[float, ...]:
+        """The times at which risks are given: those `given`, once checked, or else this result's own."""
+        return risk_horizons(self.summary, self.tables, given)
+
     def apply(
         self,
         table: Source,
@@ -53,8 +65,12 @@ class Explanation(Result):
         encoding: str | None = None,
         missing: object = (),
         same_units: bool = False,
+        horizon: object = (),
+        log_risk: Source = None,
+        curves: Source = None,
+        model: object = None,
     ) -> pd.DataFrame:
-        """Place new rows along the anchors, with the columns of `rows`.
+        """Place new rows along the anchors, with the columns of `rows`, then `log_risk` and each `risk_T`.
 
         Args:
             table: A frame or a file, with the first table's columns in any order.
@@ -65,10 +81,44 @@ class Explanation(Result):
             encoding: That of a text file, such as `windows-1251`.
             missing: Codes for a gap, beside those that the first table had.
             same_units: Place rows far from the fitted ones: their units and codes are the same.
+            horizon: A time at which to give the risk, or a list of them. By default, those of this result.
+            log_risk: For a model that you brought: the new rows'. By default, the same column.
+            curves: Or their survival curves, with the times as header.
+            model: For a result that was loaded: the model again, from `from_predictor`.
         """
         given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding, missing=missing)
+        given = replace(given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model)
         read = read_table(table, given)
         drift = judge_units(read, self.fitted.models[-1].codings, same_units=same_units)
-        placed, notices = self.fitted.place(read, given)
+        placed, notices = self.fitted.place(read, given, source=table)
         warn([*drift, *notices])
         return placed
+
+    def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
+        """Each row's chance of being free of the event, with a line for each id and a column for each time.
+
+        By default the times are all those at which a curve steps. The options are those of `apply`.
+        """
+        given = ApplySettings(**options)
+        read = read_table(table, given)
+        drift = judge_units(read, self.fitted.models[-1].codings, same_units=given.same_units)
+        outputs = self.fitted.outputs(read, given, source=table)
+        if (curves := pool_predictions(outputs, None).curves) is None or not self.horizons():
+            way_out = "" if self.fitted.is_ours else f" {self.fitted.what_it_needs}"
+            raise InputError(f"This result predicts no real risks over time.{way_out}")
+        at = curves.times if times is None else np.asarray(times, float).ravel()
+        self.horizons([] if times is None else at[at > origin_of(self.summary)])
+        warn([*drift, *outputs[-1].notices])
+        return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
+
+    def validate(self, table: Source, **options: Any) -> Validation:
+        """Judge this result on another cohort, with no training. The options are the flags of `anchormap validate`,
+        and `model` as for `apply`."""
+        return validate(self, table, ValidateSettings(**options))
+
+    def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
+        """What raises and lowers the risk of each `row`, by its id. Without a table they are fitted rows.
+
+        `set={"age": 70}` adds a what-if. The other options are those of `apply`.
+        """
+        return explain_rows(self, table, WhySettings(row=row, **options))

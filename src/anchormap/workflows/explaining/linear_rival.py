@@ -28,7 +28,7 @@ def _linear_risk(cohort: Cohort, outcome: Outcome, fit: Fit, tested: Indices, se
     if outcome.event[training].sum() < LEAST[Role.TRAIN][1]:
         fold = np.random.default_rng(seed).permutation(len(tested)) % LINEAR_FOLDS
         splits = [(tested[fold != number], tested[fold == number]) for number in range(LINEAR_FOLDS)]
-    net_inputs = fit.outputs.net_inputs if fit.codings else None
+    net_inputs = fit.outputs.net_inputs if fit.brought is None else None
     inputs = (
         net_inputs.inputs if net_inputs else encode([learn_coding(column, splits[0][0]) for column in columns], columns)
     )

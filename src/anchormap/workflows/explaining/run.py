@@ -11,10 +11,14 @@ from anchormap.arrays import sample
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
+from anchormap.models.brought import Brought
 from anchormap.models.evaluation import concordance
-from anchormap.models.predictions import pool, pool_predictions
+from anchormap.models.performance import performance_tables
+from anchormap.models.predictions import Predictions, pool, pool_predictions
 from anchormap.options import takes
 from anchormap.runtime import Runtime
+from anchormap.survival.observed import Observed
+from anchormap.tables.feature_rows import MOST_DESCRIBED, characteristics
 from anchormap.tables.split import Role, role_names
 from anchormap.workflows.explaining.clustering import find_clusters
 from anchormap.workflows.explaining.cohort import Cohort, read_cohort
@@ -26,11 +30,12 @@ from anchormap.workflows.explaining.interactions import interaction_tables
 from anchormap.workflows.explaining.linear_rival import linear_risk
 from anchormap.workflows.explaining.members import members_table
 from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
+from anchormap.workflows.explaining.own_model import brought_fit
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
 from anchormap.workflows.explaining.summary import ExplainSummary, design_summary, leading_inputs, row_counts
-from anchormap.workflows.explaining.training import Fit, fit_models, search_tables
+from anchormap.workflows.explaining.training import Fit, search_tables, train_models
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
@@ -48,9 +53,15 @@ def explain(settings: ExplainSettings) -> Explanation:
         cohort = read_cohort(settings, runtime)
         concepts, rows = read_concepts(cohort, settings), cohort.rows(Role.VIEW)
     with runtime.stage("model"):
-        fits = fit_models(cohort, settings, runtime)
+        fits = (
+            train_models(cohort, settings, runtime)
+            if settings.model is None
+            else [brought_fit(cohort, settings, runtime)]
+        )
         predictions = pool_predictions([fit.outputs for fit in fits], cohort.fold)
-        view = outcome_view(cohort.target, predictions, rows, is_ours=settings.model is None)
+        view = outcome_view(
+            cohort.target, predictions, rows, cohort.horizons, cohort.time_unit, is_ours=settings.model is None
+        )
     with runtime.stage("anchors"):
         clusters = find_clusters(fits, cohort.outcome, settings, runtime)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
@@ -107,21 +118,14 @@ def explain(settings: ExplainSettings) -> Explanation:
         "outcome": cohort.outcome_as_read,
         "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
     }
+    if (brought := fits[0].brought) is not None and brought.fidelity is not None:
+        summary["fidelity"] = brought.fidelity
     if isinstance(view, SurvivalView):
-        summary["time_label"], summary["horizon"], summary["curves_end"] = (
-            cohort.time_label,
-            view.horizon,
-            view.times[-1],
-        )
-        summary["design"] = design = design_summary(view.outcome, is_ours=settings.model is None)
-        notices += design_cautions(design, has_curves=view.curves is not None, is_ours=settings.model is None)
-        if view.calibration is not None:
-            tables[Tables.CALIBRATION] = view.calibration.table(rows)
-            if view.calibration.censoring is not None:
-                summary["brier"] = view.calibration.brier(rows, view.times[-1])
-            notices += cautions.calibration_notices(*view.calibration.fit(cohort.tested))
+        with runtime.stage("performance"):
+            notices += _judge(cohort, view, predictions, brought, summary, tables)
+    tables[Tables.CHARACTERISTICS] = _characteristics(cohort)
     summary["methods"] = methods_paragraph(summary, anchors, tables.get(Tables.SEARCH))
-    fitted = keep_fitted(cohort, fits, ranked, settings.image_column)
+    fitted = keep_fitted(cohort, fits, ranked, settings)
     return Explanation(explain_findings(summary, anchors), tuple(notices), summary, tables, samples, fitted)
 
 
@@ -130,3 +134,40 @@ def _anchor_notices(cohort: Cohort, fit: Fit, ranked: RankedAnchors, seed: int) 
     outcome = None if cohort.outcome is None else cohort.outcome.take(rows)
     lost = [cautions.no_direction(ranked.left_out)] if ranked.left_out else []
     return [*lost, *magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome)]
+
+
+def _characteristics(cohort: Cohort) -> pd.DataFrame:
+    groups = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
+    columns = cohort.features.columns[:MOST_DESCRIBED]
+    return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
+
+
+def _judge(
+    cohort: Cohort,
+    view: SurvivalView,
+    predictions: Predictions,
+    brought: Brought | None,
+    summary: ExplainSummary,
+    tables: dict[str, pd.DataFrame],
+) -> list[Notice]:
+    """Add the times, the design and the model's performance to the summary and the tables."""
+    rows, calibration = cohort.rows(Role.VIEW), view.calibration
+    summary["time_label"], summary["time_unit"] = cohort.time_label, cohort.time_unit
+    summary["horizons"], summary["curves_end"] = list(view.horizons), float(view.times[-1])
+    summary["follow_up"] = float(np.nanmax(view.outcome.time))
+    summary["design"] = design = design_summary(view.outcome, is_ours=brought is None)
+    everyone = Observed(view.outcome.take(view.outcome.known)).curve
+    tables[Tables.COHORT_CURVE] = pd.DataFrame({"time": view.times, "risk": 1 - everyone.at(view.times)})
+    # A baseline from these very rows would make their level of risk come true by construction.
+    is_circular = brought is not None and brought.is_baseline_ours and not len(cohort.parts[0].training)
+    is_absolute = calibration is not None and not is_circular
+    tables |= performance_tables(
+        predictions, view.outcome, cohort.tested, view.horizons, summary["concordance"], is_absolute=is_absolute
+    )
+    notices = design_cautions(design, has_curves=view.curves is not None, is_ours=brought is None)
+    if calibration is not None:
+        tables[Tables.CALIBRATION] = calibration.table(rows)
+        if calibration.censoring is not None and is_absolute:
+            summary["brier"] = calibration.brier(rows, view.times[-1])
+        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), view.horizons[0], "On test rows")
+    return notices

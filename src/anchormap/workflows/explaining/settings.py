@@ -6,27 +6,29 @@ from typing import TYPE_CHECKING
 
 from anchormap.messages import InputError, require_whole
 from anchormap.options import argument, option
-from anchormap.settings import Names, OutcomeColumns, Reading, Rereading, Running, Seeded, Source
+from anchormap.settings import Horizons, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
 
 if TYPE_CHECKING:
     from anchormap.models.model import Model
+    from anchormap.models.predictor import Predictor
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice(Seeded):
-    model: "Model | None" = option(
+    model: "Model | Predictor | None" = option(
         None, "Your own model, from one of the `from_` functions. By default nets are trained.", is_flag=False
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(ModelChoice, Reading, OutcomeColumns):
+class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
     """Which columns and rows play which part."""
 
     table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))
     y: object = option(
         None, "In place of `time` and `event`: a structured array of them, as scikit-survival makes it.", is_flag=False
     )
+    time_unit: str | None = option(None, "The unit of `time`, such as days, for every sentence and axis.", "WORD")
     class_column: str | None = option(None, "In place of `time` and `event`: classes. Each gets an anchor.", "COL")
     id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
     features: Names | None = option(None, "The only columns to use. A name may hold *.", "A,B", repeats=True)
@@ -144,15 +146,30 @@ class ExplainSettings(Running, ViewSettings, ClusterSettings, TrainingSettings, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewRows(Rereading):
+class NewRows(Horizons, Rereading):
     """What a saved model may need of new rows, beside their table."""
 
     embedding: Source | None = option(
         None, "For a model that you brought: the new rows' embedding. By default, the same columns.", "COLS|FILE"
     )
     images: Source | None = option(None, "For nets that learned from an array of images: the new rows'.", "FILE.npy")
+    log_risk: Source | None = option(
+        None, "For a model that you brought: the new rows' log risk. By default, the same column.", "COL"
+    )
+    curves: Source | None = option(None, "Or their survival curves, with the times as header.", "FILE")
+    model: object = option(None, "For a result that was loaded: the model again, from `from_predictor`.", is_flag=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApplySettings(Running, NewRows):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateSettings(Quiet, Seeded, NewRows, OutcomeColumns):
+    """An outcome's option that isn't given is as in the first run. An empty name means that there is no such column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhySettings(Quiet, NewRows, Why):
     pass

@@ -57,7 +57,11 @@ def _whole_part(fitted: FittedAnchors, part: Part, start: int, given: NewRows, d
 def _blocks(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtime: Runtime) -> Iterator[_Block]:
     files = [source for source in (given.embedding, given.images) if source is not None and Path(source).is_file()]
     are_parquet = all(path.is_dir() or (path.suffix.lower() in PARQUET and path.exists()) for path in paths)
-    if not all(map(is_array_file, files)):
+    if (
+        not all(map(is_array_file, files))
+        or given.curves is not None
+        or (given.log_risk and Path(given.log_risk).is_file())
+    ):
         yield _place(fitted, stack(read_tables(list(paths), given)), given, 0, runtime.device)
     elif runtime.scheduler and are_parquet and not files:
         parts = [part for path in paths for part in parquet_parts(path.absolute())]

@@ -1,11 +1,16 @@
 """What explain's `summary.json` holds."""
 
+from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
+import numpy as np
 import pandas as pd
 
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import InputError
 from anchormap.models.calibration import Brier
 from anchormap.models.evaluation import Concordance
+from anchormap.survival.horizons import given_horizons, round_horizons
 from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.cohort import LEAST, Cohort
 from anchormap.workflows.result import RunSummary
@@ -60,7 +65,10 @@ class ExplainSummary(RunSummary):
     feature_test: str | None
     embedding_width: int
     time_label: NotRequired[str]
-    horizon: NotRequired[float]
+    time_unit: NotRequired[str]
+    horizons: NotRequired[list[float]]
+    follow_up: NotRequired[float]
+    fidelity: NotRequired[float]
     curves_end: NotRequired[float]
     design: NotRequired[StudyDesign]
     withheld: bool
@@ -90,3 +98,41 @@ def row_counts(cohort: Cohort) -> RowCounts:
 def leading_inputs(features: pd.DataFrame) -> list[str]:
     """The names of the few features that go most strongly with any anchor."""
     return list(features.sort_values("effect", ascending=False, kind="stable")["name"].drop_duplicates().head(5))
+
+
+def origin_of(summary: ExplainSummary) -> float:
+    return (summary["design"]["origin"] or 0.0) if "design" in summary else 0.0
+
+
+def risk_horizons(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], given: object) -> tuple[float, ...]:
+    """Classes and cause-specific curves have none. A result from before there were horizons gets them from its
+    numbers at risk, and knows its follow-up only as far as its curves go."""
+    if "time_label" not in summary or is_cause_specific(summary):
+        if given_horizons(given, 0, np.inf):
+            raise InputError("--horizon needs real risks, and this result has only classes or cause-specific curves.")
+        return ()
+    if "horizons" in summary:
+        return given_horizons(given, origin_of(summary), summary["follow_up"]) or tuple(summary["horizons"])
+    if Tables.OUTCOMES not in tables:
+        return given_horizons(given, 0, np.inf)
+    at_risk = tables[Tables.OUTCOMES].groupby("time")["n_at_risk"].sum()
+    times = at_risk.index.to_numpy()
+    return given_horizons(given, 0, times[-1], "the saved curves") or round_horizons(
+        times, at_risk.to_numpy(), 0, summary["time_label"]
+    )
+
+
+class ValidationSummary(RunSummary):
+    """`before` is the first cohort's table, and `concordance_before` is that of its test rows."""
+
+    table: str
+    before: str
+    outcome: str
+    rows: int
+    events: int
+    time_unit: str
+    horizons: list[float]
+    design: StudyDesign
+    concordance: Concordance
+    concordance_before: float | None
+    methods: NotRequired[str]

@@ -1,9 +1,8 @@
-"""The model to explain: trained here, or brought by the user."""
+"""Nets trained on the cohort."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -13,14 +12,15 @@ from anchormap.arrays import Array, Indices, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.files.images import images_from_array
 from anchormap.files.reader import read_table
+from anchormap.models.brought import Brought
 from anchormap.models.model import NetInputs, Outputs
-from anchormap.models.predictions import ConditionalCurves
 from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.nets.embed import ensemble_outputs
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
+from anchormap.tables.encoding import Coding, encode, encoding_notices, input_slices, learn_coding
 from anchormap.tables.rereading import reread_columns
 from anchormap.workflows.explaining.cohort import Cohort, Part
 from anchormap.workflows.explaining.settings import TrainingSettings
@@ -34,7 +34,10 @@ LEAST_COMPETING, COMPETING_NETS = 20, 12
 
 @dataclass(frozen=True)
 class Fit:
-    """One model's answers for every row. `second` embeds rows with the search's next best nets."""
+    """One model's answers for every row. `second` embeds rows with the search's next best nets.
+
+    A model that the user `brought` has an `ensemble` only if that imitates it.
+    """
 
     part: Part
     outputs: Outputs
@@ -42,20 +45,18 @@ class Fit:
     ensemble: Ensemble | None = None
     second: Callable[[Indices], Matrix] | None = None
     search: pd.DataFrame | None = None
+    brought: Brought | None = None
 
 
-def _embed(ensemble: Ensemble, device: str, inputs: Array, rows: Indices | None = None) -> Matrix:
-    # Imported here, so that explaining a ready embedding never loads torch.
-    from anchormap.nets.embed import ensemble_outputs
-
+def embed_with(ensemble: Ensemble, device: str, inputs: Array, rows: Indices | None = None) -> Matrix:
     return ensemble_outputs(Ensemble(ensemble.nets), inputs, device=device, rows=rows).embedding.astype(float)
 
 
-def _with_abilities(
+def with_abilities(
     outputs: Outputs, ensemble: Ensemble, codings: Sequence[Coding], inputs: Array, device: str
 ) -> Outputs:
     """What our own nets can be asked, beyond their answers."""
-    embed, net = partial(_embed, ensemble, device), ensemble.nets[0]
+    embed, net = partial(embed_with, ensemble, device), ensemble.nets[0]
     if isinstance(net, ConvNet):
         from anchormap.nets.convolution import first_filters
 
@@ -69,9 +70,7 @@ def _with_abilities(
         judge_units(table := read_table(frame, name="The concept"), codings)
         return embed(encode(codings, reread_columns(table, codings, ())[0]))
 
-    ends = accumulate(coding.width for coding in codings)
-    features = {coding.name: slice(end - coding.width, end) for coding, end in zip(codings, ends, strict=True)}
-    return replace(outputs, embed=embed_rows, net_inputs=NetInputs(inputs, features, embed))
+    return replace(outputs, embed=embed_rows, net_inputs=NetInputs(inputs, input_slices(codings), embed))
 
 
 def _competing(others: Outcome, part: Part, inputs: Array, settings: TrainingSettings, runtime: Runtime) -> Ensemble:
@@ -94,7 +93,6 @@ def _fit(
     settings: TrainingSettings,
     runtime: Runtime,
 ) -> Fit:
-    from anchormap.nets.embed import ensemble_outputs
     from anchormap.nets.search import make_ensemble
 
     # Few image nets are trained, and some must be left over to see whether the findings come back.
@@ -107,12 +105,12 @@ def _fit(
     if lost := len(search.table) - len(search.ranked):
         notices.append(cautions.diverged(lost))
     outputs = ensemble_outputs(ensemble, inputs, device=runtime.device, stratum=outcome.stratum if outcome else None)
-    outputs = _with_abilities(replace(outputs, notices=tuple(notices)), ensemble, codings, inputs, runtime.device)
-    second = partial(_embed, replace(ensemble, nets=others), runtime.device, inputs) if others else None
+    outputs = with_abilities(replace(outputs, notices=tuple(notices)), ensemble, codings, inputs, runtime.device)
+    second = partial(embed_with, replace(ensemble, nets=others), runtime.device, inputs) if others else None
     return Fit(part, outputs, codings, ensemble, second, search.table.assign(explained=search.table.index < len(best)))
 
 
-def _train(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list[Fit]:
+def train_models(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list[Fit]:
     """One search shares out its stacks. Several, one for each fold, are shared out whole."""
     from anchormap.nets.search import Recipe, search_nets
 
@@ -134,16 +132,6 @@ def _train(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list
         _fit(cohort, part, own, rows, search, settings, runtime)
         for part, own, rows, search in zip(parts, codings, inputs, searches, strict=True)
     ]
-
-
-def fit_models(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -> list[Fit]:
-    """One fit for each fold."""
-    if settings.model is None:
-        return _train(cohort, settings, runtime)
-    outputs = settings.model.outputs(cohort.table)
-    if outputs.curves and (outcome := cohort.outcome) and outcome.origin > 0:
-        outputs = replace(outputs, curves=ConditionalCurves(outputs.curves, outcome.origin))
-    return [Fit(cohort.parts[0], replace(outputs, notices=(cautions.TRAINED_ELSEWHERE, *outputs.notices)))]
 
 
 def search_tables(cohort: Cohort, fits: Sequence[Fit]) -> dict[str, pd.DataFrame]:

@@ -10,6 +10,7 @@ from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, count, listing
 from anchormap.models.evaluation import Concordance
+from anchormap.models.performance import measured
 from anchormap.survival.estimates import Estimate
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.shapes import looks_like_entry
@@ -18,6 +19,7 @@ from anchormap.tables.features import name_words
 
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
+LEAST_FIDELITY = 0.9
 
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
@@ -116,8 +118,9 @@ def _is_off(estimate: Estimate, factor: float) -> bool:
     return (value > factor and low > 1) or (value < 1 / factor and high < 1)
 
 
-def calibration_notices(ratio: Estimate, slope: Estimate) -> list[Notice]:
+def calibration_notices(performance: pd.DataFrame | None, horizon: float, where: str) -> list[Notice]:
     """A fault counts if it is large, and beyond chance."""
+    ratio, slope = (measured(performance, name, horizon) for name in ("observed_expected", "calibration_slope"))
     faults = []
     if _is_off(ratio, WORST_RATIO):
         faults.append(f"the observed risk is {ratio[0]:.2f} times the predicted ({ratio[1]:.2f} to {ratio[2]:.2f})")
@@ -126,10 +129,23 @@ def calibration_notices(ratio: Estimate, slope: Estimate) -> list[Notice]:
             f"predictions differ too {'little' if slope[0] > 1 else 'much'} between rows (calibration slope "
             f"{slope[0]:.2f}, {slope[1]:.2f} to {slope[2]:.2f}, where 1 is right)"
         )
-    message = f"On test rows {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
+    message = f"{where} {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
     return [Notice(Code.MISCALIBRATED, message)] if faults else []
 
 
 def unknown_members(names: Sequence[str]) -> list[Notice]:
     message = f"For {listing(names)}, rows with a gap count among the rest. A signal had to hold without them as well."
     return [Notice(Code.GAPS, message)] if names else []
+
+
+def our_baseline(*, has_training: bool) -> Notice:
+    rows = "the training rows" if has_training else "all the rows here, so only another cohort can check their level"
+    return Notice(Code.BASELINE, f"Your model came without curves. Its risks rest on a baseline hazard from {rows}.")
+
+
+def unfaithful(fidelity: float) -> list[Notice]:
+    message = (
+        f"The nets that imitate your model give only {max(fidelity, 0):.0%} of its variation on held-out rows, so the "
+        "anchors show only part of it. Does it use columns that the table lacks?"
+    )
+    return [Notice(Code.UNFAITHFUL, message)] if fidelity < LEAST_FIDELITY else []

@@ -1,12 +1,13 @@
 """The main results, in plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from anchormap.anchors.bins import print_numbers
 from anchormap.messages import count, listing, shorten
+from anchormap.survival.horizons import UNITS
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.result import Line
 
@@ -17,6 +18,22 @@ def print_time(time: float) -> str:
     if np.isnan(time):
         return "–"
     return "not reached" if np.isinf(time) else print_numbers([time])[0]
+
+
+def with_unit(time: float, unit: str, bare: str = "") -> str:
+    """'365 days' or, if the unit is unknown, the number after the word `bare`."""
+    text = print_time(time)
+    if not np.isfinite(time):
+        return text
+    return (
+        f"{text} {unit.removesuffix('s') if text == '1' and unit in UNITS else unit}"
+        if unit
+        else f"{bare} {text}".strip()
+    )
+
+
+def print_moment(time: float, summary: Mapping[str, object]) -> str:
+    return with_unit(time, str(summary.get("time_unit", "")), "time")
 
 
 def with_interval(value: float, interval: Sequence[float]) -> str:
@@ -38,11 +55,13 @@ def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
         return "outcome that too few rows at risk leave unknown"
     end, ends = summary.get("curves_end", np.inf), ("", "_low", "_high")
     if line[median] <= end or np.isnan(line[risk]):
-        value, low, high = (print_time(line.get(median + each, np.nan)) for each in ends)
-        return f"median {value}" + f" ({low} to {high})" * (low != "–")
+        low, high = (print_time(line.get(median + each, np.nan)) for each in ends[1:])
+        return f"median {with_unit(line[median], summary.get('time_unit', ''))}" + f" ({low} to {high})" * (low != "–")
     value, low, high = (line[risk + each] for each in ends)
-    return f"risk by time {print_time(summary['horizon'])} of {value:.0%}" + f" ({low:.0%} to {high:.0%})" * (
-        low == low
+    return (
+        f"risk of {value:.0%}"
+        + f" ({low:.0%} to {high:.0%})" * (low == low)
+        + f" by {print_moment(summary['horizons'][0], summary)}"
     )
 
 
@@ -90,7 +109,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
     findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
     if "design" in summary and (origin := summary["design"]["origin"]):
         findings.append(
-            f"Curves, medians and risks are for those still free of the event at time {print_time(origin)}. "
+            f"Curves, medians and risks are for those still free of the event at {print_moment(origin, summary)}. "
             "Few rows of a group may be at risk at first, when one event can drop its curve far."
         )
     if "events" in rows:
@@ -108,6 +127,11 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
         findings.append(
             f"On test rows, {CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}; chance is 0.5{rival}."
+        )
+    if "fidelity" in summary:
+        findings.append(
+            f"The anchors are those of nets that imitate your model. On held-out rows they give "
+            f"{max(summary['fidelity'], 0):.1%} of the variance of its log risk."
         )
     if summary["leading_inputs"]:
         findings.append(

@@ -35,6 +35,11 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     settings = summary["settings"]
     if search is None:
         return f"We analysed the {summary['embedding_width']}-dimensional embedding of a previously trained model."
+    if "fidelity" in summary:
+        return (
+            f"We analysed a previously trained model through the embedding of {search['explained'].sum()} nets "
+            f"taught to imitate its log risk, which they did with an R² of {summary['fidelity']:.3f} on held-out rows."
+        )
     if "fold" in search:
         search = search[search["fold"] == 1]
     kind = (

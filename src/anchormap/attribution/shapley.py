@@ -1,0 +1,87 @@
+"""Shapley values against a background of rows.
+
+A function is asked about hybrids. Each is a line of row numbers that says, for each feature, whose value it has:
+the background's rows come first, and then those to explain.
+"""
+
+from collections.abc import Callable
+from math import comb
+
+import numpy as np
+
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
+
+Function = Callable[[Indices], Matrix]
+"""From (hybrids, features) row numbers to (hybrids, outputs)."""
+HYBRIDS = 16_000
+"""About how many are tried for a row, if there are too many to try all."""
+
+
+def representatives(points: Matrix, most: int) -> Indices:
+    """Rows whose mean is as near as exchanges can bring it to that of all the points. A random sample's error in a
+    feature's mean would pass whole into its contribution."""
+    if len(points) <= 1.25 * most:
+        return np.arange(len(points))
+    spread = np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
+    centred, chosen = (
+        ((points - points.mean(axis=0)) / spread).astype(np.float32),
+        thinned(np.arange(len(points)), most),
+    )
+    halves, total = (centred**2).sum(axis=1) / 2, centred[chosen].sum(axis=0)
+    taken = np.where(np.isin(np.arange(len(points)), chosen), np.inf, 0)
+    for at in np.tile(np.arange(most), 2):
+        taken[chosen[at]], total = 0, total - centred[chosen[at]]
+        chosen[at] = np.argmin(taken + halves + centred @ total)
+        taken[chosen[at]], total = np.inf, total + centred[chosen[at]]
+    return np.sort(chosen)
+
+
+def _ask(function: Function, mine: Mask, row: int, others: Indices) -> Matrix:
+    """`mine` marks the features that each hybrid takes from the row, and `others` has whose the rest are."""
+    parts = chunks(len(mine), width=4 * mine.shape[1])
+    return np.concatenate([function(np.where(mine[part], row, others[part, None])) for part in parts])
+
+
+def _exact(function: Function, row: int, features: int, background: int) -> Matrix:
+    sets, bits = np.arange(2**features), 1 << np.arange(features)
+    mine = sets[:, None] & bits > 0
+    values = _ask(function, np.repeat(mine, background, axis=0), row, np.tile(np.arange(background), len(sets)))
+    worth = values.reshape(len(sets), background, -1).mean(axis=1)
+    weights = np.array([1 / (features * comb(features - 1, size)) for size in range(features)])
+    without = [sets[~mine[:, at]] for at in range(features)]
+    return np.array(
+        [
+            weights[mine[own].sum(axis=1)] @ (worth[own | bit] - worth[own])
+            for own, bit in zip(without, bits, strict=True)
+        ]
+    )
+
+
+def _sampled(function: Function, row: int, features: int, base: Matrix, own: Vector) -> Matrix:
+    """Each background row gets orders of its own, forwards and backwards, which settles every pair exactly."""
+    walks = len(base) * int(np.clip(round(HYBRIDS / (2 * len(base) * (features - 1))), 1, 24))
+    rng, others = np.random.default_rng(0), np.tile(np.arange(walks) % len(base), 2)
+    # Turning one order round gives each feature each place equally often.
+    starts = rng.permuted(np.tile(np.arange(features), (-(-walks // features), 1)), axis=1)
+    places = (np.repeat(starts, features, axis=0)[:walks] + np.arange(walks)[:, None]) % features
+    places, total = np.r_[places, features - 1 - places], np.zeros((features, len(own)))
+    for part in chunks(len(places), width=features**2 // 4):
+        mine = (places[part, None] < np.arange(1, features)[:, None]).reshape(-1, features)
+        between = _ask(function, mine, row, np.repeat(others[part], features - 1)).reshape(-1, features - 1, len(own))
+        path = np.concatenate(
+            [base[others[part], None], between, np.broadcast_to(own, (len(between), 1, len(own)))], axis=1
+        )
+        total += np.diff(path, axis=1)[np.arange(len(between))[:, None], places[part]].sum(axis=0)
+    return total / len(places)
+
+
+def shapley_values(function: Function, features: int, background: int, rows: int) -> tuple[Vector, Array]:
+    """The background's mean outputs, and contributions as (rows, features, outputs) that add up from it exactly."""
+    whole = function(np.repeat(np.arange(background + rows)[:, None], features, axis=1))
+    base, explained = whole[:background], range(background, background + rows)
+    if 2**features * background <= 2.1 * HYBRIDS or features == 1:
+        found = [_exact(function, row, features, background) for row in explained]
+    else:
+        found = [_sampled(function, row, features, base, whole[row]) for row in explained]
+    # Sums taken in another order differ by rounding, which is no contribution.
+    return base.mean(axis=0), np.where(np.abs(found) > 1e-13, found, 0.0)

@@ -1,0 +1,43 @@
+"""The commands that ask a saved result something new: `anchormap validate` and `why`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import anchormap as am
+from anchormap.cli import options
+from anchormap.cli.options import PATH
+from anchormap.workflows.explaining.settings import ValidateSettings, WhySettings
+
+
+def _load(folder: Path, out: Path, *kinds: type) -> Any:
+    from anchormap.report.folder import require_no_model
+
+    require_no_model(out)
+    if not isinstance(result := am.load(folder), kinds):
+        wanted = " or ".join("`explain`" if kind is am.Explanation else "`organize`" for kind in kinds)
+        raise am.InputError(f"'{folder}' holds no result of {wanted}.")
+    return result
+
+
+@click.command()
+@options.folder
+@click.argument("table", type=PATH)
+@options.out
+@options.flags(ValidateSettings)
+def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
+    """Judge the explain result in DIR on the cohort in TABLE. Its outcome is read as the first was, unless you say."""
+    result = _load(folder, out, am.Explanation).validate(table, **settings)
+    options.tell(result, am.save(result, out))
+
+
+@click.command()
+@options.folder
+@click.argument("table", type=PATH, required=False)
+@options.out
+@options.flags(WhySettings)
+def why(folder: Path, table: Path | None, out: Path, **settings: Any) -> None:
+    """Write a sheet on why a row has its risk. Without TABLE, it is a row that DIR was fitted on."""
+    result = _load(folder, out, am.Explanation).why(table, **settings)
+    options.tell(result, am.save(result, out))

@@ -1,0 +1,64 @@
+"""What the explain report and a validation's both show: Table 1, calibration and the decision curve."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.bins import print_numbers
+from anchormap.catalogue.tables import Tables
+from anchormap.plot.outcomes import calibration, decision_curve
+from anchormap.report.figures import Picture, picture
+from anchormap.report.pages import render
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.validation import Validation
+from anchormap.workflows.result import Line, Result
+
+MOST_LINES = 150
+
+
+def _cell(line: Line | None) -> str:
+    if line is None:
+        return "0"
+    if not np.isnan(line["share"]):
+        return f"{line['count']:,} ({line['share']:.0%})"
+    figures = [line[name] for name in ("median", "quartile_1", "quartile_3")]
+    return "–" if np.isnan(figures[0]) else "{} ({} to {})".format(*(print_numbers([each])[0] for each in figures))
+
+
+def table_one(result: Result) -> dict[str, object]:
+    """The groups' sizes, and a line for each feature or level with a cell for each group."""
+    table = result.tables.get(Tables.CHARACTERISTICS, pd.DataFrame(columns=Tables.CHARACTERISTICS.columns))
+    groups, lines = table.groupby("group", sort=False)["rows"].first().to_dict(), []
+    for feature, own in table.groupby("feature", sort=False):
+        for level, cells in own.groupby("level", sort=False):
+            by_group = {line["group"]: line for line in cells.to_dict("records")}
+            lines.append(
+                (f"{feature}: {level}" if level else feature, [_cell(by_group.get(group)) for group in groups])
+            )
+        if (gaps := own.groupby("group", sort=False)["gaps"].first()).any():
+            lines.append((f"{feature}: missing", [f"{number:,}" for number in gaps]))
+    return {"groups": groups, "lines": lines[:MOST_LINES]}
+
+
+def performance_pictures(result: Explanation | Validation, rows: str) -> list[Picture]:
+    pictures = []
+    if Tables.CALIBRATION in result.tables:
+        reading = f"{rows} in groups by their prediction. Points should lie on the line, within their 95% bars."
+        pictures.append(
+            picture("calibration", "Whether the predictions come true", reading, partial(calibration, result))
+        )
+    if Tables.DECISION_CURVE in result.tables:
+        reading = "Acting on the model helps at those thresholds of risk where its line is above both the others."
+        pictures.append(
+            picture("decision-curve", "Whether it helps to decide", reading, partial(decision_curve, result))
+        )
+    return pictures
+
+
+def validation_page(result: Validation) -> tuple[str, list[Picture]]:
+    pictures = performance_pictures(result, "The rows")
+    page = render(
+        "validation.html", result=result, summary=result.summary, pictures=pictures, table_one=table_one(result)
+    )
+    return page, pictures

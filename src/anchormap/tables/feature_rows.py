@@ -1,0 +1,75 @@
+"""A cohort's features as one block, which can be saved; and a paper's Table 1 of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.catalogue.tables import Tables
+from anchormap.tables.columns import Column, by_level
+
+MOST_DESCRIBED = 200
+
+
+@dataclass(frozen=True)
+class FeatureRows:
+    """`values` is (rows, columns), each as in a `Column`."""
+
+    names: tuple[str, ...]
+    levels: tuple[tuple[str, ...] | None, ...]
+    values: Matrix
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], rows: int) -> "FeatureRows":
+        values = np.array([column.values for column in columns]).reshape(-1, rows).T
+        return cls(tuple(column.name for column in columns), tuple(column.levels for column in columns), values)
+
+    def columns(self, rows: Indices | slice = slice(None)) -> list[Column]:
+        own = zip(self.names, self.values[rows].T, self.levels, strict=True)
+        return [Column(name, name, values, levels) for name, values, levels in own]
+
+    def frame(self, rows: Indices) -> pd.DataFrame:
+        return as_frame(self.columns(rows))
+
+
+def as_frame(columns: Sequence[Column], rows: Indices | slice = slice(None)) -> pd.DataFrame:
+    """Numbers as floats, and levels as categoricals."""
+
+    def shown(column: Column) -> pd.Categorical | Vector:
+        if column.levels is None:
+            return column.values[rows]
+        codes = by_level(column.values[rows], np.arange(len(column.levels)), -1)
+        return pd.Categorical.from_codes(codes, list(column.levels))
+
+    return pd.DataFrame({column.name: shown(column) for column in columns})
+
+
+def _described(column: Column, as_levels: bool) -> list[dict[str, object]]:
+    known = column.values[column.known]
+    counts = {"rows": len(column.values), "gaps": len(column.values) - len(known)}
+    if not as_levels:
+        figures = (
+            [known.mean(), known.std(ddof=len(known) > 1), *np.quantile(known, [0.25, 0.5, 0.75])] if len(known) else []
+        )
+        names = ("mean", "sd", "quartile_1", "median", "quartile_3")
+        return [{"level": "", **counts, **dict(zip(names, figures, strict=False))}]
+    values, sizes = np.unique(known, return_counts=True)
+    levels = [column.levels[int(value)] if column.levels else f"{value:g}" for value in values]
+    lines = zip(levels, sizes, strict=True)
+    return [{"level": level, **counts, "count": size, "share": size / len(known)} for level, size in lines] or [
+        {"level": "", **counts}
+    ]
+
+
+def characteristics(groups: Mapping[str, Sequence[Column]]) -> pd.DataFrame:
+    """Each feature in each group of rows. The groups have the same columns, and shares are of the known values."""
+    lines = []
+    for columns in list(zip(*groups.values(), strict=True))[:MOST_DESCRIBED]:
+        as_levels = columns[0].levels is not None or all(
+            np.isin(each.values[each.known], (0, 1)).all() for each in columns
+        )
+        for group, column in zip(groups, columns, strict=True):
+            lines += [{"feature": columns[0].name, "group": group, **line} for line in _described(column, as_levels)]
+    return pd.DataFrame(lines, columns=Tables.CHARACTERISTICS.columns).astype({"count": "Int64"})

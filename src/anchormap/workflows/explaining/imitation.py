@@ -1,0 +1,88 @@
+"""An embedding for a model that has none: that of nets taught to give its answers.
+
+A net's embedding keeps a trace of every input, even of one that the model ignores. So the first nets only show
+which features it uses, and the second learn from those alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, Vector, correlations
+from anchormap.messages import InputError
+from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.nets.embed import log_risks
+from anchormap.runtime import Runtime
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import Coding, encode, input_slices, learn_coding
+
+HELD_SHARE, ROWS_PER_EPOCH, MOST_FEATURES, NETS = 0.15, 4_000, 200, 8
+LEAST_IMPORTANCE = 0.001
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """`fidelity` is the share of the variance of the model's log risk that the nets give on held-out rows."""
+
+    codings: tuple[Coding, ...]
+    inputs: Matrix
+    nets: tuple[Net | ConvNet, ...]
+    search: pd.DataFrame
+    fidelity: float
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.nets[:NETS])
+
+
+def _teach(
+    columns: Sequence[Column], answers: Vector, rows: Sequence[Indices], seed: int, runtime: Runtime
+) -> Imitation:
+    from anchormap.nets.search import Recipe, search_nets
+
+    held, validating, training = rows
+    codings, mean, scale = tuple(learn_coding(column, training) for column in columns), answers.mean(), answers.std()
+    inputs, repeated = encode(codings, columns), np.tile(training, -(-ROWS_PER_EPOCH // len(training)))
+    search = search_nets(inputs, (answers - mean) / scale, repeated, validating, Recipe("quick", seed=seed), runtime)
+    shifts = [mean * np.eye(net.width + 1)[-1:] for net in search.ranked]
+    nets = tuple(replace(net, head=net.head * scale + shift) for net, shift in zip(search.ranked, shifts, strict=True))
+    errors = log_risks(Ensemble(nets[:NETS]), inputs, "cpu", held) - answers[held]
+    table = search.table.assign(explained=search.table.index < NETS)
+    return Imitation(codings, inputs, nets, table, float(1 - (errors**2).mean() / (answers[held].var() or scale**2)))
+
+
+def _importances(found: Imitation, rows: Indices, answers: Vector) -> Vector:
+    """How much worse the imitation gets, against the answers' variance, when each feature is shuffled."""
+
+    def error(inputs: Matrix) -> float:
+        return float(((log_risks(found.ensemble, inputs, "cpu", np.arange(len(rows))) - answers[rows]) ** 2).mean())
+
+    inputs, errors = found.inputs[rows], []
+    for own in input_slices(found.codings).values():
+        shuffled = inputs.copy()
+        shuffled[:, own] = np.roll(inputs[:, own], 1, axis=0)
+        errors.append(error(shuffled))
+    return (np.array(errors) - error(inputs)) / (2 * answers.var())
+
+
+def imitate(columns: Sequence[Column], answers: Vector, order: Indices, seed: int, runtime: Runtime) -> Imitation:
+    """No outcome is used, so any row may teach."""
+    if not columns or not np.ptp(answers) > 0:
+        raise InputError("Your model gives every row the same risk, or the table has no features to imitate it from.")
+    rows = np.split(
+        np.random.default_rng(seed).permutation(order), np.arange(1, 3) * max(3, int(HELD_SHARE * len(order)))
+    )
+    if len(columns) > MOST_FEATURES:
+        values = np.array([np.nan_to_num(column.values[rows[2]]) for column in columns]).T
+        strength = np.abs(correlations(values, answers[rows[2], None]))[:, 0]
+        columns = [columns[at] for at in np.sort(np.argsort(-strength)[:MOST_FEATURES])]
+    first = _teach(columns, answers, rows, seed, runtime)
+    importances = _importances(first, np.r_[rows[1], rows[2]][:3_000], answers)
+    used = [
+        column
+        for column, own in zip(columns, importances, strict=True)
+        if own >= min(LEAST_IMPORTANCE, importances.max())
+    ]
+    return first if len(used) == len(columns) else _teach(used, answers, rows, seed, runtime)

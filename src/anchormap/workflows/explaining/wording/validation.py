@@ -1,0 +1,78 @@
+"""What `validate` says."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from anchormap.catalogue.codes import WITHHOLDS, Code
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import Notice, count, listing
+from anchormap.models.performance import measured
+from anchormap.workflows.explaining.summary import ValidationSummary
+from anchormap.workflows.explaining.wording.design import design_sentences
+from anchormap.workflows.explaining.wording.findings import CONCORDANCES, print_moment, with_interval
+
+if TYPE_CHECKING:
+    from anchormap.workflows.explaining.explanation import Explanation
+
+FEW_EVENTS = 100
+
+
+def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
+    figures, horizon, findings = summary["concordance"], summary["horizons"][0], []
+    if figures["test"] is not None:
+        before = "" if (was := summary["concordance_before"]) is None else f", against {was:.3f} on the first test rows"
+        findings.append(
+            f"In {count(summary['rows'], 'row')} with {count(summary['events'], 'event')}, "
+            f"{CONCORDANCES[figures['kind'] or '']} is "
+            f"{with_interval(figures['test'], figures['test_interval'])}{before}."
+        )
+    ratio, slope = (
+        measured(tables.get(Tables.PERFORMANCE), name, horizon) for name in ("observed_expected", "calibration_slope")
+    )
+    if not np.isnan(ratio[0]):
+        findings.append(
+            f"By {print_moment(horizon, summary)} the observed risk is {ratio[0]:.2f} times the predicted "
+            f"({ratio[1]:.2f} to {ratio[2]:.2f}), and the calibration slope is {slope[0]:.2f} "
+            f"({slope[1]:.2f} to {slope[2]:.2f}). Both should be 1."
+        )
+    anchors = tables[Tables.ANCHORS_ELSEWHERE]
+    words = {"holds": "Holding here", "differs": "Different here", "unclear": "Neither confirmed nor refuted here"}
+    for verdict, word in words.items():
+        if len(own := anchors["anchor"][anchors["verdict"] == verdict]):
+            findings.append(f"{word}: {listing(own)}.")
+    if set(anchors["verdict"]) <= {"not_supported"}:
+        findings.append("No anchor was supported in the first cohort, so none is judged here.")
+    return tuple(findings)
+
+
+def validation_cautions(result: "Explanation", summary: ValidationSummary, trained_on: int) -> list[Notice]:
+    notices = [
+        Notice(each.code, f"In the first run: {each.message}") for each in result.warnings if each.urgency == WITHHOLDS
+    ]
+    if trained_on:
+        message = f"{count(trained_on, 'row')} of this cohort trained the model, so every figure flatters it."
+        notices.append(Notice(Code.NOT_NEW, f"{message} Leave them out."))
+    if summary["events"] < FEW_EVENTS:
+        message = f"A validation needs about {FEW_EVENTS} events, not {summary['events']}: read the intervals."
+        notices.append(Notice(Code.SMALL_COHORT, message))
+    return notices
+
+
+def validation_methods(summary: ValidationSummary) -> str:
+    times = listing([print_moment(horizon, summary) for horizon in sorted(summary["horizons"])], quote=False)
+    sentences = [
+        f"We applied the model, unchanged, to {count(summary['rows'], 'row')} with "
+        f"{count(summary['events'], 'event')}.",
+        "Gaps were filled as in training.",
+        f"Risks were judged at {times}.",
+        *["The AUC and Brier score were weighted by the inverse Kaplan-Meier chance of being uncensored."]
+        * (summary["design"]["origin"] is None),
+        *design_sentences(summary["design"]),
+        "An anchor was said to hold if the rows furthest along it were like those of the first cohort, and the hazard "
+        "changed along it in the same direction and not clearly less than half as steeply.",
+        f"We used anchormap {summary['versions']['anchormap']}.",
+    ]
+    return " ".join(sentences)

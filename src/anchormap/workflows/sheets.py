@@ -1,0 +1,81 @@
+"""The result of `why`, in either workflow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from anchormap import limits
+from anchormap.arrays import Array, Indices
+from anchormap.catalogue.tables import Tables
+from anchormap.files.table import Table, name_key
+from anchormap.messages import InputError, listing
+from anchormap.tables.encoding import Coding
+from anchormap.tables.rereading import reread_column
+from anchormap.workflows.result import Result, RunSummary
+
+BASE = "(base)"
+
+
+class SheetSummary(RunSummary):
+    """`of` is the workflow that is explained, and `changes` the what-if."""
+
+    of: str
+    table: str
+    changes: dict[str, str]
+    time_unit: str
+    horizons: list[float]
+    names: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sheets(Result):
+    """Why each of some rows has its risk or score. `images` are theirs, if the nets learned from images."""
+
+    summary: SheetSummary
+    images: Array | None = None
+
+    @property
+    def attributions(self) -> pd.DataFrame:
+        """For each row: `(base)`, and then a line for each feature. They add up to its log risk or score."""
+        return self.tables[Tables.ATTRIBUTIONS]
+
+
+def chosen_rows(wanted: Sequence[str], ids: Array, where: str, *, may_take_all: bool) -> Indices:
+    """The rows with these ids; without any, all those of a small table."""
+    if not wanted and not (may_take_all and len(ids) <= limits.SHEETS):
+        raise InputError(f"Say which row to explain with --row, such as --row '{ids[0]}'.")
+    limits.enforce("--row", len(wanted), limits.SHEETS, "rows")
+    if unknown := list(np.array(wanted, object)[~pd.Index(wanted).isin(ids)]):
+        raise InputError(f"{where} has no row with the id {listing(unknown)}. Its ids are like '{ids[0]}'.")
+    rows = np.flatnonzero(pd.Index(ids).isin(wanted)) if wanted else np.arange(len(ids))
+    return rows[np.argsort(pd.Index(wanted).get_indexer(ids[rows]), kind="stable")]
+
+
+def sheet_ids(ids: Array) -> Array:
+    """Rows that share an id are numbered."""
+    turns = pd.Series(ids).groupby(ids).cumcount() + 1
+    return np.where(pd.Series(ids).duplicated(keep=False), ids + " (" + turns.astype(str).to_numpy(object) + ")", ids)
+
+
+def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Coding]) -> Table:
+    """The rows with the what-if's values, each of which must be one that its column can hold."""
+    by_name, columns = {name_key(coding.name): coding for coding in codings}, dict(table.columns)
+    for name, value in changes.items():
+        if (coding := by_name.get(name_key(name))) is None:
+            used = listing((each.name for each in codings), most=20)
+            raise InputError(f"--set names '{name}', which the model doesn't use. It uses {used}.")
+        cells = pa.array([value or None] * len(table), pa.string())
+        column = reread_column(Table(table.name, {coding.name: cells}), coding)
+        if coding.levels is None and column.odd_words:
+            raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")
+        if coding.levels is not None and column.known[0] and coding.codes(column)[0] < 0:
+            raise InputError(
+                f"--set gives '{value}' for '{coding.name}', which holds {listing(coding.levels, most=12)}."
+            )
+        columns[table.match(coding.name) or coding.name] = (
+            cells if coding.levels else pa.array(column.values, from_pandas=True)
+        )
+    return replace(table, columns=columns)
