@@ -29,7 +29,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Tutorials: [explain.md, organize.md]
+  - Tutorials: [explain.md, reuse.md, organize.md]
   - Guides: [figures.md, designs.md, own-model.md, files.md, large-data.md]
   - Reference: [commands.md, api.md, outputs.md, formats.md]
   - upgrading.md

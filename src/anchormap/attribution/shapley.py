@@ -14,7 +14,7 @@ from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinn
 Function = Callable[[Indices], Matrix]
 """From (hybrids, features) row numbers to (hybrids, outputs)."""
 HYBRIDS = 16_000
-"""About how many are tried for a row, if there are too many to try all."""
+"""About how many are tried for a row of ten features. With more features, a pair matters less and fewer will do."""
 
 
 def representatives(points: Matrix, most: int) -> Indices:
@@ -59,7 +59,7 @@ def _exact(function: Function, row: int, features: int, background: int) -> Matr
 
 def _sampled(function: Function, row: int, features: int, base: Matrix, own: Vector) -> Matrix:
     """Each background row gets orders of its own, forwards and backwards, which settles every pair exactly."""
-    walks = len(base) * int(np.clip(round(HYBRIDS / (2 * len(base) * (features - 1))), 1, 24))
+    walks = len(base) * int(np.clip(5 * HYBRIDS // (len(base) * features * (features - 1)), 1, 24))
     rng, others = np.random.default_rng(0), np.tile(np.arange(walks) % len(base), 2)
     # Turning one order round gives each feature each place equally often.
     starts = rng.permuted(np.tile(np.arange(features), (-(-walks // features), 1)), axis=1)

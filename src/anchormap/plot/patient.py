@@ -46,8 +46,17 @@ def contributions_over_time(result: Sheets, id: str, *, ax: Axes | None = None) 
     ax.axhline(0, color=MUTED, linewidth=0.6)
     _time_axis(ax, result, own["time"])
     ax.set_ylabel("Points of risk added")
-    labels = [literal(result.summary["names"].get(name, name), 48, wrap=24) for name in names]
-    ax.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
+    labels = [literal(result.summary["names"].get(name, name), 40, wrap=20) for name in names]
+    ax.legend(
+        lines,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.2),
+        ncols=2,
+        fontsize="small",
+        handlelength=1,
+        columnspacing=1,
+    )
     return ax
 
 

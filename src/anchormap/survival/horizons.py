@@ -1,6 +1,7 @@
 """The times at which risks are given."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def own_horizons(outcome: Outcome, unit: str, end: float = np.inf) -> tuple[floa
 
 def given_horizons(given: object, origin: float, end: float, whose: str = "the follow-up") -> tuple[float, ...]:
     """The user's horizons, refused outside the span in which risks are known."""
-    values = (
+    values: list[Any] = (
         list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
     )
     horizons = [read_literal(value, ".")[0] if isinstance(value, str) else float(value) for value in values]
