@@ -13,7 +13,9 @@ import anchormap as am
 from anchormap import limits
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md"] + [ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md")]
+PAGES = [ROOT / "README.md"] + [
+    ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md", "reuse.md")
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -107,3 +107,18 @@ def test_a_function_is_explained_itself_and_is_needed_again_after_loading(imitat
         with pytest.raises(am.InputError, match="pass it again"):
             ask()
         assert ask(model=am.from_predictor(by_kidney)).findings
+
+
+def test_a_file_reaches_the_model_in_the_types_that_it_knows(cohort, tmp_path):
+    table = cohort.head(300).assign(
+        smoker=lambda d: d["smoker"] == "yes", grade=lambda d: (d["age"] // 30).astype(int).astype("category")
+    )
+
+    def typed(frame):
+        return 1.0 * ~frame["smoker"] + frame["grade"].cat.codes
+
+    result = am.explain(table, model=am.from_predictor(typed, columns=["smoker", "grade"]), **OUTCOME)
+    table.head(3).to_csv(path := tmp_path / "new.csv", index=False)
+    assert list(result.apply(path)["log_risk"]) == list(typed(table.head(3)))
+    with pytest.raises(am.InputError, match="other risks"):
+        result.apply(path, model=lambda frame: 2 * typed(frame))

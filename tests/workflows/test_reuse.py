@@ -41,6 +41,8 @@ def test_the_unit_and_the_horizon_reach_the_page(embedded, tmp_path):
     page = am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
     assert "24 months" in page
     assert "at time 24" not in page
+    with pytest.raises(am.InputError, match="in days, and the model's is in months"):
+        result.validate(embedded.assign(days=30 * embedded["time"]), time="days")
     assert set(result.tables["performance"]["horizon"].dropna()) == set(result.tables["calibration"]["time"]) == {24}
     expected = 1 - np.exp(-0.2 * np.exp(embedded["log_risk"]))
     assert am.load(tmp_path).apply(embedded)["risk_24"].to_numpy() == pytest.approx(expected)

@@ -11,14 +11,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector, name_rows, thinned
+from anchormap.files.reader import read_table
 from anchormap.files.table import Table
+from anchormap.files.words import level_key
 from anchormap.messages import InputError, listing, shorten
 from anchormap.models.model import Answer
 from anchormap.models.predictions import CoxCurves, GridCurves, Predictions
 from anchormap.models.ready import as_numbers, checked_curves
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
-from anchormap.tables.columns import typed_column
+from anchormap.tables.columns import by_level, category_column, number_column, typed_column
 from anchormap.tables.feature_rows import as_frame
 
 TRIED_ROWS, CURVE_CELLS = 200, 50_000_000
@@ -82,7 +84,9 @@ class Predictor:
 def _asked(ask: Ask, frame: pd.DataFrame) -> Any:
     try:
         return ask(frame.copy())
-    except (ValueError, TypeError, LookupError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:
         raise InputError(
             f"The model could not predict from the columns {listing(frame.columns, most=12)}: "
             f"{shorten(f'{type(error).__name__}: {error}', 300)} "
@@ -172,15 +176,35 @@ def from_predictor(model: Any, *, columns: Sequence[str] | None = None, times: A
         found = Predictor(model) if times is None else Predictor(None, partial(_at_times, model, times))
     else:
         raise InputError(
-            f"from_predictor takes a model of scikit-survival, lifelines or XGBoost, not a {type(model).__name__}. "
+            f"from_predictor takes a fitted model of scikit-survival, lifelines or XGBoost, not a {type(model).__name__}. "
             "Pass a function from a frame to its log risks."
         )
     return found if columns is None else replace(found, names=_names(columns))
 
 
-def model_frame(source: Source, table: Table, names: Sequence[str]) -> pd.DataFrame:
-    """The columns that a predictor takes: a pandas frame's as they are, and any other table's as we read them."""
+def conformed(table: Table, like: pd.Series) -> pd.Series:
+    """A table's column in the type, and the spellings, that a predictor was first given."""
+    name = table.find(str(like.name), "the model takes it")
+    if pd.api.types.is_numeric_dtype(like) and not pd.api.types.is_bool_dtype(like):
+        return pd.Series(number_column(table, name).values)
+    known = pd.Series(like.cat.categories if isinstance(like.dtype, pd.CategoricalDtype) else like.dropna().unique())
+    spellings = dict(zip((level_key(text) for text in read_table({"x": known}).text("x")), known, strict=True))
+    column = category_column(table, name)
+    values = [spellings.get(key, level) for key, level in zip(column.keys, column.levels or (), strict=True)]
+    found = pd.Series(by_level(column.values, np.array(values, object), np.nan))
+    return (
+        found.astype(like.dtype)
+        if found.isin(known).all() or (like.dtype != bool and found.dropna().isin(known).all())
+        else found
+    )
+
+
+def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The columns that a predictor takes: a pandas frame's as they are, and any other table's as we read them or
+    `like` those that it was first given."""
     found = [table.find(name, "the model takes it") for name in names]
     if isinstance(source, pd.DataFrame) and len(source) == len(table) and set(names) <= set(source.columns):
         return source[list(names)].reset_index(drop=True)
+    if like is not None:
+        return pd.DataFrame({name: conformed(table, like[name]) for name in names})
     return as_frame([replace(typed_column(table, own), name=name) for name, own in zip(names, found, strict=True)])

@@ -12,6 +12,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.messages import InputError
 from anchormap.models.predictions import pool_predictions
+from anchormap.models.ready import as_numbers
 from anchormap.settings import Source
 from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.fitted import FittedAnchors
@@ -106,8 +107,8 @@ class Explanation(Result):
         if (curves := pool_predictions(outputs, None).curves) is None or not self.horizons():
             way_out = "" if self.fitted.is_ours else f" {self.fitted.what_it_needs}"
             raise InputError(f"This result predicts no real risks over time.{way_out}")
-        at = curves.times if times is None else np.asarray(times, float).ravel()
-        self.horizons([] if times is None else at[at > origin_of(self.summary)])
+        at = curves.times if times is None else as_numbers(times, "`times`").ravel()
+        self.horizons([] if times is None else at[~(at <= origin_of(self.summary))])
         warn([*drift, *outputs[-1].notices])
         return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
 

@@ -111,12 +111,13 @@ class FittedAnchors:
     def predictor(self, given: NewRows) -> Predictor | None:
         if given.model is not None and (self.brought is None or self.brought.inputs is None):
             raise InputError("`model` is only for a result that was made with `from_predictor`.")
-        return (self.brought or Brought()).predictor if given.model is None else from_predictor(given.model)
+        brought = self.brought or Brought()
+        return brought.predictor if given.model is None else brought.checked(from_predictor(given.model))
 
     def _brought_predictions(self, table: Table, given: NewRows, source: Source) -> Predictions:
         brought, table = self.brought or Brought(), replace(table, id_column=self.id_column)
         if (predictor := self.predictor(given)) and brought.inputs is not None:
-            return predictor.predict(model_frame(source, table, list(brought.inputs.columns)))
+            return predictor.predict(model_frame(source, table, list(brought.inputs.columns), brought.inputs))
         column = brought.risk_column and table.match(brought.risk_column)
         found = ReadyModel(None, column if given.log_risk is None else given.log_risk, curves=given.curves)
         return found.outputs(table)

@@ -24,6 +24,8 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import Fit, embed_with, with_abilities
 from anchormap.workflows.explaining.wording import cautions
 
+KNOWN_BY = 20
+
 
 def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSettings) -> pd.DataFrame:
     groups = [name for name, why in cohort.features.left_out.items() if why == GROUP]
@@ -47,7 +49,8 @@ def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brough
     if isinstance(model := settings.model, Predictor):
         found = model.predict(inputs := _predictor_inputs(model, cohort, settings))
         outputs = Outputs(np.empty((len(inputs), 0)), log_risk=found.log_risk, curves=found.curves)
-        return outputs, Brought(inputs=inputs, predictor=model)
+        answers = log_risk_of(model.predict(inputs.head(KNOWN_BY)), np.arange(min(KNOWN_BY, len(inputs))))
+        return outputs, Brought(inputs=inputs, answers=answers, predictor=model)
     assert model is not None
     outputs = model.outputs(cohort.table)
     columns = [name for name, holds in model.columns(cohort.table).items() if holds is Answer.PREDICTION]

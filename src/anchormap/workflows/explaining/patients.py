@@ -61,7 +61,7 @@ def read_patients(result: "Explanation", source: Source, settings: WhySettings) 
         table = read_table(fitted.features.frame(rows).assign(**{fitted.id_column or "(row)": ids[rows]}))
         whole = read_table({"id": ids}, name=where)
     else:
-        frame = None if frame is None else model_frame(source, table, list(frame.columns)).iloc[rows]
+        frame = None if frame is None else model_frame(source, table, list(frame.columns), brought.inputs).iloc[rows]
         whole, table = table, table.take(rows)
     given = settings
     if fitted.image_shape:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from anchormap.anchors.verdicts import LEVEL, holm
 from anchormap.arrays import Matrix, unit_rows
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
@@ -19,7 +20,7 @@ from anchormap.models.predictions import log_risk_of, pool_predictions
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
-from anchormap.survival.horizons import given_horizons, own_horizons
+from anchormap.survival.horizons import UNITS, given_horizons, own_horizons
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import typed_column
@@ -164,6 +165,8 @@ def validate(result: "Explanation", source: Source, settings: ValidateSettings) 
         ids, columns = fitted.ids(table), _outcome_columns(result, settings)
         read = read_outcome(table, columns, ids)
         outcome = replace(read.outcome, origin=origin_of(result.summary) or -np.inf)
+        if read.unit and (unit := result.summary.get("time_unit")) in set(UNITS) - {read.unit}:
+            raise InputError(f"The follow-up here is in {read.unit}, and the model's is in {unit}. Convert it.")
         horizons, rows = _horizons(result, outcome, settings.horizon), np.flatnonzero(outcome.known)
         notices = [*read.notices, *judge_units(table, fitted.models[-1].codings, same_units=settings.same_units)]
     with runtime.stage("model"):
@@ -200,7 +203,8 @@ def validate(result: "Explanation", source: Source, settings: ValidateSettings) 
         "concordance_before": result.summary["concordance"]["test"],
     }
     summary["methods"] = validation_methods(summary)
-    notices += [*table.notices, *outputs[-1].notices, *validation_cautions(result, summary, _trained_on(result, lines))]
+    notices += [each for each in outputs[-1].notices if each.code != Code.NEW_COLUMNS]
+    notices += [*table.notices, *validation_cautions(result, summary, _trained_on(result, lines))]
     notices += design_cautions(design, has_curves=predictions.curves is not None, is_ours=fitted.is_ours)
     notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), horizons[0], "In this cohort") * bool(
         calibrations

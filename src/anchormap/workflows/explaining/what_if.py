@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from anchormap.attribution.unlike import unlike_any
 from anchormap.files.reader import read_table
@@ -13,8 +12,9 @@ from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice
 from anchormap.models.model import Outputs
 from anchormap.models.predictions import log_risk_of
+from anchormap.models.predictor import conformed
 from anchormap.nets.embed import log_risks
-from anchormap.tables.columns import Column, category_column, typed_column
+from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, learn_coding
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.explaining.contributions import MOST_PLAYERS, inputs_of
@@ -24,20 +24,6 @@ from anchormap.workflows.sheets import changed_table
 
 if TYPE_CHECKING:
     from anchormap.workflows.explaining.explanation import Explanation
-
-
-def _like(column: Column, others: pd.Series) -> pd.Series:
-    """A column in the type, and the spelling, of a predictor's own."""
-    if column.levels is None:
-        return pd.Series(column.values)
-    values = others.dropna().drop_duplicates()
-    place = column.known[0] and category_column(read_table({"x": values}), "x").rows_at(column.levels[0])
-    return pd.Series([values[place].iloc[0] if column.known[0] else None] * len(column.values), dtype=others.dtype)
-
-
-def _changed_frame(frame: pd.DataFrame, inputs: pd.DataFrame, table: Table, touched: Sequence[Coding]) -> pd.DataFrame:
-    changed = {each.name: _like(reread_column(table, each), inputs[each.name]).array for each in touched}
-    return frame.assign(**changed)
 
 
 def what_if(
@@ -55,7 +41,7 @@ def what_if(
     table = changed_table(patients.table, given.changes, codings)
     touched = [coding for coding in codings if name_key(coding.name) in map(name_key, given.changes)]
     if frame is not None and inputs is not None:
-        frame = _changed_frame(frame, inputs, table, touched)
+        frame = frame.assign(**{each.name: conformed(table, inputs[each.name]).array for each in touched})
     elif fitted.brought is not None and model.ensemble is not None:
         rows, tables = np.arange(len(table)), (patients.table, table)
         before, after = (log_risks(model.ensemble, inputs_of(each, model.codings), "cpu", rows) for each in tables)

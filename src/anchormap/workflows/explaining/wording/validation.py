@@ -32,7 +32,7 @@ def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.Data
     ratio, slope = (
         measured(tables.get(Tables.PERFORMANCE), name, horizon) for name in ("observed_expected", "calibration_slope")
     )
-    if not np.isnan(ratio[0]):
+    if not np.isnan(ratio[0] + slope[0]):
         findings.append(
             f"By {print_moment(horizon, summary)} the observed risk is {ratio[0]:.2f} times the predicted "
             f"({ratio[1]:.2f} to {ratio[2]:.2f}), and the calibration slope is {slope[0]:.2f} "
