@@ -18,6 +18,7 @@ LAYERS = [
     "ratings",
     "geometry",
     "attribution",
+    "regression",
     "nets",
     "models",
     "survival",

@@ -35,7 +35,7 @@ def _level_phrase(column: Column, level: str, is_gap: bool) -> str:
     )
 
 
-def _phrase(levels: Levels, feature: int, top: Indices, test: str) -> str | None:
+def phrase(levels: Levels, feature: int, top: Indices, test: str) -> str | None:
     column, scale = levels.columns[feature], levels.scales[feature]
     codes = levels.codes[feature] - levels.starts[feature]
     everyone, own = (np.bincount(each, minlength=scale.size) / len(each) for each in (codes, codes[top]))
@@ -62,5 +62,5 @@ def describe(levels: Levels, ranked: pd.DataFrame, top: Indices) -> str:
     """How the `top` view rows stand out on the strongest features. `ranked` is indexed by feature number."""
     strong = ranked[(ranked["q_value"] <= 0.05) & (ranked["effect"] >= 0.4 * ranked["effect"].max())]
     tests = strong["test"].head(2 * MOST_PHRASES).items()
-    phrases = [phrase for feature, test in tests if (phrase := _phrase(levels, feature, top, test))]
+    phrases = [found for feature, test in tests if (found := phrase(levels, feature, top, test))]
     return ", ".join(phrases[:MOST_PHRASES]) or "no clear feature"

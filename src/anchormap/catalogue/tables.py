@@ -16,6 +16,10 @@ EXPLAIN, ORGANIZE = Workflow
 BOTH = EXPLAIN | ORGANIZE
 MORE = "*"
 """Among a table's columns: those that are named after the user's own, or numbered."""
+_PIECES = (
+    "term piece coefficient hazard_ratio hazard_ratio_low hazard_ratio_high feature level low high base fill "
+    "other other_level other_low other_high other_base other_fill"
+)
 
 
 class Tables(StrEnum):
@@ -40,7 +44,7 @@ class Tables(StrEnum):
         "same_as opposite_of finding doubt observed_median_survival_low observed_median_survival_high top_rows risk "
         "risk_low risk_high members_share own_rows own_hazard_ratio own_hazard_ratio_low own_hazard_ratio_high own_p "
         "own_median_survival own_median_survival_low own_median_survival_high own_risk own_risk_low own_risk_high "
-        "own_commonest_class own_class_share",
+        "own_commonest_class own_class_share risk_share",
         "Each anchor, with its verdict. `rows` counts its anchor rows. `own_` figures are a named group's members', "
         "in all rows; other medians and risks are the `top_rows`'. `hazard_ratio` is per standard deviation",
     )
@@ -61,6 +65,42 @@ class Tables(StrEnum):
         EXPLAIN,
         "group rows events events_by_time time predicted observed observed_low observed_high brier",
         "View rows in groups by their prediction",
+    )
+    MODELS = (
+        "models",
+        EXPLAIN,
+        "model concordance concordance_low concordance_high brier net_gain net_gain_low net_gain_high over_linear "
+        "over_linear_low over_linear_high",
+        "The `linear`, `additive`, `formula` and `net` models on the same test rows",
+    )
+    TERMS = (
+        "terms",
+        EXPLAIN,
+        "term kind feature other description sign p_value verdict",
+        "Each suggested `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows with the feature, "
+        "with the other or with time. `p_value` is adjusted",
+    )
+    EFFECTS = (
+        "effects",
+        EXPLAIN,
+        "model feature value hazard_ratio risk hazard_ratio_low hazard_ratio_high term context",
+        "The typical row as one feature changes, by each model and, for each supported term, in the confirming rows",
+    )
+    FORMULA = ("formula", EXPLAIN, _PIECES, "The formula, a line for each piece")
+    LINEAR_COX = ("linear_cox", EXPLAIN, _PIECES, "The linear model, in the same form")
+    FORMULA_BASELINE = ("formula_baseline", EXPLAIN, "stratum time cumulative_hazard", "The formula's baseline")
+    TREATMENT = (
+        "treatment",
+        EXPLAIN,
+        "subgroup feature arm against rows events hazard_ratio hazard_ratio_low hazard_ratio_high risk_difference "
+        "risk_difference_low risk_difference_high interaction_p verdict",
+        "Each arm's effect in all rows, then in subgroups of the confirming rows",
+    )
+    KINDS = (
+        "kinds",
+        EXPLAIN,
+        "band description rows predicted risk risk_low risk_high agreement",
+        "Kinds of row at about the same predicted risk",
     )
     COHORT_CURVE = ("cohort_curve", EXPLAIN, "time risk", "The observed risk of all rows with an outcome")
     PERFORMANCE = (

@@ -176,7 +176,8 @@ def from_predictor(model: Any, *, columns: Sequence[str] | None = None, times: A
         found = Predictor(model) if times is None else Predictor(None, partial(_at_times, model, times))
     else:
         raise InputError(
-            f"from_predictor takes a fitted model of scikit-survival, lifelines or XGBoost, not a {type(model).__name__}. "
+            f"from_predictor takes a fitted model of scikit-survival, lifelines or XGBoost, not a "
+            f"{type(model).__name__}. "
             "Pass a function from a frame to its log risks."
         )
     return found if columns is None else replace(found, names=_names(columns))

@@ -4,12 +4,21 @@ from anchormap.plot.diagnostics import diagnostic
 from anchormap.plot.embedding import group_curves, group_projections, overview, sample_images
 from anchormap.plot.features import feature_heatmap, ranked_features, scatter
 from anchormap.plot.maps import group_weights, reordered_table, score_map
-from anchormap.plot.outcomes import calibration, class_heatmap, cluster_violins, observed_curves, survival_heatmap
+from anchormap.plot.outcomes import (
+    calibration,
+    class_heatmap,
+    cluster_violins,
+    decision_curve,
+    observed_curves,
+    survival_heatmap,
+)
+from anchormap.plot.terms import term_effect, treatment_forest
 
 __all__ = [
     "calibration",
     "class_heatmap",
     "cluster_violins",
+    "decision_curve",
     "diagnostic",
     "feature_heatmap",
     "group_curves",
@@ -23,4 +32,6 @@ __all__ = [
     "scatter",
     "score_map",
     "survival_heatmap",
+    "term_effect",
+    "treatment_forest",
 ]

@@ -62,7 +62,11 @@ def render(template: str, **context: object) -> str:
         "cell": _cell,
         "signed": _signed,
     }
-    environment.filters |= {"whole": "{:,}".format, "percent": lambda share: f"{max(share, 0):.0%}", "amount": _amount}
+    environment.filters |= {
+        "whole": "{:,}".format,
+        "percent": lambda share: "–" if np.isnan(share) else f"{max(share, 0):.0%}",
+        "amount": _amount,
+    }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {
         "asset": _asset,

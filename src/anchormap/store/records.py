@@ -13,6 +13,8 @@ from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure
 from anchormap.ratings.scorer import Scorer
+from anchormap.regression.formula import Formula
+from anchormap.regression.pieces import Factor
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import FeatureRows
@@ -39,7 +41,9 @@ RECORDS: dict[str, type] = {
     "Diffusion": Diffusion,
     "Ensemble": Ensemble,
     "Explanation": Explanation,
+    "Factor": Factor,
     "FeatureRows": FeatureRows,
+    "Formula": Formula,
     "GaussianModel": GaussianModel,
     "Join": Join,
     "Judgement": Judgement,

@@ -1,7 +1,7 @@
 """Cox's partial likelihood and Breslow's baseline, with tied times sharing one risk set."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -57,12 +57,18 @@ class Likelihood:
         scaled = x * np.sqrt(np.maximum(self.expected, 0))[:, None]
         return scaled.T @ scaled - means.T @ means
 
-    def scores(self, x: Matrix) -> Matrix:
-        """Each independent unit's part of the slope (Lin and Wei 1989)."""
-        means, weights = self.means(x), self.outcome.weights
-        at_events = (weights * self.outcome.event)[:, None] * means[self.sets.last]
-        exposed = (weights * self.risk)[:, None] * self.sets.exposure(self.hazard[:, None] * means)
-        return self.outcome.by_person(self.residuals[:, None] * x - at_events + exposed)
+    def cross_information(self, x: Matrix, z: Matrix, by_time: Vector) -> Matrix:
+        """The same between x, and z times a function of time."""
+        expected = self.outcome.weights * self.risk * self.sets.exposure(by_time * self.hazard)
+        return x.T @ (z * expected[:, None]) - self.means(x).T @ (self.means(z) * (by_time * self.events)[:, None])
+
+    def scores(self, x: Matrix, by_time: Vector | None = None) -> Matrix:
+        """Each independent unit's part of the slope (Lin and Wei 1989), for x or for x times a function of time."""
+        by_time = np.ones(len(self.hazard)) if by_time is None else by_time
+        means, weights, hazard = self.means(x), self.outcome.weights, by_time * self.hazard
+        at_events = (weights * self.outcome.event * by_time[self.sets.last])[:, None] * (x - means[self.sets.last])
+        exposed = x * self.sets.exposure(hazard)[:, None] - self.sets.exposure(hazard[:, None] * means)
+        return self.outcome.by_person(at_events - (weights * self.risk)[:, None] * exposed)
 
 
 @dataclass(frozen=True)
@@ -79,15 +85,18 @@ class CoxFit:
         return around(float(weights @ self.beta), np.sqrt(max(weights @ self.covariance @ weights, 0)))
 
 
-def fit_cox(x: Matrix, outcome: Outcome, *, ridge: Vector | float = 0.0, start: Vector | None = None) -> CoxFit:
+def fit_cox(
+    x: Matrix, outcome: Outcome, *, ridge: Vector | float = 0.0, start: Vector | None = None, tolerance: float = 1e-7
+) -> CoxFit:
     """Newton's method on the log partial likelihood, less half of `ridge` times each coefficient's square."""
     x, ridge = x - x.mean(axis=0), np.broadcast_to(ridge, x.shape[1])
     beta = np.zeros(x.shape[1]) if start is None else start
+    invert = np.linalg.inv if (ridge > 0).all() else partial(np.linalg.pinv, hermitian=True)
     now, is_finite = Likelihood(x @ beta, outcome), False
     for _ in range(NEWTON_STEPS):
-        inverse = np.linalg.pinv(now.information(x) + np.diag(ridge), hermitian=True)
+        inverse = invert(now.information(x) + np.diag(ridge))
         step = inverse @ (now.residuals @ x - ridge * beta)
-        if is_finite := bool(np.abs(x @ step).max(initial=0) < 1e-7):
+        if is_finite := bool(np.abs(x @ step).max(initial=0) < tolerance):
             break
         step, before = step / max(1, np.abs(x @ step).max() / 10), now.value - ridge @ beta**2 / 2
         while (now := Likelihood(x @ (beta + step), outcome)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-6:

@@ -10,6 +10,7 @@ from anchormap.anchors.archipelago import LEAST_STRENGTH
 from anchormap.anchors.views import PLOTTED_FEATURES
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
+from anchormap.report.explaining.formula import calculator, term_pictures, treatment_pictures
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
@@ -18,6 +19,7 @@ from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
 from anchormap.workflows.explaining.summary import is_cause_specific
+from anchormap.workflows.explaining.wording.ladder import treatment_findings
 from anchormap.workflows.result import Line
 
 
@@ -174,6 +176,8 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
     ]
     pictures = {
         "model": _model_pictures(result),
+        "terms": term_pictures(result),
+        "treatment": treatment_pictures(result),
         "groups": _group_pictures(result),
         "overview": _overview_pictures(result),
     }
@@ -185,6 +189,10 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         tables=result.tables,
         is_cause_specific=is_cause_specific(result.summary),
         sections=sections,
+        calculator=calculator(result),
+        treatment_sentences=[]
+        if Tables.TREATMENT not in result.tables or result.summary["withheld"]
+        else list(treatment_findings(result.summary, result.tables[Tables.TREATMENT])),
         table_one=table_one(result),
         pictures=pictures,
         names=dict(zip(inputs["column"], inputs["name"], strict=True)),

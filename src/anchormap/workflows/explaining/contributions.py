@@ -13,9 +13,10 @@ from anchormap.models.predictions import Predictions, log_risk_of, pool_predicti
 from anchormap.models.predictor import Predictor
 from anchormap.models.weights import ConvNet, Net, layer_weights
 from anchormap.nets.embed import ensemble_outputs
+from anchormap.regression.pieces import piece_values
 from anchormap.tables.encoding import Coding, encode, input_slices
 from anchormap.tables.rereading import reread_column
-from anchormap.workflows.explaining.fitted import FittedAnchors
+from anchormap.workflows.explaining.fitted import FittedAnchors, formula_values
 
 BACKGROUND, MOST_PLAYERS, PATCHES = 256, 300, 7
 REST = "(other features)"
@@ -140,3 +141,17 @@ def image_game(fitted: FittedAnchors, images: Array, times: Vector) -> Game:
         return np.concatenate(found)
 
     return Game([f"patch {at // PATCHES + 1},{at % PATCHES + 1}" for at in range(PATCHES**2)], 1, function)
+
+
+def formula_game(fitted: FittedAnchors, cohort: Table, rows: Table, times: Vector) -> Game:
+    formula = fitted.require_formula()
+    values = formula_values(formula, cohort)
+    chosen = representatives(piece_values(formula.pieces, values), BACKGROUND)
+    pool = np.concatenate([values[chosen], formula_values(formula, rows)])
+    strata = None if fitted.strata is None else np.r_[fitted.stratum(cohort.take(chosen)), fitted.stratum(rows)]
+
+    def function(whose: Indices) -> Matrix:
+        hybrids = pool[whose[:, : pool.shape[1]], np.arange(pool.shape[1])]
+        return answers(formula.predict(hybrids, None if strata is None else strata[whose[:, -1]]), len(whose), times)
+
+    return Game([each.name for each in (*formula.codings, *filter(None, [fitted.strata]))], len(chosen), function)

@@ -70,6 +70,7 @@ class Explanation(Result):
         log_risk: Source = None,
         curves: Source = None,
         model: object = None,
+        formula: bool = False,
     ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`, then `log_risk` and each `risk_T`.
 
@@ -86,9 +87,12 @@ class Explanation(Result):
             log_risk: For a model that you brought: the new rows'. By default, the same column.
             curves: Or their survival curves, with the times as header.
             model: For a result that was loaded: the model again, from `from_predictor`.
+            formula: Predict with the formula, in place of the net.
         """
         given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding, missing=missing)
-        given = replace(given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model)
+        given = replace(
+            given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model, formula=formula
+        )
         read = read_table(table, given)
         drift = judge_units(read, self.fitted.models[-1].codings, same_units=same_units)
         placed, notices = self.fitted.place(read, given, source=table)

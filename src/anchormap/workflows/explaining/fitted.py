@@ -19,6 +19,8 @@ from anchormap.models.predictor import Predictor, from_predictor, model_frame
 from anchormap.models.ready import ReadyModel, named_columns, read_values
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import ensemble_outputs
+from anchormap.regression.formula import Formula
+from anchormap.regression.pieces import feature_values
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.horizons import given_horizons
@@ -38,6 +40,10 @@ BACKGROUND_ROWS = 5_000
 
 def risk_name(horizon: float) -> str:
     return f"risk_{horizon:.15g}"
+
+
+def formula_values(formula: Formula, table: Table) -> Matrix:
+    return feature_values(formula.codings, [reread_column(table, coding) for coding in formula.codings])
 
 
 def rows_table(ids: Array, split: Array | str, names: Sequence[str], projections: Matrix) -> pd.DataFrame:
@@ -74,6 +80,7 @@ class FittedAnchors:
     features: FeatureRows | None = None
     background: Indices | None = None
     mean_image: Array | None = None
+    formula: Formula | None = None
 
     def stratum(self, table: Table, start: int = 0) -> Indices | None:
         """Each row's place among the fitted strata. Rows are counted from `start` in a refusal."""
@@ -127,7 +134,14 @@ class FittedAnchors:
     ) -> list[Outputs]:
         """What each fold's model says of any table's rows. `source` is what the table was read from."""
         stratum, first, found = self.stratum(table, start), self.models[0], []
-        if first.ensemble is None:
+        if (
+            first.ensemble is None
+            and given.formula
+            and given.embedding is None
+            and not any(map(table.match, self.embedding_columns))
+        ):
+            found.append(Outputs(np.full((len(table), len(first.center)), np.nan)))
+        elif first.ensemble is None:
             found.append(Outputs(self._given_embedding(table, given.embedding, len(first.center))))
         elif given.embedding is not None:
             raise InputError("These nets were trained here and embed new rows themselves. Omit --embedding.")
@@ -136,6 +150,9 @@ class FittedAnchors:
                 inputs, notices = self._inputs(table, model.codings, given.images)
                 outputs = ensemble_outputs(model.ensemble, inputs, device=device, stratum=stratum)
                 found.append(replace(outputs, notices=tuple(notices)))
+        if given.formula:
+            theirs = self.require_formula().predict(formula_values(self.require_formula(), table), stratum)
+            return [replace(each, log_risk=theirs.log_risk, curves=theirs.curves) for each in found]
         if self.is_ours:
             if any(each is not None for each in (given.log_risk, given.curves, given.model)):
                 raise InputError(
@@ -144,6 +161,11 @@ class FittedAnchors:
             return found
         theirs = (self.brought or Brought()).completed(self._brought_predictions(table, given, source), stratum)
         return [replace(found[0], log_risk=theirs.log_risk, curves=theirs.curves)]
+
+    def require_formula(self) -> Formula:
+        if self.formula is None:
+            raise InputError("This result has no formula. Those of images, of classes and of release 0.1 have none.")
+        return self.formula
 
     @property
     def is_ours(self) -> bool:

@@ -37,12 +37,15 @@ def require_askable(result: "Explanation", settings: WhySettings) -> None:
     fitted = result.fitted
     if "time_label" not in result.summary:
         raise InputError("`why` explains a risk, and this result predicts classes.")
-    if fitted.models[0].ensemble is None:
+    if settings.formula:
+        fitted.require_formula()
+    elif fitted.models[0].ensemble is None:
         raise InputError(
-            "`why` must ask the model about altered rows, and this result has only its answers. Run `explain` with "
+            "`why` must ask the model about altered rows, and this result has only its answers. Give --formula, or "
+            "run `explain` with "
             "--log-risk or --curves and no --embedding or, in Python, with `from_predictor`."
         )
-    if fitted.brought is not None and fitted.brought.inputs is not None and not fitted.predictor(settings):
+    elif fitted.brought is not None and fitted.brought.inputs is not None and not fitted.predictor(settings):
         raise InputError(f"`why` needs the model. {fitted.what_it_needs}")
 
 

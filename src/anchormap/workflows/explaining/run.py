@@ -1,5 +1,7 @@
 """The stages of explain, in order."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -14,12 +16,13 @@ from anchormap.messages import Notice
 from anchormap.models.brought import Brought
 from anchormap.models.evaluation import concordance
 from anchormap.models.performance import performance_tables
-from anchormap.models.predictions import Predictions, pool, pool_predictions
+from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
 from anchormap.options import takes
 from anchormap.runtime import Runtime
 from anchormap.survival.observed import Observed
 from anchormap.tables.feature_rows import MOST_DESCRIBED, characteristics
 from anchormap.tables.split import Role, role_names
+from anchormap.workflows.explaining.beyond_cox import beyond_cox
 from anchormap.workflows.explaining.clustering import find_clusters
 from anchormap.workflows.explaining.cohort import Cohort, read_cohort
 from anchormap.workflows.explaining.concepts import read_concepts
@@ -27,7 +30,8 @@ from anchormap.workflows.explaining.directions import make_anchor_sets
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
 from anchormap.workflows.explaining.interactions import interaction_tables
-from anchormap.workflows.explaining.linear_rival import linear_risk
+from anchormap.workflows.explaining.kinds import risk_shares
+from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.members import members_table
 from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
 from anchormap.workflows.explaining.own_model import brought_fit
@@ -36,9 +40,11 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
 from anchormap.workflows.explaining.summary import ExplainSummary, design_summary, leading_inputs, row_counts
 from anchormap.workflows.explaining.training import Fit, search_tables, train_models
+from anchormap.workflows.explaining.treatment import read_arms
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
+from anchormap.workflows.explaining.wording.ladder import ladder_findings
 from anchormap.workflows.explaining.wording.methods import methods_paragraph
 from anchormap.workflows.result import run_summary
 
@@ -52,6 +58,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("read"):
         cohort = read_cohort(settings, runtime)
         concepts, rows = read_concepts(cohort, settings), cohort.rows(Role.VIEW)
+        arms = read_arms(cohort, settings)
     with runtime.stage("model"):
         fits = (
             train_models(cohort, settings, runtime)
@@ -80,7 +87,10 @@ def explain(settings: ExplainSettings) -> Explanation:
         found = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
         members = members_table(concepts, ranked, cohort, fits[0], views, seed=seed)
         anchors = verdict_table(anchors_table(ranked, words, views, view).join([trends, members]), viewed, found)
-        linear = linear_risk(cohort, fits, seed=seed)
+        anchors["risk_share"] = risk_shares(viewed, log_risk_of(predictions, rows))
+    with runtime.stage("ladder"):
+        ladder = make_ladder(cohort, fits, seed=seed)
+        linear = None if ladder is None else ladder.rivals["linear"].log_risk
         figures = concordance(
             predictions, cohort.target, cohort.tested, ids=cohort.ids, fold=cohort.fold, linear=linear, seed=seed
         )
@@ -123,10 +133,22 @@ def explain(settings: ExplainSettings) -> Explanation:
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
             notices += _judge(cohort, view, predictions, brought, summary, tables)
+        if ladder is not None:
+            with runtime.stage("terms"):
+                more, cautioned = beyond_cox(ladder, cohort, fits, view, predictions, arms, summary, seed=seed)
+            tables, notices = tables | more, [*notices, *cautioned]
     tables[Tables.CHARACTERISTICS] = _characteristics(cohort)
-    summary["methods"] = methods_paragraph(summary, anchors, tables.get(Tables.SEARCH))
+    summary["methods"] = methods_paragraph(summary, tables)
     fitted = keep_fitted(cohort, fits, ranked, settings)
-    return Explanation(explain_findings(summary, anchors), tuple(notices), summary, tables, samples, fitted)
+    fitted = replace(fitted, formula=None if ladder is None else ladder.final.models["formula"])
+    return Explanation(
+        explain_findings(summary, anchors, ladder_findings(summary, tables)),
+        tuple(notices),
+        summary,
+        tables,
+        samples,
+        fitted,
+    )
 
 
 def _anchor_notices(cohort: Cohort, fit: Fit, ranked: RankedAnchors, seed: int) -> list[Notice]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from anchormap.messages import InputError, require_whole
-from anchormap.options import argument, option
+from anchormap.options import Settings, argument, option
 from anchormap.settings import Horizons, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
 
 if TYPE_CHECKING:
@@ -134,7 +134,13 @@ class ViewSettings(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainSettings(Running, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
+class TreatmentSettings(Settings):
+    treatment: str | None = option(None, "A feature that holds the arms, to see who benefits.", "COL")
+    control: object = option(None, "The arm that the others are set against, if its name doesn't say so.", "V")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainSettings(Running, TreatmentSettings, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.net == "deephit" and (self.entry or self.weights or self.strata):
@@ -157,6 +163,7 @@ class NewRows(Horizons, Rereading):
         None, "For a model that you brought: the new rows' log risk. By default, the same column.", "COL"
     )
     curves: Source | None = option(None, "Or their survival curves, with the times as header.", "FILE")
+    formula: bool = option(False, "Predict with the formula, in place of the net.")
     model: object = option(None, "For a result that was loaded: the model again, from `from_predictor`.", is_flag=False)
 
 

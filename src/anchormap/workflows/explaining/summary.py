@@ -58,6 +58,17 @@ def is_cause_specific(summary: "ExplainSummary") -> bool:
     return summary["design"]["cause_specific"] if "design" in summary else bool(summary["rows"].get("competing_events"))
 
 
+class Comparison(TypedDict):
+    """`use` is the model to prefer, and `gain_kept` the formula's share of any clear gain of the net over the line."""
+
+    best_simple: str
+    use: str
+    gain_kept: float | None
+    formula_terms: int
+    confirming_rows: int
+    is_cross_fitted: bool
+
+
 class ExplainSummary(RunSummary):
     table: str
     rows: RowCounts
@@ -71,6 +82,7 @@ class ExplainSummary(RunSummary):
     fidelity: NotRequired[float]
     curves_end: NotRequired[float]
     design: NotRequired[StudyDesign]
+    comparison: NotRequired[Comparison]
     withheld: bool
     outcome: str
     leading_inputs: list[str]

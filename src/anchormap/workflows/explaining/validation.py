@@ -156,6 +156,12 @@ def _trained_on(result: "Explanation", lines: pd.DataFrame) -> int:
     return int(lines.isin(taught).sum())
 
 
+def _concordance_before(result: "Explanation", settings: ValidateSettings) -> float | None:
+    if settings.formula:
+        return float(result.tables[Tables.MODELS].set_index("model").loc["formula", "concordance"])
+    return result.summary["concordance"]["test"]
+
+
 def validate(result: "Explanation", source: Source, settings: ValidateSettings) -> Validation:
     if "time_label" not in result.summary:
         raise InputError("`validate` judges survival, and this result predicts classes.")
@@ -200,7 +206,7 @@ def validate(result: "Explanation", source: Source, settings: ValidateSettings) 
         "horizons": list(horizons),
         "design": design,
         "concordance": ordering,
-        "concordance_before": result.summary["concordance"]["test"],
+        "concordance_before": _concordance_before(result, settings),
     }
     summary["methods"] = validation_methods(summary)
     notices += [each for each in outputs[-1].notices if each.code != Code.NEW_COLUMNS]

@@ -10,6 +10,7 @@ from anchormap.attribution.unlike import unlike_any
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice
+from anchormap.models.brought import Brought
 from anchormap.models.model import Outputs
 from anchormap.models.predictions import log_risk_of
 from anchormap.models.predictor import conformed
@@ -33,8 +34,10 @@ def what_if(
     fitted, given, frame = result.fitted, patients.given, patients.frame
     if fitted.image_shape:
         raise InputError("--set changes a column, and these nets learned from images alone.")
-    model, inputs = fitted.models[0], fitted.brought and fitted.brought.inputs
+    model, inputs = fitted.models[0], (fitted.brought or Brought()).inputs
     codings = [*model.codings, *filter(None, [fitted.strata])]
+    if given.formula:
+        codings, inputs = [*fitted.require_formula().codings, *filter(None, [fitted.strata])], None
     if inputs is not None:
         own = read_table(inputs)
         codings = [learn_coding(typed_column(own, name), np.arange(len(own))) for name in own.columns]
@@ -42,7 +45,7 @@ def what_if(
     touched = [coding for coding in codings if name_key(coding.name) in map(name_key, given.changes)]
     if frame is not None and inputs is not None:
         frame = frame.assign(**{each.name: conformed(table, inputs[each.name]).array for each in touched})
-    elif fitted.brought is not None and model.ensemble is not None:
+    elif not given.formula and fitted.brought is not None and model.ensemble is not None:
         rows, tables = np.arange(len(table)), (patients.table, table)
         before, after = (log_risks(model.ensemble, inputs_of(each, model.codings), "cpu", rows) for each in tables)
         given = replace(given, log_risk=np.asarray(log_risk_of(outputs[0], rows)) + after - before, curves=None)

@@ -16,7 +16,14 @@ from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.drift import judge_units
-from anchormap.workflows.explaining.contributions import Game, answers, image_game, net_game, predictor_game
+from anchormap.workflows.explaining.contributions import (
+    Game,
+    answers,
+    formula_game,
+    image_game,
+    net_game,
+    predictor_game,
+)
 from anchormap.workflows.explaining.patients import Patients, background_table, read_patients, require_askable
 from anchormap.workflows.explaining.settings import WhySettings
 from anchormap.workflows.explaining.summary import origin_of
@@ -34,6 +41,8 @@ NOT_IMITATED = "(not imitated)"
 
 def _game(result: "Explanation", patients: Patients, times: Vector) -> Game:
     fitted = result.fitted
+    if patients.given.formula:
+        return formula_game(fitted, background_table(result), patients.table, times)
     if fitted.image_shape:
         return image_game(fitted, np.asarray(patients.given.images), times)
     if (predictor := fitted.predictor(patients.given)) and patients.frame is not None:
@@ -118,7 +127,7 @@ def explain_rows(result: "Explanation", source: Source, settings: WhySettings) -
     with runtime.stage("contributions"):
         own, is_imitated = (
             answers(predictions[0], len(lines), times),
-            fitted.brought is not None and patients.frame is None,
+            fitted.brought is not None and patients.frame is None and not settings.formula,
         )
         tables = _attributions(_game(result, patients, times), patients, own, times, is_imitated=is_imitated) | tables
     if horizons:

@@ -102,7 +102,7 @@ def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return f"the data supports {count(distinct, 'distinct finding')}, shown by {seen}"
 
 
-def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[str, ...]:
+def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Sequence[str]) -> tuple[str, ...]:
     """Only supported anchors get a sentence of their own."""
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
@@ -123,11 +123,12 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> tuple[st
             "but the net's view of them is not confirmed."
         )
     if figures["test"] is not None:
-        rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures else ""
+        rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures and not beyond else ""
         findings.append(
             f"On test rows, {CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}; chance is 0.5{rival}."
         )
+    findings += beyond
     if "fidelity" in summary:
         findings.append(
             f"The anchors are those of nets that imitate your model. On held-out rows they give "

@@ -1,12 +1,16 @@
 """A paragraph for a paper's methods."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from anchormap.anchors.verdicts import LEAST_TRIED, LEVEL, RESAMPLED, SECOND
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import count, listing
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
+from anchormap.workflows.explaining.wording.ladder import ladder_methods
 
 _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
 
@@ -107,7 +111,8 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def methods_paragraph(summary: ExplainSummary, anchors: pd.DataFrame, search: pd.DataFrame | None) -> str:
+def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
+    anchors, search = tables[Tables.ANCHORS], tables.get(Tables.SEARCH)
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
@@ -131,5 +136,6 @@ def methods_paragraph(summary: ExplainSummary, anchors: pd.DataFrame, search: pd
             f"On {figures['rows']:,} test rows, {CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
         )
+    sentences.append(ladder_methods(summary, tables))
     sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
     return " ".join(filter(None, sentences))

@@ -1,0 +1,85 @@
+"""The formula's test concordance beside the net's and, on the same rows, four rivals'."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer, SplineTransformer
+from sksurv import datasets
+from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
+
+import anchormap as am
+from benchmarks.shared import COLUMNS, DATA, line
+
+MOST_ROWS, SEEDS = 2_000, 3
+FILES = {
+    "cohorts/flchain.csv": ("time", "event", ["pid", "fac_chapter"]),
+    "cohorts/rhc.csv": ("time", "event", ["pid"]),
+    "cohorts/vlbw.csv": ("time", "event", ["pid", "fac_cld"]),
+    "designs/trial.csv": ("days", "death", ["id"]),
+    "designs/competing.csv": ("months", "cause", ["id"]),
+    "designs/two-eyes.csv": ("months", "blind", ["id"]),
+}
+
+
+def cohorts():
+    for path, (time, event, others) in FILES.items():
+        table = pd.read_csv(DATA / path)
+        yield path, table.drop(columns=[time, event, *others]).assign(time=table[time], event=table[event] > 0)
+    for load in (
+        datasets.load_whas500,
+        datasets.load_aids,
+        datasets.load_veterans_lung_cancer,
+        datasets.load_breast_cancer,
+    ):
+        x, y = load()
+        yield load.__name__[5:], x.assign(time=y[y.dtype.names[1]], event=y[y.dtype.names[0]])
+
+
+def rivals(table, taught):
+    x = pd.get_dummies(table.drop(columns=["time", "event"]), drop_first=True).astype(float)
+    x = pd.concat([x.fillna(x[taught].median()), x.loc[:, x.isna().any()].isna().add_suffix("?") * 1.0], axis=1)
+    x, y = ((x - x[taught].mean()) / x[taught].std().replace(0, 1)), Surv.from_arrays(table["event"], table["time"])
+    many = x.loc[:, x.nunique() > 6]
+    bend = make_pipeline(QuantileTransformer(n_quantiles=50), SplineTransformer(4, 2)).fit(many[taught])
+    x, splined = x.to_numpy(), np.hstack([x, bend.transform(many)])
+    models = (
+        (CoxPHSurvivalAnalysis(alpha=1 + x.shape[1] ** 2 / table["event"][taught].sum()), x),
+        (CoxPHSurvivalAnalysis(alpha=10), splined),
+        (RandomSurvivalForest(100, min_samples_leaf=15, low_memory=True, random_state=0), x),
+        (
+            GradientBoostingSurvivalAnalysis(
+                learning_rate=0.05, n_estimators=150, max_depth=2, subsample=0.5, random_state=0
+            ),
+            x,
+        ),
+    )
+    return [model.fit(own[taught], y[taught]).score(own[~taught], y[~taught]) for model, own in models]
+
+
+def scores(table, seed):
+    warnings.simplefilter("ignore")
+    table = table.sample(min(len(table), MOST_ROWS), random_state=seed).reset_index(drop=True)
+    result = am.explain(table, time="time", event="event", search="quick", clusters=2, seed=seed, jobs=1, quiet=True)
+    ours = result.tables["models"].set_index("model")["concordance"]
+    return [ours["formula"], ours["net"], *rivals(table, result.rows["split"].isin(["train", "validation"]).to_numpy())]
+
+
+if __name__ == "__main__":
+    for name in ("support", "rotterdam-gbsg"):
+        result = am.explain(DATA / name / "cohort.csv", **COLUMNS)
+        line(
+            name,
+            *(f"{model} {value:.4f}" for model, value in result.tables["models"].to_numpy()[:, :2]),
+            result.summary["comparison"]["formula_terms"],
+        )
+    line("Cohort", "Formula", "Net", "Linear", "Splines", "Forest", "Boosting")
+    means = []
+    for name, table in cohorts():
+        means.append(np.mean(Parallel(2)(delayed(scores)(table, seed) for seed in range(SEEDS)), axis=0))
+        line(name, *means[-1])
+    line("Mean", *np.mean(means, axis=0))

@@ -1,0 +1,1 @@
+"""Cox models that can be printed: bends, interactions, and the tests that confirm them."""

@@ -1,0 +1,176 @@
+"""The pieces that a printable model is made of: straight segments, levels, and products of two of them.
+
+Features come as `values` of shape (rows, features): a number, or a level's place in its coding, or NaN.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+
+from anchormap.arrays import Matrix, Vector
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import CLIP, Coding
+
+KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
+GAP = -1
+MOST_LEVELS, LEAST_SHARE = 30, 0.05
+STEP = 1.5
+"""The effect of a level is taken to be about as large as that of this many standard deviations."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """1 or 0 for a `level` or a GAP. Without one, the number held between `low` and `high`, less `base`."""
+
+    feature: int
+    level: int | None = None
+    low: float = 0.0
+    high: float = 0.0
+    base: float = 0.0
+    fill: float = 0.0
+
+    def of(self, values: Matrix) -> Vector:
+        own = values[:, self.feature]
+        if self.level is not None:
+            return 1.0 * (np.isnan(own) if self.level == GAP else own == self.level)
+        return np.clip(np.where(np.isnan(own), self.fill, own), self.low, self.high) - self.base
+
+
+Piece = tuple[Factor, ...]
+
+
+def piece_values(pieces: Sequence[Piece], values: Matrix) -> Matrix:
+    found = np.empty((len(values), len(pieces)), order="F")
+    for at, (first, *rest) in enumerate(pieces):
+        found[:, at] = first.of(values) * (rest[0].of(values) if rest else 1)
+    return found
+
+
+def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    """A level that the coding lacks is a gap."""
+    values = np.empty((len(columns[0].values), len(codings)), order="F")
+    for at, (coding, column) in enumerate(zip(codings, columns, strict=True)):
+        codes = None if coding.levels is None else coding.codes(column)
+        values[:, at] = column.values if codes is None else np.where(codes < 0, np.nan, codes)
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Its `pieces`' coefficients are `loadings` times a few numbers, which are thought alike in size beforehand.
+
+    `kind` is "linear", "curve", "interaction" or "time".
+    """
+
+    kind: str
+    features: tuple[int, ...]
+    pieces: tuple[Piece, ...]
+    loadings: Matrix
+
+    def columns(self, values: Matrix) -> Matrix:
+        return piece_values(self.pieces, values) @ self.loadings
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.{max(3, len(f'{abs(value):.0f}'))}g}")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One feature's `typical` value, and its factors with their scales: its `whole` effect, the `gap`, the
+    `segments` between its knots with the rows' `shares` of them, and the `simple` ones that enter products."""
+
+    at: int
+    typical: float
+    whole: dict[Factor, float]
+    gap: dict[Factor, float]
+    simple: dict[Factor, float]
+    segments: tuple[Factor, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @property
+    def knots(self) -> list[float]:
+        ends = self.segments or [factor for factor in self.whole if factor.level is None]
+        return [*(each.low for each in ends), *(each.high for each in ends[-1:])]
+
+    def linear(self, *, is_bent: bool = False) -> Term:
+        """A line that a curve will bend is written in the curve's segments."""
+        factors = self.whole | self.gap
+        loadings = np.diag(list(factors.values()))
+        if is_bent:
+            loadings = np.repeat(loadings, [len(self.segments), *[1] * len(self.gap)], axis=0)
+        return Term(
+            "linear",
+            (self.at,),
+            tuple((each,) for each in ([*self.segments, *self.gap] if is_bent else factors)),
+            loadings,
+        )
+
+    def curve(self) -> Term:
+        """Beyond the line: a line in the feature's ranks, which suits a skewed one, and a turn at each knot."""
+        widths, shares = np.diff(self.knots), np.array(self.shares)
+        by_rank = np.sqrt(12) * shares / widths
+        places = np.cumsum(shares)[:-1]
+        turns = ((np.arange(len(shares))[:, None] > np.arange(len(places))) - (1 - places)) * np.sqrt(
+            2 * (shares[:-1] + shares[1:])
+        )
+        loadings = np.column_stack([2 * (by_rank - next(iter(self.whole.values()))), by_rank[:, None] * turns])
+        return Term("curve", (self.at,), tuple((each,) for each in self.segments), loadings)
+
+    def over_time(self) -> Term:
+        return Term("time", (self.at,), tuple((each,) for each in self.simple), np.diag(list(self.simple.values())))
+
+
+def interaction(first: Feature, second: Feature) -> Term:
+    scales = np.outer(list(first.simple.values()), list(second.simple.values())).ravel()
+    return Term("interaction", (first.at, second.at), tuple(product(first.simple, second.simple)), np.diag(scales))
+
+
+def _category(at: int, known: Vector, gap: dict[Factor, float]) -> Feature:
+    sizes = np.bincount(known.astype(int))
+    typical = int(sizes.argmax())
+    levels = sorted(int(level) for level in np.argsort(-sizes)[:MOST_LEVELS] if sizes[level] and level != typical)
+    simple = {Factor(at, level): STEP for level in levels if sizes[level] >= LEAST_SHARE * len(known)}
+    return Feature(at, typical, {Factor(at, level): STEP for level in levels}, gap, simple)
+
+
+def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float]) -> Feature:
+    """Beyond six standard deviations a value counts no further, as for the nets."""
+    typical = rounded(float(np.quantile(known, 0.5, method="lower")))
+    ends = np.clip([known.min(), known.max()], coding.mean - CLIP * coding.scale, coding.mean + CLIP * coding.scale)
+    inner = np.quantile(known, KNOTS, method="nearest")
+    if len(np.unique(known)) == 2:
+        ends = np.unique(known)
+    knots = np.unique([rounded(each) for each in (*ends, *np.clip(inner, *ends))]).tolist()
+    if len(knots) < 2:
+        return Feature(at, typical, {}, gap, {})
+
+    def between(low: float, high: float) -> Factor:
+        return Factor(at, None, low, high, float(np.clip(typical, low, high)), typical)
+
+    def scaled(factor: Factor) -> dict[Factor, float]:
+        spread = np.clip(known, factor.low, factor.high).std()
+        return {factor: STEP / (factor.high - factor.low) if len(knots) == 2 else 1 / spread} if spread > 0 else {}
+
+    whole, simple = scaled(between(knots[0], knots[-1])), scaled(between(rounded(inner[0]), rounded(inner[-1])))
+    if len(knots) == 2:
+        return Feature(at, typical, whole, gap, simple)
+    ordered = np.sort(np.clip(known, knots[0], knots[-1]))
+    ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
+    shares = np.maximum(np.diff(ranks), 1) / np.maximum(np.diff(ranks), 1).sum()
+    return Feature(at, typical, whole, gap, simple, tuple(between(*pair) for pair in pairwise(knots)), tuple(shares))
+
+
+def make_features(codings: Sequence[Coding], values: Matrix) -> list[Feature]:
+    """From the training rows. The typical row has each number's median, and each category's commonest level."""
+    features = []
+    for at, coding in enumerate(codings):
+        known = values[~np.isnan(values[:, at]), at]
+        gap = {Factor(at, GAP): STEP} if 0 < len(known) < len(values) else {}
+        if not len(known) or known.min() == known.max():
+            features.append(Feature(at, known[0] if len(known) else np.nan, {}, gap, {}))
+        else:
+            features.append(_number(at, known, coding, gap) if coding.levels is None else _category(at, known, gap))
+    return features

@@ -1,0 +1,79 @@
+"""How far each term is shrunk, and which terms a short formula keeps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Matrix, Vector
+from anchormap.regression.evidence import outcome_evidence
+from anchormap.regression.pieces import Feature, Term
+from anchormap.regression.terms import Catalogue
+from anchormap.survival.outcome import Outcome
+
+MOST_TERMS, LEAST_SPREAD = 20, 0.02
+FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1}
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """For each term: how large it is thought to be, what it adds to the log likelihood less what it costs by
+    Akaike's rule, and its spread over the rows."""
+
+    sizes: dict[Term, float]
+    worth: dict[Term, float]
+    spreads: dict[Term, float]
+
+    def ridge(self, terms: Sequence[Term]) -> Vector:
+        """Terms are known by their kind and features, so a line may be written another way."""
+        sizes = {(term.kind, term.features): size for term, size in self.sizes.items()}
+        return np.repeat(
+            [sizes[term.kind, term.features] ** -2 for term in terms], [term.loadings.shape[1] for term in terms]
+        )
+
+
+def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrinkage:
+    """Empirical Bayes by MacKay's updates. Each term's size is drawn toward that of its kind, since with few
+    events a term's own evidence says little."""
+    evidence, kinds = (
+        outcome_evidence(terms, (), values, outcome),
+        pd.factorize(np.array([term.kind for term in terms]))[0],
+    )
+    owner = np.repeat(np.arange(len(terms)), [len(places) for places in evidence.places.values()])
+    # Weights and repeated rows hold less information than the likelihood takes them to.
+    trust = min(1.0, np.trace(evidence.information) / max(np.trace(evidence.variance), 1e-12))
+    first = np.array([FIRST_SIZE[term.kind] ** 2 for term in terms])
+    variances, information, slope = first, trust * evidence.information, trust * evidence.slope
+    for _ in range(15):
+        inverse = np.linalg.inv(information + np.diag(1 / variances[owner]))
+        beta = inverse @ slope
+        squares, used = np.bincount(owner, beta**2), np.bincount(owner, 1 - inverse.diagonal() / variances[owner])
+        usual = (np.bincount(kinds, squares)[kinds] + first / 4) / (np.bincount(kinds, used)[kinds] + 1 / 4)
+        variances = (squares + usual / 2) / (used + 1 / 2)
+    blocks = [np.ix_(own, own) for own in evidence.places.values()]
+    gains = [
+        beta[own] @ np.linalg.solve(inverse[block], beta[own])
+        for own, block in zip(evidence.places.values(), blocks, strict=True)
+    ]
+    spreads = [
+        np.sqrt(max(beta[own] @ evidence.information[block] @ beta[own], 0) / evidence.events)
+        for own, block in zip(evidence.places.values(), blocks, strict=True)
+    ]
+    columns = (np.sqrt(variances * trust), np.array(gains) - 1.5 * used, spreads)
+    return Shrinkage(*(dict(zip(terms, map(float, column), strict=True)) for column in columns))
+
+
+def short_list(catalogue: Catalogue, found: Shrinkage) -> list[Term]:
+    """Up to MOST_TERMS features and interactions, the strongest first. A feature keeps its curve if that pays."""
+    joint = [term for term in found.sizes if term.kind == "interaction"]
+    bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0}
+    strengths: dict[int, float] = {at: np.inf for term in joint for at in term.features}
+    for term in catalogue.additive:
+        at = term.features[0]
+        strengths[at] = strengths.get(at, 0) + found.spreads[term] ** 2 * (term.kind == "linear" or at in bent)
+    ordered = sorted(strengths, key=lambda at: -strengths[at])[: MOST_TERMS - len(joint)]
+    features: Mapping[int, Feature] = {feature.at: feature for feature in catalogue.features}
+    kept = [features[at] for at in sorted(ordered) if strengths[at] >= LEAST_SPREAD**2 or at == ordered[0]]
+    curves = [feature.curve() for feature in kept if feature.at in bent]
+    return [*(feature.linear(is_bent=feature.at in bent) for feature in kept), *curves, *joint]

@@ -1,0 +1,77 @@
+"""What the net knows that a Cox model doesn't: the ladder, the terms, the formula, the treatment and the kinds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.survival_view import SurvivalView
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import Notice
+from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.regression.simple_models import MOST_FEATURES
+from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.kinds import kinds_table
+from anchormap.workflows.explaining.ladder import SIMPLE, Ladder, models_table
+from anchormap.workflows.explaining.named_terms import model_effects, term_tables
+from anchormap.workflows.explaining.printed_formula import baseline_table, formula_table
+from anchormap.workflows.explaining.summary import Comparison, ExplainSummary
+from anchormap.workflows.explaining.training import Fit
+from anchormap.workflows.explaining.treatment import Arms, predictors_of_arm, treatment_table
+from anchormap.workflows.explaining.wording import ladder as wording
+
+WORTH_CURVES = 0.01
+
+
+def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame) -> Comparison:
+    """The formula is preferred to the line if it is clearly, or much, better; the net, if it clearly beats them all."""
+    lines = models.set_index("model")
+    best, short = str(lines["concordance"][list(SIMPLE)].idxmax()), lines.loc["formula"]
+    use = "formula" if short["over_linear_low"] > 0 or short["over_linear"] >= WORTH_CURVES else "linear"
+    has_gain = "net" in lines.index and lines.loc["net", "over_linear_low"] > 0
+    return {
+        "best_simple": best,
+        "use": "net" if lines.loc[best, "net_gain_low"] > 0 else use,
+        "gain_kept": float(short["over_linear"] / lines.loc["net", "over_linear"]) if has_gain else None,
+        "formula_terms": int(formula["term"].nunique()),
+        "confirming_rows": len(ladder.confirming),
+        "is_cross_fitted": ladder.is_cross_fitted,
+    }
+
+
+def beyond_cox(
+    ladder: Ladder,
+    cohort: Cohort,
+    fits: Sequence[Fit],
+    view: SurvivalView,
+    predictions: Predictions,
+    arms: Arms | None,
+    summary: ExplainSummary,
+    *,
+    seed: int,
+) -> tuple[dict[str, pd.DataFrame], list[Notice]]:
+    """The tables and the warnings. The summary gets its `comparison`."""
+    final, horizon, is_withheld = ladder.final, view.horizons[0], summary["withheld"]
+    labels, is_wide = [column.label for column in final.columns], len(cohort.features.columns) > MOST_FEATURES
+    terms, effects = term_tables(ladder, cohort, is_withheld=is_withheld)
+    strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
+    tables: dict[str, pd.DataFrame] = {
+        Tables.MODELS: models_table(ladder, predictions, cohort, horizon, is_absolute="brier" in summary),
+        Tables.TERMS: terms,
+        Tables.EFFECTS: pd.concat([*model_effects(final, fits, horizon), *effects], ignore_index=True)
+        .reindex(columns=Tables.EFFECTS.columns)
+        .astype({"term": "Int64", "context": object}),
+        Tables.FORMULA: formula_table(final.models["formula"], labels),
+        Tables.FORMULA_BASELINE: baseline_table(final.models["formula"], view.horizons, strata),
+    }
+    if not is_wide:
+        tables[Tables.LINEAR_COX] = formula_table(final.models["linear"], labels)
+    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA])
+    log_risk = log_risk_of(predictions, np.arange(len(cohort.ids)))
+    notices = wording.left_out(screened=is_wide, has_kinds=fits[0].second is not None, has_model=log_risk is not None)
+    if fits[0].second is not None and not is_withheld:
+        tables[Tables.KINDS] = kinds_table(cohort, fits[0], final, view, seed=seed)
+    if arms is not None:
+        tables[Tables.TREATMENT] = treatment_table(arms, ladder, cohort, log_risk, horizon, is_withheld=is_withheld)
+        notices += wording.imbalance(arms.column.name, predictors_of_arm(arms, final))
+    return tables, notices

@@ -1,0 +1,54 @@
+"""A formula as tables from which a risk can be worked out by hand."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.bins import print_numbers
+from anchormap.catalogue.tables import Tables
+from anchormap.regression.formula import Formula
+from anchormap.regression.pieces import GAP, Factor
+from anchormap.survival.estimates import around, as_ratio
+
+
+def _factor(factor: Factor | None, formula: Formula) -> list[object]:
+    """Its feature, level, low, high, base and fill."""
+    if factor is None:
+        return [None, None, *[np.nan] * 4]
+    coding = formula.codings[factor.feature]
+    if factor.level is None:
+        return [coding.name, None, factor.low, factor.high, factor.base, factor.fill]
+    return [coding.name, "(missing)" if factor.level == GAP else (coding.levels or ())[factor.level], *[np.nan] * 4]
+
+
+def _words(factor: Factor, formula: Formula, labels: Sequence[str], *, is_alone: bool) -> str:
+    name, label = _factor(factor, formula)[1], labels[factor.feature]
+    if factor.level == GAP:
+        return f"{label} is missing"
+    if factor.level is not None:
+        return f"{label} = {name}"
+    low, high = print_numbers([factor.low, factor.high])
+    return f"each 1 of {label} from {low} to {high}" if is_alone else f"each 1 of {label}"
+
+
+def formula_table(formula: Formula, labels: Sequence[str]) -> pd.DataFrame:
+    """A line for each piece, in the order of their terms."""
+    lines, errors = [], np.sqrt(np.maximum(formula.covariance.diagonal(), 0))
+    for piece, coefficient, error in zip(formula.pieces, formula.coefficients, errors, strict=True):
+        term = " × ".join(formula.codings[factor.feature].name for factor in piece)
+        words = " × ".join(_words(factor, formula, labels, is_alone=len(piece) == 1) for factor in piece)
+        factors = [*_factor(piece[0], formula), *_factor(piece[1] if piece[1:] else None, formula)]
+        lines.append([term, words, coefficient, *as_ratio(around(coefficient, error)), *factors])
+    return pd.DataFrame(lines, columns=Tables.FORMULA.columns)
+
+
+def baseline_table(formula: Formula, horizons: Sequence[float], strata: Sequence[str | None]) -> pd.DataFrame:
+    """Under competing risks no one number gives the risk, so there is none."""
+    hazards = formula.baselines if formula.competing is None else ()
+    lines = [
+        (name, time, float(hazard.at(time)))
+        for name, hazard in zip(strata, hazards, strict=False)
+        for time in sorted(horizons)
+    ]
+    return pd.DataFrame(lines, columns=Tables.FORMULA_BASELINE.columns)

@@ -1,0 +1,155 @@
+"""The ladder, named terms, the formula and who benefits."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines.utils import concordance_index
+
+import anchormap as am
+from anchormap.datasets.designs import simulate_design, simulate_terms
+from anchormap.regression.evidence import outcome_evidence
+from anchormap.regression.pieces import Factor, Term
+from anchormap.survival.outcome import Outcome
+from tests.support import LABEL_FAULTS, codes, message
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
+QUICK = {"time": "time", "event": "event", "search": "quick", "clusters": 2, "quiet": True}
+
+
+def supported(result):
+    lines = result.tables["terms"].query("verdict == 'supported'").itertuples()
+    return {(line.kind, frozenset({line.feature, line.other} - {None}), line.sign) for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("truth", "term", "said"),
+    [
+        ("bend", ("curve", frozenset({"x2"}), 1), "Risk rises as x2 falls below"),
+        ("interaction", ("interaction", frozenset({"x0", "x3"}), -1), "with higher x"),
+        ("fading", ("time", frozenset({"x5"}), -1), "matters less as time passes"),
+    ],
+)
+def test_a_planted_term_is_found_with_its_sign(truth, term, said):
+    result = am.explain(simulate_terms(3_000, truth), **QUICK)
+    assert supported(result) == {term}
+    assert said in " ".join(result.findings)
+
+
+def test_a_line_is_told_to_be_enough_and_a_drug_to_help_all_alike(r):
+    table = simulate_terms(2_000, "linear", is_awkward=True)
+    result = am.explain(table, **QUICK, treatment="arm", horizon=10)
+    assert not supported(result)
+    assert all(
+        words in " ".join(result.findings)
+        for words in ("adds nothing", "Use the linear", "no evidence that the effect differs")
+    )
+    assert "imbalance" not in codes(result)
+    expected = r(
+        """cat(summary(coxph(Surv(time, event) ~ arm, d, ties = "breslow"))$conf.int[c(1, 3, 4)], "")
+        s <- summary(survfit(Surv(time, event) ~ arm, d), times = 10)
+        cat(-diff(s$surv) + c(0, -1, 1) * qnorm(0.975) * sqrt(sum(s$std.err^2)))""",
+        table,
+    )
+    assert list(result.tables["treatment"].filter(regex="hazard|risk").iloc[0]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_term_in_the_training_rows_alone_is_not_supported():
+    table = pd.concat(
+        [
+            simulate_terms(2_000, "interaction").assign(split="train"),
+            simulate_terms(1_500, "linear", seed=1).assign(split="test"),
+        ]
+    )
+    terms = am.explain(table, **QUICK, split="split").tables["terms"]
+    assert list(
+        terms.query("kind == 'interaction' and other in ('x0', 'x3') and feature in ('x0', 'x3')")["verdict"]
+    ) == ["no_signal"]
+
+
+def test_harm_in_a_subgroup_is_shown_and_arms_that_the_features_predict_are_warned_of(tmp_path, visit):
+    table = simulate_terms(3_000, "modifier")
+    table["arm"] = np.where(table["arm"], "drug", "placebo")
+    result = am.explain(table.assign(hint=(table["arm"] == "drug") + table["x6"]), **QUICK, treatment="arm")
+    ratios = result.tables["treatment"].query("feature == 'x4' and verdict == 'supported'")["hazard_ratio"]
+    assert ratios.iloc[0] < 0.7 < 1 < ratios.iloc[-1]
+    assert "'hint'" in message(result, "imbalance")
+    assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
+
+
+def by_hand(table, row):
+    def factor(feature, level, low, high, base, fill):
+        if pd.isna(feature):
+            return 1
+        value = row[feature]
+        if pd.notna(level):
+            return pd.isna(value) if level == "(missing)" else value == level
+        return min(max(fill if pd.isna(value) else value, low), high) - base
+
+    return sum(line[2] * factor(*line[6:12]) * factor(*line[12:]) for line in table.to_numpy())
+
+
+def test_the_formula_by_hand_by_apply_by_why_and_in_the_calculator(trained, cohort, tmp_path, visit):
+    page = visit(am.save(trained, tmp_path, quiet=True))
+    table, baseline = (pd.read_csv(tmp_path / "tables" / f"{name}.csv") for name in ("formula", "formula_baseline"))
+    rows, (_, time, hazard) = pd.concat([cohort.head(5), cohort[cohort["albumin"].isna()].head(2)]), baseline.iloc[0]
+    sums = np.array([by_hand(table, row) for _, row in rows.iterrows()])
+    risks, loaded = 1 - np.exp(-hazard * np.exp(sums)), am.load(tmp_path)
+    assert list(loaded.apply(rows, formula=True)[f"risk_{time:g}"]) == pytest.approx(risks)
+    assert loaded.why(row=rows["id"].iloc[0], formula=True).attributions["contribution"].sum() == pytest.approx(sums[0])
+    for field in page.locator("#calculator label").all():
+        value, is_list = rows.iloc[-1][field.locator("bdi").inner_text()], field.locator("select").count()
+        field.locator("select").select_option(label=value) if is_list else field.locator("input").fill(
+            "" if pd.isna(value) else str(value)
+        )
+    assert page.locator("output").first.inner_text() == f"{risks[-1]:.1%}"
+
+
+def test_the_ladder_is_on_the_test_rows_and_validate_can_use_the_formula(trained, cohort):
+    tested, models = cohort[trained.rows["split"].isin(["anchor", "view"])], trained.tables["models"].set_index("model")
+    risk = trained.apply(tested, formula=True)["log_risk"]
+    assert models.loc["formula", "concordance"] == pytest.approx(
+        concordance_index(tested["time"], -risk, tested["event"])
+    )
+    assert models.loc["net", "concordance"] == pytest.approx(trained.summary["concordance"]["test"])
+    brier = trained.validate(tested, formula=True, horizon=trained.horizons()[0]).performance.query(
+        "measure == 'brier'"
+    )
+    assert brier["value"].item() == pytest.approx(models.loc["formula", "brier"])
+
+
+def test_two_ways_to_one_risk_are_two_kinds_and_one_way_is_none(rng):
+    for ways, table in product(
+        (2, 1), [pd.DataFrame(rng.random((2_500, 3)) < 0.5, columns=["heart", "lung", "coin"]) * 1]
+    ):
+        table["lung"] = table["lung"] * (1 - table["heart"])
+        time = rng.exponential(np.exp(-1.2 * (table["heart"] + table["lung"] * (ways == 2))))
+        kinds = am.explain(table.assign(age=rng.normal(size=2_500), time=time, event=1), **QUICK).tables["kinds"]
+        assert set(kinds["description"]) == ({"heart", "lung"} if ways == 2 else set())
+
+
+@pytest.mark.parametrize("design", [(), ("entry", "weights", "strata")])
+def test_the_test_of_an_interaction_or_of_time_equals_rs_score_test(design, r):
+    table = simulate_design(900, design)
+    parts = {{"weights": "weight", "strata": "stratum"}.get(name, name): table[name].to_numpy() for name in design}
+    outcome = Outcome(table["time"].to_numpy(), table["event"].to_numpy() == 1, np.zeros(len(table), bool), **parts)
+    first, second = (Factor(at, None, -9, 9) for at in range(2))
+    lines = [Term("linear", (each.feature,), ((each,),), np.array([[1e4]])) for each in (first, second)]
+    more = [Term("interaction", (0, 1), ((first, second),), np.eye(1)), Term("time", (0,), ((first,),), np.eye(1))]
+    evidence = outcome_evidence(lines, more, table[["x0", "x1"]].to_numpy(), outcome)
+    model = "Surv(entry, time, event) ~ strata(strata) +" if design else "Surv(time, event) ~"
+    expected = r(
+        f"""fit <- function(more, ...) coxph(as.formula(paste("{model} x0 + x1", more)), d,
+            {"weights = weights," * bool(design)} ties = "breslow", ...)
+        null <- fit(""); clock <- function(t) {{
+            events <- d$time[d$event == 1]; sapply(t, function(at) mean(events < at) + mean(events <= at)) }}
+        cat(fit("+ I(x0 * x1)", init = c(coef(null), 0), iter.max = 0)$score,
+            cox.zph(null, transform = clock)$table[1, 1])""",
+        table,
+    )
+    plain = replace(evidence, variance=evidence.information, events=np.inf)
+    assert [(each.score**2 / each.variance).item() for each in plain.signals(more, lines)] == pytest.approx(
+        expected, rel=0.01
+    )
