@@ -26,7 +26,8 @@ def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch):
         if language == "python":
             exec(code, names)
         else:
-            command(*shlex.split(code)[1:])
+            for line in code.replace("\\\n", " ").splitlines():
+                command(*shlex.split(line)[1:])
     assert list(tmp_path.glob("out/*/report.html"))
 
 

@@ -42,8 +42,10 @@ def test_a_new_stratum_is_refused_with_its_rows(designed):
 def test_true_risks_are_found_well_calibrated(design):
     flags = {} if design == "competing" else {design: design}
     result = am.explain(simulate_design(2_500, [design]), **OUTCOME, clusters=2, **flags)
-    groups = result.tables["calibration"].dropna(subset="observed")
-    assert (groups["predicted"] - groups["observed"]).mean() == pytest.approx(0, abs=0.05)
+    low, high = result.tables["performance"].query("measure == 'observed_expected'")[["low", "high"]].to_numpy().T
+    assert low.max() < 1.05
+    assert high.min() > 0.95
+    assert result.tables["calibration"]["observed"].corr(result.tables["calibration"]["predicted"]) > 0.8
     assert "miscalibrated" not in codes(result)
 
 

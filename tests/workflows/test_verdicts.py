@@ -135,13 +135,14 @@ def test_a_given_split_stands_when_an_outcome_is_missing(embedded):
     assert list(explain_ready(table, split="split", clusters=2).rows["split"]) == list(split)
 
 
-def test_badly_calibrated_predictions_are_warned_of(embedded, trained):
+def test_badly_calibrated_predictions_are_warned_of(embedded, trained, cohort):
     baseline = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
     model = am.from_arrays("emb_*", log_risk=np.exp(embedded["log_risk"]), baseline=baseline)
     assert "differ too much" in message(explain_ready(embedded, model=model, clusters=2), "miscalibrated")
     assert "miscalibrated" not in codes(trained)
     bins = trained.tables["bins"]
-    assert 0 < bins["events_by_time"].sum() < 0.6 * bins["events"].sum()
+    by_then = cohort["event"][(trained.rows["split"] == "view") & (cohort["time"] <= bins["time"][0])].sum()
+    assert set(bins.groupby("anchor")["events_by_time"].sum()) == {by_then}
 
 
 def test_a_scatter_counts_the_levels_that_it_cannot_name(embedded):

@@ -13,6 +13,7 @@ from anchormap.regression.terms import Catalogue
 from anchormap.survival.outcome import Outcome
 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
+POOLING, LEAST_BEND = 0.5, 9.0
 FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1}
 
 
@@ -50,7 +51,7 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrink
         beta = inverse @ slope
         squares, used = np.bincount(owner, beta**2), np.bincount(owner, 1 - inverse.diagonal() / variances[owner])
         usual = (np.bincount(kinds, squares)[kinds] + first / 4) / (np.bincount(kinds, used)[kinds] + 1 / 4)
-        variances = (squares + usual / 2) / (used + 1 / 2)
+        variances = (squares + POOLING * usual) / (used + POOLING)
     blocks = [np.ix_(own, own) for own in evidence.places.values()]
     gains = [
         beta[own] @ np.linalg.solve(inverse[block], beta[own])
@@ -67,7 +68,7 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrink
 def short_list(catalogue: Catalogue, found: Shrinkage) -> list[Term]:
     """Up to MOST_TERMS features and interactions, the strongest first. A feature keeps its curve if that pays."""
     joint = [term for term in found.sizes if term.kind == "interaction"]
-    bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0}
+    bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0 or found.spreads[term] >= LEAST_BEND}
     strengths: dict[int, float] = {at: np.inf for term in joint for at in term.features}
     for term in catalogue.additive:
         at = term.features[0]

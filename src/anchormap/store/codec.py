@@ -57,7 +57,7 @@ class Codec:
             return {"categories": [column.cat.categories.tolist(), self._array(column.cat.codes.to_numpy())]}
         if isinstance(column.dtype, pd.Int64Dtype):
             return {"integers": self._array(column.to_numpy(float, na_value=np.nan))}
-        if pd.api.types.is_numeric_dtype(column) and column.hasnans:
+        if pd.api.types.is_extension_array_dtype(column) and pd.api.types.is_numeric_dtype(column) and column.hasnans:
             return self._array(column.to_numpy(float, na_value=np.nan))
         return self._array(column.to_numpy())
 

@@ -191,7 +191,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         sections=sections,
         calculator=calculator(result),
         treatment_sentences=[]
-        if Tables.TREATMENT not in result.tables or result.summary["withheld"]
+        if Tables.TREATMENT not in result.tables or result.summary["comparison"]["withheld"]
         else list(treatment_findings(result.summary, result.tables[Tables.TREATMENT])),
         table_one=table_one(result),
         pictures=pictures,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.survival_view import SurvivalView
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of
@@ -23,7 +24,7 @@ from anchormap.workflows.explaining.wording import ladder as wording
 WORTH_CURVES = 0.01
 
 
-def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame) -> Comparison:
+def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame, is_withheld: bool) -> Comparison:
     """The formula is preferred to the line if it is clearly, or much, better; the net, if it clearly beats them all."""
     lines = models.set_index("model")
     best, short = str(lines["concordance"][list(SIMPLE)].idxmax()), lines.loc["formula"]
@@ -36,6 +37,7 @@ def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame) -> 
         "formula_terms": int(formula["term"].nunique()),
         "confirming_rows": len(ladder.confirming),
         "is_cross_fitted": ladder.is_cross_fitted,
+        "withheld": is_withheld,
     }
 
 
@@ -50,8 +52,11 @@ def beyond_cox(
     *,
     seed: int,
 ) -> tuple[dict[str, pd.DataFrame], list[Notice]]:
-    """The tables and the warnings. The summary gets its `comparison`."""
-    final, horizon, is_withheld = ladder.final, view.horizons[0], summary["withheld"]
+    """The tables and the warnings. The summary gets its `comparison`.
+
+    A leak undoes all of these, but a net that learned nothing undoes only its own.
+    """
+    final, horizon, is_withheld = ladder.final, view.horizons[0], any(each.code == Code.LEAK for each in cohort.notices)
     labels, is_wide = [column.label for column in final.columns], len(cohort.features.columns) > MOST_FEATURES
     terms, effects = term_tables(ladder, cohort, is_withheld=is_withheld)
     strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
@@ -66,10 +71,10 @@ def beyond_cox(
     }
     if not is_wide:
         tables[Tables.LINEAR_COX] = formula_table(final.models["linear"], labels)
-    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA])
+    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA], is_withheld)
     log_risk = log_risk_of(predictions, np.arange(len(cohort.ids)))
     notices = wording.left_out(screened=is_wide, has_kinds=fits[0].second is not None, has_model=log_risk is not None)
-    if fits[0].second is not None and not is_withheld:
+    if fits[0].second is not None and not summary["withheld"]:
         tables[Tables.KINDS] = kinds_table(cohort, fits[0], final, view, seed=seed)
     if arms is not None:
         tables[Tables.TREATMENT] = treatment_table(arms, ladder, cohort, log_risk, horizon, is_withheld=is_withheld)

@@ -8,11 +8,12 @@ import pandas as pd
 from anchormap.anchors.bins import feature_levels
 from anchormap.anchors.description import phrase
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import log_risk_of
 from anchormap.survival.observed import Observed
+from anchormap.tables.columns import Column
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.ladder import Regression
 from anchormap.workflows.explaining.training import Fit
@@ -47,6 +48,13 @@ def _two_kinds(embedding: Matrix, log_risk: Vector) -> Mask:
     return side
 
 
+def _leaning(column: Column, rows: Indices, members: Mask) -> str:
+    if column.levels is not None:
+        return f"its {column.label}"
+    is_higher = known_mean(column.values[rows[members]]) > known_mean(column.values[rows[~members]])
+    return f"{'higher' if is_higher else 'lower'} {column.label}"
+
+
 def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> Iterator[tuple[Mask, str, float]]:
     """Nets also agree on splits by an input that has nothing to do with risk. So each kind must have a reason: a
     feature that raises its risk, by the formula, above the other's."""
@@ -64,7 +72,10 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
     for members, own in ((side, excess), (~side, -excess)):
         reasons = [regression.columns[at] for at in np.argsort(-own)[:2] if own[at] >= max(LEAST_REASON, own.max() / 2)]
         levels = feature_levels(reasons, rows)
-        phrases = [phrase(levels, at, np.flatnonzero(members), "chi2") or each.label for at, each in enumerate(reasons)]
+        phrases = [
+            phrase(levels, at, np.flatnonzero(members), "chi2") or _leaning(each, rows, members)
+            for at, each in enumerate(reasons)
+        ]
         yield members, ", ".join(phrases), agreement
 
 

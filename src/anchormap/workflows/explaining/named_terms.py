@@ -15,7 +15,7 @@ from anchormap.models.predictions import Predictions, log_risk_of, pool_predicti
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.regression.evidence import wide_ridge
 from anchormap.regression.formula import Formula, fit_formula
-from anchormap.regression.pieces import Factor, Feature, Piece, Term, piece_values, rounded
+from anchormap.regression.pieces import Factor, Feature, Piece, Term, rounded
 from anchormap.regression.terms import confirm
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.estimates import as_ratio
@@ -137,16 +137,16 @@ def _over_time(
 ) -> tuple[str, float, pd.DataFrame]:
     """The feature's hazard ratio in periods with equally many events, given the rest of the log risk."""
     (at,), parts = term.features, formula.parts(values)
-    x = np.column_stack([piece_values(term.pieces, values), parts.sum(axis=1) - parts[:, at]])
+    x = np.column_stack([term.columns(values), parts.sum(axis=1) - parts[:, at]])
     cuts = np.unique(
         [rounded(each) for each in np.quantile(outcome.time[outcome.event], np.arange(1, PERIODS) / PERIODS)]
     )
     edges = [-1.0, *cuts[cuts < outcome.time[outcome.event].max()], np.inf]
-    fits = [fit_cox(x[rows], own, ridge=1e-6) for rows, own in (_period(outcome, *pair) for pair in pairwise(edges))]
+    fits = [fit_cox(x[rows], own, ridge=0.25) for rows, own in (_period(outcome, *pair) for pair in pairwise(edges))]
     change = (fits[-1].beta - fits[0].beta)[:-1]
     best = int(np.argmax(np.abs(change) / np.sqrt((fits[-1].covariance + fits[0].covariance).diagonal()[:-1])))
     ends = _ends(term.pieces[best][0], regression, quartiles=True)
-    step = np.r_[np.diff(piece_values(term.pieces, _rows(regression, at, ends)), axis=0)[0], 0]
+    step = np.r_[np.diff(term.columns(_rows(regression, at, ends)), axis=0)[0], 0]
     ratios, periods = np.array([as_ratio(fit.contrast(step)) for fit in fits]), wording.periods(edges, unit)
     names = [value_name(regression.codings[at], value) for value in ends]
     lines = _lines(regression, at, [ends[1]] * len(fits), ratios).assign(context=periods)

@@ -67,6 +67,7 @@ class Comparison(TypedDict):
     formula_terms: int
     confirming_rows: int
     is_cross_fitted: bool
+    withheld: bool
 
 
 class ExplainSummary(RunSummary):

@@ -74,7 +74,8 @@ def _risk_difference(outcome: Outcome, treated: Mask, control: Mask, horizon: fl
     risks = []
     for rows in (treated, control):
         observed, influence = Observed(outcome.take(rows)), np.zeros(len(outcome))
-        if np.isnan(risk := observed.risk(horizon)[0]):
+        risk, low, _ = observed.risk(horizon)
+        if np.isnan(low) and not (risk == 0 and rows.sum() >= 20):
             return NO_ESTIMATE
         influence[rows] = observed.influence(np.array([horizon]))[:, 0]
         risks.append(Statistic(risk, influence))

@@ -46,11 +46,17 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
     advice = {
         "net": f"Use {ours}",
         "formula": f"Use the formula, with its {count(comparison['formula_terms'], 'term')}",
-        "linear": "Use the linear Cox model",
+        "linear": "Use the linear Cox model" + ", which is about as good" * (comparison["best_simple"] != "linear"),
     }[comparison["use"]]
     if "net" not in lines.index:
         return f"The best simple model is {MODELS[comparison['best_simple']]}, at {best['concordance']:.3f}. {advice}."
-    word = "beats" if comparison["use"] == "net" else "adds nothing clear to"
+    word = (
+        "beats"
+        if comparison["use"] == "net"
+        else "does worse than"
+        if best["net_gain_high"] < 0
+        else "adds nothing clear to"
+    )
     gain = f"{best['net_gain']:+.3f}, {best['net_gain_low']:+.3f} to {best['net_gain_high']:+.3f}".replace("-", "−")
     return (
         f"{ours.capitalize()} {word} the best simple model, {MODELS[comparison['best_simple']]}: concordance "
@@ -92,7 +98,7 @@ def treatment_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator
 
 
 def ladder_findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    if "comparison" not in summary or summary["withheld"]:
+    if "comparison" not in summary or summary["comparison"]["withheld"]:
         return []
     effects = treatment_findings(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else ()
     return [ladder_finding(summary, tables[Tables.MODELS]), *effects, *term_findings(tables[Tables.TERMS])]
