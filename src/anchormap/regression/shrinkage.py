@@ -13,7 +13,7 @@ from anchormap.regression.terms import Catalogue
 from anchormap.survival.outcome import Outcome
 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
-POOLING, LEAST_BEND = 0.5, 9.0
+POOLING, LEAST_BEND = 1.0, 0.035
 FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1}
 
 
@@ -66,7 +66,8 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrink
 
 
 def short_list(catalogue: Catalogue, found: Shrinkage) -> list[Term]:
-    """Up to MOST_TERMS features and interactions, the strongest first. A feature keeps its curve if that pays."""
+    """Up to MOST_TERMS features and interactions, the strongest first. A feature keeps its curve if that pays, or is
+    still of some size once shrunk."""
     joint = [term for term in found.sizes if term.kind == "interaction"]
     bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0 or found.spreads[term] >= LEAST_BEND}
     strengths: dict[int, float] = {at: np.inf for term in joint for at in term.features}
