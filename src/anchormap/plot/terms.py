@@ -76,7 +76,7 @@ def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
         22,
         np.where(is_all | (table["verdict"] == "supported"), colours, "white"),
         marker="s",
-        edgecolors=colours,
+        edgecolors=list(colours),
         zorder=3,
     )
     names = table["subgroup"].mask(is_all, "all rows")

@@ -1,13 +1,11 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices, Mask
+from anchormap.arrays import Array, Indices
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
@@ -24,24 +22,12 @@ from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
-from anchormap.tables.split import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
+from anchormap.tables.split import Role, read_roles
+from anchormap.workflows.explaining.parts import Part, require_enough, size_notices, split_rows
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.wording import cautions
 
-LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
-"""The fewest rows with an outcome, and the fewest events, that each role needs."""
-FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
 OUTCOME, GROUP = "the outcome", "a --group"
-
-
-@dataclass(frozen=True)
-class Part:
-    """The rows of each role, for one model."""
-
-    training: Indices
-    validating: Indices
-    anchor_rows: Indices
-    view_rows: Indices
 
 
 @dataclass(frozen=True)
@@ -86,13 +72,6 @@ class Cohort:
 
     def rows(self, *roles: Role) -> Indices:
         return self.order[np.isin(self.roles[self.order], roles)]
-
-
-def _balance(target: Target) -> Indices:
-    """What a split keeps even: the events of each stratum, or the classes."""
-    if isinstance(target, Column):
-        return np.nan_to_num(target.values).astype(int)
-    return target.event if target.stratum is None else target.event * target.strata + target.stratum
 
 
 def _read(settings: CohortSettings) -> tuple[Table, Indices]:
@@ -146,59 +125,6 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
     return classes, sentence, (), ""
 
 
-def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
-    """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
-    takes only their embeddings, and a small cohort has none to spare."""
-    for number in range(fold.max() + 1):
-        others = (fold != number) & target.known
-        held = draw_share(others, VALIDATION_SHARE, person=person, stratum=_balance(target), seed=seed + number)
-        yield [others & ~held, held, others, fold == number]
-
-
-def _matched_sets(person: Indices, stratum: Indices, given: Indices) -> Indices:
-    """Small strata stay whole, or no test row would have another to be compared with; unless that parts a person."""
-    sets = pd.factorize(stratum * len(Role) + given, sort=True)[0]
-    return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
-
-
-def _split(
-    given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
-) -> tuple[Indices, Indices, list[list[Mask]]]:
-    """Each row's role and fold and, for each part, the rows of each role."""
-    stratum, seed = _balance(target), settings.seed
-    if isinstance(target, Outcome) and target.stratum is not None and len(ids) < MATCHED_SET * target.strata:
-        person = _matched_sets(person, target.stratum, given)
-    if settings.folds is None:
-        roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
-        masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
-        return roles, np.zeros(len(ids), int), [masks]
-    fold = draw_folds(settings.folds, person=person, stratum=stratum, seed=seed)
-    return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
-
-
-def _size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
-    if settings.folds or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
-        return []
-    return [cautions.small_cohort(rows, could_fold=settings.model is None)]
-
-
-def _require_enough(part: Part, viewed: Indices, target: Target, settings: CohortSettings) -> None:
-    trains = settings.model is None
-    for (role, (rows, events)), given in zip(
-        LEAST.items(), (part.training, part.validating, part.anchor_rows, viewed), strict=True
-    ):
-        own = given[target.known[given]]
-        had = int(target.event[own].sum()) if isinstance(target, Outcome) else events
-        if (trains or role >= Role.ANCHOR) and (len(own) < rows or had < events):
-            fact = f"{len(own):,}, and need to be {rows}"
-            if isinstance(target, Outcome):
-                fact = f"{len(own):,} with {count(had, 'event')}, and need to be {rows} with {events}"
-            raise InputError(
-                f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
-                f"about {'85 rows and 15' if trains else '25 rows and 3'} events."
-            )
-
-
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     table, given = _read(settings)
     dictionary = read_dictionary(settings.dictionary, table)
@@ -212,10 +138,10 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     )
     person = id_ranks(ids)
     order = row_order(table, person)
-    split, fold, masks = _split(given, ids, person, target, settings)
+    split, fold, masks = split_rows(given, ids, person, target, settings)
     parts = tuple(Part(*(order[mask[order]] for mask in own)) for own in masks)
     for part in parts:
-        _require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
+        require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
         table,
         dictionary,
@@ -236,7 +162,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
         *cautions.design_notices(ids, target, suspects),
-        *_size_notices(parts, settings),
+        *size_notices(parts, settings),
         *code_notices(features.columns),
         *table.notices,
         *dictionary.notices,

@@ -24,7 +24,8 @@ from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, encode, learn_coding
 from anchormap.tables.ids import id_ranks
 from anchormap.tables.split import Role, draw_folds
-from anchormap.workflows.explaining.cohort import LEAST, Cohort
+from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.parts import LEAST
 from anchormap.workflows.explaining.training import Fit
 
 TAUGHT_ROWS, CONFIRMING_ROWS, OWN_FOLDS = 30_000, 60_000, 5

@@ -13,14 +13,10 @@ from anchormap.arrays import sample
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
-from anchormap.models.brought import Brought
-from anchormap.models.evaluation import concordance
-from anchormap.models.performance import performance_tables
-from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
+from anchormap.models.evaluation import Concordance, concordance
+from anchormap.models.predictions import log_risk_of, pool, pool_predictions
 from anchormap.options import takes
 from anchormap.runtime import Runtime
-from anchormap.survival.observed import Observed
-from anchormap.tables.feature_rows import MOST_DESCRIBED, characteristics
 from anchormap.tables.split import Role, role_names
 from anchormap.workflows.explaining.beyond_cox import beyond_cox
 from anchormap.workflows.explaining.clustering import find_clusters
@@ -30,6 +26,7 @@ from anchormap.workflows.explaining.directions import make_anchor_sets
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
 from anchormap.workflows.explaining.interactions import interaction_tables
+from anchormap.workflows.explaining.judging import judge_model, split_characteristics
 from anchormap.workflows.explaining.kinds import risk_shares
 from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.members import members_table
@@ -38,11 +35,10 @@ from anchormap.workflows.explaining.own_model import brought_fit
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
-from anchormap.workflows.explaining.summary import ExplainSummary, design_summary, leading_inputs, row_counts
+from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, row_counts
 from anchormap.workflows.explaining.training import Fit, search_tables, train_models
 from anchormap.workflows.explaining.treatment import read_arms
 from anchormap.workflows.explaining.wording import cautions
-from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
 from anchormap.workflows.explaining.wording.ladder import ladder_findings
 from anchormap.workflows.explaining.wording.methods import methods_paragraph
@@ -115,29 +111,15 @@ def explain(settings: ExplainSettings) -> Explanation:
         Tables.INPUTS: cohort.features.table(),
         Tables.ROWS: rows_table(cohort.ids, role_names(cohort.roles), ranked.names, ranked.projections),
     }
-    summary: ExplainSummary = {
-        **run_summary("explain", settings.summary(), runtime),
-        "table": cohort.table.name,
-        "rows": row_counts(cohort),
-        "features": len(cohort.features.columns),
-        "feature_test": tests.test if tests else None,
-        "embedding_width": len(sets[0].center),
-        "concordance": figures,
-        "mixture": clusters.method,
-        "withheld": is_withheld,
-        "outcome": cohort.outcome_as_read,
-        "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
-    }
-    if (brought := fits[0].brought) is not None and brought.fidelity is not None:
-        summary["fidelity"] = brought.fidelity
+    summary = _summary(settings, runtime, cohort, fits[0], views, clusters.method, figures, tables, is_withheld)
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
-            notices += _judge(cohort, view, predictions, brought, summary, tables)
+            notices += judge_model(cohort, view, predictions, fits[0].brought, summary, tables)
         if ladder is not None:
             with runtime.stage("terms"):
                 more, cautioned = beyond_cox(ladder, cohort, fits, view, predictions, arms, summary, seed=seed)
             tables, notices = tables | more, [*notices, *cautioned]
-    tables[Tables.CHARACTERISTICS] = _characteristics(cohort)
+    tables[Tables.CHARACTERISTICS] = split_characteristics(cohort)
     summary["methods"] = methods_paragraph(summary, tables)
     fitted = keep_fitted(cohort, fits, ranked, settings)
     fitted = replace(fitted, formula=None if ladder is None else ladder.final.models["formula"])
@@ -158,38 +140,30 @@ def _anchor_notices(cohort: Cohort, fit: Fit, ranked: RankedAnchors, seed: int) 
     return [*lost, *magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome)]
 
 
-def _characteristics(cohort: Cohort) -> pd.DataFrame:
-    groups = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
-    columns = cohort.features.columns[:MOST_DESCRIBED]
-    return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
-
-
-def _judge(
+def _summary(
+    settings: ExplainSettings,
+    runtime: Runtime,
     cohort: Cohort,
-    view: SurvivalView,
-    predictions: Predictions,
-    brought: Brought | None,
-    summary: ExplainSummary,
+    fit: Fit,
+    views: AnchorViews,
+    mixture: str | None,
+    figures: Concordance,
     tables: dict[str, pd.DataFrame],
-) -> list[Notice]:
-    """Add the times, the design and the model's performance to the summary and the tables."""
-    rows, calibration = cohort.rows(Role.VIEW), view.calibration
-    summary["time_label"], summary["time_unit"] = cohort.time_label, cohort.time_unit
-    summary["horizons"], summary["curves_end"] = list(view.horizons), float(view.times[-1])
-    summary["follow_up"] = float(np.nanmax(view.outcome.time))
-    summary["design"] = design = design_summary(view.outcome, is_ours=brought is None)
-    everyone = Observed(view.outcome.take(view.outcome.known)).curve
-    tables[Tables.COHORT_CURVE] = pd.DataFrame({"time": view.times, "risk": 1 - everyone.at(view.times)})
-    # A baseline from these very rows would make their level of risk come true by construction.
-    is_circular = brought is not None and brought.is_baseline_ours and not len(cohort.parts[0].training)
-    is_absolute = calibration is not None and not is_circular
-    tables |= performance_tables(
-        predictions, view.outcome, cohort.tested, view.horizons, summary["concordance"], is_absolute=is_absolute
-    )
-    notices = design_cautions(design, has_curves=view.curves is not None, is_ours=brought is None)
-    if calibration is not None:
-        tables[Tables.CALIBRATION] = calibration.table(rows)
-        if calibration.censoring is not None and is_absolute:
-            summary["brier"] = calibration.brier(rows, view.times[-1])
-        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), view.horizons[0], "On test rows")
-    return notices
+    is_withheld: bool,
+) -> ExplainSummary:
+    summary: ExplainSummary = {
+        **run_summary("explain", settings.summary(), runtime),
+        "table": cohort.table.name,
+        "rows": row_counts(cohort),
+        "features": len(cohort.features.columns),
+        "feature_test": views.tests.test if views.tests else None,
+        "embedding_width": fit.outputs.embedding.shape[1],
+        "concordance": figures,
+        "mixture": mixture,
+        "withheld": is_withheld,
+        "outcome": cohort.outcome_as_read,
+        "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
+    }
+    if (brought := fit.brought) is not None and brought.fidelity is not None:
+        summary["fidelity"] = brought.fidelity
+    return summary

@@ -12,7 +12,8 @@ from anchormap.models.calibration import Brier
 from anchormap.models.evaluation import Concordance
 from anchormap.survival.horizons import given_horizons, round_horizons
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining.cohort import LEAST, Cohort
+from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.parts import LEAST
 from anchormap.workflows.result import RunSummary
 
 

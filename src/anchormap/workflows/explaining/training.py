@@ -22,7 +22,8 @@ from anchormap.survival.outcome import Outcome
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding, encode, encoding_notices, input_slices, learn_coding
 from anchormap.tables.rereading import reread_columns
-from anchormap.workflows.explaining.cohort import Cohort, Part
+from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.parts import Part
 from anchormap.workflows.explaining.settings import TrainingSettings
 from anchormap.workflows.explaining.wording import cautions
 
