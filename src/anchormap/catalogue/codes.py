@@ -43,6 +43,11 @@ class Code(StrEnum):
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
     SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"
     ENOUGH_CARDS = "enough_cards", LEADS, "More cards would hardly change the scores"
+    SAMPLING_ERROR = (
+        "sampling_error",
+        NOTE,
+        "Intervals leave out, or can only guess, the noise of measures from few cases",
+    )
     DESIGN = "design", NOTE, "The study's design leaves a figure out"
     TERMS = "terms", NOTE, "Terms, the formula or kinds were screened or left out"
     NEEDS_MODEL = "needs_model", NOTE, "A figure needs your model again"

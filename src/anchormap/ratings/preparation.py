@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
 
 CLIP = 4.0
@@ -25,6 +26,7 @@ class Measure:
     group: str
     direction: int
     weight: float
+    precision: Precision | None = None
 
     @property
     def name(self) -> str:

@@ -16,6 +16,7 @@ from anchormap.ratings.scorer import Scorer
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import Factor
 from anchormap.survival.curves import Steps
+from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.joining import Join
@@ -56,6 +57,7 @@ RECORDS: dict[str, type] = {
     "Notice": Notice,
     "PaperMethod": PaperMethod,
     "Placer": FittedAnchors,
+    "Precision": Precision,
     "Reader": MetaFeatures,
     "Regions": Regions,
     "Rows": Rows,

@@ -1,7 +1,7 @@
 """The data dictionary: what the user says about each column."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, listing
-from anchormap.settings import Source
+from anchormap.settings import Reading, Source
 from anchormap.tables.columns import by_level, category_column, number_column
 
-FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing")
+PRECISION = ("cases", "standard_error")
+FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", *PRECISION)
 TYPES = ("number", "category", "describe", "ignore")
 _BLANK = ("", "na", "n/a")
 
@@ -28,6 +29,8 @@ class Entry:
     weight: float | None = None
     type: str | None = None
     missing: tuple[str, ...] = ()
+    cases: str | None = None
+    standard_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,11 @@ class Dictionary:
     def codes(self) -> list[str]:
         """Its codes for a gap, as `--missing` would give them."""
         return [f"{column}={code}" for column, entry in self.entries.items() for code in entry.missing]
+
+    @property
+    def precision_columns(self) -> set[str]:
+        """The columns that hold some measure's cases or standard error."""
+        return {name for entry in self.entries.values() for name in (entry.cases, entry.standard_error) if name}
 
     def label(self, column: str) -> str:
         return self[column].name or column
@@ -73,14 +81,41 @@ def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
     return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"), missing)
 
 
+def beside_name(measure: str, column: str) -> str:
+    """What a long file's column is called, for one measure, once the file is made wide."""
+    return f"{measure}: {column}"
+
+
+def _precision(column: str, cells: dict[str, str], table: Table) -> dict[str, str]:
+    found = {}
+    for each in PRECISION:
+        if level_key(name := cells.get(each, "").removeprefix("'")) not in _BLANK:
+            option = f"the dictionary's {each} for '{column}'"
+            found[each] = table.match(beside_name(column, name)) or table.find(name, option)
+    if column in found.values():
+        raise InputError(f"The dictionary takes the precision of '{column}' from itself. Name another column.")
+    return found
+
+
+def precision_pairs(source: Source | None, beside: Reading) -> tuple[tuple[str, str], ...]:
+    """Each measure with the column of its cases or standard error, which a long file must keep."""
+    if source is None:
+        return ()
+    sheet = read_table(source, beside, name="The dictionary")
+    measures = sheet.text(sheet.find("column", "a dictionary needs one"))
+    fields = [sheet.text(found) for each in PRECISION if (found := sheet.match(each))]
+    pairs = (pair for names in fields for pair in zip(measures, names, strict=True) if all(pair))
+    return tuple((measure.removeprefix("'"), name.removeprefix("'")) for measure, name in pairs)
+
+
 def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, ...] = ()) -> Dictionary:
     """Read a dictionary against its table, and report every line and field that has no effect."""
     if source is None:
         return Dictionary()
     sheet = read_table(source, table.beside, name="The dictionary")
     key = sheet.find("column", "a dictionary needs one")
-    present = {name: found for name in FIELDS if (found := sheet.match(name))}
-    texts = {name: sheet.text(found) for name, found in present.items()}
+    present = {name: heading for name in FIELDS if (heading := sheet.match(name))}
+    texts = {name: sheet.text(heading) for name, heading in present.items()}
     if "group" in present:
         groups = category_column(sheet, present["group"])
         texts["group"] = by_level(groups.values, np.array(groups.levels, object), None)
@@ -94,7 +129,10 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
             unknown += [] if named in besides else [named or f"row {row + 1}, which names none"]
             continue
         cells = {name: text[row] or "" for name, text in texts.items()}
-        entry = _entry(column, cells, weights[row])
+        found = _precision(column, cells, table)
+        entry = replace(
+            _entry(column, cells, weights[row]), cases=found.get("cases"), standard_error=found.get("standard_error")
+        )
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
     notices = list(sheet.notices)

@@ -16,15 +16,20 @@ from anchormap.files.table import Table, as_text, column_names, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Names
 from anchormap.tables.columns import typed_column
+from anchormap.tables.dictionary import beside_name
 from anchormap.tables.ids import locate_ids, read_ids, require_unique
 
 
 @dataclass(frozen=True)
 class Join:
-    """How files become one table. Each takes the first of `ids`, and of `long`, that fits it."""
+    """How files become one table. Each takes the first of `ids`, and of `long`, that fits it.
+
+    `beside` pairs a measure with a further column that a long file is to keep for it, such as its cases.
+    """
 
     ids: tuple[str, ...]
     long: tuple[tuple[str, str], ...] = ()
+    beside: tuple[tuple[str, str], ...] = ()
 
 
 def _codes(cells: pa.Array) -> Indices:
@@ -45,7 +50,9 @@ def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence
     return replace(table, columns=kept, notices=notices).take(first)
 
 
-def _widen(table: Table, key: str, ids: Array, measure: str, value: str) -> tuple[Array, Table]:
+def _widen(
+    table: Table, key: str, ids: Array, measure: str, value: str, beside: Sequence[tuple[str, str]]
+) -> tuple[Array, Table]:
     named = table.text(measure)
     if (empty := pd.isna(named)).any():
         raise InputError(f"Column '{measure}' of {table.name} is empty in {name_rows(empty)}.")
@@ -63,9 +70,19 @@ def _widen(table: Table, key: str, ids: Array, measure: str, value: str) -> tupl
             f"{table.name} gives '{named[at]}' twice for id '{ids[at]}': '{values[at]}' and "
             f"'{values[source[column[at], row[at]]]}'. Keep one, or give each period a measure name of its own."
         )
-    wide = _row_descriptions(table, row, np.unique(row, return_index=True)[1], (key, measure, value))
+    places = {name_key(name): at for at, name in enumerate(names)}
+    kept = [
+        (places[name_key(own)], found)
+        for own, name in beside
+        if name_key(own) in places and (found := table.match(name))
+    ]
+    kept = list(dict.fromkeys(kept))
+    used = (key, measure, value, *(name for _, name in kept))
+    wide = _row_descriptions(table, row, np.unique(row, return_index=True)[1], used)
     cells = [*wide.columns.values(), *(table.columns[value].take(pa.array(at, mask=at < 0)) for at in source)]
-    return distinct, replace(wide, columns=dict(zip(column_names([*wide.columns, *names]), cells, strict=True)))
+    cells += [table.columns[name].take(pa.array(source[at], mask=source[at] < 0)) for at, name in kept]
+    headings = column_names([*wide.columns, *names, *(beside_name(names[at], name) for at, name in kept)])
+    return distinct, replace(wide, columns=dict(zip(headings, cells, strict=True)))
 
 
 def _keyed(table: Table, join: Join) -> tuple[Array, Table]:
@@ -74,7 +91,7 @@ def _keyed(table: Table, join: Join) -> tuple[Array, Table]:
     ids = read_ids(table, key)
     for measure, value in join.long:
         if table.match(measure) and table.match(value):
-            return _widen(table, key, ids, table.find(measure, "--long"), table.find(value, "--long"))
+            return _widen(table, key, ids, table.find(measure, "--long"), table.find(value, "--long"), join.beside)
     require_unique(ids, table, "If it has a line for each measure, name their columns with --long.")
     return ids, replace(table, columns={name: cells for name, cells in table.columns.items() if name != key})
 

@@ -15,6 +15,7 @@ from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.features import Features, Unusable, declared_column, name_words, why_unusable
 
 DESCRIBES = "text, which describes the rows"
+PRECISE = "a measure's cases or standard error"
 _NOT_MEASURES = {
     "a ZIP or other code": {"zip", "zipcode", "postcode", "postal", "fips", "npi", "ccn", "footnote"},
     "a phone number": {"phone", "telephone", "fax"},
@@ -75,10 +76,12 @@ def doubtful_measures(columns: Sequence[Column], dictionary: Dictionary) -> dict
 
 def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[str]) -> Measures:
     """Numbers are measures. Text and dropped columns describe the rows, and ignored ones are forgotten."""
-    columns, left_out = [], {}
+    columns, left_out, precision = [], {}, dictionary.precision_columns
     for name, cells in table.columns.items():
         entry, reason = dictionary[name], None
-        if entry.type in ("ignore", "describe", "category"):
+        if name in precision:
+            reason = PRECISE
+        elif entry.type in ("ignore", "describe", "category"):
             reason = f"marked '{entry.type}' in the dictionary"
         elif name in drop or entry.weight == 0:
             reason = "dropped" if name in drop else "of weight 0"
@@ -94,7 +97,11 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
     features = Features(tuple(columns), left_out)
     if len(columns) < 2:
         raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")
-    describing = [name for name, why in left_out.items() if dictionary[name].type != "ignore" and why != Unusable.EMPTY]
+    describing = [
+        name
+        for name, why in left_out.items()
+        if dictionary[name].type != "ignore" and why not in (Unusable.EMPTY, PRECISE)
+    ]
     return Measures(features, tuple(describing), doubtful_measures(columns, dictionary))
 
 

@@ -1,7 +1,8 @@
 """How a table will be read, before any work is done on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import pandas as pd
 
@@ -11,11 +12,12 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
 from anchormap.settings import CheckSettings, Source
 from anchormap.survival.reading import read_outcome
+from anchormap.tables.cases import guess_precision, is_bare, precision_field
 from anchormap.tables.columns import Column
-from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.dictionary import PRECISION, Dictionary, beside_name, precision_pairs, read_dictionary
 from anchormap.tables.features import ReadAs, code_notices, far_value_notices, select_features
 from anchormap.tables.ids import read_ids
-from anchormap.tables.joining import join_tables, make_join
+from anchormap.tables.joining import Join, join_tables, make_join
 from anchormap.tables.measures import doubtful_measures
 
 
@@ -38,7 +40,9 @@ def _values(column: Column) -> str:
     return f"{known.min():.6g} to {known.max():.6g} {column.unit}".strip()
 
 
-def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) -> pd.DataFrame:
+def _draft(
+    lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary, guesses: dict[str, dict[str, str]]
+) -> pd.DataFrame:
     """Columns that are left out, or that look like no measure, are marked so that they only describe rows."""
     entries = [dictionary[name] for name in lines["column"]]
     kinds = lines["read_as"].replace(ReadAs.LEFT_OUT, "describe").where(~lines["column"].isin(list(doubts)), "describe")
@@ -49,7 +53,26 @@ def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) 
         "type": [entry.type or kind for entry, kind in zip(entries, kinds, strict=True)],
         "missing": ["; ".join(entry.missing) for entry in entries],
     }
-    return pd.DataFrame(draft | {"note": lines["note"]})
+    widened = set()
+    for field in PRECISION:
+        draft[field] = []
+        for name, entry in zip(lines["column"], entries, strict=True):
+            column = getattr(entry, field) or guesses.get(name, {}).get(field, "")
+            draft[field].append(short := column.removeprefix(beside_name(name, "")))
+            widened |= {column} - {short}
+    return pd.DataFrame(draft | {"note": lines["note"]})[~lines["column"].isin(widened)]
+
+
+def _long_pairs(files: Sequence[Table], join: Join) -> list[tuple[str, str]]:
+    """Each measure of a long file, with each column that looks like its cases or standard error."""
+    pairs: list[tuple[str, str]] = []
+    for file, (measure, value) in product(files, join.long):
+        if (named := file.match(measure)) and file.match(value):
+            hinted = [name for name in file.columns if (hint := precision_field(name)) and is_bare(hint[1])]
+            pairs += product(
+                filter(None, pd.unique(file.text(named))), [name for name in hinted if name != file.match(value)]
+            )
+    return pairs
 
 
 def _outcome_notices(table: Table, settings: CheckSettings, id_column: str | None) -> tuple[Notice, ...]:
@@ -73,6 +96,9 @@ def _check(
     told = {table.match(name) for name in (settings.time, settings.event) if name}
     features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
+    guesses = guess_precision(features.columns)
+    for measure, fields in guesses.items():
+        doubts |= {name: f"the {field.replace('_', ' ')} of '{measure}'" for field, name in fields.items()}
     lines = features.table().set_index("column").loc[list(table.columns)].reset_index()
     remarks = lines["column"].map({name: f"looks like {why}" for name, why in doubts.items()}).fillna("")
     lines["note"] = ["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)]
@@ -85,7 +111,7 @@ def _check(
         *code_notices([c for c in features.columns if c.name not in doubts]),
     ]
     encodings = {file.name: file.encoding for file in files or [table] if file.encoding}
-    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary), tuple(notices), encodings)
+    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary, guesses), tuple(notices), encodings)
 
 
 def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
@@ -96,4 +122,5 @@ def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
     join = make_join(settings.id, settings.long)
     if len(read) == 1 and not join.long:
         return [_check(read[0], settings, id_column=read[0].find(join.ids[0], "--id"))]
+    join = replace(join, beside=(*precision_pairs(settings.dictionary, read[0].beside), *_long_pairs(read, join)))
     return [_check(join_tables(read, join)[1], settings, join.ids, read)]

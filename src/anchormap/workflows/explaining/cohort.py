@@ -166,7 +166,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         *code_notices(features.columns),
         *table.notices,
         *dictionary.notices,
-        *dictionary.unused_for("explain", ("group", "direction", "weight")),
+        *dictionary.unused_for("explain", ("group", "direction", "weight", "cases", "standard_error")),
         *reading_notices(features.columns),
         *features.notices(),
     ]

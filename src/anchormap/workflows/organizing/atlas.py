@@ -3,20 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.files.reader import read_tables
 from anchormap.messages import Notice
-from anchormap.ratings.preparation import standardise
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
-from anchormap.tables.drift import judge_units
-from anchormap.tables.joining import join_tables
-from anchormap.tables.rereading import reread_columns
-from anchormap.workflows.organizing.deck import Deck, Rows
+from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.fitted_map import FittedMap
+from anchormap.workflows.organizing.later_rows import read_later
 from anchormap.workflows.organizing.regions import Regions
 from anchormap.workflows.organizing.scores import score_tables
 from anchormap.workflows.organizing.summary import AtlasSummary
@@ -82,14 +77,7 @@ def place_rows(
     atlas: Atlas, source: Source, reading: Rereading, *, runtime: Runtime
 ) -> tuple[pd.DataFrame, list[Notice]]:
     prepared = atlas.deck.prepared
-    layout = prepared.layout
-    ids, table = join_tables(read_tables(source, reading), layout.join)
-    codings = [measure.coding for measure in layout.measures]
-    drift = judge_units(table, codings, same_units=reading.same_units)
-    columns, notices = reread_columns(table, codings, layout.known_columns)
-    blank = np.full(len(ids), None)
-    describing = {name: table.text(found) if (found := table.match(name)) else blank for name in layout.describing}
-    rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal)
-    placed = atlas.fitted.place(standardise(rows.values, layout.measures), runtime)
+    _, rows, notices = read_later(prepared.layout, source, reading)
+    placed = atlas.fitted.place(rows.z(prepared.layout.measures, prepared.gaussian), runtime, rows.noise)
     scores = score_tables(prepared, rows, atlas.fitted, atlas.regions, placed)[Tables.SCORES]
-    return scores, [*drift, *notices, *table.notices, *flag_notices(scores)]
+    return scores, [*notices, *flag_notices(scores)]

@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Matrix, sample
+from anchormap.arrays import Array, Indices, Matrix, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_tables
+from anchormap.files.table import Table
 from anchormap.geometry.filling import fit_gaussian
 from anchormap.geometry.trees import CoupledTrees, coupled_trees, diffusion_axes, folders
 from anchormap.messages import InputError, Notice, shorten
 from anchormap.options import takes
 from anchormap.ratings.cards import Card, add_round, round_code
 from anchormap.ratings.preparation import CARD_ROWS, CORE_ROWS, Measure, choose_core, standardise, weights
+from anchormap.ratings.sampling_error import fit_true_values, read_noise
 from anchormap.runtime import Runtime
-from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.cases import learn_precision
+from anchormap.tables.dictionary import Dictionary, precision_pairs, read_dictionary
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.features import reading_notices
 from anchormap.tables.joining import join_tables, make_join
@@ -31,12 +34,20 @@ GAUSSIAN_ROWS = 6_000
 OWN_GROUPS = 10
 
 
-def _measures(selected: Measures, dictionary: Dictionary) -> list[Measure]:
+def _measures(selected: Measures, dictionary: Dictionary, table: Table, ids: Array) -> list[Measure]:
     measures = []
     for column in selected.features.columns:
         entry, coding = dictionary[column.name], learn_coding(column, np.flatnonzero(column.known))
         measures.append(
-            Measure(coding, column.label, column.unit, entry.group or "", entry.direction, entry.weight or 1.0)
+            Measure(
+                coding,
+                column.label,
+                column.unit,
+                entry.group or "",
+                entry.direction,
+                entry.weight or 1.0,
+                learn_precision(table, column, entry, ids),
+            )
         )
     return measures
 
@@ -100,8 +111,11 @@ class _Input:
 
 
 def _read(settings: WideTable) -> _Input:
-    join = make_join(settings.id, settings.long)
-    ids, wide = join_tables(read_tables(settings.table, settings), join)
+    join, files = make_join(settings.id, settings.long), read_tables(settings.table, settings)
+    if join.long:
+        join = replace(join, beside=precision_pairs(settings.dictionary, files[0].beside))
+    ids, wide = join_tables(files, join)
+    del files
     entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
     wide = wide.declaring(entries.codes)
     peers = None if settings.peers is None else wide.find(settings.peers, "--peers")
@@ -109,8 +123,10 @@ def _read(settings: WideTable) -> _Input:
     if peers is not None and peers not in selected.describing:
         raise InputError(f"Column '{peers}' (--peers) is empty, or ignored by the dictionary.")
     values = np.column_stack([column.values for column in selected.features.columns])
-    rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing)
-    layout = Layout(join, tuple(_measures(selected, entries)), selected.describing, tuple(wide.columns), peers)
+    measures = tuple(_measures(selected, entries, wide, ids))
+    noise = read_noise(wide, selected.features.columns, measures, ids)
+    rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing, noise)
+    layout = Layout(join, measures, selected.describing, tuple(wide.columns), peers)
     later = [*wide.notices, *entries.notices, *reading_notices(selected.features.columns)]
     return _Input(wide.name, layout, rows, selected.features.table(), measure_notices(selected, entries), later)
 
@@ -120,12 +136,14 @@ def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedT
     with runtime.bar("Trees and gaps", total=2) as bar:
         # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
         z, by_id = standardise(rows.values, layout.measures), np.argsort(rows.ids, kind="stable")
+        some = sample(by_id, GAUSSIAN_ROWS, seed=settings.seed)
+        gaussian = fit_gaussian(z[some]) if rows.noise is None else fit_true_values(z[some], rows.noise[some])
+        z = rows.z(layout.measures, gaussian)
+        bar.update()
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = _core(z, by_id, peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
         members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], settings.cards)]
-        bar.update()
-        gaussian = fit_gaussian(z[sample(by_id, GAUSSIAN_ROWS, seed=settings.seed)])
     notices = (*given.notices, *coverage_notices(rows, core), *given.later_notices)
     layout, axes = replace(layout, measures=_with_groups(layout.measures, trees)), diffusion_axes(trees.row_affinity, 2)
     prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)

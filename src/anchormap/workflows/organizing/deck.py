@@ -1,5 +1,6 @@
 """The result of `make_cards`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,8 @@ from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
-from anchormap.ratings.preparation import Measure, standardise
+from anchormap.ratings.preparation import Measure, own_units, standardise
+from anchormap.ratings.sampling_error import shrinkage
 from anchormap.ratings.scorer import Population, make_population
 from anchormap.tables.columns import category_column
 from anchormap.tables.joining import Join
@@ -35,13 +37,22 @@ class Layout:
 
 @dataclass(frozen=True)
 class Rows:
-    """A table's ids, its measures in their own units, and its describing columns as text."""
+    """A table's ids, its measures in their own units, and its describing columns as text.
+
+    `noise` has the sampling variance of each value's z-score, if that of any measure is known.
+    """
 
     ids: Array
     values: Matrix
     describing: dict[str, Array]
     decimal: str | None
     missing: tuple[str, ...] = ()
+    noise: Matrix | None = None
+
+    def z(self, measures: Sequence[Measure], gaussian: GaussianModel) -> Matrix:
+        """The z-scores that rows are judged by: noisy ones are shrunk."""
+        z = standardise(self.values, measures)
+        return z if self.noise is None else shrinkage(measures, gaussian).shrink(z, self.noise)
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,14 @@ class PreparedTable:
 
     @cached_property
     def z(self) -> Matrix:
-        return standardise(self.rows.values, self.layout.measures)
+        return self.rows.z(self.layout.measures, self.gaussian)
+
+    @property
+    def judged_values(self) -> Matrix:
+        """The measures in their own units, as cards show them: noisy ones are shrunk."""
+        if self.rows.noise is None:
+            return self.rows.values
+        return np.where(self.rows.noise > 0, own_units(self.z, self.layout.measures), self.rows.values)
 
     @property
     def worth(self) -> Vector:
@@ -78,15 +96,15 @@ def peer_groups(values: Array) -> Indices:
 
 
 def card_tables(prepared: PreparedTable, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
-    measures, rows = prepared.layout.measures, prepared.rows
+    measures, rows, values = prepared.layout.measures, prepared.rows, prepared.judged_values
     names, sizes = [card.name for card in cards], [len(card.members) for card in cards]
-    means = dict(zip((measure.name for measure in measures), centroids(rows.values, cards).T, strict=True))
+    means = dict(zip((measure.name for measure in measures), centroids(values, cards).T, strict=True))
     members = np.concatenate([card.members for card in cards])
     return {
         Tables.CARDS: beside({"card": names, "round": [card.round for card in cards], "rows": sizes}, means),
         Tables.CARD_MEMBERS: pd.DataFrame({"card": np.repeat(np.array(names, object), sizes), "id": rows.ids[members]}),
         Tables.CARD_GROUPS: group_profiles(prepared.z, measures, cards),
-        Tables.CARD_MEASURES: measure_profiles(rows.values, measures, cards),
+        Tables.CARD_MEASURES: measure_profiles(values, measures, cards),
     }
 
 

@@ -12,6 +12,7 @@ from anchormap.geometry.whitening import AXES, Chart
 from anchormap.models.weights import Net
 from anchormap.ratings.intervals import class_chances
 from anchormap.ratings.preparation import group_members, own_units, weights
+from anchormap.ratings.sampling_error import with_sampling_error
 from anchormap.ratings.scorer import Scorer
 from anchormap.ratings.scoring import Assessment
 from anchormap.runtime import Runtime
@@ -90,16 +91,17 @@ class FittedMap:
         bend = np.divide(score - base, distance, out=np.ones(len(score)), where=np.abs(distance) > 1e-9)
         return score, assessment.contributions * bend[:, None]
 
-    def place(self, z: Matrix, runtime: Runtime) -> Placement:
+    def place(self, z: Matrix, runtime: Runtime, noise: Matrix | None = None) -> Placement:
         """A block of rows at a time, so that only the results are ever held for them all."""
         from anchormap.nets.trainer import one_thread
 
-        tasks = [(z[start : start + BLOCK_ROWS], runtime.device) for start in range(0, len(z), BLOCK_ROWS)]
+        blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(z), BLOCK_ROWS)]
+        tasks = [(z[block], None if noise is None else noise[block], runtime.device) for block in blocks]
         with one_thread():
             return _joined(runtime.map("Placing rows", self._place, tasks, share="threads"))
 
-    def _place(self, z: Matrix, device: str) -> Placement:
-        assessment, measures = self.scorer.assess(z), self.scorer.measures
+    def _place(self, z: Matrix, noise: Matrix | None, device: str) -> Placement:
+        assessment, measures = with_sampling_error(self.scorer.assess(z), self.scorer, noise), self.scorer.measures
         scales = np.array([measure.coding.scale for measure in measures])
         filled, doubt = tree_fill(z, self.paper.tree) if self.paper else (assessment.filled, assessment.spread * scales)
         fills, uncertainty = (

@@ -17,7 +17,13 @@ from anchormap.workflows.organizing.regions import find_regions, region_tables
 from anchormap.workflows.organizing.scores import fill_tables, nearest_rows, score_tables
 from anchormap.workflows.organizing.settings import OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
-from anchormap.workflows.organizing.wording import atlas_findings, flag_notices, map_notices, no_signal
+from anchormap.workflows.organizing.wording import (
+    atlas_findings,
+    flag_notices,
+    map_notices,
+    no_signal,
+    sampling_notices,
+)
 from anchormap.workflows.result import run_summary
 
 
@@ -43,7 +49,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         checks, diagnostics = check_atlas(prepared, learned, core, seed=seed, device=settings.device)
         regions = find_regions(core.coordinates, core.score, seed=seed)
     with runtime.stage("place"):
-        placed = fitted.place(prepared.z, runtime)
+        placed = fitted.place(prepared.z, runtime, prepared.rows.noise)
         tables = score_tables(prepared, prepared.rows, fitted, regions, placed) | fill_tables(prepared, placed)
         scores = tables[Tables.SCORES]
         tables[Tables.NEAREST] = nearest_rows(scores)
@@ -62,7 +68,13 @@ def organize(settings: OrganizeSettings) -> Atlas:
         "diagnostics": diagnostics,
     }
     notices = [] if has_skill else [no_signal(summary, tables[Tables.VALIDATION], len(deck.card_list))]
-    notices += [*evidence.notices, *map_notices(diagnostics), *flag_notices(scores), *prepared.notices]
+    notices += [
+        *evidence.notices,
+        *map_notices(diagnostics),
+        *flag_notices(scores),
+        *sampling_notices(prepared.layout.measures),
+        *prepared.notices,
+    ]
     findings = atlas_findings(summary, tables, evidence, has_skill)
     of_deck = {name: table for name, table in deck.tables.items() if name not in RATER_TABLES}
     return Atlas(findings, tuple(notices), summary, of_deck | tables, deck, fitted, regions)

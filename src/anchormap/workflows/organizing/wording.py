@@ -11,7 +11,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing, shorten
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.preparation import CARD_ROWS
+from anchormap.ratings.preparation import CARD_ROWS, Measure
 from anchormap.workflows.organizing.deck import Rows
 from anchormap.workflows.organizing.scores import RowFlag
 from anchormap.workflows.organizing.summary import AtlasSummary, DeckSummary, Diagnostics
@@ -137,6 +137,17 @@ def flag_notices(scores: pd.DataFrame) -> list[Notice]:
     if flags.get(RowFlag.UNUSUAL, 0) > len(scores) / 4:
         notices.append(Notice(Code.DRIFT, "Over a quarter of these rows are unlike any that the cards were made from."))
     return notices
+
+
+def sampling_notices(measures: Sequence[Measure]) -> list[Notice]:
+    if not (exact := [measure.name for measure in measures if not measure.precision]):
+        return []
+    which = "every measure" if len(exact) == len(measures) else listing(exact, most=4)
+    message = (
+        f"The intervals leave out sampling error in {which}: a rate from 20 cases counts as exact, like one from "
+        "2,000, so those of small rows are too narrow. Give `cases` or `standard_error` in the dictionary."
+    )
+    return [Notice(Code.SAMPLING_ERROR, message)]
 
 
 def map_notices(figures: Diagnostics) -> list[Notice]:

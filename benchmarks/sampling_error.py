@@ -1,0 +1,66 @@
+"""Rank intervals for rows with few cases, and how often `compare` finds a change. All is simulated."""
+
+import numpy as np
+import pandas as pd
+
+import anchormap as am
+from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.sampling_error import with_sampling_error
+from benchmarks.organize_trust import rated, scorer_of
+from benchmarks.shared import line
+
+FEW_CASES = 40
+
+
+class Registry:
+    """Simulated hospitals whose measures are percentages of a known number of cases."""
+
+    def __init__(self, rows, seed, typical=0.15):
+        table, self.dictionary, self.quality = am.datasets.simulate_hospitals(rows, gaps=False, seed=seed)
+        self.rng, self.names, self.ids = np.random.default_rng(seed), list(self.dictionary["column"]), table["id"]
+        values = table[self.names].to_numpy()
+        self.spread = typical / 4
+        self.rates = typical + self.spread * (values - values.mean(axis=0)) / values.std(axis=0)
+        self.size = np.exp(self.rng.uniform(np.log(12), np.log(1_500), rows))
+        self.reported = self.rng.random(values.shape) > 0.15
+        self.counted = self.dictionary.assign(cases=self.dictionary["column"] + "_n")
+
+    def period(self, gain=0.0, *, with_cases=True):
+        """Fresh cases and events. `gain` improves each row's true rates by so many standard deviations."""
+        sign = 2 * self.dictionary["higher_is_better"].to_numpy() - 1
+        rates = np.clip(self.rates + self.spread * np.reshape(gain, (-1, 1)) * sign, 0.001, 0.999)
+        cases = 1 + self.rng.poisson(self.size[:, None], rates.shape)
+        seen = np.where(self.reported, 100 * self.rng.binomial(cases, rates) / cases, np.nan)
+        table = pd.DataFrame(seen, columns=self.names).assign(id=self.ids)
+        return table.join(pd.DataFrame(cases, columns=self.counted["cases"])) if with_cases else table
+
+    def deck(self, *, with_cases=True):
+        dictionary = self.counted if with_cases else self.dictionary
+        return am.make_cards(self.period(with_cases=with_cases), id="id", dictionary=dictionary, quiet=True)
+
+
+def coverage(registry, deck, scorer):
+    """The share of true ranks inside their 90% intervals, for rows with few cases and for the others."""
+    assessment = with_sampling_error(scorer.assess(deck.prepared.z), scorer, deck.prepared.rows.noise)
+    low, high = rank_intervals(assessment.score, assessment, scorer.judgement, np.arange(len(assessment.score)))
+    truth, few = registry.quality.rank(ascending=False).to_numpy(), registry.size < FEW_CASES
+    inside = (low <= truth) & (truth <= high)
+    return inside[few].mean(), inside[~few].mean()
+
+
+def run(typical, with_cases, seed):
+    registry = Registry(1_500, seed, typical)
+    deck = registry.deck(with_cases=with_cases)
+    scorer = scorer_of(deck, rated(deck, registry.quality, 1, seed))
+    return coverage(registry, deck, scorer)
+
+
+def main():
+    for typical in (0.15, 0.04):
+        for with_cases in (True, False):
+            figures = np.mean([run(typical, with_cases, seed) for seed in range(3)], axis=0)
+            line(f"{typical:.0%}", "yes" if with_cases else "no", *map(float, figures))
+
+
+if __name__ == "__main__":
+    main()
