@@ -6,6 +6,7 @@ import anchormap as am
 from anchormap.models.weights import lipschitz_bounds
 from anchormap.nets.rating_nets import run_rating_nets
 from anchormap.ratings.judgement import holdouts, membership
+from anchormap.workflows.organizing.field import FIELD_RANKS
 from tests.support import codes, message
 
 
@@ -41,9 +42,12 @@ def test_scores_follow_the_true_quality_on_the_ratings_scale(either, hospitals):
     assert (scores["score"].to_numpy() - either.contributions.iloc[:, 1:].sum(axis=1)).std() < 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 def test_apply_gives_the_fitted_values(either, hospitals):
     table = hospitals[0]
-    pd.testing.assert_frame_equal(either.apply(table[table.columns[::-1]]), either.scores, atol=1e-8)
+    applied = either.apply(table[table.columns[::-1]])
+    pd.testing.assert_frame_equal(applied.drop(columns=list(FIELD_RANKS)), either.scores, atol=1e-8)
+    assert (applied[list(FIELD_RANKS)].to_numpy() == either.scores[["rank", "rank_low", "rank_high"]].to_numpy()).all()
     values = ["score", "map_1", "map_2", "map_3"]
     assert either.apply(table.head(2))[values].to_numpy() == pytest.approx(either.scores[values].head(2).to_numpy())
 

@@ -84,6 +84,7 @@ class Code(StrEnum):
     SURVIVAL = "survival", NOTE, "What a score from follow-up means"
     NO_MEASURES = "no_measures", NOTE, "Rows with no measure have no score"
     FEW_MEASURES = "few_measures", NOTE, "Rows with few measures are flagged"
+    MISSING_GROUPS = "missing_groups", NOTE, "Rows that lack a whole group of measures are flagged"
     UNUSUAL_ROWS = "unusual_rows", NOTE, "Rows far from the core are flagged"
     COLLAPSED_MAP = "collapsed_map", NOTE, "The map only repeats the score"
     PIECES = "pieces", NOTE, "The map falls into separate pieces"

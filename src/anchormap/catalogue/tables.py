@@ -220,8 +220,9 @@ class Tables(StrEnum):
     SCORES = (
         "scores",
         ORGANIZE,
-        "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class",
-        "Each row, with its describing columns. `apply` writes the same",
+        "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class "
+        "band band_probability field_rank field_rank_low field_rank_high missing_groups",
+        "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows",
     )
     CONTRIBUTIONS = (
         "contributions",

@@ -10,6 +10,7 @@ from anchormap.ratings.scoring import Assessment
 DRAWS = 300
 FIELD_ROWS = 5_000
 """A draw's ranks are read off this many rows, which is all of them unless the table is larger."""
+_NOISE = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
 
 
 def _deviations(assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
@@ -18,10 +19,10 @@ def _deviations(assessment: Assessment, judgement: Judgement, rows: Indices) -> 
     return (scores - scores.mean(axis=1, keepdims=True))[:, np.linspace(0, scores.shape[1] - 1, DRAWS).astype(int)]
 
 
-def _draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices, noise: Vector) -> Matrix:
+def score_draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
     """Scores as they might be, as (draws, rows). Each row takes the noise in an order of its own."""
     shift = (np.abs(score[rows]) * 1e6).round().astype(np.int64)
-    gaps = np.sqrt(assessment.gap_variance[rows]) * noise[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
+    gaps = np.sqrt(assessment.gap_variance[rows]) * _NOISE[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
     return score[rows] + _deviations(assessment, judgement, rows).T + gaps
 
 
@@ -40,21 +41,32 @@ def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, c
     return np.diff(below, axis=1, prepend=0, append=1)
 
 
+def choose_rivals(score: Vector, rows: Indices) -> Indices:
+    return sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0)
+
+
+def rank_bounds(drawn: Matrix, field: Matrix, rows: int) -> Matrix:
+    """The 5th and 95th percentiles of the rank of each column of `drawn`, as (2, columns).
+
+    `field` has the draws of the rivals, each draw in rising order. They stand for `rows` rows.
+    """
+    rivals = field.shape[1]
+    better = rivals - np.array(
+        [np.searchsorted(each, own + 1e-9, "right") for each, own in zip(field, drawn, strict=True)]
+    )
+    # A count among sampled rivals has an error of its own, which is zero if they are all the rows.
+    variance = (better + 1) * (rivals - better + 1) * (1 / rivals - 1 / rows)
+    bounds = np.sort(better + np.sqrt(variance) * _NOISE[::-1, None], axis=0)[[DRAWS // 20 - 1, -(DRAWS // 20)]]
+    return np.clip(np.round(1 + bounds * rows / rivals), 1, rows)
+
+
 def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
     """The 5th and 95th percentiles of the rank among `rows`, as (2, rows). `score` is unbounded.
 
     In each draw the rater's weights are the same for every row, and every row's gaps are drawn afresh.
     """
-    noise = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
-    rivals = sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0)
-    field = np.sort(-_draws(score, assessment, judgement, rivals, noise))
-    bounds = np.empty((2, len(rows)))
-    for part in chunks(len(rows), width=len(judgement.intercept)):
-        drawn = _draws(score, assessment, judgement, rows[part], noise)
-        better = np.array([np.searchsorted(ordered, -own - 1e-9) for ordered, own in zip(field, drawn, strict=True)])
-        # A count among sampled rivals has an error of its own, which is zero if they are all the rows.
-        variance = (better + 1) * (len(rivals) - better + 1) * (1 / len(rivals) - 1 / len(rows))
-        bounds[:, part] = np.sort(better + np.sqrt(variance) * noise[::-1, None], axis=0)[
-            [DRAWS // 20 - 1, -(DRAWS // 20)]
-        ]
-    return np.clip(np.round(1 + bounds * len(rows) / len(rivals)), 1, len(rows))
+    field = np.sort(score_draws(score, assessment, judgement, choose_rivals(score, rows)))
+    parts = chunks(len(rows), width=len(judgement.intercept))
+    return np.hstack(
+        [rank_bounds(score_draws(score, assessment, judgement, rows[part]), field, len(rows)) for part in parts]
+    )

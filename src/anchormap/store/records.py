@@ -9,6 +9,7 @@ from anchormap.geometry.whitening import Chart
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
 from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure
@@ -33,6 +34,7 @@ from anchormap.workflows.sheets import Sheets
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
 RECORDS: dict[str, type] = {
     "Atlas": Atlas,
+    "BandRules": BandRules,
     "Brought": Brought,
     "Card": Card,
     "Chart": Chart,

@@ -11,11 +11,13 @@ from anchormap import plot
 from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.maps import LABELLED_MEASURES, MAP_ROWS
+from anchormap.ratings.bands import missing_groups
 from anchormap.report.features import feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.result import Line
 
 MAP_CELLS = 700_000
 DESCRIBING_SHOWN = 8
@@ -71,11 +73,26 @@ def _texts(values: Vector) -> list[str]:
     return ["" if pd.isna(value) else str(value)[:120] for value in values]
 
 
+def _ends(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each list starts at its extreme. Flagged rows only fill what room the others leave."""
+    scored = scores.dropna(subset="score")
+    is_flagged = scored["flag"] != ""
+    above = scored["score"] >= scored["score"].median()
+    ends = {
+        "Highest": scored[above].sort_values("rank", kind="stable"),
+        "Lowest": scored[~above].sort_values("score", kind="stable"),
+    }
+    return {
+        end: part.iloc[np.argsort(is_flagged[part.index].to_numpy(), kind="stable")[:LISTED]]
+        for end, part in ends.items()
+    }
+
+
 def _shown_rows(atlas: Atlas) -> Vector:
     """All rows or, of very many, a sample that includes the best and the worst."""
     scores = atlas.scores["score"]
     most = min(MAP_ROWS, MAP_CELLS // len(atlas.deck.prepared.layout.measures))
-    ends = [*scores.nlargest(LISTED).index, *scores.nsmallest(LISTED).index]
+    ends = np.concatenate([part.index for part in _ends(atlas.scores).values()])
     return np.union1d(sample(np.arange(len(scores)), most, seed=0), ends)
 
 
@@ -90,6 +107,7 @@ def _map_data(atlas: Atlas) -> dict[str, object]:
         "rank_high",
         "peer_rank",
         "peer_rows",
+        "band_probability",
         "observed",
         "map_1",
         "map_2",
@@ -104,6 +122,8 @@ def _map_data(atlas: Atlas) -> dict[str, object]:
         },
         "firstRating": _numbers(scores["id"].map(first).to_numpy(float)),
         "regions": _texts(scores["region"]),
+        "bands": _texts(scores["band"]) if "band_probability" in scores else [],
+        "missingGroups": _texts(missing_groups(everyone[rows], prepared.layout.measures)),
         "flags": _texts(scores["flag"]),
         "scored": int(atlas.scores["score"].count()),
         "contributions": [
@@ -179,19 +199,32 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     }
 
 
+def _band_lines(atlas: Atlas) -> list[Line]:
+    """The best band first. A result from before bands has none."""
+    if "band_probability" not in atlas.scores:
+        return []
+    rated = atlas.scores.dropna(subset="band_probability").assign(flagged=lambda scores: scores["flag"] != "")
+    lines = rated.groupby(rated["band"].astype(int)).agg(
+        rows=("score", "size"),
+        low=("score", "min"),
+        high=("score", "max"),
+        chance=("band_probability", "median"),
+        flagged=("flagged", "sum"),
+    )
+    return lines[::-1].reset_index().to_dict("records")
+
+
 def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
     pictures = _main_pictures(atlas) | {"checks": _check_pictures(atlas)}
     regions = atlas.tables[Tables.REGIONS].dropna().to_dict("records")
     for line in runtime.bar("Figures", regions):
         pictures[line["region"]] = feature_pictures(atlas, line["region"], line["region"].replace(" ", "-"))
-    ranked = atlas.scores.dropna(subset="score").sort_values("rank", kind="stable")
     data, names = _map_data(atlas), describing_columns(atlas)
     titles = (
         atlas.deck.prepared.rows.describing[names[0]]
         if names and "name" in names[0].lower()
         else atlas.scores["id"].to_numpy()
     )
-    ends = {"Highest": ranked.head(LISTED), "Lowest": ranked.tail(LISTED)}
     page = render(
         "atlas.html",
         result=atlas,
@@ -201,8 +234,9 @@ def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
         regions=regions,
         ends={
             end: [line | {"title": titles[at] or line["id"]} for at, line in part.to_dict("index").items()]
-            for end, part in ends.items()
+            for end, part in _ends(atlas.scores).items()
         },
+        bands=_band_lines(atlas),
         data=data,
         plotly=Markup(get_plotlyjs()),
         **input_lines(atlas.tables[Tables.INPUTS]),

@@ -36,7 +36,9 @@ function nearest(row) {
 function standing(row) {
   const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
   const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}.` : "";
-  return `Score ${amount(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
+  const chance = columns.band_probability?.[row] ?? null;
+  const band = !data.bands.length ? "" : chance === null ? " It is not rated." : ` It is in band ${data.bands[row]}, with a probability of ${Math.round(100 * chance)}%.`;
+  return `Score ${amount(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}${band}`;
 }
 
 function contributions(row) {
@@ -79,11 +81,12 @@ function show(row) {
   const peers = isScored ? nearest(row) : [];
   const described = data.describing.filter(([, cells]) => cells !== names && cells[row]).map(([column, cells]) => `${column}: ${cells[row]}`);
   const flag = data.flags[row] && ` Flagged: ${data.flags[row]}.`;
+  const missing = data.missingGroups[row] && ` It has no measure of: ${data.missingGroups[row]}.`;
   byId("matches").replaceChildren();
   byId("row").replaceChildren(
     element("h3", { tabIndex: -1 }, titleOf(row)),
     aside([`id: ${data.ids[row]}`, ...described].join(" · ")),
-    element("p", {}, `${isScored ? standing(row) : "No score."} It reports ${columns.observed[row]} of ${data.measures.length} measures.${flag}`),
+    element("p", {}, `${isScored ? standing(row) : "No score."} It reports ${columns.observed[row]} of ${data.measures.length} measures.${missing}${flag}`),
     ...(isScored ? [element("h3", {}, "What raises and lowers its score"), contributions(row)] : []),
     ...(isScored ? [element("h3", {}, "Nearest peers on the map"), element("ul", { className: "peers" }, ...peers.map(rowLink))] : []),
   );

@@ -1,15 +1,18 @@
 """The result of `organize`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
+from anchormap.ratings.bands import BandRules
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
 from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.organizing.field import Field, make_field
 from anchormap.workflows.organizing.fitted_map import FittedMap
 from anchormap.workflows.organizing.later_rows import read_later
 from anchormap.workflows.organizing.regions import Regions
@@ -35,6 +38,11 @@ class Atlas(Result):
     deck: Deck
     fitted: FittedMap
     regions: Regions
+    rules: BandRules = field(default_factory=BandRules)
+
+    @cached_property
+    def fitted_field(self) -> Field:
+        return make_field(self.deck.prepared, self.fitted, self.rules, self.scores["score"].to_numpy())
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -55,7 +63,9 @@ class Atlas(Result):
         missing: object = (),
         same_units: bool = False,
     ) -> pd.DataFrame:
-        """Score and place new rows, with the columns of `scores` and ranks among the new rows.
+        """Score and place new rows, with the columns of `scores`.
+
+        `rank` is among the new rows, and `field_rank` against the fitted ones, whose bands' cuts and rules hold.
 
         Args:
             table: A frame or a file, or a list of them, laid out as the first were.
@@ -79,5 +89,5 @@ def place_rows(
     prepared = atlas.deck.prepared
     _, rows, notices = read_later(prepared.layout, source, reading)
     placed = atlas.fitted.place(rows.z(prepared.layout.measures, prepared.gaussian), runtime, rows.noise)
-    scores = score_tables(prepared, rows, atlas.fitted, atlas.regions, placed)[Tables.SCORES]
+    scores = score_tables(prepared, rows, atlas.fitted_field, atlas.regions, placed)[Tables.SCORES]
     return scores, [*notices, *flag_notices(scores)]

@@ -1,9 +1,12 @@
 """The organize workflow: a deck and its ratings, to scores, ranks and a map."""
 
+from dataclasses import asdict
+
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.options import takes
+from anchormap.ratings.bands import band_rules
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.judgement import weight_tables
 from anchormap.ratings.raters import RATER_TABLES
@@ -12,6 +15,7 @@ from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.diagnostics import check_atlas
 from anchormap.workflows.organizing.expert import as_deck, read_evidence
+from anchormap.workflows.organizing.field import make_field
 from anchormap.workflows.organizing.learning import learn
 from anchormap.workflows.organizing.regions import find_regions, region_tables
 from anchormap.workflows.organizing.scores import fill_tables, nearest_rows, score_tables
@@ -19,6 +23,7 @@ from anchormap.workflows.organizing.settings import OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
 from anchormap.workflows.organizing.wording import (
     atlas_findings,
+    band_findings,
     flag_notices,
     map_notices,
     no_signal,
@@ -41,6 +46,9 @@ def organize(settings: OrganizeSettings) -> Atlas:
     """Give every row of a deck's table a score, a rank and a place on a map."""
     deck, runtime, seed = as_deck(settings.deck), Runtime.of(settings), settings.seed
     prepared, evidence = deck.prepared, read_evidence(deck, settings)
+    rules = band_rules(
+        settings.bands, settings.min_groups, settings.required, prepared.rows.values, prepared.layout.measures
+    )
     population = prepared.population(seed=seed)
     learned = learn(deck, evidence, population, settings, runtime)
     fitted = learned.fitted
@@ -50,7 +58,8 @@ def organize(settings: OrganizeSettings) -> Atlas:
         regions = find_regions(core.coordinates, core.score, seed=seed)
     with runtime.stage("place"):
         placed = fitted.place(prepared.z, runtime, prepared.rows.noise)
-        tables = score_tables(prepared, prepared.rows, fitted, regions, placed) | fill_tables(prepared, placed)
+        field = make_field(prepared, fitted, rules, placed.score)
+        tables = score_tables(prepared, prepared.rows, field, regions, placed) | fill_tables(prepared, placed)
         scores = tables[Tables.SCORES]
         tables[Tables.NEAREST] = nearest_rows(scores)
         del placed
@@ -63,6 +72,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         **deck.summary,
         **run_summary("organize", {"method": settings.method, "seed": seed, "device": settings.device}, runtime),
         "cards": deck.summary["settings"],
+        "bands": {**asdict(rules), "required": list(rules.required), "cuts": field.cuts.tolist()},
         "evidence": {"kind": evidence.kind, "scale": list(evidence.scale), **evidence.about},
         "validation": validation,
         "diagnostics": diagnostics,
@@ -76,5 +86,6 @@ def organize(settings: OrganizeSettings) -> Atlas:
         *prepared.notices,
     ]
     findings = atlas_findings(summary, tables, evidence, has_skill)
+    findings += band_findings(scores, rules) if has_skill else ()
     of_deck = {name: table for name, table in deck.tables.items() if name not in RATER_TABLES}
-    return Atlas(findings, tuple(notices), summary, of_deck | tables, deck, fitted, regions)
+    return Atlas(findings, tuple(notices), summary, of_deck | tables, deck, fitted, regions, rules)

@@ -8,8 +8,10 @@ from scipy.spatial import KDTree
 
 from anchormap.arrays import Array, Mask, Matrix
 from anchormap.catalogue.tables import Tables
+from anchormap.ratings.bands import missing_groups
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.workflows.organizing.deck import PreparedTable, Rows, peer_groups
+from anchormap.workflows.organizing.field import FIELD_RANKS, Field
 from anchormap.workflows.organizing.fitted_map import FittedMap, Placement
 from anchormap.workflows.organizing.regions import Regions
 from anchormap.workflows.result import beside
@@ -24,14 +26,16 @@ class RowFlag(StrEnum):
     NO_MEASURES = "no measures"
     FEW_MEASURES = "few measures"
     UNUSUAL = "unlike the core"
+    MISSING_GROUP = "missing group"
 
 
-def _flags(prepared: PreparedTable, observed: Array, is_far: Mask) -> Array:
+def row_flags(prepared: PreparedTable, observed: Array, missing: Array, is_far: Mask) -> Array:
     usual = np.median((~np.isnan(prepared.rows.values[prepared.core])).sum(axis=1))
     reasons = {
         RowFlag.NO_MEASURES: observed == 0,
         RowFlag.FEW_MEASURES: observed < FEW_MEASURES * usual,
         RowFlag.UNUSUAL: is_far,
+        RowFlag.MISSING_GROUP: missing != "",
     }
     return np.select(list(reasons.values()), [flag.value for flag in reasons], "").astype(object)
 
@@ -50,10 +54,11 @@ def _ranks(score: pd.Series, fitted: FittedMap, placed: Placement) -> dict[str, 
 
 
 def score_tables(
-    prepared: PreparedTable, rows: Rows, fitted: FittedMap, regions: Regions, placed: Placement
+    prepared: PreparedTable, rows: Rows, field: Field, regions: Regions, placed: Placement
 ) -> dict[str, pd.DataFrame]:
     """`scores` and `contributions`. A row with no measure has no score."""
-    observed = (~np.isnan(rows.values)).sum(axis=1)
+    fitted, observed = field.fitted, (~np.isnan(rows.values)).sum(axis=1)
+    missing = missing_groups(rows.values, prepared.layout.measures)
 
     def if_scored(values: Array) -> Array:
         return np.where(observed > 0, values, None if values.dtype.kind == "O" else np.nan)  # type: ignore[arg-type]
@@ -62,7 +67,10 @@ def score_tables(
     columns = {"score": score} | _ranks(score, fitted, placed)
     columns |= {"observed": observed, "core": pd.Index(rows.ids).isin(prepared.rows.ids[prepared.core])}
     columns |= {f"map_{axis + 1}": if_scored(values) for axis, values in enumerate(placed.coordinates.T)}
-    columns |= {"region": if_scored(regions.of(placed.coordinates)), "flag": _flags(prepared, observed, placed.is_far)}
+    columns |= {
+        "region": if_scored(regions.of(placed.coordinates)),
+        "flag": row_flags(prepared, observed, missing, placed.is_far),
+    }
     if (peers := prepared.layout.peers) is not None:
         groups = score.round(9).groupby(peer_groups(rows.describing[peers]))
         columns["peer_rank"] = groups.rank(method="min", ascending=False).astype("Int64")
@@ -71,6 +79,8 @@ def score_tables(
         likeliest = placed.others[:, : len(fitted.classes)].argmax(axis=1)
         columns["class"] = if_scored(np.array(fitted.classes, dtype=object)[likeliest])
     columns |= {name: if_scored(values) for name, values in zip(fitted.others, placed.others.T, strict=True)}
+    standing = field.standing(rows.values, placed.score, placed.assessment) | {"missing_groups": missing}
+    columns |= {name: own for name, own in standing.items() if rows is not prepared.rows or name not in FIELD_RANKS}
     parts = {name: if_scored(values) for name, values in zip(fitted.groups, placed.contributions.T, strict=True)}
     return {
         Tables.SCORES: beside({"id": rows.ids}, rows.describing, columns),

@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass, field
 from typing import TYPE_CHECKING
 
 from anchormap import limits
-from anchormap.options import argument, option
+from anchormap.options import Settings, argument, option
 from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Running, Seeded, Source
 
 if TYPE_CHECKING:
@@ -69,5 +69,18 @@ class Learning(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrganizeSettings(Learning, Running, Expert):
+class Banding(Settings):
+    bands: int = option(5, "How many bands of equal size to cut the rated rows into. 1 is the worst.", within=(2, 100))
+    min_groups: int = option(
+        1, "A row that reports fewer measure groups is not rated.", "N", within=(0, limits.MEASURES)
+    )
+    require_group: Names = option((), "A row with no measure of this group is not rated.", "NAME", repeats=True)
+
+    @property
+    def required(self) -> Sequence[str]:
+        return [self.require_group] if isinstance(self.require_group, str) else self.require_group or ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrganizeSettings(Banding, Learning, Running, Expert):
     pass

@@ -33,5 +33,6 @@ class Diagnostics(TypedDict):
 class AtlasSummary(DeckSummary):
     cards: dict[str, Json]
     evidence: dict[str, object]
+    bands: NotRequired[dict[str, object]]
     validation: Skill
     diagnostics: Diagnostics

@@ -9,6 +9,7 @@ from anchormap.arrays import Indices
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing, shorten
+from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.preparation import CARD_ROWS, Measure
@@ -103,6 +104,15 @@ def atlas_findings(
     )
 
 
+def band_findings(scores: pd.DataFrame, rules: BandRules) -> tuple[str, ...]:
+    chance = scores["band_probability"].dropna()
+    unrated = f" Not rated: {count(len(scores) - len(chance), 'row')}." * (len(chance) < len(scores))
+    return (
+        f"{count(len(chance), 'row')} are in bands from 1 (worst) to {rules.bands} (best). A typical row's band has a "
+        f"probability of {chance.median():.0%}.{unrated}",
+    )
+
+
 def coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
     """Name the kinds of row that the cards hardly speak for."""
     missed = []
@@ -130,6 +140,7 @@ def flag_notices(scores: pd.DataFrame) -> list[Notice]:
     for flag, code, what in (
         (RowFlag.NO_MEASURES, Code.NO_MEASURES, "with no measure, and so no score"),
         (RowFlag.FEW_MEASURES, Code.FEW_MEASURES, "with few measures, whose ranks say little"),
+        (RowFlag.MISSING_GROUP, Code.MISSING_GROUPS, "with no measure of some group, which is then only estimated"),
         (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, "far from every row that the cards were made from"),
     ):
         if number := int(flags.get(flag, 0)):

@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+from anchormap.report.organizing.atlas_page import _ends
+
+pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
+
+
+def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rng):
+    scores, scorer = atlas.scores, atlas.fitted.scorer
+    assert list(scores["band"]) == list(pd.qcut(scores["score"], 5, labels=list("12345")))
+    found = scorer.assess(atlas.deck.prepared.z)
+    drawn = np.tile(scorer.judgement.draws(found.filled, found.least), 8)
+    drawn += (found.score - drawn.mean(axis=1))[:, None] + np.sqrt(found.gap_variance)[:, None] * rng.normal(
+        size=drawn.shape
+    )
+    stays = np.ceil(5 * pd.DataFrame(drawn).rank(pct=True)).eq(scores["band"].astype(int), axis=0).mean(axis=1)
+    assert (stays - scores["band_probability"]).abs().mean() < 0.025
+
+
+def test_a_row_that_hides_a_group_is_flagged_or_not_rated(deck, ratings, atlas, hospitals):
+    table = hospitals[0]
+    mortality = list(table.filter(like="mortality"))
+    strict = am.organize(deck, ratings, bands=3, min_groups=4, require_group="Mortality", quiet=True)
+    has = table.iloc[:, 3:].notna().T.groupby(lambda name: name.rpartition("_")[0]).any().T
+    assert list(strict.scores["band"] != "not rated") == list(has["mortality"] & (has.sum(axis=1) >= 4))
+    assert np.ptp(strict.scores["band"].value_counts()[["1", "2", "3"]].to_numpy()) <= 1
+    rows = table[(atlas.scores["flag"] == "") & (atlas.scores["observed"] > 16)].head(3).copy()
+    columns = ["band", "band_probability"]
+    assert strict.apply(rows)[columns].to_numpy().tolist() == strict.scores.loc[rows.index, columns].to_numpy().tolist()
+    assert list(atlas.apply(rows)["field_rank"]) == list(atlas.scores["rank"][rows.index])
+    rows.loc[rows.index[0], mortality] = np.nan
+    assert list(atlas.apply(rows).loc[0, ["flag", "missing_groups"]]) == ["missing group", "mortality"]
+    assert strict.apply(rows)["band"][0] == "not rated"
+
+
+def test_flagged_rows_do_not_lead_the_lists(atlas):
+    scores = atlas.scores.assign(flag=np.where(atlas.scores["rank"].isin([1, 2, 700]), "missing group", ""))
+    assert [part["rank"].iloc[0] for part in _ends(scores).values()] == [3, 699]
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [({"require_group": "deaths"}, "'deaths', but the groups are"), ({"min_groups": 9}, "--min-groups is 9")],
+)
+def test_impossible_rules_are_refused(deck, ratings, rule, words):
+    with pytest.raises(am.InputError, match=words):
+        am.organize(deck, ratings, **rule)
