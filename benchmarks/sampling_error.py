@@ -6,6 +6,9 @@ import pandas as pd
 import anchormap as am
 from anchormap.ratings.intervals import rank_intervals
 from anchormap.ratings.sampling_error import with_sampling_error
+from anchormap.settings import Rereading
+from anchormap.workflows.organizing.comparison import row_changes
+from anchormap.workflows.organizing.later_rows import read_later
 from benchmarks.organize_trust import rated, scorer_of
 from benchmarks.shared import line
 
@@ -48,11 +51,22 @@ def coverage(registry, deck, scorer):
     return inside[few].mean(), inside[~few].mean()
 
 
+def called(registry, deck, scorer, gain):
+    """Each row's verdict on a fresh period: 1 for better, -1 for worse and 0 for unclear."""
+    layout, first = deck.prepared.layout, deck.prepared.rows
+    later = read_later(layout, registry.period(gain), Rereading())[1]
+    changes = row_changes(scorer, first, later, np.arange(len(first.ids)))
+    return changes["verdict"].map({"better": 1, "worse": -1, "unclear": 0}).to_numpy()
+
+
 def run(typical, with_cases, seed):
     registry = Registry(1_500, seed, typical)
     deck = registry.deck(with_cases=with_cases)
     scorer = scorer_of(deck, rated(deck, registry.quality, 1, seed))
-    return coverage(registry, deck, scorer)
+    few, improved = registry.size < FEW_CASES, registry.rng.random(1_500) < 0.1
+    false, found = called(registry, deck, scorer, 0.0) != 0, called(registry, deck, scorer, 0.5 * improved) == 1
+    power = found[improved].mean(), found[improved & (registry.size > 300)].mean()
+    return *coverage(registry, deck, scorer), false.mean(), false[few].mean(), *power
 
 
 def main():

@@ -88,3 +88,9 @@ def test_a_standard_error_is_taken_as_given(registry, table):
         table[["id", *registry.names]].assign(error=2.0), id="id", dictionary=dictionary, quiet=True
     ).prepared.rows
     assert np.nanmax(rows.noise, axis=0) == pytest.approx([4 / np.nanvar(rows.values[:, 0])] + [0] * 19, rel=0.01)
+
+
+def test_compare_calls_few_rows_changed_by_chance_and_finds_true_changes(registry, counted):
+    assert 0.04 < (counted.compare(registry.period()).changes["verdict"] != "unclear").mean() < 0.13
+    improved = (np.arange(600) % 5 == 0) & (registry.size > 200)
+    assert (counted.compare(registry.period(1.0 * improved)).changes["verdict"][improved] == "better").mean() > 0.9

@@ -224,6 +224,18 @@ class Tables(StrEnum):
         "band band_probability field_rank field_rank_low field_rank_high missing_groups",
         "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows",
     )
+    CHANGES = (
+        "changes",
+        ORGANIZE,
+        "id * score_before score change change_low change_high beyond_shift verdict flag",
+        "From `compare`: each row's change on the measures that it reports in both periods, with a 90% interval",
+    )
+    MEASURE_CHANGES = (
+        "measure_changes",
+        ORGANIZE,
+        "measure name group rows_before rows mean_before mean shift status",
+        "From `compare`: each measure among the rows of both periods. `shift` is in standard deviations",
+    )
     CONTRIBUTIONS = (
         "contributions",
         ORGANIZE,

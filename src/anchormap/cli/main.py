@@ -13,7 +13,7 @@ from anchormap.cli.check import check
 from anchormap.cli.demo import demo
 from anchormap.cli.explain import explain
 from anchormap.cli.organize import cards, more_cards, organize
-from anchormap.cli.reuse import validate, why
+from anchormap.cli.reuse import compare, validate, why
 from anchormap.messages import InputError
 from anchormap.version import __version__
 
@@ -49,7 +49,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, check, explain, cards, more_cards, organize, apply, validate, why],
+    commands=[demo, check, explain, cards, more_cards, organize, apply, validate, why, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="anchormap")

@@ -1,4 +1,4 @@
-"""The commands that ask a saved result something new: `anchormap validate` and `why`."""
+"""The commands that ask a saved result something new: `anchormap validate`, `why` and `compare`."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ import click
 import anchormap as am
 from anchormap.cli import options
 from anchormap.cli.options import PATH
+from anchormap.settings import Rereading
 from anchormap.workflows.explaining.settings import ValidateSettings, WhySettings
 
 
@@ -40,4 +41,15 @@ def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
 def why(folder: Path, table: Path | None, out: Path, **settings: Any) -> None:
     """Write a sheet on why a row has its risk. Without TABLE, it is a row that DIR was fitted on."""
     result = _load(folder, out, am.Explanation).why(table, **settings)
+    options.tell(result, am.save(result, out))
+
+
+@click.command()
+@options.folder
+@options.tables
+@options.out
+@options.flags(Rereading)
+def compare(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Say which rows of the organize result in DIR got better or worse in the later period in TABLE."""
+    result = _load(folder, out, am.Atlas).compare(list(tables), **settings)
     options.tell(result, am.save(result, out))

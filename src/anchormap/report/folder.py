@@ -12,6 +12,7 @@ from anchormap.report.explaining.performance import validation_page
 from anchormap.report.explaining.sheet import patient_page
 from anchormap.report.figures import Picture
 from anchormap.report.organizing.atlas_page import atlas_page
+from anchormap.report.organizing.comparison_page import comparison_page
 from anchormap.report.organizing.protection import require_replaceable
 from anchormap.report.organizing.rounds import keep_report, write_cards
 from anchormap.runtime import Runtime
@@ -20,6 +21,7 @@ from anchormap.store.transaction import transaction
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.comparison import Comparison
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result
 from anchormap.workflows.sheets import Sheets
@@ -28,6 +30,8 @@ from anchormap.workflows.sheets import Sheets
 def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
     if isinstance(result, Atlas):
         return atlas_page(result, runtime)
+    if isinstance(result, Comparison):
+        return comparison_page(result)
     if isinstance(result, Validation):
         return validation_page(result)
     if isinstance(result, Sheets):

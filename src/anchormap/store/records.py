@@ -25,6 +25,7 @@ from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.comparison import Comparison
 from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows
 from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures
 from anchormap.workflows.organizing.paper_method import PaperMethod
@@ -39,6 +40,7 @@ RECORDS: dict[str, type] = {
     "Card": Card,
     "Chart": Chart,
     "Coding": Coding,
+    "Comparison": Comparison,
     "ConvNet": ConvNet,
     "Deck": Deck,
     "Diffusion": Diffusion,

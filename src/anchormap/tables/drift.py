@@ -93,7 +93,8 @@ def drift_notices(name: str, codings: Sequence[Coding], tallies: Sequence[Tally]
     if not same_units and any(is_new and (now.known or now.new) >= ROWS_TO_REFUSE for _, is_new, now in changed):
         raise InputError(
             f"The units or codes of {name} seem to have changed since the fit: {said}. Convert them to those of "
-            "the first file, or remove these columns. If the rows are just unusual, `apply` takes --same-units."
+            "the first file, or remove these columns. If the rows are just unusual, `apply` and `compare` take "
+            "--same-units."
         )
     return [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.")] if changed else []
 

@@ -11,6 +11,7 @@ from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
+from anchormap.workflows.organizing.comparison import Comparison, compare
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.field import Field, make_field
 from anchormap.workflows.organizing.fitted_map import FittedMap
@@ -78,6 +79,21 @@ class Atlas(Result):
         scores, notices = place_rows(self, table, reading, runtime=Runtime())
         warn(notices)
         return scores
+
+    def compare(
+        self,
+        table: Source | Sequence[Source],
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        missing: object = (),
+        same_units: bool = False,
+    ) -> Comparison:
+        """Score a later period by the same rule, and say which rows got better or worse.
+
+        The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
+        """
+        return compare(self, table, Rereading(sheet=sheet, encoding=encoding, missing=missing, same_units=same_units))
 
     def _preview(self) -> pd.DataFrame:
         return self.scores.sort_values("rank")
