@@ -147,6 +147,18 @@ class Tables(StrEnum):
         "id anchor description projection percentile",
         "From `why`: a row's place among the view rows",
     )
+    PEER_VALUES = (
+        "peer_values",
+        ORGANIZE,
+        "id feature group unit direction value fill peers quartile_1 median quartile_3",
+        "From `why`: a row's value of each measure, or what was filled in, beside its peers'",
+    )
+    IMPROVEMENTS = (
+        "improvements",
+        ORGANIZE,
+        "id feature value target score peer_percentile",
+        "From `why`: the fewest realistic changes that reach the next band, with the score after each",
+    )
     WHAT_IF = ("what_if", BOTH, "id *", "From `why --set`: what `apply` gives for the changed rows")
     CLUSTERS = ("clusters", EXPLAIN, "k log_likelihood max_p repeats chosen", "Each number of clusters that was tried")
     CLUSTER_TESTS = ("cluster_tests", EXPLAIN, "k p_value", "The log-rank test of each pair of clusters")

@@ -8,8 +8,10 @@ import click
 import anchormap as am
 from anchormap.cli import options
 from anchormap.cli.options import PATH
+from anchormap.options import flag
 from anchormap.settings import Rereading
 from anchormap.workflows.explaining.settings import ValidateSettings, WhySettings
+from anchormap.workflows.organizing.settings import AppealSettings
 
 
 def _load(folder: Path, out: Path, *kinds: type) -> Any:
@@ -35,12 +37,23 @@ def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
 
 @click.command()
 @options.folder
-@click.argument("table", type=PATH, required=False)
+@click.argument("tables", metavar="[TABLE]...", type=PATH, nargs=-1)
 @options.out
 @options.flags(WhySettings)
-def why(folder: Path, table: Path | None, out: Path, **settings: Any) -> None:
-    """Write a sheet on why a row has its risk. Without TABLE, it is a row that DIR was fitted on."""
-    result = _load(folder, out, am.Explanation).why(table, **settings)
+def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Write a sheet on why a row has its risk or score. Without TABLE, it is a row that DIR was fitted on."""
+    saved = _load(folder, out, am.Explanation, am.Atlas)
+    if isinstance(saved, am.Atlas):
+        own = {each.name: settings.pop(each.name) for each, _ in AppealSettings.options()}
+        if others := [
+            flag(name) for name, value in settings.items() if value and value != getattr(WhySettings(), name)
+        ]:
+            raise am.InputError(f"'{folder}' holds a result of `organize`. Leave out {', '.join(others)}.")
+        result = saved.why(tables or None, **own)
+    elif len(tables) > 1:
+        raise am.InputError(f"A result of `explain` takes one table, not {len(tables)}.")
+    else:
+        result = saved.why(*tables, **settings)
     options.tell(result, am.save(result, out))
 
 

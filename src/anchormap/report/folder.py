@@ -11,6 +11,7 @@ from anchormap.report.explaining.page import explain_page
 from anchormap.report.explaining.performance import validation_page
 from anchormap.report.explaining.sheet import patient_page
 from anchormap.report.figures import Picture
+from anchormap.report.organizing.appeal_page import appeal_page
 from anchormap.report.organizing.atlas_page import atlas_page
 from anchormap.report.organizing.comparison_page import comparison_page
 from anchormap.report.organizing.protection import require_replaceable
@@ -35,7 +36,7 @@ def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
     if isinstance(result, Validation):
         return validation_page(result)
     if isinstance(result, Sheets):
-        return patient_page(result)
+        return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
     assert isinstance(result, Explanation)
     return explain_page(result, runtime)
 

@@ -29,7 +29,7 @@ def _fixed(value: float | None, digits: int = 2) -> str:
 
 
 def _signed(value: float, digits: int = 2) -> str:
-    return "+" * (round(value, digits) > 0) + _fixed(round(value, digits) + 0.0, digits)
+    return "+" * bool(round(value, digits) > 0) + _fixed(round(value, digits) + 0.0, digits)
 
 
 def _cell(text: str) -> str:

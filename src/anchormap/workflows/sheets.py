@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,17 @@ from anchormap.workflows.result import Result, RunSummary
 BASE = "(base)"
 
 
+class FieldSummary(TypedDict):
+    """The saved rows that a score is set against: their bands' cuts and rules, and the columns of peers and names."""
+
+    rows: int
+    cuts: list[float]
+    min_groups: int
+    required: list[str]
+    peers: str | None
+    title: str
+
+
 class SheetSummary(RunSummary):
     """`of` is the workflow that is explained, and `changes` the what-if."""
 
@@ -28,6 +40,7 @@ class SheetSummary(RunSummary):
     time_unit: str
     horizons: list[float]
     names: dict[str, str]
+    field: NotRequired[FieldSummary]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -18,9 +19,12 @@ from anchormap.workflows.organizing.fitted_map import FittedMap
 from anchormap.workflows.organizing.later_rows import read_later
 from anchormap.workflows.organizing.regions import Regions
 from anchormap.workflows.organizing.scores import score_tables
+from anchormap.workflows.organizing.settings import AppealSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
+from anchormap.workflows.organizing.why import explain_scores
 from anchormap.workflows.organizing.wording import flag_notices
 from anchormap.workflows.result import Result, warn
+from anchormap.workflows.sheets import Sheets
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,6 +98,13 @@ class Atlas(Result):
         The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
         return compare(self, table, Rereading(sheet=sheet, encoding=encoding, missing=missing, same_units=same_units))
+
+    def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
+        """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.
+
+        `set={"waiting": 20}` adds a what-if. The other options are those of `apply`.
+        """
+        return explain_scores(self, table, AppealSettings(row=row, **options))
 
     def _preview(self) -> pd.DataFrame:
         return self.scores.sort_values("rank")

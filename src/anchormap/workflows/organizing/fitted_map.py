@@ -91,6 +91,15 @@ class FittedMap:
         bend = np.divide(score - base, distance, out=np.ones(len(score)), where=np.abs(distance) > 1e-9)
         return score, assessment.contributions * bend[:, None]
 
+    def unbent(self, z: Matrix) -> Vector:
+        """The score before `bent` keeps it on the scale. Only the paper's method needs the nets for it."""
+        if not self.paper:
+            return self.scorer.assess(z).score
+        return self.meta_features.read(tree_fill(z, self.paper.tree)[0] * weights(self.scorer.measures), "cpu")[1][:, 0]
+
+    def bent(self, score: Vector) -> Vector:
+        return score if self.paper else self.scorer.bounded(score)
+
     def place(self, z: Matrix, runtime: Runtime, noise: Matrix | None = None) -> Placement:
         """A block of rows at a time, so that only the results are ever held for them all."""
         from anchormap.nets.trainer import one_thread

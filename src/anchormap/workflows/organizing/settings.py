@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from anchormap import limits
 from anchormap.options import Settings, argument, option
-from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Running, Seeded, Source
+from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
 
 if TYPE_CHECKING:
     from anchormap.workflows.organizing.deck import Deck
@@ -83,4 +83,9 @@ class Banding(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class OrganizeSettings(Banding, Learning, Running, Expert):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AppealSettings(Quiet, Rereading, Why):
     pass

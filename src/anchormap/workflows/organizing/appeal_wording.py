@@ -1,0 +1,63 @@
+"""What an appeal sheet says in sentences."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from anchormap.anchors.bins import print_numbers
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import count, listing
+from anchormap.ratings.bands import NOT_RATED
+from anchormap.workflows.result import Line
+from anchormap.workflows.sheets import FieldSummary, SheetSummary
+
+
+def _rule(field: FieldSummary) -> str:
+    needs = [f"at least {field['min_groups']} groups"] * (field["min_groups"] > 1)
+    return " and ".join([*needs, *([listing(field["required"])] if field["required"] else [])])
+
+
+def standing(line: Line, field: FieldSummary) -> str:
+    if pd.isna(line["score"]):
+        return "No measure is left, and so no score."
+    band = (
+        f"Not rated: a band needs measures of {_rule(field)}."
+        if line["band"] == NOT_RATED
+        else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
+        f"with a probability of {line['band_probability']:.0%}."
+    )
+    return (
+        f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
+        f"{field['rows']:,} rows "
+        f"(90% interval {line['field_rank_low']:,} to {line['field_rank_high']:,})."
+    )
+
+
+def next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
+    if line["band"] == NOT_RATED:
+        return "It gets a band once it reports what the rule asks for."
+    if (band := int(line["band"])) > len(field["cuts"]):
+        return "It is in the best band."
+    start = f"Band {band + 1} starts at a score of {print_numbers([field['cuts'][band - 1], line['score']])[0]}."
+    if steps.empty:
+        return f"{start} Even matching the best tenth of its peers wherever that helps would not reach it."
+    return (
+        f"{start} It gets there by improving {count(len(steps), 'measure')}, to no better than its peers' "
+        f"{steps['peer_percentile'].iloc[0]:.0f}th percentile."
+    )
+
+
+def what_if(line: Line, summary: SheetSummary) -> str:
+    changes = ", ".join(f"{name} = {value or 'missing'}" for name, value in summary["changes"].items())
+    return f"What if {changes}? {standing(line, summary['field'])}"
+
+
+def appeal_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
+    findings, steps, field = [], tables[Tables.IMPROVEMENTS], summary["field"]
+    for at, line in enumerate(tables[Tables.SCORES].to_dict("records")):
+        findings.append(
+            f"{line['id']}: {standing(line, field)} {next_band(line, steps[steps['id'] == line['id']], field)}"
+        )
+        if summary["changes"]:
+            findings.append(f"{line['id']}: {what_if(tables[Tables.WHAT_IF].to_dict('records')[at], summary)}")
+    return tuple(findings)

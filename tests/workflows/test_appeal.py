@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+from anchormap.attribution.improvements import fewest_improvements
+
+pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
+SAVED = Path(__file__).parents[1] / "store/saved/format-1"
+
+
+def test_contributions_add_up_and_improvements_reach_the_next_band(atlas, hospitals):
+    scores, table = atlas.scores.set_index("id"), hospitals[0].set_index("id")
+    ids = list(scores[scores["observed"] > 12].groupby("band").head(2).index)
+    sheets = atlas.why(row=ids)
+    parts, lines = sheets.attributions.groupby("id", sort=False), sheets.tables["scores"]
+    assert set(parts["feature"].first()) == {"(base)"}
+    assert parts["contribution"].sum().to_numpy() == pytest.approx(scores["score"][ids].to_numpy(), abs=1e-9)
+    assert list(lines["field_rank_high"]) == list(scores["rank_high"][ids])
+    assert list(lines["band_probability"]) == list(scores["band_probability"][ids])
+    steps = sheets.tables["improvements"].groupby("id")
+    assert len(steps) >= 6
+    for id, own in steps:
+        rows = pd.concat([table.loc[[id]]] * 2).set_axis(["all", "fewer"]).rename_axis("id")
+        rows[list(own["feature"])] = [list(own["target"]), [*own["target"][:-1], own["value"].iloc[-1]]]
+        after = atlas.apply(rows.reset_index())
+        assert after["score"][0] == pytest.approx(own["score"].iloc[-1])
+        assert list(after["band"].astype(int) - int(scores["band"][id])) == [1, 0]
+
+
+def test_the_largest_gain_goes_first_and_the_last_step_is_the_least():
+    ladders = {at: np.array([1.0, 2.0, 3.0]) for at in range(3)}
+    score = lambda rows: rows @ [1, 5, 2]  # noqa: E731
+    assert fewest_improvements(score, np.zeros(3), ladders, 18) == [(1, 3, 15), (2, 2, 19)]
+    assert fewest_improvements(score, np.zeros(3), ladders, 25) == []
+
+
+def test_a_what_if_is_what_apply_gives(atlas, hospitals):
+    row, columns = hospitals[0].head(1), ["score", "band", "band_probability", "field_rank"]
+    found = atlas.why(row, set={"mortality_1": 11, "waiting_1": None}).tables["what_if"]
+    pd.testing.assert_frame_equal(found[columns], atlas.apply(row.assign(mortality_1=11, waiting_1=np.nan))[columns])
+    for wrong, words in (
+        ({"row": "nobody"}, "no row with the id"),
+        ({"set": "beds=3"}, "'beds'"),
+        ({"set": "waiting_1=low"}, "numbers"),
+    ):
+        with pytest.raises(am.InputError, match=words):
+            atlas.why(row, **wrong)
+
+
+@pytest.mark.parametrize("name", ["atlas", "atlas-paper"])
+def test_old_results_explain_their_old_scores(name, command, tmp_path):
+    command("why", SAVED / name, SAVED / name / "new.csv", "--out", tmp_path)
+    sums = pd.read_csv(tmp_path / "tables/attributions.csv").groupby("id", sort=False)["contribution"].sum()
+    assert sums.to_numpy() == pytest.approx(pd.read_csv(SAVED / name / "placed.csv")["score"].to_numpy(), abs=1e-4)
+
+
+def test_a_sheet_needs_no_torch(tmp_path):
+    script = "import sys, anchormap as am; a = am.load(sys.argv[1]); am.save(a.why(row=a.scores.id[0]), sys.argv[2])"
+    subprocess.run(
+        [sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules", SAVED / "atlas", tmp_path], check=True
+    )
+
+
+def test_a_sheet_prints_on_one_page(atlas, visit, tmp_path):
+    page = visit(am.save(atlas.why(row=["H00001", "H00002"], set="waiting_1=30"), tmp_path, quiet=True))
+    assert page.locator(".measures td.name").count() == 40
+    assert b"/Count 2\n" in page.pdf(format="A4").replace(b"\r", b"")
