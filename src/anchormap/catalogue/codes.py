@@ -77,6 +77,7 @@ class Code(StrEnum):
     NO_DIRECTION = "no_direction", NOTE, "An anchor has no direction, or none was declared for a measure"
     NOT_MEASURES = "not_measures", NOTE, "Columns look like codes, counts or repeats"
     COVERAGE = "coverage", NOTE, "The cards leave out a kind of row"
+    SMALL_CARDS = "small_cards", NOTE, "A small table's cards show fewer than 11 rows"
     BLANK_CARDS = "blank_cards", NOTE, "Cards without a rating were skipped"
     CLASSES = "classes", NOTE, "How classes were put in order"
     DESCRIPTORS = "descriptors", NOTE, "Further columns of ratings were scored"

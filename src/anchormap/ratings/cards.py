@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, known_mean
-from anchormap.ratings.preparation import Measure, group_members
+from anchormap.ratings.preparation import CARD_ROWS, Measure, group_members
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 LEAST_REPORTING = 3
-"""The expert is never shown a measure that is one or two rows' own value."""
+"""The expert is never shown a measure that is one or two rows' own value, unless cards are small anyway."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ def measure_profiles(values: Matrix, measures: Sequence[Measure], cards: Sequenc
     """
     means, parts = centroids(values, cards), []
     reporting = np.array([(~np.isnan(values[card.members])).sum(axis=0) for card in cards])
-    means[reporting < LEAST_REPORTING] = np.nan
+    if min(len(card.members) for card in cards) >= CARD_ROWS:
+        means[reporting < LEAST_REPORTING] = np.nan
     for at, measure in enumerate(measures):
         column, sign = values[:, at], measure.direction or 1
         part = {"card": [card.name for card in cards], "measure": measure.name, "value": means[:, at]}

@@ -11,7 +11,7 @@ from anchormap.tables.encoding import Coding
 
 CLIP = 4.0
 CARD_ROWS = 11
-"""No card averages fewer rows: small cells could identify their members."""
+"""Only a small table's cards average fewer rows: small cells could identify their members."""
 CORE_ROWS = 2_500
 RARE, COMPLETE = 0.1, 0.9
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.catalogue.tables import Tables
+from anchormap.ratings.preparation import CARD_ROWS
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Line
@@ -44,4 +45,4 @@ def _face(deck: Deck, name: str, rows: int) -> Face:
 
 def cards_page(deck: Deck) -> str:
     faces = [_face(deck, card.name, len(card.members)) for card in deck.card_list]
-    return render("cards.html", summary=deck.summary, faces=faces, code=faces[0].name[:4])
+    return render("cards.html", summary=deck.summary, faces=faces, code=faces[0].name[:4], card_rows=CARD_ROWS)

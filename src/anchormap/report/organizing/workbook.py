@@ -24,7 +24,7 @@ SHEET = "Ratings"
 MEASURES_SHOWN = 40
 _HEADINGS = ("card", "rating", "note", "rows")
 _GUIDE = (
-    "Each card is the average of a group of similar rows. Rate each from 1 (worst) to 10 (best).",
+    "Each card averages similar rows; the column 'rows' says how many. Rate each from 1 (worst) to 10 (best).",
     f"Type in the yellow column of the sheet '{SHEET}'. Leave a card blank to skip it, and use the whole scale.",
     "A percentile of 80 means that the card is better on that group than 80% of the table's rows.",
     "The sheet 'Measures' has every measure in its own units, beside the table's quartiles.",

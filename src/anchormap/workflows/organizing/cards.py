@@ -27,11 +27,12 @@ from anchormap.tables.measures import Measures, measure_notices, select_measures
 from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows, card_tables, peer_groups
 from anchormap.workflows.organizing.settings import CardsSettings, Dealing, WideTable
 from anchormap.workflows.organizing.summary import DeckSummary
-from anchormap.workflows.organizing.wording import coverage_notices, deck_findings
+from anchormap.workflows.organizing.wording import coverage_notices, deck_findings, small_card_notices
 from anchormap.workflows.result import run_summary
 
 GAUSSIAN_ROWS = 6_000
 OWN_GROUPS = 10
+LEAST_ROWS = 12
 
 
 def _measures(selected: Measures, dictionary: Dictionary, table: Table, ids: Array) -> list[Measure]:
@@ -68,7 +69,8 @@ def _with_groups(measures: Sequence[Measure], trees: CoupledTrees) -> tuple[Meas
 def _card_folders(trees: CoupledTrees, peer: Indices, cards: int) -> list[Indices]:
     """A few peer groups get cards of their own, by their size. Of many, each card just draws on all."""
     sizes = np.unique(peer, return_counts=True)[1]
-    if len(sizes) > cards / 2 or (sizes // CARD_ROWS).sum() < cards or sizes.min() < CARD_ROWS:
+    rows = min(CARD_ROWS, len(peer) // cards)
+    if len(sizes) > cards / 2 or (sizes // rows).sum() < cards or sizes.min() < rows:
         return folders(trees.row_affinity, np.arange(len(peer)), cards)
     shares = np.ones(len(sizes), int)
     while shares.sum() < cards:
@@ -88,13 +90,8 @@ def _core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int) -> In
         least = max(int(np.ceil(2 * CARD_ROWS * cards * share)), CARD_ROWS if peer.max() < cards else 1)
         chosen[choose_core(known, own, least=least, most=round(CORE_ROWS * share), seed=seed)] = True
     core = by_id[chosen[by_id]]
-    if len(core) < CARD_ROWS * cards:
-        most = len(core) // CARD_ROWS
-        way_out = f"Ask for --cards {most}." if most >= 4 else f"Even 4 cards need {4 * CARD_ROWS}."
-        raise InputError(
-            f"{cards} cards of {CARD_ROWS} rows need {CARD_ROWS * cards:,} rows with measures, and the table "
-            f"has {len(core):,}. {way_out}"
-        )
+    if len(core) < LEAST_ROWS:
+        raise InputError(f"Cards need {LEAST_ROWS} rows with measures, and the table has {len(core)}. Add more rows.")
     return core
 
 
@@ -143,8 +140,8 @@ def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedT
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = _core(z, by_id, peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
-        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], settings.cards)]
-    notices = (*given.notices, *coverage_notices(rows, core), *given.later_notices)
+        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], min(settings.cards, len(core)))]
+    notices = (*given.notices, *small_card_notices(members), *coverage_notices(rows, core), *given.later_notices)
     layout, axes = replace(layout, measures=_with_groups(layout.measures, trees)), diffusion_axes(trees.row_affinity, 2)
     prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)
     return prepared, add_round((), members, round_code(rows.ids, rows.values, members))
@@ -167,4 +164,4 @@ def make_cards(settings: CardsSettings) -> Deck:
         "missing": float(np.isnan(given.rows.values).mean()),
     }
     tables = card_tables(prepared, cards) | {Tables.INPUTS: given.inputs}
-    return Deck(deck_findings(summary, settings.cards), prepared.notices, summary, tables, prepared, cards)
+    return Deck(deck_findings(summary, len(cards)), prepared.notices, summary, tables, prepared, cards)

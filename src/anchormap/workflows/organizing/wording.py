@@ -24,11 +24,11 @@ LEAST_CHECKED = 12
 ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the scores. You can stop here.")
 
 
-def _more_evidence(core: int, rated: int, cards: int) -> str:
-    if (most := core // CARD_ROWS) < LEAST_CHECKED:
+def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
+    if separate < LEAST_CHECKED:
         return (
-            f"The table is too small for more: {core:,} rows fill only {most} separate cards of {CARD_ROWS}. "
-            "Rate the rows themselves, and give those ratings with --labels."
+            f"{core:,} rows fill only {separate} separate cards of {CARD_ROWS}. "
+            "Make a new deck without --cards: each card then shows fewer rows."
         )
     return "Rate the other cards." if cards >= max(LEAST_CHECKED, rated + 1) else "Add cards with `more-cards`."
 
@@ -37,7 +37,8 @@ def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: int) -> No
     """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
     checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
-    if min(checked, core // CARD_ROWS if by_card else checked) >= LEAST_CHECKED:
+    separate = max(core // CARD_ROWS, min(core, int(str(summary["cards"]["cards"]))))
+    if min(checked, separate if by_card else checked) >= LEAST_CHECKED:
         return Notice(
             Code.NO_SIGNAL,
             "Held-out ratings could not be predicted from the measures any better than by their average. "
@@ -49,7 +50,11 @@ def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: int) -> No
         f"Too few {'cards' if by_card else 'rows'} could be held out to check the scores: {checked}, where about "
         f"{LEAST_CHECKED} separate ones are needed. The ratings may well be sound, "
         "but the scores and ranks are unconfirmed. "
-        + (_more_evidence(core, len(validation), cards) if is_rated else "Give outcomes or labels for more rows."),
+        + (
+            _more_evidence(core, separate, len(validation), cards)
+            if is_rated
+            else "Give outcomes or labels for more rows."
+        ),
     )
 
 
@@ -57,7 +62,9 @@ def deck_findings(summary: DeckSummary, cards: int) -> tuple[str, ...]:
     total, core = summary["rows"]["total"], summary["rows"]["core"]
     return (
         f"{count(total, 'row')} by {count(summary['measures'], 'measure')}, {summary['missing']:.0%} missing.",
-        f"{cards} cards, each the average of about {core // cards} of the {core:,} most complete rows.",
+        f"{cards} cards, one for each row."
+        if cards == core
+        else f"{cards} cards, each the average of about {round(core / cards)} of the {core:,} most complete rows.",
     )
 
 
@@ -111,6 +118,17 @@ def band_findings(scores: pd.DataFrame, rules: BandRules) -> tuple[str, ...]:
         f"{count(len(chance), 'row')} are in bands from 1 (worst) to {rules.bands} (best). A typical row's band has a "
         f"probability of {chance.median():.0%}.{unrated}",
     )
+
+
+def small_card_notices(members: Sequence[Indices]) -> list[Notice]:
+    if (least := min(map(len, members))) >= CARD_ROWS:
+        return []
+    most = sum(map(len, members)) // CARD_ROWS
+    message = (
+        f"The table is small, so a card shows as few as {count(least, 'row')}, and a rater may recognise them. "
+        + f"For cards of {CARD_ROWS}, ask for --cards {most}." * (most >= 4)
+    )
+    return [Notice(Code.SMALL_CARDS, message.strip())]
 
 
 def coverage_notices(rows: Rows, core: Indices) -> list[Notice]:

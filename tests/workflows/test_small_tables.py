@@ -1,0 +1,23 @@
+import pytest
+
+import anchormap as am
+from tests.support import codes
+
+
+@pytest.mark.parametrize(("rows", "cards"), [(20, 20), (51, 32)])
+def test_a_small_table_gets_enough_cards_and_a_checked_score(hospitals, rows, cards, tmp_path):
+    table, dictionary, quality = hospitals
+    deck = am.make_cards(table.head(rows), id="id", dictionary=dictionary, quiet=True)
+    assert len(deck.cards) == cards
+    assert sorted(deck.card_members["id"]) == list(table["id"].head(rows))
+    assert "small_cards" in codes(deck)
+    shown = deck.tables["card_measures"]
+    assert list(shown["value"].notna()) == list(shown["reporting"] > 0)
+    assert "fewer than 11 rows" in am.save(deck, tmp_path, quiet=True).read_text(encoding="utf-8")
+    deck = am.more_cards(deck, am.datasets.simulate_ratings(deck, quality), cards=8)
+    later = deck.card_list[cards:]
+    assert len({tuple(card.members) for card in later}) == 8
+    assert max(len(card.members) for card in later) <= 3
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
+    assert "no_signal" not in codes(atlas)
+    assert atlas.scores.set_index("id")["score"].corr(quality) > 0.8
