@@ -70,3 +70,17 @@ def test_a_sheet_prints_on_one_page(atlas, visit, tmp_path):
     page = visit(am.save(atlas.why(row=["H00001", "H00002"], set="waiting_1=30"), tmp_path, quiet=True))
     assert page.locator(".measures td.name").count() == 40
     assert b"/Count 2\n" in page.pdf(format="A4").replace(b"\r", b"")
+
+
+def test_a_shrunken_score_is_explained_too(hospitals, rng):
+    table, dictionary, quality = hospitals
+    table = table.assign(error=rng.uniform(0.1, 2, len(table)) * table["mortality_1"].std())
+    dictionary = dictionary.assign(standard_error=np.where(dictionary.iloc[:, 0] == "mortality_1", "error", None))
+    deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+    assert deck.prepared.rows.noise is not None
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
+    rows, columns = table.dropna(subset="mortality_1").head(3), ["score", "band_probability", "field_rank_high"]
+    sheets = atlas.why(row=rows["id"], set="mortality_1=11")
+    sums = sheets.attributions.groupby("id")["contribution"].sum()
+    assert sums.to_numpy() == pytest.approx(atlas.scores["score"][rows.index].to_numpy())
+    pd.testing.assert_frame_equal(sheets.tables["what_if"][columns], atlas.apply(rows.assign(mortality_1=11))[columns])

@@ -23,7 +23,8 @@ def fewest_improvements(
 
     The largest gain goes first, which takes the fewest steps wherever gains add up. The last is as small as can be.
     """
-    row, left, steps = row.copy(), [column for column in ladders if len(ladders[column])], []
+    steps: list[Step] = []
+    row, left = row.copy(), [column for column in ladders if len(ladders[column])]
     reached = score(row[None])[0]
     while left:
         scores = score(_each_changed(row, left, np.array([ladders[column][-1] for column in left])))

@@ -29,6 +29,7 @@ class FieldSummary(TypedDict):
     required: list[str]
     peers: str | None
     title: str
+    is_shrunk: bool
 
 
 class SheetSummary(RunSummary):

@@ -192,6 +192,7 @@ def explain_scores(atlas: "Atlas", source: Source, settings: AppealSettings) -> 
             "cuts": field.cuts.tolist(),
             "min_groups": field.rules.min_groups,
             "required": list(field.rules.required),
+            "is_shrunk": rows.noise is not None,
             "peers": prepared.layout.peers,
             "title": next((name for name in rows.describing if "name" in name.lower()), "id"),
         },
