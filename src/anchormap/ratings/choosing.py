@@ -42,22 +42,25 @@ class _Search:
     noise: float
     ends: tuple[float, float]
     uses: Vector
+    rows: int = CARD_ROWS
+    asked: frozenset[frozenset[int]] = frozenset()
 
     def best_card(self, rng: np.random.Generator) -> Indices:
         """Start from random directions of doubt, and climb: take the furthest rows, and turn toward more gain."""
         teaching = self.doubt @ self.population @ self.doubt
         directions = teaching @ rng.standard_normal((len(self.mean), CANDIDATES))
-        best = (-1.0, np.arange(CARD_ROWS))
+        best = (-1.0, np.arange(self.rows))
         for _ in range(CLIMBS):
             reach = self.pool @ directions
             reach = reach / np.maximum(reach.std(axis=0), 1e-300) - REUSE_PENALTY * self.uses[:, None]
-            members = np.argpartition(-reach, CARD_ROWS, axis=0)[:CARD_ROWS].T
+            members = np.argpartition(-reach, self.rows, axis=0)[: self.rows].T
             cards = self.pool[members].mean(axis=1)
             variance = ((cards @ self.doubt) * cards).sum(axis=1) + self.noise**2
             gain = ((cards @ teaching) * cards).sum(axis=1) / variance
             # A card that is sure to get the top or the bottom rating teaches little.
             low, high = (ndtr((end - cards @ self.mean) / np.sqrt(variance)) for end in self.ends)
-            if (useful := gain * (high - low)).max() > best[0]:
+            is_new = np.array([frozenset(own) not in self.asked for own in members.tolist()])
+            if (useful := gain * (high - low) * is_new).max() > best[0]:
                 best = (useful.max(), np.sort(members[useful.argmax()]))
             directions = (cards @ teaching - gain[:, None] * (cards @ self.doubt)).T
         return best[1]
@@ -67,6 +70,7 @@ class _Search:
         pull = self.doubt @ card
         self.doubt = self.doubt - np.outer(pull, pull) / (card @ pull + self.noise**2)
         self.uses[members] += 1
+        self.asked |= {frozenset(members.tolist())}
 
 
 def choose_cards(
