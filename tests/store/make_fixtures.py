@@ -45,7 +45,7 @@ def atlases():
     # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
     with (
         patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
-        patch("anchormap.ratings.judgement.CHAINS", 4),
+        patch("anchormap.ratings.scorer.CHAINS", 4),
         patch("anchormap.workflows.organizing.learning.META_AXES", 6),
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))

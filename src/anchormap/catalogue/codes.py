@@ -83,6 +83,7 @@ class Code(StrEnum):
     DESCRIPTORS = "descriptors", NOTE, "Further columns of ratings were scored"
     REVISED = "revised", NOTE, "A later file revised some of a rater's ratings"
     DISPUTED = "disputed", NOTE, "The raters dispute some cards"
+    UNWEIGHTED = "unweighted", NOTE, "The stated weights give some groups nothing"
     UNKNOWN_IDS = "unknown_ids", NOTE, "Labels whose ids the deck lacks were skipped"
     SAMPLED = "sampled", NOTE, "The score was fitted to a sample of the labels"
     SURVIVAL = "survival", NOTE, "What a score from follow-up means"

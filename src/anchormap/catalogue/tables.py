@@ -260,6 +260,33 @@ class Tables(StrEnum):
         "group weight weight_low weight_high",
         "Each group's share of what moves the scores",
     )
+    BASELINES = (
+        "baselines",
+        ORGANIZE,
+        "score error learned_gain learned_gain_low learned_gain_high",
+        "Held-out mean absolute error of equal, stated and learned weights, and how much less the learned ones "
+        "err (90% interval)",
+    )
+    STATED_WEIGHTS = (
+        "stated_weights",
+        ORGANIZE,
+        "group stated learned learned_low learned_high departs",
+        "Each group's stated share beside the one that the score gives its mean z-score",
+    )
+    VETOES = (
+        "vetoes",
+        ORGANIZE,
+        "group description threshold_low threshold_high loss rows raters",
+        "A veto's threshold in z-scores, what it costs an average row, the rows beyond it, and the share of "
+        "raters who hold it",
+    )
+    RATER_WEIGHTS = (
+        "rater_weights",
+        ORGANIZE,
+        "rater group weight weight_low weight_high",
+        "Each rater's own group weights",
+    )
+    RATER_RANKS = ("rater_ranks", ORGANIZE, "rater id score rank", "Each rater's own scores and ranks")
     MEASURE_WEIGHTS = (
         "measure_weights",
         ORGANIZE,

@@ -5,14 +5,19 @@ the core rows that lie furthest along a direction of doubt. Each choice is count
 so that the next one asks something else.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
 from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.ratings.cards import Card
+from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.judgement import Judgement, least_group
 from anchormap.ratings.preparation import CARD_ROWS
+from anchormap.ratings.probes import Prober, probe_cards
+from anchormap.ratings.scorer import Population, fit_scorer, suspected_vetoes
 
 CANDIDATES, CLIMBS = 48, 4
 # In standard deviations along the direction. Without it a few extreme rows would be on every card, and
@@ -82,16 +87,33 @@ def choose_cards(
     number: int,
     *,
     seed: int,
+    probes: Sequence[Indices] = (),
 ) -> Choice:
-    """`pool` and `population` are filled rows, and `uses` counts each pool row's earlier chosen cards."""
+    """`pool` and `population` are filled rows, and `uses` counts each pool row's earlier chosen cards.
+
+    The `probes` are among the `number` cards.
+    """
     draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
     spread = np.cov(_terms(population, judgement).T)
     search = _Search(
         _terms(pool, judgement), spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, ends, uses.astype(float)
     )
     before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(seed), []
-    for _ in range(number):
-        members.append(search.best_card(rng))
+    for at in range(number):
+        members.append(probes[at] if at < len(probes) else search.best_card(rng))
         search.learn(members[-1])
     total = search.mean @ spread @ search.mean + before
     return Choice(members, float(before / total), float((search.doubt * spread).sum() / total))
+
+
+def next_round(
+    population: Population, core: Indices, dealt: Sequence[Card], evidence: Evidence, number: int, *, seed: int
+) -> Choice:
+    """Some cards probe for a veto, and the rest settle the weights."""
+    # Cards chosen under a simple account of the rater would never show that it is too simple.
+    judgement, z = fit_scorer(population, evidence, seed=seed, open_mind=0.6).judgement, population.z
+    later, pool = [card for card in dealt if card.round > 1], population.gaussian.fill(z[core])[0]
+    uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
+    prober = Prober(z, z[core], pool @ judgement.weights.mean(axis=0), uses.copy())
+    probes = probe_cards(prober, population.measures, suspected_vetoes(population, evidence), len(later), number)
+    return choose_cards(judgement, pool, population.filled, uses, evidence.scale, number, seed=seed, probes=probes)

@@ -35,6 +35,7 @@ class Evidence:
     `others` are further descriptors or the shares of classes. A labelled row is a card of one member.
 
     `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
+    `stated` has the shares that the expert gave the groups with a direction. It may be all that there is.
     """
 
     kind: str
@@ -47,6 +48,7 @@ class Evidence:
     about: dict[str, str | float] = field(default_factory=dict)
     outcome: Outcome | None = None
     relabel: Callable[[Mask], Vector] | None = None
+    stated: Vector | None = None
 
     @property
     def weights(self) -> Vector:
@@ -65,13 +67,22 @@ class Evidence:
     @property
     def scale(self) -> tuple[float, float]:
         values = self.values[:, 0]
+        if not self.cards:
+            return 1.0, 10.0
         if self.kind == "survival":
             return 0.0, float(self.about["horizon"]) - float(self.about.get("origin", 0))
         is_rated = self.kind == "ratings" and not self.classes
         return rating_scale(values) if is_rated else (float(values.min()), float(values.max()))
 
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        """The ratings that a card gets however bad or good it is."""
+        return self.scale if self.kind == "ratings" and self.scale == (1, 10) else None
+
     def of_rows(self, size: int) -> Matrix:
         """Each row's mean over the cards that it belongs to (eq. 4), or NaN."""
+        if not self.cards:
+            return np.full((size, 1), np.nan)
         rows = np.concatenate([card.members for card in self.cards])
         values = np.repeat(self.values, [len(card.members) for card in self.cards], axis=0)
         return pd.DataFrame(values).groupby(rows).mean().reindex(range(size)).to_numpy()

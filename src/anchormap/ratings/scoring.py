@@ -77,13 +77,21 @@ def _typical_least(judgement: Judgement, model: GaussianModel) -> float:
 
 
 def assess(z: Matrix, judgement: Judgement, model: GaussianModel, measures: Sequence[Measure]) -> Assessment:
-    """The posterior mean score of each row, as the sum of a base and its groups' contributions."""
+    """The posterior mean score of each row, as the sum of a base and its groups' contributions.
+
+    What a veto takes away counts against its group.
+    """
     parts = [
         _assess(z[part], judgement, model, measures)
         for part in chunks(len(z), width=z.shape[1] * (1 + judgement.groups.shape[1]))
     ]
     contributions, least, filled, spread, variance = (np.concatenate(each) for each in zip(*parts, strict=True))
     base = float(judgement.draws(model.mean[None], np.array([_typical_least(judgement, model)])).mean())
+    unvetoed, names = base + contributions.sum(axis=1), group_members(measures)[0]
+    for veto in judgement.vetoes:
+        chance, loss = veto.chance(veto.standing(z)), veto.loss(unvetoed)
+        contributions[:, names.index(veto.group)] -= chance * loss
+        variance += chance * (1 - chance) * loss**2
     return Assessment(
         base + contributions.sum(axis=1), base, contributions, least, filled, spread, np.maximum(variance, 0)
     )

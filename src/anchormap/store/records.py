@@ -14,6 +14,7 @@ from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure
 from anchormap.ratings.scorer import Scorer
+from anchormap.ratings.vetoes import Veto
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import Factor
 from anchormap.survival.curves import Steps
@@ -67,6 +68,7 @@ RECORDS: dict[str, type] = {
     "Rows": Rows,
     "Samples": Samples,
     "Scorer": Scorer,
+    "Veto": Veto,
     "Sheets": Sheets,
     "Steps": Steps,
     "Study": PreparedTable,

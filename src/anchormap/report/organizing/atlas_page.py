@@ -151,11 +151,13 @@ def describing_columns(atlas: Atlas) -> list[str]:
 
 
 def _check_pictures(atlas: Atlas) -> list[Picture]:
-    pictures = []
+    pictures, is_rated = [], atlas.tables[Tables.CORE]["first_rating"].notna().any()
     for name, title, reading, panels in _CHECKS:
         if name != "affinities" or Tables.AFFINITY_TAILS in atlas.tables:
-            drawn = [partial(plot.diagnostic, atlas, panel) for panel in panels]
-            across = 2 if len(panels) == 4 else len(panels)
+            drawn = [
+                partial(plot.diagnostic, atlas, panel) for panel in panels if is_rated or panel != "first_rating_map"
+            ]
+            across = 2 if len(drawn) == 4 else len(drawn)
             pictures.append(picture(name, title, reading, drawn, height=2.1 if across == 3 else 2.7, across=across))
     return pictures
 
@@ -167,17 +169,12 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
         "Each point was predicted by a fit that never saw it, nor any row in it. Points should follow the line."
     )
     table = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
+    implied = [picture("group-weights", "What counts", weights, partial(plot.group_weights, atlas), height=2.6)]
+    if len(atlas.tables[Tables.VALIDATION]):
+        held_out = partial(plot.diagnostic, atlas, "validation")
+        implied.append(picture("validation", "Whether it generalises", validation, held_out, height=2.6))
     return {
-        "implied": [
-            picture("group-weights", "What counts", weights, partial(plot.group_weights, atlas), height=2.6),
-            picture(
-                "validation",
-                "Whether it generalises",
-                validation,
-                partial(plot.diagnostic, atlas, "validation"),
-                height=2.6,
-            ),
-        ],
+        "implied": implied,
         "map": [
             picture(
                 "map",

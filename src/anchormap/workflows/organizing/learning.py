@@ -12,7 +12,8 @@ from anchormap.arrays import Matrix, Vector, correlations
 from anchormap.geometry.whitening import AXES, fit_chart
 from anchormap.messages import InputError
 from anchormap.ratings.evidence import Evidence, on_cards
-from anchormap.ratings.scorer import Population, fit_scorer, held_out_by_fit
+from anchormap.ratings.panel import Panel, fit_panel
+from anchormap.ratings.scorer import Population, held_out_by_fit
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures
@@ -38,6 +39,7 @@ class Learned:
     untaught: MetaFeatures
     halves: Matrix
     meta_variance: float
+    panel: Panel
 
 
 def _meta_features(
@@ -70,7 +72,11 @@ def _halves(groups: Sequence["NetGroup"], targets: NetTargets, device: str) -> M
 
 
 def _validation(judged: Evidence, predicted: Vector) -> pd.DataFrame:
-    names = {"card" if judged.cards[0].round else "id": [card.name for card in judged.cards]}
+    names = {
+        "card" if all(card.round for card in judged.cards) else "id": np.array(
+            [card.name for card in judged.cards], object
+        )
+    }
     return pd.DataFrame(names | {"rating": judged.values[:, 0], "predicted": predicted})
 
 
@@ -84,10 +90,13 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
             "--method paper averages rows on cards, which can't allow for --entry, --weights or --strata. "
             "Leave --method out."
         )
+    if paper and not evidence.cards:
+        raise InputError("--method paper learns from ratings, and --group-weights alone has none. Leave --method out.")
     if evidence.kind != "ratings" and (paper or evidence.others):
         by_card = on_cards(evidence, [card for card in deck.card_list if card.round == 1], len(prepared.z))
     with runtime.stage("judgement"):
-        scorer, first = fit_scorer(population, evidence, seed=seed), by_card.of_rows(len(prepared.z))[prepared.core]
+        panel = fit_panel(population, evidence, seed=seed)
+        scorer, first = panel.scorer, by_card.of_rows(len(prepared.z))[prepared.core]
         targets = (paper.targets if paper else score_targets)(prepared.z[prepared.core], scorer, first)
         inputs = targets.inputs
     with runtime.stage("nets"):
@@ -96,8 +105,11 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
     with runtime.stage("validation"):
         if paper:
             validation = _validation(by_card, held_out_by_nets(prepared, by_card, targets, untaught[0], seed, runtime))
+        elif evidence.cards:
+            predicted = held_out_by_fit(population, evidence, seed=seed, vetoes=scorer.judgement.vetoes)
+            validation = _validation(evidence, predicted)
         else:
-            validation = _validation(evidence, held_out_by_fit(population, evidence, seed=seed))
+            validation = _validation(evidence, np.empty(0))
     with runtime.stage("map"):
         meta_features, kept = _meta_features(groups, inputs, targets.low, targets.span, device)
         meta, outputs = meta_features.read(inputs, device)
@@ -105,4 +117,4 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
         turn, paper = _turn(chart.place(meta)[0], score), paper.fitted_to(inputs, score) if paper else None
         fitted = FittedMap(scorer, meta_features, chart, turn, evidence.others, evidence.classes, paper)
         plain, _ = _meta_features(untaught, inputs, targets.low[:1], targets.span[:1], device)
-    return Learned(fitted, validation, inputs, first[:, 0], meta, plain, _halves(groups, targets, device), kept)
+    return Learned(fitted, validation, inputs, first[:, 0], meta, plain, _halves(groups, targets, device), kept, panel)

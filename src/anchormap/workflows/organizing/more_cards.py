@@ -2,17 +2,14 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from anchormap import limits
 from anchormap.catalogue.tables import Tables
 from anchormap.options import takes
 from anchormap.ratings.cards import add_round, round_code
-from anchormap.ratings.choosing import choose_cards
-from anchormap.ratings.scorer import fit_scorer
+from anchormap.ratings.choosing import next_round
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.deck import Deck, card_tables
-from anchormap.workflows.organizing.expert import as_deck, deck_ratings
+from anchormap.workflows.organizing.expert import as_deck, deck_ratings, with_stated
 from anchormap.workflows.organizing.settings import MoreCardsSettings
 from anchormap.workflows.organizing.wording import ENOUGH_CARDS, round_findings
 
@@ -30,12 +27,9 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
     deck, runtime, cards, seed = as_deck(settings.deck), Runtime(), settings.cards, settings.seed
     limits.enforce("The deck", len(deck.card_list) + cards, limits.CARDS, "cards")
     prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings)
+    evidence = with_stated(evidence, deck, settings)
     with runtime.stage("choose"):
-        population = prepared.population(seed=seed)
-        judgement = fit_scorer(population, evidence, seed=seed).judgement
-        uses = np.sum([np.isin(prepared.core, card.members) * (card.round > 1) for card in deck.card_list], axis=0)
-        pool = prepared.gaussian.fill(prepared.z[prepared.core])[0]
-        choice = choose_cards(judgement, pool, population.filled, uses, evidence.scale, cards, seed=seed)
+        choice = next_round(prepared.population(seed=seed), prepared.core, deck.card_list, evidence, cards, seed=seed)
     members = [prepared.core[own] for own in choice.members]
     every = add_round(deck.card_list, members, round_code(prepared.rows.ids, prepared.rows.values, members))
     notices = [*evidence.notices, *deck.prepared.notices]

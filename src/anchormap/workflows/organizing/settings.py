@@ -37,7 +37,17 @@ class CardsSettings(Quiet, Dealing, WideTable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MoreCardsSettings(Seeded, Reading):
+class Stating(Reading):
+    group_weights: Source | None = option(
+        None,
+        "A group and a weight column, for each group's mean z-score. Exact without ratings, and else a first guess.",
+        "FILE",
+        python="Also a frame, or a mapping from group to weight.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoreCardsSettings(Seeded, Stating):
     deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
     ratings: Source | Sequence[Source] = field(
         kw_only=False, metadata=argument("All ratings so far, in any form that `organize` takes.")
@@ -46,7 +56,7 @@ class MoreCardsSettings(Seeded, Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expert(Seeded, Reading, OutcomeColumns):
+class Expert(Seeded, Stating, OutcomeColumns):
     """What is known of the rows' worth: ratings, labels, or follow-up in columns that the deck was told to drop."""
 
     deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))

@@ -35,4 +35,5 @@ class AtlasSummary(DeckSummary):
     evidence: dict[str, object]
     bands: NotRequired[dict[str, object]]
     validation: Skill
+    row_accuracy: NotRequired[dict[str, float]]
     diagnostics: Diagnostics

@@ -76,33 +76,104 @@ def round_findings(summary: DeckSummary, added: Sequence[Card]) -> tuple[str, ..
     )
 
 
+def _source(evidence: Evidence) -> str:
+    if not evidence.cards:
+        return "the stated weights"
+    noun, having = _SOURCES[evidence.kind]
+    return (
+        count(len(evidence.cards), noun)
+        + having
+        + ("" if evidence.stated is None else ", starting from the stated weights")
+    )
+
+
+def _accuracy(summary: AtlasSummary, tables: dict[str, pd.DataFrame], digits: int) -> str:
+    validation, unit = summary["validation"], "cards" if "card" in tables[Tables.VALIDATION] else "rows"
+    if "concordance" in validation:
+        return f"Held-out rows' follow-up is ordered with a concordance of {validation['concordance']:.2f}."
+    held_out = f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average"
+    if unit == "rows" or "row_accuracy" not in summary:
+        return f"{held_out}, with a rank correlation of {validation['spearman']:.2f}."
+    return (
+        f"Expect a rank correlation of about {summary['row_accuracy']['spearman']:.2f} between the rows' scores and "
+        f"the expert's own view of them. {held_out}."
+    )
+
+
+def _verdict(low: float, high: float) -> str:
+    return "beat" if low > 0 else "did worse than" if high < 0 else "did not clearly beat"
+
+
+def _against_baselines(tables: dict[str, pd.DataFrame], evidence: Evidence, digits: int) -> list[str]:
+    if Tables.BASELINES not in tables or len(lines := tables[Tables.BASELINES]) < 2:
+        return []
+    verdicts = [
+        f"{_verdict(line.learned_gain_low, line.learned_gain_high)} {line.score} weights ({line.error:,.{digits}f})"
+        for line in lines[:-1].itertuples()
+    ]
+    source = "cards" if evidence.kind == "ratings" else "outcomes"
+    return [f"With a held-out error of {lines['error'].iloc[-1]:,.{digits}f}, the {source} {' and '.join(verdicts)}."]
+
+
+def _departures(tables: dict[str, pd.DataFrame], evidence: Evidence) -> list[str]:
+    if evidence.stated is None:
+        return []
+    lines, source = (
+        tables[Tables.STATED_WEIGHTS].query("departs"),
+        "ratings" if evidence.kind == "ratings" else "outcomes",
+    )
+    if lines.empty:
+        return [f"The {source} don't clearly depart from the stated weight of any group."]
+    gaps = (f"{line.group} counts for {line.learned:.0%} (stated {line.stated:.0%})" for line in lines.itertuples())
+    return [f"The {source} depart from the stated weights: {listing(gaps, most=7, quote=False)}."]
+
+
+def _vetoes(tables: dict[str, pd.DataFrame], digits: int) -> list[str]:
+    return [
+        f"{'The ratings' if line.raters == 1 else 'The ratings of one rater'} show a veto on {line.group}: where "
+        f"{line.description}, an otherwise average row loses {line.loss * line.raters:,.{digits}f} points. "
+        f"That applies to {count(line.rows, 'row')}."
+        for line in tables.get(Tables.VETOES, pd.DataFrame()).itertuples()
+    ]
+
+
 def atlas_findings(
     summary: AtlasSummary, tables: dict[str, pd.DataFrame], evidence: Evidence, has_skill: bool
 ) -> tuple[str, ...]:
-    scores, validation, groups = tables[Tables.SCORES], summary["validation"], tables[Tables.GROUP_WEIGHTS]
-    scored = scores["score"].dropna()
-    noun, having = _SOURCES[evidence.kind]
-    unit = "cards" if "card" in tables[Tables.VALIDATION] else "rows"
-    digits = max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
+    scores = tables[Tables.SCORES]
+    scored, digits = scores["score"].dropna(), max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
     findings = [
-        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from "
-        f"{count(len(evidence.cards), noun)}{having}. The middle half lie between "
-        f"{scored.quantile(0.25):,.{digits}f} and {scored.quantile(0.75):,.{digits}f}.",
+        f"{len(scored):,} of {count(summary['rows']['total'], 'row')} got a score from {_source(evidence)}. "
+        f"The middle half lie between {scored.quantile(0.25):,.{digits}f} and {scored.quantile(0.75):,.{digits}f}.",
     ]
+    if not evidence.cards:
+        lines = tables[Tables.STATED_WEIGHTS].sort_values("stated", ascending=False, kind="stable")
+        shares = (f"{line.group} ({line.stated:.0%})" for line in lines.itertuples() if line.stated)
+        findings.append(
+            f"The weights are taken as exact: {listing(shares, most=7, quote=False)}. "
+            "Only ratings of the cards can show whether the expert judges as they say."
+        )
     if has_skill:
-        leading = (f"{line.group} ({line.weight:.0%})" for line in groups.head(3).itertuples())
+        leading = (f"{line.group} ({line.weight:.0%})" for line in tables[Tables.GROUP_WEIGHTS].head(3).itertuples())
         findings += [
-            f"Held-out rows' follow-up is ordered with a concordance of {validation['concordance']:.2f}."
-            if "concordance" in validation
-            else f"Held-out {unit} are predicted to within {validation['error']:,.{digits}f} on average, "
-            f"with a rank correlation of {validation['spearman']:.2f}.",
+            _accuracy(summary, tables, digits),
+            *_against_baselines(tables, evidence, digits + 1),
             f"What counts most: {listing(leading, quote=False)}.",
+            *_departures(tables, evidence),
         ]
+    findings += _vetoes(tables, digits)
     if Tables.RATERS in tables and tables[Tables.RATERS]["spearman"].notna().any():
         findings.append(
             f"The {evidence.about['raters']} raters agree with a mean rank correlation of "
             f"{tables[Tables.RATERS]['spearman'].mean():.2f}, "
             f"and dispute {count(len(tables[Tables.DISPUTED_CARDS]), 'card')}."
+        )
+    if summary["evidence"].get("raters_disagree"):
+        own = tables[Tables.RATER_WEIGHTS].groupby("rater").head(1).itertuples()
+        firsts = (f"{line.group} ({line.weight:.0%}) for {shorten(line.rater)}" for line in own)
+        findings.append(
+            f"The raters judge differently. What counts most is {listing(firsts, most=4, quote=False)}. "
+            "The score is their mean, and the rank intervals span them all."
         )
     width = (scores["rank_high"] - scores["rank_low"]).median()
     return (

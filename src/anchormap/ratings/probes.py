@@ -1,0 +1,86 @@
+"""Cards that are very bad in one way and good otherwise. Averages hide extremes, so only these can show a veto."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from anchormap.arrays import Indices, Matrix, Vector, known_mean
+from anchormap.ratings.preparation import CARD_ROWS, Measure
+from anchormap.ratings.stated import group_means
+from anchormap.ratings.vetoes import Suspect
+
+# In standard deviations of a measure, and of a group's mean. Deeper cards would be rated low without any veto.
+MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
+MEASURE_STEPS = (-2.4, -2.05, -1.85, -1.5)
+GROUP_STEPS = (-2.0, -1.45, -1.2, -0.9)
+PROBE_SHARE, OPENING = 0.5, 8
+SUSPICION = 1.5
+"""The gain, in log odds, at which a possible veto is worth more cards."""
+
+
+@dataclass
+class Prober:
+    """`pool` has the z-scores of the rows of `z` to make cards from, and `score` what they are thought to be worth."""
+
+    z: Matrix
+    pool: Matrix
+    score: Vector
+    uses: Vector
+
+    def _members(self, standing: Vector, depth: float) -> Indices:
+        """The best rows whose mean `standing` is down at the `depth`, or as near as the pool allows."""
+        worth = self.score / max(self.score.std(), 1e-12) - 0.3 * self.uses
+        # A row far beyond the depth adds nothing, or a few outliers would carry an otherwise ordinary card.
+        shortfall = np.nan_to_num(np.maximum(standing, depth - 1), nan=np.inf)
+        for price in np.geomspace(0.02, 30, 120):
+            members = np.argpartition(price * shortfall - worth, CARD_ROWS - 1)[:CARD_ROWS]
+            if standing[members].mean() <= depth:
+                break
+        return np.sort(members)
+
+    def _best(self, standings: Matrix, depth: float) -> Iterator[Indices]:
+        """The card for whichever column gives the best one at that depth, if any is reported often enough."""
+        cards = [(own, self._members(own, depth)) for own in standings.T if (~np.isnan(own)).sum() >= 2 * CARD_ROWS]
+        if cards:
+            _, members = max(cards, key=lambda each: (-max(each[0][each[1]].mean(), depth), self.score[each[1]].mean()))
+            self.uses[members] += 1
+            yield members
+
+    def _group(self, columns: Indices) -> Matrix:
+        every, own = (known_mean(rows[:, columns], axis=1) for rows in (self.z, self.pool))
+        return (own[:, None] - np.nanmean(every)) / max(np.nanstd(every), 1e-12)
+
+    def by_measure(self, columns: Indices, depth: float, bar: float = np.inf) -> Iterator[Indices]:
+        """Only of rows whose mean over the `columns` is under the `bar`."""
+        return self._best(np.where(self._group(columns) < bar, self.pool[:, columns], np.nan), depth)
+
+    def by_group(self, columns: Indices, depth: float) -> Iterator[Indices]:
+        return self._best(self._group(columns), depth)
+
+
+def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int) -> Iterator[Indices]:
+    if dealt and suspects and suspects[0].gain > SUSPICION:
+        columns = groups[suspects[0].veto.group]
+        for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
+            # Half of the measures at a time, to tell a veto on any of them from a veto on one.
+            yield from prober.by_measure(columns[at % 2 :: 2], depth)
+            yield from prober.by_group(columns, mean)
+    opening = [(columns, GROUP_BAR) for columns in groups.values()]
+    opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and 2 * len(groups) <= OPENING]
+    for columns, bar in opening[int(dealt * PROBE_SHARE) : 2 * OPENING]:
+        yield from prober.by_measure(columns, MEASURE_DEPTH, bar)
+
+
+def probe_cards(
+    prober: Prober, measures: Sequence[Measure], suspects: Sequence[Suspect], dealt: int, number: int
+) -> list[Indices]:
+    """The probes of a round of `number` cards, as places in the pool, after `dealt` chosen cards.
+
+    Each group first gets a card that is bad on it and very bad on one of its measures, and where groups are few,
+    another for the measure alone. A suspect then gets steps toward its threshold.
+    """
+    names, means = group_means(measures)
+    groups = {name: np.flatnonzero(own) for name, own in zip(names, means.T, strict=True)}
+    return list(islice(_probes(prober, groups, suspects, dealt), int(number * PROBE_SHARE)))

@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import anchormap as am
+from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.panel import fit_panel, rater_tables
+from anchormap.settings import Reading
+from anchormap.workflows.organizing.expert import deck_ratings
+from benchmarks.organize_raters import Study
+from tests.support import codes
+
+TRUE = {"mortality": 40, "readmission": 25, "experience": 25, "waiting": 10}
+
+
+@pytest.fixture(scope="module")
+def study(deck):
+    return Study(deck)
+
+
+def test_weights_alone_give_the_weighted_mean_of_group_means(deck, hospitals, command, tmp_path):
+    am.save(deck, tmp_path / "deck", quiet=True)
+    (tmp_path / "weights.csv").write_text("Group;Weight\nMortality;4,5\nreadmission;2\nexperience;1\n")
+    command("organize", tmp_path / "deck", "--group-weights", tmp_path / "weights.csv")
+    atlas, table = am.load(tmp_path / "deck"), hospitals[0].iloc[:, 3:]
+    z = ((table - table.mean()) / table.std()).clip(-4, 4).dropna()
+    shares = {"mortality": -4.5, "readmission": -2, "experience": 1}
+    by_hand = sum(share * z.filter(like=group).mean(axis=1) for group, share in shares.items())
+    assert atlas.scores["score"].corr(by_hand, method="spearman") > 0.9999
+    assert "unweighted" in codes(atlas)
+    assert "no_signal" not in codes(atlas)
+    assert "mortality (60%)" in atlas.findings[1]
+
+
+@pytest.mark.parametrize(
+    ("weights", "said"),
+    [
+        ({"deaths": 1}, "unknown group: 'deaths'"),
+        (TRUE | {"waiting": -1}, "'waiting' a negative weight"),
+        ({"waiting": "much"}, "the weight 'much'"),
+        ({"waiting": 0}, "no weight above 0"),
+        (pd.DataFrame({"group": ["waiting", "Waiting"], "weight": 1}), "more than once"),
+    ],
+)
+def test_bad_weights_are_refused(deck, ratings, weights, said):
+    for run in (am.organize, am.more_cards):
+        with pytest.raises(am.InputError, match=said):
+            run(deck, ratings, group_weights=weights)
+
+
+def test_ratings_overrule_wrong_weights_and_say_where(deck, hospitals):
+    wrong = {"mortality": 5, "readmission": 25, "experience": 25, "waiting": 45}
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, hospitals[2]), group_weights=wrong, quiet=True)
+    stated, baselines = atlas.tables["stated_weights"].set_index("group"), atlas.tables["baselines"].set_index("score")
+    assert stated.loc["mortality", "learned"] == pytest.approx(0.4, abs=0.1)
+    assert baselines.loc["stated", "learned_gain_low"] > 0
+    assert "beat stated weights" in " ".join(atlas.findings)
+    assert "(stated 45%)" in " ".join(atlas.findings)
+    actual = atlas.scores.set_index("id")["score"].corr(hospitals[2], method="spearman")
+    assert atlas.summary["row_accuracy"]["spearman"] == pytest.approx(actual, abs=0.05)
+
+
+def test_a_veto_is_found_and_no_improvement_lowers_a_score(study):
+    def veto(z, groups):
+        return (z[:, 15:] < -2).any(axis=1)
+
+    def rule(z, groups):
+        return np.nan_to_num(groups).sum(axis=1)
+
+    assert not study.fit(study.rater(rule)[0], 0.5, 0).judgement.vetoes
+    scorer = study.fit(study.rater(rule, veto)[0], 0.5, 0)
+    rows = scorer.assess(study.z)
+    assert [each.group for each in scorer.judgement.vetoes] == ["waiting"]
+    assert np.mean(rows.score[veto(study.z, None)] > np.median(rows.score)) <= 0.1
+    assert rows.score == pytest.approx(rows.base + rows.contributions.sum(axis=1))
+    for measure in (0, 15, 19):
+        assert (scorer.assess(study.z + 0.3 * np.eye(20)[measure]).score >= rows.score - 1e-12).all()
+
+
+def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study):
+    ids = deck.prepared.rows.ids
+    filled = study.population.gaussian.fill(study.z)[0] @ study.means
+    views = {"a": pd.Series(filled @ [5, 1, 1, 1], ids), "b": pd.Series(filled @ [1, 1, 1, 5], ids)}
+
+    def panel(views):
+        lines = [
+            am.datasets.simulate_ratings(deck, view, noise=0.5, seed=seed).assign(rater=name)
+            for seed, (name, view) in enumerate(views.items())
+        ]
+        return fit_panel(study.population, deck_ratings(deck, pd.concat(lines), Reading()), seed=0)
+
+    assert not panel({"a": views["a"], "b": views["a"]}).is_divided
+    divided = panel(views)
+    weights = rater_tables(study.population, divided.raters, ids)["rater_weights"]
+    assert list(weights.groupby("rater")["group"].first()) == ["mortality", "waiting"]
+    rows = divided.scorer.assess(study.z)
+    low, high = rank_intervals(rows.score, rows, divided.scorer.judgement, np.arange(len(ids)))
+    for view in views.values():
+        assert view.rank(ascending=False).between(low, high).mean() > 0.85
