@@ -17,6 +17,7 @@ def test_a_small_table_gets_enough_cards_and_a_checked_score(hospitals, rows, ca
     deck = am.more_cards(deck, am.datasets.simulate_ratings(deck, quality), cards=8)
     later = deck.card_list[cards:]
     assert len({tuple(card.members) for card in later}) == 8
+    assert {len(card.members) for card in later} == {2}
     atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
     assert "no_signal" not in codes(atlas)
     assert atlas.scores.set_index("id")["score"].corr(quality) > 0.8

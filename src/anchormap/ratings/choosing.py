@@ -47,7 +47,7 @@ class _Search:
     noise: float
     ends: tuple[float, float]
     uses: Vector
-    rows: int = CARD_ROWS
+    rows: int
     asked: frozenset[frozenset[int]] = frozenset()
 
     def best_card(self, rng: np.random.Generator) -> Indices:
@@ -88,6 +88,7 @@ def choose_cards(
     *,
     seed: int,
     probes: Sequence[Indices] = (),
+    rows: int = CARD_ROWS,
 ) -> Choice:
     """`pool` and `population` are filled rows, and `uses` counts each pool row's earlier chosen cards.
 
@@ -96,11 +97,19 @@ def choose_cards(
     draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
     spread = np.cov(_terms(population, judgement).T)
     search = _Search(
-        _terms(pool, judgement), spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, ends, uses.astype(float)
+        _terms(pool, judgement),
+        spread,
+        draws.mean(axis=0),
+        np.cov(draws.T),
+        judgement.noise,
+        ends,
+        uses.astype(float),
+        rows,
     )
     before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(seed), []
     for at in range(number):
-        members.append(probes[at] if at < len(probes) else search.best_card(rng))
+        is_probe = at < len(probes) and frozenset(probes[at].tolist()) not in search.asked
+        members.append(probes[at] if is_probe else search.best_card(rng))
         search.learn(members[-1])
     total = search.mean @ spread @ search.mean + before
     return Choice(members, float(before / total), float((search.doubt * spread).sum() / total))
@@ -114,6 +123,10 @@ def next_round(
     judgement, z = fit_scorer(population, evidence, seed=seed, open_mind=0.6).judgement, population.z
     later, pool = [card for card in dealt if card.round > 1], population.gaussian.fill(z[core])[0]
     uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
-    prober = Prober(z, z[core], pool @ judgement.weights.mean(axis=0), uses.copy())
+    # As small as a small table's first cards, but for single rows, which have all been shown.
+    rows = int(np.clip(min(len(card.members) for card in dealt), 2, CARD_ROWS))
+    prober = Prober(z, z[core], pool @ judgement.weights.mean(axis=0), uses.copy(), rows)
     probes = probe_cards(prober, population.measures, suspected_vetoes(population, evidence), len(later), number)
-    return choose_cards(judgement, pool, population.filled, uses, evidence.scale, number, seed=seed, probes=probes)
+    return choose_cards(
+        judgement, pool, population.filled, uses, evidence.scale, number, seed=seed, probes=probes, rows=rows
+    )

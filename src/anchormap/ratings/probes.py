@@ -28,6 +28,7 @@ class Prober:
     pool: Matrix
     score: Vector
     uses: Vector
+    rows: int = CARD_ROWS
 
     def _members(self, standing: Vector, depth: float) -> Indices:
         """The best rows whose mean `standing` is down at the `depth`, or as near as the pool allows."""
@@ -35,14 +36,14 @@ class Prober:
         # A row far beyond the depth adds nothing, or a few outliers would carry an otherwise ordinary card.
         shortfall = np.nan_to_num(np.maximum(standing, depth - 1), nan=np.inf)
         for price in np.geomspace(0.02, 30, 120):
-            members = np.argpartition(price * shortfall - worth, CARD_ROWS - 1)[:CARD_ROWS]
+            members = np.argpartition(price * shortfall - worth, self.rows - 1)[: self.rows]
             if standing[members].mean() <= depth:
                 break
         return np.sort(members)
 
     def _best(self, standings: Matrix, depth: float) -> Iterator[Indices]:
         """The card for whichever column gives the best one at that depth, if any is reported often enough."""
-        cards = [(own, self._members(own, depth)) for own in standings.T if (~np.isnan(own)).sum() >= 2 * CARD_ROWS]
+        cards = [(own, self._members(own, depth)) for own in standings.T if (~np.isnan(own)).sum() >= 2 * self.rows]
         if cards:
             _, members = max(cards, key=lambda each: (-max(each[0][each[1]].mean(), depth), self.score[each[1]].mean()))
             self.uses[members] += 1

@@ -21,8 +21,8 @@ LEAST_GAIN = 0.005
 def more_cards(settings: MoreCardsSettings) -> Deck:
     """The deck with further cards: those whose ratings would teach the most.
 
-    Each is the average of 11 real rows. If more ratings would hardly change the scores, the result has the
-    warning `enough_cards`.
+    Each is the average of 11 real rows, or fewer in a small table. If more ratings would hardly change the
+    scores, the result has the warning `enough_cards`.
     """
     deck, runtime, cards, seed = as_deck(settings.deck), Runtime(), settings.cards, settings.seed
     limits.enforce("The deck", len(deck.card_list) + cards, limits.CARDS, "cards")
