@@ -94,3 +94,10 @@ def test_compare_calls_few_rows_changed_by_chance_and_finds_true_changes(registr
     assert 0.04 < (counted.compare(registry.period()).changes["verdict"] != "unclear").mean() < 0.13
     improved = (np.arange(600) % 5 == 0) & (registry.size > 200)
     assert (counted.compare(registry.period(1.0 * improved)).changes["verdict"][improved] == "better").mean() > 0.9
+
+
+def test_small_rows_that_truly_differ_more_get_no_more_than_binomial_noise(registry, table):
+    spread = np.where(registry.size < FEW_CASES, 3.0, 1.0)
+    wider = table.assign(mortality_1=(15 + spread * (table["mortality_1"] - 15)).clip(0, 100))
+    deck, rate = am.make_cards(wider, id="id", dictionary=registry.counted, quiet=True), wider["mortality_1"].mean()
+    assert deck.prepared.layout.measures[0].precision.per_case == pytest.approx(rate * (100 - rate))

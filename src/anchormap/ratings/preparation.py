@@ -32,6 +32,11 @@ class Measure:
     def name(self) -> str:
         return self.coding.name
 
+    @property
+    def counts_as_exact(self) -> bool:
+        """Whether its sampling error is unknown, or its cases showed none."""
+        return self.precision is None or self.precision.typical == 0
+
 
 def standardise(values: Matrix, measures: Sequence[Measure]) -> Matrix:
     """Z-scores, flipped where lower is better and clipped. Gaps stay NaN."""

@@ -79,17 +79,25 @@ def _funnel(values: Vector, cases: Vector) -> tuple[float, float]:
 def _per_case(values: Vector, cases: Vector) -> tuple[float, float | None]:
     """One case's variance, and a rate's upper limit.
 
-    It is binomial, for a share or a percentage, unless the rows plainly scatter otherwise: a ratio, a mean, or a
-    rate that its publisher has already shrunk.
+    It is binomial, for a share or a percentage, unless the rows plainly scatter less: a ratio, a mean, or a rate
+    that its publisher has already shrunk. If small rows scatter more than that, they truly differ more.
     """
-    inside = {whole: (values >= 0) & (values <= whole) for whole in (1.0, 100.0)}
-    wholes = [whole for whole, within in inside.items() if within.mean() >= RATE_SHARE]
-    for whole in wholes:
-        rates, sizes = values[inside[whole]], cases[inside[whole]]
+    for whole in (1.0, 100.0):
+        if (inside := (values >= 0) & (values <= whole)).mean() < RATE_SHARE:
+            continue
+        rates, sizes = values[inside], cases[inside]
         binomial, (slope, error) = float(rates.mean() * (whole - rates.mean())), _funnel(rates, sizes)
-        if abs(binomial - slope) <= 3 * error + 0.25 * binomial and binomial * (1 / sizes).mean() <= 2 * rates.var():
-            return binomial, whole
-    return max(_funnel(values, cases)[0], 0.0), wholes[-1] if wholes else None
+        most = _most_per_case(rates, sizes)
+        if abs(binomial - slope) <= 3 * error + 0.25 * binomial and binomial <= 1.25 * most:
+            return min(binomial, most), whole
+        if whole == 100:
+            return float(np.clip(slope, 0, min(binomial, most))), whole
+    return float(np.clip(_funnel(values, cases)[0], 0, _most_per_case(values, cases))), None
+
+
+def _most_per_case(values: Vector, cases: Vector) -> float:
+    """Noise can't be more than nearly all of the values' variance."""
+    return float(0.95 * values.var() / (1 / cases).mean())
 
 
 def learn_precision(table: Table, measure: Column, entry: Entry, ids: Array) -> Precision | None:

@@ -35,7 +35,10 @@ def _listed(rows: pd.DataFrame) -> list[Line]:
 
 
 def comparison_page(result: Comparison) -> tuple[str, list[Picture]]:
-    changes, reading = result.changes, "Each mark is a row. A verdict needs a 90% interval that excludes no change."
+    changes, reading = (
+        result.changes,
+        "Each mark is a row. A verdict needs a 90% interval that lies wholly above or below zero.",
+    )
     pictures = [picture("changes", "Changes", reading, partial(_draw, changes))]
     verdict, flag = changes["verdict"], changes["flag"]
     gains = (changes["score"] - changes["score_before"] - changes["change"].fillna(0))[

@@ -149,9 +149,9 @@ def _notices(atlas: "Atlas", lines: pd.DataFrame) -> list[Notice]:
             "check that no definition changed. The column `beyond_shift` leaves it out."
         )
         notices.append(Notice(Code.SHIFTED, message))
-    if exact := [measure.name for measure in atlas.fitted.scorer.measures if not measure.precision]:
+    if exact := [measure.name for measure in atlas.fitted.scorer.measures if measure.counts_as_exact]:
         message = (
-            f"No cases are known for {listing(exact, most=3)}, so there the usual movement between the periods "
+            f"No sampling error is known for {listing(exact, most=3)}, so there the usual movement between the periods "
             f"counts as "
             "noise. Better and worse then mean more than rows usually move, and small rows are called so too often."
         )

@@ -240,13 +240,17 @@ def flag_notices(scores: pd.DataFrame) -> list[Notice]:
 
 
 def sampling_notices(measures: Sequence[Measure]) -> list[Notice]:
-    if not (exact := [measure.name for measure in measures if not measure.precision]):
+    if not (exact := [measure.name for measure in measures if measure.counts_as_exact]):
         return []
     which = "every measure" if len(exact) == len(measures) else listing(exact, most=4)
     message = (
         f"The intervals leave out sampling error in {which}: a rate from 20 cases counts as exact, like one from "
         "2,000, so those of small rows are too narrow. Give `cases` or `standard_error` in the dictionary."
     )
+    if steady := [measure.name for measure in measures if measure.precision and measure.counts_as_exact]:
+        message += (
+            f" Cases don't serve for {listing(steady, most=4)}, whose small rows scatter no more than large ones."
+        )
     return [Notice(Code.SAMPLING_ERROR, message)]
 
 
