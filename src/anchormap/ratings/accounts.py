@@ -20,7 +20,7 @@ from anchormap.ratings.sampler import Draws, Terms, sample_posterior
 PRIOR = np.array(
     [
         [2, 2, 2, 1, 0.5, 0.3],  # All measures together may count for anything.
-        [2, 2, 2, 1, 0.3, 0.15],  # So may a group.
+        [0.3, 0.7, 3, 2, 0.5, 0.15],  # So may a group, but seldom for nothing.
         [8, 2, 0.6, 0.5, 0.4, 0.2],  # Most measures count only through their group, but any one may dominate.
         [8, 1, 0.3, 0.2, 0.2, 0.2],  # Few raters judge by the weakest group.
         [0.1, 0.1, 0.1, 0.1, 1, 4],  # A first guess at the groups' weights is most of the rating.

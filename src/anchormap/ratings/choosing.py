@@ -7,6 +7,7 @@ so that the next one asks something else.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from scipy.special import ndtr
@@ -125,7 +126,9 @@ def next_round(
     uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
     # As small as a small table's first cards, but for single rows, which have all been shown.
     rows = int(np.clip(min(len(card.members) for card in dealt), 2, CARD_ROWS))
-    prober = Prober(z, z[core], pool @ judgement.weights.mean(axis=0), uses.copy(), rows)
+    mean = judgement.weights.mean(axis=0)
+    tilts = (pool @ (draw - mean) for draw in cycle(np.random.default_rng(seed).permutation(judgement.weights)))
+    prober = Prober(z, z[core], pool @ mean, uses.copy(), tilts, rows)
     probes = probe_cards(prober, population.measures, suspected_vetoes(population, evidence), len(later), number)
     return choose_cards(
         judgement, pool, population.filled, uses, evidence.scale, number, seed=seed, probes=probes, rows=rows

@@ -16,23 +16,28 @@ MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
 MEASURE_STEPS = (-2.4, -2.05, -1.85, -1.5)
 GROUP_STEPS = (-2.0, -1.45, -1.2, -0.9)
 PROBE_SHARE, OPENING = 0.5, 8
-SUSPICION = 1.5
-"""The gain, in log odds, at which a possible veto is worth more cards."""
+TILT = 0.8
+SUSPICION, LEAST_DROP = 1.5, 0.22
+"""The gain, in log odds, and the drop at which a possible veto is worth more cards."""
 
 
 @dataclass
 class Prober:
-    """`pool` has the z-scores of the rows of `z` to make cards from, and `score` what they are thought to be worth."""
+    """`pool` has the z-scores of the rows of `z` to make cards from, and `score` what they are thought to be worth.
+
+    Each probe leans along one of the `tilts`, ways in which that score may be wrong, so as to teach the weights too.
+    """
 
     z: Matrix
     pool: Matrix
     score: Vector
     uses: Vector
+    tilts: Iterator[Vector]
     rows: int = CARD_ROWS
 
-    def _members(self, standing: Vector, depth: float) -> Indices:
+    def _members(self, standing: Vector, depth: float, tilt: Vector) -> Indices:
         """The best rows whose mean `standing` is down at the `depth`, or as near as the pool allows."""
-        worth = self.score / max(self.score.std(), 1e-12) - 0.3 * self.uses
+        worth = self.score / max(self.score.std(), 1e-12) + TILT * tilt / max(tilt.std(), 1e-12) - 0.3 * self.uses
         # A row far beyond the depth adds nothing, or a few outliers would carry an otherwise ordinary card.
         shortfall = np.nan_to_num(np.maximum(standing, depth - 1), nan=np.inf)
         for price in np.geomspace(0.02, 30, 120):
@@ -43,7 +48,10 @@ class Prober:
 
     def _best(self, standings: Matrix, depth: float) -> Iterator[Indices]:
         """The card for whichever column gives the best one at that depth, if any is reported often enough."""
-        cards = [(own, self._members(own, depth)) for own in standings.T if (~np.isnan(own)).sum() >= 2 * self.rows]
+        tilt = next(self.tilts)
+        cards = [
+            (own, self._members(own, depth, tilt)) for own in standings.T if (~np.isnan(own)).sum() >= 2 * self.rows
+        ]
         if cards:
             _, members = max(cards, key=lambda each: (-max(each[0][each[1]].mean(), depth), self.score[each[1]].mean()))
             self.uses[members] += 1
@@ -62,7 +70,8 @@ class Prober:
 
 
 def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int) -> Iterator[Indices]:
-    if dealt and suspects and suspects[0].gain > SUSPICION:
+    suspects = [each for each in suspects if each.gain > SUSPICION and each.drop > LEAST_DROP]
+    if dealt and suspects:
         columns = groups[suspects[0].veto.group]
         for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
             # Half of the measures at a time, to tell a veto on any of them from a veto on one.

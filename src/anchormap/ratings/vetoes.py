@@ -61,11 +61,15 @@ class Veto:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A possible veto, the cards that it `stops`, and the log of how much likelier it makes the ratings."""
+    """A possible veto, the cards that it `stops`, and the log of how much likelier it makes the ratings.
+
+    `drop` is how far those cards fall short on average, as a share of the scale.
+    """
 
     veto: Veto
     stops: Mask
     gain: float
+    drop: float
 
 
 def shown_measures(z: Matrix, cards: Sequence[Card]) -> Matrix:
@@ -135,7 +139,9 @@ def screen(
             expected = _without(precision, ratings, stops)
             found, error = levelled(replace(veto, low=low, high=high), expected[stops], ratings[stops], ends)
             error += ((np.clip(expected, *ends) - ratings)[~stops] ** 2).sum()
-            own.append(Suspect(found, stops, len(cards) / 2 * np.log((plain + 1e-9) / (error + 1e-9)) - veto.price))
+            gain = len(cards) / 2 * np.log((plain + 1e-9) / (error + 1e-9)) - veto.price
+            drop = np.mean((np.clip(expected, *ends) - ratings)[stops]) / (ends[1] - ends[0])
+            own.append(Suspect(found, stops, gain, drop))
         if own:
             best = max(own, key=lambda each: each.gain)
             near = [each.veto for each in own if each.gain > best.gain - 1.5]
