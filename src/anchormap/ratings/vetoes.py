@@ -87,7 +87,7 @@ def triggers(measures: Sequence[Measure]) -> Iterator[Veto]:
         yield Veto(group, columns, is_mean=True)
         if len(columns) > 1:
             yield Veto(group, columns, is_mean=False)
-            yield from (Veto(group, column[None], is_mean=False) for column in columns)
+            yield from (Veto(group, np.array([column]), is_mean=False) for column in columns)
 
 
 def levelled(veto: Veto, expected: Vector, ratings: Vector, ends: tuple[float, float]) -> tuple[Veto, float]:

@@ -45,7 +45,7 @@ def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
     """The evidence with the expert's group weights, if any were given."""
     if (given := settings.group_weights) is None:
         return evidence
-    if isinstance(given, pd.Series) or (isinstance(given, Mapping) and np.ndim(given.get("group")) == 0):
+    if isinstance(given, pd.Series) or (isinstance(given, Mapping) and np.ndim(given.get("group", 0)) == 0):
         given = pd.DataFrame(list(given.items()), columns=["group", "weight"])
     table, measures = read_table(given, settings, name="The table of group weights"), deck.prepared.layout.measures
     stated = read_group_weights(table, measures)
