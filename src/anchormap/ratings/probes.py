@@ -1,8 +1,8 @@
 """Cards that are very bad in one way and good otherwise. Averages hide extremes, so only these can show a veto."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -70,7 +70,10 @@ class Prober:
 
 
 def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int) -> Iterator[Indices]:
-    suspects = [each for each in suspects if each.gain > SUSPICION and each.drop > LEAST_DROP]
+    # Few groups have few weights to learn, so their probes need serve no second purpose, and a mild suspect is chased.
+    if are_few := 2 * len(groups) <= OPENING:
+        prober = replace(prober, tilts=repeat(np.zeros(len(prober.pool))))
+    suspects = [each for each in suspects if each.gain > SUSPICION and (are_few or each.drop > LEAST_DROP)]
     if dealt and suspects:
         columns = groups[suspects[0].veto.group]
         for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
@@ -78,7 +81,7 @@ def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspe
             yield from prober.by_measure(columns[at % 2 :: 2], depth)
             yield from prober.by_group(columns, mean)
     opening = [(columns, GROUP_BAR) for columns in groups.values()]
-    opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and 2 * len(groups) <= OPENING]
+    opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and are_few]
     for columns, bar in opening[int(dealt * PROBE_SHARE) : 2 * OPENING]:
         yield from prober.by_measure(columns, MEASURE_DEPTH, bar)
 

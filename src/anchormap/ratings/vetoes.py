@@ -9,7 +9,7 @@ import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.ratings.cards import LEAST_REPORTING, Card
-from anchormap.ratings.preparation import Measure, own_units
+from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units
 from anchormap.ratings.stated import group_means
 
 # A cap, and a fixed penalty. Even a cap keeps a little of the slope, so that vetoed rows stay in order.
@@ -74,9 +74,8 @@ class Suspect:
 
 def shown_measures(z: Matrix, cards: Sequence[Card]) -> Matrix:
     own = [z[card.members] for card in cards]
-    return np.array(
-        [np.where((~np.isnan(rows)).sum(axis=0) < LEAST_REPORTING, np.nan, known_mean(rows)) for rows in own]
-    )
+    least = LEAST_REPORTING if min(map(len, own)) >= CARD_ROWS else 1
+    return np.array([np.where((~np.isnan(rows)).sum(axis=0) < least, np.nan, known_mean(rows)) for rows in own])
 
 
 def triggers(measures: Sequence[Measure]) -> Iterator[Veto]:
