@@ -84,3 +84,18 @@ def test_a_shrunken_score_is_explained_too(hospitals, rng):
     sums = sheets.attributions.groupby("id")["contribution"].sum()
     assert sums.to_numpy() == pytest.approx(atlas.scores["score"][rows.index].to_numpy())
     pd.testing.assert_frame_equal(sheets.tables["what_if"][columns], atlas.apply(rows.assign(mortality_1=11))[columns])
+
+
+def test_a_what_if_takes_cases_and_refuses_an_impossible_rate(hospitals, rng):
+    table, dictionary, _ = hospitals
+    cases = rng.integers(10, 400, len(table))
+    table = table.assign(cases=cases, mortality_1=rng.binomial(cases, rng.beta(20, 80, len(table))) / cases)
+    dictionary = dictionary.assign(cases=np.where(dictionary.iloc[:, 0] == "mortality_1", "cases", None))
+    deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+    weights = {"mortality": 4, "readmission": 2, "experience": 2, "waiting": 1}
+    atlas, rows = am.organize(deck, group_weights=weights, quiet=True), table.head(3)
+    scores = atlas.why(row=rows["id"], set="cases=5000").tables["what_if"]["score"].to_numpy()
+    assert scores == pytest.approx(atlas.apply(rows.assign(cases=5000))["score"].to_numpy())
+    assert scores != pytest.approx(atlas.scores["score"][:3].to_numpy())
+    with pytest.raises(am.InputError, match="allow a rate from 0 to 1 "):
+        atlas.why(row=rows["id"], set="mortality_1=1.4")

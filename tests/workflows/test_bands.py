@@ -16,8 +16,15 @@ def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rn
     drawn += (found.score - drawn.mean(axis=1))[:, None] + np.sqrt(found.gap_variance)[:, None] * rng.normal(
         size=drawn.shape
     )
-    stays = np.ceil(5 * pd.DataFrame(drawn).rank(pct=True)).eq(scores["band"].astype(int), axis=0).mean(axis=1)
+    bands = 1 + np.digitize(scorer.bounded(drawn), scores["score"].quantile([0.2, 0.4, 0.6, 0.8]))
+    stays = pd.DataFrame(bands).eq(scores["band"].astype(int), axis=0).mean(axis=1)
     assert (stays - scores["band_probability"]).abs().mean() < 0.025
+
+
+def test_a_score_without_doubt_is_certainly_in_its_band(deck):
+    weights = {"mortality": 4, "readmission": 2, "experience": 2, "waiting": 1}
+    scores = am.organize(deck, group_weights=weights, quiet=True).scores
+    assert set(scores.query("observed == 20")["band_probability"]) == {1}
 
 
 def test_a_row_that_hides_a_group_is_flagged_or_not_rated(deck, ratings, atlas, hospitals):

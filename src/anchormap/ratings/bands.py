@@ -38,8 +38,8 @@ class BandRules:
         return (reported.sum(axis=1) >= max(self.min_groups, 1)) & reported[:, is_required].all(axis=1)
 
     def cuts(self, scores: Array) -> Array:
-        """The least score of each band from the second up, for the scores along the last axis."""
-        return np.quantile(scores.round(9), np.arange(1, self.bands) / self.bands, axis=-1)
+        """The least score of each band from the second up."""
+        return np.quantile(scores.round(9), np.arange(1, self.bands) / self.bands)
 
 
 def band_rules(

@@ -50,9 +50,10 @@ def _require_possible(precision: Precision, measure: Column, given: Vector, ids:
     def refuse(wrong: Mask, fact: str, way_out: str) -> None:
         if (wrong := wrong & measure.known).any():
             at = wrong.argmax()
+            where = "" if np.isnan(given[at]) else f", where '{precision.column}' is {given[at]:g}"
             raise InputError(
-                f"'{measure.name}' is {measure.values[at]:g} for id '{ids[at]}', where '{precision.column}' is "
-                f"{'empty' if np.isnan(given[at]) else f'{given[at]:g}'}. {fact} ({count(int(wrong.sum()), 'row')}). "
+                f"'{measure.name}' is {measure.values[at]:g} for id '{ids[at]}'{where}. "
+                f"{fact} ({count(int(wrong.sum()), 'row')}). "
                 f"Correct it, or declare a code for a gap with --missing{way_out}."
             )
 

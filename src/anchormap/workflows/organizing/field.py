@@ -18,8 +18,7 @@ from anchormap.workflows.organizing.fitted_map import FittedMap
 class Field:
     """`scores` are the fitted rows', in rising order, and `cuts` the least score of each band from the second up.
 
-    `draws` and `drawn_cuts` are the same in each draw of the intervals, on the unbounded scale. Cutting each draw
-    anew leaves out doubt that moves all rows alike, which changes no band. `line` pairs scores with that scale.
+    `draws` are the scores in each draw of the intervals, on the unbounded scale, and `line` pairs scores with it.
     """
 
     fitted: FittedMap
@@ -27,7 +26,6 @@ class Field:
     scores: Vector
     cuts: Vector
     draws: Matrix
-    drawn_cuts: Matrix
     line: Matrix
 
     def band_of(self, score: Vector) -> Indices:
@@ -40,7 +38,9 @@ class Field:
         chance, bounds = np.empty(len(score)), np.empty((2, len(score)))
         for part in chunks(len(score), width=len(scorer.judgement.intercept)):
             drawn = score_draws(centre, assessment, scorer.judgement, np.arange(len(score))[part])
-            bands = 1 + sum(drawn.round(9) >= cut[:, None] for cut in self.drawn_cuts)
+            # The cuts stay as published. Cut anew, draws in which sparse rows spread out would move a well-known
+            # row out of the band that its score is certainly in.
+            bands = self.band_of(np.interp(drawn, *self.line[::-1]) if self.fitted.paper else scorer.bounded(drawn))
             chance[part] = np.mean(bands == band[part], axis=0)
             bounds[:, part] = rank_bounds(drawn, self.draws, len(self.scores))
         rank = 1 + len(self.scores) - np.searchsorted(self.scores, score.round(9), "right")
@@ -64,19 +64,10 @@ def make_field(prepared: PreparedTable, fitted: FittedMap, rules: BandRules, sco
         np.flatnonzero(~np.isnan(values).all(axis=1)),
         np.flatnonzero(rules.is_rated(values, scorer.measures)),
     )
-    rivals, rated_rivals = choose_rivals(score, scored), choose_rivals(score, rated)
-    rows = np.union1d(rivals, rated_rivals)
+    rows = np.sort(choose_rivals(score, scored))
     noise = None if prepared.rows.noise is None else prepared.rows.noise[rows]
     assessment = with_sampling_error(scorer.assess(prepared.z[rows]), scorer, noise)
     line = np.sort([score[rows], assessment.score])
     centre = np.interp(score[rows], *line) if fitted.paper else assessment.score
     draws = score_draws(centre, assessment, scorer.judgement, np.arange(len(rows)))
-    return Field(
-        fitted,
-        rules,
-        np.sort(score[scored].round(9)),
-        rules.cuts(score[rated]),
-        np.sort(draws[:, np.isin(rows, rivals)]),
-        rules.cuts(draws[:, np.isin(rows, rated_rivals)]),
-        line,
-    )
+    return Field(fitted, rules, np.sort(score[scored].round(9)), rules.cuts(score[rated]), np.sort(draws), line)

@@ -13,12 +13,12 @@ from anchormap.attribution.improvements import fewest_improvements
 from anchormap.attribution.shapley import shapley_values
 from anchormap.catalogue.codes import WITHHOLDS, Code
 from anchormap.catalogue.tables import Tables
-from anchormap.files.table import Table
+from anchormap.files.table import Table, name_key
 from anchormap.geometry.filling import tree_fill
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.bands import NOT_RATED, missing_groups
 from anchormap.ratings.preparation import Measure, own_units
-from anchormap.ratings.sampling_error import with_sampling_error
+from anchormap.ratings.sampling_error import read_noise, with_sampling_error
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.tables.rereading import reread_column
@@ -134,23 +134,30 @@ def _improvements(atlas: "Atlas", row: Rows, peers: Sequence[Vector], band: str)
     return []
 
 
-def _noise(rows: Rows, values: Matrix, measures: Sequence[Measure]) -> Matrix | None:
-    """A changed value keeps its number of cases, and one that fills a gap is of typical precision."""
-    if rows.noise is None:
+def _noise(rows: Rows, fresh: Matrix | None, measures: Sequence[Measure], changes: Mapping[str, str]) -> Matrix | None:
+    """A changed value keeps its cases unless they are set too, and one that fills a gap is of typical precision."""
+    if rows.noise is None or fresh is None:
         return None
-    typical = [m.precision.typical / m.coding.scale**2 if m.precision else 0 for m in measures]
-    return np.where(np.isnan(values), np.nan, np.where(np.isnan(rows.noise), typical, rows.noise))
+    named = set(map(name_key, changes))
+    is_set = np.array([m.precision is not None and name_key(m.precision.column) in named for m in measures])
+    return np.where(is_set | np.isnan(fresh) | np.isnan(rows.noise), fresh, rows.noise)
 
 
 def _changed(atlas: "Atlas", rows: Rows, changes: Mapping[str, str]) -> tuple[Rows, list[Notice]]:
-    codings, everyone = [measure.coding for measure in atlas.fitted.scorer.measures], atlas.deck.prepared.rows.values
-    columns = {coding.name: pa.array(own, from_pandas=True) for coding, own in zip(codings, rows.values.T, strict=True)}
-    table = changed_table(Table("--set", columns), changes, codings)
-    values = np.column_stack([reread_column(table, coding).values for coding in codings])
+    measures, everyone = atlas.fitted.scorer.measures, atlas.deck.prepared.rows.values
+    codings = [measure.coding for measure in measures]
+    precisions = [
+        replace(m.coding, name=m.precision.column, missing=m.precision.missing) for m in measures if m.precision
+    ]
+    cells = {coding.name: pa.array(own, from_pandas=True) for coding, own in zip(codings, rows.values.T, strict=True)}
+    table = changed_table(Table("--set", cells), changes, [*codings, *precisions])
+    columns = [reread_column(table, coding) for coding in codings]
+    values = np.column_stack([column.values for column in columns])
+    noise = _noise(rows, read_noise(table, columns, measures, rows.ids), measures, changes)
     is_odd = (values != rows.values) & ((values < np.nanmin(everyone, axis=0)) | (values > np.nanmax(everyone, axis=0)))
     odd = [coding.name for coding, own in zip(codings, is_odd.T, strict=True) if own.any()]
     notices = [Notice(Code.UNLIKE, f"The what-if puts {listing(odd)} beyond every fitted row's value.")] if odd else []
-    return replace(rows, values=values, noise=_noise(rows, values, atlas.fitted.scorer.measures)), notices
+    return replace(rows, values=values, noise=noise), notices
 
 
 def explain_scores(atlas: "Atlas", source: Source, settings: AppealSettings) -> Sheets:
