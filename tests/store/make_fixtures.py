@@ -7,6 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import anchormap as am
+from anchormap.datasets.designs import simulate_design
 from anchormap.store.saved import write_model
 from anchormap.store.upgrade import FORMAT_VERSION
 from tests.support import explain_ready, with_embedding
@@ -27,7 +28,16 @@ def keep(name, result, new=None, **more):
 def explanations():
     cohort = am.datasets.simulate_cohort(130)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
     outcome = {"id": "id", "time": "time", "event": "event"}
-    keep("deepsurv", am.explain(cohort, **outcome, **SMALL), cohort.head(8))
+    keep("deepsurv", plain := am.explain(cohort, **outcome, **SMALL), cohort.head(8))
+    keep("validation", plain.validate(cohort))
+    keep("sheets", plain.why(row="sim00001", set="age=80"))
+    scored = cohort.assign(score=np.log(cohort["creatinine"]) + (cohort["cancer"] == "metastatic"))
+    keep("imitated", am.explain(scored, model=am.from_arrays(log_risk="score"), **outcome, **SMALL), scored.head(8))
+    function = am.from_predictor(lambda rows: rows["age"] / 30 + (rows["cancer"] == "metastatic"))
+    keep("predictor", am.explain(cohort, model=function, **outcome, **SMALL), cohort.head(8))
+    design = {name: name for name in ("entry", "weights", "strata")}
+    sampled = simulate_design(1_200, [*design, "competing"]).drop(columns=["truth", "x3", "x4"])
+    keep("designs", am.explain(sampled, time="time", event="event", event_value=1, **design, **SMALL), sampled.head(8))
     keep("deephit-folds", am.explain(cohort, net="deephit", folds=2, **outcome, **SMALL), cohort.head(8))
     keep("ready", explain_ready(with_embedding(cohort), **SMALL), with_embedding(cohort).head(8))
     table, images = (each[:130] for each in am.datasets.survival_digits())
