@@ -1,5 +1,6 @@
 """The figures of the README and the manual."""
 
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,15 +14,16 @@ IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 if __name__ == "__main__":
     plt.rcParams.update(RC)
-    names = {"column": ["time"], "name": ["days"]}
-    result = am.explain(DATA / "support/cohort.csv", dictionary=names, **COLUMNS)
-    figure = plt.figure(figsize=(10, 3.3), layout="constrained")
-    left, middle, right = (part.subplots() for part in figure.subfigures(1, 3))
-    am.plot.feature_heatmap(result, "cluster 1", features=["cancer", "age", "dementia"], ax=left).set_title(
-        "Who lies along it"
-    )
-    am.plot.survival_heatmap(result, "cluster 1", ax=middle).set_title("What the net predicts")
-    am.plot.observed_curves(result, "cluster 1", ax=right).set_title("What happened")
+    result = am.explain(DATA / "support/cohort.csv", time_unit="days", **COLUMNS)
+    figure = plt.figure(figsize=(10.5, 3.3), layout="constrained")
+    left, *others = (part.subplots() for part in figure.subfigures(1, 3, width_ratios=(1.2, 1, 1)))
+    am.plot.anchor_curves(result, ax=left)
+    terms = result.tables["terms"].query("verdict == 'supported'")
+    for kind, ax in zip(("curve", "interaction"), others, strict=True):
+        term = terms[terms["kind"] == kind].iloc[0]
+        am.plot.term_effect(result, term["term"], ax=ax).set_title(
+            textwrap.fill(term["description"].partition(":")[0], 44)
+        )
     figure.savefig(IMAGES / "explain.png", dpi=130)
 
     deck, stars = hospitals()

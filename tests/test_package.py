@@ -21,6 +21,8 @@ def test_the_demo_runs_from_a_wheel_built_from_the_sdist(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert printed.startswith(str(tmp_path / "site"))
+    assert "An interaction" in (tmp_path / "demo/survival/report.html").read_text(encoding="utf-8")
+    assert all((tmp_path / "demo" / name / "report.html").is_file() for name in ("survival/patient", "ratings/appeal"))
     for name in ("survival", "ratings"):
         assert "are simulated" in (tmp_path / "demo" / name / "report.html").read_text(encoding="utf-8")
 

@@ -3,7 +3,8 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
-from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, make_questions, optimal_trees
+from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, optimal_trees
+from anchormap.anchors.rules import make_questions
 from anchormap.tables.columns import Column
 
 
@@ -59,3 +60,13 @@ def test_archipelago_finds_a_planted_interaction_and_none_in_a_sum(rng):
     assert strengths[:, 0].max() == pytest.approx(np.mean((rows[:, 1] * rows[:, 3]) ** 2))
     assert islands(5, first, second, strengths[:, 1], 1) == []
     assert credit(hybrids, [1, 3])[:, 0] == pytest.approx(rows[:, 1] * rows[:, 3])
+
+
+def test_rules_are_written_as_a_person_would():
+    cancer = Column("cancer", "cancer", np.resize([0.0, 0, 1, 2], 40), ("no", "metastatic", "yes"))
+    age = Column("age", "age", np.resize([1.5, 2.5, np.nan, 3.5, 3.5], 40))
+    questions = make_questions([cancer, age], np.arange(40))
+    assert questions.rule(((0, False), (1, False))) == "cancer = yes"
+    assert questions.rule(((0, False),)) == "cancer = metastatic or yes"
+    assert questions.rule(((0, True), (5, False))) == "cancer = no and (age < 3.5 or missing)"
+    assert questions.rule(((4, True), (5, False))) == "2.5 ≤ age < 3.5"

@@ -5,69 +5,13 @@ products. Depth 3 tries each question at the root. No solver is needed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.anchors.bins import print_numbers
+from anchormap.anchors.rules import Leaf
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
-from anchormap.messages import shorten
-from anchormap.tables.columns import Column
 
-MOST_QUESTIONS = 90
 FOLDS = 3
-Leaf = tuple[tuple[int, bool], ...]
-"""The questions on the way to a leaf, each with its answer."""
-
-
-@dataclass(frozen=True)
-class Questions:
-    """`answers` is (rows, questions); `words` has each question's wording for no and for yes."""
-
-    answers: Mask
-    words: Sequence[tuple[str, str]]
-    subjects: Sequence[str]
-
-    def rule(self, leaf: Leaf) -> str:
-        """The leaf's conditions, without those that a later one on the same feature already says."""
-        meets = [self.answers[:, question] == answer for question, answer in leaf]
-        kept = [
-            self.words[question][answer]
-            for at, (question, answer) in enumerate(leaf)
-            if not any(
-                self.subjects[question] == self.subjects[leaf[later][0]] and meets[at][meets[later]].all()
-                for later in range(at + 1, len(leaf))
-            )
-        ]
-        return " and ".join(kept) or "all rows"
-
-
-def _questions_on(column: Column, rows: Indices, most: int) -> list[tuple[Mask, str, str]]:
-    values, name = column.values[rows], shorten(column.label, 40)
-    gaps = np.isnan(values)
-    asked = [(gaps, f"{name} is known", f"{name} is missing")] if 0 < gaps.sum() < len(gaps) else []
-    distinct, sizes = np.unique(values[~gaps], return_counts=True)
-    if column.levels is not None:
-        commonest = distinct[np.argsort(-sizes, kind="stable")][: 1 if len(distinct) == 2 and not asked else most]
-        levels = [shorten(column.levels[int(value)], 30) for value in commonest]
-        return asked + [
-            (values == v, f"{name} ≠ {level}", f"{name} = {level}") for v, level in zip(commonest, levels, strict=True)
-        ]
-    if len(distinct) > most + 1:
-        cuts = np.quantile(values[~gaps], np.arange(1, most + 1) / (most + 1), method="higher")
-        distinct = np.unique([distinct[0], *cuts])
-    # The printed threshold is the one that is used, so that a reader can apply the rule.
-    return asked + [
-        (values >= float(text), f"{name} < {text}{' or missing' if gaps.any() else ''}", f"{name} ≥ {text}")
-        for text in print_numbers(distinct)[1:]
-    ]
-
-
-def make_questions(columns: Sequence[Column], rows: Indices) -> Questions:
-    most = int(np.clip(MOST_QUESTIONS // len(columns), 3, 9))
-    asked = [(*question, column.name) for column in columns for question in _questions_on(column, rows, most)]
-    answers = np.array([each[0] for each in asked]).reshape(len(asked), len(rows)).T
-    return Questions(answers, [each[1:3] for each in asked], [each[3] for each in asked])
 
 
 def _fit(totals: Array, least: int) -> Array:

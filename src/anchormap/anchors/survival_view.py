@@ -68,6 +68,13 @@ class SurvivalView:
     def profile(self, rows: Indices) -> pd.DataFrame:
         return survival_profile(rows, self.outcome, self.curves, self.times)
 
+    def band(self, rows: Indices) -> pd.DataFrame:
+        """The rows' observed risk over time, with its 95% interval."""
+        outcome = self.outcome.take_known(rows)
+        risk, high, low = 1 - Observed(outcome).band(self.times)
+        columns = {"time": self.times, "risk": risk, "risk_low": low, "risk_high": high}
+        return pd.DataFrame(columns | {"n_at_risk": outcome.n_at_risk(self.times)})
+
     def spread(self, rows: Indices) -> Vector | float:
         """The standard deviation of the rows' predicted curves."""
         if (curves := self.curves) is None:

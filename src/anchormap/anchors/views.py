@@ -89,12 +89,13 @@ class AnchorViews:
     ) -> tuple[dict[str, pd.DataFrame], list[str]]:
         """The anchors' tables, and a few words on each. `projections` is (view rows, anchors)."""
         parts = [(name, self.tables(projections[:, at])) for at, name in runtime.bar("Anchors", list(enumerate(names)))]
-        words = [
-            describe(self.tests.levels, own[Tables.FEATURES], top_rows(projection, self.top_share))
-            if self.tests
-            else ""
-            for (_, own), projection in zip(parts, projections.T, strict=True)
-        ]
+        words = [""] * len(names)
+        for at, (_, own) in enumerate(parts if self.tests else ()):
+            assert self.tests is not None
+            found = describe(self.tests.levels, own[Tables.FEATURES], top_rows(projections[:, at], self.top_share))
+            words[at] = ", ".join(found["word"]) or "no clear feature"
+            if self.outcomes is not None:
+                own[Tables.ANCHOR_WORDS] = found
         return {Tables.FEATURES: pd.DataFrame(columns=Tables.FEATURES.columns)} | gather(parts), words
 
 

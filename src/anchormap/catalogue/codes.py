@@ -26,7 +26,7 @@ class Code(StrEnum):
         return member
 
     EVENT_VALUE = "event_value", LEADS, "The event column's name says that 1 may mark the censored rows"
-    NO_SIGNAL = "no_signal", WITHHOLDS, "The net orders test rows no better than chance, or ratings can't be predicted"
+    NO_SIGNAL = "no_signal", WITHHOLDS, "Held-out outcomes or ratings are predicted no better than by chance"
     LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
     FAR_VALUES = "far_values", LEADS, "A value repeats far from all others, as a code for a gap would"
     LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"

@@ -102,6 +102,18 @@ class Tables(StrEnum):
         "band description rows predicted risk risk_low risk_high agreement",
         "Kinds of row at about the same predicted risk",
     )
+    ANCHOR_WORDS = (
+        "anchor_words",
+        EXPLAIN,
+        "anchor word meaning rows top_rows cohort_share",
+        "Each word of a description, with how many of the top rows fit it",
+    )
+    ANCHOR_CURVES = (
+        "anchor_curves",
+        EXPLAIN,
+        "anchor time risk risk_low risk_high n_at_risk",
+        "The observed risk of a group's members, or else of the top rows",
+    )
     COHORT_CURVE = ("cohort_curve", EXPLAIN, "time risk", "The observed risk of all rows with an outcome")
     PERFORMANCE = (
         "performance",

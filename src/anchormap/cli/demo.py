@@ -14,10 +14,14 @@ from anchormap.settings import Quiet, Seeded
 @options.flags(Seeded)
 @options.flags(Quiet)
 def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
-    """Write a report on simulated data. With no name: survival and ratings, each in a folder of DIR."""
+    """Write a report, and one row's sheet, on simulated data. With no name: survival and ratings, each in a folder of
+    DIR."""
     import anchormap as am
-    from anchormap.workflows.demos import DEMOS
+    from anchormap.workflows.demos import DEMOS, demo_sheet
 
     for each in [name] if name else ["survival", "ratings"]:
         result = DEMOS[each](seed=seed, quiet=quiet)
-        options.tell(result, am.save(result, out if name else out / each, quiet=quiet))
+        page = am.save(result, out if name else out / each, quiet=quiet)
+        if sheet := demo_sheet(result):
+            options.tell(sheet[1], am.save(sheet[1], page.parent / sheet[0], quiet=quiet))
+        options.tell(result, page)

@@ -12,9 +12,11 @@ from anchormap.plot.outcomes import (
     observed_curves,
     survival_heatmap,
 )
+from anchormap.plot.outlooks import anchor_curves
 from anchormap.plot.terms import term_effect, treatment_forest
 
 __all__ = [
+    "anchor_curves",
     "calibration",
     "class_heatmap",
     "cluster_violins",

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import label_bins, lines_of, table_of
-from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, literal, with_gaps
+from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, line_count, with_gaps, wrapped
 from anchormap.workflows.result import Result
 
 HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN, SCATTERED_LEVELS = 30, 10, 12, 7
+TITLE_WIDTH, LEVEL_WIDTH, NAME_WIDTH = 28, 16, 28
 EFFECTS = {"chi2": "Cramér's V", "kendall": "|τ| or η", "kruskal": "|τ| or η"}
 
 
@@ -35,23 +36,40 @@ def _names(result: Result, anchor: str) -> pd.Series:
     return lines_of(result, Tables.FEATURES, anchor).set_index("feature")["name"]
 
 
+def heatmap_lines(result: Result, anchor: str, features: Sequence[str] | None = None) -> float:
+    """The heatmap's height, in lines of text."""
+    names = _names(result, anchor)
+    return sum(
+        0.3
+        + line_count(wrapped(names[name], TITLE_WIDTH))
+        + sum(line_count(wrapped(level, LEVEL_WIDTH, 3)) for level in block.index)
+        for name, block in heatmap_blocks(result, anchor, features).items()
+    )
+
+
+def ranked_labels(result: Result, anchor: str) -> list[str]:
+    return [wrapped(name, NAME_WIDTH) for name in _names(result, anchor).head(RANKED_SHOWN)]
+
+
 def feature_heatmap(
     result: Result, anchor: str, *, features: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The share of each projection bin's rows at each level of the strongest features, or of `features`."""
     blocks, names = heatmap_blocks(result, anchor, features), _names(result, anchor)
-    ax = axes(ax, COLUMN, 1 + 0.12 * sum(len(block) + 1 for block in blocks.values()))
+    ax = axes(ax, COLUMN, 1 + 0.12 * heatmap_lines(result, anchor, features))
     top, places, labels = 0.0, [], []
     for name, block in blocks.items():
-        ax.text(0, top + 0.75, literal(names[name], 32), weight="bold", va="center", fontsize="small")
-        edges = top + 1.3 + np.arange(len(block) + 1)
+        title, levels = wrapped(names[name], TITLE_WIDTH), [wrapped(level, LEVEL_WIDTH, 3) for level in block.index]
+        ax.text(
+            0, top + 0.25 + line_count(title) / 2, title, weight="bold", va="center", fontsize="small", linespacing=1
+        )
+        edges = top + 0.3 + np.cumsum([line_count(title), *map(line_count, levels)])
         columns = np.arange(block.shape[1] + 1)
         mesh = ax.pcolormesh(columns, edges, block.to_numpy(), cmap=with_gaps("Blues"), vmin=0, vmax=1)
-        places += list(edges[:-1] + 0.5)
-        labels += [literal(level, 16) for level in block.index]
-        top = edges[-1]
+        places += list((edges[:-1] + edges[1:]) / 2)
+        labels, top = labels + levels, edges[-1]
     ax.set_ylim(top, 0)
-    ax.set_yticks(places, labels, fontsize="small")
+    ax.set_yticks(places, labels, fontsize="small", linespacing=1)
     ax.tick_params(axis="y", length=0)
     label_bins(ax, result, anchor)
     colour_bar(ax, mesh, "Share of the bin's rows")
@@ -62,12 +80,13 @@ def ranked_features(result: Result, anchor: str, *, ax: Axes | None = None) -> A
     """The features that go most strongly with the projection. A hollow bar has a q-value above 0.05."""
     ranked = lines_of(result, Tables.FEATURES, anchor).head(RANKED_SHOWN)
     ax = axes(ax)
-    places = np.arange(len(ranked))
+    sizes = np.array([max(1, line_count(label) / 1.8) for label in ranked_labels(result, anchor)])
+    places = np.cumsum(sizes) - sizes / 2 - 0.5
     fills = [BLUE if q <= 0.05 else "white" for q in ranked["q_value"]]
     bars = ax.barh(places, ranked["effect"], 0.68, color=fills, edgecolor=BLUE, linewidth=0.7)
     ax.bar_label(bars, fmt="%.2f", padding=2, fontsize="small", color=MUTED)
-    ax.set_yticks(places, [literal(name, 44, wrap=26) for name in ranked["name"]], fontsize="small", linespacing=1)
-    ax.set(xlim=(0, 1.12), ylim=(max(len(ranked), 4) - 0.4, -0.6), xticks=[0, 0.25, 0.5, 0.75, 1])
+    ax.set_yticks(places, ranked_labels(result, anchor), fontsize="small", linespacing=1)
+    ax.set(xlim=(0, 1.12), ylim=(max(sizes.sum(), 4) - 0.4, -0.6), xticks=[0, 0.25, 0.5, 0.75, 1])
     ax.set_xlabel(f"Effect size ({EFFECTS[ranked['test'].iloc[0]]})")
     ax.tick_params(axis="y", length=0)
     return ax
@@ -96,11 +115,16 @@ def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes
         values = values.astype("category").cat.rename_categories("{:.10g}".format)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = _few_levels(values, projection)
-        ax.set_yticks(range(len(values.cat.categories)), [literal(level, 14) for level in values.cat.categories])
+        ax.set_yticks(
+            range(len(values.cat.categories)),
+            [wrapped(level, 16, 2) for level in values.cat.categories],
+            fontsize="small",
+            linespacing=0.9,
+        )
         values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
     opacity = min(0.8, 12 / np.sqrt(len(values)))
     ax.plot(projection, values, "o", color=BLUE, markersize=2.2, markeredgewidth=0, alpha=opacity, rasterized=True)
-    ax.set_title(literal(names[feature], 24))
-    ax.set_xlabel("Projection")
+    ax.set_title(wrapped(names[feature], 24))
+    ax.set_xlabel("Likeness")
     ax.locator_params(axis="x", nbins=4)
     return ax

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from anchormap.anchors.bins import THIN_ROWS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
-from anchormap.plot.style import literal
+from anchormap.plot.style import wrapped
 from anchormap.workflows.result import Result
 
 
@@ -30,15 +30,12 @@ def short_count(number: int) -> str:
 
 
 def label_bins(ax: Axes, result: Result, anchor: str) -> None:
-    """Ticks for columns of projection bins: each bin's middle, and its rows. A star marks a thin one."""
+    """Ticks for columns of projection bins: each bin's number, and its rows. A star marks a thin one."""
     bins = lines_of(result, Tables.BINS, anchor)
-    middles = (bins["low"] + bins["high"]) / 2
-    digits = 1 if middles.round(1).is_unique else 2
     labels = [
-        f"{round(middle, digits) + 0.0:.{digits}f}\n{short_count(rows)}{'*' if 0 < rows < THIN_ROWS else ''}"
-        for middle, rows in zip(middles, bins["rows"], strict=True)
+        f"{at}\n{short_count(rows)}{'*' if 0 < rows < THIN_ROWS else ''}" for at, rows in enumerate(bins["rows"], 1)
     ]
-    ax.set_xticks(np.arange(len(bins)) + 0.5, [label.replace("-", "−") for label in labels], fontsize="small")
-    ax.set_xlabel(f"Projection on {literal(anchor, 24)}\n(middle of bin; rows in bin)")
+    ax.set_xticks(np.arange(len(bins)) + 0.5, labels, fontsize="small")
+    ax.set_xlabel(wrapped(f"Bin, and its rows: from least to most like {anchor}", 32))
     ax.tick_params(axis="x", length=0)
     ax.spines[:].set_visible(False)

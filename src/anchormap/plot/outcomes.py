@@ -26,6 +26,7 @@ from anchormap.plot.style import (
     literal,
     ordered_colours,
     with_gaps,
+    wrapped,
 )
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.summary import is_cause_specific
@@ -137,7 +138,9 @@ def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, a
     shares = shares[shares.index.isin(shares.max(axis=1).nlargest(CLASSES_SHOWN).index)]
     ax = axes(ax)
     mesh = ax.pcolormesh(shares.to_numpy(), cmap=with_gaps("viridis"), vmin=0, vmax=1)
-    ax.set_yticks(np.arange(len(shares)) + 0.5, [literal(name, 16) for name in shares.index])
+    ax.set_yticks(
+        np.arange(len(shares)) + 0.5, [wrapped(name, 16, 2 if len(shares) < 9 else 1) for name in shares.index]
+    )
     ax.set_ylim(len(shares), 0)
     label_bins(ax, result, anchor)
     colour_bar(ax, mesh, "Share of the bin's rows" if observed else "Predicted probability")

@@ -67,6 +67,16 @@ def literal(text: object, most: int = 40, *, wrap: int | None = None) -> str:
     return (textwrap.fill(line, wrap) if wrap else line).replace("$", r"\$")
 
 
+def wrapped(text: object, width: int, lines: int = 4) -> str:
+    """The same on several lines. Only a label longer than them all is cut."""
+    whole = literal(text, 2 * width * lines, wrap=width).split("\n")
+    return "\n".join(whole[:lines]) + "…" * (len(whole) > lines)
+
+
+def line_count(label: str) -> int:
+    return label.count("\n") + 1
+
+
 def axes(ax: Axes | None, width: float = COLUMN, height: float = 2.8) -> Axes:
     """The user's axes, or those of a new pyplot figure with room for matplotlib's larger default type."""
     if ax is not None:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from anchormap import plot
 from anchormap.catalogue.tables import Tables
-from anchormap.plot.features import heatmap_blocks
+from anchormap.plot.features import heatmap_lines, ranked_labels
+from anchormap.plot.style import line_count
 from anchormap.report.figures import Picture, picture
 from anchormap.tables.features import ReadAs
 from anchormap.workflows.result import Result
@@ -19,13 +20,18 @@ BINS = "Columns run from rows least like the anchor to rows most like it; grey i
 def feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
     if Tables.FEATURE_SHARES not in result.tables:
         return []
-    lines = sum(len(block) + 1.3 for block in heatmap_blocks(result, anchor).values())
+    lines, names = (
+        heatmap_lines(result, anchor),
+        sum(max(1.8, line_count(label)) for label in ranked_labels(result, anchor)),
+    )
     shares = f"A darker cell holds more of its column's rows. {BINS}"
-    bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance (q above 0.05)."
+    bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance."
     heatmap, ranked = (partial(draw, result, anchor) for draw in (plot.feature_heatmap, plot.ranked_features))
     return [
-        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.75 + 0.118 * lines)),
-        picture(f"{key}-ranked-features", "The features that go with it", bars, ranked, height=3.3),
+        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.9 + 0.118 * lines)),
+        picture(
+            f"{key}-ranked-features", "The features that go with it", bars, ranked, height=max(2.0, 0.7 + 0.115 * names)
+        ),
     ]
 
 

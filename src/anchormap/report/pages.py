@@ -15,6 +15,9 @@ from anchormap.version import __version__
 from anchormap.workflows.explaining.wording.findings import print_fate, print_moment, print_ratio, print_time
 from anchormap.workflows.explaining.wording.patient import print_risk
 
+_LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
+_RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ _\u200c-]{_LETTERS})*")
+
 
 def _asset(name: str) -> Markup:
     return Markup(files("anchormap.report").joinpath("templates", name).read_text(encoding="utf-8"))
@@ -25,7 +28,7 @@ def _print_p(p_value: float) -> str:
 
 
 def _fixed(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None or np.isnan(value) else f"{value:,.{digits}f}".replace("-", "−")
+    return "–" if value is None or np.isnan(value) else f"{round(value, digits) + 0.0:,.{digits}f}".replace("-", "−")
 
 
 def _signed(value: float, digits: int = 2) -> str:
@@ -40,6 +43,17 @@ def _cell(text: str) -> str:
 def _amount(value: float, unit: str = "") -> str:
     """A number in three digits, or whole if it has more."""
     return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
+
+
+def _isolated(page: str) -> str:
+    """Each run of right-to-left words in the page's text, kept from drawing the numbers and names beside it along."""
+    if not _RIGHT_TO_LEFT.search(page):
+        return page
+    parts = re.split(
+        r"(<(?:script|style|option|textarea)\b.*?</(?:script|style|option|textarea)>|<[^>]*>)", page, flags=re.DOTALL
+    )
+    parts[::2] = [_RIGHT_TO_LEFT.sub("\u2067\\g<0>\u2069", text) for text in parts[::2]]
+    return "".join(parts)
 
 
 def render(template: str, **context: object) -> str:
@@ -74,4 +88,4 @@ def render(template: str, **context: object) -> str:
         "note": NOTE,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }
-    return environment.get_template(template).render(context)
+    return _isolated(environment.get_template(template).render(context))

@@ -12,6 +12,7 @@ from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.cards import make_cards
 from anchormap.workflows.organizing.run import organize
 from anchormap.workflows.result import Result
+from anchormap.workflows.sheets import Sheets
 
 R = TypeVar("R", bound=Result)
 
@@ -23,10 +24,12 @@ def _labelled(result: R, label: str) -> R:
 def survival_demo(*, seed: int, quiet: bool) -> Explanation:
     cohort = read_table(datasets.simulate_cohort(seed=seed), name="A simulated cohort")
     names = {
-        "column": ["time", "albumin", "creatinine"],
-        "name": ["months", "albumin (g/dL)", "creatinine (mg/dL)"],
+        "column": ["albumin", "creatinine"],
+        "name": ["albumin (g/dL)", "creatinine (mg/dL)"],
     }
-    result = explain(cohort, id="id", time="time", event="event", dictionary=names, seed=seed, quiet=quiet)
+    result = explain(
+        cohort, id="id", time="time", event="event", time_unit="months", dictionary=names, seed=seed, quiet=quiet
+    )
     planted = "metastatic cancer, high creatinine, and old age with low albumin"
     return _labelled(result, f"These patients are simulated. The planted risks are {planted}.")
 
@@ -48,6 +51,18 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
         table, time="time", event="event", images=images, group="digit", search="quick", seed=seed, quiet=quiet
     )
     return _labelled(result, "The times are simulated: each digit has its own, from 8 (shortest) to 0 (longest).")
+
+
+def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
+    """A sheet for one row of a demo, with its folder's name."""
+    if isinstance(result, Atlas):
+        middle = result.scores.query("flag == ''").sort_values("rank")["id"]
+        return "appeal", _labelled(result.why(row=middle.iloc[len(middle) // 2]), "This hospital is simulated.")
+    if isinstance(result, Explanation) and not result.fitted.image_shape:
+        viewed = result.rows[result.rows["split"] == "view"]
+        row = viewed["id"][viewed[result.fitted.anchors[0]].idxmax()]
+        return "patient", _labelled(result.why(row=row, set="cancer=none"), "This patient is simulated.")
+    return None
 
 
 DEMOS: dict[str, Callable[..., Result]] = {"images": images_demo, "survival": survival_demo, "ratings": ratings_demo}

@@ -9,7 +9,7 @@ from anchormap.report.figures import Picture, picture
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.result import Line
 
-MOST_DRAWN = 8
+MOST_DRAWN = 6
 _TITLES = {"curve": "A bend", "interaction": "An interaction", "time": "A change with time"}
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from anchormap import plot
@@ -10,6 +11,8 @@ from anchormap.anchors.archipelago import LEAST_STRENGTH
 from anchormap.anchors.views import PLOTTED_FEATURES
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
+from anchormap.plot.outlooks import curve_labels, distinct_anchors
+from anchormap.plot.style import line_count
 from anchormap.report.explaining.formula import calculator, term_pictures, treatment_pictures
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
@@ -19,6 +22,7 @@ from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
 from anchormap.workflows.explaining.summary import is_cause_specific
+from anchormap.workflows.explaining.wording.findings import anchor_title
 from anchormap.workflows.explaining.wording.ladder import treatment_findings
 from anchormap.workflows.result import Line
 
@@ -37,17 +41,31 @@ class Section:
         """Whether it is a group whose members were set against the rest."""
         return bool(pd.notna(self.line.get("own_p")) and pd.notna(self.line.get("own_rows")))
 
+    @property
+    def title(self) -> str:
+        return anchor_title(self.line, is_own=self.is_own)
+
+    @property
+    def verdict(self) -> str:
+        """In the page's words."""
+        line = self.line
+        if self.is_own and line["own_p"] == 1 and np.isnan(line.get("own_hazard_ratio", 1)):
+            return "not tested"
+        if line["verdict"] == "unstable":
+            return "withheld" if line.get("doubt") == "withheld" else "not confirmed"
+        return str(line["verdict"]).replace("_", " ")
+
 
 def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
     if Tables.POINT_FEATURES not in result.tables:
         return []
     leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(PLOTTED_FEATURES)
     reading = (
-        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} view rows; further right is more like "
+        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} test rows; further right is more like "
         "the anchor. Categories are spread a little, and missing values are not drawn."
     )
     panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
-    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=1.6, across=3)]
+    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=1.8, across=3)]
 
 
 def _class_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
@@ -108,8 +126,7 @@ def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Se
     outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
     makers = (outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
     tables = {
-        name: result.tables.get(name)
-        for name in (Tables.FEATURES, Tables.BINS, Tables.TREES, Tables.INTERACTIONS, Tables.INTERACTION_SETS)
+        name: result.tables.get(name) for name in (Tables.ANCHOR_WORDS, Tables.BINS, Tables.TREES, Tables.INTERACTIONS)
     }
     lines: dict[str, list[Line]] = {
         name: [] if table is None else table[table["anchor"] == anchor].head(20).to_dict("records")
@@ -119,8 +136,24 @@ def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Se
     return Section(key, line, [each for make in makers for each in make(result, anchor, key)], lines)
 
 
-def _model_pictures(result: Explanation) -> list[Picture]:
-    pictures = performance_pictures(result, "View rows")
+def _lead_pictures(result: Explanation) -> list[Picture]:
+    if Tables.ANCHOR_CURVES not in result.tables:
+        return []
+    lines = sum(map(line_count, curve_labels(result, distinct_anchors(result))))
+    reading = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
+    return [
+        picture(
+            "outlooks",
+            "How each kind of patient fared",
+            reading,
+            partial(plot.anchor_curves, result),
+            height=2.5 + 0.14 * lines,
+        )
+    ]
+
+
+def _cluster_pictures(result: Explanation) -> list[Picture]:
+    pictures = []
     if not result.tables[Tables.CLUSTER_TESTS].empty:
         reading = (
             "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "
@@ -157,7 +190,7 @@ def _overview_pictures(result: Explanation) -> list[Picture]:
         picture(
             f"overview-{slug(color)}",
             f"Coloured by {words}",
-            f"Each point is one of {len(table):,} view rows."
+            f"Each point is one of {len(table):,} test rows."
             + " Grey: not reached by the curves' end." * (color == "median_survival"),
             [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
             height=2.0,
@@ -175,7 +208,9 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         _section(result, at + 1, line, at in shown) for at, line in runtime.bar("Figures", list(enumerate(lines)))
     ]
     pictures = {
-        "model": _model_pictures(result),
+        "lead": _lead_pictures(result),
+        "model": performance_pictures(result, "Test rows"),
+        "clusters": _cluster_pictures(result),
         "terms": term_pictures(result),
         "treatment": treatment_pictures(result),
         "groups": _group_pictures(result),

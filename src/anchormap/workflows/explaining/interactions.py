@@ -8,7 +8,8 @@ import pandas as pd
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
 from anchormap.anchors.bins import Levels
-from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, make_questions
+from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of
+from anchormap.anchors.rules import make_questions
 from anchormap.anchors.views import AnchorViews, gather
 from anchormap.arrays import Indices, Matrix, Vector, correlations, sample
 from anchormap.catalogue.tables import Tables

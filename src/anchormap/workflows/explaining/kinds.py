@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.bins import feature_levels
-from anchormap.anchors.description import phrase
+from anchormap.anchors.description import word
 from anchormap.anchors.survival_view import SurvivalView
 from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean, sample
 from anchormap.catalogue.tables import Tables
@@ -73,7 +73,9 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
         reasons = [regression.columns[at] for at in np.argsort(-own)[:2] if own[at] >= max(LEAST_REASON, own.max() / 2)]
         levels = feature_levels(reasons, rows)
         phrases = [
-            phrase(levels, at, np.flatnonzero(members), "chi2") or _leaning(each, rows, members)
+            found.text
+            if (found := word(levels, at, np.flatnonzero(members), "chi2"))
+            else _leaning(each, rows, members)
             for at, each in enumerate(reasons)
         ]
         yield members, ", ".join(phrases), agreement

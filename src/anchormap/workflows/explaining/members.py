@@ -11,8 +11,10 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from anchormap.anchors.views import AnchorViews
+from anchormap.anchors.survival_view import SurvivalView
+from anchormap.anchors.views import AnchorViews, stacked
 from anchormap.arrays import Mask, Vector, sample
+from anchormap.catalogue.tables import Tables
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.directions import embedded_examples
@@ -58,3 +60,17 @@ def members_table(
     lines = pd.DataFrame([line(by_name[name], projection) if name in by_name else {} for name, projection in pairs])
     always = ["members_share", "own_rows", "own_p", *["own_hazard_ratio"] * (cohort.outcome is not None)]
     return lines.reindex(columns=list(dict.fromkeys([*lines, *always]))).astype({"own_rows": "Int64"})
+
+
+def curves_table(
+    concepts: Sequence[Concept], ranked: RankedAnchors, views: AnchorViews, view: SurvivalView
+) -> dict[str, pd.DataFrame]:
+    """A curve that bears a group's name is of its members."""
+    members = {
+        each.name: np.flatnonzero(each.members) for each in concepts if each.examples is None and not each.is_of_outcome
+    }
+    curves = {
+        name: view.band(members[name] if name in members else views.top(ranked.projections[views.rows, at]))
+        for name, at in ranked.shown.items()
+    }
+    return {Tables.ANCHOR_CURVES: stacked(curves, "anchor")} if curves else {}

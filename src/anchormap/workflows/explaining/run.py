@@ -29,13 +29,13 @@ from anchormap.workflows.explaining.interactions import interaction_tables
 from anchormap.workflows.explaining.judging import judge_model, split_characteristics
 from anchormap.workflows.explaining.kinds import risk_shares
 from anchormap.workflows.explaining.ladder import make_ladder
-from anchormap.workflows.explaining.members import members_table
+from anchormap.workflows.explaining.members import curves_table, members_table
 from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
 from anchormap.workflows.explaining.own_model import brought_fit
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
-from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, row_counts
+from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, part_counts, row_counts
 from anchormap.workflows.explaining.training import Fit, search_tables, train_models
 from anchormap.workflows.explaining.treatment import read_arms
 from anchormap.workflows.explaining.wording import cautions
@@ -114,13 +114,14 @@ def explain(settings: ExplainSettings) -> Explanation:
     summary = _summary(settings, runtime, cohort, fits[0], views, clusters.method, figures, tables, is_withheld)
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
+            tables |= curves_table(concepts, ranked, views, view)
             notices += judge_model(cohort, view, predictions, fits[0].brought, summary, tables)
         if ladder is not None:
             with runtime.stage("terms"):
                 more, cautioned = beyond_cox(ladder, cohort, fits, view, predictions, arms, summary, seed=seed)
             tables, notices = tables | more, [*notices, *cautioned]
     tables[Tables.CHARACTERISTICS] = split_characteristics(cohort)
-    summary["methods"] = methods_paragraph(summary, tables)
+    summary["methods"] = methods_paragraph(summary, tables, notices)
     fitted = keep_fitted(cohort, fits, ranked, settings)
     fitted = replace(fitted, formula=None if ladder is None else ladder.final.models["formula"])
     return Explanation(
@@ -161,6 +162,7 @@ def _summary(
         "concordance": figures,
         "mixture": mixture,
         "withheld": is_withheld,
+        "parts": part_counts(cohort),
         "outcome": cohort.outcome_as_read,
         "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
     }

@@ -12,6 +12,7 @@ from anchormap.models.calibration import Brier
 from anchormap.models.evaluation import Concordance
 from anchormap.survival.horizons import given_horizons, round_horizons
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.split import Role
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.parts import LEAST
 from anchormap.workflows.result import RunSummary
@@ -85,6 +86,7 @@ class ExplainSummary(RunSummary):
     curves_end: NotRequired[float]
     design: NotRequired[StudyDesign]
     comparison: NotRequired[Comparison]
+    parts: NotRequired[dict[str, list[int]]]
     withheld: bool
     outcome: str
     leading_inputs: list[str]
@@ -150,3 +152,10 @@ class ValidationSummary(RunSummary):
     concordance: Concordance
     concordance_before: float | None
     methods: NotRequired[str]
+
+
+def part_counts(cohort: Cohort) -> dict[str, list[int]]:
+    """The rows and the events that taught the model, and that tested it."""
+    parts = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
+    events = np.zeros(len(cohort.ids), bool) if cohort.outcome is None else cohort.outcome.event
+    return {name: [len(rows), int(events[rows].sum())] for name, rows in parts.items()}

@@ -56,13 +56,22 @@ def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
     end, ends = summary.get("curves_end", np.inf), ("", "_low", "_high")
     if line[median] <= end or np.isnan(line[risk]):
         low, high = (print_time(line.get(median + each, np.nan)) for each in ends[1:])
-        return f"median {with_unit(line[median], summary.get('time_unit', ''))}" + f" ({low} to {high})" * (low != "–")
+        return f"median of {with_unit(line[median], summary.get('time_unit', ''))}" + f" ({low} to {high})" * (
+            low != "–"
+        )
     value, low, high = (line[risk + each] for each in ends)
     return (
         f"risk of {value:.0%}"
         + f" ({low:.0%} to {high:.0%})" * (low == low)
         + f" by {print_moment(summary['horizons'][0], summary)}"
     )
+
+
+def anchor_title(anchor: Line, *, is_own: bool) -> str:
+    """A cluster goes by its description, and a group of the user's by its name."""
+    if anchor["kind"] == "cluster" and anchor["description"] not in ("", "no clear feature"):
+        return str(anchor["description"])
+    return str(anchor["anchor"] if is_own or anchor["kind"] == "cluster" else f"like {anchor['anchor']}")
 
 
 def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
@@ -73,13 +82,13 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
             f"ratio of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
             f"{print_fate(anchor, summary, own=True)}."
         )
-    who = f" ({anchor['description']})" if anchor["description"] else ""
+    who = anchor_title(anchor, is_own=False).removeprefix("like ")
     if np.isnan(anchor["risk"]):
         ratio = f"a hazard ratio of {print_ratio(anchor)} for each standard deviation"
-        return f"{word} outlook, along {shorten(anchor['anchor'])}{who}: {ratio}."
+        return f"{word} outlook: likeness to '{who}' has {ratio}."
     return (
-        f"{word} outlook, along {shorten(anchor['anchor'])}{who}: the {count(anchor['top_rows'], 'view row')} "
-        f"most like it have an observed {print_fate(anchor, summary, own=False)}."
+        f"{word} outlook: the {count(anchor['top_rows'], 'test row')} "
+        f"most like '{who}' have an observed {print_fate(anchor, summary, own=False)}."
     )
 
 

@@ -18,7 +18,7 @@ MODELS = {
     "formula": "the formula",
     "net": "the net",
 }
-TERMS_SAID = 3
+TERMS_SAID = 2
 
 
 def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice]:

@@ -1,12 +1,13 @@
 """A paragraph for a paper's methods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from anchormap.anchors.verdicts import LEAST_TRIED, LEVEL, RESAMPLED, SECOND
+from anchormap.catalogue.codes import NOTE, Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import count, listing
+from anchormap.messages import Notice, count, listing
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
@@ -18,21 +19,46 @@ _MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixtur
 
 
 def _design(summary: ExplainSummary) -> str:
-    rows, folds = summary["rows"], summary["settings"]["folds"]
-    if folds:
+    rows, settings = summary["rows"], summary["settings"]
+    if folds := settings["folds"]:
         return (
             f"The rows were divided into {folds} folds. For each, nets were trained and anchor directions estimated "
             "on the other folds; anchors were matched across folds by their projections, and every row was viewed "
             "through the nets that had not seen it."
         )
-    uses = {
-        "training": rows["train"],
-        "validation": rows["validation"],
-        "estimating anchor directions": rows["anchor"],
-        "figures and tests along the anchors": rows["view"],
-    }
-    shares = (f"{number:,} for {use}" for use, number in uses.items() if number)
-    return f"Of these we used {listing(shares, quote=False)}."
+    (taught, events), (tested, test_events) = summary["parts"].values()
+    had, tested_had = (f" with {count(each, 'event')}" * ("events" in rows) for each in (events, test_events))
+    how = (
+        "came from a second cohort"
+        if settings["test"]
+        else "were set apart beforehand"
+        if settings["split"]
+        else "were drawn at random"
+    )
+    test = f"{rows['anchor']:,} for estimating anchor directions and {rows['view']:,} for figures and tests along them"
+    if not taught:
+        return f"All were test rows: {test}."
+    uses = "went to the simple models"
+    if not settings["model"]:
+        uses = f"developed the model: {rows['train']:,} for training and {rows['validation']:,} for validation"
+    return f"Of these, {taught:,}{had} {uses}. The other {tested:,}{tested_had} {how} as test rows: {test}."
+
+
+def _gaps(tables: Mapping[str, pd.DataFrame], summary: ExplainSummary) -> str:
+    inputs = tables[Tables.INPUTS]
+    if not (gaps := inputs["gaps"].dropna()).any():
+        return "No feature had missing values." * (len(gaps) > 0)
+    who = "the simple models" if summary["settings"]["model"] else "the models"
+    return (
+        f"{count(int(gaps.sum()), 'value')} in {count(int((gaps > 0).sum()), 'feature')} were missing; for {who}, a "
+        "number took the training median, and every gap an indicator."
+    )
+
+
+def _warnings(notices: Sequence[Notice]) -> str:
+    meanings = [Code(code).meaning for code in dict.fromkeys(each.code for each in notices if each.urgency != NOTE)]
+    said = "; ".join(meaning[0].lower() + meaning[1:] for meaning in meanings)
+    return f"The analysis raised these warnings: {said}." if meanings else ""
 
 
 def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
@@ -53,8 +79,11 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     )
     inputs = "the images" if settings["images"] or settings["image_column"] else count(summary["features"], "feature")
     penalty = f" and a uniformity penalty of weight {settings['uniformity']:g}" if settings["uniformity"] else ""
+    layers, width = (f"{search[name].min()} to {search[name].max()}" for name in ("layers", "width"))
+    shape = "two convolutions" if inputs == "the images" else f"{layers} layers"
     return (
-        f"We trained {len(search)} {kind} nets on {inputs}, with {'unit-norm' if settings['unit_norm'] else 'ReLU'} "
+        f"We trained {len(search)} {kind} nets ({shape}, {width} wide; Adam, with early stopping) on {inputs}, "
+        f"with {'unit-norm' if settings['unit_norm'] else 'ReLU'} "
         f"embeddings{penalty}, and analysed the {search['explained'].sum()} best on the validation rows together."
     )
 
@@ -111,7 +140,7 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
+def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], notices: Sequence[Notice]) -> str:
     anchors, search = tables[Tables.ANCHORS], tables.get(Tables.SEARCH)
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
@@ -123,6 +152,7 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
         else "",
         *(design_sentences(summary["design"]) if "design" in summary else ()),
         _design(summary),
+        _gaps(tables, summary),
         _model(summary, search),
     ]
     sentences += [_anchors(summary, anchors), _tests(summary, anchors)]
@@ -136,6 +166,6 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
             f"On {figures['rows']:,} test rows, {CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
         )
-    sentences.append(ladder_methods(summary, tables))
+    sentences += [ladder_methods(summary, tables), _warnings(notices)]
     sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
     return " ".join(filter(None, sentences))

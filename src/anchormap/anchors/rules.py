@@ -1,0 +1,109 @@
+"""The questions that a tree may ask of the features, and its leaves as rules in a person's words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchormap.anchors.bins import print_numbers
+from anchormap.arrays import Indices, Mask, Vector
+from anchormap.tables.columns import Column
+
+MOST_QUESTIONS = 90
+
+
+Leaf = tuple[tuple[int, bool], ...]
+"""The questions on the way to a leaf, each with its answer."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Whether a column is missing, is the `level`, or is at least the `threshold`."""
+
+    column: Column
+    level: int | None = None
+    threshold: str | None = None
+
+    def answers(self, rows: Indices) -> Mask:
+        values = self.column.values[rows]
+        if self.threshold is not None:
+            return values >= float(self.threshold)
+        return np.isnan(values) if self.level is None else values == self.level
+
+
+def _either(options: Sequence[str]) -> str:
+    return " or ".join(options) if len(options) < 3 else f"{', '.join(options[:-1])} or {options[-1]}"
+
+
+def _condition(asked: Sequence[tuple[Question, bool]], values: Vector) -> str:
+    """All that a leaf asks of one column. `values` are those of the rows that give these answers."""
+    column, has_gaps = asked[0][0].column, bool(np.isnan(values).any())
+    name, left = column.label, np.unique(values[~np.isnan(values)])
+    if not len(left):
+        return f"{name} is missing"
+    ruled_out = [(column.levels or ())[each.level] for each, answer in asked if each.level is not None and not answer]
+    lows, highs = (
+        [each.threshold for each, answer in asked if each.threshold and answer == side] for side in (True, False)
+    )
+    if column.levels is not None and len(left) <= max(2, len(ruled_out)):
+        text = f"{name} = {_either([column.levels[int(at)] for at in left])}"
+    elif ruled_out:
+        return (
+            f"{name} is not {_either(ruled_out)}"
+            if len(ruled_out) < 2
+            else f"({name} is none of {', '.join(ruled_out)})"
+        )
+    elif not lows and not highs:
+        return f"{name} is known"
+    elif len(left) == 1 and left[0] == round(left[0]):
+        text = f"{name} = {left[0]:.0f}"
+    elif lows and highs:
+        text = f"{max(lows, key=float)} ≤ {name} < {min(highs, key=float)}"
+    else:
+        text = f"{name} ≥ {max(lows, key=float)}" if lows else f"{name} < {min(highs, key=float)}"
+    text += " or missing" * has_gaps
+    return f"({text})" if " or " in text else text
+
+
+@dataclass(frozen=True)
+class Questions:
+    """`answers` is (`rows`, questions)."""
+
+    answers: Mask
+    asked: Sequence[Question]
+    rows: Indices
+
+    def rule(self, leaf: Leaf) -> str:
+        """One condition for each feature, in brackets if it has an "or" and others stand beside it."""
+        by_column: dict[str, list[tuple[int, bool]]] = {}
+        for at, answer in leaf:
+            by_column.setdefault(self.asked[at].column.name, []).append((at, bool(answer)))
+        conditions = []
+        for own in by_column.values():
+            meets = np.all([self.answers[:, at] == answer for at, answer in own], axis=0)
+            values = self.asked[own[0][0]].column.values[self.rows[meets]]
+            conditions.append(_condition([(self.asked[at], answer) for at, answer in own], values))
+        if len(conditions) == 1 and conditions[0][0] + conditions[0][-1] == "()":
+            return conditions[0][1:-1]
+        return " and ".join(conditions) or "all rows"
+
+
+def _questions_on(column: Column, rows: Indices, most: int) -> list[Question]:
+    values = column.values[rows]
+    gaps = np.isnan(values)
+    asked = [Question(column)] if 0 < gaps.sum() < len(gaps) else []
+    distinct, sizes = np.unique(values[~gaps], return_counts=True)
+    if column.levels is not None:
+        commonest = distinct[np.argsort(-sizes, kind="stable")][: 1 if len(distinct) == 2 and not asked else most]
+        return asked + [Question(column, int(level)) for level in commonest]
+    if len(distinct) > most + 1:
+        cuts = np.quantile(values[~gaps], np.arange(1, most + 1) / (most + 1), method="higher")
+        distinct = np.unique([distinct[0], *cuts])
+    # The printed threshold is the one that is used, so that a reader can apply the rule.
+    return asked + [Question(column, threshold=text) for text in print_numbers(distinct)[1:]]
+
+
+def make_questions(columns: Sequence[Column], rows: Indices) -> Questions:
+    most = int(np.clip(MOST_QUESTIONS // len(columns), 3, 9))
+    asked = [question for column in columns for question in _questions_on(column, rows, most)]
+    return Questions(np.array([each.answers(rows) for each in asked]).reshape(len(asked), len(rows)).T, asked, rows)
