@@ -1,10 +1,13 @@
 """`python -m benchmarks [CASE...]`: each case beside its peer, with time and peak memory, as a Markdown table."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +20,22 @@ from benchmarks.shared import DATA, hospitals, line
 
 SCRATCH = Path(tempfile.gettempdir(), "anchormap-benchmarks")
 OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
+ROOT, RELEASE = Path(__file__).parents[1], "a54130a"
+HOSPITALS = DATA / "hospitals/2016-10"
+SUPPORT = ["explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split"]
+READY = ["explain", DATA / "support/embedded.csv", *OUTCOME, "--split", "split", "--embedding", "emb_*"]
+READY += ["--log-risk", "log_risk", "--drop", "cluster", "--baseline", DATA / "support/baseline.csv"]
+CARDS = ["cards", HOSPITALS / "hospitals.csv", "--id", "provider_id", "--dictionary", HOSPITALS / "dictionary.csv"]
 
 
-def run(*arguments):
+def run(*arguments, source=None):
     """Seconds, the peak memory of the process and its children in GB, and what it printed."""
+    env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as printed:
-        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=printed, stderr=subprocess.STDOUT)
+        process = psutil.Popen(
+            [sys.executable, *map(str, arguments)], stdout=printed, stderr=subprocess.STDOUT, env=env
+        )
         while process.poll() is None:
             with suppress(psutil.Error):
                 # A child that has forked but not yet started its program shows its parent's memory as its own.
@@ -38,8 +50,8 @@ def run(*arguments):
     return time.perf_counter() - start, peak / 1e9, text
 
 
-def command(*arguments):
-    return *run("-m", "anchormap", *arguments)[:2], ""
+def command(*arguments, source=None):
+    return *run("-m", "anchormap", *arguments, source=source)[:2], ""
 
 
 def peer(name):
@@ -63,27 +75,12 @@ def row(case, ours, against="", theirs=None):
 def search():
     theirs = peer("pycox_search")
     row("The 96-net search on SUPPORT", peer("stacked_search"), "pycox, one net at a time", theirs)
-    whole = command("explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split", "--out", SCRATCH / "support")
+    whole = command(*SUPPORT, "--out", SCRATCH / "support")
     row("The whole `explain` on SUPPORT", whole, "That pycox search", (*theirs[:2], ""))
 
 
 def ready():
-    flags = [
-        "--split",
-        "split",
-        "--embedding",
-        "emb_*",
-        "--log-risk",
-        "log_risk",
-        "--drop",
-        "cluster",
-        "--baseline",
-        DATA / "support/baseline.csv",
-    ]
-    row(
-        "`explain` on SUPPORT's ready embedding",
-        command("explain", DATA / "support/embedded.csv", *OUTCOME, *flags, "--out", SCRATCH / "ready"),
-    )
+    row("`explain` on SUPPORT's ready embedding", command(*READY, "--out", SCRATCH / "ready"))
 
 
 def mixtures():
@@ -95,12 +92,46 @@ def mixtures():
 
 def rating_nets():
     row("The 100 nets of `organize`", peer("stacked_rating_nets"), "In turn", peer("rating_nets_in_turn"))
-    folder = DATA / "hospitals/2016-10"
-    flags = ["--id", "provider_id", "--dictionary", folder / "dictionary.csv"]
     with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
-        row("`cards` on the hospitals", command("cards", folder / "hospitals.csv", *flags, "--out", out))
+        row("`cards` on the hospitals", command(*CARDS, "--out", out))
         am.datasets.simulate_ratings(*hospitals()).to_csv(Path(out, "ratings.csv"), index=False)
         row("`organize` on the hospitals", command("organize", out, "--ratings", Path(out, "ratings.csv")))
+
+
+def explain_once(arguments, source):
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
+        return command(*arguments, "--out", out, source=source)
+
+
+def organize_once(source):
+    """Each version's own simulated rater rates its own cards, outside the timing."""
+    rate = "import sys, pandas, anchormap as am; out, quality = sys.argv[1:]; "
+    rate += "truth = pandas.read_pickle(quality); "
+    rate += "am.datasets.simulate_ratings(am.load(out), truth).to_csv(out + '/ratings.csv', index=False)"
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
+        first = command(*CARDS, "--out", out, source=source)
+        run("-c", rate, out, SCRATCH / "quality.pickle", source=source)
+        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), source=source)
+    return first[0] + second[0], max(first[1], second[1]), ""
+
+
+def release():
+    """Whole commands beside the last release's: each side is the median of three, taken in turns."""
+    archive, unpacked = SCRATCH / f"{RELEASE}.zip", SCRATCH / RELEASE
+    subprocess.run(["git", "archive", "--output", archive, RELEASE, "src"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, unpacked)
+    sources = [ROOT / "src", unpacked / "src"]
+    run("-m", "compileall", "-q", *sources)
+    pd.to_pickle(hospitals()[1], SCRATCH / "quality.pickle")
+    cases = {
+        "`explain` on SUPPORT": partial(explain_once, SUPPORT),
+        "`explain` on its ready embedding": partial(explain_once, READY),
+        "`cards` and `organize` on the hospitals": organize_once,
+    }
+    for case, once in cases.items():
+        turns = [[once(source) for source in sources] for _ in range(3)]
+        ours, theirs = (sorted(runs)[1] for runs in zip(*turns, strict=True))
+        row(case, ours, RELEASE, theirs)
 
 
 def registry(rows, features=30):
@@ -164,6 +195,33 @@ def million_trained():
     row("`apply` of that to 1,000,000 rows", tables[0], "100,000 rows", tables[1])
 
 
+def million_validated():
+    fitted = SCRATCH / "to-validate"
+    command("explain", registry(10**4), *OUTCOME, "--drop", "risk", "--out", fitted)
+    large, small = (
+        command("validate", fitted, registry(rows), "--out", SCRATCH / f"validated-{rows}") for rows in (10**6, 10**5)
+    )
+    row("`validate` on 1,000,000 rows by 30", large, "100,000 rows", small)
+
+
+def compare_periods(rows):
+    """Simulated hospitals, and the same ones later with a little noise on every measure."""
+    table, dictionary, quality = am.datasets.simulate_hospitals(rows)
+    rng = np.random.default_rng(0)
+    later = {
+        name: (table[name] + rng.normal(0, 0.3 * table[name].std(), rows)).round(2) for name in dictionary["column"]
+    }
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
+        write(table.assign(**later), Path(folder, "later.csv"))
+        deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+        am.save(am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True), Path(folder, "fitted"))
+        return command("compare", Path(folder, "fitted"), Path(folder, "later.csv"), "--out", Path(folder, "changes"))
+
+
+def million_compared():
+    row("`compare` on 1,000,000 rows by 20", compare_periods(10**6), "100,000 rows", compare_periods(10**5))
+
+
 def genes():
     result = command("explain", registry(500, 20_000), *OUTCOME, "--drop", "risk", "--out", SCRATCH / "genes")
     row(
@@ -213,7 +271,20 @@ def start():
     row("`anchormap --help`", (*best[0], ""), "`import pandas`", (*best[1], ""))
 
 
-CASES = [search, ready, mixtures, rating_nets, million_ready, million_trained, genes, half_million, start]
+CASES = [
+    search,
+    ready,
+    mixtures,
+    rating_nets,
+    million_ready,
+    million_trained,
+    million_validated,
+    million_compared,
+    genes,
+    half_million,
+    start,
+    release,
+]
 
 if __name__ == "__main__":
     SCRATCH.mkdir(exist_ok=True)

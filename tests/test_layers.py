@@ -26,6 +26,7 @@ LAYERS = [
     "files",
     "datasets",
     "runtime",
+    "forks",
     "settings",
     "options",
     "limits",

@@ -14,6 +14,7 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from anchormap.forks import shared
 from anchormap.messages import InputError, import_extra
 from anchormap.settings import Running
 
@@ -84,9 +85,14 @@ class Runtime:
             with threadpool_limits(1), within_memory():
                 return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
         except BrokenExecutor as error:
-            raise InputError(
-                f"A worker was killed during '{label}', most likely for want of memory. Run again with --jobs 1."
-            ) from error
+            raise _killed(label) from error
+
+    def forked(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """Each task's answer, in order: from copies of this process where that is safe, and else in turn."""
+        try:
+            return list(self.bar(label, shared(tasks), total=len(tasks)))
+        except BrokenExecutor as error:
+            raise _killed(label) from error
 
     def is_shared(self, share: str | None, tasks: int) -> bool:
         """Whether `map` would run these tasks anywhere but in this thread. One GPU takes them in turn."""
@@ -115,6 +121,10 @@ class Runtime:
                 ) from error
             except CancelledError as error:
                 raise InputError(f"The scheduler at '{self.scheduler}' dropped '{label}'. Run again.") from error
+
+
+def _killed(label: str) -> InputError:
+    return InputError(f"A worker was killed during '{label}', most likely for want of memory. Run again with --jobs 1.")
 
 
 def _alone(function: Callable[..., T], *arguments: object) -> T:

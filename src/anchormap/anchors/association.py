@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from anchormap.anchors.bins import Levels
 from anchormap.arrays import Indices, Matrix, Vector, chunks
@@ -52,7 +53,7 @@ def kruskal_wallis(levels: Levels, projection: Vector) -> tuple[Vector, Vector]:
     known = ~np.isnan(projection)
     rows = int(known.sum())
     ranks = np.zeros(len(projection))
-    ranks[known] = stats.rankdata(projection[known]) - (rows + 1) / 2
+    ranks[known] = scipy.stats.rankdata(projection[known]) - (rows + 1) / 2
     group = known.astype(int) - 1
     sizes, sums = levels.totals(group, 1)[:, 0], levels.totals(group, 1, ranks)[:, 0]
     between = np.add.reduceat(_ratio(sums**2, sizes), levels.starts[:-1])
@@ -129,7 +130,7 @@ class FeatureTests:
                 "effect": np.minimum(np.abs(effect), 1),
                 "p_value": p_value,
                 "log10_p": log10_p,
-                "q_value": stats.false_discovery_control(p_value, method="by"),
+                "q_value": scipy.stats.false_discovery_control(p_value, method="by"),
             }
         )
         return table.sort_values(["effect", "log10_p", "feature"], ascending=[False, True, True], kind="stable")

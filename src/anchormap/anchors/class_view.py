@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from anchormap.anchors.association import kruskal_wallis
 from anchormap.anchors.bins import feature_levels
@@ -46,7 +46,7 @@ class ClassView:
         known, own = self.classes.known & among, self.summary(np.flatnonzero(members))
         counts = pd.crosstab(members[known], self.classes.values[known])
         figures = {f"own_{name}": own[name] for name in ("commonest_class", "class_share")}
-        return figures | {"own_p": float(stats.chi2_contingency(counts).pvalue)}
+        return figures | {"own_p": float(scipy.stats.chi2_contingency(counts).pvalue)}
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:
         shares = np.nan_to_num(self._shares(rows))

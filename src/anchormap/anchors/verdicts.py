@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Matrix, Vector, correlations
@@ -65,7 +65,7 @@ def _doubts(anchors: pd.DataFrame) -> Array:
         Doubt.NO_TREND: ~has_trend,
         Doubt.NOT_REPEATED: (anchors["resampled"] < RESAMPLED) | (anchors["second_ensemble"] < SECOND),
         # Resampling keeps the accidents of a random set of rows, and only its short length gives it away.
-        Doubt.SHORT: _adjusted(anchors["length_p"], stats.false_discovery_control) > LEVEL,
+        Doubt.SHORT: _adjusted(anchors["length_p"], scipy.stats.false_discovery_control) > LEVEL,
     }
     return np.select(list(fails.values()), [doubt.value for doubt in fails], "").astype(object)
 

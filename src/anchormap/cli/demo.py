@@ -19,6 +19,7 @@ def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
     import anchormap as am
     from anchormap.workflows.demos import DEMOS, demo_sheet
 
+    options.use_cores()
     for each in [name] if name else ["survival", "ratings"]:
         result = DEMOS[each](seed=seed, quiet=quiet)
         page = am.save(result, out if name else out / each, quiet=quiet)

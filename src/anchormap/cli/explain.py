@@ -27,6 +27,7 @@ def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> N
     answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
     require_replaceable(out)
     require_unchanged(out)
+    options.use_cores(settings["jobs"])
     model = am.from_arrays(embedding, **answers) if embedding or any(answers.values()) else None
     result = am.explain(table, model=model, **settings)
     options.tell(result, am.save(result, out, quiet=settings["quiet"]))

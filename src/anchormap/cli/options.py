@@ -55,6 +55,13 @@ def flags(settings: type[Settings]) -> Callable[[F], F]:
     return decorate
 
 
+def use_cores(jobs: int | None = None) -> None:
+    """Let the running command fork."""
+    from anchormap.forks import forking
+
+    click.get_current_context().with_resource(forking(jobs))
+
+
 def warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
         click.echo(f"Warning ({notice.code}): {notice.message}", err=True)

@@ -25,6 +25,7 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     from anchormap.report.organizing.protection import require_replaceable
 
     require_replaceable(out)
+    options.use_cores()
     deck = am.make_cards(tables, **settings)
     options.tell(deck, am.save(deck, out, quiet=settings["quiet"]))
 
@@ -39,6 +40,7 @@ def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **
     from anchormap.report.organizing.protection import require_unchanged
 
     require_unchanged(folder)
+    options.use_cores(settings["jobs"])
     atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
     options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist, squareform
-from sklearn.neighbors import NearestNeighbors
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.geometry.diffusion import fit_diffusion
@@ -18,6 +17,8 @@ BANDS = 4
 
 def neighbour_mean(points: Matrix, values: Vector) -> Vector:
     """The mean value of each row's ten nearest others."""
+    from sklearn.neighbors import NearestNeighbors
+
     search = NearestNeighbors(n_neighbors=min(10, len(points) - 1)).fit(points)
     return values[search.kneighbors(return_distance=False)].mean(axis=1)
 

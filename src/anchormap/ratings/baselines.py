@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from anchormap.arrays import Vector, sample
 from anchormap.ratings.accounts import Account
@@ -33,7 +33,7 @@ def baseline_table(population: Population, evidence: Evidence, learned: Vector, 
             predicted = held_out_by_fit(population, evidence, seed=seed, only=_fixed(population, shares))
             errors = np.abs(predicted - ratings)[known]
             gain, freedom = np.average(errors - own, weights=weights), max(weights.sum() - 1, 1)
-            reach = stats.t.ppf(0.95, freedom) * np.sqrt(
+            reach = scipy.stats.t.ppf(0.95, freedom) * np.sqrt(
                 np.average((errors - own - gain) ** 2, weights=weights) / freedom
             )
             lines.append((name, np.average(errors, weights=weights), gain, gain - reach, gain + reach))

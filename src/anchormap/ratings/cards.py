@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, known_mean
+from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
 from anchormap.ratings.preparation import CARD_ROWS, Measure, group_members
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
@@ -59,8 +58,9 @@ def standard_groups(z: Matrix, measures: Sequence[Measure]) -> Matrix:
 
 def percentiles(values: Vector, among: Vector) -> Vector:
     """The percentage of the known rows that lie below each value, with equal ones counting a half."""
-    known, parts = among[~np.isnan(among)], chunks(len(values), width=len(among))
-    return np.concatenate([stats.percentileofscore(known, values[part], kind="mean") for part in parts])
+    known = np.sort(among[~np.isnan(among)])
+    below = np.searchsorted(known, values) + np.searchsorted(known, values, side="right")
+    return np.where(np.isnan(values), np.nan, below * (50 / len(known) if len(known) else np.nan))
 
 
 def group_profiles(z: Matrix, measures: Sequence[Measure], cards: Sequence[Card]) -> pd.DataFrame:

@@ -3,8 +3,7 @@
 from typing import NotRequired, TypedDict
 
 import numpy as np
-from scipy import stats
-from sklearn.metrics import r2_score
+import scipy
 
 from anchormap.arrays import Vector
 from anchormap.survival.cox import score_test
@@ -22,7 +21,7 @@ class Skill(TypedDict):
 
 def spearman(first: Vector, second: Vector) -> float:
     """The rank correlation, or 0 if either side is constant."""
-    return float(stats.spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
+    return float(scipy.stats.spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
 
 
 def _correlation(first: Vector, second: Vector, weights: Vector) -> float:
@@ -41,12 +40,14 @@ def skill(rating: Vector, predicted: Vector, weights: Vector | None = None) -> t
 
     `weights` sum to the effective sample size.
     """
+    from sklearn.metrics import r2_score
+
     weights = np.ones(len(rating)) if weights is None else weights
     if weights.sum() < 4:
         return Skill(held_out=len(rating), spearman=0.0, r_squared=0.0, error=None), False
     r_squared = float(r2_score(rating, predicted, sample_weight=weights))
     error = float(np.average(np.abs(rating - predicted), weights=weights))
-    by_chance = stats.beta(weights.sum() / 2 - 1, weights.sum() / 2 - 1, loc=-1, scale=2)
+    by_chance = scipy.stats.beta(weights.sum() / 2 - 1, weights.sum() / 2 - 1, loc=-1, scale=2)
     is_clear = r_squared > 0 and by_chance.sf(_correlation(rating, predicted, weights)) < 0.01
     ranked = _correlation(_ranks(rating, weights), _ranks(predicted, weights), weights)
     return Skill(held_out=len(rating), spearman=ranked, r_squared=r_squared, error=error), is_clear

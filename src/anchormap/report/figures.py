@@ -3,16 +3,53 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 
 import matplotlib.style
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from anchormap.plot.style import COLUMN, PAGE, RC
+from anchormap.runtime import Runtime
 
 Draw = Callable[..., object]
+
+
+@dataclass
+class _Batch:
+    """Drawings that wait until the first is wanted, and are then all made at once."""
+
+    runtime: Runtime
+    tasks: list[Callable[[], str]] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+
+    def add(self, task: Callable[[], str]) -> Callable[[], str]:
+        self.tasks.append(task)
+        return partial(self.svg, len(self.tasks) - 1)
+
+    def svg(self, at: int) -> str:
+        if at >= len(self.done):
+            self.done += self.runtime.forked("Figures", self.tasks[len(self.done) :])
+        return self.done[at]
+
+
+_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+
+
+@contextmanager
+def drawing_together(runtime: Runtime) -> Iterator[None]:
+    """The block's pictures share the runtime's workers."""
+    token = _batch.set(_Batch(runtime))
+    try:
+        yield
+    finally:
+        _batch.reset(token)
 
 
 @dataclass(frozen=True)
@@ -22,8 +59,12 @@ class Picture:
     name: str
     title: str
     reading: str
-    svg: str
+    drawing: Callable[[], str]
     is_wide: bool
+
+    @property
+    def svg(self) -> str:
+        return self.drawing()
 
     @property
     def inline(self) -> Markup:
@@ -48,16 +89,23 @@ def picture(
     across: int = 1,
 ) -> Picture:
     """Draw each panel, as `panel(ax=ax)`, in rows of `across`. `height` is that of one row, in inches."""
-    panels = [panels] if callable(panels) else panels
+    task = partial(_draw, name, [panels] if callable(panels) else panels, height, across)
+    return Picture(name, title, reading, (_batch.get() or _Batch(Runtime())).add(task), across > 1)
+
+
+def _draw(name: str, panels: Sequence[Draw], height: float, across: int) -> str:
     down = -(-len(panels) // across)
-    is_wide = across > 1
     with matplotlib.style.context(["default", RC | {"svg.hashsalt": name}]), warnings.catch_warnings():
         # The reader's own fonts draw the text, so a script that our measuring font lacks is no fault.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure((PAGE if is_wide else COLUMN, height * down), layout="constrained")
+        figure = Figure((PAGE if across > 1 else COLUMN, height * down), dpi=72, layout="constrained")
+        FigureCanvasSVG(figure)
         grid = figure.add_gridspec(down, min(across, max(len(panels), across - 1)))
         for at, panel in enumerate(panels):
             panel(ax=figure.add_subplot(grid[divmod(at, across)]))
+        # With an engine still set, saving would first draw everything once for nothing.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Picture(name, title, reading, text.getvalue(), is_wide)
+    return text.getvalue()

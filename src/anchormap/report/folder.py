@@ -7,52 +7,21 @@ from pathlib import Path
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
-from anchormap.report.explaining.page import explain_page
-from anchormap.report.explaining.performance import validation_page
-from anchormap.report.explaining.sheet import patient_page
-from anchormap.report.figures import Picture
-from anchormap.report.organizing.appeal_page import appeal_page
-from anchormap.report.organizing.atlas_page import atlas_page
-from anchormap.report.organizing.comparison_page import comparison_page
 from anchormap.report.organizing.protection import require_replaceable
 from anchormap.report.organizing.rounds import keep_report, write_cards
 from anchormap.runtime import Runtime
 from anchormap.store.saved import saved_kind, write_model
 from anchormap.store.transaction import transaction
 from anchormap.workflows.explaining.explanation import Explanation
-from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
-from anchormap.workflows.organizing.comparison import Comparison
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result
-from anchormap.workflows.sheets import Sheets
-
-
-def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
-    if isinstance(result, Atlas):
-        return atlas_page(result, runtime)
-    if isinstance(result, Comparison):
-        return comparison_page(result)
-    if isinstance(result, Validation):
-        return validation_page(result)
-    if isinstance(result, Sheets):
-        return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
-    assert isinstance(result, Explanation)
-    return explain_page(result, runtime)
 
 
 def require_no_model(folder: Path) -> None:
     """What is made from a fitted result must never take the place of one."""
     if saved_kind(folder) in ("Explanation", "Atlas", "Deck"):
         raise InputError(f"'{folder}' holds a fitted result, which this would replace. Choose another --out.")
-
-
-def _write_report(result: Result, draft: Path, runtime: Runtime) -> None:
-    page, pictures = _page(result, runtime)
-    (draft / "report.html").write_text(page, encoding="utf-8")
-    (draft / "figures").mkdir()
-    for picture in pictures:
-        (draft / "figures" / f"{picture.name}.svg").write_text(picture.svg, encoding="utf-8")
 
 
 def _write_tables(result: Result, draft: Path) -> None:
@@ -92,7 +61,10 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     with transaction(folder) as draft:
         if not isinstance(result, Deck):
             with runtime.stage("report"):
-                _write_report(result, draft.path, runtime)
+                # Cards have no figures, and start sooner without matplotlib.
+                from anchormap.report.whole import write_report
+
+                write_report(result, draft.path, runtime)
         with runtime.stage("write"):
             _write_tables(result, draft.path)
             write_model(result, draft.path)

@@ -1,7 +1,7 @@
 """Rows without a whole outcome, where leaving them out would change the answer."""
 
 import pandas as pd
-from scipy.stats import fisher_exact
+import scipy
 
 from anchormap.arrays import Array, Mask
 from anchormap.messages import InputError, count, listing
@@ -36,7 +36,7 @@ def refuse_telling_gaps(time: str, event: str, *, timed: Mask, ended: Mask, stat
     lost, rows = [int((own & ~timed).sum()) for own in (censored, ended)], [int(censored.sum()), int(ended.sum())]
     if not rows[0] or abs(lost[0] / rows[0] - lost[1] / rows[1]) <= SHARE_APART:
         return
-    if fisher_exact([lost, [rows[0] - lost[0], rows[1] - lost[1]]]).pvalue < P_LIMIT:
+    if scipy.stats.fisher_exact([lost, [rows[0] - lost[0], rows[1] - lost[1]]]).pvalue < P_LIMIT:
         raise InputError(
             f"Follow-up in '{time}' is missing for {lost[0]:,} of {count(rows[0], 'censored row')} and {lost[1]:,} of "
             f"{count(rows[1], 'event')}, so leaving those out would bias every figure. Give each row the end of its "

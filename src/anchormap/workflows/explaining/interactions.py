@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
@@ -31,7 +32,8 @@ def _tree_table(levels: Levels, features: Sequence[str], projection: Vector, *, 
     leading = set(features[:SCREENED])
     chosen = sample(np.flatnonzero(~np.isnan(projection)), TREE_ROWS, seed=seed)
     questions = make_questions([column for column in levels.columns if column.name in leading], levels.rows[chosen])
-    leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
+    with threadpool_limits(1):
+        leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
     leaf = leaf_of(questions.answers, leaves)
     sizes = np.bincount(leaf)
     table = pd.DataFrame(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.clusters import principal_components
@@ -12,7 +13,6 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.views import AnchorViews, OutcomeView, stacked
 from anchormap.arrays import Array, Indices, Matrix, known_mean, sample, unit_rows
 from anchormap.catalogue.tables import Tables
-from anchormap.geometry.diffusion_estimator import DiffusionMap
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.ranking import RankedAnchors
 from anchormap.workflows.explaining.training import Fit
@@ -29,6 +29,8 @@ def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: 
     """PCA, t-SNE and diffusion coordinates of a few view rows, with what to colour them by."""
     from sklearn.manifold import TSNE
 
+    from anchormap.geometry.diffusion_estimator import DiffusionMap
+
     rows = np.random.default_rng(seed).permutation(sample(fit.part.view_rows, OVERVIEW_ROWS, seed=seed))
     embeddings = fit.outputs.embedding[rows].astype(float)
     if len(np.unique(embeddings.round(6), axis=0)) < LEAST_ROWS:
@@ -36,11 +38,13 @@ def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: 
     points = principal_components(embeddings, 30)
     start = 1e-4 * _plane(points) / points[:, 0].std()
     tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=400, init=start, angle=0.7, random_state=seed)
-    planes = {
-        "pca": points,
-        "tsne": tsne.fit_transform(points),
-        "diffusion": DiffusionMap(skip_harmonics=True).fit(points).embedding_,
-    }
+    # An earlier limit misses the thread pool that scikit-learn has only now loaded.
+    with threadpool_limits(1):
+        planes = {
+            "pca": points,
+            "tsne": tsne.fit_transform(points),
+            "diffusion": DiffusionMap(skip_harmonics=True).fit(points).embedding_,
+        }
     columns = {f"{name}_{axis + 1}": _plane(plane)[:, axis] for name, plane in planes.items() for axis in range(2)}
     clusters = anchor_set.take([at for at, anchor in enumerate(anchor_set.anchors) if anchor.kind == "cluster"])
     if clusters.anchors:

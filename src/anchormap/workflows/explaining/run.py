@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.magnitude import magnitude_notices
 from anchormap.anchors.survival_view import SurvivalView
@@ -12,6 +13,7 @@ from anchormap.anchors.views import AnchorViews, feature_tests, outcome_view, po
 from anchormap.arrays import sample
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
+from anchormap.forks import beside
 from anchormap.messages import Notice
 from anchormap.models.evaluation import Concordance, concordance
 from anchormap.models.predictions import log_risk_of, pool, pool_predictions
@@ -75,6 +77,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         tests = feature_tests(cohort.features.columns, rows, settings.feature_test)
         views = AnchorViews(rows, tests, view, settings.bins, settings.top_share)
         ranked = rank_anchors(sets, projections, views, view)
+        overview = beside(lambda: overview_table(fits[0], ranked.sets[0], view, seed=seed))
         viewed = ranked.projections[rows]
         tables, words = views.all_tables(ranked.names, viewed, runtime)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
@@ -84,7 +87,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         members = members_table(concepts, ranked, cohort, fits[0], views, seed=seed)
         anchors = verdict_table(anchors_table(ranked, words, views, view).join([trends, members]), viewed, found)
         anchors["risk_share"] = risk_shares(viewed, log_risk_of(predictions, rows))
-    with runtime.stage("ladder"):
+    with runtime.stage("ladder"), threadpool_limits(1):
         ladder = make_ladder(cohort, fits, seed=seed)
         linear = None if ladder is None else ladder.rivals["linear"].log_risk
         figures = concordance(
@@ -95,7 +98,7 @@ def explain(settings: ExplainSettings) -> Explanation:
             ranked, fits[0], views, tables[Tables.FEATURES], cohort.dictionary, runtime, seed=seed
         )
     with runtime.stage("overview"):
-        tables |= overview_table(fits[0], ranked.sets[0], view, seed=seed)
+        tables |= overview()
         tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
         images = cohort.images if settings.samples else None
         samples = {} if images is None else sample_images(images, ranked, fits[0], views, seed=seed)

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from anchormap.arrays import Array, Indices, Matrix, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_tables
 from anchormap.files.table import Table
+from anchormap.forks import beside
 from anchormap.geometry.filling import fit_gaussian
 from anchormap.geometry.trees import CoupledTrees, coupled_trees, diffusion_axes, folders
 from anchormap.messages import InputError, Notice, shorten
@@ -130,17 +133,22 @@ def _read(settings: WideTable) -> _Input:
 
 def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedTable, tuple[Card, ...]]:
     rows, layout = given.rows, given.layout
-    with runtime.bar("Trees and gaps", total=2) as bar:
+    with runtime.bar("Trees and gaps", total=2) as bar, threadpool_limits(1):
         # Rows are taken in the order of their ids, so that shuffling the file changes nothing.
         z, by_id = standardise(rows.values, layout.measures), np.argsort(rows.ids, kind="stable")
         some = sample(by_id, GAUSSIAN_ROWS, seed=settings.seed)
-        gaussian = fit_gaussian(z[some]) if rows.noise is None else fit_true_values(z[some], rows.noise[some])
-        z = rows.z(layout.measures, gaussian)
+        if rows.noise is None:
+            modelled = beside(partial(fit_gaussian, z[some]))
+        else:
+            gaussian = fit_true_values(z[some], rows.noise[some])
+            z = rows.z(layout.measures, gaussian)
         bar.update()
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = _core(z, by_id, peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
         members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], min(settings.cards, len(core)))]
+        if rows.noise is None:
+            gaussian = modelled()
     notices = (*given.notices, *small_card_notices(members), *coverage_notices(rows, core), *given.later_notices)
     layout, axes = replace(layout, measures=_with_groups(layout.measures, trees)), diffusion_axes(trees.row_affinity, 2)
     prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)

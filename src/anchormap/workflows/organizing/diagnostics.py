@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
 
 from anchormap.anchors.views import stacked
 from anchormap.arrays import Matrix, sample
@@ -36,12 +35,13 @@ def _reordered(prepared: PreparedTable) -> pd.DataFrame:
 
 
 def check_atlas(
-    prepared: PreparedTable, learned: Learned, core: Placement, *, seed: int, device: str
+    prepared: PreparedTable, learned: Learned, core: Placement, untaught: Matrix, *, seed: int
 ) -> tuple[dict[str, pd.DataFrame], Diagnostics]:
-    """Tables for the figures, and headline numbers, from the core rows."""
+    """Tables for the figures, and headline numbers, from the core rows. `untaught` is the autoencoders' view."""
+    from sklearn.metrics import r2_score
+
     measures, score, first = prepared.layout.measures, core.score, learned.first_rating
     euclidean = learned.inputs / weights(measures)
-    untaught = learned.untaught.read(learned.inputs, device)[0]
     maps = {"map": core.coordinates, "autoencoder": fit_chart(untaught).place(untaught)[0], "tree": prepared.tree_map}
     near = {
         name: diagnostics.neighbour_mean(points, score) for name, points in (maps | {"euclidean": euclidean}).items()

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.extmath import randomized_svd
 
 from anchormap.arrays import Matrix, Vector, correlations
+from anchormap.forks import beside
 from anchormap.geometry.whitening import AXES, fit_chart
 from anchormap.messages import InputError
 from anchormap.ratings.evidence import Evidence, on_cards
@@ -46,6 +46,8 @@ def _meta_features(
     groups: Sequence["NetGroup"], inputs: Matrix, low: Vector, span: Vector, device: str
 ) -> tuple[MetaFeatures, float]:
     """The nets with the leading axes of their meta-features, and the share of variance that those keep."""
+    from sklearn.utils.extmath import randomized_svd
+
     from anchormap.nets.rating_nets import run_rating_nets
 
     nets = [net for group in groups for net in group.nets]
@@ -80,9 +82,15 @@ def _validation(judged: Evidence, predicted: Vector) -> pd.DataFrame:
     return pd.DataFrame(names | {"rating": judged.values[:, 0], "predicted": predicted})
 
 
-def learn(deck: Deck, evidence: Evidence, population: Population, settings: Learning, runtime: Runtime) -> Learned:
-    from anchormap.nets.rating_nets import RatingLoss, pretrain, teach
+def _judge(population: Population, evidence: Evidence, holds_out: bool, seed: int) -> tuple[Panel, Vector]:
+    """The panel, and what it predicts for each card when that is held out."""
+    panel = fit_panel(population, evidence, seed=seed)
+    if not (holds_out and evidence.cards):
+        return panel, np.empty(0)
+    return panel, held_out_by_fit(population, evidence, seed=seed, vetoes=panel.scorer.judgement.vetoes)
 
+
+def learn(deck: Deck, evidence: Evidence, population: Population, settings: Learning, runtime: Runtime) -> Learned:
     prepared, seed, device, by_card = deck.prepared, settings.seed, runtime.device, evidence
     paper = PaperMethod(prepared.measure_tree) if settings.method == "paper" else None
     if paper and evidence.outcome is not None and not evidence.outcome.is_plain:
@@ -95,7 +103,11 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
     if evidence.kind != "ratings" and (paper or evidence.others):
         by_card = on_cards(evidence, [card for card in deck.card_list if card.round == 1], len(prepared.z))
     with runtime.stage("judgement"):
-        panel = fit_panel(population, evidence, seed=seed)
+        judged = beside(lambda: _judge(population, evidence, paper is None, seed))
+        # Loading torch takes about as long as judging does.
+        from anchormap.nets.rating_nets import RatingLoss, pretrain, teach
+
+        panel, predicted = judged()
         scorer, first = panel.scorer, by_card.of_rows(len(prepared.z))[prepared.core]
         targets = (paper.targets if paper else score_targets)(prepared.z[prepared.core], scorer, first)
         inputs = targets.inputs
@@ -105,11 +117,8 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
     with runtime.stage("validation"):
         if paper:
             validation = _validation(by_card, held_out_by_nets(prepared, by_card, targets, untaught[0], seed, runtime))
-        elif evidence.cards:
-            predicted = held_out_by_fit(population, evidence, seed=seed, vetoes=scorer.judgement.vetoes)
-            validation = _validation(evidence, predicted)
         else:
-            validation = _validation(evidence, np.empty(0))
+            validation = _validation(evidence, predicted)
     with runtime.stage("map"):
         meta_features, kept = _meta_features(groups, inputs, targets.low, targets.span, device)
         meta, outputs = meta_features.read(inputs, device)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.geometry.filling import tree_fill
@@ -40,6 +39,8 @@ class PaperMethod:
         return net_targets(tree_fill(z, self.tree)[0] * weights(scorer.measures), first)
 
     def fitted_to(self, inputs: Matrix, score: Vector) -> "PaperMethod":
+        from sklearn.linear_model import Ridge
+
         line = Ridge(alpha=1.0).fit(inputs.astype(float), score)
         return replace(self, slopes=np.append(line.coef_, line.intercept_))
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
+from anchormap.forks import beside
 from anchormap.options import takes
 from anchormap.ratings.bands import band_rules
 from anchormap.ratings.baselines import baseline_table, row_accuracy, stated_table
@@ -79,7 +80,8 @@ def organize(settings: OrganizeSettings) -> Atlas:
     fitted = learned.fitted
     with runtime.stage("diagnostics"):
         core = fitted.place(prepared.z[prepared.core], runtime)
-        checks, diagnostics = check_atlas(prepared, learned, core, seed=seed, device=settings.device)
+        untaught = learned.untaught.read(learned.inputs, settings.device)[0]
+        checked = beside(lambda: check_atlas(prepared, learned, core, untaught, seed=seed))
         regions = find_regions(core.coordinates, core.score, seed=seed)
     with runtime.stage("place"):
         placed = fitted.place(prepared.z, runtime, prepared.rows.noise)
@@ -90,6 +92,8 @@ def organize(settings: OrganizeSettings) -> Atlas:
         del placed
     with runtime.stage("regions"):
         tables |= region_tables(prepared, regions, scores, runtime)
+    with runtime.stage("diagnostics"):
+        checks, diagnostics = checked()
     tables |= checks | evidence.tables | {Tables.VALIDATION: learned.validation}
     tables |= _judgement_tables(deck, population, evidence, learned, seed)
     validation, has_skill = _held_out_skill(evidence, learned.validation)

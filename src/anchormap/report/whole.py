@@ -1,0 +1,40 @@
+"""A result's page, with its figures as files."""
+
+from pathlib import Path
+
+from anchormap.report.explaining.page import explain_page
+from anchormap.report.explaining.performance import validation_page
+from anchormap.report.explaining.sheet import patient_page
+from anchormap.report.figures import Picture, drawing_together
+from anchormap.report.organizing.appeal_page import appeal_page
+from anchormap.report.organizing.atlas_page import atlas_page
+from anchormap.report.organizing.comparison_page import comparison_page
+from anchormap.runtime import Runtime
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.validation import Validation
+from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.comparison import Comparison
+from anchormap.workflows.result import Result
+from anchormap.workflows.sheets import Sheets
+
+
+def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
+    if isinstance(result, Atlas):
+        return atlas_page(result, runtime)
+    if isinstance(result, Comparison):
+        return comparison_page(result)
+    if isinstance(result, Validation):
+        return validation_page(result)
+    if isinstance(result, Sheets):
+        return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
+    assert isinstance(result, Explanation)
+    return explain_page(result, runtime)
+
+
+def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
+    with drawing_together(runtime):
+        page, pictures = _page(result, runtime)
+    (draft / "report.html").write_text(page, encoding="utf-8")
+    (draft / "figures").mkdir()
+    for picture in pictures:
+        (draft / "figures" / f"{picture.name}.svg").write_text(picture.svg, encoding="utf-8")
