@@ -4,7 +4,6 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
 from anchormap.report.organizing.protection import require_replaceable
@@ -72,7 +71,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
         # Looked at again, and last, since someone may have saved their ratings while we wrote.
         require_replaceable(folder, by=cards)
         if deck is not None:
-            draft.kept |= write_cards(deck, draft.path, folder, is_rated=Tables.RATINGS in result.tables)
+            draft.kept |= write_cards(deck, result, draft.path, folder)
         if isinstance(result, Deck):
             draft.kept |= keep_report(result, draft.path, folder)
     return folder / ("cards.html" if isinstance(result, Deck) else "report.html")

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.ratings.cards import Card
 from anchormap.ratings.preparation import CARD_ROWS
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.result import Line
+from anchormap.workflows.result import Line, Result
 
 STRIKING_SHOWN, UNDIRECTED_SHOWN = 4, 12
 
@@ -19,13 +21,15 @@ class Face:
 
     name: str
     rows: int
+    is_new: bool
     groups: list[Line]
     striking: list[Line]
     undirected: list[Line]
     detail: dict[str, list[Line]]
 
 
-def _face(deck: Deck, name: str, rows: int) -> Face:
+def _face(deck: Deck, card: Card) -> Face:
+    name, rows, is_new = card.name, len(card.members), 1 < card.round == deck.card_list[-1].round
     measures = {measure.name: measure for measure in deck.prepared.layout.measures}
     groups, profiles = (
         deck.tables[each].query("card == @name", local_dict={"name": name})
@@ -40,9 +44,34 @@ def _face(deck: Deck, name: str, rows: int) -> Face:
     directed = [line for line in striking if line["about"].direction and 2 * line["reporting"] >= rows]
     undirected = [line["measure"] for line in striking if not line["about"].direction][:UNDIRECTED_SHOWN]
     in_order = [line for line in shown if line["measure"] in undirected]
-    return Face(name, rows, groups.to_dict("records"), directed[:STRIKING_SHOWN], in_order, detail)
+    return Face(name, rows, is_new, groups.to_dict("records"), directed[:STRIKING_SHOWN], in_order, detail)
 
 
-def cards_page(deck: Deck) -> str:
-    faces = [_face(deck, card.name, len(card.members)) for card in deck.card_list]
-    return render("cards.html", summary=deck.summary, faces=faces, code=faces[0].name[:4], card_rows=CARD_ROWS)
+def _handed_in(result: Result) -> dict[str, dict[str, float]]:
+    """Each rater's ratings by card, under "" if they gave no name.
+
+    The page can't hold classes or descriptors, and a file saved from it would replace them with bare numbers.
+    """
+    if Tables.RATINGS not in result.tables or {each.code for each in result.warnings} & {
+        Code.CLASSES,
+        Code.DESCRIPTORS,
+    }:
+        return {}
+    return {
+        "" if rater == "rater" else str(rater).removeprefix("'"): dict(zip(own["card"], own["rating"], strict=True))
+        for rater, own in result.tables[Tables.RATINGS].groupby("rater")
+    }
+
+
+def cards_page(deck: Deck, result: Result) -> str:
+    """`result` has the latest ratings: it is the deck itself, or what was organized from it."""
+    faces = [_face(deck, card) for card in deck.card_list]
+    return render(
+        "cards.html",
+        summary=deck.summary,
+        faces=faces,
+        code=faces[0].name[:4],
+        card_rows=CARD_ROWS,
+        round=deck.card_list[-1].round,
+        handed=_handed_in(result),
+    )

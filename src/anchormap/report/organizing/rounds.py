@@ -12,6 +12,7 @@ from anchormap.report.organizing.protection import ROUNDS, saved_rounds, workboo
 from anchormap.report.organizing.workbook import write_workbook
 from anchormap.store.ownership import is_unchanged, recorded
 from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.result import Result
 
 REPORT, EARLIER_ROUND = "report.html", "earlier-round.txt"
 _ADVICE = "Run `organize` with all ratings so far to bring them up to date."
@@ -41,12 +42,13 @@ def _write_workbook(deck: Deck, draft: Path, folder: Path) -> set[str]:
     return set(kept)
 
 
-def write_cards(deck: Deck, draft: Path, folder: Path, *, is_rated: bool) -> set[str]:
+def write_cards(deck: Deck, result: Result, draft: Path, folder: Path) -> set[str]:
     """Write what the expert gets. Gives the files that stay."""
+    is_rated = Tables.RATINGS in result.tables
     was_rated = _continues(deck, folder) and bool(saved_rounds(folder).get("is_rated"))
     state = {"cards": list(deck.cards["card"]), "is_rated": is_rated or was_rated or deck.card_list[-1].round > 1}
     (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
-    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
+    (draft / "cards.html").write_text(cards_page(deck, result), encoding="utf-8")
     return _write_workbook(deck, draft, folder)
 
 

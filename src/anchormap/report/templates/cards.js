@@ -4,6 +4,7 @@ const cards = [...document.querySelectorAll(".card")];
 const rater = byId("rater");
 const prefix = `anchormap/${byId("deck").dataset.code}/`;
 const unkept = new Map();
+const TYPING_TEN_MS = 700;
 
 function read(key, storage = "localStorage") {
   try {
@@ -29,25 +30,45 @@ const typedName = () => rater.value.trim();
 const entry = (name, card) => `by/${nameKey(name)}/${card.dataset.card}`;
 // The first release's page kept one set of ratings, and one name. They are read as that rater's, and never written.
 const firstRelease = (name, card) => (nameKey(name) === nameKey(read("rater")) ? read(card.dataset.card) : null);
-const ratingOf = (name, card) => read(entry(name, card)) ?? firstRelease(name, card) ?? "";
+const keptHere = (name, card) => read(entry(name, card)) ?? firstRelease(name, card);
+// Ratings handed in show under their rater's name alone. Those without a name could be anyone's, and wait for a claim.
+const panel = [...document.querySelectorAll("#handed button")].map((button) => ({
+  button,
+  name: button.value,
+  ratings: JSON.parse(button.dataset.ratings),
+}));
+const handedBy = (who, card) => String(who?.ratings[card.dataset.card] ?? "");
+const handedIn = (name, card) => handedBy(panel.find((who) => who.name && nameKey(who.name) === nameKey(name)), card);
+const ratingOf = (name, card) => keptHere(name, card) ?? handedIn(name, card);
 const rated = (name) => cards.filter((card) => ratingOf(name, card)).length;
+const ratedHere = (name) => cards.some((card) => keptHere(name, card));
 const knownRaters = () => [...new Set([read("rater"), ...(read("raters") ?? "").split("\n")])].filter(Boolean);
+const say = (text) => (byId("said").textContent = text);
+
+const changes = new Map();
+const changesOf = (name) => changes.get(nameKey(name)) ?? [];
+let current = null;
+let lastDigit = null;
 
 // Whoever rates first and gives a name afterwards keeps their ratings. Unnamed ones that were here before this
 // visit, or have been saved, may be someone else's.
 let ownsUnnamed = rated("") === 0;
 let previous = "";
-const owner = () => (ownsUnnamed && rated("") && !rated(typedName()) ? "" : typedName());
+const owner = () => (ownsUnnamed && rated("") && !ratedHere(typedName()) ? "" : typedName());
 
 function show() {
   const name = owner();
   for (const card of cards) {
     const rating = ratingOf(name, card);
     for (const input of card.querySelectorAll("input")) input.checked = input.value === rating;
+    const handed = handedIn(name, card);
+    const isOffScale = rating && rating !== handed && !card.querySelector("input:checked");
+    card.querySelector(".earlier").textContent = isOffScale ? `rated ${rating}` : handed && `handed in as ${handed}`;
   }
-  const canClaim = !rated(name) && rated(previous) > 0;
+  const canClaim = !ratedHere(name) && ratedHere(previous);
   const whose = (who) => (who ? `${who}'s ratings` : "The unnamed ratings");
   byId("progress").textContent = `${rated(name)} of ${cards.length} rated`;
+  byId("undo").disabled = !changesOf(name).length;
   byId("claim").hidden = !canClaim;
   byId("whose").firstChild.textContent = canClaim
     ? `${whose(previous)} are kept apart.`
@@ -58,16 +79,18 @@ function show() {
 function remember(name) {
   write("last", name);
   write("tab", name, "sessionStorage");
-  if (!rated(name)) return;
+  if (!ratedHere(name)) return;
   previous = name;
   if (name) write("raters", [...knownRaters().filter((known) => nameKey(known) !== nameKey(name)), name].join("\n"));
 }
 
 function handOver(from, to) {
-  for (const card of cards) {
+  for (const card of cards.filter((each) => keptHere(from, each))) {
     write(entry(to, card), ratingOf(from, card));
     if (!from) write(entry(from, card), "");
   }
+  changes.set(nameKey(to), changesOf(from));
+  changes.delete(nameKey(from));
 }
 
 function settleName() {
@@ -75,11 +98,70 @@ function settleName() {
   remember(typedName());
 }
 
-function rate(card, rating) {
-  settleName();
+function setRating(card, rating) {
   write(entry(typedName(), card), rating);
   remember(typedName());
   show();
+  say(`Card ${card.dataset.card} ${rating ? `is rated ${rating}` : "has no rating"}.`);
+}
+
+function rate(card, rating) {
+  settleName();
+  const name = typedName();
+  changes.set(nameKey(name), [...changesOf(name), { card, before: ratingOf(name, card) }]);
+  current = card;
+  lastDigit = null;
+  setRating(card, rating);
+}
+
+function goTo(card) {
+  current = card;
+  scrollBy(0, card.getBoundingClientRect().top - document.querySelector(".toolbar").offsetHeight - 8);
+  (card.querySelector("input:checked") ?? card.querySelector("input")).focus({ preventScroll: true });
+}
+
+const unratedAfter = (card) => cards.slice(cards.indexOf(card) + 1).find((each) => !ratingOf(owner(), each));
+
+function nextUnrated() {
+  const lastOld = rated(owner()) ? document.querySelector(".card.new")?.previousElementSibling : null;
+  const card = unratedAfter(current ?? lastOld) ?? unratedAfter(null);
+  if (card) goTo(card);
+  else say("Every card is rated. Save your ratings.");
+}
+
+function rateByDigit(card, event) {
+  rate(card, event.key === "0" ? "10" : event.key);
+  lastDigit = { card, key: event.key, at: event.timeStamp };
+  const next = unratedAfter(card);
+  if (next) goTo(next);
+  else byId(unratedAfter(null) ? "next" : "save").focus({ preventScroll: true });
+}
+
+function undo() {
+  settleName();
+  const change = changesOf(typedName()).pop();
+  if (!change) return;
+  lastDigit = null;
+  setRating(change.card, change.before);
+  goTo(change.card);
+}
+
+function goOnAs(who) {
+  if (who.name) rater.value = who.name;
+  settleName();
+  const name = typedName();
+  const missing = who.name ? [] : cards.filter((card) => handedBy(who, card) && !ratingOf(name, card));
+  for (const card of missing) write(entry(name, card), handedBy(who, card));
+  remember(name);
+  current = null;
+  show();
+  say(`${rated(name)} of ${cards.length} cards are rated.`);
+}
+
+function fileName(name) {
+  const words = name.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+  const who = [...words.join("-")].slice(0, 40).join("");
+  return `ratings-${who && `${who}-`}round-${byId("deck").dataset.round}.csv`;
 }
 
 function save() {
@@ -90,8 +172,10 @@ function save() {
   const lines = [`card,rating${name && ",rater"}`, ...cards.map((card) => `${card.dataset.card},${ratingOf(name, card)}${cell}`)];
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([`${lines.join("\n")}\n`], { type: "text/csv" }));
-  link.download = "ratings.csv";
+  link.download = fileName(name);
   link.click();
+  show();
+  say(`Saved to your downloads as ${link.download}, with ${rated(name)} of ${cards.length} cards rated. Hand back that file.`);
 }
 
 // A browser gives Up, Down and Space to the radio button that was last clicked, but people press them to scroll.
@@ -103,21 +187,41 @@ function onKey(card, event) {
   if (step || (!isInSight && event.key.startsWith("Arrow"))) event.preventDefault();
   if (event.type !== "keydown") return;
   if (step) scrollBy(0, step);
-  if (!isInSight || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!isInSight || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Enter") rate(card, event.target.value);
-  if (/^\d$/.test(event.key)) {
-    rate(card, event.key === "0" ? "10" : event.key);
-    card.querySelector("input:checked").focus({ preventScroll: true });
-  }
+  if (/^\d$/.test(event.key)) rateByDigit(card, event);
+}
+
+// People type 10 as 1 and 0. Nobody judges the next card that fast, so the 0 belongs to the card before.
+function onPageKey(event) {
+  if (event.target === rater || event.repeat || event.altKey) return;
+  const isCommand = event.ctrlKey || event.metaKey;
+  if (event.key === "Backspace" || (isCommand && event.key === "z")) undo();
+  else if (!isCommand && event.key === "0" && lastDigit?.key === "1" && event.timeStamp - lastDigit.at < TYPING_TEN_MS) {
+    setRating(lastDigit.card, "10");
+    lastDigit = null;
+  } else return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 for (const card of cards) {
   card.addEventListener("change", (event) => rate(card, event.target.value));
+  card.addEventListener("focusin", () => (current = card));
   card.querySelector(".clear").addEventListener("click", () => rate(card, ""));
   for (const type of ["keydown", "keyup"]) card.addEventListener(type, (event) => onKey(card, event));
 }
-rater.addEventListener("input", show);
-rater.addEventListener("change", settleName);
+for (const who of panel) who.button.addEventListener("click", () => goOnAs(who));
+addEventListener("keydown", onPageKey, { capture: true });
+rater.addEventListener("input", () => {
+  current = null;
+  say("");
+  show();
+});
+rater.addEventListener("change", () => {
+  settleName();
+  show();
+});
 addEventListener("pagehide", () => nameKey(read("tab", "sessionStorage")) === nameKey(typedName()) || settleName());
 byId("claim").addEventListener("click", () => {
   handOver(previous, typedName());
@@ -125,13 +229,10 @@ byId("claim").addEventListener("click", () => {
   show();
 });
 byId("save").addEventListener("click", save);
-byId("next").addEventListener("click", () => {
-  const card = cards.find((each) => !ratingOf(owner(), each));
-  card?.scrollIntoView();
-  card?.querySelector("input").focus({ preventScroll: true });
-});
+byId("next").addEventListener("click", nextUnrated);
+byId("undo").addEventListener("click", undo);
 addEventListener("storage", show);
 rater.value = read("tab", "sessionStorage") ?? read("last") ?? read("rater") ?? "";
 write("tab", typedName(), "sessionStorage");
-previous = rated(typedName()) ? typedName() : "";
+previous = ratedHere(typedName()) ? typedName() : "";
 show();
