@@ -43,7 +43,14 @@ const ratingOf = (name, card) => keptHere(name, card) ?? handedIn(name, card);
 const rated = (name) => cards.filter((card) => ratingOf(name, card)).length;
 const ratedHere = (name) => cards.some((card) => keptHere(name, card));
 const knownRaters = () => [...new Set([read("rater"), ...(read("raters") ?? "").split("\n")])].filter(Boolean);
-const say = (text) => (byId("said").textContent = text);
+
+// A message may cover a card's buttons on a phone, so it doesn't stay.
+let silence;
+function say(text, seconds = 3) {
+  byId("said").textContent = text;
+  clearTimeout(silence);
+  if (text) silence = setTimeout(say, seconds * 1000, "");
+}
 
 const changes = new Map();
 const changesOf = (name) => changes.get(nameKey(name)) ?? [];
@@ -175,7 +182,7 @@ function save() {
   link.download = fileName(name);
   link.click();
   show();
-  say(`Saved to your downloads as ${link.download}, with ${rated(name)} of ${cards.length} cards rated. Hand back that file.`);
+  say(`Saved to your downloads as ${link.download}, with ${rated(name)} of ${cards.length} cards rated. Hand back that file.`, 30);
 }
 
 // A browser gives Up, Down and Space to the radio button that was last clicked, but people press them to scroll.
