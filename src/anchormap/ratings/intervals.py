@@ -16,20 +16,21 @@ _NOISE = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / D
 def _deviations(assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
     """How far each draw of the rater's weights moves the scores, as (rows, draws)."""
     scores = judgement.draws(assessment.filled[rows], assessment.least[rows])
-    return (scores - scores.mean(axis=1, keepdims=True))[:, np.linspace(0, scores.shape[1] - 1, DRAWS).astype(int)]
+    return scores - scores.mean(axis=1, keepdims=True)
 
 
 def score_draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
     """Scores as they might be, as (draws, rows). Each row takes the noise in an order of its own."""
     shift = (np.abs(score[rows]) * 1e6).round().astype(np.int64)
     gaps = np.sqrt(assessment.gap_variance[rows]) * _NOISE[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
-    return score[rows] + _deviations(assessment, judgement, rows).T + gaps
+    spaced = np.linspace(0, len(judgement.intercept) - 1, DRAWS).astype(int)
+    return score[rows] + _deviations(assessment, judgement, rows)[:, spaced].T + gaps
 
 
 def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, classes: int) -> Matrix:
     """The chance that a rating of each row is nearest to each class's place, 1 and up, as (rows, classes).
 
-    The draws are those of the intervals. The row's gaps and the rater's own scatter are normal about each.
+    The row's gaps and the rater's own scatter are normal about each draw of the weights.
     """
     below = np.empty((len(score), classes - 1))
     for part in chunks(len(score), width=len(judgement.intercept)):
