@@ -46,7 +46,7 @@ def test_the_default_fill(starred):
 def test_the_report_on_real_names(paper, visit, tmp_path):
     page = visit(am.save(paper, tmp_path, quiet=True))
     page.get_by_role("searchbox").fill("marshall medical center south")
-    page.locator("#matches button").click()
+    page.locator("#matches a").click()
     assert "id: 010005" in page.locator("#row").inner_text()
     assert page.evaluate(LABEL_FAULTS) == []
 

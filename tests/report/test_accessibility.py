@@ -22,7 +22,9 @@ def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name,
     page = visit(pages[name])
     page.set_viewport_size({"width": 375, "height": 700})
     page.reload()
-    page.evaluate(OPEN_A_FEW + ("; show(3)" if name == "organize" else ""))
+    if name == "organize":
+        page.locator("#matches a").first.click()
+    page.evaluate(OPEN_A_FEW)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     found = Axe().run(page).response["violations"]
     assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []

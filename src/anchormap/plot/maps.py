@@ -12,6 +12,7 @@ from anchormap.geometry.trees import Tree
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import table_of
 from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PAGE, axes, colour_bar, literal, scatter_map, with_gaps
+from anchormap.ratings.preparation import group_label
 from anchormap.workflows.organizing.atlas import Atlas
 
 MAP_ROWS = 8_000
@@ -92,7 +93,7 @@ def group_weights(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
     ax, places = axes(ax, COLUMN), np.arange(len(groups))
     ax.hlines(places, 100 * groups["weight_low"], 100 * groups["weight_high"], color=BLUE, alpha=0.45, linewidth=3)
     ax.plot(100 * groups["weight"], places, "o", color=BLUE, markersize=4)
-    ax.set_yticks(places, [literal(name, 26) for name in groups["group"]])
+    ax.set_yticks(places, [literal(group_label(name), 26) for name in groups["group"]])
     ax.set(xlim=(0, None), ylim=(len(groups) - 0.5, -0.5), xlabel="Weight (%)")
     ax.tick_params(axis="y", length=0)
     return ax

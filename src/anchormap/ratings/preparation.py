@@ -75,3 +75,8 @@ def choose_core(known: Mask, rows: Indices, *, least: int, most: int = CORE_ROWS
     wanted = min(len(rows), max(least, min(len(rows) // 3, most)))
     bar = min(COMPLETE, np.sort(completeness)[-wanted])
     return sample(rows[(completeness >= bar) & (completeness > 0)], max(most, least), seed=seed)
+
+
+def group_label(group: str) -> str:
+    """A group's name as pages and sentences show it."""
+    return group.replace("_", " ")

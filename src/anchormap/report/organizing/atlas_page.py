@@ -1,4 +1,4 @@
-"""The organize report: which figures it shows, and what its map is given."""
+"""The organize report: which figures and lists it shows."""
 
 from functools import partial
 
@@ -8,19 +8,17 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from anchormap import plot
-from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
-from anchormap.plot.maps import LABELLED_MEASURES, MAP_ROWS
-from anchormap.ratings.bands import missing_groups
+from anchormap.plot.maps import LABELLED_MEASURES
+from anchormap.ratings.preparation import group_label
 from anchormap.report.features import feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture
+from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, name_column, packed_data
 from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.result import Line
 
-MAP_CELLS = 700_000
-DESCRIBING_SHOWN = 8
 LISTED = 10
 
 # For each figure: its name, title, how to read it, and its panels.
@@ -65,14 +63,6 @@ _CHECKS = (
 )
 
 
-def _numbers(values: Vector, digits: int = 5) -> list[float | None]:
-    return [None if np.isnan(value) else float(f"{value:.{digits}g}") for value in values.tolist()]
-
-
-def _texts(values: Vector) -> list[str]:
-    return ["" if pd.isna(value) else str(value)[:120] for value in values]
-
-
 def _ends(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Each list starts at its extreme. Flagged rows only fill what room the others leave."""
     scored = scores.dropna(subset="score")
@@ -86,68 +76,6 @@ def _ends(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
         end: part.iloc[np.argsort(is_flagged[part.index].to_numpy(), kind="stable")[:LISTED]]
         for end, part in ends.items()
     }
-
-
-def _shown_rows(atlas: Atlas) -> Vector:
-    """All rows or, of very many, a sample that includes the best and the worst."""
-    scores = atlas.scores["score"]
-    most = min(MAP_ROWS, MAP_CELLS // len(atlas.deck.prepared.layout.measures))
-    ends = np.concatenate([part.index for part in _ends(atlas.scores).values()])
-    return np.union1d(sample(np.arange(len(scores)), most, seed=0), ends)
-
-
-def _map_data(atlas: Atlas) -> dict[str, object]:
-    """What the page's script needs, column by column."""
-    prepared, rows = atlas.deck.prepared, _shown_rows(atlas)
-    scores, everyone = atlas.scores.iloc[rows], prepared.rows.values
-    numeric = [
-        "score",
-        "rank",
-        "rank_low",
-        "rank_high",
-        "peer_rank",
-        "peer_rows",
-        "band_probability",
-        "observed",
-        "map_1",
-        "map_2",
-        "map_3",
-    ]
-    first = atlas.tables[Tables.CORE].set_index("id")["first_rating"]
-    return {
-        "ids": _texts(scores["id"]),
-        "describing": [[name, _texts(prepared.rows.describing[name][rows])] for name in describing_columns(atlas)],
-        "columns": {
-            name: _numbers(scores[name].to_numpy(float, na_value=np.nan), 8) for name in numeric if name in scores
-        },
-        "firstRating": _numbers(scores["id"].map(first).to_numpy(float)),
-        "regions": _texts(scores["region"]),
-        "bands": _texts(scores["band"]) if "band_probability" in scores else [],
-        "missingGroups": _texts(missing_groups(everyone[rows], prepared.layout.measures)),
-        "flags": _texts(scores["flag"]),
-        "scored": int(atlas.scores["score"].count()),
-        "contributions": [
-            [name, _numbers(column.to_numpy()[rows], 3)] for name, column in atlas.contributions.iloc[:, 1:].items()
-        ],
-        "measures": [
-            {
-                "label": m.label,
-                "group": m.group,
-                "direction": m.direction,
-                "unit": m.unit,
-                "median": m.coding.median,
-                "values": _numbers(everyone[rows, at]),
-            }
-            for at, m in enumerate(prepared.layout.measures)
-        ],
-    }
-
-
-def describing_columns(atlas: Atlas) -> list[str]:
-    """The columns that the page shows of a row. One that is called a name comes first, to serve as its title."""
-    layout = atlas.deck.prepared.layout
-    ordered = sorted(layout.describing, key=lambda name: ("name" not in name.lower(), name != layout.peers))
-    return ordered[:DESCRIBING_SHOWN]
 
 
 def _check_pictures(atlas: Atlas) -> list[Picture]:
@@ -164,17 +92,20 @@ def _check_pictures(atlas: Atlas) -> list[Picture]:
 
 def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     measures = len(atlas.deck.prepared.layout.measures)
-    weights = "How much of the differences in score each group makes. The bar is a 90% interval."
+    weights = "Each group of measures' share of the differences in score. A bar is a 90% interval."
     validation = (
         "Each point was predicted by a fit that never saw it, nor any row in it. Points should follow the line."
     )
     table = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
-    implied = [picture("group-weights", "What counts", weights, partial(plot.group_weights, atlas), height=2.6)]
+    checked = []
     if len(atlas.tables[Tables.VALIDATION]):
         held_out = partial(plot.diagnostic, atlas, "validation")
-        implied.append(picture("validation", "Whether it generalises", validation, held_out, height=2.6))
+        checked.append(
+            picture("validation", "Whether it predicts what it has not seen", validation, held_out, height=2.6)
+        )
     return {
-        "implied": implied,
+        "weights": [picture("group-weights", "What counts", weights, partial(plot.group_weights, atlas), height=2.6)],
+        "validation": checked,
         "map": [
             picture(
                 "map",
@@ -216,12 +147,9 @@ def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
     regions = atlas.tables[Tables.REGIONS].dropna().to_dict("records")
     for line in runtime.bar("Figures", regions):
         pictures[line["region"]] = feature_pictures(atlas, line["region"], line["region"].replace(" ", "-"))
-    data, names = _map_data(atlas), describing_columns(atlas)
-    titles = (
-        atlas.deck.prepared.rows.describing[names[0]]
-        if names and "name" in names[0].lower()
-        else atlas.scores["id"].to_numpy()
-    )
+    ends, title = _ends(atlas.scores), name_column(atlas)
+    detailed = detailed_rows(atlas, np.concatenate([part.index for part in ends.values()]))
+    titles = atlas.deck.prepared.rows.describing[title] if title else atlas.scores["id"].to_numpy()
     page = render(
         "atlas.html",
         result=atlas,
@@ -231,10 +159,13 @@ def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
         regions=regions,
         ends={
             end: [line | {"title": titles[at] or line["id"]} for at, line in part.to_dict("index").items()]
-            for end, part in _ends(atlas.scores).items()
+            for end, part in ends.items()
         },
         bands=_band_lines(atlas),
-        data=data,
+        data=packed_data(atlas, detailed),
+        detailed=len(detailed),
+        flag_words=FLAG_WORDS,
+        group_label=group_label,
         plotly=Markup(get_plotlyjs()),
         **input_lines(atlas.tables[Tables.INPUTS]),
     )

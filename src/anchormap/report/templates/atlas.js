@@ -1,150 +1,78 @@
-// The one interactive map, its search box, and the panel for a row. Users' text only ever becomes text nodes.
-const data = JSON.parse(document.getElementById("data").textContent);
-const { columns } = data;
+// The report's data and its address. The address alone says which row is open, and the map's colour and zoom.
+// A `row` is a place among all rows, and a `spot` one among those that the page holds in detail.
+// Users' text only ever becomes text nodes.
+let data, columns, detail, spots;
 const byId = (id) => document.getElementById(id);
-const rows = data.ids.map((_, row) => row);
-const mapped = rows.filter((row) => columns.score[row] !== null);
-const names = data.describing.find(([column]) => /name/i.test(column))?.[1];
-const titleOf = (row) => names?.[row] || data.ids[row];
-const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-const haystacks = rows.map((row) => fold([data.ids[row], ...data.describing.map(([, cells]) => cells[row])].join(" ")));
+const titleOf = (row) => data.names?.[row] || data.ids[row];
 const whole = (number) => number.toLocaleString("en");
-const amount = (number) => number.toLocaleString("en", Math.abs(number) < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
-// Plotly reads tags in its labels.
-const inert = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const amount = (number) => number.toLocaleString("en", Math.abs(number) < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 }).replace("-", "−");
+
+// Scores all take the same decimals, so that a column of them lines up and a row's parts add up.
+let decimals;
+const points = (number) => number.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals }).replace("-", "−");
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
-const aside = (text) => element("p", { className: "aside" }, text);
-const cell = (content, className = "") => element("td", { className }, content);
+const isolated = (text) => element("bdi", {}, text);
+const aside = (...content) => element("p", { className: "aside" }, ...content);
+const cell = (content, className = "") => element("td", { className }, ...[content].flat());
+const dotted = (texts) => texts.flatMap((text) => [" · ", isolated(text)]).slice(1);
+
+const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+
+function addressWith(changes) {
+  const fields = Object.entries({ ...Object.fromEntries(address()), ...changes });
+  return `#${new URLSearchParams(fields.filter(([, value]) => value))}`;
+}
+
+// Opening a row is a step that Back undoes. Changing the view is not.
+function openRow(id) {
+  if (address().get("row") !== id) history.pushState(null, "", addressWith({ row: id }));
+  follow();
+}
+const setView = (changes) => history.replaceState(null, "", addressWith(changes));
 
 function rowLink(row) {
-  const score = columns.score[row] === null ? "no score" : amount(columns.score[row]);
-  const label = `${titleOf(row)}${names ? ` (${data.ids[row]})` : ""}: ${score}`;
-  return element("li", {}, element("button", { type: "button", onclick: () => show(row) }, label));
+  const link = element("a", { href: `#${new URLSearchParams({ row: data.ids[row] })}` }, isolated(titleOf(row)));
+  link.dataset.id = data.ids[row];
+  return link;
 }
 
-function nearest(row) {
-  const distance = (other) => Math.hypot(...["map_1", "map_2", "map_3"].map((axis) => columns[axis][other] - columns[axis][row]));
-  const others = mapped.filter((other) => other !== row).map((other) => [distance(other), other]);
-  return others.sort((a, b) => a[0] - b[0]).slice(0, 5).map(([, other]) => other);
+function follow() {
+  const id = address().get("row");
+  showRow(id);
+  const drawn = drawMap();
+  if (id !== null) {
+    byId("row").firstChild.focus({ preventScroll: true });
+    byId("row").scrollIntoView({ block: "nearest" });
+  } else byId(location.hash.slice(1))?.scrollIntoView();
+  return drawn;
 }
 
-function standing(row) {
-  const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
-  const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}.` : "";
-  const chance = columns.band_probability?.[row] ?? null;
-  const band = !data.bands.length ? "" : chance === null ? " It is not rated." : ` It is in band ${data.bands[row]}, with a probability of ${Math.round(100 * chance)}%.`;
-  return `Score ${amount(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}${band}`;
+async function unpack(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-function contributions(row) {
-  const parts = data.contributions.map(([group, values]) => [group, values[row]]).sort((a, b) => b[1] - a[1]);
-  const largest = Math.max(...parts.map(([, value]) => Math.abs(value)), 1e-12);
-  const lines = parts.map(([group, value]) => {
-    const bar = element("i", { className: value >= 0 ? "up" : "down" });
-    bar.style.width = `${(50 * Math.abs(value)) / largest}%`;
-    const size = largest >= 0.1 && largest < 100 ? Math.abs(value).toFixed(2) : amount(Math.abs(value));
-    return element("tr", {}, cell(group), cell(element("span", { className: "swing" }, bar)), cell(`${value >= 0 ? "+" : "−"}${size}`, "number"));
+async function start() {
+  data = await unpack(byId("data").textContent);
+  ({ columns, detail } = data);
+  spots = new Map(detail.rows.map((row, spot) => [row, spot]));
+  const scores = detail.rows.map((row) => columns.score[row]).filter((score) => score !== null);
+  decimals = Math.min(12, Math.max(0, 2 - Math.floor(Math.log10(Math.max(...scores) - Math.min(...scores) || 1) - 0.3)));
+  byId("explorer").hidden = false;
+  startSearch();
+  startMap();
+  document.addEventListener("click", (event) => {
+    const id = event.target.closest("a")?.dataset.id;
+    if (id === undefined || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    openRow(id);
   });
-  return element("table", {}, ...lines);
+  addEventListener("hashchange", follow);
+  listenToMap(await follow());
 }
-
-function strip({ values, direction }, row) {
-  const made = element("span", { className: "strip" });
-  if (values[row] === null) return made;
-  const known = values.filter((value) => value !== null);
-  const below = known.reduce((sum, value) => sum + (Math.sign((direction || 1) * (values[row] - value)) + 1) / 2, 0);
-  made.appendChild(element("i", {})).style.left = `${(100 * below) / known.length}%`;
-  return made;
-}
-
-function profile(row) {
-  const heads = ["Measure", "This row", "Median", "Worse to better"].map((text, at) => element("th", { className: ["", "number", "number", "optional"][at] }, text));
-  const groups = [...new Set(data.measures.map(({ group }) => group))].flatMap((group) => [
-    element("tr", {}, element("th", { colSpan: 4 }, group)),
-    ...data.measures.filter((measure) => measure.group === group).map((measure) => {
-      const value = measure.values[row] === null ? "missing" : `${amount(measure.values[row])} ${measure.unit}`;
-      const label = measure.direction ? measure.label : `${measure.label} (no direction; higher is to the right)`;
-      return element("tr", {}, cell(label), cell(value, "number"), cell(amount(measure.median), "number"), cell(strip(measure, row), "optional"));
-    }),
-  ]);
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)), element("tbody", {}, ...groups));
-  return element("details", { className: "screen-only" }, element("summary", {}, `Every measure of ${titleOf(row)}`), table);
-}
-
-function show(row) {
-  const isScored = columns.score[row] !== null;
-  const peers = isScored ? nearest(row) : [];
-  const described = data.describing.filter(([, cells]) => cells !== names && cells[row]).map(([column, cells]) => `${column}: ${cells[row]}`);
-  const flag = data.flags[row] && ` Flagged: ${data.flags[row]}.`;
-  const missing = data.missingGroups[row] && ` It has no measure of: ${data.missingGroups[row]}.`;
-  byId("matches").replaceChildren();
-  byId("row").replaceChildren(
-    element("h3", { tabIndex: -1 }, titleOf(row)),
-    aside([`id: ${data.ids[row]}`, ...described].join(" · ")),
-    element("p", {}, `${isScored ? standing(row) : "No score."} It reports ${columns.observed[row]} of ${data.measures.length} measures.${missing}${flag}`),
-    ...(isScored ? [element("h3", {}, "What raises and lowers its score"), contributions(row)] : []),
-    ...(isScored ? [element("h3", {}, "Nearest peers on the map"), element("ul", { className: "peers" }, ...peers.map(rowLink))] : []),
-  );
-  byId("row").firstChild.focus({ preventScroll: true });
-  byId("profile").replaceChildren(profile(row));
-  const marked = isScored ? [...peers, row] : [];
-  const at = (axis) => [marked.map((each) => columns[axis][each])];
-  Plotly.restyle("map", { x: at("map_1"), y: at("map_2"), "marker.size": [marked.map((each) => (each === row ? 17 : 9))] }, [2]);
-}
-
-function search() {
-  const words = fold(byId("search").value).split(/\s+/).filter(Boolean);
-  const found = words.length ? rows.filter((row) => words.every((word) => haystacks[row].includes(word))) : [];
-  const note = found.length > 8 ? `and ${whole(found.length - 8)} more` : words.length && !found.length ? "No row matches." : "";
-  byId("matches").replaceChildren(...found.slice(0, 8).map(rowLink), element("li", { className: "aside" }, note));
-  return found;
-}
-
-const colourings = [
-  ["Score", columns.score],
-  ["First rating", data.firstRating],
-  ["Region", data.regions.map((region) => (region ? Number(region.split(" ")[1]) : null))],
-  ["Measures reported", columns.observed],
-  ...data.contributions.map(([group, values]) => [`Added by ${group}`, values]),
-  ...data.measures.map(({ label, values }) => [label, values]),
-];
-
-function trace(own, values, marker) {
-  return {
-    type: "scatter",
-    mode: "markers",
-    x: own.map((row) => columns.map_1[row]),
-    y: own.map((row) => columns.map_2[row]),
-    customdata: own,
-    text: own.map((row) => `${inert(titleOf(row))}<br>rank ${whole(columns.rank[row])}; colour: ${values[row] === null ? "missing" : amount(values[row])}`),
-    hoverinfo: "text",
-    marker: { size: 5, ...marker },
-  };
-}
-
-function draw() {
-  const values = colourings[byId("colour").selectedIndex][1];
-  const known = mapped.filter((row) => values[row] !== null);
-  const ordered = known.map((row) => values[row]).sort((a, b) => a - b);
-  const [cmin, cmax] = [0.01, 0.99].map((share) => ordered[Math.round(share * (ordered.length - 1))]);
-  const ring = { type: "scatter", mode: "markers", x: [], y: [], hoverinfo: "skip", marker: { symbol: "circle-open", color: "#d00000", line: { width: 2.5 } } };
-  const traces = [
-    trace(mapped.filter((row) => values[row] === null), values, { color: "#d3dae1" }),
-    trace(known, values, { color: known.map((row) => values[row]), colorscale: "Viridis", cmin, cmax, colorbar: { thickness: 12, outlinewidth: 0 } }),
-    byId("map").data?.[2] ?? ring,
-  ];
-  const layout = { margin: { l: 4, r: 4, t: 4, b: 4 }, showlegend: false, hovermode: "closest", uirevision: 1, xaxis: { visible: false }, yaxis: { visible: false } };
-  return Plotly.react("map", traces, layout, { responsive: true, displayModeBar: false });
-}
-
-byId("explorer").hidden = false;
-byId("colour").append(...colourings.map(([label]) => element("option", {}, label)));
-byId("colour").addEventListener("change", draw);
-byId("search").addEventListener("input", search);
-byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && search().slice(0, 1).forEach(show));
-draw().then((map) => map.on("plotly_click", ({ points }) => show(points[0].customdata)));

@@ -12,7 +12,7 @@ from anchormap.messages import Notice, count, listing, shorten
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.preparation import CARD_ROWS, Measure
+from anchormap.ratings.preparation import CARD_ROWS, Measure, group_label
 from anchormap.workflows.organizing.deck import Rows
 from anchormap.workflows.organizing.scores import RowFlag
 from anchormap.workflows.organizing.summary import AtlasSummary, DeckSummary, Diagnostics
@@ -124,13 +124,17 @@ def _departures(tables: dict[str, pd.DataFrame], evidence: Evidence) -> list[str
     )
     if lines.empty:
         return [f"The {source} don't clearly depart from the stated weight of any group."]
-    gaps = (f"{line.group} counts for {line.learned:.0%} (stated {line.stated:.0%})" for line in lines.itertuples())
+    gaps = (
+        f"{group_label(line.group)} counts for {line.learned:.0%} (stated {line.stated:.0%})"
+        for line in lines.itertuples()
+    )
     return [f"The {source} depart from the stated weights: {listing(gaps, most=7, quote=False)}."]
 
 
 def _vetoes(tables: dict[str, pd.DataFrame], digits: int) -> list[str]:
     return [
-        f"{'The ratings' if line.raters == 1 else 'The ratings of one rater'} show a veto on {line.group}: where "
+        f"{'The ratings' if line.raters == 1 else 'The ratings of one rater'} show a veto on "
+        f"{group_label(line.group)}: where "
         f"{line.description}, an otherwise average row loses {line.loss * line.raters:,.{digits}f} points. "
         f"That applies to {count(line.rows, 'row')}."
         for line in tables.get(Tables.VETOES, pd.DataFrame()).itertuples()
@@ -148,13 +152,16 @@ def atlas_findings(
     ]
     if not evidence.cards:
         lines = tables[Tables.STATED_WEIGHTS].sort_values("stated", ascending=False, kind="stable")
-        shares = (f"{line.group} ({line.stated:.0%})" for line in lines.itertuples() if line.stated)
+        shares = (f"{group_label(line.group)} ({line.stated:.0%})" for line in lines.itertuples() if line.stated)
         findings.append(
             f"The weights are taken as exact: {listing(shares, most=7, quote=False)}. "
             "Only ratings of the cards can show whether the expert judges as they say."
         )
     if has_skill:
-        leading = (f"{line.group} ({line.weight:.0%})" for line in tables[Tables.GROUP_WEIGHTS].head(3).itertuples())
+        leading = (
+            f"{group_label(line.group)} ({line.weight:.0%})"
+            for line in tables[Tables.GROUP_WEIGHTS].head(3).itertuples()
+        )
         findings += [
             _accuracy(summary, tables, digits),
             *_against_baselines(tables, evidence, digits + 1),
@@ -170,7 +177,7 @@ def atlas_findings(
         )
     if summary["evidence"].get("raters_disagree"):
         own = tables[Tables.RATER_WEIGHTS].groupby("rater").head(1).itertuples()
-        firsts = (f"{line.group} ({line.weight:.0%}) for {shorten(line.rater)}" for line in own)
+        firsts = (f"{group_label(line.group)} ({line.weight:.0%}) for {shorten(line.rater)}" for line in own)
         findings.append(
             f"The raters judge differently. What counts most is {listing(firsts, most=4, quote=False)}. "
             "The score is their mean, and the rank intervals span them all."

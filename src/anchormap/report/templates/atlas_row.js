@@ -1,0 +1,96 @@
+// The panel of the open row.
+const reportTitle = document.title;
+const isMapped = (spot) => spot !== undefined && columns.score[detail.rows[spot]] !== null;
+const measuresOf = (group) => detail.measures.filter((measure) => measure.group === group);
+
+function nearest(spot) {
+  const distance = (other) => Math.hypot(...detail.axes.map((axis) => axis[other] - axis[spot]));
+  const others = [...detail.rows.keys()].filter((other) => other !== spot && isMapped(other)).map((other) => [distance(other), other]);
+  return others.sort((a, b) => a[0] - b[0]).slice(0, 5).map(([, other]) => other);
+}
+
+function band(row) {
+  if (!columns.band) return "";
+  if (columns.band[row] === null) return "Not rated: it reports too little for a band. ";
+  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${columns.chance[row]}%. `;
+}
+
+function standing(row) {
+  if (columns.score[row] === null) return "No score.";
+  const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
+  const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}.` : "";
+  return `${band(row)}Score ${points(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
+}
+
+function contributions(spot) {
+  const parts = detail.contributions.toSorted((a, b) => b.values[spot] - a.values[spot]);
+  const largest = Math.max(...parts.map(({ values }) => Math.abs(values[spot])), 1e-12);
+  const lines = parts.map(({ group, label, values }) => {
+    const value = values[spot];
+    const own = measuresOf(group);
+    const isEstimated = own.length > 0 && own.every((measure) => measure.values[spot] === null);
+    const bar = element("i", { className: value >= 0 ? "up" : "down" });
+    bar.style.width = `${(50 * Math.abs(value)) / largest}%`;
+    const name = [isolated(label), ...(isEstimated ? [element("span", { className: "aside" }, " (no data: estimated)")] : [])];
+    const size = `${value >= 0 ? "+" : "−"}${points(Math.abs(value))}`;
+    return element("tr", { className: isEstimated ? "estimated" : "" }, cell(name), cell(element("span", { className: "swing" }, bar)), cell(size, "number"));
+  });
+  const total = (label, value) => element("tr", { className: "total" }, element("th", { colSpan: 2, scope: "row" }, label), cell(points(value), "number"));
+  return element("table", { id: "parts" }, total("Start: a row of which nothing is known", detail.base), ...lines, total("Its score", columns.score[detail.rows[spot]]));
+}
+
+function strip({ values, direction }, spot) {
+  const made = element("span", { className: "strip" });
+  if (values[spot] === null) return "";
+  const known = values.filter((value) => value !== null);
+  const below = known.reduce((sum, value) => sum + (Math.sign((direction || 1) * (values[spot] - value)) + 1) / 2, 0);
+  made.appendChild(element("i", {})).style.left = `${(100 * below) / known.length}%`;
+  return made;
+}
+
+function profile(spot) {
+  const heads = ["Measure", "This row", "Median", "Worse to better"].map((text, at) => element("th", { className: ["", "number", "number", ""][at] }, text));
+  const line = (measure) => {
+    const value = measure.values[spot] === null ? "missing" : `${amount(measure.values[spot])} ${measure.unit}`;
+    const label = [isolated(measure.label), measure.direction ? "" : " (no direction; higher is to the right)"];
+    return element("tr", {}, cell(label), cell(value, "number"), cell(amount(measure.median), "number"), cell(strip(measure, spot)));
+  };
+  const groups = detail.contributions.filter(({ group }) => measuresOf(group).length);
+  const lines = groups.flatMap(({ group, label }) => [element("tr", {}, element("th", { colSpan: 4 }, isolated(label))), ...measuresOf(group).map(line)]);
+  const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)), element("tbody", {}, ...lines));
+  return element("details", {}, element("summary", {}, "Every measure of ", isolated(titleOf(detail.rows[spot]))), table);
+}
+
+function reasons(spot) {
+  if (spot === undefined) return [aside("The table is too large for the page to hold this row's measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
+  const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
+  const peers = element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])));
+  return [element("h3", {}, "What raises and lowers its score"), contributions(spot), element("h3", {}, "Most like it on the map"), peers];
+}
+
+function printRow() {
+  document.body.classList.add("row-only");
+  addEventListener("afterprint", () => document.body.classList.remove("row-only"), { once: true });
+  print();
+}
+
+function rowPanel(row) {
+  const described = data.describing.filter(([, cells]) => cells[row]).map(([column, cells]) => `${column}: ${cells[row]}`);
+  const flag = data.flags[row] && ` Flagged: ${data.flags[row]}.`;
+  return [
+    element("h3", { tabIndex: -1 }, isolated(titleOf(row))),
+    aside(...dotted([`id: ${data.ids[row]}`, ...described])),
+    element("p", {}, `${standing(row)} It reports ${columns.observed[row]} of ${detail.measures.length} measures.${flag}`),
+    ...(columns.score[row] === null ? [] : reasons(spots.get(row))),
+    element("p", { className: "aside screen-only" }, element("button", { type: "button", onclick: printRow }, "Print this row"), " The address in the browser's bar opens this row."),
+  ];
+}
+
+function showRow(id) {
+  const row = data.ids.indexOf(id);
+  const hint = id === null ? "Choose a row above, or click a point, to see what raises and lowers its score." : `No row has the id “${id}”. Search for it above.`;
+  byId("row").replaceChildren(...(row < 0 ? [aside(hint)] : rowPanel(row)));
+  byId("profile").replaceChildren(...(spots.has(row) ? [profile(spots.get(row))] : []));
+  byId("explorer").classList.toggle("screen-only", row < 0);
+  document.title = row < 0 ? reportTitle : `${titleOf(row)} · ${reportTitle}`;
+}

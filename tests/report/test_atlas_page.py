@@ -1,0 +1,136 @@
+"""The organize report in a browser: its search, its table, its addresses and its paper."""
+
+import numpy as np
+import pytest
+
+import anchormap as am
+from anchormap.report.organizing import atlas_data
+
+NAMES = ["Lakeside Clinic Hospital", "LAKESIDE CLINIC", "St. Mary's", "ST MARYS", "Saint-Rémy & Co"]
+WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting": 1}
+ZOOM = "document.getElementById('map').layout.xaxis.range"
+OFF_SCREEN = """[...document.querySelectorAll('table, .drawing svg, select, button')]
+    .filter((each) => each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML.slice(0, 200))"""
+
+
+@pytest.fixture(scope="module")
+def named(hospitals):
+    table, dictionary = hospitals[0].head(300).copy(), hospitals[1].replace({"experience": "patient_experience"})
+    table.loc[:4, "name"] = NAMES
+    table.loc[1, list(table.filter(like="mortality"))] = np.nan
+    table.loc[4, "id"] = "a&b #5=é"
+    deck = am.make_cards(table, id="id", dictionary=dictionary, cards=12, quiet=True)
+    return am.organize(deck, group_weights=WEIGHTS, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def report(named, tmp_path_factory):
+    return am.save(named, tmp_path_factory.mktemp("report"), quiet=True)
+
+
+def find(page, text):
+    page.get_by_role("searchbox").fill(text)
+    page.get_by_role("searchbox").press("Enter")
+
+
+def listed(page):
+    return page.locator("#matches a").evaluate_all("links => links.map((link) => link.dataset.id)")
+
+
+def test_search_puts_exact_names_first_and_leaves_namesakes_to_the_reader(report, visit):
+    page = visit(report)
+    find(page, "st marys")
+    assert sorted(listed(page)) == ["H00003", "H00004"]
+    assert "H00003" in page.locator("#matches").inner_text()
+    assert page.locator("#row h3").count() == 0
+    find(page, "lakeside clinic")
+    assert listed(page) == ["H00002", "H00001"]
+    assert "id: H00002" in page.locator("#row").inner_text()
+    find(page, "nowhere")
+    assert page.get_by_role("status").inner_text() == "No row matches."
+
+
+def test_the_table_sorts_and_its_pages_reach_every_match(named, report, visit):
+    page = visit(report)
+    for ascending in (False, True):
+        page.get_by_role("button", name="Score").click()
+        assert listed(page) == list(named.scores.sort_values("score", ascending=ascending)["id"][:10])
+    page.get_by_role("searchbox").fill("hospital 12")
+    found = listed(page)
+    while page.get_by_role("button", name="Next").is_enabled():
+        page.get_by_role("button", name="Next").click()
+        found += listed(page)
+    assert found[0] == "H00012"
+    assert sorted(found) == [name for name in named.scores["id"] if "12" in name]
+
+
+def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(report, visit):
+    page = visit(report)
+    find(page, "saint remy co")
+    page.get_by_label("Colour by").select_option(label="Added by patient experience")
+    page.locator("#map").scroll_into_view_if_needed()
+    box, whole = page.locator("#map").bounding_box(), page.evaluate(ZOOM)
+    page.mouse.move(box["x"] + 100, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 250, box["y"] + 250, steps=3)
+    page.mouse.up()
+    page.wait_for_url("**zoom=*")
+    zoom = page.evaluate(ZOOM)
+    page.locator(".peers a").first.click()
+    assert page.locator("#row h3").first.inner_text() != NAMES[4]
+    page.go_back()
+    page.get_by_role("heading", name=NAMES[4]).wait_for()
+    page.reload()
+    page.get_by_role("heading", name=NAMES[4]).wait_for()
+    assert page.get_by_label("Colour by").input_value() == "group.patient_experience"
+    assert page.evaluate(ZOOM) == pytest.approx(zoom, rel=1e-4)
+    page.get_by_role("button", name="Reset zoom").click()
+    assert page.evaluate(ZOOM) == pytest.approx(whole)
+    page.go_back()
+    page.get_by_text("Choose a row above").wait_for()
+    page.goto(f"{report.as_uri()}#row=gone&colour=gone&zoom=1_x")
+    page.get_by_text("No row has the id “gone”").wait_for()
+
+
+def test_bars_add_up_from_their_base_and_own_up_to_a_missing_group(named, report, visit):
+    page = visit(report)
+    find(page, "H00002")
+    *parts, score = (float(text.replace("−", "-")) for text in page.locator("#parts .number").all_inner_texts())
+    assert [sum(parts), score] == pytest.approx([named.scores["score"][1]] * 2, abs=0.03)
+    assert "mortality (no data" in page.locator("#parts").inner_text()
+    assert "patient_experience" not in page.locator("main").inner_text()
+
+
+def test_a_row_prints_with_the_report_or_alone(report, visit):
+    page = visit(report)
+    find(page, "H00002")
+    page.evaluate("window.print = () => {}")
+    page.emulate_media(media="print")
+    assert [page.locator(part).is_visible() for part in ("#parts", "#map", "#ends", "#rows")] == [1, 1, 1, 0]
+    page.emulate_media(media="screen")
+    page.get_by_role("button", name="Print this row").click()
+    page.emulate_media(media="print")
+    assert b"/Count 1\n" in page.pdf(format="A4").replace(b"\r", b"")
+    assert page.locator("#ends").is_visible()
+
+
+def test_the_first_screen_has_a_picture_and_a_phone_hides_nothing(report, visit):
+    page = visit(report)
+    for part in (".findings", "figure"):
+        box = page.locator(part).first.bounding_box()
+        assert box["y"] + box["height"] < 800
+    page.set_viewport_size({"width": 360, "height": 700})
+    find(page, "H00002")
+    page.evaluate("for (const each of document.querySelectorAll('details')) each.open = true")
+    assert page.evaluate(OFF_SCREEN) == []
+
+
+def test_search_reaches_a_row_that_the_map_leaves_out(named, visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(atlas_data, "MAP_ROWS", 20)
+    page = visit(am.save(named, tmp_path, quiet=True))
+    page.get_by_role("searchbox").wait_for()
+    row = next(row for row in range(5, 300) if row not in page.evaluate("detail.rows"))
+    find(page, named.scores["name"][row])
+    text = page.locator("#row").inner_text()
+    assert f"ranks {named.scores['rank'][row]} of 300" in text
+    assert "anchormap why" in text
