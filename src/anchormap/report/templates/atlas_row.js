@@ -28,12 +28,12 @@ function contributions(spot) {
   const lines = parts.map(({ group, label, values }) => {
     const value = values[spot];
     const own = measuresOf(group);
-    const isEstimated = own.length > 0 && own.every((measure) => measure.values[spot] === null);
+    const isAbsent = own.length > 0 && own.every((measure) => measure.values[spot] === null);
     const bar = element("i", { className: value >= 0 ? "up" : "down" });
     bar.style.width = `${(50 * Math.abs(value)) / largest}%`;
-    const name = [isolated(label), ...(isEstimated ? [element("span", { className: "aside" }, " (no data: estimated)")] : [])];
-    const size = `${value >= 0 ? "+" : "−"}${points(Math.abs(value))}`;
-    return element("tr", { className: isEstimated ? "estimated" : "" }, cell(name), cell(element("span", { className: "swing" }, bar)), cell(size, "number"));
+    const name = [isolated(label), ...(isAbsent ? [element("span", { className: "aside" }, " (no data)")] : [])];
+    const size = `${value > 0 ? "+" : value < 0 ? "−" : ""}${points(Math.abs(value))}`;
+    return element("tr", {}, cell(name), cell(element("span", { className: "swing" }, bar)), cell(size, "number"));
   });
   const total = (label, value) => element("tr", { className: "total" }, element("th", { colSpan: 2, scope: "row" }, label), cell(points(value), "number"));
   return element("table", { id: "parts" }, total("Start: a row of which nothing is known", detail.base), ...lines, total("Its score", columns.score[detail.rows[spot]]));
@@ -65,7 +65,8 @@ function reasons(spot) {
   if (spot === undefined) return [aside("The table is too large for the page to hold this row's measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
   const peers = element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])));
-  return [element("h3", {}, "What raises and lowers its score"), contributions(spot), element("h3", {}, "Most like it on the map"), peers];
+  const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside("What it doesn't report is estimated from what it does, and the bars include that.")] : [];
+  return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, element("h3", {}, "Most like it on the map"), peers];
 }
 
 function printRow() {
