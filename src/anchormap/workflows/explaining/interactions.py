@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
@@ -16,7 +15,6 @@ from anchormap.arrays import Indices, Matrix, Vector, correlations, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import listing
 from anchormap.models.model import NetInputs
-from anchormap.runtime import Runtime
 from anchormap.tables.dictionary import Dictionary
 from anchormap.workflows.explaining.ranking import RankedAnchors
 from anchormap.workflows.explaining.training import Fit
@@ -32,8 +30,7 @@ def _tree_table(levels: Levels, features: Sequence[str], projection: Vector, *, 
     leading = set(features[:SCREENED])
     chosen = sample(np.flatnonzero(~np.isnan(projection)), TREE_ROWS, seed=seed)
     questions = make_questions([column for column in levels.columns if column.name in leading], levels.rows[chosen])
-    with threadpool_limits(1):
-        leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
+    leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
     leaf = leaf_of(questions.answers, leaves)
     sizes = np.bincount(leaf)
     table = pd.DataFrame(
@@ -106,29 +103,26 @@ def _archipelago_tables(
     return gather(parts)
 
 
-def interaction_tables(
-    ranked: RankedAnchors,
-    fit: Fit,
-    views: AnchorViews,
-    features: pd.DataFrame,
-    dictionary: Dictionary,
-    runtime: Runtime,
-    *,
-    seed: int,
+def tree_tables(
+    ranked: RankedAnchors, views: AnchorViews, features: pd.DataFrame, *, seed: int
 ) -> dict[str, pd.DataFrame]:
-    """Trees for the anchors that are shown and, if the model can embed altered rows, Archipelago."""
-    tables: dict[str, pd.DataFrame] = {}
-    if (tests := views.tests) is not None:
-        leading, viewed = features.groupby("anchor")["feature"].agg(list), ranked.projections[views.rows]
-        tables |= gather(
-            [
-                (name, {Tables.TREES: _tree_table(tests.levels, leading[name], viewed[:, at], seed=seed)})
-                for name, at in runtime.bar("Trees", list(ranked.shown.items()))
-            ]
-        )
-    if (places := list(ranked.shown.values())) and (net_inputs := fit.outputs.net_inputs) is not None:
-        rows, anchors = fit.part.view_rows, ranked.sets[0].take(places)
-        tables |= _archipelago_tables(
-            net_inputs, anchors, rows, ranked.projections[rows][:, places], dictionary, seed=seed
-        )
-    return tables
+    """Trees for the anchors that are shown."""
+    if (tests := views.tests) is None:
+        return {}
+    leading, viewed = features.groupby("anchor")["feature"].agg(list), ranked.projections[views.rows]
+    return gather(
+        [
+            (name, {Tables.TREES: _tree_table(tests.levels, leading[name], viewed[:, at], seed=seed)})
+            for name, at in ranked.shown.items()
+        ]
+    )
+
+
+def interaction_tables(
+    ranked: RankedAnchors, fit: Fit, dictionary: Dictionary, *, seed: int
+) -> dict[str, pd.DataFrame]:
+    """Archipelago for the anchors that are shown, if the model can embed altered rows."""
+    if not (places := list(ranked.shown.values())) or (net_inputs := fit.outputs.net_inputs) is None:
+        return {}
+    rows, anchors = fit.part.view_rows, ranked.sets[0].take(places)
+    return _archipelago_tables(net_inputs, anchors, rows, ranked.projections[rows][:, places], dictionary, seed=seed)

@@ -27,7 +27,7 @@ from anchormap.workflows.explaining.concepts import read_concepts
 from anchormap.workflows.explaining.directions import make_anchor_sets
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
-from anchormap.workflows.explaining.interactions import interaction_tables
+from anchormap.workflows.explaining.interactions import interaction_tables, tree_tables
 from anchormap.workflows.explaining.judging import judge_model, split_characteristics
 from anchormap.workflows.explaining.kinds import risk_shares
 from anchormap.workflows.explaining.ladder import make_ladder
@@ -81,6 +81,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         viewed = ranked.projections[rows]
         tables, words = views.all_tables(ranked.names, viewed, runtime)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
+        trees = beside(lambda: tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed))
     with runtime.stage("verdicts"):
         trends = pd.DataFrame([view.trend(rows, projection) for projection in viewed.T], columns=view.TREND_COLUMNS)
         found = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
@@ -94,9 +95,8 @@ def explain(settings: ExplainSettings) -> Explanation:
             predictions, cohort.target, cohort.tested, ids=cohort.ids, fold=cohort.fold, linear=linear, seed=seed
         )
     with runtime.stage("interactions"):
-        tables |= interaction_tables(
-            ranked, fits[0], views, tables[Tables.FEATURES], cohort.dictionary, runtime, seed=seed
-        )
+        interactions = interaction_tables(ranked, fits[0], cohort.dictionary, seed=seed)
+        tables |= trees() | interactions
     with runtime.stage("overview"):
         tables |= overview()
         tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)

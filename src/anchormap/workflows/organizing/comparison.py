@@ -88,7 +88,8 @@ def _figures(scorer: Scorer, first: Rows, later: Rows, old: Indices, new: Indice
     usual = usual_movement(scorer, *(period(scorer, rows.values, rows.noise, at[some]) for rows, at in sides))
     names = ("score_before", "score", "change", "change_low", "change_high", "beyond_shift")
     figures = {name: np.empty(len(old)) for name in names} | {"flag": np.empty(len(old), object)}
-    for part in chunks(len(old), width=len(scorer.measures) ** 2):
+
+    def fill(part: slice) -> None:
         before, after = (
             period(scorer, rows.values, rows.noise, at[part]).where(at[part, None] >= 0) for rows, at in sides
         )
@@ -105,6 +106,9 @@ def _figures(scorer: Scorer, first: Rows, later: Rows, old: Indices, new: Indice
         ]
         for name, values in found.items():
             figures[name][part] = values
+
+    parts = chunks(len(old), width=len(scorer.measures) ** 2)
+    Runtime().map("Comparing rows", fill, [(part,) for part in parts], share="threads")
     return figures
 
 
