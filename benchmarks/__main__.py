@@ -38,10 +38,9 @@ def run(*arguments, source=None):
         )
         while process.poll() is None:
             with suppress(psutil.Error):
-                # A child that has forked but not yet started its program shows its parent's memory as its own.
-                unstarted = ([], process.cmdline())
-                workers = [each for each in process.children(recursive=True) if each.cmdline() not in unstarted]
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *workers)))
+                # A fork shares most of its pages with its parent, so only a child's own are added.
+                own = sum(each.memory_full_info().uss for each in process.children(recursive=True))
+                peak = max(peak, process.memory_info().rss + own)
             time.sleep(0.01 if time.perf_counter() < start + 2 else 0.1)
         printed.seek(0)
         text = printed.read()

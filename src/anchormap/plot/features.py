@@ -57,7 +57,8 @@ def feature_heatmap(
     """The share of each projection bin's rows at each level of the strongest features, or of `features`."""
     blocks, names = heatmap_blocks(result, anchor, features), _names(result, anchor)
     ax = axes(ax, COLUMN, 1 + 0.12 * heatmap_lines(result, anchor, features))
-    top, places, labels = 0.0, [], []
+    top, places = 0.0, []
+    labels: list[str] = []
     for name, block in blocks.items():
         title, levels = wrapped(names[name], TITLE_WIDTH), [wrapped(level, LEVEL_WIDTH, 3) for level in block.index]
         ax.text(

@@ -152,6 +152,6 @@ def sample_accounts(
     shares = softmax((fits + np.array([account.log_odds for account in accounts])[:, None]) / TEMPER, axis=0)
     shares = (1 - open_mind) * shares + open_mind * np.eye(len(each))[:, :1]
     sets, draws = np.indices(each[0].noise.shape)
-    chosen = ((draws + 0.5) / len(draws.T) > shares.cumsum(axis=0)[:-1, :, None]).sum(axis=0)
+    chosen = ((draws + 0.5) / each[0].noise.shape[1] > shares.cumsum(axis=0)[:-1, :, None]).sum(axis=0)
     parts = zip(*((own.intercept, own.coefficients, own.noise) for own in each), strict=True)
     return Draws(*(np.array(part)[chosen, sets, draws] for part in parts))
