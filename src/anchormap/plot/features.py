@@ -36,14 +36,14 @@ def _names(result: Result, anchor: str) -> pd.Series:
     return lines_of(result, Tables.FEATURES, anchor).set_index("feature")["name"]
 
 
-def heatmap_lines(result: Result, anchor: str, features: Sequence[str] | None = None) -> float:
+def heatmap_lines(result: Result, anchor: str, blocks: dict[str, pd.DataFrame]) -> float:
     """The heatmap's height, in lines of text."""
     names = _names(result, anchor)
     return sum(
         0.3
         + line_count(wrapped(names[name], TITLE_WIDTH))
         + sum(line_count(wrapped(level, LEVEL_WIDTH, 3)) for level in block.index)
-        for name, block in heatmap_blocks(result, anchor, features).items()
+        for name, block in blocks.items()
     )
 
 
@@ -56,7 +56,7 @@ def feature_heatmap(
 ) -> Axes:
     """The share of each projection bin's rows at each level of the strongest features, or of `features`."""
     blocks, names = heatmap_blocks(result, anchor, features), _names(result, anchor)
-    ax = axes(ax, COLUMN, 1 + 0.12 * heatmap_lines(result, anchor, features))
+    ax = axes(ax, COLUMN, 1 + 0.12 * heatmap_lines(result, anchor, blocks))
     top, places = 0.0, []
     labels: list[str] = []
     for name, block in blocks.items():

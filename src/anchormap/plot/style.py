@@ -40,6 +40,7 @@ RC: dict[Any, Any] = {
     "font.size": 7.5,
     "axes.titlesize": 8,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Left to matplotlib, a title's place costs a measuring of every tick label.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from anchormap import plot
 from anchormap.catalogue.tables import Tables
-from anchormap.plot.features import heatmap_lines, ranked_labels
+from anchormap.plot.features import heatmap_blocks, heatmap_lines, ranked_labels
 from anchormap.plot.style import line_count
 from anchormap.report.figures import Picture, picture
 from anchormap.tables.features import ReadAs
@@ -21,7 +21,7 @@ def feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
     if Tables.FEATURE_SHARES not in result.tables:
         return []
     lines, names = (
-        heatmap_lines(result, anchor),
+        heatmap_lines(result, anchor, heatmap_blocks(result, anchor)),
         sum(max(1.8, line_count(label)) for label in ranked_labels(result, anchor)),
     )
     shares = f"A darker cell holds more of its column's rows. {BINS}"

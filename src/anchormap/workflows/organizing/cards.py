@@ -147,10 +147,13 @@ def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedT
         core = _core(z, by_id, peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
         members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], min(settings.cards, len(core)))]
+        layout, axes = (
+            replace(layout, measures=_with_groups(layout.measures, trees)),
+            diffusion_axes(trees.row_affinity, 2),
+        )
         if rows.noise is None:
             gaussian = modelled()
     notices = (*given.notices, *small_card_notices(members), *coverage_notices(rows, core), *given.later_notices)
-    layout, axes = replace(layout, measures=_with_groups(layout.measures, trees)), diffusion_axes(trees.row_affinity, 2)
     prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)
     return prepared, add_round((), members, round_code(rows.ids, rows.values, members))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.views import stacked
-from anchormap.arrays import Matrix, sample
+from anchormap.arrays import Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.geometry import diagnostics
 from anchormap.geometry.diffusion import DIMENSION_CUTOFF, unexplained
@@ -16,7 +16,6 @@ from anchormap.ratings.cards import group_scores
 from anchormap.ratings.preparation import weights
 from anchormap.ratings.skill import spearman
 from anchormap.workflows.organizing.deck import PreparedTable
-from anchormap.workflows.organizing.fitted_map import Placement
 from anchormap.workflows.organizing.learning import Learned
 from anchormap.workflows.organizing.summary import Diagnostics
 from anchormap.workflows.result import beside
@@ -35,14 +34,18 @@ def _reordered(prepared: PreparedTable) -> pd.DataFrame:
 
 
 def check_atlas(
-    prepared: PreparedTable, learned: Learned, core: Placement, untaught: Matrix, *, seed: int
+    prepared: PreparedTable, learned: Learned, coordinates: Matrix, score: Vector, *, seed: int
 ) -> tuple[dict[str, pd.DataFrame], Diagnostics]:
-    """Tables for the figures, and headline numbers, from the core rows. `untaught` is the autoencoders' view."""
+    """Tables for the figures, and headline numbers, from the core rows' `coordinates` and `score`."""
     from sklearn.metrics import r2_score
 
-    measures, score, first = prepared.layout.measures, core.score, learned.first_rating
+    from anchormap.geometry.axes import leading_axes
+
+    measures, first = prepared.layout.measures, learned.first_rating
+    center, axes, _ = leading_axes(learned.untaught_layers)
+    untaught = ((learned.untaught_layers - center) @ axes).astype(float)
     euclidean = learned.inputs / weights(measures)
-    maps = {"map": core.coordinates, "autoencoder": fit_chart(untaught).place(untaught)[0], "tree": prepared.tree_map}
+    maps = {"map": coordinates, "autoencoder": fit_chart(untaught).place(untaught)[0], "tree": prepared.tree_map}
     near = {
         name: diagnostics.neighbour_mean(points, score) for name, points in (maps | {"euclidean": euclidean}).items()
     }
@@ -59,19 +62,16 @@ def check_atlas(
         Tables.SPECTRUM: _both(diagnostics.spectrum, metrics),
         Tables.LAYER_WEIGHTS: pd.DataFrame(
             {"measure": [m.name for m in measures], "name": [m.label for m in measures]}
-        ).assign(
-            taught=layer_weights(learned.fitted.meta_features.nets), autoencoder=layer_weights(learned.untaught.nets)
-        ),
+        ).assign(taught=layer_weights(learned.fitted.meta_features.nets), autoencoder=layer_weights(learned.untaught)),
     }
     groups = {name: np.nan_to_num(values) for name, values in group_scores(prepared.z[prepared.core], measures).items()}
     bounds = np.max([lipschitz_bounds(net) for net in learned.fitted.meta_features.nets], axis=0).tolist()
     figures: Diagnostics = {
         "neighbours_r_squared": {name: r2_score(score, values) for name, values in near.items()},
         "groups_r_squared": {
-            name: r2_score(values, diagnostics.neighbour_mean(core.coordinates, values))
-            for name, values in groups.items()
+            name: r2_score(values, diagnostics.neighbour_mean(coordinates, values)) for name, values in groups.items()
         },
-        "second_axis_beyond_score": float(unexplained(score[:, None], core.coordinates[:, 1:2])[0]),
+        "second_axis_beyond_score": float(unexplained(score[:, None], coordinates[:, 1:2])[0]),
         "dimension": {
             name: int((part["power"] > DIMENSION_CUTOFF).sum())
             for name, part in tables[Tables.SPECTRUM].groupby("metric")

@@ -18,7 +18,7 @@ from anchormap.ratings.scoring import Assessment
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.paper_method import NOT_LINEAR, PaperMethod
 
-BLOCK_ROWS = 4_000
+BLOCK_ROWS = 1_000
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from anchormap.arrays import Matrix, Vector, correlations
 from anchormap.forks import beside
 from anchormap.geometry.whitening import AXES, fit_chart
 from anchormap.messages import InputError
+from anchormap.models.weights import Net
 from anchormap.ratings.evidence import Evidence, on_cards
 from anchormap.ratings.panel import Panel, fit_panel
 from anchormap.ratings.scorer import Population, held_out_by_fit
@@ -24,8 +25,6 @@ from anchormap.workflows.organizing.targets import NetTargets, first_outputs, sc
 if TYPE_CHECKING:
     from anchormap.nets.rating_nets import NetGroup
 
-META_AXES = 96
-
 
 @dataclass(frozen=True)
 class Learned:
@@ -36,27 +35,17 @@ class Learned:
     inputs: Matrix
     first_rating: Vector
     meta: Matrix
-    untaught: MetaFeatures
+    untaught: tuple[Net, ...]
+    untaught_layers: Matrix
     halves: Matrix
     meta_variance: float
     panel: Panel
 
 
-def _meta_features(
-    groups: Sequence["NetGroup"], inputs: Matrix, low: Vector, span: Vector, device: str
-) -> tuple[MetaFeatures, float]:
-    """The nets with the leading axes of their meta-features, and the share of variance that those keep."""
-    from sklearn.utils.extmath import randomized_svd
-
+def _first_layers(nets: Sequence[Net], inputs: Matrix, device: str) -> Matrix:
     from anchormap.nets.rating_nets import run_rating_nets
 
-    nets = [net for group in groups for net in group.nets]
-    meta = np.vstack([part.astype(np.float32) for part, _ in run_rating_nets(nets, inputs, device)])
-    center = meta.mean(axis=0)
-    meta -= center
-    _, spread, axes = randomized_svd(meta, META_AXES, n_iter=3, random_state=0)
-    kept = float((spread**2).sum() / np.square(meta).sum(dtype=float))
-    return MetaFeatures(tuple(nets), center, axes.T, low, span), kept
+    return np.vstack([part.astype(np.float32) for part, _ in run_rating_nets(nets, inputs, device)])
 
 
 def _turn(coordinates: Matrix, score: Vector) -> Matrix:
@@ -104,7 +93,8 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
         by_card = on_cards(evidence, [card for card in deck.card_list if card.round == 1], len(prepared.z))
     with runtime.stage("judgement"):
         judged = beside(lambda: _judge(population, evidence, paper is None, seed))
-        # Loading torch takes about as long as judging does.
+        # Loading torch and scikit-learn takes about as long as judging does.
+        from anchormap.geometry.axes import leading_axes
         from anchormap.nets.rating_nets import RatingLoss, pretrain, teach
 
         panel, predicted = judged()
@@ -120,10 +110,12 @@ def learn(deck: Deck, evidence: Evidence, population: Population, settings: Lear
         else:
             validation = _validation(evidence, predicted)
     with runtime.stage("map"):
-        meta_features, kept = _meta_features(groups, inputs, targets.low, targets.span, device)
+        nets, plain = (tuple(net for group in each for net in group.nets) for each in (groups, untaught))
+        center, axes, kept = leading_axes(_first_layers(nets, inputs, device))
+        meta_features = MetaFeatures(nets, center, axes, targets.low, targets.span)
         meta, outputs = meta_features.read(inputs, device)
         chart, score = fit_chart(meta), (outputs if paper else targets.values)[:, 0]
         turn, paper = _turn(chart.place(meta)[0], score), paper.fitted_to(inputs, score) if paper else None
         fitted = FittedMap(scorer, meta_features, chart, turn, evidence.others, evidence.classes, paper)
-        plain, _ = _meta_features(untaught, inputs, targets.low[:1], targets.span[:1], device)
-    return Learned(fitted, validation, inputs, first[:, 0], meta, plain, _halves(groups, targets, device), kept, panel)
+        layers, halves = _first_layers(plain, inputs, device), _halves(groups, targets, device)
+    return Learned(fitted, validation, inputs, first[:, 0], meta, plain, layers, halves, kept, panel)

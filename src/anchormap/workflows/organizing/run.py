@@ -78,13 +78,11 @@ def organize(settings: OrganizeSettings) -> Atlas:
     population = prepared.population(seed=seed)
     learned = learn(deck, evidence, population, settings, runtime)
     fitted = learned.fitted
-    with runtime.stage("diagnostics"):
-        core = fitted.place(prepared.z[prepared.core], runtime)
-        untaught = learned.untaught.read(learned.inputs, settings.device)[0]
-        checked = beside(lambda: check_atlas(prepared, learned, core, untaught, seed=seed))
-        regions = find_regions(core.coordinates, core.score, seed=seed)
     with runtime.stage("place"):
         placed = fitted.place(prepared.z, runtime, prepared.rows.noise)
+        core = placed.coordinates[prepared.core], placed.score[prepared.core]
+        checked = beside(lambda: check_atlas(prepared, learned, *core, seed=seed))
+        regions = find_regions(*core, seed=seed)
         field = make_field(prepared, fitted, rules, placed.score)
         tables = score_tables(prepared, prepared.rows, field, regions, placed) | fill_tables(prepared, placed)
         scores = tables[Tables.SCORES]
