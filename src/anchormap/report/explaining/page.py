@@ -8,7 +8,6 @@ import pandas as pd
 
 from anchormap import plot
 from anchormap.anchors.archipelago import LEAST_STRENGTH
-from anchormap.anchors.views import PLOTTED_FEATURES
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
@@ -59,7 +58,7 @@ class Section:
 def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
     if Tables.POINT_FEATURES not in result.tables:
         return []
-    leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(PLOTTED_FEATURES)
+    leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
     reading = (
         f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} test rows; further right is more like "
         "the anchor. Categories are spread a little, and missing values are not drawn."
