@@ -71,3 +71,20 @@ def fill_in(path, ratings):
     for card, rating, *_ in book["Ratings"].iter_rows(min_row=2):
         rating.value = given[card.value]
     book.save(path)
+
+
+def rated_with_veto(deck, table, quality, column):
+    """The deck after two more rounds, and the ratings of a simulated rater who gives 1 to a card whose `column` is two
+    deviations too high."""
+    values = table.set_index("id")[column]
+
+    def rate(deck):
+        ratings, members = am.datasets.simulate_ratings(deck, quality, noise=0.3), deck.card_members
+        shown = members["id"].map(values).groupby(members["card"]).mean()
+        return ratings.assign(
+            rating=ratings["rating"].mask(ratings["card"].map(shown) > values.mean() + 2 * values.std(), 1)
+        )
+
+    for _ in range(2):
+        deck = am.more_cards(deck, rate(deck))
+    return deck, rate(deck)

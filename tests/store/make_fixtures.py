@@ -56,7 +56,7 @@ def atlases():
     with (
         patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
         patch("anchormap.ratings.scorer.CHAINS", 4),
-        patch("anchormap.workflows.organizing.learning.META_AXES", 6),
+        patch("anchormap.geometry.axes.META_AXES", 6),
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
         keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))

@@ -8,7 +8,7 @@ from anchormap.ratings.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
-from tests.support import codes
+from tests.support import codes, rated_with_veto
 
 TRUE = {"mortality": 40, "readmission": 25, "experience": 25, "waiting": 10}
 
@@ -97,3 +97,19 @@ def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study)
     low, high = rank_intervals(rows.score, rows, divided.scorer.judgement, np.arange(len(ids)))
     for view in views.values():
         assert view.rank(ascending=False).between(low, high).mean() > 0.85
+
+
+def test_a_veto_reaches_the_saved_result_the_sheet_and_the_comparison(deck, hospitals, tmp_path):
+    table, _, quality = hospitals
+    am.save(am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), quiet=True), tmp_path, quiet=True)
+    atlas, waiting = am.load(tmp_path), table.set_index("id")["waiting_2"]
+    assert list(atlas.tables["vetoes"]["group"]) == ["waiting"]
+    row = atlas.scores.set_index("id")["score"][waiting < waiting.mean()].idxmax()
+    bad = round(waiting.mean() + 3 * waiting.std(), 1)
+    later = table.assign(waiting_2=table["waiting_2"].mask(table["id"] == row, bad))
+    what_if = atlas.why(row=row, set={"waiting_2": bad}).tables["what_if"]["score"].item()
+    assert what_if < atlas.scores["score"].median()
+    lines = atlas.why(later, row=row).tables["attributions"].set_index("feature")["contribution"]
+    assert (lines.sum(), lines.idxmin()) == (pytest.approx(what_if), "waiting_2")
+    changes = atlas.compare(later).changes.set_index("id")
+    assert (changes.loc[row, "score"], changes["change"].idxmin()) == (pytest.approx(what_if), row)

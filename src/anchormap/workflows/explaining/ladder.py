@@ -127,7 +127,9 @@ def make_ladder(cohort: Cohort, fits: Sequence[Fit], *, seed: int) -> Ladder | N
         final = regress(cohort, taught, risks[0], seed)
         return Ladder(final, _rivals(cohort, outcome, [final], fold), final, sample(tested, CONFIRMING_ROWS, seed=seed))
     if len(fits) == 1:
-        fold = draw_folds(OWN_FOLDS, person=id_ranks(cohort.ids), stratum=outcome.event, seed=seed)
+        # More folds would teach no more rows, once half of them fill the sample.
+        folds = 2 if len(known) >= 2 * TAUGHT_ROWS else OWN_FOLDS
+        fold = draw_folds(folds, person=id_ranks(cohort.ids), stratum=outcome.event, seed=seed)
     if min(outcome.event[known[fold[known] != at]].sum() for at in range(fold.max() + 1)) < 2:
         return None
     parts = [regress(cohort, known[fold[known] != at], risks[at % len(fits)], seed) for at in range(fold.max() + 1)]

@@ -125,7 +125,7 @@ def _departures(tables: dict[str, pd.DataFrame], evidence: Evidence) -> list[str
     if lines.empty:
         return [f"The {source} don't clearly depart from the stated weight of any group."]
     gaps = (
-        f"{group_label(line.group)} counts for {line.learned:.0%} (stated {line.stated:.0%})"
+        f"{group_label(line.group)} has a weight of {line.learned:.0%} (stated {line.stated:.0%})"
         for line in lines.itertuples()
     )
     return [f"The {source} depart from the stated weights: {listing(gaps, most=7, quote=False)}."]
@@ -165,7 +165,7 @@ def atlas_findings(
         findings += [
             _accuracy(summary, tables, digits),
             *_against_baselines(tables, evidence, digits + 1),
-            f"What counts most: {listing(leading, quote=False)}.",
+            f"What counts most, by its share of the scores' spread: {listing(leading, quote=False)}.",
             *_departures(tables, evidence),
         ]
     findings += _vetoes(tables, digits)
