@@ -1,3 +1,5 @@
+import re
+
 import matplotlib.pyplot as plt
 import pytest
 from lifelines import KaplanMeierFitter
@@ -19,7 +21,7 @@ def test_no_label_is_clipped_or_overlaps(report, visit):
 
 def test_the_page_holds_no_ids_and_says_that_it_shows_associations(report):
     text = report.read_text(encoding="utf-8")
-    assert "sim0" not in text
+    assert "sim0" not in re.sub(r'base64,[^"]*', "", text)
     assert "associations, not causes" in text
 
 

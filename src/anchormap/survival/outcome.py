@@ -89,7 +89,8 @@ class Outcome:
         """The rows' influence, summed for each independent unit."""
         if self.person is None:
             return influence
-        return pd.DataFrame(influence).groupby(self.person).sum().to_numpy().reshape(-1, *influence.shape[1:])
+        sums = pd.DataFrame(influence).groupby(self.person).sum().to_numpy()
+        return sums.reshape(len(sums), *influence.shape[1:])
 
     def n_at_risk(self, times: Vector) -> Indices:
         """How many rows, not weighted, are under observation at any times. Those that enter at the origin count."""

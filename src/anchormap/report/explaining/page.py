@@ -64,7 +64,7 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Pictur
         "the anchor. Categories are spread a little, and missing values are not drawn."
     )
     panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
-    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=1.8, across=3)]
+    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=2.2, across=3)]
 
 
 def _class_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
