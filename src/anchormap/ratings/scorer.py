@@ -131,9 +131,12 @@ def _fitted(population: Population, evidence: Evidence, seed: int, open_mind: fl
         accounts, cards, ratings, used, chains=CHAINS, seed=seed, ends=evidence.ends, open_mind=open_mind
     )
     best, vetoes = _best_veto(draws, cards, evidence, suspects) if suspects else (0, ())
-    coefficients, noise = draws.coefficients[best], float(np.sqrt(np.mean(draws.noise[best] ** 2)))
+    # In order of their distance from the mean, so that the evenly spaced draws of the intervals spread as all do.
+    away = (draws.coefficients[best] - draws.coefficients[best].mean(axis=0))[:, :-2]
+    order = np.argsort(((away @ population.design.covariance) * away).sum(axis=1))
+    coefficients, noise = draws.coefficients[best, order], float(np.sqrt(np.mean(draws.noise[best] ** 2)))
     weakest = coefficients[:, -2:].sum(axis=1) * (groups.shape[1] > 1)
-    return Judgement(draws.intercept[best], coefficients[:, :-2], weakest, groups, noise, vetoes)
+    return Judgement(draws.intercept[best, order], coefficients[:, :-2], weakest, groups, noise, vetoes)
 
 
 def fit_scorer(population: Population, evidence: Evidence, *, seed: int, open_mind: float = OPEN_MIND) -> Scorer:
