@@ -120,7 +120,7 @@ def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes
             range(len(values.cat.categories)),
             [wrapped(level, 16, 2) for level in values.cat.categories],
             fontsize="small",
-            linespacing=0.9,
+            linespacing=1.05,
         )
         values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
     opacity = min(0.8, 12 / np.sqrt(len(values)))
