@@ -79,6 +79,15 @@ def test_harm_in_a_subgroup_is_shown_and_arms_that_the_features_predict_are_warn
     assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
 
 
+@pytest.mark.parametrize(("counting", "least", "most"), [(3, 3, 20), (50, 21, 60)])
+def test_the_formula_is_short_unless_many_features_each_count_a_little(counting, least, most):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 50))).add_prefix("x")
+    log_risk = 1.2 * table.iloc[:, :counting].sum(axis=1) / counting**0.5
+    result = am.explain(table.assign(time=rng.exponential(np.exp(-log_risk)), event=1), **QUICK, ensemble=2)
+    assert least <= result.summary["comparison"]["formula_terms"] <= most
+
+
 def by_hand(table, row):
     def factor(feature, level, low, high, base, fill):
         if pd.isna(feature):

@@ -13,6 +13,8 @@ from anchormap.regression.terms import Catalogue
 from anchormap.survival.outcome import Outcome
 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
+LEAST_HELD = 0.8
+"""The share of all features' strength that a short list must hold."""
 POOLING, LEAST_BEND = 1.0, 0.035
 FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1}
 
@@ -66,16 +68,20 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrink
 
 
 def short_list(catalogue: Catalogue, found: Shrinkage) -> list[Term]:
-    """Up to MOST_TERMS features and interactions, the strongest first. A feature keeps its curve if that pays, or is
-    still of some size once shrunk."""
+    """The strongest features and interactions, up to MOST_TERMS. Where many features each count a little, no short
+    list holds their signal, and all stay. A feature keeps its curve if that pays, or is still of some size once shrunk.
+    """
     joint = [term for term in found.sizes if term.kind == "interaction"]
     bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0 or found.spreads[term] >= LEAST_BEND}
-    strengths: dict[int, float] = {at: np.inf for term in joint for at in term.features}
+    paired = {at for term in joint for at in term.features}
+    strengths: dict[int, float] = {}
     for term in catalogue.additive:
         at = term.features[0]
         strengths[at] = strengths.get(at, 0) + found.spreads[term] ** 2 * (term.kind == "linear" or at in bent)
-    ordered = sorted(strengths, key=lambda at: -strengths[at])[: MOST_TERMS - len(joint)]
+    ordered = sorted(strengths, key=lambda at: (at not in paired, -strengths[at]))
+    short = [at for at in ordered[: MOST_TERMS - len(joint)] if at in paired or strengths[at] >= LEAST_SPREAD**2]
+    is_short = sum(strengths[at] for at in short) > LEAST_HELD * sum(strengths.values())
     features: Mapping[int, Feature] = {feature.at: feature for feature in catalogue.features}
-    kept = [features[at] for at in sorted(ordered) if strengths[at] >= LEAST_SPREAD**2 or at == ordered[0]]
+    kept = [features[at] for at in sorted(short if is_short else ordered)]
     curves = [feature.curve() for feature in kept if feature.at in bent]
     return [*(feature.linear(is_bent=feature.at in bent) for feature in kept), *curves, *joint]
