@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, repeat
+from itertools import islice, repeat, zip_longest
 
 import numpy as np
 
@@ -16,9 +16,11 @@ MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
 MEASURE_STEPS = (-2.4, -2.05, -1.85, -1.5)
 GROUP_STEPS = (-2.0, -1.45, -1.2, -0.9)
 PROBE_SHARE, OPENING = 0.5, 8
-TILT = 0.8
+TILT = 0.3
 SUSPICION, LEAST_DROP = 1.5, 0.22
 """The gain, in log odds, and the drop at which a possible veto is worth more cards."""
+NEAR = 3.0
+"""Groups are correlated, so the second suspect is chased too if it is within this many log odds of the first."""
 
 
 @dataclass
@@ -69,17 +71,30 @@ class Prober:
         return self._best(self._group(columns), depth)
 
 
+def _steps(prober: Prober, columns: Indices) -> Iterator[Indices]:
+    for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
+        # Half of the measures at a time, to tell a veto on any of them from a veto on one.
+        yield from prober.by_measure(columns[at % 2 :: 2], depth)
+        yield from prober.by_group(columns, mean)
+
+
+def _chased(suspects: Sequence[Suspect], least_drop: float) -> list[str]:
+    odds: dict[str, float] = {}
+    for each in suspects:
+        if each.gain > SUSPICION and each.drop > least_drop:
+            odds[each.veto.group] = max(odds.get(each.veto.group, -np.inf), each.gain - each.veto.price)
+    likeliest = sorted(odds, key=lambda group: -odds[group])[:2]
+    return [group for group in likeliest if odds[group] > max(odds.values()) - NEAR]
+
+
 def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int) -> Iterator[Indices]:
     # Few groups have few weights to learn, so their probes need serve no second purpose, and a mild suspect is chased.
-    if are_few := 2 * len(groups) <= OPENING:
+    are_few = 2 * len(groups) <= OPENING
+    chased = _chased(suspects, -np.inf if are_few else LEAST_DROP) if dealt else []
+    if are_few or chased:
         prober = replace(prober, tilts=repeat(np.zeros(len(prober.pool))))
-    suspects = [each for each in suspects if each.gain > SUSPICION and (are_few or each.drop > LEAST_DROP)]
-    if dealt and suspects:
-        columns = groups[suspects[0].veto.group]
-        for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
-            # Half of the measures at a time, to tell a veto on any of them from a veto on one.
-            yield from prober.by_measure(columns[at % 2 :: 2], depth)
-            yield from prober.by_group(columns, mean)
+    for cards in zip_longest(*(_steps(prober, groups[group]) for group in chased)):
+        yield from (card for card in cards if card is not None)
     opening = [(columns, GROUP_BAR) for columns in groups.values()]
     opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and are_few]
     for columns, bar in opening[int(dealt * PROBE_SHARE) : 2 * OPENING]:
@@ -92,7 +107,7 @@ def probe_cards(
     """The probes of a round of `number` cards, as places in the pool, after `dealt` chosen cards.
 
     Each group first gets a card that is bad on it and very bad on one of its measures, and where groups are few,
-    another for the measure alone. A suspect then gets steps toward its threshold.
+    another for the measure alone. One or two suspects then get steps toward their thresholds.
     """
     names, means = group_means(measures)
     groups = {name: np.flatnonzero(own) for name, own in zip(names, means.T, strict=True)}
