@@ -10,18 +10,19 @@ import anchormap as am
 from anchormap.datasets.designs import simulate_design
 from anchormap.store.saved import write_model
 from anchormap.store.upgrade import FORMAT_VERSION
-from tests.support import explain_ready, with_embedding
+from benchmarks.sampling_error import Registry
+from tests.support import explain_ready, rated_with_veto, with_embedding
 
 HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
 SMALL = {"search": "quick", "ensemble": 2, "clusters": 2, "bins": 3, "quiet": True}
 
 
-def keep(name, result, new=None, **more):
+def keep(name, result, new=None, columns=slice(None), **more):
     (folder := HOME / name).mkdir(parents=True)
     write_model(result, folder)
     if new is not None:
         new.to_csv(folder / "new.csv", index=False)
-        result.apply(new, **more).to_csv(folder / "placed.csv", index=False)
+        result.apply(new, **more).loc[:, columns].to_csv(folder / "placed.csv", index=False)
     return folder
 
 
@@ -34,7 +35,8 @@ def explanations():
     scored = cohort.assign(score=np.log(cohort["creatinine"]) + (cohort["cancer"] == "metastatic"))
     keep("imitated", am.explain(scored, model=am.from_arrays(log_risk="score"), **outcome, **SMALL), scored.head(8))
     function = am.from_predictor(lambda rows: rows["age"] / 30 + (rows["cancer"] == "metastatic"))
-    keep("predictor", am.explain(cohort, model=function, **outcome, **SMALL), cohort.head(8))
+    # A saved result holds no function, so it places rows without giving their risks.
+    keep("predictor", am.explain(cohort, model=function, **outcome, **SMALL), cohort.head(8), slice("cluster 2"))
     design = {name: name for name in ("entry", "weights", "strata")}
     sampled = simulate_design(1_200, [*design, "competing"]).drop(columns=["truth", "x3", "x4"])
     keep("designs", am.explain(sampled, time="time", event="event", event_value=1, **design, **SMALL), sampled.head(8))
@@ -60,6 +62,28 @@ def atlases():
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
         keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))
+        with_veto()
+        with_cases()
+
+
+def with_veto():
+    table, dictionary, quality = am.datasets.simulate_hospitals(400)
+    dictionary = dictionary[dictionary["column"].str.endswith(("_1", "_2"))]
+    table = table[["id", *dictionary["column"]]]
+    deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
+    atlas = am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), quiet=True)
+    keep("atlas-veto", atlas, table.nlargest(8, "waiting_2"))
+
+
+def with_cases():
+    registry = Registry(120, seed=0)
+    dictionary = registry.counted[::3]
+    first, later = (registry.period()[["id", *dictionary["column"], *dictionary["cases"]]] for _ in range(2))
+    deck = am.make_cards(first, id="id", dictionary=dictionary, cards=8, quiet=True)
+    weights = {group: 1 + at for at, group in enumerate(dictionary["group"].unique())}
+    keep("atlas-weights", atlas := am.organize(deck, group_weights=weights, min_groups=2, quiet=True), later.head(8))
+    keep("appeal", atlas.why(row=first["id"].iloc[0]))
+    keep("comparison", atlas.compare(later))
 
 
 if __name__ == "__main__":

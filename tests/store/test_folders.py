@@ -12,6 +12,7 @@ import pytest
 
 import anchormap as am
 from anchormap.store.ownership import current_file
+from anchormap.store.records import RECORDS
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import transaction
 from tests.support import contents
@@ -115,6 +116,11 @@ def test_loading_builds_no_unlisted_class_and_unpickles_nothing(deck, tmp_path, 
     np.savez(tmp_path / "model/arrays.npz", a0=np.array([print], dtype=object))
     with pytest.raises(am.InputError, match=r"damaged.*pickle"):
         am.load(tmp_path)
+
+
+def test_every_kind_of_record_is_in_a_saved_folder():
+    saved = "".join(path.read_text() for path in FIXTURES.glob("format-*/*/model/model.json"))
+    assert [name for name in RECORDS if f'{{"{name}":' not in saved] == []
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
