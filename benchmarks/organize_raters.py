@@ -151,5 +151,5 @@ def run(deck, stars, first, runs, parts):
 
 
 if __name__ == "__main__":
-    first, runs, *parts = sys.argv[1:] or (100, 10)
+    first, runs, *parts = sys.argv[1:] or (200, 10)
     run(*hospitals(), int(first), int(runs), parts or ("stated", "official", "kinds", "vetoes"))

@@ -1,7 +1,8 @@
 """Rival accounts of a rater, and their average by how well each predicts the ratings.
 
-One lets any measure count for anything. It can learn any rater, slowly. The others say that the rater weighs whole
-groups, roughly alike or roughly as stated, and need far fewer cards where that is so.
+One lets any measure count for anything. It can learn any rater, slowly. The other says that the rater weighs whole
+groups roughly as stated, and needs far fewer cards where that is so. An account of roughly equal groups is left out:
+it gains next to nothing where it is true, and where it is false it fits as well and makes the intervals too narrow.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,6 @@ PRIOR = np.array(
         [8, 1, 0.3, 0.2, 0.2, 0.2],  # Few raters judge by the weakest group.
         [0.1, 0.1, 0.1, 0.1, 1, 4],  # A first guess at the groups' weights is most of the rating.
         [0.05, 0.05, 0.3, 4, 3, 0.2],  # A stated weight is often a third off.
-        [0.05, 0.05, 0.1, 1, 5, 2],  # An equal one is further off.
     ]
 )
 STATED_LOG_ODDS = 3.0
@@ -66,19 +66,17 @@ class Design:
             means = np.where(np.isnan(shown), means, shown)
         return np.column_stack([averaging @ filled, least_of(averaging @ means), averaging @ least_of(means)])
 
-    def near(self, means: Matrix, shares: Vector, *, is_stated: bool) -> Account:
+    def near(self, means: Matrix, shares: Vector) -> Account:
         """The groups' `means` count by these `shares`, give or take a part of each."""
         guess, slack = means @ shares[:, None], means * np.maximum(shares, 0.5 / len(shares))
-        family = np.r_[4, np.full(len(shares), 5 if is_stated else 6), 3, 3]
+        family = np.r_[4, np.full(len(shares), 5), 3, 3]
         basis = np.column_stack([guess, slack]) / _unit(guess, self.covariance)
-        return Account(basis, Terms(family < 5, family, PRIOR), STATED_LOG_ODDS * is_stated)
+        return Account(basis, Terms(family < 5, family, PRIOR), STATED_LOG_ODDS)
 
-    def accounts(self, stated: Vector | None, *, is_rater: bool) -> list[Account]:
+    def accounts(self, stated: Vector | None) -> list[Account]:
         # In the mean that a card shows of a group, a measure counts as often as it is reported.
-        means, size, accounts = self.groups**2 / (self.groups**2).sum(axis=0), self.groups.shape[1], [self.free]
-        if is_rater and size > 1:
-            accounts.append(self.near(means, np.full(size, 1 / size), is_stated=False))
-        return accounts if stated is None else [*accounts, self.near(means, stated, is_stated=True)]
+        means = self.groups**2 / (self.groups**2).sum(axis=0)
+        return [self.free] if stated is None else [self.free, self.near(means, stated)]
 
 
 def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vector) -> Design:

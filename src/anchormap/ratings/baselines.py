@@ -18,7 +18,7 @@ ACCURACY_ROWS, ACCURACY_DRAWS = 2_000, 100
 
 def _fixed(population: Population, shares: Vector) -> Account:
     """Only the slope and the level are learned."""
-    account = population.design.near(group_means(population.measures)[1], shares, is_stated=True)
+    account = population.design.near(group_means(population.measures)[1], shares)
     return Account(account.basis[:, :1], Terms(np.ones(1, bool), account.terms.family[:1], account.terms.prior))
 
 

@@ -29,7 +29,7 @@ POPULATION_ROWS = 5_000
 CHAINS = 24
 LABEL_FOLDS = 8
 SUSPECTS, LEAST_STOPPED = 3, 3
-VETO_LOG_ODDS = 6.0
+VETO_LOG_ODDS = 7.5
 """How much better a veto must predict the ratings. It is the best of several hundred that were tried."""
 OPEN_MIND = 0.1
 """The least share of the draws in which any measure may count for anything."""
@@ -79,10 +79,6 @@ def make_population(
     return Population(z, measures, gaussian, filled, make_design(measures, np.atleast_2d(np.cov(filled.T)), reported))
 
 
-def _accounts(population: Population, evidence: Evidence) -> list[Account]:
-    return population.design.accounts(evidence.stated, is_rater=evidence.kind == "ratings")
-
-
 def _exact(population: Population, stated: Vector) -> Judgement:
     weights = group_means(population.measures)[1] @ stated
     scores = population.filled @ weights
@@ -126,7 +122,7 @@ def _fitted(population: Population, evidence: Evidence, seed: int, open_mind: fl
         each for each in suspected_vetoes(population, evidence) if each.stops.sum() >= LEAST_STOPPED and each.gain > 2
     ][:SUSPECTS]
     used = np.array([evidence.weights, *(evidence.weights * ~each.stops for each in suspects)])
-    accounts, ratings = _accounts(population, evidence), evidence.values[:, 0]
+    accounts, ratings = population.design.accounts(evidence.stated), evidence.values[:, 0]
     draws = sample_accounts(
         accounts, cards, ratings, used, chains=CHAINS, seed=seed, ends=evidence.ends, open_mind=open_mind
     )
@@ -167,7 +163,7 @@ def held_out_by_fit(
     is_possible = used.sum(axis=1) >= 2
     used[~is_possible] = True
     values = np.array([evidence.relabel(each) for each in used]) if evidence.relabel else evidence.values[:, 0]
-    accounts = [only] if only else _accounts(population, evidence)
+    accounts = [only] if only else population.design.accounts(evidence.stated)
     draws = sample_accounts(
         accounts, cards, values, used * evidence.weights, chains=2, seed=seed, ends=evidence.ends, open_mind=OPEN_MIND
     )
