@@ -31,6 +31,8 @@ LABEL_FOLDS = 8
 SUSPECTS, LEAST_STOPPED = 3, 3
 VETO_LOG_ODDS = 7.5
 """How much better a veto must predict the ratings. It is the best of several hundred that were tried."""
+FOOT, FOOT_LOG_ODDS = 0.2, 5.25
+"""Less is asked of one whose cards lie in this lowest share of the scale, which is how most vetoes are meant."""
 OPEN_MIND = 0.1
 """The least share of the draws in which any measure may count for anything."""
 STATED_SPREAD = 1.5
@@ -111,7 +113,9 @@ def _best_veto(
     likelihood = log_likelihood(fitted, draws.noise[..., None], ratings, evidence.ends)
     is_unseen = np.array([np.zeros(len(cards), bool), *(suspect.stops for suspect in suspects)])
     fits = predictive_fit(likelihood) + is_unseen * likelihood.var(axis=1)
-    prices = [0, *(VETO_LOG_ODDS + veto.price for veto in vetoes)]
+    foot = evidence.scale[0] + FOOT * np.ptp(evidence.scale)
+    bars = [FOOT_LOG_ODDS if ratings[suspect.stops].mean() <= foot else VETO_LOG_ODDS for suspect in suspects]
+    prices = [0, *(bar + veto.price for bar, veto in zip(bars, vetoes, strict=True))]
     best = int((fits.sum(axis=1) - prices).argmax())
     return best, (vetoes[best - 1],) if best else ()
 
