@@ -78,10 +78,6 @@ def search():
     row("The whole `explain` on SUPPORT", whole, "That pycox search", (*theirs[:2], ""))
 
 
-def ready():
-    row("`explain` on SUPPORT's ready embedding", command(*READY, "--out", SCRATCH / "ready"))
-
-
 def mixtures():
     """Short runs are noisy, so each side is the median of seven, taken in turns."""
     turns = [[peer(name) for name in ("batched_mixtures", "single_mixtures")] for _ in range(7)]
@@ -91,10 +87,6 @@ def mixtures():
 
 def rating_nets():
     row("The 100 nets of `organize`", peer("stacked_rating_nets"), "In turn", peer("rating_nets_in_turn"))
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
-        row("`cards` on the hospitals", command(*CARDS, "--out", out))
-        am.datasets.simulate_ratings(*hospitals()).to_csv(Path(out, "ratings.csv"), index=False)
-        row("`organize` on the hospitals", command("organize", out, "--ratings", Path(out, "ratings.csv")))
 
 
 def explain_once(arguments, source):
@@ -272,7 +264,6 @@ def start():
 
 CASES = [
     search,
-    ready,
     mixtures,
     rating_nets,
     million_ready,
