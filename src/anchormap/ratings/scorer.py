@@ -32,7 +32,7 @@ SUSPECTS, LEAST_STOPPED = 3, 3
 VETO_LOG_ODDS = 7.5
 """How much better a veto must predict the ratings. It is the best of several hundred that were tried."""
 FOOT, FOOT_LOG_ODDS = 0.2, 5.25
-"""Less is asked of one whose cards lie in this lowest share of the scale, which is how most vetoes are meant."""
+"""Less is asked of one whose cards lie in this lowest share of the scale, where simulated false vetoes seldom did."""
 OPEN_MIND = 0.1
 """The least share of the draws in which any measure may count for anything."""
 STATED_SPREAD = 1.5
