@@ -22,8 +22,9 @@ ratings = click.option("--ratings", type=PATH, multiple=True, metavar="FILE...",
 @options.flags(CardsSettings)
 def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     """Turn the wide TABLE into cards for an expert to rate."""
-    from anchormap.report.organizing.protection import require_replaceable
+    from anchormap.report.organizing.protection import require_replaceable, require_same_kind
 
+    require_same_kind(out, "Deck")
     require_replaceable(out)
     options.use_cores()
     deck = am.make_cards(tables, **settings)

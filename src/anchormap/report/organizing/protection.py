@@ -11,13 +11,32 @@ from anchormap.messages import InputError, listing
 from anchormap.report.organizing.workbook import SHEET, is_as_written
 from anchormap.settings import Reading
 from anchormap.store.ownership import MANIFEST, current_file, is_unchanged, read_manifest, recorded, refuse_changed
-from anchormap.store.saved import load
+from anchormap.store.saved import load, saved_kind
 from anchormap.store.transaction import require_writable
 from anchormap.workflows.organizing.expert import as_deck
 
 LARGEST_RATINGS_FILE = 5_000_000
 ROUNDS = "model/rounds.json"
 """The names of a deck's cards, and whether it has been rated, for a quick look without loading it."""
+_HELD = {
+    "Explanation": "a fitted result of `explain`",
+    "Deck": "a fitted result of `cards` or `organize`",
+    "Atlas": "a fitted result of `cards` or `organize`",
+    "Validation": "a result of `validate`",
+    "Sheets": "a result of `why`",
+    "Comparison": "a result of `compare`",
+}
+"""Each class of result in words. Those with the same words are one kind, and may follow each other in a folder."""
+
+
+def require_same_kind(folder: Path, kind: str) -> None:
+    """Refuse a folder that holds another kind of result than the class named `kind`."""
+    held = saved_kind(folder)
+    if held is not None and _HELD.get(held, held) != _HELD.get(kind, kind):
+        raise InputError(
+            f"'{folder}' holds {_HELD.get(held, 'another kind of result')}, which this would replace. "
+            "Choose another --out."
+        )
 
 
 def _read(path: Path, sheet: str | None = None) -> Table | None:
