@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import islice
 from types import ModuleType
 
 from anchormap.catalogue.codes import Code, Urgency
+
+FEW_ROWS = 5
+"""What fewer rows share may point to a person, so no result names it. Five is the usual rule for a table's cells."""
 
 
 class InputError(ValueError):
@@ -16,10 +19,14 @@ class InputError(ValueError):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning that goes with a result: a stable `code`, and a `message` in plain words."""
+    """A warning that goes with a result: a stable `code`, and a `message` in plain words.
+
+    `quoted` goes on with cells of the user's file, which may name a person. It is for the terminal, and never saved.
+    """
 
     code: str
     message: str
+    quoted: str = field(default="", compare=False, repr=False, metadata={"is_saved": False})
 
     def __post_init__(self) -> None:
         # Only a code from the catalogue passes, and programs get it as a plain string.
@@ -29,10 +36,14 @@ class Notice:
     def urgency(self) -> Urgency:
         return Code(self.code).urgency
 
+    @property
+    def terminal_line(self) -> str:
+        return f"Warning ({self.code}): {self.message} {self.quoted}".rstrip()
+
 
 def say(sentence: str, doubts: Iterable[Notice] = ()) -> None:
     """Tell how the input was read, before the work starts. The command prints this logger's lines."""
-    for line in (sentence, *(f"Warning ({doubt.code}): {doubt.message}" for doubt in doubts)):
+    for line in (sentence, *(doubt.terminal_line for doubt in doubts)):
         logging.getLogger("anchormap").info("%s", line)
 
 

@@ -27,6 +27,7 @@ class Reading(Settings):
         python="It may be a list, or a mapping from column to codes.",
         repeats=True,
     )
+    real: Names = option((), "A column whose far values are real, and no codes for a gap.", "COL", repeats=True)
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -43,6 +44,9 @@ class Rereading(Reading):
     """How a later table is read."""
 
     same_units: bool = option(False, "Place rows far from the fitted ones: their units and codes are the same.")
+    without: Names = option(
+        (), "A fitted column to do without: it counts as missing in every row.", "COL", repeats=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,6 +53,8 @@ SAVED = {
     "separator line": f"sep=;\n{EUROPEAN}".encode(),
     "title and total": f"Costs by hospital\nExported,2024\n\n{TEXT},,,\nTotal,,1001214,1602\n\n".encode(),
     "units row": TEXT.replace("beds\n", "beds\n,,EUR,count\n").encode(),
+    "one sign as a unit": TEXT.replace("beds\n", "beds\n,,$,-\n").encode(),
+    "a short row of units": TEXT.replace("beds\n", "beds\n,,(USD)\n").encode(),
     "dashes under the header": TEXT.replace("beds\n", "beds\n,----,-,-\n").encode(),
     "case and spaces": TEXT.replace("id,city,cost,beds", " ID , City,COST ,Beds").replace(",12\n", ", 12 \n").encode(),
     "R's row names": "".join(f"{at}," * (at > 0) + line for at, line in enumerate(TEXT.splitlines(True))).encode(),
@@ -114,9 +116,18 @@ def test_sheets(tmp_path):
         CLEAN.head(2).to_excel(book, sheet_name="Old", index=False)
         CLEAN.to_excel(book, sheet_name="New", index=False)
     assert meaning(path, sheet="new") == EXPECTED
-    assert "read the sheet 'Old'" in read_table(path).notices[0].message
+    with pytest.raises(InputError, match=r"'Old' and 'New' of t\.xlsx have much the same columns"):
+        read_table(path)
     with pytest.raises(InputError, match=r"no sheet 'Next'\. It has 'Old' and 'New'"):
         read_table(path, Reading(sheet="Next"))
+
+
+def test_a_sheet_of_notes_is_no_rival(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        CLEAN.to_excel(book, sheet_name="Costs", index=False)
+        pd.DataFrame({"column": ["id"], "note": ["text"]}).to_excel(book, sheet_name="Notes", index=False)
+    assert meaning(path) == EXPECTED
+    assert "read the sheet 'Costs'" in read_table(path).notices[0].message
 
 
 def test_spellings_merge_but_genotypes_and_none_stay():

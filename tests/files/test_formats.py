@@ -204,6 +204,47 @@ def test_dates_count_from_their_own_epoch(suffix, form, number, tmp_path):
     assert cells(read_table(path)) == {"seen": ["2020-01-01 00:00:00", None], "n": ["1", "2"]}
 
 
+@pytest.mark.parametrize(
+    ("suffix", "form", "day"), [("dta", "%tcHH:MM:SS", 86_400_000), ("sav", "TIME8", 86_400), ("xpt", "TIME8.", 86_400)]
+)
+def test_durations_are_whole(suffix, form, day, tmp_path):
+    write = getattr(pyreadstat, f"write_{suffix.replace('xpt', 'xport')}")
+    frame = pd.DataFrame({"stay": [0.25 * day, 3.5 * day, None], "n": [1, 2, 3]})
+    write(frame, str(path := tmp_path / f"t.{suffix}"), variable_format={"stay": form})
+    stay = number_column(read_table(path), "stay")
+    assert (list(stay.values[:2]), stay.known[2], stay.unit) == ([0.25, 3.5], False, "days")
+
+
+@pytest.mark.parametrize("word", ["Да", "Тверь", "é", "日本"])
+def test_valid_utf_8_is_utf_8(word, tmp_path):
+    (tmp_path / "t.csv").write_bytes(f"a,b\n{word},1\n".encode())
+    assert cells(read_table(tmp_path / "t.csv"))["a"] == [word]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_an_id_that_pandas_keeps_as_a_range(suffix, tmp_path):
+    frame = pd.DataFrame({"x": [7, 8, 9]}, index=pd.RangeIndex(10, 16, 2, name="id"))
+    getattr(frame, f"to_{suffix}")(path := tmp_path / f"t.{suffix}")
+    assert cells(read_table(path)) == {"id": ["10", "12", "14"], "x": ["7", "8", "9"]}
+
+
+def test_trailing_commas_name_no_column(tmp_path):
+    assert read_text(tmp_path, "12,36,\n0.9,0.7,\n0.8,0.5,\n").named == ["12", "36"]
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_of_units_gives_the_units(rows, suffix, tmp_path):
+    frame = pd.DataFrame([["[Months]", None], *[[3 + at, 1] for at in range(rows)]], columns=["time", "event"])
+    getattr(frame, "to_csv" if suffix == "csv" else "to_excel")(path := tmp_path / f"t.{suffix}", index=False)
+    read = read_outcome(read_table(path), OutcomeColumns(time="time", event="event"))
+    assert (list(read.outcome.time), read.unit) == (list(range(3, 3 + rows)), "months")
+
+
+def test_a_first_row_of_limits_is_data(tmp_path):
+    assert len(read_text(tmp_path, "id,age,crp\nP0,>89,<5\n" + "P1,60,7\n" * 5)) == 6
+
+
 def open_document(path, rows):
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table")

@@ -10,6 +10,8 @@ import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import OutcomeColumns, Reading
 from anchormap.survival.reading import read_outcome
+from anchormap.survival.shapes import looks_like_entry
+from anchormap.tables.columns import Column
 from tests.support import codes, explain_ready
 
 ROW = np.arange(120)
@@ -26,31 +28,43 @@ def read(frame, missing=(), **options):
 def test_the_sentence():
     assert read({"time": [1, 2, 3, 4000, None], "event": [1, 1, 2, 0, 0]}, event_value=1).sentence == (
         "Outcome: 2 events (event = 1), 1 competing event (event = 2) and 1 censored row (event = 0). "
-        "Follow-up runs from 1 to 4,000. 1 row left out for a gap."
+        "Times have a median of 2.5 and run up to about 3. 1 row left out for a gap."
+    )
+
+
+def test_the_sentence_gives_nothing_that_one_row_sets():
+    frame = pd.DataFrame({"time": [*np.linspace(0.2628337, 71.234, 99), 87.35934], "event": ["dead", "alive"] * 50})
+    frame.loc[3, "event"] = "shot in Leeds"
+    assert read(frame, event_value="dead").sentence == (
+        "Outcome: 50 events (event = dead), 1 competing event and 49 censored rows (event = alive). "
+        "Times have a median of 36 and run up to about 69. 0 rows left out for a gap."
     )
 
 
 def test_commands_say_the_outcome_and_its_doubt_first_even_if_they_then_stop(command, tmp_path):
-    CLEAN.rename(columns={"event": "CNSR"}).to_csv(path := tmp_path / "t.csv", index=False)
-    flags = (path, "--time", "time", "--event", "CNSR")
+    CLEAN.rename(columns={"event": "cens"}).to_csv(path := tmp_path / "t.csv", index=False)
+    flags = (path, "--time", "time", "--event", "cens")
     stopped = command("explain", *flags, "--quiet", "--out", tmp_path / "out", code=2)
     assert len(stopped.stderr.splitlines()) == 1
     for printed in (stopped, command("check", *flags)):
         first, second = printed.stdout.splitlines()[:2]
-        assert first.startswith("Outcome: 80 events (CNSR = 1) and 40 censored rows")
+        assert first.startswith("Outcome: 80 events (cens = 1) and 40 censored rows")
         assert "--event-value 0" in second
 
 
-@pytest.mark.parametrize("name", ["CNSR", "OS_CNSR", "cens", "isCensored", "censor.flag", "alive"])
-def test_a_name_that_says_censored_is_doubted_until_the_user_says(name):
+@pytest.mark.parametrize(
+    "name", ["CNSR", "OS_CNSR", "isCensored", "censor.flag", "alive", "survived", "relapse_free", "no_event"]
+)
+def test_a_name_that_says_censored_is_refused_until_the_user_says(name):
     frame = CLEAN.rename(columns={"event": name})
-    assert [notice.code for notice in read(frame, event=name).notices] == ["event_value"]
+    with pytest.raises(am.InputError, match="--event-value 0, or --event-value 1"):
+        read(frame, event=name)
     for options, events in (({"event_value": 1}, 80), ({"event_value": 0}, 40), ({"censored_value": 1}, 40)):
         said = read(frame, event=name, **options)
         assert (said.notices, said.outcome.event.sum()) == ((), events)
 
 
-@pytest.mark.parametrize("name", ["census", "uncensored", "not_censored", "status"])
+@pytest.mark.parametrize("name", ["census", "uncensored", "not_censored", "status", "not_alive", "survival_status"])
 def test_other_names_are_not(name):
     assert read(CLEAN.rename(columns={"event": name}), event=name).notices == ()
 
@@ -95,12 +109,61 @@ def test_a_row_for_each_visit(embedded):
         (CLEAN.assign(seen=SEEN.mask(ROW < 6, pd.Timestamp(1900, 1, 1)), time=ENDED), {"start": "seen"}, "1900-01-01"),
     ],
 )
-def test_a_far_value_is_quoted_until_it_is_declared(frame, options, code):
-    (notice,) = read(frame, **options).notices
-    assert f": {code} in" in notice.message
+def test_a_far_value_is_refused_until_it_is_declared(frame, options, code):
+    with pytest.raises(am.InputError, match=f"holds '{code}' in 6 rows, far from all"):
+        read(frame, **options)
     declared = read(frame, missing=code, **options)
     assert (declared.notices, declared.outcome.competing.any()) == ((), False)
     np.testing.assert_array_equal(declared.outcome.time, CLEAN["time"].mask(ROW < 6))
+
+
+def test_early_deaths_and_the_close_of_a_study_are_not_far():
+    closed = CLEAN.assign(time=CLEAN["time"].mask(CLEAN["event"] == 0, 3650))
+    early = pd.DataFrame({"time": np.where(ROW < 10, ROW + 1, 350 + ROW % 30), "event": ROW < 10})
+    for frame in (closed, early):
+        assert list(read(frame).outcome.time) == list(frame["time"])
+
+
+@pytest.mark.parametrize("cell", [">60", "60+", "<1"])
+def test_a_limit_is_no_time(cell):
+    with pytest.raises(am.InputError, match=r"a limit is no time.*censored"):
+        read(CLEAN.assign(time=CLEAN["time"].astype(str).mask(ROW < 6, cell)))
+
+
+VISITS = CLEAN.assign(patient=ROW * 37 % 120).loc[np.repeat(ROW, 1 + ROW % 4)]
+VISIT = VISITS.groupby("patient").cumcount()
+IS_LAST = ~VISITS["patient"].duplicated(keep="last")
+
+
+@pytest.mark.parametrize(
+    ("frame", "said"),
+    [
+        (VISITS, "the same time and event"),
+        (VISITS.assign(time=VISITS["time"] - VISIT), "on all their rows or on none"),
+        (VISITS.assign(time=VISITS["time"] + VISIT, event=VISITS["event"] * IS_LAST), "only ever on the last"),
+    ],
+)
+def test_visits_that_each_have_an_outcome(frame, said):
+    with pytest.raises(am.InputError, match=f"a row for each visit.*{said}"):
+        read_outcome(read_table(frame), OutcomeColumns(time="time", event="event"), frame["patient"].to_numpy())
+    with pytest.raises(am.InputError, match=f"'patient_id' have .*{said}"):
+        read(frame.rename(columns={"patient": "patient_id"}))
+
+
+def test_visits_are_known_without_an_id_and_two_eyes_or_a_second_time_are_none(rng):
+    with pytest.raises(am.InputError, match="repeat in 'patient'"):
+        read(VISITS)
+    blind, last = rng.exponential(50, 400), np.repeat(rng.uniform(20, 60, 200), 2)
+    eyes = pd.DataFrame({"id": np.arange(400) // 2, "time": np.minimum(blind, last), "event": blind < last})
+    days = np.minimum(np.ceil(blind), 60)
+    for frame in (eyes, pd.DataFrame({"time": days, "event": blind < 59, "weeks": days / 7})):
+        assert read(frame).outcome.event.sum() == frame["event"].sum()
+
+
+def test_a_stay_that_death_ends_is_no_entry(rng):
+    outcome = read(CLEAN).outcome
+    stay, entry = np.minimum(rng.integers(1, 150, 120), outcome.time), outcome.time * rng.uniform(0, 0.9, 120)
+    assert [looks_like_entry(Column("x", "x", values), outcome) for values in (stay, entry)] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from anchormap.tables.columns import category_column, typed_column
 from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
+from anchormap.tables.far_values import far_values
 from anchormap.tables.features import why_unusable
-from anchormap.tables.missing_codes import far_values
 from anchormap.tables.rereading import reread_column
 from tests.support import codes, explain_ready, message
 
@@ -69,10 +69,24 @@ AGES = list(range(18, 90))
         (list(range(-9, 10)) * 2, []),
         ([0, 0, 1, 2, 100, 100], []),
         ([*AGES, 999], []),
+        (AGES * 2, [300.5, 304, 309]),
+        ([0, 1, 2, 4, 8] * 9, []),
+        ([88, 88, *range(95, 101)], []),
+        ([0] * 30 + list(range(50, 71)), []),
+        ([0] * 50 + [1] * 30 + [2] * 9 + [3, 3, 4, 7, 7], []),
     ],
 )
 def test_far_values(real, far):
     assert far_values(np.array(real + far * 3, float)) == dict.fromkeys(far, 3)
+
+
+def test_skewed_and_two_peaked_columns_have_no_far_values(rng):
+    for size in (60, 300, 2000) * 30:
+        costs = rng.lognormal(8, 2, size).round(-2)
+        peaks = np.where(rng.random(size) < 0.3, rng.normal(100, 3, size), rng.normal(10, 1, size))
+        raised = np.where(rng.random(size) < 0.1, rng.lognormal(2, 1, size), rng.lognormal(-4, 0.5, size))
+        for values in (costs, costs * (rng.random(size) < 0.3), peaks, raised):
+            assert far_values(values) == {}
 
 
 @pytest.mark.parametrize(
@@ -84,11 +98,13 @@ def test_a_declared_code_is_a_gap_however_it_is_stored(cells):
     assert column(cells[:2], missing="other=1").known.all()
 
 
-def test_explain_doubts_a_code_and_takes_it_from_a_flag_or_the_dictionary(embedded):
+def test_explain_takes_a_code_for_a_gap_and_warns_until_it_is_declared(embedded):
     is_coded = embedded.index % 15 == 0
     coded = embedded.assign(age=embedded["age"].mask(is_coded, 999))
-    assert "999 in 'age' (40 rows)" in message(explain_ready(coded, clusters=2), "far_values")
+    found = explain_ready(coded, clusters=2)
+    assert "999 in 'age' (40 rows)" in message(found, "far_values")
     expected = explain_ready(embedded.assign(age=embedded["age"].mask(is_coded)), clusters=2)
+    pd.testing.assert_frame_equal(found.features, expected.features)
     for options in ({"missing": 999}, {"dictionary": {"column": ["age"], "missing": ["-9; 999"]}}):
         result = explain_ready(coded, clusters=2, **options)
         assert "far_values" not in codes(result)

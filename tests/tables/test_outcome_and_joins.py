@@ -7,7 +7,7 @@ from anchormap.files.reader import read_table, read_tables
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.joining import Join, join_tables
-from tests.support import codes, explain_ready
+from tests.support import codes, explain_ready, message
 
 
 def outcome(columns, **options):
@@ -144,10 +144,13 @@ def test_check_names_what_is_no_measure_and_drafts_a_dictionary_that_cards_takes
     assert "may hold your edits" in command("check", tmp_path / "t.csv", "--out", tmp_path / "draft.csv", code=2).stderr
 
 
-def test_apply_lists_missing_and_new_columns(atlas, hospitals):
-    with pytest.warns(UserWarning, match=r"lacks|New|Flagged") as caught:
-        atlas.apply(hospitals[0].rename(columns={"waiting_1": "wait", "waiting_2": "WAITING 2"}))
-    assert [str(each.message) for each in caught][:2] == [
-        "The table lacks 'waiting_1', which count as missing in every row.",
-        "New since the fit, and not used: 'wait'.",
-    ]
+def test_a_renamed_measure_is_refused_and_a_withdrawn_one_is_listed(atlas, hospitals):
+    with pytest.raises(am.InputError, match=r"lacks the fitted 'waiting_1'.*'waiting_1_minutes' for"):
+        atlas.apply(hospitals[0].rename(columns={"waiting_1": "waiting_1_minutes"}))
+    said = atlas.compare(hospitals[0].rename(columns={"waiting_1": "cost", "waiting_2": "WAITING 2"}))
+    assert "'waiting_1'" in message(said, "withdrawn")
+    assert (
+        message(said, "missing_columns")
+        == "The table is read without 'waiting_1', which count as missing in every row."
+    )
+    assert message(said, "new_columns") == "New since the fit, and not used: 'cost'."

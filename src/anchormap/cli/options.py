@@ -64,7 +64,7 @@ def use_cores(jobs: int | None = None) -> None:
 
 def warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        click.echo(f"Warning ({notice.code}): {notice.message}", err=True)
+        click.echo(notice.terminal_line, err=True)
 
 
 def tell(result: "Result", page: Path) -> None:

@@ -1,6 +1,6 @@
 """Parquet and Feather files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -59,9 +59,21 @@ def _with_keys(batch: pa.RecordBatch, part: Part) -> pa.RecordBatch:
     return batch
 
 
-def _without_index(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """pandas stores the row numbers of a filtered frame as a column."""
-    return batch.select([name for name in batch.schema.names if not name.startswith("__index_level_")])
+def _with_index(batches: Iterable[pa.RecordBatch], schema: pa.Schema, rows: int) -> Iterator[pa.RecordBatch]:
+    """pandas stores the row numbers of a filtered frame as a column, but a named index that counts up as a note."""
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(index, dict) and index.get("name") not in (None, *schema.names)
+    }
+    done = 0
+    for batch in filter(len, batches):
+        own = batch.select([name for name in batch.schema.names if not name.startswith("__index_level_")])
+        for name, numbers in ranges.items():
+            if len(numbers) == rows:
+                own = own.add_column(0, name, pa.array(numbers[done : done + len(batch)]))
+        done += len(batch)
+        yield own
 
 
 def parquet_tables(parts: Sequence[Part], name: str) -> Iterator[Table]:
@@ -78,7 +90,8 @@ def parquet_tables(parts: Sequence[Part], name: str) -> Iterator[Table]:
     for part in parts:
         with parquet.ParquetFile(part.path) as file:
             batches = file.iter_batches(max(2_000, 2 * CELLS_PER_CHUNK // file.metadata.num_columns))
-            yield from (from_arrow(_with_keys(_without_index(batch), part), name) for batch in batches if len(batch))
+            for batch in _with_index(batches, file.schema_arrow, file.metadata.num_rows):
+                yield from_arrow(_with_keys(batch, part), name)
 
 
 def feather_tables(path: Path) -> Iterator[Table]:
@@ -90,4 +103,4 @@ def feather_tables(path: Path) -> Iterator[Table]:
         if rows == 0:
             raise InputError(f"{path.name} has no rows.")
         batches = map(reader.get_batch, range(reader.num_record_batches))
-        yield from (from_arrow(_without_index(batch), path.name) for batch in batches if len(batch))
+        yield from (from_arrow(batch, path.name) for batch in _with_index(batches, reader.schema, rows))

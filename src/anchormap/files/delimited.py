@@ -11,8 +11,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
-
 from anchormap import limits
 from anchormap.files.grid import grid_tables
 from anchormap.files.header import COMMENT_ROWS, HEAD_ROWS, Row
@@ -21,8 +19,6 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError
 
 SEPARATORS = "\t;,|"
-# Among all the encodings there are, a few accented names can't tell Western from Baltic or Chinese.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 SAMPLE_BYTES = 32 * 2**20
 
 
@@ -45,17 +41,17 @@ def _encoding(path: Path, given: str | None) -> str:
     """A byte order mark outranks --encoding, so that our own files can be read beside the user's."""
     with _open(path) as stream:
         sample = stream.read(SAMPLE_BYTES)
-    if given and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if given and not sample.startswith(codecs.BOM_UTF8):
         return given
-    if len(sample) == SAMPLE_BYTES:
-        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2 or None]
-    best = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100).best()
-    if best is None:
-        raise InputError(
-            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "Name its encoding with --encoding, or save it as CSV UTF-8."
-        )
-    return codec_name(best.encoding)
+    if b"\0" in sample[:2]:
+        return "utf-16-le" if sample[0] else "utf-16-be"
+    try:
+        codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
 
 
 def _count_rows(path: Path) -> int:

@@ -67,9 +67,9 @@ def _table(name: str, header: list[object], arrays: list[pa.Array]) -> Table:
         raise InputError(f"Column '{nested[0]}' holds lists or records. Give each value a column of its own.")
     notices = (Notice(Code.LEFT_OUT, f"{name}: left out the lists or records in {listing(nested)}."),) if nested else ()
     categories = frozenset(column for column, array in pairs if pa.types.is_dictionary(array.type))
-    return Table(
-        name, {column: _cells(array) for column, array in pairs}, categories=categories, notices=notices, nested=nested
-    )
+    units = {column: "days" for column, array in pairs if pa.types.is_duration(array.type)}
+    columns = {column: _cells(array) for column, array in pairs}
+    return Table(name, columns, categories=categories, notices=notices, nested=nested, units=units)
 
 
 def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -56,7 +56,8 @@ def _without_footer(table: Table) -> Table:
         end -= 1
     if not dropped:
         return table
-    notice = Notice(Code.LAYOUT, f"{table.name}: skipped {listing(dropped[::-1], most=2)} below the data.")
+    message = f"{table.name}: skipped {count(len(dropped), 'line')} of totals or notes below the data."
+    notice = Notice(Code.LAYOUT, message, f"Skipped: {listing(dropped[::-1], most=2)}.")
     return replace(table.take(np.arange(end)), notices=(*table.notices, notice))
 
 
@@ -91,7 +92,7 @@ def grid_tables(rows: Iterator[Row], name: str) -> Iterator[Table]:
         columns = {column: by_column.slice(at * size, size) for at, column in enumerate(layout.names)}
         if waiting is not None:
             yield waiting
-        waiting, notices = Table(name, columns, notices=notices), ()
+        waiting, notices = Table(name, columns, notices=notices, units=layout.units), ()
     if waiting is None:
         raise InputError(f"{name} has a header and no rows.")
     yield _without_footer(waiting)

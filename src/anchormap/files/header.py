@@ -9,9 +9,11 @@ from itertools import accumulate, islice, takewhile
 
 from anchormap import limits
 from anchormap.catalogue.codes import Code
+from anchormap.files.numbers import split_limit
 from anchormap.files.table import PADDING, ROW_NAMES, column_names, is_row_names
+from anchormap.files.units import names_unit
 from anchormap.files.words import GAP_WORDS, level_key
-from anchormap.messages import InputError, Notice, listing
+from anchormap.messages import InputError, Notice, count, listing
 
 Row = list[str]
 HEAD_ROWS = 60
@@ -21,11 +23,12 @@ _NUMBER = re.compile(r"[-+($€£]*[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%)]?", re.IGNORE
 
 @dataclass(frozen=True)
 class Header:
-    """Where the table starts: its column names, and how many rows precede its data."""
+    """Where the table starts: its column names and their units, and how many rows precede its data."""
 
     names: list[str]
     skip: int
     notices: tuple[Notice, ...]
+    units: dict[str, str]
 
 
 def filled_cells(row: Row) -> list[str]:
@@ -34,6 +37,10 @@ def filled_cells(row: Row) -> list[str]:
 
 def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip(PADDING)) is not None
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 40 and _is_number(split_limit(cell.strip(PADDING))[1])
 
 
 def _number_columns(rows: Sequence[Row]) -> list[int]:
@@ -51,14 +58,14 @@ def _header_row(head: Sequence[Row]) -> int:
         if any(map(_is_number, head[at])) and filled[at] >= filled[first]:
             break
         # A note such as "Exported by, registry", or a row of group names, can be nearly as wide as a narrow table.
-        is_apart = not filled[at - 1] or _is_units_row(head[at], head[at + 1 :])
+        is_apart = not filled[at - 1] or _labels_numbers(head[at], head[at + 1 :])
         if filled[first] < filled[at] == widest and head[first][0].strip() and is_apart:
             return at
     return first
 
 
-def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
-    """Units or labels under the header: only dashes, or distinct words above columns that otherwise hold numbers."""
+def _labels_numbers(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row is only dashes, or has distinct words above columns that otherwise hold numbers."""
     if set("".join(filled_cells(row))) == {"-"}:
         return True
     numeric = _number_columns(below)
@@ -66,6 +73,39 @@ def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
     lower = {cell.strip() for other in below for cell in other}
     new = {word for word in words if word not in lower and level_key(word) not in GAP_WORDS}
     return not any(map(_is_number, row)) and len(new) >= min(2, len(numeric) or 2)
+
+
+def _bare(cell: str) -> str:
+    """A unit without its brackets, or the label that goes before them."""
+    found = re.fullmatch(r".*[(\[](.+)[)\]]", text := cell.strip(PADDING))
+    return found[1].strip() if found else text
+
+
+def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """Units or labels under the header. One known unit above numbers will do, and so will words above numbers only."""
+    if not below or any(map(_is_value, row)):
+        return False
+    lower, words = {cell.strip() for other in below for cell in other}, {}
+    for at, cell in enumerate(row[:200]):
+        if filled_cells([cell]) and level_key(cell) not in GAP_WORDS:
+            cells = filled_cells([other[at] for other in below if at < len(other)])
+            cells = [each for each in cells if level_key(each) not in GAP_WORDS]
+            words[at] = 2 * sum(map(_is_value, cells)) > len(cells)
+    if any(is_above_numbers and names_unit(_bare(row[at])) for at, is_above_numbers in words.items()):
+        return True
+    if len(below) < 3 or len(row) < 2:
+        return False
+    are_new = bool(words) and all(is_above and row[at].strip() not in lower for at, is_above in words.items())
+    return are_new or (len(row) > 2 and _labels_numbers(row, below))
+
+
+def _units(names: Sequence[str], row: Row) -> dict[str, str]:
+    """Beside known units, any short word is one too. A label or a type is none."""
+    cells = {name: _bare(cell) for name, cell in zip(names, row, strict=False)}
+    known = {name: cell for name, cell in cells.items() if names_unit(cell)}
+    words = {name: cell for name, cell in cells.items() if re.fullmatch(r"[^\s=]{1,12}", cell)}
+    are_units = 2 * len(known) >= len(words := {n: c for n, c in words.items() if level_key(c) not in GAP_WORDS})
+    return (words if are_units else {}) | known
 
 
 def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
@@ -151,12 +191,16 @@ def find_layout(head: Sequence[Row], name: str) -> Header:
     limits.enforce_shape(name, 1, len(header))
     notices = []
     if above := [" ".join(cells) for row in head[:first] if (cells := filled_cells(row))]:
-        notices.append(Notice(Code.LAYOUT, f"{name}: skipped {listing(above, most=2)} above the header."))
-    if len(body) > 3 and len(body[0]) == len(header) > 2 and _is_units_row(body[0], body[1:]):
-        at = head.index(body[0], at + 1)
-        units = listing(filled_cells(body.pop(0)), most=3)
-        notices.append(Notice(Code.LAYOUT, f"{name}: skipped a row of units or labels ({units})."))
+        message = f"{name}: skipped {count(len(above), 'line')} above the header."
+        notices.append(Notice(Code.LAYOUT, message, f"Skipped: {listing(above, most=2)}."))
+    units: Row = []
+    if body and len(filled_cells(body[0])) <= len(header) and _is_units_row(body[0], body[1:]):
+        at, units = head.index(body[0], at + 1), body.pop(0)
+        message = f"{name}: took the row under the header as units or labels."
+        notices.append(Notice(Code.LAYOUT, message, f"It holds {listing(filled_cells(units), most=3)}."))
     width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
     if width == len(header) + 1 and any(row[-1].strip() for row in body if len(row) == width):
         header.insert(0, ROW_NAMES)
-    return Header(column_names(header), at + 1, tuple(notices))
+        units = [""] * (len(units) < width) + units
+    names = column_names(header)
+    return Header(names, at + 1, tuple(notices), _units(names, units))

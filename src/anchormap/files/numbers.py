@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from anchormap.arrays import Vector
 from anchormap.files.table import is_text
 from anchormap.files.units import differ_in_scale, is_unit, unit_key
-from anchormap.messages import InputError, listing
+from anchormap.messages import InputError, count, listing
 
 _TYPED = re.compile(
     r"(?P<before>[-+(]?)\s?(?P<currency>[$€£¥]?)\s?(?P<between>-?)"
@@ -26,17 +26,42 @@ _GRAMMAR = {
     mark: re.compile(rf"([1-9]\d{{0,2}}([{other}' ]\d{{3}})+|\d*)([{mark}]\d*)?") for mark, other in (".,", ",.")
 }
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_LIMITS = {
+    sign: re.compile(rf"(?:{before})\s*(.*\d.*)|(.*\d.*?)\s*(?:{after})", re.IGNORECASE)
+    for sign, before, after in (
+        ("≤", r"<\s?=|=<|[≤≦⩽]|at most|up to", r"(?:or|and|&) (?:less|fewer|under|below|lower|younger)"),
+        ("<", r"<|(?:less|fewer|lower|younger) than|under|below", r"(?!)"),
+        ("≥", r">\s?=|=>|[≥≧⩾]|at least", r"\+|plus|(?:or|and|&) (?:more|over|above|higher|greater|older|up)"),
+        (">", r">|(?:more|greater|higher|older) than|over|above", r"(?!)"),
+    )
+}
 _SIGNED = {"": 1, "+": 1, "-": -1, "()": -1}
+# Fewer rows than this may all be at a limit by chance.
+LEAST_BANDED = 5
+_Limit = tuple[str, float, str]
+"""A sign, a bound and its unit."""
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column read as numbers. `words` counts the cells that are neither numbers nor empty."""
+    """A column read as numbers. `words` counts the cells that are neither numbers nor empty.
+
+    `limits` counts those such as `>15`, which are read at their `bounds`.
+    """
 
     values: Vector
     words: Counter[str] = field(default_factory=Counter)
     unit: str = ""
     decimal: str | None = "."
+    limits: Counter[str] = field(default_factory=Counter)
+    bounds: tuple[float, ...] = ()
+
+
+def split_limit(cell: str) -> tuple[str, str]:
+    """`90 or older` as `≥` and `90`. A cell that states no limit has no sign."""
+    text = re.sub(r"(?<=\d)\+ ?([^\W\d]+)$", r" \1+", unicodedata.normalize("NFKC", cell))
+    found = ((sign, match[1] or match[2]) for sign, form in _LIMITS.items() if (match := form.fullmatch(text)))
+    return next(found, ("", cell))
 
 
 def _match(cell: str) -> re.Match[str] | None:
@@ -53,7 +78,8 @@ def _marks(digits: str) -> str:
 
 def shown_decimal(cells: Iterable[str]) -> str | None:
     """The decimal mark that most cells prove, as `1,5` does and `1,500` doesn't; None if none does."""
-    votes = Counter(_marks(found["digits"]) for cell in cells if len(cell) < 40 and (found := _match(cell)))
+    matches = (_match(cell) or _match(split_limit(cell)[1]) for cell in cells if len(cell) < 40)
+    votes = Counter(_marks(found["digits"]) for found in matches if found)
     return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
 
 
@@ -98,11 +124,17 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
         values[:-1][mask] = coded.dictionary.filter(plain).cast(pa.float64()).to_numpy()
         todo = todo[~mask]
     has_days = any(" day" in distinct[position] for position in todo)
+    limits: dict[int, _Limit] = {}
     for position in todo:
-        if len(distinct[position]) < 40 and (found := _match(distinct[position])):
+        if len(cell := distinct[position]) >= 40:
+            continue
+        sign, rest = ("", cell) if cell[:1].isdigit() and cell[-1].isdigit() else split_limit(cell)
+        if (found := _match(rest)) and sign:
+            limits[position] = sign, _value(found, decimal, name), found["unit"] or found["currency"]
+        elif found:
             values[position] = _value(found, decimal, name)
             units[position] = found["unit"] or found["currency"]
-        elif has_days and (span := _SPAN.fullmatch(distinct[position])):
+        elif has_days and (span := _SPAN.fullmatch(cell)):
             days, hours, minutes, seconds = (float(part or 0) for part in span.groups())
             values[position] = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / 86_400
             units[position] = "days"
@@ -110,8 +142,25 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
     if unit is None:
         values[units != ""] = np.nan
     counts = np.bincount(codes, minlength=len(values))
+    exact, unit = values[~np.isnan(values)], unit or ""
+    # Several limits in many rows, and no number beside them, are bands such as `<65` and `65+`.
+    if not len(exact) and len(limits) > 1 and counts[list(limits)].sum() >= LEAST_BANDED:
+        limits = {}
+    limits = {at: limit for at, limit in limits.items() if _is_on_scale(limit, exact, unit)}
+    values[list(limits)] = bounds = [bound for _, bound, _ in limits.values()]
     words = Counter({distinct[at]: int(counts[at]) for at in np.flatnonzero(np.isnan(values[:-1]))})
-    return Numbers(values[codes], words, unit or "", decimal)
+    at_limits = Counter({distinct[at]: int(counts[at]) for at in limits})
+    return Numbers(values[codes], words, unit, decimal, at_limits, tuple(bounds))
+
+
+def _is_on_scale(limit: _Limit, exact: Vector, unit: str) -> bool:
+    """Whether a limit is in its column's unit. Among bare numbers, one with a unit must lie at their end."""
+    sign, bound, own = limit
+    if np.isnan(bound) or (own and unit):
+        return not np.isnan(bound) and unit_key(own) == unit_key(unit)
+    if not own or not len(exact):
+        return True
+    return bool(bound <= exact.min() if sign in "<≤" else bound >= exact.max() > (own == "%"))
 
 
 def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
@@ -129,7 +178,7 @@ def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
         )
     if unit in "%$€£¥":
         return unit
-    # A rare "90 plus" among ages is a remark and not a unit.
+    # A rare "90 approx" among ages is a remark and not a unit.
     if len(marked) <= len(bare):
         return None
     if differ_in_scale(marked, bare):
@@ -143,7 +192,7 @@ def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
 def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
     """Each cell's number, with NaN for an empty cell, a word or an infinity.
 
-    A percentage keeps its printed size: `12%` is 12.
+    A percentage keeps its printed size: `12%` is 12. A value at a limit is its bound: `>15` is 15.
     """
     plain = _plain_numbers(cells, decimal)
     numbers = _typed_numbers(cells, decimal, name) if plain is None else Numbers(plain, decimal=decimal)
@@ -153,9 +202,11 @@ def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
     return numbers
 
 
-def describe_words(words: Counter[str]) -> str:
-    """'Not Available' (120) and '?' (3)."""
-    return listing((f"{listing([word])} ({n:,})" for word, n in words.most_common()), most=4, quote=False)
+def describe_words(words: Counter[str], *, may_quote: Callable[[str], bool] = bool) -> str:
+    """'Not Available' (120), '?' (3) and, for those that may not be quoted, 2 cells of rare text."""
+    named = [f"{listing([word])} ({n:,})" for word, n in words.most_common() if may_quote(word)]
+    rare = sum(n for word, n in words.items() if not may_quote(word))
+    return listing(named + [f"{count(rare, 'cell')} of rare text"] * bool(rare), most=4, quote=False)
 
 
 def read_literal(text: str, decimal: str | None) -> tuple[float, str]:

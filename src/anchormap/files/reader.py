@@ -15,9 +15,10 @@ from anchormap.files.delimited import codec_name, delimited_tables
 from anchormap.files.frames import from_frame
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
+from anchormap.files.units import unit_key
 from anchormap.files.workbooks import WORKBOOKS, workbook_tables
 from anchormap.messages import InputError, listing
-from anchormap.settings import Reading, Source
+from anchormap.settings import Names, Reading, Rereading, Source
 
 UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".npy", ".npz", ".pdf")
 
@@ -43,21 +44,33 @@ def _file_tables(path: Path, reading: Reading) -> Iterator[Table]:
     return read(path, reading.encoding and codec_name(reading.encoding))
 
 
+def _names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
+
+
+def _as_told(table: Table, reading: Reading) -> Table:
+    """The table with what the user has said of its columns."""
+    without = _names(reading.without) if isinstance(reading, Rereading) else ()
+    return replace(
+        table.declaring(reading.codes), real=table.real + _names(reading.real), without=table.without + without
+    )
+
+
 def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Iterator[Table]:
     """A table in blocks of rows, so that a file larger than memory can be worked through."""
     beside = Reading(encoding=reading.encoding)
     if isinstance(source, Table):
-        yield source.declaring(reading.codes)
+        yield _as_told(source, reading)
     elif not is_path(source):
         index = source.index if isinstance(source, pd.DataFrame) else None
-        yield replace(from_frame(source, name), index=index, beside=beside, missing=reading.codes)
+        yield _as_told(replace(from_frame(source, name), index=index, beside=beside), reading)
     elif not (path := Path(source)).exists():
         raise InputError(f"There is no file '{path}'.")
     else:
         try:
             tables = parquet_tables([source], path.name) if isinstance(source, Part) else _file_tables(path, reading)
             yield from (
-                replace(table, folders=((path.parent, len(table)),), beside=beside, missing=reading.codes)
+                _as_told(replace(table, folders=((path.parent, len(table)),), beside=beside), reading)
                 for table in tables
             )
         except UnicodeError as error:
@@ -78,6 +91,15 @@ def shared_decimal(tables: Sequence[Table]) -> str | None:
     if len(marks) > 1:
         raise InputError(f"{listing(marks.values())} have different decimal marks. Save them alike.")
     return next(iter(marks), None)
+
+
+def _shared_units(tables: Sequence[Table]) -> dict[str, str]:
+    units: dict[str, str] = {}
+    for table in tables:
+        for name, unit in table.units.items():
+            if unit_key(earlier := units.setdefault(tables[0].match(name) or name, unit)) != unit_key(unit):
+                raise InputError(f"'{name}' is in {unit} in {table.name}, and in {earlier} before it. Convert one.")
+    return units
 
 
 def stack(tables: Sequence[Table]) -> Table:
@@ -106,6 +128,7 @@ def stack(tables: Sequence[Table]) -> Table:
         columns=columns,
         decimal=shared_decimal(tables),
         labels=labels,
+        units=_shared_units(tables),
         categories=frozenset(categories),
         notices=tuple(dict.fromkeys(n for table in tables for n in table.notices)),
     )

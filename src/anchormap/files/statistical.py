@@ -33,9 +33,12 @@ _SAS_DAYS = (
     r"DATE|DAY|DOWNAME|JULDAY|JULIAN|MONNAME|MONTH|MONYY|QTRR?|YEAR|YYMON|WEEK(DAY|[UVW])|(WEEK|WORD)DAT[EX]|HDATE"
     r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(E|B|IS)8601DA|NLDATE[A-Z]*|EURDF[A-Z]+|MINGUO|NENGO"
 )
-# A display format, the day from which it counts, and the unit and size of its step. pyreadstat converts only the
-# spellings that it lists, and leaves the others as numbers.
+_SAS_SPANS = r"TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|(E|B|IS)8601(T[MZX]|LZ)|NLTIM[A-Z]*"
+# A display format, the day from which it counts (none for a duration), and the unit and size of its step. pyreadstat
+# would convert only the spellings that it lists, and take a duration for a time of day.
 _CALENDARS = (
+    (r"%-?tc[hmsap:._! ]+", "", "ms", 1),
+    (rf"({_SAS_SPANS})[\d.]*", "", "s", 1),
     (r"%-?t?d.*", "1960-01-01", "D", 1),
     (r"%-?tc.*", "1960-01-01", "ms", 1),
     (r"%-?tm.*", "1960-01", "M", 1),
@@ -45,7 +48,10 @@ _CALENDARS = (
     (rf"({_SAS_SECONDS})[\d.]*", "1960-01-01", "s", 1),
     (rf"({_SAS_DAYS})[\d.]*", "1960-01-01", "D", 1),
 )
-_SPSS_CALENDARS = ((r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*", "1582-10-14", "s", 1),)
+_SPSS_CALENDARS = (
+    (r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*", "1582-10-14", "s", 1),
+    (r"[DM]?TIME[\d.]*", "", "s", 1),
+)
 _NO_ANSWER = re.compile(
     r"refus|declin|missing|unknown|do(n.?t| not) know|no (answer|response|data)"
     r"|not (known|asked|answered|stated|recorded|measured|done|ascertained)",
@@ -54,11 +60,11 @@ _NO_ANSWER = re.compile(
 
 
 def _dated(values: pd.Series, form: str, suffix: str) -> pd.Series:
-    """Numbers that are shown as dates, as dates."""
+    """Numbers that are shown as dates or durations, as such."""
     for pattern, epoch, unit, step in _SPSS_CALENDARS if suffix in (".sav", ".zsav", ".por") else _CALENDARS:
         if re.fullmatch(pattern, form, re.IGNORECASE) and infer_dtype(values) in ("integer", "floating"):
             steps = np.floor(values.to_numpy(float, na_value=np.nan) * step).astype(f"timedelta64[{unit}]")
-            return pd.Series((np.datetime64(epoch) + steps).astype("datetime64[s]"))
+            return pd.Series((np.datetime64(epoch) + steps).astype("datetime64[s]") if epoch else steps)
     return values
 
 
@@ -90,7 +96,7 @@ def statistical_tables(path: Path, encoding: str | None) -> Iterator[Table]:
     try:
         about = read(str(path), metadataonly=True)[1]
         limits.enforce_shape(path.name, about.number_rows or 1, about.number_columns)
-        frame, about = read(str(path))
+        frame, about = read(str(path), disable_datetime_conversion=True)
         labels = dict(about.variable_value_labels)
         for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
             if suffix in (".sas7bdat", ".xpt") and catalogue.exists():

@@ -30,6 +30,22 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
+def near_name(name: str, others: Sequence[str], *, cutoff: float = 0.9) -> str | None:
+    """The one of `others` that is this name with a word more or less, or misspelled. Other digits make another name."""
+    words, keys = set(re.findall(r"[^\W_]+", key := name_key(name))), {name_key(each): each for each in others[:2000]}
+    for other, spelled in keys.items():
+        if (own := set(re.findall(r"[^\W_]+", other))) and words and (words <= own or own <= words):
+            return spelled
+    alike = [other for other in keys if re.findall(r"\d+", other) == re.findall(r"\d+", key)]
+    return next((keys[each] for each in get_close_matches(key, alike, 1, cutoff)), None)
+
+
+def is_among(name: str, patterns: Iterable[str]) -> bool:
+    """Whether an option names a column: by itself, among others between commas, or by a pattern such as `lab_*`."""
+    key, parts = name_key(name), (name_key(part) for each in patterns for part in (each, *each.split(",")))
+    return any(key == part or ("*" in part and fnmatchcase(key, part)) for part in parts)
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns of equal length. Text is trimmed and an empty cell is null.
@@ -43,6 +59,9 @@ class Table:
     `nested` names the columns of lists or records, which were not read.
     `encoding` is the one that a text file was read in, and `beside` is how to read the files that go with the table.
     `missing` holds the codes for a gap, each as `CODE` or `COLUMN=CODE`.
+    `units` has those that the file declares for its columns.
+    `real` names the columns whose far values the user vouches for, and `without` the fitted ones to do without.
+    `may_lack` says that a fitted column may be absent because its measure was withdrawn.
     """
 
     name: str
@@ -58,6 +77,10 @@ class Table:
     encoding: str | None = None
     beside: Reading = field(default_factory=Reading)
     missing: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)
+    real: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    may_lack: bool = False
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -143,8 +166,12 @@ class Table:
 
     @property
     def named(self) -> list[str]:
-        """The columns but for a first one of row names."""
-        return [name for at, name in enumerate(self.columns) if at or not is_row_names(name)]
+        """The columns but for a first one of row names, and the nameless, empty ones that trailing commas make."""
+        return [
+            name
+            for at, (name, cells) in enumerate(self.columns.items())
+            if not is_row_names(name) or (at and cells.null_count < len(cells))
+        ]
 
     def text(self, name: str) -> Array:
         """A column as Python strings, with None for an empty cell."""

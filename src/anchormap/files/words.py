@@ -10,7 +10,8 @@ NEVER_A_VALUE = frozenset(
     | {"#ref!", "#num!", "#name?"}
 )
 GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "nd", "missing", "unknown", "not available", "not applicable"}
-GAP_WORDS |= {"not reported", "too few to report", "privacysuppressed", "suppressed", "*", "infinity"}
+SUPPRESSED = frozenset({"too few to report", "privacysuppressed", "suppressed", "*"})
+GAP_WORDS |= {"not reported", "infinity"} | SUPPRESSED
 GAP_WORDS |= {"not evaluated", "not assessed", "not done", "not known", "not recorded", "not collected", "no data"}
 GAP_WORDS |= {"discrepancy", "pending", "unk", "'--"}
 _PLUS = re.compile(r"1?\++|\+ ?/? ?-|-/\+|±")

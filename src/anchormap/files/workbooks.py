@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import IO
 from xml.etree import ElementTree
@@ -15,10 +16,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.files.grid import grid_tables
-from anchormap.files.table import Table, name_key
+from anchormap.files.header import HEAD_ROWS, filled_cells, find_layout
+from anchormap.files.table import Table, is_row_names, name_key
 from anchormap.messages import InputError, Notice, listing
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Sheets that share more of their columns than this are versions or parts of one table.
+ALIKE = 0.7
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
@@ -73,6 +77,15 @@ def _measure(path: Path) -> None:
                         )
 
 
+def _headings(book: CalamineWorkbook, sheet: str) -> set[str]:
+    """A sheet's column names; none if it has no rows below them."""
+    if (cells := book.get_sheet_by_name(sheet)).height < 2:
+        return set()
+    head = [[_text(cell) for cell in row] for row in islice(cells.iter_rows(), HEAD_ROWS)]
+    names = find_layout(head, sheet).names if any(map(filled_cells, head)) else []
+    return {name_key(name) for name in names if not is_row_names(name)}
+
+
 def _choose_sheet(book: CalamineWorkbook, sheet: str | None, name: str) -> tuple[str, tuple[Notice, ...]]:
     visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     names = visible if sheet is None else book.sheet_names
@@ -82,9 +95,16 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | None, name: str) -> tuple
         raise InputError(f"{name} has no sheet '{sheet}'. It has {listing(names, most=12)}.")
     if len(names) == 1:
         return names[0], ()
-    first = next((each for each in names if book.get_sheet_by_name(each).height > 1), book.sheet_names[0])
-    others = listing(each for each in names if each != first)
-    return first, (Notice(Code.SHEET, f"{name}: read the sheet '{first}'. --sheet can choose {others}."),)
+    headings = {each: own for each in names if (own := _headings(book, each))}
+    first = next(iter(headings), book.sheet_names[0])
+    alike = [each for each, own in headings.items() if len(own & headings[first]) > ALIKE * len(own | headings[first])]
+    if len(alike) > 1:
+        raise InputError(
+            f"The sheets {listing(alike)} of {name} have much the same columns. Say which to read with --sheet, or put "
+            "all the rows that count on one sheet."
+        )
+    message = f"{name}: read the sheet '{first}'. --sheet can choose another."
+    return first, (Notice(Code.SHEET, message, f"It also has {listing(each for each in names if each != first)}."),)
 
 
 def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:

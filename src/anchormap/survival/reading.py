@@ -1,6 +1,7 @@
 """A table's columns as an outcome."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from anchormap.arrays import Array, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import read_literal, units_in
-from anchormap.files.table import Table, is_date
+from anchormap.files.table import Table, is_among, is_date
+from anchormap.files.units import is_time_unit, unit_key
 from anchormap.files.words import TRUTH, level_key
-from anchormap.messages import InputError, Notice, count, listing, say, shorten
+from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing, say, shorten
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.design import read_design
 from anchormap.survival.horizons import UNITS
@@ -18,14 +20,19 @@ from anchormap.survival.incomplete import refuse_telling_gaps, refuse_visits
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
 from anchormap.survival.shapes import refuse_start_stop
+from anchormap.survival.visits import refuse_repeated_outcomes
 from anchormap.tables.columns import Column, by_level, category_column, number_column
-from anchormap.tables.dates import far_dates, looks_like_date, read_dates
+from anchormap.tables.dates import is_placeholder, looks_like_date, read_dates
+from anchormap.tables.far_values import far_values, is_customary
 from anchormap.tables.features import name_words
-from anchormap.tables.missing_codes import FarValue, far_notices, far_numbers
 
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
 _LOST = {"lost", "lost to follow-up", "lost to follow up", "lost to followup", "ltfu", "withdrew", "withdrawn"}
-_CENSORING_NAME = re.compile(r"\b(cnsr|cens|censor\w*|alive|living|survived|survivor|(event|disease) free)\b|cnsr\b")
+_CENSORING_NAME = re.compile(
+    r"\b(censor\w*|alive|living|surviv(e|es|ed|or|ing)|(event|disease) free)\b|cnsr\b|\b(free|survival)$"
+)
+_EVENT_WORDS = {"event", "death", "dead", "died", "relapse", "recurrence", "progression", "failure"}
+_NEGATIONS = {"not", "non", "un", "no"}
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,34 @@ class OutcomeReading:
     unit: str = ""
 
 
-def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector, str, list[FarValue]]:
-    """Follow-up, its unit if the cells show one, and the values that may be codes."""
+def _refuse_far(table: Table, name: str, rows: Mask, harm: str) -> None:
+    if rows.any() and not is_among(name, table.real):
+        texts = [text.removesuffix(" 00:00:00") for text in dict.fromkeys(table.text(name)[rows])]
+        raise InputError(
+            f"Column '{name}' holds {listing(texts, most=3)} in {count(int(rows.sum()), 'row')}, far from all other "
+            f"values, which would {harm}. Correct them, or declare a code for a gap with "
+            f"--missing '{name}={texts[0]}'. If they are real, give --real '{name}'."
+        )
+
+
+def _far_ends(ends: Vector, events: Mask, is_usual: Callable[[float], bool] | None = None) -> Mask:
+    """Early deaths may lie far below the other times, and the close of a study far above them, but not with events."""
+    if not (far := list(far_values(ends, is_usual=is_usual))):
+        return np.zeros(len(ends), bool)
+    is_late = np.isin(ends, far) & (ends > np.nanmedian(ends))
+    is_code = np.isin(ends, list(filter(is_usual or is_customary, far))) & (is_late | (ends < 0) | bool(is_usual))
+    return is_code | (is_late & events[is_late & ~is_code].any())
+
+
+def _read_times(table: Table, name: str, given: OutcomeColumns, events: Mask) -> tuple[Vector, str]:
+    """Follow-up, and its unit if the file shows one."""
     if given.start is not None:
         if (start := table.find(given.start, "--start")) == name:
             raise InputError(f"--start and --time both name '{name}'. They need a column each.")
         first, last = read_dates(table, (start, name), given.date_order)
-        return last - first, "days", [*far_dates(table, start, first), *far_dates(table, name, last)]
+        _refuse_far(table, start, np.isin(first, list(far_values(first, is_usual=is_placeholder))), "start follow-up")
+        _refuse_far(table, name, _far_ends(last, events, is_placeholder), "end follow-up")
+        return last - first, "days"
     column = number_column(table, name)
     odd = column.odd_words
     if is_date(table.columns[name]) or any(map(looks_like_date, odd[:5])):
@@ -54,12 +82,19 @@ def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector,
     if units := units_in(odd):
         bare = ["none"] * bool(column.known.any())
         raise InputError(f"Column '{name}' mixes units: {listing(units + bare)}. Write every time in one unit.")
+    if column.limits:
+        raise InputError(
+            f"Column '{name}' holds {listing(column.limits, most=3)}, and a limit is no time. If a row was still "
+            "free of the event at the bound, write the bound and mark the row as censored. If not, give its time, "
+            "or leave it empty."
+        )
     if odd:
         raise InputError(
             f"Column '{name}' holds {listing(odd, most=3)}. A follow-up time must be a number, or empty. "
             "--missing declares a code for a gap."
         )
-    return column.values.copy(), column.unit, far_numbers(name, column.values)
+    _refuse_far(table, name, _far_ends(column.values, events), "count as follow-up")
+    return column.values.copy(), unit_key(column.unit) if is_time_unit(column.unit) else ""
 
 
 def _rows_at(codes: Column, levels: list[str]) -> Mask:
@@ -114,56 +149,68 @@ def _levels_in(codes: Column, rows: Mask) -> list[str]:
 
 
 def _censoring_doubt(codes: Column, outcome: Outcome, given: OutcomeColumns) -> list[Notice]:
-    """CDISC's CNSR is 1 for the censored, but `cens` is 1 for the event in many cohorts, so the name only warns."""
-    words = name_words(codes.name)
-    if given.event_value is not None or given.censored_value is not None or {"not", "non", "un"} & set(words):
+    """Refuse a name that says that 1 is no event, as CDISC's CNSR does. In many cohorts `cens` is 1 for the event."""
+    words, marked = name_words(codes.name), _levels_in(codes, outcome.event)[0]
+    is_labelled = level_key(marked) not in TRUTH
+    if given.event_value is not None or given.censored_value is not None or is_labelled:
         return []
-    if not _CENSORING_NAME.search(" ".join(words)):
-        return []
-    marked = _levels_in(codes, outcome.event)[0]
     other = next(iter(_levels_in(codes, outcome.known & ~outcome.event)), "0")
+    fact = f"The name of column '{codes.name}' says that {marked} may mark the rows without the event."
+    says_censored = bool(_CENSORING_NAME.search(" ".join(words))) or ("cens" in words and marked != "1")
+    is_negated = bool(_NEGATIONS & set(words))
+    says_spared = is_negated and bool(_EVENT_WORDS & set(words))
+    if (says_censored and not is_negated) or (says_spared and not says_censored):
+        raise InputError(f"{fact} Say which is the event: --event-value {other}, or --event-value {marked}.")
+    if "cens" not in words or is_negated:
+        return []
     message = (
-        f"'{codes.name}' = {marked} was read as the event, but the column's name says that it may mark the censored "
-        f"rows. If it does, every result is wrong: give --event-value {other}. If not, --event-value {marked} "
-        "ends this warning."
+        f"{fact} It was read as the event, as is usual for 'cens'. If that is wrong, so is every result: give "
+        f"--event-value {other}. If not, --event-value {marked} ends this warning."
     )
     return [Notice(Code.EVENT_VALUE, message)]
 
 
-def _far_causes(codes: Column, rows: Mask, outcome: Outcome) -> list[FarValue]:
-    """Codes such as -99 that would count as competing causes."""
+def _far_causes(codes: Column, stated: Mask, competing: Mask) -> Mask:
+    """The rows at codes such as -99 that would count as competing causes."""
     numbers = by_level(codes.values, [read_literal(level, ".")[0] for level in codes.levels or ()], np.nan)
-    causes = {f"{number:.15g}" for number in np.unique(numbers[outcome.competing])}
-    return [far for far in far_numbers(codes.name, numbers[rows], repeats=1) if far[1] in causes]
+    return competing & np.isin(numbers, list(far_values(numbers[stated], repeats=1)))
+
+
+def _span(times: Vector, unit: str) -> str:
+    """Round figures, which no one row sets."""
+    top = np.sort(times)[max(len(times) - FEW_ROWS, len(times) // 2)]
+    digits = 4 if (times == top).sum() >= FEW_ROWS else 2
+    median, top = float(f"{np.median(times):.{min(digits, 3)}g}"), float(f"{top:.{digits}g}")
+    return f"Times have a median of {median:,.10g} and run up to about {top:,.10g} {unit}".strip()
 
 
 def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str = "") -> str:
-    """The events, competing events, censored rows, range of follow-up and rows left out. `codes` is their column."""
+    """The events, competing events, censored rows, times and rows left out. `codes` is their column."""
 
     def part(rows: Mask, noun: str) -> str:
         said = count(int(rows.sum()), noun)
-        if codes is None or not rows.any():
+        if codes is None:
             return said
-        return f"{said} ({shorten(codes.name)} = {', '.join(map(shorten, _levels_in(codes, rows)[:8]))})"
+        common = {level for level, n in codes.sizes.items() if n >= FEW_ROWS or level_key(level) in TRUTH}
+        named = [level for level in _levels_in(codes, rows) if level in common or len(level) <= 2]
+        return f"{said} ({shorten(codes.name)} = {', '.join(map(shorten, named[:8]))})" if named else said
 
     parts = [
         part(outcome.event, "event"),
         *[part(outcome.competing, "competing event")] * bool(outcome.competing.any()),
     ]
     parts.append(part(outcome.known & ~outcome.event & ~outcome.competing, "censored row"))
-    first = np.nanmin(outcome.time) if outcome.entry is None else max(outcome.entry[outcome.known].min(), 0)
-    span = f"{first:,.7g} to {np.nanmax(outcome.time):,.7g} {unit}".strip()
     left_out = count(int((~outcome.known).sum()), "row")
     gap = "a gap" if outcome.weight is None else "a gap or a weight of 0"
-    return f"Outcome: {listing(parts, quote=False)}. Follow-up runs from {span}. {left_out} left out for {gap}."
+    span = _span(outcome.time[outcome.known], unit)
+    return f"Outcome: {listing(parts, quote=False)}. {span}. {left_out} left out for {gap}."
 
 
-def _refuse_negative(times: Vector, name: str, far: list[FarValue]) -> None:
+def _refuse_negative(times: Vector, name: str) -> None:
     if (negative := times < 0).any():
-        hint = f" If {far[0][1]} stands for a gap, give --missing '{far[0][0]}={far[0][1]}'." if far else ""
         raise InputError(
             f"Follow-up in '{name}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
-            f"Correct them, or leave them empty.{hint}"
+            f"Correct them, or leave them empty. --missing declares a code for a gap."
         )
 
 
@@ -172,22 +219,25 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     time, event = table.find(given.time or "", "--time"), table.find(given.event or "", "--event")
     if time == event:
         raise InputError(f"--time and --event both name '{time}'. They need a column each.")
-    (times, unit, far), codes = _read_times(table, time, given), category_column(table, event)
-    _refuse_negative(times, time, far)
+    codes = category_column(table, event)
     events = _event_rows(codes, codes.stated_levels, given)
+    times, unit = _read_times(table, time, given, events)
+    _refuse_negative(times, time)
     others = [level for level in codes.stated_levels if not events[_rows_at(codes, [level])].any()]
     stated, timed = events | _rows_at(codes, others), ~np.isnan(times)
     if not (events & timed).any():
         raise InputError(f"Column '{event}' marks no event in any row with a follow-up time.")
     competing = _competing_rows(codes, others, given.censored_value)
+    _refuse_far(table, event, _far_causes(codes, stated, competing), "count as a competing cause")
     if not given.allow_missing_outcomes:
         if ids is not None:
             refuse_visits(ids, stated & timed)
         refuse_telling_gaps(time, event, timed=timed, ended=events | competing, stated=stated)
     outcome = Outcome(tie_times(np.where(stated, times, np.nan)), events & timed, competing & timed)
+    notices = tuple(_censoring_doubt(codes, outcome, given))
     refuse_start_stop(table, outcome, given, ids)
+    refuse_repeated_outcomes(table, outcome, ids, (time, event))
     outcome = read_design(outcome, table, given, ids)
-    notices = (*_censoring_doubt(codes, outcome, given), *far_notices([*far, *_far_causes(codes, stated, outcome)]))
     say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
     return OutcomeReading(
         outcome, sentence, notices, unit or next((each for each in UNITS if each in name_words(time)), "")

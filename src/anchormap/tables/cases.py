@@ -1,16 +1,22 @@
 """The columns that say how precise a measure is: its cases, or its standard error."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from anchormap.arrays import Array, Mask, Vector
-from anchormap.files.table import Table
+from anchormap.files.numbers import read_literal, split_limit
+from anchormap.files.table import Table, is_among
+from anchormap.files.words import GAP_WORDS, SUPPRESSED, level_key
 from anchormap.messages import InputError, count
 from anchormap.tables.columns import Column, number_column
 from anchormap.tables.dictionary import Entry
 from anchormap.tables.features import name_words
+from anchormap.tables.missing_codes import is_code
 
 _WORDS = {
     "standard_error": ({"se"}, {"stderr"}, {"sem"}, {"standard", "error"}, {"std", "err"}, {"std", "error"}),
@@ -19,6 +25,30 @@ _WORDS = {
 _FILLERS = {"number", "num", "no", "of", "size", "total", "count", "eligible"}
 RATE_SHARE = 0.9
 """A measure with cases is a rate if this share of its values could be one."""
+MOST_SUPPRESSED = 10
+"""Publishers commonly hide the counts up to this."""
+
+
+def _hidden_count(text: str, column: Column) -> float:
+    """What a cell such as `<11`, `1-10` or `*` stands for, or NaN if it hides no small count.
+
+    It is the harmonic mean of the counts that it may be, since a variance goes with 1 / cases.
+    """
+    (sign, bound), key = split_limit(text), level_key(text)
+    least, most = 1.0, float(MOST_SUPPRESSED)
+    if text in column.limits:
+        most = read_literal(bound, ".")[0] - (sign == "<") if sign in "<≤" else np.nan
+    elif span := re.fullmatch(r"(\d+) ?(?:[-–]|to) ?(\d+)", key):
+        least, most = max(float(span[1]), 1), float(span[2])
+    elif key in GAP_WORDS - SUPPRESSED or is_code(text, column.missing, column.decimal):
+        return np.nan
+    return (most - least + 1) / (special.digamma(most + 1) - special.digamma(least)) if most >= least else np.nan
+
+
+def _hidden_counts(table: Table, column: Column) -> Vector:
+    """Each row's stand-in for a suppressed count, and NaN elsewhere."""
+    counts = {text: _hidden_count(text, column) for text in (*column.words, *column.limits)}
+    return pd.Series(table.text(column.name)).map(counts).to_numpy(float) if counts else column.values * np.nan
 
 
 @dataclass(frozen=True)
@@ -39,8 +69,9 @@ class Precision:
         change how far it is shrunk."""
         name = table.match(self.column)
         given = np.full(len(table), np.nan)
-        if name is not None:
-            given = number_column(table.declaring(f"{name}={code}" for code in self.missing), name).values
+        if name is not None and not is_among(name, table.without):
+            column = number_column(table.declaring(f"{name}={code}" for code in self.missing), name)
+            given = column.values if self.per_case is None else np.fmin(column.values, _hidden_counts(table, column))
         _require_possible(self, measure, given, ids)
         variances = given**2 if self.per_case is None else self.per_case / np.where(given > 0, given, np.nan)
         return np.where(measure.known, np.nan_to_num(variances, nan=self.typical), np.nan)
@@ -113,6 +144,8 @@ def learn_precision(table: Table, measure: Column, entry: Entry, ids: Array) -> 
             "of its values. Name another column, or leave the field empty."
         )
     if not entry.standard_error:
+        exact = both & np.isnan(_hidden_counts(table, given))
+        both = exact if exact.any() else both
         per_case, whole = _per_case(measure.values[both], given.values[both])
         precision = replace(precision, per_case=per_case, whole=whole)
     return replace(precision, typical=float(precision.variances(table, measure, ids)[both].mean()))

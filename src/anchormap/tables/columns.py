@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,9 +12,11 @@ from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
 from anchormap.files.table import Table, as_text
 from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
+from anchormap.messages import FEW_ROWS
 from anchormap.tables.missing_codes import is_code, without_codes
 
 MAX_NUMERIC_LEVELS = 5
+POOL = "(other)"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Column:
     `words` counts the text that was read as a gap, and `merged` the spellings that joined another.
     `labels` has the file's value labels by their codes.
     `decimal` is the mark that its cells use, and `missing` has the codes that were declared to be gaps.
+    `limits` counts the cells such as `>15`, which were read at their `bounds`.
+    `far` counts the values that became gaps for lying far from all others, and `pooled` the levels made one.
     """
 
     name: str
@@ -36,6 +40,10 @@ class Column:
     labels: dict[str, str] = field(default_factory=dict)
     decimal: str | None = "."
     missing: tuple[str, ...] = ()
+    limits: Counter[str] = field(default_factory=Counter)
+    bounds: tuple[float, ...] = ()
+    far: dict[float, int] = field(default_factory=dict)
+    pooled: Counter[str] = field(default_factory=Counter)
 
     @property
     def known(self) -> Mask:
@@ -63,6 +71,26 @@ class Column:
         """The words among its numbers that don't plainly stand for a gap."""
         words = (word for word in self.words if level_key(word) not in GAP_WORDS - {"infinity"})
         return [word for word in words if not is_code(word, self.missing, self.decimal)]
+
+    @property
+    def sizes(self) -> Counter[str]:
+        """Each level's number of rows."""
+        levels = self.levels or ()
+        counts = np.bincount(self.values[self.known].astype(int), minlength=len(levels)).tolist() if levels else []
+        return Counter(dict(zip(levels, counts, strict=True)))
+
+    def may_quote(self, text: str) -> bool:
+        """Whether a word or a limit is common enough, here or anywhere, for a result to name it."""
+        is_common = self.words[text] + self.limits[text] >= FEW_ROWS or level_key(text) in GAP_WORDS
+        return is_common or is_code(text, self.missing, self.decimal)
+
+    def without_values(self, far: Iterable[float]) -> "Column":
+        """The column with gaps for these far values. What was given as a limit is real, however far."""
+        if not (values := [value for value in far if value not in self.bounds]):
+            return self
+        is_far = np.isin(self.values, values)
+        counted = dict(Counter(np.sort(self.values[is_far]).tolist()))
+        return replace(self, values=np.where(is_far, np.nan, self.values), far=self.far | counted)
 
     def rows_at(self, level: str) -> Mask | None:
         """The rows whose category is `level`, or None if there is no such category."""
@@ -119,6 +147,25 @@ def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> C
     )
 
 
+def pool_levels(column: Column, levels: Collection[str], *, into: str | None = POOL) -> Column:
+    """The column with these levels made one, which comes last, or made gaps if they go `into` None."""
+    if not (levels := set(levels)):
+        return column
+    sizes = column.sizes
+    places = {level: at for at, level in enumerate(each for each in sizes if each not in levels and each != into)}
+    values = by_level(column.values, [places.get(each, len(places) if into else np.nan) for each in sizes], np.nan)
+    pooled = Counter({level: n for level, n in sizes.items() if level in levels})
+    return replace(column, values=values, levels=(*places, *filter(None, [into])), pooled=pooled)
+
+
+def pool_rare(column: Column) -> Column:
+    """The column with the levels that few rows have made one. If even together they are few, they are gaps."""
+    rare = {level: n for level, n in column.sizes.items() if n < FEW_ROWS}
+    if rare:
+        rare |= {level: n for level, n in column.sizes.items() if level_key(level) == POOL}
+    return pool_levels(column, rare, into=POOL if sum(rare.values()) >= FEW_ROWS else None)
+
+
 def _spelling(text: str, key: str) -> str:
     return key if key in ("true", "false") or key.lstrip("-").isdigit() else " ".join(text.split())
 
@@ -133,7 +180,9 @@ def _number_column(table: Table, name: str) -> tuple[Column, bool]:
         name,
         numbers.values,
         words=words,
-        unit=numbers.unit,
+        unit=numbers.unit or table.units.get(name, ""),
+        limits=numbers.limits,
+        bounds=numbers.bounds,
         decimal=numbers.decimal,
         missing=missing,
         labels=table.labels.get(name, {}),
@@ -149,10 +198,15 @@ def number_column(table: Table, name: str) -> Column:
 def _are_numbers(numbers: Numbers) -> bool:
     """Whether the words in a column stand for gaps, or the numbers in it for categories."""
     strange = [word for word in numbers.words if level_key(word) not in GAP_WORDS]
-    if not strange:
+    if not strange and not numbers.limits:
         return True
     known = numbers.values[~np.isnan(numbers.values)]
-    distinct, odd = len(np.unique(known)), sum(numbers.words[word] for word in strange)
+    exact = np.setdiff1d(known, numbers.bounds)
+    distinct, odd = len(exact), sum(numbers.words[word] for word in strange)
+    # Among few numbers, `3+` is a level of its own; and so is `4+` below a 5.
+    if numbers.limits and distinct <= 10:
+        are_ends = distinct > MAX_NUMERIC_LEVELS and not any(exact[0] < each < exact[-1] for each in numbers.bounds)
+        return are_ends and not strange
     return (distinct > 10 and len(strange) <= distinct / 4) or (distinct > 5 and odd <= len(known) / 20)
 
 

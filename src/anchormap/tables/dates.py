@@ -12,7 +12,7 @@ from anchormap.arrays import Vector
 from anchormap.files.table import Table, as_text, is_date
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, listing
-from anchormap.tables.missing_codes import FarValue, far_values, without_codes
+from anchormap.tables.missing_codes import without_codes
 
 ORDERS = ("dmy", "mdy")
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
@@ -129,7 +129,6 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> list[Ve
     return read
 
 
-def far_dates(table: Table, name: str, days: Vector) -> list[FarValue]:
-    """The dates that repeat far from all others, as 9999-12-31 does for those still alive."""
-    far = far_values(days, is_usual=lambda day: not 1900 < _date(day).year < 2099)
-    return [(name, table.text(name)[np.argmax(days == day)].removesuffix(" 00:00:00"), n) for day, n in far.items()]
+def is_placeholder(day: float) -> bool:
+    """Whether a date is of the kind that stands for none, as 9999-12-31 does for those still alive."""
+    return not 1900 < _date(day).year < 2099

@@ -1,13 +1,15 @@
 """The data dictionary: what the user says about each column."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 import numpy as np
 
 from anchormap.catalogue.codes import Code
 from anchormap.files.reader import read_table
-from anchormap.files.table import Table
+from anchormap.files.table import Table, name_key
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Reading, Source
@@ -16,6 +18,8 @@ from anchormap.tables.columns import by_level, category_column, number_column
 PRECISION = ("cases", "standard_error")
 FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", *PRECISION)
 TYPES = ("number", "category", "describe", "ignore")
+# Names this alike differ by a letter or two.
+SLIP = 0.85
 _BLANK = ("", "na", "n/a")
 
 
@@ -108,6 +112,17 @@ def precision_pairs(source: Source | None, beside: Reading) -> tuple[tuple[str, 
     return tuple((measure.removeprefix("'"), name.removeprefix("'")) for measure, name in pairs)
 
 
+def _refuse_misspelled(what: str, unknown: Sequence[str], unused: Sequence[str]) -> None:
+    """A slip would silently undo what the user said, such as that a column is to be ignored."""
+    for name in unknown:
+        if near := get_close_matches(name_key(name), keys := [name_key(each) for each in unused], 1, SLIP):
+            meant = unused[keys.index(near[0])]
+            if re.findall(r"\d+", name) == re.findall(r"\d+", meant):
+                raise InputError(
+                    f"The dictionary has the {what} '{name}', where '{meant}' seems meant. Correct or remove it."
+                )
+
+
 def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, ...] = ()) -> Dictionary:
     """Read a dictionary against its table, and report every line and field that has no effect."""
     if source is None:
@@ -135,11 +150,14 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
         )
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
+    extra = [name for name in sheet.named if name not in (key, "note", *present.values())]
+    _refuse_misspelled("column", unknown[:200], [name for name in table.columns if name not in entries][:2000])
+    _refuse_misspelled("field", extra, [name for name in FIELDS if name not in present])
     notices = list(sheet.notices)
     if unknown:
         message = f"The dictionary names columns that the table lacks: {listing(unknown)}."
         notices.append(Notice(Code.DICTIONARY, message))
-    if extra := [name for name in sheet.columns if name not in (key, "note", *present.values())]:
+    if extra:
         message = f"The dictionary's {listing(extra)} had no effect. Its fields are {listing(FIELDS)}."
         notices.append(Notice(Code.DICTIONARY, message))
     return Dictionary(entries, tuple(notices))

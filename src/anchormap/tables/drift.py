@@ -1,29 +1,38 @@
 """Whether a later file has other units or codes than the first. Its blocks are tallied, and it is judged whole."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table
+from anchormap.files.units import unit_key
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, listing
-from anchormap.tables.columns import Column
+from anchormap.tables.columns import POOL, Column
 from anchormap.tables.encoding import Coding
-from anchormap.tables.rereading import reread_column
+from anchormap.tables.rereading import later_name, reread_cells
 
 # Fewer rows than this may well be a handful of unusual ones, so they get a warning and no refusal.
 ROWS_TO_REFUSE = 5
 # By chance, this many values are all below the median less than once in a thousand times.
 ROWS_TO_SHRINK = 10
+# A column is empty by more than chance if the first table's gaps would leave it so less often than this.
+ROWS_TO_BE_EMPTY, EMPTY_BY_CHANCE = 20, 1e-4
+# A new level with this share of the rows, while a fitted one is gone, is that one under another name.
+RENAMED_SHARE = 0.1
+MOST_TEXTS = 50
 
 
 @dataclass(frozen=True)
 class Tally:
     """One column's cells. Zero is zero in any unit, and so is not among the `telling` ones.
 
-    `far` cells are unlike the training rows', and `new` ones are also unlike any of the first table.
+    `far` cells are unlike the training rows', and `new` ones are also unlike any that the first table is known to
+    have had. `texts` counts the new texts, and `met` has the fitted levels that occur. `rows` is 0 where the
+    column need have no value.
     """
 
     known: int = 0
@@ -33,7 +42,10 @@ class Tally:
     tiny: int = 0
     least: float = np.inf
     most: float = -np.inf
-    texts: tuple[str, ...] = ()
+    texts: Counter[str] = field(default_factory=Counter)
+    met: frozenset[int] = frozenset()
+    rows: int = 0
+    units: frozenset[str] = frozenset()
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -44,21 +56,27 @@ class Tally:
             self.tiny + other.tiny,
             min(self.least, other.least),
             max(self.most, other.most),
-            tuple(dict.fromkeys(self.texts + other.texts))[:50],
+            Counter(dict((self.texts + other.texts).most_common(MOST_TEXTS))),
+            self.met | other.met,
+            self.rows + other.rows,
+            self.units | other.units,
         )
 
 
 def tally(coding: Coding, column: Column) -> Tally:
     known, fitted = column.values[column.known], {level_key(text) for text in coding.other_texts}
     if coding.levels is not None:
-        far = coding.codes(column)[column.known] < 0
-        new = far & ~np.isin(known, [at for at, key in enumerate(column.keys) if key in fitted])
-        texts = (column.levels or ())[:50] if len(known) else ()
-        return Tally(len(known), len(known), int(far.sum()), int(new.sum()), texts=texts)
+        codes = coding.codes(column)[column.known]
+        fitted |= set(coding.level_keys(column.decimal))
+        texts = Counter(
+            {level: n for (level, n), key in zip(column.sizes.items(), column.keys, strict=True) if key not in fitted}
+        )
+        met = frozenset(np.unique(codes).tolist())
+        return Tally(len(known), len(known), int((codes < 0).sum()), texts.total(), texts=texts, met=met)
     if len(known) == 0:
         fitted |= GAP_WORDS | {level_key(code) for code in column.missing}
-        words = {word: n for word, n in column.words.items() if level_key(word) not in fitted}
-        return Tally(texts=tuple(words)[:50], new=sum(words.values()))
+        words = Counter({word: n for word, n in column.words.items() if level_key(word) not in fitted})
+        return Tally(texts=words, new=words.total())
     margin = (coding.high - coding.low) / 4
     far = (known < coding.low - margin) | (known > coding.high + margin)
     least, most = coding.extent or (coding.low, coding.high)
@@ -68,35 +86,77 @@ def tally(coding: Coding, column: Column) -> Tally:
 
 
 def tally_table(table: Table, codings: Sequence[Coding]) -> list[Tally]:
-    return [tally(coding, reread_column(table, coding)) for coding in codings]
+    tallies = []
+    for coding in codings:
+        column, is_due = reread_cells(table, coding), later_name(table, coding.name) and not table.may_lack
+        own = Tally(rows=len(table) if is_due else 0, units=frozenset(filter(None, [column.unit])))
+        tallies.append(own + tally(coding, column))
+    return tallies
 
 
-def _mismatch(coding: Coding, now: Tally) -> tuple[str, bool] | None:
-    """How a column is mostly unlike what was fitted, if it is, and whether the first table had no such rows."""
-    if coding.levels is not None:
-        said = f"'{coding.name}' held {listing(coding.levels, most=3)} and now holds {listing(now.texts, most=3)}"
-        return (said, now.new > 0.9 * now.known) if now.far > 0.9 * now.known else None
+@dataclass(frozen=True)
+class _Change:
+    """How a column is unlike what was fitted, the cells that show it, and whether that is grounds for a refusal."""
+
+    said: str
+    cells: str
+    is_sure: bool
+
+
+def _other_levels(coding: Coding, now: Tally, levels: Sequence[str]) -> _Change | None:
+    gone = [level for at, level in enumerate(levels) if at not in now.met and level != POOL]
+    largest = max(now.texts.values(), default=0)
+    is_renamed = bool(gone) and largest >= max(ROWS_TO_REFUSE, RENAMED_SHARE * now.known)
+    if not (is_renamed or now.far > 0.9 * now.known):
+        return None
+    is_new = now.new > max(0.9 * now.known, coding.rare) and now.known >= ROWS_TO_REFUSE
+    cells = f"now holds {listing((text for text, _ in now.texts.most_common()), most=3)}" if now.texts else ""
+    said = f"'{coding.name}' held {listing(gone or levels, most=3)} and now holds other categories"
+    return _Change(said, cells, is_new or is_renamed)
+
+
+def _other_numbers(coding: Coding, now: Tally) -> _Change | None:
+    if other := sorted(unit for unit in now.units if coding.unit and unit_key(unit) != unit_key(coding.unit)):
+        return _Change(f"'{coding.name}' was in {coding.unit} and is now in {other[0]}", "", is_sure=True)
     if now.known == 0:
-        return (f"'{coding.name}' held numbers and now holds only text", True) if len(now.texts) > 2 else None
+        said, is_sure = f"'{coding.name}' held numbers and now holds only text", now.new > coding.rare
+        cells = f"now holds {listing(now.texts, most=3)}"
+        return _Change(said, cells, is_sure and now.new >= ROWS_TO_REFUSE) if now.new > 2 else None
     is_shrunk = 0 < now.tiny == now.telling and now.known >= ROWS_TO_SHRINK
     if coding.high == coding.low or not (now.far > now.telling / 2 or is_shrunk):
         return None
-    was = f"{coding.low:.3g} to {coding.high:.3g}"
-    said = f"'{coding.name}' ran from {was} and now runs from {now.least:.3g} to {now.most:.3g}"
-    return said, now.new > now.telling / 2 or (is_shrunk and now.tiny > coding.tiny)
+    said = f"'{coding.name}' ran from about {coding.low:.3g} to {coding.high:.3g} and now lies far from that"
+    is_new = now.new > now.telling / 2 or (is_shrunk and now.tiny > coding.tiny)
+    return _Change(said, f"now runs from {now.least:.3g} to {now.most:.3g}", is_new and now.known >= ROWS_TO_REFUSE)
+
+
+def _refuse_empty(name: str, codings: Sequence[Coding], tallies: Sequence[Tally]) -> None:
+    pairs = ((coding, now) for coding, now in zip(codings, tallies, strict=True) if now.rows >= ROWS_TO_BE_EMPTY)
+    if empty := [c.name for c, now in pairs if now.known == 0 and c.gap_share**now.rows < EMPTY_BY_CHANCE]:
+        raise InputError(
+            f"{name} has no value in the fitted {listing(empty, most=12)}. Fill in what is lacking. To count a column "
+            f"as missing in every row, which changes the results, give --without '{empty[0]}'."
+        )
 
 
 def drift_notices(name: str, codings: Sequence[Coding], tallies: Sequence[Tally], *, same_units: bool) -> list[Notice]:
     """Refuse a file whose units seem to have changed, unless the user vouches for them. In doubt, warn."""
-    changed = [(*found, now) for coding, now in zip(codings, tallies, strict=True) if (found := _mismatch(coding, now))]
-    said = listing((why for why, _, _ in changed), most=8, quote=False)
-    if not same_units and any(is_new and (now.known or now.new) >= ROWS_TO_REFUSE for _, is_new, now in changed):
+    found = {
+        coding.name: _other_numbers(coding, now) if coding.levels is None else _other_levels(coding, now, coding.levels)
+        for coding, now in zip(codings, tallies, strict=True)
+    }
+    changes = {column: change for column, change in found.items() if change}
+    said = listing((change.said for change in changes.values()), most=8, quote=False)
+    cells = listing((f"'{column}' {each.cells}" for column, each in changes.items() if each.cells), quote=False)
+    quoted = f"{cells}." if cells else ""
+    if not same_units and any(change.is_sure for change in changes.values()):
         raise InputError(
-            f"The units or codes of {name} seem to have changed since the fit: {said}. Convert them to those of "
-            "the first file, or remove these columns. If the rows are just unusual, `apply` and `compare` take "
-            "--same-units."
+            f"The units or codes of {name} seem to have changed since the fit: {said}. {quoted}{' ' * bool(quoted)}"
+            "Convert them to those of the first file, or leave these columns out with --without. If the rows are "
+            "just unusual, give --same-units."
         )
-    return [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.")] if changed else []
+    _refuse_empty(name, codings, tallies)
+    return [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.", quoted)] if changes else []
 
 
 def judge_units(table: Table, codings: Sequence[Coding], *, same_units: bool = False) -> list[Notice]:

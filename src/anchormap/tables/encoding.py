@@ -1,6 +1,6 @@
 """Features as a net's inputs, learned on the training rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -9,8 +9,9 @@ import numpy as np
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.files.words import level_key
-from anchormap.messages import Notice, listing
-from anchormap.tables.columns import Column, by_level
+from anchormap.messages import FEW_ROWS, Notice, listing
+from anchormap.tables.columns import POOL, Column, by_level
+from anchormap.tables.far_values import is_customary
 
 # One mistyped value must not decide a row's place, nor a net's weights.
 CLIP = 6.0
@@ -24,8 +25,17 @@ class Coding:
 
     A feature with gaps in training gets one more input that marks them. `low` and `high` bound the
     central 98% of the training values, to catch a change of units later. The fields after them are of the whole
-    first table, whose own rows must never be taken for such a change: its `extent`, its number of `tiny`
-    values, and its `other_texts` beside the levels. `missing` has its codes for a gap.
+    first table, whose own rows must never be taken for such a change. None holds what only a few rows have.
+
+    Attributes:
+        extent: Round numbers between which all its values lie.
+        tiny: Its number of values near zero.
+        other_texts: Its common texts beside the levels.
+        missing: Its codes for a gap.
+        rare: Its number of cells with a text too rare to be kept.
+        far: The spans in which its values were gaps for lying far from all others.
+        unit: The unit that it declared.
+        gap_share: The share of its rows without a value.
     """
 
     name: str
@@ -40,6 +50,10 @@ class Coding:
     tiny: int = 0
     other_texts: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    rare: int = 0
+    far: tuple[tuple[float, float], ...] = ()
+    unit: str = ""
+    gap_share: float = 0.5
 
     @property
     def width(self) -> int:
@@ -49,9 +63,13 @@ class Coding:
         """Fractions in place of percentages may stay in range, but crowd into its lowest part."""
         return int(((values != 0) & (np.abs(values) < abs(self.median) / 8)).sum())
 
+    def level_keys(self, decimal: str | None) -> dict[str, int]:
+        """Each training level's place, by what its spellings share."""
+        return {level_key(level, decimal): at for at, level in enumerate(self.levels or ())}
+
     def codes(self, column: Column) -> Indices:
         """Each row's place among the training levels; -1 for a gap or a level never seen."""
-        places = {level_key(level, column.decimal): at for at, level in enumerate(self.levels or ())}
+        places = self.level_keys(column.decimal)
         return by_level(column.values, np.array([places.get(key, -1) for key in column.keys], int), -1)
 
     def encode(self, column: Column) -> list[Vector]:
@@ -66,12 +84,49 @@ class Coding:
         return [*inputs, gaps] if self.marks_gaps else inputs
 
 
+def _round_beyond(value: float, start: float) -> float:
+    """A round number past `value` as seen from `start`, by at most two fifths of the way there, and never past 0."""
+    most = abs(value - start) * 0.4
+    step = max(each for size in (1, 2, 5) if (each := size * 10 ** np.floor(np.log10(most))) <= most * 1.001)
+    beyond = (np.floor(value / step + 1e-9) + 1 if value > start else np.ceil(value / step - 1e-9) - 1) * step
+    return 0.0 if beyond * value <= 0 < value - beyond else float(f"{beyond:.15g}")
+
+
+def _extent(known: Vector) -> tuple[float, ...]:
+    if len(known) < FEW_ROWS:
+        return ()
+    median, ends = float(np.median(known)), (float(known.min()), float(known.max()))
+    are_common = [end in (0, median) or (known == end).sum() >= FEW_ROWS for end in ends]
+    return tuple(end if common else _round_beyond(end, median) for end, common in zip(ends, are_common, strict=True))
+
+
+def _far_spans(far: Collection[float], known: Vector) -> tuple[tuple[float, float], ...]:
+    """A code stands for itself. A cluster gets room on both sides, for the next table's."""
+    spans = [(value, value) for value in far if is_customary(value) or value == 0]
+    for edge, sign in ((known.min(), -1), (known.max(), 1)) if far and len(known) else ():
+        if cluster := sorted((v for v in far if sign * (v - edge) > 0 and (v, v) not in spans), reverse=sign < 0):
+            gap = cluster[0] - edge
+            ends = _round_beyond(cluster[0], cluster[0] + gap / 2), _round_beyond(cluster[-1], cluster[-1] - gap / 2)
+            spans.append((min(ends), max(ends)))
+    return tuple(spans)
+
+
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
     coding, known = _learn_inputs(column, rows), column.values[column.known]
-    texts = tuple(sorted(set(column.levels or column.words) - set(coding.levels or ())))
-    extent = (float(known.min()), float(known.max())) if len(known) else ()
-    return replace(coding, extent=extent, tiny=coding.count_tiny(known), other_texts=texts, missing=column.missing)
+    levels = set(coding.levels or ())
+    others = {text: n for text, n in (column.sizes or column.words).items() if text not in levels}
+    return replace(
+        coding,
+        extent=_extent(known),
+        tiny=coding.count_tiny(known),
+        other_texts=tuple(sorted(text for text, n in others.items() if n >= FEW_ROWS and text != POOL)),
+        missing=column.missing,
+        rare=sum(n for text, n in others.items() if n < FEW_ROWS) + column.pooled.total(),
+        far=_far_spans(column.far, known),
+        unit=column.unit,
+        gap_share=round(1 - len(known) / len(column.values), 2),
+    )
 
 
 def _learn_inputs(column: Column, rows: Indices) -> Coding:
@@ -82,11 +137,11 @@ def _learn_inputs(column: Column, rows: Indices) -> Coding:
         return Coding(column.name, tuple(column.levels[int(at)] for at in np.unique(known)), has_gaps)
     if len(known) == 0 or known[0] == known[-1]:
         # Nothing was learned about it, so later values must not reach the untrained weights.
-        value = float(known[0]) if len(known) else 0.0
+        value = float(known[0]) if len(known) >= FEW_ROWS else 0.0
         return Coding(column.name, None, has_gaps, value, value, np.inf, value, value)
     last = len(known) - 1
     median = (known[last // 2] + known[-(last // 2) - 1]) / 2
-    tail = max(last // 100, int(last >= 20))
+    tail = max(last // 100, min(FEW_ROWS - 1, last // 5))
     low, high = known[tail], known[last - tail]
     sane = known[np.abs(known - median) <= WILD * (high - low)] if high > low else known
     median, mean, scale, low, high = map(float, (median, sane.mean(), sane.std(), low, high))

@@ -1,9 +1,11 @@
 """Which columns are features, which are left out, and why."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import filterfalse, islice
 
 import numpy as np
 import pandas as pd
@@ -12,12 +14,12 @@ from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.numbers import describe_words, units_in
-from anchormap.files.table import Table, is_date, is_row_names
-from anchormap.messages import InputError, Notice, count, listing
-from anchormap.tables.columns import Column, category_column, number_column, typed_column
+from anchormap.files.table import Table, is_among, is_date, is_row_names
+from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
+from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_rare, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.missing_codes import far_notices, far_numbers
+from anchormap.tables.far_values import describe_far, far_values
 
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
@@ -35,9 +37,11 @@ class Unusable(StrEnum):
 
     EMPTY = "empty"
     CONSTANT = "constant"
+    NEARLY_CONSTANT = "the same in all but a few rows"
     ROW_NUMBER = "a row number"
     ID = "an id"
     FREE_TEXT = "an id or free text"
+    MANY_CODES = "a code with as many values as a ZIP code"
     DATE = "a date"
     MIXED_UNITS = "in mixed units"
 
@@ -58,7 +62,7 @@ class Features:
         ours = self.why_left_out(list(Unusable))
         return [Notice(Code.LEFT_OUT, f"Left out: {ours}.")] if ours else []
 
-    def table(self) -> pd.DataFrame:
+    def table(self, *, for_terminal: bool = False) -> pd.DataFrame:
         """A line for each column: how it was read, its gaps, and why it was left out if it was."""
         used = [
             (
@@ -66,7 +70,7 @@ class Features:
                 c.label,
                 ReadAs.CATEGORY.value if c.levels else ReadAs.NUMBER.value,
                 int((~c.known).sum()),
-                _remark(c),
+                _remark(c, for_terminal=for_terminal),
             )
             for c in self.columns
         ]
@@ -75,13 +79,29 @@ class Features:
         return lines.astype({"gaps": "Int64"})
 
 
-def _remark(column: Column) -> str:
+def _cells(column: Column, cells: Counter[str], *, for_terminal: bool = False) -> str:
+    return describe_words(cells) if for_terminal else describe_words(cells, may_quote=column.may_quote)
+
+
+def _remark(column: Column, *, for_terminal: bool) -> str:
     remarks = [count(len(column.levels), "level")] if column.levels else []
     if column.words:
-        remarks.append(f"read as gaps: {describe_words(column.words)}")
+        remarks.append(f"read as gaps: {_cells(column, column.words, for_terminal=for_terminal)}")
+    if column.far:
+        remarks.append(f"{count(sum(column.far.values()), 'far value')} read as gaps")
+    if column.limits:
+        remarks.append(f"read at the bound: {_cells(column, column.limits, for_terminal=for_terminal)}")
     if column.merged:
-        remarks.append(f"other spellings merged: {listing(column.merged, most=3)}")
+        spellings = listing(column.merged, most=3) if for_terminal else f"{len(column.merged):,}"
+        remarks.append(f"other spellings merged: {spellings}")
+    if column.pooled:
+        remarks.append(_pooling(column))
     return "; ".join(remarks)
+
+
+def _pooling(column: Column) -> str:
+    place = f"'{POOL}'" if POOL in (column.levels or ()) else "gaps"
+    return f"{count(column.pooled.total(), 'row')} of rare categories read as {place}"
 
 
 def name_words(name: str) -> list[str]:
@@ -123,6 +143,12 @@ def why_unusable(column: Column) -> Unusable | None:
     return None
 
 
+def _is_nearly_constant(column: Column) -> bool:
+    """Whether so few rows differ from the rest, by value or by a gap, that any effect would be theirs alone."""
+    commonest = np.unique(column.values, return_counts=True)[1].max()
+    return bool(len(column.values) - commonest < FEW_ROWS)
+
+
 def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_category: bool = False) -> Column:
     """The column, read as the user declared it or else as it looks, under its name for pages."""
     kind = "category" if is_category else dictionary[name].type
@@ -130,6 +156,8 @@ def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_categ
     column = read(table, name)
     if kind == "number" and column.words and not column.known.any():
         raise InputError(f"The dictionary calls '{name}' a number, but it holds {listing(column.words)}.")
+    if column.levels is None and not is_among(name, table.real):
+        column = column.without_values(far_values(column.values))
     return replace(column, label=dictionary.label(name))
 
 
@@ -142,8 +170,12 @@ def select_features(
     drop: Collection[str] = (),
     categorical: Collection[str] = (),
     most_categories: int = limits.CATEGORIES,
+    pools_rare: bool = False,
 ) -> Features:
-    """Type the features. A column in `roles` is one only if it is `chosen`."""
+    """Type the features. A column in `roles` is one only if it is `chosen`.
+
+    With `pools_rare`, no level or column is kept that would single out a few rows.
+    """
     columns, left_out = [], {}
     wanted = set(table.columns if chosen is None else chosen)
     for name, cells in table.columns.items():
@@ -159,12 +191,17 @@ def select_features(
             reason = Unusable.DATE
         else:
             column = declared_column(table, name, dictionary, is_category=name in categorical)
-            reason = why_unusable(column)
+            if (reason := why_unusable(column)) is None and not declared and _is_named_as_codes(column):
+                column = declared_column(table, name, dictionary, is_category=True)
+                reason = why_unusable(column) and Unusable.MANY_CODES
             if reason not in (Unusable.EMPTY, Unusable.CONSTANT) and (declared or chosen or name in categorical):
                 reason = None
             if reason is None:
                 subject = f"Column '{name}' (leave it out with --drop)"
                 limits.enforce(subject, len(column.levels or ()), most_categories, "categories")
+                column = pool_rare(column) if pools_rare else column
+                reason = Unusable.NEARLY_CONSTANT if pools_rare and _is_nearly_constant(column) else None
+            if reason is None:
                 columns.append(column)
         if reason is not None:
             left_out[name] = reason
@@ -178,6 +215,13 @@ def _looks_like_codes(column: Column) -> bool:
     return len(distinct) > 2 and bool((distinct == np.round(distinct)).all())
 
 
+def _is_named_as_codes(column: Column) -> bool:
+    """Whether the name leaves no doubt: `site` and `cell_type` are codes, but `days_in_hospital` is none."""
+    words = name_words(column.name)
+    is_named = set(words) <= _CODE_WORDS | {"id", "no"} or words[-1] in ("type", "code")
+    return is_named and bool(_CODE_WORDS & set(words)) and _looks_like_codes(column)
+
+
 def code_notices(columns: Sequence[Column]) -> list[Notice]:
     """Name the whole numbers that may stand for centres or diagnoses."""
     if not (codes := [column.name for column in columns if _looks_like_codes(column)]):
@@ -187,16 +231,43 @@ def code_notices(columns: Sequence[Column]) -> list[Notice]:
 
 
 def far_value_notices(columns: Sequence[Column]) -> list[Notice]:
-    return far_notices(far for c in columns if c.levels is None for far in far_numbers(c.name, c.values))
+    if not (found := [column for column in columns if column.far]):
+        return []
+    each = listing((describe_far(column.name, column.far) for column in found), most=12, quote=False)
+    message = (
+        f"Far from all other values, and so read as gaps: {each}. If they are real, give --real '{found[0].name}'. "
+        "A code that --missing or the dictionary declares gets no such warning."
+    )
+    return [Notice(Code.FAR_VALUES, message)]
+
+
+def _by_column(texts: Iterable[tuple[str, Column]]) -> str:
+    return listing((f"{text} in '{column.name}'" for text, column in texts), most=4, quote=False)
+
+
+def _word_notices(columns: Sequence[Column]) -> list[Notice]:
+    kinds = {
+        "Read as missing": [(c.words, c) for c in columns if c.words],
+        "Read at the bound": [(c.limits, c) for c in columns if c.limits],
+    }
+    said = [f"{how}: {_by_column((_cells(c, own), c) for own, c in found)}." for how, found in kinds.items() if found]
+    rare = [(word, c) for c in columns for word in islice(filterfalse(c.may_quote, c.words + c.limits), 4)]
+    quoted = f"The rare text is {_by_column((listing([word]), c) for word, c in rare)}." if rare else ""
+    return [Notice(Code.MISSING_WORDS, " ".join(said), quoted)] if said else []
 
 
 def reading_notices(columns: Sequence[Column]) -> list[Notice]:
-    """Report the words that were read as gaps and the spellings that were merged, and values that may be gaps."""
-    notices = far_value_notices(columns)
-    if worded := [column for column in columns if column.words]:
-        each = (f"{describe_words(column.words)} in '{column.name}'" for column in worded)
-        notices.append(Notice(Code.MISSING_WORDS, f"Read as missing: {listing(each, most=4, quote=False)}."))
-    if merged := [f"{listing(c.merged, most=2)} in '{c.name}'" for c in columns if c.merged]:
-        message = f"Taken as other spellings of a category: {listing(merged, most=4, quote=False)}."
-        notices.append(Notice(Code.SPELLINGS, message))
+    """Report the cells that were read as gaps or at a bound, and the spellings and levels that were merged."""
+    notices = [*far_value_notices(columns), *_word_notices(columns)]
+    if merged := [column for column in columns if column.merged]:
+        message = f"Other spellings of a category were merged in {listing(column.name for column in merged)}."
+        quoted = f"They are {_by_column((listing(c.merged, most=2), c) for c in merged)}."
+        notices.append(Notice(Code.SPELLINGS, message, quoted))
+    if pooled := [column for column in columns if column.pooled]:
+        message = (
+            f"A category that under {FEW_ROWS} rows of the first table have is not told apart: "
+            f"{_by_column((_pooling(c), c) for c in pooled)}."
+        )
+        quoted = f"They are {_by_column((listing(c.pooled, most=3), c) for c in pooled)}."
+        notices.append(Notice(Code.UNSEEN, message, quoted))
     return notices

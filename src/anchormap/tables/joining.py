@@ -116,12 +116,16 @@ def _merge(joined: Table, part: Table) -> Table:
         columns=columns,
         categories=joined.categories | part.categories,
         labels=part.labels | joined.labels,
+        units=part.units | joined.units,
         notices=(*joined.notices, *notices),
     )
 
 
-def join_tables(tables: Sequence[Table], join: Join) -> tuple[Array, Table]:
-    """Every id of any file, in order of first appearance, and a wide table with a row for each."""
+def join_tables(tables: Sequence[Table], join: Join, *, may_lack: bool = True) -> tuple[Array, Table]:
+    """Every id of any file, in order of first appearance, and a wide table with a row for each.
+
+    With `may_lack`, and always in long files, a fitted measure that is absent or empty counts as withdrawn.
+    """
     decimal = shared_decimal(tables)
     ids, joined = _keyed(tables[0], join)
     for table in tables[1:]:
@@ -138,7 +142,8 @@ def join_tables(tables: Sequence[Table], join: Join) -> tuple[Array, Table]:
         joined = _merge(joined.take(np.where(rows < earlier, rows, -1)), part.take(pd.Index(more).get_indexer(ids)))
     if not joined.columns:
         raise InputError(f"{joined.name} holds nothing but its ids.")
-    return ids, replace(joined, name=listing((table.name for table in tables), most=4, quote=False), decimal=decimal)
+    name = listing((table.name for table in tables), most=4, quote=False)
+    return ids, replace(joined, name=name, decimal=decimal, may_lack=may_lack or bool(join.long))
 
 
 def make_join(id: Names, long: Sequence[Names]) -> Join:

@@ -1,24 +1,17 @@
-"""Codes that stand for a gap: those that the user declared, and values that look like one."""
+"""Codes that stand for a gap, as the user declared them."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anchormap.arrays import Vector
-from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import read_literal, shown_decimal
 from anchormap.files.table import Table, as_text, is_date, is_text
 from anchormap.files.words import level_key
-from anchormap.messages import InputError, Notice, count, listing
-
-_CUSTOMARY = re.compile(r"-[1-9]|-?(9+[5-9]?|8+|7+|6{3,})(\.(9+|8+))?|-1{3,}|-10{2,}")
-FarValue = tuple[str, str, int]
-"""A column, a value as it is written there, and its number of rows."""
+from anchormap.messages import InputError
 
 
 def _number(text: str, decimal: str | None) -> float:
@@ -56,61 +49,3 @@ def without_codes(table: Table, name: str) -> tuple[pa.Array, Counter[str]]:
         numbers = np.array([_number(code, ".") for code in codes])
         found = pa.array(np.isin(cells.to_numpy(zero_copy_only=False), [*numbers, *numbers.astype(np.float32)]))
     return pc.if_else(found, None, cells), Counter(as_text(cells.filter(found)).to_pylist())
-
-
-def is_customary(value: float) -> bool:
-    """Whether a number is of the kind that registries use for a gap: -1, -9, 99, 998, 8888, 999.9."""
-    return bool(_CUSTOMARY.fullmatch(f"{value:.15g}") or (value % 1 and _CUSTOMARY.fullmatch(f"{value:.7g}")))
-
-
-def _apart_above(core: Vector, tail: Vector, *, are_negative: bool) -> Vector:
-    """The part of a rising tail of customary codes that a clear gap parts from the core.
-
-    With `are_negative`, the values are mirrored, and the codes are the only negative ones of the column.
-    """
-    gaps, step = np.diff([core[-1], *tail]), np.median(np.diff(core))
-    if are_negative:
-        is_apart = (gaps > 2.5 * step) | (np.diff([0, *tail]) > 2)
-    else:
-        is_apart = gaps > np.maximum(2.5 * step, np.ptp(core) / np.where(np.abs(tail) < 100, 2, 4))
-    return tail[is_apart.argmax() :] if is_apart.any() else tail[:0]
-
-
-def far_values(
-    values: Vector, *, repeats: int = 2, is_usual: Callable[[float], bool] = is_customary
-) -> dict[float, int]:
-    """The values that repeat far from all others, each with its number of rows.
-
-    A customary code needs only a clear gap. Any other value must lie twice the others' range away from them.
-    """
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    first, end = 0, len(distinct)
-    while end - first > 2 and is_usual(distinct[end - 1]):
-        end -= 1
-    while end - first > 2 and is_usual(distinct[first]):
-        first += 1
-    if len(core := distinct[first:end]) < 2:
-        return {}
-    far = [
-        *_apart_above(core, distinct[end:], are_negative=False),
-        *-_apart_above(-core[::-1], -distinct[:first][::-1], are_negative=distinct[0] < 0 <= core[0]),
-    ]
-    if len(core) > 10:
-        far += [core[0]] if core[1] - core[0] > 2 * (core[-2] - core[1]) else []
-        far += [core[-1]] if core[-1] - core[-2] > 2 * (core[-2] - core[1]) else []
-    return {float(value): int(n) for value in sorted(far) if (n := counts[distinct.searchsorted(value)]) >= repeats}
-
-
-def far_numbers(name: str, values: Vector, *, repeats: int = 2) -> list[FarValue]:
-    return [(name, f"{value:.15g}", n) for value, n in far_values(values, repeats=repeats).items()]
-
-
-def far_notices(found: Iterable[FarValue]) -> list[Notice]:
-    if not (found := list(found)):
-        return []
-    each = listing((f"{value} in '{name}' ({count(n, 'row')})" for name, value, n in found), most=12, quote=False)
-    message = (
-        f"Far from all other values, and read as real: {each}. If such a value stands for a gap, say so with "
-        f"--missing '{found[0][0]}={found[0][1]}', or in the dictionary."
-    )
-    return [Notice(Code.FAR_VALUES, message)]

@@ -63,6 +63,13 @@ def _draft(
     return pd.DataFrame(draft | {"note": lines["note"]})[~lines["column"].isin(widened)]
 
 
+def _lines(inputs: pd.DataFrame, table: Table, doubts: dict[str, str]) -> pd.DataFrame:
+    """The inputs in the table's own order, with the doubts among their notes."""
+    lines = inputs.set_index("column").loc[list(table.columns)].reset_index()
+    remarks = lines["column"].map({name: f"looks like {why}" for name, why in doubts.items()}).fillna("")
+    return lines.assign(note=["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)])
+
+
 def _long_pairs(files: Sequence[Table], join: Join) -> list[tuple[str, str]]:
     """Each measure of a long file, with each column that looks like its cases or standard error."""
     pairs: list[tuple[str, str]] = []
@@ -93,25 +100,25 @@ def _check(
     dictionary = read_dictionary(settings.dictionary, table, besides=besides)
     table = table.declaring(dictionary.codes)
     outcome_notices = _outcome_notices(table, settings, id_column)
-    told = {table.match(name) for name in (settings.time, settings.event) if name}
+    # The outcome's far values have been judged with it.
+    table = replace(table, real=(*table.real, *filter(None, (settings.time, settings.event))))
     features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
     guesses = guess_precision(features.columns)
     for measure, fields in guesses.items():
         doubts |= {name: f"the {field.replace('_', ' ')} of '{measure}'" for field, name in fields.items()}
-    lines = features.table().set_index("column").loc[list(table.columns)].reset_index()
-    remarks = lines["column"].map({name: f"looks like {why}" for name, why in doubts.items()}).fillna("")
-    lines["note"] = ["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)]
+    lines = _lines(features.table(for_terminal=True), table, doubts)
     lines["values"] = lines["column"].map(values).fillna("")
+    draft = _draft(_lines(features.table(), table, doubts), doubts, dictionary, guesses)
     notices = [
         *outcome_notices,
-        *far_value_notices([c for c in features.columns if c.name not in told]),
+        *far_value_notices(features.columns),
         *table.notices,
         *dictionary.notices,
         *code_notices([c for c in features.columns if c.name not in doubts]),
     ]
     encodings = {file.name: file.encoding for file in files or [table] if file.encoding}
-    return Check(table.name, len(table), lines, _draft(lines, doubts, dictionary, guesses), tuple(notices), encodings)
+    return Check(table.name, len(table), lines, draft, tuple(notices), encodings)
 
 
 def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:

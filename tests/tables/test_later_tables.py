@@ -1,0 +1,156 @@
+"""Limits, far values and rare text in a first table, and how a later one is held to it."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from anchormap import InputError
+from anchormap.files.reader import PLAINLY, read_table, stack
+from anchormap.settings import Reading, Rereading
+from anchormap.tables.cases import Precision
+from anchormap.tables.columns import number_column, typed_column
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.drift import judge_units
+from anchormap.tables.encoding import learn_coding
+from anchormap.tables.features import reading_notices, select_features
+from anchormap.tables.rereading import reread_column, reread_columns
+
+AGES = [str(age) for age in range(30, 86)]
+
+
+def features(source, reading=PLAINLY, **options):
+    return select_features(read_table(source, reading), Dictionary(), roles={}, **options)
+
+
+def codings(source, **options):
+    return [learn_coding(each, np.arange(len(each.values))) for each in features(source, **options).columns]
+
+
+@pytest.fixture
+def first(rng):
+    return pd.DataFrame({"age": rng.normal(60, 9, 200).round(3), "stage": np.resize(["I", "II", "III"], 200)})
+
+
+@pytest.mark.parametrize(
+    ("cell", "bound"),
+    [
+        *((cell, 89) for cell in (">89", "≥ 89", ">=89", "89+", "89 plus", "89 or older", "over 89", "89+ years")),
+        *((cell, 5) for cell in ("<5", "<=5", "≤5", "Less than 5", "5 and under")),
+        (">1,000 mg", 1000),
+        ("<0.5", 0.5),
+    ],
+)
+def test_a_limit_is_read_at_its_bound(cell, bound, first):
+    (column,) = features({"age": [cell] * 5 + AGES[::-1]}).columns
+    assert list(column.values[:6]) == [bound] * 5 + [85]
+    assert f"Read at the bound: '{cell}' (5)" in reading_notices([column])[0].message
+    assert reread_column(read_table({"age": [cell]}), codings(first)[0]).values[0] == bound
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "1+", "2+", "3+"], ["<50", "50-64", "65+"], ["<65", "≥65"], ["0", "1", "2", "3+"], [*"0123456", "4+"]],
+)
+def test_grades_and_bands_stay_categories(cells):
+    assert sorted(typed_column(read_table({"x": cells * 5}), "x").levels) == sorted(cells)
+
+
+def test_a_limit_in_another_unit_and_later_bands_are_not_taken_as_numbers(first):
+    assert not number_column(read_table({"x": ["<36 months", *AGES]}), "x").known[0]
+    with pytest.raises(InputError, match="only text"):
+        judge_units(read_table(first.assign(age=["<65", "65+"] * 100)), codings(first))
+
+
+def test_a_suppressed_count_is_few_cases():
+    table = read_table({"n": ["<11", "≤10", "1-10", "*", "Too few", "200", None, ">500"], "rate": [5] * 8})
+    variances = Precision("n", 1.0, 100.0, 0.02).variances(table, number_column(table, "rate"), np.arange(8))
+    few = np.mean(1 / np.arange(1, 11))
+    assert variances == pytest.approx([few] * 5 + [1 / 200, 0.02, 1 / 500])
+
+
+def test_far_values_are_gaps_in_both_tables_unless_they_are_real(first, rng):
+    shifted = first.assign(age=first["age"].mask(first.index < 10, rng.uniform(300, 310, 200)))
+    age = features(shifted).columns[0]
+    assert list(age.known) == list(first.index >= 10)
+    assert "--real 'age'" in reading_notices([age])[0].message
+    assert list(reread_column(read_table({"age": [311.5, 95]}), codings(shifted)[0]).known) == [False, True]
+    assert features(shifted, Reading(real="age")).columns[0].known.all()
+    coded = first.assign(age=first["age"].mask(first.index < 3, 999))
+    assert list(reread_column(read_table(coded), codings(first)[0]).known) == list(first.index >= 3)
+    assert reread_column(read_table(coded), codings(coded, reading=Reading(real="age"))[0]).known.all()
+
+
+def test_a_fitted_column_is_due_unless_the_user_does_without(first):
+    fitted, renamed = codings(first), first.rename(columns={"age": "age_years"})
+    with pytest.raises(InputError, match=r"lacks the fitted 'age'\. It may have 'age_years'.*--without 'age'"):
+        reread_columns(read_table(renamed), fitted, list(first))
+    with pytest.raises(InputError, match="no value in the fitted 'age'"):
+        judge_units(read_table(first.assign(age=None)), fitted, same_units=True)
+    assert judge_units(read_table(first.head(3).assign(age=None)), fitted) == []
+    for later in (renamed, first, first.assign(age=None)):
+        table = read_table(later, Rereading(without="Age"))
+        (age, _), notices = reread_columns(table, fitted, list(first))
+        assert (age.known.any(), notices[0].code, judge_units(table, fitted)) == (False, "missing_columns", [])
+    with pytest.raises(InputError, match="--without names 'aeg'"):
+        reread_columns(read_table(first, Rereading(without="aeg")), fitted, list(first))
+
+
+def test_one_level_under_another_name_is_refused(first):
+    with pytest.raises(InputError, match=r"held 'III'.*now holds '3'"):
+        judge_units(read_table(first.replace("III", "3")), codings(first))
+
+
+def test_another_declared_unit_is_refused(tmp_path):
+    for name, unit in enumerate(["µmol/L", "umol/l", "mg/dL"]):
+        (tmp_path / f"{name}.csv").write_text(f"sex,level\n,{unit}\n" + "".join(f"F,{age}.5\n" for age in AGES))
+    same, other = (read_table(tmp_path / f"{name}.csv") for name in (1, 2))
+    assert judge_units(same, codings(tmp_path / "0.csv")) == []
+    with pytest.raises(InputError, match="is now in mg/dL"):
+        judge_units(other, codings(tmp_path / "0.csv"))
+    with pytest.raises(InputError, match="is in mg/dL"):
+        stack([same, other])
+
+
+def test_rare_levels_are_pooled_and_so_are_new_ones(first):
+    frame = first.assign(
+        dx=[*"abcdef", *["flu", "cold"] * 97], site=["Mars", *["A", "B"] * 99, "A"], flag=[1, 1] + [0] * 198
+    )
+    found = features(frame, pools_rare=True)
+    dx, site = found.columns[2:]
+    assert (dx.sizes, site.levels, site.known[0]) == ({"cold": 97, "flu": 97, "(other)": 6}, ("A", "B"), False)
+    assert list(found.left_out) == ["flag"]
+    coding = learn_coding(dx, np.arange(200))
+    assert list(coding.codes(reread_column(read_table({"dx": ["a", "flu", "new", None]}), coding))) == [2, 1, 2, -1]
+    assert judge_units(read_table(frame.head(6)), [coding])[0].code == "drift"
+    with pytest.raises(InputError, match="--same-units"):
+        judge_units(read_table(frame.assign(dx=frame["dx"] + "x")), [coding])
+
+
+def test_what_one_patient_has_is_quoted_on_the_terminal_only(first, tmp_path):
+    frame = first.astype(object)
+    frame.loc[:3, "age"] = ["call 555-0100", "?", 103.217, ">104.5"]
+    frame.loc[:1, "stage"] = ["kuru", "iIi."]
+    (path := tmp_path / "t.csv").write_text(f"For Ann Lee\n\n{frame.to_csv(index=False)}Bo Ek has record 4471\n")
+    found = features(path, pools_rare=True)
+    notices = [*read_table(path).notices, *reading_notices(found.columns)]
+    kept = str([[each.message for each in notices], found.table().to_dict()])
+    kept += str([asdict(each) for each in codings(path, pools_rare=True)])
+    printed = " ".join(each.terminal_line for each in notices)
+    for secret in ("555-0100", "kuru", "iIi", "Ann Lee", "4471", "104.5"):
+        assert (secret in kept, secret in printed) == (False, True)
+    assert ("'?'" in kept, "103.2" in kept) == (True, False)
+
+
+def test_numbered_sites_are_categories_and_days_in_hospital_are_not():
+    found = features({name: [1, 2, 5, 9] * 10 for name in ("site", "cell_type", "days_in_hospital")})
+    assert [each.levels is None for each in found.columns] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "lines", [{"column": ["discharge_stat"], "type": ["ignore"]}, {"column": ["discharge_state"], "types": ["ignore"]}]
+)
+def test_a_slip_in_the_dictionary_is_refused(lines):
+    with pytest.raises(InputError, match="seems meant"):
+        read_dictionary(lines, read_table({"discharge_state": ["home"]}))
