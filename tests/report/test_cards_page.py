@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.settings import Reading
+from anchormap.workflows.organizing.expert import deck_ratings
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,13 @@ def sign(page, name):
 def saved(page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Save ratings").click()
-    return pd.read_csv(download.value.path()).dropna().drop(columns="card").to_numpy().tolist()
+    return (
+        pd.read_csv(download.value.path())
+        .dropna(subset="rating")
+        .drop(columns=["card", "answered"])
+        .to_numpy()
+        .tolist()
+    )
 
 
 def test_a_second_rater_neither_inherits_nor_overwrites(cards, visit):
@@ -128,31 +136,43 @@ def test_saving_names_the_file_and_says_so(name, file, cards, visit):
     assert f"{file}, with 1 of 32" in page.locator("#said").inner_text()
 
 
-def test_a_later_round_knows_each_rater_s_ratings_and_shows_them_to_no_other(deck, ratings, visit, tmp_path):
-    name, given = 'A "<b>', [7.5, *ratings["rating"][1:]]
-    files = [ratings.assign(rater=name, rating=given), ratings.head(6).assign(rating=[1, 2, 1, 2, 1, 2])]
-    later = am.more_cards(deck, files, cards=3)
-    page = visit(am.save(later, tmp_path, quiet=True))
-    assert page.locator(".card:has-text('New')").evaluate_all("all => all.map(card => card.id)") == list(
-        later.cards["card"][32:]
-    )
-    assert shown(page) == []
-    rate(page, 32, 4)
-    page.get_by_role("button", name=f"I am {name}").click()
-    assert saved(page) == [[rating, name] for rating in (*given, 4)]
-    assert "round-2.csv" in page.locator("#said").inner_text()
+def download(page, path):
+    with page.expect_download() as started:
+        page.get_by_role("button", name="Save ratings").click()
+    started.value.save_as(path)
+    return path
+
+
+def test_the_later_answer_stands_by_the_time_that_the_page_gave_it(cards, deck, visit, tmp_path):
+    sign(page := visit(cards), "A")
     page.get_by_role("button", name="Next unrated").click()
-    assert focused(page) == 33
-    rate(page, 0, 2)
-    assert "handed in as 7.5" in page.locator("legend").first.inner_text()
-    sign(page, "B")
+    page.keyboard.type("234567")
+    earlier = download(page, tmp_path / "x (1).csv")
+    rate(page, 0, 9)
+    page.locator(".clear").nth(1).click()
+    rate(page, 6, 8)
+    page.get_by_role("button", name="Undo").click()
+    later = download(page, tmp_path / "x.csv")
+    assert pd.read_csv(later)["answered"].count() == 6
+    for files in ([earlier, later], [later, earlier]):
+        assert list(deck_ratings(deck, files, Reading()).values[:, 0]) == [9, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("name", ['=A, "<b>', ""])
+def test_a_returning_rater_goes_to_the_new_cards_and_can_open_their_own_file(name, deck, ratings, visit, tmp_path):
+    sign(page := visit(am.save(deck, tmp_path, quiet=True)), name)
+    page.get_by_role("button", name="Next unrated").click()
+    page.keyboard.type("23456")
+    own = download(page, tmp_path / "own.csv")
+    page.evaluate("localStorage.clear()")
+    later = am.more_cards(deck, [own, ratings.assign(rater="Other")], cards=3)
+    page = visit(am.save(later, tmp_path, quiet=True))
+    assert page.locator(".card.new").evaluate_all("all => all.map(card => card.id)") == list(later.cards["card"][32:])
+    page.get_by_role("button", name="Next unrated").click()
+    assert (shown(page), focused(page)) == ([], 32)
+    page.locator("#open").set_input_files(own)
+    page.get_by_text("5 of 35 cards are rated").wait_for()
+    assert (shown(page), page.locator("#rater").input_value()) == ([2, 3, 4, 5, 6], name)
+    assert pd.read_csv(download(page, tmp_path / "again.csv")).head(32).equals(pd.read_csv(own))
+    sign(page, "Other")
     assert saved(page) == []
-    page.get_by_role("button", name="without a name are mine").click()
-    assert saved(page) == [[rating, "B"] for rating in (1, 2, 1, 2, 1, 2)]
-
-
-def test_classes_handed_in_are_not_shown_as_ratings(deck, ratings, visit, tmp_path):
-    classes = ratings.assign(rater="A", rating=(ratings["rating"] > 5).map({True: "good", False: "poor"}))
-    page = visit(am.save(am.more_cards(deck, classes, cards=2), tmp_path, quiet=True))
-    sign(page, "A")
-    assert shown(page) == []

@@ -17,7 +17,7 @@ def classed(deck, ratings):
     later = am.more_cards(deck, two, cards=1)
     assert "raters" in later.tables
     classes = pd.qcut(ratings["rating"].rank(method="first"), 4, CLASSES).astype(str)
-    return am.organize(later, ratings.assign(rating=classes), quiet=True)
+    return am.organize(later, ratings.assign(rating=classes), withdraw=["A", "B"], quiet=True)
 
 
 def test_class_chances_equal_those_of_a_plain_simulation(classed, rng):
@@ -30,7 +30,7 @@ def test_class_chances_equal_those_of_a_plain_simulation(classed, rng):
     assert classed.scores.query("`class` == 'excellent'")["rank"].max() < len(chances) / 2
 
 
-def test_the_rater_tables_are_those_of_the_ratings_given(classed):
+def test_the_rater_tables_are_those_of_the_ratings_that_stand(classed):
     assert not {"raters", "disputed_cards"} & set(classed.tables)
     assert list(classed.tables["ratings"]["rater"].unique()) == ["rater"]
 

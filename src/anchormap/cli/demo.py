@@ -17,12 +17,17 @@ def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
     """Write a report, and one row's sheet, on simulated data. With no name: survival and ratings, each in a folder of
     DIR."""
     import anchormap as am
+    from anchormap.report.organizing.protection import require_demo
     from anchormap.workflows.demos import DEMOS, demo_sheet
 
+    folders = {name: out} if name else {each: out / each for each in ("survival", "ratings")}
+    for each, folder in folders.items():
+        for place in (folder, folder / "patient", folder / "appeal"):
+            require_demo(place, each)
     options.use_cores()
-    for each in [name] if name else ["survival", "ratings"]:
+    for each, folder in folders.items():
         result = DEMOS[each](seed=seed, quiet=quiet)
-        page = am.save(result, out if name else out / each, quiet=quiet)
+        page = am.save(result, folder, quiet=quiet)
         if sheet := demo_sheet(result):
             options.tell(sheet[1], am.save(sheet[1], page.parent / sheet[0], quiet=quiet))
         options.tell(result, page)

@@ -13,7 +13,9 @@ from anchormap.workflows.organizing.settings import CardsSettings, MoreCardsSett
 
 # click has no option that takes any number of values, so those after the first arrive as arguments.
 more_ratings = click.argument("more", metavar="", type=PATH, nargs=-1)
-ratings = click.option("--ratings", type=PATH, multiple=True, metavar="FILE...", help="The raters' files.")
+ratings = click.option(
+    "--ratings", type=PATH, multiple=True, metavar="FILE...", help="Raters' files, to add to the stored ratings."
+)
 
 
 @click.command()
@@ -56,9 +58,7 @@ def more_cards(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], 
     """Add to the deck in DIR the cards whose ratings would teach the most."""
     from anchormap.report.organizing.rounds import what_stayed
 
-    if not ratings:
-        raise am.InputError("Give the ratings so far with --ratings.")
-    deck = am.more_cards(am.load(folder), (*ratings, *more), **settings)
+    deck = am.more_cards(am.load(folder), (*ratings, *more) or None, **settings)
     options.tell(deck, am.save(deck, folder, quiet=quiet))
     for sentence in what_stayed(deck, folder):
         click.echo(sentence, err=True)

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
-from anchormap.ratings.preparation import CARD_ROWS, Measure, group_members
+from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure, group_members
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 LEAST_REPORTING = 3
-"""The expert is never shown a measure that is one or two rows' own value, unless cards are small anyway."""
+"""The expert is never shown a measure that is one or two rows' own value. Small cards would then show too
+little, so there two rows are enough, unless the user asked for cards of fewer than LEAST_CARD_ROWS."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ def measure_profiles(values: Matrix, measures: Sequence[Measure], cards: Sequenc
     """
     means, parts = centroids(values, cards), []
     reporting = np.array([(~np.isnan(values[card.members])).sum(axis=0) for card in cards])
-    if min(len(card.members) for card in cards) >= CARD_ROWS:
-        means[reporting < LEAST_REPORTING] = np.nan
+    if (rows := min(len(card.members) for card in cards)) >= LEAST_CARD_ROWS:
+        means[reporting < LEAST_REPORTING - (rows < CARD_ROWS)] = np.nan
     for at, measure in enumerate(measures):
         column, sign = values[:, at], measure.direction or 1
         part = {"card": [card.name for card in cards], "measure": measure.name, "value": means[:, at]}

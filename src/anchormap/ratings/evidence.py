@@ -1,5 +1,6 @@
 """What is known of some rows' worth, whether it came from ratings, labels or survival."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -36,6 +37,7 @@ class Evidence:
 
     `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
     `stated` has the shares that the expert gave the groups with a direction. It may be all that there is.
+    `answers` are the raters' own, for the deck to store.
     """
 
     kind: str
@@ -49,6 +51,7 @@ class Evidence:
     outcome: Outcome | None = None
     relabel: Callable[[Mask], Vector] | None = None
     stated: Vector | None = None
+    answers: pd.DataFrame | None = None
 
     @property
     def weights(self) -> Vector:
@@ -108,6 +111,17 @@ def number_or_class(table: Table, name: str) -> Column:
     return Column(name, name, by_level(classes.values, places, np.nan), tuple(real))
 
 
+def are_ordered(classes: Sequence[str]) -> bool:
+    """Whether the words themselves tell the order."""
+    return all(level_key(name) in _ORDERED_WORDS for name in classes)
+
+
+def stated_classes(notices: Sequence[Notice]) -> list[str]:
+    """The classes, worst first, as the warning of `ordered_classes` gives them."""
+    said = "".join(notice.message for notice in notices if notice.code == Code.CLASSES)
+    return re.findall(r"\d+ is '(.*?)'(?=, \d+ is '|\), and each)", said)
+
+
 def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, ...], Notice]:
     """Classes as their places from 1 up, then an indicator for each.
 
@@ -115,7 +129,7 @@ def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, .
     cards: how they do on the measures that have a direction.
     """
     levels = column.levels or ()
-    if all(level_key(level) in _ORDERED_WORDS for level in levels):
+    if are_ordered(levels):
         keys = [float(_ORDERED_WORDS.index(level_key(level))) for level in levels]
     else:
         keys = [float(np.nan_to_num(known_mean(worth[column.values == at]))) for at in range(len(levels))]

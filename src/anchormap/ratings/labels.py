@@ -58,7 +58,8 @@ def read_labels(
     if (rows < 0).all():
         raise InputError(f"No id of {table.name}, such as '{given[0]}', is in the deck, which has '{ids[0]}'.")
     classes: tuple[str, ...] = ()
-    notices, values = list(table.notices), column.values[:, None]
+    notices: list[Notice] = []
+    values = column.values[:, None]
     if column.levels is not None:
         values, classes, notice = ordered_classes(column, np.where(rows >= 0, worth[rows], np.nan))
         notices.append(notice)

@@ -12,6 +12,8 @@ from anchormap.tables.encoding import Coding
 CLIP = 4.0
 CARD_ROWS = 11
 """Only a small table's cards average fewer rows: small cells could identify their members."""
+LEAST_CARD_ROWS = 3
+"""Even in a small table: one row is shown as it is, and whoever knows one of two rows can work out the other."""
 CORE_ROWS = 2_500
 RARE, COMPLETE = 0.1, 0.9
 

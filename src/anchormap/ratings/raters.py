@@ -9,6 +9,7 @@ from anchormap.arrays import Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, listing
+from anchormap.ratings.authors import rater_numbers
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, rating_scale
 
@@ -35,14 +36,23 @@ def agreement(ratings: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["rater", "other_rater", "cards", "spearman", "mean_difference"])
 
 
+def numbered(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
+    """A table of raters as a report may show it: with their numbers for their names, and in that order."""
+    table, numbers = tables[name], rater_numbers(tables[Tables.RATINGS])
+    columns = [column for column in ("rater", "other_rater") if column in table]
+    table = table.copy()
+    table[columns] = np.sort(table[columns].map(numbers.__getitem__).to_numpy(int), axis=1)
+    return table.sort_values(columns, kind="stable")
+
+
 def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> Evidence:
-    """One line of values for each rated card. `lines` has the `card` number, `rater` and `rating` of `values`."""
+    """One line of values for each rated card. `lines` are the answers behind `values`, with `rating` as a number."""
     ratings = lines.pivot(index="card", columns="rater", values="rating")
     levelled = ratings - leniency(ratings)
     pooled = np.array(pd.DataFrame(values).groupby(lines["card"].to_numpy()).mean())
     pooled[:, 0] = levelled.mean(axis=1).clip(*rating_scale(lines["rating"].to_numpy()))
     names = np.array([card.name for card in cards], dtype=object)
-    given = lines[["card", "rater", "rating"]].sort_values(["card", "rater"], ignore_index=True)
+    given = lines[["card", "rater", "rating", "rater_number"]].sort_values(["card", "rater"], ignore_index=True)
     tables: dict[str, pd.DataFrame] = {Tables.RATINGS: given.assign(card=names[given["card"]])}
     notices, about = [], {"raters": ratings.shape[1], "rated_cards": len(ratings)}
     if ratings.shape[1] > 1:

@@ -1,6 +1,5 @@
-"""Ratings files, checked against their deck."""
+"""From the stored answers and those handed in now, to the evidence of the ratings."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,84 +9,63 @@ import pyarrow as pa
 
 from anchormap.arrays import Vector
 from anchormap.catalogue.codes import Code
-from anchormap.files.reader import stack
-from anchormap.files.table import Table, is_row_names, name_key
+from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, count, listing
+from anchormap.ratings.answers import STORED, descriptor_columns
+from anchormap.ratings.authors import name_raters, rater_numbers, withdrawn_raters
 from anchormap.ratings.cards import Card
-from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
+from anchormap.ratings.evidence import Evidence, are_ordered, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.raters import pool_raters
-from anchormap.ratings.revisions import standing_ratings
-from anchormap.tables.columns import typed_column
+from anchormap.ratings.revisions import standing_answers
 
 LEAST_RATED = 4
-_OWN_COLUMNS = ("card", "rating", "rater", "note", "notes", "comment", "comments")
 
 
-def _card_numbers(table: Table, cards: Sequence[Card]) -> list[int]:
-    known = {card.name: at for at, card in enumerate(cards)}
-    given = [(name or "").upper() for name in table.text(table.find("card", "a ratings file needs it"))]
-    if unknown := [name for name in given if name not in known]:
-        codes = {card.name[:4] for card in cards}
-        is_foreign = re.fullmatch(r"[A-Z]{4}-\d+", unknown[0]) and unknown[0][:4] not in codes
-        fact = "rates cards of another deck" if is_foreign else "names unknown cards"
+def _said(lines: pd.DataFrame) -> set[tuple[int, str]]:
+    return {(card, rating) for card, rating in zip(lines["card"], lines["rating"], strict=True) if rating}
+
+
+def _refuse_return(withdrawn: pd.DataFrame, given: pd.DataFrame) -> None:
+    """A pattern such as *.csv would bring back at once what --withdraw takes out."""
+    for name, stored in withdrawn.groupby("rater"):
+        theirs = given[given["rater"].fillna(name).map(name_key) == name_key(str(name))]
+        if _said(stored) == _said(theirs) or any(_said(stored) == _said(own) for _, own in theirs.groupby("source")):
+            raise InputError(
+                f"--withdraw takes out the ratings of '{name}', but they are also in "
+                f"{listing(theirs['file'].unique(), quote=False)}. Leave them out of --ratings."
+            )
+
+
+def merge_answers(
+    stored: pd.DataFrame | None, files: Sequence[pd.DataFrame], withdraw: Collection[str], cards: Sequence[Card]
+) -> tuple[pd.DataFrame, list[Notice]]:
+    """The answers that stand once these files are handed in and these raters' stored ones are taken out."""
+    gone = withdrawn_raters(stored, withdraw)
+    parts = [own.assign(source=at) for at, own in enumerate(files)]
+    if stored is not None:
+        if gone and parts:
+            _refuse_return(stored[stored["rater"].isin(gone)], pd.concat(parts, ignore_index=True))
+        stored = stored.assign(source=STORED, rater_number=stored["rater"].map(rater_numbers(stored)))
+        parts.insert(0, stored[~stored["rater"].isin(gone)])
+    if not (parts := [part for part in parts if len(part)]):
+        raise InputError("The deck would have no ratings. Give some with --ratings.")
+    spellings = {name_key(name): name for part in reversed(parts) for name in part}
+    answers = pd.concat([part.rename(columns=lambda name: spellings[name_key(name)]) for part in parts])
+    answers = name_raters(answers.reset_index(drop=True))
+    answers["rater_number"] = answers.groupby("rater")["rater_number"].transform("min")
+    standing, notices = standing_answers(answers, cards)
+    numbered = standing.assign(rater_number=standing["rater"].map(rater_numbers(standing)))
+    return numbered.drop(columns="source").reset_index(drop=True), notices
+
+
+def _refuse_mixture(lines: pd.DataFrame) -> None:
+    is_number = pd.to_numeric(lines["rating"], errors="coerce").notna()
+    if is_number.any() and not is_number.all():
+        numbers, classes = (listing(lines["rater"][own].unique()) for own in (is_number, ~is_number))
         raise InputError(
-            f"{table.name} {fact}: {listing(unknown, most=3)}. This deck's cards run from "
-            f"'{cards[0].name}' to '{cards[-1].name}'."
+            f"The ratings of {numbers} are numbers, and those of {classes} are classes such as "
+            f"'{lines['rating'][~is_number].iloc[0]}'. Use one or the other: --withdraw takes out stored ones."
         )
-    return [known[name] for name in given]
-
-
-def _descriptors(table: Table, shown: Collection[str]) -> list[str]:
-    """Further columns of numbers that the rater added. Those that we showed beside the cards don't count."""
-    ours = {name_key(name) for name in (*_OWN_COLUMNS, *shown)}
-    added = [name for name in table.columns if name_key(name.lstrip("'")) not in ours and not is_row_names(name)]
-    columns = (typed_column(table, name) for name in added)
-    return [c.name for c in columns if c.levels is None and len(np.unique(c.values[c.known])) > 1]
-
-
-def _aligned(table: Table, names: Sequence[str]) -> Table:
-    """The table with just these columns, empty where it lacks one."""
-    blank = pa.nulls(len(table), pa.string())
-    columns = {name: table.columns[found] if (found := table.match(name)) else blank for name in names}
-    return replace(table, columns=columns, notices=tuple(n for n in table.notices if n.code != Code.SHEET))
-
-
-def read_ratings(tables: Sequence[Table], cards: Sequence[Card], worth: Vector, shown: Collection[str]) -> Evidence:
-    """Pool the files. `worth` is each card's standing on the directed measures, which orders classes."""
-    numbers = np.concatenate([_card_numbers(table, cards) for table in tables]).astype(int)
-    descriptors = list(dict.fromkeys(name for table in tables for name in _descriptors(table, shown)))
-    if not descriptors:
-        for table in tables:
-            table.find("rating", "a ratings file needs it")
-    table = stack([_aligned(table, ["rating", "rater", *descriptors]) for table in tables])
-    table = replace(table, name=listing((each.name for each in tables), quote=False))
-    classes: tuple[str, ...] = ()
-    rating, notices = number_or_class(table, "rating"), list(table.notices)
-    values = np.column_stack([rating.values, *(number_or_class(table, name).values for name in descriptors)])
-    others = [f"score_{name}" for name in descriptors]
-    if rating.levels is not None:
-        indicators, classes, notice = ordered_classes(rating, worth[numbers])
-        values, others = np.column_stack([indicators, values[:, 1:]]), [*(f"p_{name}" for name in classes), *others]
-        notices.append(notice)
-    elif descriptors and not rating.known.any():
-        values[:, 0] = values[:, 1:].mean(axis=1)
-        notices.append(Notice(Code.DESCRIPTORS, f"The score is the mean of {listing(descriptors)}."))
-    elif descriptors:
-        notices.append(Notice(Code.DESCRIPTORS, f"{listing(descriptors)} also got a score, each of its own."))
-    files = np.repeat(
-        [f"{each.name} ({at})" if len(tables) > 1 else each.name for at, each in enumerate(tables, 1)],
-        [len(each) for each in tables],
-    )
-    lines = pd.DataFrame({"card": numbers, "rater": table.text("rater"), "rating": values[:, 0], "file": files})
-    lines = lines.dropna(subset="rating")
-    require_variety(lines["rating"].to_numpy(), "ratings", LEAST_RATED)
-    _refuse_slips(lines)
-    lines, revisions = standing_ratings(lines, cards)
-    pooled = pool_raters(lines, values[lines.index], cards)
-    require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
-    if blank := len(cards) - len(pooled.cards):
-        notices.append(Notice(Code.BLANK_CARDS, f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
-    return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *revisions, *pooled.notices))
 
 
 def _refuse_slips(lines: pd.DataFrame) -> None:
@@ -98,3 +76,37 @@ def _refuse_slips(lines: pd.DataFrame) -> None:
         raise InputError(
             f"Nearly all ratings are from 1 to 10, but {listing(outside.map('{:g}'.format))} is not. Correct it."
         )
+
+
+def rated_evidence(answers: pd.DataFrame, cards: Sequence[Card], worth: Vector) -> Evidence:
+    """Pool the answers. `worth` is each card's standing on the directed measures, which orders classes."""
+    lines = answers[answers["rating"] != ""]
+    _refuse_mixture(lines)
+    rating = number_or_class(Table("the ratings", {"rating": pa.array(list(lines["rating"]), pa.string())}), "rating")
+    others, notices, values = descriptor_columns(lines), [], rating.values[:, None]
+    described = lines[others].to_numpy(float)
+    classes: tuple[str, ...] = ()
+    if others:
+        # The columns go unnamed, since a sheet may have one for each rater.
+        message = (
+            f"The ratings have {count(len(others), 'further column')} of numbers, each with a `score_` column of its "
+            "own in `scores`. A file without a `rating` rates by their mean."
+        )
+        notices.append(Notice(Code.DESCRIPTORS, message))
+    if rating.levels is not None:
+        if not are_ordered(rating.levels) and np.isnan(worth).all():
+            raise InputError(
+                f"Nothing tells which of the classes {listing(rating.levels)} is best, since no measure has a "
+                "direction. Rate by numbers, or by words such as poor and good."
+            )
+        values, classes, notice = ordered_classes(rating, worth[lines["card"]])
+        others = [*(f"p_{name}" for name in classes), *others]
+        notices.insert(0, notice)
+    lines = lines.assign(rating=values[:, 0])
+    require_variety(values[:, 0], "ratings", LEAST_RATED)
+    _refuse_slips(lines)
+    pooled = pool_raters(lines, np.column_stack([values, described]), cards)
+    require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
+    if blank := len(cards) - len(pooled.cards):
+        notices.append(Notice(Code.BLANK_CARDS, f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
+    return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *pooled.notices), answers=answers)

@@ -1,81 +1,84 @@
-"""Whose ratings a file holds, and which of a rater's ratings of a card stands."""
+"""Which of a rater's answers to a card stands: the later one, wherever it stands among the files."""
 
+import re
 from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import name_key
-from anchormap.messages import InputError, Notice, count, listing
+from anchormap.files.words import level_key
+from anchormap.messages import InputError, Notice, count, listing, say
+from anchormap.ratings.answers import FRAME, STORED, descriptor_columns
 from anchormap.ratings.cards import Card
 
-LEAST_SHARED = 4
-"""Fewer shared cards than this are corrections: they are too few to be a second opinion."""
-SAME_ROUND, LATER_ROUND = 0.75, 0.5
-"""The share of unchanged ratings, beyond chance, from which a file is a revision. Two people seldom give the
-very same number that often, and a file that goes on to a later round's cards is likelier to be one."""
+SAVED_APART = 60
+"""In seconds. Files that are copied or unpacked together get times closer than this, in the order of their names."""
 
 
-def _latest(lines: pd.DataFrame) -> pd.Series:
-    return lines.groupby("card")["rating"].last()
+def _copy(file: str) -> tuple[str, int]:
+    """A browser saves a second x.csv as `x (1).csv`, `x(1).csv` or `x-2.csv`. Only the brackets are unmistakable."""
+    found = re.fullmatch(r"(.*?) ?\((\d+)\)", stem := PurePath(file).stem)
+    return (found[1], int(found[2])) if found else (stem, 0)
 
 
-def _shared(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    return _latest(first).align(_latest(second), join="inner")
+def _is_later(one: Any, other: Any) -> bool:
+    """Whether an answer is known to be later than another. Of two answers, it may be that neither is."""
+    if abs(one.answered - other.answered) > 0:
+        return bool(one.answered > other.answered)
+    # A short file of early cards may be a correction, but one that lists them all was made before there were more.
+    if one.reach != other.reach and (one if one.reach < other.reach else other).is_whole:
+        return bool(one.reach > other.reach)
+    (stem, copy), (other_stem, other_copy), gap = _copy(one.file), _copy(other.file), one.saved - other.saved
+    signs = {np.sign(gap) if abs(gap) > SAVED_APART else 0, np.sign(copy - other_copy) * (stem == other_stem)} - {0}
+    if signs:
+        return signs == {1}
+    # What is handed in now follows what was stored, and a program lists its frames on purpose. A shell lists by name.
+    return (other.source == STORED or FRAME in (one.file, other.file)) and bool(one.source > other.source)
 
 
-def _repetition(own: pd.DataFrame, others: pd.DataFrame) -> float:
-    """How far Cohen's kappa between two sets of ratings exceeds that of a revision."""
-    first, second = _shared(own, others)
-    if len(first) < LEAST_SHARED:
-        return -1.0
-    chance = (first.to_numpy()[:, None] == second.to_numpy()).mean()
-    kappa = 1.0 if chance == 1 else ((first == second).mean() - chance) / (1 - chance)
-    return float(kappa - (SAME_ROUND if own["round"].max() == others["round"].max() else LATER_ROUND))
-
-
-def _author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """The rater whom an unnamed file repeats or, if it shares too few cards to tell, the only one it can be."""
-    raters = {str(name): lines for name, lines in known.groupby("rater")}
-    repeated = {name: excess for name, lines in raters.items() if (excess := _repetition(own, lines)) >= 0}
-    if repeated:
-        return max(repeated, key=repeated.__getitem__)
-    unnamed = [name for name, lines in raters.items() if name in set(lines["file"])]
-    if len(candidates := unnamed or list(raters)) != 1:
-        return None
-    first, second = _shared(own, raters[candidates[0]])
-    return candidates[0] if first.equals(second) or (unnamed and len(first) < LEAST_SHARED) else None
-
-
-def _name_raters(lines: pd.DataFrame) -> pd.Series:
-    named = lines["rater"].dropna()
-    raters = named.groupby(named.map(name_key)).transform("first").reindex(lines.index).astype(object)
-    for file, own in lines[raters.isna()].groupby("file", sort=False):
-        raters.loc[own.index] = _author(own, lines.assign(rater=raters)) or str(file)
-    unnamed = raters.isin(lines["file"])
-    is_one = raters[unnamed].nunique() == 1 and "rater" not in set(named)
-    return raters.mask(unnamed & is_one, "rater")
-
-
-def standing_ratings(lines: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.DataFrame, list[Notice]]:
-    """One line for each card and rater, from `lines` of `card` number, `rater`, `rating` and `file`.
-
-    A later file revises an earlier one. Later means that it reaches a later round or, failing that, was given later.
-    """
-    rounds = lines["card"].map(lambda at: cards[at].round).groupby(lines["file"]).transform("max")
-    lines = lines.assign(round=rounds).sort_values("round", kind="stable")
-    lines = lines.assign(rater=_name_raters(lines)).drop_duplicates(["file", "card", "rater", "rating"])
-    if (twice := lines.duplicated(["file", "card", "rater"])).any():
-        line = lines[twice].iloc[0]
+def _latest(lines: pd.DataFrame, card: Card) -> pd.Index:
+    """Those of one rater's differing answers to a card that no other has replaced."""
+    answers: list[Any] = list(lines.itertuples())
+    left = [one for one in answers if not any(_is_later(each, one) for each in answers if each.said != one.said)]
+    if len({one.said for one in left}) == 1:
+        return pd.Index([one.Index for one in left])
+    rivals = left or answers
+    if len({one.source for one in rivals}) == 1:
         raise InputError(
-            f"{line['file']} rates card '{cards[line['card']].name}' a second time, and differently. Keep one "
-            "rating, or tell the raters apart with a `rater` column."
+            f"{rivals[0].file} rates card '{card.name}' a second time, and differently. Keep one rating, or tell "
+            "the raters apart with a `rater` column."
         )
-    standing = lines.drop_duplicates(["card", "rater"], keep="last").sort_index()
-    revised = standing[lines.groupby(["card", "rater"])["rating"].transform("nunique")[standing.index] > 1]
-    message = (
-        f"Took {count(len(revised), 'rating')} in {listing(revised['file'].unique(), quote=False)} as the same rater's "
-        f"revisions: {listing(cards[at].name for at in revised['card'].unique())}. If the files are from "
-        "different people, name them in a `rater` column."
+    files = dict.fromkeys(one.file + " (as stored)" * (one.source == STORED) for one in rivals)
+    way_out = "--withdraw the stored ratings, or leave the file out"
+    if all(one.source != STORED for one in rivals):
+        way_out = "Give only the later file, or first the earlier and then, in a second command, the later"
+    raise InputError(
+        f"One rater's answers to card '{card.name}' differ in {listing(files, quote=False)}, and neither an "
+        f"`answered` column nor the files' own times tell which is later. {way_out}."
     )
-    return standing, [Notice(Code.REVISED, message)] if len(revised) else []
+
+
+def standing_answers(answers: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.DataFrame, list[Notice]]:
+    """One answer for each card and rater."""
+    parts = answers[descriptor_columns(answers)].assign(rating=answers["rating"].map(level_key))
+    lines = answers.assign(said=[str(line) for line in parts.to_numpy().tolist()])
+    differs = lines.groupby(["card", "rater"])["said"].transform("nunique") > 1
+    for _, own in lines[differs].groupby(["card", "rater"]):
+        lines = lines.drop(own.index.difference(_latest(own, cards[own["card"].iloc[0]])))
+    lines = lines.sort_values(["answered", "reach", "saved"], na_position="first", kind="stable")
+    standing = lines.drop_duplicates(["card", "rater"], keep="last").drop(columns="said").sort_values(["card", "rater"])
+    if (revised := standing[differs[standing.index]]).empty:
+        return standing, []
+    # A file's name may hold its rater's, so it is said on the terminal only.
+    if files := [file for file in revised["file"].unique() if file not in ("", FRAME)]:
+        say(f"Where a rater's answers differ, those in {listing(files, quote=False)} are the later, and stand.")
+    message = (
+        f"Took {count(len(revised), 'rating')} as the same rater's later answers: "
+        f"{listing(cards[at].name for at in revised['card'].unique())}."
+    )
+    if not revised["is_named"].all():
+        message += " If the files are from different people, name them in a `rater` column."
+    return standing, [Notice(Code.REVISED, message)]

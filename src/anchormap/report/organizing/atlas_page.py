@@ -10,7 +10,9 @@ from plotly.offline import get_plotlyjs
 from anchormap import plot
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.maps import LABELLED_MEASURES
+from anchormap.ratings.authors import rater_label
 from anchormap.ratings.preparation import group_label
+from anchormap.ratings.raters import numbered
 from anchormap.report.features import feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture
 from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, name_column, packed_data
@@ -20,6 +22,7 @@ from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.result import Line
 
 LISTED = 10
+_OF_RATERS = (Tables.RATERS, Tables.RATER_WEIGHTS)
 
 # For each figure: its name, title, how to read it, and its panels.
 _CHECKS = (
@@ -164,6 +167,8 @@ def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
         bands=_band_lines(atlas),
         data=packed_data(atlas, detailed),
         detailed=len(detailed),
+        raters={name: numbered(atlas.tables, name) for name in _OF_RATERS if name in atlas.tables},
+        rater_label=rater_label,
         flag_words=FLAG_WORDS,
         group_label=group_label,
         plotly=Markup(get_plotlyjs()),

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.cards import Card
 from anchormap.ratings.preparation import CARD_ROWS
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.result import Line, Result
+from anchormap.workflows.result import Line
 
 STRIKING_SHOWN, UNDIRECTED_SHOWN = 4, 12
 
@@ -47,24 +46,8 @@ def _face(deck: Deck, card: Card) -> Face:
     return Face(name, rows, is_new, groups.to_dict("records"), directed[:STRIKING_SHOWN], in_order, detail)
 
 
-def _handed_in(result: Result) -> dict[str, dict[str, float]]:
-    """Each rater's ratings by card, under "" if they gave no name.
-
-    The page can't hold classes or descriptors, and a file saved from it would replace them with bare numbers.
-    """
-    if Tables.RATINGS not in result.tables or {each.code for each in result.warnings} & {
-        Code.CLASSES,
-        Code.DESCRIPTORS,
-    }:
-        return {}
-    return {
-        "" if rater == "rater" else str(rater).removeprefix("'"): dict(zip(own["card"], own["rating"], strict=True))
-        for rater, own in result.tables[Tables.RATINGS].groupby("rater")
-    }
-
-
-def cards_page(deck: Deck, result: Result) -> str:
-    """`result` has the latest ratings: it is the deck itself, or what was organized from it."""
+def cards_page(deck: Deck) -> str:
+    """The same page for every rater, so it holds nobody's name or ratings."""
     faces = [_face(deck, card) for card in deck.card_list]
     return render(
         "cards.html",
@@ -73,5 +56,4 @@ def cards_page(deck: Deck, result: Result) -> str:
         code=faces[0].name[:4],
         card_rows=CARD_ROWS,
         round=deck.card_list[-1].round,
-        handed=_handed_in(result),
     )

@@ -17,7 +17,7 @@ from anchormap.workflows.organizing.expert import as_deck
 
 LARGEST_RATINGS_FILE = 5_000_000
 ROUNDS = "model/rounds.json"
-"""The names of a deck's cards, and whether it has been rated, for a quick look without loading it."""
+"""The names of a deck's cards, whether it has been rated and by whom, for a quick look without loading it."""
 _HELD = {
     "Explanation": "a fitted result of `explain`",
     "Deck": "a fitted result of `cards` or `organize`",
@@ -27,6 +27,12 @@ _HELD = {
     "Comparison": "a result of `compare`",
 }
 """Each class of result in words. Those with the same words are one kind, and may follow each other in a folder."""
+_DEMOS = {
+    "survival": "A simulated cohort",
+    "ratings": "Simulated hospitals",
+    "images": "Handwritten digits with simulated survival times",
+}
+"""The table of each demo."""
 
 
 def require_same_kind(folder: Path, kind: str) -> None:
@@ -36,6 +42,17 @@ def require_same_kind(folder: Path, kind: str) -> None:
         raise InputError(
             f"'{folder}' holds {_HELD.get(held, 'another kind of result')}, which this would replace. "
             "Choose another --out."
+        )
+
+
+def require_demo(folder: Path, name: str) -> None:
+    """Refuse a folder that holds anything but this demo: simulated results never take the place of real ones."""
+    if saved_kind(folder) is None:
+        return
+    result = load(folder)
+    if result.summary.get("table") != _DEMOS[name] or "simulated" not in "".join(result.findings[:1]):
+        raise InputError(
+            f"'{folder}' holds a result other than this demo, which it would replace. Choose another --out."
         )
 
 

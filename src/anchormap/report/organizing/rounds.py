@@ -1,24 +1,28 @@
 """What a deck's folder carries from one round to the next: changed workbooks, and the last report."""
 
 import json
+import shutil
 from itertools import chain, count
 from pathlib import Path
 
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import listing
+from anchormap.messages import InputError, listing
 from anchormap.ratings.raters import RATER_TABLES
 from anchormap.report.organizing.cards_page import cards_page
 from anchormap.report.organizing.protection import ROUNDS, saved_rounds, workbooks
 from anchormap.report.organizing.workbook import write_workbook
-from anchormap.store.ownership import is_unchanged, recorded
+from anchormap.store.ownership import current_file, is_unchanged, recorded
+from anchormap.store.saved import ARRAYS, TREE, saved_kind
 from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.organizing.expert import as_deck
 from anchormap.workflows.result import Result
 
 REPORT, EARLIER_ROUND = "report.html", "earlier-round.txt"
-_ADVICE = "Run `organize` with all ratings so far to bring them up to date."
+EARLIER_MODEL = "earlier-round"
+_ADVICE = "Run `organize` with the new ratings to bring them up to date."
 _BANNER = (
     b'<p class="warning" id="earlier-round">This report and its scores are from an earlier round of cards. '
-    b"Run <code>organize</code> with all ratings so far to bring them up to date.</p>"
+    b"Run <code>organize</code> with the new ratings to bring them up to date.</p>"
 )
 
 
@@ -42,13 +46,43 @@ def _write_workbook(deck: Deck, draft: Path, folder: Path) -> set[str]:
     return set(kept)
 
 
+def _require_kept(deck: Deck, result: Result, folder: Path) -> None:
+    """Refuse a deck that would take the place of stored ratings, or of another deck's scores."""
+    state = saved_rounds(folder)
+    lost = sorted(set(state.get("raters", ())) - {*deck.raters, *deck.former_raters})
+    if lost or (state.get("is_rated") and not deck.raters):
+        whose = f" of {listing(lost)}" if lost else ""
+        raise InputError(
+            f"'{folder}' stores ratings{whose} that this result lacks. Go on from the deck that `load` gives for "
+            "that folder, or choose another."
+        )
+    if isinstance(result, Deck) and state and REPORT in recorded(folder) and not _continues(deck, folder):
+        raise InputError(
+            f"'{folder}' holds the scores of another deck, which this would replace. Choose another --out."
+        )
+
+
+def _keep_model(draft: Path, folder: Path) -> set[str]:
+    """Scores that were published must still answer `apply`, `why` and `compare` while the next round is out."""
+    names = {name: f"{EARLIER_MODEL}/{name}" for name in (TREE, ARRAYS)}
+    if saved_kind(folder) == "Atlas":
+        for name, copy in names.items():
+            for root in (draft, folder):
+                (root / copy).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(current_file(folder, name), draft / copy)
+        return set(names.values())
+    return set(names.values()) & set(recorded(folder))
+
+
 def write_cards(deck: Deck, result: Result, draft: Path, folder: Path) -> set[str]:
     """Write what the expert gets. Gives the files that stay."""
-    is_rated = Tables.RATINGS in result.tables
+    deck = as_deck(result)
+    _require_kept(deck, result, folder)
+    is_rated = bool(deck.raters)
     was_rated = _continues(deck, folder) and bool(saved_rounds(folder).get("is_rated"))
     state = {"cards": list(deck.cards["card"]), "is_rated": is_rated or was_rated or deck.card_list[-1].round > 1}
-    (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
-    (draft / "cards.html").write_text(cards_page(deck, result), encoding="utf-8")
+    (draft / ROUNDS).write_text(json.dumps(state | {"raters": deck.raters}), encoding="utf-8")
+    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
     return _write_workbook(deck, draft, folder)
 
 
@@ -59,7 +93,7 @@ def keep_report(deck: Deck, draft: Path, folder: Path) -> set[str]:
         return set()
     outdated = {f"tables/{name}.csv" for name in RATER_TABLES if Tables.RATINGS in deck.tables}
     earlier = {name for name in manifest if name.startswith(("tables/", "figures/")) and not (draft / name).exists()}
-    kept = (earlier - outdated) | {REPORT}
+    kept = (earlier - outdated) | {REPORT} | _keep_model(draft, folder)
     if report.is_file() and (manifest[REPORT] is None or is_unchanged(report, REPORT, manifest)):
         page = report.read_bytes().replace(_BANNER, b"")
         (draft / REPORT).write_bytes(page.replace(b"<main>", b"<main>" + _BANNER, 1))
@@ -79,4 +113,6 @@ def what_stayed(deck: Deck, folder: Path) -> list[str]:
         )
     if EARLIER_ROUND in recorded(folder):
         sentences.append(f"The report and scores stay, marked as from the earlier round. {_ADVICE}")
+    if saved_kind(folder / EARLIER_MODEL):
+        sentences.append(f"Until then, give {folder / EARLIER_MODEL} to `apply`, `why` and `compare`.")
     return sentences

@@ -18,7 +18,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from anchormap.catalogue.tables import Tables
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.expert import PERCENTILE
+from anchormap.workflows.organizing.expert import PERCENTILE, SHEET_GUIDE
 
 SHEET = "Ratings"
 MEASURES_SHOWN = 40
@@ -92,9 +92,12 @@ def write_workbook(deck: Deck, names: Sequence[str], path: Path | IO[bytes]) -> 
     ratings.title = SHEET
     _ratings_sheet(ratings, deck, names)
     _measures_sheet(book.create_sheet("Measures"), deck, names)
-    guide = book.create_sheet("How to rate")
+    guide = book.create_sheet(SHEET_GUIDE)
     for line in _GUIDE:
         _append(guide, [line])
+    if deck.answers is not None and (last := deck.card_list[-1].round) > 1:
+        new = next(card.name for card in deck.card_list if card.round == last)
+        _append(guide, [f"The cards from {new} on are new. Ratings that you have handed in are kept."])
     book.save(path)
 
 

@@ -31,18 +31,17 @@ const entry = (name, card) => `by/${nameKey(name)}/${card.dataset.card}`;
 // The first release's page kept one set of ratings, and one name. They are read as that rater's, and never written.
 const firstRelease = (name, card) => (nameKey(name) === nameKey(read("rater")) ? read(card.dataset.card) : null);
 const keptHere = (name, card) => read(entry(name, card)) ?? firstRelease(name, card);
-// Ratings handed in show under their rater's name alone. Those without a name could be anyone's, and wait for a claim.
-const panel = [...document.querySelectorAll("#handed button")].map((button) => ({
-  button,
-  name: button.value,
-  ratings: JSON.parse(button.dataset.ratings),
-}));
-const handedBy = (who, card) => String(who?.ratings[card.dataset.card] ?? "");
-const handedIn = (name, card) => handedBy(panel.find((who) => who.name && nameKey(who.name) === nameKey(name)), card);
-const ratingOf = (name, card) => keptHere(name, card) ?? handedIn(name, card);
+const ratingOf = (name, card) => keptHere(name, card) ?? "";
+// When a rating was made or cleared. The analyst's command lets the later of two answers stand.
+const timeOf = (name, card) => read(`at/${entry(name, card)}`) ?? "";
+
+function keep(name, card, rating, time) {
+  write(entry(name, card), rating);
+  write(`at/${entry(name, card)}`, time);
+}
+
 const rated = (name) => cards.filter((card) => ratingOf(name, card)).length;
 const ratedHere = (name) => cards.some((card) => keptHere(name, card));
-const knownRaters = () => [...new Set([read("rater"), ...(read("raters") ?? "").split("\n")])].filter(Boolean);
 
 // A message may cover a card's buttons on a phone, so it doesn't stay.
 let silence;
@@ -68,9 +67,7 @@ function show() {
   for (const card of cards) {
     const rating = ratingOf(name, card);
     for (const input of card.querySelectorAll("input")) input.checked = input.value === rating;
-    const handed = handedIn(name, card);
-    const isOffScale = rating && rating !== handed && !card.querySelector("input:checked");
-    card.querySelector(".earlier").textContent = isOffScale ? `rated ${rating}` : handed && `handed in as ${handed}`;
+    card.querySelector(".earlier").textContent = rating && !card.querySelector("input:checked") ? `rated ${rating}` : "";
   }
   const canClaim = !ratedHere(name) && ratedHere(previous);
   const whose = (who) => (who ? `${who}'s ratings` : "The unnamed ratings");
@@ -80,21 +77,18 @@ function show() {
   byId("whose").firstChild.textContent = canClaim
     ? `${whose(previous)} are kept apart.`
     : `${rated(name) ? `${whose(typedName())} are shown. Someone else? ` : ""}Type your own name under Rater.`;
-  byId("raters").replaceChildren(...knownRaters().filter(rated).map((known) => new Option(known)));
 }
 
 function remember(name) {
   write("last", name);
   write("tab", name, "sessionStorage");
-  if (!ratedHere(name)) return;
-  previous = name;
-  if (name) write("raters", [...knownRaters().filter((known) => nameKey(known) !== nameKey(name)), name].join("\n"));
+  if (ratedHere(name)) previous = name;
 }
 
 function handOver(from, to) {
   for (const card of cards.filter((each) => keptHere(from, each))) {
-    write(entry(to, card), ratingOf(from, card));
-    if (!from) write(entry(from, card), "");
+    keep(to, card, ratingOf(from, card), timeOf(from, card));
+    if (!from) keep(from, card, "", "");
   }
   changes.set(nameKey(to), changesOf(from));
   changes.delete(nameKey(from));
@@ -105,8 +99,8 @@ function settleName() {
   remember(typedName());
 }
 
-function setRating(card, rating) {
-  write(entry(typedName(), card), rating);
+function setRating(card, rating, time = new Date().toISOString()) {
+  keep(typedName(), card, rating, time);
   remember(typedName());
   show();
   say(`Card ${card.dataset.card} ${rating ? `is rated ${rating}` : "has no rating"}.`);
@@ -115,7 +109,7 @@ function setRating(card, rating) {
 function rate(card, rating) {
   settleName();
   const name = typedName();
-  changes.set(nameKey(name), [...changesOf(name), { card, before: ratingOf(name, card) }]);
+  changes.set(nameKey(name), [...changesOf(name), { card, before: ratingOf(name, card), time: timeOf(name, card) }]);
   current = card;
   lastDigit = null;
   setRating(card, rating);
@@ -130,7 +124,7 @@ function goTo(card) {
 const unratedAfter = (card) => cards.slice(cards.indexOf(card) + 1).find((each) => !ratingOf(owner(), each));
 
 function nextUnrated() {
-  const lastOld = rated(owner()) ? document.querySelector(".card.new")?.previousElementSibling : null;
+  const lastOld = document.querySelector(".card.new")?.previousElementSibling;
   const card = unratedAfter(current ?? lastOld) ?? unratedAfter(null);
   if (card) goTo(card);
   else say("Every card is rated. Save your ratings.");
@@ -149,16 +143,26 @@ function undo() {
   const change = changesOf(typedName()).pop();
   if (!change) return;
   lastDigit = null;
-  setRating(change.card, change.before);
+  setRating(change.card, change.before, change.time);
   goTo(change.card);
 }
 
-function goOnAs(who) {
-  if (who.name) rater.value = who.name;
+// A line as `save` writes it, or as a spreadsheet saves it again: card, rating, and perhaps a name and a time.
+const SAVED_LINE = /^([^,]+),([\d.]*)(?:,("(?:[^"]|"")*"|(?!\d{4}-)[^,]*))?(?:,(\d{4}-[\d:.TZ-]+)?)?$/;
+
+// The page is the same for all and holds nobody's ratings, so a rater who changes browsers brings their own.
+async function openSaved(file) {
+  const lines = (await file.text()).split(/\r?\n/).map((line) => SAVED_LINE.exec(line));
+  const own = lines.filter((line) => line && cards.includes(byId(line[1])) && (line[2] || line[4]));
+  const names = new Set(own.map((line) => (line[3] ?? "").replace(/^"(.*)"$/, "$1").replaceAll('""', '"')));
+  if (names.size !== 1) return say(`${file.name} is not one rater's file, as this page saves it for these cards.`, 30);
+  rater.value = [...names][0].replace(/^'(?=[-+=@])/, "") || typedName();
   settleName();
   const name = typedName();
-  const missing = who.name ? [] : cards.filter((card) => handedBy(who, card) && !ratingOf(name, card));
-  for (const card of missing) write(entry(name, card), handedBy(who, card));
+  for (const [, id, rating, , time = ""] of own) {
+    const [card, here] = [byId(id), timeOf(name, byId(id))];
+    if (time > here || !(here || ratingOf(name, card))) keep(name, card, rating, time);
+  }
   remember(name);
   current = null;
   show();
@@ -176,7 +180,8 @@ function save() {
   const name = typedName();
   ownsUnnamed = rated("") === 0;
   const cell = name && `,"${name.replace(/^[-+=@]/, "'$&").replaceAll('"', '""')}"`;
-  const lines = [`card,rating${name && ",rater"}`, ...cards.map((card) => `${card.dataset.card},${ratingOf(name, card)}${cell}`)];
+  const line = (card) => `${card.dataset.card},${ratingOf(name, card)}${cell},${timeOf(name, card)}`;
+  const lines = [`card,rating${name && ",rater"},answered`, ...cards.map(line)];
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([`${lines.join("\n")}\n`], { type: "text/csv" }));
   link.download = fileName(name);
@@ -215,10 +220,13 @@ function onPageKey(event) {
 for (const card of cards) {
   card.addEventListener("change", (event) => rate(card, event.target.value));
   card.addEventListener("focusin", () => (current = card));
-  card.querySelector(".clear").addEventListener("click", () => rate(card, ""));
+  card.querySelector(".clear").addEventListener("click", () => ratingOf(owner(), card) && rate(card, ""));
   for (const type of ["keydown", "keyup"]) card.addEventListener(type, (event) => onKey(card, event));
 }
-for (const who of panel) who.button.addEventListener("click", () => goOnAs(who));
+byId("open").addEventListener("change", async ({ target }) => {
+  if (target.files.length) await openSaved(target.files[0]);
+  target.value = "";
+});
 addEventListener("keydown", onPageKey, { capture: true });
 rater.addEventListener("input", () => {
   current = null;

@@ -19,6 +19,7 @@ from anchormap.messages import InputError, Notice, shorten
 from anchormap.options import takes
 from anchormap.ratings.cards import Card, add_round, round_code
 from anchormap.ratings.preparation import CARD_ROWS, CORE_ROWS, Measure, choose_core, standardise, weights
+from anchormap.ratings.reading import LEAST_RATED
 from anchormap.ratings.sampling_error import fit_true_values, read_noise
 from anchormap.runtime import Runtime
 from anchormap.tables.cases import learn_precision
@@ -84,6 +85,15 @@ def _card_folders(trees: CoupledTrees, peer: Indices, cards: int) -> list[Indice
     ]
 
 
+def _card_count(rows: int, settings: Dealing) -> int:
+    if (filled := rows // settings.card_rows) < LEAST_RATED:
+        raise InputError(
+            f"{rows} rows fill only {filled} cards of {settings.card_rows}, and {LEAST_RATED} are needed. "
+            f"Give --card-rows {rows // LEAST_RATED} or fewer."
+        )
+    return min(settings.cards, filled)
+
+
 def _core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int) -> Indices:
     """Each peer group gives its own most complete rows, in proportion to its size."""
     known, chosen = ~np.isnan(z), np.zeros(len(z), bool)
@@ -146,7 +156,8 @@ def _deal(given: _Input, settings: Dealing, runtime: Runtime) -> tuple[PreparedT
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = _core(z, by_id, peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
-        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], min(settings.cards, len(core)))]
+        number = _card_count(len(core), settings)
+        members = [core[np.sort(folder)] for folder in _card_folders(trees, peer[core], number)]
         layout, axes = (
             replace(layout, measures=_with_groups(layout.measures, trees)),
             diffusion_axes(trees.row_affinity, 2),

@@ -1,7 +1,7 @@
 """The result of `make_cards`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -117,11 +117,27 @@ class Deck(Result):
         warnings: Each has a `code` and a `message`.
         summary: What `summary.json` holds.
         tables: Every table of the `tables/` folder, by name.
+        answers: Every rating handed in so far, which later commands add to.
+        former_raters: Those whose stored ratings were withdrawn, or have since been given a name.
     """
 
     summary: DeckSummary
     prepared: PreparedTable
     card_list: tuple[Card, ...]
+    answers: pd.DataFrame | None = None
+    former_raters: tuple[str, ...] = ()
+
+    @property
+    def raters(self) -> list[str]:
+        """Those whose ratings are stored."""
+        return [] if self.answers is None else sorted(set(self.answers["rater"]))
+
+    def storing(self, answers: pd.DataFrame | None) -> "Deck":
+        """The deck with these answers in place of its own, if there are any."""
+        if answers is None:
+            return self
+        former = {*self.former_raters, *self.raters} - set(answers["rater"])
+        return replace(self, answers=answers, former_raters=tuple(sorted(former)))
 
     @property
     def cards(self) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
     """
     deck, runtime, cards, seed = as_deck(settings.deck), Runtime(), settings.cards, settings.seed
     limits.enforce("The deck", len(deck.card_list) + cards, limits.CARDS, "cards")
-    prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings)
+    prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings, settings.withdrawn)
     evidence = with_stated(evidence, deck, settings)
     with runtime.stage("choose"):
         choice = next_round(prepared.population(seed=seed), prepared.core, deck.card_list, evidence, cards, seed=seed)
@@ -38,4 +38,5 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
     summary = deck.summary | {"seconds": runtime.seconds, "doubt": choice.doubt, "expected_doubt": choice.doubt_after}
     findings = round_findings(summary, every[-cards:])
     tables = card_tables(prepared, every) | evidence.tables | {Tables.INPUTS: deck.tables[Tables.INPUTS]}
+    deck = deck.storing(evidence.answers)
     return replace(deck, findings=findings, warnings=tuple(notices), summary=summary, tables=tables, card_list=every)

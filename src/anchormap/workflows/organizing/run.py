@@ -108,9 +108,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         summary["row_accuracy"] = row_accuracy(population, fitted.scorer, seed=seed)
     if learned.panel.raters:
         summary["evidence"]["raters_disagree"] = learned.panel.is_divided
-    notices = (
-        [] if has_skill or not evidence.cards else [no_signal(summary, tables[Tables.VALIDATION], len(deck.card_list))]
-    )
+    notices = [] if has_skill or not evidence.cards else [no_signal(summary, tables[Tables.VALIDATION], deck.card_list)]
     notices += [
         *evidence.notices,
         *map_notices(diagnostics),
@@ -121,4 +119,6 @@ def organize(settings: OrganizeSettings) -> Atlas:
     findings = atlas_findings(summary, tables, evidence, has_skill)
     findings += band_findings(scores, rules) if has_skill or not evidence.cards else ()
     of_deck = {name: table for name, table in deck.tables.items() if name not in RATER_TABLES}
-    return Atlas(findings, tuple(notices), summary, of_deck | tables, deck, fitted, regions, rules)
+    return Atlas(
+        findings, tuple(notices), summary, of_deck | tables, deck.storing(evidence.answers), fitted, regions, rules
+    )

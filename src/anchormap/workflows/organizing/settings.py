@@ -28,7 +28,10 @@ class WideTable(Joining):
 
 @dataclass(frozen=True, kw_only=True)
 class Dealing(Seeded):
-    cards: int = option(32, "How many cards to make.", within=(4, limits.CARDS))
+    cards: int = option(32, "How many cards to make, if the table has rows enough.", within=(4, limits.CARDS))
+    card_rows: int = option(
+        3, "The fewest rows on a card. With fewer than 3, a rater sees rows' own values.", "N", within=(1, 11)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +50,29 @@ class Stating(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MoreCardsSettings(Seeded, Stating):
+class Withdrawing(Settings):
+    withdraw: Names = option(
+        (), "Take out a rater's stored ratings, by name or as 'Rater 2'.", "RATER", repeats=True, is_recorded=False
+    )
+
+    @property
+    def withdrawn(self) -> Sequence[str]:
+        return [self.withdraw] if isinstance(self.withdraw, str) else self.withdraw or ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoreCardsSettings(Withdrawing, Seeded, Stating):
     deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
-    ratings: Source | Sequence[Source] = field(
-        kw_only=False, metadata=argument("All ratings so far, in any form that `organize` takes.")
+    ratings: Source | Sequence[Source] | None = field(
+        default=None,
+        kw_only=False,
+        metadata=argument("Ratings to add to those that the deck stores, in any form that `organize` takes."),
     )
     cards: int = option(16, "How many cards to add.", within=(1, limits.CARDS))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expert(Seeded, Stating, OutcomeColumns):
+class Expert(Withdrawing, Seeded, Stating, OutcomeColumns):
     """What is known of the rows' worth: ratings, labels, or follow-up in columns that the deck was told to drop."""
 
     deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
@@ -65,7 +81,8 @@ class Expert(Seeded, Stating, OutcomeColumns):
         kw_only=False,
         metadata=argument(
             "A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from card to "
-            "rating. Ratings are numbers or classes. Further columns of numbers get a score each. In their place, "
+            "rating. They join those that the deck stores. Ratings are numbers or classes. Further columns of numbers "
+            "get a score each. In their place, "
             "`time` and `event` may name columns that the deck was told to drop: the score is then restricted mean "
             "survival."
         ),

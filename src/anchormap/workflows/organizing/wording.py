@@ -9,10 +9,12 @@ from anchormap.arrays import Indices
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing, shorten
+from anchormap.ratings.authors import rater_label
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.preparation import CARD_ROWS, Measure, group_label
+from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure, group_label
+from anchormap.ratings.raters import numbered
 from anchormap.workflows.organizing.deck import Rows
 from anchormap.workflows.organizing.scores import RowFlag
 from anchormap.workflows.organizing.summary import AtlasSummary, DeckSummary, Diagnostics
@@ -26,18 +28,19 @@ ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the sco
 
 def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
     if separate < LEAST_CHECKED:
+        way_out = "without --cards" if core >= LEAST_CHECKED * LEAST_CARD_ROWS else "with --card-rows 1"
         return (
-            f"{core:,} rows fill only {separate} separate cards of {CARD_ROWS}. "
-            "Make a new deck without --cards: each card then shows fewer rows."
+            f"{core:,} rows fill only {separate} separate cards of {core // separate}. "
+            f"Make a new deck {way_out}: each card then shows fewer rows."
         )
     return "Rate the other cards." if cards >= max(LEAST_CHECKED, rated + 1) else "Add cards with `more-cards`."
 
 
-def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: int) -> Notice:
+def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: Sequence[Card]) -> Notice:
     """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
     checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
-    separate = max(core // CARD_ROWS, min(core, int(str(summary["cards"]["cards"]))))
+    separate = max(core // CARD_ROWS, sum(card.round == 1 for card in cards))
     if min(checked, separate if by_card else checked) >= LEAST_CHECKED:
         return Notice(
             Code.NO_SIGNAL,
@@ -51,7 +54,7 @@ def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: int) -> No
         f"{LEAST_CHECKED} separate ones are needed. The ratings may well be sound, "
         "but the scores and ranks are unconfirmed. "
         + (
-            _more_evidence(core, separate, len(validation), cards)
+            _more_evidence(core, separate, len(validation), len(cards))
             if is_rated
             else "Give outcomes or labels for more rows."
         ),
@@ -176,8 +179,8 @@ def atlas_findings(
             f"and dispute {count(len(tables[Tables.DISPUTED_CARDS]), 'card')}."
         )
     if summary["evidence"].get("raters_disagree"):
-        own = tables[Tables.RATER_WEIGHTS].groupby("rater").head(1).itertuples()
-        firsts = (f"{group_label(line.group)} ({line.weight:.0%}) for {shorten(line.rater)}" for line in own)
+        own = numbered(tables, Tables.RATER_WEIGHTS).groupby("rater").head(1).itertuples()
+        firsts = (f"{group_label(line.group)} ({line.weight:.0%}) for {rater_label(line.rater)}" for line in own)
         findings.append(
             f"The raters judge differently. What counts most is {listing(firsts, most=4, quote=False)}. "
             "The score is their mean, and the rank intervals span them all."
@@ -204,7 +207,7 @@ def small_card_notices(members: Sequence[Indices]) -> list[Notice]:
     most = sum(map(len, members)) // CARD_ROWS
     message = (
         f"The table is small, so a card shows as few as {count(least, 'row')}, and a rater may recognise them. "
-        + f"For cards of {CARD_ROWS}, ask for --cards {most}." * (most >= 4)
+        + f"For {most} cards of {CARD_ROWS}, give --card-rows {CARD_ROWS}." * (most >= 4)
     )
     return [Notice(Code.SMALL_CARDS, message.strip())]
 
