@@ -3,8 +3,8 @@ from . import plot as plot
 from .anchors.vmf_estimator import VonMisesFisherMixture as VonMisesFisherMixture
 from .geometry.diffusion_estimator import DiffusionMap as DiffusionMap
 from .messages import InputError as InputError
+from .models.libraries import from_predictor as from_predictor
 from .models.onnx_model import from_onnx as from_onnx
-from .models.predictor import from_predictor as from_predictor
 from .models.ready import from_arrays as from_arrays
 from .nets.deepsurv import DeepSurv as DeepSurv
 from .nets.pycox_model import from_pycox as from_pycox

@@ -24,6 +24,7 @@ class Brought:
         answers: Its log risks for the first of those rows, by which it is known again.
         fidelity: How closely nets imitate it, if they do.
         origin: With late entry, where its curves are made to start.
+        is_order: Whether its log risk only orders the rows, so that no baseline, slope or hazard ratio follows from it.
     """
 
     risk_column: str | None = None
@@ -33,6 +34,7 @@ class Brought:
     answers: Vector | None = None
     fidelity: float | None = None
     origin: float = 0.0
+    is_order: bool = False
     predictor: Predictor | None = field(default=None, metadata={"is_saved": False})
 
     def checked(self, predictor: Predictor) -> Predictor:

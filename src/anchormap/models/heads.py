@@ -13,6 +13,7 @@ from anchormap.messages import InputError, Notice, listing, require_choice
 from anchormap.models.alignment import require_order
 from anchormap.models.model import Answer, NetInputs, Outputs
 from anchormap.models.ready import ReadyModel, as_array, as_numbers
+from anchormap.models.scores import Score
 from anchormap.settings import Source
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
@@ -123,8 +124,10 @@ def ready_model(
         raise InputError("`baseline` goes with head='log_hazard' only.")
     if head in ("weibull", "survival") and times is None:
         raise InputError(f"head is '{head}', so give the `times` of the curves.")
-    if head in ("log_hazard", "log_time"):
-        return ReadyModel(embedding, _one_output(outputs, head) * (1 if head == "log_hazard" else -1), baseline)
+    if head == "log_hazard":
+        return ReadyModel(embedding, _one_output(outputs, head), baseline, score=Score.LOG_HAZARD)
+    if head == "log_time":
+        return ReadyModel(embedding, -_one_output(outputs, head), score=Score.ORDER)
     if head == "weibull":
         shape = np.exp(outputs[:, 1:2]) if outputs.shape[1] > 1 else 1
         outputs = np.exp(-((as_numbers(times, "`times`") / np.exp(outputs[:, :1])) ** shape))

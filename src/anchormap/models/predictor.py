@@ -1,41 +1,51 @@
-"""Any model that predicts from a frame: scikit-survival, lifelines, XGBoost, or a function."""
+"""Any model that predicts from a frame, and the checks that what we take from it is its own."""
 
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from anchormap.arrays import Matrix, Vector, name_rows, thinned
-from anchormap.files.reader import read_table
+from anchormap.arrays import Indices, Matrix, Vector, name_rows, thinned
 from anchormap.files.table import Table
-from anchormap.files.words import level_key
 from anchormap.messages import InputError, listing, shorten
+from anchormap.models.inputs import MOST_LEVELS, possible_columns
 from anchormap.models.model import Answer
-from anchormap.models.predictions import CoxCurves, GridCurves, Predictions
+from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions
 from anchormap.models.ready import as_numbers, checked_curves
+from anchormap.models.scores import Score
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
-from anchormap.tables.columns import by_level, category_column, number_column, typed_column
-from anchormap.tables.feature_rows import as_frame
 
-TRIED_ROWS, CURVE_CELLS = 200, 50_000_000
+TRIED_ROWS, CHECKED_ROWS, CURVE_CELLS = 200, 20, 50_000_000
+# Single precision gives a row slightly other answers in a batch of another size.
+SAME = 1e-3
 Ask = Callable[[pd.DataFrame], Any]
 
 
 @dataclass(frozen=True, repr=False)
 class Predictor:
-    """`risk` gives a frame's log risks, and `survival` its curves as times and (rows, times). The frame has the
-    columns in `names` or, without them, every feature."""
+    """A model that can be asked about any rows.
+
+    Attributes:
+        risk: Gives a frame's scores, higher for shorter survival.
+        survival: Gives its curves, as times and (rows, times).
+        names: The frame's columns. Without them it has every feature.
+        score: What kind of number `risk` gives.
+        levels: For columns whose levels the model knows: a series in their type and spellings.
+        fitted_times: The follow-up times that it was fitted on, if it keeps them.
+        distribution: Gives the curves that follow from the scores, in place of `survival`.
+    """
 
     risk: Ask | None
     survival: Ask | None = None
     names: tuple[str, ...] | None = None
-    may_be_cox: bool = False
+    score: Score = Score.CLAIMED
+    levels: Mapping[str, pd.Series] = field(default_factory=dict)
+    fitted_times: Vector | None = None
+    distribution: Callable[[Vector], Curves] | None = None
 
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
@@ -63,7 +73,8 @@ class Predictor:
                 raise InputError(f"The model's curves have gaps, or shape {values.shape} for {len(times):,} times.")
             kept = thinned(np.arange(len(times)), max(100, CURVE_CELLS // rows))
             parts.append(values[:, kept])
-        return checked_curves(np.concatenate(parts), times[kept])
+        values, times = np.concatenate(parts), times[kept].astype(float)
+        return checked_curves(values, times) if self.score is Score.CLAIMED else GridCurves(times, values)
 
     def _as_cox(self, frame: pd.DataFrame, log_risk: Vector) -> CoxCurves | None:
         """If a spread of rows shares one baseline, all do, and no other curve need be asked for."""
@@ -75,15 +86,66 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame) -> Predictions:
         log_risk = self._log_risk(frame)
-        if self.survival is None:
-            return Predictions(log_risk=log_risk)
-        as_cox = self._as_cox(frame, log_risk) if self.may_be_cox and log_risk is not None else None
-        return Predictions(log_risk=log_risk, curves=as_cox or self._grid(frame, len(frame)))
+        curves: Curves | None = None
+        if log_risk is not None and self.distribution is not None:
+            curves = self.distribution(log_risk)
+        elif self.survival is not None:
+            is_cox = log_risk is not None and self.score is Score.LOG_HAZARD
+            curves = (self._as_cox(frame, np.asarray(log_risk)) if is_cox else None) or self._grid(frame, len(frame))
+        return Predictions(log_risk=log_risk, curves=curves)
+
+    def _own(self, frame: pd.DataFrame) -> Predictions:
+        """Just what the model says, with nothing derived."""
+        return Predictions(log_risk=self._log_risk(frame), curves=self._grid(frame, 1) if self.survival else None)
+
+    def checked_predictions(self, frame: pd.DataFrame) -> Predictions:
+        """`predict`, refused unless a few rows get the same from the model itself, asked alone and in another order."""
+        found, rows = self.predict(frame), thinned(np.arange(len(frame)), CHECKED_ROWS)[::-1]
+        if not _agree(found, rows, self._own(frame.iloc[rows])):
+            raise InputError(
+                "The model gives the same rows other answers when they are asked about alone. It must answer each "
+                "row by itself, in the order given: without sorting, scaling or ranking by the other rows, or dropout."
+            )
+        return found
+
+    def first_frame(self, sources: Sequence[Source], table: Table, names: Sequence[str]) -> pd.DataFrame:
+        """Its columns of a table and any test table. Where a file's text has two readings, the model must take only
+        one, or answer both alike."""
+        possible = possible_columns(sources, table, names, self.levels)
+        usual = pd.DataFrame({name: own[0] for name, own in possible.items()})
+        if not (others := {name: own[1] for name, own in possible.items() if len(own) > 1}):
+            return usual
+        rows = np.unique(np.concatenate([own.drop_duplicates().index[: 5 * MOST_LEVELS] for own in others.values()]))
+        taken: list[tuple[set[str], Predictions]] = []
+        for changed in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
+            with suppress(InputError):
+                trial = usual.iloc[rows].assign(**{name: others[name].iloc[rows] for name in changed})
+                taken.append((set(changed), self._own(trial)))
+        for own, answers in taken[1:]:
+            if not _agree(taken[0][1], np.arange(len(rows)), answers):
+                name = min(own ^ taken[0][0])
+                raise InputError(
+                    f"{table.name} doesn't say whether column '{name}' holds text, or numbers and gaps, and the "
+                    f"model's answers depend on it. It has {listing(others[name].dropna().unique(), most=4)}. Pass a "
+                    "pandas frame with the types that the model was fitted on, as from `pd.read_csv(..., dtype=...)`."
+                )
+        return usual.assign(**{name: others[name] for name in (taken[0][0] if taken else ())})
+
+
+def _agree(found: Predictions, rows: Indices, own: Predictions) -> bool:
+    """Whether these `rows` have the answers that `own` has for all of its."""
+    pairs: list[tuple[Matrix, Matrix]] = []
+    if found.log_risk is not None and own.log_risk is not None:
+        pairs.append((found.log_risk[rows], own.log_risk))
+    if found.curves is not None and own.curves is not None:
+        times = found.curves.times
+        pairs.append((found.curves.survival(rows, times), own.curves.survival(np.arange(len(rows)), times)))
+    return all(np.allclose(ours, theirs, atol=SAME) for ours, theirs in pairs)
 
 
 def _asked(ask: Ask, frame: pd.DataFrame) -> Any:
     try:
-        return ask(frame.copy())
+        return ask(frame.reset_index(drop=True))
     except MemoryError:
         raise
     except Exception as error:
@@ -92,120 +154,3 @@ def _asked(ask: Ask, frame: pd.DataFrame) -> Any:
             f"{shorten(f'{type(error).__name__}: {error}', 300)} "
             "If it needs them encoded or filled, pass a function that does so."
         ) from error
-
-
-def _names(names: Sequence[object] | None) -> tuple[str, ...] | None:
-    return None if names is None else tuple(map(str, names))
-
-
-def _scikit_survival(model: Any, final: Any) -> Predictor:
-    """A forest's score is a sum of hazards, and an accelerated-time model predicts a time."""
-    names = _names(getattr(model, "feature_names_in_", None))
-    is_time = not getattr(final, "_predict_risk_score", True)
-    is_hazard = any(word in type(final).__name__ for word in ("Forest", "Tree"))
-
-    def risk(frame: pd.DataFrame) -> Vector:
-        values = model.predict(frame if names else frame.to_numpy())
-        return (-1 if is_time else 1) * np.log(np.maximum(values, 1e-9)) if is_time or is_hazard else values
-
-    def survival(frame: pd.DataFrame) -> tuple[Vector, Matrix]:
-        return final.unique_times_, model.predict_survival_function(
-            frame if names else frame.to_numpy(), return_array=True
-        )
-
-    has_curves = (
-        hasattr(final, "predict_survival_function") and not is_time and getattr(final, "fit_baseline_model", True)
-    )
-    return Predictor(risk, survival if has_curves else None, names, may_be_cox=not is_hazard)
-
-
-def _lifelines(model: Any) -> Predictor:
-    is_cox = type(model).__name__ == "CoxPHFitter"
-
-    def survival(frame: pd.DataFrame) -> tuple[Vector, Matrix]:
-        curves = model.predict_survival_function(frame.reset_index(drop=True))
-        return curves.index.to_numpy(), curves.sort_index(axis=1).to_numpy().T
-
-    return Predictor(
-        model.predict_log_partial_hazard if is_cox else None, survival, may_be_cox=is_cox and not model.strata
-    )
-
-
-def _xgboost(model: Any) -> Predictor:
-    import xgboost
-
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    if (sign := {"survival:cox": 1, "survival:aft": -1}.get(objective)) is None:
-        raise InputError(f"This XGBoost model's objective is '{objective}'. Pass a function that gives its log risk.")
-
-    def risk(frame: pd.DataFrame) -> Vector:
-        rows = frame if booster.feature_names else frame.to_numpy()
-        return sign * model.predict(
-            xgboost.DMatrix(rows, enable_categorical=True) if model is booster else rows, output_margin=True
-        )
-
-    return Predictor(risk, names=_names(booster.feature_names))
-
-
-def _at_times(function: Ask, times: ArrayLike, frame: pd.DataFrame) -> tuple[ArrayLike, Matrix]:
-    return times, function(frame)
-
-
-def from_predictor(model: Any, *, columns: Sequence[str] | None = None, times: ArrayLike | None = None) -> Predictor:
-    """A model without an embedding, for `explain(model=...)`. Nets are taught to imitate it, and lend it theirs.
-
-    Args:
-        model: A fitted scikit-survival estimator or pipeline, a lifelines regression, an XGBoost model with a
-            survival objective, or a function from a pandas frame to a log risk for each row.
-        columns: The table's columns that it takes, in order. By default those that it was fitted on, if it knows
-            them, or else every feature. A pandas table's columns are passed as they are.
-        times: For a function that gives survival curves, as (rows, times): their times.
-    """
-    if isinstance(model, Predictor):
-        return model
-    final = model.steps[-1][1] if hasattr(model, "steps") else model
-    libraries = {kind.__module__.partition(".")[0] for kind in type(final).__mro__}
-    if "sksurv" in libraries:
-        found = _scikit_survival(model, final)
-    elif "lifelines" in libraries and hasattr(model, "predict_survival_function"):
-        found = _lifelines(model)
-    elif "xgboost" in libraries and final is model:
-        found = _xgboost(model)
-    elif callable(model):
-        found = Predictor(model) if times is None else Predictor(None, partial(_at_times, model, times))
-    else:
-        raise InputError(
-            f"from_predictor takes a fitted model of scikit-survival, lifelines or XGBoost, not a "
-            f"{type(model).__name__}. "
-            "Pass a function from a frame to its log risks."
-        )
-    return found if columns is None else replace(found, names=_names(columns))
-
-
-def conformed(table: Table, like: pd.Series) -> pd.Series:
-    """A table's column in the type, and the spellings, that a predictor was first given."""
-    name = table.find(str(like.name), "the model takes it")
-    if pd.api.types.is_numeric_dtype(like) and not pd.api.types.is_bool_dtype(like):
-        return pd.Series(number_column(table, name).values)
-    known = pd.Series(like.cat.categories if isinstance(like.dtype, pd.CategoricalDtype) else like.dropna().unique())
-    spellings = dict(zip((level_key(text) for text in read_table({"x": known}).text("x")), known, strict=True))
-    column = category_column(table, name)
-    values = [spellings.get(key, level) for key, level in zip(column.keys, column.levels or (), strict=True)]
-    found = pd.Series(by_level(column.values, np.array(values, object), np.nan))
-    return (
-        found.astype(like.dtype)
-        if found.isin(known).all() or (like.dtype != bool and found.dropna().isin(known).all())
-        else found
-    )
-
-
-def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The columns that a predictor takes: a pandas frame's as they are, and any other table's as we read them or
-    `like` those that it was first given."""
-    found = [table.find(name, "the model takes it") for name in names]
-    if isinstance(source, pd.DataFrame) and len(source) == len(table) and set(names) <= set(source.columns):
-        return source[list(names)].reset_index(drop=True)
-    if like is not None:
-        return pd.DataFrame({name: conformed(table, like[name]) for name in names})
-    return as_frame([replace(typed_column(table, own), name=name) for name, own in zip(names, found, strict=True)])

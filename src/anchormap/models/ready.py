@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from anchormap.arrays import Array, Matrix, Vector, name_rows
 from anchormap.files.array_files import is_array_file, read_array
 from anchormap.files.frames import from_frame
-from anchormap.files.reader import is_path, read_table
+from anchormap.files.reader import PLAINLY, is_path, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
 from anchormap.models.alignment import answer_columns, without_labels
 from anchormap.models.model import Answer, Model, Outputs, require_rows
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
-from anchormap.settings import Source
+from anchormap.models.scores import Score
+from anchormap.settings import Reading, Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.columns import number_column
 
@@ -86,9 +87,9 @@ def _require_times(times: Vector, what: str) -> Vector:
     return times.astype(float)
 
 
-def read_baseline(source: Source) -> Steps:
+def read_baseline(source: Source, reading: Reading = PLAINLY) -> Steps:
     """A cumulative baseline hazard from a table of `time` and `cumulative_hazard`."""
-    table = read_table(source, name="The baseline")
+    table = read_table(source, reading, name="The baseline")
     is_survival = table.match("baseline_survival") and not table.match("cumulative_hazard")
     names = ("time", "baseline_survival" if is_survival else "cumulative_hazard")
     values = require_rows(
@@ -155,6 +156,7 @@ class ReadyModel:
     curves: Source = None
     times: ArrayLike | None = None
     probabilities: Source = None
+    score: Score = Score.CLAIMED
 
     def columns(self, table: Table) -> dict[str, Answer]:
         embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), Answer.EMBEDDING)
@@ -176,7 +178,7 @@ class ReadyModel:
                 raise InputError(f"The log risk has {risks.shape[1]} columns. Give one number for each row.")
             log_risk = risks[:, 0].astype(float)
             if self.baseline is not None:
-                curves = CoxCurves(log_risk, read_baseline(self.baseline))
+                curves = CoxCurves(log_risk, read_baseline(self.baseline, table.beside))
         if self.curves is not None:
             curves = read_curves(self.curves, self.times, table)
         probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
@@ -199,7 +201,8 @@ def from_arrays(
     Args:
         embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.
             Without one, nets are taught to imitate the `log_risk` or `curves`, and lend them theirs.
-        log_risk: A number for each row, higher for shorter survival; or a file, or a column's name.
+        log_risk: A log hazard ratio for each row; or a file, or a column's name. A score on another scale gives an
+            order and no risks.
         baseline: With `log_risk`: a table or file of `time` and `cumulative_hazard`.
         curves: Predicted survival of shape (rows, times); or a table or file with the times as header.
         times: The times of `curves`, if that is an array.

@@ -13,9 +13,11 @@ from anchormap.files.images import read_images
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.brought import Brought
+from anchormap.models.inputs import model_frame
+from anchormap.models.libraries import from_predictor
 from anchormap.models.model import Answer, Outputs
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
-from anchormap.models.predictor import Predictor, from_predictor, model_frame
+from anchormap.models.predictor import Predictor
 from anchormap.models.ready import ReadyModel, named_columns, read_values
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import ensemble_outputs

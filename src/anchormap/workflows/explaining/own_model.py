@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Vector
+from anchormap.catalogue.codes import Code
+from anchormap.messages import InputError, Notice
 from anchormap.models.brought import Brought
-from anchormap.models.model import Answer, Outputs
+from anchormap.models.heads import AdaptedModel
+from anchormap.models.model import Answer, Model, Outputs
 from anchormap.models.predictions import CoxCurves, log_risk_of
-from anchormap.models.predictor import Predictor, model_frame
+from anchormap.models.predictor import Predictor
+from anchormap.models.scores import Score, is_exponentiated, is_other_scale, require_direction
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import baselines
 from anchormap.survival.curves import Steps
 from anchormap.survival.horizons import given_horizons
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.features import declared_column
 from anchormap.workflows.explaining.cohort import GROUP, Cohort
 from anchormap.workflows.explaining.imitation import NETS, imitate
@@ -25,15 +30,59 @@ from anchormap.workflows.explaining.training import Fit, embed_with, with_abilit
 from anchormap.workflows.explaining.wording import cautions
 
 KNOWN_BY = 20
+# Another cohort would hold so many given times by chance far less than once in a thousand.
+TELLING_TIMES = 50
+ORDER_ONLY = Notice(
+    Code.BASELINE,
+    "Your model's score is not on the scale of a log hazard ratio, so it orders the rows and gives no risks. For "
+    "risks, give its curves, or a log hazard ratio that is centred on 0.",
+)
+FITTED_ON = Notice(
+    Code.NOT_NEW,
+    "The test rows include those that your model was fitted on, so every measure flatters it. Mark them `train` in "
+    "a --split column, or leave them out.",
+)
 
 
 def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSettings) -> pd.DataFrame:
     groups = [name for name, why in cohort.features.left_out.items() if why == GROUP]
     names = [column.name for column in (*cohort.features.columns, *filter(None, [cohort.strata]))]
     ordered = [name for name in cohort.table.columns if name in {*names, *groups}]
-    sources = [settings.table, settings.test]
-    source = pd.concat(sources) if all(isinstance(each, pd.DataFrame) for each in sources) else settings.table
-    return model_frame(source, cohort.table, predictor.names or ordered)
+    sources = [source for source in (settings.table, settings.test) if source is not None]
+    return predictor.first_frame(sources, cohort.table, predictor.names or ordered)
+
+
+def _is_order(model: Model | Predictor, outputs: Outputs, outcome: Outcome | None) -> bool:
+    """Whether the score is no log hazard ratio. What rests on the user's word alone is set against the outcome."""
+    if isinstance(model, AdaptedModel):
+        return model.answers.score is Score.ORDER
+    if (score := getattr(model, "score", None)) is not Score.CLAIMED or outcome is None:
+        return score is Score.ORDER
+    rows = np.flatnonzero(outcome.known)
+    if (values := log_risk_of(outputs, rows)) is None:
+        return False
+    own = outcome.take(rows)
+    if outputs.log_risk is None:
+        require_direction(values, own, "If its curves hold risks, give 1 minus them.")
+        return False
+    require_direction(values, own, "If it predicts a time or a chance of survival, give minus its log.")
+    if isinstance(outputs.curves, CoxCurves):
+        if is_exponentiated(values, own):
+            raise InputError(
+                "The log risks are all above 0, and their log fits the outcome better, as with hazard ratios. "
+                "Give their log, or give --curves in place of --baseline."
+            )
+        return False
+    return is_other_scale(values, own)
+
+
+def _were_fitted_on(predictor: Predictor | None, cohort: Cohort) -> bool:
+    """Whether the test rows have every follow-up time that the model keeps, where times seldom repeat."""
+    if predictor is None or predictor.fitted_times is None or cohort.outcome is None:
+        return False
+    times = cohort.outcome.time[cohort.tested]
+    is_telling = len(predictor.fitted_times) >= TELLING_TIMES and len(np.unique(times)) > len(times) / 2
+    return is_telling and bool(np.isin(predictor.fitted_times.astype(np.float32), times.astype(np.float32)).all())
 
 
 def _estimated_baselines(log_risk: Vector, cohort: Cohort) -> tuple[Steps, ...]:
@@ -47,7 +96,7 @@ def _estimated_baselines(log_risk: Vector, cohort: Cohort) -> tuple[Steps, ...]:
 
 def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:
     if isinstance(model := settings.model, Predictor):
-        found = model.predict(inputs := _predictor_inputs(model, cohort, settings))
+        found = model.checked_predictions(inputs := _predictor_inputs(model, cohort, settings))
         outputs = Outputs(np.empty((len(inputs), 0)), log_risk=found.log_risk, curves=found.curves)
         answers = log_risk_of(model.predict(inputs.head(KNOWN_BY)), np.arange(min(KNOWN_BY, len(inputs))))
         return outputs, Brought(inputs=inputs, answers=answers, predictor=model)
@@ -63,7 +112,12 @@ def brought_fit(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> 
     is_imitated, notices = outputs.embedding.shape[1] == 0, [cautions.TRAINED_ELSEWHERE, *outputs.notices]
     if outputs.curves is not None and not isinstance(outputs.curves, CoxCurves):
         given_horizons(cohort.horizons, 0, outputs.curves.times[-1], "your model's last time")
-    if is_imitated and outputs.curves is None and outputs.log_risk is not None:
+    assert settings.model is not None
+    brought = replace(brought, is_order=_is_order(settings.model, outputs, outcome))
+    notices += [FITTED_ON] * _were_fitted_on(brought.predictor, cohort)
+    if brought.is_order and outputs.curves is None:
+        notices.append(ORDER_ONLY)
+    elif is_imitated and outputs.curves is None and outputs.log_risk is not None:
         brought = replace(brought, baselines=_estimated_baselines(outputs.log_risk, cohort), is_baseline_ours=True)
         notices += [cautions.our_baseline(has_training=len(cohort.parts[0].training) > 0)] * bool(brought.baselines)
     brought = replace(brought, origin=max(outcome.origin, 0) if outcome else 0.0)

@@ -12,7 +12,7 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.models.brought import Brought
-from anchormap.models.predictor import model_frame
+from anchormap.models.inputs import model_frame
 from anchormap.models.ready import read_curves, read_values
 from anchormap.runtime import Runtime
 from anchormap.settings import Source

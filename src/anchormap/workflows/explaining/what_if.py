@@ -11,9 +11,9 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice
 from anchormap.models.brought import Brought
+from anchormap.models.inputs import conformed
 from anchormap.models.model import Outputs
 from anchormap.models.predictions import log_risk_of
-from anchormap.models.predictor import conformed
 from anchormap.nets.embed import log_risks
 from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, learn_coding

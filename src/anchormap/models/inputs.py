@@ -1,0 +1,198 @@
+"""The frame that a predictor is given: the one that pandas would have made of the user's table.
+
+Our own reading merges spellings and sorts levels, which a model that was fitted elsewhere knows nothing of.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from anchormap.files.arrow_files import FEATHER, PARQUET, parquet_parts
+from anchormap.files.reader import is_path
+from anchormap.files.table import Table, column_names, is_date
+from anchormap.files.words import TRUTH, level_key
+from anchormap.messages import InputError, listing
+from anchormap.settings import Source
+from anchormap.tables.columns import number_column, typed_column
+from anchormap.tables.missing_codes import without_codes
+
+# With more values than this, cells such as `>15` among numbers are measurements and no model's levels.
+MOST_LEVELS = 20
+WHY = "the model takes it"
+
+
+def _typed_file(path: Path) -> pd.DataFrame | None:
+    suffix = path.suffix.lower()
+    if suffix in PARQUET or path.is_dir():
+        return pd.concat([pd.read_parquet(part.path, partitioning=None) for part in parquet_parts(path)])
+    read = dict.fromkeys(FEATHER, pd.read_feather) | {".dta": _stata, ".sav": pd.read_spss, ".zsav": pd.read_spss}
+    return read[suffix](path) if suffix in read else None
+
+
+def _stata(path: Path) -> pd.DataFrame | None:
+    """pandas refuses labels that repeat, and the cells then serve."""
+    with suppress(ValueError):
+        return pd.read_stata(path)
+    return None
+
+
+def _typed_frame(source: Source) -> pd.DataFrame | None:
+    """A source that states its columns' types, under the table's names for them. Text and workbooks state none."""
+    if is_path(source):
+        frame = _typed_file(Path(source))
+    elif isinstance(source, pd.DataFrame | pd.Series | Mapping | np.ndarray):
+        frame = pd.DataFrame(source)
+    else:
+        frame = pa.table(source).to_pandas() if hasattr(source, "__arrow_c_stream__") else None
+    if frame is None:
+        return None
+    frame = frame.reset_index(drop=all(level is None or level in frame.columns for level in frame.index.names))
+    return frame.set_axis(column_names(list(frame.columns)), axis=1)
+
+
+def _cells(table: Table, name: str) -> pd.Series:
+    """As text, where a declared code is a gap."""
+    is_gap = without_codes(table, name)[0].is_null().to_numpy(zero_copy_only=False)
+    return pd.Series(np.where(is_gap, np.nan, table.text(name)), dtype=object)
+
+
+def _as_pandas_reads(cells: pd.Series, decimal: str | None) -> pd.Series:
+    text = io.StringIO(cells.to_csv(index=False, sep=";", na_rep="NA"))
+    return pd.read_csv(text, sep=";", decimal=decimal or ".", low_memory=False).iloc[:, 0]
+
+
+def readings(table: Table, name: str) -> list[pd.Series]:
+    """What a column without a stated type may have been, the usual reading first.
+
+    `01` may be a number or a code, `3+` a number or a level, and `None` a gap or a level.
+    """
+    if is_date(table.columns[name]):
+        return [table.columns[name].to_pandas()]
+    cells = _cells(table, name)
+    usual = _as_pandas_reads(cells, table.decimal)
+    text = cells.where(usual.notna() | (cells == "None"), np.nan)
+    if usual.dtype.kind in "iuf":
+        numbers = usual if usual.dtype.kind != "f" else pd.Series(number_column(table, name).values)
+        is_code = text.dropna().str.fullmatch(r"0\d+|None").any()
+        return [numbers, text] if is_code else [numbers]
+    if pd.api.types.infer_dtype(usual) == "string" and (column := typed_column(table, name)).levels is None:
+        return [text, pd.Series(column.values)] if text.nunique() <= MOST_LEVELS else [pd.Series(column.values)]
+    return [usual, text] if (cells == "None").any() else [usual]
+
+
+def _key(level: object, decimal: str | None = ".") -> object:
+    """What `01`, `1.0` and `True` share."""
+    key = level_key(str(level), decimal)
+    with suppress(ValueError):
+        return float(TRUTH[key] if key in ("true", "false") else key)
+    return key
+
+
+def _numbers(table: Table, name: str, like: pd.Series) -> pd.Series:
+    column = number_column(table, name)
+    if column.odd_words and not column.known.any():
+        raise InputError(f"Column '{name}' holds {listing(column.odd_words, most=3)}, and the model takes numbers.")
+    values = pd.Series(column.values)
+    with suppress(TypeError, ValueError):
+        if like.dtype.kind == "f" or values.astype(like.dtype).astype(float).equals(values):
+            return values.astype(like.dtype)
+    return values
+
+
+def _spelled(table: Table, name: str, known: list[object]) -> pd.Series:
+    """Each cell as the `known` level that it spells, if there is one."""
+    cells = _cells(table, name)
+    distinct = cells.dropna().drop_duplicates()
+    usual = _as_pandas_reads(distinct, table.decimal) if len(distinct) else distinct
+    exact, near = {str(level): level for level in known}, {_key(level): level for level in reversed(known)}
+    kind = pd.api.types.infer_dtype(known)
+    if kind == "boolean":
+        near = {_key(word): bool(truth) for word, truth in TRUTH.items()}
+    levels = {
+        cell: exact.get(cell, near.get(_key(cell, table.decimal), cell if kind == "string" and pd.notna(own) else own))
+        for cell, own in zip(distinct, usual, strict=True)
+    }
+    return pd.Series([levels.get(cell, np.nan) for cell in cells], dtype=object)
+
+
+def conformed(table: Table, like: pd.Series) -> pd.Series:
+    """A table's column in the type, and the spellings, that a predictor knows. New levels come after its own."""
+    name = table.find(str(like.name), WHY)
+    if isinstance(like.dtype, pd.CategoricalDtype):
+        found, known = _spelled(table, name, like.cat.categories.tolist()), like.cat.categories
+        new = found[found.notna() & ~found.isin(known)].unique().tolist()
+        return found.astype(pd.CategoricalDtype([*known, *new] if new else known, like.cat.ordered))
+    if like.dtype.kind in "iuf":
+        return _numbers(table, name, like)
+    if like.dtype.kind == "M":
+        return pd.to_datetime(_cells(table, name))
+    found = _spelled(table, name, like.dropna().unique().tolist())
+    if like.dtype.kind == "b" and (found.isna().any() or not found.isin([True, False]).all()):
+        return found
+    return found.astype(like.dtype)
+
+
+def _is_like(own: pd.Series, like: pd.Series) -> bool:
+    if isinstance(like.dtype, pd.CategoricalDtype):
+        known = like.cat.categories
+        return own.dtype == "category" and [each for each in own.cat.categories if each in known] == list(known)
+    kinds = {pd.api.types.infer_dtype(each) for each in (own, like)}
+    return len(kinds) == 1 or kinds == {"integer", "floating"}
+
+
+def _stated(frame: pd.DataFrame | None, table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
+    """The columns whose types the source states."""
+    found = {name: table.find(name, WHY) for name in names}
+    if frame is None or len(frame) != len(table):
+        return {}
+    columns = {name: frame[own] for name, own in found.items() if own in frame}
+    for name in (name for name in columns if table.codes(found[name])):
+        if (is_code := _cells(table, found[name]).isna() & columns[name].notna()).any():
+            columns[name] = columns[name].mask(is_code)
+    return columns
+
+
+def _frame(frame: pd.DataFrame | None, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:
+    kept = {name: own for name, own in _stated(frame, table, names).items() if _is_like(own, like[name])}
+    return pd.DataFrame({name: kept[name] if name in kept else conformed(table, like[name]) for name in names})
+
+
+def _stated_in_both(frames: Sequence[pd.DataFrame | None], table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
+    """Of a table with test rows below it. The first that states types leads, and the other follows it."""
+    lead = int(frames[0] is None)
+    if (leading := frames[lead]) is None:
+        return {}
+    rows = np.split(np.arange(len(table)), [len(table) - len(leading) if lead else len(leading)])
+    first = pd.DataFrame(_stated(leading, table.take(rows[lead]), names))
+    other = _frame(frames[1 - lead], table.take(rows[1 - lead]), list(first), first)
+    first = first.astype({name: own.dtype for name, own in other.items() if own.dtype == "category"})
+    return dict(pd.concat([other, first] if lead else [first, other], ignore_index=True).items())
+
+
+def possible_columns(
+    sources: Sequence[Source], table: Table, names: Sequence[str], levels: Mapping[str, pd.Series]
+) -> dict[str, list[pd.Series]]:
+    """Each column's readings, in a table and any test table. There is one if the source states its type, or if the
+    model knows its `levels`."""
+    frames = [_typed_frame(source) for source in sources]
+    stated = _stated(frames[0], table, names) if len(frames) == 1 else _stated_in_both(frames, table, names)
+
+    def possible(name: str) -> list[pd.Series]:
+        if name in stated:
+            return [stated[name]]
+        return [conformed(table, levels[name])] if name in levels else readings(table, table.find(name, WHY))
+
+    return {name: possible(name) for name in names}
+
+
+def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The columns that a predictor takes, as pandas reads them. Any whose type is unstated, or is not `like` that
+    which it was first given, is made so."""
+    if like is not None:
+        return _frame(_typed_frame(source), table, names, like)
+    return pd.DataFrame({name: own[0] for name, own in possible_columns([source], table, names, {}).items()})
