@@ -207,6 +207,8 @@ def test_xgboost_aft_curves_give_its_own_likelihood(rows, errors):
     """A row censored at t has the loss -log S(t)."""
     x, time = rows[NUMBERS], rows["time"]
     options = {"objective": "survival:aft", "aft_loss_distribution": errors, "aft_loss_distribution_scale": 1.3}
+    # Unless it is named, the metric takes the scale to be 1.
+    options["eval_metric"] = "aft-nloglik"
     training = xgboost.DMatrix(x, label_lower_bound=time, label_upper_bound=time)
     censored, losses = xgboost.DMatrix(x, label_lower_bound=0 * time + 4, label_upper_bound=time + np.inf), {}
     booster = xgboost.train(options, training, 5, evals=[(censored, "at")], evals_result=losses, verbose_eval=False)
