@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
+from lifelines.utils import concordance_index
 
 import anchormap as am
 
@@ -49,21 +50,40 @@ def test_concordances_and_their_intervals_agree_with_r(result, table, r):
 
 
 def test_the_calibration_table_equals_lifelines_and_a_direct_sum(result, table, baseline):
-    viewed = table.query("split == 'view'").astype({"event": bool})
+    viewed = table.query("split != 'train'").astype({"event": bool})
     moment = result.summary["horizons"][0]
     hazard = baseline.set_index("time")["cumulative_hazard"].asof(moment)
     viewed = viewed.assign(predicted=np.exp(-hazard * np.exp(viewed["log_risk"]))).sort_values("predicted")
     # Events leave before censorings at a tied time.
-    left = viewed["time"] - 1e-6 * viewed["event"]
+    reached = ~viewed["event"] & (viewed["time"] == moment)
+    left = viewed["time"] - 1e-6 * viewed["event"] + 1e-6 * reached
     followed = KaplanMeierFitter().fit(left, ~viewed["event"]).survival_function_at_times
-    died, alive = viewed["event"] & (viewed["time"] <= moment), viewed["time"] > moment
+    died, alive = viewed["event"] & (viewed["time"] <= moment), left > moment
     viewed["brier"] = died * viewed["predicted"] ** 2 / followed(left.clip(upper=moment)).to_numpy()
     viewed["brier"] += alive * (1 - viewed["predicted"]) ** 2 / followed(moment).item()
     expected = []
-    for _, own in viewed.groupby(np.arange(300) // 50):
+    for _, own in viewed.groupby(np.arange(450) // 50):
         fit = KaplanMeierFitter().fit(own["time"], own["event"])
         observed = [fit.predict(moment), *fit.confidence_interval_.loc[:moment].iloc[-1]]
         expected.append([50, own["event"].sum(), moment, own["predicted"].mean(), *observed, own["brier"].mean()])
     columns = ["rows", "events", "time", "predicted", "observed", "observed_low", "observed_high", "brier"]
     assert result.tables["calibration"][columns].to_numpy() == pytest.approx(np.array(expected), rel=1e-5)
     assert result.summary["brier"]["score"] == pytest.approx(viewed["brier"].mean(), rel=1e-5)
+    performance = result.tables["performance"].set_index(["measure", "horizon"])["value"]
+    assert result.summary["brier"]["score"] == pytest.approx(performance["brier", moment])
+    assert list(result.tables["calibration"]["observed_risk"]) == pytest.approx(1 - np.array(expected)[:, 4])
+
+
+@pytest.mark.parametrize("times", [(36, 60), (12, 36, 60)])
+def test_curves_at_a_few_times_are_judged_at_those_alone(table, times, tmp_path):
+    curves = pd.DataFrame({time: np.exp(-time / 200 * np.exp(table["log_risk"])) for time in times})
+    given = {"time": "time", "event": "event", "drop": ["log_risk", "split"], "clusters": 2, "quiet": True}
+    result = am.explain(table, model=am.from_arrays("emb_*", curves=curves), **given)
+    expected = concordance_index(table["time"], -table["log_risk"], table["event"])
+    assert result.summary["concordance"]["test"] == pytest.approx(expected)
+    assert set(result.tables["performance"]["horizon"].dropna()) == set(result.horizons()) <= set(times)
+    assert result.anchors["median_survival"].isna().all()
+    assert list(result.apply(table, curves=curves)["risk_36"]) == pytest.approx(list(1 - curves[36]))
+    am.save(result, tmp_path, quiet=True)
+    with pytest.raises(am.InputError, match="no value at 30"):
+        result.apply(table, curves=curves, horizon=30)

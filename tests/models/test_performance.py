@@ -39,6 +39,7 @@ def test_auc_and_brier_scores_equal_riskregression_with_ties(frame, competing, r
     expected = r(
         f"""suppressMessages({{library(riskRegression); library(prodlim)}})
         d$status <- {"d$cause" if competing else "1 * (d$cause == 1)"}
+        d$time[d$time == 10 & d$status == 0] <- 10.5  # Followed to the horizon is event-free at it.
         s <- Score(list(ours = d$risk), Hist(time, status) ~ 1, d, times = 10, cause = 1, summary = "ipa")
         cat(s$AUC$score$AUC, s$Brier$score$Brier[2], s$Brier$score$IPA[2], s$AUC$score$se, s$Brier$score$se[2])""",
         frame,
@@ -51,7 +52,7 @@ def test_auc_and_brier_scores_equal_riskregression_with_ties(frame, competing, r
 def test_observed_over_expected_and_the_slope_equal_survival(frame, r):
     expected = r(
         """s <- summary(survfit(Surv(time, cause == 1) ~ 1, d), times = 10)
-        fit <- coxph(Surv(time, cause == 1) ~ log(-log(1 - risk)), d, ties = "breslow")
+        fit <- coxph(Surv(pmin(time, 10), cause == 1 & time <= 10) ~ log(-log(1 - risk)), d, ties = "breslow")
         ratio <- (1 - s$surv) / mean(d$risk) * exp(c(0, -1, 1) * qnorm(0.975) * s$std.err / (1 - s$surv))
         cat(ratio, coef(fit), confint(fit))""",
         frame,

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import torch
 from lifelines import KaplanMeierFitter
+from scipy.stats import binomtest
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import CumIncidenceRight
 from statsmodels.stats.multitest import multipletests
@@ -10,7 +12,8 @@ from torchsurv.metrics.brier_score import BrierScore
 from torchsurv.stats.ipcw import get_ipcw
 
 from anchormap.anchors.verdicts import holm
-from anchormap.survival.accuracy import brier_errors, censoring_curve, jackknife
+from anchormap.survival.accuracy import jackknife
+from anchormap.survival.at_horizon import AtHorizon
 from anchormap.survival.cox import fit_linear_cox, hazard_ratio
 from anchormap.survival.curves import event_free, restricted_means
 from anchormap.survival.observed import Observed
@@ -48,9 +51,21 @@ def test_brier_score_equals_torchsurv(rng):
     weights = {"weight": get_ipcw(*given), "weight_new_time": get_ipcw(*given, moment)}
     expected = BrierScore()(torch.tensor(survival[:, None]).float(), *given, moment, **weights)
     outcome = Outcome.of(time, event)
-    assert brier_errors(survival, 0.8, outcome, censoring_curve(outcome)).mean() == pytest.approx(
-        expected.item(), rel=1e-5
-    )
+    assert AtHorizon(outcome, 0.8).brier(1 - survival).value == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_where_follow_up_ends_at_the_horizon_the_measures_are_plain_means(rng):
+    risk = rng.random(300)
+    died = rng.random(300) < risk
+    at = AtHorizon(Outcome.of(np.where(died, rng.integers(1, 31, 300), 30.0), died), 30)
+    assert at.brier(risk).value == pytest.approx(brier_score_loss(died, risk))
+    assert at.auc(risk).value == pytest.approx(roc_auc_score(died, risk))
+
+
+@pytest.mark.parametrize("died", [0, 25])
+def test_a_risk_of_none_or_of_all_has_the_exact_interval(died):
+    found = Observed(Outcome.of(np.full(25, 1.0 if died else 9.0), np.full(25, died > 0))).risk(5)
+    assert found == pytest.approx([died / 25, *binomtest(died, 25).proportion_ci()])
 
 
 def test_aalen_johansen_equals_statsmodels(tied, rng):

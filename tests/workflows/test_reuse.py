@@ -52,7 +52,10 @@ def test_validating_the_test_rows_gives_explains_own_figures(trained, cohort):
     again = trained.validate(cohort[trained.rows["split"].isin(["anchor", "view"])])
     pd.testing.assert_frame_equal(again.performance, trained.tables["performance"], atol=1e-6)
     assert "not_new" not in codes(again)
-    assert "840 rows" in message(trained.validate(cohort), "not_new")
+    whole = trained.validate(cohort.assign(id=np.arange(1_200)).sample(frac=1, random_state=0))
+    assert "840 rows" in message(whole, "not_new")
+    pd.testing.assert_frame_equal(whole.performance, again.performance, atol=1e-6)
+    assert set(whole.anchors["verdict"]) == set(again.anchors["verdict"]) <= {"not_new", "not_supported"}
 
 
 def test_anchors_hold_in_a_like_cohort_and_not_with_shuffled_outcomes(trained, other):

@@ -8,6 +8,7 @@ import pandas as pd
 from anchormap.anchors.profiles import survival_profile, time_grid
 from anchormap.arrays import Array, Indices, Mask, Vector, chunks, thinned
 from anchormap.models.calibration import Calibration, make_calibration
+from anchormap.models.given_times import at_known_times, is_coarse, require_times
 from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves
 from anchormap.survival.cox import hazard_ratio
@@ -116,19 +117,21 @@ def make_survival_view(
     """Curves end where the view rows thin out, or where the model's own times end if that is sooner.
 
     Unless curves are of the real incidence, they imagine other causes away, and no observed curve can check them.
+    Curves at a few times are checked at those, and not drawn.
     """
     viewed = outcome.take_known(view_rows)
     end = horizon(viewed)
     if curves is not None and max(outcome.origin, 0) < curves.times.max(initial=0) < end:
         end = float(curves.times[-1])
-    horizons = horizons or own_horizons(viewed, unit, end)
+    require_times(curves, [*horizons, *[outcome.origin] * (outcome.origin > 0)])
+    horizons = horizons or at_known_times(curves, own_horizons(viewed, unit, end), viewed)
     end = max(end, *horizons)
     origin = min(max(outcome.origin, 0), end)
     steps = thinned(np.unique(viewed.time[viewed.event & (viewed.time >= origin) & (viewed.time <= end)]), EVENT_TIMES)
     times = np.unique(np.r_[origin, time_grid(end, origin), steps, horizons, end])
     return SurvivalView(
         outcome,
-        curves,
+        None if is_coarse(curves) else curves,
         times,
         horizons,
         make_calibration(curves if is_incidence else None, outcome, view_rows, horizons[0]),

@@ -33,7 +33,7 @@ class Code(StrEnum):
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
     IMBALANCE = "imbalance", LEADS, "The features predict the arm of a treatment"
     UNFAITHFUL = "unfaithful", LEADS, "The nets that imitate your model don't follow it closely"
-    NOT_NEW = "not_new", LEADS, "Rows of a validation cohort were trained on"
+    NOT_NEW = "not_new", LEADS, "Rows of a validation cohort were trained on, and are left out"
     UNLIKE = "unlike", LEADS, "A what-if makes a row unlike any in the data"
     CLUMPING = "clumping", LEADS, "Projections sit at −1 and 1, or the information is in the embedding's length"
     DRIFT = "drift", LEADS, "New rows are far from the fitted ones"

@@ -16,6 +16,10 @@ EXPLAIN, ORGANIZE = Workflow
 BOTH = EXPLAIN | ORGANIZE
 MORE = "*"
 """Among a table's columns: those that are named after the user's own, or numbered."""
+_TALLY = (
+    "events events_by_time time predicted_risk observed_risk observed_risk_low observed_risk_high predicted observed "
+    "observed_low observed_high brier"
+)
 _PIECES = (
     "term piece coefficient hazard_ratio hazard_ratio_low hazard_ratio_high feature level low high base fill "
     "other other_level other_low other_high other_base other_fill"
@@ -63,8 +67,8 @@ class Tables(StrEnum):
     CALIBRATION = (
         "calibration",
         EXPLAIN,
-        "group rows events events_by_time time predicted observed observed_low observed_high brier",
-        "View rows in groups by their prediction",
+        f"group rows {_TALLY}",
+        "Test rows in groups by their prediction. The columns without `_risk` in their names hold survival",
     )
     MODELS = (
         "models",
@@ -190,7 +194,7 @@ class Tables(StrEnum):
         "Survival by group",
     )
     MATCHES = ("matches", EXPLAIN, "cluster concept cosine", "Each cluster's nearest named anchor")
-    POINT_FEATURES = ("point_features", EXPLAIN, "*", "The features of the scatter plots' rows, without ids")
+    POINT_FEATURES = ("point_features", EXPLAIN, "*", "The features of the scatter plots' rows")
     POINT_PROJECTIONS = ("point_projections", EXPLAIN, "*", "The projections of the same rows")
     OVERVIEW = (
         "overview",
@@ -221,8 +225,8 @@ class Tables(StrEnum):
     BINS = (
         "bins",
         BOTH,
-        "anchor bin low high rows events events_by_time time predicted observed observed_low observed_high brier",
-        "The projection bins and, for survival, their calibration",
+        f"anchor bin low high rows {_TALLY}",
+        "The projection bins and, for survival, their calibration, with the columns of `calibration`",
     )
     CARDS = ("cards", ORGANIZE, "card round rows *", "Each card's mean measures, in their own units")
     CARD_MEMBERS = ("card_members", ORGANIZE, "card id", "The rows behind each card")
@@ -332,3 +336,7 @@ class Tables(StrEnum):
     SPECTRUM = ("spectrum", ORGANIZE, "metric number eigenvalue power", "The diffusion's eigenvalues")
     LAYER_WEIGHTS = ("layer_weights", ORGANIZE, "measure name taught autoencoder", "What the nets' first layers weigh")
     RATING_BANDS = ("rating_bands", ORGANIZE, "first_rating *", "Core rows by first rating and by score")
+
+
+OF_PATIENTS = (Tables.ROWS, Tables.FOLDS, Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS, Tables.OVERVIEW)
+"""explain's tables that have a line for each of some patients. They are saved apart from the model."""

@@ -14,10 +14,10 @@ from anchormap.workflows.explaining.settings import ValidateSettings, WhySetting
 from anchormap.workflows.organizing.settings import AppealSettings
 
 
-def _load(folder: Path, out: Path, *kinds: type) -> Any:
-    from anchormap.report.folder import require_no_model
+def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
+    from anchormap.report.organizing.protection import require_same_kind
 
-    require_no_model(out)
+    require_same_kind(out, makes)
     if not isinstance(result := am.load(folder), kinds):
         wanted = " or ".join("`explain`" if kind is am.Explanation else "`organize`" for kind in kinds)
         raise am.InputError(f"'{folder}' holds no result of {wanted}.")
@@ -31,7 +31,7 @@ def _load(folder: Path, out: Path, *kinds: type) -> Any:
 @options.flags(ValidateSettings)
 def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
     """Judge the explain result in DIR on the cohort in TABLE. Its outcome is read as the first was, unless you say."""
-    result = _load(folder, out, am.Explanation).validate(table, **settings)
+    result = _load(folder, out, "Validation", am.Explanation).validate(table, **settings)
     options.tell(result, am.save(result, out))
 
 
@@ -42,7 +42,7 @@ def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
 @options.flags(WhySettings)
 def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     """Write a sheet on why a row has its risk or score. Without TABLE, it is a row that DIR was fitted on."""
-    saved = _load(folder, out, am.Explanation, am.Atlas)
+    saved = _load(folder, out, "Sheets", am.Explanation, am.Atlas)
     if isinstance(saved, am.Atlas):
         own = {each.name: settings.pop(each.name) for each, _ in AppealSettings.options()}
         if others := [
@@ -64,5 +64,5 @@ def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> N
 @options.flags(Rereading)
 def compare(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     """Say which rows of the organize result in DIR got better or worse in the later period in TABLE."""
-    result = _load(folder, out, am.Atlas).compare(list(tables), **settings)
+    result = _load(folder, out, "Comparison", am.Atlas).compare(list(tables), **settings)
     options.tell(result, am.save(result, out))

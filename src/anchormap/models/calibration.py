@@ -1,7 +1,7 @@
 """Whether predicted risks come true."""
 
 from dataclasses import dataclass
-from statistics import fmean
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -9,11 +9,12 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from anchormap.arrays import Indices, Vector
+from anchormap.models.given_times import is_coarse
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import Curves, log_hazard
-from anchormap.survival.accuracy import brier_errors, censoring_curve
+from anchormap.survival.at_horizon import AtHorizon
 from anchormap.survival.cox import fit_cox
-from anchormap.survival.curves import Steps, event_free
+from anchormap.survival.curves import event_free
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, around, as_ratio, named
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
@@ -23,8 +24,8 @@ class Brier(TypedDict):
     time: float
     score: float
     without_features: float
-    integrated: float
-    integrated_without_features: float
+    integrated: float | None
+    integrated_without_features: float | None
 
 
 def _incidence_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:
@@ -43,12 +44,14 @@ def _incidence_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:
 
 
 def calibration_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:
-    """The slope of the observed log hazard on the one behind `free`, the predicted chance of no event by `moment`."""
-    if not outcome.event.any() or not np.ptp(free) > 0:
+    """The slope of the log hazard that was observed by `moment`, on the one behind `free`, the predicted chance of
+    no event by then."""
+    rows, early = outcome.until(moment)
+    if not early.event.any() or not np.ptp(free) > 0:
         return NO_ESTIMATE
     if outcome.competing.any():
         return _incidence_slope(free, outcome, moment) if outcome.entry is None else NO_ESTIMATE
-    fit = fit_cox(log_hazard(free)[:, None], outcome)
+    fit = fit_cox(log_hazard(free[rows])[:, None], early)
     return fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE
 
 
@@ -63,38 +66,43 @@ def observed_over_expected(curves: Curves, outcome: Outcome, rows: Indices, mome
 
 @dataclass(frozen=True)
 class Calibration:
-    """Predicted curves against what happened by one `moment`. With late entry there is no `censoring` curve to
-    weight by, and so no Brier score."""
+    """Predicted curves against what happened to some `rows` by one `moment`."""
 
     curves: Curves
     outcome: Outcome
+    rows: Indices
     moment: float
-    censoring: Steps | None
 
-    def _predicted(self, rows: Indices, moment: float) -> Vector:
-        return self.curves.survival(rows, np.array([moment]))[:, 0]
+    @cached_property
+    def _at(self) -> AtHorizon | None:
+        """With late entry there is no chance of being censored to weight by, and so no Brier score."""
+        return AtHorizon(self.outcome.take(self.rows), self.moment) if self.outcome.entry is None else None
 
-    def _brier(self, free: Vector, outcome: Outcome, moment: float) -> float:
-        if self.censoring is None or not len(outcome):
-            return np.nan
-        return float(np.average(brier_errors(free, moment, outcome, self.censoring), weights=outcome.weight))
+    def _risk(self, rows: Indices) -> Vector:
+        return 1 - self.curves.survival(rows, np.array([self.moment]))[:, 0]
 
     def tally(self, rows: Indices) -> dict[str, float]:
-        """The rows' predicted and observed share without the event, and their Brier score."""
+        """The predicted and observed risk of some of the rows, the same as survival, and their Brier score."""
         rows, moment = rows[self.outcome.known[rows]], self.moment
-        outcome = self.outcome.take(rows)
+        outcome, free = (
+            self.outcome.take(rows),
+            float(mean_curve(self.curves, rows, np.array([moment]), self.outcome)[0]),
+        )
+        observed, places = Observed(outcome), np.searchsorted(self.rows, rows)
         return {
             "events_by_time": int((outcome.event & (outcome.time <= moment)).sum()),
             "time": moment,
-            "predicted": float(mean_curve(self.curves, rows, np.array([moment]), self.outcome)[0]),
-            **named("observed", Observed(outcome).survival(moment)),
-            "brier": self._brier(self._predicted(rows, moment), outcome, moment),
+            "predicted_risk": 1 - free,
+            **named("observed_risk", observed.risk(moment)),
+            "predicted": free,
+            **named("observed", observed.survival(moment)),
+            "brier": np.nan if self._at is None else self._at.brier_among(self._risk(rows), places),
         }
 
-    def table(self, rows: Indices) -> pd.DataFrame:
-        """The tally of up to ten equal groups, by predicted survival."""
-        ordered = rows[np.argsort(self._predicted(rows, self.moment), kind="stable")]
-        groups = enumerate(np.array_split(ordered, int(np.clip(len(rows) // 50, 3, 10))), 1)
+    def table(self) -> pd.DataFrame:
+        """The tally of up to ten equal groups, from the highest predicted risk down."""
+        ordered = self.rows[np.argsort(-self._risk(self.rows), kind="stable")]
+        groups = enumerate(np.array_split(ordered, int(np.clip(len(ordered) // 50, 3, 10))), 1)
         return pd.DataFrame(
             [
                 {"group": at, "rows": len(own), "events": int(self.outcome.event[own].sum())} | self.tally(own)
@@ -102,20 +110,24 @@ class Calibration:
             ]
         )
 
-    def brier(self, rows: Indices, end: float) -> Brier:
-        """The Brier score at `moment`, and its mean over 20 even times up to `end`; each beside that of giving
-        every row the same observed curve."""
-        rows = rows[self.outcome.known[rows]]
-        outcome, moments = self.outcome.take(rows), np.r_[self.moment, (np.arange(20) + 0.5) * end / 20]
-        same, predicted = event_free(outcome), self.curves.survival(rows, moments)
-        ours = [self._brier(free, outcome, at) for free, at in zip(predicted.T, moments, strict=True)]
-        theirs = [self._brier(same.at(at), outcome, at) for at in moments]
+    def brier(self, end: float) -> Brier | None:
+        """The Brier score at `moment`, and its mean over 20 even times up to `end` if the curves have those; each
+        beside that of giving every row the same observed curve."""
+        if self._at is None:
+            return None
+        outcome, moments = self.outcome.take(self.rows), (np.arange(20) + 0.5) * end / 20
+        moments = np.r_[self.moment, [] if is_coarse(self.curves) else moments]
+        same, scores = event_free(outcome), []
+        for moment, free in zip(moments, self.curves.survival(self.rows, moments).T, strict=True):
+            at, everyone = AtHorizon(outcome, moment), np.arange(len(outcome))
+            scores.append([at.brier_among(1 - each, everyone) for each in (free, same.at(moment))])
+        integrated = np.mean(scores[1:], axis=0).tolist() if scores[1:] else [None, None]
         return {
             "time": self.moment,
-            "score": ours[0],
-            "without_features": theirs[0],
-            "integrated": fmean(ours[1:]),
-            "integrated_without_features": fmean(theirs[1:]),
+            "score": scores[0][0],
+            "without_features": scores[0][1],
+            "integrated": integrated[0],
+            "integrated_without_features": integrated[1],
         }
 
 
@@ -123,5 +135,4 @@ def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, mom
     """Late entry together with competing risks has no accepted expected curve to set beside the observed one."""
     if curves is None or (outcome.entry is not None and outcome.competing.any()):
         return None
-    own = outcome.take_known(rows)
-    return Calibration(curves, outcome, moment, censoring_curve(own) if own.entry is None else None)
+    return Calibration(curves, outcome, np.sort(rows[outcome.known[rows]]), moment)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
+from anchormap.models.given_times import is_coarse
 from anchormap.models.predictions import Curves, Predictions, class_probabilities, log_risk_of
 from anchormap.survival.accuracy import jackknife
 from anchormap.survival.antolini import antolini
@@ -43,7 +44,13 @@ def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic
 
 
 def _by_curves(curves: Curves, outcome: Outcome, rows: Indices) -> float:
-    return antolini(lambda own, at: curves.survival(rows[own], np.array([at]))[:, 0], curves.times, outcome.take(rows))
+    """Until the curves part, rows are ordered as they are then, and not as ties."""
+    first = next((at for at in curves.times if np.ptp(curves.survival(rows, np.array([at]))) > 0), 0.0)
+
+    def survival_at(own: Indices, at: float) -> Vector:
+        return curves.survival(rows[own], np.array([max(at, first)]))[:, 0]
+
+    return antolini(survival_at, curves.times, outcome.take(rows))
 
 
 def _by_classes(probabilities: Matrix, classes: Column, rows: Indices) -> float:
@@ -83,7 +90,8 @@ def concordance(
 ) -> Concordance:
     """How well the rows are ordered, beside a `linear` model's log risk if there is one.
 
-    Antolini's concordance has no form for a design, so curves are then ordered by their risk at one time.
+    Antolini's concordance has no form for a design or for curves at a few times, so those are ordered by their risk
+    at one time.
     """
     rows = rows[target.known[rows]]
     if isinstance(target, Column):
@@ -91,8 +99,8 @@ def concordance(
             return {"test": None, "kind": None}
         by_classes = partial(_by_classes, class_probabilities(target, predictions.probabilities), target)
         kind, figures = "auc", _by_jackknife([by_classes], rows, ids, fold, 50 if len(rows) <= 20_000 else 10, seed)
-    elif predictions.log_risk is None and predictions.curves is not None and target.is_plain:
-        measures = [partial(_by_curves, predictions.curves, target)]
+    elif predictions.log_risk is None and (curves := predictions.curves) and target.is_plain and not is_coarse(curves):
+        measures = [partial(_by_curves, curves, target)]
         measures += [] if linear is None else [partial(_by_risk, linear, target)]
         kind, figures = "antolini", _by_jackknife(measures, rows, ids, fold, 10, seed)
     elif (risk := log_risk_of(predictions, rows)) is None:

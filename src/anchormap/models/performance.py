@@ -58,9 +58,10 @@ def performance_tables(
     ordering: Concordance,
     *,
     is_absolute: bool,
+    is_order: bool = False,
 ) -> dict[str, pd.DataFrame]:
     """Unless curves `is_absolute`, they only order the rows. With late entry, whatever needs the chance of
-    being censored is left out."""
+    being censored is left out. A log risk that `is_order` alone has no slope."""
     if ordering["test"] is None:
         return {}
     rows = rows[outcome.known[rows]]
@@ -68,7 +69,7 @@ def performance_tables(
     horizons = [moment for moment in sorted(horizons) if moment <= own.time.max()]
     lines: list[Measured] = [("concordance", np.nan, (ordering["test"], low, high))]
     lines += [line for at in horizons for line in _at_horizon(predictions, outcome, own, rows, at, is_absolute)]
-    if not is_absolute and predictions.log_risk is not None:
+    if not is_absolute and not is_order and predictions.log_risk is not None:
         fit = fit_cox(predictions.log_risk[rows, None], own)
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))
     table = pd.DataFrame([(name, at, *found) for name, at, found in lines], columns=Tables.PERFORMANCE.columns)

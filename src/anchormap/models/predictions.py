@@ -44,10 +44,12 @@ class CoxCurves:
 
 @dataclass(frozen=True)
 class GridCurves:
-    """Curves given as `values` of shape (rows, times)."""
+    """Curves given as `values` of shape (rows, times). Unless they `are_whole`, with every step of the model's,
+    nothing is known of them between their times."""
 
     times: Vector
     values: Matrix
+    are_whole: bool = False
 
     def survival(self, rows: Indices, times: Vector) -> Matrix:
         places = np.searchsorted(self.times, times, side="right") - 1
@@ -115,7 +117,10 @@ class IncidenceCurves:
 
 @dataclass(frozen=True)
 class PooledCurves:
-    """Each row's curve from the model of its own `fold` or stratum or, for a row in none, the mean of them all."""
+    """Each row's curve from the model of its own `fold` or stratum or, without those, the mean of them all.
+
+    A row of a stratum that has no curves gets NaN.
+    """
 
     parts: tuple[Curves, ...]
     fold: Indices | None
@@ -127,7 +132,7 @@ class PooledCurves:
     def survival(self, rows: Indices, times: Vector) -> Matrix:
         if self.fold is None:
             return np.mean([part.survival(rows, times) for part in self.parts], axis=0)
-        values = np.empty((len(rows), len(times)))
+        values = np.full((len(rows), len(times)), np.nan)
         for number, part in enumerate(self.parts):
             values[self.fold[rows] == number] = part.survival(rows[self.fold[rows] == number], times)
         return values

@@ -74,7 +74,9 @@ class Predictor:
             kept = thinned(np.arange(len(times)), max(100, CURVE_CELLS // rows))
             parts.append(values[:, kept])
         values, times = np.concatenate(parts), times[kept].astype(float)
-        return checked_curves(values, times) if self.score is Score.CLAIMED else GridCurves(times, values)
+        return (
+            checked_curves(values, times) if self.score is Score.CLAIMED else GridCurves(times, values, are_whole=True)
+        )
 
     def _as_cox(self, frame: pd.DataFrame, log_risk: Vector) -> CoxCurves | None:
         """If a spread of rows shares one baseline, all do, and no other curve need be asked for."""

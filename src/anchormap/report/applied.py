@@ -19,6 +19,7 @@ from anchormap.store.saved import load
 from anchormap.store.transaction import earlier_place, whole_file
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
+from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
 from anchormap.workflows.organizing.deck import Deck
 
@@ -108,4 +109,4 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
         for placed, notices in blocks:
             write_csv(placed, stream, header=rows == 0)
             found.append((rows + 1, rows := rows + len(placed), notices))
-    return rows, _first_of_each(found)
+    return rows, [*([] if isinstance(result, Atlas) else inherited_cautions(result.warnings)), *_first_of_each(found)]

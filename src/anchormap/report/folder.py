@@ -1,32 +1,26 @@
 """The output folder."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
+from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
-from anchormap.report.organizing.protection import require_replaceable
+from anchormap.report.organizing.protection import require_replaceable, require_same_kind
 from anchormap.report.organizing.rounds import keep_report, write_cards
 from anchormap.runtime import Runtime
-from anchormap.store.saved import saved_kind, write_model
+from anchormap.store.saved import PRIVATE, write_model
 from anchormap.store.transaction import transaction
-from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result
 
 
-def require_no_model(folder: Path) -> None:
-    """What is made from a fitted result must never take the place of one."""
-    if saved_kind(folder) in ("Explanation", "Atlas", "Deck"):
-        raise InputError(f"'{folder}' holds a fitted result, which this would replace. Choose another --out.")
-
-
 def _write_tables(result: Result, draft: Path) -> None:
-    (draft / "tables").mkdir()
     for name, table in result.tables.items():
-        with (draft / "tables" / f"{name}.csv").open("wb") as stream:
+        is_private = name in (Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS)
+        (folder := draft / (PRIVATE if is_private else "tables")).mkdir(exist_ok=True)
+        with (folder / f"{name}.csv").open("wb") as stream:
             write_csv(table, stream)
 
 
@@ -34,7 +28,7 @@ def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
     summary = result.summary | {
         "seconds": result.summary["seconds"] | runtime.seconds,
         "findings": result.findings,
-        "warnings": [asdict(notice) for notice in result.warnings],
+        "warnings": [{"code": notice.code, "message": notice.message} for notice in result.warnings],
     }
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
 
@@ -54,8 +48,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     folder, runtime = Path(folder), Runtime(quiet=quiet)
     deck = result.deck if isinstance(result, Atlas) else result if isinstance(result, Deck) else None
     cards = [] if deck is None else list(deck.cards["card"])
-    if not isinstance(result, Explanation | Atlas | Deck):
-        require_no_model(folder)
+    require_same_kind(folder, type(result).__name__)
     require_replaceable(folder, by=cards)
     with transaction(folder) as draft:
         if not isinstance(result, Deck):

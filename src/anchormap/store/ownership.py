@@ -47,7 +47,9 @@ def recorded(folder: Path) -> Manifest:
 
 def is_unchanged(path: Path, name: str, manifest: Manifest) -> bool:
     """Nobody works in `model/`: a file that differs there is damaged, and a new run repairs it."""
-    return name in manifest and (name.startswith("model/") or (path.is_file() and digest(path) == manifest[name]))
+    return name in manifest and (
+        name.startswith(("model/", "private-patient-rows/rows.")) or (path.is_file() and digest(path) == manifest[name])
+    )
 
 
 def is_ours(path: Path) -> bool:

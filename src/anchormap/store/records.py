@@ -24,6 +24,7 @@ from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.joining import Join
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.workflows.explaining.reference import Profiles, Reference
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.comparison import Comparison
@@ -64,6 +65,8 @@ RECORDS: dict[str, type] = {
     "Placer": FittedAnchors,
     "Precision": Precision,
     "Reader": MetaFeatures,
+    "Profiles": Profiles,
+    "Reference": Reference,
     "Regions": Regions,
     "Rows": Rows,
     "Samples": Samples,

@@ -1,4 +1,4 @@
-"""The `model/` folder: one JSON file with a format version, and one npz. Never pickle."""
+"""The `model/` folder, and the patients' rows beside it: each one JSON file and one npz. Never pickle."""
 
 import hashlib
 import json
@@ -9,16 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from anchormap.arrays import Array
 from anchormap.messages import InputError
 from anchormap.options import Json
 from anchormap.store.codec import Codec
 from anchormap.store.ownership import current_file
 from anchormap.store.records import RECORDS
-from anchormap.store.upgrade import FORMAT_VERSION, upgrade
+from anchormap.store.upgrade import FORMAT_VERSION, completed, upgrade
 from anchormap.version import __version__
 from anchormap.workflows.result import Result
 
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
+PRIVATE = "private-patient-rows"
+PRIVATE_TREE, PRIVATE_ARRAYS = f"{PRIVATE}/rows.json", f"{PRIVATE}/rows.npz"
 
 
 def _checksum(content: Json, arrays: Path) -> str:
@@ -28,41 +31,75 @@ def _checksum(content: Json, arrays: Path) -> str:
     return digest.hexdigest()
 
 
+def _write(tree: Path, arrays: Path, header: dict[str, Json], content: Json, codec: Codec) -> str:
+    tree.parent.mkdir(exist_ok=True)
+    np.savez(arrays, **codec.arrays)  # type: ignore[arg-type]
+    checksum = _checksum(content, arrays)
+    tree.write_text(json.dumps(header | {"sha256": checksum, "content": content}), encoding="utf-8")
+    return checksum
+
+
 def write_model(result: Result, folder: Path) -> None:
-    codec = Codec(RECORDS)
-    content = codec.encode(result)
-    (folder / TREE).parent.mkdir(exist_ok=True)
-    np.savez(folder / ARRAYS, **codec.arrays)  # type: ignore[arg-type]
-    header = {"format_version": FORMAT_VERSION, "kind": type(result).__name__, "written_by": __version__}
-    tree = header | {"sha256": _checksum(content, folder / ARRAYS), "content": content}
-    (folder / TREE).write_text(json.dumps(tree), encoding="utf-8")
+    codec = Codec(RECORDS, private=(private := Codec(RECORDS)))
+    header: dict[str, Json] = {
+        "format_version": FORMAT_VERSION,
+        "kind": type(result).__name__,
+        "written_by": __version__,
+    }
+    checksum = _write(folder / TREE, folder / ARRAYS, header, codec.encode(result), codec)
+    if private.parts:
+        _write(folder / PRIVATE_TREE, folder / PRIVATE_ARRAYS, {"model": checksum}, private.parts, private)
 
 
-def _read(folder: Path) -> Any:
-    tree = json.loads(current_file(folder, TREE).read_bytes())
-    if tree["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"'{folder}' has format version {tree['format_version']}, from a newer anchormap; this one "
-            f"reads up to version {FORMAT_VERSION}. Upgrade anchormap to open it."
-        )
-    arrays = current_file(folder, ARRAYS)
-    if _checksum(tree["content"], arrays) != tree["sha256"]:
+def _arrays(tree: dict[str, Any], path: Path) -> dict[str, Array]:
+    if _checksum(tree["content"], path) != tree["sha256"]:
         raise ValueError("its checksum doesn't match")
-    with np.load(arrays, allow_pickle=False) as stored:
+    with np.load(path, allow_pickle=False) as stored:
         # We never compress, so a compressed member could only serve to unpack into too much memory.
         if any(member.compress_type != zipfile.ZIP_STORED for member in stored.zip.infolist()):
             raise ValueError("its arrays were packed by another program")
-        return Codec(RECORDS, dict(stored)).decode(upgrade(tree["content"], tree["format_version"]))
+        return dict(stored)
+
+
+def _private(folder: Path, model: dict[str, Any]) -> Codec | None:
+    """The patients' rows, if this model's lie beside it."""
+    if not (path := current_file(folder, PRIVATE_TREE)).is_file():
+        return None
+    if (tree := json.loads(path.read_bytes()))["model"] != model["sha256"]:
+        return None
+    parts = upgrade(tree["content"], model["format_version"])
+    assert isinstance(parts, list)
+    return Codec(RECORDS, _arrays(tree, current_file(folder, PRIVATE_ARRAYS)), parts=parts)
+
+
+def _tree_file(folder: Path) -> Path:
+    """A `model/` folder may have been sent alone, and under any name."""
+    own = current_file(folder, TREE)
+    return own if own.is_file() else folder / Path(TREE).name
+
+
+def _read(folder: Path) -> Any:
+    tree = json.loads((path := _tree_file(folder)).read_bytes())
+    if (version := tree["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"'{folder}' has format version {version}, from a newer anchormap; this one "
+            f"reads up to version {FORMAT_VERSION}. Upgrade anchormap to open it."
+        )
+    arrays = folder / Path(ARRAYS).name if path.parent == folder else current_file(folder, ARRAYS)
+    codec = Codec(RECORDS, _arrays(tree, arrays), _private(folder, tree))
+    return completed(codec.decode(upgrade(tree["content"], version)), version)
 
 
 def load(folder: str | Path) -> Any:
     """Open what `save` or a command wrote: an `Explanation`, a `Deck` or an `Atlas`. It runs no code.
 
+    The folder may also be a `model/` folder alone, which has none of explain's tables of patients.
+
     Raises:
         InputError: If the folder holds no result, a damaged one, or one from a newer release.
     """
     folder = Path(folder)
-    if not current_file(folder, TREE).is_file():
+    if not _tree_file(folder).is_file():
         raise InputError(f"'{folder}' holds no saved result: it has no {TREE}.")
     try:
         return _read(folder)
@@ -76,7 +113,7 @@ def load(folder: str | Path) -> Any:
 
 def saved_kind(folder: Path) -> str | None:
     """The class of the folder's result, without loading it."""
-    if not (path := current_file(folder, TREE)).is_file():
+    if not (path := _tree_file(folder)).is_file():
         return None
     with path.open("rb") as stream:
         found = re.search(rb'"kind": "(\w+)"', stream.read(200))

@@ -1,4 +1,4 @@
-"""How close predicted survival comes to what happened, and how sure a summary of it is."""
+"""Who is still seen at each time, and how sure a summary of the rows is."""
 
 from collections.abc import Callable
 
@@ -15,13 +15,6 @@ def censoring_curve(outcome: Outcome) -> Steps:
     sets, ended = outcome.pooled.risk_sets, outcome.event | outcome.competing
     exposed = sets.at_risk() - sets.ending(ended)
     return Steps(sets.times, np.cumprod(np.maximum(1 - sets.ending(~ended) / np.maximum(exposed, 1e-12), 0)))
-
-
-def brier_errors(survival: Vector | float, moment: float, outcome: Outcome, censoring: Steps) -> Vector:
-    """Each row's squared error at one time, weighted by the inverse chance of being seen (Graf et al. 1999)."""
-    ended, alive = (outcome.event | outcome.competing) & (outcome.time <= moment), outcome.time > moment
-    seen = np.where(ended, censoring.at(np.nextafter(outcome.time, -np.inf)), censoring.at(moment))
-    return (ended | alive) * ((alive | outcome.competing) - np.asarray(survival)) ** 2 / np.maximum(seen, 1e-12)
 
 
 def jackknife(statistics: Callable[[Mask], Vector], group: Indices) -> Matrix:

@@ -1,18 +1,26 @@
 """Risks judged at one time, with each row weighted by the inverse of its chance of being seen until then."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from anchormap.arrays import Mask, Vector
+from anchormap.arrays import Indices, Mask, Vector
 from anchormap.survival.accuracy import censoring_curve
 from anchormap.survival.estimates import Statistic
 from anchormap.survival.outcome import Outcome
 
 
 class AtHorizon:
-    """`cases` have had the event by the `moment`, and `controls` are known not to have, even by another cause."""
+    """`cases` have had the event by the `moment`, and `controls` are known not to have, even by another cause.
+
+    A row that was followed to the moment is free of the event at it. Taking it as lost, as riskRegression does,
+    estimates the same thing from fewer rows, and from none where follow-up ends at the horizon.
+    """
 
     def __init__(self, outcome: Outcome, moment: float) -> None:
-        self.outcome, self.moment, censoring = outcome.pooled, moment, censoring_curve(outcome)
+        reached = (outcome.time == moment) & ~outcome.event & ~outcome.competing
+        outcome = replace(outcome, time=np.where(reached, np.nextafter(moment, np.inf), outcome.time), stratum=None)
+        self.outcome, self.moment, censoring = outcome, moment, censoring_curve(outcome)
         self.ended = (outcome.event | outcome.competing) & (outcome.time <= moment)
         self.cases = self.ended & outcome.event
         self.controls = (self.ended & outcome.competing) | (outcome.time > moment)
@@ -32,6 +40,10 @@ class AtHorizon:
         """The mean squared error of the risk (Graf et al. 1999)."""
         errors = self.weights * (self.cases - risk) ** 2
         return Statistic(float(errors.sum()), errors - self.shares * errors.sum() + self._through_censoring(errors))
+
+    def brier_among(self, risk: Vector, rows: Indices) -> float:
+        """The same for some of the rows, whose `risk` it is, under the censoring of them all."""
+        return float(self.weights[rows] @ (self.cases[rows] - risk) ** 2 / (self.shares[rows].sum() or np.nan))
 
     def auc(self, risk: Vector) -> Statistic:
         """The chance that a case has a higher risk than a control (Blanche et al. 2013)."""

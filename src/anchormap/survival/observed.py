@@ -10,7 +10,7 @@ from anchormap.survival.curves import Steps, event_free, hazards
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Z
 from anchormap.survival.outcome import Outcome
 
-LEAST_EARLY = 3
+LEAST_EARLY, TAIL = 3, 0.025
 INFLUENCE_CELLS = 10_000_000
 
 
@@ -71,7 +71,12 @@ class Observed:
         return np.array([free, inside**margin, inside ** (1 / margin)])
 
     def survival(self, moment: float) -> Estimate:
+        """At 0 or 1 the log-log interval has no width, so it is the exact binomial one, of the rows that show it."""
         value, low, high = self.band(np.array([moment]))[:, 0].tolist()
+        if value == 1:
+            return value, TAIL ** (1 / max(self.outcome.n_at_risk(np.array([moment]))[0], 1)), 1.0
+        if value <= 1e-12:
+            return 0.0, 0.0, 1 - TAIL ** (1 / max(int(self.outcome.event.sum()), 1))
         return value, low, high
 
     def risk(self, moment: float) -> Estimate:

@@ -85,6 +85,20 @@ class Outcome:
     def take_known(self, rows: Indices) -> "Outcome":
         return self.take(rows[~np.isnan(self.time[rows])])
 
+    def until(self, moment: float) -> tuple[Mask, "Outcome"]:
+        """The rows that were under observation by a time, and what was known of them then."""
+        rows = np.ones(len(self), bool) if self.entry is None else self.entry < moment
+        within = self.time <= moment
+        cut = replace(
+            self, time=np.minimum(self.time, moment), event=self.event & within, competing=self.competing & within
+        )
+        return rows, cut.take(rows)
+
+    def without(self, rows: Mask) -> "Outcome":
+        """With these rows' outcomes unknown."""
+        time = np.where(rows, np.nan, self.time)
+        return replace(self, time=time, event=self.event & ~rows, competing=self.competing & ~rows)
+
     def by_person(self, influence: Array) -> Array:
         """The rows' influence, summed for each independent unit."""
         if self.person is None:

@@ -63,13 +63,26 @@ def _described(column: Column, as_levels: bool) -> list[dict[str, object]]:
     ]
 
 
+def described_alike(first: pd.DataFrame, group: str, columns: Sequence[Column]) -> pd.DataFrame:
+    """A table of `characteristics` with one more group of rows."""
+    by_name, lines = {column.name: column for column in columns}, []
+    for name, own in first.groupby("feature", sort=False):
+        column = by_name[name]
+        as_levels = own["share"].notna().any() and (column.levels is not None or _is_flag(column))
+        lines += own.to_dict("records")
+        lines += [{"feature": name, "group": group, **line} for line in _described(column, as_levels)]
+    return pd.DataFrame(lines, columns=Tables.CHARACTERISTICS.columns).astype({"count": "Int64"})
+
+
+def _is_flag(column: Column) -> bool:
+    return bool(np.isin(column.values[column.known], (0, 1)).all())
+
+
 def characteristics(groups: Mapping[str, Sequence[Column]]) -> pd.DataFrame:
     """Each feature in each group of rows. The groups have the same columns, and shares are of the known values."""
     lines = []
     for columns in list(zip(*groups.values(), strict=True))[:MOST_DESCRIBED]:
-        as_levels = columns[0].levels is not None or all(
-            np.isin(each.values[each.known], (0, 1)).all() for each in columns
-        )
+        as_levels = columns[0].levels is not None or all(map(_is_flag, columns))
         for group, column in zip(groups, columns, strict=True):
             lines += [{"feature": columns[0].name, "group": group, **line} for line in _described(column, as_levels)]
     return pd.DataFrame(lines, columns=Tables.CHARACTERISTICS.columns).astype({"count": "Int64"})

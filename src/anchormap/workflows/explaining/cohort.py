@@ -23,8 +23,9 @@ from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
 from anchormap.tables.split import Role, read_roles
-from anchormap.workflows.explaining.parts import Part, require_enough, size_notices, split_rows
+from anchormap.workflows.explaining.parts import LEAST, Part, require_enough, size_notices, split_rows
 from anchormap.workflows.explaining.settings import CohortSettings
+from anchormap.workflows.explaining.summary import RowCounts
 from anchormap.workflows.explaining.wording import cautions
 
 OUTCOME, GROUP = "the outcome", "a --group"
@@ -149,6 +150,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         chosen=None if settings.features is None else table.find_all(settings.features, "--features"),
         drop=set(table.find_all(settings.drop, "--drop")),
         categorical=set(table.find_all(settings.categorical, "--categorical")),
+        pools_rare=True,
     )
     if settings.model is None and not features.columns and not settings.has_images:
         raise InputError(f"No column of {table.name} is left to learn from: {features.why_left_out()}.")
@@ -191,3 +193,25 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         settings.time_unit or unit,
         horizons,
     )
+
+
+def row_counts(cohort: Cohort) -> RowCounts:
+    train, validation, anchor, view = (len(cohort.rows(role)) for role in LEAST)
+    counts = RowCounts(
+        total=len(cohort.ids),
+        train=train,
+        validation=validation,
+        anchor=anchor,
+        view=view,
+        without_outcome=int((~cohort.target.known).sum()),
+    )
+    if (outcome := cohort.outcome) is not None:
+        counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
+    return counts
+
+
+def part_counts(cohort: Cohort) -> dict[str, list[int]]:
+    """The rows and the events that taught the model, and that tested it."""
+    parts = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
+    events = np.zeros(len(cohort.ids), bool) if cohort.outcome is None else cohort.outcome.event
+    return {name: [len(rows), int(events[rows].sum())] for name, rows in parts.items()}

@@ -10,7 +10,7 @@ import pandas as pd
 from anchormap import limits
 from anchormap.arrays import Mask
 from anchormap.files.frames import from_frame
-from anchormap.messages import InputError, listing
+from anchormap.messages import FEW_ROWS, InputError, listing
 from anchormap.models.alignment import require_order
 from anchormap.settings import Names
 from anchormap.tables.columns import Column, category_column
@@ -87,6 +87,10 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
         if isinstance(definition, str)
         else (_members(cohort, name, definition), False, False)
     )
+    if 0 < members.sum() < FEW_ROWS:
+        raise InputError(
+            f"The concept '{name}' holds for under {FEW_ROWS} rows, whose outcomes its figures would show."
+        )
     among = members[cohort.anchor_pool]
     if among.all() or not among.any():
         raise InputError(
@@ -97,6 +101,7 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
 
 
 def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
+    """A value that only a few rows have gets none: its figures would be theirs."""
     column = category_column(cohort.table, name)
     levels = column.levels or ()
     limits.enforce(f"--group {name}", len(levels), limits.ANCHORS, "anchors")
@@ -111,6 +116,7 @@ def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
             unknown=~column.known,
         )
         for at, level in enumerate(levels)
+        if kind == "class" or (column.values == at).sum() >= FEW_ROWS
     ]
 
 

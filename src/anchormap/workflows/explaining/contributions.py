@@ -102,7 +102,7 @@ def predictor_game(
     assert brought is not None
     assert brought.inputs is not None
     chosen = background_rows(fitted, cohort, frame.shape[1])
-    pool = pd.concat([brought.inputs.iloc[np.asarray(fitted.background)[chosen]], frame], ignore_index=True)
+    pool = pd.concat([brought.inputs.iloc[chosen], frame], ignore_index=True)
     pool = pool.astype(
         {name: "category" for name in pool if isinstance(brought.inputs[name].dtype, pd.CategoricalDtype)}
     )

@@ -1,6 +1,6 @@
 """The result of `explain`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.anchors.samples import Samples
+from anchormap.arrays import PRIVATE_FIELD
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.messages import InputError
+from anchormap.models.given_times import require_times
 from anchormap.models.predictions import pool_predictions
 from anchormap.models.ready import as_numbers
-from anchormap.settings import Source
+from anchormap.settings import Names, Source
 from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.fitted import FittedAnchors
 from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
 from anchormap.workflows.explaining.summary import ExplainSummary, origin_of, risk_horizons
 from anchormap.workflows.explaining.validation import Validation, validate
 from anchormap.workflows.explaining.why import explain_rows
+from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.result import Result, warn
 from anchormap.workflows.sheets import Sheets
 
@@ -29,8 +32,8 @@ class Explanation(Result):
     """What a net has learned about a cohort."""
 
     summary: ExplainSummary
-    samples: dict[str, Samples]
     fitted: FittedAnchors
+    samples: dict[str, Samples] = field(default_factory=dict, metadata=PRIVATE_FIELD)
 
     @property
     def anchors(self) -> pd.DataFrame:
@@ -50,6 +53,8 @@ class Explanation(Result):
     @property
     def rows(self) -> pd.DataFrame:
         """Each row's split, and its projection on each anchor."""
+        if Tables.ROWS not in self.tables:
+            raise InputError("This model was opened without its patients' rows, which are saved beside `model/`.")
         return self.tables[Tables.ROWS]
 
     def horizons(self, given: object = ()) -> tuple[float, ...]:
@@ -65,6 +70,8 @@ class Explanation(Result):
         sheet: str | None = None,
         encoding: str | None = None,
         missing: object = (),
+        real: Names = (),
+        without: Names = (),
         same_units: bool = False,
         horizon: object = (),
         log_risk: Source = None,
@@ -82,6 +89,8 @@ class Explanation(Result):
             sheet: The sheet to read, if `table` is a workbook.
             encoding: That of a text file, such as `windows-1251`.
             missing: Codes for a gap, beside those that the first table had.
+            real: Columns whose far values are real, and no codes for a gap.
+            without: Fitted columns to do without: they count as missing in every row.
             same_units: Place rows far from the fitted ones: their units and codes are the same.
             horizon: A time at which to give the risk, or a list of them. By default, those of this result.
             log_risk: For a model that you brought: the new rows'. By default, the same column.
@@ -89,14 +98,22 @@ class Explanation(Result):
             model: For a result that was loaded: the model again, from `from_predictor`.
             formula: Predict with the formula, in place of the net.
         """
-        given = NewRows(embedding=embedding, images=images, sheet=sheet, encoding=encoding, missing=missing)
+        given = NewRows(
+            embedding=embedding,
+            images=images,
+            sheet=sheet,
+            encoding=encoding,
+            missing=missing,
+            real=real,
+            without=without,
+        )
         given = replace(
             given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model, formula=formula
         )
         read = read_table(table, given)
         drift = judge_units(read, self.fitted.models[-1].codings, same_units=same_units)
         placed, notices = self.fitted.place(read, given, source=table)
-        warn([*drift, *notices])
+        warn([*inherited_cautions(self.warnings), *drift, *notices])
         return placed
 
     def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
@@ -113,7 +130,8 @@ class Explanation(Result):
             raise InputError(f"This result predicts no real risks over time.{way_out}")
         at = curves.times if times is None else as_numbers(times, "`times`").ravel()
         self.horizons([] if times is None else at[~(at <= origin_of(self.summary))])
-        warn([*drift, *outputs[-1].notices])
+        require_times(curves, list(at))
+        warn([*inherited_cautions(self.warnings), *drift, *outputs[-1].notices, *self.fitted.strata_notices(read)])
         return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
 
     def validate(self, table: Source, **options: Any) -> Validation:

@@ -1,18 +1,19 @@
 """What a run keeps of its models, so that it can answer for any table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from anchormap.anchors.projection import project
-from anchormap.arrays import Array, Indices, Matrix, Vector, name_rows, sample
+from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Matrix, Vector, sample
 from anchormap.catalogue.codes import Code
 from anchormap.files.images import read_images
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice, listing
+from anchormap.messages import InputError, Notice
 from anchormap.models.brought import Brought
+from anchormap.models.given_times import require_times
 from anchormap.models.inputs import model_frame
 from anchormap.models.libraries import from_predictor
 from anchormap.models.model import Answer, Outputs
@@ -26,16 +27,18 @@ from anchormap.regression.pieces import feature_values
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.horizons import given_horizons
-from anchormap.tables.columns import by_level, typed_column
+from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, encode, encoding_notices, learn_coding
 from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.ids import read_ids
-from anchormap.tables.rereading import reread_column, reread_columns
+from anchormap.tables.rereading import require_columns, reread_column, reread_columns
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.ranking import RankedAnchors
+from anchormap.workflows.explaining.reference import Reference, make_reference, stand_in_groups
 from anchormap.workflows.explaining.settings import CohortSettings, NewRows
 from anchormap.workflows.explaining.training import Fit
-from anchormap.workflows.result import beside
+from anchormap.workflows.explaining.wording import cautions
+from anchormap.workflows.result import RunSummary, beside
 
 BACKGROUND_ROWS = 5_000
 
@@ -67,7 +70,8 @@ class AnchoredModel:
 class FittedAnchors:
     """A model for each fold, with its anchors. `image_shape` is empty unless the nets learned from images.
 
-    `features` has every fitted row's, and `background` some training rows that stand for the population.
+    `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
+    population. A model that was sent alone has none of those, and only the `reference`.
     """
 
     id_column: str | None
@@ -79,24 +83,24 @@ class FittedAnchors:
     image_shape: tuple[int, ...]
     strata: Coding | None = None
     brought: Brought | None = None
-    features: FeatureRows | None = None
-    background: Indices | None = None
+    features: FeatureRows | None = field(default=None, metadata=PRIVATE_FIELD)
+    background: Indices | None = field(default=None, metadata=PRIVATE_FIELD)
     mean_image: Array | None = None
     formula: Formula | None = None
+    times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
+    reference: Reference | None = None
 
-    def stratum(self, table: Table, start: int = 0) -> Indices | None:
-        """Each row's place among the fitted strata. Rows are counted from `start` in a refusal."""
+    def stratum(self, table: Table) -> Indices | None:
+        """Each row's place among the fitted strata, or -1 if it has no baseline hazard."""
         if self.strata is None:
             return None
-        table.find(self.strata.name, "--strata")
-        column = reread_column(table, self.strata)
-        if (unseen := (codes := self.strata.codes(column)) < 0).any():
-            values = dict.fromkeys(by_level(column.values[unseen], np.array(column.levels, object), ""))
-            raise InputError(
-                f"Column '{column.name}' holds {listing(values)} in {name_rows(np.r_[np.zeros(start, bool), unseen])}. "
-                f"There is a baseline hazard only for the fitted strata: {listing(self.strata.levels or ())}."
-            )
-        return codes
+        require_columns(table, [self.strata.name], self.known_columns)
+        return self.strata.codes(reread_column(table, self.strata))
+
+    def strata_notices(self, table: Table) -> list[Notice]:
+        if self.strata is None or not (unseen := int((np.asarray(self.stratum(table)) < 0).sum())):
+            return []
+        return [cautions.unseen_strata(unseen, self.strata.name, self.strata.levels or ())]
 
     def _given_embedding(self, table: Table, source: Source, width: int) -> Matrix:
         if source is None and not (self.embedding_columns and table.match(self.embedding_columns[0])):
@@ -131,11 +135,9 @@ class FittedAnchors:
         found = ReadyModel(None, column if given.log_risk is None else given.log_risk, curves=given.curves)
         return found.outputs(table)
 
-    def outputs(
-        self, table: Table, given: NewRows, device: str = "cpu", start: int = 0, source: Source = None
-    ) -> list[Outputs]:
+    def outputs(self, table: Table, given: NewRows, device: str = "cpu", source: Source = None) -> list[Outputs]:
         """What each fold's model says of any table's rows. `source` is what the table was read from."""
-        stratum, first, found = self.stratum(table, start), self.models[0], []
+        stratum, first, found = self.stratum(table), self.models[0], []
         if (
             first.ensemble is None
             and given.formula
@@ -153,6 +155,7 @@ class FittedAnchors:
                 outputs = ensemble_outputs(model.ensemble, inputs, device=device, stratum=stratum)
                 found.append(replace(outputs, notices=tuple(notices)))
         if given.formula:
+            require_columns(table, [coding.name for coding in self.require_formula().codings], self.known_columns)
             theirs = self.require_formula().predict(formula_values(self.require_formula(), table), stratum)
             return [replace(each, log_risk=theirs.log_risk, curves=theirs.curves) for each in found]
         if self.is_ours:
@@ -193,6 +196,7 @@ class FittedAnchors:
         predictions, rows = pool_predictions(outputs, None), np.arange(len(ids))
         risks = {} if (log_risk := log_risk_of(predictions, rows)) is None else {"log_risk": log_risk}
         if predictions.curves is not None and horizons:
+            require_times(predictions.curves, horizons)
             values = 1 - predictions.curves.survival(rows, np.array(sorted(horizons)))
             risks |= {risk_name(horizon): own for horizon, own in zip(sorted(horizons), values.T, strict=True)}
         return beside(
@@ -203,10 +207,10 @@ class FittedAnchors:
         self, table: Table, given: NewRows, *, start: int = 0, device: str = "cpu", source: Source = None
     ) -> tuple[pd.DataFrame, list[Notice]]:
         """The same for a table, whose rows are numbered from `start` if they have no ids. `given` has its horizons."""
-        ids, outputs = self.ids(table, start), self.outputs(table, given, device, start, source)
+        ids, outputs = self.ids(table, start), self.outputs(table, given, device, source)
         lines, notices = (
             self.lines(ids, outputs, given_horizons(given.horizon, 0, np.inf)),
-            [*table.notices, *outputs[-1].notices],
+            [*table.notices, *outputs[-1].notices, *self.strata_notices(table)],
         )
         if self.brought is not None and self.brought.fidelity is not None and "log_risk" not in lines:
             notices.append(Notice(Code.NEEDS_MODEL, f"The rows are placed, but have no risks. {self.what_it_needs}"))
@@ -254,4 +258,14 @@ def keep_fitted(cohort: Cohort, fits: Sequence[Fit], ranked: RankedAnchors, sett
         FeatureRows.of(list(columns.values()), len(cohort.ids)),
         background,
         None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
+        times=None if cohort.outcome is None else cohort.outcome.time,
     )
+
+
+def with_reference(fitted: FittedAnchors, tables: Mapping[str, pd.DataFrame], summary: RunSummary) -> FittedAnchors:
+    """With all that it needs of its rows in a form that holds none of them."""
+    assert fitted.features is not None
+    assert fitted.background is not None
+    rows, group = grouped = stand_in_groups(fitted.features, fitted.background)
+    reference = make_reference(tables, fitted.features, grouped, float(str(summary["settings"]["top_share"])))
+    return replace(fitted, reference=reference, brought=fitted.brought and fitted.brought.with_stand_ins(rows, group))

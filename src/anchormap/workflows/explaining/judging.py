@@ -7,6 +7,7 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
+from anchormap.models.calibration import make_calibration
 from anchormap.models.performance import performance_tables
 from anchormap.models.predictions import Predictions
 from anchormap.survival.observed import Observed
@@ -33,7 +34,9 @@ def judge_model(
     tables: dict[str, pd.DataFrame],
 ) -> list[Notice]:
     """Add the times, the design and the model's performance to the summary and the tables."""
-    rows, calibration = cohort.rows(Role.VIEW), view.calibration
+    calibration = view.calibration and make_calibration(
+        predictions.curves, view.outcome, cohort.tested, view.horizons[0]
+    )
     summary["time_label"], summary["time_unit"] = cohort.time_label, cohort.time_unit
     summary["horizons"], summary["curves_end"] = list(view.horizons), float(view.times[-1])
     summary["follow_up"] = float(np.nanmax(view.outcome.time))
@@ -44,12 +47,18 @@ def judge_model(
     is_circular = brought is not None and brought.is_baseline_ours and not len(cohort.parts[0].training)
     is_absolute = calibration is not None and not is_circular
     tables |= performance_tables(
-        predictions, view.outcome, cohort.tested, view.horizons, summary["concordance"], is_absolute=is_absolute
+        predictions,
+        view.outcome,
+        cohort.tested,
+        view.horizons,
+        summary["concordance"],
+        is_absolute=is_absolute,
+        is_order=brought is not None and brought.is_order,
     )
-    notices = design_cautions(design, has_curves=view.curves is not None, is_ours=brought is None)
+    notices = design_cautions(design, has_curves=predictions.curves is not None, is_ours=brought is None)
     if calibration is not None:
-        tables[Tables.CALIBRATION] = calibration.table(rows)
-        if calibration.censoring is not None and is_absolute:
-            summary["brier"] = calibration.brier(rows, view.times[-1])
-        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), view.horizons[0], "On test rows")
+        tables[Tables.CALIBRATION] = calibration.table()
+        if is_absolute and (brier := calibration.brier(view.times[-1])):
+            summary["brier"] = brier
+        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "On test rows")
     return notices

@@ -9,7 +9,7 @@ import pandas as pd
 from anchormap.arrays import Vector
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice
-from anchormap.models.brought import Brought
+from anchormap.models.brought import Brought, first_answers
 from anchormap.models.heads import AdaptedModel
 from anchormap.models.model import Answer, Model, Outputs
 from anchormap.models.predictions import CoxCurves, log_risk_of
@@ -29,7 +29,6 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import Fit, embed_with, with_abilities
 from anchormap.workflows.explaining.wording import cautions
 
-KNOWN_BY = 20
 # Another cohort would hold so many given times by chance far less than once in a thousand.
 TELLING_TIMES = 50
 ORDER_ONLY = Notice(
@@ -98,8 +97,7 @@ def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brough
     if isinstance(model := settings.model, Predictor):
         found = model.checked_predictions(inputs := _predictor_inputs(model, cohort, settings))
         outputs = Outputs(np.empty((len(inputs), 0)), log_risk=found.log_risk, curves=found.curves)
-        answers = log_risk_of(model.predict(inputs.head(KNOWN_BY)), np.arange(min(KNOWN_BY, len(inputs))))
-        return outputs, Brought(inputs=inputs, answers=answers, predictor=model)
+        return outputs, Brought(rows=inputs, answers=first_answers(model, inputs), predictor=model)
     assert model is not None
     outputs = model.outputs(cohort.table)
     columns = [name for name, holds in model.columns(cohort.table).items() if holds is Answer.PREDICTION]
@@ -126,9 +124,9 @@ def brought_fit(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> 
         return Fit(cohort.parts[0], replace(outputs, notices=tuple(notices)), brought=brought)
     answers = np.asarray(log_risk_of(outputs, np.arange(len(cohort.ids))))
     columns = list(cohort.features.columns)
-    if brought.inputs is not None:
+    if brought.rows is not None:
         known = {column.name: column for column in columns}
-        found = (cohort.table.find(name, "the model takes it") for name in brought.inputs.columns)
+        found = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
         columns = [known.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in found]
     nets = imitate(columns, answers, cohort.order, settings.seed, runtime)
     embedding = ensemble_outputs(nets.ensemble, nets.inputs, device=runtime.device).embedding

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from anchormap.arrays import Array
-from anchormap.catalogue.tables import Tables
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
@@ -16,6 +15,7 @@ from anchormap.models.inputs import model_frame
 from anchormap.models.ready import read_curves, read_values
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
+from anchormap.tables.feature_rows import as_frame
 from anchormap.workflows.explaining.settings import WhySettings
 from anchormap.workflows.sheets import chosen_rows, sheet_ids
 
@@ -59,12 +59,12 @@ def read_patients(result: "Explanation", source: Source, settings: WhySettings) 
     else:
         ids, where = result.rows["id"].to_numpy(object), "The fitted table"
     rows = chosen_rows(settings.ids, ids, where, may_take_all=source is not None)
-    frame = None if brought.inputs is None else brought.inputs.iloc[rows]
     if source is None and fitted.features is not None:
         table = read_table(fitted.features.frame(rows).assign(**{fitted.id_column or "(row)": ids[rows]}))
-        whole = read_table({"id": ids}, name=where)
+        whole, frame = read_table({"id": ids}, name=where), None if brought.rows is None else brought.rows.iloc[rows]
     else:
-        frame = None if frame is None else model_frame(source, table, list(frame.columns), brought.inputs).iloc[rows]
+        like = brought.inputs
+        frame = None if like is None else model_frame(source, table, list(like.columns), like).iloc[rows]
         whole, table = table, table.take(rows)
     given = settings
     if fitted.image_shape:
@@ -81,8 +81,6 @@ def read_patients(result: "Explanation", source: Source, settings: WhySettings) 
 
 
 def background_table(result: "Explanation") -> Table:
-    """The rows that a patient is set against. A result from before it kept them has a sample of its view rows."""
-    fitted = result.fitted
-    if fitted.features is not None and fitted.background is not None:
-        return read_table(fitted.features.frame(fitted.background))
-    return read_table(result.tables[Tables.POINT_FEATURES])
+    """The made-up rows that a patient is set against, which are the same wherever the model is opened."""
+    assert result.fitted.reference is not None
+    return read_table(as_frame(result.fitted.reference.stand_ins.columns()))

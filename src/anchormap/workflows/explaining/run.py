@@ -22,22 +22,23 @@ from anchormap.runtime import Runtime
 from anchormap.tables.split import Role, role_names
 from anchormap.workflows.explaining.beyond_cox import beyond_cox
 from anchormap.workflows.explaining.clustering import find_clusters
-from anchormap.workflows.explaining.cohort import Cohort, read_cohort
+from anchormap.workflows.explaining.cohort import Cohort, part_counts, read_cohort, row_counts
 from anchormap.workflows.explaining.concepts import read_concepts
 from anchormap.workflows.explaining.directions import make_anchor_sets
 from anchormap.workflows.explaining.explanation import Explanation
-from anchormap.workflows.explaining.fitted import keep_fitted, rows_table
+from anchormap.workflows.explaining.fitted import keep_fitted, rows_table, with_reference
 from anchormap.workflows.explaining.interactions import interaction_tables, tree_tables
 from anchormap.workflows.explaining.judging import judge_model, split_characteristics
 from anchormap.workflows.explaining.kinds import risk_shares
 from anchormap.workflows.explaining.ladder import make_ladder
+from anchormap.workflows.explaining.leading_inputs import leading_inputs
 from anchormap.workflows.explaining.members import curves_table, members_table
 from anchormap.workflows.explaining.overview import group_tables, overview_table, sample_images
 from anchormap.workflows.explaining.own_model import brought_fit
 from anchormap.workflows.explaining.ranking import RankedAnchors, anchors_table, rank_anchors
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stability import recurrences
-from anchormap.workflows.explaining.summary import ExplainSummary, leading_inputs, part_counts, row_counts
+from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.training import Fit, search_tables, train_models
 from anchormap.workflows.explaining.treatment import read_arms
 from anchormap.workflows.explaining.wording import cautions
@@ -114,7 +115,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         Tables.INPUTS: cohort.features.table(),
         Tables.ROWS: rows_table(cohort.ids, role_names(cohort.roles), ranked.names, ranked.projections),
     }
-    summary = _summary(settings, runtime, cohort, fits[0], views, clusters.method, figures, tables, is_withheld)
+    summary = _summary(settings, runtime, cohort, fits[0], views, clusters.method, figures, is_withheld)
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
             tables |= curves_table(concepts, ranked, views, view)
@@ -123,6 +124,9 @@ def explain(settings: ExplainSettings) -> Explanation:
             with runtime.stage("terms"):
                 more, cautioned = beyond_cox(ladder, cohort, fits, view, predictions, arms, summary, seed=seed)
             tables, notices = tables | more, [*notices, *cautioned]
+    if not is_withheld and cohort.images is None:
+        with runtime.stage("inputs"), threadpool_limits(1):
+            summary["leading_inputs"] = leading_inputs(cohort, predictions, seed=seed)
     tables[Tables.CHARACTERISTICS] = split_characteristics(cohort)
     summary["methods"] = methods_paragraph(summary, tables, notices)
     fitted = keep_fitted(cohort, fits, ranked, settings)
@@ -132,8 +136,8 @@ def explain(settings: ExplainSettings) -> Explanation:
         tuple(notices),
         summary,
         tables,
+        with_reference(fitted, tables, summary),
         samples,
-        fitted,
     )
 
 
@@ -152,7 +156,6 @@ def _summary(
     views: AnchorViews,
     mixture: str | None,
     figures: Concordance,
-    tables: dict[str, pd.DataFrame],
     is_withheld: bool,
 ) -> ExplainSummary:
     summary: ExplainSummary = {
@@ -167,7 +170,7 @@ def _summary(
         "withheld": is_withheld,
         "parts": part_counts(cohort),
         "outcome": cohort.outcome_as_read,
-        "leading_inputs": leading_inputs(tables[Tables.FEATURES]) if cohort.images is None else [],
+        "leading_inputs": [],
     }
     if (brought := fit.brought) is not None and brought.fidelity is not None:
         summary["fidelity"] = brought.fidelity

@@ -12,9 +12,6 @@ from anchormap.models.calibration import Brier
 from anchormap.models.evaluation import Concordance
 from anchormap.survival.horizons import given_horizons, round_horizons
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.split import Role
-from anchormap.workflows.explaining.cohort import Cohort
-from anchormap.workflows.explaining.parts import LEAST
 from anchormap.workflows.result import RunSummary
 
 
@@ -96,26 +93,6 @@ class ExplainSummary(RunSummary):
     methods: NotRequired[str]
 
 
-def row_counts(cohort: Cohort) -> RowCounts:
-    train, validation, anchor, view = (len(cohort.rows(role)) for role in LEAST)
-    counts = RowCounts(
-        total=len(cohort.ids),
-        train=train,
-        validation=validation,
-        anchor=anchor,
-        view=view,
-        without_outcome=int((~cohort.target.known).sum()),
-    )
-    if (outcome := cohort.outcome) is not None:
-        counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
-    return counts
-
-
-def leading_inputs(features: pd.DataFrame) -> list[str]:
-    """The names of the few features that go most strongly with any anchor."""
-    return list(features.sort_values("effect", ascending=False, kind="stable")["name"].drop_duplicates().head(5))
-
-
 def origin_of(summary: ExplainSummary) -> float:
     return (summary["design"]["origin"] or 0.0) if "design" in summary else 0.0
 
@@ -152,10 +129,3 @@ class ValidationSummary(RunSummary):
     concordance: Concordance
     concordance_before: float | None
     methods: NotRequired[str]
-
-
-def part_counts(cohort: Cohort) -> dict[str, list[int]]:
-    """The rows and the events that taught the model, and that tested it."""
-    parts = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
-    events = np.zeros(len(cohort.ids), bool) if cohort.outcome is None else cohort.outcome.event
-    return {name: [len(rows), int(events[rows].sum())] for name, rows in parts.items()}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.verdicts import LEVEL, holm
-from anchormap.arrays import Matrix, unit_rows
+from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
@@ -15,25 +15,26 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.models.calibration import make_calibration
 from anchormap.models.evaluation import concordance
+from anchormap.models.given_times import at_known_times
 from anchormap.models.performance import performance_tables
-from anchormap.models.predictions import log_risk_of, pool_predictions
+from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
-from anchormap.survival.horizons import UNITS, given_horizons, own_horizons
+from anchormap.survival.horizons import given_horizons, own_horizons
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.reading import read_outcome
-from anchormap.tables.columns import typed_column
+from anchormap.survival.reading import OutcomeReading, read_outcome
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, encode, learn_coding
-from anchormap.tables.feature_rows import MOST_DESCRIBED, characteristics
-from anchormap.tables.features import ReadAs
+from anchormap.tables.encoding import Coding
+from anchormap.tables.feature_rows import described_alike
 from anchormap.tables.rereading import reread_column
+from anchormap.workflows.explaining.recognition import fitted_places, require_time_unit
 from anchormap.workflows.explaining.settings import ValidateSettings
 from anchormap.workflows.explaining.summary import ValidationSummary, design_summary, is_cause_specific, origin_of
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.validation import (
+    NO_OTHER_CAUSE,
     validation_cautions,
     validation_findings,
     validation_methods,
@@ -87,20 +88,6 @@ def _horizons(result: "Explanation", outcome: Outcome, given: object) -> tuple[f
     )
 
 
-def _profiles(result: "Explanation", table: Table) -> tuple[Matrix, Matrix] | None:
-    """The first cohort's sample of view rows and the new rows, as z-scores of the first."""
-    if (points := result.tables.get(Tables.POINT_FEATURES)) is None:
-        return None
-    first = read_table(points)
-    names = [name for name in first.columns if table.match(name)][:MOST_DESCRIBED]
-    columns = [typed_column(first, name) for name in names]
-    if not (codings := [learn_coding(column, np.arange(len(first))) for column in columns]):
-        return None
-    before, now = encode(codings, columns), encode(codings, [reread_column(table, coding) for coding in codings])
-    mean, spread = before.mean(axis=0), np.where(before.std(axis=0) > 0, before.std(axis=0), np.inf)
-    return (before - mean) / spread, (now - mean) / spread
-
-
 def _verdict(line: Line, was_supported: bool) -> str:
     """A trend that is under half as steep, beyond chance, is not the same trend."""
     if not was_supported:
@@ -114,46 +101,45 @@ def _verdict(line: Line, was_supported: bool) -> str:
 
 def _anchors_elsewhere(result: "Explanation", table: Table, projections: Matrix, outcome: Outcome) -> pd.DataFrame:
     """The top rows are those past the first cohort's cut, and the hazard ratio is for its standard deviation."""
-    viewed, profiles = result.rows[result.rows["split"] == "view"], _profiles(result, table)
-    share, lines = float(str(result.summary["settings"]["top_share"])), []
-    for anchor, now in zip(result.anchors.to_dict("records"), projections.T, strict=True):
-        before, known = viewed[anchor["anchor"]], outcome.known & ~np.isnan(now)
-        cut = before.quantile(1 - share, interpolation="lower") - 1e-6
-        top, likeness = now >= cut, np.nan
-        if profiles is not None and top.sum() >= LEAST_TOP_ROWS:
-            was_top = result.tables[Tables.POINT_PROJECTIONS][anchor["anchor"]].to_numpy() >= cut
-            likeness = float(unit_rows(profiles[0][was_top].mean(axis=0)) @ unit_rows(profiles[1][top].mean(axis=0)))
-        *ratio, p_value = astuple(hazard_ratio(now[known], outcome.take(known), per=before.std(ddof=0)))
-        figures = [top.sum(), top.mean(), likeness, *ratio, p_value, anchor["hazard_ratio"]]
+    reference, lines = result.fitted.reference, []
+    assert reference is not None
+    tops = list((projections >= reference.cuts).T & outcome.known)
+    likeness = np.full(len(tops), np.nan) if reference.profiles is None else reference.profiles.likeness(table, tops)
+    for at, anchor in enumerate(result.anchors.to_dict("records")):
+        now, top = projections[:, at], tops[at][outcome.known]
+        known = outcome.known & ~np.isnan(now)
+        *ratio, p_value = astuple(hazard_ratio(now[known], outcome.take(known), per=reference.spreads[at]))
+        alike = likeness[at] if top.sum() >= LEAST_TOP_ROWS else np.nan
+        figures = [top.sum(), top.sum() / max(len(top), 1), alike, *ratio, p_value, anchor["hazard_ratio"]]
         lines.append([anchor["anchor"], anchor["description"], "", *figures])
     found = pd.DataFrame(lines, columns=Tables.ANCHORS_ELSEWHERE.columns)
     supported = (result.anchors["verdict"] == "supported").to_numpy()
+    if not outcome.event.any():
+        return found.assign(verdict=np.where(supported, "not_new", "not_supported").astype(object))
     found.loc[supported, "trend_p"] = holm(found["trend_p"].to_numpy(float)[supported])
     return found.assign(verdict=list(map(_verdict, found.to_dict("records"), supported)))
 
 
-def _characteristics(result: "Explanation", table: Table) -> pd.DataFrame:
-    """A result from before it kept its rows has only a sample of them."""
-    name, inputs = "development", result.tables[Tables.INPUTS]
-    if result.fitted.features is not None:
-        columns = result.fitted.features.columns()
-    else:
-        name, points = "development sample", result.tables.get(Tables.POINT_FEATURES)
-        columns = [] if points is None else [typed_column(read_table(points[[each]]), each) for each in points]
-    used = set(inputs["column"][inputs["read_as"] != ReadAs.LEFT_OUT])
-    columns = [column for column in columns if column.name in used][:MOST_DESCRIBED]
-    codings = {coding.name: coding for coding in result.fitted.models[-1].codings}
-    now = [reread_column(table, codings.get(each.name) or Coding(each.name, each.levels, False)) for each in columns]
-    return characteristics({name: columns, "validation": now})
+def _characteristics(result: "Explanation", table: Table, rows: Indices) -> pd.DataFrame:
+    reference = result.fitted.reference
+    assert reference is not None
+    codings = {each.name: Coding(each.name, each.levels, False) for each in reference.stand_ins.columns(slice(0))}
+    codings |= {coding.name: coding for coding in result.fitted.models[-1].codings}
+    columns = [reread_column(table, codings[name]).take(rows) for name in reference.described["feature"].unique()]
+    return described_alike(reference.described, "validation", columns)
 
 
-def _trained_on(result: "Explanation", lines: pd.DataFrame) -> int:
-    """Ids alone may be another hospital's row numbers, so a row must also lie in the same place."""
-    if not result.fitted.anchors or result.summary["settings"]["folds"]:
-        return 0
-    taught, name = result.rows[result.rows["split"].isin(["train", "validation"])], result.fitted.anchors[0]
-    taught, lines = (pd.MultiIndex.from_arrays([each["id"], each[name].round(5)]) for each in (taught, lines))
-    return int(lines.isin(taught).sum())
+def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
+    """The outcomes of the other rows, or of none if too few events are left to judge by."""
+    is_enough = not seen.any() or (outcome.event & ~seen).sum() >= LEAST_TOP_ROWS
+    return outcome.without(seen | (not is_enough))
+
+
+def _taught(result: "Explanation", places: Array, settings: ValidateSettings) -> Mask:
+    """With folds, or a formula that had no training rows, every fitted row taught the model."""
+    has_training = result.summary["rows"]["train"] > 0
+    saw_all = not has_training and (settings.formula or bool(result.summary["settings"]["folds"]))
+    return pd.notna(places) if saw_all else np.isin(places, ["train", "validation"])
 
 
 def _concordance_before(result: "Explanation", settings: ValidateSettings) -> float | None:
@@ -162,39 +148,64 @@ def _concordance_before(result: "Explanation", settings: ValidateSettings) -> fl
     return result.summary["concordance"]["test"]
 
 
+def _read(
+    result: "Explanation", source: Source, settings: ValidateSettings
+) -> tuple[Table, OutcomeReading, OutcomeColumns]:
+    table = read_table(source, settings).declaring(Reading(missing=result.summary["settings"].get("missing")).codes)
+    columns, strata = _outcome_columns(result, settings), result.fitted.strata
+    read = read_outcome(table, columns, result.fitted.ids(table))
+    require_time_unit(result, read, same_units=settings.same_units)
+    if strata is not None and columns.strata is None and table.match(strata.name) is None:
+        table = replace(table, without=(*table.without, strata.name))
+    return table, replace(read, outcome=replace(read.outcome, origin=origin_of(result.summary) or -np.inf)), columns
+
+
 def validate(result: "Explanation", source: Source, settings: ValidateSettings) -> Validation:
     if "time_label" not in result.summary:
         raise InputError("`validate` judges survival, and this result predicts classes.")
     runtime, fitted = Runtime(), result.fitted
     with runtime.stage("read"):
-        table = read_table(source, settings).declaring(Reading(missing=result.summary["settings"].get("missing")).codes)
-        ids, columns = fitted.ids(table), _outcome_columns(result, settings)
-        read = read_outcome(table, columns, ids)
-        outcome = replace(read.outcome, origin=origin_of(result.summary) or -np.inf)
-        if read.unit and (unit := result.summary.get("time_unit")) in set(UNITS) - {read.unit}:
-            raise InputError(f"The follow-up here is in {read.unit}, and the model's is in {unit}. Convert it.")
-        horizons, rows = _horizons(result, outcome, settings.horizon), np.flatnonzero(outcome.known)
+        table, read, columns = _read(result, source, settings)
+        ids, horizons = fitted.ids(table), _horizons(result, read.outcome, settings.horizon)
         notices = [*read.notices, *judge_units(table, fitted.models[-1].codings, same_units=settings.same_units)]
     with runtime.stage("model"):
         outputs = fitted.outputs(table, settings, source=source)
-        predictions = pool_predictions(outputs, None)
-        if log_risk_of(predictions, rows[:1]) is None and result.summary["concordance"]["test"] is not None:
+        predictions, projections = pool_predictions(outputs, None), fitted.projections(outputs)
+        if log_risk_of(predictions, np.arange(1)) is None and result.summary["concordance"]["test"] is not None:
             raise InputError(f"There are no predictions to judge. {fitted.what_it_needs}")
+        if not given_horizons(settings.horizon, 0, np.inf):
+            horizons = at_known_times(predictions.curves, horizons, read.outcome)
+        lines = fitted.lines(ids, outputs, horizons if result.horizons() else ())
+        places = fitted_places(result, table, read.outcome, projections)
+        outcome = _unseen(read.outcome, taught := _taught(result, places, settings))
     with runtime.stage("performance"):
-        had_competing = result.summary["rows"].get("competing_events") and not is_cause_specific(result.summary)
-        design = design_summary(outcome, is_ours=bool(had_competing))
+        had_competing = bool(result.summary["rows"].get("competing_events")) and not is_cause_specific(result.summary)
+        design, rows = design_summary(read.outcome, is_ours=had_competing), np.flatnonzero(outcome.known)
+        notices += design_cautions(design, has_curves=predictions.curves is not None, is_ours=fitted.is_ours)
+        notices += (unseen := fitted.strata_notices(table))
+        notices += [NO_OTHER_CAUSE] * (lacks_cause := had_competing and not design["competing"])
+        if unseen or not len(rows):
+            predictions = Predictions(log_risk=log_risk_of(predictions, np.arange(len(ids))) if len(rows) else None)
         ordering = concordance(
             predictions, outcome, rows, ids=ids, fold=np.zeros(len(ids), int), linear=None, seed=settings.seed
         )
-        curves = None if design["cause_specific"] else predictions.curves
+        curves = None if design["cause_specific"] or lacks_cause else predictions.curves
         calibrations = [found for at in sorted(horizons) if (found := make_calibration(curves, outcome, rows, at))]
-        tables = performance_tables(predictions, outcome, rows, horizons, ordering, is_absolute=bool(calibrations))
+        tables = performance_tables(
+            predictions,
+            outcome,
+            rows,
+            horizons,
+            ordering,
+            is_absolute=bool(calibrations),
+            is_order=fitted.brought is not None and fitted.brought.is_order and not settings.formula,
+        )
         if calibrations:
-            tables[Tables.CALIBRATION] = pd.concat([each.table(rows) for each in calibrations], ignore_index=True)
+            tables[Tables.CALIBRATION] = pd.concat([each.table() for each in calibrations], ignore_index=True)
     with runtime.stage("anchors"):
-        lines = fitted.lines(ids, outputs, horizons if result.horizons() else ())
-        tables[Tables.ANCHORS_ELSEWHERE] = _anchors_elsewhere(result, table, fitted.projections(outputs), outcome)
-        tables |= {Tables.CHARACTERISTICS: _characteristics(result, table), Tables.ROWS: lines}
+        anchors = _anchors_elsewhere(result, table, projections, _unseen(read.outcome, pd.notna(places)))
+        described = _characteristics(result, table, np.flatnonzero(~taught | (not len(rows))))
+        tables |= {Tables.ANCHORS_ELSEWHERE: anchors, Tables.CHARACTERISTICS: described, Tables.ROWS: lines}
     summary: ValidationSummary = {
         **run_summary("validate", settings.summary() | columns.summary(), runtime),
         "table": table.name,
@@ -210,9 +221,7 @@ def validate(result: "Explanation", source: Source, settings: ValidateSettings) 
     }
     summary["methods"] = validation_methods(summary)
     notices += [each for each in outputs[-1].notices if each.code != Code.NEW_COLUMNS]
-    notices += [*table.notices, *validation_cautions(result, summary, _trained_on(result, lines))]
-    notices += design_cautions(design, has_curves=predictions.curves is not None, is_ours=fitted.is_ours)
-    notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), horizons[0], "In this cohort") * bool(
-        calibrations
-    )
+    notices += [*table.notices, *validation_cautions(result.warnings, summary, int(taught.sum()))]
+    if calibrations:
+        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
     return Validation(validation_findings(summary, tables), tuple(notices), summary, tables)

@@ -11,6 +11,7 @@ from anchormap.attribution.shapley import shapley_values
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
 from anchormap.messages import InputError
+from anchormap.models.given_times import has_times
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
@@ -95,15 +96,13 @@ def _curves(result: "Explanation", ids: Array, predictions: Sequence[Predictions
 
 def _positions(result: "Explanation", lines: pd.DataFrame) -> pd.DataFrame:
     """Along the supported anchors."""
-    viewed, supported = (
-        result.rows[result.rows["split"] == "view"],
-        result.anchors[result.anchors["verdict"] == "supported"],
-    )
+    assert result.fitted.reference is not None
     parts: list[tuple[object, ...]] = []
-    for name, description in zip(supported["anchor"], supported["description"], strict=True):
-        known, own = np.sort(viewed[name].dropna()), lines[name].to_numpy()
-        percentile = 50 * (known.searchsorted(own) + known.searchsorted(own, "right")) / len(known)
-        parts += zip(lines["id"], [name] * len(own), [description] * len(own), own, percentile, strict=True)
+    for at, anchor in enumerate(result.anchors.itertuples()):
+        if anchor.verdict == "supported":
+            own = lines[anchor.anchor].to_numpy(float)
+            places = zip(lines["id"], own, result.fitted.reference.percentile(at, own), strict=True)
+            parts += [(id, anchor.anchor, anchor.description, *place) for id, *place in places]
     return pd.DataFrame(parts, columns=Tables.POSITIONS.columns)
 
 
@@ -121,9 +120,11 @@ def explain_rows(result: "Explanation", source: Source, settings: WhySettings) -
         changed, unlike = what_if(result, patients, outputs)
         tables[Tables.WHAT_IF] = fitted.lines(patients.ids, changed, horizons)
         predictions, notices = [*predictions, pool_predictions(changed, None)], [*notices, *unlike]
-    horizons = horizons if predictions[0].curves is not None else ()
+    notices += (unseen := fitted.strata_notices(patients.table))
+    horizons = horizons if (curves := predictions[0].curves) is not None and not unseen else ()
     origin, end = origin_of(result.summary), max([*horizons, result.summary.get("curves_end", 0)])
     times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
+    times = times[has_times(curves, times)]
     with runtime.stage("contributions"):
         own, is_imitated = (
             answers(predictions[0], len(lines), times),
@@ -132,7 +133,9 @@ def explain_rows(result: "Explanation", source: Source, settings: WhySettings) -
         tables = _attributions(_game(result, patients, times), patients, own, times, is_imitated=is_imitated) | tables
     if horizons:
         grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
-        tables[Tables.ROW_CURVES] = _curves(result, patients.ids, predictions, grid)
+        tables[Tables.ROW_CURVES] = _curves(
+            result, patients.ids, predictions, grid[has_times(curves, grid) | (grid == origin)]
+        )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
     inputs = result.tables[Tables.INPUTS].query("column != name")
     summary: SheetSummary = {

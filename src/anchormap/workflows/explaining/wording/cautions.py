@@ -1,7 +1,8 @@
 """The warnings that explain adds to those of the files and the models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from anchormap.anchors.clusters import P_LIMIT
@@ -10,12 +11,12 @@ from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, count, listing
 from anchormap.models.evaluation import Concordance
-from anchormap.models.performance import measured
-from anchormap.survival.estimates import Estimate
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.shapes import looks_like_entry
 from anchormap.tables.columns import Column
 from anchormap.tables.features import name_words
+from anchormap.workflows.explaining.wording.findings import print_moment
+from anchormap.workflows.result import Line
 
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
@@ -113,23 +114,30 @@ def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice
     return []
 
 
-def _is_off(estimate: Estimate, factor: float) -> bool:
-    value, low, high = estimate
-    return (value > factor and low > 1) or (value < 1 / factor and high < 1)
+def _worst(performance: pd.DataFrame, measure: str, factor: float) -> Line | None:
+    """Of the horizons at which a measure is far from 1, and beyond chance, the one where it is furthest."""
+    lines = performance[performance["measure"] == measure]
+    above, below = (lines["value"] > factor) & (lines["low"] > 1), (lines["value"] < 1 / factor) & (lines["high"] < 1)
+    off = lines[above | below].to_dict("records")
+    return max(off, key=lambda line: abs(np.log(max(line["value"], 1e-9))), default=None)
 
 
-def calibration_notices(performance: pd.DataFrame | None, horizon: float, where: str) -> list[Notice]:
-    """A fault counts if it is large, and beyond chance."""
-    ratio, slope = (measured(performance, name, horizon) for name in ("observed_expected", "calibration_slope"))
+def calibration_notices(performance: pd.DataFrame | None, summary: Mapping[str, object], where: str) -> list[Notice]:
+    def by(line: Line) -> str:
+        return "" if np.isnan(line["horizon"]) else f"by {print_moment(line['horizon'], summary)} "
+
     faults = []
-    if _is_off(ratio, WORST_RATIO):
-        faults.append(f"the observed risk is {ratio[0]:.2f} times the predicted ({ratio[1]:.2f} to {ratio[2]:.2f})")
-    if _is_off(slope, WORST_SLOPE):
+    if performance is not None and (line := _worst(performance, "observed_expected", WORST_RATIO)):
         faults.append(
-            f"predictions differ too {'little' if slope[0] > 1 else 'much'} between rows (calibration slope "
-            f"{slope[0]:.2f}, {slope[1]:.2f} to {slope[2]:.2f}, where 1 is right)"
+            f"{by(line)}the observed risk is {line['value']:.2f} times the predicted "
+            f"({line['low']:.2f} to {line['high']:.2f})"
         )
-    message = f"{where} {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
+    if performance is not None and (line := _worst(performance, "calibration_slope", WORST_SLOPE)):
+        faults.append(
+            f"{by(line)}predictions differ too {'little' if line['value'] > 1 else 'much'} between rows (calibration "
+            f"slope {line['value']:.2f}, {line['low']:.2f} to {line['high']:.2f}, where 1 is right)"
+        )
+    message = f"{where}, {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
     return [Notice(Code.MISCALIBRATED, message)] if faults else []
 
 
@@ -149,3 +157,11 @@ def unfaithful(fidelity: float) -> list[Notice]:
         "anchors show only part of it. Does it use columns that the table lacks?"
     )
     return [Notice(Code.UNFAITHFUL, message)] if fidelity < LEAST_FIDELITY else []
+
+
+def unseen_strata(rows: int, column: str, strata: Sequence[str]) -> Notice:
+    message = (
+        f"There is a baseline hazard only where '{column}' is {listing(strata)}. So {count(rows, 'row')} of other "
+        "strata are put in order, and have no risks."
+    )
+    return Notice(Code.DESIGN, message)

@@ -145,7 +145,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
         )
     if summary["leading_inputs"]:
         findings.append(
-            f"The leading inputs are {listing(summary['leading_inputs'])}. Was each known at time zero? "
-            "One recorded later makes findings worthless."
+            f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
+            "Was each known at time zero? One recorded later makes findings worthless."
         )
     return tuple(findings)

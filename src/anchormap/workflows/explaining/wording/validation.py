@@ -1,7 +1,6 @@
 """What `validate` says."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,17 @@ from anchormap.workflows.explaining.summary import ValidationSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, print_moment, with_interval
 
-if TYPE_CHECKING:
-    from anchormap.workflows.explaining.explanation import Explanation
-
 FEW_EVENTS = 100
+NO_OTHER_CAUSE = Notice(
+    Code.COMPETING_RISKS,
+    "The model's risks allow for a competing cause, and this cohort records none. Its observed risks imagine that "
+    "cause away, so calibration and the Brier score are left out. If other causes were coded as censored, give them "
+    "a code of their own.",
+)
 
 
 def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
-    figures, horizon, findings = summary["concordance"], summary["horizons"][0], []
+    figures, findings = summary["concordance"], []
     if figures["test"] is not None:
         before = "" if (was := summary["concordance_before"]) is None else f", against {was:.3f} on the first test rows"
         findings.append(
@@ -29,17 +31,24 @@ def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.Data
             f"{CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}{before}."
         )
-    ratio, slope = (
-        measured(tables.get(Tables.PERFORMANCE), name, horizon) for name in ("observed_expected", "calibration_slope")
-    )
-    if not np.isnan(ratio[0] + slope[0]):
-        findings.append(
-            f"By {print_moment(horizon, summary)} the observed risk is {ratio[0]:.2f} times the predicted "
-            f"({ratio[1]:.2f} to {ratio[2]:.2f}), and the calibration slope is {slope[0]:.2f} "
-            f"({slope[1]:.2f} to {slope[2]:.2f}). Both should be 1."
+    for horizon in sorted(summary["horizons"]):
+        ratio, slope = (
+            measured(tables.get(Tables.PERFORMANCE), name, horizon)
+            for name in ("observed_expected", "calibration_slope")
         )
+        if not np.isnan(ratio[0] + slope[0]):
+            findings.append(
+                f"By {print_moment(horizon, summary)} the observed risk is {ratio[0]:.2f} times the predicted "
+                f"({ratio[1]:.2f} to {ratio[2]:.2f}), and the calibration slope is {slope[0]:.2f} "
+                f"({slope[1]:.2f} to {slope[2]:.2f})." + " Both should be 1." * (len(findings) == 1)
+            )
     anchors = tables[Tables.ANCHORS_ELSEWHERE]
-    words = {"holds": "Holding here", "differs": "Different here", "unclear": "Neither confirmed nor refuted here"}
+    words = {
+        "holds": "Holding here",
+        "differs": "Different here",
+        "unclear": "Neither confirmed nor refuted here",
+        "not_new": "Not judged, since these patients were in the first cohort",
+    }
     for verdict, word in words.items():
         if len(own := anchors["anchor"][anchors["verdict"] == verdict]):
             findings.append(f"{word}: {listing(own)}.")
@@ -48,14 +57,12 @@ def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.Data
     return tuple(findings)
 
 
-def validation_cautions(result: "Explanation", summary: ValidationSummary, trained_on: int) -> list[Notice]:
-    notices = [
-        Notice(each.code, f"In the first run: {each.message}") for each in result.warnings if each.urgency == WITHHOLDS
-    ]
-    if trained_on:
-        message = f"{count(trained_on, 'row')} of this cohort trained the model, so every figure flatters it."
-        notices.append(Notice(Code.NOT_NEW, f"{message} Leave them out."))
-    if summary["events"] < FEW_EVENTS:
+def validation_cautions(earlier: Sequence[Notice], summary: ValidationSummary, taught: int) -> list[Notice]:
+    notices = [Notice(each.code, f"In the first run: {each.message}") for each in earlier if each.urgency == WITHHOLDS]
+    if taught:
+        rest = "They are left out of every figure." if summary["rows"] else "Too few others are left to judge it by."
+        notices.append(Notice(Code.NOT_NEW, f"{count(taught, 'row')} of this cohort trained the model. {rest}"))
+    if 0 < summary["events"] < FEW_EVENTS:
         message = f"A validation needs about {FEW_EVENTS} events, not {summary['events']}: read the intervals."
         notices.append(Notice(Code.SMALL_COHORT, message))
     return notices

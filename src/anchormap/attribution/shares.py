@@ -1,0 +1,43 @@
+"""Each feature's share of a prediction, from the predictions alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from anchormap.arrays import Matrix, Vector, correlations, known_mean
+from anchormap.tables.columns import Column
+
+MOST_FEATURES, KNOTS = 100, (0, 0.25, 0.5, 0.75, 1)
+
+
+def _basis(column: Column) -> Matrix:
+    """Levels, or straight segments between the quartiles, and gaps; centred, and of unit variance together."""
+    values, known = column.values, column.values[column.known]
+    if column.levels is not None or not len(known):
+        x = values[:, None] == np.unique(known)
+    else:
+        knots = np.unique(np.quantile(known, KNOTS))
+        x = np.clip(np.where(column.known, values, np.median(known))[:, None], knots[:-1], knots[1:])
+    x = np.column_stack([x, ~column.known]).astype(float)
+    return linalg.orth(x - x.mean(axis=0), 1e-9)
+
+
+def prediction_shares(columns: Sequence[Column], answers: Matrix) -> Vector:
+    """The answers are fitted as a sum of one curve for each feature. A share is its curve's part of their variances.
+
+    Of very many features, only those that go most with the answers by themselves are fitted.
+    """
+    answers, shares = answers - answers.mean(axis=0), np.zeros(len(columns))
+    chosen = np.arange(len(columns))
+    if len(columns) > MOST_FEATURES:
+        values = np.nan_to_num(np.array([each.values - known_mean(each.values) for each in columns])).T
+        chosen = np.argsort(-np.abs(correlations(values, answers)).max(axis=1))[: min(MOST_FEATURES, len(answers) // 8)]
+    if not (bases := [_basis(columns[at]) for at in chosen]):
+        return shares
+    x = np.hstack(bases)
+    # The slight ridge shares a part evenly between features that repeat each other.
+    beta = np.linalg.solve(x.T @ x + 1e-3 * np.eye(x.shape[1]), x.T @ answers)
+    owner = np.repeat(chosen, [basis.shape[1] for basis in bases])
+    shares = np.bincount(owner, (beta**2).sum(axis=1), len(columns))
+    return shares / (shares.sum() or 1)

@@ -1,0 +1,81 @@
+"""Made-up rows that stand for a cohort, so that a saved model need hold none of its patients.
+
+Similar rows are put in groups, and each column is shuffled within them by itself. That keeps each feature's spread and
+most of how features go together, and no row whole. Values are blurred first, so that none is one patient's own.
+"""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, Vector
+
+# A group is halved while both halves keep this many rows.
+GROUP = 20
+# So many rows share each value that is kept, or are averaged into one.
+SHARED = 5
+# A column with more distinct values than this is a measurement, whose exact value could tell a patient.
+FEW_VALUES = 10
+GROUPING_COLUMNS = 100
+
+
+def similar_groups(points: Matrix) -> Indices:
+    """Each row's group, by halving along the main axis again and again."""
+    spread = points.std(axis=0)
+    points, group = points / np.where(spread > 0, spread, 1), np.zeros(len(points), int)
+    waiting = [np.arange(len(points))]
+    while waiting:
+        if len(rows := waiting.pop()) < 2 * GROUP:
+            group[rows] = rows[0]
+            continue
+        centred = points[rows] - points[rows].mean(axis=0)
+        along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        waiting += np.array_split(rows[np.argsort(along.round(9), kind="stable")], 2)
+    return group
+
+
+def _common(codes: Vector) -> Vector:
+    """Rare values become the commonest."""
+    values, places, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    return np.where(sizes[places] >= SHARED, codes, values[sizes.argmax()])
+
+
+def _blurred(known: Vector, rng: np.random.Generator) -> Vector:
+    """Each value moves to the mean of its neighbours in rank, and then a little. A value that many share stays."""
+    _, places, sizes = np.unique(known, return_inverse=True, return_counts=True)
+    if len(sizes) <= FEW_VALUES:
+        return _common(known)
+    run = np.argsort(np.argsort(known, kind="stable")) * (len(known) // SHARED) // len(known)
+    means = (np.bincount(run, known) / np.bincount(run))[run]
+    reach = np.subtract(*np.quantile(known, [0.9, 0.1])) / 100
+    moved = np.clip(means + rng.uniform(-reach, reach, len(known)), means.min(), means.max())
+    return np.where(sizes[places] >= max(SHARED, len(known) / 10), known, moved)
+
+
+def made_up(values: Vector, name: str, group: Indices, *, are_levels: bool) -> Vector:
+    """One column of the stand-ins. Its shuffle follows its name, so a column is the same in whatever company."""
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    shuffled, known = np.empty(len(values)), ~np.isnan(values)
+    order, values = np.lexsort((rng.random(len(group)), group)), values.copy()
+    if known.sum() < SHARED:
+        return values * np.nan
+    values[known] = _common(values[known]) if are_levels else _blurred(values[known], rng)
+    shuffled[np.argsort(group, kind="stable")] = values[order]
+    return shuffled
+
+
+def made_up_frame(frame: pd.DataFrame, group: Indices) -> pd.DataFrame:
+    """The same for a frame, whose columns keep their types."""
+
+    def column(name: str, cells: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_bool_dtype(cells):
+            values = made_up(cells.to_numpy(float, na_value=np.nan), name, group, are_levels=False)
+            return pd.Series(values.round() if pd.api.types.is_integer_dtype(cells) else values).astype(cells.dtype)
+        codes, levels = pd.factorize(cells)
+        codes = made_up(np.where(codes < 0, np.nan, codes), name, group, are_levels=True)
+        return pd.Series(
+            levels.array.take(np.nan_to_num(codes, nan=-1).astype(int), allow_fill=True), dtype=cells.dtype
+        )
+
+    return pd.DataFrame({name: column(str(name), cells) for name, cells in frame.items()})

@@ -1,0 +1,26 @@
+"""The features that a model's prediction rests on most."""
+
+import numpy as np
+
+from anchormap.arrays import sample
+from anchormap.attribution.shares import prediction_shares
+from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.workflows.explaining.cohort import Cohort
+
+MOST_LEADING, MOST_ROWS = 5, 5_000
+# A net responds a little to every input, and that is not worth naming.
+LEAST_SHARE = 0.02
+
+
+def leading_inputs(cohort: Cohort, predictions: Predictions, *, seed: int) -> list[str]:
+    """The names of the features with the largest shares of the prediction, the largest first."""
+    rows = sample(cohort.order, MOST_ROWS, seed=seed)
+    if predictions.probabilities is not None:
+        answers = np.log(np.maximum(np.column_stack(list(predictions.probabilities.values()))[rows], 1e-6))
+    elif (log_risk := log_risk_of(predictions, rows)) is not None:
+        answers = log_risk[:, None]
+    else:
+        return []
+    columns = [column.take(rows) for column in cohort.features.columns]
+    shares = prediction_shares(columns, answers)
+    return [columns[at].label for at in np.argsort(-shares, kind="stable")[:MOST_LEADING] if shares[at] >= LEAST_SHARE]

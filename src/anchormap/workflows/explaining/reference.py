@@ -1,0 +1,103 @@
+"""What a saved model knows of its first cohort, in figures that are no one patient's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Mask, Matrix, Vector, thinned, unit_rows
+from anchormap.catalogue.tables import Tables
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table
+from anchormap.tables.columns import typed_column
+from anchormap.tables.encoding import Coding, encode, learn_coding
+from anchormap.tables.feature_rows import MOST_DESCRIBED, FeatureRows, characteristics
+from anchormap.tables.features import ReadAs
+from anchormap.tables.rereading import reread_column
+from anchormap.tables.stand_ins import GROUPING_COLUMNS, made_up, similar_groups
+
+PERCENTILES = np.linspace(0, 100, 201)
+# Enough stand-ins to choose a few hundred from, and fewer of a very wide table.
+MOST_STAND_INS, LEAST_STAND_INS, STAND_IN_CELLS = 5_000, 200, 1_000_000
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The mean z-scores of each anchor's top rows, as `tops` (anchors, inputs), and how those are made."""
+
+    codings: tuple[Coding, ...]
+    mean: Vector
+    spread: Vector
+    tops: Matrix
+
+    def likeness(self, table: Table, tops: Sequence[Mask]) -> Vector:
+        """For each anchor, the cosine between its profile and that of a table's rows in `tops`."""
+        inputs = (encode(self.codings, [reread_column(table, each) for each in self.codings]) - self.mean) / self.spread
+        now = np.array([top @ inputs / max(top.sum(), 1) for top in tops]).reshape(self.tops.shape)
+        return (unit_rows(self.tops) * unit_rows(now)).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """For each anchor, of the view rows' projections: the `quantiles` at PERCENTILES, the `cuts` past which its top
+    rows lie, and the `spreads`. `described` is the cohort's Table 1, and the `stand_ins` are made-up rows like its own.
+    """
+
+    quantiles: Matrix
+    cuts: Vector
+    spreads: Vector
+    profiles: Profiles | None
+    described: pd.DataFrame
+    stand_ins: FeatureRows
+
+    def percentile(self, anchor: int, projection: Vector) -> Vector:
+        quantiles = self.quantiles[anchor]
+        return (
+            np.interp(projection, quantiles, PERCENTILES) - np.interp(-projection, -quantiles[::-1], -PERCENTILES[::-1])
+        ) / 2
+
+
+def _profiles(tables: Mapping[str, pd.DataFrame], cuts: Vector) -> Profiles | None:
+    if (points := tables.get(Tables.POINT_FEATURES)) is None:
+        return None
+    first = read_table(points.iloc[:, :MOST_DESCRIBED])
+    columns = [typed_column(first, name) for name in first.columns]
+    codings = tuple(learn_coding(column, np.arange(len(first))) for column in columns)
+    inputs, tops = encode(codings, columns), tables[Tables.POINT_PROJECTIONS].to_numpy() >= cuts
+    mean, spread = inputs.mean(axis=0), np.where(inputs.std(axis=0) > 0, inputs.std(axis=0), np.inf)
+    return Profiles(
+        codings, mean, spread, tops.T @ ((inputs - mean) / spread) / np.maximum(tops.sum(axis=0), 1)[:, None]
+    )
+
+
+def stand_in_groups(features: FeatureRows, background: Indices) -> tuple[Indices, Indices]:
+    """The rows that stand-ins are made of, and each one's group."""
+    rows = thinned(
+        background, int(np.clip(STAND_IN_CELLS // (len(features.names) or 1), LEAST_STAND_INS, MOST_STAND_INS))
+    )
+    columns = sorted(features.columns(rows), key=lambda column: column.name)[:GROUPING_COLUMNS]
+    codings = [learn_coding(column, np.arange(len(rows))) for column in columns]
+    return rows, similar_groups(encode(codings, columns).astype(float) if columns else np.zeros((len(rows), 1)))
+
+
+def make_reference(
+    tables: Mapping[str, pd.DataFrame], features: FeatureRows, grouped: tuple[Indices, Indices], top_share: float
+) -> Reference:
+    """From a result's tables, and its rows' features."""
+    (rows, group), fitted, inputs = grouped, tables[Tables.ROWS], tables[Tables.INPUTS]
+    viewed = fitted.loc[fitted["split"] == "view", list(tables[Tables.ANCHORS]["anchor"])].astype(float)
+    cuts = viewed.quantile(1 - top_share, interpolation="lower").to_numpy(float) - 1e-6
+    used = set(inputs["column"][inputs["read_as"] != ReadAs.LEFT_OUT])
+    stand_ins = [
+        replace(column, values=made_up(column.values, column.name, group, are_levels=column.levels is not None))
+        for column in features.columns(rows)
+    ]
+    return Reference(
+        viewed.quantile(PERCENTILES / 100).to_numpy(float).T,
+        cuts,
+        viewed.std(ddof=0).to_numpy(float),
+        _profiles(tables, cuts),
+        characteristics({"development": [column for column in features.columns() if column.name in used]}),
+        FeatureRows.of(stand_ins, len(rows)),
+    )
