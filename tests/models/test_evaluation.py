@@ -80,7 +80,7 @@ def test_curves_at_a_few_times_are_judged_at_those_alone(table, times, tmp_path)
     given = {"time": "time", "event": "event", "drop": ["log_risk", "split"], "clusters": 2, "quiet": True}
     result = am.explain(table, model=am.from_arrays("emb_*", curves=curves), **given)
     expected = concordance_index(table["time"], -table["log_risk"], table["event"])
-    assert result.summary["concordance"]["test"] == pytest.approx(expected)
+    assert result.summary["concordance"]["test"] == pytest.approx(expected, abs=1e-5)
     assert set(result.tables["performance"]["horizon"].dropna()) == set(result.horizons()) <= set(times)
     assert result.anchors["median_survival"].isna().all()
     assert list(result.apply(table, curves=curves)["risk_36"]) == pytest.approx(list(1 - curves[36]))

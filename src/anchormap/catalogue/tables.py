@@ -237,7 +237,7 @@ class Tables(StrEnum):
         "card measure value reporting percentile quartile_1 median quartile_3",
         "The measures as a card shows them. One that under three members report is not shown",
     )
-    RATINGS = ("ratings", ORGANIZE, "card rater rating", "The ratings as read")
+    RATINGS = ("ratings", ORGANIZE, "card rater rating rater_number", "The ratings as read")
     RATERS = (
         "raters",
         ORGANIZE,

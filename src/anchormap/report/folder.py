@@ -48,8 +48,8 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     folder, runtime = Path(folder), Runtime(quiet=quiet)
     deck = result.deck if isinstance(result, Atlas) else result if isinstance(result, Deck) else None
     cards = [] if deck is None else list(deck.cards["card"])
-    require_same_kind(folder, type(result).__name__)
     require_replaceable(folder, by=cards)
+    require_same_kind(folder, type(result).__name__)
     with transaction(folder) as draft:
         if not isinstance(result, Deck):
             with runtime.stage("report"):

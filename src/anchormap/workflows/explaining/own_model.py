@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Vector
-from anchormap.catalogue.codes import Code
-from anchormap.messages import InputError, Notice
+from anchormap.messages import InputError
 from anchormap.models.brought import Brought, first_answers
 from anchormap.models.heads import AdaptedModel
 from anchormap.models.model import Answer, Model, Outputs
@@ -28,19 +27,10 @@ from anchormap.workflows.explaining.imitation import NETS, imitate
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import Fit, embed_with, with_abilities
 from anchormap.workflows.explaining.wording import cautions
+from anchormap.workflows.explaining.wording.cautions import FITTED_ON, ORDER_ONLY
 
 # Another cohort would hold so many given times by chance far less than once in a thousand.
 TELLING_TIMES = 50
-ORDER_ONLY = Notice(
-    Code.BASELINE,
-    "Your model's score is not on the scale of a log hazard ratio, so it orders the rows and gives no risks. For "
-    "risks, give its curves, or a log hazard ratio that is centred on 0.",
-)
-FITTED_ON = Notice(
-    Code.NOT_NEW,
-    "The test rows include those that your model was fitted on, so every measure flatters it. Mark them `train` in "
-    "a --split column, or leave them out.",
-)
 
 
 def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSettings) -> pd.DataFrame:

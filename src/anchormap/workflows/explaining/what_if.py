@@ -20,6 +20,7 @@ from anchormap.tables.encoding import Coding, learn_coding
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.explaining.contributions import MOST_PLAYERS, inputs_of
 from anchormap.workflows.explaining.patients import Patients, background_table
+from anchormap.workflows.explaining.wording.cautions import LEAST_FIDELITY
 from anchormap.workflows.explaining.wording.patient import unlike_notice
 from anchormap.workflows.sheets import changed_table
 
@@ -46,6 +47,11 @@ def what_if(
     if frame is not None and inputs is not None:
         frame = frame.assign(**{each.name: conformed(table, inputs[each.name]).array for each in touched})
     elif not given.formula and fitted.brought is not None and model.ensemble is not None:
+        if (fitted.brought.fidelity or 0) < LEAST_FIDELITY:
+            raise InputError(
+                "--set would rest on nets that don't follow your model closely. Put the changed row, with your "
+                "model's answer for it, in a table of its own."
+            )
         rows, tables = np.arange(len(table)), (patients.table, table)
         before, after = (log_risks(model.ensemble, inputs_of(each, model.codings), "cpu", rows) for each in tables)
         given = replace(given, log_risk=np.asarray(log_risk_of(outputs[0], rows)) + after - before, curves=None)

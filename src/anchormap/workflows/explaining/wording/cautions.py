@@ -165,3 +165,17 @@ def unseen_strata(rows: int, column: str, strata: Sequence[str]) -> Notice:
         "strata are put in order, and have no risks."
     )
     return Notice(Code.DESIGN, message)
+
+
+ORDER_ONLY = Notice(
+    Code.BASELINE,
+    "Your model's score is not on the scale of a log hazard ratio, so it orders the rows and gives no risks. For "
+    "risks, give its curves, or a log hazard ratio that is centred on 0.",
+)
+
+
+FITTED_ON = Notice(
+    Code.NOT_NEW,
+    "The test rows include those that your model was fitted on, so every measure flatters it, and nothing is claimed. Mark them `train` in "
+    "a --split column, or leave them out.",
+)
