@@ -130,7 +130,7 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
             continue
         sign, rest = ("", cell) if cell[:1].isdigit() and cell[-1].isdigit() else split_limit(cell)
         if (found := _match(rest)) and sign:
-            limits[position] = sign, _value(found, decimal, name), found["unit"] or found["currency"]
+            limits[int(position)] = sign, _value(found, decimal, name), found["unit"] or found["currency"]
         elif found:
             values[position] = _value(found, decimal, name)
             units[position] = found["unit"] or found["currency"]
