@@ -33,11 +33,11 @@ def prediction_shares(columns: Sequence[Column], answers: Matrix) -> Vector:
     if len(columns) > MOST_FEATURES:
         values = np.nan_to_num(np.array([each.values - known_mean(each.values) for each in columns])).T
         chosen = np.argsort(-np.abs(correlations(values, answers)).max(axis=1))[: min(MOST_FEATURES, len(answers) // 8)]
-    if not (bases := [_basis(columns[at]) for at in chosen]):
+    if not (bases := [_basis(columns[at]) for at in chosen.tolist()]):
         return shares
     x = np.hstack(bases)
     # The slight ridge shares a part evenly between features that repeat each other.
     beta = np.linalg.solve(x.T @ x + 1e-3 * np.eye(x.shape[1]), x.T @ answers)
     owner = np.repeat(chosen, [basis.shape[1] for basis in bases])
-    shares = np.bincount(owner, (beta**2).sum(axis=1), len(columns))
+    np.add.at(shares, owner, (beta**2).sum(axis=1))
     return shares / (shares.sum() or 1)

@@ -25,10 +25,10 @@ class Code(StrEnum):
         member._value_, member.urgency, member.meaning = code, urgency, meaning
         return member
 
-    EVENT_VALUE = "event_value", LEADS, "The event column's name says that 1 may mark the censored rows"
+    EVENT_VALUE = "event_value", LEADS, "A 0/1 column named `cens` was read with 1 as the event"
     NO_SIGNAL = "no_signal", WITHHOLDS, "Held-out outcomes or ratings are predicted no better than by chance"
     LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
-    FAR_VALUES = "far_values", LEADS, "A value repeats far from all others, as a code for a gap would"
+    FAR_VALUES = "far_values", LEADS, "Values far from all others were read as gaps"
     LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
     IMBALANCE = "imbalance", LEADS, "The features predict the arm of a treatment"
@@ -56,17 +56,21 @@ class Code(StrEnum):
     NEEDS_MODEL = "needs_model", NOTE, "A figure needs your model again"
     BASELINE = "baseline", NOTE, "A baseline hazard was estimated for your model, or its score allows none"
     SHEET = "sheet", NOTE, "A workbook has other sheets than the one read"
-    LAYOUT = "layout", NOTE, "Titles, units, totals or notes around the table were skipped"
+    LAYOUT = "layout", NOTE, "Titles, totals or notes around the table were skipped, or a row of units was read"
     SHORT_ROWS = "short_rows", NOTE, "Some rows of a file ended early"
     JOINED = "joined", NOTE, "A column differs between two joined files, so both are kept"
     DICTIONARY = "dictionary", NOTE, "A line or field of the dictionary had no effect"
     LEFT_OUT = "left_out", NOTE, "Columns that can't be learned from were left out"
-    MISSING_WORDS = "missing_words", NOTE, "Words among numbers, or declared codes, were read as gaps"
+    MISSING_WORDS = (
+        "missing_words",
+        NOTE,
+        "Words among numbers, or declared codes, were read as gaps, or limits at their bound",
+    )
     SPELLINGS = "spellings", NOTE, "Spellings of one category were merged"
     CODES = "codes", NOTE, "Whole numbers may stand for categories"
     GAPS = "gaps", NOTE, "Missing values were filled"
-    UNSEEN = "unseen", NOTE, "Categories that no training row has count as unknown"
-    MISSING_COLUMNS = "missing_columns", NOTE, "A later table lacks fitted columns"
+    UNSEEN = "unseen", NOTE, "Rare or new categories were pooled, or count as unknown"
+    MISSING_COLUMNS = "missing_columns", NOTE, "A later table is read without some fitted columns"
     NEW_COLUMNS = "new_columns", NOTE, "A later table has columns that the first lacked"
     MISSING_OUTCOME = "missing_outcome", NOTE, "Rows without an outcome were not learned from"
     REPEATED_IDS = "repeated_ids", NOTE, "Some ids have several rows"

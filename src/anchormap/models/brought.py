@@ -52,7 +52,8 @@ class Brought:
         if self.rows is None:
             return self
         inputs = made_up_frame(self.rows.iloc[rows], group)
-        return replace(self, inputs=inputs, made_up_answers=self.predictor and first_answers(self.predictor, inputs))
+        answers = None if self.predictor is None else first_answers(self.predictor, inputs)
+        return replace(self, inputs=inputs, made_up_answers=answers)
 
     def checked(self, predictor: Predictor) -> Predictor:
         """The predictor, if it is the one that was explained."""

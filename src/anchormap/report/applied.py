@@ -82,7 +82,7 @@ def _first_of_each(found: Sequence[tuple[int, int, list[Notice]]]) -> list[Notic
     for first, last, notices in found:
         for notice in notices:
             where = "" if notice.code == Code.DRIFT else f"First in rows {first:,} to {last:,}: "
-            told.setdefault(notice.code, Notice(notice.code, where + notice.message))
+            told.setdefault(notice.code, replace(notice, message=where + notice.message))
     return list(told.values())
 
 

@@ -85,7 +85,7 @@ def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Co
         column = reread_column(Table(table.name, {coding.name: cells}), coding)
         if coding.levels is None and column.odd_words:
             raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")
-        if coding.levels is not None and column.known[0] and coding.codes(column)[0] < 0:
+        if coding.levels is not None and (column.pooled or (column.known[0] and coding.codes(column)[0] < 0)):
             raise InputError(
                 f"--set gives '{value}' for '{coding.name}', which holds {listing(coding.levels, most=12)}."
             )

@@ -11,7 +11,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
 from anchormap.runtime import Runtime
-from anchormap.settings import Rereading, Source
+from anchormap.settings import Names, Rereading, Source
 from anchormap.workflows.organizing.comparison import Comparison, compare
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.field import Field, make_field
@@ -66,6 +66,8 @@ class Atlas(Result):
         sheet: str | None = None,
         encoding: str | None = None,
         missing: object = (),
+        real: Names = (),
+        without: Names = (),
         same_units: bool = False,
     ) -> pd.DataFrame:
         """Score and place new rows, with the columns of `scores`.
@@ -77,9 +79,13 @@ class Atlas(Result):
             sheet: The sheet to read from a workbook.
             encoding: That of a text file, such as `windows-1251`.
             missing: Codes for a gap, beside those that the first table had.
+            real: Columns whose far values are real, and no codes for a gap.
+            without: Fitted columns to do without: they count as missing in every row.
             same_units: Place rows far from the fitted ones: their units and codes are the same.
         """
-        reading = Rereading(sheet=sheet, encoding=encoding, missing=missing, same_units=same_units)
+        reading = Rereading(
+            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
+        )
         scores, notices = place_rows(self, table, reading, runtime=Runtime())
         warn(notices)
         return scores
@@ -91,13 +97,21 @@ class Atlas(Result):
         sheet: str | None = None,
         encoding: str | None = None,
         missing: object = (),
+        real: Names = (),
+        without: Names = (),
         same_units: bool = False,
     ) -> Comparison:
         """Score a later period by the same rule, and say which rows got better or worse.
 
         The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
-        return compare(self, table, Rereading(sheet=sheet, encoding=encoding, missing=missing, same_units=same_units))
+        return compare(
+            self,
+            table,
+            Rereading(
+                sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
+            ),
+        )
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.

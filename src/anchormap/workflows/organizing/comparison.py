@@ -169,7 +169,7 @@ def _notices(atlas: "Atlas", lines: pd.DataFrame) -> list[Notice]:
 def compare(atlas: "Atlas", source: Source, reading: Rereading) -> Comparison:
     runtime, scorer, first, before = Runtime(), atlas.fitted.scorer, atlas.deck.prepared.rows, atlas.summary["table"]
     with runtime.stage("read"):
-        name, later, notices = read_later(atlas.deck.prepared.layout, source, reading)
+        name, later, notices = read_later(atlas.deck.prepared.layout, source, reading, may_lack=True)
     if ((places := locate_ids(later.ids, first.ids, name, before)) < 0).all():
         raise InputError(
             f"No id of {name}, such as '{later.ids[0]}', is among the saved rows, which have '{first.ids[0]}'. "

@@ -105,7 +105,9 @@ def _observed(deck: Deck, expert: Expert) -> Evidence:
     if expert.time:
         for name in (expert.time, expert.event, expert.start, expert.entry, expert.weights, expert.strata):
             refuse_measure(name or "", names)
-        table = read_table(prepared.rows.describing or {"id": prepared.rows.ids}, name=deck.summary["table"])
+        table = read_table(
+            prepared.rows.describing or {"id": prepared.rows.ids}, Reading(real=expert.real), name=deck.summary["table"]
+        )
         table = replace(table, decimal=prepared.rows.decimal, missing=(*prepared.rows.missing, *expert.codes))
         read = read_outcome(table, expert)
         evidence = survival_labels(read.outcome, prepared.rows.ids, prepared.z, prepared.gaussian, seed=seed)

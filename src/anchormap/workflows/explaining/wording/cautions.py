@@ -176,6 +176,6 @@ ORDER_ONLY = Notice(
 
 FITTED_ON = Notice(
     Code.NOT_NEW,
-    "The test rows include those that your model was fitted on, so every measure flatters it, and nothing is claimed. Mark them `train` in "
-    "a --split column, or leave them out.",
+    "The test rows include those that your model was fitted on, so every measure flatters it, and nothing is "
+    "claimed. Mark them `train` in a --split column, or leave them out.",
 )
