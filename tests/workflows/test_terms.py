@@ -13,7 +13,7 @@ from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.regression.evidence import outcome_evidence
 from anchormap.regression.pieces import Factor, Term
 from anchormap.survival.outcome import Outcome
-from tests.support import LABEL_FAULTS, codes, message
+from tests.support import LABEL_FAULTS, codes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 QUICK = {"time": "time", "event": "event", "search": "quick", "clusters": 2, "quiet": True}
@@ -69,13 +69,13 @@ def test_a_term_in_the_training_rows_alone_is_not_supported():
     ) == ["no_signal"]
 
 
-def test_harm_in_a_subgroup_is_shown_and_arms_that_the_features_predict_are_warned_of(tmp_path, visit):
+def test_harm_in_a_subgroup_is_shown(tmp_path, visit):
     table = simulate_terms(3_000, "modifier")
     table["arm"] = np.where(table["arm"], "drug", "placebo")
-    result = am.explain(table.assign(hint=(table["arm"] == "drug") + table["x6"]), **QUICK, treatment="arm")
+    result = am.explain(table, **QUICK, treatment="arm")
     ratios = result.tables["treatment"].query("feature == 'x4' and verdict == 'supported'")["hazard_ratio"]
     assert ratios.iloc[0] < 0.7 < 1 < ratios.iloc[-1]
-    assert "'hint'" in message(result, "imbalance")
+    assert "There it seems to do harm" in " ".join(result.findings)
     assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
 
 

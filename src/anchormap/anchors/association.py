@@ -133,4 +133,6 @@ class FeatureTests:
                 "q_value": scipy.stats.false_discovery_control(p_value, method="by"),
             }
         )
-        return table.sort_values(["effect", "log10_p", "feature"], ascending=[False, True, True], kind="stable")
+        # A sum's last digits follow the order of the levels, which must not decide a tie.
+        ordered_by = table.round({"effect": 12, "log10_p": 9})
+        return table.loc[ordered_by.sort_values(["effect", "log10_p", "feature"], ascending=[False, True, True]).index]

@@ -24,18 +24,32 @@ def projection_bins(projection: Vector, bins: int) -> tuple[Indices, Vector]:
     return np.where(known, np.searchsorted(edges[1:-1], projection, side="right"), -1), edges
 
 
-def print_numbers(values: Sequence[float] | Vector) -> list[str]:
-    """The numbers with the fewest digits, from three up, that keep them apart."""
+def _in_digits(value: float, digits: int) -> str:
+    if not 1e-5 < abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    return np.format_float_positional(value, max(digits, len(f"{abs(value):.0f}")), True, False, "-")
+
+
+def print_numbers(values: Sequence[float] | Vector, *, spread: float = np.inf) -> list[str]:
+    """The numbers with the fewest digits, from three up, that keep them apart, and within a hundredth of the
+    `spread` of the feature that they are values of."""
     for digits in range(3, 17):
-        texts = [
-            np.format_float_positional(value, max(digits, len(f"{abs(value):.0f}")), True, False, "-")
-            if 1e-5 < abs(value) < 1e9
-            else f"{value:.{digits}g}"
-            for value in values
-        ]
-        if len(set(texts)) == len(texts):
+        texts = [_in_digits(value, digits) for value in values]
+        is_off = any(abs(float(text) - float(value)) > spread / 100 for text, value in zip(texts, values, strict=True))
+        if len(set(texts)) == len(set(values)) and not is_off:
             break
     return texts
+
+
+def print_cut(cut: float, values: Vector, *, side: int) -> str:
+    """A short number that parts the `values` just as `cut` does, which is from those above it if `side` is 1, and
+    from those below it if that is -1. So a reader who applies the printed number gets the same rows."""
+    beyond = values[side * (values - cut) > 0]
+    if not len(beyond):
+        return _in_digits(cut, 17)
+    nearest = side * (side * beyond).min()
+    texts = (_in_digits(value, digits) for digits in range(3, 18) for value in (cut, (cut + nearest) / 2))
+    return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ class Scale:
     categories: tuple[str, ...] | None
     values: Vector
     is_binned: bool
+    spread: float = np.inf
 
     @property
     def size(self) -> int:
@@ -61,7 +76,7 @@ class Scale:
         if self.categories is not None:
             names = [self.categories[int(at)] for at in self.values]
             return [*names, "(empty)" if MISSING in names else MISSING]
-        texts = print_numbers(self.values)
+        texts = print_numbers(self.values, spread=self.spread)
         if not self.is_binned:
             return [*texts, MISSING]
         return [f"< {texts[0]}", *(f"{a} to < {b}" for a, b in pairwise(texts)), f"≥ {texts[-1]}", MISSING]
@@ -72,12 +87,14 @@ def feature_scale(column: Column, rows: Indices) -> Scale:
     values = column.values[rows]
     known = np.sort(values[~np.isnan(values)])
     distinct = known[np.diff(known, prepend=np.nan) != 0]
+    spread = float(known.std()) if len(distinct) > 1 else np.inf
     if column.levels is not None or len(distinct) <= MAX_NUMERIC_LEVELS:
-        return Scale(column.levels, distinct, False)
-    edges = np.unique(np.quantile(known, [0.2, 0.4, 0.6, 0.8]))
+        return Scale(column.levels, distinct, False, spread)
+    # The first value at or above each quintile parts the rows as that does, with no rounding error.
+    edges = np.unique(known[(np.arange(1, 5) * (len(known) - 1) + 4) // 5])
     edges = edges[edges > known[0]]
     # Where four fifths of the rows share the least value, the quintiles would hide all the others.
-    return Scale(None, edges if len(edges) else distinct[1:2], True)
+    return Scale(None, edges if len(edges) else distinct[1:2], True, spread)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """A few words on who lies along an anchor, such as "metastatic cancer, older"."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from anchormap.anchors.bins import Levels, print_numbers
-from anchormap.arrays import Indices, Mask
+from anchormap.anchors.bins import Levels, print_cut
+from anchormap.anchors.verdicts import LEVEL
+from anchormap.arrays import Indices, Mask, Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import shorten
+from anchormap.survival.cox import Likelihood, score_test
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.features import name_words
 
@@ -25,11 +30,16 @@ def _name(column: Column) -> str:
     return shorten(name[0].lower() + name[1:] if name[1:].islower() else name, 120)
 
 
-def _level_phrase(column: Column, level: str, is_gap: bool) -> str:
+def _level_phrase(column: Column, labels: list[str], at: int) -> str:
+    """The last of the `labels` is that of the gaps."""
+    level = labels[at]
     name, truth = _name(column), TRUTH.get(level_key(level)) if len(level) > 1 or level.isdigit() else None
-    if is_gap:
+    if at == len(labels) - 1:
         return f"{name} missing"
-    is_flag = column.levels is None or not any(each.isdigit() and each not in "01" for each in column.levels)
+    if column.levels is None:
+        is_flag = set(labels[:-1]) <= {"0", "1"}
+    else:
+        is_flag = not any(each.isdigit() and each not in "01" for each in column.levels)
     if (truth is not None and is_flag) or level_key(level) == "none":
         return name if truth else f"{'not' if name.lower() in ('male', 'female') else 'no'} {name}"
     return (
@@ -38,44 +48,109 @@ def _level_phrase(column: Column, level: str, is_gap: bool) -> str:
 
 
 class Word(NamedTuple):
-    """A phrase, what it takes to fit it if it doesn't say, and the view rows that do."""
+    """A phrase, and what it takes to fit it if it doesn't say.
+
+    Attributes:
+        fits: For every row of the cohort, whether it does.
+        degree: The same, graded by rank for a phrase such as "older".
+        choices: How many phrases its feature could have given.
+    """
 
     text: str
     meaning: str
     fits: Mask
+    degree: Vector
+    choices: int
+
+    def is_beyond_chance(self, named: Indices, among: Indices | slice, features: int) -> bool:
+        """Whether more of the `named` rows fit than as many drawn from `among` would, by Fisher's exact test, with
+        Bonferroni's allowance for every phrase of so many `features`."""
+        pool = self.fits[among]
+        p_value = scipy.stats.hypergeom.sf(self.fits[named].sum() - 1, len(pool), pool.sum(), len(named))
+        return bool(p_value * self.choices * features <= LEVEL)
 
 
-def word(levels: Levels, feature: int, top: Indices, test: str) -> Word | None:
+def _sided_word(column: Column, rows: Indices, side: int) -> Word:
+    """Beyond the rows' median, or at it if none is."""
+    own = column.values[rows]
+    middle = float(np.nanquantile(own, 0.5, method="lower"))
+    fits, meaning = side * (column.values - middle) > 0, print_cut(middle, column.values, side=side)
+    if fits[rows].any():
+        meaning = f"{'over' if side > 0 else 'under'} {meaning}"
+    else:
+        fits, meaning = column.values == middle, print_cut(middle, column.values, side=-side)
+    degree = np.zeros(len(fits))
+    degree[fits] = scipy.stats.rankdata(side * column.values[fits])
+    if [each for each in name_words(column.label) if each not in ("num", "years", "in")] == ["age"]:
+        return Word("older" if side > 0 else "younger", meaning, fits, degree, 2)
+    return Word(f"{'higher' if side > 0 else 'lower'} {_name(column)}", meaning, fits, degree, 2)
+
+
+def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Word | None:
     column, scale = levels.columns[feature], levels.scales[feature]
     codes = levels.codes[feature] - levels.starts[feature]
     everyone, own = (np.bincount(each, minlength=scale.size) / len(each) for each in (codes, codes[top]))
     # Kendall's test leaves out the gaps, so they can't be what it found.
-    excess = (own - everyone)[: -1 if test == "kendall" else None]
-    best = int(np.argmax(excess))
-    is_ordered = column.levels is None and (scale.is_binned or set(scale.values) - {0, 1})
-    if not is_ordered or best == scale.size - 1:
-        text = _level_phrase(column, scale.labels()[best], best == scale.size - 1)
-        return Word(text, "", codes == best) if excess[best] >= LEAST_EXCESS else None
-    ranks = (everyone[:-1].cumsum() - everyone[:-1] / 2) / everyone[:-1].sum()
-    shift = own[:-1] @ (ranks - 0.5) / max(own[:-1].sum(), 1e-9)
-    if abs(shift) < LEAST_EXCESS:
-        text = f"{_name(column)} {scale.labels()[best]}"
-        return Word(text, "", codes == best) if excess[best] >= 2 * LEAST_EXCESS else None
-    values, side = column.values[levels.rows], int(np.sign(shift))
-    middle = print_numbers([np.nanquantile(values, 0.5, method="lower")])[0]
-    fits, meaning = side * (values - float(middle)) > 0, f"{'over' if side > 0 else 'under'} {middle}"
-    if not fits.any():
-        fits, meaning = values == float(middle), middle
-    if [each for each in name_words(column.label) if each not in ("num", "years", "in")] == ["age"]:
-        return Word("older" if side > 0 else "younger", meaning, fits)
-    return Word(f"{'higher' if side > 0 else 'lower'} {_name(column)}", meaning, fits)
+    seen = [code for code in pd.unique(codes[top]) if test != "kendall" or code < scale.size - 1]
+    if not seen:
+        return None
+    best = max(seen, key=lambda code: round(own[code] - everyone[code], 12))
+    text, least = _level_phrase(column, scale.labels(), best), LEAST_EXCESS
+    if column.levels is None and (scale.is_binned or len(scale.values) > 2) and best < scale.size - 1:
+        ranks = (everyone[:-1].cumsum() - everyone[:-1] / 2) / everyone[:-1].sum()
+        if abs(shift := own[:-1] @ (ranks - 0.5) / own[:-1].sum()) >= LEAST_EXCESS:
+            return _sided_word(column, levels.rows, int(np.sign(shift)))
+        text, least = f"{_name(column)} {scale.labels()[best]}", 2 * LEAST_EXCESS
+    if own[best] - everyone[best] < least:
+        return None
+    if best == scale.size - 1:
+        fits = ~column.known
+    else:
+        fits = (
+            column.known & (scale.codes(column.values) == best)
+            if scale.is_binned
+            else column.values == scale.values[best]
+        )
+    return Word(text, "", fits, 1.0 * fits, int((everyone > 0).sum()))
 
 
-def describe(levels: Levels, ranked: pd.DataFrame, top: Indices) -> pd.DataFrame:
-    """How the `top` view rows stand out on the strongest features. `ranked` is indexed by feature number."""
+def word(levels: Levels, feature: int, top: Indices, test: str, *, features: int) -> Word | None:
+    """What sets the `top` of the levels' rows apart on one of so many `features`, if that is beyond chance."""
+    found = _likeliest_word(levels, feature, top, test)
+    return found if found and found.is_beyond_chance(levels.rows[top], levels.rows, features) else None
+
+
+def _outlook(x: Vector, outcome: Outcome, level: float) -> int:
+    """1 if the hazard clearly rises with x, -1 if it clearly falls, and otherwise 0."""
+    if not score_test(x, outcome) <= level:
+        return 0
+    return int(np.sign(Likelihood(np.zeros(len(x)), outcome).residuals @ x))
+
+
+def shares_outlook(outcome: Outcome, levels: Levels, projection: Vector) -> Callable[[Word], bool]:
+    """Whether a word may name an anchor. Where the outcome changes along one, a reader takes each word of its name for
+    a sign of that outlook. So the cohort's rows that fit the word must fare that way too. The model chose its words
+    by those same outcomes, so every feature counts as tried."""
+    viewed = outcome.known[levels.rows] & ~np.isnan(projection)
+    side, known = _outlook(projection[viewed], outcome.take(levels.rows[viewed]), LEVEL), outcome.known
+    cohort = outcome if known.all() else outcome.take(known)
+    return lambda found: not side or _outlook(found.degree[known], cohort, LEVEL / len(levels.columns)) == side
+
+
+def describe(
+    levels: Levels, ranked: pd.DataFrame, top: Indices, is_apt: Callable[[Word], bool] | None = None
+) -> pd.DataFrame:
+    """How the `top` view rows stand out on the strongest features, from the other view rows and from the whole cohort,
+    whose share is given. `ranked` is indexed by feature number."""
     strong = ranked[(ranked["q_value"] <= 0.05) & (ranked["effect"] >= 0.4 * ranked["effect"].max())]
-    tests = strong["test"].head(2 * MOST_PHRASES).items()
-    words = [found for feature, test in tests if (found := word(levels, feature, top, test))][:MOST_PHRASES]
-    lines = [(text, meaning, fits[top].sum(), len(top), fits.mean()) for text, meaning, fits in words]
+    named, features = levels.rows[top], len(levels.columns)
+    words = [
+        found
+        for feature, test in strong["test"].head(2 * MOST_PHRASES).items()
+        if (found := word(levels, feature, top, test, features=features))
+        and found.is_beyond_chance(named, slice(None), features)
+        and (is_apt is None or is_apt(found))
+    ]
+    lines = [(each.text, each.meaning, each.fits[named].sum(), len(top), each.fits.mean()) for each in words]
     types = dict(zip(Tables.ANCHOR_WORDS.columns[1:], (object, object, int, int, float), strict=True))
-    return pd.DataFrame(lines, columns=list(types)).astype(types)
+    return pd.DataFrame(lines[:MOST_PHRASES], columns=list(types)).astype(types)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.anchors.bins import print_numbers
+from anchormap.anchors.bins import print_cut
 from anchormap.arrays import Indices, Mask, Vector
+from anchormap.regression.order_statistics import commonest_first
 from anchormap.tables.columns import Column
 
 MOST_QUESTIONS = 90
@@ -92,18 +93,19 @@ def _questions_on(column: Column, rows: Indices, most: int) -> list[Question]:
     values = column.values[rows]
     gaps = np.isnan(values)
     asked = [Question(column)] if 0 < gaps.sum() < len(gaps) else []
-    distinct, sizes = np.unique(values[~gaps], return_counts=True)
+    distinct = np.unique(values[~gaps])
     if column.levels is not None:
-        commonest = distinct[np.argsort(-sizes, kind="stable")][: 1 if len(distinct) == 2 and not asked else most]
+        commonest = commonest_first(values)[: 1 if len(distinct) == 2 and not asked else most]
         return asked + [Question(column, int(level)) for level in commonest]
     if len(distinct) > most + 1:
         cuts = np.quantile(values[~gaps], np.arange(1, most + 1) / (most + 1), method="higher")
         distinct = np.unique([distinct[0], *cuts])
     # The printed threshold is the one that is used, so that a reader can apply the rule.
-    return asked + [Question(column, threshold=text) for text in print_numbers(distinct)[1:]]
+    return asked + [Question(column, threshold=print_cut(cut, values, side=-1)) for cut in distinct[1:]]
 
 
 def make_questions(columns: Sequence[Column], rows: Indices) -> Questions:
+    """Of two questions that part some rows alike, a tree asks the earlier, so the strongest column should lead."""
     most = int(np.clip(MOST_QUESTIONS // len(columns), 3, 9))
     asked = [question for column in columns for question in _questions_on(column, rows, most)]
     return Questions(np.array([each.answers(rows) for each in asked]).reshape(len(asked), len(rows)).T, asked, rows)

@@ -9,7 +9,7 @@ import pandas as pd
 from anchormap.anchors.association import ROWS_FOR_CHI_SQUARED, FeatureTests
 from anchormap.anchors.bins import feature_levels, projection_bins
 from anchormap.anchors.class_view import ClassView
-from anchormap.anchors.description import describe
+from anchormap.anchors.description import describe, shares_outlook
 from anchormap.anchors.profiles import feature_shares
 from anchormap.anchors.projection import top_rows
 from anchormap.anchors.survival_view import SurvivalView, make_survival_view
@@ -92,7 +92,9 @@ class AnchorViews:
         words = [""] * len(names)
         for at, (_, own) in enumerate(parts if self.tests else ()):
             assert self.tests is not None
-            found = describe(self.tests.levels, own[Tables.FEATURES], top_rows(projections[:, at], self.top_share))
+            levels, projection, view = self.tests.levels, projections[:, at], self.outcomes
+            is_apt = shares_outlook(view.outcome, levels, projection) if isinstance(view, SurvivalView) else None
+            found = describe(levels, own[Tables.FEATURES], top_rows(projection, self.top_share), is_apt)
             words[at] = ", ".join(found["word"]) or "no clear feature"
             if self.outcomes is not None:
                 own[Tables.ANCHOR_WORDS] = found

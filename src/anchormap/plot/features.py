@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, line_count, with_gaps, wrapped
+from anchormap.regression.order_statistics import inner_range
 from anchormap.workflows.result import Result
 
 HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN, SCATTERED_LEVELS = 30, 10, 12, 7
@@ -106,14 +108,20 @@ def _few_levels(values: pd.Series, projection: pd.Series) -> pd.Series:
 
 
 def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes | None = None) -> Axes:
-    """One feature, by default the strongest, against the projection, for a sample of the view rows."""
+    """One feature, by default the strongest, against the projection, for a sample of the view rows. The few most
+    extreme values are left out, since a patient could be known by one."""
     names, points = _names(result, anchor), table_of(result, Tables.POINT_FEATURES, "features")
     feature = names.index[0] if feature is None else feature
     if feature not in points:
         raise InputError(f"No points were kept for '{feature}'. There are for {listing(points.columns)}.")
     ax, values, projection = axes(ax), points[feature], result.tables[Tables.POINT_PROJECTIONS][anchor]
-    if not isinstance(values.dtype, pd.CategoricalDtype) and values.nunique() <= 5:
-        values = values.astype("category").cat.rename_categories("{:.10g}".format)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.where(values.between(*inner_range(values.to_numpy(float))))
+        ax.ticklabel_format(axis="y", useOffset=False)
+        if values.nunique() <= 5:
+            levels = np.unique(values.dropna())
+            texts = print_numbers(levels, spread=np.ptp(levels) if len(levels) > 1 else 0)
+            values = values.astype("category").cat.rename_categories(texts)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = _few_levels(values, projection)
         ax.set_yticks(

@@ -11,11 +11,16 @@ from anchormap.plot.lookup import table_of
 from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PALETTE, axes, literal
 from anchormap.workflows.explaining.explanation import Explanation
 
+OPEN = 3
+"""An interval with one end is drawn as an arrow over this factor."""
+
 
 def _ratio_axis(ax: Axes, side: str, ratios: pd.DataFrame) -> None:
-    """A log scale with a line at 1."""
+    """A log scale with a line at 1. `ratios` has the intervals' two ends. Very wide ones are cut short, but some of
+    each is shown."""
     axis, known = (ax.xaxis if side == "x" else ax.yaxis), ratios.replace([0, np.inf], np.nan)
-    low, high = max(min(known.min(axis=None), 0.8), 0.02), min(max(known.max(axis=None), 1.25), 50)
+    floor, ceiling = min(0.02, known.iloc[:, 1].min() / OPEN), max(50, known.iloc[:, 0].max() * OPEN)
+    low, high = max(min(0.8, known.min(axis=None)), floor), min(max(1.25, known.max(axis=None)), ceiling)
     ax.set(**{f"{side}scale": "log", f"{side}lim": (low / 1.08, high * 1.08)})
     axis.set_major_locator(
         LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 60 else (1,))
@@ -51,7 +56,10 @@ def term_effect(result: Explanation, term: int, *, ax: Axes | None = None) -> Ax
             ax.fill_between(x, *part[ends].T.to_numpy(), color=colour, alpha=0.15, linewidth=0)
         else:
             ax.vlines(x, *part[ends].T.to_numpy(), color=colour)
-    if not is_line:
+    if is_line:
+        ax.ticklabel_format(axis="x", useOffset=False)
+        ax.locator_params(axis="x", nbins=5)
+    else:
         ax.set_xticks(range(len(levels)), [literal(level, 48, wrap=max(8, 48 // len(levels))) for level in levels])
         ax.set_xlim(-0.5, len(levels) - 0.4)
     if own["line"].nunique() > 1:
@@ -64,17 +72,22 @@ def term_effect(result: Explanation, term: int, *, ax: Axes | None = None) -> Ax
 
 def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """The treatment's hazard ratio in all rows and in each subgroup, with 95% intervals. A hollow mark is a subgroup
-    whose difference was not confirmed."""
+    whose difference was not confirmed, or any figure of arms that were not alike. An arrow starts at the bound of a
+    ratio that runs off."""
     table = table_of(result, Tables.TREATMENT, "--treatment")
     ax, places = axes(ax, COLUMN, 1 + 0.3 * len(table)), np.arange(len(table))
     is_all, ends = table["subgroup"] == "all", ["hazard_ratio_low", "hazard_ratio_high"]
     colours = np.where(is_all, INK, BLUE)
-    ax.hlines(places, *table[ends].T.to_numpy(), color=colours)
+    (low, high), ratios = table[ends].T.to_numpy(float), table["hazard_ratio"].to_numpy(float)
+    low, high = np.where(ratios == 0, high / OPEN, low), np.where(np.isinf(ratios), low * OPEN, high)
+    ax.hlines(places, low, high, color=colours)
+    for runs_off, tips, marker in ((ratios == 0, low, "<"), (np.isinf(ratios), high, ">")):
+        ax.scatter(tips[runs_off], places[runs_off], 22, list(colours[runs_off]), marker=marker, clip_on=False)
     ax.scatter(
-        table["hazard_ratio"],
+        table["hazard_ratio"].replace([0, np.inf], np.nan),
         places,
         22,
-        np.where(is_all | (table["verdict"] == "supported"), colours, "white"),
+        np.where((is_all & (table["verdict"] != "confounded")) | (table["verdict"] == "supported"), colours, "white"),
         marker="s",
         edgecolors=list(colours),
         zorder=3,
@@ -82,6 +95,6 @@ def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
     names = table["subgroup"].mask(is_all, "all rows")
     names = table["arm"] + ": " + names if table["arm"].nunique() > 1 else names
     ax.set_yticks(places, [literal(name, 56, wrap=28) for name in names], fontsize="small")
-    _ratio_axis(ax, "x", table[ends])
+    _ratio_axis(ax, "x", pd.DataFrame({"low": low, "high": high}))
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"Hazard ratio against {literal(table['against'].iloc[0], 16)}")
     return ax

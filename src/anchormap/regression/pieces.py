@@ -10,6 +10,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from anchormap.arrays import Matrix, Vector
+from anchormap.regression.order_statistics import commonest_first, inner_range
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import CLIP, Coding
 
@@ -73,10 +74,6 @@ class Term:
         return piece_values(self.pieces, values) @ self.loadings
 
 
-def rounded(value: float) -> float:
-    return float(f"{value:.{max(3, len(f'{abs(value):.0f}'))}g}")
-
-
 @dataclass(frozen=True)
 class Feature:
     """One feature's `typical` value, and its factors with their scales: its `whole` effect, the `gap`, the
@@ -130,31 +127,33 @@ def interaction(first: Feature, second: Feature) -> Term:
 
 def _category(at: int, known: Vector, gap: dict[Factor, float]) -> Feature:
     sizes = np.bincount(known.astype(int))
-    typical = int(sizes.argmax())
-    levels = sorted(int(level) for level in np.argsort(-sizes)[:MOST_LEVELS] if sizes[level] and level != typical)
+    typical, *others = commonest_first(known)[:MOST_LEVELS].astype(int).tolist()
+    levels = sorted(others)
     simple = {Factor(at, level): STEP for level in levels if sizes[level] >= LEAST_SHARE * len(known)}
     return Feature(at, typical, {Factor(at, level): STEP for level in levels}, gap, simple)
 
 
 def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float]) -> Feature:
-    """Beyond six standard deviations a value counts no further, as for the nets."""
-    typical = rounded(float(np.quantile(known, 0.5, method="lower")))
-    ends = np.clip([known.min(), known.max()], coding.mean - CLIP * coding.scale, coding.mean + CLIP * coding.scale)
-    inner = np.quantile(known, KNOTS, method="nearest")
-    if len(np.unique(known)) == 2:
-        ends = np.unique(known)
-    knots = np.unique([rounded(each) for each in (*ends, *np.clip(inner, *ends))]).tolist()
-    if len(knots) < 2:
+    """Knots are the rows' own values, unrounded, so they are the same in any unit. A value counts no further than the
+    inner range, whose ends no one row sets, nor beyond six standard deviations, as for the nets."""
+    typical, ends = float(np.quantile(known, 0.5, method="lower")), np.array(inner_range(known))
+    if len(np.unique(known)) > 2:
+        ends = np.clip(ends, coding.mean - CLIP * coding.scale, coding.mean + CLIP * coding.scale)
+    if not ends[0] < ends[1]:
         return Feature(at, typical, {}, gap, {})
+    inner = np.clip(np.quantile(known, KNOTS, method="nearest"), *ends).tolist()
+    knots = np.unique([*ends, *inner]).tolist()
 
     def between(low: float, high: float) -> Factor:
         return Factor(at, None, low, high, float(np.clip(typical, low, high)), typical)
 
     def scaled(factor: Factor) -> dict[Factor, float]:
+        if factor.low == factor.high:
+            return {}
         spread = np.clip(known, factor.low, factor.high).std()
-        return {factor: STEP / (factor.high - factor.low) if len(knots) == 2 else 1 / spread} if spread > 0 else {}
+        return {factor: STEP / (factor.high - factor.low) if len(knots) == 2 else 1 / spread}
 
-    whole, simple = scaled(between(knots[0], knots[-1])), scaled(between(rounded(inner[0]), rounded(inner[-1])))
+    whole, simple = scaled(between(knots[0], knots[-1])), scaled(between(inner[0], inner[-1]))
     if len(knots) == 2:
         return Feature(at, typical, whole, gap, simple)
     ordered = np.sort(np.clip(known, knots[0], knots[-1]))

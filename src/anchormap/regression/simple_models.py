@@ -30,12 +30,12 @@ def screened(columns: Sequence[Column], rows: Indices, outcome: Outcome, log_ris
         shapes = (filled, np.abs(filled), np.isnan(ranks) * 1.0)
         strengths += list(np.sum([(unit_rows((each - each.mean(axis=0)).T) @ aim) ** 2 for each in shapes], axis=0))
     for at, column in enumerate(columns):
-        if column.levels is not None:
-            codes = np.nan_to_num(column.values[rows] + 1).astype(int)
-            strengths[at] = (np.bincount(codes, aim) ** 2 / np.maximum(np.bincount(codes), 1)).sum() - len(
-                np.unique(codes)
-            ) / len(rows)
-    return [columns[at] for at in np.argsort(-np.array(strengths), kind="stable")[:MOST_FEATURES]]
+        codes, distinct = pd.factorize(column.values[rows], use_na_sentinel=False)
+        if column.levels is not None or (~np.isnan(distinct)).sum() <= 2:
+            strengths[at] = (np.bincount(codes, aim) ** 2 / np.bincount(codes)).sum() - len(distinct) / len(rows)
+    # Only features that order the rows alike tie, and nothing but their names tells those apart.
+    order = sorted(range(len(columns)), key=lambda at: (-round(strengths[at], 12), columns[at].name))
+    return [columns[at] for at in order[:MOST_FEATURES]]
 
 
 def simple_models(

@@ -4,12 +4,15 @@ from dataclasses import asdict
 from functools import partial
 
 from anchormap import plot
+from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.report.figures import Picture, picture
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.result import Line
 
 MOST_DRAWN = 6
+FINER = 10
+"""A typical value is printed this much more finely than others, so that the calculator starts at a ratio of 1.00."""
 _TITLES = {"curve": "A bend", "interaction": "An interaction", "time": "A change with time"}
 
 
@@ -35,6 +38,10 @@ def treatment_pictures(result: Explanation) -> list[Picture]:
     reading = (
         "Left of the line, the treatment lowers the hazard. A hollow mark is a subgroup that was not shown to differ."
     )
+    if (table["verdict"] == "confounded").any():
+        reading = "Left of the line, the arm had the lower hazard. The arms were not alike, so that is not its effect."
+    if table["hazard_ratio"].isin([0, float("inf")]).any():
+        reading += " An arrow starts at the bound of a ratio that can't be estimated, as when an arm has no events."
     return [
         picture(
             "treatment",
@@ -47,21 +54,30 @@ def treatment_pictures(result: Explanation) -> list[Picture]:
 
 
 def calculator(result: Explanation) -> dict[str, object] | None:
-    """All that the page's script needs. It starts at the typical row, and holds no patient's."""
-    if (formula := result.fitted.formula) is None:
+    """All that the page's script needs. It starts at the typical row, and holds no patient's. Where no model is
+    recommended there is none."""
+    comparison = result.summary.get("comparison")
+    if (
+        (formula := result.fitted.formula) is None
+        or not comparison
+        or comparison["withheld"]
+        or comparison["use"] == "none"
+    ):
         return None
     names, inputs = result.tables[Tables.INPUTS].set_index("column")["name"], []
     factors = [factor for piece in formula.pieces for factor in piece]
     for at in dict.fromkeys(factor.feature for factor in factors):
         coding, own = formula.codings[at], [factor for factor in factors if factor.feature == at]
         numbers, used = [each for each in own if each.level is None], {each.level for each in own}
-        line: Line = {"feature": at, "name": names.get(coding.name, coding.name), "levels": coding.levels}
+        line: Line = {
+            "feature": at,
+            "column": coding.name,
+            "name": names.get(coding.name, coding.name),
+            "levels": coding.levels,
+        }
         if numbers:
-            line |= {
-                "start": numbers[0].fill,
-                "low": min(each.low for each in numbers),
-                "high": max(each.high for each in numbers),
-            }
+            values = numbers[0].fill, min(each.low for each in numbers), max(each.high for each in numbers)
+            line |= zip(("start", "low", "high"), print_numbers(values, spread=coding.scale / FINER), strict=True)
         else:
             line["start"] = next((place for place in range(len(coding.levels or ())) if place not in used), "")
         inputs.append(line)

@@ -21,6 +21,8 @@
   };
   form.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());
+  // A browser may put the last values back after Back, with no input event.
+  window.addEventListener("pageshow", update);
   form.hidden = false;
   update();
 }

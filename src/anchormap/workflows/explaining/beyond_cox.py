@@ -4,35 +4,53 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from anchormap.anchors.survival_view import SurvivalView
+from anchormap.anchors.verdicts import LEVEL
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.regression.simple_models import MOST_FEATURES
+from anchormap.survival.estimates import Z
+from anchormap.workflows.explaining.arms import Arms
 from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.effects import model_effects
 from anchormap.workflows.explaining.kinds import kinds_table
 from anchormap.workflows.explaining.ladder import SIMPLE, Ladder, models_table
-from anchormap.workflows.explaining.named_terms import model_effects, term_tables
+from anchormap.workflows.explaining.named_terms import term_tables
 from anchormap.workflows.explaining.printed_formula import baseline_table, formula_table
 from anchormap.workflows.explaining.summary import Comparison, ExplainSummary
 from anchormap.workflows.explaining.training import Fit
-from anchormap.workflows.explaining.treatment import Arms, predictors_of_arm, treatment_table
+from anchormap.workflows.explaining.treatment import predictors_of_arm, treatment_table
 from anchormap.workflows.explaining.wording import ladder as wording
 
 WORTH_CURVES = 0.01
 
 
-def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame, is_withheld: bool) -> Comparison:
-    """The formula is preferred to the line if it is clearly, or much, better; the net, if it clearly beats them all."""
+def advice(models: pd.DataFrame, *, has_net_failed: bool) -> str:
+    """The model to use: the net if it clearly beats the others, else the formula if it is clearly or much better than
+    the line. It must beat chance itself, and one of them must do so with Bonferroni's allowance for their number."""
     lines = models.set_index("model")
-    best, short = str(lines["concordance"][list(SIMPLE)].idxmax()), lines.loc["formula"]
-    use = "formula" if short["over_linear_low"] > 0 or short["over_linear"] >= WORTH_CURVES else "linear"
-    has_gain = "net" in lines.index and lines.loc["net", "over_linear_low"] > 0
+    errors = (lines["concordance"] - lines["concordance_low"]) / Z
+    if not (lines["concordance"] + special.ndtri(LEVEL / 2 / len(lines)) * errors > 0.5).any():
+        return "none"
+    best, short = lines.loc[lines["concordance"][list(SIMPLE)].idxmax()], lines.loc["formula"]
+    is_bent = short["over_linear_low"] > 0 or short["over_linear"] >= WORTH_CURVES
+    order = ["formula", "linear"] if is_bent else ["linear", "formula"]
+    if "net" in lines.index and not has_net_failed:
+        order.insert(0 if best["net_gain_low"] > 0 else len(order), "net")
+    return next((name for name in order if lines.loc[name, "concordance_low"] > 0.5), "none")
+
+
+def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame, use: str, is_withheld: bool) -> Comparison:
+    lines = models.set_index("model")
+    short = lines.loc["formula"]
+    has_gain = use != "none" and "net" in lines.index and lines.loc["net", "over_linear_low"] > 0
     return {
-        "best_simple": best,
-        "use": "net" if lines.loc[best, "net_gain_low"] > 0 else use,
+        "best_simple": str(lines["concordance"][list(SIMPLE)].idxmax()),
+        "use": use,
         "gain_kept": float(short["over_linear"] / lines.loc["net", "over_linear"]) if has_gain else None,
         "formula_terms": int(formula["term"].nunique()),
         "confirming_rows": len(ladder.confirming),
@@ -71,12 +89,15 @@ def beyond_cox(
     }
     if not is_wide:
         tables[Tables.LINEAR_COX] = formula_table(final.models["linear"], labels)
-    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA], is_withheld)
+    use = "none" if is_withheld else advice(tables[Tables.MODELS], has_net_failed=summary["withheld"])
+    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA], use, is_withheld)
     log_risk = log_risk_of(predictions, np.arange(len(cohort.ids)))
     notices = wording.left_out(screened=is_wide, has_kinds=fits[0].second is not None, has_model=log_risk is not None)
     if fits[0].second is not None and not summary["withheld"]:
         tables[Tables.KINDS] = kinds_table(cohort, fits[0], final, view, seed=seed)
     if arms is not None:
-        tables[Tables.TREATMENT] = treatment_table(arms, ladder, cohort, log_risk, horizon, is_withheld=is_withheld)
-        notices += wording.imbalance(arms.column.name, predictors_of_arm(arms, final))
+        treatment = treatment_table(arms, ladder, cohort, log_risk, horizon, is_withheld=is_withheld)
+        predictors = predictors_of_arm(arms, final, view.outcome.person)
+        tables[Tables.TREATMENT] = treatment.assign(verdict="confounded") if predictors else treatment
+        notices += wording.imbalance(arms.column.name, predictors)
     return tables, notices

@@ -27,9 +27,9 @@ PAIRS_KEPT = 20
 
 def _tree_table(levels: Levels, features: Sequence[str], projection: Vector, *, seed: int) -> pd.DataFrame:
     """The leaves of the optimal tree from the first of the ranked `features` to the view rows' projection."""
-    leading = set(features[:SCREENED])
+    columns = {column.name: column for column in levels.columns}
     chosen = sample(np.flatnonzero(~np.isnan(projection)), TREE_ROWS, seed=seed)
-    questions = make_questions([column for column in levels.columns if column.name in leading], levels.rows[chosen])
+    questions = make_questions([columns[name] for name in features[:SCREENED]], levels.rows[chosen])
     leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
     leaf = leaf_of(questions.answers, leaves)
     sizes = np.bincount(leaf)
@@ -48,9 +48,9 @@ def _typical(inputs: Matrix, features: Sequence[slice]) -> Vector:
     """The baseline: each number's median, and the commonest pattern of a feature that has several columns."""
     baseline = np.quantile(inputs, 0.5, axis=0, method="lower")
     for own in (own for own in features if own.stop - own.start > 1):
-        patterns, sizes = np.unique(inputs[:, own], axis=0, return_counts=True)
+        patterns, firsts, sizes = np.unique(inputs[:, own], axis=0, return_index=True, return_counts=True)
         if sizes.max() > len(inputs) / 20 or np.isin(inputs[:, own], (0, 1)).all():
-            baseline[own] = patterns[sizes.argmax()]
+            baseline[own] = patterns[np.lexsort((firsts, -sizes))[0]]
     return baseline
 
 

@@ -1,19 +1,16 @@
 """Same risk, different reasons: what an embedding shows that a risk score can't."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from anchormap.anchors.bins import feature_levels
 from anchormap.anchors.description import word
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean, sample
+from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import log_risk_of
 from anchormap.survival.observed import Observed
-from anchormap.tables.columns import Column
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.ladder import Regression
 from anchormap.workflows.explaining.training import Fit
@@ -48,14 +45,18 @@ def _two_kinds(embedding: Matrix, log_risk: Vector) -> Mask:
     return side
 
 
-def _leaning(column: Column, rows: Indices, members: Mask) -> str:
-    if column.levels is not None:
-        return f"its {column.label}"
-    is_higher = known_mean(column.values[rows[members]]) > known_mean(column.values[rows[~members]])
-    return f"{'higher' if is_higher else 'lower'} {column.label}"
+def _reasons(regression: Regression, rows: Indices, members: Mask, excess: Vector) -> str:
+    """The one or two features that most raise the members' log risk, in words that fit them beyond chance."""
+    least = max(LEAST_REASON, excess.max() / 2)
+    levels = feature_levels([regression.columns[at] for at in np.argsort(-excess)[:2] if excess[at] >= least], rows)
+    words = (
+        word(levels, at, np.flatnonzero(members), "chi2", features=len(regression.columns))
+        for at in range(len(levels.columns))
+    )
+    return ", ".join(found.text for found in words if found)
 
 
-def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> Iterator[tuple[Mask, str, float]]:
+def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> list[tuple[Mask, str, float]]:
     """Nets also agree on splits by an input that has nothing to do with risk. So each kind must have a reason: a
     feature that raises its risk, by the formula, above the other's."""
     assert fit.second is not None
@@ -64,21 +65,13 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
         min(side.sum(), (~side).sum()) < LEAST_ROWS
         or (agreement := float(abs(2 * (side == again).mean() - 1)) ** 2) < AGREEMENT
     ):
-        return
+        return []
     parts = regression.models["formula"].parts(regression.values[rows])
     excess = parts[side].mean(axis=0) - parts[~side].mean(axis=0)
-    if min(excess.max(), -excess.min()) < LEAST_REASON:
-        return
-    for members, own in ((side, excess), (~side, -excess)):
-        reasons = [regression.columns[at] for at in np.argsort(-own)[:2] if own[at] >= max(LEAST_REASON, own.max() / 2)]
-        levels = feature_levels(reasons, rows)
-        phrases = [
-            found.text
-            if (found := word(levels, at, np.flatnonzero(members), "chi2"))
-            else _leaning(each, rows, members)
-            for at, each in enumerate(reasons)
-        ]
-        yield members, ", ".join(phrases), agreement
+    kinds = [
+        (own, _reasons(regression, rows, own, more), agreement) for own, more in ((side, excess), (~side, -excess))
+    ]
+    return kinds if all(words for _, words, _ in kinds) else []
 
 
 def kinds_table(cohort: Cohort, fit: Fit, regression: Regression, view: SurvivalView, *, seed: int) -> pd.DataFrame:

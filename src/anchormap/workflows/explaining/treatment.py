@@ -1,55 +1,39 @@
 """Who benefits: a treatment's effect in all rows, and in subgroups that some rows suggest and others confirm."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from anchormap.anchors.bins import print_numbers
+from anchormap.anchors.bins import print_cut
 from anchormap.anchors.verdicts import LEVEL, holm
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.regression.evidence import Evidence, model_evidence, outcome_evidence, term_columns
-from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, interaction, rounded
+from anchormap.regression.one_sided import one_sided_ratio
+from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, interaction
 from anchormap.regression.terms import PAIRED_FEATURES, Catalogue, Suggestion, confirm
-from anchormap.survival.cox import fit_cox
+from anchormap.survival.cox import fit_cox, hazard_ratio
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, as_ratio, named
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.columns import Column, category_column
-from anchormap.tables.features import name_words
+from anchormap.tables.columns import category_column
+from anchormap.workflows.explaining.arms import Arms, possible_controls
 from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.effects import value_names
 from anchormap.workflows.explaining.ladder import TAUGHT_ROWS, Ladder, Regression
-from anchormap.workflows.explaining.named_terms import value_name
 from anchormap.workflows.explaining.settings import TreatmentSettings
 from anchormap.workflows.result import Line
 
 MOST_ARMS, MOST_MODIFIERS, SUGGESTED, IMBALANCED = 8, 3, 0.01, 0.001
-_CONTROLS = ("control", "placebo", "obs", "usual", "standard", "sham", "untreated", "none", "no", "false", "0", "soc")
-
-
-@dataclass(frozen=True)
-class Arms:
-    """The treatment's column, as categories, and the place of the arm that the others are set against."""
-
-    column: Column
-    control: int
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.column.levels or ()
-
-    @property
-    def treated(self) -> list[int]:
-        return [at for at in range(len(self.names)) if at != self.control]
 
 
 def read_arms(cohort: Cohort, settings: TreatmentSettings) -> Arms | None:
-    """Unless it is named, the control is the arm whose name says so, or else the first."""
+    """Unless the control is named, exactly one arm must be able to be it: a wrong guess would invert every ratio."""
     if settings.treatment is None:
         return None
     name = cohort.table.find(settings.treatment, "--treatment")
@@ -66,32 +50,49 @@ def read_arms(cohort: Cohort, settings: TreatmentSettings) -> Arms | None:
         if (rows := column.rows_at(str(settings.control))) is None:
             raise InputError(f"--control is '{settings.control}', but column '{name}' holds {listing(levels, most=8)}.")
         return Arms(column, int(column.values[rows][0]))
-    starts = [[*name_words(level), ""][0].replace("observation", "obs") for level in levels]
-    return Arms(column, next((starts.index(word) for word in _CONTROLS if word in starts), 0))
+    if len(controls := possible_controls(levels)) != 1:
+        raise InputError(
+            f"Column '{name}' (--treatment) holds {listing(levels, most=MOST_ARMS)}, and their names don't show which "
+            "is the control. Name it with --control."
+        )
+    return Arms(column, controls[0])
 
 
 def _risk_difference(outcome: Outcome, treated: Mask, control: Mask, horizon: float) -> Estimate:
-    risks = []
-    for rows in (treated, control):
-        observed, influence = Observed(outcome.take(rows)), np.zeros(len(outcome))
-        risk, low, _ = observed.risk(horizon)
-        if np.isnan(low) and not (risk == 0 and rows.sum() >= 20):
-            return NO_ESTIMATE
-        influence[rows] = observed.influence(np.array([horizon]))[:, 0]
-        risks.append(Statistic(risk, influence))
-    return (risks[0] - risks[1]).estimate(outcome, -1, 1)
+    """A risk of 0 or 1 has no standard error. The arms' own intervals are then combined, by Newcombe's method."""
+    arms = [(rows, Observed(outcome.take(rows))) for rows in (treated, control)]
+    (first, low, high), (second, other_low, other_high) = (observed.risk(horizon) for _, observed in arms)
+    if not (1e-12 < first < 1 - 1e-12 and 1e-12 < second < 1 - 1e-12):
+        below, above = np.hypot(first - low, other_high - second), np.hypot(high - first, second - other_low)
+        return first - second, first - second - below, first - second + above
+    influence = np.zeros(len(outcome))
+    for sign, (rows, observed) in zip((1, -1), arms, strict=True):
+        influence[rows] = sign * observed.influence(np.array([horizon]))[:, 0]
+    return Statistic(first - second, influence).estimate(outcome, -1, 1)
+
+
+def _hazard_ratios(arms: Arms, arm: Vector, outcome: Outcome) -> dict[int, Estimate]:
+    """One Cox model of the arms alone. An arm whose ratio runs off, as when it has no events, gets a bound instead."""
+    ratios, usable = dict.fromkeys(arms.treated, NO_ESTIMATE), []
+    for at in arms.treated:
+        pair = (arm == at) | (arm == arms.control)
+        alone = hazard_ratio((arm[pair] == at) * 1.0, outcome.take(pair), per=1)
+        if not np.isnan(alone.low):
+            usable.append(at)
+        elif not np.isnan(alone.ratio):
+            ratios[at] = one_sided_ratio(arm[pair] == at, outcome.take(pair), is_high=alone.ratio > 1)
+    if usable:
+        kept = np.isin(arm, [arms.control, *usable])
+        fit = fit_cox((arm[kept, None] == usable) * 1.0, outcome.take(kept))
+        ratios |= {at: as_ratio(fit.contrast(own)) for at, own in zip(usable, np.eye(len(usable)), strict=True)}
+    return ratios
 
 
 def _effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> Iterator[tuple[int, Line]]:
-    """One Cox model of the arms alone, and the differences of observed risks."""
+    """Each treated arm's hazard ratio, and its difference of observed risks."""
     rows = rows[arms.column.known[rows]]
     arm, own = arms.column.values[rows], outcome.take(rows)
-    usable = [at for at in arms.treated if own.event[arm == at].any() and own.event[arm == arms.control].any()]
-    kept = np.isin(arm, [arms.control, *usable])
-    fit = fit_cox((arm[kept, None] == usable) * 1.0, own.take(kept)) if usable else None
-    for at in arms.treated:
-        is_known = fit is not None and at in usable and fit.is_finite and fit.covariance.diagonal().min() > 0
-        ratio = as_ratio(fit.contrast((np.array(usable) == at) * 1.0)) if fit and is_known else NO_ESTIMATE
+    for at, ratio in _hazard_ratios(arms, arm, own).items():
         pair = (arm == at) | (arm == arms.control)
         counts = {
             "arm": arms.names[at],
@@ -140,10 +141,12 @@ def _subgroups(regression: Regression, at: int) -> dict[str, Mask]:
     coding, values, label = regression.codings[at], regression.values[:, at], regression.columns[at].label
     if len(levels := np.unique(values[~np.isnan(values)])) <= 4 or coding.levels is not None:
         common = [level for level in levels if (values == level).mean() >= LEAST_SHARE]
-        return {f"{label} = {value_name(coding, level)}": values == level for level in common}
-    cuts = np.unique([rounded(each) for each in np.nanquantile(values[regression.taught], [1 / 3, 2 / 3])])
+        names = value_names(coding, common)
+        return {f"{label} = {name}": values == level for name, level in zip(names, common, strict=True)}
+    cuts = np.unique(np.nanquantile(values[regression.taught], [1 / 3, 2 / 3], method="lower"))
     cuts = cuts[cuts < levels[-1]] if cuts[0] < levels[-1] else levels[-2:-1]
-    texts, part = print_numbers(cuts), np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+    texts = [print_cut(cut, values, side=1) for cut in cuts]
+    part = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
     names = [f"≤ {texts[0]}", *(f"over {low} to {high}" for low, high in pairwise(texts)), f"> {texts[-1]}"]
     return {f"{label} {name}": part == number for number, name in enumerate(names)}
 
@@ -177,17 +180,18 @@ def treatment_table(
             lines.append({"subgroup": name, **tested, **found[arm or 0], "verdict": verdict})
     table = pd.DataFrame(lines).reindex(columns=Tables.TREATMENT.columns)
     is_clear = ((table["hazard_ratio_low"] > 1) | (table["hazard_ratio_high"] < 1)) & (not is_withheld)
-    return table.assign(
-        verdict=table["verdict"]
-        .astype(object)
-        .where(table["subgroup"] != "all", np.where(is_clear, "supported", "no_signal"))
-    )
+    overall = np.where(is_clear, "supported", "no_signal")
+    return table.assign(verdict=table["verdict"].astype(object).where(table["subgroup"] != "all", overall))
 
 
-def predictors_of_arm(arms: Arms, regression: Regression) -> list[str]:
-    """The features that tell the arms apart, if together they do so far beyond chance (Pillai's trace)."""
+def predictors_of_arm(arms: Arms, regression: Regression, person: Indices | None) -> list[str]:
+    """The features that tell the arms apart, if together they do so far beyond chance (Pillai's trace). One row
+    stands for each person, whose others would pass for further evidence."""
     values, catalogue = _modifiers(regression, arms)
-    rows = sample(np.flatnonzero(arms.column.known), TAUGHT_ROWS, seed=0)
+    rows = np.flatnonzero(arms.column.known)
+    if person is not None:
+        rows = rows[np.unique(person[rows], return_index=True)[1]]
+    rows = sample(rows, TAUGHT_ROWS, seed=0)
     terms = [
         feature.linear()
         for feature in catalogue.features
