@@ -75,7 +75,7 @@ def test_harm_in_a_subgroup_is_shown(tmp_path, visit):
     result = am.explain(table, **QUICK, treatment="arm")
     ratios = result.tables["treatment"].query("feature == 'x4' and verdict == 'supported'")["hazard_ratio"]
     assert ratios.iloc[0] < 0.7 < 1 < ratios.iloc[-1]
-    assert "There it seems to do harm" in " ".join(result.findings)
+    assert f"The effect of drug differs with x4: {ratios.iloc[0]:.2f}" in " ".join(result.findings)
     assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
 
 
