@@ -94,7 +94,7 @@ def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Wo
     seen = [code for code in pd.unique(codes[top]) if test != "kendall" or code < scale.size - 1]
     if not seen:
         return None
-    best = max(seen, key=lambda code: round(own[code] - everyone[code], 12))
+    best = max(seen, key=lambda code: round(float(own[code] - everyone[code]), 12))
     text, least = _level_phrase(column, scale.labels(), best), LEAST_EXCESS
     if column.levels is None and (scale.is_binned or len(scale.values) > 2) and best < scale.size - 1:
         ranks = (everyone[:-1].cumsum() - everyone[:-1] / 2) / everyone[:-1].sum()
