@@ -30,7 +30,7 @@ def explanations():
     cohort = am.datasets.simulate_cohort(130)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
     outcome = {"id": "id", "time": "time", "event": "event"}
     keep("deepsurv", plain := am.explain(cohort, **outcome, **SMALL), cohort.head(8))
-    keep("validation", plain.validate(cohort))
+    keep("validation", plain.validate(am.datasets.simulate_cohort(130, seed=1)))
     keep("sheets", plain.why(row="sim00001", set="age=80"))
     scored = cohort.assign(score=np.log(cohort["creatinine"]) + (cohort["cancer"] == "metastatic"))
     keep("imitated", am.explain(scored, model=am.from_arrays(log_risk="score"), **outcome, **SMALL), scored.head(8))

@@ -143,11 +143,11 @@ def test_columns_that_give_the_outcome_away_are_named_first(embedded):
 
 def test_ids_constants_codes_and_entry_times_are_reported(embedded, rng):
     odd = embedded.assign(
-        row=range(600), one=1, remark=[f"seen {n}" for n in range(600)], centre=rng.integers(1, 9, 600)
+        row=range(600), one=1, remark=[f"seen {n}" for n in range(600)], home_region=rng.integers(1, 9, 600)
     )
     result = explain_ready(odd.assign(entry_time=rng.random(600)), clusters=2)
     assert all(f"'{name}'" in message(result, "left_out") for name in ("row", "one", "remark"))
-    assert "'centre'" in message(result, "codes")
+    assert "'home_region'" in message(result, "codes")
     assert "'entry_time'" in message(result, "late_entry")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import anchormap as am
 from tests.support import explain_ready, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
@@ -62,3 +63,22 @@ def test_no_finding_changes(table, plain, change):
     assert sorted(ours["hazard_ratio"]) == pytest.approx(sorted(theirs["hazard_ratio"]), rel=1e-5)
     assert ours.groupby("feature")["value"].nunique().equals(theirs.groupby("feature")["value"].nunique())
     assert result.tables["formula"]["hazard_ratio"].between(0.01, 100).all()
+
+
+def test_trained_nets_are_the_same_in_other_units_and_under_other_names_and_orders(cohort):
+    first = cohort.head(400)
+    second = first.assign(
+        age=37 + first["age"] / 1024, cancer=first["cancer"].map({"none": "a", "local": "z", "metastatic": "m"})
+    )
+    given = {
+        "id": "id",
+        "time": "time",
+        "event": "event",
+        "search": "quick",
+        "ensemble": 4,
+        "clusters": 2,
+        "quiet": True,
+    }
+    first, second = am.explain(first, **given), am.explain(second[second.columns[::-1]], **given)
+    assert list(first.anchors["verdict"]) == list(second.anchors["verdict"])
+    assert list(first.rows["cluster 1"]) == pytest.approx(list(second.rows["cluster 1"]), abs=0.01)

@@ -7,8 +7,8 @@ import numpy as np
 
 from anchormap.anchors.bins import print_cut
 from anchormap.arrays import Indices, Mask, Vector
-from anchormap.regression.order_statistics import commonest_first
 from anchormap.tables.columns import Column
+from anchormap.tables.encoding import commonest_first
 
 MOST_QUESTIONS = 90
 

@@ -98,7 +98,7 @@ class Tables(StrEnum):
         EXPLAIN,
         "subgroup feature arm against rows events hazard_ratio hazard_ratio_low hazard_ratio_high risk_difference "
         "risk_difference_low risk_difference_high interaction_p verdict",
-        "Each arm's effect in all rows, then in subgroups of the confirming rows",
+        "Each arm's effect in all rows, then in subgroups of the confirming rows. A ratio of 0 or `inf` has one bound",
     )
     KINDS = (
         "kinds",
@@ -110,7 +110,7 @@ class Tables(StrEnum):
         "anchor_words",
         EXPLAIN,
         "anchor word meaning rows top_rows cohort_share",
-        "Each word of a description, with how many of the top rows fit it",
+        "Each word of a description, with how many of the top rows fit it, and what share of all rows",
     )
     ANCHOR_CURVES = (
         "anchor_curves",

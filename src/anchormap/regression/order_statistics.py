@@ -14,9 +14,3 @@ def inner_range(values: Vector) -> tuple[float, float]:
     if len(known) < 2 * LEAST_ROWS:
         return np.nan, np.nan
     return float(known[LEAST_ROWS - 1]), float(known[-LEAST_ROWS])
-
-
-def commonest_first(values: Vector) -> Vector:
-    """The distinct known values. Of two that are equally common, the one that the rows show first leads."""
-    distinct, firsts, sizes = np.unique(values[~np.isnan(values)], return_index=True, return_counts=True)
-    return distinct[np.lexsort((firsts, -sizes))]

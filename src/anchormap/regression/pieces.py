@@ -10,9 +10,9 @@ from itertools import pairwise, product
 import numpy as np
 
 from anchormap.arrays import Matrix, Vector
-from anchormap.regression.order_statistics import commonest_first, inner_range
+from anchormap.regression.order_statistics import inner_range
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import CLIP, Coding
+from anchormap.tables.encoding import CLIP, Coding, commonest_first
 
 KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 GAP = -1

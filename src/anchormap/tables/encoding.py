@@ -1,6 +1,6 @@
 """Features as a net's inputs, learned on the training rows alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -183,3 +183,22 @@ def input_slices(codings: Sequence[Coding]) -> dict[str, slice]:
     """The inputs that belong to each feature."""
     ends = accumulate(coding.width for coding in codings)
     return {coding.name: slice(end - coding.width, end) for coding, end in zip(codings, ends, strict=True)}
+
+
+def commonest_first(values: Vector) -> Vector:
+    """The distinct known values. Of two that are equally common, the one that the rows show first leads."""
+    distinct, firsts, sizes = np.unique(values[~np.isnan(values)], return_index=True, return_counts=True)
+    return distinct[np.lexsort((firsts, -sizes))]
+
+
+def input_codings(columns: Iterable[Column], rows: Indices) -> tuple[Coding, ...]:
+    """Codings for a net, whose starting weights go by place: in an order that neither the table's order of columns
+    nor the names of levels changes."""
+
+    def coding(column: Column) -> Coding:
+        if column.levels is None:
+            return learn_coding(column, rows)
+        levels = tuple(column.levels[int(at)] for at in commonest_first(column.values[rows]))
+        return replace(learn_coding(column, rows), levels=levels)
+
+    return tuple(map(coding, sorted(columns, key=lambda column: column.name)))

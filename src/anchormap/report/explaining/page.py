@@ -61,7 +61,7 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Pictur
     leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
     reading = (
         f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} test rows; further right is more like "
-        "the anchor. Categories are spread a little, and missing values are not drawn."
+        "the anchor. Categories are spread a little, and missing values and the few most extreme are not drawn."
     )
     panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
     return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=2.2, across=3)]

@@ -8,7 +8,7 @@ from scipy import special
 
 from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.verdicts import LEVEL
-from anchormap.catalogue.codes import Code
+from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of
@@ -74,7 +74,11 @@ def beyond_cox(
 
     A leak undoes all of these, but a net that learned nothing undoes only its own.
     """
-    final, horizon, is_withheld = ladder.final, view.horizons[0], any(each.code == Code.LEAK for each in cohort.notices)
+    final, horizon, is_withheld = (
+        ladder.final,
+        view.horizons[0],
+        any(each.urgency == WITHHOLDS for each in (*cohort.notices, *fits[0].outputs.notices)),
+    )
     labels, is_wide = [column.label for column in final.columns], len(cohort.features.columns) > MOST_FEATURES
     terms, effects = term_tables(ladder, cohort, is_withheld=is_withheld)
     strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())

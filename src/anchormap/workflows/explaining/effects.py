@@ -81,9 +81,12 @@ def model_effects(regression: Regression, fits: Sequence[Fit], horizon: float) -
         for at, grid in grids.items()
         for name in value_names(regression.codings[at], grid)
     ]
+    is_order = fits[0].brought is not None and fits[0].brought.is_order
     for name, own in (answers | {"net": _net_answers(regression, rows, fits)}).items():
         if own is not None and (log_risk := log_risk_of(own, everyone)) is not None:
             risk = np.nan if own.curves is None else 1 - own.curves.survival(everyone[1:], np.array([horizon]))[:, 0]
             yield pd.DataFrame(names, columns=["feature", "value"]).assign(
-                model=name, hazard_ratio=np.exp(log_risk[1:] - log_risk[0]), risk=risk
+                model=name,
+                hazard_ratio=np.nan if is_order and name == "net" else np.exp(log_risk[1:] - log_risk[0]),
+                risk=risk,
             )

@@ -16,7 +16,7 @@ from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.embed import log_risks
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import Coding, encode, input_slices, learn_coding
+from anchormap.tables.encoding import Coding, encode, input_codings, input_slices
 
 HELD_SHARE, ROWS_PER_EPOCH, MOST_FEATURES, NETS = 0.15, 4_000, 200, 8
 LEAST_IMPORTANCE = 0.001
@@ -43,7 +43,7 @@ def _teach(
     from anchormap.nets.search import Recipe, search_nets
 
     held, validating, training = rows
-    codings, mean, scale = tuple(learn_coding(column, training) for column in columns), answers.mean(), answers.std()
+    codings, mean, scale = input_codings(columns, training), answers.mean(), answers.std()
     inputs, repeated = encode(codings, columns), np.tile(training, -(-ROWS_PER_EPOCH // len(training)))
     search = search_nets(inputs, (answers - mean) / scale, repeated, validating, Recipe("quick", seed=seed), runtime)
     shifts = [mean * np.eye(net.width + 1)[-1:] for net in search.ranked]
@@ -78,6 +78,7 @@ def imitate(columns: Sequence[Column], answers: Vector, order: Indices, seed: in
         values = np.array([np.nan_to_num(column.values[rows[2]]) for column in columns]).T
         strength = np.abs(correlations(values, answers[rows[2], None]))[:, 0]
         columns = [columns[at] for at in np.sort(np.argsort(-strength)[:MOST_FEATURES])]
+    columns = sorted(columns, key=lambda column: column.name)
     first = _teach(columns, answers, rows, seed, runtime)
     importances = _importances(first, np.r_[rows[1], rows[2]][:3_000], answers)
     used = [

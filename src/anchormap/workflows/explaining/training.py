@@ -20,7 +20,7 @@ from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, encode, encoding_notices, input_slices, learn_coding
+from anchormap.tables.encoding import Coding, encode, encoding_notices, input_codings, input_slices
 from anchormap.tables.rereading import reread_columns
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.parts import Part
@@ -102,7 +102,7 @@ def _fit(
     ensemble = make_ensemble(best, search.cuts, inputs, cohort.target, part.training, runtime.device)
     if (outcome := cohort.outcome) is not None and outcome.competing.any():
         ensemble = replace(ensemble, competing=_competing(outcome.other_causes, part, inputs, settings, runtime))
-    notices = encoding_notices(codings, cohort.features.columns[: len(codings)])
+    notices = encoding_notices(codings, sorted(cohort.features.columns, key=lambda c: c.name)[: len(codings)])
     if lost := len(search.table) - len(search.ranked):
         notices.append(cautions.diverged(lost))
     outputs = ensemble_outputs(ensemble, inputs, device=runtime.device, stratum=outcome.stratum if outcome else None)
@@ -115,8 +115,11 @@ def train_models(cohort: Cohort, settings: TrainingSettings, runtime: Runtime) -
     """One search shares out its stacks. Several, one for each fold, are shared out whole."""
     from anchormap.nets.search import Recipe, search_nets
 
-    columns, parts = cohort.features.columns if cohort.images is None else (), cohort.parts
-    codings = [tuple(learn_coding(column, part.training) for column in columns) for part in parts]
+    columns, parts = (
+        sorted(cohort.features.columns if cohort.images is None else (), key=lambda c: c.name),
+        cohort.parts,
+    )
+    codings = [input_codings(columns, part.training) for part in parts]
     inputs = [encode(own, columns) if cohort.images is None else cohort.images for own in codings]
     recipe = partial(Recipe, settings.search, settings.net, settings.unit_norm, settings.uniformity)
     tasks = [

@@ -108,7 +108,7 @@ def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice
     if "gain" in figures and figures["gain_interval"][0] <= 0:
         message = (
             f"The net is not clearly better than a linear Cox model on the same rows ({figures['test']:.3f} against "
-            f"{figures['linear']:.3f}). The simpler model may say as much."
+            f"{figures['linear']:.3f})."
         )
         return [Notice(Code.NO_GAIN, message)]
     return []
