@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from anchormap.anchors.association import FeatureTests
-from anchormap.anchors.bins import feature_levels, print_cut, print_numbers, projection_bins
+from anchormap.anchors.bins import feature_levels, projection_bins
 from anchormap.anchors.description import describe, shares_outlook, word
 from anchormap.anchors.projection import top_rows
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
+from anchormap.tables.printing import print_cut, print_numbers
 
 
 @pytest.mark.parametrize("fitting", [11, 13, 15, 18])

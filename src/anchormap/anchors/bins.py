@@ -8,6 +8,7 @@ import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
+from anchormap.tables.printing import print_numbers
 
 MISSING = "missing"
 THIN_ROWS = 10
@@ -22,34 +23,6 @@ def projection_bins(projection: Vector, bins: int) -> tuple[Indices, Vector]:
     low, high = (projection[known].min(), projection[known].max()) if known.any() else (-1, 1)
     edges = np.linspace(low, high, bins + 1)
     return np.where(known, np.searchsorted(edges[1:-1], projection, side="right"), -1), edges
-
-
-def _in_digits(value: float, digits: int) -> str:
-    if not 1e-5 < abs(value) < 1e9:
-        return f"{value:.{digits}g}"
-    return np.format_float_positional(value, max(digits, len(f"{abs(value):.0f}")), True, False, "-")
-
-
-def print_numbers(values: Sequence[float] | Vector, *, spread: float = np.inf) -> list[str]:
-    """The numbers with the fewest digits, from three up, that keep them apart, and within a hundredth of the
-    `spread` of the feature that they are values of."""
-    for digits in range(3, 17):
-        texts = [_in_digits(value, digits) for value in values]
-        is_off = any(abs(float(text) - float(value)) > spread / 100 for text, value in zip(texts, values, strict=True))
-        if len(set(texts)) == len(set(values)) and not is_off:
-            break
-    return texts
-
-
-def print_cut(cut: float, values: Vector, *, side: int) -> str:
-    """A short number that parts the `values` just as `cut` does, which is from those above it if `side` is 1, and
-    from those below it if that is -1. So a reader who applies the printed number gets the same rows."""
-    beyond = values[side * (values - cut) > 0]
-    if not len(beyond):
-        return _in_digits(cut, 17)
-    nearest = side * (side * beyond).min()
-    texts = (_in_digits(value, digits) for digits in range(3, 18) for value in (cut, (cut + nearest) / 2))
-    return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
 
 
 @dataclass(frozen=True)

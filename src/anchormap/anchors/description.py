@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from anchormap.anchors.bins import Levels, print_cut
-from anchormap.anchors.verdicts import LEVEL
+from anchormap.anchors.bins import Levels
 from anchormap.arrays import Indices, Mask, Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import shorten
 from anchormap.survival.cox import Likelihood, score_test
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.features import name_words
+from anchormap.tables.printing import print_cut
 
 MOST_PHRASES = 3
 LEAST_EXCESS = 0.1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.anchors.bins import print_cut
 from anchormap.arrays import Indices, Mask, Vector
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import commonest_first
+from anchormap.tables.printing import print_cut
 
 MOST_QUESTIONS = 90
 

@@ -14,8 +14,8 @@ import scipy
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Matrix, Vector, correlations
+from anchormap.survival.estimates import LEVEL, holm
 
-LEVEL = 0.05
 RESAMPLED = 0.9
 # The second ensemble saw the same batches and stopped on the same rows, so it agrees more readily than
 # a fresh run would. Its bar is halfway from 0.9 to 1.
@@ -34,13 +34,6 @@ class Doubt(StrEnum):
     NOT_REPEATED = "not_repeated"
     SHORT = "short"
     WITHHELD = "withheld"
-
-
-def holm(p_values: Vector, tried: int = 0) -> Vector:
-    """Adjusted p-values, as if at least `tried` tests had been made."""
-    order = np.argsort(p_values, kind="stable")
-    adjusted = np.maximum.accumulate(p_values[order] * (max(len(order), tried) - np.arange(len(order))))
-    return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
 def _twins(names: Sequence[str], table: Matrix, sign: int) -> list[str | None]:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, line_count, with_gaps, wrapped
 from anchormap.regression.order_statistics import inner_range
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Result
 
 HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN, SCATTERED_LEVELS = 30, 10, 12, 7

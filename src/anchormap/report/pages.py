@@ -7,10 +7,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from anchormap.anchors.bins import print_numbers
-from anchormap.anchors.verdicts import LEVEL, RESAMPLED, SECOND
+from anchormap.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
+from anchormap.survival.estimates import LEVEL
+from anchormap.tables.printing import print_numbers
 from anchormap.version import __version__
 from anchormap.workflows.explaining.wording.findings import print_fate, print_moment, print_ratio, print_time
 from anchormap.workflows.explaining.wording.patient import print_risk

@@ -7,7 +7,7 @@ import numpy as np
 from anchormap.arrays import Vector
 from anchormap.survival.outcome import Outcome
 
-Z = 1.959963984540054
+LEVEL, Z = 0.05, 1.959963984540054
 Estimate = tuple[float, float, float]
 """A figure, and the ends of its interval."""
 NO_ESTIMATE = (np.nan, np.nan, np.nan)
@@ -47,3 +47,10 @@ class Statistic:
     def estimate(self, outcome: Outcome, least: float = -np.inf, most: float = np.inf) -> Estimate:
         value, low, high = around(self.value, self.error(outcome))
         return value, max(low, least), min(high, most)
+
+
+def holm(p_values: Vector, tried: int = 0) -> Vector:
+    """Adjusted p-values, as if at least `tried` tests had been made."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.maximum.accumulate(p_values[order] * (max(len(order), tried) - np.arange(len(order))))
+    return np.minimum(adjusted, 1)[np.argsort(order)]

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from functools import partial
 
 from anchormap import plot
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.report.figures import Picture, picture
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.result import Line
 

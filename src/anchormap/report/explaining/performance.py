@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.outcomes import calibration, decision_curve
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.result import Line, Result

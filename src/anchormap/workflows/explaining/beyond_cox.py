@@ -7,13 +7,12 @@ import pandas as pd
 from scipy import special
 
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.anchors.verdicts import LEVEL
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.regression.simple_models import MOST_FEATURES
-from anchormap.survival.estimates import Z
+from anchormap.survival.estimates import LEVEL, Z
 from anchormap.workflows.explaining.arms import Arms
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.effects import model_effects

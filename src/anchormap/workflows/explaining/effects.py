@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.arrays import Matrix, Vector
 from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
 from anchormap.nets.embed import ensemble_outputs
@@ -13,6 +12,7 @@ from anchormap.regression.order_statistics import LEAST_ROWS, inner_range
 from anchormap.regression.pieces import Feature
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, encode
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.ladder import Regression
 from anchormap.workflows.explaining.training import Fit
 

@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.verdicts import LEVEL, holm
 from anchormap.arrays import Mask, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.regression.evidence import wide_ridge
@@ -17,7 +16,7 @@ from anchormap.regression.pieces import Factor, Piece, Term
 from anchormap.regression.shapes import curve_shape, turning
 from anchormap.regression.terms import confirm
 from anchormap.survival.cox import fit_cox
-from anchormap.survival.estimates import as_ratio
+from anchormap.survival.estimates import LEVEL, as_ratio, holm
 from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.effects import effect_grid, value_names, varied

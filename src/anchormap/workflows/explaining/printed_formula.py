@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import GAP, Factor
 from anchormap.survival.estimates import around, as_ratio
+from anchormap.tables.printing import print_numbers
 
 WIDEST = 1_000
 """In a wider range, a step of 1 moves a hazard ratio in its fourth decimal or not at all."""

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from anchormap.anchors.bins import print_cut
-from anchormap.anchors.verdicts import LEVEL, holm
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
@@ -18,10 +16,11 @@ from anchormap.regression.one_sided import one_sided_ratio
 from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, interaction
 from anchormap.regression.terms import PAIRED_FEATURES, Catalogue, Suggestion, confirm
 from anchormap.survival.cox import fit_cox, hazard_ratio
-from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, as_ratio, named
+from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, Estimate, Statistic, as_ratio, holm, named
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import category_column
+from anchormap.tables.printing import print_cut
 from anchormap.workflows.explaining.arms import Arms, possible_controls
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.effects import value_names

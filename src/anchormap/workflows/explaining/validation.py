@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.verdicts import LEVEL, holm
 from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
@@ -21,6 +20,7 @@ from anchormap.models.predictions import Predictions, log_risk_of, pool_predicti
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
+from anchormap.survival.estimates import LEVEL, holm
 from anchormap.survival.horizons import given_horizons, own_horizons
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import OutcomeReading, read_outcome

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import count, listing
 from anchormap.ratings.bands import NOT_RATED
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import FieldSummary, SheetSummary
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.clusters import P_LIMIT
-from anchormap.anchors.verdicts import LEVEL
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.messages import Notice, count, listing
 from anchormap.models.evaluation import Concordance
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.shapes import looks_like_entry
 from anchormap.tables.columns import Column

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.messages import count, listing, shorten
 from anchormap.survival.horizons import UNITS
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.result import Line
 

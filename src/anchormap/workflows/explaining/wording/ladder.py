@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.bins import print_numbers
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
 from anchormap.regression.simple_models import MOST_FEATURES
 from anchormap.survival.estimates import Z
+from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.findings import print_moment, print_ratio, with_interval
 from anchormap.workflows.result import Line

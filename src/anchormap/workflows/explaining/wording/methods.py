@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from anchormap.anchors.verdicts import LEAST_TRIED, LEVEL, RESAMPLED, SECOND
+from anchormap.anchors.verdicts import LEAST_TRIED, RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE, Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
+from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
