@@ -3,7 +3,7 @@ and its entry in `summary.json` all follow from that field."""
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields
 from functools import wraps
 from pathlib import Path
@@ -58,6 +58,13 @@ def argument(help: str) -> dict[str, Option]:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def several(given: object) -> tuple[Any, ...]:
+    """The values of an option that may be one value, a list of them, or None."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(given)
+    return () if given is None else (given,)
 
 
 def _plain(value: object, *, is_path: bool = False) -> Json:

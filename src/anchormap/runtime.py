@@ -1,10 +1,16 @@
 """Where work runs, and how its progress is shown and timed."""
 
+import multiprocessing
+import os
+import signal
+import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -14,12 +20,28 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from anchormap.forks import shared
 from anchormap.messages import InputError, import_extra
 from anchormap.settings import Running
 
 T = TypeVar("T")
 CONNECT_SECONDS = 10
+# Fewer figures than this don't pay for a process of their own.
+TASKS_PER_FORK = 3
+
+_forks = ContextVar("forks", default=1)
+_inherited: list[Callable[[], Any]] = []
+
+
+@contextmanager
+def forking(jobs: int | None = None) -> Iterator[None]:
+    """Let the block fork. Only the command does: a program that calls the library may have threads, whose locks a
+    copy would inherit. Windows has no fork, and macOS's own libraries don't survive one."""
+    is_safe = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    token = _forks.set((jobs or cpu_count()) if is_safe else 1)
+    try:
+        yield
+    finally:
+        _forks.reset(token)
 
 
 @contextmanager
@@ -76,23 +98,20 @@ class Runtime:
         """
         if self.scheduler is not None:
             return self._on_cluster(label, function, tasks)
-        if not self.is_shared(share, len(tasks)):
-            with threadpool_limits(1), within_memory():
-                return [function(*task) for task in self.bar(label, tasks)]
-        pool = Parallel(min(self.jobs or cpu_count(), len(tasks)), prefer=share, return_as="generator")
-        own = function if share == "threads" else partial(_alone, function)
-        try:
-            with threadpool_limits(1), within_memory():
-                return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
-        except BrokenExecutor as error:
-            raise _killed(label) from error
+        jobs = min(self.jobs or cpu_count(), len(tasks)) if self.is_shared(share, len(tasks)) else 1
+        pool = Parallel(jobs, prefer=share, return_as="generator")
+        own = partial(_alone, function) if jobs > 1 and share == "processes" else function
+        with threadpool_limits(1), within_memory(), _naming_kills(label):
+            return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
 
     def forked(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        """Each task's answer, in order: from copies of this process where that is safe, and else in turn."""
-        try:
-            return list(self.bar(label, shared(tasks), total=len(tasks)))
-        except BrokenExecutor as error:
-            raise _killed(label) from error
+        """Each task's answer, in order, for work too short to pay for joblib's new interpreters. Where `forking`
+        allows, copies of this process inherit the tasks, which must not use torch: its threads don't survive."""
+        if (workers := min(_forks.get(), len(tasks) // TASKS_PER_FORK)) <= 1:
+            return [task() for task in self.bar(label, tasks)]
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherit, (tasks,))
+        with pool, _naming_kills(label):
+            return list(self.bar(label, pool.map(_run_inherited, range(len(tasks))), total=len(tasks)))
 
     def is_shared(self, share: str | None, tasks: int) -> bool:
         """Whether `map` would run these tasks anywhere but in this thread. One GPU takes them in turn."""
@@ -123,10 +142,34 @@ class Runtime:
                 raise InputError(f"The scheduler at '{self.scheduler}' dropped '{label}'. Run again.") from error
 
 
-def _killed(label: str) -> InputError:
-    return InputError(f"A worker was killed during '{label}', most likely for want of memory. Run again with --jobs 1.")
+@contextmanager
+def _naming_kills(label: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor as error:
+        raise InputError(
+            f"A worker was killed during '{label}', most likely for want of memory. Run again with --jobs 1."
+        ) from error
 
 
 def _alone(function: Callable[..., T], *arguments: object) -> T:
     with threadpool_limits(1), within_memory():
         return function(*arguments)
+
+
+def _inherit(tasks: Sequence[Callable[[], object]]) -> None:
+    """A copy leaves Ctrl-C to its parent, and never outlives it."""
+    _inherited[:] = tasks
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threadpool_limits(1)
+
+
+def _end_with_parent() -> None:
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os._exit(1)
+
+
+def _run_inherited(at: int) -> Any:
+    return _inherited[at]()

@@ -1,11 +1,11 @@
 """The options that both workflows have."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from anchormap.messages import InputError, listing
-from anchormap.options import Settings, option
+from anchormap.options import Settings, option, several
 
 Names = str | Sequence[str]
 Source = Any
@@ -31,12 +31,9 @@ class Reading(Settings):
 
     @property
     def codes(self) -> tuple[str, ...]:
-        given = self.missing
-        if isinstance(given, Mapping):
-            return tuple(f"{name}={code}" for name, own in given.items() for code in Reading(missing=own).codes)
-        if isinstance(given, Iterable) and not isinstance(given, str):
-            return tuple(map(str, given))
-        return () if given is None else (str(given),)
+        if isinstance(self.missing, Mapping):
+            return tuple(f"{name}={code}" for name, own in self.missing.items() for code in several(own))
+        return tuple(map(str, several(self.missing)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,14 +118,13 @@ class Why(Settings):
 
     @property
     def ids(self) -> list[str]:
-        ids = self.row if isinstance(self.row, Iterable) and not isinstance(self.row, str) else [self.row]
-        return list(dict.fromkeys(str(each).strip() for each in ids))
+        return list(dict.fromkeys(str(each).strip() for each in several(self.row)))
 
     @property
     def changes(self) -> dict[str, str]:
         if isinstance(self.set, Mapping):
             return {name: "" if value is None else str(value) for name, value in self.set.items()}
-        pairs = [text.partition("=") for text in ([self.set] if isinstance(self.set, str) else self.set)]
+        pairs = [text.partition("=") for text in several(self.set)]
         if lone := [name for name, sign, _ in pairs if not sign]:
             raise InputError(f"--set is {listing(lone)}. Write it as COL=VALUE, such as age=70.")
         return {name.strip(): value.strip() for name, _, value in pairs}

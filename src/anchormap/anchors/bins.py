@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.arrays import Indices, Matrix, Vector, chunks
 from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
 from anchormap.tables.printing import print_numbers
 
@@ -83,9 +83,8 @@ class Levels:
     def totals(self, by: Indices, size: int, weights: Vector | None = None) -> Matrix:
         """For each level, its rows (or their weights) in each of `size` groups; -1 is in none."""
         totals = np.zeros((int(self.starts[-1]), size + 1))
-        step = max(1, 2_000_000 // len(self.rows))
-        for first in range(0, len(self.scales), step):
-            cells = self.codes[first : first + step] * (size + 1) + (by + 1)
+        for part in chunks(len(self.scales), width=len(self.rows)):
+            cells = self.codes[part] * (size + 1) + (by + 1)
             tiled = None if weights is None else np.tile(weights, len(cells))
             totals += np.bincount(cells.ravel(), tiled, totals.size).reshape(totals.shape)
         return totals[:, 1:]

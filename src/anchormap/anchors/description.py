@@ -106,12 +106,10 @@ def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Wo
         return None
     if best == scale.size - 1:
         fits = ~column.known
+    elif scale.is_binned:
+        fits = column.known & (scale.codes(column.values) == best)
     else:
-        fits = (
-            column.known & (scale.codes(column.values) == best)
-            if scale.is_binned
-            else column.values == scale.values[best]
-        )
+        fits = column.values == scale.values[best]
     return Word(text, "", fits, 1.0 * fits, int((everyone > 0).sum()))
 
 

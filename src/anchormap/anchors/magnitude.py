@@ -13,11 +13,6 @@ EXTREME, CLUMPED, CROWDED = 0.95, 0.7, 0.97
 _REMEDY = "Train with a unit norm, and perhaps with --uniformity."
 
 
-def clumped_share(projections: Matrix) -> float:
-    """The share of projections near -1 or 1, for the typical anchor."""
-    return float(np.median((np.abs(projections) > EXTREME).mean(axis=0))) if projections.size else 0.0
-
-
 def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) -> bool:
     scores = np.vstack([np.linalg.norm(embeddings, axis=1), np.nan_to_num(projections.T)])[:, outcome.known]
     known = outcome.take(outcome.known)
@@ -28,7 +23,8 @@ def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) 
 def magnitude_notices(embeddings: Matrix, projections: Matrix, outcome: Outcome | None) -> list[Notice]:
     """The arguments hold the same view rows."""
     notices, unit = [], is_unit(embeddings)
-    if (share := clumped_share(projections)) > CLUMPED:
+    # The share of projections near -1 or 1, for the typical anchor.
+    if projections.size and (share := np.median((np.abs(projections) > EXTREME).mean(axis=0))) > CLUMPED:
         cause = (
             "The rows differ along one line only" if unit else "The information seems to be in the embedding's length"
         )

@@ -49,11 +49,7 @@ def _condition(asked: Sequence[tuple[Question, bool]], values: Vector) -> str:
     if column.levels is not None and len(left) <= max(2, len(ruled_out)):
         text = f"{name} = {_either([column.levels[int(at)] for at in left])}"
     elif ruled_out:
-        return (
-            f"{name} is not {_either(ruled_out)}"
-            if len(ruled_out) < 2
-            else f"({name} is none of {', '.join(ruled_out)})"
-        )
+        return f"{name} is not {ruled_out[0]}" if len(ruled_out) < 2 else f"({name} is none of {', '.join(ruled_out)})"
     elif not lows and not highs:
         return f"{name} is known"
     elif len(left) == 1 and left[0] == round(left[0]):

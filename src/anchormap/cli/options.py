@@ -57,7 +57,7 @@ def flags(settings: type[Settings]) -> Callable[[F], F]:
 
 def use_cores(jobs: int | None = None) -> None:
     """Let the running command fork."""
-    from anchormap.forks import forking
+    from anchormap.runtime import forking
 
     click.get_current_context().with_resource(forking(jobs))
 

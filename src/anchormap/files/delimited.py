@@ -7,13 +7,13 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from anchormap import limits
 from anchormap.files.grid import grid_tables
-from anchormap.files.header import COMMENT_ROWS, HEAD_ROWS, Row
+from anchormap.files.header import HEAD_ROWS, Row, is_comment, read_head
 from anchormap.files.numbers import shown_decimal
 from anchormap.files.table import Table
 from anchormap.messages import InputError
@@ -125,17 +125,10 @@ def delimited_tables(path: Path, given_encoding: str | None) -> Iterator[Table]:
     encoding = _encoding(path, given_encoding)
     with io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
         lines = _lines(text, path.name)
-        head = list(islice(lines, HEAD_ROWS))
-        while (
-            head
-            and head[-HEAD_ROWS // 2 :][0].startswith("#")
-            and len(head) < COMMENT_ROWS
-            and (line := next(lines, ""))
-        ):
-            head.append(line)
+        head = read_head(lines)
         if head and head[0].lower().startswith("sep="):
             head[0] = "\n"
-        comments = next((at for at, line in enumerate(head) if not line.startswith("#")), 0)
+        comments = next((at for at, line in enumerate(head) if not is_comment(line)), 0)
         separator = _separator([line[:100_000] for line in head[max(0, comments - 1) :]])
         # Comments are prose, whose quotes need not pair.
         head[:comments] = [

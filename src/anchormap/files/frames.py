@@ -53,13 +53,14 @@ def _cells(array: pa.Array) -> pa.Array:
     return tidy_text(array)
 
 
-def _table(name: str, header: list[object], arrays: list[pa.Array]) -> Table:
+def _table(name: str, header: list[object], arrays: list[pa.Array | pa.ChunkedArray]) -> Table:
     names = column_names(header)
     rows = len(arrays[0]) if arrays else 0
     if rows == 0:
         raise InputError(f"{name} has no rows.")
     limits.enforce_shape(name, rows, len(names))
-    stored = (array.storage if isinstance(array, pa.ExtensionArray) else array for array in arrays)
+    whole = (array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array for array in arrays)
+    stored = (array.storage if isinstance(array, pa.ExtensionArray) else array for array in whole)
     given = dict(zip(names, stored, strict=True))
     nested = tuple(column for column, array in given.items() if pa.types.is_nested(array.type))
     pairs = [(column, array) for column, array in given.items() if column not in nested]
@@ -72,20 +73,16 @@ def _table(name: str, header: list[object], arrays: list[pa.Array]) -> Table:
     return Table(name, columns, categories=categories, notices=notices, nested=nested, units=units)
 
 
-def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
 def from_arrow(data: pa.Table | pa.RecordBatch, name: str) -> Table:
     """An Arrow table or batch as a table."""
-    return _table(name, data.schema.names, [_whole(column) for column in data.columns])
+    return _table(name, data.schema.names, data.columns)
 
 
-def _series_array(series: pd.Series) -> pa.Array:
+def _series_array(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind == "O":
         series = series.map(str, na_action="ignore").astype("category")
     try:
-        return _whole(pa.array(series, from_pandas=True))
+        return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return pa.array([None if pd.isna(cell) is True else str(cell) for cell in series], pa.string())
 

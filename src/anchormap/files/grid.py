@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from anchormap import limits
 from anchormap.arrays import CELLS_PER_CHUNK
 from anchormap.catalogue.codes import Code
-from anchormap.files.header import COMMENT_ROWS, HEAD_ROWS, Header, Row, filled_cells, find_layout, is_comment
+from anchormap.files.header import Header, Row, filled_cells, find_layout, read_head
 from anchormap.files.table import Table, tidy_text
 from anchormap.messages import InputError, Notice, count, listing
 
@@ -69,14 +69,7 @@ def _is_unique(table: Table, row: Row, end: int) -> bool:
 
 def grid_tables(rows: Iterator[Row], name: str) -> Iterator[Table]:
     """The table in blocks of rows, without titles, empty rows and totals."""
-    head = list(islice(rows, HEAD_ROWS))
-    while (
-        head
-        and is_comment(head[-HEAD_ROWS // 2 :][0])
-        and len(head) < COMMENT_ROWS
-        and (row := next(rows, None)) is not None
-    ):
-        head.append(row)
+    head = read_head(rows)
     layout = find_layout(head, name)
     width, notices = len(layout.names), layout.notices
     waiting = None

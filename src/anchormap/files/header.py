@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice, takewhile
+from typing import TypeVar
 
 from anchormap import limits
 from anchormap.catalogue.codes import Code
@@ -16,6 +17,7 @@ from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
 
 Row = list[str]
+Line = TypeVar("Line", str, Row)
 HEAD_ROWS = 60
 COMMENT_ROWS = 1_000
 _NUMBER = re.compile(r"[-+($€£]*[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%)]?", re.IGNORECASE)
@@ -31,7 +33,7 @@ class Header:
     units: dict[str, str]
 
 
-def filled_cells(row: Row) -> list[str]:
+def filled_cells(row: Sequence[str]) -> list[str]:
     return [trimmed for cell in row if (trimmed := cell.strip(PADDING))]
 
 
@@ -41,12 +43,6 @@ def _is_number(cell: str) -> bool:
 
 def _is_value(cell: str) -> bool:
     return len(cell) < 40 and _is_number(split_limit(cell.strip(PADDING))[1])
-
-
-def _number_columns(rows: Sequence[Row]) -> list[int]:
-    """The columns in which every filled cell of these rows, and at least three, are numbers."""
-    columns = (filled_cells(list(cells)) for cells in islice(zip(*rows, strict=False), 200))
-    return [at for at, cells in enumerate(columns) if len(cells) > 2 and all(map(_is_number, cells))]
 
 
 def _header_row(head: Sequence[Row]) -> int:
@@ -68,7 +64,8 @@ def _labels_numbers(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row is only dashes, or has distinct words above columns that otherwise hold numbers."""
     if set("".join(filled_cells(row))) == {"-"}:
         return True
-    numeric = _number_columns(below)
+    columns = map(filled_cells, islice(zip(*below, strict=False), 200))
+    numeric = [at for at, cells in enumerate(columns) if len(cells) > 2 and all(map(_is_number, cells))]
     words = filled_cells([row[at] for at in numeric if at < len(row)])
     lower = {cell.strip() for other in below for cell in other}
     new = {word for word in words if word not in lower and level_key(word) not in GAP_WORDS}
@@ -118,8 +115,16 @@ def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
     return False
 
 
-def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith("#")
+def is_comment(line: str | Row) -> bool:
+    return bool(line) and line[0].startswith("#")
+
+
+def read_head(lines: Iterator[Line]) -> list[Line]:
+    """The first lines or rows, with enough of them below any comments to find the header in."""
+    head = list(islice(lines, HEAD_ROWS))
+    while HEAD_ROWS <= len(head) < COMMENT_ROWS and is_comment(head[-HEAD_ROWS // 2]) and (more := [*islice(lines, 1)]):
+        head += more
+    return head
 
 
 def _comment_rows(head: Sequence[Row]) -> int:
@@ -174,11 +179,8 @@ def _header(head: Sequence[Row]) -> tuple[Row, int, int]:
         # Cells merged downwards leave both rows so empty that the first full row is already data.
         is_above_data = last < at and any(map(_is_number, head[at]))
         if last == at or is_above_data or (last > at and _names_numbers(head[last], head[last + 1 :])):
-            return (
-                (names, last - 1, last)
-                if names[: len(head[last])] != [cell.strip(PADDING) for cell in head[last]]
-                else (list(head[last]), last, last)
-            )
+            is_merged = names[: len(head[last])] != [cell.strip(PADDING) for cell in head[last]]
+            return (names, last - 1, last) if is_merged else (list(head[last]), last, last)
     return list(head[at]), at, at
 
 

@@ -202,7 +202,7 @@ def read_numbers(cells: pa.Array, *, decimal: str | None, name: str) -> Numbers:
     return numbers
 
 
-def describe_words(words: Counter[str], *, may_quote: Callable[[str], bool] = bool) -> str:
+def describe_words(words: Counter[str], may_quote: Callable[[str], bool]) -> str:
     """'Not Available' (120), '?' (3) and, for those that may not be quoted, 2 cells of rare text."""
     named = [f"{listing([word])} ({n:,})" for word, n in words.most_common() if may_quote(word)]
     rare = sum(n for word, n in words.items() if not may_quote(word))

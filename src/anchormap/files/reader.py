@@ -18,11 +18,10 @@ from anchormap.files.table import Table, as_text
 from anchormap.files.units import unit_key
 from anchormap.files.workbooks import WORKBOOKS, workbook_tables
 from anchormap.messages import InputError, listing
-from anchormap.settings import Names, Reading, Rereading, Source
+from anchormap.options import several
+from anchormap.settings import Reading, Rereading, Source
 
 UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".npy", ".npz", ".pdf")
-
-
 PLAINLY = Reading()
 
 
@@ -44,16 +43,11 @@ def _file_tables(path: Path, reading: Reading) -> Iterator[Table]:
     return read(path, reading.encoding and codec_name(reading.encoding))
 
 
-def _names(given: Names) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
-
-
 def _as_told(table: Table, reading: Reading) -> Table:
     """The table with what the user has said of its columns."""
-    without = _names(reading.without) if isinstance(reading, Rereading) else ()
-    return replace(
-        table.declaring(reading.codes), real=table.real + _names(reading.real), without=table.without + without
-    )
+    without = tuple(map(str, several(reading.without))) if isinstance(reading, Rereading) else ()
+    real = tuple(map(str, several(reading.real)))
+    return replace(table.declaring(reading.codes), real=table.real + real, without=table.without + without)
 
 
 def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Iterator[Table]:
@@ -139,8 +133,8 @@ def read_table(source: Source, reading: Reading = PLAINLY, *, name: str = "The t
     return stack(list(read_blocks(source, reading, name=name)))
 
 
-def read_tables(sources: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> list[Table]:
+def read_tables(sources: Source, reading: Reading = PLAINLY) -> list[Table]:
     """Each of a list of sources, or a single one."""
     if not (sources := sources if isinstance(sources, list | tuple) else [sources]):
-        raise InputError(f"{name} is missing: the list is empty.")
-    return [read_table(source, reading, name=name) for source in sources]
+        raise InputError("The table is missing: the list is empty.")
+    return [read_table(source, reading) for source in sources]

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices
 from anchormap.messages import InputError, Notice, listing
+from anchormap.options import several
 from anchormap.settings import Reading
 
-NO_TEXT = pa.scalar(None, pa.string())
 ROW_NAMES = "row names"
 PADDING = " \t\r\n\x00\u00a0\u202f\u2009\u200b\u3000\ufeff"
 _REPEAT = re.compile(r"(.+) \(column \d+\)")
@@ -153,7 +153,7 @@ class Table:
         Commas part names, unless a column has that very name.
         """
         found: list[str] = []
-        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        for pattern in several(patterns):
             if self.match(pattern) is None and "," in str(pattern):
                 found += self.find_all(filter(None, map(str.strip, pattern.split(","))), option)
             elif self.match(pattern) is None and "*" in str(pattern):
@@ -228,7 +228,7 @@ def tidy_text(cells: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py():
         composed = (cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist())
         trimmed = pa.array(composed, pa.string())
-    return pc.if_else(pc.equal(pc.binary_length(trimmed), 0), NO_TEXT, trimmed)
+    return pc.if_else(pc.equal(pc.binary_length(trimmed), 0), None, trimmed)
 
 
 def column_names(header: Sequence[object]) -> list[str]:

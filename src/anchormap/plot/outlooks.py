@@ -35,9 +35,8 @@ def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
     labels = []
     for line in result.anchors.set_index("anchor", drop=False).loc[list(anchors)].to_dict("records"):
         is_own = pd.notna(line["own_p"]) and pd.notna(line["own_rows"])
-        rows = count(line["own_rows" if is_own else "top_rows"], "row") + ", not confirmed" * (
-            line["verdict"] != "supported"
-        )
+        rows = count(line["own_rows" if is_own else "top_rows"], "row")
+        rows += ", not confirmed" * (line["verdict"] != "supported")
         title = anchor_title(line, is_own=is_own)
         labels.append(
             wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 56, 3)

@@ -3,10 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import matplotlib.style
@@ -16,40 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from anchormap.plot.style import COLUMN, PAGE, RC
-from anchormap.runtime import Runtime
+from anchormap.report.pages import isolated
 
 Draw = Callable[..., object]
-
-
-@dataclass
-class _Batch:
-    """Drawings that wait until the first is wanted, and are then all made at once."""
-
-    runtime: Runtime
-    tasks: list[Callable[[], str]] = field(default_factory=list)
-    done: list[str] = field(default_factory=list)
-
-    def add(self, task: Callable[[], str]) -> Callable[[], str]:
-        self.tasks.append(task)
-        return partial(self.svg, len(self.tasks) - 1)
-
-    def svg(self, at: int) -> str:
-        if at >= len(self.done):
-            self.done += self.runtime.forked("Figures", self.tasks[len(self.done) :])
-        return self.done[at]
-
-
-_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
-
-
-@contextmanager
-def drawing_together(runtime: Runtime) -> Iterator[None]:
-    """The block's pictures share the runtime's workers."""
-    token = _batch.set(_Batch(runtime))
-    try:
-        yield
-    finally:
-        _batch.reset(token)
 
 
 @dataclass(frozen=True)
@@ -59,19 +26,25 @@ class Picture:
     name: str
     title: str
     reading: str
-    drawing: Callable[[], str]
+    draw: Callable[[], str]
     is_wide: bool
 
     @property
-    def svg(self) -> str:
-        return self.drawing()
-
-    @property
     def inline(self) -> Markup:
-        """The SVG for a page, where it is labelled by its caption and its ids must not repeat."""
-        body = re.sub(r'<g id="[^"]*"', "<g", self.svg[self.svg.index("<svg") :])
-        body = re.sub(r'(<[^<>]* id="|<[^<>]*url\(#|<[^<>]*href="#)', rf"\g<1>{self.name}-", body)
-        return Markup(body.replace("<svg", f'<svg role="img" aria-labelledby="caption-{self.name}"', 1))
+        """What holds its place in a page until `with_figures` fills it, so that all can be drawn at once."""
+        return Markup(f'<svg data-picture="{self.name}"/>')
+
+
+def with_figures(page: str, drawn: Mapping[str, str]) -> str:
+    """The page with each picture's SVG, which there is labelled by its caption, and whose ids must not repeat."""
+
+    def inline(place: re.Match[str]) -> str:
+        name, svg = place[1], drawn[place[1]]
+        body = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+        body = re.sub(r'(<[^<>]* id="|<[^<>]*url\(#|<[^<>]*href="#)', rf"\g<1>{name}-", body)
+        return isolated(body.replace("<svg", f'<svg role="img" aria-labelledby="caption-{name}"', 1))
+
+    return re.sub(r'<svg data-picture="([^"]*)"/>', inline, page)
 
 
 def slug(text: str) -> str:
@@ -80,17 +53,11 @@ def slug(text: str) -> str:
 
 
 def picture(
-    name: str,
-    title: str,
-    reading: str,
-    panels: Draw | Sequence[Draw],
-    *,
-    height: float = 2.8,
-    across: int = 1,
+    name: str, title: str, reading: str, panels: Draw | Sequence[Draw], *, height: float = 2.8, across: int = 1
 ) -> Picture:
     """Draw each panel, as `panel(ax=ax)`, in rows of `across`. `height` is that of one row, in inches."""
     task = partial(_draw, name, [panels] if callable(panels) else panels, height, across)
-    return Picture(name, title, reading, (_batch.get() or _Batch(Runtime())).add(task), across > 1)
+    return Picture(name, title, reading, task, across > 1)
 
 
 def _draw(name: str, panels: Sequence[Draw], height: float, across: int) -> str:

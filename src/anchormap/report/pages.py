@@ -46,7 +46,7 @@ def _amount(value: float, unit: str = "") -> str:
     return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
 
 
-def _isolated(page: str) -> str:
+def isolated(page: str) -> str:
     """Each run of right-to-left words in the page's text, kept from drawing the numbers and names beside it along."""
     if not _RIGHT_TO_LEFT.search(page):
         return page
@@ -76,8 +76,6 @@ def render(template: str, **context: object) -> str:
         "risk": print_risk,
         "cell": _cell,
         "signed": _signed,
-    }
-    environment.filters |= {
         "whole": "{:,}".format,
         "percent": lambda share: "–" if np.isnan(share) else f"{max(share, 0):.0%}",
         "amount": _amount,
@@ -89,4 +87,4 @@ def render(template: str, **context: object) -> str:
         "note": NOTE,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }
-    return _isolated(environment.get_template(template).render(context))
+    return isolated(environment.get_template(template).render(context))

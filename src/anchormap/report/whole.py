@@ -5,7 +5,7 @@ from pathlib import Path
 from anchormap.report.explaining.page import explain_page
 from anchormap.report.explaining.performance import validation_page
 from anchormap.report.explaining.sheet import patient_page
-from anchormap.report.figures import Picture, drawing_together
+from anchormap.report.figures import Picture, with_figures
 from anchormap.report.organizing.appeal_page import appeal_page
 from anchormap.report.organizing.atlas_page import atlas_page
 from anchormap.report.organizing.comparison_page import comparison_page
@@ -32,9 +32,10 @@ def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
 
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
-    with drawing_together(runtime):
-        page, pictures = _page(result, runtime)
-    (draft / "report.html").write_text(page, encoding="utf-8")
+    page, pictures = _page(result, runtime)
+    svgs = runtime.forked("Figures", [picture.draw for picture in pictures])
+    drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
+    (draft / "report.html").write_text(with_figures(page, drawn), encoding="utf-8")
     (draft / "figures").mkdir()
-    for picture in pictures:
-        (draft / "figures" / f"{picture.name}.svg").write_text(picture.svg, encoding="utf-8")
+    for name, svg in drawn.items():
+        (draft / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8")

@@ -206,14 +206,6 @@ def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str
     return f"Outcome: {listing(parts, quote=False)}. {span}. {left_out} left out for {gap}."
 
 
-def _refuse_negative(times: Vector, name: str) -> None:
-    if (negative := times < 0).any():
-        raise InputError(
-            f"Follow-up in '{name}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
-            f"Correct them, or leave them empty. --missing declares a code for a gap."
-        )
-
-
 def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) -> OutcomeReading:
     """Read the outcome columns, and log how. A time of 0 is valid, and a negative one is refused."""
     time, event = table.find(given.time or "", "--time"), table.find(given.event or "", "--event")
@@ -222,7 +214,11 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     codes = category_column(table, event)
     events = _event_rows(codes, codes.stated_levels, given)
     times, unit = _read_times(table, time, given, events)
-    _refuse_negative(times, time)
+    if (negative := times < 0).any():
+        raise InputError(
+            f"Follow-up in '{time}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
+            "Correct them, or leave them empty. --missing declares a code for a gap."
+        )
     others = [level for level in codes.stated_levels if not events[_rows_at(codes, [level])].any()]
     stated, timed = events | _rows_at(codes, others), ~np.isnan(times)
     if not (events & timed).any():

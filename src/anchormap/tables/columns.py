@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +50,15 @@ class Column:
     def known(self) -> Mask:
         return ~np.isnan(self.values)
 
+    @property
+    def present(self) -> Vector:
+        """The values without the gaps."""
+        return self.values[self.known]
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.present == self.present.round()).all())
+
     def take(self, rows: Indices) -> "Column":
         return replace(self, values=self.values[rows])
 
@@ -76,7 +86,7 @@ class Column:
     def sizes(self) -> Counter[str]:
         """Each level's number of rows."""
         levels = self.levels or ()
-        counts = np.bincount(self.values[self.known].astype(int), minlength=len(levels)).tolist() if levels else []
+        counts = np.bincount(self.present.astype(int), minlength=len(levels)).tolist() if levels else []
         return Counter(dict(zip(levels, counts, strict=True)))
 
     def may_quote(self, text: str) -> bool:
@@ -109,6 +119,11 @@ def natural_order(text: str) -> list[tuple[float, str]]:
     return [(float(part), "") if at % 2 else (np.inf, part) for at, part in enumerate(parts) if part]
 
 
+def _column(table: Table, name: str, read: Numbers, **more: Any) -> Column:
+    """What was read from a column's cells, with what its table says of it."""
+    return Column(name, name, labels=table.labels.get(name, {}), missing=table.codes(name), **vars(read) | more)
+
+
 def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> Column:
     """The column as categories, in natural order, each under its most common spelling.
 
@@ -134,17 +149,7 @@ def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> C
     order = {key: at for at, key in enumerate(sorted(shown, key=lambda key: (natural_order(key), key)))}
     values = np.array([order.get(key, np.nan) for key in keys] + [np.nan])[codes]
     levels = tuple(shown[key] for key in order)
-    return Column(
-        name,
-        name,
-        values,
-        levels,
-        words,
-        tuple(merged),
-        labels=table.labels.get(name, {}),
-        decimal=decimal,
-        missing=table.codes(name),
-    )
+    return _column(table, name, Numbers(values, words, decimal=decimal), levels=levels, merged=tuple(merged))
 
 
 def pool_levels(column: Column, levels: Collection[str], *, into: str | None = POOL) -> Column:
@@ -174,19 +179,7 @@ def _number_column(table: Table, name: str) -> tuple[Column, bool]:
     """The column as numbers, and whether that is what it holds."""
     cells, coded = without_codes(table, name)
     numbers = read_numbers(cells, decimal=table.decimal, name=name)
-    words, missing = numbers.words + coded, table.codes(name)
-    column = Column(
-        name,
-        name,
-        numbers.values,
-        words=words,
-        unit=numbers.unit or table.units.get(name, ""),
-        limits=numbers.limits,
-        bounds=numbers.bounds,
-        decimal=numbers.decimal,
-        missing=missing,
-        labels=table.labels.get(name, {}),
-    )
+    column = _column(table, name, numbers, words=numbers.words + coded, unit=numbers.unit or table.units.get(name, ""))
     return column, _are_numbers(numbers)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 import numpy as np
@@ -67,7 +67,8 @@ class Dictionary:
         return [Notice(Code.DICTIONARY, f"The dictionary's {names} had no effect on {command}.")] if given else []
 
 
-def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
+def _entry(column: str, cells: dict[str, str], weight: float, table: Table) -> Entry:
+    precision = _precision(column, cells, table)
     keys = {name: level_key(cell) for name, cell in cells.items() if level_key(cell) not in _BLANK}
 
     def refuse(name: str, allowed: str) -> InputError:
@@ -82,7 +83,8 @@ def _entry(column: str, cells: dict[str, str], weight: float) -> Entry:
     direction = 2 * TRUTH[keys["higher_is_better"]] - 1 if "higher_is_better" in keys else 0
     name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
     missing = tuple(filter(None, map(str.strip, re.split(r"[;|,]", cells.get("missing", "")))))
-    return Entry(name, group, direction, float(weight) if "weight" in keys else None, keys.get("type"), missing)
+    stated = float(weight) if "weight" in keys else None
+    return Entry(name, group, direction, stated, keys.get("type"), missing, **precision)
 
 
 def beside_name(measure: str, column: str) -> str:
@@ -143,11 +145,7 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
         if (column := table.match(named or "") or table.match((named or "").removeprefix("'"))) is None:
             unknown += [] if named in besides else [named or f"row {row + 1}, which names none"]
             continue
-        cells = {name: text[row] or "" for name, text in texts.items()}
-        found = _precision(column, cells, table)
-        entry = replace(
-            _entry(column, cells, weights[row]), cases=found.get("cases"), standard_error=found.get("standard_error")
-        )
+        entry = _entry(column, {name: text[row] or "" for name, text in texts.items()}, weights[row], table)
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
     extra = [name for name in sheet.named if name not in (key, "note", *present.values())]

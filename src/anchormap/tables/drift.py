@@ -64,7 +64,7 @@ class Tally:
 
 
 def tally(coding: Coding, column: Column) -> Tally:
-    known, fitted = column.values[column.known], {level_key(text) for text in coding.other_texts}
+    known, fitted = column.present, {level_key(text) for text in coding.other_texts}
     if coding.levels is not None:
         codes = coding.codes(column)[column.known]
         fitted |= set(coding.level_keys(column.decimal))

@@ -1,7 +1,6 @@
 """Which columns are features, which are left out, and why."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -64,33 +63,22 @@ class Features:
 
     def table(self, *, for_terminal: bool = False) -> pd.DataFrame:
         """A line for each column: how it was read, its gaps, and why it was left out if it was."""
-        used = [
-            (
-                c.name,
-                c.label,
-                ReadAs.CATEGORY.value if c.levels else ReadAs.NUMBER.value,
-                int((~c.known).sum()),
-                _remark(c, for_terminal=for_terminal),
-            )
-            for c in self.columns
-        ]
+        kinds = ((c, ReadAs.CATEGORY if c.levels else ReadAs.NUMBER) for c in self.columns)
+        used = [(c.name, c.label, kind.value, int((~c.known).sum()), _remark(c, for_terminal)) for c, kind in kinds]
         unused = [(name, name, ReadAs.LEFT_OUT.value, None, str(reason)) for name, reason in self.left_out.items()]
         lines = pd.DataFrame(used + unused, columns=Tables.INPUTS.columns)
         return lines.astype({"gaps": "Int64"})
 
 
-def _cells(column: Column, cells: Counter[str], *, for_terminal: bool = False) -> str:
-    return describe_words(cells) if for_terminal else describe_words(cells, may_quote=column.may_quote)
-
-
-def _remark(column: Column, *, for_terminal: bool) -> str:
+def _remark(column: Column, for_terminal: bool) -> str:
+    may_quote = bool if for_terminal else column.may_quote
     remarks = [count(len(column.levels), "level")] if column.levels else []
     if column.words:
-        remarks.append(f"read as gaps: {_cells(column, column.words, for_terminal=for_terminal)}")
+        remarks.append(f"read as gaps: {describe_words(column.words, may_quote)}")
     if column.far:
         remarks.append(f"{count(sum(column.far.values()), 'far value')} read as gaps")
     if column.limits:
-        remarks.append(f"read at the bound: {_cells(column, column.limits, for_terminal=for_terminal)}")
+        remarks.append(f"read at the bound: {describe_words(column.limits, may_quote)}")
     if column.merged:
         spellings = listing(column.merged, most=3) if for_terminal else f"{len(column.merged):,}"
         remarks.append(f"other spellings merged: {spellings}")
@@ -114,8 +102,7 @@ def is_id_name(name: str) -> bool:
 
 
 def _why_not_numbers(column: Column) -> Unusable | None:
-    known = column.values[column.known]
-    if len(known) < 20 or (known != np.round(known)).any():
+    if len(known := column.present) < 20 or not column.is_whole:
         return None
     if (np.diff(known) == 1).mean() > 0.9 or is_row_names(column.name):
         return Unusable.ROW_NUMBER
@@ -211,8 +198,7 @@ def select_features(
 def _looks_like_codes(column: Column) -> bool:
     if column.levels or not (_CODE_WORDS | _ID_WORDS) & set(name_words(column.name)[-2:]):
         return False
-    distinct = np.unique(column.values[column.known])
-    return len(distinct) > 2 and bool((distinct == np.round(distinct)).all())
+    return column.is_whole and len(np.unique(column.present)) > 2
 
 
 def _is_named_as_codes(column: Column) -> bool:
@@ -247,10 +233,10 @@ def _by_column(texts: Iterable[tuple[str, Column]]) -> str:
 
 def _word_notices(columns: Sequence[Column]) -> list[Notice]:
     kinds = {
-        "Read as missing": [(c.words, c) for c in columns if c.words],
-        "Read at the bound": [(c.limits, c) for c in columns if c.limits],
+        "Read as missing": [(describe_words(c.words, c.may_quote), c) for c in columns if c.words],
+        "Read at the bound": [(describe_words(c.limits, c.may_quote), c) for c in columns if c.limits],
     }
-    said = [f"{how}: {_by_column((_cells(c, own), c) for own, c in found)}." for how, found in kinds.items() if found]
+    said = [f"{how}: {_by_column(found)}." for how, found in kinds.items() if found]
     rare = [(word, c) for c in columns for word in islice(filterfalse(c.may_quote, c.words + c.limits), 4)]
     quoted = f"The rare text is {_by_column((listing([word]), c) for word, c in rare)}." if rare else ""
     return [Notice(Code.MISSING_WORDS, " ".join(said), quoted)] if said else []

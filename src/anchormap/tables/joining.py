@@ -14,6 +14,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.files.reader import shared_decimal
 from anchormap.files.table import Table, as_text, column_names, name_key
 from anchormap.messages import InputError, Notice, listing
+from anchormap.options import several
 from anchormap.settings import Names
 from anchormap.tables.columns import typed_column
 from anchormap.tables.dictionary import beside_name
@@ -50,9 +51,8 @@ def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence
     return replace(table, columns=kept, notices=notices).take(first)
 
 
-def _widen(
-    table: Table, key: str, ids: Array, measure: str, value: str, beside: Sequence[tuple[str, str]]
-) -> tuple[Array, Table]:
+def _widen(table: Table, key: str, measure: str, value: str, beside: Sequence[tuple[str, str]]) -> tuple[Array, Table]:
+    ids = read_ids(table, key)
     named = table.text(measure)
     if (empty := pd.isna(named)).any():
         raise InputError(f"Column '{measure}' of {table.name} is empty in {name_rows(empty)}.")
@@ -88,11 +88,12 @@ def _widen(
 def _keyed(table: Table, join: Join) -> tuple[Array, Table]:
     """A file's distinct ids, and its other columns with a row for each."""
     key = table.find(next((name for name in join.ids if table.match(name)), join.ids[0]), "--id")
-    ids = read_ids(table, key)
     for measure, value in join.long:
         if table.match(measure) and table.match(value):
-            return _widen(table, key, ids, table.find(measure, "--long"), table.find(value, "--long"), join.beside)
-    require_unique(ids, table, "If it has a line for each measure, name their columns with --long.")
+            return _widen(table, key, table.find(measure, "--long"), table.find(value, "--long"), join.beside)
+    require_unique(
+        ids := read_ids(table, key), table, "If it has a line for each measure, name their columns with --long."
+    )
     return ids, replace(table, columns={name: cells for name, cells in table.columns.items() if name != key})
 
 
@@ -150,6 +151,4 @@ def make_join(id: Names, long: Sequence[Names]) -> Join:
     pairs = [long] if long and isinstance(long[0], str) else long
     if not id or any(len(pair) != 2 for pair in pairs):
         raise InputError("Name the id column with --id, and give --long a measure column and a value column.")
-    return Join(
-        (id,) if isinstance(id, str) else tuple(id), tuple((str(measure), str(value)) for measure, value in pairs)
-    )
+    return Join(several(id), tuple((str(measure), str(value)) for measure, value in pairs))

@@ -32,25 +32,22 @@ class Measures:
 
 
 def _kind_of_code(column: Column) -> str | None:
-    words, known = set(name_words(column.name)), column.values[column.known]
-    return next(
-        (why for why, signs in _NOT_MEASURES.items() if signs & words and (known == np.round(known)).all()), None
-    )
+    words = set(name_words(column.name))
+    return next((why for why, signs in _NOT_MEASURES.items() if signs & words and column.is_whole), None)
 
 
 def _why_no_measure(column: Column, is_declared: bool) -> str | None:
     if column.levels is not None:
         return DESCRIBES
-    known = column.values[column.known]
-    if len(known) == 0 or known.min() == known.max():
+    if len(known := column.present) == 0 or known.min() == known.max():
         return Unusable.CONSTANT if len(known) else Unusable.EMPTY
     return None if is_declared else _kind_of_code(column) or why_unusable(column)
 
 
 def _is_count(column: Column) -> bool:
-    words, known = name_words(column.name), column.values[column.known]
+    words = name_words(column.name)
     is_named = _COUNTS & set(words) or words[:1] in (["n"], ["num"]) or words[:2] == ["number", "of"]
-    return bool(is_named and (known == np.round(known)).all() and known.max() > 30)
+    return bool(is_named and column.is_whole and column.present.max() > 30)
 
 
 def _twins(columns: Sequence[Column]) -> dict[str, str]:

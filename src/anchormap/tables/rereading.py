@@ -25,7 +25,7 @@ def _without_far(column: Column, coding: Coding) -> Column:
         column = column.without_values(np.unique(column.values[(column.values >= low) & (column.values <= high)]))
     if not coding.extent:
         return column
-    known, (least, most) = column.values[column.known], coding.extent
+    known, (least, most) = column.present, coding.extent
     if not ((known < least) | (known > most)).any() or known.min() == known.max():
         return column
     return column.without_values(v for v in far_values(np.r_[known, least, most]) if not least <= v <= most)

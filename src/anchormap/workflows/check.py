@@ -36,7 +36,7 @@ class Check:
 def _values(column: Column) -> str:
     if column.levels is not None:
         return ", ".join(column.levels[:4]) + ", …" * (len(column.levels) > 4)
-    known = column.values[column.known]
+    known = column.present
     return f"{known.min():.6g} to {known.max():.6g} {column.unit}".strip()
 
 
