@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 
 import anchormap as am
 from anchormap.runtime import Runtime
+from anchormap.store.saved import write_model
 from tests.support import explain_ready
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
@@ -57,13 +58,13 @@ def test_heavy_searches_give_the_same_in_one_process_or_two(cohort, monkeypatch)
 
 
 def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command, tmp_path, monkeypatch):
-    am.save(trained, tmp_path / "out", quiet=True)
+    write_model(trained, tmp_path)
     (tmp_path / "parts").mkdir()
     for start in range(0, 1_200, 500):
         cohort[start : start + 500].to_parquet(tmp_path / f"parts/{start:04}.parquet")
     command(
         "apply",
-        tmp_path / "out",
+        tmp_path,
         tmp_path / "parts",
         "--out",
         tmp_path / "a.csv",
@@ -73,8 +74,7 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
     cohort.to_csv(tmp_path / "all.csv", index=False)
     monkeypatch.setattr("anchormap.files.grid.CELLS_PER_CHUNK", 10_000)
     assert (
-        "First in rows 1 to 192"
-        in command("apply", tmp_path / "out", tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
+        "First in rows 1 to 192" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
     )
     for name in ("a.csv", "b.csv"):
         pd.testing.assert_frame_equal(
@@ -84,12 +84,12 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
 
 def test_an_embedding_file_is_streamed_beside_its_table(embedded, command, tmp_path, monkeypatch):
     result = explain_ready(embedded, clusters=2)
-    am.save(result, tmp_path / "out", quiet=True)
+    write_model(result, tmp_path)
     embedded[["id", "age"]].to_csv(tmp_path / "new.csv", index=False)
     monkeypatch.setattr("anchormap.files.grid.CELLS_PER_CHUNK", 2_000)
     arguments = [
         "apply",
-        tmp_path / "out",
+        tmp_path,
         tmp_path / "new.csv",
         "--out",
         tmp_path / "a.csv",
@@ -141,7 +141,7 @@ def test_torch_out_of_memory_is_a_memory_error(share):
 
 def test_apply_without_a_gpu(atlas, hospitals, command, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    am.save(atlas, tmp_path / "out", quiet=True)
+    write_model(atlas, tmp_path)
     hospitals[0].to_csv(tmp_path / "new.csv", index=False)
-    arguments = ["apply", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "a.csv", "--device", "cuda"]
+    arguments = ["apply", tmp_path, tmp_path / "new.csv", "--out", tmp_path / "a.csv", "--device", "cuda"]
     assert "finds no GPU" in command(*arguments, code=2).stderr

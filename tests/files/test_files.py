@@ -188,11 +188,10 @@ def stray_cell(path):
 
 
 def packed_workbook(path):
-    with (
-        zipfile.ZipFile(path / "t.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
-        book.open("xl/big.xml", "w") as part,
-    ):
-        part.writelines([b" " * 2**20] * 1025)
+    with zipfile.ZipFile(path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("xl/big.xml", " ")
+        # The size is judged as the archive states it, before anything is unpacked.
+        book.getinfo("xl/big.xml").file_size = 1025 * 2**20
     return path / "t.xlsx"
 
 

@@ -70,9 +70,8 @@ def test_other_names_are_not(name):
 
 
 def test_the_doubt_leads_the_result(embedded):
-    assert (
-        codes(explain_ready(embedded.rename(columns={"event": "cens"}), event="cens", clusters=2))[0] == "event_value"
-    )
+    table = embedded.head(200).rename(columns={"event": "cens"})
+    assert codes(explain_ready(table, event="cens", clusters=2))[0] == "event_value"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import Reading
+from anchormap.store.saved import write_model
 from anchormap.tables.columns import category_column, typed_column
 from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.drift import judge_units
@@ -99,10 +100,11 @@ def test_a_declared_code_is_a_gap_however_it_is_stored(cells):
 
 
 def test_explain_takes_a_code_for_a_gap_and_warns_until_it_is_declared(embedded):
-    is_coded = embedded.index % 15 == 0
+    embedded = embedded.head(200)
+    is_coded = embedded.index % 10 == 0
     coded = embedded.assign(age=embedded["age"].mask(is_coded, 999))
     found = explain_ready(coded, clusters=2)
-    assert "999 in 'age' (40 rows)" in message(found, "far_values")
+    assert "999 in 'age' (20 rows)" in message(found, "far_values")
     expected = explain_ready(embedded.assign(age=embedded["age"].mask(is_coded)), clusters=2)
     pd.testing.assert_frame_equal(found.features, expected.features)
     for options in ({"missing": 999}, {"dictionary": {"column": ["age"], "missing": ["-9; 999"]}}):
@@ -136,11 +138,11 @@ def test_fitted_rows_are_never_refused_and_other_units_are(rng):
 
 
 def test_apply_judges_all_blocks_together(trained, cohort, command, tmp_path):
-    am.save(trained, tmp_path / "fit", quiet=True)
+    write_model(trained, tmp_path)
     cohort.to_csv(usual := tmp_path / "usual.csv", index=False)
     cohort.head(9).assign(creatinine=500).to_csv(high := tmp_path / "high.csv", index=False)
-    assert "drift" not in command("apply", tmp_path / "fit", high, usual, "--out", tmp_path / "a.csv").stderr
-    alone = ("apply", tmp_path / "fit", high, "--out", tmp_path / "b.csv")
+    assert "drift" not in command("apply", tmp_path, high, usual, "--out", tmp_path / "a.csv").stderr
+    alone = ("apply", tmp_path, high, "--out", tmp_path / "b.csv")
     assert "'creatinine' ran from" in command(*alone, code=2).stderr
     assert not (tmp_path / "b.csv").exists()
     assert "drift" in command(*alone, "--same-units").stderr

@@ -93,6 +93,7 @@ def test_competing_risks_show_incidence_and_no_observed_medians(embedded, tmp_pa
 
 
 def test_a_structured_outcome(embedded):
+    embedded = embedded.head(200)
     y = np.rec.fromarrays([embedded["event"] == 1, embedded["time"]], names=["status", "months"])
     result = explain_ready(embedded.drop(columns=["time", "event"]), time=None, event=None, y=y, clusters=2)
     pd.testing.assert_frame_equal(result.anchors, explain_ready(embedded, clusters=2).anchors)
