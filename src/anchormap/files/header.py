@@ -17,7 +17,7 @@ from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
 
 Row = list[str]
-Line = TypeVar("Line", str, Row)
+Line = TypeVar("Line", bound=Sequence[str])
 HEAD_ROWS = 60
 COMMENT_ROWS = 1_000
 _NUMBER = re.compile(r"[-+($€£]*[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%)]?", re.IGNORECASE)
@@ -115,7 +115,7 @@ def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
     return False
 
 
-def is_comment(line: str | Row) -> bool:
+def is_comment(line: Sequence[str]) -> bool:
     return bool(line) and line[0].startswith("#")
 
 
