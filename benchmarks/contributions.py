@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
-from anchormap.attribution.shapley import shapley_values
+from anchormap.attribution.game import Game
 from anchormap.files.reader import read_table
-from anchormap.workflows.explaining.contributions import background_rows, net_game
-from anchormap.workflows.explaining.patients import background_table
+from anchormap.models.patients import Request
+from anchormap.workflows.explaining.settings import NewRows
 from benchmarks.shared import DATA, line
 
 OURS, THEIRS = 40, 3
@@ -43,12 +43,12 @@ def beside_survshap(result, cohort):
     from survshap import PredictSurvSHAP, SurvivalModelExplainer
 
     fitted, patients = result.fitted, cohort.query("split != 'train'").head(OURS)
-    model, table = fitted.models[0], background_table(result)
-    names = [coding.name for coding in model.codings]
-    game = net_game(fitted, table, read_table(patients), TIMES)
+    model = fitted.model(NewRows())
+    game = Game(model, fitted.stand_ins(), fitted.read(Request(read_table(patients.head(THEIRS))), NewRows()))
+    names, chosen = game.players, game.chosen
     with patch("anchormap.attribution.shapley.HYBRIDS", 1e9):
-        exact = shapley_values(game.function, len(names), game.background, THEIRS)[1][:, :, 1:]
-    ours = shapley_values(game.function, len(names), game.background, THEIRS)[1][:, :, 1:]
+        exact = game.shapley_values(TIMES)[1][:, :, 1:]
+    ours = game.shapley_values(TIMES)[1][:, :, 1:]
     start = time.perf_counter()
     result.why(row=list(patients["id"]))
     line(
@@ -58,13 +58,12 @@ def beside_survshap(result, cohort):
     )
 
     # Their frames hold row numbers, which spares them all the cost of encoding.
-    chosen = table.take(background_rows(fitted, table, len(names)))
     numbers = pd.DataFrame(
         np.repeat(np.arange(len(chosen) + THEIRS)[:, None], len(names), axis=1), columns=names, dtype=float
     )
 
     def curves(_, frame):
-        return [lambda times, own=own: own for own in 1 - game.function(np.asarray(frame).astype(int))[:, 1:]]
+        return [lambda times, own=own: own for own in 1 - game.answers(np.asarray(frame).astype(int), TIMES)[:, 1:]]
 
     y = np.rec.fromarrays([np.ones(len(chosen), bool), np.linspace(1, 2_000, len(chosen))], names="event,time")
     explainer = SurvivalModelExplainer(model, numbers[: len(chosen)], y, predict_survival_function=curves)

@@ -4,8 +4,6 @@ import numpy as np
 
 import anchormap as am
 from anchormap.datasets.designs import HORIZON, simulate_design
-from anchormap.files.reader import read_table
-from anchormap.workflows.explaining.settings import NewRows
 from benchmarks.shared import line
 
 DESIGNS = [(), ("entry",), ("weights",), ("strata",), ("competing",), ("entry", "weights", "strata", "competing")]
@@ -21,8 +19,7 @@ def run(rows, designs, seed, *, declared=True):
     result = am.explain(
         table, time="time", event="event", event_value=1 if declared else None, features="x*", quiet=True, **flags
     )
-    curves = result.fitted.outputs(read_table(fresh), NewRows())[0].curves
-    risk, seconds = 1 - curves.survival(np.arange(len(fresh)), np.array([HORIZON]))[:, 0], result.summary["seconds"]
+    risk, seconds = result.apply(fresh, horizon=HORIZON).iloc[:, -1], result.summary["seconds"]
     return np.abs(risk - fresh["truth"]).mean(), seconds["model"] / len(table) * 10_000, sum(seconds.values())
 
 

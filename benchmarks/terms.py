@@ -11,7 +11,7 @@ from anchormap.workflows.explaining.cohort import read_cohort
 from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.named_terms import term_tables
 from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.training import train_models
+from anchormap.workflows.explaining.training import train_nets
 from anchormap.workflows.explaining.treatment import read_arms, treatment_table
 from benchmarks.shared import line
 
@@ -27,10 +27,12 @@ def found(truth, is_awkward, seed):
     table, runtime = simulate_terms(3_000, truth, is_awkward=is_awkward, seed=seed), Runtime(1, quiet=True)
     settings = ExplainSettings(table, time="time", event="event", treatment="arm", search="quick", seed=seed)
     cohort = read_cohort(settings, runtime)
-    fits = train_models(cohort, settings, runtime)
+    fits = train_nets(cohort, settings, runtime)[0]
     ladder = make_ladder(cohort, fits, seed=seed)
     terms = term_tables(ladder, cohort, is_withheld=False)[0].query("verdict == 'supported'")
-    arms = treatment_table(read_arms(cohort, settings), ladder, cohort, fits[0].outputs.log_risk, 10, is_withheld=False)
+    arms = treatment_table(
+        read_arms(cohort, settings), ladder, cohort, fits.predictions.log_risk, 10, is_withheld=False
+    )
     subgroups = arms.query("subgroup != 'all' and verdict == 'supported'")
     if truth == "modifier":
         ratios = subgroups.query("feature == 'x4'")["hazard_ratio"]

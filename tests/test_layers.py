@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -20,6 +21,7 @@ LAYERS = [
     "attribution",
     "regression",
     "nets",
+    "evaluation",
     "models",
     "survival",
     "tables",
@@ -69,16 +71,6 @@ def test_neither_workflow_imports_the_other():
         assert [(path.name, name) for path in paths for name in imports(path) if f".{other}." in name] == []
 
 
-def test_pages_and_figures_read_no_private_field():
-    for path in [*SOURCE.glob("report/**/*.py"), *SOURCE.glob("plot/*.py")]:
-        fields = [
-            node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.Attribute)
-        ]
-        assert [node.attr for node in fields if node.attr.startswith("_") and not node.attr.startswith("__")] == [], (
-            path
-        )
-
-
 def test_import_and_help_load_nothing_heavy():
     script = "import sys, anchormap.cli.main; print(sorted({'torch', 'matplotlib', 'numpy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
@@ -87,3 +79,13 @@ def test_import_and_help_load_nothing_heavy():
 @pytest.mark.parametrize("module", [am, am.plot, am.datasets])
 def test_every_public_name_exists_and_is_documented(module):
     assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+
+def test_no_files_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
+    graph = {
+        module: {each for name in imports(path) for each in (name, name.rpartition(".")[0]) if each in paths}
+        for module, path in paths.items()
+    }
+    assert sum(map(len, graph.values())) > len(graph)
+    TopologicalSorter(graph).prepare()

@@ -16,6 +16,7 @@ Mask = Any
 """An array of booleans. numpy's stubs can't tell that a reduction along one axis leaves an array."""
 Indices = Array
 
+UNSAVED_FIELD = {"is_saved": False}
 PRIVATE_FIELD = {"is_private": True}
 """The metadata of a field that holds patients' own values, which are saved apart from the model."""
 

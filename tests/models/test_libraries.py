@@ -248,7 +248,7 @@ def test_an_order_gives_no_risks_and_fitted_rows_are_recognised(rows):
     table = rows[[*NUMBERS, "time", "event"]]
     forest = ensemble.RandomSurvivalForest(5, min_samples_leaf=20, low_memory=True, random_state=0)
     result = am.explain(table, model=am.from_predictor(forest.fit(table[NUMBERS], target(table))), **OUTCOME)
-    assert result.fitted.brought.is_order
+    assert result.fitted.reader.is_order
     assert "not_new" in codes(result)
     assert [name for name in result.apply(table) if "risk" in name] == ["log_risk"]
 

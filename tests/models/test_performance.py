@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from dcurves import dca
 
-from anchormap.models.performance import performance_tables
+from anchormap.evaluation.judge import Judge
+from anchormap.evaluation.performance import Claim, performance_tables
 from anchormap.models.predictions import GridCurves, Predictions
 from anchormap.survival.estimates import Z
 from anchormap.survival.outcome import Outcome
@@ -30,7 +31,7 @@ def tables(frame, competing=False, weight=None):
     outcome = Outcome(frame["time"].to_numpy(), cause == 1, (cause == 2) & competing, weight=weight)
     predictions = Predictions(curves=GridCurves(TIMES, 1 - np.outer(frame["risk"], [0.6, 1])))
     ordering = {"test": 0.5, "test_interval": [0, 1]}
-    found = performance_tables(predictions, outcome, rows, [10.0], ordering, is_absolute=True)
+    found = performance_tables(Judge(outcome, rows, rows, 0 * rows, 0), predictions, ordering, [10.0], Claim.RISKS)
     return found["performance"].set_index("measure")[["value", "low", "high"]], found["decision_curve"]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from anchormap.models.calibration import calibration_slope
+from anchormap.evaluation.calibration import calibration_slope
 from anchormap.models.predictions import CoxCurves, IncidenceCurves
 from anchormap.nets.losses import DesignCoxLoss
 from anchormap.nets.stack import Pass

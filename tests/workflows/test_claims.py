@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.regression.arms import possible_controls
 from anchormap.regression.one_sided import one_sided_ratio
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining.arms import possible_controls
 from anchormap.workflows.explaining.beyond_cox import advice
 from tests.support import LABEL_FAULTS, codes, explain_ready, message
 

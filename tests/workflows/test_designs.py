@@ -4,8 +4,6 @@ import pytest
 
 import anchormap as am
 from anchormap.datasets.designs import HORIZON, simulate_design
-from anchormap.files.reader import read_table
-from anchormap.workflows.explaining.settings import NewRows
 from tests.support import codes, explain_ready, message
 
 ALL = ("entry", "weights", "strata", "competing")
@@ -13,8 +11,7 @@ OUTCOME = {"time": "time", "event": "event", "event_value": 1, "features": "x*",
 
 
 def risks(result, table):
-    curves = result.fitted.outputs(read_table(table), NewRows())[0].curves
-    return 1 - curves.survival(np.arange(len(table)), np.array([HORIZON]))[:, 0]
+    return result.apply(table, horizon=HORIZON).iloc[:, -1].to_numpy()
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from anchormap.anchors.profiles import survival_profile, time_grid
 from anchormap.arrays import Array, Indices, Mask, Vector, chunks, thinned
-from anchormap.models.calibration import Calibration, make_calibration
+from anchormap.evaluation.calibration import Calibration, make_calibration
 from anchormap.models.given_times import at_known_times, is_coarse, require_times
 from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves

@@ -5,10 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import PRIVATE_FIELD, Indices, Vector
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Matrix, Vector
 from anchormap.messages import InputError
-from anchormap.models.predictions import ConditionalCurves, Predictions, cox_curves, log_risk_of
+from anchormap.models.inputs import model_frame
+from anchormap.models.libraries import from_predictor
+from anchormap.models.model import Model, with_predictions
+from anchormap.models.outputs import Outputs
+from anchormap.models.patients import Patients, Request
+from anchormap.models.predictions import ConditionalCurves, GridCurves, Predictions, cox_curves, log_risk_of
 from anchormap.models.predictor import Predictor
+from anchormap.models.ready import ReadyModel, named_columns, read_values
 from anchormap.survival.curves import Steps
 from anchormap.tables.stand_ins import made_up_frame
 
@@ -20,49 +26,84 @@ def first_answers(predictor: Predictor, frame: pd.DataFrame) -> Vector:
 
 
 @dataclass(frozen=True)
-class Brought:
-    """The model itself is never saved, since opening it would run code.
+class Brought(Model):
+    """The model itself is never saved, since opening it would run code. Its answers come with each table, or else
+    it is passed again.
 
     Attributes:
         risk_column: The table's column that held its log risk.
+        embedding_columns: Those that held its embedding, which is `width` wide.
         baselines: For that log risk: one, or one for each stratum.
-        is_baseline_ours: Whether those were estimated from the cohort.
+        origin: With late entry, where its curves are made to start.
         rows: A predictor's columns, for every fitted row.
         answers: Its log risks for the first of those rows, by which it is known again.
-        inputs: The same columns, for made-up rows that stand for those.
-        made_up_answers: Its log risks for the first of these, by which it is known where the rows are not.
-        fidelity: How closely nets imitate it, if they do.
-        origin: With late entry, where its curves are made to start.
-        is_order: Whether its log risk only orders the rows, so that no baseline, slope or hazard ratio follows from it.
+        made_up_answers: The same for the `stand_in_frame`, by which it is known where the rows are not.
     """
 
     risk_column: str | None = None
+    embedding_columns: tuple[str, ...] = ()
+    width: int = 0
     baselines: tuple[Steps, ...] = ()
-    is_baseline_ours: bool = False
-    inputs: pd.DataFrame | None = None
-    rows: pd.DataFrame | None = field(default=None, metadata=PRIVATE_FIELD)
-    answers: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
-    made_up_answers: Vector | None = None
-    fidelity: float | None = None
     origin: float = 0.0
     is_order: bool = False
-    predictor: Predictor | None = field(default=None, metadata={"is_saved": False})
+    rows: pd.DataFrame | None = field(default=None, metadata=PRIVATE_FIELD)
+    answers: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
+    stand_in_frame: pd.DataFrame | None = None
+    made_up_answers: Vector | None = None
+    predictor: Predictor | None = field(default=None, metadata=UNSAVED_FIELD)
+
+    codings = ()
+    takes = frozenset({"embedding", "log_risk", "curves", "model"})
+    is_incidence = False
+
+    @property
+    def way_to_predictions(self) -> str:  # type: ignore[override]
+        if self.stand_in_frame is not None:
+            return "A saved result holds no model of yours. In Python, pass it again as `model=`."
+        return "Give your model's predictions for these rows with --log-risk or --curves."
 
     def with_stand_ins(self, rows: Indices, group: Indices) -> "Brought":
         if self.rows is None:
             return self
-        inputs = made_up_frame(self.rows.iloc[rows], group)
-        answers = None if self.predictor is None else first_answers(self.predictor, inputs)
-        return replace(self, inputs=inputs, made_up_answers=answers)
+        frame = made_up_frame(self.rows.iloc[rows], group)
+        answers = None if self.predictor is None else first_answers(self.predictor, frame)
+        return replace(self, stand_in_frame=frame, made_up_answers=answers)
 
-    def checked(self, predictor: Predictor) -> Predictor:
+    def _checked(self, predictor: Predictor) -> Predictor:
         """The predictor, if it is the one that was explained."""
-        frame, answers = (self.inputs, self.made_up_answers) if self.rows is None else (self.rows, self.answers)
+        frame, answers = (self.stand_in_frame, self.made_up_answers) if self.rows is None else (self.rows, self.answers)
+        if frame is None:
+            raise InputError("`model` is only for a result that was made with `from_predictor`.")
         if answers is not None and not np.allclose(first_answers(predictor, frame), answers, atol=1e-3):
             raise InputError(
                 "This `model` gives the fitted rows other risks than the one that was explained. Pass that one."
             )
         return predictor
+
+    def _embedding(self, request: Request) -> Matrix:
+        source, table = request.given.get("embedding"), request.whole
+        if source is None and not any(map(table.match, self.embedding_columns)):
+            if self.width and request.needs_embedding:
+                raise InputError("The model was trained elsewhere, so give the new rows' embedding with --embedding.")
+            return np.full((len(table), self.width), np.nan)
+        if source is None or set(named_columns(source, table, "--embedding")) == set(self.embedding_columns) != set():
+            source = list(self.embedding_columns)
+        embedding = read_values(source, table, "--embedding")
+        if embedding.shape[1] != self.width:
+            raise InputError(f"The embedding is {embedding.shape[1]} wide, and the anchors are {self.width} wide.")
+        return embedding
+
+    def read(self, request: Request) -> Patients:
+        given, table, rows, size = request.given, request.whole, request.chosen, len(request.table)
+        predictor = self._checked(from_predictor(given["model"])) if "model" in given else self.predictor
+        if predictor is not None and (like := self.stand_in_frame) is not None:
+            frame = self.rows if request.is_fitted else model_frame(request.source, table, list(like.columns), like)
+            return Patients(size, frame=pd.DataFrame(frame).iloc[rows], ask=predictor.predict)
+        column = given.get("log_risk", self.risk_column and table.match(self.risk_column))
+        found = ReadyModel(None, column, curves=given.get("curves")).outputs(table)
+        log_risk, grid = None if found.log_risk is None else found.log_risk[rows], found.curves
+        curves = replace(grid, values=grid.values[rows]) if isinstance(grid, GridCurves) else None
+        return Patients(size, answers=Outputs(self._embedding(request)[rows], log_risk=log_risk, curves=curves))
 
     def completed(self, predictions: Predictions, stratum: Indices | None) -> Predictions:
         """Its predictions with curves, where a baseline gives them, from the origin."""
@@ -71,3 +112,16 @@ class Brought:
             curves = cox_curves(log_risk, self.baselines, stratum)
         curves = ConditionalCurves(curves, self.origin) if curves and self.origin > 0 else curves
         return Predictions(log_risk=log_risk, curves=curves, probabilities=predictions.probabilities)
+
+    def predict(self, patients: Patients) -> Predictions:
+        found = patients.answers or (patients.ask(patients.frame) if patients.ask else Predictions())
+        return self.completed(found, patients.stratum)
+
+    def outputs(self, patients: Patients) -> Outputs:
+        return with_predictions(patients.answers or Outputs(np.empty((patients.size, 0))), self.predict(patients))
+
+    def is_exact(self, patients: Patients) -> bool:
+        raise InputError(
+            "`why` must ask the model about altered rows, and this result has only its answers. Give --formula, or "
+            "run `explain` with --log-risk or --curves and no --embedding or, in Python, with `from_predictor`."
+        )

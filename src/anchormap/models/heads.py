@@ -11,7 +11,7 @@ from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
 from anchormap.models.alignment import require_order
-from anchormap.models.model import Answer, NetInputs, Outputs
+from anchormap.models.outputs import Answer, NetInputs, Outputs
 from anchormap.models.ready import ReadyModel, as_array, as_numbers
 from anchormap.models.scores import Score
 from anchormap.settings import Source

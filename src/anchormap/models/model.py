@@ -1,67 +1,106 @@
-"""What the analysis may ask of a model: embeddings, and predictions if it has them."""
+"""The one way in which every model is asked. A new kind needs its `codings` and `predict`, and no more."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Protocol, runtime_checkable
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, name_rows
+from anchormap.arrays import Indices, Matrix
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice
-from anchormap.models.predictions import Predictions
+from anchormap.models.outputs import Outputs
+from anchormap.models.patients import Patients, Request
+from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
+from anchormap.tables.changes import changed_table
+from anchormap.tables.encoding import Coding, encode, encoding_notices
+from anchormap.tables.rereading import reread_column, reread_columns
+
+MOST_PLAYERS = 300
 
 
-@dataclass(frozen=True)
-class NetInputs:
-    """A net's `inputs` for every row, the columns that belong to each feature, and the way to embed others."""
+class Model:
+    """Something that was fitted.
 
-    inputs: Matrix
-    features: dict[str, slice]
-    embed: Callable[[Matrix], Matrix]
-
-
-@dataclass(frozen=True)
-class Outputs(Predictions):
-    """A model's answers, with a row for each row of the table, and whatever else it can be asked.
-
-    `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
-    height, width).
+    Attributes:
+        codings: The features that it reads.
+        takes: What else may be given with a table, by the option's name.
+        is_incidence: Whether its risks allow for other causes.
+        is_order: Whether its log risk only orders the rows, so that no slope or hazard ratio follows from it.
+        fidelity: How much of it the nets that lend it an embedding give, if any do.
+        search: Every net that was tried, until it is saved.
+        stand_in_frame: The made-up rows as it takes them, if it takes a frame.
+        way_to_predictions: What a user must give, if it can't predict by itself.
     """
 
-    embedding: Matrix
-    embed: Callable[[object], Matrix] | None = None
-    net_inputs: NetInputs | None = None
-    filters: Callable[[Indices], Array] | None = None
-    notices: tuple[Notice, ...] = ()
+    codings: tuple[Coding, ...]
+    takes: ClassVar[frozenset[str]] = frozenset()
+    is_incidence: ClassVar[bool] = True
+    is_order: bool = False
+    fidelity: float | None = None
+    search: pd.DataFrame | None = None
+    stand_in_frame: pd.DataFrame | None = None
+    way_to_predictions: str = ""
+
+    def predict(self, patients: Patients) -> Predictions:
+        raise NotImplementedError
+
+    def outputs(self, patients: Patients) -> Outputs:
+        """Its predictions with its embedding, which has no width if it has none."""
+        return with_predictions(Outputs(np.empty((patients.size, 0))), self.predict(patients))
+
+    def read(self, request: Request) -> Patients:
+        """What it needs of a later table."""
+        columns, notices = reread_columns(request.table, self.codings, request.known_columns)
+        notices += encoding_notices(self.codings, columns)
+        by_name = {coding.name: column for coding, column in zip(self.codings, columns, strict=True)}
+        return Patients(len(request.table), by_name, notices=tuple(notices))
+
+    def players(self, patients: Patients) -> list[str]:
+        """The features among which a prediction is shared out. Any others play as one."""
+        return [coding.name for coding in self.codings]
+
+    def traits(self, patients: Patients) -> Matrix:
+        """That in whose mean a few rows must match a cohort, to stand for it: the level and spread of each input, and
+        of the log risk."""
+        risk = np.asarray(log_risk_of(self.predict(patients), np.arange(patients.size)))
+        points = np.column_stack([patients.matrix(self.codings, encode)[:, :MOST_PLAYERS], risk])
+        return np.column_stack([points, np.abs(points - points.mean(axis=0)), np.tanh(points - points.mean(axis=0))])
+
+    def is_exact(self, patients: Patients) -> bool:
+        """Whether its answers for altered rows are its own, and no imitation's. If it has none, they are refused."""
+        return True
+
+    def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
+        """The rows and their table, with some values changed."""
+        table = changed_table(table, changes, self.codings)
+        columns = (replace(reread_column(table, coding), name=coding.name) for coding in self.codings)
+        return patients.with_columns(columns), table
+
+    def with_stand_ins(self, rows: Indices, group: Indices) -> "Model":
+        """With made-up rows in place of any fitted ones that it needs."""
+        return self
 
 
-class Answer(StrEnum):
-    """What a column of the table may hold of a model's."""
-
-    EMBEDDING = "the embedding"
-    PREDICTION = "a prediction"
+def with_predictions(outputs: Outputs, found: Predictions) -> Outputs:
+    return replace(outputs, log_risk=found.log_risk, curves=found.curves, probabilities=found.probabilities)
 
 
-@runtime_checkable
-class Model(Protocol):
-    """A model that the user brings, as the `from_` functions return it."""
+class Mean(Model):
+    """The mean of the models that one recipe gave on several folds."""
 
-    def columns(self, table: Table) -> dict[str, Answer]:
-        """The table's columns that hold the model's answers, each with what it holds."""
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.models, self.codings = models, models[0].codings
 
-    def outputs(self, table: Table) -> Outputs:
-        """The model's answers, checked against the table."""
+    def predict(self, patients: Patients) -> Predictions:
+        return pool_predictions([model.predict(patients) for model in self.models], None)
+
+    def players(self, patients: Patients) -> list[str]:
+        return self.models[0].players(patients)
+
+    def traits(self, patients: Patients) -> Matrix:
+        return self.models[0].traits(patients)
 
 
-def require_rows(values: Matrix, table: Table, what: str) -> Matrix:
-    """Refuse answers that don't match the table row for row, or that have gaps."""
-    if len(values) != len(table):
-        raise InputError(
-            f"{what} has {len(values):,} rows and {table.name} has {len(table):,}. "
-            "Give one for each row of the table, in the same order."
-        )
-    if (broken := ~np.isfinite(values).reshape(len(values), -1).all(axis=1)).any():
-        raise InputError(f"{what} has a missing, NaN or infinite value in {name_rows(broken)}.")
-    return values
+def mean_of(models: Sequence[Model]) -> Model:
+    return models[0] if len(models) == 1 else Mean(models)

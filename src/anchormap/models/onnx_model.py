@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
 from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, as_rows, ready_model, several_heads
-from anchormap.models.model import Model
+from anchormap.models.outputs import ModelAnswers
 from anchormap.settings import Source
 
 BATCH = 256
@@ -160,7 +160,7 @@ def from_onnx(
     baseline: Source = None,
     times: ArrayLike | None = None,
     classes: Sequence[object] | None = None,
-) -> Model:
+) -> ModelAnswers:
     """An ONNX graph as a model for `explain`. It needs the `onnx` extra.
 
     Args:

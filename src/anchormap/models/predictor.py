@@ -12,7 +12,7 @@ from anchormap.arrays import Indices, Matrix, Vector, name_rows, thinned
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing, shorten
 from anchormap.models.inputs import MOST_LEVELS, possible_columns
-from anchormap.models.model import Answer
+from anchormap.models.outputs import Answer
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions
 from anchormap.models.ready import as_numbers, checked_curves
 from anchormap.models.scores import Score

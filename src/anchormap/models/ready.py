@@ -16,7 +16,7 @@ from anchormap.files.reader import PLAINLY, is_path, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
 from anchormap.models.alignment import answer_columns, without_labels
-from anchormap.models.model import Answer, Model, Outputs, require_rows
+from anchormap.models.outputs import Answer, ModelAnswers, Outputs, require_rows
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.models.scores import Score
 from anchormap.settings import Reading, Source
@@ -193,7 +193,7 @@ def from_arrays(
     curves: Source = None,
     times: ArrayLike | None = None,
     probabilities: Source = None,
-) -> Model:
+) -> ModelAnswers:
     """A model given as its answers, for `explain(model=...)`. Rows follow the table's order.
 
     An id column or a pandas index is checked against the table's, and is never taken for an answer.

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice, require_whole
-from anchormap.models.model import Outputs
+from anchormap.models.outputs import Outputs
 from anchormap.nets.embed import ensemble_outputs
 from anchormap.nets.search import GRIDS, Recipe, make_ensemble, search_nets
 from anchormap.runtime import Runtime

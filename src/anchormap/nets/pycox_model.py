@@ -9,7 +9,7 @@ from anchormap.arrays import Array, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.heads import AdaptedModel, Wanted, as_arrays
-from anchormap.models.model import Model
+from anchormap.models.outputs import ModelAnswers
 from anchormap.models.predictions import CoxCurves
 from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
 from anchormap.nets.layer_reader import TRIAL_ROWS, Hooked, as_tensors, evaluating, layer_reader
@@ -77,7 +77,7 @@ def from_pycox(
     call: int | None = None,
     pool: str = "mean",
     time: float | None = None,
-) -> Model:
+) -> ModelAnswers:
     """A trained pycox model as a model for `explain`. It is left unchanged.
 
     Args:

@@ -10,7 +10,7 @@ from torch import nn
 from anchormap.arrays import Array, Indices
 from anchormap.messages import InputError
 from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model
-from anchormap.models.model import Model
+from anchormap.models.outputs import ModelAnswers
 from anchormap.nets.layer_reader import Hooked, LayerReader, layer_reader
 from anchormap.settings import Source
 
@@ -39,7 +39,7 @@ def from_torch(
     baseline: Source = None,
     times: ArrayLike | None = None,
     classes: Sequence[object] | None = None,
-) -> Model:
+) -> ModelAnswers:
     """A torch module as a model for `explain`. It runs in eval mode, and is left unchanged.
 
     Args:

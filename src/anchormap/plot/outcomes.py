@@ -29,7 +29,6 @@ from anchormap.plot.style import (
     wrapped,
 )
 from anchormap.workflows.explaining.explanation import Explanation
-from anchormap.workflows.explaining.summary import is_cause_specific
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.explaining.wording.findings import print_moment
 
@@ -38,7 +37,7 @@ CLASSES_SHOWN = 15
 
 def time_label(result: Explanation) -> str:
     label = result.summary["time_label"]
-    if "design" in result.summary and (origin := result.summary["design"]["origin"]):
+    if origin := result.origin:
         return f"{literal(label, 20)}, for those free of the event at {origin:.4g}"
     return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"
 
@@ -63,9 +62,7 @@ def survival_heatmap(result: Explanation, anchor: str, *, ax: Axes | None = None
     mesh = ax.pcolormesh(edges, survival.index, values, cmap=with_gaps("viridis"), vmin=0, vmax=1, rasterized=True)
     ax.set_ylabel(time_label(result))
     label_bins(ax, result, anchor)
-    colour_bar(
-        ax, mesh, "Cause-specific survival" if is_cause_specific(result.summary) else f"Predicted {free_word(result)}"
-    )
+    colour_bar(ax, mesh, "Cause-specific survival" if result.is_cause_specific else f"Predicted {free_word(result)}")
     return ax
 
 

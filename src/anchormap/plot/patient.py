@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from anchormap.attribution.game import PATCHES, patches
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.style import BLUE, MUTED, ORANGE, PALETTE, axes, colour_bar, literal
-from anchormap.workflows.explaining.contributions import PATCHES, patches
 from anchormap.workflows.sheets import Sheets
 
 SHOWN_OVER_TIME = 5

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks
+from anchormap.models.model import Model
+from anchormap.models.patients import Patients
 from anchormap.models.predictions import IncidenceCurves, Predictions, cox_curves
 from anchormap.regression.evidence import term_columns, term_places
-from anchormap.regression.pieces import Piece, Term, piece_values
+from anchormap.regression.pieces import Piece, Term, feature_values, piece_values
 from anchormap.survival.cox import CoxFit, baselines, fit_cox
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import Z
@@ -17,7 +19,7 @@ from anchormap.tables.encoding import Coding
 
 
 @dataclass(frozen=True)
-class Formula:
+class Formula(Model):
     """The log risk is the sum of each piece times its coefficient, and is 0 for the typical row.
 
     `baselines` has one for each stratum, and `competing` is the like model of the other causes.
@@ -36,10 +38,16 @@ class Formula:
             [piece_values(self.pieces, values[part]) @ self.coefficients for part in parts] or [np.zeros(0)]
         )
 
-    def predict(self, values: Matrix, stratum: Indices | None) -> Predictions:
+    def predict(self, patients: Patients) -> Predictions:
+        return self.predict_values(patients.matrix(self.codings, feature_values), patients.stratum)
+
+    def traits(self, patients: Patients) -> Matrix:
+        return piece_values(self.pieces, patients.matrix(self.codings, feature_values))
+
+    def predict_values(self, values: Matrix, stratum: Indices | None) -> Predictions:
         curves = cox_curves(log_risk := self.log_risk(values), self.baselines, stratum)
         if curves is not None and self.competing is not None:
-            others = self.competing.predict(values, stratum).curves
+            others = self.competing.predict_values(values, stratum).curves
             curves = others and IncidenceCurves(curves, others)
         return Predictions(log_risk=log_risk, curves=curves)
 

@@ -9,6 +9,7 @@ from anchormap.geometry.whitening import Chart
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
 from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.nets.model import ImageNets, Imitated, Nets
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
@@ -52,6 +53,8 @@ RECORDS: dict[str, type] = {
     "FeatureRows": FeatureRows,
     "Formula": Formula,
     "GaussianModel": GaussianModel,
+    "ImageNets": ImageNets,
+    "Imitated": Imitated,
     "Join": Join,
     "Judgement": Judgement,
     "Kernel": Kernel,
@@ -60,6 +63,7 @@ RECORDS: dict[str, type] = {
     "Mapper": FittedMap,
     "Measure": Measure,
     "Net": Net,
+    "Nets": Nets,
     "Notice": Notice,
     "PaperMethod": PaperMethod,
     "Placer": FittedAnchors,

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
+from anchormap.models.brought import Brought
+from anchormap.models.weights import ConvNet
+from anchormap.nets.model import ImageNets
 from anchormap.options import Json
 from anchormap.store.records import RECORDS
+from anchormap.survival.horizons import round_horizons
 from anchormap.tables.columns import typed_column
 from anchormap.tables.feature_rows import FeatureRows
 from anchormap.workflows.explaining.explanation import Explanation
-from anchormap.workflows.explaining.fitted import with_reference
+from anchormap.workflows.explaining.summary import ExplainSummary
 
 Fields = dict[str, Json]
 
@@ -29,6 +33,28 @@ def _with_paper_method(fields: Fields) -> Fields:
     return rest | {"paper": None if paper["tree"] is None else {"PaperMethod": paper}}
 
 
+def _with_models(fields: Any) -> Fields:
+    """Each fold's nets, or what is known of the user's model, become one record."""
+    fields = dict(fields)
+    embedded, column, shape = (fields.pop(name) for name in ("embedding_columns", "image_column", "image_shape"))
+    own = dict((fields.pop("brought", None) or {}).get("Brought", {}))
+    is_imitated, fidelity = bool(own), own.pop("fidelity", None)
+    own.pop("is_baseline_ours", None)
+    own = _renamed(inputs="rows")(own) | {"embedding_columns": embedded}
+
+    def anchored(lens: Any) -> Json:
+        nets = {name: lens.pop(name) for name in ("codings", "ensemble")}
+        if nets["ensemble"] is None:
+            model: Any = {"Brought": own}
+        elif is_imitated:
+            model = {"Imitated": {"brought": {"Brought": own}, "nets": {"Nets": nets}, "fidelity": fidelity}}
+        else:
+            model = {"ImageNets": nets | {"shape": shape, "column": column}} if shape else {"Nets": nets}
+        return {"Lens": lens | {"model": model}}
+
+    return fields | {"models": [anchored(each["Lens"]) for each in fields["models"]]}
+
+
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     1: {
         "Atlas": _renamed(mapper="fitted"),
@@ -37,7 +63,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Mapper": _with_paper_method,
         "Placer": _renamed(lenses="models"),
     },
-    2: {"Brought": _renamed(inputs="rows")},
+    2: {"Placer": _with_models},
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
@@ -63,17 +89,63 @@ def upgrade(content: Json, version: int) -> Json:
     return content
 
 
+def _first_summary(result: Explanation) -> dict[str, Any]:
+    """The first format had no design, and its curves imagined other causes away. Its horizons come from its numbers
+    at risk, and its follow-up is known only as far as its curves go."""
+    summary: dict[str, Any] = {"outcome": "", "withheld": False, "leading_inputs": []}
+    if "time_label" not in result.summary:
+        return summary
+    competing, horizons, end = (
+        bool(result.summary["rows"].get("competing_events")),
+        tuple[float, ...](),
+        np.finfo(float).max,
+    )
+    if (outcomes := result.tables.get(Tables.OUTCOMES)) is not None:
+        at_risk = outcomes.groupby("time")["n_at_risk"].sum()
+        horizons, end = (
+            round_horizons(at_risk.index.to_numpy(), at_risk.to_numpy(), 0, result.summary["time_label"]),
+            at_risk.index[-1],
+        )
+    design = {
+        "origin": None,
+        "weighted": False,
+        "strata": 1,
+        "repeated_ids": False,
+        "competing": competing,
+        "cause_specific": competing,
+    }
+    return summary | {
+        "time_unit": "",
+        "horizons": list(horizons),
+        "follow_up": float(end),
+        "curves_end": float(end),
+        "design": design,
+    }
+
+
+def _from_first_format(result: Explanation) -> Explanation:
+    """It kept only a sample of the view rows, which must stand for the cohort, and of images only their mean shade."""
+    points, model = result.tables.get(Tables.POINT_FEATURES, pd.DataFrame(index=range(1))), result.fitted.reader
+    features = FeatureRows.of([typed_column(read_table(points[[name]]), name) for name in points], len(points))
+    sampled = replace(result.fitted, features=features, background=np.arange(len(points)))
+    reference = sampled.with_reference(result.tables, result.summary).reference
+    assert reference is not None
+    fitted = replace(
+        result.fitted, reference=replace(reference, described=reference.described.assign(group="development sample"))
+    )
+    if isinstance(model, ImageNets) and isinstance(net := model.ensemble.nets[0], ConvNet):
+        fitted = replace(fitted, mean_image=np.full(model.shape, net.mean))
+    return replace(result, fitted=fitted, summary=cast(ExplainSummary, _first_summary(result) | dict(result.summary)))
+
+
 def completed(result: Any, version: int) -> Any:
     """A decoded result, with what today's would have worked out before it was saved."""
     if not isinstance(result, Explanation) or version >= 3:
         return result
-    if result.fitted.features is not None:
-        return replace(result, fitted=with_reference(result.fitted, result.tables, result.summary))
-    # The first format kept only a sample of the view rows, which must stand for the cohort.
-    points = result.tables.get(Tables.POINT_FEATURES, pd.DataFrame(index=range(1)))
-    features = FeatureRows.of([typed_column(read_table(points[[name]]), name) for name in points], len(points))
-    sampled = replace(result.fitted, features=features, background=np.arange(len(points)))
-    reference = with_reference(sampled, result.tables, result.summary).reference
-    assert reference is not None
-    reference = replace(reference, described=reference.described.assign(group="development sample"))
-    return replace(result, fitted=replace(result.fitted, reference=reference))
+    first = result.fitted.models[0]
+    if isinstance(first.model, Brought):
+        models = (replace(first, model=replace(first.model, width=len(first.center))),)
+        result = replace(result, fitted=replace(result.fitted, models=models))
+    if result.fitted.features is None:
+        return _from_first_format(result)
+    return replace(result, fitted=result.fitted.with_reference(result.tables, result.summary))

@@ -58,7 +58,7 @@ def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
     if isinstance(result, Atlas):
         middle = result.scores.query("flag == ''").sort_values("rank")["id"]
         return "appeal", _labelled(result.why(row=middle.iloc[len(middle) // 2]), "This hospital is simulated.")
-    if isinstance(result, Explanation) and not result.fitted.image_shape:
+    if isinstance(result, Explanation) and result.fitted.mean_image is None:
         viewed = result.rows[result.rows["split"] == "view"]
         row = viewed["id"][viewed[result.fitted.anchors[0]].idxmax()]
         return "patient", _labelled(result.why(row=row, set="cancer=none"), "This patient is simulated.")

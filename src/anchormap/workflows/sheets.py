@@ -1,20 +1,16 @@
 """The result of `why`, in either workflow."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices
 from anchormap.catalogue.tables import Tables
-from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, listing
-from anchormap.tables.encoding import Coding
-from anchormap.tables.rereading import reread_column
 from anchormap.workflows.result import Result, RunSummary
 
 BASE = "(base)"
@@ -72,24 +68,3 @@ def sheet_ids(ids: Array) -> Array:
     """Rows that share an id are numbered."""
     turns = pd.Series(ids).groupby(ids).cumcount() + 1
     return np.where(pd.Series(ids).duplicated(keep=False), ids + " (" + turns.astype(str).to_numpy(object) + ")", ids)
-
-
-def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Coding]) -> Table:
-    """The rows with the what-if's values, each of which must be one that its column can hold."""
-    by_name, columns = {name_key(coding.name): coding for coding in codings}, dict(table.columns)
-    for name, value in changes.items():
-        if (coding := by_name.get(name_key(name))) is None:
-            used = listing((each.name for each in codings), most=20)
-            raise InputError(f"--set names '{name}', which the model doesn't use. It uses {used}.")
-        cells = pa.array([value or None] * len(table), pa.string())
-        column = reread_column(Table(table.name, {coding.name: cells}), coding)
-        if coding.levels is None and column.odd_words:
-            raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")
-        if coding.levels is not None and (column.pooled or (column.known[0] and coding.codes(column)[0] < 0)):
-            raise InputError(
-                f"--set gives '{value}' for '{coding.name}', which holds {listing(coding.levels, most=12)}."
-            )
-        columns[table.match(coding.name) or coding.name] = (
-            cells if coding.levels else pa.array(column.values, from_pandas=True)
-        )
-    return replace(table, columns=columns)

@@ -9,6 +9,7 @@ import pandas as pd
 from anchormap import plot
 from anchormap.anchors.archipelago import LEAST_STRENGTH
 from anchormap.catalogue.tables import Tables
+from anchormap.models.outputs import Answer
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
 from anchormap.plot.style import line_count
@@ -20,7 +21,6 @@ from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
-from anchormap.workflows.explaining.summary import is_cause_specific
 from anchormap.workflows.explaining.wording.findings import anchor_title
 from anchormap.workflows.explaining.wording.ladder import treatment_findings
 from anchormap.workflows.result import Line
@@ -86,7 +86,7 @@ def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Pictu
     pictures, is_competing = [], result.summary["rows"]["competing_events"] > 0
     if result.tables[Tables.OUTCOMES]["predicted"].notna().any():
         reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
-        reading += " It is cause-specific: other causes are imagined away." * is_cause_specific(result.summary)
+        reading += " It is cause-specific: other causes are imagined away." * result.is_cause_specific
         draw = partial(plot.survival_heatmap, result, anchor)
         pictures.append(picture(f"{key}-survival-heatmap", "What the model predicts", reading, draw, height=3.2))
     reading = (
@@ -221,7 +221,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         result=result,
         summary=result.summary,
         tables=result.tables,
-        is_cause_specific=is_cause_specific(result.summary),
+        is_cause_specific=result.is_cause_specific,
         sections=sections,
         calculator=calculator(result),
         treatment_sentences=[]
@@ -230,6 +230,6 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         table_one=table_one(result),
         pictures=pictures,
         names=dict(zip(inputs["column"], inputs["name"], strict=True)),
-        **input_lines(inputs[~inputs["column"].isin(result.fitted.embedding_columns)]),
+        **input_lines(inputs[inputs["note"] != Answer.EMBEDDING]),
     )
     return page, [each for group in (*pictures.values(), *(section.pictures for section in sections)) for each in group]

@@ -1,28 +1,24 @@
 """What the net knows that a Cox model doesn't: the ladder, the terms, the formula, the treatment and the kinds."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.regression.arms import Arms
 from anchormap.regression.simple_models import MOST_FEATURES
+from anchormap.regression.treatment import predictors_of_arm
 from anchormap.survival.estimates import LEVEL, Z
-from anchormap.workflows.explaining.arms import Arms
-from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.effects import model_effects
 from anchormap.workflows.explaining.kinds import kinds_table
-from anchormap.workflows.explaining.ladder import SIMPLE, Ladder, models_table
+from anchormap.workflows.explaining.ladder import SIMPLE, Ladder
 from anchormap.workflows.explaining.named_terms import term_tables
 from anchormap.workflows.explaining.printed_formula import baseline_table, formula_table
-from anchormap.workflows.explaining.summary import Comparison, ExplainSummary
-from anchormap.workflows.explaining.training import Fit
-from anchormap.workflows.explaining.treatment import predictors_of_arm, treatment_table
+from anchormap.workflows.explaining.stages import Found, Study
+from anchormap.workflows.explaining.summary import Comparison
+from anchormap.workflows.explaining.treatment import treatment_table
 from anchormap.workflows.explaining.wording import ladder as wording
 
 WORTH_CURVES = 0.01
@@ -58,33 +54,23 @@ def _comparison(models: pd.DataFrame, ladder: Ladder, formula: pd.DataFrame, use
     }
 
 
-def beyond_cox(
-    ladder: Ladder,
-    cohort: Cohort,
-    fits: Sequence[Fit],
-    view: SurvivalView,
-    predictions: Predictions,
-    arms: Arms | None,
-    summary: ExplainSummary,
-    *,
-    seed: int,
-) -> tuple[dict[str, pd.DataFrame], list[Notice]]:
-    """The tables and the warnings. The summary gets its `comparison`.
-
-    A leak undoes all of these, but a net that learned nothing undoes only its own.
-    """
-    final, horizon, is_withheld = (
-        ladder.final,
-        view.horizons[0],
-        any(each.urgency == WITHHOLDS for each in (*cohort.notices, *fits[0].outputs.notices)),
+def beyond_cox(study: Study, ladder: Ladder, arms: Arms | None, earlier: Found, *, is_withheld: bool) -> Found:
+    """A leak undoes all of these, but a net that learned nothing undoes only its own."""
+    cohort, view, predictions, final = study.cohort, study.view, study.fitted.predictions, ladder.final
+    assert isinstance(view, SurvivalView)
+    horizon, has_second = view.horizons[0], study.fitted.lead.outputs.second is not None
+    net = (
+        predictions
+        if "brier" in earlier.summary
+        else Predictions(log_risk=log_risk_of(predictions, np.arange(len(cohort.ids))))
     )
     labels, is_wide = [column.label for column in final.columns], len(cohort.features.columns) > MOST_FEATURES
     terms, effects = term_tables(ladder, cohort, is_withheld=is_withheld)
     strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
     tables: dict[str, pd.DataFrame] = {
-        Tables.MODELS: models_table(ladder, predictions, cohort, horizon, is_absolute="brier" in summary),
+        Tables.MODELS: study.judge.compared(ladder.rivals | {"net": net}, horizon),
         Tables.TERMS: terms,
-        Tables.EFFECTS: pd.concat([*model_effects(final, fits, horizon), *effects], ignore_index=True)
+        Tables.EFFECTS: pd.concat([*model_effects(final, study.fitted.model, horizon), *effects], ignore_index=True)
         .reindex(columns=Tables.EFFECTS.columns)
         .astype({"term": "Int64", "context": object}),
         Tables.FORMULA: formula_table(final.models["formula"], labels),
@@ -92,15 +78,15 @@ def beyond_cox(
     }
     if not is_wide:
         tables[Tables.LINEAR_COX] = formula_table(final.models["linear"], labels)
-    use = "none" if is_withheld else advice(tables[Tables.MODELS], has_net_failed=summary["withheld"])
-    summary["comparison"] = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA], use, is_withheld)
+    use = "none" if is_withheld else advice(tables[Tables.MODELS], has_net_failed=earlier.is_withheld)
+    comparison = _comparison(tables[Tables.MODELS], ladder, tables[Tables.FORMULA], use, is_withheld)
     log_risk = log_risk_of(predictions, np.arange(len(cohort.ids)))
-    notices = wording.left_out(screened=is_wide, has_kinds=fits[0].second is not None, has_model=log_risk is not None)
-    if fits[0].second is not None and not summary["withheld"]:
-        tables[Tables.KINDS] = kinds_table(cohort, fits[0], final, view, seed=seed)
+    notices = wording.left_out(screened=is_wide, has_kinds=has_second, has_model=log_risk is not None)
+    if has_second and not earlier.is_withheld:
+        tables[Tables.KINDS] = kinds_table(cohort, study.fitted.lead, final, view, seed=study.seed)
     if arms is not None:
         treatment = treatment_table(arms, ladder, cohort, log_risk, horizon, is_withheld=is_withheld)
         predictors = predictors_of_arm(arms, final, view.outcome.person)
         tables[Tables.TREATMENT] = treatment.assign(verdict="confounded") if predictors else treatment
         notices += wording.imbalance(arms.column.name, predictors)
-    return tables, notices
+    return Found(tables, notices, {"comparison": comparison})

@@ -20,13 +20,13 @@ from anchormap.anchors.repeats import Replicate, match, memberships
 from anchormap.anchors.verdicts import RESAMPLED
 from anchormap.arrays import Indices, Matrix, sample
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.resampling import Fit
 from anchormap.messages import InputError, Notice
 from anchormap.runtime import Runtime
 from anchormap.survival.logrank import pairwise_logrank
 from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.settings import ClusterSettings
 from anchormap.workflows.explaining.stability import REPLICATE_ROWS, labeller, replicates, resampled
-from anchormap.workflows.explaining.training import Fit
 from anchormap.workflows.explaining.wording import cautions
 
 
@@ -115,7 +115,7 @@ def _scan(
     if chosen is None:
         chosen, notices = 2, [cautions.no_clusters(max_p[2])]
     # The log-rank rule alone gives 3, 4 or 5 by the seed, so we step down until every cluster comes back.
-    while settings.clusters == "auto" and chosen > 2 and (len(fits) > 1 or fits[0].second):
+    while settings.clusters == "auto" and chosen > 2 and (len(fits) > 1 or fits[0].outputs.second):
         if len(fits) == 1:
             repeats[chosen] = _repeats(fits[0], labels[chosen][0], mixture, runtime, seed)
         if repeats[chosen] >= RESAMPLED:

@@ -1,16 +1,19 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices
+from anchormap.evaluation.resampling import Folds, Part
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
-from anchormap.models.model import Model
+from anchormap.models.outputs import ModelAnswers
+from anchormap.models.patients import Patients
 from anchormap.models.predictor import Predictor
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
@@ -23,7 +26,7 @@ from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
 from anchormap.tables.split import Role, read_roles
-from anchormap.workflows.explaining.parts import LEAST, Part, require_enough, size_notices, split_rows
+from anchormap.workflows.explaining.parts import LEAST, require_enough, size_notices, split_rows
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.summary import RowCounts
 from anchormap.workflows.explaining.wording import cautions
@@ -33,7 +36,7 @@ OUTCOME, GROUP = "the outcome", "a --group"
 
 @dataclass(frozen=True)
 class Cohort:
-    """`target` is the survival outcome, or the column of classes. There is one of `parts` for each fold.
+    """`target` is the survival outcome, or the column of classes.
 
     Every list of rows is in `order`, which follows the ids, so that sorting the file changes no result.
     """
@@ -48,8 +51,7 @@ class Cohort:
     images: Array | None
     target: Target
     roles: Indices
-    fold: Indices
-    parts: tuple[Part, ...]
+    folds: Folds
     strata: Column | None
     time_label: str
     notices: tuple[Notice, ...]
@@ -64,12 +66,17 @@ class Cohort:
     @property
     def anchor_pool(self) -> Indices:
         """The rows that give directions."""
-        return np.unique(np.concatenate([part.anchor_rows for part in self.parts]))
+        return np.unique(np.concatenate([part.anchor_rows for part in self.folds.parts]))
 
     @property
     def tested(self) -> Indices:
         """The rows that no model learned from."""
         return self.rows(Role.ANCHOR, Role.VIEW)
+
+    @cached_property
+    def patients(self) -> Patients:
+        stratum = None if self.outcome is None else self.outcome.stratum
+        return Patients(len(self.ids), stratum=stratum, images=self.images).with_columns(self.features.columns)
 
     def rows(self, *roles: Role) -> Indices:
         return self.order[np.isin(self.roles[self.order], roles)]
@@ -88,7 +95,7 @@ def _read(settings: CohortSettings) -> tuple[Table, Indices]:
 
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
-    if settings.model is not None and not isinstance(settings.model, Model | Predictor):
+    if settings.model is not None and not isinstance(settings.model, ModelAnswers | Predictor):
         raise InputError("`model` must come from from_predictor, from_arrays, from_pycox, from_torch or from_onnx.")
     roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
@@ -140,7 +147,9 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     person = id_ranks(ids)
     order = row_order(table, person)
     split, fold, masks = split_rows(given, ids, person, target, settings)
-    parts = tuple(Part(*(order[mask[order]] for mask in own)) for own in masks)
+    parts = tuple(
+        replace(Part(*(order[mask[order]] for mask in own)), number=at, of=len(masks)) for at, own in enumerate(masks)
+    )
     for part in parts:
         require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
@@ -184,8 +193,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         images,
         target,
         split,
-        fold,
-        parts,
+        Folds(parts, fold),
         None if settings.strata is None else read_strata(table, settings.strata),
         label,
         tuple(notices),

@@ -7,10 +7,10 @@ import numpy as np
 from anchormap.anchors.anchor_set import Anchor, AnchorSet
 from anchormap.anchors.projection import length_p, mean_embedding
 from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.evaluation.resampling import Fit
 from anchormap.messages import InputError
 from anchormap.models.ready import as_numbers
 from anchormap.workflows.explaining.concepts import Concept
-from anchormap.workflows.explaining.training import Fit
 
 
 def embedded_examples(concept: Concept, fit: Fit) -> Matrix:

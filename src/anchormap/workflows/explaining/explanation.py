@@ -1,65 +1,31 @@
 """The result of `explain`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from anchormap.anchors.samples import Samples
-from anchormap.arrays import PRIVATE_FIELD
-from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.messages import InputError
 from anchormap.models.given_times import require_times
-from anchormap.models.predictions import pool_predictions
+from anchormap.models.patients import Request
 from anchormap.models.ready import as_numbers
 from anchormap.settings import Names, Source
 from anchormap.tables.drift import judge_units
-from anchormap.workflows.explaining.fitted import FittedAnchors
+from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
-from anchormap.workflows.explaining.summary import ExplainSummary, origin_of, risk_horizons
 from anchormap.workflows.explaining.validation import Validation, validate
 from anchormap.workflows.explaining.why import explain_rows
 from anchormap.workflows.explaining.wording.patient import inherited_cautions
-from anchormap.workflows.result import Result, warn
+from anchormap.workflows.result import warn
 from anchormap.workflows.sheets import Sheets
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation(Result):
+class Explanation(Explained):
     """What a net has learned about a cohort."""
-
-    summary: ExplainSummary
-    fitted: FittedAnchors
-    samples: dict[str, Samples] = field(default_factory=dict, metadata=PRIVATE_FIELD)
-
-    @property
-    def anchors(self) -> pd.DataFrame:
-        """A line for each anchor, from the shortest survival to the longest."""
-        return self.tables[Tables.ANCHORS]
-
-    @property
-    def features(self) -> pd.DataFrame:
-        """A line for each anchor and feature, the strongest first."""
-        return self.tables[Tables.FEATURES]
-
-    @property
-    def clusters(self) -> pd.DataFrame:
-        """A line for each number of clusters that was tried."""
-        return self.tables[Tables.CLUSTERS]
-
-    @property
-    def rows(self) -> pd.DataFrame:
-        """Each row's split, and its projection on each anchor."""
-        if Tables.ROWS not in self.tables:
-            raise InputError("This model was opened without its patients' rows, which are saved beside `model/`.")
-        return self.tables[Tables.ROWS]
-
-    def horizons(self, given: object = ()) -> tuple[float, ...]:
-        """The times at which risks are given: those `given`, once checked, or else this result's own."""
-        return risk_horizons(self.summary, self.tables, given)
 
     def apply(
         self,
@@ -111,8 +77,8 @@ class Explanation(Result):
             given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model, formula=formula
         )
         read = read_table(table, given)
-        drift = judge_units(read, self.fitted.models[-1].codings, same_units=same_units)
-        placed, notices = self.fitted.place(read, given, source=table)
+        drift = judge_units(read, self.fitted.reader.codings, same_units=same_units)
+        placed, notices = self.fitted.place(Request(read, source=table), given)
         warn([*inherited_cautions(self.warnings), *drift, *notices])
         return placed
 
@@ -123,15 +89,16 @@ class Explanation(Result):
         """
         given = ApplySettings(**options)
         read = read_table(table, given)
-        drift = judge_units(read, self.fitted.models[-1].codings, same_units=given.same_units)
-        outputs = self.fitted.outputs(read, given, source=table)
-        if (curves := pool_predictions(outputs, None).curves) is None or not self.horizons():
-            way_out = "" if self.fitted.is_ours else f" {self.fitted.what_it_needs}"
-            raise InputError(f"This result predicts no real risks over time.{way_out}")
+        drift = judge_units(read, self.fitted.reader.codings, same_units=given.same_units)
+        patients = self.fitted.read(Request(read, source=table), given)
+        if (curves := self.fitted.model(given).predict(patients).curves) is None or not self.horizons():
+            raise InputError(
+                f"This result predicts no real risks over time. {self.fitted.reader.way_to_predictions}".strip()
+            )
         at = curves.times if times is None else as_numbers(times, "`times`").ravel()
-        self.horizons([] if times is None else at[~(at <= origin_of(self.summary))])
+        self.horizons([] if times is None else at[~(at <= self.origin)])
         require_times(curves, list(at))
-        warn([*inherited_cautions(self.warnings), *drift, *outputs[-1].notices, *self.fitted.strata_notices(read)])
+        warn([*inherited_cautions(self.warnings), *drift, *patients.notices])
         return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
 
     def validate(self, table: Source, **options: Any) -> Validation:

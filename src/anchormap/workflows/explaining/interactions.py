@@ -13,11 +13,11 @@ from anchormap.anchors.rules import make_questions
 from anchormap.anchors.views import AnchorViews, gather
 from anchormap.arrays import Indices, Matrix, Vector, correlations, sample
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.resampling import Fit
 from anchormap.messages import listing
-from anchormap.models.model import NetInputs
+from anchormap.models.outputs import NetInputs
 from anchormap.tables.dictionary import Dictionary
 from anchormap.workflows.explaining.ranking import RankedAnchors
-from anchormap.workflows.explaining.training import Fit
 
 SCREENED = 30
 TREE_ROWS = 5_000

@@ -3,46 +3,21 @@
 import numpy as np
 import pandas as pd
 
+from anchormap.anchors.beyond_risk import two_kinds
 from anchormap.anchors.bins import feature_levels
 from anchormap.anchors.description import word
 from anchormap.anchors.survival_view import SurvivalView
-from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.arrays import Indices, Mask, Vector, sample
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.resampling import Fit
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import log_risk_of
+from anchormap.regression.selection import Regression
 from anchormap.survival.observed import Observed
 from anchormap.workflows.explaining.cohort import Cohort
-from anchormap.workflows.explaining.ladder import Regression
-from anchormap.workflows.explaining.training import Fit
 
 BANDS = ("lowest third", "middle third", "highest third")
 MOST_ROWS, LEAST_ROWS, AGREEMENT, LEAST_REASON = 3_000, 20, 0.6, 0.15
-
-
-def beyond_risk(values: Matrix, log_risk: Vector) -> Matrix:
-    """What is left of each column after a smooth function of the risk."""
-    knots = np.quantile(log_risk, np.linspace(0, 1, 7))
-    basis = np.column_stack([np.ones(len(log_risk)), np.clip(log_risk[:, None], knots[:-1], knots[1:])])
-    return values - basis @ np.linalg.lstsq(basis, values)[0]
-
-
-def risk_shares(viewed: Matrix, log_risk: Vector | None) -> Vector | float:
-    """For each anchor, the share of its projections' variance that the risk score gives."""
-    if log_risk is None or not viewed.size:
-        return np.nan
-    viewed = np.nan_to_num(viewed)
-    return 1 - beyond_risk(viewed, log_risk).var(axis=0) / np.maximum(viewed.var(axis=0), 1e-300)
-
-
-def _two_kinds(embedding: Matrix, log_risk: Vector) -> Mask:
-    """Two means, started from either side of the main axis of what the risk leaves."""
-    left = beyond_risk(embedding, log_risk)
-    side = left @ np.linalg.eigh(left.T @ left)[1][:, -1] > 0
-    for _ in range(20):
-        if side.any() and not side.all():
-            first, second = left[side].mean(axis=0), left[~side].mean(axis=0)
-            side = (left - (first + second) / 2) @ (first - second) > 0
-    return side
 
 
 def _reasons(regression: Regression, rows: Indices, members: Mask, excess: Vector) -> str:
@@ -59,8 +34,10 @@ def _reasons(regression: Regression, rows: Indices, members: Mask, excess: Vecto
 def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> list[tuple[Mask, str, float]]:
     """Nets also agree on splits by an input that has nothing to do with risk. So each kind must have a reason: a
     feature that raises its risk, by the formula, above the other's."""
-    assert fit.second is not None
-    side, again = (_two_kinds(each, log_risk) for each in (fit.outputs.embedding[rows].astype(float), fit.second(rows)))
+    assert fit.outputs.second is not None
+    side, again = (
+        two_kinds(each, log_risk) for each in (fit.outputs.embedding[rows].astype(float), fit.outputs.second(rows))
+    )
     if (
         min(side.sum(), (~side).sum()) < LEAST_ROWS
         or (agreement := float(abs(2 * (side == again).mean() - 1)) ** 2) < AGREEMENT

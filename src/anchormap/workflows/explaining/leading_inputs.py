@@ -4,17 +4,18 @@ import numpy as np
 
 from anchormap.arrays import sample
 from anchormap.attribution.shares import prediction_shares
-from anchormap.models.predictions import Predictions, log_risk_of
-from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.models.predictions import log_risk_of
+from anchormap.workflows.explaining.stages import Study
 
 MOST_LEADING, MOST_ROWS = 5, 5_000
 # A net responds a little to every input, and that is not worth naming.
 LEAST_SHARE = 0.02
 
 
-def leading_inputs(cohort: Cohort, predictions: Predictions, *, seed: int) -> list[str]:
+def leading_inputs(study: Study) -> list[str]:
     """The names of the features with the largest shares of the prediction, the largest first."""
-    rows = sample(cohort.order, MOST_ROWS, seed=seed)
+    cohort, predictions = study.cohort, study.fitted.predictions
+    rows = sample(cohort.order, MOST_ROWS, seed=study.seed)
     if predictions.probabilities is not None:
         answers = np.log(np.maximum(np.column_stack(list(predictions.probabilities.values()))[rows], 1e-6))
     elif (log_risk := log_risk_of(predictions, rows)) is not None:

@@ -15,11 +15,11 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.views import AnchorViews, stacked
 from anchormap.arrays import Mask, Vector, sample
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.resampling import Fit
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.directions import embedded_examples
 from anchormap.workflows.explaining.ranking import RankedAnchors
-from anchormap.workflows.explaining.training import Fit
 
 MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
 

@@ -13,9 +13,9 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.views import AnchorViews, OutcomeView, stacked
 from anchormap.arrays import Array, Indices, Matrix, known_mean, sample, unit_rows
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.resampling import Fit
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.ranking import RankedAnchors
-from anchormap.workflows.explaining.training import Fit
 
 OVERVIEW_ROWS = 800
 LEAST_ROWS = 12

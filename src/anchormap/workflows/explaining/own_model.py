@@ -6,31 +6,26 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Vector
-from anchormap.messages import InputError
+from anchormap.arrays import Indices
+from anchormap.evaluation.performance import Claim
+from anchormap.evaluation.resampling import Part, Resampled
+from anchormap.messages import Notice
 from anchormap.models.brought import Brought, first_answers
-from anchormap.models.heads import AdaptedModel
-from anchormap.models.model import Answer, Model, Outputs
+from anchormap.models.model import Model, with_predictions
+from anchormap.models.outputs import Answer, Outputs
+from anchormap.models.patients import Patients
 from anchormap.models.predictions import CoxCurves, log_risk_of
 from anchormap.models.predictor import Predictor
-from anchormap.models.scores import Score, is_exponentiated, is_other_scale, require_direction
-from anchormap.models.weights import Ensemble
-from anchormap.nets.embed import ensemble_outputs
+from anchormap.models.vetting import is_order, was_fitted_on
+from anchormap.nets.model import Imitated
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import baselines
-from anchormap.survival.curves import Steps
 from anchormap.survival.horizons import given_horizons
-from anchormap.survival.outcome import Outcome
+from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.features import declared_column
 from anchormap.workflows.explaining.cohort import GROUP, Cohort
-from anchormap.workflows.explaining.imitation import NETS, imitate
 from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.training import Fit, embed_with, with_abilities
 from anchormap.workflows.explaining.wording import cautions
-from anchormap.workflows.explaining.wording.cautions import FITTED_ON, ORDER_ONLY
-
-# Another cohort would hold so many given times by chance far less than once in a thousand.
-TELLING_TIMES = 50
 
 
 def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSettings) -> pd.DataFrame:
@@ -41,87 +36,64 @@ def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSet
     return predictor.first_frame(sources, cohort.table, predictor.names or ordered)
 
 
-def _is_order(model: Model | Predictor, outputs: Outputs, outcome: Outcome | None) -> bool:
-    """Whether the score is no log hazard ratio. What rests on the user's word alone is set against the outcome."""
-    if isinstance(model, AdaptedModel):
-        return model.answers.score is Score.ORDER
-    if (score := getattr(model, "score", None)) is not Score.CLAIMED or outcome is None:
-        return score is Score.ORDER
-    rows = np.flatnonzero(outcome.known)
-    if (values := log_risk_of(outputs, rows)) is None:
-        return False
-    own = outcome.take(rows)
-    if outputs.log_risk is None:
-        require_direction(values, own, "If its curves hold risks, give 1 minus them.")
-        return False
-    require_direction(values, own, "If it predicts a time or a chance of survival, give minus its log.")
-    if isinstance(outputs.curves, CoxCurves):
-        if is_exponentiated(values, own):
-            raise InputError(
-                "The log risks are all above 0, and their log fits the outcome better, as with hazard ratios. "
-                "Give their log, or give --curves in place of --baseline."
-            )
-        return False
-    return is_other_scale(values, own)
-
-
-def _were_fitted_on(predictor: Predictor | None, cohort: Cohort) -> bool:
-    """Whether the test rows have every follow-up time that the model keeps, where times seldom repeat."""
-    if predictor is None or predictor.fitted_times is None or cohort.outcome is None:
-        return False
-    times = cohort.outcome.time[cohort.tested]
-    is_telling = len(predictor.fitted_times) >= TELLING_TIMES and len(np.unique(times)) > len(times) / 2
-    return is_telling and bool(np.isin(predictor.fitted_times.astype(np.float32), times.astype(np.float32)).all())
-
-
-def _estimated_baselines(log_risk: Vector, cohort: Cohort) -> tuple[Steps, ...]:
-    """From the training rows if the split has any. Under competing risks it would give no real risk."""
-    if (outcome := cohort.outcome) is None or outcome.competing.any():
-        return ()
-    rows = cohort.parts[0].training
-    rows = rows if outcome.event[rows].any() else np.flatnonzero(outcome.known)
-    return baselines(np.clip(log_risk[rows], -500, 500), outcome.take(rows), outcome.strata)
-
-
 def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:
     if isinstance(model := settings.model, Predictor):
-        found = model.checked_predictions(inputs := _predictor_inputs(model, cohort, settings))
-        outputs = Outputs(np.empty((len(inputs), 0)), log_risk=found.log_risk, curves=found.curves)
-        return outputs, Brought(rows=inputs, answers=first_answers(model, inputs), predictor=model)
+        found = model.checked_predictions(rows := _predictor_inputs(model, cohort, settings))
+        outputs = with_predictions(Outputs(np.empty((len(rows), 0))), found)
+        return outputs, Brought(rows=rows, answers=first_answers(model, rows), predictor=model)
     assert model is not None
-    outputs = model.outputs(cohort.table)
-    columns = [name for name, holds in model.columns(cohort.table).items() if holds is Answer.PREDICTION]
+    outputs, holds = model.outputs(cohort.table), model.columns(cohort.table)
+    risks, embedded = (
+        [name for name in holds if holds[name] is kind] for kind in (Answer.PREDICTION, Answer.EMBEDDING)
+    )
     hazards = (outputs.curves.baseline,) if isinstance(outputs.curves, CoxCurves) else ()
-    return outputs, Brought(columns[0] if columns and outputs.log_risk is not None else None, hazards)
+    column = risks[0] if risks and outputs.log_risk is not None else None
+    return outputs, Brought(column, tuple(embedded), outputs.embedding.shape[1], hazards)
 
 
-def brought_fit(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> Fit:
+def _completed(
+    brought: Brought, patients: Patients, target: Target, part: Part, runtime: Runtime, *, order: Indices, seed: int
+) -> Model:
+    """A model without an embedding is imitated and, if it has no curves, gets a baseline: from the training rows if
+    there are any. Under competing risks that would give no real risk."""
+    if brought.width:
+        return brought
+    found = brought.predict(patients)
+    answers = np.asarray(log_risk_of(found, np.arange(patients.size)))
+    if found.curves is None and not brought.is_order and isinstance(target, Outcome) and not target.competing.any():
+        rows = part.training if target.event[part.training].any() else np.flatnonzero(target.known)
+        brought = replace(
+            brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata)
+        )
+    from anchormap.nets.imitation import imitate
+
+    return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
+
+
+def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
+    """Also its warnings, and the most that it can be held to here."""
     (outputs, brought), outcome = _answers(cohort, settings), cohort.outcome
-    is_imitated, notices = outputs.embedding.shape[1] == 0, [cautions.TRAINED_ELSEWHERE, *outputs.notices]
     if outputs.curves is not None and not isinstance(outputs.curves, CoxCurves):
         given_horizons(cohort.horizons, 0, outputs.curves.times[-1], "your model's last time")
     assert settings.model is not None
-    brought = replace(brought, is_order=_is_order(settings.model, outputs, outcome))
-    notices += [FITTED_ON] * _were_fitted_on(brought.predictor, cohort)
-    if brought.is_order and outputs.curves is None:
-        notices.append(ORDER_ONLY)
-    elif is_imitated and outputs.curves is None and outputs.log_risk is not None:
-        brought = replace(brought, baselines=_estimated_baselines(outputs.log_risk, cohort), is_baseline_ours=True)
-        notices += [cautions.our_baseline(has_training=len(cohort.parts[0].training) > 0)] * bool(brought.baselines)
-    brought = replace(brought, origin=max(outcome.origin, 0) if outcome else 0.0)
-    outputs = replace(outputs, curves=brought.completed(outputs, outcome.stratum if outcome else None).curves)
-    if not is_imitated:
-        return Fit(cohort.parts[0], replace(outputs, notices=tuple(notices)), brought=brought)
-    answers = np.asarray(log_risk_of(outputs, np.arange(len(cohort.ids))))
-    columns = list(cohort.features.columns)
+    origin = max(outcome.origin, 0) if outcome else 0.0
+    brought = replace(brought, is_order=is_order(settings.model, outputs, outcome), origin=origin)
+    patients = replace(cohort.patients, images=None, answers=outputs, device=runtime.device)
     if brought.rows is not None:
-        known = {column.name: column for column in columns}
-        found = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
-        columns = [known.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in found]
-    nets = imitate(columns, answers, cohort.order, settings.seed, runtime)
-    embedding = ensemble_outputs(nets.ensemble, nets.inputs, device=runtime.device).embedding
-    outputs = replace(outputs, embedding=embedding, notices=(*notices, *cautions.unfaithful(nets.fidelity)))
-    outputs = with_abilities(outputs, nets.ensemble, nets.codings, nets.inputs, runtime.device)
-    second = partial(embed_with, Ensemble(nets.nets[NETS : 2 * NETS]), runtime.device, nets.inputs)
-    brought = replace(brought, fidelity=nets.fidelity)
-    return Fit(cohort.parts[0], outputs, nets.codings, nets.ensemble, second, nets.search, brought)
+        names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
+        columns = {
+            name: patients.columns.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in names
+        }
+        patients = replace(patients, columns=columns)
+    fitted = cohort.folds.fit(
+        partial(_completed, brought, order=cohort.order, seed=settings.seed), patients, cohort.target, runtime
+    )
+    has_training = len(fitted.lead.part.training) > 0
+    is_baseline_ours = outputs.curves is None and fitted.predictions.curves is not None
+    notices = [cautions.TRAINED_ELSEWHERE, *outputs.notices]
+    notices += [cautions.FITTED_ON] * bool(outcome and was_fitted_on(brought.predictor, outcome.time[cohort.tested]))
+    notices += [cautions.ORDER_ONLY] * (brought.is_order and outputs.curves is None)
+    notices += [cautions.our_baseline(has_training=has_training)] * is_baseline_ours
+    # A baseline from these very rows would make their level of risk come true by construction.
+    claim = Claim.RATIOS if is_baseline_ours and not has_training else Claim.RISKS
+    return fitted, [*notices, *cautions.unfaithful(fitted.model.fidelity)], claim

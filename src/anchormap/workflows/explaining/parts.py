@@ -1,12 +1,12 @@
 """Which rows each model learns from, is stopped on, takes its directions from and is viewed through."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask
+from anchormap.evaluation.resampling import Part
 from anchormap.messages import InputError, Notice, count
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
@@ -17,16 +17,6 @@ from anchormap.workflows.explaining.wording import cautions
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
 FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
-
-
-@dataclass(frozen=True)
-class Part:
-    """The rows of each role, for one model."""
-
-    training: Indices
-    validating: Indices
-    anchor_rows: Indices
-    view_rows: Indices
 
 
 def _balance(target: Target) -> Indices:

@@ -1,7 +1,6 @@
 """Whether a validation cohort is one that can judge the model: of other patients, on the same scale of time."""
 
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,7 @@ from anchormap.survival.reading import OutcomeReading
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import MOST_DESCRIBED
 from anchormap.tables.rereading import reread_column
-
-if TYPE_CHECKING:
-    from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.explained import Explained
 
 DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 30.4375, "years": 365.25}
 # Weeks and months, the closest units, are 4.3 apart. A cohort may well be that much sicker, or followed that much
@@ -36,14 +33,14 @@ def _keys(values: Matrix) -> Array:
     return pd.util.hash_pandas_object(pd.DataFrame(np.ldexp(mantissas.round(5), powers)), index=False).to_numpy()
 
 
-def _both(result: "Explanation", table: Table, outcome: Outcome, projections: Matrix) -> tuple[Matrix, Matrix]:
+def _both(result: Explained, table: Table, outcome: Outcome, projections: Matrix) -> tuple[Matrix, Matrix]:
     """The fitted rows and the new ones, by their features or else their projections. Where those don't tell rows
     apart, by their follow-up too; but only there, since the same patients may come back with more of it."""
     fitted = result.fitted
     before, now = result.rows[list(fitted.anchors)].to_numpy(float).round(4), projections.round(4)
-    if fitted.features is not None and fitted.features.names and not fitted.image_shape:
+    if fitted.features is not None and fitted.features.names and fitted.mean_image is None:
         columns = fitted.features.columns()[:MOST_DESCRIBED]
-        known = {coding.name: coding.missing for coding in fitted.models[-1].codings}
+        known = {coding.name: coding.missing for coding in fitted.reader.codings}
         codings = [Coding(each.name, each.levels, False, missing=known.get(each.name, ())) for each in columns]
         own = [at for at, coding in enumerate(codings) if reread_column(table, coding).known.any()]
         if own:
@@ -54,14 +51,14 @@ def _both(result: "Explanation", table: Table, outcome: Outcome, projections: Ma
     return np.column_stack([before, fitted.times]), np.column_stack([now, outcome.time])
 
 
-def _is_whole_cohort(result: "Explanation", outcome: Outcome) -> bool:
+def _is_whole_cohort(result: Explained, outcome: Outcome) -> bool:
     """A model that was sent alone can know only its whole cohort again, by the observed curve."""
     if (curve := result.tables.get(Tables.COHORT_CURVE)) is None or len(outcome) != result.summary["rows"]["total"]:
         return False
     return bool(np.allclose(1 - event_free(outcome.take(outcome.known)).at(curve["time"].to_numpy()), curve["risk"]))
 
 
-def fitted_places(result: "Explanation", table: Table, outcome: Outcome, projections: Matrix) -> Array:
+def fitted_places(result: Explained, table: Table, outcome: Outcome, projections: Matrix) -> Array:
     """For each row, the split in which the first run had it, or None if it is new. Ids don't count: they may have
     been replaced, or be another hospital's row numbers.
 
@@ -88,9 +85,9 @@ def _slower(first: pd.DataFrame, outcome: Outcome) -> float:
     return float(now / before) if before > 0 and now > 0 else 1.0
 
 
-def require_time_unit(result: "Explanation", read: OutcomeReading, *, same_units: bool) -> None:
+def require_time_unit(result: Explained, read: OutcomeReading, *, same_units: bool) -> None:
     """Refuse follow-up that says that it is in another unit, or that is stretched as a whole."""
-    unit = unit_key(result.summary.get("time_unit", ""))
+    unit = unit_key(result.summary["time_unit"])
     if unit in DAYS and unit_key(read.unit) in set(DAYS) - {unit}:
         raise InputError(f"The follow-up here is in {read.unit}, and the model's is in {unit}. Convert it.")
     if same_units or (first := result.tables.get(Tables.COHORT_CURVE)) is None:

@@ -9,13 +9,13 @@ from anchormap.options import Settings, argument, option
 from anchormap.settings import Horizons, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
 
 if TYPE_CHECKING:
-    from anchormap.models.model import Model
+    from anchormap.models.outputs import ModelAnswers
     from anchormap.models.predictor import Predictor
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice(Seeded):
-    model: "Model | Predictor | None" = option(
+    model: "ModelAnswers | Predictor | None" = option(
         None, "Your own model, from one of the `from_` functions. By default nets are trained.", is_flag=False
     )
 

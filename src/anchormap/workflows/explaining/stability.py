@@ -9,9 +9,9 @@ from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.clusters import quick_labels
 from anchormap.anchors.repeats import RESAMPLES, Labeller, Replicate, resampled_recurrence
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.evaluation.resampling import Fit
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.settings import ClusterSettings
-from anchormap.workflows.explaining.training import Fit
 
 REPLICATE_ROWS = 2_000
 
@@ -21,7 +21,11 @@ def replicates(fit: Fit, *, seed: int) -> tuple[Indices, Replicate, Replicate | 
     rows, compared = (sample(each, REPLICATE_ROWS, seed=seed) for each in (fit.part.anchor_rows, fit.part.view_rows))
     embedding = fit.outputs.embedding
     first = Replicate(embedding[rows].astype(float), embedding[compared].astype(float))
-    return rows, first, Replicate(fit.second(rows), fit.second(compared)) if fit.second else None
+    return (
+        rows,
+        first,
+        Replicate(fit.outputs.second(rows), fit.outputs.second(compared)) if fit.outputs.second else None,
+    )
 
 
 def labeller(clusterer: object, mixture: str, k: int, seed: int) -> Labeller:

@@ -14,6 +14,7 @@ from anchormap.files.arrow_files import PARQUET, Part, parquet_parts
 from anchormap.files.reader import read_blocks, read_tables, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing
+from anchormap.models.patients import Request
 from anchormap.runtime import Runtime
 from anchormap.tables.drift import Tally, drift_notices, tally_table
 from anchormap.workflows.explaining.fitted import FittedAnchors
@@ -24,7 +25,7 @@ _Block = tuple[Placed, list[Tally]]
 
 
 def _place(fitted: FittedAnchors, table: Table, given: NewRows, start: int, device: str) -> _Block:
-    return fitted.place(table, given, start=start, device=device), tally_table(table, fitted.models[-1].codings)
+    return fitted.place(Request(table), given, start, device), tally_table(table, fitted.reader.codings)
 
 
 def _require_rows(arrays: Mapping[object, Array], rows: int, *, exactly: bool) -> None:
@@ -83,7 +84,7 @@ def place_files(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, ru
 
     Units are judged on all the rows, so a refusal or a warning about them comes with the last block.
     """
-    codings, waiting = fitted.models[-1].codings, None
+    codings, waiting = fitted.reader.codings, None
     tallies = [Tally()] * len(codings)
     for placed, own in _blocks(fitted, paths, given, runtime):
         if waiting is not None:

@@ -1,16 +1,9 @@
 """What explain's `summary.json` holds."""
 
-from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
-import numpy as np
-import pandas as pd
-
-from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError
-from anchormap.models.calibration import Brier
-from anchormap.models.evaluation import Concordance
-from anchormap.survival.horizons import given_horizons, round_horizons
+from anchormap.evaluation.calibration import Brier
+from anchormap.evaluation.concordance import Concordance
 from anchormap.survival.outcome import Outcome
 from anchormap.workflows.result import RunSummary
 
@@ -52,11 +45,6 @@ def design_summary(outcome: Outcome, *, is_ours: bool) -> StudyDesign:
     }
 
 
-def is_cause_specific(summary: "ExplainSummary") -> bool:
-    """Whether the predicted curves imagine other causes away, as all did before results had a `design`."""
-    return summary["design"]["cause_specific"] if "design" in summary else bool(summary["rows"].get("competing_events"))
-
-
 class Comparison(TypedDict):
     """`use` is the model to prefer, and `gain_kept` the formula's share of any clear gain of the net over the line."""
 
@@ -93,28 +81,6 @@ class ExplainSummary(RunSummary):
     methods: NotRequired[str]
 
 
-def origin_of(summary: ExplainSummary) -> float:
-    return (summary["design"]["origin"] or 0.0) if "design" in summary else 0.0
-
-
-def risk_horizons(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], given: object) -> tuple[float, ...]:
-    """Classes and cause-specific curves have none. A result from before there were horizons gets them from its
-    numbers at risk, and knows its follow-up only as far as its curves go."""
-    if "time_label" not in summary or is_cause_specific(summary):
-        if given_horizons(given, 0, np.inf):
-            raise InputError("--horizon needs real risks, and this result has only classes or cause-specific curves.")
-        return ()
-    if "horizons" in summary:
-        return given_horizons(given, origin_of(summary), summary["follow_up"]) or tuple(summary["horizons"])
-    if Tables.OUTCOMES not in tables:
-        return given_horizons(given, 0, np.inf)
-    at_risk = tables[Tables.OUTCOMES].groupby("time")["n_at_risk"].sum()
-    times = at_risk.index.to_numpy()
-    return given_horizons(given, 0, times[-1], "the saved curves") or round_horizons(
-        times, at_risk.to_numpy(), 0, summary["time_label"]
-    )
-
-
 class ValidationSummary(RunSummary):
     """`before` is the first cohort's table, and `concordance_before` is that of its test rows."""
 
@@ -129,3 +95,7 @@ class ValidationSummary(RunSummary):
     concordance: Concordance
     concordance_before: float | None
     methods: NotRequired[str]
+
+
+def risk_name(horizon: float) -> str:
+    return f"risk_{horizon:.15g}"

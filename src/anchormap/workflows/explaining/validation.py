@@ -1,7 +1,6 @@
 """A saved result, judged on another cohort."""
 
 from dataclasses import astuple, dataclass, fields, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,15 @@ import pandas as pd
 from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.calibration import calibration_table
+from anchormap.evaluation.judge import Judge
+from anchormap.evaluation.performance import Claim, model_claim, performance_tables
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError
-from anchormap.models.calibration import make_calibration
-from anchormap.models.evaluation import concordance
 from anchormap.models.given_times import at_known_times
-from anchormap.models.performance import performance_tables
-from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
+from anchormap.models.patients import Request
+from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
@@ -28,9 +28,10 @@ from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import described_alike
 from anchormap.tables.rereading import reread_column
+from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.recognition import fitted_places, require_time_unit
 from anchormap.workflows.explaining.settings import ValidateSettings
-from anchormap.workflows.explaining.summary import ValidationSummary, design_summary, is_cause_specific, origin_of
+from anchormap.workflows.explaining.summary import ValidationSummary, design_summary
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
 from anchormap.workflows.explaining.wording.validation import (
@@ -40,9 +41,6 @@ from anchormap.workflows.explaining.wording.validation import (
     validation_methods,
 )
 from anchormap.workflows.result import Line, Result, run_summary
-
-if TYPE_CHECKING:
-    from anchormap.workflows.explaining.explanation import Explanation
 
 LEAST_LIKENESS, LEAST_TOP_ROWS = 0.8, 10
 
@@ -64,7 +62,7 @@ class Validation(Result):
         return self.tables[Tables.ANCHORS_ELSEWHERE]
 
 
-def _outcome_columns(result: "Explanation", settings: ValidateSettings) -> OutcomeColumns:
+def _outcome_columns(result: Explained, settings: ValidateSettings) -> OutcomeColumns:
     first, given = result.summary["settings"], vars(settings)
     names = [each.name for each in fields(OutcomeColumns)]
     chosen: Line = {
@@ -75,12 +73,12 @@ def _outcome_columns(result: "Explanation", settings: ValidateSettings) -> Outco
     return OutcomeColumns(**{name: value for name, value in chosen.items() if value not in (None, "")})
 
 
-def _horizons(result: "Explanation", outcome: Outcome, given: object) -> tuple[float, ...]:
+def _horizons(result: Explained, outcome: Outcome, given: object) -> tuple[float, ...]:
     """The result's own, as far as this cohort was followed."""
     known, end = outcome.take(outcome.known), float(np.nanmax(outcome.time))
-    saved = [] if is_cause_specific(result.summary) else result.horizons(given)
+    saved = [] if result.is_cause_specific else result.horizons(given)
     usable = tuple(horizon for horizon in saved if known.n_at_risk(np.array([horizon]))[0] >= LEAST_TOP_ROWS)
-    unit, last = result.summary.get("time_unit", ""), result.summary.get("follow_up", np.inf)
+    unit, last = result.summary["time_unit"], result.summary["follow_up"]
     return (
         given_horizons(given, outcome.origin, end, "this cohort's follow-up")
         or usable
@@ -99,7 +97,7 @@ def _verdict(line: Line, was_supported: bool) -> str:
     return "holds" if line["trend_p"] <= LEVEL and low > 0 and not np.isnan(line["likeness"]) else "unclear"
 
 
-def _anchors_elsewhere(result: "Explanation", table: Table, projections: Matrix, outcome: Outcome) -> pd.DataFrame:
+def _anchors_elsewhere(result: Explained, table: Table, projections: Matrix, outcome: Outcome) -> pd.DataFrame:
     """The top rows are those past the first cohort's cut, and the hazard ratio is for its standard deviation."""
     reference, lines = result.fitted.reference, []
     assert reference is not None
@@ -120,11 +118,11 @@ def _anchors_elsewhere(result: "Explanation", table: Table, projections: Matrix,
     return found.assign(verdict=list(map(_verdict, found.to_dict("records"), supported)))
 
 
-def _characteristics(result: "Explanation", table: Table, rows: Indices) -> pd.DataFrame:
+def _characteristics(result: Explained, table: Table, rows: Indices) -> pd.DataFrame:
     reference = result.fitted.reference
     assert reference is not None
     codings = {each.name: Coding(each.name, each.levels, False) for each in reference.stand_ins.columns(slice(0))}
-    codings |= {coding.name: coding for coding in result.fitted.models[-1].codings}
+    codings |= {coding.name: coding for coding in result.fitted.reader.codings}
     columns = [reread_column(table, codings[name]).take(rows) for name in reference.described["feature"].unique()]
     return described_alike(reference.described, "validation", columns)
 
@@ -135,21 +133,21 @@ def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
     return outcome.without(seen | (not is_enough))
 
 
-def _taught(result: "Explanation", places: Array, settings: ValidateSettings) -> Mask:
+def _taught(result: Explained, places: Array, settings: ValidateSettings) -> Mask:
     """With folds, or a formula that had no training rows, every fitted row taught the model."""
     has_training = result.summary["rows"]["train"] > 0
     saw_all = not has_training and (settings.formula or bool(result.summary["settings"]["folds"]))
     return pd.notna(places) if saw_all else np.isin(places, ["train", "validation"])
 
 
-def _concordance_before(result: "Explanation", settings: ValidateSettings) -> float | None:
+def _concordance_before(result: Explained, settings: ValidateSettings) -> float | None:
     if settings.formula:
         return float(result.tables[Tables.MODELS].set_index("model").loc["formula", "concordance"])
     return result.summary["concordance"]["test"]
 
 
 def _read(
-    result: "Explanation", source: Source, settings: ValidateSettings
+    result: Explained, source: Source, settings: ValidateSettings
 ) -> tuple[Table, OutcomeReading, OutcomeColumns]:
     table = read_table(source, settings).declaring(Reading(missing=result.summary["settings"].get("missing")).codes)
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
@@ -157,51 +155,47 @@ def _read(
     require_time_unit(result, read, same_units=settings.same_units)
     if strata is not None and columns.strata is None and table.match(strata.name) is None:
         table = replace(table, without=(*table.without, strata.name))
-    return table, replace(read, outcome=replace(read.outcome, origin=origin_of(result.summary) or -np.inf)), columns
+    return table, replace(read, outcome=replace(read.outcome, origin=result.origin or -np.inf)), columns
 
 
-def validate(result: "Explanation", source: Source, settings: ValidateSettings) -> Validation:
+def validate(result: Explained, source: Source, settings: ValidateSettings) -> Validation:
     if "time_label" not in result.summary:
         raise InputError("`validate` judges survival, and this result predicts classes.")
     runtime, fitted = Runtime(), result.fitted
     with runtime.stage("read"):
         table, read, columns = _read(result, source, settings)
         ids, horizons = fitted.ids(table), _horizons(result, read.outcome, settings.horizon)
-        notices = [*read.notices, *judge_units(table, fitted.models[-1].codings, same_units=settings.same_units)]
+        notices = [*read.notices, *judge_units(table, fitted.reader.codings, same_units=settings.same_units)]
     with runtime.stage("model"):
-        outputs = fitted.outputs(table, settings, source=source)
-        predictions, projections = pool_predictions(outputs, None), fitted.projections(outputs)
+        answered, model = (
+            fitted.answer(fitted.read(Request(table, source=source), settings), settings),
+            fitted.model(settings),
+        )
+        predictions, projections, stratum = answered.predictions, answered.projections, answered.patients.stratum
         if log_risk_of(predictions, np.arange(1)) is None and result.summary["concordance"]["test"] is not None:
-            raise InputError(f"There are no predictions to judge. {fitted.what_it_needs}")
+            raise InputError(f"There are no predictions to judge. {model.way_to_predictions}")
         if not given_horizons(settings.horizon, 0, np.inf):
             horizons = at_known_times(predictions.curves, horizons, read.outcome)
-        lines = fitted.lines(ids, outputs, horizons if result.horizons() else ())
+        lines = fitted.lines(ids, answered, horizons if result.horizons() else ())
         places = fitted_places(result, table, read.outcome, projections)
         outcome = _unseen(read.outcome, taught := _taught(result, places, settings))
     with runtime.stage("performance"):
-        had_competing = bool(result.summary["rows"].get("competing_events")) and not is_cause_specific(result.summary)
-        design, rows = design_summary(read.outcome, is_ours=had_competing), np.flatnonzero(outcome.known)
-        notices += design_cautions(design, has_curves=predictions.curves is not None, is_ours=fitted.is_ours)
-        notices += (unseen := fitted.strata_notices(table))
+        had_competing = result.summary["design"]["competing"] and not result.is_cause_specific
+        design = design_summary(read.outcome, is_ours=had_competing)
+        judge = Judge(outcome, np.arange(len(ids)), ids, np.zeros(len(ids), int), settings.seed)
+        notices += design_cautions(
+            design, has_curves=predictions.curves is not None, is_ours=fitted.reader.is_incidence
+        )
         notices += [NO_OTHER_CAUSE] * (lacks_cause := had_competing and not design["competing"])
-        if unseen or not len(rows):
+        if not len(rows := judge.rows) or (stratum is not None and stratum.min() < 0):
             predictions = Predictions(log_risk=log_risk_of(predictions, np.arange(len(ids))) if len(rows) else None)
-        ordering = concordance(
-            predictions, outcome, rows, ids=ids, fold=np.zeros(len(ids), int), linear=None, seed=settings.seed
+        ordering, claim = (
+            judge.concordance(predictions),
+            Claim.RATIOS if design["cause_specific"] or lacks_cause else Claim.RISKS,
         )
-        curves = None if design["cause_specific"] or lacks_cause else predictions.curves
-        calibrations = [found for at in sorted(horizons) if (found := make_calibration(curves, outcome, rows, at))]
-        tables = performance_tables(
-            predictions,
-            outcome,
-            rows,
-            horizons,
-            ordering,
-            is_absolute=bool(calibrations),
-            is_order=fitted.brought is not None and fitted.brought.is_order and not settings.formula,
-        )
-        if calibrations:
-            tables[Tables.CALIBRATION] = pd.concat([each.table() for each in calibrations], ignore_index=True)
+        calibrations = judge.calibrations(predictions.curves if claim is Claim.RISKS else None, sorted(horizons))
+        tables = performance_tables(judge, predictions, ordering, horizons, model_claim(model, claim, calibrations))
+        tables |= calibration_table(calibrations)
     with runtime.stage("anchors"):
         anchors = _anchors_elsewhere(result, table, projections, _unseen(read.outcome, pd.notna(places)))
         described = _characteristics(result, table, np.flatnonzero(~taught | (not len(rows))))
@@ -213,15 +207,15 @@ def validate(result: "Explanation", source: Source, settings: ValidateSettings) 
         "outcome": read.sentence,
         "rows": len(rows),
         "events": int(outcome.event.sum()),
-        "time_unit": result.summary.get("time_unit", "") or read.unit,
+        "time_unit": result.summary["time_unit"] or read.unit,
         "horizons": list(horizons),
         "design": design,
         "concordance": ordering,
         "concordance_before": _concordance_before(result, settings),
     }
     summary["methods"] = validation_methods(summary)
-    notices += [each for each in outputs[-1].notices if each.code != Code.NEW_COLUMNS]
+    notices += [each for each in answered.patients.notices if each.code != Code.NEW_COLUMNS]
     notices += [*table.notices, *validation_cautions(result.warnings, summary, int(taught.sum()))]
-    if calibrations:
+    if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
     return Validation(validation_findings(summary, tables), tuple(notices), summary, tables)

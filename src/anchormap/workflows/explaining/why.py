@@ -1,54 +1,39 @@
 """Why one patient has their risk."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Matrix, Vector
-from anchormap.attribution.shapley import shapley_values
+from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.attribution.game import Game, answers
+from anchormap.attribution.unlike import unlike_any
 from anchormap.catalogue.tables import Tables
-from anchormap.files.table import Table
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
 from anchormap.models.given_times import has_times
-from anchormap.models.predictions import Predictions, pool_predictions
+from anchormap.models.model import MOST_PLAYERS
+from anchormap.models.patients import Patients, Request
+from anchormap.models.predictions import Predictions
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
+from anchormap.tables.changes import changed_table
+from anchormap.tables.columns import number_column
 from anchormap.tables.drift import judge_units
-from anchormap.workflows.explaining.contributions import (
-    Game,
-    answers,
-    formula_game,
-    image_game,
-    net_game,
-    predictor_game,
-)
-from anchormap.workflows.explaining.patients import Patients, background_table, read_patients, require_askable
+from anchormap.tables.encoding import encode
+from anchormap.tables.feature_rows import as_frame
+from anchormap.workflows.explaining.explained import Explained
+from anchormap.workflows.explaining.fitted import Answered
 from anchormap.workflows.explaining.settings import WhySettings
-from anchormap.workflows.explaining.summary import origin_of
-from anchormap.workflows.explaining.what_if import what_if
-from anchormap.workflows.explaining.wording.patient import inherited_cautions, patient_findings
+from anchormap.workflows.explaining.wording.patient import inherited_cautions, patient_findings, unlike_notice
 from anchormap.workflows.result import run_summary
-from anchormap.workflows.sheets import BASE, Sheets, SheetSummary
-
-if TYPE_CHECKING:
-    from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, chosen_rows, sheet_ids
 
 ATTRIBUTED_TIMES, CURVE_TIMES = 8, 200
 NOT_IMITATED = "(not imitated)"
-
-
-def _game(result: "Explanation", patients: Patients, times: Vector) -> Game:
-    fitted = result.fitted
-    if patients.given.formula:
-        return formula_game(fitted, background_table(result), patients.table, times)
-    if fitted.image_shape:
-        return image_game(fitted, np.asarray(patients.given.images), times)
-    if (predictor := fitted.predictor(patients.given)) and patients.frame is not None:
-        return predictor_game(fitted, predictor, background_table(result), patients.table, patients.frame, times)
-    return net_game(fitted, background_table(result), patients.table, times)
 
 
 def _values(table: Table, name: str) -> Array:
@@ -56,21 +41,19 @@ def _values(table: Table, name: str) -> Array:
     return np.full(len(table), None) if found is None else table.text(found)
 
 
-def _attributions(
-    game: Game, patients: Patients, own: Matrix, times: Vector, *, is_imitated: bool
-) -> dict[str, pd.DataFrame]:
-    """`own` has the model's answers, of which an imitation leaves a rest."""
-    base, found = shapley_values(game.function, len(game.players), game.background, len(patients.ids))
+def _attributions(game: Game, ids: Array, table: Table, own: Matrix | None, times: Vector) -> dict[str, pd.DataFrame]:
+    """If the game is an imitation's, `own` has the model's answers, of which it leaves a rest."""
+    base, found = game.shapley_values(times)
     found, names = (
         np.concatenate([np.broadcast_to(base, (len(found), 1, len(base))), found], axis=1),
         [BASE, *game.players],
     )
-    if is_imitated:
+    if own is not None:
         found = np.concatenate([found, (own[:, : len(base)] - found.sum(axis=1))[:, None]], axis=1)
         names.append(NOT_IMITATED)
     order = np.argsort(np.where(np.array(names) == BASE, -np.inf, -np.abs(found[:, :, 0])), axis=1, kind="stable")
-    rows, values = np.arange(len(found))[:, None], np.array([_values(patients.table, name) for name in names]).T
-    lines = pd.DataFrame({"id": np.repeat(patients.ids, len(names)), "feature": np.array(names, object)[order].ravel()})
+    rows, values = np.arange(len(found))[:, None], np.array([_values(table, name) for name in names]).T
+    lines = pd.DataFrame({"id": np.repeat(ids, len(names)), "feature": np.array(names, object)[order].ravel()})
     found = found[rows, order].reshape(len(lines), -1)
     tables: dict[str, pd.DataFrame] = {
         Tables.ATTRIBUTIONS: lines.assign(value=values[rows, order].ravel(), contribution=found[:, 0])
@@ -83,7 +66,7 @@ def _attributions(
     return tables
 
 
-def _curves(result: "Explanation", ids: Array, predictions: Sequence[Predictions], times: Vector) -> pd.DataFrame:
+def _curves(result: Explained, ids: Array, predictions: Sequence[Predictions], times: Vector) -> pd.DataFrame:
     """The cohort's risk is the observed one."""
     rows = np.arange(len(ids))
     lines = pd.DataFrame({"id": np.repeat(ids, len(times)), "time": np.tile(times, len(ids))})
@@ -94,7 +77,7 @@ def _curves(result: "Explanation", ids: Array, predictions: Sequence[Predictions
     return lines
 
 
-def _positions(result: "Explanation", lines: pd.DataFrame) -> pd.DataFrame:
+def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
     """Along the supported anchors."""
     assert result.fitted.reference is not None
     parts: list[tuple[object, ...]] = []
@@ -106,36 +89,74 @@ def _positions(result: "Explanation", lines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts, columns=Tables.POSITIONS.columns)
 
 
-def explain_rows(result: "Explanation", source: Source, settings: WhySettings) -> Sheets:
-    require_askable(result, settings)
-    runtime, fitted, horizons = Runtime(), result.fitted, result.horizons(settings.horizon)
-    patients = read_patients(result, source, settings)
-    notices = judge_units(patients.table, fitted.models[-1].codings, same_units=settings.same_units or source is None)
-    outputs = fitted.outputs(patients.table, patients.given, source=patients.frame)
-    predictions, lines = [pool_predictions(outputs, None)], fitted.lines(patients.ids, outputs, horizons)
-    if "log_risk" not in lines:
-        raise InputError(f"There is no risk to explain. {fitted.what_it_needs}")
-    tables: dict[str, pd.DataFrame] = {}
+def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[Array, Request]:
+    """The chosen rows of a table or, without one, of the fitted rows."""
+    fitted = result.fitted
+    if source is not None:
+        table = read_table(source, settings)
+    elif fitted.features is None:
+        raise InputError("This result doesn't hold its rows' inputs. Give the table that has the row.")
+    else:
+        frame = as_frame(fitted.features.columns()).assign(**{fitted.id_column or "(row)": result.rows["id"]})
+        table = read_table(frame, name="The fitted table")
+    ids = fitted.ids(table)
+    rows = chosen_rows(settings.ids, ids, table.name, may_take_all=source is not None)
+    return sheet_ids(ids[rows]), Request(table, source=source, rows=rows, is_fitted=source is None)
+
+
+def _what_if(result: Explained, patients: Patients, table: Table, settings: WhySettings) -> tuple[Answered, Mask]:
+    """The answers for the changed rows, and which of those are unlike any in the data."""
+    fitted, changes = result.fitted, settings.changes
+    if patients.images is not None:
+        raise InputError("--set changes a column, and these nets learned from images alone.")
+    strata = {name: value for name, value in changes.items() if fitted.strata and is_among(fitted.strata.name, [name])}
+    model, table = fitted.model(settings), changed_table(table, strata, list(filter(None, [fitted.strata])))
+    changed, table = model.altered(patients, table, {name: changes[name] for name in changes if name not in strata})
+    touched = [coding for coding in model.codings if is_among(coding.name, list(changes))]
+    codings = list(dict.fromkeys([*touched, *model.codings]))[:MOST_PLAYERS]
+    is_touched = np.repeat([coding in touched for coding in codings], [coding.width for coding in codings])
+    is_odd = unlike_any(changed.matrix(codings, encode), fitted.stand_ins().matrix(codings, encode), is_touched)
+    for coding in (each for each in touched if each.levels is None and each.extent):
+        values = number_column(table, table.find(coding.name, "--set")).values
+        is_odd |= (values < coding.extent[0]) | (values > coding.extent[1])
+    return fitted.answer(fitted.with_strata(changed, table), settings), is_odd
+
+
+def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sheets:
+    if "time_label" not in result.summary:
+        raise InputError("`why` explains a risk, and this result predicts classes.")
+    runtime, fitted, horizons, model = (
+        Runtime(),
+        result.fitted,
+        result.horizons(settings.horizon),
+        result.fitted.model(settings),
+    )
+    ids, request = _request(result, source, settings)
+    notices = judge_units(request.table, fitted.reader.codings, same_units=settings.same_units or source is None)
+    patients = fitted.read(replace(request, needs_embedding=False), settings)
+    is_exact, answered = model.is_exact(patients), fitted.answer(patients, settings)
+    if "log_risk" not in (lines := fitted.lines(ids, answered, horizons)):
+        raise InputError(f"There is no risk to explain. {model.way_to_predictions}")
+    predictions, tables = [answered.predictions], dict[str, pd.DataFrame]()
     if settings.changes:
-        changed, unlike = what_if(result, patients, outputs)
-        tables[Tables.WHAT_IF] = fitted.lines(patients.ids, changed, horizons)
-        predictions, notices = [*predictions, pool_predictions(changed, None)], [*notices, *unlike]
-    notices += (unseen := fitted.strata_notices(patients.table))
-    horizons = horizons if (curves := predictions[0].curves) is not None and not unseen else ()
-    origin, end = origin_of(result.summary), max([*horizons, result.summary.get("curves_end", 0)])
+        changed, is_odd = _what_if(result, patients, request.table, settings)
+        tables[Tables.WHAT_IF] = fitted.lines(ids, changed, horizons)
+        predictions, notices = (
+            [*predictions, changed.predictions],
+            notices + [unlike_notice(ids[is_odd])] * is_odd.any(),
+        )
+    curves, is_known = answered.predictions.curves, patients.stratum is None or patients.stratum.min() >= 0
+    horizons = horizons if curves is not None and is_known else ()
+    origin, end = result.origin, max([*horizons, result.summary["curves_end"]])
     times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
     times = times[has_times(curves, times)]
     with runtime.stage("contributions"):
-        own, is_imitated = (
-            answers(predictions[0], len(lines), times),
-            fitted.brought is not None and patients.frame is None and not settings.formula,
-        )
-        tables = _attributions(_game(result, patients, times), patients, own, times, is_imitated=is_imitated) | tables
+        game = Game(model, fitted.stand_ins(), patients, fitted.strata.name if fitted.strata else None)
+        own = None if is_exact else answers(answered.predictions, len(ids), times)
+        tables = _attributions(game, ids, request.table, own, times) | tables
     if horizons:
         grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
-        tables[Tables.ROW_CURVES] = _curves(
-            result, patients.ids, predictions, grid[has_times(curves, grid) | (grid == origin)]
-        )
+        tables[Tables.ROW_CURVES] = _curves(result, ids, predictions, grid[has_times(curves, grid) | (grid == origin)])
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
     inputs = result.tables[Tables.INPUTS].query("column != name")
     summary: SheetSummary = {
@@ -143,9 +164,9 @@ def explain_rows(result: "Explanation", source: Source, settings: WhySettings) -
         "of": "explain",
         "table": result.summary["table"],
         "changes": settings.changes,
-        "time_unit": result.summary.get("time_unit", ""),
+        "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
         "names": dict(zip(inputs["column"], inputs["name"], strict=True)),
     }
-    notices += [each for each in outputs[-1].notices if source is not None] + inherited_cautions(result.warnings)
-    return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.given.images)
+    notices += [each for each in patients.notices if source is not None] + inherited_cautions(result.warnings)
+    return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.images)

@@ -21,6 +21,7 @@ from anchormap.ratings.preparation import Measure, own_units
 from anchormap.ratings.sampling_error import read_noise, with_sampling_error
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
+from anchormap.tables.changes import changed_table
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.organizing.appeal_wording import appeal_findings
 from anchormap.workflows.organizing.deck import Rows
@@ -29,7 +30,7 @@ from anchormap.workflows.organizing.peers import REACHES, ladders, peer_values
 from anchormap.workflows.organizing.scores import row_flags
 from anchormap.workflows.organizing.settings import AppealSettings
 from anchormap.workflows.result import beside, run_summary
-from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, changed_table, chosen_rows
+from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, chosen_rows
 
 if TYPE_CHECKING:
     from anchormap.workflows.organizing.atlas import Atlas

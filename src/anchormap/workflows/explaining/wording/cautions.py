@@ -8,8 +8,9 @@ import pandas as pd
 from anchormap.anchors.clusters import P_LIMIT
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
+from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
-from anchormap.models.evaluation import Concordance
+from anchormap.nets.model import LEAST_FIDELITY
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.shapes import looks_like_entry
@@ -20,7 +21,6 @@ from anchormap.workflows.result import Line
 
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
-LEAST_FIDELITY = 0.9
 
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
@@ -151,12 +151,14 @@ def our_baseline(*, has_training: bool) -> Notice:
     return Notice(Code.BASELINE, f"Your model came without curves. Its risks rest on a baseline hazard from {rows}.")
 
 
-def unfaithful(fidelity: float) -> list[Notice]:
+def unfaithful(fidelity: float | None) -> list[Notice]:
+    if fidelity is None or fidelity >= LEAST_FIDELITY:
+        return []
     message = (
         f"The nets that imitate your model give only {max(fidelity, 0):.0%} of its variation on held-out rows, so the "
         "anchors show only part of it. Does it use columns that the table lacks?"
     )
-    return [Notice(Code.UNFAITHFUL, message)] if fidelity < LEAST_FIDELITY else []
+    return [Notice(Code.UNFAITHFUL, message)]
 
 
 def unseen_strata(rows: int, column: str, strata: Sequence[str]) -> Notice:
@@ -179,3 +181,7 @@ FITTED_ON = Notice(
     "The test rows include those that your model was fitted on, so every measure flatters it, and nothing is "
     "claimed. Mark them `train` in a --split column, or leave them out.",
 )
+
+
+def no_risks(way_out: str) -> Notice:
+    return Notice(Code.NEEDS_MODEL, f"The rows are placed, but have no risks. {way_out}")

@@ -8,7 +8,7 @@ from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, listing, shorten
-from anchormap.workflows.explaining.fitted import risk_name
+from anchormap.workflows.explaining.summary import risk_name
 from anchormap.workflows.explaining.wording.findings import print_moment
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import SheetSummary

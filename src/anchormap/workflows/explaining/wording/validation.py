@@ -7,8 +7,8 @@ import pandas as pd
 
 from anchormap.catalogue.codes import WITHHOLDS, Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.performance import measured
 from anchormap.messages import Notice, count, listing
-from anchormap.models.performance import measured
 from anchormap.workflows.explaining.summary import ValidationSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, print_moment, with_interval

@@ -1,14 +1,17 @@
 """What a reviewer asks of a prediction model (TRIPOD+AI), for any rows."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Vector
+from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.models.calibration import calibration_slope, observed_over_expected
-from anchormap.models.evaluation import Concordance
+from anchormap.evaluation.calibration import Calibration, calibration_slope, observed_over_expected
+from anchormap.evaluation.concordance import Concordance
+from anchormap.evaluation.judge import Judge
+from anchormap.models.model import Model
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.survival.at_horizon import AtHorizon, net_benefit, risk_among
 from anchormap.survival.cox import fit_cox
@@ -20,10 +23,16 @@ THRESHOLDS = np.arange(1, 50) / 50
 Measured = tuple[str, float, Estimate]
 
 
-def _at_horizon(
-    predictions: Predictions, outcome: Outcome, own: Outcome, rows: Indices, moment: float, is_absolute: bool
-) -> Iterator[Measured]:
-    curves = predictions.curves
+class Claim(Enum):
+    """What predictions can be held to: their `ORDER` alone, also their hazard `RATIOS`, or also their `RISKS`."""
+
+    ORDER = auto()
+    RATIOS = auto()
+    RISKS = auto()
+
+
+def _at_horizon(judge: Judge, predictions: Predictions, moment: float, *, is_absolute: bool) -> Iterator[Measured]:
+    curves, outcome, own, rows = predictions.curves, judge.outcome, judge.own, judge.rows
     free = None if curves is None else curves.survival(rows, np.array([moment]))[:, 0]
     if outcome.entry is None:
         at, order = AtHorizon(own, moment), log_risk_of(predictions, rows) if free is None else -free
@@ -51,30 +60,21 @@ def decision_curve(risk: Vector, outcome: Outcome, moment: float) -> pd.DataFram
 
 
 def performance_tables(
-    predictions: Predictions,
-    outcome: Outcome,
-    rows: Indices,
-    horizons: Sequence[float],
-    ordering: Concordance,
-    *,
-    is_absolute: bool,
-    is_order: bool = False,
+    judge: Judge, predictions: Predictions, ordering: Concordance, horizons: Sequence[float], claim: Claim
 ) -> dict[str, pd.DataFrame]:
-    """Unless curves `is_absolute`, they only order the rows. With late entry, whatever needs the chance of
-    being censored is left out. A log risk that `is_order` alone has no slope."""
+    """With late entry, whatever needs the chance of being censored is left out."""
     if ordering["test"] is None:
         return {}
-    rows = rows[outcome.known[rows]]
-    own, (low, high) = outcome.take(rows), ordering["test_interval"]
+    rows, own, (low, high), is_absolute = judge.rows, judge.own, ordering["test_interval"], claim is Claim.RISKS
     horizons = [moment for moment in sorted(horizons) if moment <= own.time.max()]
     lines: list[Measured] = [("concordance", np.nan, (ordering["test"], low, high))]
-    lines += [line for at in horizons for line in _at_horizon(predictions, outcome, own, rows, at, is_absolute)]
-    if not is_absolute and not is_order and predictions.log_risk is not None:
+    lines += [line for at in horizons for line in _at_horizon(judge, predictions, at, is_absolute=is_absolute)]
+    if claim is Claim.RATIOS and predictions.log_risk is not None:
         fit = fit_cox(predictions.log_risk[rows, None], own)
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))
     table = pd.DataFrame([(name, at, *found) for name, at, found in lines], columns=Tables.PERFORMANCE.columns)
     tables: dict[str, pd.DataFrame] = {Tables.PERFORMANCE: table}
-    if (curves := predictions.curves) is not None and is_absolute and outcome.entry is None and horizons:
+    if (curves := predictions.curves) is not None and is_absolute and own.entry is None and horizons:
         risks = 1 - curves.survival(rows, np.array(horizons))
         parts = [decision_curve(risk, own, moment) for risk, moment in zip(risks.T, horizons, strict=True)]
         tables[Tables.DECISION_CURVE] = pd.concat(parts, ignore_index=True)
@@ -87,3 +87,10 @@ def measured(performance: pd.DataFrame | None, measure: str, horizon: float) -> 
         if line.measure == measure and (line.horizon == horizon or np.isnan(line.horizon)):
             return line.value, line.low, line.high
     return NO_ESTIMATE
+
+
+def model_claim(model: Model, most: Claim, calibrations: Sequence[Calibration]) -> Claim:
+    """Risks are judged only where they can be checked."""
+    if most is Claim.RISKS and calibrations:
+        return Claim.RISKS
+    return Claim.ORDER if model.is_order else Claim.RATIOS

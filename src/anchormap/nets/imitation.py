@@ -5,43 +5,28 @@ which features it uses, and the second learn from those alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, Vector, correlations
 from anchormap.messages import InputError
-from anchormap.models.weights import ConvNet, Ensemble, Net
+from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import log_risks
+from anchormap.nets.model import Nets
+from anchormap.nets.search import Recipe, search_nets
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import Coding, encode, input_codings, input_slices
+from anchormap.tables.encoding import encode, input_codings, input_slices
 
 HELD_SHARE, ROWS_PER_EPOCH, MOST_FEATURES, NETS = 0.15, 4_000, 200, 8
 LEAST_IMPORTANCE = 0.001
 
 
-@dataclass(frozen=True)
-class Imitation:
-    """`fidelity` is the share of the variance of the model's log risk that the nets give on held-out rows."""
-
-    codings: tuple[Coding, ...]
-    inputs: Matrix
-    nets: tuple[Net | ConvNet, ...]
-    search: pd.DataFrame
-    fidelity: float
-
-    @property
-    def ensemble(self) -> Ensemble:
-        return Ensemble(self.nets[:NETS])
-
-
 def _teach(
     columns: Sequence[Column], answers: Vector, rows: Sequence[Indices], seed: int, runtime: Runtime
-) -> Imitation:
-    from anchormap.nets.search import Recipe, search_nets
-
+) -> tuple[Nets, float]:
+    """The nets, and the share of the variance of the answers that they give on held-out rows."""
     held, validating, training = rows
     codings, mean, scale = input_codings(columns, training), answers.mean(), answers.std()
     inputs, repeated = encode(codings, columns), np.tile(training, -(-ROWS_PER_EPOCH // len(training)))
@@ -50,16 +35,17 @@ def _teach(
     nets = tuple(replace(net, head=net.head * scale + shift) for net, shift in zip(search.ranked, shifts, strict=True))
     errors = log_risks(Ensemble(nets[:NETS]), inputs, "cpu", held) - answers[held]
     table = search.table.assign(explained=search.table.index < NETS)
-    return Imitation(codings, inputs, nets, table, float(1 - (errors**2).mean() / (answers[held].var() or scale**2)))
+    fidelity = float(1 - (errors**2).mean() / (answers[held].var() or scale**2))
+    return Nets(codings, Ensemble(nets[:NETS]), nets[NETS : 2 * NETS], table), fidelity
 
 
-def _importances(found: Imitation, rows: Indices, answers: Vector) -> Vector:
+def _importances(found: Nets, columns: Sequence[Column], rows: Indices, answers: Vector) -> Vector:
     """How much worse the imitation gets, against the answers' variance, when each feature is shuffled."""
 
     def error(inputs: Matrix) -> float:
         return float(((log_risks(found.ensemble, inputs, "cpu", np.arange(len(rows))) - answers[rows]) ** 2).mean())
 
-    inputs, errors = found.inputs[rows], []
+    inputs, errors = encode(found.codings, [column.take(rows) for column in columns]), []
     for own in input_slices(found.codings).values():
         shuffled = inputs.copy()
         shuffled[:, own] = np.roll(inputs[:, own], 1, axis=0)
@@ -67,7 +53,9 @@ def _importances(found: Imitation, rows: Indices, answers: Vector) -> Vector:
     return (np.array(errors) - error(inputs)) / (2 * answers.var())
 
 
-def imitate(columns: Sequence[Column], answers: Vector, order: Indices, seed: int, runtime: Runtime) -> Imitation:
+def imitate(
+    columns: Sequence[Column], answers: Vector, order: Indices, seed: int, runtime: Runtime
+) -> tuple[Nets, float]:
     """No outcome is used, so any row may teach."""
     if not columns or not np.ptp(answers) > 0:
         raise InputError("Your model gives every row the same risk, or the table has no features to imitate it from.")
@@ -80,7 +68,7 @@ def imitate(columns: Sequence[Column], answers: Vector, order: Indices, seed: in
         columns = [columns[at] for at in np.sort(np.argsort(-strength)[:MOST_FEATURES])]
     columns = sorted(columns, key=lambda column: column.name)
     first = _teach(columns, answers, rows, seed, runtime)
-    importances = _importances(first, np.r_[rows[1], rows[2]][:3_000], answers)
+    importances = _importances(first[0], columns, np.r_[rows[1], rows[2]][:3_000], answers)
     used = [
         column
         for column, own in zip(columns, importances, strict=True)

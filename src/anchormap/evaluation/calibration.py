@@ -1,5 +1,6 @@
 """Whether predicted risks come true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypedDict
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from anchormap.arrays import Indices, Vector
+from anchormap.catalogue.tables import Tables
 from anchormap.models.given_times import is_coarse
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import Curves, log_hazard
@@ -136,3 +138,11 @@ def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, mom
     if curves is None or (outcome.entry is not None and outcome.competing.any()):
         return None
     return Calibration(curves, outcome, np.sort(rows[outcome.known[rows]]), moment)
+
+
+def calibration_table(calibrations: Sequence[Calibration]) -> dict[str, pd.DataFrame]:
+    return (
+        {Tables.CALIBRATION: pd.concat([each.table() for each in calibrations], ignore_index=True)}
+        if calibrations
+        else {}
+    )

@@ -1,0 +1,1 @@
+"""Resampling a recipe, and judging what it predicts."""

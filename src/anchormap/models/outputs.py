@@ -1,0 +1,68 @@
+"""A model's answers with its embedding, and the form in which a user brings them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from anchormap.arrays import Array, Indices, Matrix, name_rows
+from anchormap.files.table import Table
+from anchormap.messages import InputError, Notice
+from anchormap.models.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class NetInputs:
+    """A net's `inputs` for every row, the columns that belong to each feature, and the way to embed others."""
+
+    inputs: Matrix
+    features: dict[str, slice]
+    embed: Callable[[Matrix], Matrix]
+
+
+@dataclass(frozen=True)
+class Outputs(Predictions):
+    """A model's answers, with a row for each row of the table, and whatever else it can be asked.
+
+    `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
+    height, width). `second` embeds some rows with other nets that were trained alike.
+    """
+
+    embedding: Matrix
+    embed: Callable[[object], Matrix] | None = None
+    net_inputs: NetInputs | None = None
+    filters: Callable[[Indices], Array] | None = None
+    notices: tuple[Notice, ...] = ()
+    second: Callable[[Indices], Matrix] | None = None
+
+
+class Answer(StrEnum):
+    """What a column of the table may hold of a model's."""
+
+    EMBEDDING = "the embedding"
+    PREDICTION = "a prediction"
+
+
+@runtime_checkable
+class ModelAnswers(Protocol):
+    """A model that the user brings, as the `from_` functions return it."""
+
+    def columns(self, table: Table) -> dict[str, Answer]:
+        """The table's columns that hold the model's answers, each with what it holds."""
+
+    def outputs(self, table: Table) -> Outputs:
+        """The model's answers, checked against the table."""
+
+
+def require_rows(values: Matrix, table: Table, what: str) -> Matrix:
+    """Refuse answers that don't match the table row for row, or that have gaps."""
+    if len(values) != len(table):
+        raise InputError(
+            f"{what} has {len(values):,} rows and {table.name} has {len(table):,}. "
+            "Give one for each row of the table, in the same order."
+        )
+    if (broken := ~np.isfinite(values).reshape(len(values), -1).all(axis=1)).any():
+        raise InputError(f"{what} has a missing, NaN or infinite value in {name_rows(broken)}.")
+    return values

@@ -1,0 +1,165 @@
+"""Trained nets as a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import UNSAVED_FIELD, Array, Indices, Matrix
+from anchormap.files.images import images_from_array, read_images
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table, is_among
+from anchormap.messages import InputError
+from anchormap.models.brought import Brought
+from anchormap.models.inputs import conformed
+from anchormap.models.model import MOST_PLAYERS, Model, with_predictions
+from anchormap.models.outputs import NetInputs, Outputs
+from anchormap.models.patients import Patients, Request
+from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.models.weights import ConvNet, Ensemble, Net, layer_weights
+from anchormap.nets.embed import ensemble_outputs
+from anchormap.runtime import Runtime
+from anchormap.settings import Source
+from anchormap.tables.changes import changed_table
+from anchormap.tables.columns import typed_column
+from anchormap.tables.drift import judge_units
+from anchormap.tables.encoding import Coding, encode, input_slices, learn_coding
+
+LEAST_FIDELITY = 0.9
+
+
+def _embedded(nets: Sequence[Net | ConvNet], device: str, inputs: Array, rows: Indices | None = None) -> Matrix:
+    return ensemble_outputs(Ensemble(tuple(nets)), inputs, device=device, rows=rows).embedding.astype(float)
+
+
+@dataclass(frozen=True)
+class Nets(Model):
+    """An ensemble on a table's features. The `others` are the search's next best."""
+
+    codings: tuple[Coding, ...]
+    ensemble: Ensemble
+    others: Sequence[Net | ConvNet] = field(default=(), metadata=UNSAVED_FIELD)
+    search: pd.DataFrame | None = field(default=None, metadata=UNSAVED_FIELD)
+
+    def inputs(self, patients: Patients) -> Array:
+        return patients.matrix(self.codings, encode)
+
+    def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
+        def embed_rows(frame: Source) -> Matrix:
+            judge_units(table := read_table(frame, name="The concept"), self.codings)
+            return embed(self.inputs(self.read(Request(table))))
+
+        return replace(outputs, embed=embed_rows, net_inputs=NetInputs(inputs, input_slices(self.codings), embed))
+
+    def predict(self, patients: Patients) -> Predictions:
+        return ensemble_outputs(self.ensemble, self.inputs(patients), device=patients.device, stratum=patients.stratum)
+
+    def outputs(self, patients: Patients) -> Outputs:
+        inputs, device = self.inputs(patients), patients.device
+        outputs = ensemble_outputs(self.ensemble, inputs, device=device, stratum=patients.stratum)
+        second = partial(_embedded, self.others, device, inputs) if self.others else None
+        return self._abilities(replace(outputs, second=second), inputs, partial(_embedded, self.ensemble.nets, device))
+
+    def players(self, patients: Patients) -> list[str]:
+        """Of very many features, those that the first layers weigh most."""
+        if len(slices := input_slices(self.codings)) <= MOST_PLAYERS:
+            return list(slices)
+        weights = layer_weights([net for net in self.ensemble.nets if isinstance(net, Net)])
+        return sorted(slices, key=lambda name: -weights[slices[name]].sum())[:MOST_PLAYERS]
+
+
+@dataclass(frozen=True)
+class ImageNets(Nets):
+    """The same on images of one `shape`, whose paths may be in a `column`."""
+
+    shape: tuple[int, ...] = ()
+    column: str | None = None
+
+    def inputs(self, patients: Patients) -> Array:
+        return np.asarray(patients.images)
+
+    def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
+        from anchormap.nets.convolution import first_filters
+
+        net = self.ensemble.nets[0]
+        assert isinstance(net, ConvNet)
+        return replace(
+            outputs,
+            embed=lambda images: embed(images_from_array(images, self.shape)),
+            filters=lambda rows: first_filters(net, inputs[rows]),
+        )
+
+    def read(self, request: Request) -> Patients:
+        if request.is_fitted and self.column:
+            raise InputError("This result doesn't hold its rows' images. Give the table that has the row.")
+        if "images" not in request.given and self.column is None:
+            raise InputError("These nets learned from images, so give those of the table's rows with --images.")
+        images = read_images(
+            request.whole, request.given.get("images"), self.column, shape=self.shape, runtime=Runtime()
+        )
+        return Patients(len(request.table), images=images[request.chosen])
+
+
+@dataclass(frozen=True)
+class Imitated(Model):
+    """A model that the user brought, with the embedding of nets that imitate it. They also answer for made-up rows,
+    where it can't be asked."""
+
+    brought: Brought
+    nets: Nets
+    fidelity: float | None = None
+
+    takes = Brought.takes - {"embedding"}
+    is_incidence = False
+    codings = property(attrgetter("nets.codings"))
+    search = property(attrgetter("nets.search"))
+    is_order = property(attrgetter("brought.is_order"))
+    stand_in_frame = property(attrgetter("brought.stand_in_frame"))
+    way_to_predictions = property(attrgetter("brought.way_to_predictions"))
+
+    def read(self, request: Request) -> Patients:
+        own = self.nets.read(request)
+        return replace(self.brought.read(request), columns=own.columns, notices=own.notices)
+
+    def predict(self, patients: Patients) -> Predictions:
+        if patients.answers is None and patients.ask is None:
+            return self.brought.completed(self.nets.predict(patients), patients.stratum)
+        return self.brought.predict(patients)
+
+    def outputs(self, patients: Patients) -> Outputs:
+        return with_predictions(self.nets.outputs(patients), self.predict(patients))
+
+    def players(self, patients: Patients) -> list[str]:
+        return self.nets.players(patients) if patients.frame is None else list(patients.frame.columns)
+
+    def traits(self, patients: Patients) -> Matrix:
+        return self.nets.traits(patients)
+
+    def is_exact(self, patients: Patients) -> bool:
+        if self.stand_in_frame is not None and patients.ask is None:
+            raise InputError(f"`why` needs the model. {self.way_to_predictions}")
+        return patients.ask is not None
+
+    def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
+        """Without the model itself, the imitation's change is added to its own log risk."""
+        if patients.frame is not None and (like := self.stand_in_frame) is not None:
+            known = read_table(like)
+            codings = [learn_coding(typed_column(known, name), np.arange(len(known))) for name in known.columns]
+            table = changed_table(table, changes, codings)
+            touched = {name: conformed(table, like[name]).array for name in like if is_among(name, list(changes))}
+            return replace(super().altered(patients, table, {})[0], frame=patients.frame.assign(**touched)), table
+        if (self.fidelity or 0) < LEAST_FIDELITY:
+            raise InputError(
+                "--set would rest on nets that don't follow your model closely. Put the changed row, with your "
+                "model's answer for it, in a table of its own."
+            )
+        after, table = super().altered(patients, table, changes)
+        answers = self.predict(patients), self.nets.predict(after), self.nets.predict(patients)
+        own, now, before = (np.asarray(log_risk_of(each, np.arange(patients.size))) for each in answers)
+        return replace(after, answers=Outputs(np.empty((len(own), 0)), log_risk=own + now - before)), table
+
+    def with_stand_ins(self, rows: Indices, group: Indices) -> "Imitated":
+        return replace(self, brought=self.brought.with_stand_ins(rows, group))

@@ -1,0 +1,62 @@
+"""What `explain` found and fitted, as its later questions see it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from anchormap.anchors.samples import Samples
+from anchormap.arrays import PRIVATE_FIELD
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import InputError
+from anchormap.survival.horizons import given_horizons
+from anchormap.workflows.explaining.fitted import FittedAnchors
+from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.result import Result
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explained(Result):
+    summary: ExplainSummary
+    fitted: FittedAnchors
+    samples: dict[str, Samples] = field(default_factory=dict, metadata=PRIVATE_FIELD)
+
+    @property
+    def anchors(self) -> pd.DataFrame:
+        """A line for each anchor, from the shortest survival to the longest."""
+        return self.tables[Tables.ANCHORS]
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """A line for each anchor and feature, the strongest first."""
+        return self.tables[Tables.FEATURES]
+
+    @property
+    def clusters(self) -> pd.DataFrame:
+        """A line for each number of clusters that was tried."""
+        return self.tables[Tables.CLUSTERS]
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Each row's split, and its projection on each anchor."""
+        if Tables.ROWS not in self.tables:
+            raise InputError("This model was opened without its patients' rows, which are saved beside `model/`.")
+        return self.tables[Tables.ROWS]
+
+    @property
+    def origin(self) -> float:
+        """The time from which its curves start."""
+        return (self.summary["design"]["origin"] or 0.0) if "design" in self.summary else 0.0
+
+    @property
+    def is_cause_specific(self) -> bool:
+        """Whether its predicted curves imagine other causes away."""
+        return "design" in self.summary and self.summary["design"]["cause_specific"]
+
+    def horizons(self, given: object = ()) -> tuple[float, ...]:
+        """The times at which risks are given: those `given`, once checked, or else this result's own."""
+        if "design" in self.summary and not self.is_cause_specific:
+            return given_horizons(given, self.origin, self.summary["follow_up"]) or tuple(self.summary["horizons"])
+        if given_horizons(given, 0, np.inf):
+            raise InputError("--horizon needs real risks, and this result has only classes or cause-specific curves.")
+        return ()

@@ -1,0 +1,83 @@
+"""The pieces of a formula, its fit and its shrinkage, each by itself."""
+
+import numpy as np
+import pytest
+from statsmodels.duration.hazard_regression import PHReg
+
+from anchormap.regression.evidence import outcome_evidence, term_columns
+from anchormap.regression.formula import fit_formula
+from anchormap.regression.pieces import feature_values, make_features, piece_values
+from anchormap.regression.shrinkage import shrinkage
+from anchormap.regression.simple_models import screened
+from anchormap.regression.terms import make_catalogue
+from anchormap.survival.outcome import Outcome
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import learn_coding
+
+
+@pytest.fixture(scope="module")
+def study():
+    """A bend in a, a line in b, levels in c, and nothing in d."""
+    rng = np.random.default_rng(0)
+    a, b, d = rng.normal(size=(3, 1_200))
+    c = rng.integers(0, 3, 1_200) * 1.0
+    time = rng.exponential(np.exp(-0.8 * np.abs(a) - 0.5 * b - 0.6 * (c == 2)))
+    columns = [
+        Column("a", "a", a),
+        Column("b", "b", 50 + 10 * b),
+        Column("c", "c", c, ("x", "y", "z")),
+        Column("d", "d", d),
+    ]
+    codings = [learn_coding(column, np.arange(1_200)) for column in columns]
+    values = feature_values(codings, columns)
+    return (
+        columns,
+        codings,
+        values,
+        make_catalogue(make_features(codings, values)),
+        Outcome.of(np.minimum(time, 1), time < 1),
+    )
+
+
+def test_a_line_with_its_curve_spans_every_linear_spline_on_its_knots(study):
+    _, _, values, catalogue, _ = study
+    feature = catalogue.features[0]
+    ours = term_columns([feature.linear(is_bent=True), feature.curve()], values)
+    hinges = np.maximum(np.minimum(values[:, :1], feature.knots[-1]) - feature.knots[:-1], 0)
+    both = np.column_stack([ours, hinges]) - np.column_stack([ours, hinges]).mean(axis=0)
+    assert np.linalg.matrix_rank(both, 1e-8) == np.linalg.matrix_rank(ours, 1e-8) == hinges.shape[1]
+
+
+def test_an_unshrunk_formula_is_coxs_model_of_its_pieces_with_the_typical_row_at_zero(study):
+    _, codings, values, catalogue, outcome = study
+    formula = fit_formula(codings, catalogue.additive, np.zeros(1), values, outcome)
+    expected = PHReg(outcome.time, piece_values(formula.pieces, values), outcome.event, ties="breslow").fit()
+    assert formula.coefficients == pytest.approx(expected.params, abs=1e-3)
+    assert np.sqrt(formula.covariance.diagonal()) == pytest.approx(expected.bse, rel=1e-2)
+    assert formula.log_risk(np.array([[feature.typical for feature in catalogue.features]])) == 0
+    assert formula.parts(values).sum(axis=1) == pytest.approx(formula.log_risk(values))
+
+
+def test_shrinkage_keeps_what_is_there_and_flattens_what_is_not(study):
+    _, _, values, catalogue, outcome = study
+    found = shrinkage(catalogue.additive, values, outcome)
+    bend, *others = (found.spreads[term] for term in catalogue.curves)
+    assert bend == pytest.approx(0.8 * np.abs(values[:, 0]).std(), rel=0.25)
+    assert max(others) < 0.08
+
+
+def test_the_screen_finds_a_bend_and_a_level_as_well_as_a_line(study):
+    columns, *_, outcome = study
+    assert screened(columns[::-1], np.arange(1_200), outcome, None)[-1].name == "d"
+
+
+def test_a_terms_p_value_is_even_where_it_is_absent(study, rng):
+    _, _, values, catalogue, _ = study
+    p_values = []
+    for _ in range(40):
+        outcome = Outcome.of(rng.exponential(np.exp(-values[:300, 0] / 2)), np.ones(300, bool))
+        terms = [*catalogue.interactions, *catalogue.times]
+        evidence = outcome_evidence(catalogue.additive, terms, values[:300], outcome)
+        p_values += [signal.p_value() for signal in evidence.signals(terms, catalogue.additive)]
+    assert np.mean(np.array(p_values) < 0.05) == pytest.approx(0.05, abs=0.03)
+    assert np.mean(p_values) == pytest.approx(0.5, abs=0.05)
