@@ -97,7 +97,7 @@ class FittedAnchors:
         require_columns(table, [self.strata.name], self.known_columns)
         stratum = self.strata.codes(reread_column(table, self.strata))
         unseen = [cautions.unseen_strata(int((stratum < 0).sum()), self.strata.name, self.strata.levels or ())]
-        return replace(patients, stratum=stratum, notices=(*patients.notices, *unseen * (stratum.min() < 0)))
+        return replace(patients, stratum=stratum, notices=(*patients.notices, *unseen * bool(stratum.min() < 0)))
 
     def read(self, request: Request, given: NewRows) -> Patients:
         """All that the anchors and the model in use need of some rows."""

@@ -143,7 +143,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         tables[Tables.WHAT_IF] = fitted.lines(ids, changed, horizons)
         predictions, notices = (
             [*predictions, changed.predictions],
-            notices + [unlike_notice(ids[is_odd])] * is_odd.any(),
+            notices + [unlike_notice(ids[is_odd])] * bool(is_odd.any()),
         )
     curves, is_known = answered.predictions.curves, patients.stratum is None or patients.stratum.min() >= 0
     horizons = horizons if curves is not None and is_known else ()
