@@ -31,7 +31,7 @@ def fill_errors(deck, rows):
     fills = {
         "column mean": 0 * z,
         "tree": tree_fill(seen, deck.prepared.measure_tree)[0],
-        "default": fit_gaussian(seen).fill(seen)[0],
+        "default": fit_gaussian(seen).fill(seen),
     }
     return {name: float(np.sqrt(np.mean((filled - z)[rows][hidden[rows]] ** 2))) for name, filled in fills.items()}
 

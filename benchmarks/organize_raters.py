@@ -5,6 +5,7 @@ rule applied to what a row reports. No map is drawn. Arguments: the first seed, 
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,11 @@ from anchormap.ratings.baselines import row_accuracy
 from anchormap.ratings.cards import add_round, centroids, group_scores
 from anchormap.ratings.choosing import next_round
 from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.fitting import fit_scorer
 from anchormap.ratings.intervals import rank_intervals
-from anchormap.ratings.scorer import fit_scorer
-from anchormap.ratings.stated import group_means
+from anchormap.ratings.observations import of_weights
+from anchormap.ratings.population import make_population
+from anchormap.ratings.preparation import group_columns
 from anchormap.ratings.vetoes import shown_measures
 from benchmarks.shared import hospitals
 
@@ -24,7 +27,8 @@ from benchmarks.shared import hospitals
 class Study:
     def __init__(self, deck):
         self.deck, self.z, measures = deck, deck.prepared.z, deck.prepared.layout.measures
-        self.population, (self.names, self.means) = deck.prepared.population(seed=0), group_means(measures)
+        self.population, self.columns = make_population(deck.prepared, 0), group_columns(measures)
+        self.names = list(self.columns)
         self.groups = np.column_stack(list(group_scores(self.z, measures).values()))
         self.spread, self.scored = np.nanstd(self.groups, axis=0), np.flatnonzero(~np.isnan(self.z).all(axis=1))
 
@@ -50,13 +54,11 @@ class Study:
         return Evidence("ratings", cards, ratings.round().clip(1, 10)[:, None], stated=stated)
 
     def fit(self, rate, noise, seed, stated=None):
-        cards, core = self.deck.card_list, self.deck.prepared.core
-        for code in "BC":
-            choice = next_round(
-                self.population, core, cards, self.evidence(rate, cards, noise, seed, stated), 16, seed=seed
-            )
-            cards = add_round(cards, [core[own] for own in choice.members], code)
-        return fit_scorer(self.population, self.evidence(rate, cards, noise, seed, stated), seed=seed)
+        cards, population = self.deck.card_list, replace(self.population, seed=seed)
+        for _ in range(2):
+            choice = next_round(population, cards, self.evidence(rate, cards, noise, seed, stated), 16)
+            cards = add_round(cards, choice.members, self.deck.prepared.rows)
+        return fit_scorer(population, self.evidence(rate, cards, noise, seed, stated))
 
     def judge(self, scorer, truth):
         rows, known = scorer.assess(self.z), self.scored[~np.isnan(truth[self.scored])]
@@ -64,7 +66,7 @@ class Study:
         rank = pd.Series(truth[known]).rank(ascending=False).to_numpy()
         return {
             "spearman": pd.Series(rows.score[known]).corr(pd.Series(truth[known]), method="spearman"),
-            "said": row_accuracy(self.population, scorer, seed=0)["spearman"],
+            "said": row_accuracy(self.population, scorer)["spearman"],
             "coverage": np.mean((low <= rank) & (rank <= high)),
             "veto": len(scorer.judgement.vetoes),
         }
@@ -94,10 +96,8 @@ def stated(study, stars, seed):
         shares * np.exp(0.3 * rng.standard_normal(len(shares))),
         np.sort(shares)[::-1][shares.argsort().argsort()],
     )
-    rough /= rough.sum()
-    alone = study.judge(
-        fit_scorer(study.population, Evidence("weights", (), np.empty((0, 1)), stated=rough), seed=0), truth
-    )
+    rough, wrong = (of_weights(study.population.measures, each) for each in (rough / rough.sum(), wrong))
+    alone = study.judge(fit_scorer(study.population, Evidence("weights", (), np.empty((0, 1)), stated=rough)), truth)
     cards, both, misled = (study.judge(study.fit(rate, 1, seed, given), truth) for given in (None, rough, wrong))
     yield "30% off, alone", alone
     yield "cards alone", cards
@@ -120,7 +120,7 @@ def kinds(study, stars, seed):
 def vetoes(study, stars, seed):
     rule, at = study.rules(np.random.default_rng(seed))["groups"], seed % len(study.names)
     for name, veto in {
-        "veto: a measure under -2": lambda z, groups: (z[:, study.means[:, at] > 0] < -2).any(axis=1),
+        "veto: a measure under -2": lambda z, groups: (z[:, study.columns[study.names[at]]] < -2).any(axis=1),
         "veto: the group's last tenth": lambda z, groups: groups[:, at] < np.nanquantile(study.groups[:, at], 0.1),
     }.items():
         rate, truth = study.rater(rule, veto)

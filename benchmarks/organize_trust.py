@@ -10,9 +10,10 @@ import pandas as pd
 
 import anchormap as am
 from anchormap.ratings.cards import add_round, group_scores
+from anchormap.ratings.fitting import fit_scorer
 from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.population import make_population
 from anchormap.ratings.preparation import CARD_ROWS, standardise
-from anchormap.ratings.scorer import fit_scorer
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.deck import card_tables
 from anchormap.workflows.organizing.expert import deck_ratings
@@ -26,7 +27,7 @@ def rated(deck, truth, noise, seed):
 
 
 def scorer_of(deck, ratings):
-    return fit_scorer(deck.prepared.population(seed=0), deck_ratings(deck, ratings, Reading()), seed=0)
+    return fit_scorer(make_population(deck.prepared, 0), deck_ratings(deck, ratings, Reading()))
 
 
 def with_chosen_cards(deck, truth, noise, seed):
@@ -38,7 +39,9 @@ def with_chosen_cards(deck, truth, noise, seed):
 def with_random_cards(deck, seed):
     rng = np.random.default_rng(seed)
     cards = add_round(
-        deck.card_list, [rng.choice(deck.prepared.core, CARD_ROWS, replace=False) for _ in range(32)], "RNDM"
+        deck.card_list,
+        [rng.choice(deck.prepared.core, CARD_ROWS, replace=False) for _ in range(32)],
+        deck.prepared.rows,
     )
     return replace(deck, card_list=cards, tables=deck.tables | card_tables(deck.prepared, cards))
 

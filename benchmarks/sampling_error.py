@@ -5,10 +5,9 @@ import pandas as pd
 
 import anchormap as am
 from anchormap.ratings.intervals import rank_intervals
-from anchormap.ratings.sampling_error import with_sampling_error
 from anchormap.settings import Rereading
-from anchormap.workflows.organizing.comparison import row_changes
-from anchormap.workflows.organizing.later_rows import read_later
+from anchormap.workflows.organizing.comparison import change_table
+from anchormap.workflows.organizing.reading import read_later
 from benchmarks.organize_trust import rated, scorer_of
 from benchmarks.shared import line
 
@@ -44,7 +43,7 @@ class Registry:
 
 def coverage(registry, deck, scorer):
     """The share of true ranks inside their 90% intervals, for rows with few cases and for the others."""
-    assessment = with_sampling_error(scorer.assess(deck.prepared.z), scorer, deck.prepared.rows.noise)
+    assessment = scorer.assess(deck.prepared.z, deck.prepared.rows.noise)
     low, high = rank_intervals(assessment.score, assessment, scorer.judgement, np.arange(len(assessment.score)))
     truth, few = registry.quality.rank(ascending=False).to_numpy(), registry.size < FEW_CASES
     inside = (low <= truth) & (truth <= high)
@@ -55,7 +54,7 @@ def called(registry, deck, scorer, gain):
     """Each row's verdict on a fresh period: 1 for better, -1 for worse and 0 for unclear."""
     layout, first = deck.prepared.layout, deck.prepared.rows
     later = read_later(layout, registry.period(gain), Rereading())[1]
-    changes = row_changes(scorer, first, later, np.arange(len(first.ids)))
+    changes = change_table(scorer, first, later, np.arange(len(first.ids)))
     return changes["verdict"].map({"better": 1, "worse": -1, "unclear": 0}).to_numpy()
 
 

@@ -99,12 +99,16 @@ def test_tree_fill_is_the_sum_over_the_smallest_informed_folder():
 
 def test_gaussian_fill_is_the_conditional_normal_and_its_spread_is_honest(rng):
     covariance = 0.6 + 0.4 * np.eye(5)
-    filled, spread = GaussianModel(np.zeros(5), np.linalg.inv(covariance)).fill(np.array([[1.0, *[np.nan] * 4]]))
-    assert (filled[0, 1], spread[0, 1]) == pytest.approx((0.6, 0.8))
+    (gaps,) = GaussianModel(np.zeros(5), np.linalg.inv(covariance)).gaps(np.array([[1.0, *[np.nan] * 4]]))
+    assert (gaps.expected[0, 0], gaps.covariance[0, 0, 0]) == pytest.approx((0.6, 0.8**2))
     truth = rng.multivariate_normal(np.zeros(5), covariance, 4_000)
     seen = np.where(rng.random(truth.shape) < 0.4, np.nan, truth)
-    filled, spread = fit_gaussian(seen).fill(seen)
-    assert np.std((filled - truth)[spread > 0] / spread[spread > 0]) == pytest.approx(1, abs=0.05)
+    model, variance = fit_gaussian(seen), np.zeros(seen.shape)
+    for gaps in model.gaps(seen):
+        variance[gaps.cells] = np.diagonal(gaps.covariance, axis1=1, axis2=2)
+    assert np.std((model.fill(seen) - truth)[np.isnan(seen)] / np.sqrt(variance[np.isnan(seen)])) == pytest.approx(
+        1, abs=0.05
+    )
 
 
 def test_diagnostics_on_cases_worked_by_hand():

@@ -2,13 +2,13 @@ import numpy as np
 
 from anchormap.ratings.intervals import FIELD_ROWS, rank_intervals
 from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.scoring import Assessment
+from anchormap.ratings.scorer import Assessment
 
 
 def certain_intervals(rows):
     """Intervals for rows in rank order, when neither the ratings nor gaps leave any doubt."""
     score, zero = -np.arange(rows, dtype=float), np.zeros(rows)
-    assessment = Assessment(score, 0, score[:, None], zero, score[:, None], zero[:, None], zero)
+    assessment = Assessment(score, score[:, None], zero, score[:, None], zero[:, None], zero)
     judgement = Judgement(np.zeros(2), np.ones((2, 1)), np.zeros(2), np.ones((1, 1)), 0)
     return rank_intervals(score, assessment, judgement, np.arange(rows))
 

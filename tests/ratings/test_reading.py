@@ -48,7 +48,7 @@ def test_classes_are_ordered_by_their_words_or_else_by_their_cards(deck, ratings
 
 def test_descriptors_without_a_rating_are_averaged(deck, ratings):
     evidence = read(deck, ratings.rename(columns={"rating": "safety"}).assign(kindness=np.arange(32) % 10))
-    assert evidence.others == ("score_safety", "score_kindness")
+    assert evidence.descriptors == ("score_safety", "score_kindness")
     assert evidence.values[:, 0] == pytest.approx(evidence.values[:, 1:].mean(axis=1))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_ndtr, ndtr
 
-from anchormap.ratings.sampler import NOISE_PRIOR, SCALES, Terms, sample_posterior
+from anchormap.ratings.sampler import NOISE_PRIOR, SCALES, FitData, Terms, sample_posterior
 
 SHARES = np.array([0.6, 0.2, 0.1, 0.2, 0.3, 0.3])
 DESIGN = np.array(
@@ -43,7 +43,7 @@ def integrated(rows, ends):
 def test_draws_have_the_posteriors_mean_and_spread(ends):
     used = np.array([np.ones(9, bool), np.arange(9) != 3])
     terms = Terms(np.array([True, False]), np.zeros(2, int), SHARES[None])
-    draws = sample_posterior(DESIGN, RATINGS, used, terms, chains=1_000, seed=0, ends=ends)
+    draws = sample_posterior(FitData(DESIGN, RATINGS, used, ends), terms, chains=1_000, seed=0)
     for at, rows in enumerate(used):
         drawn = np.column_stack([draws.intercept[at], draws.coefficients[at], draws.noise[at]])
         mean, spread = integrated(rows, ends)

@@ -10,7 +10,8 @@ import pytest
 import anchormap as am
 from anchormap.settings import Reading
 from anchormap.store.saved import write_model
-from anchormap.workflows.organizing.expert import as_deck, deck_ratings
+from anchormap.store.upgrade_organize import completed_organize
+from anchormap.workflows.organizing.expert import deck_ratings
 
 HOUR = 3_600
 
@@ -54,7 +55,8 @@ def test_files_one_by_one_equal_all_at_once(kind, names, deck, ratings, other, t
     together = deck_ratings(deck, files, Reading())
     for given in (files[1], files):
         apart = deck_ratings(am.load(tmp_path), given, Reading())
-        assert (apart.about, apart.others) == ({"raters": 2, "rated_cards": 32}, together.others)
+        assert apart.about == {"raters": 2, "rated_cards": 32}
+        assert (apart.classes, apart.descriptors) == (together.classes, together.descriptors)
         assert apart.values == pytest.approx(together.values)
 
 
@@ -69,7 +71,7 @@ def test_a_result_with_only_a_table_of_ratings_keeps_them(rating, deck, ratings,
         ratings, other = (own.assign(rating=np.where(own["rating"] > 5, "good", "poor")) for own in (ratings, other))
     later = am.more_cards(deck, ratings.assign(rater="A"), cards=1)
     bare = replace(later, answers=None, tables=later.tables | {"ratings": later.tables["ratings"].iloc[:, :3]})
-    assert standing(hand_in(as_deck(bare), other.assign(rater="B"))) == standing(
+    assert standing(hand_in(completed_organize(bare), other.assign(rater="B"))) == standing(
         hand_in(later, other.assign(rater="B"))
     )
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.scorer import fit_scorer, held_out_by_fit
+from anchormap.ratings.fitting import fit_scorer, held_out_by_fit
+from anchormap.ratings.population import make_population
 from anchormap.ratings.skill import skill, survival_skill
 from anchormap.survival.curves import event_free, restricted_means
 from anchormap.survival.outcome import Outcome
@@ -37,14 +38,16 @@ def deck_of(table):
 
 def evidence_of(deck, designs):
     columns = {name: name for name in designs if name in ALL}
-    return read_evidence(deck, Expert(deck, time="time", event="event", event_value=1, **columns))
+    return read_evidence(
+        deck, make_population(deck.prepared, 0), Expert(deck, time="time", event="event", event_value=1, **columns)
+    )
 
 
 def recovery(table, deck, designs, declared):
     """The idle measure's slope as a share of the first's, the rank correlation with the truth, and the mean error
     as a share of the span."""
     evidence = evidence_of(deck, declared)
-    scorer = fit_scorer(deck.prepared.population(seed=0), evidence, seed=0)
+    scorer = fit_scorer(make_population(deck.prepared, 0), evidence)
     score, span = scorer.bounded(scorer.assess(deck.prepared.z).score), evidence.scale[1]
     shift = ("strata" in designs) * (table["strata"] - 0.5)
     hazards = [table["hazard"] * np.exp(each - shift) for each in ((-0.5, 0.5) if "strata" in designs else (0,))]
@@ -70,12 +73,12 @@ def test_declaring_the_design_recovers_the_truth(designs):
 def test_late_entry_finds_no_skill_in_noise():
     deck = deck_of(cohort(["entry"], 0, rows=1500, effect=0))
     evidence = evidence_of(deck, ["entry"])
-    assert not survival_skill(evidence.outcome, held_out_by_fit(deck.prepared.population(seed=0), evidence, seed=0))[1]
+    assert not survival_skill(evidence.outcome, held_out_by_fit(make_population(deck.prepared, 0), evidence))[1]
 
 
 def test_organize_under_a_design(tmp_path):
     deck = deck_of(table := cohort(ALL, 0, rows=600))
-    given = {"time": "time", "event": "event", "quiet": True}
+    given = {"time": "time", "event": "event", "map": False, "quiet": True}
     atlas = am.organize(deck, **given, **{name: name for name in ALL})
     assert atlas.summary["validation"]["concordance"] > 0.6
     assert atlas.summary["validation"]["error"] is None
@@ -97,5 +100,5 @@ def test_whole_weights_equal_repeated_rows(rng):
     values = restricted_means(Outcome(time, cause == 1, cause == 2, weight=1.0 * weight), 15)
     assert values[rows] == pytest.approx(restricted_means(plain.take(rows), 15))
     assert np.average(values, weights=weight) == pytest.approx(event_free(plain.take(rows)).area(15.0))
-    weighted, repeated = skill(values, time, 1.0 * weight)[0], skill(values[rows], time[rows])[0]
+    weighted, repeated = skill(values, time, 1.0 * weight)[0], skill(values[rows], time[rows], np.ones(len(rows)))[0]
     assert weighted == pytest.approx(repeated | {"held_out": 200})

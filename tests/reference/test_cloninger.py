@@ -27,7 +27,9 @@ def test_the_papers_method_beats_the_plain_means(starred, paper):
 
 
 def test_two_ensembles_agree(starred, paper):
-    again = am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", seed=1, quiet=True)
+    again = am.organize(
+        starred[0], am.datasets.simulate_ratings(*starred), method="paper", seed=1, map=False, quiet=True
+    )
     assert 0.98 <= spearman(paper.scores["score"], again.scores["score"]) < 1
 
 
@@ -59,7 +61,7 @@ def test_the_2013_file_has_other_units(data, paper):
 def test_the_2013_hospitals_run_with_the_defaults(data, starred):
     folder = data / "hospitals/2013"
     deck = am.make_cards(folder / "hospitals.csv", id="provider_id", dictionary=folder / "dictionary.csv", quiet=True)
-    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, starred[1]), quiet=True)
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, starred[1]), map=False, quiet=True)
     assert (atlas.scores["score"].isna() == (atlas.scores["observed"] == 0)).all()
     assert "no_measures" in codes(atlas)
     assert "no_signal" not in codes(atlas)
@@ -69,7 +71,9 @@ def test_the_colleges_with_earnings_as_a_sparse_label(data):
     path = data / "tables/college_scorecard.csv"
     deck = am.make_cards(path, id="instnm", drop="md_earn_wne_p10", quiet=True)
     earnings = pd.read_csv(path, index_col="instnm", na_values="PrivacySuppressed")["md_earn_wne_p10"].dropna()
-    scores = am.organize(deck, labels=earnings[::10].reset_index(), quiet=True).scores.set_index("id")["score"]
+    scores = am.organize(deck, labels=earnings[::10].reset_index(), map=False, quiet=True).scores.set_index("id")[
+        "score"
+    ]
     assert spearman(scores, earnings.drop(earnings.index[::10])) > 0.65
 
 

@@ -1,5 +1,8 @@
 """The organize report in a browser: its search, its table, its addresses and its paper."""
 
+import re
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
@@ -14,13 +17,24 @@ OFF_SCREEN = """[...document.querySelectorAll('table, .drawing svg, select, butt
 
 
 @pytest.fixture(scope="module")
-def named(hospitals):
+def named_deck(hospitals):
     table, dictionary = hospitals[0].head(300).copy(), hospitals[1].replace({"experience": "patient_experience"})
     table.loc[:4, "name"] = NAMES
     table.loc[1, list(table.filter(like="mortality"))] = np.nan
     table.loc[4, "id"] = "a&b #5=é"
-    deck = am.make_cards(table, id="id", dictionary=dictionary, cards=12, quiet=True)
-    return am.organize(deck, group_weights=WEIGHTS, quiet=True)
+    return am.make_cards(table, id="id", dictionary=dictionary, cards=12, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def named(named_deck):
+    return am.organize(named_deck, group_weights=WEIGHTS, map=False, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def mapped(named_deck, tmp_path_factory):
+    with patch.multiple("anchormap.nets.rating_nets", NETS=16, WIDTHS=(10, 12, 14, 16)):
+        atlas = am.organize(named_deck, group_weights=WEIGHTS, quiet=True)
+    return am.save(atlas, tmp_path_factory.mktemp("mapped"), quiet=True)
 
 
 @pytest.fixture(scope="module")
@@ -64,8 +78,8 @@ def test_the_table_sorts_and_its_pages_reach_every_match(named, report, visit):
     assert sorted(found) == [name for name in named.scores["id"] if "12" in name]
 
 
-def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(report, visit):
-    page = visit(report)
+def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(mapped, visit):
+    page = visit(mapped)
     find(page, "saint remy co")
     page.get_by_label("Colour by").select_option(label="Added by patient experience")
     page.locator("#map").scroll_into_view_if_needed()
@@ -88,7 +102,7 @@ def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(report,
     assert page.evaluate(ZOOM) == pytest.approx(whole)
     page.go_back()
     page.get_by_text("Choose a row above").wait_for()
-    page.goto(f"{report.as_uri()}#row=gone&colour=gone&zoom=1_x")
+    page.goto(f"{mapped.as_uri()}#row=gone&colour=gone&zoom=1_x")
     page.get_by_text("No row has the id “gone”").wait_for()
 
 
@@ -101,8 +115,15 @@ def test_bars_add_up_from_their_base_and_own_up_to_a_missing_group(named, report
     assert "patient_experience" not in page.locator("main").inner_text()
 
 
-def test_a_row_prints_with_the_report_or_alone(report, visit):
+def test_a_page_without_a_map_never_speaks_of_one(report, visit):
     page = visit(report)
+    find(page, "H00002")
+    assert "What raises and lowers" in page.locator("#row").inner_text()
+    assert not re.search(r"\b(map|regions?|nets)\b", page.locator("main").text_content())
+
+
+def test_a_row_prints_with_the_report_or_alone(mapped, visit):
+    page = visit(mapped)
     find(page, "H00002")
     page.evaluate("window.print = () => {}")
     page.emulate_media(media="print")
@@ -114,8 +135,8 @@ def test_a_row_prints_with_the_report_or_alone(report, visit):
     assert page.locator("#ends").is_visible()
 
 
-def test_the_first_screen_has_a_picture_and_a_phone_hides_nothing(report, visit):
-    page = visit(report)
+def test_the_first_screen_has_a_picture_and_a_phone_hides_nothing(mapped, visit):
+    page = visit(mapped)
     for part in (".findings", "figure"):
         box = page.locator(part).first.bounding_box()
         assert box["y"] + box["height"] < 800

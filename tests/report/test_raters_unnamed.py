@@ -34,7 +34,7 @@ def organized(deck, hospitals, command, tmp_path_factory):
     second.head(1).assign(rating=5.5).to_csv(inbox / "lindqvist (1).csv", index=False)
     am.save(deck, folder, quiet=True)
     command("more-cards", folder, "--ratings", *inbox.glob("lind*"), "--cards", 1)
-    command("organize", folder, "--ratings", inbox / "a.csv", "--quiet")
+    command("organize", folder, "--ratings", inbox / "a.csv", "--no-map", "--quiet")
     return folder
 
 

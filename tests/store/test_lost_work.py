@@ -29,8 +29,8 @@ def as_first_release(folder):
 
 
 @pytest.fixture(scope="module")
-def saved_atlas(atlas, tmp_path_factory):
-    return am.save(atlas, tmp_path_factory.mktemp("atlas"), quiet=True).parent
+def saved_atlas(deck, ratings, tmp_path_factory):
+    return am.save(am.organize(deck, ratings, map=False), tmp_path_factory.mktemp("atlas"), quiet=True).parent
 
 
 @pytest.fixture

@@ -78,7 +78,7 @@ def test_a_shrunken_score_is_explained_too(hospitals, rng):
     dictionary = dictionary.assign(standard_error=np.where(dictionary.iloc[:, 0] == "mortality_1", "error", None))
     deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
     assert deck.prepared.rows.noise is not None
-    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), map=False, quiet=True)
     rows, columns = table.dropna(subset="mortality_1").head(3), ["score", "band_probability", "field_rank_high"]
     sheets = atlas.why(row=rows["id"], set="mortality_1=11")
     sums = sheets.attributions.groupby("id")["contribution"].sum()
@@ -93,7 +93,7 @@ def test_a_what_if_takes_cases_and_refuses_an_impossible_rate(hospitals, rng):
     dictionary = dictionary.assign(cases=np.where(dictionary.iloc[:, 0] == "mortality_1", "cases", None))
     deck = am.make_cards(table, id="id", dictionary=dictionary, quiet=True)
     weights = {"mortality": 4, "readmission": 2, "experience": 2, "waiting": 1}
-    atlas, rows = am.organize(deck, group_weights=weights, quiet=True), table.head(3)
+    atlas, rows = am.organize(deck, group_weights=weights, map=False, quiet=True), table.head(3)
     scores = atlas.why(row=rows["id"], set="cases=5000").tables["what_if"]["score"].to_numpy()
     assert scores == pytest.approx(atlas.apply(rows.assign(cases=5000))["score"].to_numpy())
     assert scores != pytest.approx(atlas.scores["score"][:3].to_numpy())

@@ -1,15 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import anchormap as am
 from anchormap.report.organizing.atlas_page import _ends
+from anchormap.store.upgrade_organize import completed_organize
 
 pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 
 
 def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rng):
-    scores, scorer = atlas.scores, atlas.fitted.scorer
+    scores, scorer = atlas.scores, atlas.fitted.linear
     assert list(scores["band"]) == list(pd.qcut(scores["score"], 5, labels=list("12345")))
     found = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(found.filled, found.least), 8)
@@ -23,14 +26,14 @@ def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rn
 
 def test_a_score_without_doubt_is_certainly_in_its_band(deck):
     weights = {"mortality": 4, "readmission": 2, "experience": 2, "waiting": 1}
-    scores = am.organize(deck, group_weights=weights, quiet=True).scores
+    scores = am.organize(deck, group_weights=weights, map=False, quiet=True).scores
     assert set(scores.query("observed == 20")["band_probability"]) == {1}
 
 
 def test_a_row_that_hides_a_group_is_flagged_or_not_rated(deck, ratings, atlas, hospitals):
     table = hospitals[0]
     mortality = list(table.filter(like="mortality"))
-    strict = am.organize(deck, ratings, bands=3, min_groups=4, require_group="Mortality", quiet=True)
+    strict = am.organize(deck, ratings, bands=3, min_groups=4, require_group="Mortality", map=False, quiet=True)
     has = table.iloc[:, 3:].notna().T.groupby(lambda name: name.rpartition("_")[0]).any().T
     assert list(strict.scores["band"] != "not rated") == list(has["mortality"] & (has.sum(axis=1) >= 4))
     assert np.ptp(strict.scores["band"].value_counts()[["1", "2", "3"]].to_numpy()) <= 1
@@ -41,6 +44,11 @@ def test_a_row_that_hides_a_group_is_flagged_or_not_rated(deck, ratings, atlas, 
     rows.loc[rows.index[0], mortality] = np.nan
     assert list(atlas.apply(rows).loc[0, ["flag", "missing_groups"]]) == ["missing group", "mortality"]
     assert strict.apply(rows)["band"][0] == "not rated"
+
+
+def test_a_result_from_before_bands_gets_them_when_it_is_opened(atlas):
+    older = replace(atlas, tables=atlas.tables | {"scores": atlas.scores.loc[:, :"flag"]})
+    pd.testing.assert_frame_equal(completed_organize(older).scores, atlas.scores)
 
 
 def test_flagged_rows_do_not_lead_the_lists(atlas):

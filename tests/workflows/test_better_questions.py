@@ -24,7 +24,7 @@ def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
 
 
 def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
-    scorer, scores = atlas.fitted.scorer, atlas.scores
+    scorer, scores = atlas.fitted.linear, atlas.scores
     rows = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 4)
     drawn += rng.normal(rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance), drawn.T.shape).T
@@ -36,7 +36,7 @@ def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
 
 
 def test_rank_intervals_widen_with_gaps_and_cover_the_truth(atlas, hospitals):
-    found = coverage(atlas.fitted.scorer, atlas.deck.prepared.z, hospitals[2].to_numpy())
+    found = coverage(atlas.fitted.linear, atlas.deck.prepared.z, hospitals[2].to_numpy())
     sparse, full = found.query("observed <= 10"), found.query("observed == 20")
     assert sparse["width"].median() > 1.5 * full["width"].median()
     assert 0.85 < sparse["covered"].mean() < 0.97
@@ -84,13 +84,13 @@ def test_peers_get_cards_and_ranks_of_their_own(deck, hospitals):
     sizes = peered.card_members.merge(table).groupby("card")["size"]
     assert sizes.nunique().max() == 1
     assert 9 <= (sizes.first() == "small").sum() <= 13
-    scores = am.organize(peered, am.datasets.simulate_ratings(peered, quality), quiet=True).scores
+    scores = am.organize(peered, am.datasets.simulate_ratings(peered, quality), map=False, quiet=True).scores
     assert list(scores["peer_rank"]) == list(scores.groupby("size")["rank"].rank(method="min"))
 
 
 def test_survival_can_stand_in_for_the_expert(cohort):
     deck = am.make_cards(cohort, id="id", drop=["time", "event"], quiet=True)
-    atlas = am.organize(deck, time="time", event="event", quiet=True)
+    atlas = am.organize(deck, time="time", event="event", map=False, quiet=True)
     assert atlas.scores["score"].between(0, atlas.summary["evidence"]["horizon"]).all()
     assert set(atlas.tables["group_weights"]["group"][:3]) == {"creatinine", "age", "albumin"}
     assert "no_signal" not in codes(atlas)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.store.saved import write_model
 
 
 def test_the_same_table_changes_nothing(atlas, hospitals):
@@ -48,11 +49,11 @@ def test_other_rows_altogether_are_refused(atlas, hospitals):
 
 
 def test_the_command_lists_who_came_and_went_without_torch(atlas, hospitals, tmp_path):
-    am.save(atlas, tmp_path / "first", quiet=True)
+    write_model(atlas, tmp_path)
     hospitals[0][1:].replace({"id": {"H00002": "<i>new"}}).to_csv(tmp_path / "later.csv", index=False)
     script = (
         "import sys; from anchormap.cli.main import main; "
-        "main(['compare', 'first', 'later.csv', '--out', 'out'], standalone_mode=False); assert 'torch' not in "
+        "main(['compare', '.', 'later.csv', '--out', 'out'], standalone_mode=False); assert 'torch' not in "
         "sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

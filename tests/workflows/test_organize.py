@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,14 +9,23 @@ import pytest
 import anchormap as am
 from anchormap.models.weights import lipschitz_bounds
 from anchormap.nets.rating_nets import run_rating_nets
-from anchormap.ratings.judgement import holdouts, membership
-from anchormap.workflows.organizing.field import FIELD_RANKS
+from anchormap.ratings.field import FIELD_RANKS
+from anchormap.store.saved import write_model
 from tests.support import codes, message
+
+FEW_NETS = {"NETS": 32, "WIDTHS": (10, 12, 14, 16)}
 
 
 @pytest.fixture(scope="module")
 def paper(deck, ratings):
-    return am.organize(deck, ratings, method="paper", quiet=True)
+    with patch.multiple("anchormap.nets.rating_nets", **FEW_NETS):
+        return am.organize(deck, ratings, method="paper", quiet=True)
+
+
+@pytest.fixture
+def few_nets():
+    with patch.multiple("anchormap.nets.rating_nets", **FEW_NETS):
+        yield
 
 
 @pytest.fixture(params=["atlas", "paper"])
@@ -69,38 +82,38 @@ def test_a_change_of_units_is_refused_by_name(atlas, hospitals, factor):
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.usefixtures("few_nets")
 def test_shuffled_ratings_have_no_signal(deck, ratings, method, rng):
     shuffled = ratings.assign(rating=rng.permutation(ratings["rating"]))
-    assert codes(am.organize(deck, shuffled, method=method, quiet=True))[0] == "no_signal"
-
-
-def test_a_held_out_card_takes_every_card_that_shares_its_rows(deck):
-    first, second, third = deck.card_list[:3]
-    overlapping = type(first)("x", 2, np.r_[first.members[:1], second.members[:10]])
-    fold, used = holdouts(membership([first, second, third, overlapping], 700), 4, seed=0)
-    assert used[fold].astype(int).tolist() == [[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 1], [0, 0, 1, 0]]
+    assert codes(am.organize(deck, shuffled, method=method, map=False, quiet=True))[0] == "no_signal"
 
 
 def test_the_nets_keep_their_lipschitz_bounds(paper, rng):
     inputs = rng.normal(size=(60, 20)) * np.logspace(-2, 0, 60)[:, None]
-    for net in paper.fitted.meta_features.nets[::20]:
+    for net in paper.fitted.nets.nets[::7]:
         meta, outputs = next(run_rating_nets([net], inputs, "cpu"))
         steps = np.linalg.norm(np.diff(inputs, axis=0), axis=1)
         for values, bound in zip((meta, outputs[0].T), lipschitz_bounds(net), strict=True):
             assert 0 < (np.linalg.norm(np.diff(values, axis=0), axis=1) / steps).max() <= bound
 
 
+@pytest.mark.usefixtures("few_nets")
 def test_classes_and_descriptors_get_outputs_of_their_own(deck, ratings):
     given = ratings.assign(rating=np.where(ratings["rating"] > 5, "good", "poor"), speed=-deck.cards["waiting_1"])
     scores = am.organize(deck, given, quiet=True).scores
     assert (scores["p_good"] + scores["p_poor"]).to_numpy() == pytest.approx(1)
     assert scores.groupby("class")["score"].mean().idxmax() == "good"
     assert scores["score_speed"].corr(pd.Series(deck.prepared.rows.values[:, 15])) < -0.5
+    bare = am.organize(deck, given, map=False)
+    pd.testing.assert_frame_equal(bare.scores[["class", "p_good"]], scores[["class", "p_good"]])
+    assert "--no-map leaves them out" in message(bare, "descriptors")
 
 
 def test_sparse_labels_score_the_other_rows(deck, hospitals):
     labels = hospitals[2].iloc[::5].reset_index()
-    atlas = am.organize(deck, labels=pd.concat([labels, pd.DataFrame({"id": ["stray"], "quality": [1]})]), quiet=True)
+    atlas = am.organize(
+        deck, labels=pd.concat([labels, pd.DataFrame({"id": ["stray"], "quality": [1]})]), map=False, quiet=True
+    )
     assert atlas.scores.set_index("id")["score"].drop(labels["id"]).corr(hospitals[2]) > 0.92
     assert "'stray'" in message(atlas, "unknown_ids")
     with pytest.raises(am.InputError, match="one of the deck's measures"):
@@ -112,3 +125,42 @@ def test_repeated_ids_and_too_few_rows_are_refused(hospitals):
         am.make_cards(pd.concat([hospitals[0], hospitals[0].head(1)]), id="id")
     with pytest.raises(am.InputError, match="need 12 rows"):
         am.make_cards(hospitals[0].head(11), id="id")
+
+
+@pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
+@pytest.mark.usefixtures("few_nets")
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_leaving_out_the_map_changes_nothing_else(method, hospitals, tmp_path):
+    table, dictionary, quality = hospitals[0].head(150), *hospitals[1:]
+    deck = am.make_cards(table, id="id", dictionary=dictionary, cards=12)
+    ratings = am.datasets.simulate_ratings(deck, quality)
+    write_model(am.organize(deck, ratings, method=method, map=False), tmp_path)
+    bare, mapped = am.load(tmp_path), am.organize(deck, ratings, method=method)
+    assert set(mapped.scores) - set(bare.scores) == {"map_1", "map_2", "map_3", "region"}
+    assert bare.findings == mapped.findings
+    for ask in (
+        lambda atlas: atlas.scores[bare.scores.columns].drop(columns="flag"),
+        lambda atlas: atlas.contributions,
+        lambda atlas: atlas.apply(table.head(9))[["score", "rank_low", "band", *FIELD_RANKS]],
+        lambda atlas: atlas.why(row="H00002").attributions,
+        lambda atlas: atlas.compare(table[1:]).changes,
+    ):
+        pd.testing.assert_frame_equal(ask(bare), ask(mapped))
+    for draw in (am.plot.score_map, lambda atlas: am.plot.diagnostic(atlas, "core_map")):
+        with pytest.raises(am.InputError, match="needs a map"):
+            draw(bare)
+
+
+def test_the_commands_need_no_torch_without_a_map(deck, ratings, hospitals, tmp_path):
+    am.save(deck, tmp_path / "deck", quiet=True)
+    ratings.to_csv(tmp_path / "ratings.csv", index=False)
+    hospitals[0].head(20).to_csv(tmp_path / "new.csv", index=False)
+    script = """
+import sys
+from anchormap.cli.main import main
+for words in ("organize deck --ratings ratings.csv --no-map", "apply deck new.csv --out placed.csv"):
+    main(words.split(), standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert pd.read_csv(tmp_path / "placed.csv")["score"].count() == 20

@@ -17,11 +17,11 @@ def classed(deck, ratings):
     later = am.more_cards(deck, two, cards=1)
     assert "raters" in later.tables
     classes = pd.qcut(ratings["rating"].rank(method="first"), 4, CLASSES).astype(str)
-    return am.organize(later, ratings.assign(rating=classes), withdraw=["A", "B"], quiet=True)
+    return am.organize(later, ratings.assign(rating=classes), withdraw=["A", "B"], map=False, quiet=True)
 
 
 def test_class_chances_equal_those_of_a_plain_simulation(classed, rng):
-    scorer, chances = classed.fitted.scorer, classed.scores[[f"p_{name}" for name in CLASSES]].to_numpy()
+    scorer, chances = classed.fitted.linear, classed.scores[[f"p_{name}" for name in CLASSES]].to_numpy()
     rows = scorer.assess(classed.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 8)
     drawn += rng.normal(rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance), drawn.T.shape).T
@@ -40,7 +40,7 @@ def test_a_small_table_is_named_as_the_cause_and_its_fills_stay_in_range(rng):
     shares = pd.DataFrame(1 / (1 + np.exp(-4 * (worth[:, None] + rng.normal(0, 0.2, (51, 12)))))).add_prefix("share_")
     shares["share_0"] = shares["share_0"].where(abs(worth) < 0.15)
     deck = am.make_cards(shares.rename_axis("id").reset_index(), id="id", cards=4, quiet=True)
-    atlas = am.organize(deck, dict(zip(deck.cards["card"], [3, 8, 5, 6], strict=True)), quiet=True)
+    atlas = am.organize(deck, dict(zip(deck.cards["card"], [3, 8, 5, 6], strict=True)), map=False, quiet=True)
     assert "51 rows fill only 4 separate cards" in message(atlas, "no_signal")
     assert "mean nothing" not in message(atlas, "no_signal")
     fills = atlas.tables["fills"]["share_0"].dropna().astype(float)

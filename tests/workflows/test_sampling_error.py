@@ -22,7 +22,7 @@ def table(registry):
 @pytest.fixture(scope="module")
 def counted(registry, table):
     deck = am.make_cards(table, id="id", dictionary=registry.counted, quiet=True)
-    return am.organize(deck, am.datasets.simulate_ratings(deck, registry.quality, noise=0.5), quiet=True)
+    return am.organize(deck, am.datasets.simulate_ratings(deck, registry.quality, noise=0.5), map=False, quiet=True)
 
 
 def test_intervals_cover_small_rows_and_apply_agrees(registry, table, counted, tmp_path):
@@ -44,7 +44,7 @@ def test_only_a_result_without_cases_says_what_its_intervals_leave_out(atlas, co
 
 
 def test_improving_a_noisy_measure_never_lowers_a_score(counted):
-    prepared, scorer = counted.deck.prepared, counted.fitted.scorer
+    prepared, scorer = counted.deck.prepared, counted.fitted.linear
     shrink, noise = shrinkage(scorer.measures, scorer.gaussian).shrink, prepared.rows.noise[:150]
     before = scorer.assess(shrink(prepared.z[:150], noise)).score
     for step in np.eye(20):

@@ -18,7 +18,7 @@ def test_on_request_a_small_table_gets_cards_of_single_rows(hospitals, rows, car
     later = deck.card_list[cards:]
     assert len({tuple(card.members) for card in later}) == 8
     assert {len(card.members) for card in later} == {2}
-    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), map=False, quiet=True)
     assert "no_signal" not in codes(atlas)
     assert atlas.scores.set_index("id")["score"].corr(quality) > 0.8
 
@@ -36,6 +36,6 @@ def test_no_card_of_any_round_shows_a_row_s_own_value(hospitals, rows, peers):
 def test_cards_of_three_still_give_a_checked_score(hospitals):
     table, dictionary, quality = hospitals
     deck = am.make_cards(table.head(51), id="id", dictionary=dictionary, quiet=True)
-    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), quiet=True)
+    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, quality), map=False, quiet=True)
     assert "no_signal" not in codes(atlas)
     assert atlas.scores.set_index("id")["score"].corr(quality) > 0.8

@@ -4,6 +4,7 @@ import pytest
 
 import anchormap as am
 from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.observations import of_weights
 from anchormap.ratings.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
@@ -21,7 +22,7 @@ def study(deck):
 def test_weights_alone_give_the_weighted_mean_of_group_means(deck, hospitals, command, tmp_path):
     am.save(deck, tmp_path / "deck", quiet=True)
     (tmp_path / "weights.csv").write_text("Group;Weight\nMortality;4,5\nreadmission;2\nexperience;1\n")
-    command("organize", tmp_path / "deck", "--group-weights", tmp_path / "weights.csv")
+    command("organize", tmp_path / "deck", "--group-weights", tmp_path / "weights.csv", "--no-map")
     atlas, table = am.load(tmp_path / "deck"), hospitals[0].iloc[:, 3:]
     z = ((table - table.mean()) / table.std()).clip(-4, 4).dropna()
     shares = {"mortality": -4.5, "readmission": -2, "experience": 1}
@@ -50,7 +51,9 @@ def test_bad_weights_are_refused(deck, ratings, weights, said):
 
 def test_ratings_overrule_wrong_weights_and_say_where(deck, hospitals):
     wrong = {"mortality": 5, "readmission": 25, "experience": 25, "waiting": 45}
-    atlas = am.organize(deck, am.datasets.simulate_ratings(deck, hospitals[2]), group_weights=wrong, quiet=True)
+    atlas = am.organize(
+        deck, am.datasets.simulate_ratings(deck, hospitals[2]), group_weights=wrong, map=False, quiet=True
+    )
     stated, baselines = atlas.tables["stated_weights"].set_index("group"), atlas.tables["baselines"].set_index("score")
     assert stated.loc["mortality", "learned"] == pytest.approx(0.4, abs=0.1)
     assert baselines.loc["stated", "learned_gain_low"] > 0
@@ -72,14 +75,14 @@ def test_a_veto_is_found_and_no_improvement_lowers_a_score(study):
     rows = scorer.assess(study.z)
     assert [each.group for each in scorer.judgement.vetoes] == ["waiting"]
     assert np.mean(rows.score[veto(study.z, None)] > np.median(rows.score)) <= 0.1
-    assert rows.score == pytest.approx(rows.base + rows.contributions.sum(axis=1))
+    assert rows.score == pytest.approx(scorer.base + rows.contributions.sum(axis=1))
     for measure in (0, 15, 19):
         assert (scorer.assess(study.z + 0.3 * np.eye(20)[measure]).score >= rows.score - 1e-12).all()
 
 
 def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study):
     ids = deck.prepared.rows.ids
-    filled = study.population.gaussian.fill(study.z)[0] @ study.means
+    filled = deck.prepared.gaussian.fill(study.z) @ of_weights(study.population.measures, np.ones(4)).directions()
     views = {"a": pd.Series(filled @ [5, 1, 1, 1], ids), "b": pd.Series(filled @ [1, 1, 1, 5], ids)}
 
     def panel(views):
@@ -87,11 +90,11 @@ def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study)
             am.datasets.simulate_ratings(deck, view, noise=0.5, seed=seed).assign(rater=name)
             for seed, (name, view) in enumerate(views.items())
         ]
-        return fit_panel(study.population, deck_ratings(deck, pd.concat(lines), Reading()), seed=0)
+        return fit_panel(study.population, deck_ratings(deck, pd.concat(lines), Reading()))
 
     assert not panel({"a": views["a"], "b": views["a"]}).is_divided
     divided = panel(views)
-    weights = rater_tables(study.population, divided.raters, ids)["rater_weights"]
+    weights = rater_tables(study.population, divided.raters)["rater_weights"]
     assert list(weights.groupby("rater")["group"].first()) == ["mortality", "waiting"]
     rows = divided.scorer.assess(study.z)
     low, high = rank_intervals(rows.score, rows, divided.scorer.judgement, np.arange(len(ids)))
@@ -101,7 +104,7 @@ def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study)
 
 def test_a_veto_reaches_the_saved_result_the_sheet_and_the_comparison(deck, hospitals, tmp_path):
     table, _, quality = hospitals
-    am.save(am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), quiet=True), tmp_path, quiet=True)
+    am.save(am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), map=False), tmp_path, quiet=True)
     atlas, waiting = am.load(tmp_path), table.set_index("id")["waiting_2"]
     assert list(atlas.tables["vetoes"]["group"]) == ["waiting"]
     row = atlas.scores.set_index("id")["score"][waiting < waiting.mean()].idxmax()

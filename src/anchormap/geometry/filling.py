@@ -35,15 +35,16 @@ def tree_fill(values: Matrix, tree: Tree) -> tuple[Matrix, Matrix]:
 
 @dataclass(frozen=True)
 class Gaps:
-    """Rows with equally many gaps: their `columns` (rows, gaps), and the gaps' `covariance` given the rest."""
+    """Rows with equally many gaps: their `columns` (rows, gaps), and their moments given the rest."""
 
     rows: Indices
     columns: Indices
     covariance: Array
+    expected: Matrix
 
     @property
-    def spread(self) -> Matrix:
-        return np.sqrt(np.einsum("rgg->rg", self.covariance))
+    def cells(self) -> tuple[Indices, Indices]:
+        return self.rows[:, None], self.columns
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,19 @@ class GaussianModel:
         for number in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == number)
             for part in chunks(len(alike), width=number**2 + values.shape[1]):
-                columns = np.nonzero(missing[alike[part]])[1].reshape(-1, number)
-                yield Gaps(alike[part], columns, np.linalg.inv(self.precision[columns[:, :, None], columns[:, None]]))
+                rows = alike[part]
+                columns = np.nonzero(missing[rows])[1].reshape(-1, number)
+                covariance = np.linalg.inv(self.precision[columns[:, :, None], columns[:, None]])
+                pull = np.nan_to_num(values[rows] - self.mean) @ self.precision
+                shift = covariance @ np.take_along_axis(pull, columns, axis=1)[:, :, None]
+                yield Gaps(rows, columns, covariance, self.mean[columns] - shift[:, :, 0])
 
-    def expected(self, values: Matrix, gaps: Gaps) -> Matrix:
-        """The conditional mean of these rows' gaps."""
-        pull = np.nan_to_num(values[gaps.rows] - self.mean) @ self.precision
-        shift = gaps.covariance @ np.take_along_axis(pull, gaps.columns, axis=1)[:, :, None]
-        return self.mean[gaps.columns] - shift[:, :, 0]
-
-    def fill(self, values: Matrix) -> tuple[Matrix, Matrix]:
-        """Each gap's conditional mean and standard deviation."""
-        filled, spread = values.copy(), np.zeros(values.shape)
+    def fill(self, values: Matrix) -> Matrix:
+        """The rows with each gap's conditional mean."""
+        filled = values.copy()
         for gaps in self.gaps(values):
-            filled[gaps.rows[:, None], gaps.columns] = self.expected(values, gaps)
-            spread[gaps.rows[:, None], gaps.columns] = gaps.spread
-        return filled, spread
+            filled[gaps.cells] = gaps.expected
+        return filled
 
 
 def fit_gaussian(values: Matrix) -> GaussianModel:
@@ -84,7 +82,7 @@ def fit_gaussian(values: Matrix) -> GaussianModel:
     for _ in range(EM_STEPS if np.isnan(values).any() else 1):
         filled, doubt = values.copy(), np.zeros(width**2)
         for gaps in model.gaps(values):
-            filled[gaps.rows[:, None], gaps.columns] = model.expected(values, gaps)
+            filled[gaps.cells] = gaps.expected
             cells = gaps.columns[:, :, None] * width + gaps.columns[:, None]
             doubt += np.bincount(cells.ravel(), gaps.covariance.ravel(), width**2)
         mean = filled.sum(axis=0) / (rows + PRIOR_ROWS)

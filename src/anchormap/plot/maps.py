@@ -17,16 +17,11 @@ from anchormap.workflows.organizing.atlas import Atlas
 
 MAP_ROWS = 8_000
 LABELLED_MEASURES = 90
-_TITLES = {
-    "map": "With the ratings",
-    "autoencoder": "Autoencoders alone",
-    "tree": "The coupled trees, before any rating",
-}
 
 
 def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> Axes:
     """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions."""
-    scores, prepared = table_of(atlas, Tables.SCORES, "an atlas"), atlas.deck.prepared
+    regions, scores, prepared = table_of(atlas, Tables.REGIONS, "a map"), atlas.scores, atlas.deck.prepared
     measures = {
         measure.name: (measure.label, prepared.rows.values[:, at])
         for at, measure in enumerate(prepared.layout.measures)
@@ -39,17 +34,9 @@ def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> 
     rows = sample(np.flatnonzero(scores["score"].notna()), MAP_ROWS, seed=0)
     ax, (label, values) = axes(ax), options[color]
     scatter_map(ax, scores["map_1"].to_numpy()[rows], scores["map_2"].to_numpy()[rows], values[rows], label)
-    for region in atlas.tables[Tables.REGIONS].dropna().itertuples():
+    for region in regions.dropna().itertuples():
         badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
         ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)
-    return ax
-
-
-def core_map(atlas: Atlas, which: str, color: str, *, ax: Axes | None = None) -> Axes:
-    """The core rows on one of the three maps."""
-    core, ax = atlas.tables[Tables.CORE], axes(ax)
-    scatter_map(ax, core[f"{which}_1"], core[f"{which}_2"], core[color].to_numpy(), color.replace("_", " "))
-    ax.set_title(_TITLES[which])
     return ax
 
 

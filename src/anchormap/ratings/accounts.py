@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.special import log_ndtr, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from anchormap.arrays import Array, Matrix, Vector
 from anchormap.ratings.judgement import least_of
-from anchormap.ratings.preparation import Measure, group_members, weights
-from anchormap.ratings.sampler import Draws, Terms, sample_posterior
+from anchormap.ratings.observations import Observations
+from anchormap.ratings.preparation import Measure, are_directed, group_members, weights
+from anchormap.ratings.sampler import Draws, FitData, Terms, sample_posterior
 
 PRIOR = np.array(
     [
@@ -66,22 +67,26 @@ class Design:
             means = np.where(np.isnan(shown), means, shown)
         return np.column_stack([averaging @ filled, least_of(averaging @ means), averaging @ least_of(means)])
 
-    def near(self, means: Matrix, shares: Vector) -> Account:
-        """The groups' `means` count by these `shares`, give or take a part of each."""
-        guess, slack = means @ shares[:, None], means * np.maximum(shares, 0.5 / len(shares))
-        family = np.r_[4, np.full(len(shares), 5), 3, 3]
-        basis = np.column_stack([guess, slack]) / _unit(guess, self.covariance)
+    def near(self, stated: Observations) -> Account:
+        """The weights are as stated, give or take their noise."""
+        # In the mean that a card shows of a group, a measure counts as often as it is reported.
+        directions = stated.directions((self.groups**2).sum(axis=1))
+        guess, family = directions @ stated.values[:, None], np.r_[4, np.full(len(stated.values), 5), 3, 3]
+        basis = np.column_stack([guess, directions * stated.noise]) / _unit(guess, self.covariance)
         return Account(basis, Terms(family < 5, family, PRIOR), STATED_LOG_ODDS)
 
-    def accounts(self, stated: Vector | None) -> list[Account]:
-        # In the mean that a card shows of a group, a measure counts as often as it is reported.
-        means = self.groups**2 / (self.groups**2).sum(axis=0)
-        return [self.free] if stated is None else [self.free, self.near(means, stated)]
+    def exactly(self, stated: Observations) -> Account:
+        """Only the slope and the level are learned."""
+        guess = stated.directions() @ stated.values[:, None]
+        return Account(guess / _unit(guess, self.covariance), Terms(np.ones(1, bool), np.array([4]), PRIOR))
+
+    def accounts(self, stated: Observations | None) -> list[Account]:
+        return [self.free] if stated is None else [self.free, self.near(stated)]
 
 
 def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vector) -> Design:
     """`covariance` is that of the filled rows, and `reported` the share of core rows with each measure."""
-    directed = np.array([measure.direction != 0 for measure in measures])
+    directed = are_directed(measures)
     groups = group_members(measures)[1] * (directed * np.sqrt(np.maximum(reported, 0.01)))[:, None]
     groups = groups[:, groups.any(axis=0)]
     overall = weights(measures) * (groups / (groups > 0).sum(axis=0)).sum(axis=1)
@@ -93,63 +98,29 @@ def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vecto
     return Design(free, sums[:, 1:], covariance)
 
 
-def log_likelihood(fitted: Array, noise: Array, ratings: Array, ends: tuple[float, float] | None) -> Array:
-    """Of each rating. One at an end of the scale says only that the card is at least that good or bad."""
-    density = -np.log(noise * np.sqrt(2 * np.pi)) - ((ratings - fitted) / noise) ** 2 / 2
-    if ends is None:
-        return density
-    beyond = np.where(ratings >= ends[1], fitted - ends[1], ends[0] - fitted) + 0.5
-    return np.where((ratings >= ends[1]) | (ratings <= ends[0]), log_ndtr(beyond / noise), density)
-
-
 def predictive_fit(likelihood: Array) -> Array:
     """Each rating's log density had it been left out, by WAIC (Watanabe 2010). Draws are the last axis but one."""
     return logsumexp(likelihood, axis=-2) - np.log(likelihood.shape[-2]) - likelihood.var(axis=-2)
 
 
-def fitted_ratings(draws: Draws, cards: Matrix) -> Array:
-    """As (sets, draws, cards)."""
-    return draws.intercept[..., None] + draws.coefficients @ cards.T
-
-
-def _sample(
-    account: Account,
-    cards: Matrix,
-    ratings: Array,
-    used: Array,
-    chains: int,
-    seed: int,
-    ends: tuple[float, float] | None,
-) -> Draws:
+def _sample(account: Account, data: FitData, chains: int, seed: int) -> Draws:
     basis = block_diag(account.basis, np.eye(2))[:, : len(account.terms.family)]
-    draws = sample_posterior(cards @ basis, ratings, used, account.terms, chains=chains, seed=seed, ends=ends)
+    draws = sample_posterior(replace(data, design=data.design @ basis), account.terms, chains=chains, seed=seed)
     coefficients = draws.coefficients @ basis.T
     # An account of groups has no term for a measure without a direction, and no other may count against a row.
-    return replace(draws, coefficients=coefficients if account.terms.family[0] < 4 else np.maximum(coefficients, 0))
+    return draws._replace(coefficients=coefficients if account.terms.family[0] < 4 else np.maximum(coefficients, 0))
 
 
-def sample_accounts(
-    accounts: Sequence[Account],
-    cards: Matrix,
-    ratings: Array,
-    used: Array,
-    *,
-    chains: int,
-    seed: int,
-    ends: tuple[float, float] | None,
-    open_mind: float,
-) -> Draws:
-    """As `sample_posterior`, with each account's share of the draws by its fit. `cards` is `Design.of_cards`,
+def sample_accounts(accounts: Sequence[Account], data: FitData, *, chains: int, seed: int, open_mind: float) -> Draws:
+    """As `sample_posterior`, with each account's share of the draws by its fit. The design is `Design.of_cards`,
     and the coefficients are for its columns. The first account keeps at least the share `open_mind`."""
-    each = [_sample(account, cards, ratings, used, chains, seed, ends) for account in accounts]
+    each = [_sample(account, data, chains, seed) for account in accounts]
     if len(each) == 1:
         return each[0]
-    given = np.broadcast_to(ratings, used.shape)[:, None]
-    likelihoods = (log_likelihood(fitted_ratings(own, cards), own.noise[..., None], given, ends) for own in each)
-    fits = np.array([(predictive_fit(likelihood) * used).sum(axis=1) for likelihood in likelihoods])
+    likelihoods = (data.log_likelihood(own.fitted(data.design), own.noise) for own in each)
+    fits = np.array([(predictive_fit(likelihood) * data.used).sum(axis=1) for likelihood in likelihoods])
     shares = softmax((fits + np.array([account.log_odds for account in accounts])[:, None]) / TEMPER, axis=0)
     shares = (1 - open_mind) * shares + open_mind * np.eye(len(each))[:, :1]
     sets, draws = np.indices(each[0].noise.shape)
     chosen = ((draws + 0.5) / each[0].noise.shape[1] > shares.cumsum(axis=0)[:-1, :, None]).sum(axis=0)
-    parts = zip(*((own.intercept, own.coefficients, own.noise) for own in each), strict=True)
-    return Draws(*(np.array(part)[chosen, sets, draws] for part in parts))
+    return Draws(*(np.array(part)[chosen, sets, draws] for part in zip(*each, strict=True)))

@@ -109,15 +109,3 @@ def read_answers(table: Table, path: Path | None, cards: Sequence[Card], shown: 
         | descriptors
     )
     return answers[(answers["rating"] != "") | answers["answered"].notna()]
-
-
-def table_answers(ratings: pd.DataFrame, cards: Sequence[Card], classes: Sequence[str]) -> pd.DataFrame:
-    """The answers behind a `ratings` table, where nothing else was stored. It has each class by its place."""
-    numbers = ratings["card"].map({card.name: at for at, card in enumerate(cards)}).to_numpy(int)
-    rounds, given = [cards[at].round for at in numbers], ratings["rating"].to_numpy(float)
-    is_unnamed = ratings["rater"].str.fullmatch(rf"{SOLE_RATER}|(.*\.\w+|{FRAME})( \(\d+\))?")
-    return pd.DataFrame(
-        {"card": numbers, "round": rounds, "rater": ratings["rater"].to_numpy(), "is_named": ~is_unnamed.to_numpy(bool)}
-        | {"rating": [classes[int(place) - 1] for place in given] if classes else as_ratings(given)}
-        | {"rater_number": np.nan, "answered": np.nan, "saved": np.nan, "file": "", "reach": rounds, "is_whole": False}
-    )

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
-from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure, group_members
+from anchormap.arrays import Indices, Matrix, Vector, known_mean
+from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure, group_columns
+from anchormap.ratings.table import Rows
 
 # Without vowels, no spreadsheet takes a card's name for a date such as MAR-01.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
@@ -24,17 +25,13 @@ class Card:
     members: Indices
 
 
-def round_code(ids: Array, values: Matrix, folders: Sequence[Indices]) -> str:
-    """Four letters that change with the cards' content, so that ratings of other cards can't be mistaken."""
-    digest = hashlib.sha256()
+def add_round(cards: Sequence[Card], folders: Sequence[Indices], rows: Rows) -> tuple[Card, ...]:
+    """A name's four letters change with the round's content, so that ratings of other cards can't be mistaken."""
+    digest, number = hashlib.sha256(), cards[-1].round + 1 if cards else 1
     for members in folders:
-        digest.update("\n".join(ids[members]).encode())
-        digest.update(" ".join(sorted(f"{mean:.6g}" for mean in known_mean(values[members]))).encode())
-    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest.digest()[:4])
-
-
-def add_round(cards: Sequence[Card], folders: Sequence[Indices], code: str) -> tuple[Card, ...]:
-    number = cards[-1].round + 1 if cards else 1
+        digest.update("\n".join(rows.ids[members]).encode())
+        digest.update(" ".join(sorted(f"{mean:.6g}" for mean in known_mean(rows.values[members]))).encode())
+    code = "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest.digest()[:4])
     new = (Card(f"{code}-{at:02}", number, members) for at, members in enumerate(folders, len(cards) + 1))
     return (*cards, *new)
 
@@ -46,9 +43,7 @@ def centroids(values: Matrix, cards: Sequence[Card]) -> Matrix:
 
 def group_scores(z: Matrix, measures: Sequence[Measure]) -> dict[str, Vector]:
     """Each row's mean z-score over the measures of each group that have a direction."""
-    names, members = group_members(measures)
-    directed = members.astype(bool) & np.array([measure.direction != 0 for measure in measures])[:, None]
-    return {name: known_mean(z[:, own], axis=1) for name, own in zip(names, directed.T, strict=True) if own.any()}
+    return {name: known_mean(z[:, own], axis=1) for name, own in group_columns(measures).items()}
 
 
 def standard_groups(z: Matrix, measures: Sequence[Measure]) -> Matrix:

@@ -7,7 +7,7 @@ so that the next one asks something else.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,10 +15,11 @@ from scipy.special import ndtr
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.judgement import Judgement, least_group
-from anchormap.ratings.preparation import CARD_ROWS
-from anchormap.ratings.probes import Prober, probe_cards
-from anchormap.ratings.scorer import Population, fit_scorer, suspected_vetoes
+from anchormap.ratings.fitting import fit_scorer, suspected_vetoes
+from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import CARD_ROWS, group_columns
+from anchormap.ratings.probes import PROBE_SHARE, Prober, probe_cards
 
 CANDIDATES, CLIMBS = 48, 4
 # In standard deviations along the direction. Without it a few extreme rows would be on every card, and
@@ -28,7 +29,7 @@ REUSE_PENALTY = 0.3
 
 @dataclass(frozen=True)
 class Choice:
-    """Members as places in the pool; and the doubt before and after, as shares of the scores' variance."""
+    """Each new card's members; and the doubt before and after, as shares of the scores' variance."""
 
     members: list[Indices]
     doubt: float
@@ -36,11 +37,13 @@ class Choice:
 
 
 def _terms(filled: Matrix, judgement: Judgement) -> Matrix:
-    return np.column_stack([filled, least_group(filled, judgement.groups), np.ones(len(filled))])
+    return np.column_stack([filled, judgement.least(filled), np.ones(len(filled))])
 
 
 @dataclass
 class _Search:
+    """`pool` has the core rows' terms, and `uses` counts each one's earlier chosen cards."""
+
     pool: Matrix
     population: Matrix
     mean: Vector
@@ -79,57 +82,28 @@ class _Search:
         self.asked |= {frozenset(members.tolist())}
 
 
-def choose_cards(
-    judgement: Judgement,
-    pool: Matrix,
-    population: Matrix,
-    uses: Vector,
-    ends: tuple[float, float],
-    number: int,
-    *,
-    seed: int,
-    probes: Sequence[Indices] = (),
-    rows: int = CARD_ROWS,
-) -> Choice:
-    """`pool` and `population` are filled rows, and `uses` counts each pool row's earlier chosen cards.
-
-    The `probes` are among the `number` cards.
-    """
-    draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
-    spread = np.cov(_terms(population, judgement).T)
-    search = _Search(
-        _terms(pool, judgement),
-        spread,
-        draws.mean(axis=0),
-        np.cov(draws.T),
-        judgement.noise,
-        ends,
-        uses.astype(float),
-        rows,
+def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence, number: int) -> Choice:
+    """Some cards probe for a veto, and the rest settle the weights."""
+    # Cards chosen under a simple account of the rater would never show that it is too simple.
+    judgement, z, core = fit_scorer(population, evidence, open_mind=0.6).judgement, population.z, population.table.core
+    later, pool = [card for card in dealt if card.round > 1], population.fill(core)
+    uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
+    # As small as a small table's first cards, but for single rows, which have all been shown.
+    rows = int(np.clip(min(len(card.members) for card in dealt), 2, CARD_ROWS))
+    mean, shuffled = (
+        judgement.weights.mean(axis=0),
+        np.random.default_rng(population.seed).permutation(judgement.weights),
     )
-    before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(seed), []
+    prober = Prober(z, z[core], pool @ mean, uses.copy(), (pool @ (draw - mean) for draw in cycle(shuffled)), rows)
+    found = probe_cards(prober, group_columns(population.measures), suspected_vetoes(population, evidence), len(later))
+    probes = list(islice(found, int(number * PROBE_SHARE)))
+    draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
+    spread, terms = np.cov(_terms(population.filled, judgement).T), _terms(pool, judgement)
+    search = _Search(terms, spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, evidence.scale, uses, rows)
+    before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(population.seed), []
     for at in range(number):
         is_probe = at < len(probes) and frozenset(probes[at].tolist()) not in search.asked
         members.append(probes[at] if is_probe else search.best_card(rng))
         search.learn(members[-1])
     total = search.mean @ spread @ search.mean + before
-    return Choice(members, float(before / total), float((search.doubt * spread).sum() / total))
-
-
-def next_round(
-    population: Population, core: Indices, dealt: Sequence[Card], evidence: Evidence, number: int, *, seed: int
-) -> Choice:
-    """Some cards probe for a veto, and the rest settle the weights."""
-    # Cards chosen under a simple account of the rater would never show that it is too simple.
-    judgement, z = fit_scorer(population, evidence, seed=seed, open_mind=0.6).judgement, population.z
-    later, pool = [card for card in dealt if card.round > 1], population.gaussian.fill(z[core])[0]
-    uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
-    # As small as a small table's first cards, but for single rows, which have all been shown.
-    rows = int(np.clip(min(len(card.members) for card in dealt), 2, CARD_ROWS))
-    mean = judgement.weights.mean(axis=0)
-    tilts = (pool @ (draw - mean) for draw in cycle(np.random.default_rng(seed).permutation(judgement.weights)))
-    prober = Prober(z, z[core], pool @ mean, uses.copy(), tilts, rows)
-    probes = probe_cards(prober, population.measures, suspected_vetoes(population, evidence), len(later), number)
-    return choose_cards(
-        judgement, pool, population.filled, uses, evidence.scale, number, seed=seed, probes=probes, rows=rows
-    )
+    return Choice([core[own] for own in members], float(before / total), float((search.doubt * spread).sum() / total))

@@ -1,6 +1,5 @@
 """What is known of some rows' worth, whether it came from ratings, labels or survival."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean
-from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table
 from anchormap.files.words import level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
+from anchormap.ratings.observations import Observations, of_cards
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column, by_level, category_column, number_column
 
@@ -32,32 +31,42 @@ def rating_scale(ratings: Vector) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`values` has a row for each of `cards`. Its first column is what the score estimates, and the
-    `others` are further descriptors or the shares of classes. A labelled row is a card of one member.
+    """`values` has a row for each of `cards`. Its first column is what the score estimates. The shares of the
+    `classes` follow, and then the further `descriptors`. A labelled row is a card of one member.
 
     `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
-    `stated` has the shares that the expert gave the groups with a direction. It may be all that there is.
-    `answers` are the raters' own, for the deck to store.
+    `stated` has the expert's own weights, which may be all that there is. `answers` are the raters' own, for the deck
+    to store. Of labels, `sampled_from` is how many there were, and `unknown` has the ids that the table lacks.
     """
 
     kind: str
     cards: tuple[Card, ...]
     values: Matrix
-    others: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
+    descriptors: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     about: dict[str, str | float] = field(default_factory=dict)
     outcome: Outcome | None = None
     relabel: Callable[[Mask], Vector] | None = None
-    stated: Vector | None = None
+    stated: Observations | None = None
     answers: pd.DataFrame | None = None
+    sampled_from: int = 0
+    unknown: Sequence[str] = ()
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether a person judged the cards as they were shown."""
+        return self.kind == "ratings"
+
+    def observed(self, z: Matrix) -> Observations:
+        return of_cards(z, self.cards, self.values[:, 0], self.weights)
 
     @property
     def weights(self) -> Vector:
         """What each card counts for. They sum to Kish's effective sample size."""
         weights = np.ones(len(self.cards)) if self.outcome is None else self.outcome.weights
-        return weights * (weights.sum() / (weights @ weights))
+        return weights * (weights.sum() / (weights @ weights or 1))
 
     def within_strata(self, values: Matrix) -> Matrix:
         """The cards' values with each stratum's mean moved to the mean of all. A model's labels need no moving."""
@@ -74,13 +83,14 @@ class Evidence:
             return 1.0, 10.0
         if self.kind == "survival":
             return 0.0, float(self.about["horizon"]) - float(self.about.get("origin", 0))
-        is_rated = self.kind == "ratings" and not self.classes
-        return rating_scale(values) if is_rated else (float(values.min()), float(values.max()))
+        return (
+            rating_scale(values) if self.is_rated and not self.classes else (float(values.min()), float(values.max()))
+        )
 
     @property
     def ends(self) -> tuple[float, float] | None:
         """The ratings that a card gets however bad or good it is."""
-        return self.scale if self.kind == "ratings" and self.scale == (1, 10) else None
+        return self.scale if self.is_rated and self.scale == (1, 10) else None
 
     def of_rows(self, size: int) -> Matrix:
         """Each row's mean over the cards that it belongs to (eq. 4), or NaN."""
@@ -116,29 +126,21 @@ def are_ordered(classes: Sequence[str]) -> bool:
     return all(level_key(name) in _ORDERED_WORDS for name in classes)
 
 
-def stated_classes(notices: Sequence[Notice]) -> list[str]:
-    """The classes, worst first, as the warning of `ordered_classes` gives them."""
-    said = "".join(notice.message for notice in notices if notice.code == Code.CLASSES)
-    return re.findall(r"\d+ is '(.*?)'(?=, \d+ is '|\), and each)", said)
-
-
-def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, ...], Notice]:
-    """Classes as their places from 1 up, then an indicator for each.
+def ordered_classes(column: Column, worth: Vector) -> tuple[Matrix, tuple[str, ...]]:
+    """Classes as their places from 1 up, then an indicator for each. Numbers stay as they are.
 
     Words such as poor and good keep their sense. Other classes are ordered by the mean `worth` of their
     cards: how they do on the measures that have a direction.
     """
-    levels = column.levels or ()
+    if (levels := column.levels) is None:
+        return column.values[:, None], ()
     if are_ordered(levels):
         keys = [float(_ORDERED_WORDS.index(level_key(level))) for level in levels]
     else:
         keys = [float(np.nan_to_num(known_mean(worth[column.values == at]))) for at in range(len(levels))]
     order = np.argsort(keys, kind="stable")
     indicators = np.where(column.known[:, None], column.values[:, None] == order, np.nan)
-    names = tuple(levels[at] for at in order)
-    places = ", ".join(f"{at} is '{name}'" for at, name in enumerate(names, 1))
-    notice = Notice(Code.CLASSES, f"The score puts the classes in order ({places}), and each has a column of its own.")
-    return np.column_stack([indicators @ np.arange(1, len(names) + 1), indicators]), names, notice
+    return np.column_stack([indicators @ np.arange(1, len(levels) + 1), indicators]), tuple(levels[at] for at in order)
 
 
 def require_variety(values: Vector, what: str, least: int) -> None:
@@ -149,8 +151,10 @@ def require_variety(values: Vector, what: str, least: int) -> None:
 
 
 def on_cards(evidence: Evidence, cards: Sequence[Card], size: int) -> Evidence:
-    """Sparse labels as ratings of the cards: each one's mean label, or its commonest class (Section 5)."""
-    of_rows = evidence.of_rows(size)
+    """Sparse labels as ratings of the first cards: each one's mean label, or its commonest class (Section 5)."""
+    if evidence.is_rated:
+        return evidence
+    cards, of_rows = [card for card in cards if card.round == 1], evidence.of_rows(size)
     values = np.array([known_mean(of_rows[card.members]) for card in cards])
     labelled: Indices = np.flatnonzero(~np.isnan(values[:, 0]))
     values = values[labelled]
@@ -158,4 +162,4 @@ def on_cards(evidence: Evidence, cards: Sequence[Card], size: int) -> Evidence:
         mode = values[:, 1:].argmax(axis=1)
         values = np.column_stack([mode + 1, np.eye(len(evidence.classes))[mode]])
     require_variety(values[:, 0], "cards with a labelled row", 4)
-    return Evidence(evidence.kind, tuple(cards[at] for at in labelled), values, evidence.others, evidence.classes)
+    return Evidence(evidence.kind, tuple(cards[at] for at in labelled), values, evidence.classes)

@@ -1,11 +1,12 @@
 """90% intervals for ranks, and the chances of classes. They count both the doubt in the ratings and each row's gaps."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
 from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.scoring import Assessment
+from anchormap.ratings.scorer import Assessment
 
 DRAWS = 300
 FIELD_ROWS = 5_000
@@ -40,6 +41,12 @@ def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, c
             [ndtr((place + 0.5 - drawn) / spread).mean(axis=1) for place in range(1, classes)]
         )
     return np.diff(below, axis=1, prepend=0, append=1)
+
+
+def ranked(score: pd.Series, groups: Indices | None = None) -> pd.Series:
+    """Each row's rank, perhaps within its group. Equal scores share the better one."""
+    among = score.round(9) if groups is None else score.round(9).groupby(groups)
+    return among.rank(method="min", ascending=False).astype("Int64")
 
 
 def choose_rivals(score: Vector, rows: Indices) -> Indices:

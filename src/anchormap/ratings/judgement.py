@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.arrays import Matrix, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.ratings.cards import Card
 from anchormap.ratings.preparation import Measure, group_members
 from anchormap.ratings.vetoes import Veto
 
@@ -28,35 +26,28 @@ class Judgement:
     noise: float
     vetoes: tuple[Veto, ...] = ()
 
-    def draws(self, filled: Matrix, least: Vector) -> Matrix:
-        """Unbounded scores before any veto, as (rows, draws)."""
+    def least(self, filled: Matrix) -> Vector:
+        return least_of(filled @ self.groups)
+
+    def draws(self, filled: Matrix, least: Vector | None = None) -> Matrix:
+        """Unbounded scores before any veto, as (rows, draws). `least` may allow for the doubt in the fills."""
+        least = self.least(filled) if least is None else least
         return self.intercept + filled @ self.weights.T + np.outer(least, self.weakest)
 
-
-def membership(cards: Sequence[Card], size: int) -> sparse.csr_array:
-    """The (cards, rows) matrix that averages over each card's members."""
-    sizes = np.array([len(card.members) for card in cards])
-    members = np.concatenate([card.members for card in cards])
-    return sparse.csr_array((np.repeat(1 / sizes, sizes), members, np.r_[0, sizes.cumsum()]), (len(cards), size))
+    def slopes(self, filled: Matrix) -> Matrix:
+        """How each row's score follows each measure, near where the row is."""
+        slopes = np.broadcast_to(self.weights.mean(axis=0), filled.shape)
+        if self.groups.shape[1] < 2:
+            return slopes.copy()
+        return slopes + self.weakest.mean() * self.groups.T[(filled @ self.groups).argmin(axis=1)]
 
 
 def least_of(means: Matrix) -> Vector:
+    """Each row's weakest group; 0 where there aren't two groups to compare."""
     return means.min(axis=1) if means.shape[1] > 1 else np.zeros(len(means))
 
 
-def least_group(filled: Matrix, groups: Matrix) -> Vector:
-    """Each row's weakest group; 0 where there aren't two groups to compare."""
-    return least_of(filled @ groups)
-
-
-def holdouts(averaging: sparse.csr_array, folds: int, *, seed: int) -> tuple[Vector, Mask]:
-    """Each card's fold, and for each fold the cards that share no row with it, which may be learned from."""
-    fold = np.random.default_rng(seed).permutation(averaging.shape[0]) % folds
-    held_rows = averaging.T @ sparse.csr_array(np.eye(folds)[fold])
-    return fold, (averaging @ held_rows).toarray().T == 0
-
-
-def _summary(draws: Matrix, name: str) -> dict[str, Vector]:
+def with_interval(draws: Matrix, name: str) -> dict[str, Vector]:
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     return {name: draws.mean(axis=0), f"{name}_low": low, f"{name}_high": high}
 
@@ -67,12 +58,12 @@ def weight_tables(judgement: Judgement, measures: Sequence[Measure], filled: Mat
     names, members = group_members(measures)
     covariance, parts = np.atleast_2d(np.cov(filled.T)), (judgement.weights * own for own in members.T)
     spreads = [np.sqrt(np.maximum(((part @ covariance) * part).sum(axis=1), 0)) for part in parts]
-    weakest = judgement.weakest * least_group(filled, judgement.groups).std()
+    weakest = judgement.weakest * judgement.least(filled).std()
     # A term that can't be negative always has a little weight, so it is listed only where it clearly counts.
     if np.quantile(weakest / (weakest + np.sum(spreads, axis=0)), 0.05) > 0.05:
         names, spreads = [*names, "(whichever is weakest)"], [*spreads, weakest]
     shares = np.column_stack(spreads) / np.sum(spreads, axis=0)[:, None]
-    groups = pd.DataFrame({"group": names} | _summary(shares, "weight"))
+    groups = pd.DataFrame({"group": names} | with_interval(shares, "weight"))
     each = {
         "measure": [m.name for m in measures],
         "name": [m.label for m in measures],
@@ -81,5 +72,5 @@ def weight_tables(judgement: Judgement, measures: Sequence[Measure], filled: Mat
     each |= {"direction": [("lower", "undeclared", "higher")[m.direction + 1] for m in measures]}
     return {
         Tables.GROUP_WEIGHTS: groups.sort_values("weight", ascending=False, ignore_index=True),
-        Tables.MEASURE_WEIGHTS: pd.DataFrame(each | _summary(judgement.weights, "weight")),
+        Tables.MEASURE_WEIGHTS: pd.DataFrame(each | with_interval(judgement.weights, "weight")),
     }

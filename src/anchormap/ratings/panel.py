@@ -7,11 +7,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Matrix
+from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.judgement import Judgement, least_group, weight_tables
-from anchormap.ratings.scorer import Population, Scorer, fit_scorer
+from anchormap.ratings.fitting import fit_scorer
+from anchormap.ratings.intervals import ranked
+from anchormap.ratings.judgement import Judgement, weight_tables
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import has_measures
+from anchormap.ratings.scorer import Scorer
 
 LEAST_CARDS, MOST_RATERS = 12, 20
 
@@ -25,7 +29,7 @@ class Panel:
     is_divided: bool
 
 
-def rater_scorers(population: Population, evidence: Evidence, *, seed: int) -> dict[str, Scorer]:
+def rater_scorers(population: Population, evidence: Evidence) -> dict[str, Scorer]:
     """One for each of several raters who rated enough cards, with the busiest first if there are too many."""
     if Tables.RATERS not in evidence.tables:
         return {}
@@ -36,17 +40,13 @@ def rater_scorers(population: Population, evidence: Evidence, *, seed: int) -> d
         alone = replace(
             evidence, cards=tuple(cards[card] for card in own["card"]), values=own[["rating"]].to_numpy(float)
         )
-        scorers[name] = fit_scorer(population, alone, seed=seed)
+        scorers[name] = fit_scorer(population, alone)
     return scorers
-
-
-def _drawn(judgement: Judgement, filled: Matrix) -> Matrix:
-    return judgement.draws(filled, least_group(filled, judgement.groups))
 
 
 def disagree(judgements: Sequence[Judgement], filled: Matrix) -> bool:
     """Whether two raters differ on a veto, or their standardised scores by more than the doubt in each explains."""
-    drawn = [_drawn(each, filled[:: 1 + len(filled) // 1_000]) for each in judgements]
+    drawn = [each.draws(filled[:: 1 + len(filled) // 1_000]) for each in judgements]
     drawn = [(own - own.mean(axis=0)) / np.maximum(own.std(axis=0), 1e-12) for own in drawn]
     return len({tuple(veto.group for veto in each.vetoes) for each in judgements}) > 1 or any(
         np.mean((one.mean(axis=1) - other.mean(axis=1)) ** 2) > one.var(axis=1).mean() + other.var(axis=1).mean()
@@ -56,7 +56,7 @@ def disagree(judgements: Sequence[Judgement], filled: Matrix) -> bool:
 
 def panel_judgement(judgements: Sequence[Judgement], filled: Matrix) -> Judgement:
     """All raters' draws together, with harsh and kind raters levelled. Its mean is theirs, and its doubt spans them."""
-    levels = np.array([_drawn(each, filled).mean() for each in judgements])
+    levels = np.array([each.draws(filled).mean() for each in judgements])
     moved = list(zip(judgements, levels.mean() - levels, strict=True))
     return Judgement(
         np.concatenate([each.intercept + shift for each, shift in moved]),
@@ -72,22 +72,23 @@ def panel_judgement(judgements: Sequence[Judgement], filled: Matrix) -> Judgemen
     )
 
 
-def fit_panel(population: Population, evidence: Evidence, *, seed: int) -> Panel:
+def fit_panel(population: Population, evidence: Evidence) -> Panel:
     """Raters who agree are one rater with less noise."""
-    scorer, raters = fit_scorer(population, evidence, seed=seed), rater_scorers(population, evidence, seed=seed)
+    scorer, raters = fit_scorer(population, evidence), rater_scorers(population, evidence)
     judgements = [each.judgement for each in raters.values()]
     if not disagree(judgements, population.filled):
         return Panel(scorer, raters, is_divided=False)
     return Panel(replace(scorer, judgement=panel_judgement(judgements, population.filled)), raters, is_divided=True)
 
 
-def rater_tables(population: Population, raters: dict[str, Scorer], ids: Array) -> dict[str, pd.DataFrame]:
-    weights, ranks, is_scored = [], [], ~np.isnan(population.z).all(axis=1)
+def rater_tables(population: Population, raters: dict[str, Scorer]) -> dict[str, pd.DataFrame]:
+    weights, ranks, is_scored = [], [], has_measures(population.z)
     for name, scorer in raters.items():
         own = weight_tables(scorer.judgement, population.measures, population.filled)[Tables.GROUP_WEIGHTS]
         weights.append(pd.DataFrame({"rater": name} | dict(own.items())))
         score = pd.Series(scorer.bounded(scorer.assess(population.z).score)).where(is_scored)
-        rank = score.round(9).rank(method="min", ascending=False).astype("Int64")
-        ranks.append(pd.DataFrame({"rater": name, "id": ids, "score": score, "rank": rank}))
+        ranks.append(
+            pd.DataFrame({"rater": name, "id": population.table.rows.ids, "score": score, "rank": ranked(score)})
+        )
     tables = {Tables.RATER_WEIGHTS: weights, Tables.RATER_RANKS: ranks}
     return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if parts}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.arrays import Indices, Mask, Matrix, Vector
 from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
 
@@ -14,8 +14,6 @@ CARD_ROWS = 11
 """Only a small table's cards average fewer rows: small cells could identify their members."""
 LEAST_CARD_ROWS = 3
 """Even in a small table: one row is shown as it is, and whoever knows one of two rows can work out the other."""
-CORE_ROWS = 2_500
-RARE, COMPLETE = 0.1, 0.9
 
 
 @dataclass(frozen=True)
@@ -64,19 +62,20 @@ def group_members(measures: Sequence[Measure]) -> tuple[list[str], Matrix]:
     return names, np.array([[measure.group == name for name in names] for measure in measures], dtype=float)
 
 
-def choose_core(known: Mask, rows: Indices, *, least: int, most: int = CORE_ROWS, seed: int) -> Indices:
-    """The nearly complete among `rows`, in their order.
+def are_directed(measures: Sequence[Measure]) -> Mask:
+    return np.array([measure.direction != 0 for measure in measures])
 
-    The paper asks for 90% of all measures, which can leave almost nothing. We count only the measures that
-    a tenth of these rows report, and lower the bar until a third of them, and at least `least`, pass.
-    """
-    own = known[rows]
-    reported = own.mean(axis=0)
-    common = reported >= min(RARE, reported.max())
-    completeness = own[:, common].mean(axis=1)
-    wanted = min(len(rows), max(least, min(len(rows) // 3, most)))
-    bar = min(COMPLETE, np.sort(completeness)[-wanted])
-    return sample(rows[(completeness >= bar) & (completeness > 0)], max(most, least), seed=seed)
+
+def group_columns(measures: Sequence[Measure]) -> dict[str, Indices]:
+    """The measures with a direction, of each group that has any."""
+    names, members = group_members(measures)
+    columns = (np.flatnonzero(own * are_directed(measures)) for own in members.T)
+    return {name: own for name, own in zip(names, columns, strict=True) if len(own)}
+
+
+def has_measures(values: Matrix) -> Mask:
+    """Only these rows get a score."""
+    return ~np.isnan(values).all(axis=1)
 
 
 def group_label(group: str) -> str:

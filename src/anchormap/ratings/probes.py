@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, repeat, zip_longest
+from itertools import repeat, zip_longest
 
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector, known_mean
-from anchormap.ratings.preparation import CARD_ROWS, Measure
-from anchormap.ratings.stated import group_means
 from anchormap.ratings.vetoes import Suspect
 
 # In standard deviations of a measure, and of a group's mean. Deeper cards would be rated low without any veto.
@@ -35,7 +33,7 @@ class Prober:
     score: Vector
     uses: Vector
     tilts: Iterator[Vector]
-    rows: int = CARD_ROWS
+    rows: int
 
     def _members(self, standing: Vector, depth: float, tilt: Vector) -> Indices:
         """The best rows whose mean `standing` is down at the `depth`, or as near as the pool allows."""
@@ -87,7 +85,14 @@ def _chased(suspects: Sequence[Suspect], least_drop: float) -> list[str]:
     return [group for group in likeliest if odds[group] > max(odds.values()) - NEAR]
 
 
-def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int) -> Iterator[Indices]:
+def probe_cards(
+    prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int
+) -> Iterator[Indices]:
+    """Probes as places in the pool, after `dealt` chosen cards.
+
+    Each group first gets a card that is bad on it and very bad on one of its measures, and where groups are few,
+    another for the measure alone. One or two suspects then get steps toward their thresholds.
+    """
     # Few groups have few weights to learn, so their probes need serve no second purpose, and a mild suspect is chased.
     are_few = 2 * len(groups) <= OPENING
     chased = _chased(suspects, -np.inf if are_few else LEAST_DROP) if dealt else []
@@ -99,16 +104,3 @@ def _probes(prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspe
     opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and are_few]
     for columns, bar in opening[int(dealt * PROBE_SHARE) : 2 * OPENING]:
         yield from prober.by_measure(columns, MEASURE_DEPTH, bar)
-
-
-def probe_cards(
-    prober: Prober, measures: Sequence[Measure], suspects: Sequence[Suspect], dealt: int, number: int
-) -> list[Indices]:
-    """The probes of a round of `number` cards, as places in the pool, after `dealt` chosen cards.
-
-    Each group first gets a card that is bad on it and very bad on one of its measures, and where groups are few,
-    another for the measure alone. One or two suspects then get steps toward their thresholds.
-    """
-    names, means = group_means(measures)
-    groups = {name: np.flatnonzero(own) for name, own in zip(names, means.T, strict=True)}
-    return list(islice(_probes(prober, groups, suspects, dealt), int(number * PROBE_SHARE)))

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Matrix
-from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import Notice, listing
 from anchormap.ratings.authors import rater_numbers
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, rating_scale
@@ -54,20 +52,11 @@ def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> E
     names = np.array([card.name for card in cards], dtype=object)
     given = lines[["card", "rater", "rating", "rater_number"]].sort_values(["card", "rater"], ignore_index=True)
     tables: dict[str, pd.DataFrame] = {Tables.RATINGS: given.assign(card=names[given["card"]])}
-    notices, about = [], {"raters": ratings.shape[1], "rated_cards": len(ratings)}
     if ratings.shape[1] > 1:
         tables[Tables.RATERS] = agreement(ratings)
         spread = levelled.max(axis=1) - levelled.min(axis=1)
         disputed = ratings[spread >= DISPUTE * np.ptp(lines["rating"].to_numpy())]
         ranges = {"card": names[disputed.index], "lowest": disputed.min(axis=1), "highest": disputed.max(axis=1)}
         tables[Tables.DISPUTED_CARDS] = pd.DataFrame(ranges).reset_index(drop=True)
-        if len(disputed):
-            notices.append(Notice(Code.DISPUTED, f"The raters dispute {listing(names[disputed.index], most=10)}."))
-    return Evidence(
-        "ratings",
-        tuple(cards[at] for at in ratings.index),
-        pooled,
-        tables=tables,
-        notices=tuple(notices),
-        about=dict(about),
-    )
+    about: dict[str, str | float] = {"raters": ratings.shape[1], "rated_cards": len(ratings)}
+    return Evidence("ratings", tuple(cards[at] for at in ratings.index), pooled, tables=tables, about=about)

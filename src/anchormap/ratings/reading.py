@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Vector
-from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, name_key
-from anchormap.messages import InputError, Notice, count, listing
+from anchormap.messages import InputError, listing
 from anchormap.ratings.answers import STORED, descriptor_columns
 from anchormap.ratings.authors import name_raters, rater_numbers, withdrawn_raters
 from anchormap.ratings.cards import Card
@@ -38,8 +37,9 @@ def _refuse_return(withdrawn: pd.DataFrame, given: pd.DataFrame) -> None:
 
 def merge_answers(
     stored: pd.DataFrame | None, files: Sequence[pd.DataFrame], withdraw: Collection[str], cards: Sequence[Card]
-) -> tuple[pd.DataFrame, list[Notice]]:
-    """The answers that stand once these files are handed in and these raters' stored ones are taken out."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The answers that stand once these files are handed in and these raters' stored ones are taken out; and those
+    of them that replaced another."""
     gone = withdrawn_raters(stored, withdraw)
     parts = [own.assign(source=at) for at, own in enumerate(files)]
     if stored is not None:
@@ -53,9 +53,9 @@ def merge_answers(
     answers = pd.concat([part.rename(columns=lambda name: spellings[name_key(name)]) for part in parts])
     answers = name_raters(answers.reset_index(drop=True))
     answers["rater_number"] = answers.groupby("rater")["rater_number"].transform("min")
-    standing, notices = standing_answers(answers, cards)
+    standing, revised = standing_answers(answers, cards)
     numbered = standing.assign(rater_number=standing["rater"].map(rater_numbers(standing)))
-    return numbered.drop(columns="source").reset_index(drop=True), notices
+    return numbered.drop(columns="source").reset_index(drop=True), revised
 
 
 def _refuse_mixture(lines: pd.DataFrame) -> None:
@@ -83,30 +83,15 @@ def rated_evidence(answers: pd.DataFrame, cards: Sequence[Card], worth: Vector) 
     lines = answers[answers["rating"] != ""]
     _refuse_mixture(lines)
     rating = number_or_class(Table("the ratings", {"rating": pa.array(list(lines["rating"]), pa.string())}), "rating")
-    others, notices, values = descriptor_columns(lines), [], rating.values[:, None]
-    described = lines[others].to_numpy(float)
-    classes: tuple[str, ...] = ()
-    if others:
-        # The columns go unnamed, since a sheet may have one for each rater.
-        message = (
-            f"The ratings have {count(len(others), 'further column')} of numbers, each with a `score_` column of its "
-            "own in `scores`. A file without a `rating` rates by their mean."
+    if rating.levels is not None and not are_ordered(rating.levels) and np.isnan(worth).all():
+        raise InputError(
+            f"Nothing tells which of the classes {listing(rating.levels)} is best, since no measure has a "
+            "direction. Rate by numbers, or by words such as poor and good."
         )
-        notices.append(Notice(Code.DESCRIPTORS, message))
-    if rating.levels is not None:
-        if not are_ordered(rating.levels) and np.isnan(worth).all():
-            raise InputError(
-                f"Nothing tells which of the classes {listing(rating.levels)} is best, since no measure has a "
-                "direction. Rate by numbers, or by words such as poor and good."
-            )
-        values, classes, notice = ordered_classes(rating, worth[lines["card"]])
-        others = [*(f"p_{name}" for name in classes), *others]
-        notices.insert(0, notice)
+    (values, classes), descriptors = ordered_classes(rating, worth[lines["card"]]), descriptor_columns(lines)
     lines = lines.assign(rating=values[:, 0])
     require_variety(values[:, 0], "ratings", LEAST_RATED)
     _refuse_slips(lines)
-    pooled = pool_raters(lines, np.column_stack([values, described]), cards)
+    pooled = pool_raters(lines, np.column_stack([values, lines[descriptors].to_numpy(float)]), cards)
     require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
-    if blank := len(cards) - len(pooled.cards):
-        notices.append(Notice(Code.BLANK_CARDS, f"Skipped {count(blank, 'card')} without a rating, of {len(cards)}."))
-    return replace(pooled, others=tuple(others), classes=classes, notices=(*notices, *pooled.notices), answers=answers)
+    return replace(pooled, classes=classes, descriptors=tuple(descriptors), answers=answers)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anchormap.catalogue.codes import Code
 from anchormap.files.words import level_key
-from anchormap.messages import InputError, Notice, count, listing, say
+from anchormap.messages import InputError, listing
 from anchormap.ratings.answers import FRAME, STORED, descriptor_columns
 from anchormap.ratings.cards import Card
 
@@ -61,8 +60,8 @@ def _latest(lines: pd.DataFrame, card: Card) -> pd.Index:
     )
 
 
-def standing_answers(answers: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.DataFrame, list[Notice]]:
-    """One answer for each card and rater."""
+def standing_answers(answers: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One answer for each card and rater, and those of them that replaced another."""
     parts = answers[descriptor_columns(answers)].assign(rating=answers["rating"].map(level_key))
     lines = answers.assign(said=[str(line) for line in parts.to_numpy().tolist()])
     differs = lines.groupby(["card", "rater"])["said"].transform("nunique") > 1
@@ -70,15 +69,4 @@ def standing_answers(answers: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.D
         lines = lines.drop(own.index.difference(_latest(own, cards[own["card"].iloc[0]])))
     lines = lines.sort_values(["answered", "reach", "saved"], na_position="first", kind="stable")
     standing = lines.drop_duplicates(["card", "rater"], keep="last").drop(columns="said").sort_values(["card", "rater"])
-    if (revised := standing[differs[standing.index]]).empty:
-        return standing, []
-    # A file's name may hold its rater's, so it is said on the terminal only.
-    if files := [file for file in revised["file"].unique() if file not in ("", FRAME)]:
-        say(f"Where a rater's answers differ, those in {listing(files, quote=False)} are the later, and stand.")
-    message = (
-        f"Took {count(len(revised), 'rating')} as the same rater's later answers: "
-        f"{listing(cards[at].name for at in revised['card'].unique())}."
-    )
-    if not revised["is_named"].all():
-        message += " If the files are from different people, name them in a `rater` column."
-    return standing, [Notice(Code.REVISED, message)]
+    return standing, standing[differs[standing.index]]

@@ -7,6 +7,7 @@ sampling runs all chains, and all held-out sets, side by side.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
@@ -31,12 +32,39 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Draws:
+class FitData:
+    """`design` is (observations, terms). `used` is (sets, observations), and says what each counts for in each set.
+
+    The `ratings` are the same for all sets, or have a row for each. One at an end of the scale, if that has `ends`,
+    says only that the card is at least that good or bad.
+    """
+
+    design: Matrix
+    ratings: Array
+    used: Array
+    ends: tuple[float, float] | None = None
+
+    def log_likelihood(self, fitted: Array, noise: Array) -> Array:
+        """Of each rating, as (sets, draws, observations)."""
+        ratings, noise = np.broadcast_to(self.ratings, self.used.shape)[:, None], noise[..., None]
+        density = -np.log(noise * np.sqrt(2 * np.pi)) - ((ratings - fitted) / noise) ** 2 / 2
+        if self.ends is None:
+            return density
+        low, high = self.ends
+        beyond = np.where(ratings >= high, fitted - high, low - fitted) + 0.5
+        return np.where((ratings >= high) | (ratings <= low), log_ndtr(beyond / noise), density)
+
+
+class Draws(NamedTuple):
     """Posterior draws, with axes (sets of observations, draws) and then terms, on the ratings' scale."""
 
     intercept: Array
     coefficients: Array
     noise: Array
+
+    def fitted(self, design: Matrix) -> Array:
+        """As (sets, draws, observations)."""
+        return self.intercept[..., None] + self.coefficients @ design.T
 
 
 def _above(bound: Array, rng: np.random.Generator) -> Array:
@@ -58,22 +86,9 @@ def _draw_coefficient(
     return drawn * spread, scale
 
 
-def sample_posterior(
-    design: Matrix,
-    ratings: Array,
-    used: Array,
-    terms: Terms,
-    *,
-    chains: int,
-    seed: int,
-    ends: tuple[float, float] | None = None,
-) -> Draws:
-    """Fit each set of observations in `used`, which is (sets, observations) and says what each counts for.
-
-    The `ratings` are the same for all sets, or have a row for each.
-    `design` is (observations, terms), each term scaled to a standard deviation of 1 over the table's rows.
-    A rating at one of the scale's `ends` says only that the card is at least that good or bad.
-    """
+def sample_posterior(data: FitData, terms: Terms, *, chains: int, seed: int) -> Draws:
+    """Fit each set of observations. Each term must have a standard deviation of 1 over the table's rows."""
+    design, ratings, used, ends = data.design, data.ratings, data.used, data.ends
     rng, unit = np.random.default_rng(seed), ratings.std()
     counts = used.sum(axis=1)[:, None]
     centers, level = used @ design / counts, (used * ratings).sum(axis=1, keepdims=True) / counts

@@ -1,17 +1,14 @@
 """Measures from few cases: how noisy they are, and their best estimates (Bühlmann's credibility, for many at once)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from anchormap.arrays import Array, Matrix, Vector, chunks, known_mean
 from anchormap.files.table import Table
 from anchormap.geometry.filling import PRIOR_ROWS, GaussianModel, fit_gaussian
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure
-from anchormap.ratings.scorer import Scorer
-from anchormap.ratings.scoring import Assessment
+from anchormap.ratings.preparation import Measure, are_directed
 from anchormap.tables.columns import Column
 
 EM_STEPS = 10
@@ -97,7 +94,7 @@ def quadratic(slopes: Matrix, covariance: Matrix) -> Vector:
 
 
 def shrinkage(measures: Sequence[Measure], model: GaussianModel) -> Shrinkage:
-    return Shrinkage(model, np.array([measure.direction != 0 for measure in measures]))
+    return Shrinkage(model, are_directed(measures))
 
 
 def read_noise(table: Table, columns: Sequence[Column], measures: Sequence[Measure], ids: Array) -> Matrix | None:
@@ -109,20 +106,3 @@ def read_noise(table: Table, columns: Sequence[Column], measures: Sequence[Measu
         own = measure.precision.variances(table, column, ids) if measure.precision else column.values * 0
         noise[:, at] = own / measure.coding.scale**2
     return noise
-
-
-def score_slopes(judgement: Judgement, filled: Matrix) -> Matrix:
-    """How each row's score follows each measure, near where the row is."""
-    slopes = np.broadcast_to(judgement.weights.mean(axis=0), filled.shape)
-    if judgement.groups.shape[1] < 2:
-        return slopes.copy()
-    return slopes + judgement.weakest.mean() * judgement.groups.T[(filled @ judgement.groups).argmin(axis=1)]
-
-
-def with_sampling_error(assessment: Assessment, scorer: Scorer, noise: Matrix | None) -> Assessment:
-    """The assessment of shrunk rows, with their sampling error added to the doubt from their gaps."""
-    if noise is None:
-        return assessment
-    slopes = score_slopes(scorer.judgement, assessment.filled)
-    variance = shrinkage(scorer.measures, scorer.gaussian).variance(slopes, noise)
-    return replace(assessment, gap_variance=assessment.gap_variance + variance)

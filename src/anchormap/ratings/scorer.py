@@ -1,176 +1,143 @@
-"""From evidence about some of a table's rows to a scorer of any row."""
+"""The linear score of rows with gaps, which never falls when a measure improves."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, sample
+from anchormap.arrays import Array, Matrix, Vector, chunks
 from anchormap.geometry.filling import GaussianModel
-from anchormap.ratings.accounts import (
-    Account,
-    Design,
-    fitted_ratings,
-    log_likelihood,
-    make_design,
-    predictive_fit,
-    sample_accounts,
-)
-from anchormap.ratings.cards import standard_groups
-from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.judgement import Judgement, holdouts, membership
-from anchormap.ratings.preparation import Measure
-from anchormap.ratings.sampler import Draws
-from anchormap.ratings.scoring import Assessment, assess, on_scale
-from anchormap.ratings.stated import group_means
-from anchormap.ratings.vetoes import Suspect, Veto, levelled, screen
+from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.preparation import Measure, are_directed, group_members
+from anchormap.ratings.sampling_error import shrinkage
+from anchormap.runtime import Runtime
 
-POPULATION_ROWS = 5_000
-CHAINS = 24
-LABEL_FOLDS = 8
-SUSPECTS, LEAST_STOPPED = 3, 3
-VETO_LOG_ODDS = 7.5
-"""How much better a veto must predict the ratings. It is the best of several hundred that were tried."""
-FOOT, FOOT_LOG_ODDS = 0.2, 5.25
-"""Less is asked of one whose cards lie in this lowest share of the scale, where simulated false vetoes seldom did."""
-OPEN_MIND = 0.1
-"""The least share of the draws in which any measure may count for anything."""
-STATED_SPREAD = 1.5
-"""The standard deviation of scores from stated weights alone, about the middle of a scale from 1 to 10."""
+GROUP_DRAWS = 16
+
+
+class Assessment(NamedTuple):
+    """For each row: its unbounded score, what each group adds to the scorer's `base`, its expected weakest group,
+    its filled measures with their standard deviations, and the variance that gaps and noise leave in the score."""
+
+    score: Vector
+    contributions: Matrix
+    least: Vector
+    filled: Matrix
+    spread: Matrix
+    gap_variance: Vector
+
+
+def _through_gaps(z: Matrix, model: GaussianModel, functions: Matrix, scatter: Matrix) -> tuple[Array, ...]:
+    """Linear functions of a complete row, as functions of its known measures alone.
+
+    A known measure counts for itself and for what it says about the gaps. Gives those weights as (rows,
+    measures, functions), the functions' covariance given the known, the extra variance from weights that
+    are themselves uncertain by `scatter`, and the filled rows with their spread.
+    """
+    moved = np.zeros((len(z), *functions.shape))
+    extra, filled, spread = np.zeros(len(z)), z.copy(), np.zeros(z.shape, np.float32)
+    for gaps in model.gaps(z):
+        spread[gaps.cells] = np.sqrt(np.einsum("rgg->rg", gaps.covariance))
+        moved[gaps.cells] = gaps.covariance @ functions[gaps.columns]
+        extra[gaps.rows] = (gaps.covariance * scatter[gaps.columns[:, :, None], gaps.columns[:, None]]).sum(axis=(1, 2))
+        filled[gaps.cells] = gaps.expected
+    return functions - model.precision @ moved, functions.T @ moved, extra, filled, spread
+
+
+def _expected_least(means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
+    """The mean of the least group over fixed draws of the gaps, and each group's chance of being it."""
+    if means.shape[1] < 2:
+        return np.zeros(len(means)), np.zeros(means.shape)
+    half = np.random.default_rng(0).standard_normal((GROUP_DRAWS // 2, means.shape[1]))
+    half /= np.sqrt((half**2).mean(axis=0))
+    drawn = means[:, None] + np.sqrt(np.maximum(variances, 0))[:, None] * np.vstack([half, -half])
+    return drawn.min(axis=2).mean(axis=1), np.eye(means.shape[1])[drawn.argmin(axis=2)].mean(axis=1)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The linear judgement, and the scale that its scores stay on: (low, high, margin)."""
+    """The linear judgement, and the scale that its scores stay on: (low, high, margin). It is the default `Method`."""
 
     measures: tuple[Measure, ...]
     gaussian: GaussianModel
     judgement: Judgement
     scale: tuple[float, float, float]
+    has_own_intervals = True
 
-    def assess(self, z: Matrix) -> Assessment:
-        return assess(z, self.judgement, self.gaussian, self.measures)
+    @property
+    def linear(self) -> Self:
+        return self
 
-    def bounded(self, score: Vector) -> Vector:
-        return on_scale(score, *self.scale)
+    @property
+    def parts(self) -> list[str]:
+        return group_members(self.measures)[0]
 
+    @cached_property
+    def _typical_least(self) -> Vector:
+        """The expected weakest group of a row about which nothing is known."""
+        groups = self.judgement.groups
+        variances = (np.linalg.solve(self.gaussian.precision, groups) * groups).sum(axis=0)
+        return _expected_least((self.gaussian.mean @ groups)[None], variances[None])[0]
 
-@dataclass(frozen=True)
-class Population:
-    """The rows that a judgement is fitted among. `filled` is a sample of them, without gaps."""
+    @cached_property
+    def base(self) -> float:
+        """The unbounded score of that row, before any veto."""
+        return float(self.judgement.draws(self.gaussian.mean[None], self._typical_least).mean())
 
-    z: Matrix
-    measures: tuple[Measure, ...]
-    gaussian: GaussianModel
-    filled: Matrix
-    design: Design
+    def assess(self, z: Matrix, noise: Matrix | None = None) -> Assessment:
+        """The posterior mean score of each row. With the `noise` of shrunk rows, its doubt counts that too."""
+        width = z.shape[1] * (1 + self.judgement.groups.shape[1])
+        parts = (self._assess(z[part]) for part in chunks(len(z), width=width))
+        found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
+        if noise is None:
+            return found
+        variance = shrinkage(self.measures, self.gaussian).variance(self.judgement.slopes(found.filled), noise)
+        return found._replace(gap_variance=found.gap_variance + variance)
 
-    def card_terms(self, evidence: Evidence) -> Matrix:
-        rows = np.unique(np.concatenate([card.members for card in evidence.cards]))
-        averaging = membership(evidence.cards, len(self.z))[:, rows]
-        shown = standard_groups(self.z, self.measures)[rows] if evidence.kind == "ratings" else None
-        return evidence.within_strata(self.design.of_cards(averaging, self.gaussian.fill(self.z[rows])[0], shown))
-
-
-def make_population(
-    z: Matrix, ids: Array, core: Indices, measures: tuple[Measure, ...], gaussian: GaussianModel, *, seed: int
-) -> Population:
-    scored = np.flatnonzero(~np.isnan(z).all(axis=1))
-    rows = sample(scored[np.argsort(ids[scored], kind="stable")], POPULATION_ROWS, seed=seed)
-    filled, reported = gaussian.fill(z[rows])[0], (~np.isnan(z[core])).mean(axis=0)
-    return Population(z, measures, gaussian, filled, make_design(measures, np.atleast_2d(np.cov(filled.T)), reported))
-
-
-def _exact(population: Population, stated: Vector) -> Judgement:
-    weights = group_means(population.measures)[1] @ stated
-    scores = population.filled @ weights
-    slope = STATED_SPREAD / max(scores.std(), 1e-12)
-    intercept = np.full(2, 5.5 - slope * scores.mean())
-    return Judgement(intercept, np.tile(slope * weights, (2, 1)), np.zeros(2), population.design.groups, 0.0)
-
-
-def suspected_vetoes(population: Population, evidence: Evidence) -> list[Suspect]:
-    """The likeliest vetoes by a quick normal fit, in which groups count for much and single measures for a little."""
-    if evidence.kind != "ratings" or len(evidence.cards) < 16:
-        return []
-    cards, groups, ratings = population.card_terms(evidence), population.design.groups, evidence.values[:, 0]
-    means = cards[:, :-2] @ groups
-    terms = np.column_stack([0.25 * means, 0.25 * means.sum(axis=1), 0.06 * cards[:, :-2], 0.3 * cards[:, -2:]])
-    kernel = terms @ terms.T + 100 + 0.3**2 * np.eye(len(cards))
-    return screen(population.z, population.measures, evidence.cards, ratings, evidence.scale, kernel)
-
-
-def _best_veto(
-    draws: Draws, cards: Matrix, evidence: Evidence, suspects: Sequence[Suspect]
-) -> tuple[int, tuple[Veto, ...]]:
-    """The set of draws that predicts best, with its veto. The first used all cards, and each other those that
-    a suspect lets pass."""
-    fitted, ratings, vetoes = fitted_ratings(draws, cards), evidence.values[:, 0], []
-    for own, suspect in zip(fitted[1:], suspects, strict=True):
-        stops = suspect.stops
-        vetoes.append(levelled(suspect.veto, own.mean(axis=0)[stops], ratings[stops], evidence.scale)[0])
-        own[:, stops] -= vetoes[-1].loss(own[:, stops])
-    likelihood = log_likelihood(fitted, draws.noise[..., None], ratings, evidence.ends)
-    is_unseen = np.array([np.zeros(len(cards), bool), *(suspect.stops for suspect in suspects)])
-    fits = predictive_fit(likelihood) + is_unseen * likelihood.var(axis=1)
-    foot = evidence.scale[0] + FOOT * np.ptp(evidence.scale)
-    bars = [FOOT_LOG_ODDS if ratings[suspect.stops].mean() <= foot else VETO_LOG_ODDS for suspect in suspects]
-    prices = [0, *(bar + veto.price for bar, veto in zip(bars, vetoes, strict=True))]
-    best = int((fits.sum(axis=1) - prices).argmax())
-    return best, (vetoes[best - 1],) if best else ()
-
-
-def _fitted(population: Population, evidence: Evidence, seed: int, open_mind: float) -> Judgement:
-    cards, groups = population.card_terms(evidence), population.design.groups
-    suspects = [
-        each for each in suspected_vetoes(population, evidence) if each.stops.sum() >= LEAST_STOPPED and each.gain > 2
-    ][:SUSPECTS]
-    used = np.array([evidence.weights, *(evidence.weights * ~each.stops for each in suspects)])
-    accounts, ratings = population.design.accounts(evidence.stated), evidence.values[:, 0]
-    draws = sample_accounts(
-        accounts, cards, ratings, used, chains=CHAINS, seed=seed, ends=evidence.ends, open_mind=open_mind
-    )
-    best, vetoes = _best_veto(draws, cards, evidence, suspects) if suspects else (0, ())
-    # In order of their distance from the mean, so that the evenly spaced draws of the intervals spread as all do.
-    away = (draws.coefficients[best] - draws.coefficients[best].mean(axis=0))[:, :-2]
-    order = np.argsort(((away @ population.design.covariance) * away).sum(axis=1))
-    coefficients, noise = draws.coefficients[best, order], float(np.sqrt(np.mean(draws.noise[best] ** 2)))
-    weakest = coefficients[:, -2:].sum(axis=1) * (groups.shape[1] > 1)
-    return Judgement(draws.intercept[best, order], coefficients[:, :-2], weakest, groups, noise, vetoes)
-
-
-def fit_scorer(population: Population, evidence: Evidence, *, seed: int, open_mind: float = OPEN_MIND) -> Scorer:
-    """Stated weights are exact if there is no other evidence, and otherwise a first guess."""
-    low, high = evidence.scale
-    margin = 0.1 * (high - low)
-    if evidence.stated is not None and not evidence.cards:
-        judgement = _exact(population, evidence.stated)
-    else:
-        judgement, margin = (
-            _fitted(population, evidence, seed, open_mind),
-            min(margin, 0.25 * float(evidence.values[:, 0].std())),
+    def _assess(self, z: Matrix) -> Assessment:
+        judgement, model, (names, members) = self.judgement, self.gaussian, group_members(self.measures)
+        functions, weakest = (
+            np.column_stack([judgement.weights.mean(axis=0), judgement.groups]),
+            judgement.weakest.mean(),
         )
-    return Scorer(population.measures, population.gaussian, judgement, (low, high, margin))
+        effective, covariance, extra, filled, spread = _through_gaps(z, model, functions, np.cov(judgement.weights.T))
+        # A good result can suggest a poor one on a measure that is missing. No row should lose by that.
+        floor = np.where(are_directed(self.measures), 0, -np.inf)
+        terms = np.maximum(effective, floor[:, None]) * np.nan_to_num(z - model.mean)[:, :, None]
+        means = terms[:, :, 1:].sum(axis=1) + model.mean @ judgement.groups
+        least, chances = _expected_least(means, np.einsum("rgg->rg", covariance)[:, 1:])
+        owners = (judgement.groups != 0).T @ members > 0
+        by_weakest = weakest * (least - self._typical_least)
+        contributions = terms[:, :, 0] @ members + by_weakest[:, None] * (chances @ owners)
+        slope = np.column_stack([np.ones(len(z)), weakest * chances])
+        variance = np.einsum("rf,rfg,rg->r", slope, covariance, slope) + extra
+        unvetoed = self.base + contributions.sum(axis=1)
+        # What a veto takes away counts against its group.
+        for veto in judgement.vetoes:
+            chance, loss = veto.chance(veto.standing(z)), veto.loss(unvetoed)
+            contributions[:, names.index(veto.group)] -= chance * loss
+            variance += chance * (1 - chance) * loss**2
+        score = self.base + contributions.sum(axis=1)
+        return Assessment(score, contributions, least, filled, spread, np.maximum(variance, 0))
 
+    def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
+        return assessment.score, assessment.contributions
 
-def held_out_by_fit(
-    population: Population, evidence: Evidence, *, seed: int, vetoes: Sequence[Veto] = (), only: Account | None = None
-) -> Vector:
-    """Each card's rating as predicted without it, and without any card that shares a row with it.
+    def bounded(self, score: Array) -> Array:
+        """The score itself, bent within the margin of either end so that it stays on the scale and in order.
 
-    The `vetoes` are taken as given. With `only`, no other account is tried.
-    """
-    cards, averaging = population.card_terms(evidence), membership(evidence.cards, len(population.z))
-    fold, used = holdouts(averaging, min(len(cards), 64) if evidence.kind == "ratings" else LABEL_FOLDS, seed=seed)
-    chances = [veto.chance(veto.of_cards(population.z, evidence.cards)) for veto in vetoes]
-    used &= sum(chances, np.zeros(len(cards))) < 0.5
-    is_possible = used.sum(axis=1) >= 2
-    used[~is_possible] = True
-    values = np.array([evidence.relabel(each) for each in used]) if evidence.relabel else evidence.values[:, 0]
-    accounts = [only] if only else population.design.accounts(evidence.stated)
-    draws = sample_accounts(
-        accounts, cards, values, used * evidence.weights, chains=2, seed=seed, ends=evidence.ends, open_mind=OPEN_MIND
-    )
-    predicted = draws.intercept.mean(axis=1)[fold] + (cards * draws.coefficients.mean(axis=1)[fold]).sum(axis=1)
-    predicted -= sum(chance * veto.loss(predicted) for veto, chance in zip(vetoes, chances, strict=True))
-    return np.clip(np.where(is_possible[fold], predicted, np.nan), *evidence.scale)
+        Single rows are more extreme than the averages that were rated, so a straight line would overshoot.
+        """
+        low, high, margin = self.scale
+        inner = np.clip(score, low + margin, high - margin)
+        return inner + (score - inner) / (1 + np.abs(score - inner) / margin)
+
+    def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
+        return assessment.filled, assessment.spread * np.array([measure.coding.scale for measure in self.measures])
+
+    def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
+        return assessment.score
+
+    def from_linear(self, drawn: Matrix, line: Matrix) -> Matrix:
+        return self.bounded(drawn)

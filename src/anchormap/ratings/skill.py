@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from anchormap.arrays import Vector
+from anchormap.ratings.evidence import Evidence
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.pairs import concordance_statistic
@@ -35,14 +36,13 @@ def _ranks(values: Vector, weights: Vector) -> Vector:
     return (sizes.cumsum() - sizes / 2)[places]
 
 
-def skill(rating: Vector, predicted: Vector, weights: Vector | None = None) -> tuple[Skill, bool]:
+def skill(rating: Vector, predicted: Vector, weights: Vector) -> tuple[Skill, bool]:
     """The figures, and whether the predictions are clearly better than the ratings' mean.
 
     `weights` sum to the effective sample size.
     """
     from sklearn.metrics import r2_score
 
-    weights = np.ones(len(rating)) if weights is None else weights
     if weights.sum() < 4:
         return Skill(held_out=len(rating), spearman=0.0, r_squared=0.0, error=None), False
     r_squared = float(r2_score(rating, predicted, sample_weight=weights))
@@ -58,3 +58,10 @@ def survival_skill(outcome: Outcome, predicted: Vector) -> tuple[Skill, bool]:
     concordance = float(concordance_statistic(-predicted, outcome).value)
     figures = Skill(held_out=len(outcome), spearman=None, r_squared=None, error=None, concordance=concordance)
     return figures, concordance > 0.5 and score_test(predicted, outcome) < 0.02
+
+
+def held_out_skill(evidence: Evidence, predicted: Vector) -> tuple[Skill, bool]:
+    if evidence.relabel and evidence.outcome is not None:
+        return survival_skill(evidence.outcome, predicted)
+    known = ~np.isnan(predicted)
+    return skill(evidence.values[known, 0], predicted[known], evidence.weights[known])

@@ -4,20 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anchormap.arrays import Matrix, Vector
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, listing
-from anchormap.ratings.preparation import Measure, group_members
+from anchormap.ratings.observations import Observations, of_weights
+from anchormap.ratings.preparation import Measure, group_columns, group_members
 from anchormap.tables.columns import number_column
-
-
-def group_means(measures: Sequence[Measure]) -> tuple[list[str], Matrix]:
-    """The groups that have a direction, and the (measures, groups) matrix that averages each one's directed
-    measures."""
-    names, members = group_members(measures)
-    members = members * np.array([measure.direction != 0 for measure in measures])[:, None]
-    kept = np.flatnonzero(members.any(axis=0))
-    return [names[at] for at in kept], members[:, kept] / members[:, kept].sum(axis=0)
 
 
 def _groups(table: Table, known: Sequence[str]) -> list[str]:
@@ -34,10 +25,10 @@ def _groups(table: Table, known: Sequence[str]) -> list[str]:
     return groups
 
 
-def read_group_weights(table: Table, measures: Sequence[Measure]) -> Vector:
+def read_group_weights(table: Table, measures: Sequence[Measure]) -> Observations:
     """A share for each group that has a direction. A group that the table leaves out gets none."""
     groups, column = _groups(table, group_members(measures)[0]), table.find("weight", "--group-weights needs it")
-    weights, directed = dict(zip(groups, number_column(table, column).values, strict=True)), group_means(measures)[0]
+    weights, directed = dict(zip(groups, number_column(table, column).values, strict=True)), group_columns(measures)
     for (group, weight), text in zip(weights.items(), table.text(column), strict=True):
         if not 0 <= weight < np.inf:
             fact = f"a negative weight, {weight:g}" if weight < 0 else f"the weight '{text}'" if text else "no weight"
@@ -49,4 +40,4 @@ def read_group_weights(table: Table, measures: Sequence[Measure]) -> Vector:
             )
     if not (total := sum(weights.values())):
         raise InputError(f"{table.name} has no weight above 0. Give at least one group a weight.")
-    return np.array([weights.get(group, 0) for group in directed]) / total
+    return of_weights(measures, np.array([weights.get(group, 0) for group in directed]) / total)

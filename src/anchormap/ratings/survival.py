@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anchormap.arrays import Array, Mask, Matrix, Vector
-from anchormap.catalogue.codes import Code
-from anchormap.geometry.filling import GaussianModel
-from anchormap.messages import InputError, Notice
+from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.messages import InputError
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.labels import LEAST_LABELS, row_evidence
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import has_measures
 from anchormap.survival.cox import Likelihood, breslow, fit_linear_cox
 from anchormap.survival.curves import horizon, restricted_means
 from anchormap.survival.observed import Observed
@@ -76,27 +76,9 @@ def _pseudo_values(outcome: Outcome, end: float) -> Vector:
     return values
 
 
-def _note(outcome: Outcome, origin: float, end: float, *, by_cox: bool) -> Notice:
-    span = f"from {origin:g} up to {end:g}, if it is free of any event at {origin:g}" if origin else f"up to {end:g}"
-    said = [f"The score is restricted mean survival: the time that a row is expected to stay free of the event, {span}"]
-    if outcome.competing.any():
-        said.append("A row that has a competing event first counts as free of this one to the end")
-    if outcome.weight is not None:
-        said.append("Rows count by their weights, so the score is the population's. Ranks are among the table's rows")
-    if outcome.stratum is not None:
-        said.append("Rows are compared only within strata, and each is scored as if in an average stratum")
-    said.append(
-        "It comes from a Cox model and assumes proportional hazards, since pseudo-values aren't valid with late "
-        "entry, or in small or briefly followed strata. So held-out rows are checked by concordance alone"
-        if by_cox
-        else "It assumes that censoring doesn't depend on the measures"
-    )
-    return Notice(Code.SURVIVAL, ". ".join(said) + ".")
-
-
-def survival_labels(outcome: Outcome, ids: Array, z: Matrix, gaussian: GaussianModel, *, seed: int) -> Evidence:
+def survival_labels(outcome: Outcome, population: Population) -> Evidence:
     """Labels whose weighted mean over rows with like measures estimates their restricted mean survival."""
-    rows = np.flatnonzero(outcome.known & ~np.isnan(z).all(axis=1))
+    rows = np.flatnonzero(outcome.known & has_measures(population.z))
     known = outcome.take(rows)
     if (events := int(known.event.sum())) < LEAST_LABELS:
         raise InputError(f"The rows with measures have {events} events, and {LEAST_LABELS} are needed.")
@@ -108,14 +90,13 @@ def survival_labels(outcome: Outcome, ids: Array, z: Matrix, gaussian: GaussianM
             "Remove the earliest rows, or measure time from entry."
         )
     values = _pseudo_values(known, end) if shared else known.time
-    cards, values, notices = row_evidence("survival", rows, values[:, None], ids, seed=seed)
-    rows = np.concatenate([card.members for card in cards])
+    evidence = row_evidence("survival", rows, values[:, None], population)
+    rows = np.concatenate([card.members for card in evidence.cards])
     about: dict[str, str | float] = {"horizon": end, "events": events}
     if origin:
         about["origin"] = origin
-    notices.insert(0, _note(known, origin, end, by_cox=not shared))
-    evidence = Evidence("survival", cards, values, notices=tuple(notices), about=about, outcome=outcome.take(rows))
+    evidence = replace(evidence, about=about, outcome=outcome.take(rows))
     if shared:
-        return replace(evidence, values=evidence.within_strata(values))
-    labels = CoxLabels(gaussian.fill(z[rows])[0], outcome.take(rows), origin, end)
+        return replace(evidence, values=evidence.within_strata(evidence.values))
+    labels = CoxLabels(population.fill(rows), outcome.take(rows), origin, end)
     return replace(evidence, values=labels(np.ones(len(rows), bool))[:, None], relabel=labels)

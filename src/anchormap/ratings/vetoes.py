@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
+from anchormap.catalogue.tables import Tables
 from anchormap.ratings.cards import LEAST_REPORTING, Card
-from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units
-from anchormap.ratings.stated import group_means
+from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.preparation import CARD_ROWS, Measure, group_columns, own_units
 
 # A cap, and a fixed penalty. Even a cap keeps a little of the slope, so that vetoed rows stay in order.
 KEEPS = (0.1, 1.0)
@@ -80,9 +81,7 @@ def shown_measures(z: Matrix, cards: Sequence[Card]) -> Matrix:
 
 def triggers(measures: Sequence[Measure]) -> Iterator[Veto]:
     """What a veto may look at: a group's mean, its worst measure, or one measure."""
-    names, means = group_means(measures)
-    for group, own in zip(names, means.T, strict=True):
-        columns = np.flatnonzero(own)
+    for group, columns in group_columns(measures).items():
         yield Veto(group, columns, is_mean=True)
         if len(columns) > 1:
             yield Veto(group, columns, is_mean=False)
@@ -115,15 +114,9 @@ def _without(precision: Matrix, ratings: Vector, stops: Mask) -> Vector:
     return ratings - residuals
 
 
-def screen(
-    z: Matrix,
-    measures: Sequence[Measure],
-    cards: Sequence[Card],
-    ratings: Vector,
-    ends: tuple[float, float],
-    kernel: Matrix,
-) -> list[Suspect]:
+def screen(z: Matrix, measures: Sequence[Measure], evidence: Evidence, kernel: Matrix) -> list[Suspect]:
     """Each trigger's best threshold, likeliest first. `kernel` is the ratings' covariance without a veto."""
+    cards, ratings, ends = evidence.cards, evidence.values[:, 0], evidence.scale
     precision, shown, suspects = np.linalg.inv(kernel), shown_measures(z, cards), []
     plain = ((np.clip(ratings - precision @ ratings / np.diag(precision), *ends) - ratings) ** 2).sum()
     for veto in triggers(measures):
@@ -163,18 +156,8 @@ def _described(veto: Veto, measures: Sequence[Measure], z: Matrix) -> str:
 
 def veto_table(vetoes: Sequence[Veto], measures: Sequence[Measure], z: Matrix, typical: float) -> pd.DataFrame:
     """`typical` is an average row's score before any veto."""
-    lines = [
-        (
-            veto.group,
-            _described(veto, measures, z),
-            veto.low,
-            veto.high,
-            float(veto.loss(np.array(typical))),
-            int((veto.standing(z) < (veto.low + veto.high) / 2).sum()),
-            veto.share,
-        )
-        for veto in vetoes
-    ]
-    return pd.DataFrame(
-        lines, columns=["group", "description", "threshold_low", "threshold_high", "loss", "rows", "raters"]
-    )
+    lines = []
+    for veto in vetoes:
+        loss, rows = float(veto.loss(np.array(typical))), int((veto.standing(z) < (veto.low + veto.high) / 2).sum())
+        lines.append((veto.group, _described(veto, measures, z), veto.low, veto.high, loss, rows, veto.share))
+    return pd.DataFrame(lines, columns=Tables.VETOES.columns)

@@ -3,8 +3,8 @@
 from anchormap.catalogue.tables import Tables
 from anchormap.report.figures import Picture
 from anchormap.report.pages import render
-from anchormap.workflows.organizing.appeal_wording import next_band, standing, what_if
 from anchormap.workflows.organizing.why import GAPS
+from anchormap.workflows.organizing.wording.appeal import next_band, standing, what_if
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import BASE, Sheets
 

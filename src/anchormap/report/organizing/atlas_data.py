@@ -10,9 +10,9 @@ import pandas as pd
 from anchormap.arrays import Array, Indices, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.plot.maps import MAP_ROWS
+from anchormap.ratings.flags import RowFlag
 from anchormap.ratings.preparation import group_label
 from anchormap.workflows.organizing.atlas import Atlas
-from anchormap.workflows.organizing.scores import RowFlag
 
 MAP_CELLS = 700_000
 DESCRIBING_SHOWN = 8
@@ -53,9 +53,8 @@ def _everyone(atlas: Atlas) -> dict[str, object]:
     others = sorted((c for c in prepared.layout.describing if c != title), key=lambda c: c != prepared.layout.peers)
     columns: dict[str, object] = {name: _counts(scores[name]) for name in _COUNTS if name in scores}
     columns["score"] = _numbers(scores["score"].to_numpy(float))
-    if "band_probability" in scores:
-        columns["band"] = _counts(scores["band"].where(scores["band_probability"].notna()).astype(float))
-        columns["chance"] = _counts((100 * scores["band_probability"]).round())
+    columns["band"] = _counts(scores["band"].where(scores["band_probability"].notna()).astype(float))
+    columns["chance"] = _counts((100 * scores["band_probability"]).round())
     return {
         "ids": scores["id"].astype(str).tolist(),
         "names": _texts(prepared.rows.describing[title]) if title else None,
@@ -67,19 +66,24 @@ def _everyone(atlas: Atlas) -> dict[str, object]:
     }
 
 
-def _detail(atlas: Atlas, rows: Indices) -> dict[str, object]:
-    """Each list has a value for each of `rows`. `base` is what the groups' contributions are added to."""
-    scores, prepared, parts = atlas.scores.iloc[rows], atlas.deck.prepared, atlas.contributions.iloc[rows, 1:]
-    first = atlas.tables[Tables.CORE].set_index("id")["first_rating"]
+def _places(atlas: Atlas, rows: Indices) -> dict[str, object]:
+    scores, first = atlas.scores.iloc[rows], atlas.tables[Tables.CORE].set_index("id")["first_rating"]
     return {
-        "rows": rows.tolist(),
         "axes": [_numbers(scores[f"map_{axis}"].to_numpy(float), 8) for axis in (1, 2, 3)],
         "firstRating": _numbers(scores["id"].map(first).to_numpy(float)),
         "regions": _texts(scores["region"]),
+    }
+
+
+def _detail(atlas: Atlas, rows: Indices) -> dict[str, object]:
+    """Each list has a value for each of `rows`. `base` is what the groups' contributions are added to."""
+    scores, prepared, parts = atlas.scores.iloc[rows], atlas.deck.prepared, atlas.contributions.iloc[rows, 1:]
+    return {
+        "rows": rows.tolist(),
         "base": float((scores["score"] - parts.sum(axis=1)).median()),
         "contributions": [
             {"group": group, "label": group_label(group), "values": _numbers(column.to_numpy(float), 4)}
-            for group, (_, column) in zip(atlas.fitted.groups, parts.items(), strict=True)
+            for group, (_, column) in zip(atlas.fitted.parts, parts.items(), strict=True)
         ],
         "measures": [
             {
@@ -98,5 +102,6 @@ def _detail(atlas: Atlas, rows: Indices) -> dict[str, object]:
 
 def packed_data(atlas: Atlas, detailed: Indices) -> str:
     """JSON, deflated and in base 64, so that the page can hold a line for each of a million rows."""
-    text = json.dumps(_everyone(atlas) | {"detail": _detail(atlas, detailed)}, separators=(",", ":"))
+    detail = _detail(atlas, detailed) | (_places(atlas, detailed) if atlas.map else {})
+    text = json.dumps(_everyone(atlas) | {"detail": detail}, separators=(",", ":"))
     return base64.b64encode(zlib.compress(text.encode(), 2)).decode()

@@ -94,46 +94,32 @@ def _check_pictures(atlas: Atlas) -> list[Picture]:
 
 
 def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
-    measures = len(atlas.deck.prepared.layout.measures)
-    weights = "Each group of measures' share of the differences in score. A bar is a 90% interval."
-    validation = (
-        "Each point was predicted by a fit that never saw it, nor any row in it. Points should follow the line."
-    )
-    table = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
+    reading = "Each group of measures' share of the differences in score. A bar is a 90% interval."
+    weights = picture("group-weights", "What counts", reading, partial(plot.group_weights, atlas), height=2.6)
+    reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
+    height = max(2.8, 0.7 + 0.1 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
+    draw = partial(plot.reordered_table, atlas)
+    table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, across=2)
     checked = []
     if len(atlas.tables[Tables.VALIDATION]):
-        held_out = partial(plot.diagnostic, atlas, "validation")
-        checked.append(
-            picture("validation", "Whether it predicts what it has not seen", validation, held_out, height=2.6)
+        reading = (
+            "Each point was predicted by a fit that never saw it, nor any row in it. Points should follow the line."
         )
-    return {
-        "weights": [picture("group-weights", "What counts", weights, partial(plot.group_weights, atlas), height=2.6)],
-        "validation": checked,
-        "map": [
-            picture(
-                "map",
-                "The regions",
-                "Each point is a row, and near rows are alike in the ways that count.",
-                partial(plot.score_map, atlas),
-            )
-        ],
-        "table": [
-            picture(
-                "reordered-table",
-                "The table and its two trees",
-                table,
-                [partial(plot.reordered_table, atlas)],
-                height=max(2.8, 0.7 + 0.1 * min(measures, LABELLED_MEASURES)),
-                across=2,
-            )
-        ],
-    }
+        draw = partial(plot.diagnostic, atlas, "validation")
+        checked.append(picture("validation", "Whether it predicts what it has not seen", reading, draw, height=2.6))
+    return {"weights": [weights], "validation": checked, "table": [table]}
+
+
+def _map_pictures(atlas: Atlas, regions: list[Line], runtime: Runtime) -> dict[str, list[Picture]]:
+    reading = "Each point is a row, and near rows are alike in the ways that count."
+    pictures = {"map": [picture("map", "The regions", reading, partial(plot.score_map, atlas))]}
+    for line in runtime.bar("Figures", regions):
+        pictures[line["region"]] = feature_pictures(atlas, line["region"], line["region"].replace(" ", "-"))
+    return pictures | {"checks": _check_pictures(atlas)}
 
 
 def _band_lines(atlas: Atlas) -> list[Line]:
-    """The best band first. A result from before bands has none."""
-    if "band_probability" not in atlas.scores:
-        return []
+    """The best band first."""
     rated = atlas.scores.dropna(subset="band_probability").assign(flagged=lambda scores: scores["flag"] != "")
     lines = rated.groupby(rated["band"].astype(int)).agg(
         rows=("score", "size"),
@@ -146,10 +132,8 @@ def _band_lines(atlas: Atlas) -> list[Line]:
 
 
 def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
-    pictures = _main_pictures(atlas) | {"checks": _check_pictures(atlas)}
-    regions = atlas.tables[Tables.REGIONS].dropna().to_dict("records")
-    for line in runtime.bar("Figures", regions):
-        pictures[line["region"]] = feature_pictures(atlas, line["region"], line["region"].replace(" ", "-"))
+    regions = atlas.tables[Tables.REGIONS].dropna().to_dict("records") if atlas.map else []
+    pictures = _main_pictures(atlas) | (_map_pictures(atlas, regions, runtime) if atlas.map else {})
     ends, title = _ends(atlas.scores), name_column(atlas)
     detailed = detailed_rows(atlas, np.concatenate([part.index for part in ends.values()]))
     titles = atlas.deck.prepared.rows.describing[title] if title else atlas.scores["id"].to_numpy()
@@ -171,7 +155,7 @@ def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
         rater_label=rater_label,
         flag_words=FLAG_WORDS,
         group_label=group_label,
-        plotly=Markup(get_plotlyjs()),
+        plotly=Markup(get_plotlyjs()) if atlas.map else "",
         **input_lines(atlas.tables[Tables.INPUTS]),
     )
     return page, [each for group in pictures.values() for each in group]

@@ -14,7 +14,6 @@ from anchormap.report.organizing.workbook import write_workbook
 from anchormap.store.ownership import current_file, is_unchanged, recorded
 from anchormap.store.saved import ARRAYS, TREE, saved_kind
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.expert import as_deck
 from anchormap.workflows.result import Result
 
 REPORT, EARLIER_ROUND = "report.html", "earlier-round.txt"
@@ -76,7 +75,6 @@ def _keep_model(draft: Path, folder: Path) -> set[str]:
 
 def write_cards(deck: Deck, result: Result, draft: Path, folder: Path) -> set[str]:
     """Write what the expert gets. Gives the files that stay."""
-    deck = as_deck(result)
     _require_kept(deck, result, folder)
     is_rated = bool(deck.raters)
     was_rated = _continues(deck, folder) and bool(saved_rounds(folder).get("is_rated"))

@@ -18,7 +18,8 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from anchormap.catalogue.tables import Tables
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.expert import PERCENTILE, SHEET_GUIDE
+from anchormap.workflows.organizing.expert import PERCENTILE
+from anchormap.workflows.organizing.wording.evidence import SHEET_GUIDE
 
 SHEET = "Ratings"
 MEASURES_SHOWN = 40

@@ -1,5 +1,5 @@
 // The report's data and its address. The address alone says which row is open, and the map's colour and zoom.
-// A `row` is a place among all rows, and a `spot` one among those that the page holds in detail.
+// A `row` is a place among all rows, and a `spot` one among those that the page holds in detail. Without a map they have no `axes`.
 // Users' text only ever becomes text nodes.
 let data, columns, detail, spots;
 const byId = (id) => document.getElementById(id);
@@ -44,7 +44,7 @@ function rowLink(row) {
 function follow() {
   const id = address().get("row");
   showRow(id);
-  const drawn = drawMap();
+  const drawn = detail.axes && drawMap();
   if (id !== null) {
     byId("row").firstChild.focus({ preventScroll: true });
     byId("row").scrollIntoView({ block: "nearest" });
@@ -66,7 +66,7 @@ async function start() {
   decimals = Math.min(12, Math.max(0, 2 - Math.floor(Math.log10(Math.max(...scores) - Math.min(...scores) || 1) - 0.3)));
   byId("explorer").hidden = false;
   startSearch();
-  startMap();
+  if (detail.axes) startMap();
   document.addEventListener("click", (event) => {
     const id = event.target.closest("a")?.dataset.id;
     if (id === undefined || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -74,5 +74,6 @@ async function start() {
     openRow(id);
   });
   addEventListener("hashchange", follow);
-  listenToMap(await follow());
+  const map = await follow();
+  if (map) listenToMap(map);
 }

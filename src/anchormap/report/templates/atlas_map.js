@@ -51,7 +51,7 @@ function listenToMap(map) {
 }
 
 function startMap() {
-  const own = (name) => detail.rows.map((row) => columns[name]?.[row] ?? null);
+  const own = (name) => detail.rows.map((row) => columns[name][row]);
   colourings = [
     { key: "score", label: "Score", values: own("score") },
     { key: "band", label: "Band", values: own("band") },

@@ -10,7 +10,6 @@ function nearest(spot) {
 }
 
 function band(row) {
-  if (!columns.band) return "";
   if (columns.band[row] === null) return "Not rated: it reports too little for a band. ";
   return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${columns.chance[row]}%. `;
 }
@@ -64,9 +63,9 @@ function profile(spot) {
 function reasons(spot) {
   if (spot === undefined) return [aside("The table is too large for the page to hold this row's measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
-  const peers = element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])));
+  const peers = detail.axes ? [element("h3", {}, "Most like it on the map"), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
   const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside("What it doesn't report is estimated from what it does, and the bars include that.")] : [];
-  return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, element("h3", {}, "Most like it on the map"), peers];
+  return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, ...peers];
 }
 
 function printRow() {
@@ -89,7 +88,7 @@ function rowPanel(row) {
 
 function showRow(id) {
   const row = data.ids.indexOf(id);
-  const hint = id === null ? "Choose a row above, or click a point, to see what raises and lowers its score." : `No row has the id “${id}”. Search for it above.`;
+  const hint = id === null ? `Choose a row above${detail.axes ? ", or click a point," : ""} to see what raises and lowers its score.` : `No row has the id “${id}”. Search for it above.`;
   byId("row").replaceChildren(...(row < 0 ? [aside(hint)] : rowPanel(row)));
   byId("profile").replaceChildren(...(spots.has(row) ? [profile(spots.get(row))] : []));
   byId("explorer").classList.toggle("screen-only", row < 0);

@@ -8,28 +8,29 @@ from typing import Any
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
+from anchormap.geometry.fitted_map import FittedMap, Regions
 from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
+from anchormap.ratings.field import Field, make_field
+from anchormap.ratings.method import Method, score_rows
 from anchormap.runtime import Runtime
 from anchormap.settings import Names, Rereading, Source
 from anchormap.workflows.organizing.comparison import Comparison, compare
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.field import Field, make_field
-from anchormap.workflows.organizing.fitted_map import FittedMap
-from anchormap.workflows.organizing.later_rows import read_later
-from anchormap.workflows.organizing.regions import Regions
-from anchormap.workflows.organizing.scores import score_tables
+from anchormap.workflows.organizing.mapping import place
+from anchormap.workflows.organizing.reading import read_later
+from anchormap.workflows.organizing.scores import score_table
 from anchormap.workflows.organizing.settings import AppealSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
 from anchormap.workflows.organizing.why import explain_scores
-from anchormap.workflows.organizing.wording import flag_notices
+from anchormap.workflows.organizing.wording.cautions import flag_notices
 from anchormap.workflows.result import Result, warn
 from anchormap.workflows.sheets import Sheets
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Atlas(Result):
-    """A score, a rank and a place on a map for every row.
+    """A score, a rank and, unless the map was left out, a place on it for every row.
 
     Attributes:
         findings: The main results, in plain sentences.
@@ -41,9 +42,14 @@ class Atlas(Result):
 
     summary: AtlasSummary
     deck: Deck
-    fitted: FittedMap
-    regions: Regions
+    fitted: Method
     rules: BandRules = field(default_factory=BandRules)
+    classes: tuple[str, ...] = ()
+    map: FittedMap | None = None
+
+    @property
+    def regions(self) -> Regions | None:
+        return self.map.regions if self.map else None
 
     @cached_property
     def fitted_field(self) -> Field:
@@ -105,20 +111,17 @@ class Atlas(Result):
 
         The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
-        return compare(
-            self,
-            table,
-            Rereading(
-                sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
-            ),
+        reading = Rereading(
+            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
         )
+        return compare(self.deck, self.fitted, self.warnings, table, reading)
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.
 
         `set={"waiting": 20}` adds a what-if. The other options are those of `apply`.
         """
-        return explain_scores(self, table, AppealSettings(row=row, **options))
+        return explain_scores(self, self.deck, self.fitted_field, table, AppealSettings(row=row, **options))
 
     def _preview(self) -> pd.DataFrame:
         return self.scores.sort_values("rank")
@@ -129,6 +132,8 @@ def place_rows(
 ) -> tuple[pd.DataFrame, list[Notice]]:
     prepared = atlas.deck.prepared
     _, rows, notices = read_later(prepared.layout, source, reading)
-    placed = atlas.fitted.place(rows.z(prepared.layout.measures, prepared.gaussian), runtime, rows.noise)
-    scores = score_tables(prepared, rows, atlas.fitted_field, atlas.regions, placed)[Tables.SCORES]
+    scored = score_rows(atlas.fitted, rows.z(prepared.layout.measures, prepared.gaussian), rows.noise, runtime)
+    scores = score_table(
+        atlas.fitted_field, rows, scored, atlas.classes, place(atlas.map, atlas.fitted, scored, runtime)
+    )
     return scores, [*notices, *flag_notices(scores)]

@@ -7,47 +7,39 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import is_path, read_table
-from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice, listing, say
-from anchormap.ratings.answers import FRAME, read_answers, table_answers
+from anchormap.messages import InputError, Notice
+from anchormap.options import several
+from anchormap.ratings.answers import FRAME, read_answers
 from anchormap.ratings.cards import centroids
-from anchormap.ratings.evidence import Evidence, stated_classes
+from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.labels import read_labels, refuse_measure
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import group_columns
 from anchormap.ratings.reading import merge_answers, rated_evidence
-from anchormap.ratings.stated import group_means, read_group_weights
+from anchormap.ratings.stated import read_group_weights
 from anchormap.ratings.survival import survival_labels
 from anchormap.settings import Reading, Source
 from anchormap.survival.reading import read_outcome
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.settings import Expert, Stating
+from anchormap.workflows.organizing.wording.evidence import (
+    evidence_notices,
+    file_notices,
+    revision_notices,
+    unweighted_notices,
+)
 
 PERCENTILE = "{} (percentile)"
 """The heading under which a workbook shows a group beside the ratings."""
-SHEET_GUIDE = "How to rate"
-"""A sheet of our own workbook, whose other sheets hold no ratings."""
 
 
 def as_deck(result: object) -> Deck:
-    """The deck, with every rating that the result holds."""
     if not isinstance(result, Deck | Atlas):
         raise InputError(f"This needs a deck of cards, as `cards` makes it, and got: {type(result).__name__}.")
-    deck = result.deck if isinstance(result, Atlas) else result
-    rated = next((each for each in (result, deck) if Tables.RATINGS in each.tables), None)
-    if deck.answers is not None or rated is None:
-        return deck
-    return deck.storing(table_answers(rated.tables[Tables.RATINGS], deck.card_list, stated_classes(rated.warnings)))
-
-
-def _unnamed(table: Table) -> list[Notice]:
-    """How an expert's file was read, without its name or its cells: either may tell whose it is."""
-    notices = [notice for notice in table.notices if notice.code != Code.SHEET or SHEET_GUIDE not in notice.message]
-    if notices:
-        say(f"On reading {table.name}:", notices)
-    return [Notice(each.code, f"In an expert's file: {Code(each.code).meaning.lower()}.") for each in notices]
+    return result.deck if isinstance(result, Atlas) else result
 
 
 def _sources(ratings: Source | Sequence[Source] | None) -> Sequence[Source]:
@@ -63,10 +55,10 @@ def deck_ratings(deck: Deck, ratings: Source, reading: Reading, withdraw: Sequen
     for source in _sources(ratings):
         table = read_table(source, reading, name=FRAME)
         files.append(read_answers(table, Path(source) if is_path(source) else None, deck.card_list, shown))
-        notices += _unnamed(table)
-    answers, revisions = merge_answers(deck.answers, files, withdraw, deck.card_list)
+        notices += file_notices(table)
+    answers, revised = merge_answers(deck.answers, files, withdraw, deck.card_list)
     evidence = rated_evidence(answers, deck.card_list, centroids(deck.prepared.worth[:, None], deck.card_list)[:, 0])
-    return replace(evidence, notices=(*notices, *revisions, *evidence.notices))
+    return _noted(evidence, deck, [*notices, *revision_notices(revised, deck.card_list)])
 
 
 def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
@@ -77,41 +69,38 @@ def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
         given = pd.DataFrame(list(given.items()), columns=["group", "weight"])
     table, measures = read_table(given, settings, name="The table of group weights"), deck.prepared.layout.measures
     stated = read_group_weights(table, measures)
-    notices = [*evidence.notices, *_unnamed(table)]
-    if unweighted := [name for name, share in zip(group_means(measures)[0], stated, strict=True) if not share]:
-        notices.append(Notice(Code.UNWEIGHTED, f"The stated weights give nothing to {listing(unweighted, most=8)}."))
-    return replace(evidence, stated=stated, notices=tuple(notices))
+    unweighted = unweighted_notices(dict(zip(group_columns(measures), stated.values, strict=True)))
+    return replace(evidence, stated=stated, notices=(*evidence.notices, *file_notices(table), *unweighted))
 
 
-def read_evidence(deck: Deck, expert: Expert) -> Evidence:
-    return with_stated(_observed(deck, expert), deck, expert)
+def _noted(evidence: Evidence, deck: Deck, first: Sequence[Notice]) -> Evidence:
+    return replace(evidence, notices=(*first, *evidence_notices(evidence, len(deck.card_list))))
 
 
-def _observed(deck: Deck, expert: Expert) -> Evidence:
-    ratings, labels, seed = expert.ratings, expert.labels, expert.seed
+def _follow_up(deck: Deck, population: Population, expert: Expert) -> Evidence:
+    for name in (expert.time, expert.event, expert.start, expert.entry, expert.weights, expert.strata):
+        refuse_measure(name or "", population.measures)
+    rows = deck.prepared.rows
+    table = read_table(rows.describing or {"id": rows.ids}, Reading(real=expert.real), name=deck.summary["table"])
+    read = read_outcome(replace(table, decimal=rows.decimal, missing=(*rows.missing, *expert.codes)), expert)
+    return _noted(survival_labels(read.outcome, population), deck, read.notices)
+
+
+def read_evidence(deck: Deck, population: Population, expert: Expert) -> Evidence:
+    ratings, labels = expert.ratings, expert.labels
     is_alone = labels is None and not expert.time and expert.group_weights is None
-    is_rated = ratings is not None or bool(expert.withdrawn) or (is_alone and deck.answers is not None)
+    is_rated = ratings is not None or bool(several(expert.withdraw)) or (is_alone and deck.answers is not None)
     ways = is_rated + (labels is not None) + bool(expert.time)
     if ways > 1 or (not ways and expert.group_weights is None) or bool(expert.time) != bool(expert.event):
         raise InputError("Give one of --ratings, --labels, or --time with --event; or --group-weights.")
     if not expert.time and (expert.entry or expert.weights or expert.strata):
         raise InputError("--entry, --weights and --strata describe follow-up. Give them with --time and --event.")
-    if not ways:
-        return Evidence("weights", (), np.empty((0, 1)))
+    evidence = Evidence("weights", (), np.empty((0, 1)))
     if is_rated:
-        return deck_ratings(deck, ratings, expert, expert.withdrawn)
-    prepared = deck.prepared
-    names, usable = [measure.name for measure in prepared.layout.measures], ~np.isnan(prepared.z).all(axis=1)
-    if expert.time:
-        for name in (expert.time, expert.event, expert.start, expert.entry, expert.weights, expert.strata):
-            refuse_measure(name or "", names)
-        table = read_table(
-            prepared.rows.describing or {"id": prepared.rows.ids}, Reading(real=expert.real), name=deck.summary["table"]
-        )
-        table = replace(table, decimal=prepared.rows.decimal, missing=(*prepared.rows.missing, *expert.codes))
-        read = read_outcome(table, expert)
-        evidence = survival_labels(read.outcome, prepared.rows.ids, prepared.z, prepared.gaussian, seed=seed)
-        return replace(evidence, notices=(*read.notices, *evidence.notices))
-    table = read_table(labels, expert, name="The labels table")
-    evidence = read_labels(table, prepared.layout.join.ids, prepared.rows.ids, names, usable, prepared.worth, seed=seed)
-    return replace(evidence, notices=(*_unnamed(table), *evidence.notices))
+        evidence = deck_ratings(deck, ratings, expert, several(expert.withdraw))
+    elif expert.time:
+        evidence = _follow_up(deck, population, expert)
+    elif labels is not None:
+        table = read_table(labels, expert, name="The labels table")
+        evidence = _noted(read_labels(table, population), deck, file_notices(table))
+    return with_stated(evidence, deck, expert)

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 from anchormap import limits
 from anchormap.catalogue.tables import Tables
-from anchormap.options import takes
-from anchormap.ratings.cards import add_round, round_code
+from anchormap.options import several, takes
+from anchormap.ratings.cards import add_round
 from anchormap.ratings.choosing import next_round
+from anchormap.ratings.population import make_population
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.deck import Deck, card_tables
 from anchormap.workflows.organizing.expert import as_deck, deck_ratings, with_stated
 from anchormap.workflows.organizing.settings import MoreCardsSettings
-from anchormap.workflows.organizing.wording import ENOUGH_CARDS, round_findings
+from anchormap.workflows.organizing.wording.cautions import ENOUGH_CARDS
+from anchormap.workflows.organizing.wording.findings import round_findings
 
 LEAST_GAIN = 0.005
 """A round is worth the expert's time if it is expected to settle this share of the scores' variance."""
@@ -24,14 +26,13 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
     Each is the average of 11 real rows, or fewer in a small table. If more ratings would hardly change the
     scores, the result has the warning `enough_cards`.
     """
-    deck, runtime, cards, seed = as_deck(settings.deck), Runtime(), settings.cards, settings.seed
+    deck, runtime, cards = as_deck(settings.deck), Runtime(), settings.cards
     limits.enforce("The deck", len(deck.card_list) + cards, limits.CARDS, "cards")
-    prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings, settings.withdrawn)
+    prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings, several(settings.withdraw))
     evidence = with_stated(evidence, deck, settings)
     with runtime.stage("choose"):
-        choice = next_round(prepared.population(seed=seed), prepared.core, deck.card_list, evidence, cards, seed=seed)
-    members = [prepared.core[own] for own in choice.members]
-    every = add_round(deck.card_list, members, round_code(prepared.rows.ids, prepared.rows.values, members))
+        choice = next_round(make_population(prepared, settings.seed), deck.card_list, evidence, cards)
+    every = add_round(deck.card_list, choice.members, prepared.rows)
     notices = [*evidence.notices, *deck.prepared.notices]
     if choice.doubt - choice.doubt_after < LEAST_GAIN:
         notices.insert(0, ENOUGH_CARDS)

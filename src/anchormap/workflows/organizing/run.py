@@ -1,124 +1,107 @@
-"""The organize workflow: a deck and its ratings, to scores, ranks and a map."""
+"""The organize workflow: a deck and its ratings, to scores, ranks and perhaps a map."""
 
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.forks import beside
-from anchormap.options import takes
+from anchormap.options import Json, several, takes
 from anchormap.ratings.bands import band_rules
-from anchormap.ratings.baselines import baseline_table, row_accuracy, stated_table
+from anchormap.ratings.baselines import stated_table
 from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.field import make_field
 from anchormap.ratings.judgement import weight_tables
+from anchormap.ratings.linear import learn_linear
+from anchormap.ratings.method import Learned, score_rows
 from anchormap.ratings.panel import rater_tables
+from anchormap.ratings.paper import learn_paper
+from anchormap.ratings.population import Population, make_population
 from anchormap.ratings.raters import RATER_TABLES
-from anchormap.ratings.reading import LEAST_RATED
-from anchormap.ratings.scorer import Population
-from anchormap.ratings.skill import Skill, skill, survival_skill
-from anchormap.ratings.vetoes import veto_table
+from anchormap.ratings.skill import held_out_skill
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
-from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.diagnostics import check_atlas
 from anchormap.workflows.organizing.expert import as_deck, read_evidence
-from anchormap.workflows.organizing.field import make_field
-from anchormap.workflows.organizing.learning import Learned, learn
-from anchormap.workflows.organizing.regions import find_regions, region_tables
-from anchormap.workflows.organizing.scores import fill_tables, nearest_rows, score_tables
+from anchormap.workflows.organizing.mapping import draw_map, place, region_tables
+from anchormap.workflows.organizing.scores import part_tables, reordered, score_table
 from anchormap.workflows.organizing.settings import OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
-from anchormap.workflows.organizing.wording import (
-    atlas_findings,
-    band_findings,
+from anchormap.workflows.organizing.wording.cautions import (
+    NO_DESCRIPTORS,
     flag_notices,
     map_notices,
     no_signal,
     sampling_notices,
 )
+from anchormap.workflows.organizing.wording.findings import atlas_findings, band_findings
 from anchormap.workflows.result import run_summary
 
-
-def _held_out_skill(evidence: Evidence, validation: pd.DataFrame) -> tuple[Skill, bool]:
-    rating, predicted = validation.dropna()[["rating", "predicted"]].to_numpy(float).T
-    if evidence.outcome is None or evidence.outcome.is_plain:
-        return skill(rating, predicted)
-    return (
-        survival_skill(evidence.outcome, predicted) if evidence.relabel else skill(rating, predicted, evidence.weights)
-    )
+METHODS = {"auto": learn_linear, "paper": learn_paper}
 
 
-def _judgement_tables(
-    deck: Deck, population: Population, evidence: Evidence, learned: Learned, seed: int
-) -> dict[str, pd.DataFrame]:
-    judgement, measures = learned.fitted.scorer.judgement, population.measures
-    tables = weight_tables(judgement, measures, population.filled)
-    tables |= rater_tables(population, learned.panel.raters, deck.prepared.rows.ids)
+def _judgement_tables(population: Population, evidence: Evidence, learned: Learned) -> dict[str, pd.DataFrame]:
+    judgement, judged = learned.method.linear.judgement, learned.judged
+    tables = weight_tables(judgement, population.measures, population.filled)
+    tables |= evidence.tables | learned.tables | rater_tables(population, learned.panel.raters)
     if evidence.stated is not None:
-        tables[Tables.STATED_WEIGHTS] = stated_table(population, evidence.stated, judgement)
-    if learned.fitted.paper:
-        return tables
-    if judgement.vetoes:
-        typical = learned.fitted.scorer.assess(population.z[:1]).base
-        tables[Tables.VETOES] = veto_table(judgement.vetoes, measures, population.z, typical)
-    # Labels that came from a model would flatter whichever score is most like that model.
-    if (predicted := learned.validation["predicted"]).count() >= LEAST_RATED and not evidence.relabel:
-        tables[Tables.BASELINES] = baseline_table(population, evidence, predicted.to_numpy(), seed=seed)
-    return tables
+        tables[Tables.STATED_WEIGHTS] = stated_table(population.measures, evidence.stated, judgement)
+    unit = "card" if all(card.round for card in judged.cards) else "id"
+    lines = {unit: np.array([card.name for card in judged.cards], object), "rating": judged.values[:, 0]}
+    return tables | {Tables.VALIDATION: pd.DataFrame(lines | {"predicted": learned.predicted})}
 
 
 @takes(OrganizeSettings)
 def organize(settings: OrganizeSettings) -> Atlas:
     """Give every row of a deck's table a score, a rank and a place on a map."""
-    deck, runtime, seed = as_deck(settings.deck), Runtime.of(settings), settings.seed
-    prepared, evidence = deck.prepared, read_evidence(deck, settings)
-    rules = band_rules(
-        settings.bands, settings.min_groups, settings.required, prepared.rows.values, prepared.layout.measures
-    )
-    population = prepared.population(seed=seed)
-    learned = learn(deck, evidence, population, settings, runtime)
-    fitted = learned.fitted
+    deck, runtime = as_deck(settings.deck), Runtime.of(settings)
+    prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
+    evidence = read_evidence(deck, population, settings)
+    required = several(settings.require_group)
+    rules = band_rules(settings.bands, settings.min_groups, required, prepared.rows.values, population.measures)
+    learned = METHODS[settings.method](population, evidence, deck.card_list, runtime)
+    method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
+    with runtime.stage("scores"):
+        scored = score_rows(method, prepared.z, prepared.rows.noise, runtime)
+        field = make_field(prepared, method, rules, scored.score)
+        tables |= part_tables(prepared, method, scored) | _judgement_tables(population, evidence, learned)
+    fitted_map, diagnostics = None, None
+    if settings.map:
+        core = scored.score[prepared.core]
+        fitted_map, checks, diagnostics = draw_map(population, learned, core, evidence.descriptors, runtime)
+        tables |= checks
     with runtime.stage("place"):
-        placed = fitted.place(prepared.z, runtime, prepared.rows.noise)
-        core = placed.coordinates[prepared.core], placed.score[prepared.core]
-        checked = beside(lambda: check_atlas(prepared, learned, *core, seed=seed))
-        regions = find_regions(*core, seed=seed)
-        field = make_field(prepared, fitted, rules, placed.score)
-        tables = score_tables(prepared, prepared.rows, field, regions, placed) | fill_tables(prepared, placed)
-        scores = tables[Tables.SCORES]
-        tables[Tables.NEAREST] = nearest_rows(scores)
-        del placed
-    with runtime.stage("regions"):
-        tables |= region_tables(prepared, regions, scores, runtime)
-    with runtime.stage("diagnostics"):
-        checks, diagnostics = checked()
-    tables |= checks | evidence.tables | {Tables.VALIDATION: learned.validation}
-    tables |= _judgement_tables(deck, population, evidence, learned, seed)
-    validation, has_skill = _held_out_skill(evidence, learned.validation)
+        scores = score_table(field, prepared.rows, scored, evidence.classes, place(fitted_map, method, scored, runtime))
+        tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
+        del scored
+    if fitted_map:
+        with runtime.stage("regions"):
+            tables |= region_tables(prepared, fitted_map.regions, scores, runtime)
+    validation, has_skill = held_out_skill(learned.judged, learned.predicted)
+    recorded: dict[str, Json] = {name: getattr(settings, name) for name in ("method", "map", "seed", "device")}
     summary: AtlasSummary = {
         **deck.summary,
-        **run_summary("organize", {"method": settings.method, "seed": seed, "device": settings.device}, runtime),
+        **run_summary("organize", recorded, runtime),
         "cards": deck.summary["settings"],
         "bands": {**asdict(rules), "required": list(rules.required), "cuts": field.cuts.tolist()},
         "evidence": {"kind": evidence.kind, "scale": list(evidence.scale), **evidence.about},
         "validation": validation,
-        "diagnostics": diagnostics,
     }
-    if evidence.cards and not fitted.paper:
-        summary["row_accuracy"] = row_accuracy(population, fitted.scorer, seed=seed)
+    if diagnostics:
+        summary["diagnostics"] = diagnostics
+    if learned.row_accuracy:
+        summary["row_accuracy"] = learned.row_accuracy
     if learned.panel.raters:
         summary["evidence"]["raters_disagree"] = learned.panel.is_divided
-    notices = [] if has_skill or not evidence.cards else [no_signal(summary, tables[Tables.VALIDATION], deck.card_list)]
-    notices += [
+    is_sound = has_skill or not evidence.cards
+    notices = (
+        *([] if is_sound else [no_signal(summary, tables[Tables.VALIDATION], deck.card_list)]),
         *evidence.notices,
-        *map_notices(diagnostics),
+        *(map_notices(diagnostics) if diagnostics else [NO_DESCRIPTORS] if evidence.descriptors else []),
         *flag_notices(scores),
-        *sampling_notices(prepared.layout.measures),
+        *sampling_notices(population.measures),
         *prepared.notices,
-    ]
-    findings = atlas_findings(summary, tables, evidence, has_skill)
-    findings += band_findings(scores, rules) if has_skill or not evidence.cards else ()
-    of_deck = {name: table for name, table in deck.tables.items() if name not in RATER_TABLES}
+    )
+    findings = atlas_findings(summary, tables, evidence, has_skill) + (band_findings(scores, rules) if is_sound else ())
     return Atlas(
-        findings, tuple(notices), summary, of_deck | tables, deck.storing(evidence.answers), fitted, regions, rules
+        findings, notices, summary, tables, deck.storing(evidence.answers), method, rules, evidence.classes, fitted_map
     )

@@ -50,19 +50,15 @@ class Stating(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Withdrawing(Settings):
+class Rated(Seeded, Stating):
+    deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
     withdraw: Names = option(
         (), "Take out a rater's stored ratings, by name or as 'Rater 2'.", "RATER", repeats=True, is_recorded=False
     )
 
-    @property
-    def withdrawn(self) -> Sequence[str]:
-        return [self.withdraw] if isinstance(self.withdraw, str) else self.withdraw or ()
-
 
 @dataclass(frozen=True, kw_only=True)
-class MoreCardsSettings(Withdrawing, Seeded, Stating):
-    deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
+class MoreCardsSettings(Rated):
     ratings: Source | Sequence[Source] | None = field(
         default=None,
         kw_only=False,
@@ -72,10 +68,9 @@ class MoreCardsSettings(Withdrawing, Seeded, Stating):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expert(Withdrawing, Seeded, Stating, OutcomeColumns):
+class Expert(Rated, OutcomeColumns):
     """What is known of the rows' worth: ratings, labels, or follow-up in columns that the deck was told to drop."""
 
-    deck: "Deck" = field(kw_only=False, metadata=argument("From `make_cards`, `more_cards` or `load`."))
     ratings: Source | Sequence[Source] | None = field(
         default=None,
         kw_only=False,
@@ -91,8 +86,9 @@ class Expert(Withdrawing, Seeded, Stating, OutcomeColumns):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learning(Seeded):
+class Learning(Settings):
     method: str = option("auto", "Ours, or the paper's own fill and score.", choices=("auto", "paper"))
+    map: bool = option(True, "Draw the map. Without it scores, ranks and bands are the same, and come sooner.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,10 +98,6 @@ class Banding(Settings):
         1, "A row that reports fewer measure groups is not rated.", "N", within=(0, limits.MEASURES)
     )
     require_group: Names = option((), "A row with no measure of this group is not rated.", "NAME", repeats=True)
-
-    @property
-    def required(self) -> Sequence[str]:
-        return [self.require_group] if isinstance(self.require_group, str) else self.require_group or ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """What the `summary.json` of a deck and of an atlas hold."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired
 
 from anchormap.options import Json
 from anchormap.ratings.skill import Skill
@@ -18,22 +18,10 @@ class DeckSummary(RunSummary):
     expected_doubt: NotRequired[float]
 
 
-class Diagnostics(TypedDict):
-    neighbours_r_squared: dict[str, float]
-    groups_r_squared: dict[str, float]
-    second_axis_beyond_score: float
-    dimension: dict[str, int]
-    halves_spearman: float
-    lipschitz: dict[str, float]
-    meta_variance_kept: float
-    pieces: int
-    lemma_3_3: NotRequired[dict[str, float]]
-
-
 class AtlasSummary(DeckSummary):
     cards: dict[str, Json]
     evidence: dict[str, object]
     bands: NotRequired[dict[str, object]]
     validation: Skill
     row_accuracy: NotRequired[dict[str, float]]
-    diagnostics: Diagnostics
+    diagnostics: NotRequired[dict[str, Any]]

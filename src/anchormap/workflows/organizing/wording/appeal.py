@@ -1,11 +1,12 @@
 """What an appeal sheet says in sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import count, listing
+from anchormap.messages import Notice, count, listing
 from anchormap.ratings.bands import NOT_RATED
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Line
@@ -61,3 +62,8 @@ def appeal_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -
         if summary["changes"]:
             findings.append(f"{line['id']}: {what_if(tables[Tables.WHAT_IF].to_dict('records')[at], summary)}")
     return tuple(findings)
+
+
+def unlike_notices(measures: Sequence[str]) -> list[Notice]:
+    message = f"The what-if puts {listing(measures)} beyond every fitted row's value."
+    return [Notice(Code.UNLIKE, message)] if measures else []

@@ -1,0 +1,86 @@
+"""`--method paper`: gaps are filled from the tree, the nets learn the first ratings, and theirs is the score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from anchormap.arrays import Array, Matrix, Vector
+from anchormap.geometry.filling import tree_fill
+from anchormap.geometry.fitted_map import MetaFeatures
+from anchormap.geometry.trees import Tree
+from anchormap.messages import InputError
+from anchormap.ratings.cards import Card
+from anchormap.ratings.evidence import Evidence, on_cards
+from anchormap.ratings.method import Learned
+from anchormap.ratings.panel import fit_panel
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import group_members, weights
+from anchormap.ratings.scorer import Assessment, Scorer
+from anchormap.runtime import Runtime
+
+NET_FOLDS = 8
+
+
+@dataclass(frozen=True)
+class PaperScore:
+    """A `Method`. The nets' spread is no interval, so it takes the linear fit's doubt, around the nets' own order.
+
+    `slopes` is the straight line nearest to the score, intercept last. That is all that can be said of its parts.
+    """
+
+    linear: Scorer
+    tree: Tree
+    nets: MetaFeatures
+    slopes: Vector
+    has_own_intervals = False
+
+    @property
+    def parts(self) -> list[str]:
+        return [*self.linear.parts, "(not linear)"]
+
+    def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
+        inputs = tree_fill(z, self.tree)[0] * weights(self.linear.measures)
+        (score,) = self.nets.each_block(lambda _, outputs: [outputs[:, 0]], inputs, runtime)
+        parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
+        return score, np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
+
+    def bounded(self, score: Array) -> Array:
+        return score
+
+    def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
+        return tree_fill(z, self.tree)
+
+    def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
+        return np.interp(score, *line)
+
+    def from_linear(self, drawn: Matrix, line: Matrix) -> Matrix:
+        return np.interp(drawn, *line[::-1])
+
+
+def learn_paper(population: Population, evidence: Evidence, cards: Sequence[Card], runtime: Runtime) -> Learned:
+    if evidence.outcome is not None and not evidence.outcome.is_plain:
+        raise InputError(
+            "--method paper averages rows on cards, which can't allow for --entry, --weights or --strata. "
+            "Leave --method out."
+        )
+    if not evidence.cards:
+        raise InputError("--method paper learns from ratings, and --group-weights alone has none. Leave --method out.")
+    from sklearn.linear_model import Ridge
+
+    from anchormap.geometry.teaching import teach_nets
+
+    z, core, tree, seed = population.z, population.table.core, population.table.measure_tree, population.seed
+    judged = on_cards(evidence, cards, len(z))
+    with runtime.stage("judgement"), threadpool_limits(1):
+        panel = fit_panel(population, evidence)
+    inputs, first = tree_fill(z[core], tree)[0] * weights(population.measures), judged.of_rows(len(z))[core]
+    taught = teach_nets(inputs, first, first[:, :0], seed=seed, runtime=runtime)
+    with runtime.stage("validation"):
+        observed = judged.observed(z)
+        fold = observed.holdouts(min(NET_FOLDS, len(judged.cards)), seed=seed)[0]
+        predicted = taught.held_out(observed.contrasts[:, core], fold, runtime)
+    line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
+    method = PaperScore(panel.scorer, tree, taught.features, np.append(line.coef_, line.intercept_))
+    return Learned(method, panel, judged, predicted, lambda: taught, first[:, 0])

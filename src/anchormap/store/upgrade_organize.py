@@ -1,0 +1,61 @@
+"""Decks and atlases from before format 3."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
+from anchormap.ratings.answers import FRAME, SOLE_RATER, as_ratings
+from anchormap.ratings.field import FIELD_RANKS
+from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.result import Result, beside
+
+
+def atlas_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """One record used to hold both the score and the map."""
+    rest, old = dict(fields), dict(fields["fitted"]["Mapper"])
+    method, paper, classes, outputs = (old.pop(name) for name in ("scorer", "paper", "classes", "others"))
+    if paper:
+        method = {"PaperMethod": paper["PaperMethod"] | {"linear": method, "nets": old["meta_features"]}}
+    old |= {"regions": rest.pop("regions"), "descriptors": outputs[len(classes) :]}
+    return rest | {"fitted": method, "classes": classes, "map": {"Mapper": old}}
+
+
+def _with_answers(deck: Deck, rated: Result) -> Deck:
+    """Ratings used to be stored only as a table, which has each class by its place. A warning names the places."""
+    if deck.answers is not None or Tables.RATINGS not in rated.tables:
+        return deck
+    ratings, cards = rated.tables[Tables.RATINGS], deck.card_list
+    said = "".join(notice.message for notice in rated.warnings if notice.code == Code.CLASSES)
+    classes = re.findall(r"\d+ is '(.*?)'(?=, \d+ is '|\), and each)", said)
+    numbers = ratings["card"].map({card.name: at for at, card in enumerate(cards)}).to_numpy(int)
+    rounds, given = [cards[at].round for at in numbers], ratings["rating"].to_numpy(float)
+    is_unnamed = ratings["rater"].str.fullmatch(rf"{SOLE_RATER}|(.*\.\w+|{FRAME})( \(\d+\))?")
+    answers = pd.DataFrame(
+        {"card": numbers, "round": rounds, "rater": ratings["rater"].to_numpy(), "is_named": ~is_unnamed.to_numpy(bool)}
+        | {"rating": [classes[int(place) - 1] for place in given] if classes else as_ratings(given)}
+        | {"rater_number": np.nan, "answered": np.nan, "saved": np.nan, "file": "", "reach": rounds, "is_whole": False}
+    )
+    return deck.storing(answers)
+
+
+def _with_bands(atlas: Atlas) -> Atlas:
+    if "band_probability" in atlas.scores:
+        return atlas
+    prepared, score = atlas.deck.prepared, np.nan_to_num(atlas.scores["score"].to_numpy())
+    assessment = atlas.fitted.linear.assess(prepared.z, prepared.rows.noise)
+    standing = atlas.fitted_field.standing(prepared.rows.values, score, assessment)
+    added = {name: own for name, own in standing.items() if name not in FIELD_RANKS}
+    return replace(atlas, tables=atlas.tables | {Tables.SCORES: beside({}, dict(atlas.scores), added)})
+
+
+def completed_organize(result: Any) -> Any:
+    """A decoded deck or atlas, with its stored answers and its bands. Any other result stays as it is."""
+    if isinstance(result, Atlas):
+        return _with_bands(replace(result, deck=_with_answers(_with_answers(result.deck, result), result.deck)))
+    return _with_answers(result, result) if isinstance(result, Deck) else result

@@ -1,0 +1,1 @@
+"""All that organize says in sentences."""
