@@ -57,8 +57,8 @@ def atlases():
     # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
     with (
         patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
-        patch("anchormap.ratings.scorer.CHAINS", 4),
-        patch("anchormap.geometry.axes.META_AXES", 6),
+        patch("anchormap.ratings.fitting.CHAINS", 4),
+        patch("anchormap.geometry.teaching.META_AXES", 6),
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
         keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))

@@ -3,6 +3,7 @@
 from anchormap.anchors.samples import Samples
 from anchormap.geometry.diffusion import Diffusion
 from anchormap.geometry.filling import GaussianModel
+from anchormap.geometry.fitted_map import FittedMap, MetaFeatures, Regions
 from anchormap.geometry.kernel import Kernel
 from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import Chart
@@ -13,8 +14,10 @@ from anchormap.nets.model import ImageNets, Imitated, Nets
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
 from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.paper import PaperScore
 from anchormap.ratings.preparation import Measure
 from anchormap.ratings.scorer import Scorer
+from anchormap.ratings.table import Layout, PreparedTable, Rows
 from anchormap.ratings.vetoes import Veto
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import Factor
@@ -29,10 +32,7 @@ from anchormap.workflows.explaining.reference import Profiles, Reference
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.comparison import Comparison
-from anchormap.workflows.organizing.deck import Deck, Layout, PreparedTable, Rows
-from anchormap.workflows.organizing.fitted_map import FittedMap, MetaFeatures
-from anchormap.workflows.organizing.paper_method import PaperMethod
-from anchormap.workflows.organizing.regions import Regions
+from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.sheets import Sheets
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
@@ -65,7 +65,7 @@ RECORDS: dict[str, type] = {
     "Net": Net,
     "Nets": Nets,
     "Notice": Notice,
-    "PaperMethod": PaperMethod,
+    "PaperMethod": PaperScore,
     "Placer": FittedAnchors,
     "Precision": Precision,
     "Reader": MetaFeatures,

@@ -14,6 +14,7 @@ from anchormap.models.weights import ConvNet
 from anchormap.nets.model import ImageNets
 from anchormap.options import Json
 from anchormap.store.records import RECORDS
+from anchormap.store.upgrade_organize import atlas_fields, completed_organize
 from anchormap.survival.horizons import round_horizons
 from anchormap.tables.columns import typed_column
 from anchormap.tables.feature_rows import FeatureRows
@@ -63,7 +64,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Mapper": _with_paper_method,
         "Placer": _renamed(lenses="models"),
     },
-    2: {"Placer": _with_models},
+    2: {"Atlas": atlas_fields, "Placer": _with_models},
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
@@ -140,8 +141,10 @@ def _from_first_format(result: Explanation) -> Explanation:
 
 def completed(result: Any, version: int) -> Any:
     """A decoded result, with what today's would have worked out before it was saved."""
-    if not isinstance(result, Explanation) or version >= 3:
+    if version >= 3:
         return result
+    if not isinstance(result, Explanation):
+        return completed_organize(result)
     first = result.fitted.models[0]
     if isinstance(first.model, Brought):
         models = (replace(first, model=replace(first.model, width=len(first.center))),)
