@@ -6,7 +6,8 @@ from sklearn.metrics import r2_score
 
 import anchormap as am
 from anchormap.geometry.diagnostics import neighbour_mean
-from anchormap.geometry.filling import fit_gaussian, tree_fill
+from anchormap.geometry.filling import tree_fill
+from anchormap.tables.gaussian import fit_gaussian
 from benchmarks.shared import hospitals, line, spearman
 
 

@@ -10,9 +10,10 @@ from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.cohort import read_cohort
 from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.named_terms import term_tables
+from anchormap.workflows.explaining.planning import read_arms
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import train_nets
-from anchormap.workflows.explaining.treatment import read_arms, treatment_table
+from anchormap.workflows.explaining.treatment import treatment_table
 from benchmarks.shared import line
 
 PLANTED = {

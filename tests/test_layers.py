@@ -28,7 +28,6 @@ LAYERS = [
     "files",
     "datasets",
     "runtime",
-    "forks",
     "settings",
     "options",
     "limits",

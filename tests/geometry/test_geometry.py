@@ -8,9 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import anchormap as am
 from anchormap.geometry.diagnostics import concentration, separation
-from anchormap.geometry.filling import GaussianModel, fit_gaussian, tree_fill
+from anchormap.geometry.filling import tree_fill
 from anchormap.geometry.trees import Tree, cosine_affinity, coupled_trees, earth_movers_features, folders
 from anchormap.geometry.whitening import LocalMetric, fit_chart
+from anchormap.tables.gaussian import GaussianModel, fit_gaussian
 
 
 @pytest.fixture

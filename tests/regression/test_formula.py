@@ -5,14 +5,15 @@ import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 from anchormap.regression.evidence import outcome_evidence, term_columns
-from anchormap.regression.formula import fit_formula
+from anchormap.regression.fitting import Sample
 from anchormap.regression.pieces import feature_values, make_features, piece_values
+from anchormap.regression.screening import screened
 from anchormap.regression.shrinkage import shrinkage
-from anchormap.regression.simple_models import screened
 from anchormap.regression.terms import make_catalogue
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
+from anchormap.tables.filler import learn_filler
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +51,12 @@ def test_a_line_with_its_curve_spans_every_linear_spline_on_its_knots(study):
 
 def test_an_unshrunk_formula_is_coxs_model_of_its_pieces_with_the_typical_row_at_zero(study):
     _, codings, values, catalogue, outcome = study
-    formula = fit_formula(codings, catalogue.additive, np.zeros(1), values, outcome)
+    formula = Sample(learn_filler(tuple(codings), values), values, outcome).formula(catalogue.additive, np.zeros(1))
     expected = PHReg(outcome.time, piece_values(formula.pieces, values), outcome.event, ties="breslow").fit()
     assert formula.coefficients == pytest.approx(expected.params, abs=1e-3)
     assert np.sqrt(formula.covariance.diagonal()) == pytest.approx(expected.bse, rel=1e-2)
-    assert formula.log_risk(np.array([[feature.typical for feature in catalogue.features]])) == 0
-    assert formula.parts(values).sum(axis=1) == pytest.approx(formula.log_risk(values))
+    assert formula.log_risks(np.array([[feature.typical for feature in catalogue.features]])) == 0
+    assert formula.parts(values).sum(axis=1) == pytest.approx(formula.log_risks(values)[:, 0])
 
 
 def test_shrinkage_keeps_what_is_there_and_flattens_what_is_not(study):
@@ -68,7 +69,7 @@ def test_shrinkage_keeps_what_is_there_and_flattens_what_is_not(study):
 
 def test_the_screen_finds_a_bend_and_a_level_as_well_as_a_line(study):
     columns, *_, outcome = study
-    assert screened(columns[::-1], np.arange(1_200), outcome, None)[-1].name == "d"
+    assert screened(columns[::-1], np.arange(1_200), outcome)[-1].name == "d"
 
 
 def test_a_terms_p_value_is_even_where_it_is_absent(study, rng):

@@ -37,7 +37,7 @@ def test_it_holds_no_id_and_no_patients_values(case):
     assert not any(b"sim0" in path.read_bytes() for path in folder.iterdir())
     with np.load(folder / "arrays.npz") as stored:
         numbers = np.concatenate([each.ravel() for each in stored.values() if each.dtype == float])
-    assert np.isin(table["creatinine"], numbers).sum() <= 6, "only the quartiles of Table 1 may be somebody's"
+    assert np.isin(table["creatinine"], numbers).sum() <= 15, "only knots and quartiles may be somebody's"
     assert not np.isin([table["creatinine"].min(), table["creatinine"].max()], numbers).any()
     assert np.isin(result.rows["cluster 1"], numbers).mean() < 0.1
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.evaluation.comparison import beats_chance
 from anchormap.regression.arms import possible_controls
 from anchormap.regression.one_sided import one_sided_ratio
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining.beyond_cox import advice
 from tests.support import LABEL_FAULTS, codes, explain_ready, message
 
 QUICK = {"clusters": 2, "jobs": 1, "split": "split"}
@@ -158,12 +158,10 @@ def test_a_simple_model_is_still_offered_where_only_the_net_fails(rng):
     assert "Use the linear Cox model" in " ".join(result.findings)
 
 
-@pytest.mark.parametrize(("concordance", "use"), [(0.544, "none"), (0.552, "linear")])
-def test_beating_chance_allows_for_the_number_of_models(concordance, use):
-    """The standard error is 0.02, so both intervals exclude 0.5."""
-    models = pd.DataFrame({"model": ["linear", "additive", "formula", "net"], "concordance": concordance})
-    models = models.assign(concordance_low=concordance - 0.0392, over_linear=0, over_linear_low=0, net_gain_low=-0.01)
-    assert advice(models, has_net_failed=False) == use
+def test_beating_chance_allows_for_the_folds_having_learned_from_each_other():
+    """The standard error is 0.02, so the plain interval excludes 0.5."""
+    assert beats_chance(0.55, 0.5108, is_resampled=False)
+    assert not beats_chance(0.55, 0.5108, is_resampled=True)
 
 
 def test_a_table_whose_only_feature_is_too_rare_to_use_has_no_formula(rng):

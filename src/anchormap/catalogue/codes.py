@@ -41,7 +41,7 @@ class Code(StrEnum):
     SHIFTED = "shifted", LEADS, "A measure shifted for the whole field between the periods"
     OTHER_SCORE = "other_score", LEADS, "A result of the paper's method is compared by the default score"
     DEGENERATE = "degenerate", LEADS, "The embedding is one column wide, or a single point"
-    NO_GAIN = "no_gain", LEADS, "The net is not clearly better than a linear Cox model"
+    NO_GAIN = "no_gain", NOTE, "The net is not clearly better than a linear Cox model"
     NO_CLUSTERS = "no_clusters", LEADS, "Even two clusters don't differ in survival"
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
     SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"

@@ -80,8 +80,9 @@ class Tables(StrEnum):
     TERMS = (
         "terms",
         EXPLAIN,
-        "term kind feature other description sign p_value verdict",
-        "Each suggested `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows with the feature, "
+        "term kind feature other description sign p_value verdict planned",
+        "Each planned or suggested `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows with the "
+        "feature, "
         "with the other or with time. `p_value` is adjusted",
     )
     EFFECTS = (
@@ -97,8 +98,16 @@ class Tables(StrEnum):
         "treatment",
         EXPLAIN,
         "subgroup feature arm against rows events hazard_ratio hazard_ratio_low hazard_ratio_high risk_difference "
-        "risk_difference_low risk_difference_high interaction_p verdict",
+        "risk_difference_low risk_difference_high interaction_p verdict adjusted_hazard_ratio "
+        "adjusted_hazard_ratio_low adjusted_hazard_ratio_high planned",
         "Each arm's effect in all rows, then in subgroups of the confirming rows. A ratio of 0 or `inf` has one bound",
+    )
+    ADDED_VALUE = (
+        "added_value",
+        EXPLAIN,
+        "measure horizon without with gain gain_low gain_high p_value threshold",
+        "From `--added`: the formula without and with the markers, by `likelihood_ratio`, `concordance`, "
+        "`scaled_brier`, and `net_benefit` at the `threshold`",
     )
     KINDS = (
         "kinds",

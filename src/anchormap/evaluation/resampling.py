@@ -48,16 +48,13 @@ class Folds:
     parts: Sequence[Part]
     fold: Indices
 
-    def held_out(self, models: Sequence[Model], patients: Patients) -> Predictions:
-        return pool_predictions([model.predict(patients) for model in models], self.fold)
-
     def fit(
-        self, learner: Learner, patients: Patients, target: Target, runtime: Runtime, *, is_long: bool = False
+        self, learner: Learner, patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
     ) -> "Resampled":
-        """One part has the workers to itself. Several that each take long are shared out whole."""
-        if is_long and len(self.parts) > 1:
+        """One part has the workers to itself. Several may `share` them, as in `Runtime.map`."""
+        if share and len(self.parts) > 1:
             tasks = [(patients, target, part, Runtime(1, runtime.device)) for part in self.parts]
-            models = runtime.map("Folds", learner, tasks, share="processes")
+            models = runtime.map("Folds", learner, tasks, share=share)
         else:
             models = [learner(patients, target, part, runtime) for part in self.parts]
         pairs = zip(self.parts, models, strict=True)

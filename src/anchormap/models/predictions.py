@@ -43,6 +43,23 @@ class CoxCurves:
 
 
 @dataclass(frozen=True)
+class PeriodCurves:
+    """The same with `log_risks` as (rows, periods), for the periods that the `cuts` part."""
+
+    log_risks: Matrix
+    cuts: Vector
+    baseline: Steps
+
+    @property
+    def times(self) -> Vector:
+        return self.baseline.times
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        hazards = np.diff(self.baseline.at(np.minimum(times, np.r_[self.cuts, np.inf][:, None])), axis=0, prepend=0)
+        return np.exp(-np.exp(np.minimum(self.log_risks[rows], 500.0)) @ hazards)
+
+
+@dataclass(frozen=True)
 class GridCurves:
     """Curves given as `values` of shape (rows, times). Unless they `are_whole`, with every step of the model's,
     nothing is known of them between their times."""
@@ -162,7 +179,7 @@ def pool_predictions(parts: Sequence[Predictions], fold: Indices | None) -> Pred
     curves = tuple(part.curves for part in parts if part.curves)
     chances = [part.probabilities for part in parts if part.probabilities]
     return Predictions(
-        log_risk=pool(risks, fold) if risks else None,
+        log_risk=pool(risks, fold) if len(risks) == len(parts) else None,
         curves=PooledCurves(curves, fold) if len(curves) == len(parts) else None,
         probabilities={name: pool([own[name] for own in chances], fold) for name in chances[0]} if chances else None,
     )
@@ -183,9 +200,14 @@ def class_probabilities(classes: Column, probabilities: dict[str, Vector]) -> Ma
     return np.column_stack([min(owners[level], key=lambda pair: pair[0])[1] for level in levels])
 
 
-def cox_curves(log_risk: Vector, baselines: Sequence[Steps], stratum: Indices | None) -> Curves | None:
-    """From one baseline, or one for each stratum. Without the rows' strata, those give no curves."""
-    parts = tuple(CoxCurves(log_risk, baseline) for baseline in baselines)
+def cox_curves(
+    log_risk: Array, baselines: Sequence[Steps], stratum: Indices | None, cuts: Vector | None = None
+) -> Curves | None:
+    """From one baseline, or one for each stratum. Without the rows' strata, those give no curves. With `cuts`, the
+    log risk is (rows, periods)."""
+    parts = tuple(
+        CoxCurves(log_risk, each) if cuts is None else PeriodCurves(log_risk, cuts, each) for each in baselines
+    )
     if len(parts) == 1:
         return parts[0]
     return PooledCurves(parts, stratum) if parts and stratum is not None else None

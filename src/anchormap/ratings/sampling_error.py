@@ -7,9 +7,9 @@ import numpy as np
 
 from anchormap.arrays import Array, Matrix, Vector, chunks, known_mean
 from anchormap.files.table import Table
-from anchormap.geometry.filling import PRIOR_ROWS, GaussianModel, fit_gaussian
 from anchormap.ratings.preparation import Measure, are_directed
 from anchormap.tables.columns import Column
+from anchormap.tables.gaussian import PRIOR_ROWS, GaussianModel, fit_gaussian
 
 EM_STEPS = 10
 LEAST_VARIANCE = 0.01

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from anchormap.arrays import Array, Matrix, Vector, chunks
-from anchormap.geometry.filling import GaussianModel
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.preparation import Measure, are_directed, group_members
 from anchormap.ratings.sampling_error import shrinkage
 from anchormap.runtime import Runtime
+from anchormap.tables.gaussian import GaussianModel
 
 GROUP_DRAWS = 16
 

@@ -9,12 +9,12 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
 from anchormap.files.frames import from_frame
-from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.preparation import Measure, are_directed, own_units, standardise
 from anchormap.ratings.sampling_error import shrinkage
 from anchormap.tables.columns import category_column
+from anchormap.tables.gaussian import GaussianModel
 from anchormap.tables.joining import Join
 
 

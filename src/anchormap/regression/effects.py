@@ -1,26 +1,25 @@
 """A feature's effect at values that the rows reach: by itself, beside another's, and in periods of follow-up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.arrays import Matrix, Vector
+from anchormap.messages import FEW_ROWS
 from anchormap.regression.evidence import wide_ridge
-from anchormap.regression.formula import Formula, fit_formula
-from anchormap.regression.order_statistics import LEAST_ROWS, inner_range
+from anchormap.regression.fitting import Sample
+from anchormap.regression.formula import Formula
+from anchormap.regression.order_statistics import inner_range
 from anchormap.regression.pieces import Factor, Feature, Piece, Term
 from anchormap.regression.selection import Regression
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.estimates import as_ratio
-from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import episodes, period_cuts
 from anchormap.tables.encoding import Coding
 from anchormap.tables.printing import print_numbers
-
-PERIODS = 3
 
 
 def value_names(coding: Coding, values: Sequence[float]) -> list[str]:
@@ -33,7 +32,7 @@ def effect_grid(feature: Feature, values: Vector) -> list[float]:
     """The levels, or the typical value and the knots but for the outermost, as far as these `values` reach."""
     if not (knots := feature.knots):
         levels = {feature.typical, *(float(factor.level or 0) for factor in feature.whole)}
-        return sorted(level for level in levels if (values == level).sum() >= LEAST_ROWS)
+        return sorted(level for level in levels if (values == level).sum() >= FEW_ROWS)
     low, high = inner_range(values)
     if not low < high:
         return []
@@ -55,8 +54,11 @@ class Confirming:
     """The rows on which a regression's terms are tested. Nothing is said of a value that they don't reach."""
 
     regression: Regression
-    values: Matrix
-    outcome: Outcome
+    sample: Sample
+
+    @property
+    def values(self) -> Matrix:
+        return self.sample.values
 
     @cached_property
     def grids(self) -> list[list[float]]:
@@ -115,40 +117,22 @@ def strongest_piece(pieces: Sequence[Piece], formula: Formula) -> tuple[Piece, f
     return pieces[int(np.abs(z).argmax())], float(np.sign(z[np.abs(z).argmax()]))
 
 
-def _period(outcome: Outcome, start: float, stop: float) -> tuple[Mask, Outcome]:
-    entry = np.maximum(start, -1 if outcome.entry is None else outcome.entry)
-    rows = np.minimum(outcome.time, stop) > entry
-    cut = replace(
-        outcome,
-        time=np.minimum(outcome.time, stop),
-        event=outcome.event & (outcome.time <= stop),
-        entry=entry + 0 * outcome.time,
-    )
-    return rows, cut.take(rows)
-
-
 def refitted(rows: Confirming, supported: Sequence[Term]) -> Formula:
     """Every feature's line, and the supported bends and interactions."""
     bent = {term.features[0] for term in supported if term.kind == "curve"}
-    features = [each for each in rows.regression.catalogue.features if each.whole or each.gap]
-    terms = [
-        *(each.linear(is_bent=each.at in bent) for each in features),
-        *(term for term in supported if term.kind != "time"),
-    ]
-    return fit_formula(rows.regression.codings, terms, wide_ridge(terms), rows.values, rows.outcome)
+    terms = [each.linear(is_bent=each.at in bent) for each in rows.regression.catalogue.features if each.whole]
+    terms += [term for term in rows.regression.terms if term.kind == "gap"]
+    terms += [term for term in supported if term.kind != "time"]
+    return rows.sample.formula(terms, wide_ridge(terms))
 
 
 def period_ratios(rows: Confirming, term: Term, formula: Formula) -> tuple[list[float], Sequence[float], Matrix, float]:
     """The edges of periods with equally many events; two values of the feature; their hazard ratio in each period,
     given the rest of the log risk; and the sign of its change."""
-    (at,), parts, outcome = term.features, formula.parts(rows.values), rows.outcome
+    (at,), parts, outcome = term.features, formula.parts(rows.values), rows.sample.outcome
     x = np.column_stack([term.columns(rows.values), parts.sum(axis=1) - parts[:, at]])
-    times = outcome.time[outcome.event]
-    cuts = np.unique(np.quantile(times, np.arange(1, PERIODS) / PERIODS, method="lower"))
-    # Where most events share the last time, the only cut is the time before it.
-    cuts = cuts[cuts < times.max()] if cuts[0] < times.max() else np.unique(times)[-2:-1]
-    edges = [-1.0, *cuts, np.inf]
-    fits = [fit_cox(x[own], cut, ridge=0.25) for own, cut in (_period(outcome, *pair) for pair in pairwise(edges))]
+    edges, (own, period, cut) = [-1.0, *(cuts := period_cuts(outcome)), np.inf], episodes(outcome, cuts)
+    fits = [fit_cox(x[own[period == at]], cut.take(period == at), ridge=0.25) for at in range(len(cuts) + 1)]
     z = (fits[-1].beta - fits[0].beta) / np.sqrt((fits[-1].covariance + fits[0].covariance).diagonal() + 1e-300)
     best = max(map(term.pieces.index, rows.pieces(term)), key=lambda place: abs(z[place]))
     ends = rows.ends(term.pieces[best][0])

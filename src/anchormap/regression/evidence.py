@@ -1,18 +1,18 @@
 """What some rows say for each term, once other terms are allowed for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.regression.pieces import Term
+from anchormap.regression.pieces import COURSES, Term
 from anchormap.survival.cox import Likelihood, fit_cox
 from anchormap.survival.outcome import Outcome
 
-WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5}
+WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5, "gap": 1.0} | dict.fromkeys(COURSES, 0.25)
 """Beforehand, the size of a term that is only being allowed for."""
 LIKELY = 0.1
 
@@ -67,19 +67,23 @@ class Evidence:
     ridge: Vector
     events: float
 
-    def beside(self, model: "Evidence") -> "Evidence":
-        """These rows' evidence, drawn a third of the way toward a model's of the same terms."""
-        aim = np.linalg.solve(model.information + np.diag(model.ridge), model.slope)
-        return replace(self, slope=(2 * self.slope + self.information @ aim) / 3)
-
     def signals(self, terms: Sequence[Term], given: Sequence[Term]) -> list[Signal]:
+        return self._signals([self.places[term] for term in terms], given)
+
+    def together(self, terms: Sequence[Term], given: Sequence[Term]) -> float:
+        """The p-value of any of the terms having an effect."""
+        return (
+            self._signals([np.concatenate([self.places[term] for term in terms])], given)[0].p_value() if terms else 1.0
+        )
+
+    def _signals(self, tested: Sequence[Indices], given: Sequence[Term]) -> list[Signal]:
         """The variance grows by the share of the events that the `given` terms use up."""
         others = np.concatenate([self.places[term] for term in given] or [np.array([], int)])
         ridge = np.diag(self.ridge[others])
         inverse = np.linalg.inv(self.information[np.ix_(others, others)] + ridge)
         used, noise = len(others) - np.trace(inverse @ ridge), self.variance[np.ix_(others, others)] + ridge
         found = []
-        for own in (self.places[term] for term in terms):
+        for own in tested:
             through = self.information[np.ix_(own, others)] @ inverse
             cross = through @ self.variance[np.ix_(others, own)]
             variance = self.variance[np.ix_(own, own)] - cross - cross.T + through @ noise @ through.T
@@ -110,13 +114,3 @@ def outcome_evidence(fitted: Sequence[Term], more: Sequence[Term], values: Matri
     if outcome.is_robust:
         variance = (scores := np.hstack([now.scores(x), timed_scores])).T @ scores
     return Evidence(term_places(terms), slope, information, variance, wide_ridge(terms), len(events))
-
-
-def model_evidence(terms: Sequence[Term], values: Matrix, log_risk: Vector, events: float) -> Evidence:
-    """What so many events would say if a model's log risks were the truth. It uses no outcome."""
-    x = term_columns(terms, values)
-    x -= x.mean(axis=0)
-    information = x.T @ x * events / len(x)
-    return Evidence(
-        term_places(terms), log_risk @ x * events / len(x), information, information, wide_ridge(terms), events
-    )

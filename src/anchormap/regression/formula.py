@@ -1,55 +1,81 @@
-"""A Cox model that is a short sum of pieces."""
+"""A Cox model that is a sum of pieces."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from anchormap.arrays import Indices, Matrix, Vector, chunks
-from anchormap.models.model import Model
+from anchormap.arrays import Matrix, Vector, chunks
+from anchormap.models.model import MOST_PLAYERS, Model
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import IncidenceCurves, Predictions, cox_curves
-from anchormap.regression.evidence import term_columns, term_places
-from anchormap.regression.pieces import Piece, Term, feature_values, piece_values
-from anchormap.survival.cox import CoxFit, baselines, fit_cox
+from anchormap.regression.pieces import PERIOD, Piece, feature_values, piece_values, with_fills
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import Z
-from anchormap.survival.outcome import Outcome
 from anchormap.tables.encoding import Coding
+from anchormap.tables.filler import Filler
 
 
 @dataclass(frozen=True)
 class Formula(Model):
     """The log risk is the sum of each piece times its coefficient, and is 0 for the typical row.
 
-    `baselines` has one for each stratum, and `competing` is the like model of the other causes.
+    `baselines` has one for each stratum, and `competing` is the like model of the other causes. Where pieces hold in
+    one period only, the `cuts` part the periods, and the one log risk is their mean by the `weights`. A very wide
+    formula has no `covariance`.
     """
 
     codings: tuple[Coding, ...]
     pieces: tuple[Piece, ...]
     coefficients: Vector
-    covariance: Matrix
+    covariance: Matrix | None
     baselines: tuple[Steps, ...] = ()
     competing: "Formula | None" = None
+    filler: Filler | None = None
+    cuts: Vector | None = None
+    weights: Vector = field(default_factory=lambda: np.ones(1))
 
-    def log_risk(self, values: Matrix) -> Vector:
-        parts = chunks(len(values), width=len(self.pieces))
-        return np.concatenate(
-            [piece_values(self.pieces, values[part]) @ self.coefficients for part in parts] or [np.zeros(0)]
+    @cached_property
+    def by_period(self) -> tuple[tuple[Piece, ...], Matrix]:
+        """The pieces without their periods, and their coefficients as (pieces, periods)."""
+        found: dict[Piece, Vector] = {}
+        for piece, coefficient in zip(self.pieces, self.coefficients, strict=True):
+            is_timed = piece[-1].feature == PERIOD
+            during = np.arange(len(self.weights)) == piece[-1].level if is_timed else np.ones(len(self.weights))
+            plain = piece[:-1] if is_timed else piece
+            found[plain] = found.get(plain, 0) + coefficient * during
+        return tuple(found), np.reshape(list(found.values()), (len(found), len(self.weights)))
+
+    def _piece_values(self, values: Matrix) -> Matrix:
+        values = values[:, : len(self.codings)]
+        return piece_values(
+            self.by_period[0], with_fills(values, None if self.filler is None else self.filler.expected(values))
         )
 
+    def log_risks(self, values: Matrix) -> Matrix:
+        """As (rows, periods)."""
+        parts = chunks(len(values), width=len(self.pieces))
+        return np.concatenate([self._piece_values(values[part]) @ self.by_period[1] for part in parts])
+
     def predict(self, patients: Patients) -> Predictions:
-        return self.predict_values(patients.matrix(self.codings, feature_values), patients.stratum)
-
-    def traits(self, patients: Patients) -> Matrix:
-        return piece_values(self.pieces, patients.matrix(self.codings, feature_values))
-
-    def predict_values(self, values: Matrix, stratum: Indices | None) -> Predictions:
-        curves = cox_curves(log_risk := self.log_risk(values), self.baselines, stratum)
+        log_risks = self.log_risks(patients.matrix(self.codings, feature_values))
+        log_risk = log_risks @ self.weights
+        curves = cox_curves(log_risk if self.cuts is None else log_risks, self.baselines, patients.stratum, self.cuts)
         if curves is not None and self.competing is not None:
-            others = self.competing.predict_values(values, stratum).curves
+            others = self.competing.predict(patients).curves
             curves = others and IncidenceCurves(curves, others)
         return Predictions(log_risk=log_risk, curves=curves)
+
+    def players(self, patients: Patients) -> list[str]:
+        """Of very many features, those with the largest parts."""
+        names = super().players(patients)
+        if len(names) <= MOST_PLAYERS:
+            return names
+        sizes = np.abs(self.parts(patients.matrix(self.codings, feature_values))).mean(axis=0)
+        return [names[at] for at in np.argsort(-sizes, kind="stable")[:MOST_PLAYERS].tolist()]
+
+    def traits(self, patients: Patients) -> Matrix:
+        return self._piece_values(patients.matrix(self.codings, feature_values))[:, :MOST_PLAYERS]
 
     def ratios(self, rows: Matrix, against: Matrix) -> Matrix:
         """The hazard ratio of each row against another, as (rows, 3) with its 95% interval."""
@@ -59,26 +85,7 @@ class Formula(Model):
 
     def parts(self, values: Matrix) -> Matrix:
         """What each feature adds to each row's log risk. A product is split between its two."""
-        shares = np.zeros((len(self.pieces), len(self.codings)))
-        for at, piece in enumerate(self.pieces):
-            shares[at, [factor.feature for factor in piece]] = self.coefficients[at] / len(piece)
-        return piece_values(self.pieces, values) @ shares
-
-
-def _assembled(codings: Sequence[Coding], terms: Sequence[Term], fit: CoxFit) -> Formula:
-    """A line and its curve share their pieces."""
-    pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
-    loadings = np.zeros((len(pieces), len(fit.beta)))
-    for term, places in term_places(terms).items():
-        loadings[np.ix_(np.array([pieces[piece] for piece in term.pieces]), places)] = term.loadings
-    return Formula(tuple(codings), tuple(pieces), loadings @ fit.beta, loadings @ fit.covariance @ loadings.T)
-
-
-def fit_formula(
-    codings: Sequence[Coding], terms: Sequence[Term], ridge: Vector, values: Matrix, outcome: Outcome
-) -> Formula:
-    return _assembled(codings, terms, fit_cox(term_columns(terms, values), outcome, ridge=ridge, tolerance=1e-4))
-
-
-def with_baselines(formula: Formula, values: Matrix, outcome: Outcome, strata: int) -> Formula:
-    return replace(formula, baselines=baselines(formula.log_risk(values), outcome, strata))
+        (pieces, coefficients), found = self.by_period, np.zeros((len(values), len(self.codings)))
+        for piece, own in zip(pieces, (self._piece_values(values) * (coefficients @ self.weights)).T, strict=True):
+            found[:, [factor.feature for factor in piece]] += own[:, None] / len(piece)
+        return found

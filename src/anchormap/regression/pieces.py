@@ -1,6 +1,7 @@
 """The pieces that a printable model is made of: straight segments, levels, and products of two of them.
 
-Features come as `values` of shape (rows, features): a number, or a level's place in its coding, or NaN.
+Features come as `values` of shape (rows, features): a number, or a level's place in its coding, or NaN. After
+them come the columns that fill their gaps, and last the period of follow-up.
 """
 
 from collections.abc import Sequence
@@ -13,17 +14,24 @@ from anchormap.arrays import Matrix, Vector
 from anchormap.regression.order_statistics import inner_range
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import CLIP, Coding, commonest_first
+from anchormap.tables.filler import column_starts
 
 KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
-GAP = -1
+GAP, PERIOD = -1, -1
+"""The level that stands for a gap, and the feature whose levels are the periods."""
 MOST_LEVELS, LEAST_SHARE = 30, 0.05
 STEP = 1.5
 """The effect of a level is taken to be about as large as that of this many standard deviations."""
+COURSES = {"fading": (1, 0, -1), "swinging": (1, 0, 1), "fading curve": (1, 0, -1)}
+"""The ways in which an effect may differ between the early, the middle and the late period."""
 
 
 @dataclass(frozen=True)
 class Factor:
-    """1 or 0 for a `level` or a GAP. Without one, the number held between `low` and `high`, less `base`."""
+    """1 or 0 for a `level` or a GAP. Without one, the number held between `low` and `high`, less `base`.
+
+    A gap takes its value from the column that it is `filled` by or, without one, is `fill` or no level.
+    """
 
     feature: int
     level: int | None = None
@@ -31,12 +39,16 @@ class Factor:
     high: float = 0.0
     base: float = 0.0
     fill: float = 0.0
+    filled: int | None = None
 
     def of(self, values: Matrix) -> Vector:
-        own = values[:, self.feature]
+        gaps = np.isnan(own := values[:, self.feature])
+        if self.level == GAP:
+            return 1.0 * gaps
+        fills = self.fill if self.filled is None or not gaps.any() else values[:, self.filled]
         if self.level is not None:
-            return 1.0 * (np.isnan(own) if self.level == GAP else own == self.level)
-        return np.clip(np.where(np.isnan(own), self.fill, own), self.low, self.high) - self.base
+            return np.where(gaps, fills, own == self.level)
+        return np.clip(np.where(gaps, fills, own), self.low, self.high) - self.base
 
 
 Piece = tuple[Factor, ...]
@@ -58,11 +70,16 @@ def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matr
     return values
 
 
+def with_fills(values: Matrix, fills: Matrix | None = None) -> Matrix:
+    """The whole of `values`, in the first period."""
+    return np.hstack([values, *([] if fills is None else [fills]), np.zeros((len(values), 1))])
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """Its `pieces`' coefficients are `loadings` times a few numbers, which are thought alike in size beforehand.
 
-    `kind` is "linear", "curve", "interaction" or "time".
+    `kind` is "linear", "gap", "curve", "interaction" or "time", which is only tested, or one of the COURSES.
     """
 
     kind: str
@@ -72,6 +89,12 @@ class Term:
 
     def columns(self, values: Matrix) -> Matrix:
         return piece_values(self.pieces, values) @ self.loadings
+
+    def by_period(self, kind: str, periods: int) -> "Term":
+        """The term as a departure from its effect in the second period."""
+        course = [(at, size) for at, size in enumerate(COURSES[kind][:periods]) if size]
+        pieces = tuple((*piece, Factor(PERIOD, at)) for at, _ in course for piece in self.pieces)
+        return Term(kind, self.features, pieces, np.vstack([size * self.loadings for _, size in course]))
 
 
 @dataclass(frozen=True)
@@ -94,16 +117,13 @@ class Feature:
 
     def linear(self, *, is_bent: bool = False) -> Term:
         """A line that a curve will bend is written in the curve's segments."""
-        factors = self.whole | self.gap
-        loadings = np.diag(list(factors.values()))
-        if is_bent:
-            loadings = np.repeat(loadings, [len(self.segments), *[1] * len(self.gap)], axis=0)
+        loadings = np.diag(list(self.whole.values())).repeat(len(self.segments) if is_bent else 1, axis=0)
         return Term(
-            "linear",
-            (self.at,),
-            tuple((each,) for each in ([*self.segments, *self.gap] if is_bent else factors)),
-            loadings,
+            "linear", (self.at,), tuple((each,) for each in (self.segments if is_bent else self.whole)), loadings
         )
+
+    def missing(self) -> Term:
+        return Term("gap", (self.at,), tuple((each,) for each in self.gap), np.diag(list(self.gap.values())))
 
     def curve(self) -> Term:
         """Beyond the line: a line in the feature's ranks, which suits a skewed one, and a turn at each knot."""
@@ -125,15 +145,17 @@ def interaction(first: Feature, second: Feature) -> Term:
     return Term("interaction", (first.at, second.at), tuple(product(first.simple, second.simple)), np.diag(scales))
 
 
-def _category(at: int, known: Vector, gap: dict[Factor, float]) -> Feature:
+def _category(at: int, known: Vector, gap: dict[Factor, float], columns: range) -> Feature:
     sizes = np.bincount(known.astype(int))
     typical, *others = commonest_first(known)[:MOST_LEVELS].astype(int).tolist()
     levels = sorted(others)
-    simple = {Factor(at, level): STEP for level in levels if sizes[level] >= LEAST_SHARE * len(known)}
-    return Feature(at, typical, {Factor(at, level): STEP for level in levels}, gap, simple)
+    whole = {Factor(at, level, filled=columns[level] if columns else None): STEP for level in levels}
+    return Feature(
+        at, typical, whole, gap, {each: STEP for each in whole if sizes[each.level] >= LEAST_SHARE * len(known)}
+    )
 
 
-def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float]) -> Feature:
+def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float], filled: int) -> Feature:
     """Knots are the rows' own values, unrounded, so they are the same in any unit. A value counts no further than the
     inner range, whose ends no one row sets, nor beyond six standard deviations, as for the nets."""
     typical, ends = float(np.quantile(known, 0.5, method="lower")), np.array(inner_range(known))
@@ -145,7 +167,7 @@ def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float]) ->
     knots = np.unique([*ends, *inner]).tolist()
 
     def between(low: float, high: float) -> Factor:
-        return Factor(at, None, low, high, float(np.clip(typical, low, high)), typical)
+        return Factor(at, None, low, high, float(np.clip(typical, low, high)), typical, filled)
 
     def scaled(factor: Factor) -> dict[Factor, float]:
         if factor.low == factor.high:
@@ -164,12 +186,17 @@ def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float]) ->
 
 def make_features(codings: Sequence[Coding], values: Matrix) -> list[Feature]:
     """From the training rows. The typical row has each number's median, and each category's commonest level."""
-    features = []
+    features, starts = [], [len(codings) + start for start in column_starts(codings)]
     for at, coding in enumerate(codings):
         known = values[~np.isnan(values[:, at]), at]
         gap = {Factor(at, GAP): STEP} if 0 < len(known) < len(values) else {}
         if not len(known) or known.min() == known.max():
             features.append(Feature(at, known[0] if len(known) else np.nan, {}, gap, {}))
         else:
-            features.append(_number(at, known, coding, gap) if coding.levels is None else _category(at, known, gap))
+            columns = range(starts[at], starts[at + 1])
+            features.append(
+                _number(at, known, coding, gap, columns[0])
+                if coding.levels is None
+                else _category(at, known, gap, columns)
+            )
     return features

@@ -1,114 +1,171 @@
-"""The terms and the simple models that some rows give."""
+"""The formula's whole recipe: from some rows to the terms that earn their place, and the models of them."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.models.model import Model
 from anchormap.models.patients import Patients
-from anchormap.models.predictions import Predictions, cox_curves
-from anchormap.regression.evidence import model_evidence
+from anchormap.models.predictions import Predictions
+from anchormap.regression.evidence import Evidence, outcome_evidence
+from anchormap.regression.fitting import Sample, with_baselines
 from anchormap.regression.formula import Formula
-from anchormap.regression.pieces import Term, feature_values, make_features
-from anchormap.regression.simple_models import MOST_FEATURES, screened, simple_models
-from anchormap.regression.terms import Catalogue, Suggestion, make_catalogue, suggest
-from anchormap.survival.cox import baselines, fit_linear_cox
-from anchormap.survival.curves import Steps
+from anchormap.regression.pieces import Feature, Term, feature_values, make_features
+from anchormap.regression.plan import Plan
+from anchormap.regression.screening import MOST_FEATURES, screened
+from anchormap.regression.shrinkage import short_list, shrinkage
+from anchormap.regression.terms import Catalogue, Suggestion, adjusted, confirm, make_catalogue, suggest
+from anchormap.regression.wide import wide_line
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import period_cuts
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import Coding, encode, learn_coding
+from anchormap.tables.encoding import learn_coding
+from anchormap.tables.filler import learn_filler
 
-TAUGHT_ROWS = 30_000
-
-
-@dataclass(frozen=True)
-class WideLine(Model):
-    """Past the screened features, a ridge on them all is the stronger line."""
-
-    codings: tuple[Coding, ...]
-    beta: Vector
-    centre: float
-    baselines: tuple[Steps, ...]
-
-    def predict(self, patients: Patients) -> Predictions:
-        log_risk = (patients.matrix(self.codings, encode) @ self.beta).astype(float) - self.centre
-        return Predictions(log_risk=log_risk, curves=cox_curves(log_risk, self.baselines, patients.stratum))
-
-
-def _wide_line(columns: Sequence[Column], outcome: Outcome, taught: Indices) -> WideLine:
-    codings, own = tuple(learn_coding(column, taught) for column in columns), outcome.take(taught)
-    inputs = encode(codings, columns)[taught]
-    beta = fit_linear_cox(inputs, own, ridge=1 + inputs.shape[1] ** 2 / own.event.sum()).astype(inputs.dtype)
-    centre = float((log_risk := (inputs @ beta).astype(float)).mean())
-    return WideLine(
-        codings, beta, centre, () if outcome.competing.any() else baselines(log_risk - centre, own, outcome.strata)
-    )
+# Terms are chosen, and their gaps drawn, on at most so many rows. Past that nothing printed would change.
+TAUGHT_ROWS = 100_000
+# Many slight bends, or changes with time, may pay together where none does alone. They enter at this p-value, and
+# a gap gets a piece of its own at it.
+SURE = 0.01
+# Of more than MOST_FEATURES with fewer events each than this, a screen would pick accidents.
+EVENTS_TO_SCREEN = 2
 
 
 @dataclass(frozen=True)
 class Regression(Model):
-    """The screened features of every row, and the terms and models that the `taught` rows give. It predicts as its
-    formula does."""
+    """The screened `columns`, and what the `taught` rows make of them. It predicts as its formula does.
+
+    `p_values` are the suggestions' in those same rows, and `terms` are the formula's.
+    """
 
     columns: Sequence[Column]
-    codings: tuple[Coding, ...]
-    values: Matrix
+    sample: Sample
     catalogue: Catalogue
     taught: Indices
     suggestions: Sequence[Suggestion]
-    models: dict[str, Formula] = field(default_factory=dict)
-    wide_line: WideLine | None = None
+    p_values: Vector
+    terms: Sequence[Term]
+    models: dict[str, Formula]
+
+    codings = property(attrgetter("sample.filler.codings"))
 
     @cached_property
     def typical(self) -> Matrix:
         """One row."""
         return np.array([[feature.typical for feature in self.catalogue.features]], float)
 
+    def sample_of(self, rows: Indices, outcome: Outcome) -> Sample:
+        """Any rows, read as the taught ones were."""
+        if np.array_equal(rows, self.taught):
+            return self.sample
+        features = feature_values(self.codings, [column.take(rows) for column in self.columns])
+        return replace(self.sample, features=features, outcome=outcome.take(rows))
+
     def predict(self, patients: Patients) -> Predictions:
         return self.models["formula"].predict(patients)
 
-    def rival(self, name: str) -> Model:
-        return self.wide_line if name == "linear" and self.wide_line else self.models[name]
+
+def _over_time(features: Sequence[Feature], terms: Sequence[Term], periods: int) -> list[Term]:
+    """The ways in which these lines and curves may change."""
+    lines = [features[term.features[0]].linear() for term in terms if term.kind == "linear"]
+    found = [line.by_period(kind, periods) for line in lines for kind in ("fading", "swinging")[: periods - 1]]
+    return found + [term.by_period("fading curve", periods) for term in terms if term.kind == "curve"]
 
 
-def suggested(
-    columns: Sequence[Column], outcome: Outcome, taught: Indices, log_risk: Vector | None, *, is_blind: bool = False
-) -> Regression:
-    """The terms alone, which a model's `log_risk` helps to suggest. If it `is_blind`, outcomes stay unseen."""
-    own, columns = outcome.take(taught), screened(columns, taught, outcome, log_risk if is_blind else None)
-    codings = tuple(learn_coding(column, taught) for column in columns)
-    values = feature_values(codings, columns)
-    catalogue, model = make_catalogue(make_features(codings, values[taught])), None
-    if log_risk is not None:
-        model = model_evidence(
-            [*catalogue.additive, *catalogue.interactions], values[taught], log_risk[taught], own.event.sum()
-        )
-    suggestions = suggest(catalogue, None if is_blind else (values[taught], own), model)
-    return Regression(columns, codings, values, catalogue, taught, suggestions)
-
-
-def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, log_risk: Vector | None) -> Regression:
-    found = suggested(columns, outcome, taught, log_risk)
-    models = simple_models(
-        found.codings, found.catalogue, found.suggestions, found.values[taught], outcome.take(taught), outcome.strata
+def _formula(
+    sample: Sample,
+    catalogue: Catalogue,
+    offered: Sequence[Term],
+    kept: Sequence[Term],
+    planned: Sequence[Term],
+    *,
+    changes: bool,
+) -> tuple[list[Term], Formula]:
+    """The `offered` terms, shrunk, as far as they pay or are `kept`. The `planned` are hardly shrunk. If effects may
+    have `changes` with time, those stay that pay by the likelihood, which is a proper score."""
+    found = shrinkage(offered, sample.values, sample.outcome)
+    terms, timed = short_list(catalogue.features, found, kept), {term.features for term in kept if term.kind == "time"}
+    cuts = period_cuts(sample.outcome) if changes or timed else np.array([])
+    varying = (
+        [term for term in _over_time(catalogue.features, terms, len(cuts) + 1) if changes or term.features in timed]
+        if len(cuts)
+        else []
     )
-    wide_line = _wide_line(columns, outcome, taught) if len(columns) > MOST_FEATURES else None
-    return replace(found, models=models, wide_line=wide_line)
+    named = {(term.kind, term.features) for term in planned}
+    named |= {(kind, features) for own, features in named for kind in ("fading", "swinging") if own == "time"}
+    if varying:
+        found = shrinkage([*terms, *varying], *sample.in_periods(sample.values, cuts))
+        needed = named | {("fading", features) for features in timed}
+        varying = [term for term in varying if (term.kind, term.features) in needed or found.pays(term)]
+    terms += varying
+    is_named = np.repeat(
+        [(term.kind, term.features) in named for term in terms], [term.loadings.shape[1] for term in terms]
+    )
+    return terms, sample.formula(terms, np.where(is_named, 1.0, found.ridge(terms)), cuts if varying else None)
 
 
-def agreed(final: Regression, parts: Sequence[Regression]) -> Regression:
-    """With folds no row is left over. So a term must be suggested in most folds, and is then tested in any shape
-    and as one of all that could have been."""
+def _suggestions(sample: Sample, catalogue: Catalogue, plan: Plan) -> tuple[list[Suggestion], Evidence]:
+    names = [coding.name for coding in sample.filler.codings]
+    planned = [term for term in catalogue.candidates if (term.kind, {names[at] for at in term.features}) in plan.terms]
+    more = [term for term in (*catalogue.interactions, *catalogue.times) if plan.discovers or term in planned]
+    evidence = outcome_evidence(catalogue.additive, more, sample.values, sample.outcome)
+    found = suggest(catalogue, planned, evidence) if plan.discovers else []
+    return [*(Suggestion(term, is_planned=True) for term in planned), *found], evidence
 
-    def named(regression: Regression, term: Term) -> tuple[str, frozenset[str]]:
-        return term.kind, frozenset(regression.codings[at].name for at in term.features)
 
-    votes = Counter(named(part, each.term) for part in parts for each in part.suggestions)
+def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: Plan, imputations: int) -> Regression:
+    """The linear model, the additive one and the formula, which is the linear model unless a term earns its place."""
+    own, chosen = outcome.take(taught), screened(columns, taught, outcome, plan.names)
+    codings = tuple(learn_coding(column, taught) for column in chosen)
+    values = feature_values(codings, [column.take(taught) for column in chosen])
+    sample, catalogue = (
+        Sample(learn_filler(codings, values), values, own, imputations),
+        make_catalogue(make_features(codings, values)),
+    )
+    suggestions, evidence = _suggestions(sample, catalogue, plan)
+    shapeless = [replace(each, direction=None) for each in suggestions]
+    p_values = adjusted(suggestions, confirm(shapeless, catalogue, sample.values, own), catalogue.candidates)
+    planned = [each.term for each in suggestions if each.is_planned]
     kept = [
-        replace(each, direction=None) for each in final.suggestions if 2 * votes[named(final, each.term)] > len(parts)
+        each.term for each, p_value in zip(suggestions, p_values, strict=True) if each.is_planned or p_value <= LEVEL
     ]
-    return replace(final, suggestions=kept)
+    kinds, joint = (
+        {term.kind for term in kept if term not in planned},
+        [term for term in kept if term.kind == "interaction"],
+    )
+    signals = evidence.signals(catalogue.gaps, [*catalogue.lines, *catalogue.curves])
+    gaps = [term for term, signal in zip(catalogue.gaps, signals, strict=True) if signal.p_value() <= SURE]
+    bends = "curve" in kinds or (
+        plan.discovers and evidence.together(catalogue.curves, [*catalogue.lines, *catalogue.gaps, *joint]) <= SURE
+    )
+    changes = "time" in kinds or (
+        plan.discovers and evidence.together(catalogue.times, [*catalogue.additive, *joint]) <= SURE
+    )
+
+    terms = [*(feature.linear() for feature in catalogue.features if feature.whole), *gaps]
+    width, additive = sum(term.loadings.shape[1] for term in terms), [*catalogue.lines, *gaps, *catalogue.curves]
+    models = {
+        "linear": sample.formula(terms, np.full(width, 1 + width**2 / own.event.sum())),
+        "additive": sample.formula(additive, shrinkage(additive, sample.values, own).ridge(additive)),
+    }
+    is_wide = len(columns) > MOST_FEATURES
+    is_screened = not is_wide or bool(plan.terms) or own.event.sum() >= EVENTS_TO_SCREEN * len(columns)
+    if is_screened and (is_wide or kept or bends or changes):
+        offered = [*catalogue.lines, *gaps, *(term for term in catalogue.curves if bends or term in kept), *joint]
+        kept += [term for term in catalogue.lines if codings[term.features[0]].name in plan.kept]
+        terms, models["formula"] = _formula(sample, catalogue, offered, kept, planned, changes=changes)
+    models = {name: with_baselines(model, values, own, outcome.strata) for name, model in models.items()}
+    if is_wide:
+        models["linear"] = wide_line(columns, outcome, taught)
+    models.setdefault("formula", models["linear"])
+    if own.competing.any():
+        others = replace(sample, outcome=own.other_causes, imputations=0)
+        ridge = shrinkage(catalogue.additive, sample.values, others.outcome).ridge(catalogue.additive)
+        competing = with_baselines(others.formula(catalogue.additive, ridge), values, others.outcome, outcome.strata)
+        models = {name: replace(model, competing=competing) for name, model in models.items()}
+    return Regression(chosen, sample, catalogue, taught, suggestions, p_values, terms, models)

@@ -1,6 +1,6 @@
 """How far each term is shrunk, and which terms a short formula keeps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,21 @@ import pandas as pd
 from anchormap.arrays import Matrix, Vector
 from anchormap.regression.evidence import outcome_evidence
 from anchormap.regression.pieces import Feature, Term
-from anchormap.regression.terms import Catalogue
 from anchormap.survival.outcome import Outcome
 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
 LEAST_HELD = 0.8
 """The share of all features' strength that a short list must hold."""
 POOLING, LEAST_BEND = 1.0, 0.035
-FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1}
+FIRST_SIZE = {
+    "linear": 0.25,
+    "curve": 0.08,
+    "interaction": 0.1,
+    "gap": 0.25,
+    "fading": 0.08,
+    "swinging": 0.04,
+    "fading curve": 0.04,
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,10 @@ class Shrinkage:
     sizes: dict[Term, float]
     worth: dict[Term, float]
     spreads: dict[Term, float]
+
+    def pays(self, term: Term) -> bool:
+        """Whether it is worth its freedom, or is still of some size once shrunk."""
+        return self.worth[term] > 0 or self.spreads[term] >= LEAST_BEND
 
     def ridge(self, terms: Sequence[Term]) -> Vector:
         """Terms are known by their kind and features, so a line may be written another way."""
@@ -67,21 +78,23 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrink
     return Shrinkage(*(dict(zip(terms, map(float, column), strict=True)) for column in columns))
 
 
-def short_list(catalogue: Catalogue, found: Shrinkage) -> list[Term]:
-    """The strongest features and interactions, up to MOST_TERMS. Where many features each count a little, no short
-    list holds their signal, and all stay. A feature keeps its curve if that pays, or is still of some size once shrunk.
-    """
-    joint = [term for term in found.sizes if term.kind == "interaction"]
-    bent = {term.features[0] for term in catalogue.curves if found.worth[term] > 0 or found.spreads[term] >= LEAST_BEND}
-    paired = {at for term in joint for at in term.features}
+def short_list(features: Sequence[Feature], found: Shrinkage, kept: Collection[Term]) -> list[Term]:
+    """The terms that are `kept`, and the strongest features up to MOST_TERMS. Where many features each count a little,
+    no short list holds their signal, and all stay."""
+    curves = [term for term in found.sizes if term.kind == "curve"]
+    curves = [term for term in curves if term in kept or found.pays(term)]
     strengths: dict[int, float] = {}
-    for term in catalogue.additive:
-        at = term.features[0]
-        strengths[at] = strengths.get(at, 0) + found.spreads[term] ** 2 * (term.kind == "linear" or at in bent)
-    ordered = sorted(strengths, key=lambda at: (at not in paired, -strengths[at]))
-    short = [at for at in ordered[: MOST_TERMS - len(joint)] if at in paired or strengths[at] >= LEAST_SPREAD**2]
+    for term in (term for term in found.sizes if term.kind in ("linear", "gap") or term in curves):
+        strengths[term.features[0]] = strengths.get(term.features[0], 0) + found.spreads[term] ** 2
+    joint, needed = [term for term in kept if term.kind == "interaction"], {at for term in kept for at in term.features}
+    ordered = sorted(strengths, key=lambda at: (at not in needed, -strengths[at]))
+    short = [
+        at
+        for at in ordered[: max(MOST_TERMS - len(joint), len(needed))]
+        if at in needed or strengths[at] >= LEAST_SPREAD**2
+    ]
     is_short = sum(strengths[at] for at in short) > LEAST_HELD * sum(strengths.values())
-    features: Mapping[int, Feature] = {feature.at: feature for feature in catalogue.features}
-    kept = [features[at] for at in sorted(short if is_short else ordered)]
-    curves = [feature.curve() for feature in kept if feature.at in bent]
-    return [*(feature.linear(is_bent=feature.at in bent) for feature in kept), *curves, *joint]
+    chosen, bent = sorted(short if is_short else ordered), {term.features[0] for term in curves}
+    lines = [features[at].linear(is_bent=at in bent) for at in chosen if features[at].whole]
+    more = [term for term in found.sizes if (term.kind == "gap" or term in curves) and term.features[0] in chosen]
+    return [*lines, *more, *joint]

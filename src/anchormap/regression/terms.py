@@ -1,5 +1,6 @@
-"""Bends, interactions and changes with time: suggested by a model and its training rows, and confirmed on others."""
+"""Bends, interactions and changes with time: which to test, and what some rows say of them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,97 +10,80 @@ import numpy as np
 from anchormap.arrays import Matrix, Vector
 from anchormap.regression.evidence import Evidence, outcome_evidence
 from anchormap.regression.pieces import Feature, Term, interaction
+from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
 
-PAIRED_FEATURES, MOST_SUGGESTED = 20, {"interaction": 6, "curve": 10, "time": 4}
-# The training rows alone must reach the first p-value, or the second if the model shows the term too.
-ALONE = {"interaction": 0.001, "curve": 0.01, "time": 0.005}
-TOGETHER, IN_MODEL = 0.02, 0.05
+PAIRED_FEATURES, MOST_SUGGESTED = 30, {"interaction": 6, "curve": 10, "time": 6}
+# A term is suggested at these p-values, which are laxer than any at which it could be supported.
+SUGGESTED = {"interaction": 0.005, "curve": 0.02, "time": 0.01}
+SHARES = {"curve": 0.5, "interaction": 0.3, "time": 0.2}
+"""Each kind's share of the chance of a false term. Bends are few and hard to see, so they get the most."""
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    """`p_value` is that of whatever suggested it, and is no evidence. Without a `direction` any shape is tested."""
+    """Without a `direction` any shape is tested. One that `is_planned` was named beforehand."""
 
     term: Term
-    direction: Vector | None
-    p_value: float
+    direction: Vector | None = None
+    is_planned: bool = False
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Every term that may be tried."""
+    """Every term that may be tried. The list follows from the features alone, and not from the outcome."""
 
     features: Sequence[Feature]
     lines: list[Term]
+    gaps: list[Term]
     curves: list[Term]
     interactions: list[Term]
     times: list[Term]
 
     @property
     def additive(self) -> list[Term]:
-        return [*self.lines, *self.curves]
+        return [*self.lines, *self.gaps, *self.curves]
 
     @property
-    def size(self) -> int:
-        return len(self.curves) + len(self.interactions) + len(self.times)
+    def candidates(self) -> list[Term]:
+        return [*self.curves, *self.interactions, *self.times]
 
 
 def make_catalogue(features: Sequence[Feature]) -> Catalogue:
     """The first features, which should be the strongest, are tried in pairs and over time."""
-    used = [feature for feature in features if feature.whole or feature.gap]
-    paired = sorted([feature for feature in used if feature.simple][:PAIRED_FEATURES], key=lambda feature: feature.at)
+    paired = [feature for feature in features if feature.simple][:PAIRED_FEATURES]
     return Catalogue(
         features,
-        [feature.linear(is_bent=bool(feature.segments)) for feature in used],
-        [feature.curve() for feature in used if feature.segments],
+        [feature.linear(is_bent=bool(feature.segments)) for feature in features if feature.whole],
+        [feature.missing() for feature in features if feature.gap],
+        [feature.curve() for feature in features if feature.segments],
         [interaction(*pair) for pair in combinations(paired, 2)],
         [feature.over_time() for feature in paired],
     )
 
 
-def _strongest(
-    terms: Sequence[Term], given: Sequence[Term], rows: Evidence | None, model: Evidence | None
-) -> Suggestion | None:
-    """A Cox net has no effects of time, so only rows can suggest those."""
-    model = model if terms and model is not None and terms[0] in model.places else None
-    if not terms or (source := rows or model) is None:
-        return None
-    signals = source.signals(terms, given)
-    seen = (
-        [None] * len(terms) if model is None else model.signals(terms, [each for each in given if each in model.places])
-    )
-    found = []
-    for term, signal, in_model in zip(terms, signals, seen, strict=True):
-        p_value, is_shown = signal.p_value(), in_model is not None and in_model.p_value(signal.direction) <= IN_MODEL
-        if p_value <= (TOGETHER if is_shown else ALONE[term.kind]):
-            found.append(Suggestion(term, signal.direction, p_value))
-    return min(found, key=lambda each: each.p_value, default=None)
-
-
-def _in_turn(
-    terms: Sequence[Term], given: Sequence[Term], rows: Evidence | None, model: Evidence | None
-) -> list[Suggestion]:
-    """Each given the stronger ones, so that a term's correlated stand-ins are not suggested beside it."""
+def in_turn(terms: Sequence[Term], given: Sequence[Term], evidence: Evidence) -> list[Suggestion]:
+    """The strongest terms, each given the stronger ones, so that its correlated stand-ins are not suggested too."""
     chosen: list[Suggestion] = []
+    terms, given = [term for term in terms if term not in given], list(given)
     while terms and len(chosen) < MOST_SUGGESTED[terms[0].kind]:
-        taken = [each.term for each in chosen]
-        if (best := _strongest([term for term in terms if term not in taken], [*given, *taken], rows, model)) is None:
+        signals = evidence.signals(terms, given)
+        best = int(np.argmin([signal.p_value() for signal in signals]))
+        if signals[best].p_value() > SUGGESTED[terms[0].kind]:
             break
-        chosen.append(best)
+        chosen.append(Suggestion(terms[best], signals[best].direction))
+        given.append(terms.pop(best))
     return chosen
 
 
-def suggest(catalogue: Catalogue, taught: tuple[Matrix, Outcome] | None, model: Evidence | None) -> list[Suggestion]:
-    """From the `taught` rows' values and outcomes, the model's evidence, or both."""
-    additive = catalogue.additive
-    rows = None if taught is None else outcome_evidence(additive, [*catalogue.interactions, *catalogue.times], *taught)
-    pairs = _in_turn(catalogue.interactions, additive, rows, model)
-    joint = [each.term for each in pairs]
-    if joint and taught is not None:
-        rows = outcome_evidence([*additive, *joint], catalogue.times, *taught)
-    curves = _in_turn(catalogue.curves, [*catalogue.lines, *joint], rows, model)
-    return [*curves, *pairs, *_in_turn(catalogue.times, [*additive, *joint], rows, model)]
+def suggest(catalogue: Catalogue, planned: Sequence[Term], evidence: Evidence) -> list[Suggestion]:
+    """Terms beyond the `planned`, from the `evidence` of them all."""
+    given = [term for term in planned if term.kind != "curve"]
+    pairs = in_turn(catalogue.interactions, [*catalogue.additive, *given], evidence)
+    given += [each.term for each in pairs]
+    bends = [term for term in planned if term.kind == "curve"]
+    curves = in_turn(catalogue.curves, [*catalogue.lines, *catalogue.gaps, *bends, *given], evidence)
+    return [*curves, *pairs, *in_turn(catalogue.times, [*catalogue.additive, *given], evidence)]
 
 
 def confirm(suggestions: Sequence[Suggestion], catalogue: Catalogue, values: Matrix, outcome: Outcome) -> Vector:
@@ -114,7 +98,19 @@ def confirm(suggestions: Sequence[Suggestion], catalogue: Catalogue, values: Mat
     joint, timed = ([term for term in terms if term.kind == kind] for kind in ("interaction", "time"))
     evidence, p_values = outcome_evidence([*catalogue.additive, *joint], timed, values, outcome), []
     for each in suggestions:
-        simpler = catalogue.lines if each.term.kind == "curve" else catalogue.additive
+        simpler = [*catalogue.lines, *catalogue.gaps] if each.term.kind == "curve" else catalogue.additive
         given = [term for term in dict.fromkeys([*simpler, *terms]) if term is not each.term]
         p_values.append(evidence.signals([each.term], given)[0].p_value(each.direction))
     return np.array(p_values)
+
+
+def adjusted(suggestions: Sequence[Suggestion], p_values: Vector, tried: Sequence[Term] = ()) -> Vector:
+    """The planned terms are a family of their own, by Holm. So are the others, if other rows suggested them. If these
+    rows did, each counts as one of all that were `tried`, by Bonferroni with each kind's share."""
+    is_planned, found = np.array([each.is_planned for each in suggestions], bool), np.ones(len(p_values))
+    found[is_planned], found[~is_planned] = holm(p_values[is_planned]), holm(p_values[~is_planned])
+    if not (sizes := Counter(term.kind for term in tried)):
+        return found
+    whole = sum(SHARES[kind] for kind in sizes)
+    tests = np.array([sizes[each.term.kind] * whole / SHARES[each.term.kind] for each in suggestions])
+    return np.where(is_planned, found, np.minimum(p_values * tests, 1))

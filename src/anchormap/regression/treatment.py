@@ -1,7 +1,9 @@
 """A treatment's effect, what may modify it, and whether the arms are alike."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -9,18 +11,18 @@ from scipy import linalg, special
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.regression.arms import Arms
 from anchormap.regression.effects import value_names
-from anchormap.regression.evidence import Evidence, term_columns
+from anchormap.regression.evidence import Evidence, term_columns, wide_ridge
 from anchormap.regression.one_sided import one_sided_ratio
-from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, interaction
+from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, feature_values, interaction
 from anchormap.regression.selection import TAUGHT_ROWS, Regression
-from anchormap.regression.terms import PAIRED_FEATURES, Catalogue, Suggestion
+from anchormap.regression.terms import PAIRED_FEATURES, Catalogue, Suggestion, in_turn
 from anchormap.survival.cox import fit_cox, hazard_ratio
 from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, Estimate, Statistic, as_ratio, named
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.printing import print_cut
 
-MOST_MODIFIERS, SUGGESTED, IMBALANCED = 3, 0.01, 0.001
+MOST_MODIFIERS, IMBALANCED = 3, 0.001
 
 
 def _risk_difference(outcome: Outcome, treated: Mask, control: Mask, horizon: float) -> Estimate:
@@ -53,7 +55,7 @@ def _hazard_ratios(arms: Arms, arm: Vector, outcome: Outcome) -> dict[int, Estim
     return ratios
 
 
-def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> Iterator[tuple[int, dict[str, object]]]:
+def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each treated arm's hazard ratio, and its difference of observed risks."""
     rows = rows[arms.column.known[rows]]
     arm, own = arms.column.values[rows], outcome.take(rows)
@@ -69,41 +71,62 @@ def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> 
         yield at, counts | named("hazard_ratio", ratio) | named("risk_difference", difference)
 
 
-def modifiers(regression: Regression, arms: Arms) -> tuple[Matrix, Catalogue]:
-    """The values with the arm as one more feature, and a catalogue of each treated arm times each other feature."""
-    at, catalogue = len(regression.codings), regression.catalogue
-    own = [place for place, coding in enumerate(regression.codings) if coding.name == arms.column.name]
-    each_arm = [Feature(at, arms.control, {Factor(at, arm): STEP}, {}, {Factor(at, arm): STEP}) for arm in arms.treated]
-    others = [feature for feature in catalogue.features if feature.simple and feature.at not in own][:PAIRED_FEATURES]
-    lines = [*(term for term in catalogue.lines if term.features[0] not in own), *(arm.linear() for arm in each_arm)]
-    curves = [term for term in catalogue.curves if term.features[0] not in own]
+def modifiers(regression: Regression, arms: Arms) -> Catalogue:
+    """The catalogue whose pairs are each treated arm times each other feature."""
+    catalogue, own = regression.catalogue, treatment_place(regression, arms)
+    others = [feature for feature in catalogue.features if feature.simple and feature.at != own][:PAIRED_FEATURES]
+    each_arm = [Feature(own, np.nan, {factor: STEP}, {}, {factor: STEP}) for factor in arm_factors(regression, arms)]
+    lines = [*(term for term in catalogue.lines if term.features != (own,)), *(arm.linear() for arm in each_arm)]
+    curves = [term for term in catalogue.curves if term.features != (own,)]
     pairs = [interaction(arm, feature) for arm in each_arm for feature in others]
-    return np.column_stack([regression.values, arms.column.values]), Catalogue(
-        catalogue.features, lines, curves, pairs, []
-    )
+    return replace(catalogue, lines=lines, curves=curves, interactions=pairs, times=[])
 
 
-def suggested_modifiers(catalogue: Catalogue, evidence: Evidence) -> list[Suggestion]:
+def treatment_place(regression: Regression, arms: Arms) -> int:
+    return [coding.name for coding in regression.codings].index(arms.column.name)
+
+
+def arm_factors(regression: Regression, arms: Arms) -> list[Factor]:
+    """One for each treated arm, in `arm_values`."""
+    return [Factor(treatment_place(regression, arms), arm) for arm in arms.treated]
+
+
+def arm_values(regression: Regression, arms: Arms, outcome: Outcome, rows: Indices) -> tuple[Matrix, Outcome]:
+    """Those of the rows whose arm is known, with its place in the treatment's column."""
+    own = regression.sample_of(rows := rows[arms.column.known[rows]], outcome)
+    values = own.values.copy()
+    values[:, treatment_place(regression, arms)] = arms.column.values[rows]
+    return values, own.outcome
+
+
+def adjusted_ratios(regression: Regression, arms: Arms, outcome: Outcome, rows: Indices) -> dict[int, Estimate]:
+    """Each arm's hazard ratio given every other feature's line, and the formula's bends and pairs among them. Those
+    are hardly shrunk, since what is shrunk is not adjusted for."""
+    own, rows = treatment_place(regression, arms), rows[arms.column.known[rows]]
+    terms = [feature.linear() for feature in regression.catalogue.features if feature.whole and feature.at != own]
+    terms += [term for term in regression.terms if term.kind in ("curve", "interaction") and own not in term.features]
+    treated = (arms.column.values[rows, None] == arms.treated) * 1.0
+    ridge = np.r_[wide_ridge(terms), np.full(len(arms.treated), 1e-4)]
+    fit = regression.sample_of(rows, outcome).cox(terms, ridge, beside=treated)
+    places = np.eye(len(ridge))[-len(arms.treated) :]
+    return {arm: as_ratio(fit.contrast(place)) for arm, place in zip(arms.treated, places, strict=True)}
+
+
+def suggested_modifiers(catalogue: Catalogue, evidence: Evidence, planned: Sequence[Term]) -> list[Suggestion]:
     """The strongest few, each given the stronger ones; or else the one strongest, so that something is put to the
     test."""
-    chosen: list[Suggestion] = []
-    while len(chosen) < min(MOST_MODIFIERS, len(catalogue.interactions)):
-        taken = [each.term for each in chosen]
-        terms = [term for term in catalogue.interactions if term not in taken]
-        signals = evidence.signals(terms, [*catalogue.additive, *taken])
-        best = min(
-            (Suggestion(term, each.direction, each.p_value()) for term, each in zip(terms, signals, strict=True)),
-            key=lambda each: each.p_value,
-        )
-        if chosen and best.p_value > SUGGESTED:
-            break
-        chosen.append(best)
-    return chosen
+    found = in_turn(catalogue.interactions, [*catalogue.additive, *planned], evidence)[:MOST_MODIFIERS]
+    terms = [term for term in catalogue.interactions if term not in planned]
+    pairs = zip(terms, evidence.signals(terms, [*catalogue.additive, *planned]), strict=True)
+    return found or [
+        Suggestion(term, signal.direction) for term, signal in sorted(pairs, key=lambda pair: pair[1].p_value())[:1]
+    ]
 
 
 def subgroups(regression: Regression, at: int) -> dict[str, Mask]:
     """A category's levels, or a number's thirds."""
-    coding, values, label = regression.codings[at], regression.values[:, at], regression.columns[at].label
+    coding, column = regression.codings[at], regression.columns[at]
+    values, label = feature_values([coding], [column])[:, 0], column.label
     if len(levels := np.unique(values[~np.isnan(values)])) <= 4 or coding.levels is not None:
         common = [level for level in levels if (values == level).mean() >= LEAST_SHARE]
         names = value_names(coding, common)
@@ -116,23 +139,21 @@ def subgroups(regression: Regression, at: int) -> dict[str, Mask]:
     return {f"{label} {name}": part == number for number, name in enumerate(names)}
 
 
-def predictors_of_arm(arms: Arms, regression: Regression, person: Indices | None) -> list[str]:
+def predictors_of_arm(arms: Arms, regression: Regression, outcome: Outcome) -> list[str]:
     """The features that tell the arms apart, if together they do so far beyond chance (Pillai's trace). One row
     stands for each person, whose others would pass for further evidence."""
-    values, catalogue = modifiers(regression, arms)
     rows = np.flatnonzero(arms.column.known)
-    if person is not None:
-        rows = rows[np.unique(person[rows], return_index=True)[1]]
-    rows = sample(rows, TAUGHT_ROWS, seed=0)
-    terms = [
-        feature.linear()
-        for feature in catalogue.features
-        if (feature.whole or feature.gap) and regression.codings[feature.at].name != arms.column.name
-    ]
+    if outcome.person is not None:
+        rows = rows[np.unique(outcome.person[rows], return_index=True)[1]]
+    values, own = (
+        arm_values(regression, arms, outcome, rows := sample(rows, TAUGHT_ROWS, seed=0))[0],
+        treatment_place(regression, arms),
+    )
+    terms = [feature.linear() for feature in regression.catalogue.features if feature.whole and feature.at != own]
     arm = (arms.column.values[rows, None] == arms.treated) * 1.0
 
-    def p_value(own: Sequence[Term]) -> float:
-        first, second = (linalg.orth(x - x.mean(axis=0)) for x in (term_columns(own, values[rows]), arm))
+    def p_value(some: Sequence[Term]) -> float:
+        first, second = (linalg.orth(x - x.mean(axis=0)) for x in (term_columns(some, values), arm))
         freedom = first.shape[1] * second.shape[1]
         return float(special.chdtrc(freedom, (len(rows) - 1) * ((first.T @ second) ** 2).sum())) if freedom else 1.0
 

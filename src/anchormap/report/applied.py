@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from anchormap.catalogue.codes import Code
-from anchormap.messages import InputError, Notice
+from anchormap.messages import InputError, Notice, say
 from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
 from anchormap.store.ownership import digest, is_ours, read_manifest
@@ -19,7 +19,6 @@ from anchormap.store.saved import load
 from anchormap.store.transaction import earlier_place, whole_file
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
-from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
 from anchormap.workflows.organizing.deck import Deck
 
@@ -101,6 +100,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     if isinstance(result, Atlas):
         blocks = [place_rows(result, list(tables), settings, runtime=runtime)]
     else:
+        say(result.model_sentence(settings))
         blocks = place_files(
             result.fitted, tables, replace(settings, horizon=result.horizons(settings.horizon)), runtime
         )
@@ -109,4 +109,4 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
         for placed, notices in blocks:
             write_csv(placed, stream, header=rows == 0)
             found.append((rows + 1, rows := rows + len(placed), notices))
-    return rows, [*([] if isinstance(result, Atlas) else inherited_cautions(result.warnings)), *_first_of_each(found)]
+    return rows, [*([] if isinstance(result, Atlas) else result.cautions(settings)), *_first_of_each(found)]

@@ -2,7 +2,6 @@
 
 from anchormap.anchors.samples import Samples
 from anchormap.geometry.diffusion import Diffusion
-from anchormap.geometry.filling import GaussianModel
 from anchormap.geometry.fitted_map import FittedMap, MetaFeatures, Regions
 from anchormap.geometry.kernel import Kernel
 from anchormap.geometry.trees import Tree
@@ -25,6 +24,8 @@ from anchormap.survival.curves import Steps
 from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import FeatureRows
+from anchormap.tables.filler import Filler
+from anchormap.tables.gaussian import GaussianModel
 from anchormap.tables.joining import Join
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
@@ -51,6 +52,7 @@ RECORDS: dict[str, type] = {
     "Explanation": Explanation,
     "Factor": Factor,
     "FeatureRows": FeatureRows,
+    "Filler": Filler,
     "Formula": Formula,
     "GaussianModel": GaussianModel,
     "ImageNets": ImageNets,

@@ -36,10 +36,14 @@ class AtHorizon:
         later = (pulls.sum() - np.cumsum(own)) * (sets.times <= self.moment) / at_risk
         return outcome.weights * (lost * later[sets.last] - sets.exposure(later * sets.ending(lost) / at_risk))
 
+    def mean(self, values: Vector) -> Statistic:
+        """Of something that is known for the cases and the controls."""
+        parts = self.weights * values
+        return Statistic(float(parts.sum()), parts - self.shares * parts.sum() + self._through_censoring(parts))
+
     def brier(self, risk: Vector | float) -> Statistic:
         """The mean squared error of the risk (Graf et al. 1999)."""
-        errors = self.weights * (self.cases - risk) ** 2
-        return Statistic(float(errors.sum()), errors - self.shares * errors.sum() + self._through_censoring(errors))
+        return self.mean((self.cases - risk) ** 2)
 
     def brier_among(self, risk: Vector, rows: Indices) -> float:
         """The same for some of the rows, whose `risk` it is, under the censoring of them all."""

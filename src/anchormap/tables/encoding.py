@@ -165,7 +165,7 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
     if gaps := [n for column in columns if (n := int((~column.known).sum()))]:
         message = (
             f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled from "
-            "the training rows, and marked as missing for the net."
+            "their rows' other values."
         )
         notices.append(Notice(Code.GAPS, message))
     unseen = [

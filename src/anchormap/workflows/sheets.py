@@ -38,6 +38,7 @@ class SheetSummary(RunSummary):
     horizons: list[float]
     names: dict[str, str]
     field: NotRequired[FieldSummary]
+    model: NotRequired[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

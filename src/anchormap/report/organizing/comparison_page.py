@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from anchormap.arrays import sample
 from anchormap.plot.style import BLUE, MUTED, ORANGE, dots
+from anchormap.ratings.flags import ChangeFlag
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
-from anchormap.workflows.organizing.comparison import ChangeFlag, Comparison
+from anchormap.workflows.organizing.comparison import Comparison
 from anchormap.workflows.result import Line
 
 LISTED, DRAWN = 25, 5_000

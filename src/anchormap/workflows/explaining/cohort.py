@@ -26,7 +26,7 @@ from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
 from anchormap.tables.split import Role, read_roles
-from anchormap.workflows.explaining.parts import LEAST, require_enough, size_notices, split_rows
+from anchormap.workflows.explaining.parts import LEAST, require_enough, size_notices, split_rows, split_units
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.summary import RowCounts
 from anchormap.workflows.explaining.wording import cautions
@@ -72,6 +72,11 @@ class Cohort:
     def tested(self) -> Indices:
         """The rows that no model learned from."""
         return self.rows(Role.ANCHOR, Role.VIEW)
+
+    @cached_property
+    def units(self) -> Indices:
+        """The rows that share one of these stay in one fold."""
+        return split_units(id_ranks(self.ids), self.target, 0 * self.roles)
 
     @cached_property
     def patients(self) -> Patients:

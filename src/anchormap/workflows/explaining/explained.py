@@ -7,11 +7,15 @@ import pandas as pd
 
 from anchormap.anchors.samples import Samples
 from anchormap.arrays import PRIVATE_FIELD
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError
+from anchormap.messages import InputError, Notice
 from anchormap.survival.horizons import given_horizons
 from anchormap.workflows.explaining.fitted import FittedAnchors
+from anchormap.workflows.explaining.settings import NewRows
 from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.wording.findings import model_name
+from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.result import Result
 
 
@@ -60,3 +64,17 @@ class Explained(Result):
         if given_horizons(given, 0, np.inf):
             raise InputError("--horizon needs real risks, and this result has only classes or cause-specific curves.")
         return ()
+
+    def model_name(self, given: NewRows) -> str:
+        """The model that answers, as a sentence calls it."""
+        return model_name(self.fitted.chosen(given), self.summary)
+
+    def model_sentence(self, given: NewRows) -> str:
+        return "Model: none." if self.fitted.chosen(given) == "none" else f"Model: {self.model_name(given)}."
+
+    def cautions(self, given: NewRows) -> list[Notice]:
+        """The first run's warnings that bear on this model's risks."""
+        use, chosen = self.fitted.use, self.fitted.chosen(given)
+        idle = {Code.NO_SIGNAL, Code.UNFAITHFUL} if chosen == use == "formula" else set()
+        idle |= {Code.MISCALIBRATED} if chosen != use else set()
+        return inherited_cautions([notice for notice in self.warnings if notice.code not in idle])

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.files.reader import read_table
-from anchormap.messages import InputError
+from anchormap.messages import InputError, say
 from anchormap.models.given_times import require_times
 from anchormap.models.patients import Request
 from anchormap.models.ready import as_numbers
@@ -18,7 +18,6 @@ from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
 from anchormap.workflows.explaining.validation import Validation, validate
 from anchormap.workflows.explaining.why import explain_rows
-from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.result import warn
 from anchormap.workflows.sheets import Sheets
 
@@ -44,6 +43,7 @@ class Explanation(Explained):
         curves: Source = None,
         model: object = None,
         formula: bool = False,
+        net: bool = False,
     ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`, then `log_risk` and each `risk_T`.
 
@@ -62,7 +62,8 @@ class Explanation(Explained):
             log_risk: For a model that you brought: the new rows'. By default, the same column.
             curves: Or their survival curves, with the times as header.
             model: For a result that was loaded: the model again, from `from_predictor`.
-            formula: Predict with the formula, in place of the net.
+            formula: Predict with the formula, whichever model is recommended.
+            net: Or with the net.
         """
         given = NewRows(
             embedding=embedding,
@@ -74,12 +75,19 @@ class Explanation(Explained):
             without=without,
         )
         given = replace(
-            given, horizon=self.horizons(horizon), log_risk=log_risk, curves=curves, model=model, formula=formula
+            given,
+            horizon=self.horizons(horizon),
+            log_risk=log_risk,
+            curves=curves,
+            model=model,
+            formula=formula,
+            net=net,
         )
         read = read_table(table, given)
         drift = judge_units(read, self.fitted.reader.codings, same_units=same_units)
+        say(self.model_sentence(given))
         placed, notices = self.fitted.place(Request(read, source=table), given)
-        warn([*inherited_cautions(self.warnings), *drift, *notices])
+        warn([*self.cautions(given), *drift, *notices])
         return placed
 
     def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
@@ -90,6 +98,7 @@ class Explanation(Explained):
         given = ApplySettings(**options)
         read = read_table(table, given)
         drift = judge_units(read, self.fitted.reader.codings, same_units=given.same_units)
+        self.fitted.require_model(given)
         patients = self.fitted.read(Request(read, source=table), given)
         if (curves := self.fitted.model(given).predict(patients).curves) is None or not self.horizons():
             raise InputError(
@@ -98,7 +107,7 @@ class Explanation(Explained):
         at = curves.times if times is None else as_numbers(times, "`times`").ravel()
         self.horizons([] if times is None else at[~(at <= self.origin)])
         require_times(curves, list(at))
-        warn([*inherited_cautions(self.warnings), *drift, *patients.notices])
+        warn([*self.cautions(given), *drift, *patients.notices])
         return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
 
     def validate(self, table: Source, **options: Any) -> Validation:

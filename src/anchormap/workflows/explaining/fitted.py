@@ -59,7 +59,8 @@ class FittedAnchors:
     """A model for each fold, with its anchors.
 
     `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
-    population. A model that was sent alone has none of those, and only the `reference`.
+    population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
+    the "formula", the "net" or "none".
     """
 
     id_column: str | None
@@ -73,15 +74,23 @@ class FittedAnchors:
     formula: Formula | None = None
     times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     reference: Reference | None = None
+    use: str = "net"
 
     @property
     def reader(self) -> Model:
         """The model by which a later table is read."""
         return self.models[-1].model
 
+    def chosen(self, given: NewRows) -> str:
+        return "formula" if given.formula else "net" if given.net else self.use
+
+    def require_model(self, given: NewRows) -> None:
+        if self.chosen(given) == "none":
+            raise InputError(cautions.NO_MODEL.message)
+
     def model(self, given: NewRows) -> Model:
-        """The one that predicts."""
-        if not given.formula:
+        """The one that predicts. Where none is recommended, it is the formula that the report judged."""
+        if self.chosen(given) == "net":
             return mean_of([each.model for each in self.models])
         if self.formula is None:
             raise InputError("This result has no formula. Those of images, of classes and of release 0.1 have none.")
@@ -112,7 +121,7 @@ class FittedAnchors:
             needs_embedding=request.needs_embedding and not given.formula,
         )
         patients = self.reader.read(request)
-        if given.formula:
+        if self.chosen(given) != "net":
             patients = replace(patients, columns={**self.model(given).read(request).columns, **patients.columns})
         return self.with_strata(patients, request.table)
 
@@ -121,7 +130,9 @@ class FittedAnchors:
         outputs = [each.model.outputs(patients) for each in self.models]
         pairs = zip(self.models, outputs, strict=True)
         projections = pool([project(own.embedding, each.directions, center=each.center) for each, own in pairs], None)
-        predictions = self.model(given).predict(patients) if given.formula else pool_predictions(outputs, None)
+        predictions = (
+            pool_predictions(outputs, None) if self.chosen(given) == "net" else self.model(given).predict(patients)
+        )
         return Answered(patients, predictions, projections)
 
     def lines(self, ids: Array, answered: Answered, horizons: Sequence[float]) -> pd.DataFrame:
@@ -139,13 +150,12 @@ class FittedAnchors:
     ) -> tuple[pd.DataFrame, list[Notice]]:
         """The same for a table, whose rows are numbered from `start` if they have no ids. `given` has its horizons."""
         ids, patients = self.ids(request.table, start), replace(self.read(request, given), device=device)
-        lines = self.lines(ids, self.answer(patients, given), given_horizons(given.horizon, 0, np.inf))
+        answered, notices = self.answer(patients, given), [*request.table.notices, *patients.notices]
+        if self.chosen(given) == "none":
+            return self.lines(ids, replace(answered, predictions=Predictions()), ()), [cautions.NO_MODEL, *notices]
+        lines = self.lines(ids, answered, given_horizons(given.horizon, 0, np.inf))
         lacks_risks = self.reader.fidelity is not None and "log_risk" not in lines
-        return lines, [
-            *request.table.notices,
-            *patients.notices,
-            *[cautions.no_risks(self.reader.way_to_predictions)] * lacks_risks,
-        ]
+        return lines, notices + [cautions.no_risks(self.reader.way_to_predictions)] * lacks_risks
 
     def stand_ins(self) -> Patients:
         """The made-up rows that a patient is set against, which are the same wherever the model is opened."""

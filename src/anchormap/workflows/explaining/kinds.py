@@ -12,6 +12,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.resampling import Fit
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import log_risk_of
+from anchormap.regression.pieces import feature_values
 from anchormap.regression.selection import Regression
 from anchormap.survival.observed import Observed
 from anchormap.workflows.explaining.cohort import Cohort
@@ -43,7 +44,9 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
         or (agreement := float(abs(2 * (side == again).mean() - 1)) ** 2) < AGREEMENT
     ):
         return []
-    parts = regression.models["formula"].parts(regression.values[rows])
+    parts = regression.models["additive"].parts(
+        feature_values(regression.codings, [each.take(rows) for each in regression.columns])
+    )
     excess = parts[side].mean(axis=0) - parts[~side].mean(axis=0)
     kinds = [
         (own, _reasons(regression, rows, own, more), agreement) for own, more in ((side, excess), (~side, -excess))

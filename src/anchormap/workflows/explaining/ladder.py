@@ -1,73 +1,89 @@
-"""The simple models that learn from the same rows as the net, and are judged on the same others."""
+"""The simple models, which learn from the same rows as the net and are judged on the same others."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from anchormap.arrays import Indices, sample
-from anchormap.evaluation.resampling import Folds, Part, Resampled
-from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
-from anchormap.regression.selection import TAUGHT_ROWS, Regression, agreed, regress, suggested
-from anchormap.survival.outcome import Outcome
-from anchormap.tables.ids import id_ranks
+from anchormap.evaluation.resampling import Folds, Part
+from anchormap.models.patients import Patients
+from anchormap.models.predictions import Predictions, pool_predictions
+from anchormap.regression.plan import Plan
+from anchormap.regression.selection import TAUGHT_ROWS, Regression, regress
+from anchormap.runtime import Runtime
+from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.split import Role, draw_folds
 from anchormap.workflows.explaining.cohort import Cohort
-from anchormap.workflows.explaining.parts import LEAST
+from anchormap.workflows.explaining.parts import FOLDS, LEAST, fold_count
+from anchormap.workflows.explaining.planning import Planned
 
-CONFIRMING_ROWS, OWN_FOLDS = 60_000, 5
 SIMPLE = ("linear", "additive", "formula")
+# The formula's intervals need this many imputations, and the predictions of its resamples only a few.
+IMPUTATIONS, FEW_IMPUTATIONS = 20, 3
+# In a smaller cohort a fifth of the rows is missed, so each fold is halved: stated figures would be too low.
+SMALL_ROWS = 1_500
 
 
 @dataclass(frozen=True)
 class Ladder:
-    """`final` is the regression to print. `rivals` are the simple models' predictions, each row's from a fit that
-    didn't see it. `suggesting` has the terms to test on the `confirming` rows."""
+    """`final` is the regression to deliver. `rivals` are the simple models' predictions, each row's from a fit that
+    didn't see it, and `without` the formula's with no markers. Terms are tested on the `confirming` rows."""
 
     final: Regression
     rivals: dict[str, Predictions]
-    suggesting: Regression
+    without: Predictions | None
     confirming: Indices
-    is_cross_fitted: bool = False
+    is_resampled: bool
 
 
-def _folds(cohort: Cohort, outcome: Outcome, known: Indices, seed: int) -> Folds:
-    """The nets' own, with the rows that stopped them. Without training rows, the tested ones are cross-validated."""
-    folds = cohort.folds
-    if len(folds.parts) > 1 or outcome.event[cohort.rows(Role.TRAIN, Role.VALIDATION)].sum() >= LEAST[Role.TRAIN][1]:
-        taught = [known[np.isin(known, np.r_[part.training, part.validating])] for part in folds.parts]
-    else:
-        # More folds would teach no more rows, once half of them fill the sample.
-        count = 2 if len(known) >= 2 * TAUGHT_ROWS else OWN_FOLDS
-        folds = replace(folds, fold=draw_folds(count, person=id_ranks(cohort.ids), stratum=outcome.event, seed=seed))
-        taught = [known[folds.fold[known] != at] for at in range(count)]
-    none = known[:0]
-    return Folds(
-        [Part(sample(rows, TAUGHT_ROWS, seed=seed), none, none, none, at) for at, rows in enumerate(taught)], folds.fold
+def _folds(cohort: Cohort, outcome: Outcome, known: Indices) -> Folds:
+    """Without training rows set apart, all are cross-validated: in the nets' folds, if they have any."""
+    taught, fold, none = cohort.rows(Role.TRAIN, Role.VALIDATION), cohort.folds.fold, known[:0]
+    if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
+        return Folds([Part(taught[outcome.known[taught]], none, none, none)], fold)
+    person = cohort.units
+    if len(cohort.folds.parts) == 1:
+        fold = draw_folds(fold_count(len(fold)), person=person, stratum=outcome.event, seed=0)
+    if len(known) < SMALL_ROWS and fold.max() < FOLDS:
+        fold = 2 * fold + draw_folds(2, person=person, stratum=2 * fold + outcome.event, seed=0)
+    return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
+
+
+def learn_formula(
+    patients: Patients, outcome: Target, part: Part, runtime: Runtime, *, plan: Plan, imputations: int = FEW_IMPUTATIONS
+) -> Regression:
+    assert isinstance(outcome, Outcome)
+    return regress(
+        list(patients.columns.values()), outcome, sample(part.training, TAUGHT_ROWS, seed=0), plan, imputations
     )
 
 
-def make_ladder(cohort: Cohort, nets: Resampled, *, seed: int) -> Ladder | None:
+def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | None:
     """Images and classes have none."""
-    if (outcome := cohort.outcome) is None or not (columns := cohort.features.columns) or cohort.images is not None:
+    if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
         return None
-    known = cohort.order[outcome.known[cohort.order]]
-    risks, folds = (
-        [log_risk_of(fit.outputs, np.arange(len(outcome))) for fit in nets.fits],
-        _folds(cohort, outcome, known, seed),
-    )
+    known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
+    folds, without = _folds(cohort, outcome, known), None
     if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
         return None
-    parts = [regress(columns, outcome, part.training, risks[part.number % len(risks)]) for part in folds.parts]
-    rivals = {name: folds.held_out([part.rival(name) for part in parts], cohort.patients) for name in SIMPLE}
-    if len(parts) == 1:
-        tested = known[np.isin(known, cohort.tested)]
-        return Ladder(parts[0], rivals, parts[0], sample(tested, CONFIRMING_ROWS, seed=seed))
-    taught, is_brought = sample(known, TAUGHT_ROWS, seed=seed), len(risks) == 1 and risks[0] is not None
-    final = regress(
-        columns,
-        outcome,
-        taught,
-        log_risk_of(pool_predictions([fit.outputs for fit in nets.fits], None), np.arange(len(outcome))),
+    is_resampled = len(folds.parts) > 1
+    learner = partial(learn_formula, plan=plan, imputations=FEW_IMPUTATIONS if is_resampled else IMPUTATIONS)
+    fitted = folds.fit(learner, patients, outcome, runtime, share="threads")
+    regressions = [fit.model for fit in fitted.fits if isinstance(fit.model, Regression)]
+    rivals = {
+        name: pool_predictions([each.models[name].predict(patients) for each in regressions], folds.fold)
+        for name in SIMPLE[:2]
+    }
+    if markers := set(planned.markers):
+        others = replace(patients, columns={name: own for name, own in patients.columns.items() if name not in markers})
+        smaller = replace(plan, terms=tuple(term for term in plan.terms if not term[1] & markers))
+        without = folds.fit(partial(learner, plan=smaller), others, outcome, runtime, share="threads").predictions
+    whole, rows = (
+        replace(folds.parts[0], training=known),
+        known if is_resampled else known[np.isin(known, cohort.tested)],
     )
-    suggesting = suggested(columns, outcome, taught, risks[0], is_blind=True) if is_brought else agreed(final, parts)
-    return Ladder(final, rivals, suggesting, sample(known, CONFIRMING_ROWS, seed=seed), not is_brought)
+    final = learner(patients, outcome, whole, runtime, imputations=IMPUTATIONS) if is_resampled else regressions[0]
+    return Ladder(
+        final, rivals | {"formula": fitted.predictions}, without, sample(rows, TAUGHT_ROWS, seed=0), is_resampled
+    )

@@ -4,7 +4,7 @@ import numpy as np
 
 from anchormap.arrays import sample
 from anchormap.attribution.shares import prediction_shares
-from anchormap.models.predictions import log_risk_of
+from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.workflows.explaining.stages import Study
 
 MOST_LEADING, MOST_ROWS = 5, 5_000
@@ -12,9 +12,9 @@ MOST_LEADING, MOST_ROWS = 5, 5_000
 LEAST_SHARE = 0.02
 
 
-def leading_inputs(study: Study) -> list[str]:
+def leading_inputs(study: Study, predictions: Predictions) -> list[str]:
     """The names of the features with the largest shares of the prediction, the largest first."""
-    cohort, predictions = study.cohort, study.fitted.predictions
+    cohort = study.cohort
     rows = sample(cohort.order, MOST_ROWS, seed=study.seed)
     if predictions.probabilities is not None:
         answers = np.log(np.maximum(np.column_stack(list(predictions.probabilities.values()))[rows], 1e-6))

@@ -8,9 +8,9 @@ from anchormap.regression.effects import Confirming, period_ratios, refitted, st
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import Term
 from anchormap.regression.shapes import curve_shape, turning
-from anchormap.regression.terms import confirm
-from anchormap.survival.estimates import LEVEL, holm
-from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.regression.terms import adjusted, confirm
+from anchormap.survival.estimates import LEVEL
+from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.ladder import Ladder
 from anchormap.workflows.explaining.wording import terms as wording
 
@@ -59,15 +59,16 @@ def _measured(rows: Confirming, term: Term, formula: Formula, unit: str) -> Meas
     return (_curve if term.kind == "curve" else _interaction)(rows, term, formula)
 
 
-def term_tables(ladder: Ladder, cohort: Cohort, *, is_withheld: bool) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
-    """`terms`, and the supported ones' lines of `effects`. Those come from the confirming rows alone, since the
-    rows that suggested a term overstate it."""
-    regression, catalogue = ladder.suggesting, ladder.suggesting.catalogue
-    assert cohort.outcome is not None
-    rows = Confirming(regression, regression.values[ladder.confirming], cohort.outcome.take(ladder.confirming))
-    terms = [each.term for each in regression.suggestions]
-    p_values = confirm(regression.suggestions, catalogue, rows.values, rows.outcome)
-    p_values = holm(np.where(list(map(rows.can_show, terms)), p_values, 1), catalogue.size * ladder.is_cross_fitted)
+def term_tables(
+    ladder: Ladder, outcome: Outcome, unit: str, *, is_withheld: bool
+) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+    """`terms`, and the supported ones' lines of `effects`. If there are test rows, both are of those alone."""
+    regression, suggestions = ladder.final, ladder.final.suggestions
+    rows = Confirming(regression, regression.sample_of(ladder.confirming, outcome))
+    terms, p_values = [each.term for each in suggestions], regression.p_values
+    if not ladder.is_resampled:
+        p_values = adjusted(suggestions, confirm(suggestions, regression.catalogue, rows.values, rows.sample.outcome))
+    p_values = np.where(list(map(rows.can_show, terms)), p_values, 1)
     supported = [term for term, p_value in zip(terms, p_values, strict=True) if p_value <= LEVEL and not is_withheld]
     formula = refitted(rows, supported) if supported else None
     lines, effects = [], []
@@ -79,8 +80,10 @@ def term_tables(ladder: Ladder, cohort: Cohort, *, is_withheld: bool) -> tuple[p
             "no_signal",
         )
         if term in supported and formula is not None:
-            (sentence, sign, own), verdict = _measured(rows, term, formula, cohort.time_unit), "supported"
+            (sentence, sign, own), verdict = _measured(rows, term, formula, unit), "supported"
             effects.append(own.assign(model="confirming rows", term=number))
         feature, other = [*(regression.codings[own].name for own in term.features), None][:2]
-        lines.append((number, term.kind, feature, other, sentence, sign, p_values[at], verdict))
+        lines.append(
+            (number, term.kind, feature, other, sentence, sign, p_values[at], verdict, suggestions[at].is_planned)
+        )
     return pd.DataFrame(lines, columns=Tables.TERMS.columns), effects

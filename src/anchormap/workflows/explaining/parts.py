@@ -17,6 +17,8 @@ from anchormap.workflows.explaining.wording import cautions
 LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
 FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
+# Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
+FOLDS, LARGE_ROWS = 5, 60_000
 
 
 def _balance(target: Target) -> Indices:
@@ -35,29 +37,34 @@ def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> It
         yield [others & ~held, held, others, fold == number]
 
 
-def _matched_sets(person: Indices, stratum: Indices, given: Indices) -> Indices:
+def split_units(person: Indices, target: Target, given: Indices) -> Indices:
     """Small strata stay whole, or no test row would have another to be compared with; unless that parts a person."""
-    sets = pd.factorize(stratum * len(Role) + given, sort=True)[0]
+    if not isinstance(target, Outcome) or target.stratum is None or len(person) >= MATCHED_SET * target.strata:
+        return person
+    sets = pd.factorize(target.stratum * len(Role) + given, sort=True)[0]
     return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
+
+
+def fold_count(rows: int) -> int:
+    return FOLDS if rows < LARGE_ROWS else 2
 
 
 def split_rows(
     given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
 ) -> tuple[Indices, Indices, list[list[Mask]]]:
     """Each row's role and fold and, for each part, the rows of each role."""
-    stratum, seed = _balance(target), settings.seed
-    if isinstance(target, Outcome) and target.stratum is not None and len(ids) < MATCHED_SET * target.strata:
-        person = _matched_sets(person, target.stratum, given)
-    if settings.folds is None:
+    stratum, seed, person = _balance(target), settings.seed, split_units(person, target, given)
+    if settings.folds is None and (settings.has_images or (given != Role.ANY).any()):
         roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
         masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
         return roles, np.zeros(len(ids), int), [masks]
-    fold = draw_folds(settings.folds, person=person, stratum=stratum, seed=seed)
+    # The folds follow the ids and not the seed, so the formula's figures are the same in every run.
+    fold = draw_folds(settings.folds or fold_count(len(ids)), person=person, stratum=stratum, seed=0)
     return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
 
 
 def size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
-    if settings.folds or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
+    if len(parts) > 1 or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
         return []
     return [cautions.small_cohort(rows, could_fold=settings.model is None)]
 

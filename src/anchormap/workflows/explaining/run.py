@@ -10,28 +10,29 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.verdicts import withhold
 from anchormap.anchors.views import outcome_view
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.concordance import Concordance
 from anchormap.evaluation.judge import Judge
 from anchormap.options import takes
 from anchormap.runtime import Runtime
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.anchoring import find_anchors
-from anchormap.workflows.explaining.beyond_cox import beyond_cox
+from anchormap.workflows.explaining.beyond_cox import compared, formula_tables, planned_tables
 from anchormap.workflows.explaining.cohort import part_counts, read_cohort, row_counts
 from anchormap.workflows.explaining.concepts import read_concepts
+from anchormap.workflows.explaining.delivery import Delivered, deliver
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted
 from anchormap.workflows.explaining.judging import judge_model, split_characteristics
+from anchormap.workflows.explaining.kinds import kinds_table
 from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.leading_inputs import leading_inputs
 from anchormap.workflows.explaining.members import curves_table
 from anchormap.workflows.explaining.overview import sample_images
 from anchormap.workflows.explaining.own_model import fit_own_model
+from anchormap.workflows.explaining.planning import read_plan
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.stages import Found, Study
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.training import search_tables, train_nets
-from anchormap.workflows.explaining.treatment import read_arms
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
 from anchormap.workflows.explaining.wording.ladder import ladder_findings
@@ -39,14 +40,16 @@ from anchormap.workflows.explaining.wording.methods import methods_paragraph
 from anchormap.workflows.result import run_summary
 
 
-def _described(study: Study, ordering: Concordance) -> Found:
+def _described(study: Study, delivered: Delivered) -> Found:
     cohort, fitted = study.cohort, study.fitted
     summary = {
         "table": cohort.table.name,
         "rows": row_counts(cohort),
         "features": len(cohort.features.columns),
         "embedding_width": fitted.lead.outputs.embedding.shape[1],
-        "concordance": ordering,
+        "folds": len(fitted.fits),
+        "judged": delivered.judged,
+        "concordance": delivered.ordering,
         "parts": part_counts(cohort),
         "outcome": cohort.outcome_as_read,
     } | ({} if fitted.model.fidelity is None else {"fidelity": fitted.model.fidelity})
@@ -63,7 +66,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     runtime, seed = Runtime.of(settings), settings.seed
     with runtime.stage("read"):
         cohort = read_cohort(settings, runtime)
-        concepts, arms = read_concepts(cohort, settings), read_arms(cohort, settings)
+        concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
     with runtime.stage("model"):
         fitted, notices, claim = (train_nets if settings.model is None else fit_own_model)(cohort, settings, runtime)
         predictions, rows, doubts = (
@@ -77,20 +80,27 @@ def explain(settings: ExplainSettings) -> Explanation:
         study = Study(cohort, fitted, Judge(cohort.target, cohort.tested, cohort.ids, fitted.fold, seed), view, seed)
     anchored = find_anchors(study, concepts, settings, runtime)
     with runtime.stage("ladder"), threadpool_limits(1):
-        ladder = make_ladder(cohort, fitted, seed=seed)
+        ladder, is_brought = make_ladder(cohort, planned, runtime), settings.model is not None
+        delivered = deliver(study, ladder, planned.plan, is_brought=is_brought, is_withheld=doubts.is_withheld)
         ordering = study.judge.concordance(predictions, None if ladder is None else ladder.rivals["linear"])
     anchors = anchored.found.tables[Tables.ANCHORS]
-    found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]))) | doubts | anchored.found
-    found |= _described(study, ordering) | Found({Tables.ANCHORS: withhold(anchors) if found.is_withheld else anchors})
+    found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1))
+    found |= doubts | anchored.found | _described(study, delivered)
+    found |= Found({Tables.ANCHORS: withhold(anchors) if found.is_withheld else anchors})
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
             found |= Found(curves_table(concepts, anchored.ranked, anchored.views, view))
-            found |= judge_model(study, view, ordering, claim)
-    if ladder is not None:
-        with runtime.stage("terms"):
-            found |= beyond_cox(study, ladder, arms, found, is_withheld=doubts.is_withheld)
+            found |= judge_model(study, view, delivered, claim)
+    if isinstance(view, SurvivalView) and ladder is not None:
+        with runtime.stage("terms"), threadpool_limits(1):
+            found |= compared(study, view, ladder, delivered.use, claim, is_withheld=doubts.is_withheld)
+            found |= formula_tables(study, view, ladder, is_withheld=doubts.is_withheld)
+            found |= planned_tables(study, view, ladder, planned, is_withheld=doubts.is_withheld)
+            if fitted.lead.outputs.second is not None and not found.is_withheld:
+                found |= Found({Tables.KINDS: kinds_table(cohort, fitted.lead, ladder.final, view, seed=seed)})
     with runtime.stage("inputs"), threadpool_limits(1):
-        leading = [] if found.is_withheld or cohort.images is not None else leading_inputs(study)
+        has_model = delivered.use == "formula" or (delivered.use == "net" and not found.is_withheld)
+        leading = leading_inputs(study, delivered.predictions) if has_model and cohort.images is None else []
         images = cohort.images if settings.samples else None
         samples = (
             {} if images is None else sample_images(images, anchored.ranked, fitted.lead, anchored.views, seed=seed)
@@ -101,8 +111,11 @@ def explain(settings: ExplainSettings) -> Explanation:
     )
     summary, tables = cast(ExplainSummary, {**first, **found.summary, **last}), found.tables
     summary["methods"] = methods_paragraph(summary, tables, found.notices)
-    kept = replace(
-        keep_fitted(cohort, fitted, anchored.ranked, seed), formula=ladder.final.models["formula"] if ladder else None
-    )
+    kept = keep_fitted(cohort, fitted, anchored.ranked, seed)
+    if ladder is not None:
+        # Baselines that no held-out row could check, as those of matched sets, give no risks.
+        formula, is_own = ladder.final.models["formula"], is_brought and delivered.judged == "net"
+        formula = formula if ladder.rivals["formula"].curves else replace(formula, baselines=())
+        kept = replace(kept, formula=formula, use="net" if is_own else delivered.use)
     findings = explain_findings(summary, tables[Tables.ANCHORS], ladder_findings(summary, tables))
     return Explanation(findings, tuple(found.notices), summary, tables, kept.with_reference(tables, summary), samples)

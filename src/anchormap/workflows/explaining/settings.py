@@ -39,11 +39,11 @@ class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
     categorical: Names = option((), "Columns of numbers that stand for categories.", "A,B", repeats=True)
     dictionary: Source | None = option(None, "Names, types and more, by column.", "FILE")
     split: str | None = option(
-        None, "A column of train, validation, anchor, view or test. By default it is drawn.", "COL"
+        None, "A column of train, validation, anchor, view or test. By default all rows are learned from.", "COL"
     )
     test: Source | None = option(None, "A second table of test rows. All of the first is then for training.", "TABLE")
     folds: int | None = option(
-        None, "For a small cohort: view every row through nets that never saw it.", "K", within=(2, 20)
+        None, "Without test rows: the folds that judge the recipe. By default 5.", "K", within=(2, 20)
     )
     images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
     image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")
@@ -134,13 +134,23 @@ class ViewSettings(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreatmentSettings(Settings):
+class PlanSettings(Settings):
+    """What is named beforehand."""
+
+    term: Names = option(
+        (),
+        "A term named beforehand: 'curve(age)', 'time(cancer)', or 'arm*sex', which is also a subgroup.",
+        "TERM",
+        repeats=True,
+    )
+    discover: bool = option(True, "Whether to look for terms and subgroups beyond those named.")
+    added: Names = option((), "Markers, to see what they add to the other features.", "A,B", repeats=True)
     treatment: str | None = option(None, "A feature that holds the arms, to see who benefits.", "COL")
     control: object = option(None, "The arm that the others are set against, if its name doesn't say so.", "V")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainSettings(Running, TreatmentSettings, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
+class ExplainSettings(Running, PlanSettings, ViewSettings, ClusterSettings, TrainingSettings, CohortSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.net == "deephit" and (self.entry or self.weights or self.strata):
@@ -163,8 +173,14 @@ class NewRows(Horizons, Rereading):
         None, "For a model that you brought: the new rows' log risk. By default, the same column.", "COL"
     )
     curves: Source | None = option(None, "Or their survival curves, with the times as header.", "FILE")
-    formula: bool = option(False, "Predict with the formula, in place of the net.")
+    formula: bool = option(False, "Predict with the formula, whichever model the report recommends.")
+    net: bool = option(False, "Predict with the net, or your own model, whichever the report recommends.")
     model: object = option(None, "For a result that was loaded: the model again, from `from_predictor`.", is_flag=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.formula and self.net:
+            raise InputError("--formula and --net each choose the model. Give one of them.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,12 +46,15 @@ def design_summary(outcome: Outcome, *, is_ours: bool) -> StudyDesign:
 
 
 class Comparison(TypedDict):
-    """`use` is the model to prefer, and `gain_kept` the formula's share of any clear gain of the net over the line."""
+    """`use` is the delivered model, `gain_kept` the formula's share of any clear gain of the net over the line, and
+    `periods` the times at which the formula's effects change."""
 
     best_simple: str
     use: str
     gain_kept: float | None
     formula_terms: int
+    is_linear: NotRequired[bool]
+    periods: NotRequired[list[float]]
     confirming_rows: int
     is_cross_fitted: bool
     withheld: bool
@@ -71,6 +74,10 @@ class ExplainSummary(RunSummary):
     curves_end: NotRequired[float]
     design: NotRequired[StudyDesign]
     comparison: NotRequired[Comparison]
+    modifiers_tried: NotRequired[int]
+    judged: NotRequired[str]
+    folds: NotRequired[int]
+    markers: NotRequired[list[str]]
     parts: NotRequired[dict[str, list[int]]]
     withheld: bool
     outcome: str
@@ -86,6 +93,7 @@ class ValidationSummary(RunSummary):
 
     table: str
     before: str
+    model: NotRequired[str]
     outcome: str
     rows: int
     events: int

@@ -26,7 +26,9 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
         NetLearner(recipe, settings.ensemble, settings.image_column),
         replace(cohort.patients, device=runtime.device),
     )
-    fitted = cohort.folds.fit(learner, patients, cohort.target, runtime, is_long=cohort.images is None)
+    fitted = cohort.folds.fit(
+        learner, patients, cohort.target, runtime, share="processes" if cohort.images is None else None
+    )
     codings, search = fitted.model.codings, pd.DataFrame(fitted.lead.model.search)
     notices = encoding_notices(codings, [patients.columns[coding.name] for coding in codings])
     lost = int(search["validation_score"].isna().sum())

@@ -5,80 +5,65 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Vector
+from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError, listing
-from anchormap.regression.arms import Arms, possible_controls
-from anchormap.regression.evidence import model_evidence, outcome_evidence
-from anchormap.regression.terms import confirm
-from anchormap.regression.treatment import arm_effects, modifiers, subgroups, suggested_modifiers
-from anchormap.survival.estimates import LEVEL, holm
-from anchormap.tables.columns import category_column
-from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.regression.arms import Arms
+from anchormap.regression.evidence import outcome_evidence
+from anchormap.regression.plan import Plan
+from anchormap.regression.selection import TAUGHT_ROWS
+from anchormap.regression.terms import Suggestion, adjusted, confirm
+from anchormap.regression.treatment import (
+    adjusted_ratios,
+    arm_effects,
+    arm_values,
+    modifiers,
+    subgroups,
+    suggested_modifiers,
+)
+from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, named
+from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.ladder import Ladder
-from anchormap.workflows.explaining.settings import TreatmentSettings
-
-MOST_ARMS = 8
 
 
-def read_arms(cohort: Cohort, settings: TreatmentSettings) -> Arms | None:
-    """Unless the control is named, exactly one arm must be able to be it: a wrong guess would invert every ratio."""
-    if settings.treatment is None:
-        return None
-    name = cohort.table.find(settings.treatment, "--treatment")
-    if (
-        cohort.outcome is None
-        or cohort.images is not None
-        or name not in {each.name for each in cohort.features.columns}
-    ):
-        raise InputError(f"--treatment needs a survival outcome, no images, and '{name}' among the features.")
-    column = category_column(cohort.table, name)
-    if not 2 <= len(levels := column.levels or ()) <= MOST_ARMS:
-        raise InputError(f"Column '{name}' (--treatment) holds {listing(levels)}. It needs 2 to {MOST_ARMS} arms.")
-    if settings.control is not None:
-        if (rows := column.rows_at(str(settings.control))) is None:
-            raise InputError(f"--control is '{settings.control}', but column '{name}' holds {listing(levels, most=8)}.")
-        return Arms(column, int(column.values[rows][0]))
-    if len(controls := possible_controls(levels)) != 1:
-        raise InputError(
-            f"Column '{name}' (--treatment) holds {listing(levels, most=MOST_ARMS)}, and their names don't show which "
-            "is the control. Name it with --control."
+def _tested(ladder: Ladder, arms: Arms, outcome: Outcome, plan: Plan) -> tuple[list[Suggestion], Vector, int]:
+    """The modifiers that were named or suggested, their adjusted p-values, and the number of features that were
+    tried."""
+    regression, catalogue = ladder.final, modifiers(ladder.final, arms)
+    names = [coding.name for coding in regression.codings]
+    planned = [
+        term for term in catalogue.interactions if ("interaction", {names[at] for at in term.features}) in plan.terms
+    ]
+    suggestions = [Suggestion(term, is_planned=True) for term in planned]
+    if plan.discovers:
+        evidence = outcome_evidence(
+            catalogue.additive, catalogue.interactions, *arm_values(regression, arms, outcome, regression.taught)
         )
-    return Arms(column, controls[0])
+        found = suggested_modifiers(catalogue, evidence, planned)
+        suggestions += [replace(each, direction=None) if ladder.is_resampled else each for each in found]
+    p_values = confirm(suggestions, catalogue, *arm_values(regression, arms, outcome, ladder.confirming))
+    tried = len({term.features for term in (catalogue.interactions if plan.discovers else planned)})
+    return suggestions, adjusted(suggestions, p_values, catalogue.interactions if ladder.is_resampled else ()), tried
 
 
 def treatment_table(
-    arms: Arms, ladder: Ladder, cohort: Cohort, log_risk: Vector | None, horizon: float, *, is_withheld: bool
-) -> pd.DataFrame:
-    """Subgroups' figures are of the confirming rows alone. Where those suggested them too, every feature counts as
-    tried."""
-    outcome, regression = cohort.outcome, ladder.suggesting
-    assert outcome is not None
-    lines = [
-        {"subgroup": "all", **line} for _, line in arm_effects(arms, outcome, np.flatnonzero(outcome.known), horizon)
-    ]
-    values, catalogue = modifiers(regression, arms)
-    taught, rows = (each[arms.column.known[each]] for each in (regression.taught, ladder.confirming))
-    evidence = outcome_evidence(catalogue.additive, catalogue.interactions, values[taught], outcome.take(taught))
-    is_same = bool(np.isin(rows, taught).any())
-    if log_risk is not None and not is_same:
-        # The net saw only these rows, so it may add its voice to theirs.
-        model = model_evidence(
-            [*catalogue.additive, *catalogue.interactions], values[taught], log_risk[taught], evidence.events
-        )
-        evidence = evidence.beside(model)
-    suggestions = [
-        replace(each, direction=None) if is_same else each for each in suggested_modifiers(catalogue, evidence)
-    ]
-    p_values = holm(confirm(suggestions, catalogue, values[rows], outcome.take(rows)), catalogue.size * is_same)
+    arms: Arms, ladder: Ladder, outcome: Outcome, plan: Plan, horizon: float
+) -> tuple[pd.DataFrame, int]:
+    """Also the number of features that were tried as modifiers. Subgroups' figures are of the confirming rows."""
+    regression, known, lines = ladder.final, np.flatnonzero(outcome.known), []
+    ratios = adjusted_ratios(
+        regression, arms, outcome, ladder.confirming if ladder.is_resampled else sample(known, TAUGHT_ROWS, seed=0)
+    )
+    for arm, line in arm_effects(arms, outcome, known, horizon):
+        ratio = ratios[arm] if 0 < line["hazard_ratio"] < np.inf else NO_ESTIMATE
+        verdict = "supported" if line["hazard_ratio_low"] > 1 or line["hazard_ratio_high"] < 1 else "no_signal"
+        lines.append({"subgroup": "all", **line, "verdict": verdict, **named("adjusted_hazard_ratio", ratio)})
+    (suggestions, p_values, tried), rows = _tested(ladder, arms, outcome, plan), ladder.confirming
     for each, p_value in zip(suggestions, p_values, strict=True):
-        arm, at = each.term.pieces[0][0].level, each.term.features[1]
-        tested = {"feature": regression.codings[at].name, "interaction_p": p_value}
-        verdict = "supported" if p_value <= LEVEL and not is_withheld else "no_signal"
+        arm, at = each.term.pieces[0][0].level or 0, each.term.features[1]
+        tested = {"feature": regression.codings[at].name, "interaction_p": p_value, "planned": each.is_planned}
         for name, members in subgroups(regression, at).items():
             found = dict(arm_effects(arms, outcome, rows[members[rows]], horizon))
-            lines.append({"subgroup": name, **tested, **found[arm or 0], "verdict": verdict})
-    table = pd.DataFrame(lines).reindex(columns=Tables.TREATMENT.columns)
-    is_clear = ((table["hazard_ratio_low"] > 1) | (table["hazard_ratio_high"] < 1)) & (not is_withheld)
-    overall = np.where(is_clear, "supported", "no_signal")
-    return table.assign(verdict=table["verdict"].astype(object).where(table["subgroup"] != "all", overall))
+            lines.append(
+                {"subgroup": name, **tested, **found[arm], "verdict": "supported" if p_value <= LEVEL else "no_signal"}
+            )
+    return pd.DataFrame(lines).reindex(columns=Tables.TREATMENT.columns), tried

@@ -134,15 +134,18 @@ def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
 
 
 def _taught(result: Explained, places: Array, settings: ValidateSettings) -> Mask:
-    """With folds, or a formula that had no training rows, every fitted row taught the model."""
-    has_training = result.summary["rows"]["train"] > 0
-    saw_all = not has_training and (settings.formula or bool(result.summary["settings"]["folds"]))
-    return pd.notna(places) if saw_all else np.isin(places, ["train", "validation"])
+    """Without training rows set apart, every fitted row taught the model, unless that was trained elsewhere."""
+    is_ours = result.fitted.chosen(settings) != "net" or not result.summary["settings"]["model"]
+    return (
+        pd.notna(places)
+        if is_ours and not result.summary["rows"]["train"]
+        else np.isin(places, ["train", "validation"])
+    )
 
 
 def _concordance_before(result: Explained, settings: ValidateSettings) -> float | None:
-    if settings.formula:
-        return float(result.tables[Tables.MODELS].set_index("model").loc["formula", "concordance"])
+    if (chosen := result.fitted.chosen(settings)) not in (result.fitted.use, "none"):
+        return result.tables[Tables.MODELS].set_index("model")["concordance"].get(chosen)
     return result.summary["concordance"]["test"]
 
 
@@ -172,7 +175,11 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
             fitted.model(settings),
         )
         predictions, projections, stratum = answered.predictions, answered.projections, answered.patients.stratum
-        if log_risk_of(predictions, np.arange(1)) is None and result.summary["concordance"]["test"] is not None:
+        if (
+            log_risk_of(predictions, np.arange(1)) is None
+            and result.summary["concordance"]["test"] is not None
+            and not (settings.net and fitted.use == "formula")
+        ):
             raise InputError(f"There are no predictions to judge. {model.way_to_predictions}")
         if not given_horizons(settings.horizon, 0, np.inf):
             horizons = at_known_times(predictions.curves, horizons, read.outcome)
@@ -204,6 +211,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
         **run_summary("validate", settings.summary() | columns.summary(), runtime),
         "table": table.name,
         "before": result.summary["table"],
+        "model": result.model_name(settings),
         "outcome": read.sentence,
         "rows": len(rows),
         "events": int(outcome.event.sum()),
@@ -215,7 +223,18 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
     }
     summary["methods"] = validation_methods(summary)
     notices += [each for each in answered.patients.notices if each.code != Code.NEW_COLUMNS]
-    notices += [*table.notices, *validation_cautions(result.warnings, summary, int(taught.sum()))]
+    notices += [
+        *table.notices,
+        *validation_cautions(
+            [
+                each
+                for each in result.warnings
+                if each.code != Code.NO_SIGNAL or fitted.use != "formula" or settings.net
+            ],
+            summary,
+            int(taught.sum()),
+        ),
+    ]
     if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
     return Validation(validation_findings(summary, tables), tuple(notices), summary, tables)

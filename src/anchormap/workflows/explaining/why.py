@@ -28,7 +28,7 @@ from anchormap.tables.feature_rows import as_frame
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.fitted import Answered
 from anchormap.workflows.explaining.settings import WhySettings
-from anchormap.workflows.explaining.wording.patient import inherited_cautions, patient_findings, unlike_notice
+from anchormap.workflows.explaining.wording.patient import patient_findings, unlike_notice
 from anchormap.workflows.result import run_summary
 from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, chosen_rows, sheet_ids
 
@@ -131,6 +131,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         result.horizons(settings.horizon),
         result.fitted.model(settings),
     )
+    fitted.require_model(settings)
     ids, request = _request(result, source, settings)
     notices = judge_units(request.table, fitted.reader.codings, same_units=settings.same_units or source is None)
     patients = fitted.read(replace(request, needs_embedding=False), settings)
@@ -162,11 +163,12 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     summary: SheetSummary = {
         **run_summary("why", settings.summary(), runtime),
         "of": "explain",
+        "model": result.model_name(settings),
         "table": result.summary["table"],
         "changes": settings.changes,
         "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
         "names": dict(zip(inputs["column"], inputs["name"], strict=True)),
     }
-    notices += [each for each in patients.notices if source is not None] + inherited_cautions(result.warnings)
+    notices += [each for each in patients.notices if source is not None] + result.cautions(settings)
     return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.images)

@@ -7,7 +7,6 @@ from threadpoolctl import threadpool_limits
 
 from anchormap.arrays import sample
 from anchormap.catalogue.tables import Tables
-from anchormap.geometry.filling import fit_gaussian
 from anchormap.geometry.trees import coupled_trees, diffusion_axes
 from anchormap.messages import InputError
 from anchormap.options import takes
@@ -18,6 +17,7 @@ from anchormap.ratings.reading import LEAST_RATED
 from anchormap.ratings.sampling_error import fit_true_values
 from anchormap.ratings.table import PreparedTable, peer_groups
 from anchormap.runtime import Runtime
+from anchormap.tables.gaussian import fit_gaussian
 from anchormap.workflows.organizing.deck import Deck, card_tables
 from anchormap.workflows.organizing.reading import FirstTable, read_first
 from anchormap.workflows.organizing.settings import CardsSettings, Dealing

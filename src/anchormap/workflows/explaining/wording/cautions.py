@@ -8,6 +8,7 @@ import pandas as pd
 from anchormap.anchors.clusters import P_LIMIT
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
+from anchormap.evaluation.comparison import beats_chance
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
@@ -22,6 +23,10 @@ from anchormap.workflows.result import Line
 _ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
 
+NO_MODEL = Notice(
+    Code.NO_SIGNAL,
+    "The report recommends no model, so no risks are given. To have them all the same, give --formula or --net.",
+)
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
     "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "
@@ -61,7 +66,7 @@ def design_notices(ids: Array, outcome: Target, columns: Sequence[Column]) -> li
 
 
 def small_cohort(anchor_rows: int, *, could_fold: bool) -> Notice:
-    way_out = " Use --folds 5, so that every row helps to find them and is viewed too." * could_fold
+    way_out = " Without --split or --test, or with --folds 5 for images, every row helps to find them." * could_fold
     return Notice(Code.SMALL_COHORT, f"Only {anchor_rows} anchor rows give the directions, so they are rough.{way_out}")
 
 
@@ -89,19 +94,19 @@ def no_direction(names: Sequence[str]) -> Notice:
     )
 
 
-def model_notices(figures: Concordance, trend_p: Sequence[float]) -> list[Notice]:
+def model_notices(figures: Concordance, trend_p: Sequence[float], *, is_resampled: bool) -> list[Notice]:
     """Without predictions, the anchors alone must show that something was learned."""
     ending = "The anchors below describe the net's accidents, not the outcome."
     if figures["test"] is None:
         message = f"The outcome changes along none of the anchors: the embedding shows no sign of knowing it. {ending}"
         return [Notice(Code.NO_SIGNAL, message)] if min(trend_p, default=0) > LEVEL else []
     low, high = figures["test_interval"]
-    if low <= 0.5:
+    if not beats_chance(figures["test"], low, is_resampled=is_resampled):
         hint = " It is below chance: is the sign of the risk the wrong way round?" * (high < 0.5)
         return [
             Notice(
                 Code.NO_SIGNAL,
-                "The net has learned nothing that the test rows can confirm: its concordance, "
+                "The net has learned nothing that unseen rows can confirm: its concordance, "
                 f"{low:.2f} to {high:.2f}, is not clearly above chance.{hint} So no anchor is claimed.",
             )
         ]

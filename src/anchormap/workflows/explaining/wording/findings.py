@@ -9,7 +9,7 @@ from anchormap.messages import count, listing, shorten
 from anchormap.survival.horizons import UNITS
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.summary import ExplainSummary
-from anchormap.workflows.result import Line
+from anchormap.workflows.result import Line, RunSummary
 
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
 
@@ -87,7 +87,7 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
         ratio = f"a hazard ratio of {print_ratio(anchor)} for each standard deviation"
         return f"{word} outlook: likeness to '{who}' has {ratio}."
     return (
-        f"{word} outlook: the {count(anchor['top_rows'], 'test row')} "
+        f"{word} outlook: the {count(anchor['top_rows'], 'row')} "
         f"most like '{who}' have an observed {print_fate(anchor, summary, own=False)}."
     )
 
@@ -134,7 +134,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
     if figures["test"] is not None:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures and not beyond else ""
         findings.append(
-            f"On test rows, {CONCORDANCES[figures['kind'] or '']} is "
+            f"For {judged_name(summary)}, on rows that it didn't see, {CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}; chance is 0.5{rival}."
         )
     findings += beyond
@@ -149,3 +149,12 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
             "Was each known at time zero? One recorded later makes findings worthless."
         )
     return tuple(findings)
+
+
+def model_name(name: str, summary: RunSummary) -> str:
+    return "the formula" if name != "net" else "your model" if summary["settings"]["model"] else "the net"
+
+
+def judged_name(summary: ExplainSummary) -> str:
+    """The model that the page's measures are of."""
+    return model_name(summary.get("judged", "net"), summary)

@@ -8,20 +8,15 @@ import pandas as pd
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
-from anchormap.regression.simple_models import MOST_FEATURES
-from anchormap.survival.estimates import Z
+from anchormap.regression.screening import MOST_FEATURES
+from anchormap.survival.estimates import LEVEL, Z
 from anchormap.tables.printing import print_numbers
-from anchormap.workflows.explaining.summary import ExplainSummary
-from anchormap.workflows.explaining.wording.findings import print_moment, print_ratio, with_interval
+from anchormap.workflows.explaining.summary import Comparison, ExplainSummary
+from anchormap.workflows.explaining.wording.findings import model_name, print_moment, print_ratio
 from anchormap.workflows.result import Line
 
-MODELS = {
-    "linear": "a linear Cox model",
-    "additive": "a Cox model with splines",
-    "formula": "the formula",
-    "net": "the net",
-}
 TERMS_SAID = 2
+_CONFOUNDED = "the plain ratio is not the treatment's effect, and an adjusted one only if nothing else told them apart"
 
 
 def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice]:
@@ -38,42 +33,53 @@ def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice
 def imbalance(treatment: str, features: Sequence[str]) -> list[Notice]:
     message = (
         f"The arm in '{treatment}' can be predicted from {listing(features)}, so these rows don't look randomised. "
-        "The treatment's figures are not adjusted for that, and may show who was chosen for it and not what it does. "
+        "The treatment's plain figures may show who was chosen for it and not what it does. "
         "So no effect is claimed."
     )
     return [Notice(Code.IMBALANCE, message)] if features else []
 
 
+def formula_words(comparison: Comparison) -> str:
+    terms = count(comparison["formula_terms"], "term")
+    if comparison.get("is_linear"):
+        return f"a linear Cox model of {terms}"
+    return f"a Cox model of {terms}" + " whose effects change with time" * bool(comparison.get("periods"))
+
+
 def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
-    comparison, lines = summary["comparison"], models.set_index("model")
-    best, ours = lines.loc[comparison["best_simple"]], "your model" if summary["settings"]["model"] else "the net"
+    comparison, lines, ours = summary["comparison"], models.set_index("model"), model_name("net", summary)
+    formula = lines.loc["formula"]
     if comparison["use"] == "none":
-        name = lines["concordance"].idxmax()
-        value, *interval = lines.loc[name, ["concordance", "concordance_low", "concordance_high"]]
-        return (
-            f"No model is recommended: allowing for the {len(lines)} tried, none that could be used is clearly better "
-            f"than chance. The highest concordance is {with_interval(value, interval)}, for "
-            f"{ours if name == 'net' else MODELS[name]}."
-        )
-    is_as_good = comparison["best_simple"] != "linear" and not best["over_linear_low"] > 0
-    advice = {
-        "net": f"Use {ours}",
-        "formula": f"Use the formula, with its {count(comparison['formula_terms'], 'term')}",
-        "linear": "Use the linear Cox model" + ", which is about as good" * is_as_good,
-    }[comparison["use"]]
+        return "No model is recommended: the concordance on unseen rows is not clearly better than chance."
     if "net" not in lines.index:
-        return f"The best simple model is {MODELS[comparison['best_simple']]}, at {best['concordance']:.3f}. {advice}."
+        return f"Use the formula, {formula_words(comparison)}: the embedding came without predictions."
+    gain = f"{formula['net_gain']:+.3f}, {formula['net_gain_low']:+.3f} to {formula['net_gain_high']:+.3f}"
+    theirs = lines.loc["net", "concordance"]
+    figures = f"concordance {theirs:.3f} against {formula['concordance']:.3f} (difference {gain})".replace("-", "−")
+    if comparison["use"] == "formula":
+        return f"Use the formula, {formula_words(comparison)}. The net adds nothing clear to its risks: {figures}."
+    if not summary["settings"]["model"]:
+        return f"Use the net. Its risks are clearly closer to what happened than the formula's: {figures}."
     word = (
         "beats"
-        if best["net_gain_low"] > 0
+        if formula["net_gain_low"] > 0
         else "does worse than"
-        if best["net_gain_high"] < 0
+        if formula["net_gain_high"] < 0
         else "adds nothing clear to"
     )
-    gain = f"{best['net_gain']:+.3f}, {best['net_gain_low']:+.3f} to {best['net_gain_high']:+.3f}".replace("-", "−")
-    return (
-        f"{ours.capitalize()} {word} the best simple model, {MODELS[comparison['best_simple']]}: concordance "
-        f"{lines.loc['net', 'concordance']:.3f} against {best['concordance']:.3f} (difference {gain}). {advice}."
+    return f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}. It stays the one in use."
+
+
+def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str]:
+    ratio, order = (table[table["measure"] == name].iloc[0] for name in ("likelihood_ratio", "concordance"))
+    verb = "add" + "s" * (len(summary["markers"]) == 1)
+    p_value = "< 0.001" if ratio["p_value"] < 0.001 else f"= {ratio['p_value']:.2g}"
+    gain = f"{order['gain']:+.3f}, {order['gain_low']:+.3f} to {order['gain_high']:+.3f}".replace("-", "−")
+    yield (
+        f"{listing(summary['markers'])} {verb} {'information' if ratio['p_value'] <= LEVEL else 'nothing clear'} to "
+        f"the "
+        f"other features (p {p_value}). On unseen rows the formula's concordance goes from {order['without']:.3f} to "
+        f"{order['with']:.3f} ({gain})."
     )
 
 
@@ -99,9 +105,12 @@ def _overall(line: Line, summary: ExplainSummary) -> str:
     value, low, high = (100 * line[f"risk_difference{end}"] for end in ("", "_low", "_high"))
     points, interval = (text.replace("-", "−") for text in (f"{value:+.1f}", f" ({low:+.1f} to {high:+.1f})"))
     by = f", and {points} points of risk by {print_moment(summary['horizons'][0], summary)}{interval * (low == low)}"
+    adjusted = ""
+    if not np.isnan(line.get("adjusted_hazard_ratio", np.nan)):
+        adjusted = f" Adjusted for the other features, it is {print_ratio(line, 'adjusted_hazard_ratio')}."
     return (
         f"{summary['settings']['treatment']} = {line['arm']} against {line['against']}, in all "
-        f"{count(line['rows'], 'row')}: hazard ratio {_effect(line)}{by * (value == value)}."
+        f"{count(line['rows'], 'row')}: hazard ratio {_effect(line)}{by * (value == value)}.{adjusted}"
     )
 
 
@@ -134,12 +143,15 @@ def treatment_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator
     is_all = table["subgroup"] == "all"
     overall = [_overall(line, summary) for line in table[is_all].to_dict("records")]
     if (table["verdict"] == "confounded").any():
-        yield from (f"{each} The arms were not alike, so this is not the treatment's effect." for each in overall)
+        yield from (f"{each} The arms were not alike, so {_CONFOUNDED}." for each in overall)
         return
     yield from overall
     tested = table[~is_all].groupby(["arm", "feature"], sort=False)
     yield from (_modifier(arm, feature, own) for (arm, feature), own in tested)
-    others = "No other subgroups were tested." if tested.ngroups else "No subgroups could be tested."
+    more = summary.get("modifiers_tried", 0) - table["feature"].nunique()
+    others = "No other subgroups were tested." if tested.ngroups else "No subgroups were tested."
+    if more > 0:
+        others = f"{count(more, 'other feature').capitalize()} showed less sign of changing it."
     yield f"{others} The effect is causal only if the arms were randomised."
 
 
@@ -147,7 +159,8 @@ def ladder_findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame])
     if "comparison" not in summary or summary["comparison"]["withheld"]:
         return []
     effects = treatment_findings(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else ()
-    return [ladder_finding(summary, tables[Tables.MODELS]), *effects, *term_findings(tables[Tables.TERMS])]
+    added = added_findings(summary, tables[Tables.ADDED_VALUE]) if Tables.ADDED_VALUE in tables else ()
+    return [ladder_finding(summary, tables[Tables.MODELS]), *effects, *added, *term_findings(tables[Tables.TERMS])]
 
 
 def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
@@ -155,16 +168,27 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         return ""
     comparison, terms = summary["comparison"], tables[Tables.TERMS]
     rows = count(comparison["confirming_rows"], "row")
-    how = f"on {rows} whose outcomes had not suggested them, with Holm's adjustment"
+    how = f"were suggested by the training rows and tested on {rows} others, with Holm's adjustment"
+    choice = "on the validation rows"
     if comparison["is_cross_fitted"]:
-        how = f"on all {rows} if most folds suggested them, with Holm's adjustment for every term that could have been"
-    treated = " Subgroups of the treatment were tested likewise, for a trend in its effect." * (
-        Tables.TREATMENT in tables
-    )
-    return (
-        "We compared the model with a linear Cox model, an additive one with shrunken linear splines, and a formula of "
-        f"{count(comparison['formula_terms'], 'term')}, none chosen on the rows that judged it. Bends, "
-        f"interactions and "
-        f"changes with time were tested {how}; {(terms['verdict'] == 'supported').sum()} of {len(terms)} were "
-        f"supported.{treated}"
-    )
+        how, choice = (
+            f"were tested on all {rows}, with a weighted Bonferroni adjustment for every candidate",
+            "in cross-validation",
+        )
+    planned = int(terms["planned"].sum())
+    sentences = [
+        f"We fitted a formula, {formula_words(comparison)}, beside a linear Cox model and an additive one with "
+        f"shrunken "
+        "linear splines.",
+        f"{count(planned, 'term').capitalize()} had been named beforehand, and formed a family of tests of their own."
+        * (planned > 0),
+        f"Bends, interactions and changes with time {how}." * bool(summary["settings"]["discover"]),
+        f"{(terms['verdict'] == 'supported').sum()} of {count(len(terms), 'term')} were supported." * (len(terms) > 0),
+        f"The net was to be preferred only if its Brier score over the follow-up was clearly lower {choice}."
+        * (not summary["settings"]["model"]),
+        "The formula was then fitted to all rows. Its performance is from repeating the whole recipe, with these "
+        "choices, "
+        "without each fold." * comparison["is_cross_fitted"],
+        "Subgroups of the treatment were tested likewise, for a trend in its effect." * (Tables.TREATMENT in tables),
+    ]
+    return " ".join(filter(None, sentences))

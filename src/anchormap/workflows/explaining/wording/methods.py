@@ -11,7 +11,7 @@ from anchormap.messages import Notice, count, listing
 from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
-from anchormap.workflows.explaining.wording.findings import CONCORDANCES, with_interval
+from anchormap.workflows.explaining.wording.findings import CONCORDANCES, judged_name, with_interval
 from anchormap.workflows.explaining.wording.ladder import ladder_methods
 
 _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
@@ -21,7 +21,8 @@ _MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixtur
 
 def _design(summary: ExplainSummary) -> str:
     rows, settings = summary["rows"], summary["settings"]
-    if folds := settings["folds"]:
+    if not settings["model"] and not rows["train"]:
+        folds = summary["folds"]
         return (
             f"The rows were divided into {folds} folds. For each, nets were trained and anchor directions estimated "
             "on the other folds; anchors were matched across folds by their projections, and every row was viewed "
@@ -45,14 +46,15 @@ def _design(summary: ExplainSummary) -> str:
     return f"Of these, {taught:,}{had} {uses}. The other {tested:,}{tested_had} {how} as test rows: {test}."
 
 
-def _gaps(tables: Mapping[str, pd.DataFrame], summary: ExplainSummary) -> str:
+def _gaps(tables: Mapping[str, pd.DataFrame]) -> str:
     inputs = tables[Tables.INPUTS]
     if not (gaps := inputs["gaps"].dropna()).any():
         return "No feature had missing values." * (len(gaps) > 0)
-    who = "the simple models" if summary["settings"]["model"] else "the models"
     return (
-        f"{count(int(gaps.sum()), 'value')} in {count(int((gaps > 0).sum()), 'feature')} were missing; for {who}, a "
-        "number took the training median, and every gap an indicator."
+        f"{count(int(gaps.sum()), 'value')} in {count(int((gaps > 0).sum()), 'feature')} were missing. A prediction "
+        f"fills "
+        "each with its conditional mean, given the row's other features. The formula's coefficients and intervals are "
+        "pooled over imputations that also use the outcome, by Rubin's rules."
     )
 
 
@@ -153,7 +155,7 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
         else "",
         *(design_sentences(summary["design"]) if "design" in summary else ()),
         _design(summary),
-        _gaps(tables, summary),
+        _gaps(tables),
         _model(summary, search),
     ]
     sentences += [_anchors(summary, anchors), _tests(summary, anchors)]
@@ -164,7 +166,8 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
             else ""
         )
         sentences.append(
-            f"On {figures['rows']:,} test rows, {CONCORDANCES[figures['kind'] or '']} was "
+            f"For {judged_name(summary)}, on {figures['rows']:,} rows that it had not seen, "
+            f"{CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
         )
     sentences += [ladder_methods(summary, tables), _warnings(notices)]

@@ -41,7 +41,7 @@ def patient_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) 
     findings, parts = [], tables[Tables.ATTRIBUTIONS]
     for at, line in enumerate(tables[Tables.ROWS].head(SENTENCES).to_dict("records")):
         own = parts[(parts["id"] == line["id"]) & ~parts["feature"].str.startswith("(")]
-        sentence = f"{shorten(line['id'])}: {_outlook(line, summary)}."
+        sentence = f"{shorten(line['id'])}: {_outlook(line, summary)}, by {summary['model']}."
         for word, side in (("Raised", own["contribution"] > 0), ("Lowered", own["contribution"] < 0)):
             if names := [summary["names"].get(name, name) for name in own["feature"][side].head(2)]:
                 sentence += f" {word} most by {listing(names)}."

@@ -25,9 +25,9 @@ NO_OTHER_CAUSE = Notice(
 def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
     figures, findings = summary["concordance"], []
     if figures["test"] is not None:
-        before = "" if (was := summary["concordance_before"]) is None else f", against {was:.3f} on the first test rows"
+        before = "" if (was := summary["concordance_before"]) is None else f", against {was:.3f} in the first cohort"
         findings.append(
-            f"In {count(summary['rows'], 'row')} with {count(summary['events'], 'event')}, "
+            f"For {summary['model']}, in {count(summary['rows'], 'row')} with {count(summary['events'], 'event')}, "
             f"{CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}{before}."
         )
@@ -71,7 +71,7 @@ def validation_cautions(earlier: Sequence[Notice], summary: ValidationSummary, t
 def validation_methods(summary: ValidationSummary) -> str:
     times = listing([print_moment(horizon, summary) for horizon in sorted(summary["horizons"])], quote=False)
     sentences = [
-        f"We applied the model, unchanged, to {count(summary['rows'], 'row')} with "
+        f"We applied {summary['model']}, unchanged, to {count(summary['rows'], 'row')} with "
         f"{count(summary['events'], 'event')}.",
         "Gaps were filled as in training.",
         f"Risks were judged at {times}.",

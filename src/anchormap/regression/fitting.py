@@ -1,0 +1,98 @@
+"""Terms fitted to rows that may have gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from anchormap.arrays import Matrix, Vector
+from anchormap.regression.evidence import term_columns, term_places
+from anchormap.regression.formula import Formula
+from anchormap.regression.pieces import Term, with_fills
+from anchormap.survival.cox import CoxFit, Likelihood, baselines, fit_cox
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import episodes, period_weights
+from anchormap.tables.filler import Filler
+
+# With gaps in fewer rows than this, the doubt about them would not show in an interval.
+LEAST_GAPS = 0.02
+
+
+def _pooled(fits: Sequence[CoxFit]) -> CoxFit:
+    """Rubin's rules."""
+    if len(fits) == 1:
+        return fits[0]
+    betas = np.array([fit.beta for fit in fits])
+    covariance = np.mean([fit.covariance for fit in fits], axis=0) + (1 + 1 / len(fits)) * np.cov(betas.T)
+    return replace(fits[0], beta=betas.mean(axis=0), covariance=covariance)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows' `features` and outcome. Where they have gaps, a fit is pooled over so many `imputations`."""
+
+    filler: Filler
+    features: Matrix
+    outcome: Outcome
+    imputations: int = 0
+
+    @cached_property
+    def values(self) -> Matrix:
+        """With each gap at its expected value, which uses no outcome."""
+        return with_fills(self.features, self.filler.expected(self.features))
+
+    @cached_property
+    def completions(self) -> list[Matrix]:
+        """Gaps are drawn given the causes and the cumulative hazard too, or every effect would be diluted (White and
+        Royston 2009)."""
+        if not self.imputations or np.isnan(self.features).any(axis=1).mean() < LEAST_GAPS:
+            return [self.values]
+        outcome = self.outcome
+        exposure = Likelihood(np.zeros(len(outcome)), outcome).expected / outcome.weights
+        beside = np.column_stack([outcome.event, outcome.competing, exposure, outcome.weights])
+        return [
+            with_fills(self.features, fills) for fills in self.filler.draws(self.features, beside, self.imputations)
+        ]
+
+    def in_periods(self, values: Matrix, cuts: Vector | None) -> tuple[Matrix, Outcome]:
+        if cuts is None:
+            return values, self.outcome
+        rows, period, outcome = episodes(self.outcome, cuts)
+        return np.column_stack([values[rows, :-1], period]), outcome
+
+    def cox(
+        self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None, *, beside: Matrix | None = None
+    ) -> CoxFit:
+        """The coefficients of the terms, and then of any columns `beside` them."""
+        fits: list[CoxFit] = []
+        for values, outcome in (self.in_periods(each, cuts) for each in self.completions):
+            x = term_columns(terms, values) if beside is None else np.hstack([term_columns(terms, values), beside])
+            fits.append(fit_cox(x, outcome, ridge=ridge, start=fits[0].beta if fits else None, tolerance=1e-3))
+        return _pooled(fits)
+
+    def formula(self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None) -> Formula:
+        """A line and its curve share their pieces. Only the features in it fill each other's gaps."""
+        fit = self.cox(terms, ridge, cuts)
+        pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
+        loadings = np.zeros((len(pieces), len(fit.beta)))
+        for term, places in term_places(terms).items():
+            loadings[np.ix_(np.array([pieces[piece] for piece in term.pieces]), places)] = term.loadings
+        used, codings = {at for term in terms for at in term.features}, self.filler.codings
+        return Formula(
+            codings,
+            tuple(pieces),
+            loadings @ fit.beta,
+            loadings @ fit.covariance @ loadings.T,
+            filler=replace(self.filler, unseen=tuple(at for at in range(len(codings)) if at not in used)),
+            cuts=cuts,
+            weights=np.ones(1) if cuts is None else period_weights(self.outcome, cuts),
+        )
+
+
+def with_baselines(formula: Formula, features: Matrix, outcome: Outcome, strata: int) -> Formula:
+    log_risks = formula.log_risks(features)
+    if formula.cuts is None:
+        return replace(formula, baselines=baselines(log_risks[:, 0], outcome, strata))
+    rows, period, outcome = episodes(outcome, formula.cuts)
+    return replace(formula, baselines=baselines(log_risks[rows, period], outcome, strata))

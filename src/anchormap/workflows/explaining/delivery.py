@@ -1,0 +1,73 @@
+"""The one model that the page judges, and that later commands use."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anchormap.evaluation.comparison import beats_chance, is_clearly_better
+from anchormap.evaluation.concordance import Concordance
+from anchormap.models.model import Model
+from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
+from anchormap.regression.plan import Plan
+from anchormap.runtime import Runtime
+from anchormap.workflows.explaining.ladder import Ladder, learn_formula
+from anchormap.workflows.explaining.stages import Study
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """The model to `use`, and the `model` that is `judged`, which is the formula where there is none to use. Each row's
+    `predictions` are from the whole recipe, the choice included, without that row."""
+
+    use: str
+    judged: str
+    model: Model
+    predictions: Predictions
+    ordering: Concordance
+
+
+def _choice_in_folds(study: Study, formula: Predictions) -> tuple[bool, Predictions]:
+    """Whether the net is clearly better; and for each fold, the predictions of the one that the others choose."""
+    judge, net, fold = study.judge, study.fitted.predictions, study.fitted.fold
+    others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))
+    chosen = [net if is_clearly_better(each, net, formula) else formula for each in others]
+    is_alike = all(each is chosen[0] for each in chosen)
+    return is_clearly_better(judge, net, formula), chosen[0] if is_alike else pool_predictions(chosen, fold)
+
+
+def _choice_on_validation(study: Study, ladder: Ladder, plan: Plan) -> tuple[bool, Predictions]:
+    """Test rows choose nothing. So the nets are set against a formula of their own training rows, on the
+    validation rows."""
+    part, net, cohort = study.fitted.lead.part, study.fitted.predictions, study.cohort
+    formula = learn_formula(cohort.patients, cohort.target, part, Runtime(), plan=plan).predict(cohort.patients)
+    is_net = is_clearly_better(replace(study.judge, among=part.validating), net, formula)
+    return is_net, net if is_net else ladder.rivals["formula"]
+
+
+def deliver(study: Study, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool) -> Delivered:
+    """A model that the user brought stays in use, if it predicts."""
+    net, judge = study.fitted.predictions, study.judge
+    if ladder is None:
+        return Delivered("net", "net", study.fitted.model, net, judge.concordance(net))
+    if is_brought:
+        is_net = log_risk_of(net, np.arange(1)) is not None
+        predictions = net if is_net else ladder.rivals["formula"]
+    elif ladder.is_resampled:
+        is_net, predictions = _choice_in_folds(study, ladder.rivals["formula"])
+    else:
+        is_net, predictions = _choice_on_validation(study, ladder, plan)
+    ordering, is_own = judge.concordance(predictions, ladder.rivals["linear"]), is_brought and is_net
+    is_usable = beats_chance(
+        ordering["test"] or 0, ordering["test_interval"][0], is_resampled=ladder.is_resampled and not is_own
+    )
+    use = "none" if is_withheld or not is_usable else "net" if is_net else "formula"
+    if use == "none" and is_net and not is_own:
+        is_net, predictions = False, ladder.rivals["formula"]
+        ordering = judge.concordance(predictions, ladder.rivals["linear"])
+    return Delivered(
+        use,
+        "net" if is_net else "formula",
+        study.fitted.model if is_net else ladder.final.models["formula"],
+        predictions,
+        ordering,
+    )
