@@ -1,4 +1,5 @@
-"""The formula's test concordance beside the net's and, on the same rows, four rivals'."""
+"""The delivered model's concordance on unseen rows of real cohorts, beside four rivals' that learned from the same
+rows."""
 
 import warnings
 
@@ -10,10 +11,11 @@ from sklearn.preprocessing import QuantileTransformer, SplineTransformer
 from sksurv import datasets
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 import anchormap as am
-from benchmarks.shared import COLUMNS, DATA, line
+from benchmarks.shared import DATA, line
 
 MOST_ROWS, SEEDS = 2_000, 3
 FILES = {
@@ -61,23 +63,26 @@ def rivals(table, taught):
     return [model.fit(own[taught], y[taught]).score(own[~taught], y[~taught]) for model, own in models]
 
 
+def halves(table, seed):
+    """Up to MOST_ROWS of the rows, and which seven in ten of them teach."""
+    table = table.sample(min(len(table), MOST_ROWS), random_state=seed).reset_index(drop=True)
+    return table, np.arange(len(table)) < 0.7 * len(table)
+
+
+def ours(table, taught):
+    result = am.explain(table[taught], time="time", event="event", jobs=1, quiet=True)
+    # Where no model is recommended, the formula is the one that the page judged.
+    risk = result.apply(table[~taught], formula=result.summary["comparison"]["use"] == "none")["log_risk"]
+    return concordance_index_censored(table["event"][~taught], table["time"][~taught], risk)[0]
+
+
 def scores(table, seed):
     warnings.simplefilter("ignore")
-    table = table.sample(min(len(table), MOST_ROWS), random_state=seed).reset_index(drop=True)
-    result = am.explain(table, time="time", event="event", search="quick", clusters=2, seed=seed, jobs=1, quiet=True)
-    ours = result.tables["models"].set_index("model")["concordance"]
-    return [ours["formula"], ours["net"], *rivals(table, result.rows["split"].isin(["train", "validation"]).to_numpy())]
+    return [ours(*halves(table, seed)), *rivals(*halves(table, seed))]
 
 
 if __name__ == "__main__":
-    for name in ("support", "rotterdam-gbsg"):
-        result = am.explain(DATA / name / "cohort.csv", **COLUMNS)
-        line(
-            name,
-            *(f"{model} {value:.4f}" for model, value in result.tables["models"].to_numpy()[:, :2]),
-            result.summary["comparison"]["formula_terms"],
-        )
-    line("Cohort", "Formula", "Net", "Linear", "Splines", "Forest", "Boosting")
+    line("Cohort", "Delivered", "Ridge", "Splines", "Forest", "Boosting")
     means = []
     for name, table in cohorts():
         means.append(np.mean(Parallel(2)(delayed(scores)(table, seed) for seed in range(SEEDS)), axis=0))

@@ -113,7 +113,7 @@ class Confirming:
 
 def strongest_piece(pieces: Sequence[Piece], formula: Formula) -> tuple[Piece, float]:
     places = [formula.pieces.index(piece) for piece in pieces]
-    z = formula.coefficients[places] / np.sqrt(np.maximum(formula.covariance.diagonal()[places], 1e-300))
+    z = formula.coefficients[places] / np.sqrt(np.maximum(np.diagonal(np.asarray(formula.covariance))[places], 1e-300))
     return pieces[int(np.abs(z).argmax())], float(np.sign(z[np.abs(z).argmax()]))
 
 

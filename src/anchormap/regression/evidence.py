@@ -44,15 +44,17 @@ class Signal:
 
     def p_value(self, direction: Vector | None = None) -> float:
         """Two-sided along a direction that other rows gave, but 1 if the sign is the other. Without one, of any
-        effect of a usual size, by Satterthwaite's approximation."""
+        effect of a usual size, by a chi-squared law with the same first three moments (Pearson 1959): with two, the
+        tail that an adjustment for many terms rests on would be too thin."""
         if direction is not None:
             z = direction @ self.score / np.sqrt(max(direction @ self.variance @ direction, 1e-300))
             return float(min(1, 2 * special.ndtr(-z)))
         sizes = np.maximum(np.linalg.eigvalsh(self.variance), 0)
         if (shares := sizes / (sizes + LIKELY**-2)).sum() < 1e-9:
             return 1.0
-        scale = shares @ shares / shares.sum()
-        return float(special.chdtrc(shares.sum() / scale, max(self.score @ self.direction, 0) / scale))
+        first, second, third = ((shares**power).sum() for power in (1, 2, 3))
+        freedom = second**3 / third**2
+        return float(special.chdtrc(freedom, max((self.score @ self.direction - first) * second / third + freedom, 0)))
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from anchormap.tables.filler import learn_filler
 TAUGHT_ROWS = 100_000
 # Many slight bends, or changes with time, may pay together where none does alone. They enter at this p-value, and
 # a gap gets a piece of its own at it.
-SURE = 0.01
+SURE = 0.005
 # Of more than MOST_FEATURES with fewer events each than this, a screen would pick accidents.
 EVENTS_TO_SCREEN = 2
 
@@ -101,7 +101,7 @@ def _formula(
     if varying:
         found = shrinkage([*terms, *varying], *sample.in_periods(sample.values, cuts))
         needed = named | {("fading", features) for features in timed}
-        varying = [term for term in varying if (term.kind, term.features) in needed or found.pays(term)]
+        varying = [term for term in varying if (term.kind, term.features) in needed or found.worth[term] > 0]
     terms += varying
     is_named = np.repeat(
         [(term.kind, term.features) in named for term in terms], [term.loadings.shape[1] for term in terms]
@@ -156,7 +156,9 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
     is_wide = len(columns) > MOST_FEATURES
     is_screened = not is_wide or bool(plan.terms) or own.event.sum() >= EVENTS_TO_SCREEN * len(columns)
     if is_screened and (is_wide or kept or bends or changes):
-        offered = [*catalogue.lines, *gaps, *(term for term in catalogue.curves if bends or term in kept), *joint]
+        # Once it is no linear model anyway, every bend is offered: one that isn't there is shrunk away.
+        is_free = plan.discovers and bool(kinds or bends or changes or is_wide)
+        offered = [*catalogue.lines, *gaps, *(term for term in catalogue.curves if is_free or term in kept), *joint]
         kept += [term for term in catalogue.lines if codings[term.features[0]].name in plan.kept]
         terms, models["formula"] = _formula(sample, catalogue, offered, kept, planned, changes=changes)
     models = {name: with_baselines(model, values, own, outcome.strata) for name, model in models.items()}

@@ -12,7 +12,7 @@ from anchormap.regression.pieces import Feature, Term
 from anchormap.survival.outcome import Outcome
 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
-LEAST_HELD = 0.8
+LEAST_HELD = 0.9
 """The share of all features' strength that a short list must hold."""
 POOLING, LEAST_BEND = 1.0, 0.035
 FIRST_SIZE = {

@@ -25,7 +25,7 @@ def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice
         f"kept.": screened,
         "Kinds of patient at one risk are left out: they must be found again in other nets, and there are "
         "none.": not has_kinds,
-        "The embedding came without predictions, so the simple models have no net to be compared with.": not has_model,
+        "The embedding came without predictions, so the formula has no net to be compared with.": not has_model,
     }
     return [Notice(Code.TERMS, sentence) for sentence, holds in said.items() if holds]
 
@@ -168,7 +168,7 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         return ""
     comparison, terms = summary["comparison"], tables[Tables.TERMS]
     rows = count(comparison["confirming_rows"], "row")
-    how = f"were suggested by the training rows and tested on {rows} others, with Holm's adjustment"
+    how = f"were suggested by the training rows and tested on {rows} of the test set, with Holm's adjustment"
     choice = "on the validation rows"
     if comparison["is_cross_fitted"]:
         how, choice = (

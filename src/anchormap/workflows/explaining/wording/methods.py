@@ -26,7 +26,7 @@ def _design(summary: ExplainSummary) -> str:
         return (
             f"The rows were divided into {folds} folds. For each, nets were trained and anchor directions estimated "
             "on the other folds; anchors were matched across folds by their projections, and every row was viewed "
-            "through the nets that had not seen it."
+            "through the nets that had not seen it. New rows get the mean of the folds' nets."
         )
     (taught, events), (tested, test_events) = summary["parts"].values()
     had, tested_had = (f" with {count(each, 'event')}" * ("events" in rows) for each in (events, test_events))
@@ -39,7 +39,7 @@ def _design(summary: ExplainSummary) -> str:
     )
     test = f"{rows['anchor']:,} for estimating anchor directions and {rows['view']:,} for figures and tests along them"
     if not taught:
-        return f"All were test rows: {test}."
+        return f"All were test rows of that model: {test}."
     uses = "went to the simple models"
     if not settings["model"]:
         uses = f"developed the model: {rows['train']:,} for training and {rows['validation']:,} for validation"
