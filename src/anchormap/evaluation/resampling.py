@@ -6,6 +6,9 @@ A single split is one fold.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
 
 from anchormap.arrays import Indices
 from anchormap.models.model import Model, mean_of
@@ -27,8 +30,14 @@ class Part:
     number: int = 0
     of: int = 1
 
+    @property
+    def taught(self) -> Indices:
+        """All whose outcomes the model may learn from."""
+        return np.r_[self.training, self.validating]
 
-Learner = Callable[[Patients, Target, Part, Runtime], Model]
+
+M = TypeVar("M", bound=Model)
+Learner = Callable[[Patients, Target, Part, Runtime], M]
 """Fits a model to a part's training rows."""
 
 
@@ -48,17 +57,25 @@ class Folds:
     parts: Sequence[Part]
     fold: Indices
 
-    def fit(
-        self, learner: Learner, patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
-    ) -> "Resampled":
-        """One part has the workers to itself. Several may `share` them, as in `Runtime.map`."""
-        if share and len(self.parts) > 1:
-            tasks = [(patients, target, part, Runtime(1, runtime.device)) for part in self.parts]
-            models = runtime.map("Folds", learner, tasks, share=share)
-        else:
-            models = [learner(patients, target, part, runtime) for part in self.parts]
+    def learn(
+        self, learner: Learner[M], patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
+    ) -> list[M]:
+        """Each part's model. Parts may `share` the workers, as in `Runtime.map`, or else have them all in turn."""
+        if len(self.parts) == 1:
+            return [learner(patients, target, self.parts[0], runtime)]
+        if share is None:
+            return [learner(patients, target, part, runtime) for part in runtime.bar("Folds", self.parts)]
+        tasks = [(patients, target, part, Runtime(1, runtime.device)) for part in self.parts]
+        return runtime.map("Folds", learner, tasks, share=share)
+
+    def answered(self, models: Sequence[Model], patients: Patients) -> "Resampled":
         pairs = zip(self.parts, models, strict=True)
         return Resampled([Fit(part, model, model.outputs(patients)) for part, model in pairs], self.fold)
+
+    def fit(
+        self, learner: Learner[Model], patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
+    ) -> "Resampled":
+        return self.answered(self.learn(learner, patients, target, runtime, share=share), patients)
 
 
 @dataclass(frozen=True)

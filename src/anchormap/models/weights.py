@@ -1,7 +1,7 @@
 """Small nets as plain arrays, which can be saved and loaded without torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -59,7 +59,9 @@ class Ensemble:
     """Nets that are explained together. Cox nets have a `baseline` for their mean log risk or one for each of the
     `strata`, DeepHit nets the `cuts` between their time bins, and classifiers their `classes`.
 
-    `competing` has the hazard of all other causes. If those were too few to learn from, it has no nets.
+    `competing` has the hazard of all other causes. If those were too few to learn from, it has no nets. Cox nets
+    with a head for each period have the cuts between the `periods`, and their one log risk is the heads' mean by the
+    `weights`.
     """
 
     nets: tuple[Net | ConvNet, ...]
@@ -68,6 +70,16 @@ class Ensemble:
     classes: tuple[str, ...] = ()
     strata: tuple[Steps, ...] = ()
     competing: "Ensemble | None" = None
+    periods: Vector | None = None
+    weights: Vector = field(default_factory=lambda: np.ones(1))
+
+    @property
+    def is_cox(self) -> bool:
+        return self.cuts is None and not self.classes
+
+    @property
+    def baselines(self) -> tuple[Steps, ...]:
+        return self.strata if self.baseline is None else (self.baseline,)
 
 
 def lipschitz_bounds(net: Net) -> tuple[float, float]:

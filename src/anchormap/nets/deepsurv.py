@@ -11,8 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice, require_whole
 from anchormap.models.outputs import Outputs
-from anchormap.nets.embed import ensemble_outputs
-from anchormap.nets.search import GRIDS, Recipe, make_ensemble, search_nets
+from anchormap.models.weights import Ensemble
+from anchormap.nets.calibration import with_baselines
+from anchormap.nets.embed import ensemble_outputs, log_risks
+from anchormap.nets.search import GRIDS, Recipe, search_nets
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import harrell
 from anchormap.survival.reading import structured_outcome
@@ -75,8 +77,9 @@ class DeepSurv(TransformerMixin, BaseEstimator):
         self._scale = np.where(np.ptp(rows[~held], axis=0) > 0, spread, np.inf)
         inputs, recipe = self._standardised(rows), Recipe(self.search, unit_norm=self.unit_norm, seed=seed)
         search = search_nets(inputs, outcome, everyone[~held], everyone[held], recipe, Runtime(device=self.device))
-        best = search.ranked[: self.ensemble]
-        self._ensemble = make_ensemble(best, None, inputs, outcome, everyone[~held], self.device)
+        best = Ensemble(search.ranked[: self.ensemble])
+        risks = log_risks(best, inputs, self.device, everyone[~held])
+        self._ensemble = with_baselines(best, risks, outcome.take(~held), outcome.strata)
         self.search_ = search.table
         return self
 

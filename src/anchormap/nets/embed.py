@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Matrix, chunks
 from anchormap.models.outputs import Outputs
 from anchormap.models.predictions import BinnedCurves, Curves, IncidenceCurves, cox_curves
 from anchormap.models.weights import ConvNet, Ensemble, Net
@@ -52,6 +52,29 @@ def _runner(nets: Sequence[Any], device: str) -> Callable[[Array], tuple[Matrix,
     return stack_runner(ordered, device) if isinstance(nets[0], Net) else partial(_run_convolutions, nets, device)
 
 
+def _mean_outputs(
+    ensemble: Ensemble, inputs: Array, device: str, rows: Indices, embedding: Matrix | None = None
+) -> Matrix:
+    """The nets' mean log risks or probabilities, as (rows, outputs). An `embedding` is filled on the way."""
+    run, means = _runner(ensemble.nets, device), np.empty((len(rows), len(ensemble.nets[0].head)))
+    for part in chunks(len(rows), width=8 * sum(net.width for net in ensemble.nets) + inputs[0].size):
+        embedded, outputs = run(inputs[rows[part]])
+        if embedding is not None:
+            embedding[part] = embedded / np.sqrt(len(ensemble.nets))
+        means[part] = (outputs if ensemble.is_cox else softmax(outputs, axis=1)).mean(axis=0).T
+    return means
+
+
+@within_memory()
+def ensemble_embedding(
+    nets: Sequence[Net | ConvNet], inputs: Array, device: str, rows: Indices | None = None
+) -> Matrix:
+    rows = np.arange(len(inputs)) if rows is None else rows
+    embedding = np.empty((len(rows), sum(net.width for net in nets)), np.float32)
+    _mean_outputs(Ensemble(tuple(nets)), inputs, device, rows, embedding)
+    return embedding.astype(float)
+
+
 @within_memory()
 def ensemble_outputs(
     ensemble: Ensemble,
@@ -63,33 +86,26 @@ def ensemble_outputs(
 ) -> Outputs:
     """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector; and
     the nets' mean log risk, or their mean probabilities."""
-    rows, run = np.arange(len(inputs)) if rows is None else rows, _runner(ensemble.nets, device)
-    is_cox = ensemble.cuts is None and not ensemble.classes
+    rows = np.arange(len(inputs)) if rows is None else rows
     embedding = np.empty((len(rows), sum(net.width for net in ensemble.nets)), np.float32)
-    means = np.empty((len(rows), len(ensemble.nets[0].head)))
-    for part in chunks(len(rows), width=8 * embedding.shape[1] + inputs[0].size):
-        embedded, outputs = run(inputs[rows[part]])
-        embedding[part] = embedded / np.sqrt(len(ensemble.nets))
-        means[part] = (outputs if is_cox else softmax(outputs, axis=1)).mean(axis=0).T
+    means = _mean_outputs(ensemble, inputs, device, rows, embedding)
     if ensemble.classes:
         return Outputs(embedding, probabilities=dict(zip(ensemble.classes, means.T, strict=True)))
     if ensemble.cuts is not None:
         binned = BinnedCurves(ensemble.cuts, means[:, ::-1].cumsum(axis=1)[:, ::-1])
         return Outputs(embedding, curves=_incidence(binned, ensemble, inputs, device, rows, stratum))
-    log_risk = means[:, 0]
-    curves = _incidence(_cox_curves(ensemble, log_risk, stratum), ensemble, inputs, device, rows, stratum)
-    return Outputs(embedding, log_risk=log_risk, curves=curves)
+    curves = _incidence(_cox_curves(ensemble, means, stratum), ensemble, inputs, device, rows, stratum)
+    return Outputs(embedding, log_risk=means @ ensemble.weights, curves=curves)
 
 
-def log_risks(ensemble: Ensemble, inputs: Array, device: str, rows: Indices) -> Vector:
-    """The mean log risk of Cox nets, which is 0 if there are none."""
-    if not ensemble.nets:
-        return np.zeros(len(rows))
-    return np.asarray(ensemble_outputs(Ensemble(ensemble.nets), inputs, device=device, rows=rows).log_risk)
+@within_memory()
+def log_risks(ensemble: Ensemble, inputs: Array, device: str, rows: Indices) -> Matrix:
+    """The mean log risks of Cox nets as (rows, periods), which are 0 if there are none."""
+    return _mean_outputs(ensemble, inputs, device, rows) if ensemble.nets else np.zeros((len(rows), 1))
 
 
-def _cox_curves(ensemble: Ensemble, log_risk: Vector, stratum: Indices | None) -> Curves | None:
-    return cox_curves(log_risk, ensemble.strata if ensemble.baseline is None else [ensemble.baseline], stratum)
+def _cox_curves(ensemble: Ensemble, risks: Matrix, stratum: Indices | None) -> Curves | None:
+    return cox_curves(risks[:, 0] if ensemble.periods is None else risks, ensemble.baselines, stratum, ensemble.periods)
 
 
 def _incidence(

@@ -33,7 +33,7 @@ def _teach(
     search = search_nets(inputs, (answers - mean) / scale, repeated, validating, Recipe("quick", seed=seed), runtime)
     shifts = [mean * np.eye(net.width + 1)[-1:] for net in search.ranked]
     nets = tuple(replace(net, head=net.head * scale + shift) for net, shift in zip(search.ranked, shifts, strict=True))
-    errors = log_risks(Ensemble(nets[:NETS]), inputs, "cpu", held) - answers[held]
+    errors = log_risks(Ensemble(nets[:NETS]), inputs, "cpu", held)[:, 0] - answers[held]
     table = search.table.assign(explained=search.table.index < NETS)
     fidelity = float(1 - (errors**2).mean() / (answers[held].var() or scale**2))
     return Nets(codings, Ensemble(nets[:NETS]), nets[NETS : 2 * NETS], table), fidelity
@@ -43,7 +43,8 @@ def _importances(found: Nets, columns: Sequence[Column], rows: Indices, answers:
     """How much worse the imitation gets, against the answers' variance, when each feature is shuffled."""
 
     def error(inputs: Matrix) -> float:
-        return float(((log_risks(found.ensemble, inputs, "cpu", np.arange(len(rows))) - answers[rows]) ** 2).mean())
+        own = log_risks(found.ensemble, inputs, "cpu", np.arange(len(rows)))[:, 0]
+        return float(((own - answers[rows]) ** 2).mean())
 
     inputs, errors = encode(found.codings, [column.take(rows) for column in columns]), []
     for own in input_slices(found.codings).values():

@@ -13,14 +13,22 @@ from anchormap.nets.trainer import Loss
 from anchormap.survival.outcome import Outcome
 
 
+def by_period(values: Vector, times: Vector, cuts: Vector | None) -> Matrix:
+    """As (times, periods): each value in the period of its time, and 0 in the others."""
+    if cuts is None:
+        return values[:, None]
+    return values[:, None] * (np.searchsorted(cuts, times)[:, None] == np.arange(len(cuts) + 1))
+
+
 @dataclass(frozen=True)
 class CoxLoss:
     """The negative log partial likelihood per event of each batch; tied times share one risk set.
 
-    A batch with no event has no slope.
+    With `cuts`, an event and its risk set are weighed by the head of its period. A batch with no event has no slope.
     """
 
     outcome: Outcome
+    cuts: Vector | None = None
     # The likelihood ignores a constant, and Adam would blow its rounding noise up into a drift.
     has_bias: bool = False
 
@@ -32,10 +40,10 @@ class CoxLoss:
         weight = event / np.maximum(np.bincount(batches, event), 1)[batches]
         ends = np.flatnonzero(np.r_[(np.diff(time) != 0) | (np.diff(batches) != 0), True])
         at_last_tie = np.bincount(np.repeat(ends, np.diff(ends, prepend=-1)), weight)
-        return order, [weight, at_last_tie]
+        return order, [by_period(each, time, self.cuts) for each in (weight, at_last_tie)]
 
     def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
-        weight, at_last_tie = targets
+        weight, at_last_tie = (each.T.contiguous() for each in targets)
         risk = (done.outputs - done.outputs.amax(2, keepdim=True)).clamp_min_(-60).exp_()
         hazard = torch.div(at_last_tie, risk.cumsum(2)).flip(2).cumsum(2).flip(2)
         return risk.mul_(hazard).sub_(weight), None
@@ -47,6 +55,7 @@ class DesignCoxLoss:
     who is at risk for whom."""
 
     outcome: Outcome
+    cuts: Vector | None = None
     has_bias: bool = False
 
     def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
@@ -63,11 +72,11 @@ class DesignCoxLoss:
             first,
             sets.last[order],
             weights,
-            events / np.maximum(np.bincount(batches, events), 1e-9)[batches],
+            by_period(events / np.maximum(np.bincount(batches, events), 1e-9)[batches], outcome.time[order], self.cuts),
         ]
 
     def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
-        first, last, weights, events = targets
+        (first, last, weights), events = targets[:3], targets[3].T.contiguous()
         at_risk = ((first[:, None] <= last) & (last <= last[:, None])).to(weights)
         risk = (done.outputs - done.outputs.amax(2, keepdim=True)).clamp_min_(-60).exp_().mul_(weights)
         return (torch.div(events, risk @ at_risk) @ at_risk.T).mul_(risk).sub_(events), None

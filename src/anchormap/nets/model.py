@@ -20,32 +20,32 @@ from anchormap.models.outputs import NetInputs, Outputs
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.models.weights import ConvNet, Ensemble, Net, layer_weights
-from anchormap.nets.embed import ensemble_outputs
+from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
+from anchormap.nets.gaps import filled_inputs
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.tables.changes import changed_table
 from anchormap.tables.columns import typed_column
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, encode, input_slices, learn_coding
+from anchormap.tables.encoding import Coding, input_slices, learn_coding
+from anchormap.tables.filler import Filler
 
 LEAST_FIDELITY = 0.9
 
 
-def _embedded(nets: Sequence[Net | ConvNet], device: str, inputs: Array, rows: Indices | None = None) -> Matrix:
-    return ensemble_outputs(Ensemble(tuple(nets)), inputs, device=device, rows=rows).embedding.astype(float)
-
-
 @dataclass(frozen=True)
 class Nets(Model):
-    """An ensemble on a table's features. The `others` are the search's next best."""
+    """An ensemble on a table's features. The `others` are the search's next best. Without a `filler`, a gap is
+    the median, or no level."""
 
     codings: tuple[Coding, ...]
     ensemble: Ensemble
     others: Sequence[Net | ConvNet] = field(default=(), metadata=UNSAVED_FIELD)
     search: pd.DataFrame | None = field(default=None, metadata=UNSAVED_FIELD)
+    filler: Filler | None = field(default=None, kw_only=True)
 
     def inputs(self, patients: Patients) -> Array:
-        return patients.matrix(self.codings, encode)
+        return filled_inputs(patients, self.codings, self.filler)
 
     def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
         def embed_rows(frame: Source) -> Matrix:
@@ -60,8 +60,10 @@ class Nets(Model):
     def outputs(self, patients: Patients) -> Outputs:
         inputs, device = self.inputs(patients), patients.device
         outputs = ensemble_outputs(self.ensemble, inputs, device=device, stratum=patients.stratum)
-        second = partial(_embedded, self.others, device, inputs) if self.others else None
-        return self._abilities(replace(outputs, second=second), inputs, partial(_embedded, self.ensemble.nets, device))
+        second = partial(ensemble_embedding, self.others, inputs, device) if self.others else None
+        return self._abilities(
+            replace(outputs, second=second), inputs, partial(ensemble_embedding, self.ensemble.nets, device=device)
+        )
 
     def players(self, patients: Patients) -> list[str]:
         """Of very many features, those that the first layers weigh most."""

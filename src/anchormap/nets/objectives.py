@@ -14,6 +14,7 @@ from anchormap.nets.losses import (
     DesignCoxLoss,
     ImitationLoss,
     LikelihoodLoss,
+    by_period,
     hits_and_survivals,
     possible_bins,
 )
@@ -40,11 +41,13 @@ def _cox_score(outcome: Outcome, outputs: Array) -> Vector:
     return harrell(outputs[:, 0], outcome)
 
 
-def _likelihood_score(outcome: Outcome, outputs: Array) -> Vector:
-    """The log partial likelihood per event. Under a design, concordance would cost more than the epoch did."""
-    sets, log_risk = outcome.risk_sets, outputs[:, 0].T.astype(float)
+def _likelihood_score(outcome: Outcome, cuts: Vector | None, outputs: Array) -> Vector:
+    """The log partial likelihood per event, each by the head of its period."""
+    sets, log_risk = outcome.risk_sets, np.ascontiguousarray(outputs.T, float)
     log_risk, events = np.maximum(log_risk - log_risk.max(axis=0), -500), sets.ending(outcome.event)
-    total = (outcome.weights * outcome.event) @ log_risk - events @ np.log(sets.at_risk(np.exp(log_risk)))
+    at_risk = sets.at_risk(np.exp(log_risk).reshape(len(log_risk), -1)).reshape(-1, *log_risk.shape[1:])
+    own = np.tensordot(by_period(outcome.weights * outcome.event, outcome.time, cuts), log_risk)
+    total = own - np.tensordot(by_period(events, sets.times, cuts)[events > 0], np.log(at_risk[events > 0]))
     return total / (events.sum() or 1)
 
 
@@ -75,17 +78,25 @@ def _deephit(taught: Outcome, held: Outcome) -> Objective:
     return Objective(len(cuts), DeepHitLoss(possible_bins(taught, cuts), taught.event), score, cuts)
 
 
-def make_objective(net: str, target: Target | Vector, training: Indices, validating: Indices) -> Objective:
-    """A vector as the target is another model's answers, to be imitated."""
+def make_objective(
+    net: str, target: Target | Vector, training: Indices, validating: Indices, periods: Vector | None = None
+) -> Objective:
+    """A vector as the target is another model's answers, to be imitated. Cox nets get a head for each of the periods
+    that the cuts in `periods` part."""
     if isinstance(target, np.ndarray):
         return Objective(1, ImitationLoss(target[training]), partial(_closeness, target[validating]))
     if isinstance(target, Column):
         classes = np.arange(len(target.levels or ()))
-        loss = LikelihoodLoss(target.values[training, None] == classes)
+        loss: Loss = LikelihoodLoss(target.values[training, None] == classes)
         return Objective(len(classes), loss, partial(_class_score, target.values[validating].astype(int)))
     taught, held = target.take(training), target.take(validating)
     if net == "deephit":
         return _deephit(taught, held)
-    if not target.is_plain:
-        return Objective(1, DesignCoxLoss(taught), partial(_likelihood_score, held))
-    return Objective(1, CoxLoss(taught), partial(_cox_score, held))
+    loss = (CoxLoss if target.is_plain else DesignCoxLoss)(taught, periods)
+    # The paper stops on concordance, which under a design would cost more than the epoch did.
+    score = (
+        partial(_cox_score, held)
+        if net == "deepsurv" and target.is_plain
+        else partial(_likelihood_score, held, periods)
+    )
+    return Objective(1 if periods is None else len(periods) + 1, loss, score)

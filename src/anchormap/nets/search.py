@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import cycle, islice, product
 
 import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, sample
 from anchormap.messages import InputError
-from anchormap.models.weights import ConvNet, Ensemble, Net, random_net
+from anchormap.models.weights import ConvNet, Net, random_net
 from anchormap.nets.convolution import train_convolution
-from anchormap.nets.embed import log_risks
 from anchormap.nets.losses import WithUniformity
 from anchormap.nets.objectives import Objective, make_objective
 from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
 from anchormap.runtime import Runtime
-from anchormap.survival.cox import baselines
 from anchormap.survival.outcome import Target
-from anchormap.tables.columns import Column
 
 EPOCHS = 100
 LARGE_ROWS = 20_000
@@ -40,6 +37,10 @@ GRIDS = {
     "full": [Candidate(*each) for each in product((64, 128), range(1, 5), range(5, 11), (0.01, 0.001))],
     "quick": [Candidate(*each) for each in product((128,), range(1, 5), range(5, 11), (0.01,))],
 }
+# The default's search is repeated in every fold. So it leaves out the paper's slow rate, and its batches grow with the
+# cohort, which keeps an epoch at a few dozen steps.
+AUTO_SHAPES, AUTO_NETS, AUTO_RATE = list(product((6, 8, 10, 5, 7, 9), (1, 2, 3, 4))), {"full": 32, "quick": 24}, 0.01
+AUTO_BATCHES = {0: 64, 500: 128, 2_500: 256, LARGE_ROWS: 512}
 IMAGE_GRIDS = {
     "full": [Candidate(128, 3, width, 0.005) for width in (10, 20, 30, 50)],
     "quick": [Candidate(128, 3, width, 0.005) for width in (10, 30)],
@@ -48,13 +49,16 @@ IMAGE_GRIDS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """What to search for."""
+    """What to search for: Cox nets with a head for each of the periods that the cuts in `periods` part, and in the
+    default's search at `least` so many."""
 
     search: str = "full"
     net: str = "deepsurv"
     unit_norm: bool = True
     uniformity: float = 0.0
     seed: int = 0
+    periods: Vector | None = None
+    least: int = 0
 
     @property
     def style(self) -> str:
@@ -83,10 +87,14 @@ def _ranked(grid: Sequence[Candidate], results: Sequence[Trained], objective: Ob
     return Search(ranked, table.reset_index(drop=True), objective.cuts)
 
 
-def _scaled(grid: Sequence[Candidate], rows: int) -> list[Candidate]:
-    """Large cohorts get batches twice or four times the paper's."""
+def _grid(recipe: Recipe, rows: int) -> list[Candidate]:
+    """In the paper's grid, large cohorts get batches twice or four times its own."""
+    if recipe.net == "auto":
+        batch = max(size for least, size in AUTO_BATCHES.items() if rows >= least)
+        shapes = islice(cycle(AUTO_SHAPES), max(AUTO_NETS[recipe.search], recipe.least))
+        return [Candidate(batch, layers, width, AUTO_RATE) for width, layers in shapes]
     factor = 1 if rows <= LARGE_ROWS else 2 if rows <= 2 * LARGE_ROWS else 4
-    return [replace(each, batch=each.batch * factor) for each in grid]
+    return [replace(each, batch=each.batch * factor) for each in GRIDS[recipe.search]]
 
 
 def _train_stacks(
@@ -109,6 +117,9 @@ def _train_stacks(
     for (batch, _), members in stacks.items():
         sizes = {at: [rows.shape[1], *[grid[at].width] * grid[at].layers, objective.outputs] for at in members}
         nets = [random_net(own, recipe.style, np.random.default_rng([recipe.seed, 0, at])) for at, own in sizes.items()]
+        if recipe.periods is not None:
+            # The heads start alike, so that a net that stops early has hazards that are nearly proportional.
+            nets = [replace(net, head=net.head[[0] * objective.outputs]) for net in nets]
         schedule = Schedule(
             [grid[at].rate for at in members],
             batch,
@@ -142,12 +153,12 @@ def search_nets(
     """Train the grid's nets on a table (rows, inputs) or on images (rows, height, width, channels)."""
     require_device(runtime.device)
     validating = sample(validating, VALIDATION_ROWS["table" if inputs.ndim == 2 else "images"], seed=recipe.seed)
-    objective = make_objective(recipe.net, target, training, validating)
+    objective = make_objective(recipe.net, target, training, validating, recipe.periods)
     if recipe.uniformity:
         objective = replace(objective, loss=WithUniformity(objective.loss, recipe.uniformity))
     validation = Validation(inputs[validating], objective.score)
     if inputs.ndim == 2:
-        grid = _scaled(GRIDS[recipe.search], len(training))
+        grid = _grid(recipe, len(training))
         return _ranked(grid, _train_stacks(grid, inputs[training], objective, validation, recipe, runtime), objective)
     grid, tasks = IMAGE_GRIDS[recipe.search], []
     for at, each in enumerate(grid):
@@ -155,16 +166,3 @@ def search_nets(
         tasks.append((each.width, recipe.style, inputs, training, objective, schedule, validation))
     with one_thread():
         return _ranked(grid, runtime.map("Training nets", train_convolution, tasks, share="threads"), objective)
-
-
-def make_ensemble(
-    nets: Sequence[Net | ConvNet], cuts: Array | None, inputs: Array, target: Target, training: Indices, device: str
-) -> Ensemble:
-    """The nets with what turns their outputs into predictions. Cox nets share Breslow's baseline."""
-    if isinstance(target, Column):
-        return Ensemble(tuple(nets), classes=target.levels or ())
-    ensemble = Ensemble(tuple(nets), cuts=cuts)
-    if cuts is not None:
-        return ensemble
-    hazards = baselines(log_risks(ensemble, inputs, device, training), target.take(training), target.strata)
-    return replace(ensemble, baseline=hazards[0]) if target.stratum is None else replace(ensemble, strata=hazards)

@@ -78,8 +78,14 @@ class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(ModelChoice):
-    net: str = option("deepsurv", "The kind of survival net to train.", choices=("deepsurv", "deephit"))
-    search: str = option("full", "Train the paper's 96 nets, or 24 of them.", choices=("full", "quick"))
+    net: str = option(
+        "auto",
+        "The kind of survival net. auto lets effects change with time where they do; deepsurv is the paper's.",
+        choices=("auto", "deepsurv", "deephit"),
+    )
+    search: str = option(
+        "full", "Train 32 nets in each fold (the paper's 96 if --net names a kind), or 24.", choices=("full", "quick")
+    )
     ensemble: int = option(16, "How many of the best nets to explain together. The paper has 1.", within=(1, 96))
     unit_norm: bool = option(True, "Whether a net's embedding is divided by its length. If not, it ends in a ReLU.")
     uniformity: float = option(0.0, "The weight of a penalty that spreads the embeddings over the sphere.", "W")
@@ -88,7 +94,7 @@ class TrainingSettings(ModelChoice):
         super().__post_init__()
         if not 0 <= self.uniformity <= 1e6:
             raise InputError(f"--uniformity is {self.uniformity}. Give a weight from 0 up, such as 0.1.")
-        if self.model is not None and (self.net != "deepsurv" or self.uniformity or not self.unit_norm):
+        if self.model is not None and (self.net == "deephit" or self.uniformity or not self.unit_norm):
             raise InputError("--net, --no-unit-norm and --uniformity are for training, not for your own model.")
 
 

@@ -1,34 +1,79 @@
 """Nets trained on the cohort."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.views import stacked
+from anchormap.arrays import Indices, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.evaluation.resampling import Resampled
 from anchormap.messages import Notice
+from anchormap.nets.calibration import calibrated
+from anchormap.regression.evidence import outcome_evidence
+from anchormap.regression.pieces import feature_values, make_features, with_fills
+from anchormap.regression.screening import screened
+from anchormap.regression.selection import SURE
+from anchormap.regression.terms import make_catalogue
 from anchormap.runtime import Runtime
-from anchormap.tables.encoding import encoding_notices
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import period_cuts
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import encoding_notices, learn_coding
+from anchormap.tables.filler import learn_filler
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.wording import cautions
 
+# Changes with time that this many rows can't show are too slight for a net to learn.
+TESTED_ROWS = 20_000
+
+
+def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices) -> bool:
+    """The formula's score test of all features' changes together, beside their curves."""
+    rows = sample(rows, TESTED_ROWS, seed=0)
+    chosen, own = screened(columns, rows, outcome, ()), outcome.take(rows)
+    codings = tuple(learn_coding(column, rows) for column in chosen)
+    values = feature_values(codings, [column.take(rows) for column in chosen])
+    catalogue = make_catalogue(make_features(codings, values))
+    if not catalogue.times:
+        return False
+    values = with_fills(values, learn_filler(codings, values).expected(values))
+    evidence = outcome_evidence(catalogue.additive, catalogue.times, values, own)
+    return bool(evidence.together(catalogue.times, catalogue.additive) <= SURE)
+
+
+@threadpool_limits.wrap(1)
+def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
+    """The cuts of each part whose own rows show that effects change with time."""
+    columns = list(cohort.patients.columns.values())
+    return {
+        part.number: cuts
+        for part in cohort.folds.parts
+        if len(cuts := period_cuts(outcome.take(part.taught))) and changes_with_time(columns, outcome, part.taught)
+    }
+
 
 def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
-    """Also their warnings, and the most that they can be held to."""
+    """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
     from anchormap.nets.search import Recipe
     from anchormap.nets.training import NetLearner
 
-    recipe = Recipe(settings.search, settings.net, settings.unit_norm, settings.uniformity, settings.seed)
-    learner, patients = (
-        NetLearner(recipe, settings.ensemble, settings.image_column),
-        replace(cohort.patients, device=runtime.device),
-    )
-    fitted = cohort.folds.fit(
-        learner, patients, cohort.target, runtime, share="processes" if cohort.images is None else None
-    )
+    net = "deepsurv" if settings.net == "auto" and cohort.images is not None else settings.net
+    least = settings.ensemble * (2 if settings.search == "full" else 1)
+    recipe = Recipe(settings.search, net, settings.unit_norm, settings.uniformity, settings.seed, least=least)
+    patients, outcome = replace(cohort.patients, device=runtime.device), cohort.outcome
+    periods = _periods(cohort, outcome) if net == "auto" and outcome is not None else {}
+    learner = NetLearner(recipe, settings.ensemble, settings.image_column, periods)
+    # A process takes seconds to import torch, which only the paper's 96 nets repay. A heavy search shares itself.
+    is_long = net != "auto" and settings.search == "full" and cohort.images is None
+    models = cohort.folds.learn(learner, patients, cohort.target, runtime, share="processes" if is_long else None)
+    if outcome is not None:
+        models = calibrated(models, cohort.folds.parts, patients, outcome)
+    fitted = cohort.folds.answered(models, patients)
     codings, search = fitted.model.codings, pd.DataFrame(fitted.lead.model.search)
     notices = encoding_notices(codings, [patients.columns[coding.name] for coding in codings])
     lost = int(search["validation_score"].isna().sum())

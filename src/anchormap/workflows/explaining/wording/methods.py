@@ -78,7 +78,7 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     kind = (
         "classifier"
         if settings["class_column"]
-        else {"deepsurv": "DeepSurv", "deephit": "DeepHit"}[str(settings["net"])]
+        else {"auto": "Cox", "deepsurv": "DeepSurv", "deephit": "DeepHit"}[str(settings["net"])]
     )
     inputs = "the images" if settings["images"] or settings["image_column"] else count(summary["features"], "feature")
     penalty = f" and a uniformity penalty of weight {settings['uniformity']:g}" if settings["uniformity"] else ""

@@ -1,0 +1,99 @@
+"""Cox nets' heads rescaled by rows that they didn't learn from, and their baselines.
+
+A net that is stopped early has its rows in a good order long before their risks are far enough apart.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from anchormap.arrays import Indices, Matrix, Vector, sample
+from anchormap.evaluation.resampling import Part
+from anchormap.models.patients import Patients
+from anchormap.models.weights import Ensemble
+from anchormap.nets.embed import log_risks
+from anchormap.nets.model import Nets
+from anchormap.survival.cox import Likelihood, baselines
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import episodes
+
+# Slopes are thought to lie about this far from 1 beforehand, so that a few events move them little.
+SLOPE_SPREAD = 0.5
+# A slope of 0 or less would lose or reverse the rows' order. The departures of the periods may vanish.
+BOUNDS = ((0.1, 5.0), (0.0, 5.0))
+# This many rows give a slope to about a hundredth.
+MOST_ROWS = 20_000
+
+Held = tuple[Matrix, Outcome]
+"""Episodes: their one log risk and their period's departure from it, and what happened in them."""
+
+
+def _episodes(ensemble: Ensemble, outcome: Outcome) -> tuple[Indices, Indices, Outcome]:
+    if ensemble.periods is None:
+        return np.arange(len(outcome)), np.zeros(len(outcome), int), outcome
+    return episodes(outcome, ensemble.periods)
+
+
+def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
+    """Breslow's, from some rows' log `risks` as (rows, periods)."""
+    rows, period, own = _episodes(ensemble, outcome)
+    hazards = baselines(risks[rows, period], own, strata)
+    return replace(ensemble, baseline=hazards[0]) if outcome.stratum is None else replace(ensemble, strata=hazards)
+
+
+def _held(ensemble: Ensemble, risks: Matrix, outcome: Outcome) -> Held:
+    rows, period, own = _episodes(ensemble, outcome)
+    mean = (risks @ ensemble.weights)[rows]
+    return np.column_stack([mean, risks[rows, period] - mean]), own
+
+
+def held_out_slopes(held: Sequence[Held]) -> Vector:
+    """The two slopes that are likeliest. Rows are compared only with those that the same nets answered for."""
+
+    def loss(slopes: Vector) -> tuple[float, Vector]:
+        value, gradient = ((slopes - 1) ** 2).sum() / 2 / SLOPE_SPREAD**2, (slopes - 1) / SLOPE_SPREAD**2
+        for x, outcome in held:
+            if outcome.event.any():
+                now, unit = Likelihood(x @ slopes, outcome), outcome.weights.mean()
+                value, gradient = value - now.value / unit, gradient - now.residuals @ x / unit
+        return value, gradient
+
+    return minimize(loss, np.ones(2), jac=True, method="L-BFGS-B", bounds=BOUNDS, options={"ftol": 1e-13}).x
+
+
+def _calibrated(
+    ensembles: Sequence[Ensemble], risks: Sequence[Matrix], parts: Sequence[Part], outcome: Outcome
+) -> list[Ensemble]:
+    """A fold is judged by its own rows, so its slopes come from the others'. A split has only its validation rows."""
+    held, found = [], []
+    for ensemble, own, part in zip(ensembles, risks, parts, strict=True):
+        rows = part.view_rows[outcome.known[part.view_rows]] if len(parts) > 1 else part.validating
+        rows = sample(rows, MOST_ROWS, seed=0)
+        held.append(_held(ensemble, own[rows], outcome.take(rows)))
+    for at, (ensemble, own, part) in enumerate(zip(ensembles, risks, parts, strict=True)):
+        overall, departures = held_out_slopes([*held[:at], *held[at + 1 :]] or held)
+        mixing = departures * np.eye(len(ensemble.weights)) + (overall - departures) * ensemble.weights
+        scaled = replace(ensemble, nets=tuple(replace(net, head=mixing @ net.head) for net in ensemble.nets))
+        found.append(with_baselines(scaled, own[part.taught] @ mixing.T, outcome.take(part.taught), outcome.strata))
+    return found
+
+
+def calibrated(models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome) -> list[Nets]:
+    """Each part's model, ready to predict. Its embedding is unchanged, and so are DeepHit's own nets."""
+
+    def of_cause(ensembles: Sequence[Ensemble], cause: Outcome) -> list[Ensemble]:
+        risks = [
+            log_risks(ensemble, model.inputs(patients), patients.device, np.arange(patients.size))
+            for model, ensemble in zip(models, ensembles, strict=True)
+        ]
+        return _calibrated(ensembles, risks, parts, cause)
+
+    ensembles = [model.ensemble for model in models]
+    if ensembles[0].is_cox:
+        ensembles = of_cause(ensembles, outcome)
+    if others := [each.competing for each in ensembles if each.competing is not None]:
+        pairs = zip(ensembles, of_cause(others, outcome.other_causes), strict=True)
+        ensembles = [replace(each, competing=competing) for each, competing in pairs]
+    return [replace(model, ensemble=ensemble) for model, ensemble in zip(models, ensembles, strict=True)]
