@@ -48,7 +48,7 @@ def chi_squared(counts: Matrix, starts: Indices) -> tuple[Vector, Vector]:
     return effect, log10_chi2_tail(statistic, levels * bins)
 
 
-def kruskal_wallis(levels: Levels, projection: Vector) -> tuple[Vector, Vector]:
+def kruskal_wallis(levels: Levels, projection: Vector, inflation: float = 1.0) -> tuple[Vector, Vector]:
     """The root of eta squared, and log10 p, for the projection's ranks across each feature's levels."""
     known = ~np.isnan(projection)
     rows = int(known.sum())
@@ -60,7 +60,7 @@ def kruskal_wallis(levels: Levels, projection: Vector) -> tuple[Vector, Vector]:
     statistic = _ratio((rows - 1) * between, (ranks**2).sum())
     groups = np.add.reduceat((sizes > 0).astype(int), levels.starts[:-1])
     effect = np.sqrt(np.clip(_ratio(statistic - groups + 1, rows - groups), 0, 1))
-    return effect, log10_chi2_tail(statistic, groups - 1)
+    return effect, log10_chi2_tail(statistic / inflation, groups - 1)
 
 
 def _tie_sums(values: Matrix) -> Matrix:

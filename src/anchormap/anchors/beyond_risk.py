@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.arrays import Indices, Mask, Matrix, Vector
 
 
 def beyond_risk(values: Matrix, log_risk: Vector) -> Matrix:
@@ -12,12 +12,16 @@ def beyond_risk(values: Matrix, log_risk: Vector) -> Matrix:
     return values - basis @ np.linalg.lstsq(basis, values)[0]
 
 
-def risk_shares(viewed: Matrix, log_risk: Vector | None) -> Vector | float:
-    """For each anchor, the share of its projections' variance that the risk score gives."""
+def risk_shares(viewed: Matrix, log_risk: Vector | None, fold: Indices) -> Vector | float:
+    """For each anchor, the share of its projections' variance that the risk score gives. Each fold's score has its
+    own zero and scale."""
     if log_risk is None or not viewed.size:
         return np.nan
-    viewed = np.nan_to_num(viewed)
-    return 1 - beyond_risk(viewed, log_risk).var(axis=0) / np.maximum(viewed.var(axis=0), 1e-300)
+    viewed, (left, whole) = np.nan_to_num(viewed), np.zeros((2, viewed.shape[1]))
+    for own in (fold == number for number in np.unique(fold)):
+        left += beyond_risk(viewed[own], log_risk[own]).var(axis=0)
+        whole += viewed[own].var(axis=0)
+    return 1 - left / np.maximum(whole, 1e-300)
 
 
 def two_kinds(embedding: Matrix, log_risk: Vector) -> Mask:

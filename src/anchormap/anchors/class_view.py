@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from anchormap.anchors.association import kruskal_wallis
 from anchormap.anchors.bins import feature_levels
-from anchormap.arrays import Array, Indices, Mask, Vector
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.tables.columns import Column, by_level
 
 
@@ -21,12 +21,12 @@ class ClassView:
     classes: Column
     probabilities: Array | None
 
-    TREND_COLUMNS = ("trend_p",)
-
-    def trend(self, rows: Indices, projection: Vector) -> tuple[float, ...]:
-        """Whether the projection's ranks differ between the classes."""
+    def trends(self, rows: Indices, projections: Matrix, inflation: float) -> pd.DataFrame:
+        """Whether each projection's ranks differ between the classes."""
         known = self.classes.known[rows]
-        return (float(10 ** kruskal_wallis(feature_levels([self.classes], rows[known]), projection[known])[1][0]),)
+        levels = feature_levels([self.classes], rows[known])
+        log10_p = [kruskal_wallis(levels, projection[known], inflation)[1][0] for projection in projections.T]
+        return pd.DataFrame({"trend_p": 10.0 ** np.array(log10_p)})
 
     def _shares(self, rows: Indices) -> Vector:
         codes = self.classes.values[rows]

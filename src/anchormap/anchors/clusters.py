@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from anchormap.anchors.families import Family, Gaussian, VonMisesFisher
-from anchormap.anchors.mixture import RESTARTS, fit_mixture
+from anchormap.anchors.mixture import RESTARTS, STEPS, TOLERANCE, Mixture, fit_mixture, run_em
 from anchormap.arrays import Indices, Matrix, sample, unit_rows
 from anchormap.messages import InputError
 from anchormap.runtime import Runtime
@@ -18,6 +18,8 @@ ROWS_PER_CLUSTER = 5
 P_LIMIT = 0.25
 QUICK_RESTARTS = 20
 GAUSSIAN_WIDTH = 8
+# Restarts only have to tell their basins apart. Ten clusters' means span ten axes, and each gets a hundred rows.
+SKETCH_WIDTH, SKETCH_ROWS = 16, 1_000
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,31 @@ class Space:
     family: Family
     points: Matrix
 
+    @cached_property
+    def _statistics(self) -> Matrix:
+        return self.family.statistics(self.points)
+
+    @cached_property
+    def _sketch(self) -> tuple[Indices, Matrix]:
+        """Some rows, on their leading axes."""
+        from sklearn.utils.extmath import randomized_svd
+
+        rows = sample(np.arange(len(self.points)), SKETCH_ROWS, seed=0)
+        scores, spread, _ = randomized_svd(self.points[rows], SKETCH_WIDTH, n_iter=2, random_state=0)
+        return rows, scores * spread
+
+    def _fit(self, k: int, seed: int, restarts: int) -> Mixture:
+        """The restarts of a wide embedding run on a sketch, and the best then settles on all rows and columns."""
+        if (width := self.points.shape[1]) <= SKETCH_WIDTH:
+            return fit_mixture(self.family, self.points, k, seed=seed, restarts=restarts)
+        (rows, sketch), family = self._sketch, VonMisesFisher(width)
+        labels = fit_mixture(family, sketch, k, seed=seed, restarts=restarts).labels(family.statistics(sketch))
+        sums = (np.unique(labels)[:, None] == labels) @ self._statistics[rows]
+        return run_em(self.family, self._statistics, sums[None], steps=STEPS, tolerance=TOLERANCE)[0]
+
     def cluster(self, k: int, *, seed: int, restarts: int = RESTARTS) -> Clustering:
-        fit = fit_mixture(self.family, self.points, k, seed=seed, restarts=restarts)
-        labels = fit.labels(self.family.statistics(self.points))
-        return Clustering(np.unique(labels, return_inverse=True)[1], fit.log_likelihood)
+        fit = self._fit(k, seed, restarts)
+        return Clustering(np.unique(fit.labels(self._statistics), return_inverse=True)[1], fit.log_likelihood)
 
 
 def is_unit(embeddings: Matrix) -> bool:
@@ -80,7 +103,7 @@ def why_no_clusters(embeddings: Matrix) -> str | None:
 
 def most_clusters(embeddings: Matrix) -> int:
     """The largest k that the rows can fill."""
-    distinct = len(np.unique(embeddings[:5_000], axis=0))
+    distinct = len({row.tobytes() for row in embeddings[:5_000] + 0.0})
     return min(max(2, len(embeddings) // ROWS_PER_CLUSTER), distinct)
 
 
@@ -111,8 +134,9 @@ def quick_labels(embeddings: Matrix, *, clusterer: Any, mixture: str, k: int, se
     return mixture_space(embeddings, mixture).cluster(k, seed=seed, restarts=QUICK_RESTARTS).labels
 
 
-def cluster_each(space: Space, sizes: Sequence[int], runtime: Runtime, *, seed: int) -> dict[int, Clustering]:
+def cluster_each(
+    space: Space, sizes: Sequence[int], runtime: Runtime, *, seed: int, restarts: int = RESTARTS
+) -> dict[int, Clustering]:
     """A clustering for each k. The largest go first, so that the threads finish together."""
-    sizes = sorted(sizes, reverse=True)
-    found = runtime.map("Clusters", partial(space.cluster, seed=seed), [(k,) for k in sizes], share="threads")
-    return dict(zip(sizes, found, strict=True))
+    sizes, cluster = sorted(sizes, reverse=True), partial(space.cluster, seed=seed, restarts=restarts)
+    return dict(zip(sizes, runtime.map("Clusters", cluster, [(k,) for k in sizes], share="threads"), strict=True))

@@ -45,14 +45,19 @@ def log_normaliser(dimension: int, kappa: Array) -> Array:
 
 @dataclass(frozen=True)
 class VonMisesFisher:
-    """For unit vectors. kappa = r (d - r^2) / (1 - r^2), where r is the length of the mean."""
+    """For unit vectors. kappa = r (d - r^2) / (1 - r^2), where r is the length of the mean.
+
+    Points that are given on a few of their axes only need their whole `dimension`.
+    """
+
+    dimension: int | None = None
 
     def statistics(self, points: Matrix) -> Matrix:
         return np.column_stack([points, np.ones(len(points))])
 
     def natural(self, means: Array, sizes: Array) -> Array:
         resultant = means[..., :-1]
-        dimension = resultant.shape[-1]
+        dimension = self.dimension or resultant.shape[-1]
         length = np.sqrt(np.maximum(np.einsum("...d,...d", resultant, resultant), 1e-24))
         # One row alone has r = 1 and an unbounded likelihood. This cap bites only below five rows.
         r = np.minimum(length, 1 - np.maximum(0.5 ** np.maximum(sizes, 1) ** 2, 1e-9))

@@ -3,8 +3,9 @@
 Embeddings of different nets share no axes, so anchors are only ever compared through their projections.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -23,6 +24,23 @@ def match(projections: Matrix, others: Matrix) -> tuple[Indices, Vector]:
     partner, correlation = np.full(len(table), -1), np.zeros(len(table))
     partner[own], correlation[own] = theirs, table[own, theirs]
     return partner, correlation
+
+
+def in_order(projections: Matrix, partner: Indices) -> Matrix:
+    """The partners' columns, with zeros for -1."""
+    return np.pad(projections, ((0, 0), (0, 1)))[:, partner]
+
+
+def agreement(projections: Matrix, others: Matrix) -> Vector:
+    """The correlation of each column with its own among the others."""
+    return correlations(np.nan_to_num(projections), np.nan_to_num(others)).diagonal()
+
+
+def reliability(projections: Sequence[Matrix]) -> Vector:
+    """How each anchor's mean projection over several embeddings would correlate with that over as many others, by
+    Spearman and Brown's formula."""
+    alike = np.mean([agreement(*pair) for pair in combinations(projections, 2)], axis=0).clip(0)
+    return len(projections) * alike / (1 + (len(projections) - 1) * alike)
 
 
 def memberships(labels: Indices) -> Mask:
@@ -50,8 +68,7 @@ class Replicate:
         if is_cluster.any():
             afresh = self.projections(memberships(labeller(self.anchors)))
             found[is_cluster] = match(projections[:, is_cluster], afresh)[1]
-        named = np.nan_to_num(projections[:, ~is_cluster]), np.nan_to_num(self.projections(concepts))
-        found[~is_cluster] = correlations(*named).diagonal()
+        found[~is_cluster] = agreement(projections[:, ~is_cluster], self.projections(concepts))
         return found
 
 

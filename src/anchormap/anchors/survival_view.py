@@ -1,17 +1,17 @@
 """How the rows along each anchor fare: their observed and predicted survival."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from anchormap.anchors.profiles import survival_profile, time_grid
-from anchormap.arrays import Array, Indices, Mask, Vector, chunks, thinned
+from anchormap.anchors.trends import TREND_COLUMNS, Trends
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
 from anchormap.evaluation.calibration import Calibration, make_calibration
 from anchormap.models.given_times import at_known_times, is_coarse, require_times
 from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves
-from anchormap.survival.cox import hazard_ratio
 from anchormap.survival.curves import HALF, Steps, event_free, horizon
 from anchormap.survival.estimates import NO_ESTIMATE, named
 from anchormap.survival.horizons import own_horizons
@@ -34,12 +34,11 @@ class SurvivalView:
     horizons: tuple[float, ...]
     calibration: Calibration | None
 
-    TREND_COLUMNS = ("hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "trend_p")
-
-    def trend(self, rows: Indices, projection: Vector) -> tuple[float, ...]:
-        """The hazard ratio for one standard deviation of the rows' projection."""
-        known = self.outcome.known[rows] & ~np.isnan(projection)
-        return astuple(hazard_ratio(projection[known], self.outcome.take(rows[known])))
+    def trends(self, rows: Indices, projections: Matrix, inflation: float) -> pd.DataFrame:
+        """For each of the rows' projections, its hazard ratios for one standard deviation, and `trend_p`."""
+        known = self.outcome.known[rows]
+        trends = Trends(self.outcome.take(rows[known]), inflation)
+        return pd.DataFrame([trends.of(projection[known]) for projection in projections.T], columns=TREND_COLUMNS)
 
     def _fate(self, rows: Indices, median: str, risk: str) -> dict[str, float]:
         observed = Observed(self.outcome.take_known(rows))
@@ -54,9 +53,9 @@ class SurvivalView:
     def against_rest(self, members: Mask, among: Mask = True) -> dict[str, float]:
         """How a group fares, among all rows with an outcome. No net chose it, so no row need be held out."""
         known = self.outcome.known & among
-        *ratio, p_value = astuple(hazard_ratio(members[known].astype(float), self.outcome.take(known), per=1))
+        ratio, p_value = Trends(self.outcome.take(known)).overall(members[known].astype(float), per=1)
         fate = self._fate(np.flatnonzero(members), "own_median_survival", "own_risk")
-        return named("own_hazard_ratio", tuple(ratio)) | {"own_p": p_value} | fate
+        return named("own_hazard_ratio", ratio) | {"own_p": p_value} | fate
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:
         """Shorter survival sorts first. Where medians tie, or aren't reached, the restricted mean decides."""

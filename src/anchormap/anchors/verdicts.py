@@ -52,7 +52,10 @@ def _doubts(anchors: pd.DataFrame) -> Array:
     """The first check that each anchor fails. One that could not be resampled fails that."""
     has_trend = anchors["trend_p"] <= LEVEL
     if "own_hazard_ratio" in anchors:
-        has_trend &= ~((anchors["hazard_ratio"] - 1) * (anchors["own_hazard_ratio"] - 1) < 0)
+        # Members whose hazard is raised early and lowered late have no one side for the trend to agree with.
+        ends = anchors.reindex(columns=["own_hazard_ratio_low", "own_hazard_ratio_high"]).to_numpy(float)
+        is_either = (ends[:, 0] < 1) & (ends[:, 1] > 1)
+        has_trend &= is_either | ~((anchors["hazard_ratio"] - 1) * (anchors["own_hazard_ratio"] - 1) < 0)
     fails = {
         Doubt.UNCHECKED: anchors["resampled"].isna(),
         Doubt.NO_TREND: ~has_trend,

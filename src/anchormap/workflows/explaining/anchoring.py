@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.beyond_risk import risk_shares
 from anchormap.anchors.magnitude import magnitude_notices
+from anchormap.anchors.trends import POOLED_VARIANCE
 from anchormap.anchors.verdicts import verdict_table
 from anchormap.anchors.views import AnchorViews, feature_tests, point_tables
 from anchormap.arrays import sample
@@ -51,7 +52,7 @@ def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Conc
 
 def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
     cohort, fits, lead, view, seed = study.cohort, study.fitted.fits, study.fitted.lead, study.view, study.seed
-    with runtime.stage("anchors"):
+    with runtime.stage("anchors"), threadpool_limits(1):
         clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime), cohort.rows(Role.VIEW)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
         projections = pool(
@@ -64,11 +65,13 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
     with runtime.stage("verdicts"):
-        trends = pd.DataFrame([view.trend(rows, projection) for projection in viewed.T], columns=view.TREND_COLUMNS)
+        trends = view.trends(rows, viewed, POOLED_VARIANCE if len(fits) > 1 else 1.0)
         again = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
         members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
         anchors = verdict_table(anchors_table(ranked, words, views, view).join([trends, members]), viewed, again)
-        anchors["risk_share"] = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows))
+        anchors["risk_share"] = risk_shares(
+            viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows]
+        )
     with runtime.stage("interactions"), threadpool_limits(1):
         tables |= tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)

@@ -6,11 +6,14 @@ import numpy as np
 
 from anchormap.anchors.anchor_set import Anchor, AnchorSet
 from anchormap.anchors.projection import length_p, mean_embedding
-from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.evaluation.resampling import Fit
 from anchormap.messages import InputError
 from anchormap.models.ready import as_numbers
 from anchormap.workflows.explaining.concepts import Concept
+
+# Among so many members, any length that matters is far beyond chance.
+LENGTH_ROWS = 2_500
 
 
 def embedded_examples(concept: Concept, fit: Fit) -> Matrix:
@@ -27,8 +30,21 @@ def embedded_examples(concept: Concept, fit: Fit) -> Matrix:
     return examples
 
 
+def _length_p(embedding: Matrix, rows: Indices, is_member: Mask, seed: int) -> float:
+    """A permutation test holds among any sample of the members and of the others."""
+    own, others = (sample(np.flatnonzero(each), LENGTH_ROWS, seed=seed) for each in (is_member, ~is_member))
+    if not len(own):
+        return 1.0
+    chosen = np.union1d(own, others)
+    centred = embedding[rows[chosen]] - mean_embedding(embedding, rows[chosen])
+    return length_p(centred, len(own), float(np.linalg.norm(centred[is_member[chosen]].mean(axis=0))), seed=seed)
+
+
 def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Concept], seed: int) -> AnchorSet:
-    """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length."""
+    """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length.
+
+    The folds share most of their anchor rows, so only the first tests a length.
+    """
     embedding, rows = fit.outputs.embedding, fit.part.anchor_rows
     center = mean_embedding(embedding, rows)
 
@@ -37,7 +53,6 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
 
     clusters = [rows[labels == label] for label in range(k)]
     anchors = [Anchor("", "cluster", members, toward(members)) for members in clusters]
-    centred = embedding[rows] - center
     for concept in concepts:
         if concept.examples is not None:
             outside = embedded_examples(concept, fit)
@@ -46,9 +61,8 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
             )
             continue
         members = rows[concept.members[rows]]
-        direction = toward(members)
-        p_value = length_p(centred, len(members), float(np.linalg.norm(direction)), seed=seed) if len(members) else 1
-        anchors.append(Anchor(concept.name, concept.kind, members, direction, p_value))
+        p_value = _length_p(embedding, rows, concept.members[rows], seed) if fit.part.number == 0 else np.nan
+        anchors.append(Anchor(concept.name, concept.kind, members, toward(members), p_value))
     return AnchorSet(center, tuple(anchors))
 
 

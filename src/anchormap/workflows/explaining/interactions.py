@@ -20,7 +20,8 @@ from anchormap.tables.dictionary import Dictionary
 from anchormap.workflows.explaining.ranking import RankedAnchors
 
 SCREENED = 30
-TREE_ROWS = 5_000
+# Eight leaves are well fixed by so many rows.
+TREE_ROWS = 2_500
 HYBRID_CELLS = 100_000_000
 PAIRS_KEPT = 20
 

@@ -32,7 +32,9 @@ def _reasons(regression: Regression, rows: Indices, members: Mask, excess: Vecto
     return ", ".join(found.text for found in words if found)
 
 
-def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> list[tuple[Mask, str, float]]:
+def _band(
+    fit: Fit, regression: Regression, rows: Indices, log_risk: Vector, is_unseen: Mask
+) -> list[tuple[Mask, str, float]]:
     """Nets also agree on splits by an input that has nothing to do with risk. So each kind must have a reason: a
     feature that raises its risk, by the formula, above the other's."""
     assert fit.outputs.second is not None
@@ -40,7 +42,7 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
         two_kinds(each, log_risk) for each in (fit.outputs.embedding[rows].astype(float), fit.outputs.second(rows))
     )
     if (
-        min(side.sum(), (~side).sum()) < LEAST_ROWS
+        min(side[is_unseen].sum(), (~side[is_unseen]).sum()) < LEAST_ROWS
         or (agreement := float(abs(2 * (side == again).mean() - 1)) ** 2) < AGREEMENT
     ):
         return []
@@ -55,14 +57,20 @@ def _band(fit: Fit, regression: Regression, rows: Indices, log_risk: Vector) -> 
 
 
 def kinds_table(cohort: Cohort, fit: Fit, regression: Regression, view: SurvivalView, *, seed: int) -> pd.DataFrame:
-    """In each third of the predicted risk, two kinds of row, if the next best nets find the same two."""
-    rows, lines = sample(cohort.tested, MOST_ROWS, seed=seed), []
+    """In each third of the predicted risk, two kinds of row, if the next best nets find the same two.
+
+    Rows that the nets learned from may help to find the kinds, which takes no outcome. Only the others are counted.
+    """
+    is_seen = np.isin(cohort.tested, np.r_[fit.part.training, fit.part.validating])
+    unseen, lines, at = sample(cohort.tested[~is_seen], MOST_ROWS, seed=seed), [], np.array(view.horizons[:1])
+    rows = np.r_[unseen, sample(cohort.tested[is_seen], MOST_ROWS - len(unseen), seed=seed)]
     log_risk = np.asarray(log_risk_of(fit.outputs, rows))
     for name, own in reversed(list(zip(BANDS, np.array_split(np.argsort(log_risk, kind="stable"), 3), strict=True))):
-        for members, words, agreement in (
-            _band(fit, regression, rows[own], log_risk[own]) if len(own) >= 2 * LEAST_ROWS else ()
-        ):
-            kind, at = rows[own][members], np.array(view.horizons[:1])
+        is_unseen = own < len(unseen)
+        if is_unseen.sum() < 2 * LEAST_ROWS:
+            continue
+        for members, words, agreement in _band(fit, regression, rows[own], log_risk[own], is_unseen):
+            kind = rows[own][members & is_unseen]
             predicted = np.nan if view.curves is None else 1 - mean_curve(view.curves, kind, at, view.outcome)[0]
             lines.append(
                 (name, words, len(kind), predicted, *Observed(view.outcome.take_known(kind)).risk(at[0]), agreement)

@@ -17,7 +17,8 @@ from anchormap.evaluation.resampling import Fit
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.ranking import RankedAnchors
 
-OVERVIEW_ROWS = 800
+# A panel two inches wide shows no more points than this, and t-SNE takes longer than all of an anchor's tables.
+OVERVIEW_ROWS = 500
 LEAST_ROWS = 12
 
 
@@ -37,7 +38,9 @@ def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: 
         return {}
     points = principal_components(embeddings, 30)
     start = 1e-4 * _plane(points) / points[:, 0].std()
-    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=400, init=start, angle=0.7, random_state=seed)
+    # Started from PCA, the points need little exaggeration, and then few steps to recover from it.
+    pace = {"early_exaggeration": 2, "max_iter": 300, "angle": 0.8}
+    tsne = TSNE(perplexity=min(20, (len(points) - 1) / 3), init=start, random_state=seed, **pace)
     # An earlier limit misses the thread pool that scikit-learn has only now loaded.
     with threadpool_limits(1):
         planes = {

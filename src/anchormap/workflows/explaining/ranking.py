@@ -54,7 +54,7 @@ def rank_anchors(
 
 
 def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorViews, view: OutcomeView) -> pd.DataFrame:
-    """With folds, an anchor's rows and length are the folds' mean, and its length_p their largest."""
+    """With folds, an anchor's rows and length are the folds' mean, and its length_p the first fold's."""
     lines = []
     for at, anchor in enumerate(ranked.sets[0].anchors):
         own = [each.anchors[at] for each in ranked.sets]
@@ -64,7 +64,7 @@ def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorView
             "description": words[at],
             "rows": round(np.mean([each.examples or len(each.members) for each in own])),
             "length": np.mean([np.linalg.norm(each.direction) for each in own]),
-            "length_p": np.max([each.length_p for each in own]),
+            "length_p": anchor.length_p,
         }
         top = views.top(ranked.projections[views.rows, at])
         lines.append(line | view.summary(top) | {"top_rows": len(top)})

@@ -1,4 +1,4 @@
-"""Whether each anchor comes back, under resampling and in the next best nets."""
+"""Whether each anchor comes back, under resampling and in other nets."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.clusters import quick_labels
-from anchormap.anchors.repeats import RESAMPLES, Labeller, Replicate, resampled_recurrence
+from anchormap.anchors.repeats import RESAMPLES, Labeller, Replicate, reliability, resampled_recurrence
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.evaluation.resampling import Fit
 from anchormap.runtime import Runtime
@@ -16,16 +16,15 @@ from anchormap.workflows.explaining.settings import ClusterSettings
 REPLICATE_ROWS = 2_000
 
 
-def replicates(fit: Fit, *, seed: int) -> tuple[Indices, Replicate, Replicate | None]:
-    """The anchor rows used, with their places in the explained embedding and in the second ensemble's."""
-    rows, compared = (sample(each, REPLICATE_ROWS, seed=seed) for each in (fit.part.anchor_rows, fit.part.view_rows))
-    embedding = fit.outputs.embedding
-    first = Replicate(embedding[rows].astype(float), embedding[compared].astype(float))
-    return (
-        rows,
-        first,
-        Replicate(fit.outputs.second(rows), fit.outputs.second(compared)) if fit.outputs.second else None,
-    )
+def compared_rows(fits: Sequence[Fit], *, seed: int) -> Indices:
+    """The rows on which projections are set side by side. No outcome is read, so any fold's nets may place them."""
+    return sample(np.concatenate([fit.part.view_rows for fit in fits]), REPLICATE_ROWS, seed=seed)
+
+
+def replicate(fit: Fit, compared: Indices, *, seed: int) -> tuple[Indices, Replicate]:
+    """The anchor rows used, with their places and the compared rows' in the explained embedding."""
+    rows, embedding = sample(fit.part.anchor_rows, REPLICATE_ROWS, seed=seed), fit.outputs.embedding
+    return rows, Replicate(embedding[rows].astype(float), embedding[compared].astype(float))
 
 
 def labeller(clusterer: object, mixture: str, k: int, seed: int) -> Labeller:
@@ -33,7 +32,7 @@ def labeller(clusterer: object, mixture: str, k: int, seed: int) -> Labeller:
 
 
 def resampled(
-    replicate: Replicate,
+    first: Replicate,
     projections: Matrix,
     is_cluster: Mask,
     concepts: Mask,
@@ -41,37 +40,39 @@ def resampled(
     runtime: Runtime,
     *,
     seed: int,
-) -> Vector:
-    """Each anchor's median correlation with itself over bootstrap samples of the anchor rows."""
-    tasks = [(replicate, projections, is_cluster, concepts, label, [seed, number]) for number in range(RESAMPLES)]
-    return np.median(runtime.map("Resampling", resampled_recurrence, tasks), axis=0)
-
-
-def _recurrences(
-    fit: Fit, anchor_set: AnchorSet, clusterer: object, mixture: str, runtime: Runtime, *, seed: int
-) -> Matrix:
-    """(2, anchors): correlations under resampling and in the second ensemble; NaN where that can't be tried."""
-    rows, first, second = replicates(fit, seed=seed)
-    is_cluster = np.array([anchor.kind == "cluster" for anchor in anchor_set.anchors], bool)
-    named = [anchor for anchor in anchor_set.anchors if anchor.kind != "cluster"]
-    concepts = np.array([np.isin(rows, anchor.members) for anchor in named], bool).reshape(-1, len(rows))
-    projections, label = anchor_set.project(first.compared), labeller(clusterer, mixture, int(is_cluster.sum()), seed)
-    found = np.full((2, len(is_cluster)), np.nan)
-    if len(is_cluster):
-        found[0] = resampled(first, projections, is_cluster, concepts, label, runtime, seed=seed)
-    if len(is_cluster) and second is not None:
-        found[1] = second.recurrence(projections, is_cluster, concepts, label)
-    # Outside examples aren't anchor rows, so they can't be resampled with them.
-    found[:, [anchor.examples > 0 for anchor in anchor_set.anchors]] = np.nan
-    return found
+    draws: range = range(RESAMPLES),
+) -> list[Vector]:
+    """Each anchor's correlation with itself in these bootstrap samples of the anchor rows."""
+    tasks = [(first, projections, is_cluster, concepts, label, [seed, number]) for number in draws]
+    return runtime.map("Resampling", resampled_recurrence, tasks)
 
 
 def recurrences(
     fits: Sequence[Fit], sets: Sequence[AnchorSet], mixture: str | None, settings: ClusterSettings, runtime: Runtime
 ) -> Matrix:
-    """The same, as the median over the folds."""
-    found = [
-        _recurrences(fit, own, settings.clusterer, mixture or "auto", runtime, seed=settings.seed)
-        for fit, own in zip(fits, sets, strict=True)
-    ]
-    return np.median(found, axis=0)
+    """(2, anchors): correlations under resampling and in other nets; NaN where that can't be tried.
+
+    With one split, the other nets are the next best. Folds share the resamples, and are each other's other nets. Every
+    figure of an anchor pools them, and new rows get their mean projection, so it is that mean which must come back.
+    """
+    anchors, seed = sets[0].anchors, settings.seed
+    found, is_cluster = np.full((2, len(anchors)), np.nan), np.array([each.kind == "cluster" for each in anchors], bool)
+    if not anchors:
+        return found
+    label = labeller(settings.clusterer, mixture or "auto", int(is_cluster.sum()), seed)
+    compared, again, by_fold = compared_rows(fits, seed=seed), [], []
+    for at, (fit, own) in enumerate(zip(fits, sets, strict=True)):
+        rows, first = replicate(fit, compared, seed=seed)
+        named = [np.isin(rows, anchor.members) for anchor in own.anchors if anchor.kind != "cluster"]
+        projections = own.project(first.compared)
+        question = (projections, is_cluster, np.array(named, bool).reshape(-1, len(rows)), label)
+        again += resampled(first, *question, runtime, seed=seed, draws=range(at, RESAMPLES, len(fits)))
+        by_fold.append(projections)
+    found[0] = np.median(again, axis=0)
+    if len(fits) > 1 and fit.model.search is not None:
+        found[1] = reliability(by_fold)
+    elif (second := fit.outputs.second) is not None:
+        found[1] = Replicate(second(rows), second(compared)).recurrence(*question)
+    # Outside examples aren't anchor rows, so they can't be resampled with them.
+    found[:, [anchor.examples > 0 for anchor in anchors]] = np.nan
+    return found
