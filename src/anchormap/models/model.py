@@ -9,6 +9,7 @@ import pandas as pd
 
 from anchormap.arrays import Indices, Matrix
 from anchormap.files.table import Table
+from anchormap.models.description import Description
 from anchormap.models.outputs import Outputs
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
@@ -77,6 +78,10 @@ class Model:
         columns = (replace(reread_column(table, coding), name=coding.name) for coding in self.codings)
         return patients.with_columns(columns), table
 
+    def description(self) -> Description:
+        """What a page needs to work out its risks. It is empty if a page can't."""
+        return []
+
     def with_stand_ins(self, rows: Indices, group: Indices) -> "Model":
         """With made-up rows in place of any fitted ones that it needs."""
         return self
@@ -100,6 +105,9 @@ class Mean(Model):
 
     def traits(self, patients: Patients) -> Matrix:
         return self.models[0].traits(patients)
+
+    def description(self) -> Description:
+        return [causes for model in self.models for causes in model.description()]
 
 
 def mean_of(models: Sequence[Model]) -> Model:

@@ -14,6 +14,7 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
 from anchormap.models.brought import Brought
+from anchormap.models.description import Description, Hazard, Input, Plain, gap_factor, level_factor, number_factor
 from anchormap.models.inputs import conformed
 from anchormap.models.model import MOST_PLAYERS, Model, with_predictions
 from anchormap.models.outputs import NetInputs, Outputs
@@ -27,10 +28,30 @@ from anchormap.settings import Source
 from anchormap.tables.changes import changed_table
 from anchormap.tables.columns import typed_column
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, input_slices, learn_coding
+from anchormap.tables.encoding import CLIP, Coding, input_slices, learn_coding
 from anchormap.tables.filler import Filler
 
 LEAST_FIDELITY = 0.9
+
+
+def _input(coding: Coding) -> Input:
+    """A net's levels come commonest first."""
+    if coding.levels is not None:
+        return Input(coding, next(iter(coding.levels), ""))
+    low, high = coding.extent or (None, None)
+    return Input(coding, coding.median, low, high)
+
+
+def _terms(coding: Coding) -> list[tuple[float, list[Plain]]]:
+    """A feature's inputs, as `Coding.encode` makes them."""
+    terms = [(1.0, [level_factor(coding, at)]) for at in range(len(coding.levels or ()))]
+    if coding.levels is None:
+        reach = CLIP * float(np.nan_to_num(coding.scale, posinf=0))
+        factor = number_factor(
+            coding, low=coding.mean - reach, high=coding.mean + reach, base=coding.mean, fill=coding.median
+        )
+        terms = [(1 / coding.scale, [factor])]
+    return terms + [(1.0, [gap_factor(coding)])] * coding.marks_gaps
 
 
 @dataclass(frozen=True)
@@ -71,6 +92,26 @@ class Nets(Model):
             return list(slices)
         weights = layer_weights([net for net in self.ensemble.nets if isinstance(net, Net)])
         return sorted(slices, key=lambda name: -weights[slices[name]].sum())[:MOST_PLAYERS]
+
+    def description(self) -> Description:
+        """Only Cox nets of a table have one."""
+        if not self.ensemble.is_cox or not self.codings:
+            return []
+        inputs, terms = list(map(_input, self.codings)), [term for coding in self.codings for term in _terms(coding)]
+        return [
+            [
+                Hazard(
+                    inputs,
+                    self.filler,
+                    terms,
+                    [net for net in each.nets if isinstance(net, Net)],
+                    each.baselines,
+                    each.periods,
+                    each.weights,
+                )
+                for each in filter(None, (self.ensemble, self.ensemble.competing))
+            ]
+        ]
 
 
 @dataclass(frozen=True)

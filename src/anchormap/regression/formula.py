@@ -1,15 +1,18 @@
 """A Cox model that is a sum of pieces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from anchormap.arrays import Matrix, Vector, chunks
+from anchormap.models.description import Description, Hazard, Input, Plain, gap_factor, level_factor, number_factor
 from anchormap.models.model import MOST_PLAYERS, Model
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import IncidenceCurves, Predictions, cox_curves
-from anchormap.regression.pieces import PERIOD, Piece, feature_values, piece_values, with_fills
+from anchormap.models.weights import Net
+from anchormap.regression.pieces import GAP, PERIOD, Factor, Piece, feature_values, piece_values, with_fills
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import Z
 from anchormap.tables.encoding import Coding
@@ -76,6 +79,37 @@ class Formula(Model):
 
     def traits(self, patients: Patients) -> Matrix:
         return self._piece_values(patients.matrix(self.codings, feature_values))[:, :MOST_PLAYERS]
+
+    def _input(self, at: int, factors: Sequence[Factor]) -> Input:
+        """The typical level is one that has no piece."""
+        coding, used = self.codings[at], {factor.level for factor in factors}
+        if coding.levels is not None:
+            return Input(
+                coding,
+                next(
+                    (level for place, level in enumerate(coding.levels) if place not in used),
+                    next(iter(coding.levels), ""),
+                ),
+            )
+        if not (own := [factor for factor in factors if factor.level is None]):
+            return Input(coding, coding.median)
+        return Input(coding, own[0].fill, min(each.low for each in own), max(each.high for each in own), is_held=True)
+
+    def _plain(self, factor: Factor) -> Plain:
+        coding = self.codings[factor.feature]
+        if factor.level is None:
+            return number_factor(coding, low=factor.low, high=factor.high, base=factor.base, fill=factor.fill)
+        return gap_factor(coding) if factor.level == GAP else level_factor(coding, factor.level)
+
+    def description(self) -> Description:
+        pieces, coefficients = self.by_period
+        factors: dict[int, list[Factor]] = {}
+        for factor in (factor for piece in pieces for factor in piece):
+            factors.setdefault(factor.feature, []).append(factor)
+        inputs, head = [self._input(*each) for each in factors.items()], np.pad(coefficients.T, ((0, 0), (0, 1)))
+        terms = [(1.0, list(map(self._plain, piece))) for piece in pieces]
+        own = Hazard(inputs, self.filler, terms, [Net((), head, "")], self.baselines, self.cuts, self.weights)
+        return [[own, *(self.competing.description()[0] if self.competing else [])]]
 
     def ratios(self, rows: Matrix, against: Matrix) -> Matrix:
         """The hazard ratio of each row against another, as (rows, 3) with its 95% interval."""

@@ -13,7 +13,8 @@ from anchormap.models.outputs import Answer
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
 from anchormap.plot.style import line_count
-from anchormap.report.explaining.formula import calculator, term_pictures, treatment_pictures
+from anchormap.report.explaining.calculator import calculator, formula_inputs
+from anchormap.report.explaining.formula import term_pictures, treatment_pictures
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
@@ -224,6 +225,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         is_cause_specific=result.is_cause_specific,
         sections=sections,
         calculator=calculator(result),
+        formula_inputs=formula_inputs(result),
         treatment_sentences=[]
         if Tables.TREATMENT not in result.tables or result.summary["comparison"]["withheld"]
         else list(treatment_findings(result.summary, result.tables[Tables.TREATMENT])),

@@ -1,0 +1,72 @@
+"""The page's calculator, for the model in use. It starts at the typical row, and holds no patient's."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from anchormap.catalogue.tables import Tables
+from anchormap.models.description import Description, Input, plain_model
+from anchormap.tables.printing import print_numbers
+from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.settings import NewRows
+from anchormap.workflows.result import Line
+
+# Nobody types more than this into a form.
+MOST_INPUTS = 60
+FINER = 10
+"""A typical value is printed this much more finely than others, so that the calculator starts at a ratio of 1.00."""
+
+
+def _inputs(description: Description) -> dict[str, list[Input]]:
+    """Each column, as every model and cause reads it."""
+    found: dict[str, list[Input]] = {}
+    for each in (each for causes in description for cause in causes for each in cause.inputs):
+        found.setdefault(each.coding.name, []).append(each)
+    return found
+
+
+def _line(readings: Sequence[Input], name: str) -> Line:
+    """A field. Its `gaps` are the spans of numbers that were codes for a gap in the first table."""
+    first, coding = readings[0], readings[0].coding
+    line: Line = {"column": coding.name, "name": name, "typical": first.typical, "levels": None}
+    if coding.levels is not None:
+        levels = sorted({level for each in readings for level in each.coding.levels or ()})
+        return line | {"levels": levels, "start": levels.index(str(first.typical)) if levels else ""}
+    codes = pd.to_numeric(pd.Series(coding.missing, dtype=object), errors="coerce").dropna().tolist()
+    line |= {"gaps": [*coding.far, *zip(codes, codes, strict=True)], "is_held": first.is_held}
+    numbers = [float(each) for each in (first.typical, first.low, first.high) if each is not None]
+    return line | dict(zip(("start", "low", "high"), print_numbers(numbers, spread=coding.scale / FINER), strict=False))
+
+
+def _lines(result: Explanation, inputs: Iterable[Sequence[Input]]) -> list[Line]:
+    """In the table's order."""
+    names = dict(zip(*(result.tables[Tables.INPUTS][each] for each in ("column", "name")), strict=True))
+    places = {column: at for at, column in enumerate(result.fitted.known_columns)}
+    lines = (_line(each, names.get(each[0].coding.name, each[0].coding.name)) for each in inputs)
+    return sorted(lines, key=lambda line: places.get(line["column"], len(places)))
+
+
+def formula_inputs(result: Explanation) -> list[Line]:
+    """The formula's own fields, whichever model is in use. Its terms count from their `start`s."""
+    if (formula := result.fitted.formula) is None:
+        return []
+    return _lines(result, ([each] for each in formula.description()[0][0].inputs))
+
+
+def calculator(result: Explanation) -> dict[str, object] | None:
+    """All that the page's form and script need."""
+    fitted = result.fitted
+    if fitted.use == "none" or result.summary.get("withheld"):
+        return None
+    description = fitted.model(NewRows()).description()
+    if not 0 < len(inputs := _inputs(description)) <= MOST_INPUTS:
+        return None
+    has_risks = all(cause.baselines for causes in description for cause in causes)
+    times = sorted(result.horizons()) if has_risks else []
+    return {
+        "inputs": _lines(result, inputs.values()),
+        "strata": list(fitted.strata.levels or ()) if fitted.strata and times else [],
+        "times": times,
+        "changes": any(causes[0].cuts is not None for causes in description),
+        "models": [plain_model(causes, times) for causes in description],
+    }
