@@ -20,7 +20,7 @@ from benchmarks.shared import DATA, hospitals, line
 
 SCRATCH = Path(tempfile.gettempdir(), "anchormap-benchmarks")
 OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
-ROOT, RELEASE = Path(__file__).parents[1], "a54130a"
+ROOT, RELEASE = Path(__file__).parents[1], "9425db0"
 HOSPITALS = DATA / "hospitals/2016-10"
 SUPPORT = ["explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split"]
 READY = ["explain", DATA / "support/embedded.csv", *OUTCOME, "--split", "split", "--embedding", "emb_*"]
@@ -74,7 +74,7 @@ def row(case, ours, against="", theirs=None):
 def search():
     theirs = peer("pycox_search")
     row("The 96-net search on SUPPORT", peer("stacked_search"), "pycox, one net at a time", theirs)
-    whole = command(*SUPPORT, "--out", SCRATCH / "support")
+    whole = command(*SUPPORT, "--net", "deepsurv", "--out", SCRATCH / "support")
     row("The whole `explain` on SUPPORT", whole, "That pycox search", (*theirs[:2], ""))
 
 
@@ -115,7 +115,8 @@ def release():
     run("-m", "compileall", "-q", *sources)
     pd.to_pickle(hospitals()[1], SCRATCH / "quality.pickle")
     cases = {
-        "`explain` on SUPPORT": partial(explain_once, SUPPORT),
+        "`explain` on SUPPORT": partial(explain_once, [*SUPPORT[:-2], "--drop", "split"]),
+        "The same with its own split": partial(explain_once, SUPPORT),
         "`explain` on its ready embedding": partial(explain_once, READY),
         "`cards` and `organize` on the hospitals": organize_once,
     }

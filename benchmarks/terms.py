@@ -6,13 +6,13 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from anchormap.datasets.designs import simulate_terms
+from anchormap.regression.selection import regress
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.ladder import make_ladder
+from anchormap.workflows.explaining.ladder import Ladder
 from anchormap.workflows.explaining.named_terms import term_tables
-from anchormap.workflows.explaining.planning import read_arms
+from anchormap.workflows.explaining.planning import read_plan
 from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.training import train_nets
 from anchormap.workflows.explaining.treatment import treatment_table
 from benchmarks.shared import line
 
@@ -26,14 +26,13 @@ PLANTED = {
 def found(truth, is_awkward, seed):
     """Only the stages that bear on terms are run."""
     table, runtime = simulate_terms(3_000, truth, is_awkward=is_awkward, seed=seed), Runtime(1, quiet=True)
-    settings = ExplainSettings(table, time="time", event="event", treatment="arm", search="quick", seed=seed)
+    settings = ExplainSettings(table, time="time", event="event", treatment="arm")
     cohort = read_cohort(settings, runtime)
-    fits = train_nets(cohort, settings, runtime)[0]
-    ladder = make_ladder(cohort, fits, seed=seed)
-    terms = term_tables(ladder, cohort, is_withheld=False)[0].query("verdict == 'supported'")
-    arms = treatment_table(
-        read_arms(cohort, settings), ladder, cohort, fits.predictions.log_risk, 10, is_withheld=False
-    )
+    planned, outcome = read_plan(cohort, settings), cohort.outcome
+    final = regress(cohort.features.columns, outcome, cohort.order, planned.plan, 0)
+    ladder = Ladder(final, {}, None, cohort.order, is_resampled=True)
+    terms = term_tables(ladder, outcome, "", is_withheld=False)[0].query("verdict == 'supported'")
+    arms = treatment_table(planned.arms, ladder, outcome, planned.plan, 10)[0]
     subgroups = arms.query("subgroup != 'all' and verdict == 'supported'")
     if truth == "modifier":
         ratios = subgroups.query("feature == 'x4'")["hazard_ratio"]
