@@ -54,7 +54,7 @@ def split_rows(
 ) -> tuple[Indices, Indices, list[list[Mask]]]:
     """Each row's role and fold and, for each part, the rows of each role."""
     stratum, seed, person = _balance(target), settings.seed, split_units(person, target, given)
-    if settings.folds is None and (settings.has_images or (given != Role.ANY).any()):
+    if settings.folds == 1 or (settings.folds is None and (settings.has_images or (given != Role.ANY).any())):
         roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
         masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
         return roles, np.zeros(len(ids), int), [masks]
