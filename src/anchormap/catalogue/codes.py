@@ -31,6 +31,7 @@ class Code(StrEnum):
     FAR_VALUES = "far_values", LEADS, "Values far from all others were read as gaps"
     LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
+    IDLE_UPDATE = "idle_update", LEADS, "An update predicts no better on rows that it didn't see"
     IMBALANCE = "imbalance", LEADS, "The features predict the arm of a treatment"
     UNFAITHFUL = "unfaithful", LEADS, "The nets that imitate your model don't follow it closely"
     NOT_NEW = "not_new", WITHHOLDS, "Rows that were to judge the model had trained it"
@@ -51,6 +52,7 @@ class Code(StrEnum):
         NOTE,
         "Intervals leave out, or can only guess, the noise of measures from few cases",
     )
+    FEW_EVENTS = "few_events", NOTE, "There are too few events for the number of candidate parameters"
     DESIGN = "design", NOTE, "The study's design leaves a figure out"
     TERMS = "terms", NOTE, "Terms, the formula or kinds were screened or left out"
     NEEDS_MODEL = "needs_model", NOTE, "A figure needs your model again"

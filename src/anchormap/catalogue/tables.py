@@ -133,7 +133,32 @@ class Tables(StrEnum):
         "performance",
         EXPLAIN,
         "measure horizon value low high",
-        "`concordance`, `auc`, `brier`, `scaled_brier`, `observed_expected` and `calibration_slope`, on test rows",
+        "`concordance`, `uno_concordance`, `auc`, `brier`, `scaled_brier`, `observed_expected`, `calibration_slope`, "
+        "`ici` and `e90`, on unseen rows",
+    )
+    CALIBRATION_CURVE = (
+        "calibration_curve",
+        EXPLAIN,
+        "horizon predicted observed observed_low observed_high",
+        "The observed risk as a smooth function of the predicted one, at each horizon with 15 events or more",
+    )
+    UPDATE = (
+        "update",
+        EXPLAIN,
+        "measure horizon before before_low before_high after after_low after_high gain gain_low gain_high",
+        "From `validate --update`: the measures of risks, on rows that the update didn't see. A gain above 0 is good",
+    )
+    UPDATE_RISKS = (
+        "update_risks",
+        EXPLAIN,
+        "stratum rows events own_baseline horizon risk_before risk_after",
+        "Each stratum's mean predicted risk, before and after an update",
+    )
+    UPDATE_CURVE = (
+        "update_curve",
+        EXPLAIN,
+        "horizon predicted observed observed_low observed_high",
+        "The `calibration_curve` after an update, on rows that it didn't see",
     )
     DECISION_CURVE = ("decision_curve", EXPLAIN, "horizon threshold net_benefit treat_all", "Net benefit, on test rows")
     CHARACTERISTICS = (

@@ -16,9 +16,12 @@ from anchormap.workflows.organizing.settings import AppealSettings
 
 def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
     from anchormap.report.organizing.protection import require_same_kind
+    from anchormap.workflows.explaining.explanation import UpdatedModel
 
     require_same_kind(out, makes)
-    if not isinstance(result := am.load(folder), kinds):
+    if isinstance(result := am.load(folder), UpdatedModel):
+        result = result.model
+    if not isinstance(result, kinds):
         wanted = " or ".join("`explain`" if kind is am.Explanation else "`organize`" for kind in kinds)
         raise am.InputError(f"'{folder}' holds no result of {wanted}.")
     return result
@@ -31,7 +34,9 @@ def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
 @options.flags(ValidateSettings)
 def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
     """Judge the explain result in DIR on the cohort in TABLE. Its outcome is read as the first was, unless you say."""
-    result = _load(folder, out, "Validation", am.Explanation).validate(table, **settings)
+    result = _load(folder, out, "UpdatedModel" if settings["update"] else "Validation", am.Explanation).validate(
+        table, **settings
+    )
     options.tell(result, am.save(result, out))
 
 

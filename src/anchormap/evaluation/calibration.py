@@ -7,10 +7,10 @@ from typing import TypedDict
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 
 from anchormap.arrays import Indices, Vector
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.smooth_calibration import fit_pseudo_values
 from anchormap.models.given_times import is_coarse
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import Curves, log_hazard
@@ -31,18 +31,8 @@ class Brier(TypedDict):
 
 
 def _incidence_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:
-    """Pseudo-values of the risk, regressed on its prediction with a complementary log-log link and robust errors
-    (van Geloven et al. 2022)."""
-    observed, weights = Observed(outcome), outcome.weights
-    pseudo = 1 - observed.curve.at(moment) + observed.influence(np.array([moment]))[:, 0] * weights.sum() / weights
-    x = np.column_stack([np.ones(len(free)), log_hazard(free)])
-
-    def errors(beta: Vector) -> Vector:
-        return np.sqrt(weights) * (1 - np.exp(-np.exp(np.minimum(x @ beta, 50))) - pseudo)
-
-    fit = least_squares(errors, [0, 1], jac="3-point", xtol=1e-12, ftol=1e-14)
-    influence = (fit.jac * fit.fun[:, None]) @ np.linalg.pinv(fit.jac.T @ fit.jac)
-    return Statistic(fit.x[1], influence[:, 1]).estimate(outcome)
+    beta, influence = fit_pseudo_values(np.column_stack([np.ones(len(free)), log_hazard(free)]), outcome, moment)
+    return Statistic(beta[1], influence[:, 1]).estimate(outcome)
 
 
 def calibration_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate:

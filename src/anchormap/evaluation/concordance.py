@@ -1,5 +1,6 @@
 """How well predictions order the rows."""
 
+from dataclasses import replace
 from statistics import fmean
 from typing import TypedDict
 
@@ -8,9 +9,9 @@ import numpy as np
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.models.predictions import Curves
 from anchormap.survival.antolini import antolini
-from anchormap.survival.estimates import Statistic
+from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.pairs import concordance_statistic
+from anchormap.survival.pairs import concordance_statistic, uno_weights
 from anchormap.tables.columns import Column
 
 
@@ -35,6 +36,21 @@ def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic
         values.append(found.value)
         influence[own] = found.influence
     return Statistic(fmean(values), influence / len(values))
+
+
+def within_folds(outcome: Outcome, fold: Indices) -> Outcome:
+    """With strata that keep apart the rows of different folds' models."""
+    if not fold.any():
+        return outcome
+    return replace(outcome, stratum=fold if outcome.stratum is None else outcome.stratum * (fold.max() + 1) + fold)
+
+
+def uno_concordance(risk: Vector, outcome: Outcome, fold: Indices, moment: float) -> Estimate:
+    """Of the events by the `moment`, as if nobody had been lost. Its interval takes the censoring as known."""
+    if not (outcome.event & (outcome.time <= moment)).any():
+        return NO_ESTIMATE
+    found = concordance_statistic(risk, within_folds(outcome, fold), uno_weights(outcome, moment))
+    return found.estimate(outcome, 0, 1)
 
 
 def by_curves(curves: Curves, outcome: Outcome, rows: Indices) -> float:

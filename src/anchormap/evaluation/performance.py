@@ -9,10 +9,11 @@ import pandas as pd
 from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import Calibration, calibration_slope, observed_over_expected
-from anchormap.evaluation.concordance import Concordance
+from anchormap.evaluation.concordance import Concordance, uno_concordance
 from anchormap.evaluation.judge import Judge
+from anchormap.evaluation.smooth_calibration import SmoothCalibration, smooth_calibration
 from anchormap.models.model import Model
-from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.models.predictions import Curves, Predictions, log_risk_of
 from anchormap.survival.at_horizon import AtHorizon, net_benefit, risk_among
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import event_free
@@ -37,6 +38,9 @@ def _at_horizon(judge: Judge, predictions: Predictions, moment: float, *, is_abs
     if outcome.entry is None:
         at, order = AtHorizon(own, moment), log_risk_of(predictions, rows) if free is None else -free
         yield "auc", moment, at.auc(np.asarray(order)).estimate(own, 0, 1)
+        # Its pairs are cause-specific, so a risk that allows for other causes is not what orders them.
+        order = log_risk_of(predictions, rows) if own.competing.any() else order
+        yield "uno_concordance", moment, uno_concordance(np.asarray(order), own, judge.fold[rows], moment)
         if free is not None and is_absolute:
             brier, null = at.brier(1 - free), at.brier(1 - float(event_free(own).at(moment)))
             yield "brier", moment, brier.estimate(own, 0)
@@ -44,6 +48,12 @@ def _at_horizon(judge: Judge, predictions: Predictions, moment: float, *, is_abs
     if curves is not None and free is not None and is_absolute:
         yield "observed_expected", moment, observed_over_expected(curves, outcome, rows, moment)
         yield "calibration_slope", moment, calibration_slope(free, own, moment)
+
+
+def _smooth(judge: Judge, curves: Curves, horizons: Sequence[float]) -> dict[float, SmoothCalibration]:
+    free = curves.survival(judge.rows, np.array(horizons, float)).T if horizons else ()
+    pairs = zip(horizons, free, strict=True)
+    return {at: found for at, own in pairs if (found := smooth_calibration(own, judge.own, at))}
 
 
 def decision_curve(risk: Vector, outcome: Outcome, moment: float) -> pd.DataFrame:
@@ -72,8 +82,13 @@ def performance_tables(
     if claim is Claim.RATIOS and predictions.log_risk is not None:
         fit = fit_cox(predictions.log_risk[rows, None], own)
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))
+    smooth = _smooth(judge, predictions.curves, horizons) if is_absolute and predictions.curves else {}
+    lines += [(name, at, found) for at, each in smooth.items() for name, found in each.errors().items()]
     table = pd.DataFrame([(name, at, *found) for name, at, found in lines], columns=Tables.PERFORMANCE.columns)
     tables: dict[str, pd.DataFrame] = {Tables.PERFORMANCE: table}
+    if smooth:
+        drawn = pd.concat([each.curve().assign(horizon=at) for at, each in smooth.items()], ignore_index=True)
+        tables[Tables.CALIBRATION_CURVE] = Tables.CALIBRATION_CURVE.arranged(drawn)
     if (curves := predictions.curves) is not None and is_absolute and own.entry is None and horizons:
         risks = 1 - curves.survival(rows, np.array(horizons))
         parts = [decision_curve(risk, own, moment) for risk, moment in zip(risks.T, horizons, strict=True)]

@@ -11,6 +11,7 @@ from anchormap.plot.outcomes import (
     decision_curve,
     observed_curves,
     survival_heatmap,
+    updated_calibration,
 )
 from anchormap.plot.outlooks import anchor_curves
 from anchormap.plot.terms import term_effect, treatment_forest
@@ -36,4 +37,5 @@ __all__ = [
     "survival_heatmap",
     "term_effect",
     "treatment_forest",
+    "updated_calibration",
 ]

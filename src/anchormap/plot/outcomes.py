@@ -144,18 +144,41 @@ def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, a
     return ax
 
 
-def calibration(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
-    """Observed against predicted risk at each horizon, for groups of rows, with 95% intervals."""
-    table, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
-    top = min(1.0, 1.05 * (1 - table[["predicted", "observed_low", "observed"]].min(axis=None))) or 1.0
-    ax.plot([0, top], [0, top], color=MUTED, linewidth=0.6)
-    for (time, groups), colour in zip(table.groupby("time"), cycle(PALETTE)):
-        risk, label = 1 - groups["predicted"], f"by {literal(print_moment(time, result.summary))}"
-        ax.vlines(risk, 1 - groups["observed_high"], 1 - groups["observed_low"], color=colour, alpha=0.5)
-        ax.plot(risk, 1 - groups["observed"], "o-", color=colour, markersize=3.5, linewidth=0.5, label=label)
+def _smooth_curve(ax: Axes, curve: pd.DataFrame, colour: str, label: str | None = None) -> None:
+    ax.fill_between(curve["predicted"], curve["observed_low"], curve["observed_high"], color=colour, alpha=0.15, lw=0)
+    ax.plot(curve["predicted"], curve["observed"], color=colour, linewidth=1.2, label=label)
+
+
+def _calibration_frame(ax: Axes, highest: float) -> Axes:
+    top = min(1.0, 1.05 * highest) or 1.0
+    ax.plot([0, top], [0, top], color=MUTED, linewidth=0.6, zorder=0)
     ax.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted risk", ylabel="Observed risk")
     ax.legend(loc="upper left")
     return ax
+
+
+def calibration(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
+    """Observed against predicted risk at each horizon: a smooth curve, and groups of rows, with 95% intervals."""
+    table, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
+    smooth = result.tables.get(Tables.CALIBRATION_CURVE, pd.DataFrame(columns=Tables.CALIBRATION_CURVE.columns))
+    for time, colour in zip(sorted({*table["time"], *smooth["horizon"]}), cycle(PALETTE)):
+        groups, curve = table[table["time"] == time], smooth[smooth["horizon"] == time]
+        risk, label = 1 - groups["predicted"], f"by {literal(print_moment(time, result.summary))}"
+        if len(curve):
+            _smooth_curve(ax, curve, colour, label)
+        ax.vlines(risk, 1 - groups["observed_high"], 1 - groups["observed_low"], color=colour, alpha=0.5, linewidth=0.7)
+        ax.plot(risk, 1 - groups["observed"], "o", color=colour, markersize=3, label=None if len(curve) else label)
+    highest = 1 - table[["predicted", "observed_low", "observed"]].min(axis=None)
+    return _calibration_frame(ax, max([highest, *smooth["predicted"], *smooth["observed"]]))
+
+
+def updated_calibration(result: Validation, *, ax: Axes | None = None) -> Axes:
+    """The smooth curves after an update, on rows that it didn't see."""
+    smooth, ax = table_of(result, Tables.UPDATE_CURVE, "an update whose risks the design can check"), axes(ax)
+    for time, colour in zip(sorted(result.summary["horizons"]), cycle(PALETTE)):
+        if len(curve := smooth[smooth["horizon"] == time]):
+            _smooth_curve(ax, curve, colour, f"by {literal(print_moment(time, result.summary))}")
+    return _calibration_frame(ax, smooth[["predicted", "observed_high"]].max(axis=None))
 
 
 def decision_curve(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:

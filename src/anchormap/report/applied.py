@@ -17,6 +17,7 @@ from anchormap.runtime import Runtime
 from anchormap.store.ownership import digest, is_ours, read_manifest
 from anchormap.store.saved import load
 from anchormap.store.transaction import earlier_place, whole_file
+from anchormap.workflows.explaining.explanation import UpdatedModel
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
@@ -94,6 +95,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     ]
     _require_free(out, [*tables, *arrays])
     result, runtime = load(folder), Runtime.of(settings)
+    result = result.model if isinstance(result, UpdatedModel) else result
     if isinstance(result, Deck):
         raise InputError(f"'{folder}' holds cards that have no scores yet. Run `organize` on it first.")
     blocks: Iterable[Placed]

@@ -9,8 +9,9 @@ from anchormap.report.csv_files import write_csv
 from anchormap.report.organizing.protection import require_replaceable, require_same_kind
 from anchormap.report.organizing.rounds import keep_report, write_cards
 from anchormap.runtime import Runtime
-from anchormap.store.saved import PRIVATE, write_model
+from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
 from anchormap.store.transaction import transaction
+from anchormap.workflows.explaining.explanation import UpdatedModel
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result
@@ -33,6 +34,14 @@ def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
 
 
+def _require_not_source(result: Result, folder: Path) -> None:
+    """An update of an update is of the same kind as the model that it came from."""
+    if not isinstance(result, UpdatedModel) or saved_kind(folder) is None:
+        return
+    if len(updates := result.model.fitted.updates) > 1 and len(load(folder).model.fitted.updates) < len(updates):
+        raise InputError(f"'{folder}' holds an earlier model, which this update would replace. Choose another --out.")
+
+
 def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     """Write all that the command writes, and return the path of the page to open.
 
@@ -50,6 +59,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     cards = [] if deck is None else list(deck.cards["card"])
     require_replaceable(folder, by=cards)
     require_same_kind(folder, type(result).__name__)
+    _require_not_source(result, folder)
     with transaction(folder) as draft:
         if not isinstance(result, Deck):
             with runtime.stage("report"):

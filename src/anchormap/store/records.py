@@ -8,6 +8,7 @@ from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import Chart
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
+from anchormap.models.updated import Recalibration, Update
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.model import ImageNets, Imitated, Nets
 from anchormap.ratings.bands import BandRules
@@ -27,8 +28,9 @@ from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.filler import Filler
 from anchormap.tables.gaussian import GaussianModel
 from anchormap.tables.joining import Join
-from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.explanation import Explanation, UpdatedModel
 from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.workflows.explaining.known_cohorts import KnownCohort
 from anchormap.workflows.explaining.reference import Profiles, Reference
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.organizing.atlas import Atlas
@@ -83,4 +85,8 @@ RECORDS: dict[str, type] = {
     "Study": PreparedTable,
     "Tree": Tree,
     "Validation": Validation,
+    "KnownCohort": KnownCohort,
+    "Recalibration": Recalibration,
+    "Update": Update,
+    "UpdatedModel": UpdatedModel,
 }

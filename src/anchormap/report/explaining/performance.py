@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.plot.outcomes import calibration, decision_curve
+from anchormap.plot.outcomes import calibration, decision_curve, updated_calibration
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
 from anchormap.tables.printing import print_numbers
@@ -42,16 +42,22 @@ def table_one(result: Result) -> dict[str, object]:
 
 
 def performance_pictures(result: Explanation | Validation, rows: str) -> list[Picture]:
-    pictures = []
+    pictures, when = [], ", before the update" * (Tables.UPDATE in result.tables)
     if Tables.CALIBRATION in result.tables:
-        reading = f"{rows} in groups by their prediction. Points should lie on the line, within their 95% bars."
+        reading = f"{rows} in groups by their prediction. Points should lie on the diagonal, within their 95% bars."
+        reading += " So should the smooth curves, within their bands." * (Tables.CALIBRATION_CURVE in result.tables)
         pictures.append(
-            picture("calibration", "Whether the predictions come true", reading, partial(calibration, result))
+            picture("calibration", f"Whether the predictions come true{when}", reading, partial(calibration, result))
+        )
+    if isinstance(result, Validation) and Tables.UPDATE_CURVE in result.tables:
+        reading = "Each row's risk is from an update that didn't see it. The diagonal should lie within the 95% bands."
+        pictures.append(
+            picture("updated-calibration", "After the update", reading, partial(updated_calibration, result))
         )
     if Tables.DECISION_CURVE in result.tables:
         reading = "Acting on the model helps at those thresholds of risk where its line is above both the others."
         pictures.append(
-            picture("decision-curve", "Whether it helps to decide", reading, partial(decision_curve, result))
+            picture("decision-curve", f"Whether it helps to decide{when}", reading, partial(decision_curve, result))
         )
     return pictures
 

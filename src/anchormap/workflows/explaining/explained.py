@@ -67,14 +67,27 @@ class Explained(Result):
 
     def model_name(self, given: NewRows) -> str:
         """The model that answers, as a sentence calls it."""
-        return model_name(self.fitted.chosen(given), self.summary)
+        updates = "".join(f" as updated on {each.table}" for each in self.fitted.updates[-1:])
+        return model_name(self.fitted.chosen(given), self.summary) + updates
+
+    def stated_concordance(self, given: NewRows) -> float | None:
+        """That model's, in the first cohort."""
+        if (chosen := self.fitted.chosen(given)) not in (self.fitted.use, "none"):
+            return self.tables[Tables.MODELS].set_index("model")["concordance"].get(chosen)
+        return self.summary["concordance"]["test"]
 
     def model_sentence(self, given: NewRows) -> str:
         return "Model: none." if self.fitted.chosen(given) == "none" else f"Model: {self.model_name(given)}."
 
-    def cautions(self, given: NewRows) -> list[Notice]:
-        """The first run's warnings that bear on this model's risks."""
+    def bearing(self, given: NewRows) -> list[Notice]:
+        """The warnings, less those that are about another model. An update has kept only its own."""
         use, chosen = self.fitted.use, self.fitted.chosen(given)
         idle = {Code.NO_SIGNAL, Code.UNFAITHFUL} if chosen == use == "formula" else set()
         idle |= {Code.MISCALIBRATED} if chosen != use else set()
-        return inherited_cautions([notice for notice in self.warnings if notice.code not in idle])
+        return [notice for notice in self.warnings if self.fitted.updates or notice.code not in idle]
+
+    def cautions(self, given: NewRows) -> list[Notice]:
+        """The earlier warnings that bear on this model's risks."""
+        return inherited_cautions(self.bearing(given)) + [
+            each for each in self.warnings if each.code == Code.IDLE_UPDATE
+        ]

@@ -16,6 +16,7 @@ from anchormap.settings import Names, Source
 from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
+from anchormap.workflows.explaining.updating import update
 from anchormap.workflows.explaining.validation import Validation, validate
 from anchormap.workflows.explaining.why import explain_rows
 from anchormap.workflows.result import warn
@@ -112,8 +113,13 @@ class Explanation(Explained):
 
     def validate(self, table: Source, **options: Any) -> Validation:
         """Judge this result on another cohort, with no training. The options are the flags of `anchormap validate`,
-        and `model` as for `apply`."""
-        return validate(self, table, ValidateSettings(**options))
+        and `model` as for `apply`. With `update=True` the result is also the recalibrated model."""
+        validation, trial = validate(self, table, settings := ValidateSettings(**options))
+        if not settings.update:
+            return validation
+        page, model = update(self, trial, validation, settings)
+        assert isinstance(model, Explanation)
+        return UpdatedModel(page.findings, page.warnings, page.summary, page.tables, model)
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """What raises and lowers the risk of each `row`, by its id. Without a table they are fitted rows.
@@ -121,3 +127,26 @@ class Explanation(Explained):
         `set={"age": 70}` adds a what-if. The other options are those of `apply`.
         """
         return explain_rows(self, table, WhySettings(row=row, **options))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class UpdatedModel(Validation):
+    """A validation with an update. It answers for the recalibrated `model`, with the arguments of `Explanation`."""
+
+    model: Explanation
+
+    def apply(self, table: Source, **options: Any) -> pd.DataFrame:
+        """New rows' projections and updated risks."""
+        return self.model.apply(table, **options)
+
+    def predict_survival(self, table: Source, **options: Any) -> pd.DataFrame:
+        """Their updated curves."""
+        return self.model.predict_survival(table, **options)
+
+    def validate(self, table: Source, **options: Any) -> Validation:
+        """Judge the updated model on a further cohort."""
+        return self.model.validate(table, **options)
+
+    def why(self, table: Source = None, **options: Any) -> Sheets:
+        """What raises and lowers the updated risk of some rows of a table."""
+        return self.model.why(table, **options)

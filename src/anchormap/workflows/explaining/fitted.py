@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from anchormap.models.model import Model, mean_of
 from anchormap.models.outputs import Answer
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
+from anchormap.models.updated import Update, Updated
 from anchormap.options import flag
 from anchormap.regression.formula import Formula
 from anchormap.survival.horizons import given_horizons
@@ -26,6 +28,7 @@ from anchormap.tables.ids import read_ids
 from anchormap.tables.rereading import require_columns, reread_column
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.known_cohorts import KnownCohort
 from anchormap.workflows.explaining.ranking import RankedAnchors
 from anchormap.workflows.explaining.reference import Reference, make_reference, stand_in_groups
 from anchormap.workflows.explaining.settings import NewRows
@@ -61,6 +64,8 @@ class FittedAnchors:
     `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
     population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
     the "formula", the "net" or "none".
+
+    After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
     """
 
     id_column: str | None
@@ -75,6 +80,9 @@ class FittedAnchors:
     times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     reference: Reference | None = None
     use: str = "net"
+    updates: tuple[Update, ...] = ()
+    cohorts: tuple[KnownCohort, ...] = ()
+    made_up_strata: Indices | None = None
 
     @property
     def reader(self) -> Model:
@@ -82,7 +90,10 @@ class FittedAnchors:
         return self.models[-1].model
 
     def chosen(self, given: NewRows) -> str:
-        return "formula" if given.formula else "net" if given.net else self.use
+        chosen = "formula" if given.formula else "net" if given.net else self.use
+        if self.updates and chosen != self.use:
+            raise InputError(f"This is an update of the {self.use} alone. Omit --{chosen}, or use the first result.")
+        return chosen
 
     def require_model(self, given: NewRows) -> None:
         if self.chosen(given) == "none":
@@ -90,6 +101,9 @@ class FittedAnchors:
 
     def model(self, given: NewRows) -> Model:
         """The one that predicts. Where none is recommended, it is the formula that the report judged."""
+        return reduce(Updated, self.updates, self._first_model(given))
+
+    def _first_model(self, given: NewRows) -> Model:
         if self.chosen(given) == "net":
             return mean_of([each.model for each in self.models])
         if self.formula is None:
@@ -130,9 +144,8 @@ class FittedAnchors:
         outputs = [each.model.outputs(patients) for each in self.models]
         pairs = zip(self.models, outputs, strict=True)
         projections = pool([project(own.embedding, each.directions, center=each.center) for each, own in pairs], None)
-        predictions = (
-            pool_predictions(outputs, None) if self.chosen(given) == "net" else self.model(given).predict(patients)
-        )
+        is_answered = self.chosen(given) == "net" and not self.updates
+        predictions = pool_predictions(outputs, None) if is_answered else self.model(given).predict(patients)
         return Answered(patients, predictions, projections)
 
     def lines(self, ids: Array, answered: Answered, horizons: Sequence[float]) -> pd.DataFrame:
@@ -162,8 +175,25 @@ class FittedAnchors:
         assert self.reference is not None
         columns = self.reference.stand_ins.columns()
         patients = Patients(len(self.reference.stand_ins.values)).with_columns(columns)
-        stratum = None if self.strata is None else self.strata.codes(patients.columns[self.strata.name])
+        stratum = self.made_up_strata
+        if stratum is None and self.strata is not None:
+            stratum = self.strata.codes(patients.columns[self.strata.name])
         return replace(patients, stratum=stratum, images=None if self.mean_image is None else self.mean_image[None])
+
+    def with_update(
+        self, update: Update, given: NewRows, strata: Coding | None, stratum: Indices | None
+    ) -> "FittedAnchors":
+        """With the chosen model updated on rows of these strata, in whose shares the stand-ins are dealt."""
+        assert self.reference is not None
+        size = len(self.reference.stand_ins.values)
+        dealt = (
+            None
+            if stratum is None
+            else np.sort(stratum)[np.random.default_rng(0).permutation(size) * len(stratum) // size]
+        )
+        return replace(
+            self, use=self.chosen(given), updates=(*self.updates, update), strata=strata, made_up_strata=dealt
+        )
 
     def with_reference(self, tables: Mapping[str, pd.DataFrame], summary: RunSummary) -> "FittedAnchors":
         """With all that it needs of its rows in a form that holds none of them."""

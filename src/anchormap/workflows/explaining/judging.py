@@ -9,6 +9,8 @@ from anchormap.anchors.survival_view import SurvivalView
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table
 from anchormap.evaluation.performance import Claim, model_claim, performance_tables
+from anchormap.evaluation.sample_size import SampleSize, held_out_r_squared, sample_size
+from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.survival.observed import Observed
 from anchormap.tables.feature_rows import MOST_DESCRIBED, characteristics
 from anchormap.tables.split import Role
@@ -18,6 +20,7 @@ from anchormap.workflows.explaining.stages import Found, Study
 from anchormap.workflows.explaining.summary import design_summary
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
+from anchormap.workflows.explaining.wording.sample_size import sample_size_notices
 
 
 def split_characteristics(cohort: Cohort) -> pd.DataFrame:
@@ -25,6 +28,20 @@ def split_characteristics(cohort: Cohort) -> pd.DataFrame:
     groups = {"training": taught, "test": cohort.tested} if len(taught) else {"all": cohort.tested}
     columns = cohort.features.columns[:MOST_DESCRIBED]
     return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
+
+
+def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
+    """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
+    cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
+    log_risk, columns = log_risk_of(predictions, judge.rows), cohort.features.columns
+    if log_risk is None or not columns or cohort.images is not None:
+        return None
+    parameters = sum(
+        1 if each.levels is None else max(len(np.unique(each.values[each.known])) - 1, 0) for each in columns
+    )
+    taught = outcome.take_known(cohort.rows(Role.TRAIN, Role.VALIDATION))
+    r_squared = held_out_r_squared(log_risk, judge.own, judge.fold[judge.rows])
+    return sample_size(parameters, r_squared, taught if taught.event.any() else outcome.take(outcome.known), horizon)
 
 
 def judge_model(study: Study, view: SurvivalView, delivered: Delivered, most: Claim) -> Found:
@@ -51,4 +68,8 @@ def judge_model(study: Study, view: SurvivalView, delivered: Delivered, most: Cl
         summary["brier"] = brier
     if calibrations:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "On unseen rows")
+    # A model that takes its answers from outside learned from other rows than these.
+    if not model.takes and (size := _sample_size(study, predictions, view.horizons[0])):
+        summary["sample_size"] = size
+        notices += sample_size_notices(size)
     return Found(tables, notices, summary)

@@ -1,12 +1,13 @@
 """Whether a validation cohort is one that can judge the model: of other patients, on the same scale of time."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from anchormap.arrays import Array, Matrix
+from anchormap.arrays import Array, Mask, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
 from anchormap.files.units import unit_key
@@ -16,9 +17,11 @@ from anchormap.survival.curves import event_free
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import OutcomeReading
 from anchormap.tables.encoding import Coding
-from anchormap.tables.feature_rows import MOST_DESCRIBED
+from anchormap.tables.feature_rows import MOST_DESCRIBED, FeatureRows
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.explaining.explained import Explained
+from anchormap.workflows.explaining.known_cohorts import KnownCohort
+from anchormap.workflows.explaining.settings import NewRows
 
 DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 30.4375, "years": 365.25}
 # Weeks and months, the closest units, are 4.3 apart. A cohort may well be that much sicker, or followed that much
@@ -33,48 +36,89 @@ def _keys(values: Matrix) -> Array:
     return pd.util.hash_pandas_object(pd.DataFrame(np.ldexp(mantissas.round(5), powers)), index=False).to_numpy()
 
 
-def _both(result: Explained, table: Table, outcome: Outcome, projections: Matrix) -> tuple[Matrix, Matrix]:
-    """The fitted rows and the new ones, by their features or else their projections. Where those don't tell rows
+def known_cohorts(result: Explained, given: NewRows) -> tuple[KnownCohort, ...]:
+    """The first, and then each update's. Without training rows set apart, every fitted row taught the model, unless
+    that was trained elsewhere."""
+    fitted, summary = result.fitted, result.summary
+    first = KnownCohort(summary["rows"]["total"], result.tables.get(Tables.COHORT_CURVE))
+    if fitted.cohorts or Tables.ROWS not in result.tables:
+        return fitted.cohorts or (first,)
+    all_taught = (fitted.chosen(given) != "net" or not summary["settings"]["model"]) and not summary["rows"]["train"]
+    first = replace(
+        first,
+        features=fitted.features if fitted.mean_image is None else None,
+        projections=result.rows[list(fitted.anchors)].to_numpy(float),
+        times=fitted.times,
+        taught=result.rows["split"].isin(["train", "validation"]).to_numpy() | all_taught,
+    )
+    return (first,)
+
+
+def _shared(result: Explained, features: FeatureRows, table: Table) -> tuple[list[int], Matrix]:
+    """Which of some features a table has, and its values of them."""
+    known = {coding.name: coding.missing for coding in result.fitted.reader.codings}
+    columns = features.columns(slice(0))[:MOST_DESCRIBED]
+    codings = [Coding(each.name, each.levels, False, missing=known.get(each.name, ())) for each in columns]
+    read = [reread_column(table, coding) for coding in codings]
+    if not (own := [at for at, column in enumerate(read) if column.known.any()]):
+        return own, np.empty((len(table), 0))
+    return own, feature_values([codings[at] for at in own], [read[at] for at in own])
+
+
+def remembered(
+    result: Explained, table: Table, outcome: Outcome, projections: Matrix, curve: pd.DataFrame
+) -> KnownCohort:
+    """A cohort whose rows with an outcome taught an update."""
+    assert result.fitted.reference is not None
+    like, features = result.fitted.reference.stand_ins, None
+    if result.fitted.mean_image is None:
+        (own, values), columns = _shared(result, like, table), like.columns(slice(0))
+        features = FeatureRows.of(
+            [replace(columns[at], values=each) for at, each in zip(own, values.T, strict=True)], len(table)
+        )
+    return KnownCohort(len(table), curve, features, projections, outcome.time, outcome.known)
+
+
+def _both(
+    result: Explained, cohort: KnownCohort, table: Table, outcome: Outcome, projections: Matrix
+) -> tuple[Matrix, Matrix]:
+    """The known rows and the new ones, by their features or else their projections. Where those don't tell rows
     apart, by their follow-up too; but only there, since the same patients may come back with more of it."""
-    fitted = result.fitted
-    before, now = result.rows[list(fitted.anchors)].to_numpy(float).round(4), projections.round(4)
-    if fitted.features is not None and fitted.features.names and fitted.mean_image is None:
-        columns = fitted.features.columns()[:MOST_DESCRIBED]
-        known = {coding.name: coding.missing for coding in fitted.reader.codings}
-        codings = [Coding(each.name, each.levels, False, missing=known.get(each.name, ())) for each in columns]
-        own = [at for at, coding in enumerate(codings) if reread_column(table, coding).known.any()]
-        if own:
-            before = fitted.features.values[:, own]
-            now = feature_values([codings[at] for at in own], [reread_column(table, codings[at]) for at in own])
-    if fitted.times is None or pd.Series(_keys(before)).duplicated().mean() < MOSTLY_DISTINCT:
+    before, now = np.asarray(cohort.projections).round(4), projections.round(4)
+    if cohort.features is not None:
+        own, values = _shared(result, cohort.features, table)
+        before, now = (cohort.features.values[:, own], values) if own else (before, now)
+    if cohort.times is None or pd.Series(_keys(before)).duplicated().mean() < MOSTLY_DISTINCT:
         return before, now
-    return np.column_stack([before, fitted.times]), np.column_stack([now, outcome.time])
+    return np.column_stack([before, cohort.times]), np.column_stack([now, outcome.time])
 
 
-def _is_whole_cohort(result: Explained, outcome: Outcome) -> bool:
-    """A model that was sent alone can know only its whole cohort again, by the observed curve."""
-    if (curve := result.tables.get(Tables.COHORT_CURVE)) is None or len(outcome) != result.summary["rows"]["total"]:
+def _is_whole(cohort: KnownCohort, outcome: Outcome) -> bool:
+    """A model that was sent alone can know only a whole cohort again, by the observed curve."""
+    if (curve := cohort.curve) is None or len(outcome) != cohort.size:
         return False
     return bool(np.allclose(1 - event_free(outcome.take(outcome.known)).at(curve["time"].to_numpy()), curve["risk"]))
 
 
-def fitted_places(result: Explained, table: Table, outcome: Outcome, projections: Matrix) -> Array:
-    """For each row, the split in which the first run had it, or None if it is new. Ids don't count: they may have
-    been replaced, or be another hospital's row numbers.
+def recognise(
+    result: Explained, cohort: KnownCohort, table: Table, outcome: Outcome, projections: Matrix
+) -> tuple[Mask, Mask]:
+    """Which rows a known cohort had, and which of them taught the model. Ids don't count: they may have been
+    replaced, or be another hospital's row numbers.
 
     Where the features are few and coarse, new patients equal old ones by chance, about as often as the old ones
     equal each other (Good 1953). So rows are recognised only if far more match than that.
     """
-    if Tables.ROWS not in result.tables:
-        return np.full(len(table), "train" if _is_whole_cohort(result, outcome) else None, object)
-    before, now = map(_keys, _both(result, table, outcome, projections))
+    whole = np.full(len(table), _is_whole(cohort, outcome))
+    if cohort.taught is None:
+        return whole, whole
+    before, now = map(_keys, _both(result, cohort, table, outcome, projections))
     sizes = pd.Series(before).value_counts()
     lone = int(np.isin(now, sizes.index[sizes == 1]).sum())
     chance = min(1, (4 * (sizes == 2).sum() + 1e-3) / len(before))
-    if scipy.stats.binom.sf(lone - 1, len(now), chance) > 0.01 and not _is_whole_cohort(result, outcome):
-        return np.full(len(table), None, object)
-    splits = pd.Series(result.rows["split"].to_numpy(object), before).sort_values(key=lambda split: split != "train")
-    return splits[~splits.index.duplicated()].reindex(now).replace({np.nan: None}).to_numpy(object)
+    if scipy.stats.binom.sf(lone - 1, len(now), chance) > 0.01 and not whole.any():
+        return whole, whole
+    return np.isin(now, before), np.isin(now, before[cohort.taught])
 
 
 def _slower(first: pd.DataFrame, outcome: Outcome) -> float:

@@ -198,6 +198,8 @@ class ApplySettings(Running, NewRows):
 class ValidateSettings(Quiet, Seeded, NewRows, OutcomeColumns):
     """An outcome's option that isn't given is as in the first run. An empty name means that there is no such column."""
 
+    update: bool = option(False, "Also recalibrate the model for this cohort. The result is then a model too.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class WhySettings(Quiet, NewRows, Why):

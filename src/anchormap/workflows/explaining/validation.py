@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Mask, Matrix
+from anchormap.arrays import Indices, Mask, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table
@@ -16,7 +16,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.models.given_times import at_known_times
 from anchormap.models.patients import Request
-from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.models.predictions import ConditionalCurves, Curves, Predictions, log_risk_of
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
@@ -29,7 +29,8 @@ from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import described_alike
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.explaining.explained import Explained
-from anchormap.workflows.explaining.recognition import fitted_places, require_time_unit
+from anchormap.workflows.explaining.fitted import Answered
+from anchormap.workflows.explaining.recognition import known_cohorts, recognise, require_time_unit
 from anchormap.workflows.explaining.settings import ValidateSettings
 from anchormap.workflows.explaining.summary import ValidationSummary, design_summary
 from anchormap.workflows.explaining.wording import cautions
@@ -60,6 +61,20 @@ class Validation(Result):
     def anchors(self) -> pd.DataFrame:
         """Whether each anchor holds."""
         return self.tables[Tables.ANCHORS_ELSEWHERE]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A cohort as it was read and judged. The `judge` lacks those outcomes of the `whole` that taught the model, and
+    `risks` are the model's curves if they are real risks for all of these rows."""
+
+    table: Table
+    columns: OutcomeColumns
+    whole: Outcome
+    judge: Judge
+    horizons: tuple[float, ...]
+    answered: Answered
+    risks: Curves | None
 
 
 def _outcome_columns(result: Explained, settings: ValidateSettings) -> OutcomeColumns:
@@ -133,22 +148,6 @@ def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
     return outcome.without(seen | (not is_enough))
 
 
-def _taught(result: Explained, places: Array, settings: ValidateSettings) -> Mask:
-    """Without training rows set apart, every fitted row taught the model, unless that was trained elsewhere."""
-    is_ours = result.fitted.chosen(settings) != "net" or not result.summary["settings"]["model"]
-    return (
-        pd.notna(places)
-        if is_ours and not result.summary["rows"]["train"]
-        else np.isin(places, ["train", "validation"])
-    )
-
-
-def _concordance_before(result: Explained, settings: ValidateSettings) -> float | None:
-    if (chosen := result.fitted.chosen(settings)) not in (result.fitted.use, "none"):
-        return result.tables[Tables.MODELS].set_index("model")["concordance"].get(chosen)
-    return result.summary["concordance"]["test"]
-
-
 def _read(
     result: Explained, source: Source, settings: ValidateSettings
 ) -> tuple[Table, OutcomeReading, OutcomeColumns]:
@@ -158,10 +157,12 @@ def _read(
     require_time_unit(result, read, same_units=settings.same_units)
     if strata is not None and columns.strata is None and table.match(strata.name) is None:
         table = replace(table, without=(*table.without, strata.name))
-    return table, replace(read, outcome=replace(read.outcome, origin=result.origin or -np.inf)), columns
+    # A new baseline can't start before the cohort has rows at risk.
+    origin = max(result.origin or -np.inf, read.outcome.origin if settings.update else -np.inf)
+    return table, replace(read, outcome=replace(read.outcome, origin=origin)), columns
 
 
-def validate(result: Explained, source: Source, settings: ValidateSettings) -> Validation:
+def validate(result: Explained, source: Source, settings: ValidateSettings) -> tuple[Validation, Trial]:
     if "time_label" not in result.summary:
         raise InputError("`validate` judges survival, and this result predicts classes.")
     runtime, fitted = Runtime(), result.fitted
@@ -184,8 +185,10 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
         if not given_horizons(settings.horizon, 0, np.inf):
             horizons = at_known_times(predictions.curves, horizons, read.outcome)
         lines = fitted.lines(ids, answered, horizons if result.horizons() else ())
-        places = fitted_places(result, table, read.outcome, projections)
-        outcome = _unseen(read.outcome, taught := _taught(result, places, settings))
+        if predictions.curves is not None and read.outcome.origin > result.origin:
+            predictions = replace(predictions, curves=ConditionalCurves(predictions.curves, read.outcome.origin))
+        met = [recognise(result, each, table, read.outcome, projections) for each in known_cohorts(result, settings)]
+        outcome = _unseen(read.outcome, taught := np.any([own for _, own in met], axis=0))
     with runtime.stage("performance"):
         had_competing = result.summary["design"]["competing"] and not result.is_cause_specific
         design = design_summary(read.outcome, is_ours=had_competing)
@@ -193,18 +196,20 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
         notices += design_cautions(
             design, has_curves=predictions.curves is not None, is_ours=fitted.reader.is_incidence
         )
-        notices += [NO_OTHER_CAUSE] * (lacks_cause := had_competing and not design["competing"])
+        lacks_cause = had_competing and not design["competing"]
+        notices += [NO_OTHER_CAUSE] * lacks_cause
         if not len(rows := judge.rows) or (stratum is not None and stratum.min() < 0):
             predictions = Predictions(log_risk=log_risk_of(predictions, np.arange(len(ids))) if len(rows) else None)
         ordering, claim = (
             judge.concordance(predictions),
             Claim.RATIOS if design["cause_specific"] or lacks_cause else Claim.RISKS,
         )
-        calibrations = judge.calibrations(predictions.curves if claim is Claim.RISKS else None, sorted(horizons))
+        risks = predictions.curves if claim is Claim.RISKS else None
+        calibrations = judge.calibrations(risks, sorted(horizons))
         tables = performance_tables(judge, predictions, ordering, horizons, model_claim(model, claim, calibrations))
         tables |= calibration_table(calibrations)
     with runtime.stage("anchors"):
-        anchors = _anchors_elsewhere(result, table, projections, _unseen(read.outcome, pd.notna(places)))
+        anchors = _anchors_elsewhere(result, table, projections, _unseen(read.outcome, met[0][0]))
         described = _characteristics(result, table, np.flatnonzero(~taught | (not len(rows))))
         tables |= {Tables.ANCHORS_ELSEWHERE: anchors, Tables.CHARACTERISTICS: described, Tables.ROWS: lines}
     summary: ValidationSummary = {
@@ -219,22 +224,14 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> V
         "horizons": list(horizons),
         "design": design,
         "concordance": ordering,
-        "concordance_before": _concordance_before(result, settings),
+        "concordance_before": result.stated_concordance(settings),
     }
-    summary["methods"] = validation_methods(summary)
-    notices += [each for each in answered.patients.notices if each.code != Code.NEW_COLUMNS]
-    notices += [
-        *table.notices,
-        *validation_cautions(
-            [
-                each
-                for each in result.warnings
-                if each.code != Code.NO_SIGNAL or fitted.use != "formula" or settings.net
-            ],
-            summary,
-            int(taught.sum()),
-        ),
-    ]
+    summary["methods"] = validation_methods(summary, tables)
+    # An update gives baselines to the strata that lack one.
+    idle = (Code.NEW_COLUMNS, Code.DESIGN) if settings.update else (Code.NEW_COLUMNS,)
+    notices += [each for each in answered.patients.notices if each.code not in idle]
+    notices += [*table.notices, *validation_cautions(result.bearing(settings), summary, int(taught.sum()))]
     if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
-    return Validation(validation_findings(summary, tables), tuple(notices), summary, tables)
+    trial = Trial(table, columns, read.outcome, judge, horizons, answered, risks)
+    return Validation(validation_findings(summary, tables), tuple(notices), summary, tables), trial

@@ -68,15 +68,23 @@ def validation_cautions(earlier: Sequence[Notice], summary: ValidationSummary, t
     return notices
 
 
-def validation_methods(summary: ValidationSummary) -> str:
+def validation_methods(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> str:
     times = listing([print_moment(horizon, summary) for horizon in sorted(summary["horizons"])], quote=False)
     sentences = [
         f"We applied {summary['model']}, unchanged, to {count(summary['rows'], 'row')} with "
         f"{count(summary['events'], 'event')}.",
         "Gaps were filled as in training.",
         f"Risks were judged at {times}.",
-        *["The AUC and Brier score were weighted by the inverse Kaplan-Meier chance of being uncensored."]
+        *[
+            "Uno's concordance, the AUC and the Brier score were weighted by the inverse Kaplan-Meier chance of "
+            "being uncensored."
+        ]
         * (summary["design"]["origin"] is None),
+        *[
+            "Smooth calibration curves are restricted cubic splines of the predicted log cumulative hazard, with "
+            "three knots."
+        ]
+        * (Tables.CALIBRATION_CURVE in tables),
         *design_sentences(summary["design"]),
         "An anchor was said to hold if the rows furthest along it were like those of the first cohort, and the hazard "
         "changed along it in the same direction and not clearly less than half as steeply.",

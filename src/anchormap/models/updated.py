@@ -1,0 +1,131 @@
+"""Any model, recalibrated for a new site: new baseline hazards, and one slope for all its log hazard ratios."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.files.table import Table
+from anchormap.messages import InputError
+from anchormap.models.hazard_ratios import Ratios, implied_ratios, of_cause, period_ends, stated_ratios
+from anchormap.models.model import Model
+from anchormap.models.patients import Patients, Request
+from anchormap.models.predictions import Curves, IncidenceCurves, PeriodCurves, PooledCurves, Predictions, log_risk_of
+from anchormap.survival.cox import breslow, fit_cox
+from anchormap.survival.curves import Steps
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import episodes
+
+# Slopes at new sites mostly lie between 0.4 and 1.6, which is this standard deviation about 1.
+SLOPE_SPREAD = 0.3
+# With fewer events, a slope's standard error is itself too unsure to shrink by.
+SLOPE_EVENTS = 30
+# A stratum with fewer takes the whole cohort's baseline: its own would be a few steps, or no risk at all.
+STRATUM_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """One cause's `slope`, and its `baselines` by stratum. The slope is the `estimate`, shrunk, or 1 if there is none.
+    Curves that state no hazard ratios are read in the periods with these `ends`."""
+
+    slope: float
+    estimate: tuple[float, float, float] | None
+    baselines: tuple[Steps, ...]
+    ends: Vector | None
+
+    def curves(self, ratios: Ratios, stratum: Indices | None) -> Curves:
+        log_risks = self.slope * ratios.log_risks
+        parts = tuple(PeriodCurves(log_risks, ratios.cuts, each) for each in self.baselines)
+        return parts[0] if stratum is None else PooledCurves(parts, stratum)
+
+
+def _ratios(found: Predictions, size: int, ends: Vector | None, *, others: bool) -> Ratios:
+    """Other causes that the model doesn't predict have one hazard for all."""
+    curves = of_cause(found.curves, others=others)
+    if ends is not None and curves is not None:
+        return implied_ratios(curves, size, ends)
+    log_risk = np.zeros(size) if others else found.log_risk
+    if log_risk is None:
+        raise InputError("The update was made from your model's log risk. Give these rows' with --log-risk.")
+    return stated_ratios(curves) or Ratios(log_risk[:, None], np.empty(0))
+
+
+def _recalibrate(found: Predictions, outcome: Outcome, rows: Indices, *, others: bool) -> Recalibration:
+    curves, own = of_cause(found.curves, others=others), (outcome.other_causes if others else outcome).take(rows)
+    is_stated = stated_ratios(curves) is not None and (others or found.log_risk is not None)
+    ends = None if curves is None or is_stated else period_ends(curves, rows, own.time.max())
+    ratios = _ratios(found, len(outcome), ends, others=others).take(rows)
+    whose, period, spells = episodes(own, ratios.cuts)
+    log_risk, slope, estimate = ratios.log_risks[whose, period], 1.0, None
+    if own.event.sum() >= SLOPE_EVENTS and np.ptp(ratios.log_risks, axis=0).max() > 1e-9:
+        fit = fit_cox(log_risk[:, None], spells)
+        if fit.is_finite and (variance := fit.covariance.item()) > 0:
+            trust, estimate = SLOPE_SPREAD**2 / (SLOPE_SPREAD**2 + variance), fit.contrast(np.ones(1))
+            # A model that is upside down here is flattened, and never turned over.
+            slope = max(1 + trust * (estimate[0] - 1), 0.0)
+    pooled = breslow(slope * log_risk, spells)
+    strata = [] if outcome.stratum is None else [spells.stratum == at for at in range(outcome.strata)]
+    baselines = tuple(
+        breslow(slope * log_risk[each], spells.take(each)) if spells.event[each].sum() >= STRATUM_EVENTS else pooled
+        for each in strata
+    )
+    return Recalibration(slope, estimate, baselines or (pooled,), ends)
+
+
+@dataclass(frozen=True)
+class Update:
+    """What was learned from a `table`, for the event and for any `other` causes."""
+
+    table: str
+    own: Recalibration
+    other: Recalibration | None
+
+    def of(self, found: Predictions, size: int, stratum: Indices | None) -> Predictions:
+        if (log_risk := log_risk_of(found, np.arange(size))) is None:
+            return found
+        if self.own.ends is not None and found.curves is None:
+            return Predictions(log_risk=self.own.slope * log_risk)
+        curves = self.own.curves(_ratios(found, size, self.own.ends, others=False), stratum)
+        if self.other is not None:
+            others = self.other.curves(_ratios(found, size, self.other.ends, others=True), stratum)
+            curves = IncidenceCurves(curves, others)
+        return Predictions(log_risk=self.own.slope * log_risk, curves=curves)
+
+
+def learn_update(table: str, found: Predictions, outcome: Outcome, rows: Indices) -> Update:
+    """From some of the rows, whose predictions were `found` by `without_strata`."""
+    other = _recalibrate(found, outcome, rows, others=True) if outcome.competing[rows].any() else None
+    return Update(table, _recalibrate(found, outcome, rows, others=False), other)
+
+
+def without_strata(model: Model, patients: Patients) -> Predictions:
+    """Its predictions as if all rows were of its first stratum. That leaves their hazard ratios as they are."""
+    return model.predict(replace(patients, stratum=np.zeros(patients.size, int)))
+
+
+class Updated(Model):
+    """A model with an update. It reads and is explained as the model is, and its strata are the update's."""
+
+    def __init__(self, model: Model, update: Update) -> None:
+        self.model, self.update, self.codings = model, update, model.codings
+        self.stand_in_frame, self.way_to_predictions = model.stand_in_frame, model.way_to_predictions
+
+    def predict(self, patients: Patients) -> Predictions:
+        return self.update.of(without_strata(self.model, patients), patients.size, patients.stratum)
+
+    def read(self, request: Request) -> Patients:
+        return self.model.read(request)
+
+    def players(self, patients: Patients) -> list[str]:
+        return self.model.players(patients)
+
+    def traits(self, patients: Patients) -> Matrix:
+        return self.model.traits(replace(patients, stratum=np.zeros(patients.size, int)))
+
+    def is_exact(self, patients: Patients) -> bool:
+        return self.model.is_exact(patients)
+
+    def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
+        return self.model.altered(patients, table, changes)
