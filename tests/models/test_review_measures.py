@@ -44,7 +44,8 @@ def test_the_smooth_curve_and_its_errors_equal_a_cox_model_on_a_spline(frame, de
         f"""{SPLINE}
         fit <- coxph(Surv(entry, pmin(time, 10), cause == 1 & time <= 10) ~ basis(x), d, weights = w, ties = "breslow")
         gaps <- rep(abs(1 - summary(survfit(fit, d, se.fit = FALSE), times = 10)$surv - d$risk), d$w)
-        s <- summary(survfit(fit, data.frame(x = log(-log(1 - {line["predicted"]}))), conf.type = "log-log"), times = 10)
+        one <- data.frame(x = log(-log(1 - {line["predicted"]})))
+        s <- summary(survfit(fit, one, conf.type = "log-log"), times = 10)
         cat(mean(gaps), quantile(gaps, 0.9, type = 1), 1 - s$surv, s$upper - s$lower)""",
         frame,
     )

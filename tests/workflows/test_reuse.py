@@ -6,7 +6,7 @@ import pytest
 from lifelines.utils import concordance_index
 
 import anchormap as am
-from tests.support import ROOT, codes, explain_ready, message
+from tests.support import ROOT, codes, explain_ready, message, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 OLD = ROOT / "tests" / "store" / "saved" / "format-1"
@@ -48,14 +48,22 @@ def test_the_unit_and_the_horizon_reach_the_page(embedded, tmp_path):
     assert am.load(tmp_path).apply(embedded)["risk_24"].to_numpy() == pytest.approx(expected)
 
 
-def test_validating_the_test_rows_gives_explains_own_figures(trained, cohort):
-    again = trained.validate(cohort[trained.rows["split"].isin(["anchor", "view"])])
+def test_validating_the_test_rows_gives_explains_own_figures(cohort):
+    cohort = with_embedding(cohort).assign(part=np.where(cohort.index < 840, "train", "test"))
+    trained = explain_ready(cohort, split="part", clusters=3)
+    again = trained.validate(cohort[840:])
     pd.testing.assert_frame_equal(again.performance, trained.tables["performance"], atol=1e-6)
     assert "not_new" not in codes(again)
     whole = trained.validate(cohort.assign(id=np.arange(1_200)).sample(frac=1, random_state=0))
     assert "840 rows" in message(whole, "not_new")
     pd.testing.assert_frame_equal(whole.performance, again.performance, atol=1e-6)
     assert set(whole.anchors["verdict"]) == set(again.anchors["verdict"]) <= {"not_new", "not_supported"}
+
+
+def test_explain_says_whether_its_events_were_enough(trained, cohort):
+    size = trained.summary["sample_size"]
+    assert (size["parameters"], size["events"], size["is_enough"]) == (12, cohort["event"].sum(), True)
+    assert "few_events" not in codes(trained)
 
 
 def test_anchors_hold_in_a_like_cohort_and_not_with_shuffled_outcomes(trained, other):

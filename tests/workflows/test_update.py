@@ -18,7 +18,7 @@ def site(rows, seed, *, rate=1.0, slope=1.0, centres="AB"):
     hazard = rate * 0.04 * np.exp(slope * (0.9 * frame["a"] + 0.4 * frame["b"]))
     ends, lost = rng.exponential(1 / hazard), rng.uniform(5, 30, rows)
     return frame.assign(
-        id=[f"patient-{seed}-{at}" for at in range(rows)],
+        id=[f"subject-{seed}-{at}" for at in range(rows)],
         time=np.minimum(ends, lost),
         event=1 * (ends <= lost),
         centre=rng.choice(list(centres), rows),
@@ -49,20 +49,21 @@ def updated(first, sicker):
 
 
 @pytest.mark.parametrize("choice", [{}, {"formula": True}])
-def test_an_update_comes_near_the_true_risks_and_says_that_it_helps(first, sicker, choice):
+def test_an_update_comes_near_the_true_risks(first, sicker, choice):
     found, later = first.validate(sicker, update=True, **choice), site(300, 2)
-    before, after = (
-        np.abs(each["risk_10"] - true_risk(later)).mean() for each in (first.apply(later), found.apply(later))
-    )
-    assert after < 0.04 < 0.1 < before
+    before = np.abs(first.apply(later, formula=True)["risk_10"] - true_risk(later)).mean()
+    assert np.abs(found.apply(later)["risk_10"] - true_risk(later)).mean() < 0.04 < 0.1 < before
     assert found.summary["update"]["slope"] == pytest.approx(0.6, abs=0.12)
-    assert "The update helps" in found.findings[1]
-    line = found.tables["update"].set_index("measure").loc["brier"]
+
+
+def test_the_gain_is_stated_beside_both_scores(updated):
+    assert "The update helps" in updated.findings[1]
+    line = updated.tables["update"].set_index("measure").loc["brier"]
     assert 0 < line["gain_low"] < line["gain"] == pytest.approx(line["before"] - line["after"])
 
 
 def test_a_needless_update_says_so_then_and_later(first):
-    found = first.validate(site(150, 3), update=True)
+    found = first.validate(site(150, 3), update=True, formula=True)
     assert "idle_update" in codes(found)
     with pytest.warns(UserWarning, match="didn't see"):
         found.apply(site(100, 4))
@@ -74,7 +75,7 @@ def test_a_new_centre_gets_risks_and_a_sheet_and_an_old_one_none(first):
         site(200, 6, centres="C"),
     )
     assert np.abs(found.apply(later)["risk_10"] - true_risk(later)).mean() < 0.04
-    sheets = found.why(later, row="patient-6-0", set={"a": 0})
+    sheets = found.why(later, row="subject-6-0", set={"a": 0})
     assert "the formula as updated on" in sheets.findings[0]
     parts = sheets.tables["risk_attributions"].query("time == 10")["contribution"]
     assert parts.sum() == pytest.approx(found.apply(later)["risk_10"][0])
@@ -84,7 +85,7 @@ def test_a_new_centre_gets_risks_and_a_sheet_and_an_old_one_none(first):
 
 def test_late_entry_and_other_causes(first, sicker):
     late = sicker.assign(entry=np.random.default_rng(0).uniform(-3, 6, 900).clip(0)).query("entry < time")
-    found = first.validate(late, update=True, entry="entry")
+    found = first.validate(late, update=True, entry="entry", formula=True)
     assert found.summary["update"]["score"] == "log_score"
     assert found.summary["update"]["gain"][1] > 0
     causes = sicker.assign(event=sicker["event"] * (1 + (sicker.index % 3 == 0)))
@@ -107,12 +108,12 @@ def test_the_folder_is_a_model_that_holds_no_patient_and_is_not_overwritten(upda
     assert "What the update changed" in am.save(updated, folder, quiet=True).read_text(encoding="utf-8")
     written = contents(folder)
     held = b"".join(content for name, content in written.items() if name.startswith("model/"))
-    assert b"patient-" not in held
+    assert b"subject-" not in held
     assert sicker["a"].to_numpy()[:3].tobytes() not in held
     alone = am.load(shutil.copytree(folder / "model", tmp_path / "alone"))
     pd.testing.assert_frame_equal(alone.apply(sicker), updated.apply(sicker))
     assert "900 rows" in message(alone.validate(sicker), "not_new")
     site(300, 8, rate=2).to_csv(table, index=False)
     assert "as updated on" in command("apply", folder, table, "--out", tmp_path / "risks.csv").output
-    assert "earlier model" in command("validate", folder, table, "--update", "--out", folder).output
+    assert "earlier model" in command("validate", folder, table, "--update", "--out", folder, code=2).output
     assert contents(folder) == written

@@ -73,7 +73,7 @@ def test_a_new_centre_and_a_missing_cause_get_what_needs_no_baseline():
     assert list(placed.filter(like="risk_").isna().all(axis=1)) == list(new.index < 9)
     expected = concordance_index(new["time"], -placed["log_risk"], new["event"] == 1)
     for found in (result.validate(new.assign(strata=99)), result.validate(new.drop(columns="strata"), strata="")):
-        assert set(found.performance["measure"]) == {"concordance", "auc", "calibration_slope"}
+        assert set(found.performance["measure"]) == {"concordance", "uno_concordance", "auc", "calibration_slope"}
         assert found.performance["value"][0] == pytest.approx(expected)
     found = result.validate(new.assign(event=new["event"].replace(2, 0)))
     assert "records none" in message(found, "competing_risks")

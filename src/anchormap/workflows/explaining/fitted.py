@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.projection import project
-from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Matrix, Vector, sample
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
 from anchormap.evaluation.resampling import Resampled
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
@@ -63,7 +63,7 @@ class FittedAnchors:
 
     `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
     population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
-    the "formula", the "net" or "none".
+    the "formula", the "net" or "none". Until the reference is made, `placed` has the folds' mean projections.
 
     After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
     """
@@ -83,6 +83,7 @@ class FittedAnchors:
     updates: tuple[Update, ...] = ()
     cohorts: tuple[KnownCohort, ...] = ()
     made_up_strata: Indices | None = None
+    placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
 
     @property
     def reader(self) -> Model:
@@ -200,9 +201,11 @@ class FittedAnchors:
         assert self.features is not None
         assert self.background is not None
         grouped = stand_in_groups(self.features, self.background)
-        reference = make_reference(tables, self.features, grouped, float(str(summary["settings"]["top_share"])))
+        reference = make_reference(
+            tables, self.features, grouped, float(str(summary["settings"]["top_share"])), self.placed
+        )
         models = tuple(replace(each, model=each.model.with_stand_ins(*grouped)) for each in self.models)
-        return replace(self, models=models, reference=reference)
+        return replace(self, models=models, reference=reference, placed=None)
 
 
 BACKGROUND_ROWS = 5_000
@@ -216,6 +219,13 @@ def _background(cohort: Cohort, seed: int) -> Indices:
         return sample(rows, BACKGROUND_ROWS, seed=seed)
     shares = np.cumsum(outcome.weight[rows]) / outcome.weight[rows].sum()
     return rows[np.searchsorted(shares, (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
+
+
+def _placed(fitted: Resampled, ranked: RankedAnchors) -> Matrix | None:
+    if len(fitted.fits) == 1:
+        return None
+    pairs = zip(fitted.fits, ranked.sets, strict=True)
+    return pool([project(fit.outputs.embedding, own.directions, center=own.center) for fit, own in pairs], None)
 
 
 def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: int) -> FittedAnchors:
@@ -239,4 +249,5 @@ def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: 
         background,
         None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
         times=None if cohort.outcome is None else cohort.outcome.time,
+        placed=_placed(fitted, ranked),
     )

@@ -12,7 +12,7 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, encode, learn_coding
-from anchormap.tables.feature_rows import MOST_DESCRIBED, FeatureRows, characteristics
+from anchormap.tables.feature_rows import MOST_DESCRIBED, FeatureRows, as_frame, characteristics
 from anchormap.tables.features import ReadAs
 from anchormap.tables.rereading import reread_column
 from anchormap.tables.stand_ins import GROUPING_COLUMNS, made_up, similar_groups
@@ -58,17 +58,27 @@ class Reference:
         ) / 2
 
 
-def _profiles(tables: Mapping[str, pd.DataFrame], cuts: Vector) -> Profiles | None:
-    if (points := tables.get(Tables.POINT_FEATURES)) is None:
-        return None
+def _profiles(points: pd.DataFrame, projections: Matrix, cuts: Vector) -> Profiles:
     first = read_table(points.iloc[:, :MOST_DESCRIBED])
     columns = [typed_column(first, name) for name in first.columns]
     codings = tuple(learn_coding(column, np.arange(len(first))) for column in columns)
-    inputs, tops = encode(codings, columns), tables[Tables.POINT_PROJECTIONS].to_numpy() >= cuts
+    inputs, tops = encode(codings, columns), projections >= cuts
     mean, spread = inputs.mean(axis=0), np.where(inputs.std(axis=0) > 0, inputs.std(axis=0), np.inf)
     return Profiles(
         codings, mean, spread, tops.T @ ((inputs - mean) / spread) / np.maximum(tops.sum(axis=0), 1)[:, None]
     )
+
+
+def _viewed_profiles(
+    tables: Mapping[str, pd.DataFrame], features: FeatureRows, placed: Matrix | None, cuts: Vector
+) -> Profiles | None:
+    if (points := tables.get(Tables.POINT_FEATURES)) is None:
+        return None
+    if placed is None:
+        return _profiles(points, tables[Tables.POINT_PROJECTIONS].to_numpy(), cuts)
+    rows = thinned(np.flatnonzero(tables[Tables.ROWS]["split"] == "view"), len(points))
+    names = set(points.columns[:MOST_DESCRIBED])
+    return _profiles(as_frame([each for each in features.columns(rows) if each.name in names]), placed[rows], cuts)
 
 
 def stand_in_groups(features: FeatureRows, background: Indices) -> tuple[Indices, Indices]:
@@ -82,11 +92,20 @@ def stand_in_groups(features: FeatureRows, background: Indices) -> tuple[Indices
 
 
 def make_reference(
-    tables: Mapping[str, pd.DataFrame], features: FeatureRows, grouped: tuple[Indices, Indices], top_share: float
+    tables: Mapping[str, pd.DataFrame],
+    features: FeatureRows,
+    grouped: tuple[Indices, Indices],
+    top_share: float,
+    placed: Matrix | None = None,
 ) -> Reference:
-    """From a result's tables, and its rows' features."""
+    """From a result's tables, and its rows' features.
+
+    With folds, a new row is placed by the mean of their models, which is less extreme than any one. So it is set
+    against the rows as `placed` in that way, and not by their own fold.
+    """
     (rows, group), fitted, inputs = grouped, tables[Tables.ROWS], tables[Tables.INPUTS]
     viewed = fitted.loc[fitted["split"] == "view", list(tables[Tables.ANCHORS]["anchor"])].astype(float)
+    viewed = viewed if placed is None else pd.DataFrame(placed[fitted["split"] == "view"], dtype=float)
     cuts = viewed.quantile(1 - top_share, interpolation="lower").to_numpy(float) - 1e-6
     used = set(inputs["column"][inputs["read_as"] != ReadAs.LEFT_OUT])
     stand_ins = [
@@ -97,7 +116,7 @@ def make_reference(
         viewed.quantile(PERCENTILES / 100).to_numpy(float).T,
         cuts,
         viewed.std(ddof=0).to_numpy(float),
-        _profiles(tables, cuts),
+        _viewed_profiles(tables, features, placed, cuts),
         characteristics({"development": [column for column in features.columns() if column.name in used]}),
         FeatureRows.of(stand_ins, len(rows)),
     )

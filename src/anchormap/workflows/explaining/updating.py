@@ -94,12 +94,13 @@ def _as_model(
         "curves_end": end,
         "concordance": result.summary["concordance"] | {"test": result.stated_concordance(settings)},
     }
-    tables = {name: result.tables[name] for name in (Tables.ANCHORS, Tables.INPUTS)} | {Tables.COHORT_CURVE: curve}
+    tables: dict[str, pd.DataFrame] = {name: result.tables[name] for name in (Tables.ANCHORS, Tables.INPUTS)}
+    tables[Tables.COHORT_CURVE] = curve
     earlier = [each for each in result.bearing(settings) if each.code not in (Code.MISCALIBRATED, Code.IDLE_UPDATE)]
     fitted = replace(
         fitted, cohorts=(*known_cohorts(result, settings), cohort), features=None, background=None, times=None
     )
-    return type(result)((), (*earlier, *notices), cast(ExplainSummary, summary), dict(tables), fitted)
+    return type(result)((), (*earlier, *notices), cast(ExplainSummary, summary), tables, fitted)
 
 
 def update(
@@ -125,7 +126,7 @@ def update(
     own: UpdateSummary = {
         "slope": learned.own.slope,
         "estimate": learned.own.estimate and list(learned.own.estimate),
-        "other_slope": learned.other and learned.other.slope,
+        "other_slope": None if learned.other is None else learned.other.slope,
         "folds": FOLDS,
         "score": score,
         "gain": gain and list(gain),
