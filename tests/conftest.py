@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import anchormap as am
 from anchormap.cli.main import main
-from tests.support import skip_or_fail, with_embedding
+from tests.support import effort, skip_or_fail, with_embedding, without_figures
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,6 +22,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with effort(is_whole=item.get_closest_marker("whole") is not None):
+        return (yield)
+
+
+@pytest.fixture
+def undrawn():
+    with without_figures():
+        yield
 
 
 @pytest.fixture
@@ -47,7 +59,14 @@ def embedded(cohort):
 
 @pytest.fixture(scope="session")
 def trained(cohort):
-    return am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, quiet=True)
+    """With rows held out, so that its figures can be checked on them."""
+    with effort(is_whole=True):
+        return am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, folds=1, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def report(trained, tmp_path_factory):
+    return am.save(trained, tmp_path_factory.mktemp("report"), quiet=True)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,10 @@
 """What several test files share."""
 
 import os
+import pkgutil
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import openpyxl
@@ -16,6 +19,7 @@ LABEL_FAULTS = """() => {
   for (const section of document.querySelectorAll('details')) section.open = true;
   const faults = [];
   for (const svg of document.querySelectorAll('.drawing svg')) {
+    if (!svg.childElementCount) faults.push('not drawn');
     const frame = svg.getBoundingClientRect();
     const texts = [...svg.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect()]);
     texts.forEach(([text, a], at) => {
@@ -32,6 +36,35 @@ LABEL_FAULTS = """() => {
   }
   return faults;
 }"""
+
+
+# Most tests run explain without the side stages that nothing else reads, and with fewer repeats.
+LESS = {
+    "anchormap.workflows.explaining.anchoring.tree_tables": lambda *_, **__: {},
+    "anchormap.workflows.explaining.anchoring.overview_table": lambda *_, **__: {},
+    "anchormap.workflows.explaining.ladder.SMALL_ROWS": 0,
+    "anchormap.workflows.explaining.ladder.IMPUTATIONS": 3,
+    "anchormap.workflows.explaining.ladder.FEW_IMPUTATIONS": 0,
+}
+WHOLE = {name: pkgutil.resolve_name(name) for name in LESS}
+
+
+@contextmanager
+def effort(*, is_whole):
+    with ExitStack() as stack:
+        for name, value in (WHOLE if is_whole else LESS).items():
+            stack.enter_context(patch(name, value))
+        yield
+
+
+def without_figures():
+    return patch("anchormap.report.figures._draw", lambda *_: "<svg></svg>")
+
+
+def save_undrawn(result, folder):
+    """For a test of all but the figures, which take most of the time."""
+    with without_figures():
+        return am.save(result, folder, quiet=True)
 
 
 def skip_or_fail(reason):

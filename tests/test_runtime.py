@@ -54,7 +54,7 @@ def test_two_workers_with_one_killed_give_the_tables_of_one_process(client, coho
 
 def test_heavy_searches_give_the_same_in_one_process_or_two(cohort, monkeypatch):
     monkeypatch.setattr("anchormap.nets.search.HEAVY_CELLS", 0)
-    assert_same_tables(*(am.explain(cohort.head(300), jobs=jobs, clusters=2, **QUICK) for jobs in (1, 2)))
+    assert_same_tables(*(am.explain(cohort.head(300), jobs=jobs, folds=1, clusters=2, **QUICK) for jobs in (1, 2)))
 
 
 def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command, tmp_path, monkeypatch):
@@ -117,7 +117,7 @@ def test_cuda_agrees_with_the_processor_or_is_refused(cohort, trained):
         with pytest.raises(am.InputError, match="finds no GPU"):
             am.explain(cohort, device="cuda", **QUICK)
     else:
-        found = am.explain(cohort, device="cuda", **QUICK).summary["concordance"]["test"]
+        found = am.explain(cohort, device="cuda", folds=1, **QUICK).summary["concordance"]["test"]
         assert found == pytest.approx(trained.summary["concordance"]["test"], abs=0.01)
 
 

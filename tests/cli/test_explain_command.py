@@ -6,33 +6,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import contents
+from tests.support import contents, without_figures
 
 OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
+QUICK = [*OUTCOME, "--search", "quick", "--clusters", 2, "--folds", 1]
 
 
 @pytest.fixture(scope="module")
 def earlier(command, cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("earlier")
     cohort.head(400).to_csv(folder / "cohort.csv", index=False)
-    command(
-        "explain",
-        folder / "cohort.csv",
-        *OUTCOME,
-        "--search",
-        "quick",
-        "--clusters",
-        2,
-        "--out",
-        folder / "out",
-    )
+    with without_figures():
+        command("explain", folder / "cohort.csv", *QUICK, "--out", folder / "out")
     return folder
 
 
-def test_the_same_seed_gives_the_same_tables_byte_for_byte(command, earlier, tmp_path):
-    result = command(
-        "explain", earlier / "cohort.csv", *OUTCOME, "--search", "quick", "--clusters", 2, "--out", tmp_path
-    )
+def test_the_same_seed_gives_the_same_tables_byte_for_byte(command, earlier, tmp_path, undrawn):
+    result = command("explain", earlier / "cohort.csv", *QUICK, "--out", tmp_path)
     assert contents(tmp_path / "tables") == contents(earlier / "out" / "tables")
     assert result.stdout.splitlines()[-1] == str(tmp_path / "report.html")
     summary = json.loads((tmp_path / "summary.json").read_text())

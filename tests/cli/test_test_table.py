@@ -4,7 +4,7 @@ import pandas as pd
 import anchormap as am
 
 
-def test_a_test_table_equals_the_same_rows_given_by_a_split_column(cohort, command, tmp_path):
+def test_a_test_table_equals_the_same_rows_given_by_a_split_column(cohort, command, tmp_path, undrawn):
     table = cohort.head(500)
     table.assign(part=np.repeat(["train", "test"], [300, 200])).to_csv(tmp_path / "whole.csv", index=False)
     table.head(300).to_csv(tmp_path / "train.csv", index=False)

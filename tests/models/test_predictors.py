@@ -12,7 +12,7 @@ from sksurv.util import Surv
 
 import anchormap as am
 from anchormap.models.predictions import log_risk_of
-from tests.support import codes
+from tests.support import save_undrawn, codes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 OUTCOME = {"id": "id", "time": "time", "event": "event", "clusters": 2, "quiet": True}
@@ -100,7 +100,7 @@ def test_a_function_is_explained_itself_and_is_needed_again_after_loading(imitat
     assert parts["creatinine"] == pytest.approx(logs[row.index[0]] - logs.mean(), abs=0.01)
     assert not parts.drop(["(base)", "creatinine", "sex"]).any()
     assert sheet.tables["what_if"]["log_risk"].item() == pytest.approx(by_kidney(row).item() + 0.3)
-    loaded = am.load(am.save(imitated, tmp_path, quiet=True).parent)
+    loaded = am.load(save_undrawn(imitated, tmp_path).parent)
     with pytest.warns(UserWarning, match="pass it again"):
         assert "log_risk" not in loaded.apply(row)
     for ask in (lambda **more: loaded.why(row, **more), lambda **more: loaded.validate(cohort.tail(500), **more)):

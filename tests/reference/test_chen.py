@@ -7,6 +7,11 @@ import pytest
 import anchormap as am
 from anchormap.survival.cox import breslow
 from anchormap.survival.outcome import Outcome
+from anchormap.runtime import Runtime
+from anchormap.survival.pairs import concordance_statistic
+from anchormap.workflows.explaining.cohort import read_cohort
+from anchormap.workflows.explaining.settings import ExplainSettings
+from anchormap.workflows.explaining.training import train_nets
 from tests.support import LABEL_FAULTS, codes, message
 
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
@@ -59,8 +64,13 @@ def test_breslow_gives_the_papers_baseline(data):
 
 @pytest.mark.parametrize(("cohort", "least"), [("support", 0.619), ("rotterdam-gbsg", 0.680)])
 def test_own_training_beats_the_paper(data, cohort, least):
-    results = [am.explain(data / cohort / "cohort.csv", seed=seed, **COLUMNS) for seed in range(3)]
-    assert np.median([result.summary["concordance"]["test"] for result in results]) >= least
+    runtime, found = Runtime(quiet=True), []
+    for seed in range(3):
+        settings = ExplainSettings(data / cohort / "cohort.csv", net="deepsurv", seed=seed, **COLUMNS)
+        rows = read_cohort(settings, runtime)
+        risk = train_nets(rows, settings, runtime)[0].predictions.log_risk[rows.tested]
+        found.append(concordance_statistic(risk, rows.outcome.take(rows.tested)).value)
+    assert np.median(found) >= least
 
 
 @pytest.fixture(
@@ -76,7 +86,7 @@ def test_own_training_beats_the_paper(data, cohort, least):
 def published(request, data):
     """A file's result, and the columns that leak its outcome."""
     file, time, event, leaks = request.param
-    return am.explain(data / file, time=time, event=event, search="quick", quiet=True), leaks
+    return am.explain(data / file, time=time, event=event, search="quick", folds=1, clusters=2, quiet=True), leaks
 
 
 def test_files_as_published_have_their_leaks_named(published):

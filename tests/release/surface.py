@@ -112,7 +112,7 @@ def outputs(cohort, trained, hospitals, atlas):
 
 if __name__ == "__main__":
     cohort, hospitals = am.datasets.simulate_cohort(1_200, seed=1), am.datasets.simulate_hospitals(700, seed=1)
-    trained = am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, quiet=True)
+    trained = am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, folds=1, quiet=True)
     deck = am.make_cards(hospitals[0], id="id", dictionary=hospitals[1], quiet=True)
     atlas = am.organize(deck, am.datasets.simulate_ratings(deck, hospitals[2]), quiet=True)
     parts = {"calls": calls(), "flags": flags(), "outputs": outputs(cohort, trained, hospitals, atlas)}

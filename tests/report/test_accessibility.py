@@ -8,11 +8,9 @@ OPEN_A_FEW = "for (const each of [...document.querySelectorAll('details')].slice
 
 
 @pytest.fixture(scope="module")
-def pages(trained, atlas, tmp_path_factory):
-    explained, organized = (
-        am.save(result, tmp_path_factory.mktemp("pages"), quiet=True) for result in (trained, atlas)
-    )
-    return {"explain": explained, "organize": organized, "cards": organized.with_name("cards.html")}
+def pages(report, atlas, tmp_path_factory):
+    organized = am.save(atlas, tmp_path_factory.mktemp("pages"), quiet=True)
+    return {"explain": report, "organize": organized, "cards": organized.with_name("cards.html")}
 
 
 @pytest.mark.parametrize("name", ["explain", "organize", "cards"])

@@ -8,11 +8,6 @@ import anchormap as am
 from tests.support import LABEL_FAULTS, explain_ready
 
 
-@pytest.fixture(scope="module")
-def report(trained, tmp_path_factory):
-    return am.save(trained, tmp_path_factory.mktemp("report"), quiet=True)
-
-
 def test_no_label_is_clipped_or_overlaps(report, visit):
     page = visit(report)
     assert page.locator(".drawing svg").count() == len(list(report.parent.glob("figures/*.svg"))) > 12

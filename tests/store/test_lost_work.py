@@ -13,7 +13,7 @@ from openpyxl.comments import Comment
 
 import anchormap as am
 from anchormap.store.transaction import transaction
-from tests.support import contents
+from tests.support import save_undrawn, contents
 
 
 def write(folder, label, names):
@@ -30,7 +30,7 @@ def as_first_release(folder):
 
 @pytest.fixture(scope="module")
 def saved_atlas(deck, ratings, tmp_path_factory):
-    return am.save(am.organize(deck, ratings, map=False), tmp_path_factory.mktemp("atlas"), quiet=True).parent
+    return save_undrawn(am.organize(deck, ratings, map=False), tmp_path_factory.mktemp("atlas")).parent
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ EDITS = {
 @pytest.mark.parametrize("has_digests", [True, False])
 @pytest.mark.parametrize("edit", [*EDITS, None])
 def test_only_an_untouched_workbook_is_replaced(edit, has_digests, deck, second_round, tmp_path):
-    path = am.save(deck, tmp_path, quiet=True).with_suffix(".xlsx")
+    path = save_undrawn(deck, tmp_path).with_suffix(".xlsx")
     if not has_digests:
         as_first_release(tmp_path)
     if edit:
@@ -112,7 +112,7 @@ def test_only_an_untouched_workbook_is_replaced(edit, has_digests, deck, second_
         book.save(path)
     before = path.read_bytes()
     for _ in range(2):
-        am.save(second_round, tmp_path, quiet=True)
+        save_undrawn(second_round, tmp_path)
     assert (path.read_bytes() == before) == bool(edit)
     assert len(pd.read_excel(tmp_path / "cards-round-2.xlsx" if edit else path)) == (2 if edit else 34)
 
@@ -123,7 +123,7 @@ def test_a_new_round_keeps_the_report_and_scores_and_marks_them(organized, secon
     scores.write_bytes(original + b"my notes\n")
     figures = contents(organized / "figures")
     for _ in range(2):
-        am.save(second_round, organized, quiet=True)
+        save_undrawn(second_round, organized)
     assert (scores.read_bytes(), contents(organized / "figures")) == (original + b"my notes\n", figures)
     assert (organized / "report.html").read_text(encoding="utf-8").count("from an earlier round") == 1
     assert "tables/scores.csv" in (organized / "earlier-round.txt").read_text()

@@ -9,7 +9,7 @@ import pytest
 import anchormap as am
 from anchormap.store.saved import write_model
 from anchormap.tables.stand_ins import made_up, similar_groups
-from tests.support import ROOT, codes
+from tests.support import save_undrawn, ROOT, codes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 
@@ -27,9 +27,9 @@ def sent(result, folder):
 def case(request, cohort, tmp_path_factory):
     """Every patient has a creatinine of their own."""
     table = cohort.head(500).assign(creatinine=lambda d: d["creatinine"] + np.random.default_rng(0).random(500) / 100)
-    more = {"model": am.from_predictor(by_kidney)} if request.param == "predictor" else {}
+    more = {"model": am.from_predictor(by_kidney)} if request.param == "predictor" else {"folds": 2}
     result = am.explain(table, id="id", time="time", event="event", search="quick", clusters=2, quiet=True, **more)
-    return table, result, sent(result, tmp_path_factory.mktemp("whole")), more
+    return table, result, sent(result, tmp_path_factory.mktemp("whole")), {} if "folds" in more else more
 
 
 def test_it_holds_no_id_and_no_patients_values(case):
@@ -55,10 +55,10 @@ def test_it_predicts_validates_and_explains_as_the_whole_folder_does(case, tmp_p
 
 
 def test_the_patients_rows_lie_under_a_name_that_says_so(trained, tmp_path):
-    am.save(trained, tmp_path / "out", quiet=True)
+    save_undrawn(trained, tmp_path / "out")
     assert [path.parent.name for path in tmp_path.rglob("point_features.csv")] == ["private-patient-rows"]
     shutil.rmtree(tmp_path / "out" / "private-patient-rows")
-    assert am.save(am.load(tmp_path / "out"), tmp_path / "again", quiet=True).exists()
+    assert save_undrawn(am.load(tmp_path / "out"), tmp_path / "again").exists()
 
 
 @pytest.mark.parametrize("name", ["format-1/deepsurv", "format-2/deepsurv"])

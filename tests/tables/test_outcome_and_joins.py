@@ -7,7 +7,7 @@ from anchormap.files.reader import read_table, read_tables
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.joining import Join, join_tables
-from tests.support import codes, explain_ready, message
+from tests.support import save_undrawn, codes, explain_ready, message
 
 
 def outcome(columns, **options):
@@ -89,7 +89,7 @@ def test_competing_risks_show_incidence_and_no_observed_medians(embedded, tmp_pa
     last = result.tables["outcomes"].query("anchor == 'cluster 1' and bin == 7")["cumulative_incidence"].max()
     assert last == pytest.approx(0.5, abs=0.15), "nearly all die, half of them of this cause"
     assert am.plot.group_curves(result).get_ylabel() == "Cumulative incidence"
-    assert "Aalen-Johansen curves" in am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
+    assert "Aalen-Johansen curves" in save_undrawn(result, tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_structured_outcome(embedded):

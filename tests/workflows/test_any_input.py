@@ -8,7 +8,7 @@ import anchormap as am
 from anchormap.datasets.digits import MEAN_TIMES
 from tests.support import LABEL_FAULTS, codes, explain_ready
 
-QUICK = {"time": "time", "event": "event", "search": "quick", "quiet": True}
+QUICK = {"time": "time", "event": "event", "search": "quick", "folds": 1, "quiet": True}
 
 
 @pytest.fixture(scope="module")
@@ -150,5 +150,5 @@ def test_the_report_on_a_classifier_is_legible(classified, visit):
 
 
 def test_a_classifier_is_trained_if_none_is_brought(cohort):
-    result = am.explain(cohort.assign(old=cohort["age"] > 70), class_column="old", search="quick", quiet=True)
+    result = am.explain(cohort.assign(old=cohort["age"] > 70), class_column="old", search="quick", folds=1, quiet=True)
     assert list(result.anchors["description"].str.split(",").str[0]) == ["younger", "older"]

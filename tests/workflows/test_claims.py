@@ -12,7 +12,7 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.regression.arms import possible_controls
 from anchormap.regression.one_sided import one_sided_ratio
 from anchormap.survival.outcome import Outcome
-from tests.support import LABEL_FAULTS, codes, explain_ready, message
+from tests.support import save_undrawn, LABEL_FAULTS, codes, explain_ready, message
 
 QUICK = {"clusters": 2, "jobs": 1, "split": "split"}
 
@@ -132,7 +132,7 @@ def test_no_limit_is_one_patients_value(rng, tmp_path):
         assert set(result.tables[name]["feature"]) == {"age"}
         assert (taught >= result.tables[name]["high"].max()).sum() >= 5
         assert (taught <= result.tables[name]["low"].min()).sum() >= 5
-    assert "103.7" not in re.sub(r"(?s)<svg.*?</svg>", "", am.save(result, tmp_path, quiet=True).read_text("utf-8"))
+    assert "103.7" not in re.sub(r"(?s)<svg.*?</svg>", "", save_undrawn(result, tmp_path).read_text("utf-8"))
     ax = am.plot.scatter(result, "cluster 1", feature="age")
     assert result.tables["point_features"]["age"].max() == 103.7
     assert ax.get_ylim()[1] < 95
@@ -147,7 +147,7 @@ def test_no_model_is_offered_without_a_signal_or_beside_a_leak(rng, fault, tmp_p
     result = explain_ready(table, **QUICK)
     assert fault in codes(result)
     assert result.summary["comparison"]["use"] == "none"
-    page = am.save(result, tmp_path, quiet=True).read_text("utf-8")
+    page = save_undrawn(result, tmp_path).read_text("utf-8")
     assert "No model is recommended" in page
     assert [each for each in ('id="calculator"', "s table</summary>", "use this", "Use the ") if each in page] == []
 
@@ -155,7 +155,7 @@ def test_no_model_is_offered_without_a_signal_or_beside_a_leak(rng, fault, tmp_p
 def test_a_simple_model_is_still_offered_where_only_the_net_fails(rng):
     result = explain_ready(simulated(rng).assign(log_risk=rng.normal(size=900)), **QUICK)
     assert "no_signal" in codes(result)
-    assert "Use the linear Cox model" in " ".join(result.findings)
+    assert "does worse than the formula, a linear Cox model" in " ".join(result.findings)
 
 
 def test_beating_chance_allows_for_the_folds_having_learned_from_each_other():

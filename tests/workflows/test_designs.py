@@ -4,7 +4,7 @@ import pytest
 
 import anchormap as am
 from anchormap.datasets.designs import HORIZON, simulate_design
-from tests.support import codes, explain_ready, message
+from tests.support import save_undrawn, codes, explain_ready, message
 
 ALL = ("entry", "weights", "strata", "competing")
 OUTCOME = {"time": "time", "event": "event", "event_value": 1, "features": "x*", "search": "quick", "quiet": True}
@@ -17,12 +17,12 @@ def risks(result, table):
 @pytest.fixture(scope="module")
 def designed():
     table = simulate_design(12_000, ALL)
-    return am.explain(table, **OUTCOME, clusters=2, concept="high: x0 > 0", **{name: name for name in ALL[:3]})
+    return am.explain(table, **OUTCOME, folds=1, clusters=2, concept="high: x0 > 0", **{name: name for name in ALL[:3]})
 
 
 def test_all_designs_together_predict_the_true_risk_also_after_saving(designed, tmp_path):
     fresh = simulate_design(500, ALL[2:], seed=1)
-    page = am.save(designed, tmp_path, quiet=True).read_text(encoding="utf-8")
+    page = save_undrawn(designed, tmp_path).read_text(encoding="utf-8")
     assert np.abs(risks(am.load(tmp_path), fresh) - fresh["truth"]).mean() < 0.05
     assert "still free of the event at time" in page
     assert "brier" not in designed.summary
@@ -30,15 +30,10 @@ def test_all_designs_together_predict_the_true_risk_also_after_saving(designed, 
     assert "not reached" not in " ".join(designed.findings)
 
 
-def test_a_new_stratum_is_refused_with_its_rows(designed):
-    with pytest.raises(am.InputError, match="holds '7' in row 2"):
-        designed.apply(simulate_design(3, ["strata"]).assign(strata=[0, 7, 1]))
-
-
 @pytest.mark.parametrize("design", ["entry", "weights", "competing"])
 def test_true_risks_are_found_well_calibrated(design):
     flags = {} if design == "competing" else {design: design}
-    result = am.explain(simulate_design(2_500, [design]), **OUTCOME, clusters=2, **flags)
+    result = am.explain(simulate_design(2_500, [design]), **OUTCOME, folds=2, clusters=2, **flags)
     low, high = result.tables["performance"].query("measure == 'observed_expected'")[["low", "high"]].to_numpy().T
     assert low.max() < 1.05
     assert high.min() > 0.95
@@ -85,7 +80,7 @@ def test_entry_times_and_start_stop_rows_are_known_by_shape(embedded):
 
 def test_matched_sets_stay_whole_and_have_no_baseline():
     table = simulate_design(900).assign(pair=np.arange(900) // 3)
-    result = am.explain(table, **OUTCOME, strata="pair", clusters=2)
+    result = am.explain(table, **OUTCOME, strata="pair", folds=1, clusters=2)
     assert result.rows.groupby(table["pair"])["split"].nunique().max() == 1
     assert result.summary["concordance"]["test"] > 0.6
     assert "no baseline" in message(result, "design")

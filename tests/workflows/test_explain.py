@@ -6,7 +6,7 @@ from lifelines.utils import concordance_index
 from scipy.stats import ortho_group
 
 import anchormap as am
-from tests.support import codes, explain_ready, message
+from tests.support import save_undrawn, codes, explain_ready, message
 
 BASELINE = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
 
@@ -124,7 +124,7 @@ def test_without_predictions_only_observed_survival_is_given(embedded, tmp_path)
 def test_a_degenerate_embedding_offers_no_clusters(embedded, embedding, said, tmp_path):
     result = explain_ready(embedded, model=am.from_arrays(embedding))
     assert result.anchors.empty
-    assert said in am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
+    assert said in save_undrawn(result, tmp_path).read_text(encoding="utf-8")
 
 
 def test_an_empty_bin_is_missing_and_never_zero(embedded):

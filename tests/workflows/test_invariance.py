@@ -7,7 +7,7 @@ import pytest
 import anchormap as am
 from tests.support import explain_ready, with_embedding
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*missing values"), pytest.mark.whole]
 NUMBERS = ["age", "albumin", "creatinine"]
 RENAMED = {"none": "a", "local": "z", "metastatic": "m", "north": "w3", "south": "w2", "east": "w1", "drug": "zeta"}
 FIGURES = {
@@ -76,6 +76,7 @@ def test_trained_nets_are_the_same_in_other_units_and_under_other_names_and_orde
         "event": "event",
         "search": "quick",
         "ensemble": 4,
+        "folds": 1,
         "clusters": 2,
         "quiet": True,
     }

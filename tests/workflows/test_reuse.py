@@ -6,7 +6,7 @@ import pytest
 from lifelines.utils import concordance_index
 
 import anchormap as am
-from tests.support import ROOT, codes, explain_ready, message, with_embedding
+from tests.support import ROOT, codes, explain_ready, message, save_undrawn, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 OLD = ROOT / "tests" / "store" / "saved" / "format-1"
@@ -14,7 +14,7 @@ OLD = ROOT / "tests" / "store" / "saved" / "format-1"
 
 @pytest.fixture(scope="module")
 def folder(trained, tmp_path_factory):
-    return am.save(trained, tmp_path_factory.mktemp("trained"), quiet=True).parent
+    return save_undrawn(trained, tmp_path_factory.mktemp("trained")).parent
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def test_the_unit_and_the_horizon_reach_the_page(embedded, tmp_path):
         "emb_*", log_risk="log_risk", baseline={"time": [1, 20, 99], "cumulative_hazard": [0, 0.2, 1]}
     )
     result = explain_ready(embedded, model=model, clusters=2, time_unit="months", horizon=24)
-    page = am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
+    page = save_undrawn(result, tmp_path).read_text(encoding="utf-8")
     assert "24 months" in page
     assert "at time 24" not in page
     with pytest.raises(am.InputError, match="in days, and the model's is in months"):
@@ -76,7 +76,7 @@ def test_anchors_hold_in_a_like_cohort_and_not_with_shuffled_outcomes(trained, o
     assert "miscalibrated" in codes(shuffled)
 
 
-def test_the_validate_command(folder, other, command, tmp_path):
+def test_the_validate_command(folder, other, command, tmp_path, undrawn):
     other.to_csv(path := tmp_path / "other.csv", index=False)
     assert command("validate", folder, path, "--out", tmp_path / "v", "--horizon", 12).stdout.startswith("Outcome:")
     found = {
@@ -108,7 +108,7 @@ def test_contributions_add_up_for_a_fitted_row_and_for_the_same_row_in_a_table(t
     pd.testing.assert_frame_equal(alone, sheets.attributions.head(len(alone)))
 
 
-def test_the_why_command_and_its_what_if(folder, trained, cohort, command, tmp_path):
+def test_the_why_command_and_its_what_if(folder, trained, cohort, command, tmp_path, undrawn):
     row = cohort.query("cancer == 'none'").head(1)
     given = ("why", folder, "--row", row["id"].item(), "--out", tmp_path)
     assert "no causal claim" in (done := command(*given, "--set", "cancer=metastatic")).stdout
@@ -132,4 +132,4 @@ def test_folders_of_the_first_release_predict_validate_and_explain(name, other, 
     assert old.validate(other).performance["value"][0] > 0.5
     sheets = old.why(new, row=placed["id"][0])
     assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][0])
-    am.save(sheets, tmp_path, quiet=True)
+    save_undrawn(sheets, tmp_path)

@@ -9,7 +9,7 @@ from anchormap.ratings.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
-from tests.support import codes, rated_with_veto
+from tests.support import save_undrawn, codes, rated_with_veto
 
 TRUE = {"mortality": 40, "readmission": 25, "experience": 25, "waiting": 10}
 
@@ -20,7 +20,7 @@ def study(deck):
 
 
 def test_weights_alone_give_the_weighted_mean_of_group_means(deck, hospitals, command, tmp_path):
-    am.save(deck, tmp_path / "deck", quiet=True)
+    save_undrawn(deck, tmp_path / "deck")
     (tmp_path / "weights.csv").write_text("Group;Weight\nMortality;4,5\nreadmission;2\nexperience;1\n")
     command("organize", tmp_path / "deck", "--group-weights", tmp_path / "weights.csv", "--no-map")
     atlas, table = am.load(tmp_path / "deck"), hospitals[0].iloc[:, 3:]
@@ -104,7 +104,7 @@ def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study)
 
 def test_a_veto_reaches_the_saved_result_the_sheet_and_the_comparison(deck, hospitals, tmp_path):
     table, _, quality = hospitals
-    am.save(am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), map=False), tmp_path, quiet=True)
+    save_undrawn(am.organize(*rated_with_veto(deck, table, quality, "waiting_2"), map=False), tmp_path)
     atlas, waiting = am.load(tmp_path), table.set_index("id")["waiting_2"]
     assert list(atlas.tables["vetoes"]["group"]) == ["waiting"]
     row = atlas.scores.set_index("id")["score"][waiting < waiting.mean()].idxmax()

@@ -7,7 +7,7 @@ from lifelines.utils import concordance_index
 
 import anchormap as am
 from anchormap.datasets.designs import simulate_design
-from tests.support import codes, explain_ready, message, with_embedding
+from tests.support import save_undrawn, codes, explain_ready, message, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 QUICK = {"time": "time", "event": "event", "search": "quick", "ensemble": 2, "clusters": 2, "quiet": True}
@@ -49,7 +49,7 @@ def test_the_fitting_rows_under_new_ids_bear_nothing_out(cohort, embedded, tmp_p
         assert "not_new" in codes(found)
         assert "performance" not in found.tables
         assert "holds" not in set(found.anchors["verdict"])
-    assert "trained the model" in am.save(found, tmp_path, quiet=True).read_text(encoding="utf-8")
+    assert "trained the model" in save_undrawn(found, tmp_path).read_text(encoding="utf-8")
 
 
 def test_new_patients_who_equal_old_ones_by_chance_are_new():
@@ -66,7 +66,7 @@ def test_new_patients_who_equal_old_ones_by_chance_are_new():
 
 def test_a_new_centre_and_a_missing_cause_get_what_needs_no_baseline():
     table = simulate_design(700, ["strata", "competing"]).drop(columns="truth")
-    result = am.explain(table, event_value=1, strata="strata", **QUICK)
+    result = am.explain(table, event_value=1, strata="strata", folds=2, **QUICK)
     new = simulate_design(500, ["strata", "competing"], seed=1).drop(columns="truth")
     with pytest.warns(UserWarning, match="have no risks"):
         placed = result.apply(new.assign(strata=new["strata"].mask(new.index < 9, 99)))

@@ -21,8 +21,7 @@ _CONFOUNDED = "the plain ratio is not the treatment's effect, and an adjusted on
 
 def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice]:
     said = {
-        f"Splines, terms and the formula use the {MOST_FEATURES} features that a screen of their training rows "
-        f"kept.": screened,
+        f"Splines and terms use the {MOST_FEATURES} features that a screen of their training rows kept.": screened,
         "Kinds of patient at one risk are left out: they must be found again in other nets, and there are "
         "none.": not has_kinds,
         "The embedding came without predictions, so the formula has no net to be compared with.": not has_model,
@@ -77,8 +76,7 @@ def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str
     gain = f"{order['gain']:+.3f}, {order['gain_low']:+.3f} to {order['gain_high']:+.3f}".replace("-", "−")
     yield (
         f"{listing(summary['markers'])} {verb} {'information' if ratio['p_value'] <= LEVEL else 'nothing clear'} to "
-        f"the "
-        f"other features (p {p_value}). On unseen rows the formula's concordance goes from {order['without']:.3f} to "
+        f"the other features (p {p_value}). On unseen rows the formula's concordance goes from {order['without']:.3f} to "
         f"{order['with']:.3f} ({gain})."
     )
 
@@ -178,8 +176,7 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
     planned = int(terms["planned"].sum())
     sentences = [
         f"We fitted a formula, {formula_words(comparison)}, beside a linear Cox model and an additive one with "
-        f"shrunken "
-        "linear splines.",
+        "shrunken linear splines.",
         f"{count(planned, 'term').capitalize()} had been named beforehand, and formed a family of tests of their own."
         * (planned > 0),
         f"Bends, interactions and changes with time {how}." * bool(summary["settings"]["discover"]),
@@ -187,8 +184,7 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         f"The net was to be preferred only if its Brier score over the follow-up was clearly lower {choice}."
         * (not summary["settings"]["model"]),
         "The formula was then fitted to all rows. Its performance is from repeating the whole recipe, with these "
-        "choices, "
-        "without each fold." * comparison["is_cross_fitted"],
+        "choices, without each fold." * comparison["is_cross_fitted"],
         "Subgroups of the treatment were tested likewise, for a trend in its effect." * (Tables.TREATMENT in tables),
     ]
     return " ".join(filter(None, sentences))
