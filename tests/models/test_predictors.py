@@ -12,7 +12,7 @@ from sksurv.util import Surv
 
 import anchormap as am
 from anchormap.models.predictions import log_risk_of
-from tests.support import save_undrawn, codes
+from tests.support import codes, save_undrawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 OUTCOME = {"id": "id", "time": "time", "event": "event", "clusters": 2, "quiet": True}

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow
 from anchormap.survival.outcome import Outcome
-from anchormap.runtime import Runtime
 from anchormap.survival.pairs import concordance_statistic
 from anchormap.workflows.explaining.cohort import read_cohort
 from anchormap.workflows.explaining.settings import ExplainSettings

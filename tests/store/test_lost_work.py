@@ -13,7 +13,7 @@ from openpyxl.comments import Comment
 
 import anchormap as am
 from anchormap.store.transaction import transaction
-from tests.support import save_undrawn, contents
+from tests.support import contents, save_undrawn
 
 
 def write(folder, label, names):

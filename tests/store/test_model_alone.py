@@ -9,7 +9,7 @@ import pytest
 import anchormap as am
 from anchormap.store.saved import write_model
 from anchormap.tables.stand_ins import made_up, similar_groups
-from tests.support import save_undrawn, ROOT, codes
+from tests.support import ROOT, codes, save_undrawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 

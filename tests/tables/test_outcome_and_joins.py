@@ -7,7 +7,7 @@ from anchormap.files.reader import read_table, read_tables
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.joining import Join, join_tables
-from tests.support import save_undrawn, codes, explain_ready, message
+from tests.support import codes, explain_ready, message, save_undrawn
 
 
 def outcome(columns, **options):

@@ -12,7 +12,7 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.regression.arms import possible_controls
 from anchormap.regression.one_sided import one_sided_ratio
 from anchormap.survival.outcome import Outcome
-from tests.support import save_undrawn, LABEL_FAULTS, codes, explain_ready, message
+from tests.support import LABEL_FAULTS, codes, explain_ready, message, save_undrawn
 
 QUICK = {"clusters": 2, "jobs": 1, "split": "split"}
 

@@ -4,7 +4,7 @@ import pytest
 
 import anchormap as am
 from anchormap.datasets.designs import HORIZON, simulate_design
-from tests.support import save_undrawn, codes, explain_ready, message
+from tests.support import codes, explain_ready, message, save_undrawn
 
 ALL = ("entry", "weights", "strata", "competing")
 OUTCOME = {"time": "time", "event": "event", "event_value": 1, "features": "x*", "search": "quick", "quiet": True}

@@ -6,7 +6,7 @@ from lifelines.utils import concordance_index
 from scipy.stats import ortho_group
 
 import anchormap as am
-from tests.support import save_undrawn, codes, explain_ready, message
+from tests.support import codes, explain_ready, message, save_undrawn
 
 BASELINE = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
 

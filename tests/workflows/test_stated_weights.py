@@ -9,7 +9,7 @@ from anchormap.ratings.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
-from tests.support import save_undrawn, codes, rated_with_veto
+from tests.support import codes, rated_with_veto, save_undrawn
 
 TRUE = {"mortality": 40, "readmission": 25, "experience": 25, "waiting": 10}
 

@@ -7,7 +7,7 @@ from lifelines.utils import concordance_index
 
 import anchormap as am
 from anchormap.datasets.designs import simulate_design
-from tests.support import save_undrawn, codes, explain_ready, message, with_embedding
+from tests.support import codes, explain_ready, message, save_undrawn, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 QUICK = {"time": "time", "event": "event", "search": "quick", "ensemble": 2, "clusters": 2, "quiet": True}

@@ -83,8 +83,7 @@ class Tables(StrEnum):
         EXPLAIN,
         "term kind feature other description sign p_value verdict planned",
         "Each planned or suggested `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows with the "
-        "feature, "
-        "with the other or with time. `p_value` is adjusted",
+        "feature, with the other or with time. `p_value` is adjusted",
     )
     EFFECTS = (
         "effects",

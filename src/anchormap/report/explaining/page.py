@@ -24,6 +24,7 @@ from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
 from anchormap.workflows.explaining.wording.findings import anchor_title
 from anchormap.workflows.explaining.wording.ladder import treatment_findings
+from anchormap.workflows.explaining.wording.sample_size import sample_size_sentence
 from anchormap.workflows.result import Line
 
 
@@ -229,6 +230,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         treatment_sentences=[]
         if Tables.TREATMENT not in result.tables or result.summary["comparison"]["withheld"]
         else list(treatment_findings(result.summary, result.tables[Tables.TREATMENT])),
+        sample_size=sample_size_sentence(size) if (size := result.summary.get("sample_size")) else "",
         table_one=table_one(result),
         pictures=pictures,
         names=dict(zip(inputs["column"], inputs["name"], strict=True)),

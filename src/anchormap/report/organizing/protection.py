@@ -20,6 +20,7 @@ ROUNDS = "model/rounds.json"
 """The names of a deck's cards, whether it has been rated and by whom, for a quick look without loading it."""
 _HELD = {
     "Explanation": "a fitted result of `explain`",
+    "UpdatedModel": "an updated model",
     "Deck": "a fitted result of `cards` or `organize`",
     "Atlas": "a fitted result of `cards` or `organize`",
     "Validation": "a result of `validate`",

@@ -43,7 +43,10 @@ class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
     )
     test: Source | None = option(None, "A second table of test rows. All of the first is then for training.", "TABLE")
     folds: int | None = option(
-        None, "The folds that judge the recipe. By default 5; with 1, 30% of the rows are held out.", "K", within=(1, 20)
+        None,
+        "The folds that judge the recipe. By default 5; with 1, 30% of the rows are held out.",
+        "K",
+        within=(1, 20),
     )
     images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
     image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")

@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from anchormap.evaluation.calibration import Brier
 from anchormap.evaluation.concordance import Concordance
+from anchormap.evaluation.sample_size import SampleSize
 from anchormap.survival.outcome import Outcome
 from anchormap.workflows.result import RunSummary
 
@@ -77,6 +78,7 @@ class ExplainSummary(RunSummary):
     modifiers_tried: NotRequired[int]
     judged: NotRequired[str]
     folds: NotRequired[int]
+    sample_size: NotRequired[SampleSize]
     markers: NotRequired[list[str]]
     parts: NotRequired[dict[str, list[int]]]
     withheld: bool

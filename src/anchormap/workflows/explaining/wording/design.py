@@ -17,7 +17,7 @@ def design_sentences(design: StudyDesign) -> list[str]:
         "curves pool them.": design["strata"] > 1,
         "Standard errors were robust" + ", and clustered by id" * repeats + ".": weighted or repeats,
         "Hazard ratios and concordance are cause-specific, and observed risks are Aalen-Johansen.": competing,
-        "Predicted risks are cumulative incidences, from nets for the event and for the other causes.": competing
+        "Predicted risks are cumulative incidences, from models of the event and of the other causes.": competing
         and not design["cause_specific"],
     }
     return [sentence for sentence, holds in said.items() if holds]
@@ -27,8 +27,8 @@ def design_cautions(design: StudyDesign, *, has_curves: bool, is_ours: bool) -> 
     """Each figure that the design leaves out, with the reason."""
     is_late = design["origin"] is not None
     reasons = {
-        "With late entry the Brier score has no accepted estimator, so it is left out. So is the observed curve of "
-        "any set of rows that has hardly anyone at risk early on.": is_late,
+        "With late entry the Brier score, the AUC and Uno's concordance have no accepted estimator, so they are left "
+        "out. So is the observed curve of any set of rows that has hardly anyone at risk early on.": is_late,
         "Late entry with competing risks has no accepted measure of calibration, so that is left out.": is_late
         and design["competing"],
         "Your model's curves are taken as cause-specific. They imagine other causes away and overstate the real risk, "

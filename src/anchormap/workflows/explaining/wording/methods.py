@@ -18,6 +18,17 @@ _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Ken
 
 _MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixture"}
 
+_HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."
+
+
+def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
+    measures = set(tables[Tables.PERFORMANCE]["measure"]) if Tables.PERFORMANCE in tables else set()
+    said = {
+        "The ICI and E90 are from a calibration curve smoothed by a restricted cubic spline.": "ici" in measures,
+        "The sample's size was judged by the criteria of Riley et al. (2019).": "sample_size" in summary,
+    }
+    return " ".join(sentence for sentence, holds in said.items() if holds)
+
 
 def _design(summary: ExplainSummary) -> str:
     rows, settings = summary["rows"], summary["settings"]
@@ -52,9 +63,8 @@ def _gaps(tables: Mapping[str, pd.DataFrame]) -> str:
         return "No feature had missing values." * (len(gaps) > 0)
     return (
         f"{count(int(gaps.sum()), 'value')} in {count(int((gaps > 0).sum()), 'feature')} were missing. A prediction "
-        f"fills "
-        "each with its conditional mean, given the row's other features. The formula's coefficients and intervals are "
-        "pooled over imputations that also use the outcome, by Rubin's rules."
+        "fills each with its conditional mean, given the row's other features. The formula's coefficients and "
+        "intervals are pooled over imputations that also use the outcome, by Rubin's rules."
     )
 
 
@@ -83,11 +93,14 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     inputs = "the images" if settings["images"] or settings["image_column"] else count(summary["features"], "feature")
     penalty = f" and a uniformity penalty of weight {settings['uniformity']:g}" if settings["uniformity"] else ""
     layers, width = (f"{search[name].min()} to {search[name].max()}" for name in ("layers", "width"))
+    is_auto = kind == "Cox" and inputs != "the images"
     shape = "two convolutions" if inputs == "the images" else f"{layers} layers"
     return (
         f"We trained {len(search)} {kind} nets ({shape}, {width} wide; Adam, with early stopping) on {inputs}, "
         f"with {'unit-norm' if settings['unit_norm'] else 'ReLU'} "
         f"embeddings{penalty}, and analysed the {search['explained'].sum()} best on the validation rows together."
+        + _HEADS * is_auto
+        + " Their log risks were rescaled by rows that they had not learned from." * (kind in ("Cox", "DeepSurv"))
     )
 
 
@@ -170,6 +183,6 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
             f"{CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
         )
-    sentences += [ladder_methods(summary, tables), _warnings(notices)]
+    sentences += [ladder_methods(summary, tables), _measures(summary, tables), _warnings(notices)]
     sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
     return " ".join(filter(None, sentences))
