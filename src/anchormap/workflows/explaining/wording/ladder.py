@@ -76,8 +76,8 @@ def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str
     gain = f"{order['gain']:+.3f}, {order['gain_low']:+.3f} to {order['gain_high']:+.3f}".replace("-", "−")
     yield (
         f"{listing(summary['markers'])} {verb} {'information' if ratio['p_value'] <= LEVEL else 'nothing clear'} to "
-        f"the other features (p {p_value}). On unseen rows the formula's concordance goes from {order['without']:.3f} to "
-        f"{order['with']:.3f} ({gain})."
+        f"the other features (p {p_value}). On unseen rows the formula's concordance goes from "
+        f"{order['without']:.3f} to {order['with']:.3f} ({gain})."
     )
 
 
