@@ -53,3 +53,12 @@ def test_a_wide_embedding_gives_finite_likelihoods_and_the_planted_clusters(is_u
 def test_the_rule_for_k_stops_at_the_first_failure():
     assert last_separated({2: 0.0, 3: 0.2, 4: 0.3, 5: 0.01}) == 3
     assert last_separated({2: 0.3, 3: 0.0}) is None
+
+
+def test_restarts_on_a_sketch_find_the_clusters_of_a_wide_embedding(rng):
+    planted = rng.integers(5, size=1_500)
+    points = rng.normal(size=(5, 100))[planted] + rng.normal(size=(1_500, 100))
+    space = mixture_space(points, "vmf")
+    found, whole = space.cluster(5, seed=0, restarts=20), fit_mixture(space.family, space.points, 5, seed=0)
+    assert len(set(zip(found.labels, planted, strict=True))) == 5
+    assert found.log_likelihood == pytest.approx(whole.log_likelihood)

@@ -4,6 +4,8 @@ import pytest
 
 import anchormap as am
 from anchormap.nets import search as nets_search
+from anchormap.report.explaining.page import explain_page
+from anchormap.runtime import Runtime
 from tests.support import codes, explain_ready, message
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
@@ -165,3 +167,15 @@ def test_a_group_that_gives_the_outcome_away_is_a_leak_and_has_no_finite_ratio(e
     result = explain_ready(table, clusters="none", group="left")
     assert "'left'" in message(result, "leak")
     assert sorted(result.anchors["own_hazard_ratio"]) == [0, np.inf]
+
+
+def test_a_group_that_dies_early_and_then_does_well_is_supported_and_the_page_says_when(embedded, rng):
+    sick = (embedded["cancer"] == "metastatic").to_numpy()
+    time = np.where(sick, rng.weibull(0.45, 600) * 0.8, rng.exponential(size=600))
+    result = explain_ready(
+        embedded.assign(time=20 * time + 0.01, event=time < 2.5), clusters="none", concept="sick: cancer == metastatic"
+    )
+    line = result.anchors.iloc[0]
+    assert line["own_hazard_ratio_low"] < 1 < line["own_hazard_ratio_high"]
+    assert line["verdict"] == "supported"
+    assert f"changes with time: it is {line['early_hazard_ratio']:.2f}" in explain_page(result, Runtime())[0]
