@@ -41,9 +41,8 @@ def test_a_net_no_better_than_the_linear_model_and_a_risk_the_wrong_way_round(em
     assert "no_gain" in codes(
         explain_ready(embedded.assign(log_risk=1.0 * (embedded["cancer"] == "metastatic")), clusters=2)
     )
-    assert "wrong way round" in message(
-        explain_ready(embedded.assign(log_risk=-embedded["log_risk"]), clusters=2), "no_signal"
-    )
+    with pytest.raises(am.InputError, match="higher risk live longer"):
+        explain_ready(embedded.assign(log_risk=-embedded["log_risk"]), clusters=2)
 
 
 def test_one_net_is_less_repeatable_than_sixteen(cohort, trained):
@@ -52,25 +51,25 @@ def test_one_net_is_less_repeatable_than_sixteen(cohort, trained):
     assert "unstable" in set(single.anchors["verdict"])
 
 
-def test_the_model_checks_and_the_methods_paragraph(trained):
-    figures, brier = trained.summary["concordance"], trained.summary["brier"]
+def test_the_model_checks_and_the_methods_paragraph(trained, cohort):
+    brier, bins = trained.summary["brier"], trained.tables["bins"].query("rows > 0")
     assert brier["integrated"] < brier["integrated_without_features"]
-    bins = trained.tables["bins"].query("anchor == 'cluster 1' and rows > 0")
-    assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(brier["score"])
-    for fact in (
-        "1,200 rows",
-        "672 for training",
-        "24 DeepSurv nets",
-        "16 best",
-        "3 clusters",
-        f"{figures['test']:.3f}",
-    ):
+    assert set(bins.groupby("anchor")["rows"].sum()) == {len(cohort)}
+    for fact in ("1,200 rows", "5 folds", "24 Cox nets", "16 best", "3 clusters"):
         assert fact in trained.summary["methods"]
+
+
+def test_the_bins_brier_scores_add_up_to_the_models(embedded):
+    baseline = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
+    model = am.from_arrays("emb_*", log_risk="log_risk", baseline=baseline)
+    table = embedded.assign(split=np.where(embedded.index < 150, "anchor", "view"))
+    result = explain_ready(table, model=model, split="split", clusters=2)
+    bins = result.tables["bins"].query("anchor == 'cluster 1' and rows > 0")
+    assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(result.summary["brier"]["score"])
 
 
 def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch):
     small, seen, search = cohort.head(360), [], nets_search.search_nets
-    assert "--folds" in message(am.explain(small, **QUICK), "small_cohort")
     monkeypatch.setattr(nets_search, "search_nets", lambda *given: seen.append(np.r_[given[2:4]]) or search(*given))
     result = am.explain(small, folds=3, clusters=2, jobs=1, **QUICK)
     assert set(result.rows["split"]) == {"view"}
@@ -139,7 +138,9 @@ def test_a_given_split_stands_when_an_outcome_is_missing(embedded):
 
 def test_badly_calibrated_predictions_are_warned_of(embedded, trained, cohort):
     baseline = pd.DataFrame({"time": np.arange(1.0, 90), "cumulative_hazard": np.arange(1, 90) / 70})
-    model = am.from_arrays("emb_*", log_risk=np.exp(embedded["log_risk"]), baseline=baseline)
+    model = am.from_arrays(
+        "emb_*", log_risk=4 * (embedded["log_risk"] - embedded["log_risk"].mean()), baseline=baseline
+    )
     assert "differ too much" in message(explain_ready(embedded, model=model, clusters=2), "miscalibrated")
     assert "miscalibrated" not in codes(trained)
     bins = trained.tables["bins"]
