@@ -99,3 +99,10 @@ def test_batches_without_events_and_a_last_batch_of_one_row_stay_finite(rng):
     loss = CoxLoss(Outcome.of(rng.random(65), np.arange(65) == 3))
     results = train(nets_of("unit", rng), rng.normal(size=(65, 6)), loss, Schedule(RATES, 8, 3, seed=0))
     assert all(np.isfinite(layer).all() for result in results for layer in result.net.layers)
+
+
+def test_what_is_kept_is_the_mean_of_the_steps(task, rng):
+    (inputs, loss, *_), nets = task, nets_of("unit", rng)
+    steps = [train(nets, inputs, loss, Schedule(RATES, 200, epochs, seed=0))[1].net.head for epochs in (1, 2, 3)]
+    kept = train(nets, inputs, loss, Schedule(RATES, 200, 3, seed=0, averaged=5))[1].net.head
+    assert kept == pytest.approx(np.mean(steps, axis=0), abs=1e-6)

@@ -10,7 +10,7 @@ from anchormap.report import pages
 from anchormap.report.explaining.calculator import calculator
 
 FORM = '{% from "calculator.html" import calculator_form %}{{ calculator_form(calculator, summary) }}'
-QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "ensemble": 3, "clusters": 2, "quiet": True}
+QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "ensemble": 3, "quiet": True}
 DESIGNS = {
     "plain": {"drop": ["site", "entry"]},
     "designed": {"strata": "site", "entry": "entry", "event_value": 1},
@@ -41,7 +41,9 @@ def changing_cohort(rows, *, has_other_causes):
 @pytest.fixture(scope="module", params=DESIGNS)
 def run(request):
     table = changing_cohort(700, has_other_causes=request.param == "designed")
-    return table, am.explain(table, **QUICK, **DESIGNS[request.param], folds=2, horizon=[10, 80])
+    return table, am.explain(
+        table, **QUICK, **DESIGNS[request.param], folds=2, clusters="none", group="ward", horizon=[10, 80]
+    )
 
 
 def using(result, use):

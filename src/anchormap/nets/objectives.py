@@ -25,16 +25,21 @@ from anchormap.tables.columns import Column
 
 TIME_BINS = 20
 VALIDATION_PAIRS = 30_000
+# The default net's lasso, in standard errors of an idle input's slope. In simulations 0.25 to 0.5 do well, and 1 loses
+# interactions.
+SPARSITY = 0.25
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`score` takes the validation rows' outputs as (nets, outputs, rows). `cuts` are DeepHit's."""
+    """`score` takes the validation rows' outputs as (nets, outputs, rows). `cuts` are DeepHit's, and
+    `sparsity` is the `Schedule`'s."""
 
     outputs: int
     loss: Loss
     score: Callable[[Array], Vector]
     cuts: Vector | None = None
+    sparsity: float = 0.0
 
 
 def _cox_score(outcome: Outcome, outputs: Array) -> Vector:
@@ -99,4 +104,5 @@ def make_objective(
         if net == "deepsurv" and target.is_plain
         else partial(_likelihood_score, held, periods)
     )
-    return Objective(1 if periods is None else len(periods) + 1, loss, score)
+    sparsity = SPARSITY / np.sqrt(taught.event.sum()) if net == "auto" else 0.0
+    return Objective(1 if periods is None else len(periods) + 1, loss, score, sparsity=sparsity)

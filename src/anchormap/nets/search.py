@@ -37,10 +37,13 @@ GRIDS = {
     "full": [Candidate(*each) for each in product((64, 128), range(1, 5), range(5, 11), (0.01, 0.001))],
     "quick": [Candidate(*each) for each in product((128,), range(1, 5), range(5, 11), (0.01,))],
 }
-# The default's search is repeated in every fold. So it leaves out the paper's slow rate, and its batches grow with the
-# cohort, which keeps an epoch at a few dozen steps.
-AUTO_SHAPES, AUTO_NETS, AUTO_RATE = list(product((6, 8, 10, 5, 7, 9), (1, 2, 3, 4))), {"full": 32, "quick": 24}, 0.01
+# The default's search is repeated in every fold, so it keeps to the depths that do best on held-out rows, and its
+# batches grow with the cohort. It has one quick rate, whose noise a mean over some steps takes out.
+AUTO_SHAPES, AUTO_NETS = list(product((6, 8, 10, 12), (2, 3))), {"full": 32, "quick": 24}
+AUTO_RATE, AUTO_AVERAGED = 0.03, 20
 AUTO_BATCHES = {0: 64, 500: 128, 2_500: 256, LARGE_ROWS: 512}
+# It waits about this many steps for a better score: no more epochs than the paper's nets, nor fewer than half.
+AUTO_PATIENCE = 40
 IMAGE_GRIDS = {
     "full": [Candidate(128, 3, width, 0.005) for width in (10, 20, 30, 50)],
     "quick": [Candidate(128, 3, width, 0.005) for width in (10, 30)],
@@ -127,6 +130,8 @@ def _train_stacks(
             recipe.seed * 1000 + batch,
             rows_per_epoch=ROWS_PER_EPOCH,
             device=runtime.device,
+            sparsity=objective.sparsity,
+            averaged=AUTO_AVERAGED if recipe.net == "auto" else 1,
         )
         tasks.append((nets, rows, objective.loss, schedule, validation))
     # A wide table's products are large enough for threads, which spare a second copy of torch. The widest
@@ -159,6 +164,11 @@ def search_nets(
     validation = Validation(inputs[validating], objective.score)
     if inputs.ndim == 2:
         grid = _grid(recipe, len(training))
+        if recipe.net == "auto":
+            epochs = np.clip(
+                AUTO_PATIENCE * grid[0].batch / len(training), validation.patience / 2, validation.patience
+            )
+            validation = replace(validation, patience=round(epochs))
         return _ranked(grid, _train_stacks(grid, inputs[training], objective, validation, recipe, runtime), objective)
     grid, tasks = IMAGE_GRIDS[recipe.search], []
     for at, each in enumerate(grid):

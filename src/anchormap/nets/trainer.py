@@ -12,7 +12,7 @@ from torch import Tensor
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.messages import InputError
 from anchormap.models.weights import Net
-from anchormap.nets.stack import Pass, Stack, with_ones
+from anchormap.nets.stack import TINY, Pass, Stack, with_ones
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 
@@ -42,7 +42,12 @@ class Validation:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How a stack is trained. `rates` and `dropout` have a value for each net."""
+    """How a stack is trained. `rates` and `dropout` have a value for each net.
+
+    `sparsity` is the weight of a group lasso: the length of each input's weights in the first layer (Feng and Simon
+    2017), which lets a net do without the inputs that tell it nothing. What is judged and kept is the running mean
+    of the weights over about the last `averaged` steps.
+    """
 
     rates: Sequence[float]
     batch: int
@@ -53,6 +58,8 @@ class Schedule:
     frozen: int = 0
     rows_per_epoch: int | None = None
     device: str = "cpu"
+    sparsity: float = 0.0
+    averaged: int = 1
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ class _Run:
             block.zero_()
         self.mean, self.square = torch.zeros_like(stack.flat), torch.zeros_like(stack.flat)
         self.best = stack.flat.clone()
+        self.average = stack.flat.clone() if schedule.averaged > 1 else None
         self.scores, self.best_epochs = np.full(len(nets), -np.inf), np.zeros(len(nets), int)
         self.noise = torch.Generator(schedule.device).manual_seed(schedule.seed)
 
@@ -112,6 +120,10 @@ class _Run:
             stack.slopes[-1][:, :, -1] = 0
         if self.schedule.decay:
             stack.gradient.add_(stack.flat, alpha=self.schedule.decay)
+        if self.schedule.sparsity:
+            first = stack.blocks[0][:, :, :-1]
+            inverse = (first * first).sum(1, keepdim=True).clamp_min_(TINY).rsqrt_()
+            stack.slopes[0][:, :, :-1].addcmul_(first, inverse, value=self.schedule.sparsity)
         self.steps += 1
         self.mean.lerp_(stack.gradient, 1 - BETAS[0])
         self.square.mul_(BETAS[1]).addcmul_(stack.gradient, stack.gradient, value=1 - BETAS[1])
@@ -119,6 +131,19 @@ class _Run:
         move = torch.sqrt(self.square, out=stack.gradient).add_(EPSILON * root)
         torch.div(self.mean, move, out=move)
         stack.flat.addcmul_(move, self.rates, value=-root / (1 - BETAS[0] ** self.steps))
+        if self.average is not None:
+            self.average.lerp_(stack.flat, 1 / min(self.steps, self.schedule.averaged))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Within the block, the stack has the running mean of its weights."""
+        if self.average is None:
+            yield
+            return
+        latest = self.stack.flat.clone()
+        self.stack.flat.copy_(self.average)
+        yield
+        self.stack.flat.copy_(latest)
 
     def judge(self, scores: Vector, epoch: int) -> None:
         better = scores > self.scores
@@ -143,6 +168,7 @@ class _Run:
             places = self.stack.keep(alive)
             for name in ("rates", "mean", "square", "best"):
                 setattr(self, name, getattr(self, name)[places])
+            self.average = None if self.average is None else self.average[places]
             self.numbers = self.numbers[alive]
             self.scores, self.best_epochs = self.scores[~stopped], self.best_epochs[~stopped]
         return finished
@@ -195,11 +221,14 @@ def train(
             for batch, batch_targets in zip(ordered[: len(order)].split(schedule.batch), targets, strict=True):
                 run.step(batch, batch_targets, loss)
             stopped = np.full(len(run.scores), epoch == schedule.epochs)
-            if validation is None:
-                run.judge(np.full(len(stopped), float(epoch)), epoch)
-            else:
-                scores = _validate(run.stack, held_out, validation)
+            with run.averaged():
+                scores = (
+                    np.full(len(stopped), float(epoch))
+                    if validation is None
+                    else _validate(run.stack, held_out, validation)
+                )
                 run.judge(scores, epoch)
+            if validation is not None:
                 stopped |= np.isnan(scores) | (epoch - run.best_epochs >= validation.patience)
             results |= run.retire(stopped, epoch)
             report(int(stopped.sum()))
