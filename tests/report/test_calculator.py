@@ -31,6 +31,7 @@ def changing_cohort(rows, *, has_other_causes):
     table = table.assign(ward=ward).mask(rng.random((rows, 4)) < [0.1, 0.1, 0, 0.1])
     return table.assign(
         id=np.arange(rows),
+        half=np.where(np.arange(rows) % 2, "odd", "even"),
         site=rng.choice(["north", "south"], rows),
         entry=np.where(rng.random(rows) < 0.2, rng.random(rows) * 100 * seen, 0),
         time=100 * seen,
@@ -42,7 +43,7 @@ def changing_cohort(rows, *, has_other_causes):
 def run(request):
     table = changing_cohort(700, has_other_causes=request.param == "designed")
     return table, am.explain(
-        table, **QUICK, **DESIGNS[request.param], folds=2, clusters="none", group="ward", horizon=[10, 80]
+        table, **QUICK, **DESIGNS[request.param], folds=2, clusters="none", group="half", horizon=[10, 80]
     )
 
 
