@@ -1,7 +1,9 @@
 """Whether the hazard changes along a score: over all of follow-up, or one way early and another way late."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -28,6 +30,16 @@ TREND_COLUMNS = (
 def pooled_p(p_value: float, inflation: float) -> float:
     """That of a test with one degree of freedom, if its statistic's variance is `inflation` times the stated one."""
     return p_value if inflation == 1 else float(chdtrc(1, chdtri(1, p_value) / inflation))
+
+
+def telling_period(line: Mapping[str, Any]) -> str:
+    """The prefix of the ratio that shows a trend: none, unless its interval holds 1 and a period's doesn't."""
+    clear = {
+        when: abs(np.log(line[f"{when}hazard_ratio"]))
+        for when in ("", "early_", "late_")
+        if line.get(f"{when}hazard_ratio_low", np.nan) > 1 or line.get(f"{when}hazard_ratio_high", np.nan) < 1
+    }
+    return "" if "" in clear else max(clear, key=clear.__getitem__, default="")
 
 
 @dataclass(frozen=True)

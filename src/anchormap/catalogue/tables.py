@@ -170,8 +170,9 @@ class Tables(StrEnum):
         "anchors_elsewhere",
         EXPLAIN,
         "anchor description verdict top_rows top_share likeness hazard_ratio hazard_ratio_low hazard_ratio_high "
-        "trend_p hazard_ratio_before",
-        "From `validate`: whether each anchor holds in the other cohort",
+        "trend_p hazard_ratio_before period",
+        "From `validate`: whether each anchor holds in the other cohort. The ratios are of `all` follow-up, unless the "
+        "anchor's trend was only `early` or `late`",
     )
     ATTRIBUTIONS = (
         "attributions",

@@ -62,7 +62,7 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Pictur
         return []
     leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
     reading = (
-        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} test rows; further right is more like "
+        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} held-out rows; further right is more like "
         "the anchor. Categories are spread a little, and missing values and the few most extreme are not drawn."
     )
     panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
@@ -191,7 +191,7 @@ def _overview_pictures(result: Explanation) -> list[Picture]:
         picture(
             f"overview-{slug(color)}",
             f"Coloured by {words}",
-            f"Each point is one of {len(table):,} test rows."
+            f"Each point is one of {len(table):,} held-out rows."
             + " Grey: not reached by the curves' end." * (color == "median_survival"),
             [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
             height=2.0,

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
+from anchormap.anchors.trends import Trends, telling_period
 from anchormap.arrays import Indices, Mask, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
@@ -121,10 +122,15 @@ def _anchors_elsewhere(result: Explained, table: Table, projections: Matrix, out
     for at, anchor in enumerate(result.anchors.to_dict("records")):
         now, top = projections[:, at], tops[at][outcome.known]
         known = outcome.known & ~np.isnan(now)
-        *ratio, p_value = astuple(hazard_ratio(now[known], outcome.take(known), per=reference.spreads[at]))
+        period, x, own = telling_period(anchor), now[known], outcome.take(known)
+        if period and len((trends := Trends(own)).cuts):
+            rows, own = trends.ends[period == "late_"]
+            x = x[rows]
+        *ratio, p_value = astuple(hazard_ratio(x, own, per=reference.spreads[at]))
         alike = likeness[at] if top.sum() >= LEAST_TOP_ROWS else np.nan
-        figures = [top.sum(), top.sum() / max(len(top), 1), alike, *ratio, p_value, anchor["hazard_ratio"]]
-        lines.append([anchor["anchor"], anchor["description"], "", *figures])
+        figures = [top.sum(), top.sum() / max(len(top), 1), alike, *ratio, p_value]
+        before = [anchor[f"{period}hazard_ratio"], period.rstrip("_") or "all"]
+        lines.append([anchor["anchor"], anchor["description"], "", *figures, *before])
     found = pd.DataFrame(lines, columns=Tables.ANCHORS_ELSEWHERE.columns)
     supported = (result.anchors["verdict"] == "supported").to_numpy()
     if not outcome.event.any():

@@ -94,12 +94,24 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
 
 def _outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
     for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
-        own = supported[(supported["hazard_ratio"] - 1) * side > 0]
+        own = supported[(supported["hazard_ratio_low" if side > 0 else "hazard_ratio_high"] - 1) * side > 0]
         if len(own):
             shown = own.get("own_median_survival", own["risk"] * np.nan).fillna(own["observed_median_survival"])
             risk = own.get("own_risk", own["risk"]).fillna(own["risk"])
             own = own.iloc[np.lexsort((-risk, shown.clip(upper=summary["curves_end"]).fillna(0)))]
             yield _outlook(word, own.to_dict("records")[at], summary)
+
+
+def _timing(supported: pd.DataFrame) -> Iterator[str]:
+    """The anchors that go most with early events alone, and with late ones."""
+    for when, other in (("early", "late"), ("late", "early")):
+        ratio, rival = f"{when}_hazard_ratio", f"{other}_hazard_ratio"
+        own = supported[supported[f"{ratio}_low"] > supported[f"{rival}_high"].clip(lower=1)]
+        for line in own.assign(lead=own[ratio] / own[rival]).nlargest(1, "lead").to_dict("records"):
+            yield (
+                f"{when.capitalize()} events go with likeness to '{anchor_title(line, is_own=True)}': a hazard ratio "
+                f"of {print_ratio(line, ratio)} {when} on, against {print_ratio(line, rival)} {other}."
+            )
 
 
 def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
@@ -122,7 +134,8 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
             "Few rows of a group may be at risk at first, when one event can drop its curve far."
         )
     if "events" in rows:
-        findings += _outlooks(summary, anchors[anchors["verdict"] == "supported"])
+        supported = anchors[anchors["verdict"] == "supported"]
+        findings += [*_outlooks(summary, supported), *(_timing(supported) if len(supported) else ())]
     unconfirmed = anchors["anchor"][
         (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
     ]

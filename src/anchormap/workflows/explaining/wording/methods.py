@@ -119,12 +119,17 @@ def _anchors(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
 
 
 def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
-    sentences = []
+    sentences, has_folds = [], summary["folds"] > 1
     if test := _FEATURE_TESTS.get(summary["feature_test"] or ""):
         sentences.append(f"Features were ranked by effect size, from {test} with Benjamini-Yekutieli q-values.")
-    trend = "the hazard (Cox score test" if "events" in summary["rows"] else "the class (Kruskal-Wallis test"
+    trend = "the class (Kruskal-Wallis test"
+    if "events" in summary["rows"]:
+        trend = "the hazard (Cox score tests over all of follow-up and by thirds of the events"
+        trend += ", with doubled variances for the folds" * has_folds
     has_second = anchors["second_ensemble"].notna().any()
     second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
+    if has_second and has_folds:
+        second = f", and their mean had a reliability of at least {SECOND} across the folds' nets"
     checked = anchors["resampled"].notna()
     sentences.append(
         f"An anchor was called supported if {trend}, Holm-adjusted p ≤ {LEVEL}) changed along it, and its projections "
