@@ -31,6 +31,10 @@ def result(table, baseline):
 
 def test_concordances_and_their_intervals_agree_with_r(result, table, r):
     script = """
+        for (name in c("age", "albumin")) {
+            taught <- sort(d[d$split == "train", name])
+            d[[name]] <- pmin(pmax(d[[name]], taught[5]), rev(taught)[5])
+        }
         tested <- d[d$split != "train", ]
         tested$linear <- predict(coxph(Surv(time, event) ~ age + albumin, d[d$split == "train", ]), tested)
         net <- coxph(Surv(time, event) ~ log_risk, tested)

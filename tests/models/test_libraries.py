@@ -19,12 +19,12 @@ from sksurv.util import Surv
 
 import anchormap as am
 from anchormap.files.reader import read_table, stack
+from anchormap.models import vetting
 from anchormap.models.inputs import model_frame
 from anchormap.models.ready import read_curves
 from anchormap.models.scores import Score
 from anchormap.settings import Reading
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining import own_model
 from tests.support import codes
 
 ROWS = np.arange(300)
@@ -230,7 +230,7 @@ def test_xgboost_aft_curves_give_its_own_likelihood(rows, errors):
 def test_a_claimed_log_risk_on_another_scale_is_an_order(rows, scale, is_order):
     model = am.from_arrays(log_risk=scale(rows["truth"].to_numpy()))
     outcome = Outcome(rows["time"].to_numpy(), rows["event"].to_numpy(), np.zeros(len(rows), bool))
-    assert own_model._is_order(model, model.outputs(read_table(rows)), outcome) == is_order
+    assert vetting.is_order(model, model.outputs(read_table(rows)), outcome) == is_order
 
 
 def test_answers_the_wrong_way_round_or_exponentiated_are_refused(rows):

@@ -103,5 +103,5 @@ def test_their_reports_show_the_leaks_first(published, tmp_path, visit):
 
 
 def test_deephit(data):
-    result = am.explain(data / "support/cohort.csv", net="deephit", **COLUMNS)
-    assert result.summary["concordance"]["test"] >= 0.635
+    result = am.explain(data / "support/cohort.csv", net="deephit", clusters=2, **COLUMNS)
+    assert result.summary["net_concordance"]["test"] >= 0.635

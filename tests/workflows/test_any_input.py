@@ -86,8 +86,8 @@ def test_a_missing_or_broken_image_is_named(pictured, harm, said):
 
 def test_deephit_without_the_unit_norm(cohort):
     result = am.explain(cohort, net="deephit", unit_norm=False, **QUICK)
-    assert result.summary["concordance"]["kind"] == "antolini"
-    assert result.summary["concordance"]["test"] > 0.66
+    assert result.summary["net_concordance"]["kind"] == "antolini"
+    assert result.summary["net_concordance"]["test"] > 0.66
     assert result.summary["mixture"] == "gaussian"
 
 

@@ -78,7 +78,7 @@ def test_an_arm_without_events_is_supported_with_rs_profile_likelihood_bound(rng
         cat(exp(uniroot(function(b) at(b) - at(-30) + qchisq(0.95, 1) / 2, c(-15, 0), tol = 1e-9)$root))""",
         table,
     )
-    assert list(line.filter(like="hazard_ratio")) == pytest.approx([0, 0, bound], rel=1e-5)
+    assert list(line.filter(regex="^hazard_ratio")) == pytest.approx([0, 0, bound], rel=1e-5)
     assert line["verdict"] == "supported"
     assert f"hazard ratio at most {bound:.3g}" in " ".join(result.findings)
     page = visit(am.save(result, tmp_path, quiet=True))
@@ -166,5 +166,5 @@ def test_beating_chance_allows_for_the_folds_having_learned_from_each_other():
 
 def test_a_table_whose_only_feature_is_too_rare_to_use_has_no_formula(rng):
     result = explain_ready(simulated(rng).assign(age=(np.arange(900) % 300 == 0) * 1), **QUICK)
-    assert result.tables["formula"].empty
-    assert result.summary["comparison"]["use"] == "net"
+    assert "formula" not in result.tables
+    assert result.fitted.use == "net"

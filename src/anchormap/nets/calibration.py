@@ -75,7 +75,9 @@ def _calibrated(
     for at, (ensemble, own, part) in enumerate(zip(ensembles, risks, parts, strict=True)):
         overall, departures = held_out_slopes([*held[:at], *held[at + 1 :]] or held)
         mixing = departures * np.eye(len(ensemble.weights)) + (overall - departures) * ensemble.weights
-        scaled = replace(ensemble, nets=tuple(replace(net, head=mixing @ net.head) for net in ensemble.nets))
+        scaled = replace(
+            ensemble, nets=tuple(replace(net, head=(mixing @ net.head).astype(net.head.dtype)) for net in ensemble.nets)
+        )
         found.append(with_baselines(scaled, own[part.taught] @ mixing.T, outcome.take(part.taught), outcome.strata))
     return found
 

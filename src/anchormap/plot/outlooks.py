@@ -39,7 +39,7 @@ def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
         rows += ", not confirmed" * (line["verdict"] != "supported")
         title = anchor_title(line, is_own=is_own)
         labels.append(
-            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 56, 3)
+            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 52, 3)
         )
     return labels
 

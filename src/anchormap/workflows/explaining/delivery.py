@@ -44,8 +44,13 @@ def _choice_on_validation(study: Study, ladder: Ladder, plan: Plan) -> tuple[boo
     return is_net, net if is_net else ladder.rivals["formula"]
 
 
+def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
+    return beats_chance(ordering["test"] or 0, ordering["test_interval"][0], is_resampled=is_resampled)
+
+
 def deliver(study: Study, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool) -> Delivered:
-    """A model that the user brought stays in use, if it predicts."""
+    """A model that the user brought stays in use, if it predicts. Beside it, the formula is offered if either beats
+    chance."""
     net, judge = study.fitted.predictions, study.judge
     if ladder is None:
         return Delivered("net", "net", study.fitted.model, net, judge.concordance(net))
@@ -57,9 +62,9 @@ def deliver(study: Study, ladder: Ladder | None, plan: Plan, *, is_brought: bool
     else:
         is_net, predictions = _choice_on_validation(study, ladder, plan)
     ordering, is_own = judge.concordance(predictions, ladder.rivals["linear"]), is_brought and is_net
-    is_usable = beats_chance(
-        ordering["test"] or 0, ordering["test_interval"][0], is_resampled=ladder.is_resampled and not is_own
-    )
+    is_usable = _beats_chance(ordering, is_resampled=ladder.is_resampled and not is_own)
+    if is_own and not is_usable:
+        is_usable = _beats_chance(judge.concordance(ladder.rivals["formula"]), is_resampled=ladder.is_resampled)
     use = "none" if is_withheld or not is_usable else "net" if is_net else "formula"
     if use == "none" and is_net and not is_own:
         is_net, predictions = False, ladder.rivals["formula"]

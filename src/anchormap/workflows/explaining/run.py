@@ -85,6 +85,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         ordering = study.judge.concordance(predictions, None if ladder is None else ladder.rivals["linear"])
     anchors = anchored.found.tables[Tables.ANCHORS]
     found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1))
+    found |= Found(summary={"net_concordance": ordering})
     found |= doubts | anchored.found | _described(study, delivered)
     found |= Found({Tables.ANCHORS: withhold(anchors) if found.is_withheld else anchors})
     if isinstance(view, SurvivalView):

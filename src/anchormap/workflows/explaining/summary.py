@@ -85,6 +85,7 @@ class ExplainSummary(RunSummary):
     outcome: str
     leading_inputs: list[str]
     concordance: Concordance
+    net_concordance: NotRequired[Concordance]
     mixture: str | None
     brier: NotRequired[Brier]
     methods: NotRequired[str]
