@@ -44,7 +44,7 @@ def beside_survshap(result, cohort):
 
     fitted, patients = result.fitted, cohort.query("split != 'train'").head(OURS)
     model = fitted.model(NewRows())
-    game = Game(model, fitted.stand_ins(), fitted.read(Request(read_table(patients.head(THEIRS))), NewRows()))
+    game = Game(model, fitted.stand_ins(), fitted.read(Request(read_table(patients.head(THEIRS))), NewRows()), None, {})
     names, chosen = game.players, game.chosen
     with patch("anchormap.attribution.shapley.HYBRIDS", 1e9):
         exact = game.shapley_values(TIMES)[1][:, :, 1:]

@@ -23,6 +23,7 @@ LAYERS = [
     "nets",
     "evaluation",
     "models",
+    "histories",
     "survival",
     "tables",
     "files",

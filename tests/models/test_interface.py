@@ -59,5 +59,5 @@ def test_a_toy_model_is_resampled_judged_and_explained(rng):
     one = Patients(1).with_columns(
         Column(name, name, np.array([value])) for name, value in zip("abc", (1.0, -2, 3), strict=True)
     )
-    parts = Game(fitted.model, patients, one).shapley_values(np.array([1.0]))[1][0, :, 0]
+    parts = Game(fitted.model, patients, one, None, {}).shapley_values(np.array([1.0]))[1][0, :, 0]
     assert parts == pytest.approx([1 - x[0].mean(), -2 - x[1].mean(), 0], abs=0.01)

@@ -140,8 +140,9 @@ def describe(
     levels: Levels, ranked: pd.DataFrame, top: Indices, is_apt: Callable[[Word], bool] | None = None
 ) -> pd.DataFrame:
     """How the `top` view rows stand out on the strongest features, from the other view rows and from the whole cohort,
-    whose share is given. `ranked` is indexed by feature number."""
+    whose share is given. `ranked` is indexed by feature number. A measure of a history is named once."""
     strong = ranked[(ranked["q_value"] <= 0.05) & (ranked["effect"] >= 0.4 * ranked["effect"].max())]
+    strong = strong[~pd.Index([levels.columns[at].measure or at for at in strong.index]).duplicated()]
     named, features = levels.rows[top], len(levels.columns)
     words = [
         found

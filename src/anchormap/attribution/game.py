@@ -1,6 +1,6 @@
 """Any model as a function of hybrids of rows, by the user's own columns or by patches of an image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -41,17 +41,20 @@ class _Hybrids(Patients):
 
 class Game:
     """The `patients` against some of a `cohort`. If there are `strata`, that column plays too: it adds nothing to
-    the log risk, but it does to the risk."""
+    the log risk, but it does to the risk. Features that have the same one of the `owners` play as one, under its name."""
 
-    def __init__(self, model: Model, cohort: Patients, patients: Patients, strata: str | None = None) -> None:
-        self.model, self.cohort, self.patients, self.strata = model, cohort, patients, strata
+    def __init__(
+        self, model: Model, cohort: Patients, patients: Patients, strata: str | None, owners: Mapping[str, str]
+    ) -> None:
+        self.model, self.cohort, self.patients, self.strata, self.owners = model, cohort, patients, strata, owners
         self._pools: dict[int, tuple[Matrix, Indices]] = {}
         if patients.images is not None:
             self.chosen, self.strata = np.arange(1), None
             self.players = [f"patch {at // PATCHES + 1},{at % PATCHES + 1}" for at in range(PATCHES**2)]
             return
-        players = model.players(patients)
-        players += [REST] * (not {coding.name for coding in model.codings} <= set(players) and patients.frame is None)
+        players = list(dict.fromkeys(owners.get(name, name) for name in model.players(patients)))
+        everyone = {owners.get(coding.name, coding.name) for coding in model.codings}
+        players += [REST] * (not everyone <= set(players) and patients.frame is None)
         size = int(np.clip(BACKGROUND_CELLS // len(players), LEAST_BACKGROUND, BACKGROUND))
         self.chosen = representatives(model.traits(cohort), size)
         self.players = list(dict.fromkeys([*players, *filter(None, [strata])]))
@@ -61,7 +64,10 @@ class Game:
             pool = np.concatenate([self.cohort.matrix(codings, code)[self.chosen], self.patients.matrix(codings, code)])
             places = {name: at for at, name in enumerate(self.players)}
             widths = 1 if pool.shape[1] == len(codings) else [coding.width for coding in codings]
-            self._pools[id(codings)] = pool, np.repeat([places.get(c.name, places.get(REST)) for c in codings], widths)
+            self._pools[id(codings)] = (
+                pool,
+                np.repeat([places.get(self.owners.get(c.name, c.name), places.get(REST)) for c in codings], widths),
+            )
         pool, owner = self._pools[id(codings)]
         return pool[whose[:, owner], np.arange(len(owner))]
 

@@ -53,6 +53,7 @@ class Code(StrEnum):
         "Intervals leave out, or can only guess, the noise of measures from few cases",
     )
     FEW_EVENTS = "few_events", NOTE, "There are too few events for the number of candidate parameters"
+    HISTORY = "history", NOTE, "Impossible readings, or lines or columns of a history, were left out"
     DESIGN = "design", NOTE, "The study's design leaves a figure out"
     TERMS = "terms", NOTE, "Terms, the formula or kinds were screened or left out"
     NEEDS_MODEL = "needs_model", NOTE, "A figure needs your model again"

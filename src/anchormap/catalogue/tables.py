@@ -76,7 +76,8 @@ class Tables(StrEnum):
         EXPLAIN,
         "model concordance concordance_low concordance_high brier net_gain net_gain_low net_gain_high over_linear "
         "over_linear_low over_linear_high",
-        "The `linear`, `additive`, `formula` and `net` models on the same test rows",
+        "The `linear`, `additive`, `formula` and `net` models on the same test rows. With a history, also formulas "
+        "of the `table` alone and of the `last_values`",
     )
     TERMS = (
         "terms",
@@ -197,6 +198,26 @@ class Tables(StrEnum):
         EXPLAIN,
         "id anchor description projection percentile",
         "From `why`: a row's place among the view rows",
+    )
+    COURSES = (
+        "courses",
+        EXPLAIN,
+        "anchor measure name level place time patients value low high",
+        "With a history: an anchor's leading measures over time, in three fifths of the patients along it. `value` is "
+        "their median between their quartiles or, without those, their mean or share of a `level`",
+    )
+    MEASUREMENTS = ("measurements", EXPLAIN, "id measure time value level", "From `why`: the readings that count")
+    LANDMARK_RISKS = (
+        "landmark_risks",
+        EXPLAIN,
+        "id landmark log_risk risk",
+        "From `why`: a patient at each landmark, with their risk within the main horizon",
+    )
+    MOVES = (
+        "moves",
+        EXPLAIN,
+        "id landmark feature change",
+        "From `why`: what each measure has added to the log risk since the landmark before",
     )
     PEER_VALUES = (
         "peer_values",

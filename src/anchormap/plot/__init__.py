@@ -1,5 +1,6 @@
 """Results to figures. Each function draws on `ax`, or on a new figure, and returns the Axes."""
 
+from anchormap.plot.courses import measure_course
 from anchormap.plot.diagnostics import diagnostic
 from anchormap.plot.embedding import group_curves, group_projections, overview, sample_images
 from anchormap.plot.features import feature_heatmap, ranked_features, scatter
@@ -27,6 +28,7 @@ __all__ = [
     "group_curves",
     "group_projections",
     "group_weights",
+    "measure_course",
     "observed_curves",
     "overview",
     "ranked_features",

@@ -5,17 +5,64 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, chunks, unit_rows
+from anchormap.arrays import Indices, Vector, chunks, known_mean, unit_rows
+from anchormap.histories.readings import summary_name
 from anchormap.survival.cox import Likelihood
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 
 MOST_FEATURES = 60
+# With a few interactions, that is the longest formula that still fits on a page.
+MOST_SUMMARIES = 22
+# The cost lies between Akaike's and Bonferroni's. The ridge is that of effects of about 0.25 a standard deviation.
+COST, RIDGE = 1.2, 16.0
+
+
+def _ranks(column: Column, rows: Indices, residuals: Vector) -> Vector:
+    """Standardised, with gaps in the middle. A category is its most telling level."""
+    values = column.values[rows]
+    if column.levels is not None:
+        levels = values[:, None] == np.arange(len(column.levels))
+        values = levels[:, np.argmax((residuals @ levels) ** 2 / (levels.sum(axis=0) + 1))] * 1.0
+    ranks = pd.Series(values).rank().to_numpy()
+    ranks = np.nan_to_num(ranks - known_mean(ranks))
+    return ranks / (ranks.std() or 1)
+
+
+def _forward(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str]) -> list[Column]:
+    """A history's summaries repeat each other, so each is taken for what it adds to those before, by a score test. The
+    table's columns and the last values enter freely, and the others must pay for being one of many."""
+    null, columns = (
+        Likelihood(np.zeros(len(rows)), own := outcome.take(rows)),
+        sorted(columns, key=lambda each: each.name),
+    )
+    x = np.column_stack([_ranks(column, rows, null.residuals) for column in columns])
+    information, score = null.information(x), null.residuals @ x
+    trust = min(1.0, np.trace(information) / max((null.scores(x) ** 2).sum(), 1e-12)) if own.is_robust else 1.0
+    information, score, chosen = trust * information + RIDGE * np.eye(len(score)), trust * score, list[Column]()
+    costs = np.array(
+        [-1e9 if each.name in first else 0.0 if is_plain(each) else COST * np.log(len(columns)) for each in columns]
+    )
+    while len(chosen) < max(MOST_SUMMARIES, len(first)):
+        gains = score**2 / np.maximum(information.diagonal(), 1e-9) - costs
+        if not gains[best := int(np.argmax(gains))] > 0:
+            break
+        chosen.append(columns[best])
+        through, costs[best] = information[best] / information[best, best], np.inf
+        score, information = score - through * score[best], information - np.outer(through, information[best])
+    return chosen or [columns[int(np.argmax(gains))]]
+
+
+def is_plain(column: Column) -> bool:
+    """Whether it is the table's own, or a measure's last value."""
+    return not column.measure or column.name == summary_name("last", column.measure)
 
 
 def screened(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str] = ()) -> list[Column]:
     """The features that go most with the rows' outcomes, by their rank or its distance from the middle. Those
     named `first` lead, and then the strongest."""
+    if any(column.measure for column in columns):
+        return _forward(columns, rows, outcome, first)
     aim = Likelihood(np.zeros(len(rows)), outcome.take(rows)).residuals
     aim, strengths = (aim - aim.mean()) / (np.linalg.norm(aim - aim.mean()) or 1), []
     for part in chunks(len(columns), width=4 * len(rows)):

@@ -153,8 +153,9 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
         "linear": sample.formula(terms, np.full(width, 1 + width**2 / own.event.sum())),
         "additive": sample.formula(additive, shrinkage(additive, sample.values, own).ridge(additive)),
     }
-    is_wide = len(columns) > MOST_FEATURES
-    is_screened = not is_wide or bool(plan.terms) or own.event.sum() >= EVENTS_TO_SCREEN * len(columns)
+    has_history = any(column.measure for column in columns)
+    is_wide = len(columns) > MOST_FEATURES or has_history
+    is_screened = not is_wide or has_history or bool(plan.terms) or own.event.sum() >= EVENTS_TO_SCREEN * len(columns)
     if is_screened and (is_wide or kept or bends or changes):
         # Once it is no linear model anyway, every bend is offered: one that isn't there is shrunk away.
         is_free = plan.discovers and bool(kinds or bends or changes or is_wide)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from anchormap.catalogue.codes import Code
+from anchormap.files.reader import read_tables, stack
 from anchormap.messages import InputError, Notice, say
 from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
@@ -18,6 +19,7 @@ from anchormap.store.ownership import digest, is_ours, read_manifest
 from anchormap.store.saved import load
 from anchormap.store.transaction import earlier_place, whole_file
 from anchormap.workflows.explaining.explanation import UpdatedModel
+from anchormap.workflows.explaining.later_history import asked_landmarks, place_whole
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
@@ -90,7 +92,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     """Place the tables' rows and write them as they come. Gives their number, and the warnings."""
     arrays = [
         Path(source)
-        for source in (settings.embedding, settings.images, settings.curves, settings.log_risk)
+        for source in (settings.embedding, settings.images, settings.curves, settings.log_risk, settings.history)
         if isinstance(source, str | Path) and os.path.lexists(source)
     ]
     _require_free(out, [*tables, *arrays])
@@ -103,9 +105,11 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
         blocks = [place_rows(result, list(tables), settings, runtime=runtime)]
     else:
         say(result.model_sentence(settings))
-        blocks = place_files(
-            result.fitted, tables, replace(settings, horizon=result.horizons(settings.horizon)), runtime
-        )
+        given = replace(settings, horizon=result.horizons(settings.horizon))
+        if asked_landmarks(result.fitted.history, given):
+            blocks = [place_whole(result, stack(read_tables(list(tables), given)), None, given)]
+        else:
+            blocks = place_files(result.fitted, tables, given, runtime)
     rows, found = 0, []
     with _applied_file(out) as stream:
         for placed, notices in blocks:

@@ -6,6 +6,10 @@ from anchormap.geometry.fitted_map import FittedMap, MetaFeatures, Regions
 from anchormap.geometry.kernel import Kernel
 from anchormap.geometry.trees import Tree
 from anchormap.geometry.whitening import Chart
+from anchormap.histories.landmarks import History
+from anchormap.histories.lines import HistoryColumns
+from anchormap.histories.measures import Tracked
+from anchormap.histories.readings import Readings
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
 from anchormap.models.updated import Recalibration, Update
@@ -88,5 +92,9 @@ RECORDS: dict[str, type] = {
     "KnownCohort": KnownCohort,
     "Recalibration": Recalibration,
     "Update": Update,
+    "History": History,
+    "HistoryColumns": HistoryColumns,
+    "Readings": Readings,
+    "Tracked": Tracked,
     "UpdatedModel": UpdatedModel,
 }

@@ -33,6 +33,15 @@ def _is_chained(starts: Vector, stops: Vector, person: Indices) -> bool:
     return links.sum() >= max(LEAST_LINKS, 0.8 * is_later.sum())
 
 
+def chained_column(table: Table, others: Vector, person: Indices, *, is_start: bool) -> str | None:
+    """The column of starts that go with these stops, or the reverse."""
+    for name, own in _numbers(table, ()):
+        starts, stops = (own, others) if is_start else (others, own)
+        if (starts < stops).mean() >= 0.9 and _is_chained(starts, stops, person):
+            return name
+    return None
+
+
 def _people(table: Table, ids: Array | None) -> Iterator[Indices]:
     """What may tell one person's rows: the ids if they repeat, or else any column of many repeated values."""
     if ids is not None and pd.Series(ids).duplicated().any():
@@ -72,9 +81,7 @@ def refuse_start_stop(table: Table, outcome: Outcome, given: OutcomeColumns, ids
         if _follow_on(starts, stops) or any(_is_chained(starts, stops, person) for person in people):
             raise InputError(
                 f"These are start-stop rows: '{name}' of one row is '{given.time}' of the same person's row before. "
-                "Features that change in time aren't supported. Keep one row for each person, with the features of "
-                "their first row and the time and event of their last; or choose a landmark time, keep those still "
-                "followed then with their features at that time, and count time from it."
+                "To read them as a history, give --id and a --landmark: the time from which to predict."
             )
 
 

@@ -65,7 +65,8 @@ def _refuse(name: str, patients: pd.DataFrame, pattern: str | None) -> None:
         raise InputError(
             f"This looks like a row for each visit: patients who repeat in {name} have {pattern}. "
             f"{count(len(ended), 'patient')} with an event would count as {count(int(ended['rows'].sum()), 'row')}, "
-            "with values measured after time zero. Give one row for each patient, with what was known at time zero."
+            "with values measured after time zero. Give one row for each patient, with what was known at time zero; "
+            "or read the rows as a history, with --id, --history-time and --landmark."
         )
 
 

@@ -29,6 +29,7 @@ class Column:
     `decimal` is the mark that its cells use, and `missing` has the codes that were declared to be gaps.
     `limits` counts the cells such as `>15`, which were read at their `bounds`.
     `far` counts the values that became gaps for lying far from all others, and `pooled` the levels made one.
+    A summary of a history names its `measure`.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Column:
     bounds: tuple[float, ...] = ()
     far: dict[float, int] = field(default_factory=dict)
     pooled: Counter[str] = field(default_factory=Counter)
+    measure: str = ""
 
     @property
     def known(self) -> Mask:

@@ -129,6 +129,23 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> list[Ve
     return read
 
 
+def clock_times(cells: pa.Array) -> Vector:
+    """The share of its day that has passed at each date, which is 0 without a clock time."""
+    coded = as_text(cells).dictionary_encode()
+    texts = pd.Series(coded.dictionary.to_pylist(), dtype=object)
+    clock = texts.str.extract(
+        r"[ T:](\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?(?:Z|[-+]\d\d:?\d\d)?$", re.IGNORECASE
+    )
+    hours, minutes, seconds = (clock[at].astype(float) for at in range(3))
+    hours = hours.where(clock[3].isna(), hours % 12 + 12 * clock[3].isin(["PM", "pm"]))
+    shares = ((hours + minutes / 60 + seconds.fillna(0) / 3600) / 24).fillna(0)
+    # A spreadsheet's serial number has the time in its decimals.
+    serials = pd.to_numeric(
+        texts.where(texts.str.fullmatch(_SERIAL)).astype(str).str.replace(",", "."), errors="coerce"
+    )
+    return np.append((serials % 1).fillna(shares), 0.0)[coded.indices.fill_null(-1).to_numpy()]
+
+
 def is_placeholder(day: float) -> bool:
     """Whether a date is of the kind that stands for none, as 9999-12-31 does for those still alive."""
     return not 1900 < _date(day).year < 2099

@@ -163,10 +163,7 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
     """Count the gaps that were filled and the categories that training never saw."""
     notices = []
     if gaps := [n for column in columns if (n := int((~column.known).sum()))]:
-        message = (
-            f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled from "
-            "their rows' other values."
-        )
+        message = f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled in."
         notices.append(Notice(Code.GAPS, message))
     unseen = [
         f"{n:,} in '{column.name}'"

@@ -39,6 +39,7 @@ class SheetSummary(RunSummary):
     names: dict[str, str]
     field: NotRequired[FieldSummary]
     model: NotRequired[str]
+    landmark: NotRequired[float]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

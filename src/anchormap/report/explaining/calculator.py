@@ -66,6 +66,7 @@ def calculator(result: Explanation) -> dict[str, object] | None:
     return {
         "inputs": _lines(result, inputs.values()),
         "strata": list(fitted.strata.levels or ()) if fitted.strata and times else [],
+        "strata_name": fitted.strata and fitted.strata.name,
         "times": times,
         "changes": any(causes[0].cuts is not None for causes in description),
         "models": [plain_model(causes, times) for causes in description],

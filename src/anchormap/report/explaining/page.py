@@ -121,11 +121,25 @@ def _image_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]
     return pictures
 
 
+def _course_pictures(result: Explanation, anchor: str, key: str, title: str = "How they got there") -> list[Picture]:
+    courses = result.tables.get(Tables.COURSES, pd.DataFrame(columns=["anchor", "measure"]))
+    if not len(measures := courses.loc[courses["anchor"] == anchor, "measure"].unique()):
+        return []
+    reading = (
+        "The leading measures up to the landmark, in the fifth of the patients most like it, and least. A line is "
+        "their median, and a band holds the middle half of them."
+    )
+    panels = [
+        partial(plot.measure_course, result, anchor, measure=each, legend=each == measures[-1]) for each in measures
+    ]
+    return [picture(f"{key}-courses", title, reading, panels, height=1.05 + 0.5 / len(panels))]
+
+
 def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Section:
     anchor = line["anchor"]
     key = f"anchor{number:02}-{slug(anchor)}".strip("-")
     outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
-    makers = (outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
+    makers = (_course_pictures, outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
     tables = {
         name: result.tables.get(name) for name in (Tables.ANCHOR_WORDS, Tables.BINS, Tables.TREES, Tables.INTERACTIONS)
     }
@@ -142,14 +156,17 @@ def _lead_pictures(result: Explanation) -> list[Picture]:
         return []
     lines = sum(map(line_count, curve_labels(result, distinct_anchors(result))))
     reading = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
+    first = result.anchors[result.anchors["anchor"].isin(distinct_anchors(result))].head(1).to_dict("records")
+    titles = {line["anchor"]: f"On the way to “{anchor_title(line, is_own=True)}”" for line in first}
     return [
+        *(each for anchor, title in titles.items() for each in _course_pictures(result, anchor, "lead", title)),
         picture(
             "outlooks",
             "How each kind of patient fared",
             reading,
             partial(plot.anchor_curves, result),
             height=2.5 + 0.14 * lines,
-        )
+        ),
     ]
 
 

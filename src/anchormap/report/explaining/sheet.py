@@ -6,13 +6,14 @@ import numpy as np
 
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import count
+from anchormap.plot.courses import landmark_risks, patient_readings
 from anchormap.plot.patient import contributions_over_time, pixel_contributions, risk_curve
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import Sheets
 
-SHOWN_FEATURES = 10
+SHOWN_FEATURES, SHOWN_MEASURES = 10, 6
 
 
 def _pictures(result: Sheets, number: int, id: str) -> list[Picture]:
@@ -46,6 +47,45 @@ def _pictures(result: Sheets, number: int, id: str) -> list[Picture]:
     ]
 
 
+def _history_pictures(result: Sheets, number: int, id: str) -> list[Picture]:
+    """The readings are those of the measures that count most, or that moved the risk most."""
+    if Tables.MEASUREMENTS not in result.tables:
+        return []
+    tables, pictures = result.tables, []
+    measured = set(tables[Tables.MEASUREMENTS].query("id == @id")["measure"])
+    moved = [name for line in _moves(result, id) for name, _ in line["moves"][:1]]
+    names = [
+        name for name in dict.fromkeys([*moved, *result.attributions.query("id == @id")["feature"]]) if name in measured
+    ]
+    if tables[Tables.LANDMARK_RISKS].query("id == @id")["risk"].count() > 1:
+        reading = "At each landmark, by what was known then."
+        pictures.append(
+            picture(
+                f"row{number:02}-landmarks",
+                "How the risk moved",
+                reading,
+                partial(landmark_risks, result, id),
+                height=2.5,
+            )
+        )
+    if panels := [partial(patient_readings, result, id, name) for name in names[:SHOWN_MEASURES]]:
+        reading = "The measures that count most for this patient. A dotted line is a landmark."
+        pictures.append(picture(f"row{number:02}-readings", "What was measured", reading, panels, height=1.6, across=3))
+    return pictures
+
+
+def _moves(result: Sheets, id: str) -> list[Line]:
+    """Each landmark, with the measures that have moved the risk most since the one before."""
+    if Tables.MOVES not in result.tables:
+        return []
+    moves = result.tables[Tables.MOVES].query("id == @id and abs(change) >= 0.005")
+    return [
+        line
+        | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
+        for line in result.tables[Tables.LANDMARK_RISKS].query("id == @id").to_dict("records")
+    ]
+
+
 def _parts(result: Sheets, id: str) -> list[Line]:
     """The strongest contributions and then the rest as one, each with its bar and its points at the main horizon."""
     own = result.attributions.query("id == @id").assign(points=np.nan)
@@ -73,6 +113,13 @@ def patient_page(result: Sheets) -> tuple[str, list[Picture]]:
         positions = tables[Tables.POSITIONS].query("id == @id").to_dict("records")
         sheet = {"line": line, "risks": risks, "parts": _parts(result, id), "positions": positions}
         changed = tables[Tables.WHAT_IF].iloc[at]["log_risk"] if Tables.WHAT_IF in tables else None
-        sheets.append(sheet | {"changed": changed, "pictures": _pictures(result, at + 1, id)})
+        sheets.append(
+            sheet
+            | {
+                "changed": changed,
+                "moves": _moves(result, id),
+                "pictures": [*_pictures(result, at + 1, id), *_history_pictures(result, at + 1, id)],
+            }
+        )
     page = render("patient.html", result=result, summary=result.summary, sheets=sheets)
     return page, [each for sheet in sheets for each in sheet["pictures"]]

@@ -11,6 +11,7 @@ from anchormap.evaluation.resampling import Folds, Part
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
+from anchormap.histories.landmarks import LANDMARK
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.outputs import ModelAnswers
 from anchormap.models.patients import Patients
@@ -20,12 +21,13 @@ from anchormap.survival.design import read_design, read_strata
 from anchormap.survival.horizons import given_horizons
 from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.survival.reading import outcome_sentence, read_outcome, structured_outcome
+from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_outcome, structured_outcome
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
 from anchormap.tables.split import Role, read_roles
+from anchormap.workflows.explaining.first_history import Landmarked, landmark_rows
 from anchormap.workflows.explaining.parts import LEAST, require_enough, size_notices, split_rows, split_units
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.summary import RowCounts
@@ -58,6 +60,7 @@ class Cohort:
     outcome_as_read: str
     time_unit: str
     horizons: tuple[float, ...]
+    landmarked: Landmarked | None = None
 
     @property
     def outcome(self) -> Outcome | None:
@@ -119,6 +122,10 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
 
 
+def _parts(read: OutcomeReading) -> tuple[Target, str, tuple[Notice, ...], str]:
+    return read.outcome, read.sentence, read.notices, read.unit
+
+
 def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...], str]:
     """The target, the sentence that says how it was read, the doubts about that, and the unit of time."""
     if settings.y is not None:
@@ -126,8 +133,7 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
         say(sentence := outcome_sentence(outcome))
         return outcome, sentence, (), ""
     if settings.class_column is None:
-        read = read_outcome(table, settings, ids)
-        return read.outcome, read.sentence, read.notices, read.unit
+        return _parts(read_outcome(table, settings, ids))
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:
@@ -139,13 +145,16 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
 
 
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
-    table, given = _read(settings)
-    dictionary = read_dictionary(settings.dictionary, table)
-    table = table.declaring(dictionary.codes)
-    roles = _role_columns(table, settings)
+    (table, given), marked = _read(settings), None
+    if settings.landmarks:
+        marked = landmark_rows(table, given, settings)
+        table, given, dictionary, settings = marked.table, marked.roles, marked.dictionary, marked.settings
+    else:
+        table = table.declaring((dictionary := read_dictionary(settings.dictionary, table)).codes)
+    roles = _role_columns(table, settings) | ({} if marked is None else {LANDMARK: "the landmark"})
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
-    target, as_read, doubts, unit = _read_target(table, ids, settings)
+    target, as_read, doubts, unit = _read_target(table, ids, settings) if marked is None else _parts(marked.read)
     horizons = (
         given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
     )
@@ -166,6 +175,8 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         categorical=set(table.find_all(settings.categorical, "--categorical")),
         pools_rare=True,
     )
+    owners = {} if marked is None else marked.landmarked.history.owners
+    features = replace(features, columns=tuple(replace(c, measure=owners.get(c.name, "")) for c in features.columns))
     if settings.model is None and not features.columns and not settings.has_images:
         raise InputError(f"No column of {table.name} is left to learn from: {features.why_left_out()}.")
     images = (
@@ -177,9 +188,9 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     notices = [
         *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
-        *cautions.design_notices(ids, target, suspects),
+        *cautions.design_notices(ids if marked is None else ids[:0], target, () if marked else suspects),
         *size_notices(parts, settings),
-        *code_notices(features.columns),
+        *code_notices([each for each in features.columns if not each.measure]),
         *table.notices,
         *dictionary.notices,
         *dictionary.unused_for("explain", ("group", "direction", "weight", "cases", "standard_error")),
@@ -205,6 +216,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         as_read,
         settings.time_unit or unit,
         horizons,
+        marked and marked.landmarked,
     )
 
 

@@ -15,6 +15,7 @@ from anchormap.models.ready import as_numbers
 from anchormap.settings import Names, Source
 from anchormap.tables.drift import judge_units
 from anchormap.workflows.explaining.explained import Explained
+from anchormap.workflows.explaining.later_history import later_rows, place_whole
 from anchormap.workflows.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
 from anchormap.workflows.explaining.updating import update
 from anchormap.workflows.explaining.validation import Validation, validate
@@ -45,6 +46,8 @@ class Explanation(Explained):
         model: object = None,
         formula: bool = False,
         net: bool = False,
+        history: Source = None,
+        landmark: object = (),
     ) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`, then `log_risk` and each `risk_T`.
 
@@ -65,6 +68,8 @@ class Explanation(Explained):
             model: For a result that was loaded: the model again, from `from_predictor`.
             formula: Predict with the formula, whichever model is recommended.
             net: Or with the net.
+            history: For a model of histories: that of these patients.
+            landmark: The one from which to predict, or a list of them. By default, the first.
         """
         given = NewRows(
             embedding=embedding,
@@ -83,12 +88,13 @@ class Explanation(Explained):
             model=model,
             formula=formula,
             net=net,
+            history=history,
+            landmark=landmark,
+            same_units=same_units,
         )
-        read = read_table(table, given)
-        drift = judge_units(read, self.fitted.reader.codings, same_units=same_units)
         say(self.model_sentence(given))
-        placed, notices = self.fitted.place(Request(read, source=table), given)
-        warn([*self.cautions(given), *drift, *notices])
+        placed, notices = place_whole(self, read_table(table, given), table, given)
+        warn([*self.cautions(given), *notices])
         return placed
 
     def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
@@ -97,8 +103,8 @@ class Explanation(Explained):
         By default the times are all those at which a curve steps. The options are those of `apply`.
         """
         given = ApplySettings(**options)
-        read = read_table(table, given)
-        drift = judge_units(read, self.fitted.reader.codings, same_units=given.same_units)
+        read = (later := later_rows(self, read_table(table, given), given)).table
+        drift = [*later.notices, *judge_units(read, self.fitted.given_codings, same_units=given.same_units)]
         self.fitted.require_model(given)
         patients = self.fitted.read(Request(read, source=table), given)
         if (curves := self.fitted.model(given).predict(patients).curves) is None or not self.horizons():
@@ -109,7 +115,9 @@ class Explanation(Explained):
         self.horizons([] if times is None else at[~(at <= self.origin)])
         require_times(curves, list(at))
         warn([*self.cautions(given), *drift, *patients.notices])
-        return pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
+        return later.indexed(
+            pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
+        )
 
     def validate(self, table: Source, **options: Any) -> Validation:
         """Judge this result on another cohort, with no training. The options are the flags of `anchormap validate`,

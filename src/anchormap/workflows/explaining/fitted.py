@@ -1,6 +1,6 @@
 """What a run keeps of its models, so that it can answer for any table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -11,6 +11,8 @@ from anchormap.anchors.projection import project
 from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
 from anchormap.evaluation.resampling import Resampled
 from anchormap.files.table import Table
+from anchormap.histories.landmarks import History
+from anchormap.histories.readings import Readings
 from anchormap.messages import InputError, Notice
 from anchormap.models.given_times import require_times
 from anchormap.models.model import Model, mean_of
@@ -28,6 +30,7 @@ from anchormap.tables.ids import read_ids
 from anchormap.tables.rereading import require_columns, reread_column
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.cohort import Cohort
+from anchormap.workflows.explaining.first_history import Landmarked
 from anchormap.workflows.explaining.known_cohorts import KnownCohort
 from anchormap.workflows.explaining.ranking import RankedAnchors
 from anchormap.workflows.explaining.reference import Reference, make_reference, stand_in_groups
@@ -65,6 +68,8 @@ class FittedAnchors:
     population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
     the "formula", the "net" or "none". Until the reference is made, `placed` has the folds' mean projections.
 
+    With a `history`, `readings` has each of its measures', under each patient's first row.
+
     After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
     """
 
@@ -83,12 +88,20 @@ class FittedAnchors:
     updates: tuple[Update, ...] = ()
     cohorts: tuple[KnownCohort, ...] = ()
     made_up_strata: Indices | None = None
+    history: History | None = None
+    readings: tuple[Readings, ...] | None = field(default=None, metadata=PRIVATE_FIELD)
     placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
 
     @property
     def reader(self) -> Model:
         """The model by which a later table is read."""
         return self.models[-1].model
+
+    @property
+    def given_codings(self) -> list[Coding]:
+        """Those of the columns that a later table itself has."""
+        made = self.history.owners if self.history else {}
+        return [coding for coding in self.reader.codings if coding.name not in made]
 
     def chosen(self, given: NewRows) -> str:
         chosen = "formula" if given.formula else "net" if given.net else self.use
@@ -228,6 +241,14 @@ def _placed(fitted: Resampled, ranked: RankedAnchors) -> Matrix | None:
     return pool([project(fit.outputs.embedding, own.directions, center=own.center) for fit, own in pairs], None)
 
 
+def _kept_readings(marked: Landmarked) -> Iterator[Readings]:
+    """They are only ever drawn, so single precision will do."""
+    patients, firsts = np.unique(marked.places.patient, return_index=True)
+    rows = pd.Series(firsts, patients).reindex(range(marked.patients), fill_value=-1).to_numpy(np.int32)
+    for own in (each.take(rows[each.patient] >= 0) for each in marked.readings.values()):
+        yield Readings(rows[own.patient], own.time.astype(np.float32), own.value.astype(np.float32))
+
+
 def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: int) -> FittedAnchors:
     pairs, background = zip(fitted.fits, ranked.sets, strict=True), _background(cohort, seed)
     columns = {column.name: column for column in (*cohort.features.columns, *filter(None, [cohort.strata]))}
@@ -249,5 +270,7 @@ def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: 
         background,
         None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
         times=None if cohort.outcome is None else cohort.outcome.time,
+        history=cohort.landmarked and cohort.landmarked.history,
+        readings=cohort.landmarked and tuple(_kept_readings(cohort.landmarked)),
         placed=_placed(fitted, ranked),
     )

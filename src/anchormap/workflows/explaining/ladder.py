@@ -1,5 +1,6 @@
 """The simple models, which learn from the same rows as the net and are judged on the same others."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,15 +11,19 @@ from anchormap.evaluation.resampling import Folds, Part
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.regression.plan import Plan
+from anchormap.regression.screening import is_plain
 from anchormap.regression.selection import TAUGHT_ROWS, Regression, regress
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome, Target
+from anchormap.tables.columns import Column
 from anchormap.tables.split import Role, draw_folds
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.parts import FOLDS, LEAST, fold_count
 from anchormap.workflows.explaining.planning import Planned
 
 SIMPLE = ("linear", "additive", "formula")
+SMALLER: dict[str, Callable[[Column], bool]] = {"table": lambda column: not column.measure, "last_values": is_plain}
+"""The features of the formulas that show what a history adds."""
 # The formula's intervals need this many imputations, and the predictions of its resamples only a few.
 IMPUTATIONS, FEW_IMPUTATIONS = 20, 3
 # In a smaller cohort a fifth of the rows is missed, so each fold is halved: stated figures would be too low.
@@ -64,7 +69,7 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
     if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
         return None
     known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
-    folds, without = _folds(cohort, outcome, known), None
+    folds = _folds(cohort, outcome, known)
     if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
         return None
     is_resampled = len(folds.parts) > 1
@@ -75,10 +80,17 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
         name: pool_predictions([each.models[name].predict(patients) for each in regressions], folds.fold)
         for name in SIMPLE[:2]
     }
-    if markers := set(planned.markers):
-        others = replace(patients, columns={name: own for name, own in patients.columns.items() if name not in markers})
-        smaller = replace(plan, terms=tuple(term for term in plan.terms if not term[1] & markers))
-        without = folds.fit(partial(learner, plan=smaller), others, outcome, runtime, share="threads").predictions
+
+    def of_some(is_kept: Callable[[Column], bool]) -> Predictions:
+        kept = {name: own for name, own in patients.columns.items() if is_kept(own)}
+        smaller = replace(plan, terms=tuple(term for term in plan.terms if term[1] <= set(kept)))
+        others = replace(patients, columns=kept)
+        return folds.fit(partial(learner, plan=smaller), others, outcome, runtime, share="threads").predictions
+
+    without = of_some(lambda column: column.name not in planned.markers) if planned.markers else None
+    if cohort.landmarked is not None:
+        parts = {name: is_kept for name, is_kept in SMALLER.items() if any(map(is_kept, cohort.features.columns))}
+        rivals = {name: of_some(is_kept) for name, is_kept in parts.items()} | rivals
     whole, rows = (
         replace(folds.parts[0], training=known),
         known if is_resampled else known[np.isin(known, cohort.tested)],

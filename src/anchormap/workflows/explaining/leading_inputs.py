@@ -1,6 +1,7 @@
 """The features that a model's prediction rests on most."""
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import sample
 from anchormap.attribution.shares import prediction_shares
@@ -13,7 +14,8 @@ LEAST_SHARE = 0.02
 
 
 def leading_inputs(study: Study, predictions: Predictions) -> list[str]:
-    """The names of the features with the largest shares of the prediction, the largest first."""
+    """The names of the features with the largest shares of the prediction, the largest first. A measure of a
+    history counts once, and goes by its strongest summary."""
     cohort = study.cohort
     rows = sample(cohort.order, MOST_ROWS, seed=study.seed)
     if predictions.probabilities is not None:
@@ -24,4 +26,9 @@ def leading_inputs(study: Study, predictions: Predictions) -> list[str]:
         return []
     columns = [column.take(rows) for column in cohort.features.columns]
     shares = prediction_shares(columns, answers)
-    return [columns[at].label for at in np.argsort(-shares, kind="stable")[:MOST_LEADING] if shares[at] >= LEAST_SHARE]
+    owned = pd.Series(shares).groupby([column.measure or column.name for column in columns], sort=False)
+    return [
+        columns[owned.idxmax()[name]].label
+        for name, share in owned.sum().nlargest(MOST_LEADING).items()
+        if share >= LEAST_SHARE
+    ]

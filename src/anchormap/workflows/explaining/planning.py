@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from anchormap.files.table import is_among
 from anchormap.messages import InputError, listing
+from anchormap.options import several
 from anchormap.regression.arms import Arms, possible_controls
 from anchormap.regression.plan import Plan, read_term
 from anchormap.tables.columns import Column, category_column
@@ -48,7 +50,16 @@ def read_plan(cohort: Cohort, settings: PlanSettings) -> Planned:
             raise InputError(f"{option} needs a survival outcome, no images, and '{found}' among the features.")
         return columns[found]
 
-    markers = tuple(feature(name, "--added").name for name in cohort.table.find_all(settings.added, "--added"))
+    patterns = [
+        part.strip()
+        for each in several(settings.added)
+        for part in ([each] if cohort.table.match(each) else each.split(","))
+    ]
+    of_measures = {
+        each: [c.name for c in columns.values() if c.measure and is_among(c.measure, [each])] for each in patterns
+    }
+    named = [name for each, own in of_measures.items() for name in own or cohort.table.find_all(each, "--added")]
+    markers = tuple(dict.fromkeys(feature(name, "--added").name for name in named))
     if markers and len(markers) == len(columns):
         raise InputError("--added names every feature, which leaves none for them to be added to.")
     arms = (

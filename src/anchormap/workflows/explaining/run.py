@@ -18,6 +18,7 @@ from anchormap.workflows.explaining.anchoring import find_anchors
 from anchormap.workflows.explaining.beyond_cox import compared, formula_tables, planned_tables
 from anchormap.workflows.explaining.cohort import part_counts, read_cohort, row_counts
 from anchormap.workflows.explaining.concepts import read_concepts
+from anchormap.workflows.explaining.courses import history_found
 from anchormap.workflows.explaining.delivery import Delivered, deliver
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.fitted import keep_fitted
@@ -35,6 +36,7 @@ from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.training import search_tables, train_nets
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.findings import explain_findings
+from anchormap.workflows.explaining.wording.history import history_findings, landmark_sentence
 from anchormap.workflows.explaining.wording.ladder import ladder_findings
 from anchormap.workflows.explaining.wording.methods import methods_paragraph
 from anchormap.workflows.result import run_summary
@@ -99,6 +101,8 @@ def explain(settings: ExplainSettings) -> Explanation:
             found |= planned_tables(study, view, ladder, planned, is_withheld=doubts.is_withheld)
             if fitted.lead.outputs.second is not None and not found.is_withheld:
                 found |= Found({Tables.KINDS: kinds_table(cohort, fitted.lead, ladder.final, view, seed=seed)})
+    if cohort.landmarked is not None:
+        found |= history_found(study, cohort.landmarked, found, ladder, delivered)
     with runtime.stage("inputs"), threadpool_limits(1):
         has_model = delivered.use == "formula" or (delivered.use == "net" and not found.is_withheld)
         leading = leading_inputs(study, delivered.predictions) if has_model and cohort.images is None else []
@@ -118,5 +122,8 @@ def explain(settings: ExplainSettings) -> Explanation:
         formula, is_own = ladder.final.models["formula"], is_brought and delivered.judged == "net"
         formula = formula if ladder.rivals["formula"].curves else replace(formula, baselines=())
         kept = replace(kept, formula=formula, use="net" if is_own else delivered.use)
-    findings = explain_findings(summary, tables[Tables.ANCHORS], ladder_findings(summary, tables))
+    beyond = [*history_findings(summary, tables.get(Tables.MODELS)), *ladder_findings(summary, tables)]
+    findings = explain_findings(summary, tables[Tables.ANCHORS], beyond)
+    if "history" in summary:
+        findings = (landmark_sentence(summary["history"], summary), *findings)
     return Explanation(findings, tuple(found.notices), summary, tables, kept.with_reference(tables, summary), samples)

@@ -5,8 +5,21 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from anchormap.messages import InputError, require_whole
-from anchormap.options import Settings, argument, option
-from anchormap.settings import Horizons, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
+from anchormap.options import Settings, argument, option, several
+from anchormap.settings import (
+    Horizons,
+    Landmarks,
+    Names,
+    NewHistory,
+    OutcomeColumns,
+    Quiet,
+    Reading,
+    Rereading,
+    Running,
+    Seeded,
+    Source,
+    Why,
+)
 
 if TYPE_CHECKING:
     from anchormap.models.outputs import ModelAnswers
@@ -21,7 +34,7 @@ class ModelChoice(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
+class CohortSettings(ModelChoice, NewHistory, Horizons, Reading, OutcomeColumns):
     """Which columns and rows play which part."""
 
     table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))
@@ -50,6 +63,9 @@ class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
     )
     images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
     image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")
+    long: Names | None = option(
+        None, "For a history with a line for each reading: its measure and value columns.", "MEASURE_COL VALUE_COL"
+    )
     group: Names = option((), "A column that gives an anchor for each of its values.", "COL", repeats=True)
     concept: Names | Mapping[str, object] = option(
         (),
@@ -73,6 +89,14 @@ class CohortSettings(ModelChoice, Horizons, Reading, OutcomeColumns):
         ways = sum(each is not None for each in (self.time, self.class_column, self.y))
         if ways != 1 or (self.time is None) != (self.event is None):
             raise InputError("Name the outcome in one way: with both --time and --event, or with --class-column.")
+        if not self.landmarks and not (self.history is None and self.history_time is None and not self.long):
+            raise InputError("A history needs a --landmark: the time from which to predict.")
+        if self.landmarks and (self.id is None or self.time is None or self.model is not None or self.has_images):
+            raise InputError("A history needs --id, --time and --event, and goes with no images or model of your own.")
+        if self.history is not None and self.history_time is None:
+            raise InputError("Name the history's column of times with --history-time.")
+        if self.long and len(several(self.long)) != 2:
+            raise InputError(f"`long` is {self.long}. Give the column of measures and that of values.")
 
     @property
     def has_images(self) -> bool:
@@ -171,7 +195,7 @@ class ExplainSettings(Running, PlanSettings, ViewSettings, ClusterSettings, Trai
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewRows(Horizons, Rereading):
+class NewRows(Landmarks, Horizons, Rereading):
     """What a saved model may need of new rows, beside their table."""
 
     embedding: Source | None = option(

@@ -61,6 +61,19 @@ class Comparison(TypedDict):
     withheld: bool
 
 
+class HistorySummary(TypedDict):
+    """`at_risk` counts the `patients` at each landmark. `gains` are the delivered model's concordance over that of
+    smaller formulas, with intervals."""
+
+    landmarks: list[float]
+    at_risk: list[int]
+    patients: int
+    measures: int
+    summaries: int
+    recent: float
+    gains: dict[str, list[float]]
+
+
 class ExplainSummary(RunSummary):
     table: str
     rows: RowCounts
@@ -79,6 +92,7 @@ class ExplainSummary(RunSummary):
     judged: NotRequired[str]
     folds: NotRequired[int]
     sample_size: NotRequired[SampleSize]
+    history: NotRequired[HistorySummary]
     markers: NotRequired[list[str]]
     parts: NotRequired[dict[str, list[int]]]
     withheld: bool
@@ -97,6 +111,7 @@ class ValidationSummary(RunSummary):
     table: str
     before: str
     model: NotRequired[str]
+    landmarks: NotRequired[list[float]]
     outcome: str
     rows: int
     events: int

@@ -54,9 +54,9 @@ def _require_updatable(result: Explained, trial: Trial, settings: ValidateSettin
 
 def _strata(trial: Trial) -> tuple[Coding | None, Indices | None]:
     """The new cohort's, even if there is only one: its baseline is not another centre's."""
-    if trial.columns.strata is None:
+    if trial.strata is None:
         return None, None
-    column = read_strata(trial.table, trial.columns.strata)
+    column = read_strata(trial.table, trial.strata)
     coding = learn_coding(column, np.arange(len(trial.table)))
     return coding, coding.codes(column)
 
@@ -98,7 +98,12 @@ def _as_model(
     tables[Tables.COHORT_CURVE] = curve
     earlier = [each for each in result.bearing(settings) if each.code not in (Code.MISCALIBRATED, Code.IDLE_UPDATE)]
     fitted = replace(
-        fitted, cohorts=(*known_cohorts(result, settings), cohort), features=None, background=None, times=None
+        fitted,
+        cohorts=(*known_cohorts(result, settings), cohort),
+        features=None,
+        background=None,
+        times=None,
+        readings=None,
     )
     return type(result)((), (*earlier, *notices), cast(ExplainSummary, summary), tables, fitted)
 

@@ -14,6 +14,7 @@ from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim, model_claim, performance_tables
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
+from anchormap.histories.landmarks import LANDMARK
 from anchormap.messages import InputError
 from anchormap.models.given_times import at_known_times
 from anchormap.models.patients import Request
@@ -31,11 +32,13 @@ from anchormap.tables.feature_rows import described_alike
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.fitted import Answered
+from anchormap.workflows.explaining.later_history import asked_landmarks, follow, judged_rows
 from anchormap.workflows.explaining.recognition import known_cohorts, recognise, require_time_unit
 from anchormap.workflows.explaining.settings import ValidateSettings
 from anchormap.workflows.explaining.summary import ValidationSummary, design_summary
 from anchormap.workflows.explaining.wording import cautions
 from anchormap.workflows.explaining.wording.design import design_cautions
+from anchormap.workflows.explaining.wording.history import landmark_findings
 from anchormap.workflows.explaining.wording.validation import (
     NO_OTHER_CAUSE,
     validation_cautions,
@@ -71,6 +74,7 @@ class Trial:
 
     table: Table
     columns: OutcomeColumns
+    strata: str | None
     whole: Outcome
     judge: Judge
     horizons: tuple[float, ...]
@@ -159,7 +163,13 @@ def _read(
 ) -> tuple[Table, OutcomeReading, OutcomeColumns]:
     table = read_table(source, settings).declaring(Reading(missing=result.summary["settings"].get("missing")).codes)
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
-    read = read_outcome(table, columns, result.fitted.ids(table))
+    landmarks = asked_landmarks(history := result.fitted.history, settings)
+    if history is None:
+        read = read_outcome(table, columns, result.fitted.ids(table))
+    else:
+        table, read = judged_rows(
+            history, follow(history, table, settings, columns), columns, landmarks, same_units=settings.same_units
+        )
     require_time_unit(result, read, same_units=settings.same_units)
     if strata is not None and columns.strata is None and table.match(strata.name) is None:
         table = replace(table, without=(*table.without, strata.name))
@@ -175,7 +185,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     with runtime.stage("read"):
         table, read, columns = _read(result, source, settings)
         ids, horizons = fitted.ids(table), _horizons(result, read.outcome, settings.horizon)
-        notices = [*read.notices, *judge_units(table, fitted.reader.codings, same_units=settings.same_units)]
+        notices = [*read.notices, *judge_units(table, fitted.given_codings, same_units=settings.same_units)]
     with runtime.stage("model"):
         answered, model = (
             fitted.answer(fitted.read(Request(table, source=source), settings), settings),
@@ -232,6 +242,9 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         "concordance": ordering,
         "concordance_before": result.stated_concordance(settings),
     }
+    if landmarks := asked_landmarks(fitted.history, settings):
+        summary["landmarks"] = list(landmarks)
+        lines.insert(2, LANDMARK, table.columns[LANDMARK].cast("double").to_numpy())
     summary["methods"] = validation_methods(summary, tables)
     # An update gives baselines to the strata that lack one.
     idle = (Code.NEW_COLUMNS, Code.DESIGN) if settings.update else (Code.NEW_COLUMNS,)
@@ -239,5 +252,9 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     notices += [*table.notices, *validation_cautions(result.bearing(settings), summary, int(taught.sum()))]
     if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
-    trial = Trial(table, columns, read.outcome, judge, horizons, answered, risks)
-    return Validation(validation_findings(summary, tables), tuple(notices), summary, tables), trial
+    has_several = fitted.history is not None and len(fitted.history.landmarks) > 1
+    strata = fitted.history.stratum_column if fitted.history and has_several else columns.strata
+    trial = Trial(table, columns, strata, read.outcome, judge, horizons, answered, risks)
+    return Validation(
+        (*landmark_findings(summary), *validation_findings(summary, tables)), tuple(notices), summary, tables
+    ), trial

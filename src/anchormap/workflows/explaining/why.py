@@ -12,6 +12,7 @@ from anchormap.attribution.unlike import unlike_any
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
+from anchormap.histories.readings import summary_name
 from anchormap.messages import InputError
 from anchormap.models.given_times import has_times
 from anchormap.models.model import MOST_PLAYERS
@@ -27,7 +28,14 @@ from anchormap.tables.encoding import encode
 from anchormap.tables.feature_rows import as_frame
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.fitted import Answered
+from anchormap.workflows.explaining.later_history import asked_landmarks
 from anchormap.workflows.explaining.settings import WhySettings
+from anchormap.workflows.explaining.trajectory import (
+    Trajectories,
+    fitted_trajectories,
+    new_trajectories,
+    trajectory_tables,
+)
 from anchormap.workflows.explaining.wording.patient import patient_findings, unlike_notice
 from anchormap.workflows.result import run_summary
 from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, chosen_rows, sheet_ids
@@ -37,7 +45,8 @@ NOT_IMITATED = "(not imitated)"
 
 
 def _values(table: Table, name: str) -> Array:
-    found = table.match(name)
+    """A measure of a history has its last one."""
+    found = table.match(summary_name("last", name)) or table.match(name)
     return np.full(len(table), None) if found is None else table.text(found)
 
 
@@ -89,7 +98,7 @@ def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts, columns=Tables.POSITIONS.columns)
 
 
-def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[Array, Request]:
+def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[Array, Request, Trajectories | None]:
     """The chosen rows of a table or, without one, of the fitted rows."""
     fitted = result.fitted
     if source is not None:
@@ -99,9 +108,12 @@ def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[
     else:
         frame = as_frame(fitted.features.columns()).assign(**{fitted.id_column or "(row)": result.rows["id"]})
         table = read_table(frame, name="The fitted table")
+    if asked_landmarks(fitted.history, settings) and fitted.history:
+        found = (fitted_trajectories if source is None else new_trajectories)(result, fitted.history, table, settings)
+        return found.ids[found.main], Request(found.table, rows=found.main, is_fitted=source is None), found
     ids = fitted.ids(table)
     rows = chosen_rows(settings.ids, ids, table.name, may_take_all=source is not None)
-    return sheet_ids(ids[rows]), Request(table, source=source, rows=rows, is_fitted=source is None)
+    return sheet_ids(ids[rows]), Request(table, source=source, rows=rows, is_fitted=source is None), None
 
 
 def _what_if(result: Explained, patients: Patients, table: Table, settings: WhySettings) -> tuple[Answered, Mask]:
@@ -132,8 +144,8 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         result.fitted.model(settings),
     )
     fitted.require_model(settings)
-    ids, request = _request(result, source, settings)
-    notices = judge_units(request.table, fitted.reader.codings, same_units=settings.same_units or source is None)
+    ids, request, followed = _request(result, source, settings)
+    notices = judge_units(request.table, fitted.given_codings, same_units=settings.same_units or source is None)
     patients = fitted.read(replace(request, needs_embedding=False), settings)
     is_exact, answered = model.is_exact(patients), fitted.answer(patients, settings)
     if "log_risk" not in (lines := fitted.lines(ids, answered, horizons)):
@@ -152,7 +164,13 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
     times = times[has_times(curves, times)]
     with runtime.stage("contributions"):
-        game = Game(model, fitted.stand_ins(), patients, fitted.strata.name if fitted.strata else None)
+        game = Game(
+            model,
+            fitted.stand_ins(),
+            patients,
+            fitted.strata and fitted.strata.name,
+            fitted.history.owners if fitted.history else {},
+        )
         own = None if is_exact else answers(answered.predictions, len(ids), times)
         tables = _attributions(game, ids, request.table, own, times) | tables
     if horizons:
@@ -170,5 +188,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         "horizons": list(horizons),
         "names": dict(zip(inputs["column"], inputs["name"], strict=True)),
     }
+    if fitted.history and followed:
+        tables |= trajectory_tables(result, fitted.history, followed, settings)
+        summary["landmark"], notices = float(followed.places.landmark[followed.main[0]]), [*followed.notices, *notices]
+        summary["names"] |= {each.coding.name: each.label for each in fitted.history.measures}
     notices += [each for each in patients.notices if source is not None] + result.cautions(settings)
     return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.images)

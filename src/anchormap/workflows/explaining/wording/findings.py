@@ -159,7 +159,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
     if summary["leading_inputs"]:
         findings.append(
             f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
-            "Was each known at time zero? One recorded later makes findings worthless."
+            f"Was each known {'by its time' if 'history' in summary else 'at time zero'}? One recorded later makes findings worthless."
         )
     return tuple(findings)
 

@@ -12,6 +12,7 @@ from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.summary import ExplainSummary
 from anchormap.workflows.explaining.wording.design import design_sentences
 from anchormap.workflows.explaining.wording.findings import CONCORDANCES, judged_name, with_interval
+from anchormap.workflows.explaining.wording.history import history_methods
 from anchormap.workflows.explaining.wording.ladder import ladder_methods
 
 _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
@@ -172,6 +173,7 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
         if (lost := rows["without_outcome"])
         else "",
         *(design_sentences(summary["design"]) if "design" in summary else ()),
+        history_methods(summary),
         _design(summary),
         _gaps(tables),
         _model(summary, search),

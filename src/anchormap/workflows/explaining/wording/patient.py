@@ -34,7 +34,10 @@ def print_risk(risk: float) -> str:
 def _outlook(line: Line, summary: SheetSummary) -> str:
     if not (horizons := summary["horizons"]) or risk_name(horizons[0]) not in line:
         return f"log risk {line['log_risk']:.2f}"
-    return f"a predicted risk of {print_risk(line[risk_name(horizons[0])])} by {print_moment(horizons[0], summary)}"
+    after = f" from the landmark at {print_moment(summary['landmark'], summary)}" if "landmark" in summary else ""
+    return (
+        f"a predicted risk of {print_risk(line[risk_name(horizons[0])])} by {print_moment(horizons[0], summary)}{after}"
+    )
 
 
 def patient_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:

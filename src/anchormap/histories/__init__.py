@@ -1,0 +1,1 @@
+"""Repeated measurements, and what was known of them at a landmark."""

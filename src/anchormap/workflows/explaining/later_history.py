@@ -1,0 +1,172 @@
+"""A later table with its history, read as the first was."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Mask, Vector
+from anchormap.files.table import Table, is_among, name_key, near_name
+from anchormap.histories.landmarks import LANDMARK, History, Places
+from anchormap.histories.lines import Lines
+from anchormap.histories.readings import Readings
+from anchormap.histories.scale import require_pace, require_scale
+from anchormap.histories.source import Followed, as_history, with_history
+from anchormap.messages import InputError, Notice, listing
+from anchormap.models.patients import Request
+from anchormap.settings import OutcomeColumns, Source
+from anchormap.survival.reading import OutcomeReading, read_outcome
+from anchormap.tables.columns import number_column
+from anchormap.tables.drift import (
+    EMPTY_BY_CHANCE,
+    ROWS_TO_BE_EMPTY,
+    ROWS_TO_REFUSE,
+    drift_notices,
+    judge_units,
+    tally_table,
+)
+from anchormap.workflows.explaining.explained import Explained
+from anchormap.workflows.explaining.settings import NewRows
+from anchormap.workflows.explaining.wording import history as wording
+
+# In the first history about one reading in a thousand is impossible. In another unit, many are.
+MOST_IMPOSSIBLE = 0.25
+
+
+def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...]:
+    """The first, unless others are given. Each has a baseline hazard of its own, so there is none in between."""
+    if history is None:
+        if given.history is not None or given.landmarks:
+            raise InputError("This model learned from no history. Omit --history and --landmark.")
+        return ()
+    if unknown := [f"{each:g}" for each in given.landmarks if each not in history.landmarks]:
+        known = listing((f"{each:g}" for each in history.landmarks), quote=False)
+        raise InputError(f"--landmark is {unknown[0]}, and this model predicts from {known}. Run `explain` with it.")
+    return given.landmarks or history.landmarks[:1]
+
+
+def follow(history: History, table: Table, given: NewRows, outcome: OutcomeColumns) -> Followed:
+    columns = replace(history.columns, start=outcome.start, date_order=outcome.date_order)
+    if given.history is not None:
+        return with_history(table, given.history, columns, given, is_later=True)
+    if not history.is_table:
+        raise InputError("This model predicts from a history. Give these patients' with --history.")
+    measured = {table.match(name) for name in (*history.owners.values(), *columns.long)}
+    return as_history(table, columns, outcome).without(set(filter(None, measured)))
+
+
+def _own_lines(history: History, followed: Followed, until: float) -> dict[str, Lines]:
+    """By the fitted names. A measure that none of these patients has is refused, unless that may be chance."""
+    found = {name_key(name): (name, own) for name, own in followed.rows.measures(until).items()}
+    fitted, patients, lines = {name_key(each.coding.name) for each in history.measures}, len(followed.ids), {}
+    new = [name for key, (name, _) in found.items() if key not in fitted and name not in history.unused]
+    for measure in history.measures:
+        if is_among(name := measure.coding.name, followed.table.without):
+            continue
+        if name_key(name) in found:
+            lines[name] = found[name_key(name)][1].called(name)
+            continue
+        near = near_name(name, new, cutoff=0.6)
+        if near or (patients >= ROWS_TO_BE_EMPTY and (1 - measure.share) ** patients < EMPTY_BY_CHANCE):
+            raise InputError(
+                f"{followed.rows.file.name} has no reading of '{name}' by the landmark.{f' It has {near!r}.' * bool(near)} "
+                f"Rename or add it. To do without it, which changes the results, give --without '{name}'."
+            )
+        lines[name] = Lines.none(name)
+    return lines
+
+
+def read_later(
+    history: History, followed: Followed, until: float, *, same_units: bool
+) -> tuple[dict[str, Readings], list[Notice]]:
+    name, lines = followed.rows.file.name, _own_lines(history, followed, until)
+    if not same_units:
+        require_pace(followed.rows, history.pace, history.landmarks[0])
+    measures = {each.coding.name: each for each in history.measures if each.coding.name in lines}
+    readings, impossible = {}, {}
+    for key, measure in measures.items():
+        _, readings[key], impossible[key] = measure.read(lines[key])
+        if impossible[key] >= max(ROWS_TO_REFUSE, MOST_IMPOSSIBLE * len(lines[key].time)) and not same_units:
+            raise InputError(
+                f"Of the {len(lines[key].time):,} readings of '{key}' in {name}, {impossible[key]:,} would have been "
+                "impossible in the first history. Convert them to its unit. To leave those out, give --same-units."
+            )
+    codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
+    tallies = [
+        tally_table(replace(lines[each.name].cells, real=(each.name,), may_lack=True), [each])[0] for each in codings
+    ]
+    drift = drift_notices(name, codings, tallies, same_units=same_units)
+    return readings, [*followed.rows.notices, *drift, *wording.impossible(impossible, measures)]
+
+
+@dataclass(frozen=True)
+class Later:
+    """The `table` that the model reads. With a history its rows are at some `places`, and one `is_over` if its
+    follow-up is known to have ended before."""
+
+    table: Table
+    notices: Sequence[Notice] = ()
+    places: Places | None = None
+    is_over: Mask | None = None
+
+    def marked(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """Lines for these rows with their landmarks, and no figures for those that are over."""
+        if self.places is None or self.is_over is None:
+            return lines
+        lines = lines.copy()
+        lines.loc[self.is_over, lines.select_dtypes("float").columns] = np.nan
+        lines.insert(2, LANDMARK, self.places.landmark)
+        return lines
+
+    def indexed(self, curves: pd.DataFrame) -> pd.DataFrame:
+        """The same for curves by id, which at several landmarks are by id and landmark."""
+        if self.places is None or self.is_over is None:
+            return curves
+        curves.loc[self.is_over] = np.nan
+        is_one = np.ptp(self.places.landmark) == 0
+        return curves if is_one else curves.set_index(pd.Index(self.places.landmark, name=LANDMARK), append=True)
+
+
+def first_outcome(result: Explained) -> OutcomeColumns:
+    said = result.summary["settings"]
+    return OutcomeColumns(**{name: said.get(name) for name in ("time", "event", "start", "date_order")})  # type: ignore[arg-type]
+
+
+def follow_up(followed: Followed, outcome: OutcomeColumns) -> Vector:
+    """Each patient's, where the table has it as a number."""
+    name = None if outcome.start else followed.table.match(outcome.time or "")
+    return np.full(len(followed.ids), np.nan) if name is None else number_column(followed.table, name).values
+
+
+def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
+    """Every patient, at each landmark that is asked for."""
+    landmarks = asked_landmarks(history := result.fitted.history, given)
+    if history is None:
+        return Later(table)
+    followed = follow(history, table, given, outcome := first_outcome(result))
+    readings, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
+    places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
+    is_over = follow_up(followed, outcome)[places.patient] < places.landmark
+    notices += wording.over(int(is_over.sum()))
+    return Later(history.table(followed.table, readings, places), notices, places, is_over)
+
+
+def place_whole(result: Explained, table: Table, source: Source, given: NewRows) -> tuple[pd.DataFrame, list[Notice]]:
+    """What `apply` gives for a table that is held whole."""
+    later = later_rows(result, table, given)
+    drift = judge_units(later.table, result.fitted.given_codings, same_units=given.same_units)
+    lines, notices = result.fitted.place(Request(later.table, source=source), given)
+    return later.marked(lines), [*later.notices, *drift, *notices]
+
+
+def judged_rows(
+    history: History, followed: Followed, columns: OutcomeColumns, landmarks: Sequence[float], *, same_units: bool
+) -> tuple[Table, OutcomeReading]:
+    """Those at risk at each landmark, with their outcomes from then on."""
+    read = read_outcome(followed.table, columns, followed.ids)
+    require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
+    places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
+    readings, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
+    table = history.table(followed.table, readings, places)
+    return table, replace(read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *notices))

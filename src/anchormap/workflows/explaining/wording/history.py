@@ -1,0 +1,86 @@
+"""What is said of a history."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from anchormap.catalogue.codes import Code
+from anchormap.histories.measures import Tracked
+from anchormap.messages import Notice, count, listing
+from anchormap.tables.printing import print_numbers
+from anchormap.workflows.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
+from anchormap.workflows.explaining.wording.findings import judged_name, print_moment
+
+
+def _possible(measure: Tracked) -> str:
+    ends = {"under": measure.low, "over": measure.high}
+    return " or ".join(f"{side} {print_numbers([end])[0]}" for side, end in ends.items() if np.isfinite(end))
+
+
+def impossible(counts: Mapping[str, int], measures: Mapping[str, Tracked]) -> list[Notice]:
+    if not (names := sorted((name for name, n in counts.items() if n), key=lambda name: -counts[name])):
+        return []
+    each = listing(
+        (f"{counts[name]:,} of '{name}' ({_possible(measures[name])})" for name in names), most=40, quote=False
+    )
+    message = f"Readings that seem impossible are in no summary: {each}. If they are real, give --real '{names[0]}'."
+    return [Notice(Code.HISTORY, message)]
+
+
+def left_out(reasons: Mapping[str, str]) -> list[Notice]:
+    each = listing((f"{listing([name])} is {why}" for name, why in reasons.items()), most=8, quote=False)
+    return [Notice(Code.HISTORY, f"Left out of the history: {each}.")] if reasons else []
+
+
+def over(rows: int) -> list[Notice]:
+    message = f"In {count(rows, 'row')} the table's follow-up ends before the landmark, so they get no figures."
+    return [Notice(Code.HISTORY, message)] if rows else []
+
+
+def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
+    pairs = zip(history["landmarks"], history["at_risk"], strict=True)
+    each = listing((f"{n:,} at {print_moment(time, summary)}" for time, n in pairs), most=12, quote=False)
+    again = " A patient is a row at each of them, and their event counts at each." * (len(history["landmarks"]) > 1)
+    return (
+        f"Of {count(history['patients'], 'patient')}, those still at risk count: {each}. Only what was measured by "
+        f"then is seen, and all other times are from then on.{again}"
+    )
+
+
+def landmark_findings(summary: ValidationSummary) -> list[str]:
+    times = listing((print_moment(each, summary) for each in summary.get("landmarks", ())), quote=False)
+    return [f"A row is a patient still at risk at {times}, and all other times are from then on."] * (
+        "landmarks" in summary
+    )
+
+
+def history_findings(summary: ExplainSummary, models: pd.DataFrame | None) -> Iterator[str]:
+    if "history" not in summary or models is None or summary["withheld"] or summary["comparison"]["use"] == "none":
+        return
+    theirs, names = (
+        models.set_index("model")["concordance"],
+        {"table": "the table alone", "last_values": "the last values"},
+    )
+    said = [
+        f"{gain:+.3f} ({low:+.3f} to {high:+.3f}) to the {theirs[name]:.3f} of {names[name]}".replace("-", "−")
+        for name, (gain, low, high) in summary["history"]["gains"].items()
+    ]
+    if said:
+        yield f"With the whole history, {judged_name(summary)} adds a concordance of {', and '.join(said)}."
+
+
+def history_methods(summary: ExplainSummary) -> str:
+    if "history" not in summary:
+        return ""
+    history = summary["history"]
+    several = " Landmarks were strata of one model, and errors were clustered by patient." * (
+        len(history["landmarks"]) > 1
+    )
+    return (
+        f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} After "
+        f"implausible readings were removed, {count(history['measures'], 'measure')} gave "
+        f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the last "
+        f"{print_moment(history['recent'], summary).removeprefix('time ')}, the standard deviation, the least-squares slope and the number of "
+        "readings, less any that repeated another. The formula's were chosen by forward selection within each fold."
+    )
