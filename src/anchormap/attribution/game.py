@@ -41,7 +41,7 @@ class _Hybrids(Patients):
 
 class Game:
     """The `patients` against some of a `cohort`. If there are `strata`, that column plays too: it adds nothing to
-    the log risk, but it does to the risk. Features that have the same one of the `owners` play as one, under its name."""
+    the log risk, but it does to the risk. Features with one of the `owners` play as one, under its name."""
 
     def __init__(
         self, model: Model, cohort: Patients, patients: Patients, strata: str | None, owners: Mapping[str, str]

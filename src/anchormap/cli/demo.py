@@ -9,7 +9,7 @@ from anchormap.settings import Quiet, Seeded
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["survival", "ratings", "images"]), required=False)
+@click.argument("name", type=click.Choice(["survival", "ratings", "histories", "images"]), required=False)
 @click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
 @options.flags(Seeded)
 @options.flags(Quiet)

@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def simulate_histories(rows: int = 1_000, *, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
-    """Patients who are seen about every two months. How fast their `marker` rises sets their risk, and its level doesn't.
+    """Patients who are seen about every two months. How fast their `marker` rises sets their risk; its level doesn't.
 
     Returns:
         A table with `id`, `age`, `sex`, `months` and `event`; a history with `id`, `month`, `marker`, `pulse`, `weight`

@@ -191,6 +191,10 @@ class Table:
         """`folders`, where a frame's paths start from the working folder."""
         return self.folders or ((Path(), len(self)),)
 
+    def with_empty(self, names: Sequence[str]) -> "Table":
+        """With more columns, so that a dictionary or an option can name what is elsewhere."""
+        return replace(self, columns=dict.fromkeys(names, pa.nulls(len(self))) | self.columns)
+
     def take(self, rows: Indices) -> "Table":
         """The given rows; a negative number gives an empty row."""
         chosen = pa.array(rows, mask=np.asarray(rows) < 0)

@@ -20,7 +20,7 @@ def start_column(table: Table, ids: Array, given: OutcomeColumns) -> str:
     stops = number_column(table, table.find(given.time or "", "--time")).values
     if (found := given.entry or chained_column(table, stops, pd.factorize(ids)[0], is_start=True)) is None:
         raise InputError(
-            "--landmark needs a --history. If this table has a row for each visit, name their times with --history-time."
+            "--landmark needs a --history. If the table has a row for each visit, name their times in --history-time."
         )
     return found
 

@@ -86,7 +86,7 @@ class History:
         }
 
     def table(self, table: Table, readings: Mapping[str, Readings], places: Places) -> Table:
-        """A measure without `readings` is done without. No summary is taken for a code: impossible readings are gone."""
+        """A measure without `readings` is done without. No summary is taken for a code of a gap."""
         made = self._places(table, places)
         for measure in (each for each in self.measures if each.coding.name in readings):
             made |= self._summaries(measure, readings[measure.coding.name], len(table), places)

@@ -8,11 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices, Mask, Vector
+from anchormap.arrays import Array, Indices, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, as_text, is_date, name_key
 from anchormap.messages import InputError, Notice, count, listing
-from anchormap.arrays import name_rows
 from anchormap.tables.columns import number_column
 from anchormap.tables.dates import clock_times, looks_like_date, read_dates
 from anchormap.tables.ids import locate_ids

@@ -9,7 +9,7 @@ import pandas as pd
 from anchormap.arrays import Mask, Vector
 from anchormap.files.table import is_among
 from anchormap.histories.lines import Lines
-from anchormap.histories.readings import OF_CATEGORIES, SHARE, WORDS, Readings, Summaries, summary_name
+from anchormap.histories.readings import OF_CATEGORIES, OF_FLAGS, OF_NUMBERS, SHARE, Readings, Summaries, summary_name
 from anchormap.messages import FEW_ROWS
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, commonest_first, learn_coding
@@ -89,7 +89,10 @@ def track(column: Column, *, is_real: bool) -> Tracked:
     if column.levels is not None:
         others = commonest_first(column.values)[1 : MOST_SHARES + 1].astype(int)
         return Tracked(coding, column.label, kinds=(*OF_CATEGORIES, *(SHARE + column.levels[at] for at in others)))
-    return Tracked(coding, column.label, *(() if is_real else possible_range(column)), kinds=tuple(WORDS))
+    low, high = (-np.inf, np.inf) if is_real else possible_range(column)
+    return Tracked(
+        coding, column.label, low, high, kinds=OF_FLAGS if np.isin(column.present, (0, 1)).all() else OF_NUMBERS
+    )
 
 
 def _says_the_same(first: Vector, second: Vector) -> bool:

@@ -12,6 +12,7 @@ WORDS = {
     "rise": "rise in {}",
     "lowest": "lowest {}",
     "highest": "highest {}",
+    "ever": "{} at any time",
     "mean": "mean {}",
     "recent": "recent {}",
     "first": "first {}",
@@ -19,7 +20,8 @@ WORDS = {
     "count": "number of {} readings",
 }
 """Each summary's name. Of two that say the same, the earlier is kept."""
-OF_CATEGORIES, SHARE = ("last", "first", "count"), "share:"
+OF_NUMBERS = tuple(kind for kind in WORDS if kind != "ever")
+OF_FLAGS, OF_CATEGORIES, SHARE = ("last", "ever", "mean", "count"), ("last", "first", "count"), "share:"
 
 
 def summary_name(kind: str, measure: str) -> str:
@@ -107,7 +109,7 @@ class Summaries:
                 return self._at(value[self._starts])
             case "last":
                 return self._at(value[np.r_[self._starts, len(value)][1:] - 1])
-            case "lowest" | "highest":
+            case "lowest" | "highest" | "ever":
                 return self._at((np.minimum if kind == "lowest" else np.maximum).reduceat(value, self._starts))
             case "mean":
                 return self._ratio(self._sum(value), self.count)

@@ -3,20 +3,22 @@
 import numpy as np
 
 from anchormap.arrays import thinned
+from anchormap.catalogue.codes import Code
 from anchormap.files.units import is_time_unit, unit_key
 from anchormap.histories.lines import HistoryFile
-from anchormap.messages import InputError
+from anchormap.messages import InputError, Notice
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.features import name_words
 
-# A few lines are filed after a death. In a smaller unit of time, a good part of them seem to be.
-MOST_AFTER = 0.3
+# A few lines are filed after a death. In a smaller unit of time, a good part of them seem to be, and the
+# landmark then comes before nearly all lines, or after most events.
+SOME_LATE, MOST_LATE = 0.1, 0.28
 # Weeks and months, the closest units, are 4.3 apart.
 APART, LEAST_STEPS, MOST_PATIENTS = 4, 20, 2_000
 _WAY_OUT = "Give the history's times and the landmark on the scale of --time, from the same start."
 
 
-def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: float) -> None:
+def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: float) -> list[Notice]:
     name, where = rows.columns.time, f"'{rows.columns.time}' of {rows.file.name}"
     said = [unit_key(word) for word in name_words(name) if len(word) > 2 and is_time_unit(word)]
     if is_time_unit(unit) and said and unit_key(unit) not in said and rows.columns.start is None:
@@ -27,11 +29,14 @@ def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: floa
     if 0 < time.max() < landmark / APART:
         raise InputError(f"{where} ends at {time.max():g}, long before the landmark, {landmark:g}. {_WAY_OUT}")
     is_ended = outcome.event[patient]
-    if is_ended.any() and (late := (time > outcome.time[patient])[is_ended].mean()) > MOST_AFTER:
-        raise InputError(
-            f"Of the times in {where} of patients with the event, {late:.0%} come after it. {_WAY_OUT} "
-            "If they are so already, remove the lines after the landmark."
-        )
+    late = (time > outcome.time[patient])[is_ended].mean() if is_ended.any() else 0.0
+    fact = f"Of the times in {where} of patients with the event, {late:.0%} come after it."
+    is_misplaced = (time <= landmark).mean() < 1 / APART**2 or (outcome.time[outcome.event] <= landmark).mean() > 0.5
+    if late > MOST_LATE * (1 if is_misplaced else 2):
+        raise InputError(f"{fact} {_WAY_OUT} If they are so already, remove the lines after the last landmark.")
+    return [Notice(Code.TIME_SCALE, f"{fact} If its unit or its start is not that of --time, all is wrong.")] * bool(
+        late > SOME_LATE
+    )
 
 
 def pace(rows: HistoryFile, until: float) -> float:

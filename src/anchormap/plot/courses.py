@@ -23,7 +23,7 @@ def measure_course(
 ) -> Axes:
     """One measure up to the landmark, in the fifths of the patients least and most like an anchor, and in the middle.
 
-    By default it is the anchor's leading measure. A line is the median, and a band holds the middle half of the patients.
+    By default it is the anchor's leading measure. A line is their median, and a band holds the middle half of them.
     """
     lines = table_of(result, Tables.COURSES, "a history").query("anchor == @anchor")
     if not len(own := lines[lines["measure"] == (measure or next(iter(lines["measure"]), ""))]):
@@ -36,7 +36,7 @@ def measure_course(
         ax.plot(part["time"], part["value"], "o-" if is_end else ":", color=colour, markersize=2.5, label=place)
         if is_end:
             ax.fill_between(part["time"], part["low"], part["high"], color=colour, alpha=0.15, linewidth=0)
-    is_mean = own["low"].isna().all()
+    is_mean = bool(own["low"].isna().all())
     ax.set_title(wrapped(f"{name} = {level} (share)" if level else f"{name}{' (mean)' * is_mean}", 44, 2))
     ax.yaxis.set_major_locator(MaxNLocator(4))
     if legend:

@@ -7,15 +7,15 @@ import pandas as pd
 
 from anchormap.arrays import Indices, Vector, chunks, known_mean, unit_rows
 from anchormap.histories.readings import summary_name
-from anchormap.survival.cox import Likelihood
+from anchormap.survival.cox import Likelihood, fit_cox
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 
 MOST_FEATURES = 60
 # With a few interactions, that is the longest formula that still fits on a page.
 MOST_SUMMARIES = 22
-# The cost lies between Akaike's and Bonferroni's. The ridge is that of effects of about 0.25 a standard deviation.
-COST, RIDGE = 1.2, 16.0
+# The cost is a little under Bonferroni's. The ridge is that of effects of about 0.25 a standard deviation.
+COST, RIDGE = 1.5, 16.0
 
 
 def _ranks(column: Column, rows: Indices, residuals: Vector) -> Vector:
@@ -32,17 +32,16 @@ def _ranks(column: Column, rows: Indices, residuals: Vector) -> Vector:
 def _forward(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str]) -> list[Column]:
     """A history's summaries repeat each other, so each is taken for what it adds to those before, by a score test. The
     table's columns and the last values enter freely, and the others must pay for being one of many."""
-    null, columns = (
-        Likelihood(np.zeros(len(rows)), own := outcome.take(rows)),
-        sorted(columns, key=lambda each: each.name),
-    )
-    x = np.column_stack([_ranks(column, rows, null.residuals) for column in columns])
-    information, score = null.information(x), null.residuals @ x
-    trust = min(1.0, np.trace(information) / max((null.scores(x) ** 2).sum(), 1e-12)) if own.is_robust else 1.0
-    information, score, chosen = trust * information + RIDGE * np.eye(len(score)), trust * score, list[Column]()
-    costs = np.array(
-        [-1e9 if each.name in first else 0.0 if is_plain(each) else COST * np.log(len(columns)) for each in columns]
-    )
+    own, columns = outcome.take(rows), sorted(columns, key=lambda each: each.name)
+    residuals, plain = Likelihood(np.zeros(len(rows)), own).residuals, np.array(list(map(is_plain, columns)))
+    x = np.column_stack([_ranks(column, rows, residuals) for column in columns])
+    # The likelihood is taken as quadratic around the fit of the plain ones, which is near the best.
+    beta = fit_cox(x[:, plain], own, ridge=RIDGE, tolerance=1e-2).beta if plain.any() else np.zeros(0)
+    information = (near := Likelihood(x[:, plain] @ beta, own)).information(x)
+    trust = min(1.0, np.trace(information) / max((near.scores(x) ** 2).sum(), 1e-12)) if own.is_robust else 1.0
+    score, chosen = trust * (near.residuals @ x + information[:, plain] @ beta), list[Column]()
+    information = trust * information + RIDGE * np.eye(len(score))
+    costs = np.where([each.name in first for each in columns], -1e9, ~plain * COST * np.log(len(columns)))
     while len(chosen) < max(MOST_SUMMARIES, len(first)):
         gains = score**2 / np.maximum(information.diagonal(), 1e-9) - costs
         if not gains[best := int(np.argmax(gains))] > 0:

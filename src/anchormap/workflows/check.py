@@ -4,18 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+import numpy as np
 import pandas as pd
 
 from anchormap import limits
-from anchormap.files.reader import read_tables
-from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice
+from anchormap.catalogue.tables import Tables
+from anchormap.files.reader import read_tables, stack
+from anchormap.files.table import Table, is_among
+from anchormap.histories.lines import HistoryColumns
+from anchormap.histories.measures import track
+from anchormap.histories.scale import require_scale
+from anchormap.histories.source import with_history
+from anchormap.messages import InputError, Notice, count
+from anchormap.options import several
 from anchormap.settings import CheckSettings, Source
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.cases import guess_precision, is_bare, precision_field
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import PRECISION, Dictionary, beside_name, precision_pairs, read_dictionary
-from anchormap.tables.features import ReadAs, code_notices, far_value_notices, select_features
+from anchormap.tables.features import (
+    ReadAs,
+    Unusable,
+    code_notices,
+    declared_column,
+    far_value_notices,
+    select_features,
+    why_unusable,
+)
 from anchormap.tables.ids import read_ids
 from anchormap.tables.joining import Join, join_tables, make_join
 from anchormap.tables.measures import doubtful_measures
@@ -121,9 +136,57 @@ def _check(
     return Check(table.name, len(table), lines, draft, tuple(notices), encodings)
 
 
+def _history_check(table: Table, settings: CheckSettings) -> Check:
+    """A line for each measure. Its gaps are the patients without a reading."""
+    ids, long = several(settings.id), np.ravel(settings.long).tolist()
+    if not (ids and settings.history_time):
+        raise InputError("A history needs --id and --history-time.")
+    columns = HistoryColumns(ids[0], settings.history_time, tuple(long[:2]), settings.start, settings.date_order)
+    followed = with_history(table, settings.history, columns, settings, is_later=False)
+    rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), []
+    notices = list(rows.notices)
+    if settings.time and settings.event and settings.landmarks:
+        read = read_outcome(table, settings, followed.ids)
+        notices += require_scale(rows, read.outcome, read.unit, settings.landmarks[0])
+    measures = rows.measures(until, list(filter(None, (settings.time, settings.event))))
+    dictionary = read_dictionary(settings.dictionary, table.with_empty(list(measures)))
+    for name, own in measures.items():
+        own = replace(own, cells=own.cells.declaring(dictionary.codes))
+        column = declared_column(own.cells, name, dictionary)
+        if (why := why_unusable(column)) not in (None, Unusable.CONSTANT):
+            lines.append((name, column.label, ReadAs.LEFT_OUT.value, None, str(why), ""))
+            continue
+        _, readings, impossible = track(column, is_real=is_among(name, table.real)).read(own)
+        note = f"{count(len(readings.time), 'reading')}, at {readings.time.min():.4g} to {readings.time.max():.4g}"
+        note += f"; {impossible:,} more seem impossible" * bool(impossible)
+        kind, lacking = (
+            ReadAs.CATEGORY if column.levels else ReadAs.NUMBER,
+            len(table) - len(np.unique(readings.patient)),
+        )
+        lines.append((name, column.label, kind.value, lacking, note, _values(replace(column, values=readings.value))))
+    found = pd.DataFrame(lines, columns=[*Tables.INPUTS.columns, "values"]).astype({"gaps": "Int64"})
+    encodings = {rows.file.name: rows.file.encoding} if rows.file.encoding else {}
+    return Check(
+        rows.file.name,
+        len(rows.file),
+        found,
+        _draft(found.assign(note=""), {}, dictionary, {}),
+        rows.notices,
+        encodings,
+    )
+
+
 def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
     """Each file on its own or, with an id, the table that `cards` would make of them."""
     read = read_tables(list(tables), settings)
+    if settings.history is not None:
+        history = _history_check(table := stack(read), settings)
+        return [
+            _check(
+                table, settings, tuple(history.columns["column"]), id_column=table.find(several(settings.id)[0], "--id")
+            ),
+            history,
+        ]
     if not (settings.id or settings.long):
         return [_check(table, settings) for table in read]
     join = make_join(settings.id, settings.long)

@@ -53,6 +53,24 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
     return _labelled(result, "The times are simulated: each digit has its own, from 8 (shortest) to 0 (longest).")
 
 
+def histories_demo(*, seed: int, quiet: bool) -> Explanation:
+    frame, visits, _ = datasets.simulate_histories(600, seed=seed)
+    table, history = read_table(frame, name="A simulated cohort"), read_table(visits, name="Its simulated visits")
+    result = explain(
+        table,
+        id="id",
+        time="months",
+        event="event",
+        history=history,
+        history_time="month",
+        landmark=[12, 24],
+        search="quick",
+        seed=seed,
+        quiet=quiet,
+    )
+    return _labelled(result, "These patients are simulated. The planted risk is how fast the marker rises.")
+
+
 def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
     """A sheet for one row of a demo, with its folder's name."""
     if isinstance(result, Atlas):
@@ -60,9 +78,18 @@ def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
         return "appeal", _labelled(result.why(row=middle.iloc[len(middle) // 2]), "This hospital is simulated.")
     if isinstance(result, Explanation) and result.fitted.mean_image is None:
         viewed = result.rows[result.rows["split"] == "view"]
-        row = viewed["id"][viewed[result.fitted.anchors[0]].idxmax()]
-        return "patient", _labelled(result.why(row=row, set="cancer=none"), "This patient is simulated.")
+        viewed = viewed[viewed["id"].duplicated()] if result.fitted.history else viewed
+        row, change = (
+            viewed["id"][viewed[result.fitted.anchors[0]].idxmax()],
+            () if result.fitted.history else "cancer=none",
+        )
+        return "patient", _labelled(result.why(row=row, set=change), "This patient is simulated.")
     return None
 
 
-DEMOS: dict[str, Callable[..., Result]] = {"images": images_demo, "survival": survival_demo, "ratings": ratings_demo}
+DEMOS: dict[str, Callable[..., Result]] = {
+    "histories": histories_demo,
+    "images": images_demo,
+    "survival": survival_demo,
+    "ratings": ratings_demo,
+}

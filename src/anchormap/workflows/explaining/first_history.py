@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from anchormap.arrays import Indices, Mask, Vector
 from anchormap.files.table import Table, is_among
@@ -67,11 +66,6 @@ def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[st
     return followed.without({*lines, *filter(None, own)}), lines
 
 
-def _with_names(table: Table, names: Sequence[str]) -> Table:
-    """With empty columns, so that the dictionary and the options can name measures as they do columns."""
-    return replace(table, columns=dict.fromkeys(names, pa.nulls(len(table))) | table.columns)
-
-
 def _tracked(
     lines: Mapping[str, Lines], may_teach: Mask, dictionary: Dictionary, settings: CohortSettings
 ) -> tuple[dict[str, Tracked], dict[str, str]]:
@@ -111,7 +105,7 @@ def _chosen(
     them is about the table alone."""
     names = {measure.coding.name: measure.names for measure in measures}
     made = [name for own in names.values() for name in own]
-    whole = _with_names(table, [*names, *made])
+    whole = table.with_empty([*names, *made])
 
     def columns(patterns: object, option: str) -> list[str]:
         found = whole.find_all(several(patterns), option)
@@ -145,10 +139,10 @@ def _entries(history: History) -> dict[str, Entry]:
 def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows:
     """Test rows teach nothing, not even which readings are possible."""
     (followed, lines), landmarks = _followed(table, settings), settings.landmarks
-    dictionary = read_dictionary(settings.dictionary, _with_names(followed.table, list(lines)))
+    dictionary = read_dictionary(settings.dictionary, followed.table.with_empty(list(lines)))
     table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
     read = read_outcome(table, settings, followed.ids)
-    require_scale(followed.rows, read.outcome, settings.time_unit or read.unit, landmarks[0])
+    doubts = require_scale(followed.rows, read.outcome, settings.time_unit or read.unit, landmarks[0])
     counted, may_teach = (
         followed.at_risk(read.outcome, landmarks),
         np.isin(roles, [Role.ANY, Role.TRAIN, Role.VALIDATION]),
@@ -180,7 +174,7 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
         table,
         roles[places.patient],
         replace(dictionary, entries=dictionary.entries | _entries(history)),
-        replace(read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *notices)),
+        replace(read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *doubts, *notices)),
         replace(named, strata=history.stratum_column),
         Landmarked(history, readings, places, len(followed.ids)),
     )

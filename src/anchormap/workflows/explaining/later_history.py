@@ -69,9 +69,10 @@ def _own_lines(history: History, followed: Followed, until: float) -> dict[str, 
             continue
         near = near_name(name, new, cutoff=0.6)
         if near or (patients >= ROWS_TO_BE_EMPTY and (1 - measure.share) ** patients < EMPTY_BY_CHANCE):
+            hint = f" It has '{near}'." if near else ""
             raise InputError(
-                f"{followed.rows.file.name} has no reading of '{name}' by the landmark.{f' It has {near!r}.' * bool(near)} "
-                f"Rename or add it. To do without it, which changes the results, give --without '{name}'."
+                f"{followed.rows.file.name} has no reading of '{name}' by the landmark.{hint} Rename or add it. To do "
+                f"without it, which changes the results, give --without '{name}'."
             )
         lines[name] = Lines.none(name)
     return lines
@@ -165,8 +166,10 @@ def judged_rows(
 ) -> tuple[Table, OutcomeReading]:
     """Those at risk at each landmark, with their outcomes from then on."""
     read = read_outcome(followed.table, columns, followed.ids)
-    require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
+    doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
     places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
     readings, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
     table = history.table(followed.table, readings, places)
-    return table, replace(read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *notices))
+    return table, replace(
+        read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *doubts, *notices)
+    )

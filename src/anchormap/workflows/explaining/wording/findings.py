@@ -157,9 +157,10 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
             f"{max(summary['fidelity'], 0):.1%} of the variance of its log risk."
         )
     if summary["leading_inputs"]:
+        when = "by the landmark" if "history" in summary else "at time zero"
         findings.append(
             f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
-            f"Was each known {'by its time' if 'history' in summary else 'at time zero'}? One recorded later makes findings worthless."
+            f"Was each known {when}? One recorded later makes findings worthless."
         )
     return tuple(findings)
 

@@ -74,13 +74,14 @@ def history_methods(summary: ExplainSummary) -> str:
     if "history" not in summary:
         return ""
     history = summary["history"]
+    recent = print_moment(history["recent"], summary).removeprefix("time ")
     several = " Landmarks were strata of one model, and errors were clustered by patient." * (
         len(history["landmarks"]) > 1
     )
     return (
         f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} After "
         f"implausible readings were removed, {count(history['measures'], 'measure')} gave "
-        f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the last "
-        f"{print_moment(history['recent'], summary).removeprefix('time ')}, the standard deviation, the least-squares slope and the number of "
-        "readings, less any that repeated another. The formula's were chosen by forward selection within each fold."
+        f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the "
+        f"last {recent}, the standard deviation, the least-squares slope and the number of readings, less any that "
+        "repeated another. The formula's were chosen by forward selection, in each fold anew."
     )

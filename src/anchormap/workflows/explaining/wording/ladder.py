@@ -66,7 +66,10 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         if formula["net_gain_high"] < 0
         else "adds nothing clear to"
     )
-    return f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}. It stays the one in use, unless you give --formula."
+    return (
+        f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}. "
+        "It stays the one in use, unless you give --formula."
+    )
 
 
 def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str]:

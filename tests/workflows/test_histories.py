@@ -1,0 +1,113 @@
+"""A model of histories: what it finds, and what later commands do with it."""
+
+import pandas as pd
+import pytest
+from lifelines.utils import concordance_index
+
+import anchormap as am
+from anchormap.store.saved import write_model
+from tests.support import LABEL_FAULTS, codes
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(missing values|impossible|ends before the landmark)")
+TABLE, VISITS, SLOPE = am.datasets.simulate_histories(500)
+NEW, LATER, _ = am.datasets.simulate_histories(300, seed=1)
+GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20], "horizon": 12}
+QUICK = GIVEN | {"search": "quick", "ensemble": 4, "folds": 2, "clusters": 2, "quiet": True}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return am.explain(TABLE, history=VISITS, **QUICK)
+
+
+def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
+    own = TABLE[TABLE["months"] > 12]
+    best = concordance_index(own["months"], -SLOPE[own["id"]], own["event"])
+    assert result.summary["concordance"]["test"] > best - 0.04
+    assert result.summary["leading_inputs"][0] == "rise in marker"
+    assert result.summary["history"]["gains"]["last_values"][1] > 0
+    assert result.anchors["description"][0].count("marker") == 1
+    course = result.tables["courses"].query("anchor == 'cluster 1' and measure == 'marker'").groupby("place")["value"]
+    rises = course.last() - course.first()
+    assert rises["most like it"] > 5 > -5 > rises["least like it"]
+    page = visit(am.save(result, tmp_path, quiet=True))
+    first = page.locator(".lead svg").first
+    assert "marker" in first.text_content()
+    assert first.bounding_box()["y"] < 400
+    assert page.evaluate(LABEL_FAULTS) == []
+
+
+def test_nothing_after_the_landmark_changes_a_prediction_nor_do_other_patients(result):
+    whole, later = result.apply(NEW, history=LATER), LATER["month"] > 12
+    assert list(whole["risk_12"].isna()) == list(NEW["months"] < 12)
+    for history in (LATER[~later], LATER.assign(marker=LATER["marker"].mask(later, -5e3))):
+        pd.testing.assert_frame_equal(result.apply(NEW, history=history), whole)
+    one = whole["risk_12"].idxmax()
+    alone = result.apply(NEW.loc[[one], ["id", "age", "sex"]], history=LATER, landmark=[20, 12])
+    assert list(alone["landmark"]) == [12, 20]
+    assert alone["risk_12"][0] == pytest.approx(whole["risk_12"][one])
+    assert 1 - result.predict_survival(NEW, history=LATER, times=[12])[12].iloc[one] == pytest.approx(
+        alone["risk_12"][0]
+    )
+
+
+def test_validate_counts_from_the_landmark_and_an_update_is_a_model(result):
+    found, own = result.validate(NEW, history=LATER, landmark=20, update=True), NEW[NEW["months"] > 20]
+    risk = result.apply(own, history=LATER, landmark=20)["log_risk"]
+    assert found.summary["rows"] == len(own)
+    assert found.performance["value"][0] == pytest.approx(concordance_index(own["months"], -risk, own["event"]))
+    assert found.apply(own, history=LATER, landmark=20)["risk_12"].between(0, 1).all()
+    assert "not_new" in codes(result.validate(TABLE, history=VISITS))
+
+
+def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit):
+    id = result.rows["id"][result.rows["id"].duplicated()].iloc[0]
+    sheets = result.why(row=id)
+    placed = result.apply(TABLE[TABLE["id"] == id], history=VISITS, landmark=[12, 20])
+    assert set(sheets.attributions["feature"]) <= {"(base)", "age", "sex", "landmark", *VISITS}
+    assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][0])
+    assert list(sheets.tables["landmark_risks"]["risk"]) == pytest.approx(list(placed["risk_12"]))
+    assert sheets.tables["moves"]["change"].sum() == pytest.approx(placed["log_risk"].diff()[1])
+    assert sheets.tables["measurements"]["time"].max() <= 20
+    write_model(result, tmp_path)
+    TABLE.to_csv(table := tmp_path / "table.csv", index=False)
+    VISITS.to_csv(visits := tmp_path / "visits.csv", index=False)
+    assert b"sim0" not in (tmp_path / "model/model.json").read_bytes()
+    command("why", tmp_path / "model", table, "--history", visits, "--row", id, "--out", tmp_path / "why")
+    assert list(pd.read_csv(tmp_path / "why/tables/moves.csv")["change"]) == pytest.approx(
+        list(sheets.tables["moves"]["change"])
+    )
+    assert visit(tmp_path / "why/report.html").evaluate(LABEL_FAULTS) == []
+    command("apply", tmp_path, table, "--history", visits, "--out", tmp_path / "risks.csv")
+    assert pd.read_csv(tmp_path / "risks.csv", index_col="id")["risk_12"][id] == pytest.approx(placed["risk_12"][0])
+
+
+@pytest.mark.parametrize(
+    ("said", "given"),
+    [
+        ("Give these patients' with --history", {"history": None}),
+        ("predicts from 12 and 20", {"landmark": 15}),
+        ("no reading of 'pulse'.*--without", {"history": LATER.drop(columns="pulse")}),
+        ("It has 'markr'", {"history": LATER.rename(columns={"marker": "markr"})}),
+        ("'pulse'.*would have been impossible", {"history": LATER.assign(pulse=LATER["pulse"] / 60)}),
+        ("'weight'", {"history": LATER.assign(weight=LATER["weight"] * 2.2)}),
+        ("unit of time seems to have changed", {"history": LATER.assign(month=LATER["month"] * 30)}),
+        ("unit of time seems to have changed", {"history": LATER.assign(month=LATER["month"] / 12)}),
+    ],
+)
+def test_a_later_history_that_does_not_fit_is_refused(result, said, given):
+    with pytest.raises(am.InputError, match=said):
+        result.apply(NEW, **{"history": LATER} | given)
+
+
+def test_a_measure_can_be_done_without(result):
+    with pytest.warns(UserWarning, match="is read without"):
+        assert result.apply(NEW, history=LATER.drop(columns="pulse"), without="pulse")["risk_12"].notna().any()
+
+
+def test_shuffled_outcomes_at_several_landmarks_give_no_finding():
+    shuffled = TABLE.assign(**TABLE[["months", "event"]].sample(frac=1, random_state=0).reset_index(drop=True))
+    whole = shuffled[shuffled["id"].isin(TABLE["id"][TABLE["months"] > 20])]
+    result = am.explain(whole, history=VISITS[VISITS["id"].isin(whole["id"]) & (VISITS["month"] <= 20)], **QUICK)
+    assert "supported" not in {*result.anchors["verdict"], *result.tables["terms"]["verdict"]}
+    assert result.summary["comparison"]["use"] == "none"
