@@ -8,7 +8,7 @@ import anchormap as am
 from anchormap.store.saved import write_model
 from tests.support import LABEL_FAULTS, codes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(missing values|impossible|ends before the landmark)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(missing values|impossible|ends before the landmark|The update)")
 TABLE, VISITS, SLOPE = am.datasets.simulate_histories(500)
 NEW, LATER, _ = am.datasets.simulate_histories(300, seed=1)
 GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20], "horizon": 12}
@@ -107,7 +107,7 @@ def test_a_measure_can_be_done_without(result):
 
 def test_shuffled_outcomes_at_several_landmarks_give_no_finding():
     shuffled = TABLE.assign(**TABLE[["months", "event"]].sample(frac=1, random_state=0).reset_index(drop=True))
-    whole = shuffled[shuffled["id"].isin(TABLE["id"][TABLE["months"] > 20])]
-    result = am.explain(whole, history=VISITS[VISITS["id"].isin(whole["id"]) & (VISITS["month"] <= 20)], **QUICK)
+    result = am.explain(shuffled, history=VISITS, **QUICK)
+    assert "time_scale" in codes(result)
     assert "supported" not in {*result.anchors["verdict"], *result.tables["terms"]["verdict"]}
     assert result.summary["comparison"]["use"] == "none"

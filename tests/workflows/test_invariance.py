@@ -53,7 +53,7 @@ def test_no_finding_changes(table, plain, change):
     }[change]
     result = explained(changed, 30.4375 if change == "time" else 1)
     assert "supported" in set(plain.tables["terms"]["verdict"])
-    assert result.summary["comparison"] == pytest.approx(plain.summary["comparison"])
+    assert result.summary["comparison"] == plain.summary["comparison"]
     for name, columns in FIGURES.items():
         ours, theirs = (each.tables[name][columns.split()] for each in (result, plain))
         if name == "treatment":

@@ -85,11 +85,12 @@ def possible_range(column: Column) -> tuple[float, float]:
 
 def track(column: Column, *, is_real: bool) -> Tracked:
     """From the cells that may be learned from."""
+    low, high = (-np.inf, np.inf) if is_real or column.levels is not None else possible_range(column)
+    column = column.take(np.flatnonzero((column.values >= low) & (column.values <= high)))
     coding = replace(learn_coding(column, np.arange(len(column.values))), far=())
     if column.levels is not None:
         others = commonest_first(column.values)[1 : MOST_SHARES + 1].astype(int)
         return Tracked(coding, column.label, kinds=(*OF_CATEGORIES, *(SHARE + column.levels[at] for at in others)))
-    low, high = (-np.inf, np.inf) if is_real else possible_range(column)
     return Tracked(
         coding, column.label, low, high, kinds=OF_FLAGS if np.isin(column.present, (0, 1)).all() else OF_NUMBERS
     )

@@ -14,8 +14,8 @@ from anchormap.tables.columns import Column
 MOST_FEATURES = 60
 # With a few interactions, that is the longest formula that still fits on a page.
 MOST_SUMMARIES = 22
-# The cost is a little under Bonferroni's. The ridge is that of effects of about 0.25 a standard deviation.
-COST, RIDGE = 1.5, 16.0
+# The cost is that of Foster and George (1994). The ridge is that of effects of about 0.25 a standard deviation.
+COST, RIDGE = 2.0, 16.0
 
 
 def _ranks(column: Column, rows: Indices, residuals: Vector) -> Vector:

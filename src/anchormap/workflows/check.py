@@ -171,7 +171,7 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
         len(rows.file),
         found,
         _draft(found.assign(note=""), {}, dictionary, {}),
-        rows.notices,
+        tuple(notices),
         encodings,
     )
 

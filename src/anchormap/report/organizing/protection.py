@@ -31,6 +31,7 @@ _HELD = {
 _DEMOS = {
     "survival": "A simulated cohort",
     "ratings": "Simulated hospitals",
+    "histories": "A simulated cohort with visits",
     "images": "Handwritten digits with simulated survival times",
 }
 """The table of each demo."""
