@@ -146,4 +146,5 @@ def ratings(deck, hospitals):
 
 @pytest.fixture(scope="session")
 def atlas(deck, ratings):
-    return am.organize(deck, ratings, quiet=True)
+    with effort(is_whole=True):
+        return am.organize(deck, ratings, quiet=True)

@@ -38,10 +38,13 @@ LABEL_FAULTS = """() => {
 }"""
 
 
-# Most tests run explain without the side stages that nothing else reads, and with fewer repeats.
+# Most tests run without the side stages that nothing else reads, and with fewer nets and repeats.
 LESS = {
     "anchormap.workflows.explaining.anchoring.tree_tables": lambda *_, **__: {},
     "anchormap.workflows.explaining.anchoring.overview_table": lambda *_, **__: {},
+    "anchormap.nets.rating_nets.NETS": 32,
+    "anchormap.nets.rating_nets.WIDTHS": (10, 12, 14, 16),
+    "anchormap.ratings.fitting.CHAINS": 8,
     "anchormap.workflows.explaining.ladder.SMALL_ROWS": 0,
     "anchormap.workflows.explaining.ladder.IMPUTATIONS": 3,
     "anchormap.workflows.explaining.ladder.FEW_IMPUTATIONS": 0,

@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md"] + [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch, undrawn):
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):

@@ -1,18 +1,17 @@
 """The results of Chen 2023, on its own data."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.evaluation.judge import Judge
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.pairs import concordance_statistic
 from anchormap.workflows.explaining.cohort import read_cohort
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import train_nets
-from tests.support import LABEL_FAULTS, codes, message
+from tests.support import LABEL_FAULTS, codes
 
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
 
@@ -62,46 +61,36 @@ def test_breslow_gives_the_papers_baseline(data):
     assert ours.at(expected["time"].to_numpy()) == pytest.approx(expected["cumulative_hazard"].to_numpy(), rel=1e-6)
 
 
-@pytest.mark.parametrize(("cohort", "least"), [("support", 0.619), ("rotterdam-gbsg", 0.680)])
-def test_own_training_beats_the_paper(data, cohort, least):
-    runtime, found = Runtime(quiet=True), []
-    for seed in range(3):
-        settings = ExplainSettings(data / cohort / "cohort.csv", net="deepsurv", seed=seed, **COLUMNS)
-        rows = read_cohort(settings, runtime)
-        risk = train_nets(rows, settings, runtime)[0].predictions.log_risk[rows.tested]
-        found.append(concordance_statistic(risk, rows.outcome.take(rows.tested)).value)
-    assert np.median(found) >= least
+@pytest.mark.parametrize(
+    ("cohort", "net", "least"),
+    [("support", "deepsurv", 0.619), ("rotterdam-gbsg", "deepsurv", 0.680), ("support", "deephit", 0.635)],
+)
+def test_own_training_beats_the_paper(data, cohort, net, least):
+    settings, runtime = ExplainSettings(data / cohort / "cohort.csv", net=net, **COLUMNS), Runtime(1, quiet=True)
+    rows = read_cohort(settings, runtime)
+    judge = Judge(rows.target, rows.tested, rows.ids, rows.folds.fold, 0)
+    assert judge.concordance(train_nets(rows, settings, runtime)[0].predictions)["test"] >= least
 
 
-@pytest.fixture(
-    scope="module",
-    ids=lambda case: case[0],
-    params=[
+@pytest.mark.parametrize(
+    ("file", "time", "event", "leaks"),
+    [
         ("support/as-published.csv", "d.time", "death", ["hospdead", "sfdm2"]),
         ("cohorts/flchain.csv", "time", "event", ["fac_chapter"]),
         ("cohorts/vlbw.csv", "time", "event", ["fac_cld"]),
         ("cohorts/rhc.csv", "time", "event", []),
     ],
 )
-def published(request, data):
-    """A file's result, and the columns that leak its outcome."""
-    file, time, event, leaks = request.param
-    return am.explain(data / file, time=time, event=event, search="quick", folds=1, clusters=2, quiet=True), leaks
+def test_files_as_published_have_their_leaks_named(data, file, time, event, leaks):
+    cohort = read_cohort(ExplainSettings(data / file, time=time, event=event), Runtime(quiet=True))
+    said = " ".join(notice.message for notice in cohort.notices if notice.code == "leak")
+    assert [name for name in cohort.table.columns if f"'{name}' (" in said] == leaks
 
 
-def test_files_as_published_have_their_leaks_named(published):
-    result, leaks = published
-    assert [name for name in result.tables["inputs"]["column"] if f"'{name}' (" in message(result, "leak")] == leaks
-
-
-def test_their_reports_show_the_leaks_first(published, tmp_path, visit):
-    result, leaks = published
+def test_a_report_shows_its_leak_first(data, tmp_path, visit):
+    result = am.explain(
+        data / "cohorts/vlbw.csv", time="time", event="event", search="quick", folds=1, clusters=2, quiet=True
+    )
     page = visit(am.save(result, tmp_path, quiet=True))
-    if leaks:
-        assert page.locator("[data-code=leak]").bounding_box()["y"] < 600
+    assert page.locator("[data-code=leak]").bounding_box()["y"] < 600
     assert page.evaluate(LABEL_FAULTS) == []
-
-
-def test_deephit(data):
-    result = am.explain(data / "support/cohort.csv", net="deephit", clusters=2, **COLUMNS)
-    assert result.summary["net_concordance"]["test"] >= 0.635

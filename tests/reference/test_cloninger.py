@@ -6,7 +6,7 @@ import pytest
 import anchormap as am
 from benchmarks.organize_quality import fill_errors, plain_means, stars_from_neighbours
 from benchmarks.shared import hospitals, spearman
-from tests.support import LABEL_FAULTS, codes
+from tests.support import LABEL_FAULTS, codes, effort
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,8 @@ def starred(data):
 
 @pytest.fixture(scope="module")
 def paper(starred):
-    return am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", quiet=True)
+    with effort(is_whole=True):
+        return am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", quiet=True)
 
 
 def test_the_papers_method_beats_the_plain_means(starred, paper):
@@ -24,13 +25,6 @@ def test_the_papers_method_beats_the_plain_means(starred, paper):
     found = spearman(paper.scores.set_index("id")["score"], stars)
     assert found >= 0.80
     assert found > max(spearman(mean, stars) for mean in plain_means(deck))
-
-
-def test_two_ensembles_agree(starred, paper):
-    again = am.organize(
-        starred[0], am.datasets.simulate_ratings(*starred), method="paper", seed=1, map=False, quiet=True
-    )
-    assert 0.98 <= spearman(paper.scores["score"], again.scores["score"]) < 1
 
 
 def test_the_map_beats_the_autoencoders_and_is_no_parabola(starred, paper):

@@ -91,6 +91,14 @@ def test_a_coefficient_for_each_period_and_its_baseline_equal_rs(design, r):
     assert [*fit.beta, *np.sqrt(fit.covariance.diagonal()), hazard] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize(("counting", "least", "most"), [(3, 3, 20), (70, 21, 60)])
+def test_a_wide_tables_formula_is_short_unless_many_features_each_count_a_little(counting, least, most, rng):
+    table = pd.DataFrame(rng.normal(size=(600, 70))).add_prefix("x")
+    log_risk = 1.2 * table.iloc[:, :counting].sum(axis=1) / counting**0.5
+    found = fitted(table.assign(time=rng.exponential(np.exp(-log_risk)), event=1), LINES_ONLY)
+    assert least <= len({term.features for term in found.terms}) <= most
+
+
 def confounded(rng, rows):
     """x0 has no effect, but goes with x1, which has. Its gaps depend on x0."""
     x1 = rng.normal(size=rows)

@@ -6,6 +6,10 @@ import pytest
 
 from anchormap.messages import Notice
 from tests.release import surface
+from tests.support import ROOT
+
+UPGRADE_STEPS = {("anchormap.explain", "net"): "`--net deepsurv` is the paper's"}
+"""The defaults that were changed on purpose, each with what the manual says to do."""
 
 
 @pytest.fixture(params=sorted(surface.HOME.glob("*.json")), ids=lambda path: path.stem)
@@ -25,7 +29,8 @@ def test_every_name_and_argument_keeps_its_position_and_default(released):
         for name, was in arguments.items():
             now = today[path][name]
             assert was["position"] in (None, now["position"]), (path, name)
-            assert was["default"] in ("required", now["default"]), (path, name)
+            is_kept = was["default"] in ("required", now["default"])
+            assert is_kept or UPGRADE_STEPS[path, name] in (ROOT / "docs/upgrading.md").read_text("utf-8")
         added = [name for name, now in today[path].items() if name not in arguments and now["default"] == "required"]
         assert added == [], path
 
@@ -42,6 +47,7 @@ def test_every_flag_takes_what_it_took(released):
         assert required <= {flag for flag, was in flags.items() if was["required"]}, command
 
 
+@pytest.mark.whole
 def test_every_table_keeps_its_columns_and_the_summary_its_keys(released, outputs):
     lost = [
         (run, table, column)

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
+import pytest
 
 import anchormap as am
 from tests.support import explain_ready
@@ -24,6 +25,7 @@ def assert_inert(folder, page):
     )
 
 
+@pytest.mark.whole
 def test_explain(embedded, visit, tmp_path):
     table = embedded.rename(
         columns=dict(zip(["cancer", "age", "creatinine", "bmi", "sodium", "time"], HOSTILE, strict=False))

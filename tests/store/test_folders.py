@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from anchormap.store.ownership import current_file
 from anchormap.store.records import RECORDS
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import transaction
-from tests.support import contents
+from tests.support import contents, without_figures
 
 FIXTURES = Path(__file__).parent / "saved"
 
@@ -128,8 +129,10 @@ def test_every_kind_of_record_is_in_a_saved_folder():
     "folder", sorted(FIXTURES.glob("format-*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
 )
 def test_folders_saved_by_every_release_still_open_and_work(folder, tmp_path):
+    """Figures read only the tables, so they are drawn for one folder of each workflow and format."""
     result = am.load(shutil.copytree(folder, tmp_path / "copy"))
-    assert am.save(result, tmp_path / "again", quiet=True).stat().st_size > 10_000
+    with nullcontext() if folder.name in ("deepsurv", "atlas") else without_figures():
+        assert am.save(result, tmp_path / "again", quiet=True).stat().st_size > 5_000
     if isinstance(result, am.Deck):
         assert len(am.more_cards(result, folder / "ratings.csv", cards=2).cards) == len(result.cards) + 2
     elif isinstance(result, am.Explanation | am.Atlas):

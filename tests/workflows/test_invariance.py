@@ -7,7 +7,7 @@ import pytest
 import anchormap as am
 from tests.support import explain_ready, with_embedding
 
-pytestmark = [pytest.mark.filterwarnings("ignore:.*missing values"), pytest.mark.whole]
+pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
 NUMBERS = ["age", "albumin", "creatinine"]
 RENAMED = {"none": "a", "local": "z", "metastatic": "m", "north": "w3", "south": "w2", "east": "w1", "drug": "zeta"}
 FIGURES = {
@@ -42,6 +42,7 @@ def plain(table):
     return explained(table)
 
 
+@pytest.mark.whole
 @pytest.mark.parametrize("change", ["narrow", "large", "names", "time", "order"])
 def test_no_finding_changes(table, plain, change):
     changed = {

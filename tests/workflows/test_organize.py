@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,19 +12,10 @@ from anchormap.ratings.field import FIELD_RANKS
 from anchormap.store.saved import write_model
 from tests.support import codes, message
 
-FEW_NETS = {"NETS": 32, "WIDTHS": (10, 12, 14, 16)}
-
 
 @pytest.fixture(scope="module")
 def paper(deck, ratings):
-    with patch.multiple("anchormap.nets.rating_nets", **FEW_NETS):
-        return am.organize(deck, ratings, method="paper", quiet=True)
-
-
-@pytest.fixture
-def few_nets():
-    with patch.multiple("anchormap.nets.rating_nets", **FEW_NETS):
-        yield
+    return am.organize(deck, ratings, method="paper", quiet=True)
 
 
 @pytest.fixture(params=["atlas", "paper"])
@@ -82,7 +72,6 @@ def test_a_change_of_units_is_refused_by_name(atlas, hospitals, factor):
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
-@pytest.mark.usefixtures("few_nets")
 def test_shuffled_ratings_have_no_signal(deck, ratings, method, rng):
     shuffled = ratings.assign(rating=rng.permutation(ratings["rating"]))
     assert codes(am.organize(deck, shuffled, method=method, map=False, quiet=True))[0] == "no_signal"
@@ -97,7 +86,6 @@ def test_the_nets_keep_their_lipschitz_bounds(paper, rng):
             assert 0 < (np.linalg.norm(np.diff(values, axis=0), axis=1) / steps).max() <= bound
 
 
-@pytest.mark.usefixtures("few_nets")
 def test_classes_and_descriptors_get_outputs_of_their_own(deck, ratings):
     given = ratings.assign(rating=np.where(ratings["rating"] > 5, "good", "poor"), speed=-deck.cards["waiting_1"])
     scores = am.organize(deck, given, quiet=True).scores
@@ -128,7 +116,6 @@ def test_repeated_ids_and_too_few_rows_are_refused(hospitals):
 
 
 @pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
-@pytest.mark.usefixtures("few_nets")
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_leaving_out_the_map_changes_nothing_else(method, hospitals, tmp_path):
     table, dictionary, quality = hospitals[0].head(150), *hospitals[1:]

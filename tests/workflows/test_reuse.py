@@ -62,7 +62,11 @@ def test_validating_the_test_rows_gives_explains_own_figures(cohort):
 
 def test_explain_says_whether_its_events_were_enough(trained, cohort):
     size = trained.summary["sample_size"]
-    assert (size["parameters"], size["events"], size["is_enough"]) == (12, trained.summary["parts"]["training"][1], True)
+    assert (size["parameters"], size["events"], size["is_enough"]) == (
+        12,
+        trained.summary["parts"]["training"][1],
+        True,
+    )
     assert "few_events" not in codes(trained)
 
 

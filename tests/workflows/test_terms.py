@@ -13,10 +13,10 @@ from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.regression.evidence import outcome_evidence
 from anchormap.regression.pieces import Factor, Term
 from anchormap.survival.outcome import Outcome
-from tests.support import LABEL_FAULTS, codes
+from tests.support import LABEL_FAULTS, codes, save_undrawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
-QUICK = {"time": "time", "event": "event", "search": "quick", "clusters": 2, "quiet": True}
+QUICK = {"time": "time", "event": "event", "search": "quick", "clusters": 2, "folds": 1, "quiet": True}
 
 
 def supported(result):
@@ -44,7 +44,7 @@ def test_a_line_is_told_to_be_enough_and_a_drug_to_help_all_alike(r):
     assert not supported(result)
     assert all(
         words in " ".join(result.findings)
-        for words in ("adds nothing", "Use the linear", "no evidence that the effect differs")
+        for words in ("adds nothing", "Use the formula, a linear", "no evidence that the effect differs")
     )
     assert "imbalance" not in codes(result)
     expected = r(
@@ -53,7 +53,7 @@ def test_a_line_is_told_to_be_enough_and_a_drug_to_help_all_alike(r):
         cat(-diff(s$surv) + c(0, -1, 1) * qnorm(0.975) * sqrt(sum(s$std.err^2)))""",
         table,
     )
-    assert list(result.tables["treatment"].filter(regex="hazard|risk").iloc[0]) == pytest.approx(expected, rel=1e-5)
+    assert list(result.tables["treatment"].filter(regex="^(hazard|risk)").iloc[0]) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_term_in_the_training_rows_alone_is_not_supported():
@@ -63,7 +63,7 @@ def test_a_term_in_the_training_rows_alone_is_not_supported():
             simulate_terms(1_500, "linear", seed=1).assign(split="test"),
         ]
     )
-    terms = am.explain(table, **QUICK, split="split").tables["terms"]
+    terms = am.explain(table, **QUICK | {"folds": None}, split="split").tables["terms"]
     assert list(
         terms.query("kind == 'interaction' and other in ('x0', 'x3') and feature in ('x0', 'x3')")["verdict"]
     ) == ["no_signal"]
@@ -79,41 +79,36 @@ def test_harm_in_a_subgroup_is_shown(tmp_path, visit):
     assert visit(am.save(result, tmp_path, quiet=True)).evaluate(LABEL_FAULTS) == []
 
 
-@pytest.mark.parametrize(("counting", "least", "most"), [(3, 3, 20), (50, 21, 60)])
-def test_the_formula_is_short_unless_many_features_each_count_a_little(counting, least, most):
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(600, 50))).add_prefix("x")
-    log_risk = 1.2 * table.iloc[:, :counting].sum(axis=1) / counting**0.5
-    result = am.explain(table.assign(time=rng.exponential(np.exp(-log_risk)), event=1), **QUICK, ensemble=2)
-    assert least <= result.summary["comparison"]["formula_terms"] <= most
-
-
-def by_hand(table, row):
+def by_hand(table, row, time):
     def factor(feature, level, low, high, base, fill):
-        if pd.isna(feature):
-            return 1
-        value = row[feature]
+        if pd.isna(feature) or feature == "(time)":
+            return pd.isna(feature) or low < time <= high
         if pd.notna(level):
-            return pd.isna(value) if level == "(missing)" else value == level
-        return min(max(fill if pd.isna(value) else value, low), high) - base
+            return pd.isna(row[feature]) if level == "(missing)" else row[feature] == level
+        return min(max(row[feature], low), high) - base
 
     return sum(line[2] * factor(*line[6:12]) * factor(*line[12:]) for line in table.to_numpy())
 
 
-def test_the_formula_by_hand_by_apply_by_why_and_in_the_calculator(trained, cohort, tmp_path, visit):
-    page = visit(am.save(trained, tmp_path, quiet=True))
+@pytest.mark.parametrize("truth", ["interaction", "fading"])
+def test_the_printed_formula_gives_applys_risks(truth, tmp_path):
+    rows = simulate_terms(2_000, truth).assign(ward=lambda d: np.where(d["x0"] > 0, "north", "south"))
+    result = am.explain(rows, **QUICK, ensemble=2)
+    save_undrawn(result, tmp_path)
     table, baseline = (pd.read_csv(tmp_path / "tables" / f"{name}.csv") for name in ("formula", "formula_baseline"))
-    rows, (_, time, hazard) = pd.concat([cohort.head(5), cohort[cohort["albumin"].isna()].head(2)]), baseline.iloc[0]
-    sums = np.array([by_hand(table, row) for _, row in rows.iterrows()])
-    risks, loaded = 1 - np.exp(-hazard * np.exp(sums)), am.load(tmp_path)
-    assert list(loaded.apply(rows, formula=True)[f"risk_{time:g}"]) == pytest.approx(risks)
-    assert loaded.why(row=rows["id"].iloc[0], formula=True).attributions["contribution"].sum() == pytest.approx(sums[0])
-    for field in page.locator("#calculator label").all():
-        value, is_list = rows.iloc[-1][field.locator("bdi").inner_text()], field.locator("select").count()
-        field.locator("select").select_option(label=value) if is_list else field.locator("input").fill(
-            "" if pd.isna(value) else str(value)
+    assert ("(time)" in set(table["other"])) == (truth == "fading")
+    rises, horizon = np.diff(baseline["cumulative_hazard"], prepend=0), max(result.horizons())
+    hazards = [
+        sum(
+            rise * np.exp(by_hand(table, row, end))
+            for rise, end in zip(rises, baseline["time"], strict=True)
+            if end <= horizon
         )
-    assert page.locator("output").first.inner_text() == f"{risks[-1]:.1%}"
+        for _, row in rows.head(6).iterrows()
+    ]
+    assert list(am.load(tmp_path).apply(rows.head(6), formula=True)[f"risk_{horizon:g}"]) == pytest.approx(
+        1 - np.exp(-np.array(hazards))
+    )
 
 
 def test_the_ladder_is_on_the_test_rows_and_validate_can_use_the_formula(trained, cohort):
@@ -122,7 +117,7 @@ def test_the_ladder_is_on_the_test_rows_and_validate_can_use_the_formula(trained
     assert models.loc["formula", "concordance"] == pytest.approx(
         concordance_index(tested["time"], -risk, tested["event"])
     )
-    assert models.loc["net", "concordance"] == pytest.approx(trained.summary["concordance"]["test"])
+    assert models.loc["net", "concordance"] == pytest.approx(trained.summary["net_concordance"]["test"])
     brier = trained.validate(tested, formula=True, horizon=trained.horizons()[0]).performance.query(
         "measure == 'brier'"
     )

@@ -55,7 +55,10 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
 
 def histories_demo(*, seed: int, quiet: bool) -> Explanation:
     frame, visits, _ = datasets.simulate_histories(600, seed=seed)
-    table, history = read_table(frame, name="A simulated cohort with visits"), read_table(visits, name="Its simulated visits")
+    table, history = (
+        read_table(frame, name="A simulated cohort with visits"),
+        read_table(visits, name="Its simulated visits"),
+    )
     result = explain(
         table,
         id="id",
