@@ -3,7 +3,7 @@ BIN := .venv/bin
 # An older system gets the last release with a wheel for it, rather than the newest to compile.
 INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 PYTEST := pytest --numprocesses 2 --dist loadfile
-QUICK := $(addprefix tests/,anchors files geometry nets ratings release survival models/test_evaluation.py \
+QUICK := $(addprefix tests/,anchors files geometry histories nets ratings regression survival models/test_evaluation.py \
 	tables/test_conditions.py workflows/test_regions.py test_layers.py)
 
 # Two test processes share two cores, so neither should start threads of its own.

@@ -255,6 +255,25 @@ def half_million():
     )
 
 
+def histories():
+    """Ten times the measurements are the same stays' lines, each repeated at nearby moments with a little noise."""
+    lines, rng = pd.read_parquet(DATA / "histories/icu-measurements.parquet"), np.random.default_rng(0)
+    many = lines.loc[lines.index.repeat(10)].astype({"measure": "category"})
+    many["day"] = (many["day"] - rng.random(len(many)) / 50).clip(lower=0).round(4)
+    many.assign(value=(many["value"] * rng.normal(1, 0.01, len(many))).round(2)).to_parquet(
+        SCRATCH / "many.parquet", index=False
+    )
+    del many
+    given = ["explain", DATA / "histories/icu.csv", *OUTCOME, "--history-time", "day", "--long", "measure", "value"]
+    once, tenfold = (
+        explain_once([*given, "--landmark", 2, "--history", path], None)
+        for path in (DATA / "histories/icu-measurements.parquet", SCRATCH / "many.parquet")
+    )
+    support = explain_once([*SUPPORT[:-2], "--drop", "split"], None)
+    row("`explain` on intensive care, 1.6 million readings", once, "SUPPORT", support)
+    row("The same with 16 million", tenfold, "1.6 million", once)
+
+
 def start():
     best = [
         min(run(*arguments)[:2] for _ in range(5))
@@ -272,6 +291,7 @@ CASES = [
     million_validated,
     million_compared,
     genes,
+    histories,
     half_million,
     start,
     release,

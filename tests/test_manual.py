@@ -14,7 +14,7 @@ from anchormap import limits
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md"] + [
-    ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md", "reuse.md")
+    ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md", "histories.md", "reuse.md")
 ]
 
 

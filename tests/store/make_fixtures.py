@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import anchormap as am
-from anchormap.datasets.designs import simulate_design
+from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.store.saved import write_model
 from anchormap.store.upgrade import FORMAT_VERSION
 from benchmarks.sampling_error import Registry
@@ -27,10 +27,21 @@ def keep(name, result, new=None, columns=slice(None), **more):
 
 
 def explanations():
-    cohort = am.datasets.simulate_cohort(130)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
+    cohort = am.datasets.simulate_cohort(150)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
     outcome = {"id": "id", "time": "time", "event": "event"}
-    keep("deepsurv", plain := am.explain(cohort, **outcome, **SMALL), cohort.head(8))
-    keep("validation", plain.validate(am.datasets.simulate_cohort(130, seed=1)))
+    keep("deepsurv", plain := am.explain(cohort, net="deepsurv", folds=2, **outcome, **SMALL), cohort.head(8))
+    keep("validation", plain.validate(other := am.datasets.simulate_cohort(130, seed=1)))
+    keep("updated", plain.validate(other, update=True), cohort.head(8))
+    fading = simulate_terms(900, "fading").filter(["x4", "x5", "time", "event"]).round(2)
+    keep("periods", am.explain(fading, time="time", event="event", term="time(x5)", folds=1, **SMALL), fading.head(8))
+    table, visits, _ = am.datasets.simulate_histories(130)
+    visits, given = (
+        visits[["id", "month", "marker", "mood"]],
+        {"history_time": "month", "landmark": [8, 12], "folds": 2},
+    )
+    followed = am.explain(table, id="id", time="months", event="event", history=visits, **given, **SMALL)
+    visits = visits[visits["id"].isin(table["id"].head(8))]
+    visits.to_csv(keep("history", followed, table.head(8), history=visits) / "history.csv", index=False)
     keep("sheets", plain.why(row="sim00001", set="age=80"))
     scored = cohort.assign(score=np.log(cohort["creatinine"]) + (cohort["cancer"] == "metastatic"))
     keep("imitated", am.explain(scored, model=am.from_arrays(log_risk="score"), **outcome, **SMALL), scored.head(8))
@@ -39,7 +50,11 @@ def explanations():
     keep("predictor", am.explain(cohort, model=function, **outcome, **SMALL), cohort.head(8), slice("cluster 2"))
     design = {name: name for name in ("entry", "weights", "strata")}
     sampled = simulate_design(1_200, [*design, "competing"]).drop(columns=["truth", "x3", "x4"])
-    keep("designs", am.explain(sampled, time="time", event="event", event_value=1, **design, **SMALL), sampled.head(8))
+    keep(
+        "designs",
+        am.explain(sampled, time="time", event="event", event_value=1, folds=1, **design, **SMALL),
+        sampled.head(8),
+    )
     keep("deephit-folds", am.explain(cohort, net="deephit", folds=2, **outcome, **SMALL), cohort.head(8))
     keep("ready", explain_ready(with_embedding(cohort), **SMALL), with_embedding(cohort).head(8))
     table, images = (each[:130] for each in am.datasets.survival_digits())

@@ -135,8 +135,7 @@ def test_folders_saved_by_every_release_still_open_and_work(folder, tmp_path):
         assert am.save(result, tmp_path / "again", quiet=True).stat().st_size > 5_000
     if isinstance(result, am.Deck):
         assert len(am.more_cards(result, folder / "ratings.csv", cards=2).cards) == len(result.cards) + 2
-    elif isinstance(result, am.Explanation | am.Atlas):
-        images = folder / "images.npy"
-        placed = result.apply(folder / "new.csv", **({"images": images} if images.exists() else {}))
+    elif (folder / "new.csv").exists():
+        placed = result.apply(folder / "new.csv", **{path.stem: path for path in folder.glob("[ih]*.*")})
         expected = pd.read_csv(folder / "placed.csv").select_dtypes("float").dropna(axis=1, how="all")
         assert placed[expected.columns].to_numpy(float) == pytest.approx(expected.to_numpy(), abs=1e-4, nan_ok=True)

@@ -41,7 +41,9 @@ def _forward(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: 
     trust = min(1.0, np.trace(information) / max((near.scores(x) ** 2).sum(), 1e-12)) if own.is_robust else 1.0
     score, chosen = trust * (near.residuals @ x + information[:, plain] @ beta), list[Column]()
     information = trust * information + RIDGE * np.eye(len(score))
-    costs = np.where([each.name in first for each in columns], -1e9, ~plain * COST * np.log(len(columns)))
+    # Where the plain ones would fill the formula, another only takes the place of the weakest of them.
+    cost = COST * np.log(len(columns)) / (4 if plain.sum() > MOST_SUMMARIES else 1)
+    costs = np.where([each.name in first for each in columns], -1e9, ~plain * cost)
     while len(chosen) < max(MOST_SUMMARIES, len(first)):
         gains = score**2 / np.maximum(information.diagonal(), 1e-9) - costs
         if not gains[best := int(np.argmax(gains))] > 0:
