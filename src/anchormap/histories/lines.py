@@ -121,7 +121,7 @@ class HistoryFile:
         return Lines(self.patient[rows], self.time[rows], cells)
 
     def _require_one_unit(self, name: str, rows: Indices, units: tuple[Indices, Array] | None) -> None:
-        said = [] if units is None else units[1][np.setdiff1d(units[0][rows], -1)]
+        said: list[str] = [] if units is None else list(units[1][np.setdiff1d(units[0][rows], -1)])
         if len({name_key(each) for each in said}) > 1:
             raise InputError(f"{self.file.name} has '{name}' in {listing(said)}. Convert it to one unit.")
 

@@ -143,7 +143,7 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
         raise InputError("A history needs --id and --history-time.")
     columns = HistoryColumns(ids[0], settings.history_time, tuple(long[:2]), settings.start, settings.date_order)
     followed = with_history(table, settings.history, columns, settings, is_later=False)
-    rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), []
+    rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), list[tuple[object, ...]]()
     notices = list(rows.notices)
     if settings.time and settings.event and settings.landmarks:
         read = read_outcome(table, settings, followed.ids)

@@ -216,7 +216,7 @@ def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
         as_read,
         settings.time_unit or unit,
         horizons,
-        marked and marked.landmarked,
+        marked.landmarked if marked else None,
     )
 
 

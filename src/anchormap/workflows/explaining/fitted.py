@@ -9,6 +9,7 @@ import pandas as pd
 
 from anchormap.anchors.projection import project
 from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
+from anchormap.attribution.game import Game
 from anchormap.evaluation.resampling import Resampled
 from anchormap.files.table import Table
 from anchormap.histories.landmarks import History
@@ -194,6 +195,11 @@ class FittedAnchors:
             stratum = self.strata.codes(patients.columns[self.strata.name])
         return replace(patients, stratum=stratum, images=None if self.mean_image is None else self.mean_image[None])
 
+    def game(self, patients: Patients, given: NewRows) -> Game:
+        """Some rows against the stand-ins."""
+        strata, owners = self.strata.name if self.strata else None, self.history.owners if self.history else {}
+        return Game(self.model(given), self.stand_ins(), patients, strata, owners)
+
     def with_update(
         self, update: Update, given: NewRows, strata: Coding | None, stratum: Indices | None
     ) -> "FittedAnchors":
@@ -270,7 +276,7 @@ def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: 
         background,
         None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
         times=None if cohort.outcome is None else cohort.outcome.time,
-        history=cohort.landmarked and cohort.landmarked.history,
-        readings=cohort.landmarked and tuple(_kept_readings(cohort.landmarked)),
+        history=cohort.landmarked.history if cohort.landmarked else None,
+        readings=tuple(_kept_readings(cohort.landmarked)) if cohort.landmarked else None,
         placed=_placed(fitted, ranked),
     )

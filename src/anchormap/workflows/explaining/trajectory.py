@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices
-from anchormap.attribution.game import Game
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
 from anchormap.histories.landmarks import LANDMARK, History, Places
@@ -98,9 +97,7 @@ def trajectory_tables(
     risks["risk"] = lines.get(risk_name(horizons[0]) if horizons else "", np.nan)
     tables: dict[str, pd.DataFrame] = {Tables.MEASUREMENTS: _measurements(history, found), Tables.LANDMARK_RISKS: risks}
     if len(later := np.flatnonzero(np.diff(found.places.patient) == 0) + 1):
-        game = Game(
-            fitted.model(settings), fitted.stand_ins(), patients, fitted.strata and fitted.strata.name, history.owners
-        )
+        game = fitted.game(patients, settings)
         parts = game.shapley_values(np.array([]))[1][:, :, 0]
         moves = risks.iloc[later.repeat(len(game.players)), :2].assign(
             feature=np.tile(game.players, len(later)), change=(parts[later] - parts[later - 1]).ravel()

@@ -164,13 +164,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
     times = times[has_times(curves, times)]
     with runtime.stage("contributions"):
-        game = Game(
-            model,
-            fitted.stand_ins(),
-            patients,
-            fitted.strata and fitted.strata.name,
-            fitted.history.owners if fitted.history else {},
-        )
+        game = fitted.game(patients, settings)
         own = None if is_exact else answers(answered.predictions, len(ids), times)
         tables = _attributions(game, ids, request.table, own, times) | tables
     if horizons:
