@@ -1,5 +1,6 @@
 """Whether concepts that are coin flips get a signal, and real ones keep theirs."""
 
+import sys
 from collections import Counter
 
 import numpy as np
@@ -39,7 +40,8 @@ def real(path, concept):
 
 
 if __name__ == "__main__":
-    runs = [(path, seed) for path, number in RUNS.items() for seed in range(number)]
+    share = float(sys.argv[1]) if sys.argv[1:] else 1
+    runs = [(path, seed) for path, number in RUNS.items() for seed in range(round(number * share))]
     for way in ("conditions", "ids", "outside examples"):
         found = Parallel(2)(delayed(verdicts)(path, way, seed) for path, seed in runs)
         counts = Counter(verdict for run in found for verdict in run)

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
-from anchormap.attribution.game import Game
 from anchormap.files.reader import read_table
 from anchormap.models.patients import Request
 from anchormap.workflows.explaining.settings import NewRows
@@ -43,8 +42,8 @@ def beside_survshap(result, cohort):
     from survshap import PredictSurvSHAP, SurvivalModelExplainer
 
     fitted, patients = result.fitted, cohort.query("split != 'train'").head(OURS)
-    model = fitted.model(NewRows())
-    game = Game(model, fitted.stand_ins(), fitted.read(Request(read_table(patients.head(THEIRS))), NewRows()), None, {})
+    model = fitted.model(given := NewRows(net=True))
+    game = fitted.game(fitted.read(Request(read_table(patients.head(THEIRS))), given), given)
     names, chosen = game.players, game.chosen
     with patch("anchormap.attribution.shapley.HYBRIDS", 1e9):
         exact = game.shapley_values(TIMES)[1][:, :, 1:]

@@ -1,4 +1,4 @@
-"""Test concordance of the default search, and how well its anchors repeat on other seeds."""
+"""Test concordance of the paper's search, and how well its anchors repeat on other seeds."""
 
 from itertools import combinations
 
@@ -9,11 +9,13 @@ from benchmarks.shared import COLUMNS, DATA, line, matched_correlation
 
 
 def five_seeds(cohort, **options):
-    return [am.explain(DATA / cohort / "cohort.csv", seed=seed, **COLUMNS, **options) for seed in range(5)]
+    return [
+        am.explain(DATA / cohort / "cohort.csv", net="deepsurv", seed=seed, **COLUMNS, **options) for seed in range(5)
+    ]
 
 
 def concordance(results):
-    return float(np.median([result.summary["concordance"]["test"] for result in results]))
+    return float(np.median([result.summary["net_concordance"]["test"] for result in results]))
 
 
 def agreement(results):

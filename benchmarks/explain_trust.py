@@ -1,7 +1,10 @@
 """Whether the verdicts can be trusted: on shuffled outcomes, across seeds, and on planted subgroups."""
 
+import sys
+
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import anchormap as am
 from anchormap.arrays import correlations
@@ -15,10 +18,14 @@ def is_supported(result):
 
 
 def shuffled(seed):
-    cohort = pd.read_csv(DATA / "rotterdam-gbsg/cohort.csv")
+    cohort = pd.read_csv(DATA / "rotterdam-gbsg/cohort.csv").drop(columns="split").sample(800, random_state=seed)
     cohort[["time", "event"]] = cohort[["time", "event"]].sample(frac=1, random_state=seed).to_numpy()
-    result = am.explain(cohort, seed=seed, **COLUMNS)
-    return any(notice.code == "no_signal" for notice in result.warnings), is_supported(result).any()
+    result = am.explain(cohort, id="id", time="time", event="event", seed=seed, jobs=1, quiet=True)
+    return (
+        result.fitted.use != "none",
+        is_supported(result).any(),
+        "supported" in set(result.tables["terms"]["verdict"]),
+    )
 
 
 def found_in_every_other_seed(results):
@@ -34,27 +41,31 @@ def found_in_every_other_seed(results):
     return np.array(worst)
 
 
-def planted_lead(rows, seed, **options):
+def planted_lead(rows, seed):
     """Whether some anchor is supported, and a planted feature leads every one that is."""
     cohort = am.datasets.simulate_cohort(rows, seed=100 + seed)
-    result = am.explain(cohort, id="id", time="time", event="event", seed=seed, quiet=True, **options)
+    result = am.explain(cohort, id="id", time="time", event="event", seed=seed, quiet=True)
     leaders = result.features.groupby("anchor", sort=False)["feature"].first()[is_supported(result)]
     return len(leaders) > 0 and set(leaders) <= PLANTED
 
 
-if __name__ == "__main__":
+def shuffles(runs=40):
+    found = np.sum(Parallel(2)(delayed(shuffled)(seed) for seed in range(int(runs))), axis=0)
+    line("Shuffled Rotterdam/GBSG: runs; with a model, a supported anchor, a term", runs, *found)
+
+
+def repeats():
     support = [am.explain(DATA / "support/cohort.csv", seed=seed, **COLUMNS) for seed in range(5)]
     worst = found_in_every_other_seed(support)
     line("SUPPORT: clusters chosen", [len(result.anchors) for result in support])
-    line(
-        "  supported anchors, and those matched at 0.9 in every other seed",
-        len(worst),
-        (worst >= 0.9).sum(),
-        worst.round(2),
-    )
-    line("Planted, 500 rows with 5 folds, of 10", sum(planted_lead(500, seed, folds=5) for seed in range(10)))
-    line("Planted, 5,000 rows, of 10", sum(planted_lead(5_000, seed) for seed in range(10)))
-    line(
-        "Shuffled Rotterdam/GBSG, of 40: warned, and with a supported anchor",
-        *np.sum([shuffled(seed) for seed in range(40)], axis=0),
-    )
+    line("Supported anchors, and those matched at 0.9 in every other seed", len(worst), (worst >= 0.9).sum())
+
+
+def planted():
+    for rows in (500, 5_000):
+        line(f"Planted, {rows:,} rows, of 10", sum(planted_lead(rows, seed) for seed in range(10)))
+
+
+if __name__ == "__main__":
+    for name, *more in [sys.argv[1:]] if sys.argv[1:] else (["shuffles"], ["repeats"], ["planted"]):
+        globals()[name](*more)
