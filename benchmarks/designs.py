@@ -3,8 +3,8 @@
 import numpy as np
 
 import anchormap as am
-from anchormap.datasets.designs import HORIZON, simulate_design
 from benchmarks.shared import line
+from benchmarks.simulated import HORIZON, simulate_design
 
 DESIGNS = [(), ("entry",), ("weights",), ("strata",), ("competing",), ("entry", "weights", "strata", "competing")]
 

@@ -5,7 +5,6 @@ import sys
 import numpy as np
 from joblib import Parallel, delayed
 
-from anchormap.datasets.designs import simulate_terms
 from anchormap.regression.selection import regress
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.cohort import read_cohort
@@ -15,6 +14,7 @@ from anchormap.workflows.explaining.planning import read_plan
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.treatment import treatment_table
 from benchmarks.shared import line
+from benchmarks.simulated import simulate_terms
 
 PLANTED = {
     "bend": ("curve", {"x2"}, 1),

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.messages import InputError
 from anchormap.models.patients import Patients
 from anchormap.regression.added import likelihood_ratio
@@ -16,6 +15,7 @@ from anchormap.survival.cox import baselines, fit_cox
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import episodes, period_cuts
 from anchormap.tables.columns import Column
+from benchmarks.simulated import simulate_design, simulate_terms
 
 LINES_ONLY = Plan(discovers=False)
 

@@ -7,10 +7,10 @@ from unittest.mock import patch
 import numpy as np
 
 import anchormap as am
-from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.store.saved import write_model
 from anchormap.store.upgrade import FORMAT_VERSION
 from benchmarks.sampling_error import Registry
+from benchmarks.simulated import simulate_design, simulate_terms
 from tests.support import explain_ready, rated_with_veto, with_embedding
 
 HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"

@@ -120,7 +120,7 @@ def test_loading_builds_no_unlisted_class_and_unpickles_nothing(deck, tmp_path, 
 
 
 def test_every_kind_of_record_is_in_a_saved_folder():
-    saved = "".join(path.read_text() for path in FIXTURES.glob("format-*/*/model/model.json"))
+    saved = "".join(path.read_text() for path in FIXTURES.glob("format-*/*/*/*.json"))
     assert [name for name in RECORDS if f'{{"{name}":' not in saved] == []
 
 

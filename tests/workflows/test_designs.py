@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.datasets.designs import HORIZON, simulate_design
+from benchmarks.simulated import HORIZON, simulate_design
 from tests.support import codes, explain_ready, message, save_undrawn
 
 ALL = ("entry", "weights", "strata", "competing")

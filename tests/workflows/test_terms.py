@@ -9,10 +9,10 @@ import pytest
 from lifelines.utils import concordance_index
 
 import anchormap as am
-from anchormap.datasets.designs import simulate_design, simulate_terms
 from anchormap.regression.evidence import outcome_evidence
 from anchormap.regression.pieces import Factor, Term
 from anchormap.survival.outcome import Outcome
+from benchmarks.simulated import simulate_design, simulate_terms
 from tests.support import LABEL_FAULTS, codes, save_undrawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")

@@ -6,7 +6,7 @@ import pytest
 from lifelines.utils import concordance_index
 
 import anchormap as am
-from anchormap.datasets.designs import simulate_design
+from benchmarks.simulated import simulate_design
 from tests.support import codes, explain_ready, message, save_undrawn, with_embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
