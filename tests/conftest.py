@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import anchormap as am
 from anchormap.cli.main import main
-from tests.support import effort, skip_or_fail, with_embedding, without_figures
+from tests.support import ROOT, effort, skip_or_fail, with_embedding, without_figures
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -87,16 +87,20 @@ def r(tmp_path_factory):
     if not shutil.which("Rscript"):
         skip_or_fail("Rscript is not on the PATH")
 
-    def run(script, frame):
-        folder = tmp_path_factory.mktemp("r")
-        frame.astype(dict.fromkeys(frame.select_dtypes(bool), int)).to_csv(folder / "d.csv", index=False, na_rep="NA")
-        start = 'options(digits = 15); library(survival); d <- read.csv("d.csv", check.names = FALSE)'
-        (folder / "script.R").write_text(f"{start}\n{script}\n", encoding="utf-8")
-        done = subprocess.run(["Rscript", "--vanilla", "script.R"], cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return np.array([np.nan if word == "NA" else float(word) for word in done.stdout.split()])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["Rscript", "--vanilla", ROOT / "tests/oracle.R"], **pipes) as session:
 
-    return run
+        def run(script, frame):
+            folder = tmp_path_factory.mktemp("r")
+            frame.astype(dict.fromkeys(frame.select_dtypes(bool), int)).to_csv(
+                folder / "d.csv", index=False, na_rep="NA"
+            )
+            (folder / "script.R").write_text(f"{script}\n", encoding="utf-8")
+            print(folder, file=session.stdin, flush=True)
+            assert (said := session.stdout.readline().strip()) == "done", said
+            return np.array([np.nan if word == "NA" else float(word) for word in (folder / "out").read_text().split()])
+
+        yield run
 
 
 @pytest.fixture(scope="module")
@@ -146,5 +150,5 @@ def ratings(deck, hospitals):
 
 @pytest.fixture(scope="session")
 def atlas(deck, ratings):
-    with effort(is_whole=True):
+    with effort(is_whole=False):
         return am.organize(deck, ratings, quiet=True)

@@ -11,7 +11,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.workflows.explaining.cohort import read_cohort
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.training import train_nets
-from tests.support import LABEL_FAULTS, codes
+from tests.support import LABEL_FAULTS, codes, effort
 
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
 
@@ -35,7 +35,8 @@ def test_the_papers_p_values_medians_and_concordance(data):
 
 @pytest.fixture(scope="module")
 def afresh(data):
-    return explain_papers_net(data, drop="cluster")
+    with effort(is_whole=True):
+        return explain_papers_net(data, drop="cluster")
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,13 @@
 """A program written against any release keeps working. The recorded surfaces are never edited."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 
 from anchormap.messages import Notice
 from tests.release import surface
-from tests.support import ROOT
+from tests.support import ROOT, effort
 
 UPGRADE_STEPS = {("anchormap.explain", "net"): "`--net deepsurv` is the paper's"}
 """The defaults that were changed on purpose, each with what the manual says to do."""
@@ -19,7 +20,8 @@ def released(request):
 
 @pytest.fixture(scope="module")
 def outputs(cohort, trained, hospitals, atlas):
-    return surface.outputs(cohort, trained, hospitals, atlas)
+    with effort(is_whole=True), patch.multiple("anchormap.nets.rating_nets", NETS=32, WIDTHS=(10, 12, 14, 16)):
+        return surface.outputs(cohort, trained, hospitals, atlas)
 
 
 def test_every_name_and_argument_keeps_its_position_and_default(released):
@@ -47,7 +49,6 @@ def test_every_flag_takes_what_it_took(released):
         assert required <= {flag for flag, was in flags.items() if was["required"]}, command
 
 
-@pytest.mark.whole
 def test_every_table_keeps_its_columns_and_the_summary_its_keys(released, outputs):
     lost = [
         (run, table, column)

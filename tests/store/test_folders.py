@@ -129,9 +129,9 @@ def test_every_kind_of_record_is_in_a_saved_folder():
     "folder", sorted(FIXTURES.glob("format-*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
 )
 def test_folders_saved_by_every_release_still_open_and_work(folder, tmp_path):
-    """Figures read only the tables, so they are drawn for one folder of each workflow and format."""
+    """Figures read only the tables, so they are drawn for only a few."""
     result = am.load(shutil.copytree(folder, tmp_path / "copy"))
-    with nullcontext() if folder.name in ("deepsurv", "atlas") else without_figures():
+    with nullcontext() if folder.name == "deepsurv" or folder.match("format-1/atlas") else without_figures():
         assert am.save(result, tmp_path / "again", quiet=True).stat().st_size > 5_000
     if isinstance(result, am.Deck):
         assert len(am.more_cards(result, folder / "ratings.csv", cards=2).cards) == len(result.cards) + 2

@@ -1,16 +1,18 @@
 """Limits, far values and rare text in a first table, and how a later one is held to it."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import anchormap as am
 from anchormap import InputError
 from anchormap.files.reader import PLAINLY, read_table, stack
 from anchormap.settings import Reading, Rereading
 from anchormap.tables.cases import Precision
-from anchormap.tables.columns import number_column, typed_column
+from anchormap.tables.columns import Column, number_column, typed_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
@@ -154,3 +156,11 @@ def test_numbered_sites_are_categories_and_days_in_hospital_are_not():
 def test_a_slip_in_the_dictionary_is_refused(lines):
     with pytest.raises(InputError, match="seems meant"):
         read_dictionary(lines, read_table({"discharge_state": ["home"]}))
+
+
+@pytest.mark.parametrize(("factor", "is_refused"), [(17.1, True), (1 / 17.1, True), (2, False)])
+def test_a_skewed_feature_in_another_unit_is_refused_though_it_stays_in_range(factor, is_refused, rng):
+    first, later = rng.lognormal(0.3, 1.3, (2, 500))
+    codings = [learn_coding(Column("bili", "bili", first), np.arange(500))]
+    with pytest.raises(am.InputError, match=r"'bili'.*median") if is_refused else nullcontext():
+        assert judge_units(read_table(pd.DataFrame({"bili": factor * later})), codings) == []

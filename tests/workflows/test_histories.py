@@ -1,14 +1,18 @@
 """A model of histories: what it finds, and what later commands do with it."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from lifelines import KaplanMeierFitter
 from lifelines.utils import concordance_index
 
 import anchormap as am
 from anchormap.store.saved import write_model
 from tests.support import LABEL_FAULTS, codes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(missing values|impossible|ends before the landmark|The update)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(missing values|impossible|ends before the landmark|The update|Of the model)"
+)
 TABLE, VISITS, SLOPE = am.datasets.simulate_histories(500)
 NEW, LATER, _ = am.datasets.simulate_histories(300, seed=1)
 GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20], "horizon": 12}
@@ -29,7 +33,11 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     assert result.anchors["description"][0].count("marker") == 1
     course = result.tables["courses"].query("anchor == 'cluster 1' and measure == 'marker'").groupby("place")["value"]
     rises = course.last() - course.first()
-    assert rises["most like it"] > 5 > -5 > rises["least like it"]
+    rows = result.rows.query("landmark == 20")
+    top = rows["id"][rows["cluster 1"].rank(pct=True) > 0.8]
+    latest = VISITS.query("month <= 20 and marker < 200").groupby("id")["marker"].last()
+    assert course.last()["most like it"] == pytest.approx(latest[top].median())
+    assert rises["most like it"] > 0 > rises["least like it"]
     page = visit(am.save(result, tmp_path, quiet=True))
     first = page.locator(".lead svg").first
     assert "marker" in first.text_content()
@@ -68,6 +76,10 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
     assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][0])
     assert list(sheets.tables["landmark_risks"]["risk"]) == pytest.approx(list(placed["risk_12"]))
     assert sheets.tables["moves"]["change"].sum() == pytest.approx(placed["log_risk"].diff()[1])
+    then, curve = TABLE.query("months > 12"), sheets.tables["row_curves"].query("time == 12")
+    assert 1 - curve["cohort"].item() == pytest.approx(
+        KaplanMeierFitter().fit(then["months"] - 12, then["event"]).predict(12), abs=0.005
+    )
     assert sheets.tables["measurements"]["time"].max() <= 20
     write_model(result, tmp_path)
     TABLE.to_csv(table := tmp_path / "table.csv", index=False)
@@ -91,6 +103,7 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
         ("It has 'markr'", {"history": LATER.rename(columns={"marker": "markr"})}),
         ("'pulse'.*would have been impossible", {"history": LATER.assign(pulse=LATER["pulse"] / 60)}),
         ("'weight'", {"history": LATER.assign(weight=LATER["weight"] * 2.2)}),
+        ("long before the landmark", {"history": LATER.query("month == 0")}),
         ("unit of time seems to have changed", {"history": LATER.assign(month=LATER["month"] * 30)}),
         ("unit of time seems to have changed", {"history": LATER.assign(month=LATER["month"] / 12)}),
     ],
@@ -98,6 +111,16 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
 def test_a_later_history_that_does_not_fit_is_refused(result, said, given):
     with pytest.raises(am.InputError, match=said):
         result.apply(NEW, **{"history": LATER} | given)
+
+
+def test_a_patient_whom_the_history_missed_gets_no_risk(result):
+    id = NEW["id"][NEW["months"].idxmax()]
+    history = LATER[LATER["id"] != id]
+    with pytest.warns(UserWarning, match=f"no reading by the landmark of '{id}'"):
+        assert np.isnan(result.apply(NEW, history=history).set_index("id")["risk_12"][id])
+    assert result.validate(NEW, history=history).summary["rows"] == (NEW["months"] > 12).sum() - 1
+    with pytest.raises(am.InputError, match="no reading"):
+        result.why(NEW, history=history, row=id)
 
 
 def test_a_measure_can_be_done_without(result):

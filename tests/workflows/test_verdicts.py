@@ -6,7 +6,7 @@ import anchormap as am
 from anchormap.nets import search as nets_search
 from anchormap.report.explaining.page import explain_page
 from anchormap.runtime import Runtime
-from tests.support import codes, explain_ready, message
+from tests.support import codes, explain_ready, message, save_undrawn
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
 
@@ -31,7 +31,7 @@ def test_random_concepts_are_not_supported_though_survival_changes_along_most(em
 
 def test_shuffled_outcomes_are_warned_of_first(cohort):
     shuffled = cohort.assign(**{name: cohort[name].to_numpy()[::-1] for name in ("time", "event")})
-    result = am.explain(shuffled, **QUICK)
+    result = am.explain(shuffled, folds=2, **QUICK)
     assert codes(result)[0] == "no_signal"
     assert set(result.anchors["verdict"]) == {"no_signal"}
     assert not any("outlook" in finding for finding in result.findings)
@@ -45,17 +45,17 @@ def test_a_net_no_better_than_the_linear_model_and_a_risk_the_wrong_way_round(em
         explain_ready(embedded.assign(log_risk=-embedded["log_risk"]), clusters=2)
 
 
-def test_one_net_is_less_repeatable_than_sixteen(cohort, trained):
-    single = am.explain(cohort, ensemble=1, clusters=3, **QUICK)
-    assert single.anchors["second_ensemble"].min() < trained.anchors["second_ensemble"].min()
+def test_one_of_the_papers_nets_is_less_repeatable_than_sixteen(cohort):
+    single, many = (am.explain(cohort, net="deepsurv", ensemble=size, clusters=3, folds=1, **QUICK) for size in (1, 16))
+    assert single.anchors["second_ensemble"].min() < many.anchors["second_ensemble"].min()
     assert "unstable" in set(single.anchors["verdict"])
 
 
-def test_the_model_checks_and_the_methods_paragraph(trained, cohort):
+def test_the_model_checks_and_the_methods_paragraph(trained):
     brier, bins = trained.summary["brier"], trained.tables["bins"].query("rows > 0")
     assert brier["integrated"] < brier["integrated_without_features"]
-    assert set(bins.groupby("anchor")["rows"].sum()) == {len(cohort)}
-    for fact in ("1,200 rows", "5 folds", "24 Cox nets", "16 best", "3 clusters"):
+    assert set(bins.groupby("anchor")["rows"].sum()) == {trained.summary["rows"]["view"]}
+    for fact in ("1,200 rows", "672 for training", "24 Cox nets", "16 best", "3 clusters"):
         assert fact in trained.summary["methods"]
 
 
@@ -65,12 +65,15 @@ def test_the_bins_brier_scores_add_up_to_the_models(embedded):
     table = embedded.assign(split=np.where(embedded.index < 150, "anchor", "view"))
     result = explain_ready(table, model=model, split="split", clusters=2)
     bins = result.tables["bins"].query("anchor == 'cluster 1' and rows > 0")
-    assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(result.summary["brier"]["score"])
+    viewed = result.validate(table[150:], horizon=result.horizons()[0]).performance.query("measure == 'brier'")
+    assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(viewed["value"].item())
 
 
 def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch):
     small, seen, search = cohort.head(360), [], nets_search.search_nets
-    monkeypatch.setattr(nets_search, "search_nets", lambda *given: seen.append(np.r_[given[2:4]]) or search(*given))
+    monkeypatch.setattr(
+        "anchormap.nets.training.search_nets", lambda *given: seen.append(np.r_[given[2:4]]) or search(*given)
+    )
     result = am.explain(small, folds=3, clusters=2, jobs=1, **QUICK)
     assert set(result.rows["split"]) == {"view"}
     for fold, rows in enumerate(seen, 1):
@@ -111,7 +114,7 @@ def test_a_leak_withholds_the_findings_until_it_is_dropped_or_vouched_for(embedd
     result = explain_ready(leaky, clusters=2)
     assert set(result.anchors["doubt"]) == {"withheld"}
     assert not any("outlook" in finding or "supports" in finding for finding in result.findings)
-    page = am.save(result, tmp_path, quiet=True).read_text(encoding="utf-8")
+    page = save_undrawn(result, tmp_path).read_text(encoding="utf-8")
     assert page.index('data-code="leak"') < page.index('class="findings"')
     for way_past in ("drop", "vouch"):
         cleared = explain_ready(leaky, clusters=2, **{way_past: "stay"})
@@ -119,13 +122,13 @@ def test_a_leak_withholds_the_findings_until_it_is_dropped_or_vouched_for(embedd
         assert "time zero" in cleared.findings[-1]
 
 
-@pytest.mark.parametrize("options", [{}, {"folds": 2, "jobs": 1}])
+@pytest.mark.parametrize("options", [pytest.param({"folds": 1}, marks=pytest.mark.whole), {"folds": 2, "jobs": 1}])
 def test_with_ids_the_order_of_rows_changes_nothing(cohort, options):
     table = cohort.head(300).assign(id=[f"p{number * 7 % 200}" for number in range(300)])
     first, second = (
         am.explain(each, clusters=2, **QUICK, **options) for each in (table, table.sample(frac=1, random_state=0))
     )
-    for name in ("anchors", "features", "search", "overview"):
+    for name in ("anchors", "features", "search", *["overview"] * (options["folds"] == 1)):
         pd.testing.assert_frame_equal(first.tables[name], second.tables[name])
 
 

@@ -9,6 +9,8 @@ from anchormap.arrays import Matrix, Vector, correlations, known_mean
 from anchormap.tables.columns import Column
 
 MOST_FEATURES, KNOTS = 100, (0, 0.25, 0.5, 0.75, 1)
+# With fewer, curves of features that repeat each other would fit the noise, and cancel.
+ROWS_PER_FEATURE = 20
 
 
 def _basis(column: Column) -> Matrix:
@@ -30,9 +32,9 @@ def prediction_shares(columns: Sequence[Column], answers: Matrix) -> Vector:
     """
     answers, shares = answers - answers.mean(axis=0), np.zeros(len(columns))
     chosen = np.arange(len(columns))
-    if len(columns) > MOST_FEATURES:
+    if len(columns) > (most := min(MOST_FEATURES, max(len(answers) // ROWS_PER_FEATURE, 10))):
         values = np.nan_to_num(np.array([each.values - known_mean(each.values) for each in columns])).T
-        chosen = np.argsort(-np.abs(correlations(values, answers)).max(axis=1))[: min(MOST_FEATURES, len(answers) // 8)]
+        chosen = np.argsort(-np.abs(correlations(values, answers)).max(axis=1))[:most]
     if not (bases := [_basis(columns[at]) for at in chosen.tolist()]):
         return shares
     x = np.hstack(bases)

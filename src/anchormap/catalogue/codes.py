@@ -31,6 +31,7 @@ class Code(StrEnum):
     FAR_VALUES = "far_values", LEADS, "Values far from all others were read as gaps"
     LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
     TIME_SCALE = "time_scale", LEADS, "Many lines of a history come after the patient's event"
+    NO_READINGS = "no_readings", LEADS, "Patients of a later table are absent from its history"
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
     IDLE_UPDATE = "idle_update", LEADS, "An update predicts no better on rows that it didn't see"
     IMBALANCE = "imbalance", LEADS, "The features predict the arm of a treatment"

@@ -204,8 +204,9 @@ class Tables(StrEnum):
         EXPLAIN,
         "anchor measure name level place time patients value low high",
         "With a history: an anchor's leading measures over time, in three fifths of the patients along it. `value` is "
-        "their median between their quartiles or, without those, their mean or share of a `level`",
+        "their latest values' median between the quartiles or, without those, their mean or share of a `level`",
     )
+    LANDMARK_CURVES = ("landmark_curves", EXPLAIN, "landmark time risk", "The observed risk from each landmark on")
     MEASUREMENTS = ("measurements", EXPLAIN, "id measure time value level", "From `why`: the readings that count")
     LANDMARK_RISKS = (
         "landmark_risks",

@@ -58,7 +58,12 @@ class Tracked:
         known = Summaries(readings.until(landmark), patients, landmark - recent, self.damping)
         for kind in self.kinds:
             is_share, levels = kind.startswith(SHARE), self.coding.levels or ()
-            yield known.share(levels.index(kind.removeprefix(SHARE))) if is_share else known.of(kind)
+            values = known.share(levels.index(kind.removeprefix(SHARE))) if is_share else known.of(kind)
+            # Sums get six digits, so that a cut at one of them can be printed.
+            scale = 10 ** (5 - np.floor(np.log10(np.abs(values), out=np.zeros(patients), where=values != 0)))
+            yield (
+                np.round(values * scale) / scale if is_share or kind in ("mean", "recent", "rise", "spread") else values
+            )
 
 
 def _fences(values: Vector) -> tuple[float, float]:

@@ -18,6 +18,12 @@ APART, LEAST_STEPS, MOST_PATIENTS = 4, 20, 2_000
 _WAY_OUT = "Give the history's times and the landmark on the scale of --time, from the same start."
 
 
+def require_reach(rows: HistoryFile, landmark: float) -> None:
+    if 0 <= (end := rows.time[rows.patient >= 0].max()) < landmark / APART:
+        where = f"'{rows.columns.time}' of {rows.file.name}"
+        raise InputError(f"{where} ends at {end:g}, long before the landmark, {landmark:g}. {_WAY_OUT}")
+
+
 def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: float) -> list[Notice]:
     name, where = rows.columns.time, f"'{rows.columns.time}' of {rows.file.name}"
     said = [unit_key(word) for word in name_words(name) if len(word) > 2 and is_time_unit(word)]
@@ -26,8 +32,8 @@ def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: floa
     patient, time = rows.patient[rows.patient >= 0], rows.time[rows.patient >= 0]
     if not (time <= landmark).any():
         raise InputError(f"No time in {where} is at or before the landmark, {landmark:g}. {_WAY_OUT}")
-    if 0 < time.max() < landmark / APART:
-        raise InputError(f"{where} ends at {time.max():g}, long before the landmark, {landmark:g}. {_WAY_OUT}")
+    if time.max() > 0:
+        require_reach(rows, landmark)
     is_ended = outcome.event[patient]
     late = (time > outcome.time[patient])[is_ended].mean() if is_ended.any() else 0.0
     fact = f"Of the times in {where} of patients with the event, {late:.0%} come after it."

@@ -68,6 +68,10 @@ class Model:
         points = np.column_stack([patients.matrix(self.codings, encode)[:, :MOST_PLAYERS], risk])
         return np.column_stack([points, np.abs(points - points.mean(axis=0)), np.tanh(points - points.mean(axis=0))])
 
+    def contributions(self, patients: Patients) -> Matrix | None:
+        """What each feature adds to each row's log risk, if that is a sum."""
+        return None
+
     def is_exact(self, patients: Patients) -> bool:
         """Whether its answers for altered rows are its own, and no imitation's. If it has none, they are refused."""
         return True

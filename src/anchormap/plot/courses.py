@@ -58,7 +58,9 @@ def patient_readings(result: Sheets, id: str, measure: str, *, ax: Axes | None =
     own, ax = result.tables[Tables.MEASUREMENTS].query("id == @id and measure == @measure"), axes(ax, height=2)
     values = own["value"] if own["level"].isna().all() else [literal(level, 16) for level in own["level"]]
     ax.plot(own["time"], values, "o-", color=INK, markersize=2.5, linewidth=0.7)
-    ax.set_title(wrapped(result.summary["names"].get(measure, measure), 30, 2))
+    ax.set_title(wrapped(result.summary["names"].get(measure, measure), 44, 2))
+    if own["value"].isin([0, 1]).all():
+        ax.set(ylim=(-0.2, 1.2), yticks=[0, 1])
     _landmarks(ax, result, id)
     return ax
 

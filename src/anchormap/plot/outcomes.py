@@ -37,6 +37,12 @@ CLASSES_SHOWN = 15
 
 def time_label(result: Explanation) -> str:
     label = result.summary["time_label"]
+    if "history" in result.summary:
+        return (
+            f"Time from the landmark ({literal(label, 20)})"
+            if result.summary["time_unit"]
+            else "Time from the landmark"
+        )
     if origin := result.origin:
         return f"{literal(label, 20)}, for those free of the event at {origin:.4g}"
     return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"

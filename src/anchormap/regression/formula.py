@@ -117,6 +117,10 @@ class Formula(Model):
         errors = np.sqrt(np.maximum(((steps @ self.covariance) * steps).sum(axis=1), 0))
         return np.exp((steps @ self.coefficients)[:, None] + np.outer(errors, [0, -Z, Z]))
 
+    def contributions(self, patients: Patients) -> Matrix:
+        values = patients.matrix(self.codings, feature_values)
+        return np.concatenate([self.parts(values[part]) for part in chunks(len(values), width=len(self.pieces))])
+
     def parts(self, values: Matrix) -> Matrix:
         """What each feature adds to each row's log risk. A product is split between its two."""
         (pieces, coefficients), found = self.by_period, np.zeros((len(values), len(self.codings)))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,9 @@ ROWS_TO_BE_EMPTY, EMPTY_BY_CHANCE = 20, 1e-4
 # A new level with this share of the rows, while a fitted one is gone, is that one under another name.
 RENAMED_SHARE = 0.1
 MOST_TEXTS = 50
+# A skewed feature in another unit may stay in its range. But at most half of the first table lay on one side of its
+# median, so this share of the values, this many times as large or small, is no mere case mix.
+MOVED_SHARE, MOVED_BY = 0.7, 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Tally:
     met: frozenset[int] = frozenset()
     rows: int = 0
     units: frozenset[str] = frozenset()
+    larger: int = 0
+    smaller: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -60,6 +65,8 @@ class Tally:
             self.met | other.met,
             self.rows + other.rows,
             self.units | other.units,
+            self.larger + other.larger,
+            self.smaller + other.smaller,
         )
 
 
@@ -82,7 +89,9 @@ def tally(coding: Coding, column: Column) -> Tally:
     least, most = coding.extent or (coding.low, coding.high)
     counts = (np.count_nonzero(cells) for cells in (known, far, far & ((known < least) | (known > most))))
     telling, far_cells, new_cells = map(int, counts)
-    return Tally(len(known), telling, far_cells, new_cells, coding.count_tiny(known), known.min(), known.max())
+    found = Tally(len(known), telling, far_cells, new_cells, coding.count_tiny(known), known.min(), known.max())
+    ratios = known[known > 0] / coding.median if 0 <= coding.low < coding.median else known[:0]
+    return replace(found, larger=int((ratios > MOVED_BY).sum()), smaller=int((ratios < 1 / MOVED_BY).sum()))
 
 
 def tally_table(table: Table, codings: Sequence[Coding]) -> list[Tally]:
@@ -123,10 +132,13 @@ def _other_numbers(coding: Coding, now: Tally) -> _Change | None:
         cells = f"now holds {listing(now.texts, most=3)}"
         return _Change(said, cells, is_sure and now.new >= ROWS_TO_REFUSE) if now.new > 2 else None
     is_shrunk = 0 < now.tiny == now.telling and now.known >= ROWS_TO_SHRINK
-    if coding.high == coding.low or not (now.far > now.telling / 2 or is_shrunk):
+    is_moved = now.known > 2 and max(now.larger, now.smaller) > MOVED_SHARE * now.known
+    if coding.high == coding.low or not (now.far > now.telling / 2 or is_shrunk or is_moved):
         return None
     said = f"'{coding.name}' ran from about {coding.low:.3g} to {coding.high:.3g} and now lies far from that"
+    said += f" or from its median, {coding.median:.3g}" * is_moved
     is_new = now.new > now.telling / 2 or (is_shrunk and now.tiny > coding.tiny)
+    is_new |= is_moved and now.known >= ROWS_TO_BE_EMPTY
     return _Change(said, f"now runs from {now.least:.3g} to {now.most:.3g}", is_new and now.known >= ROWS_TO_REFUSE)
 
 

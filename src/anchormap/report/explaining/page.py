@@ -22,7 +22,7 @@ from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
-from anchormap.workflows.explaining.wording.findings import anchor_title
+from anchormap.workflows.explaining.wording.findings import anchor_title, model_name
 from anchormap.workflows.explaining.wording.ladder import treatment_findings
 from anchormap.workflows.explaining.wording.sample_size import sample_size_sentence
 from anchormap.workflows.result import Line
@@ -90,7 +90,15 @@ def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Pictu
         reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
         reading += " It is cause-specific: other causes are imagined away." * result.is_cause_specific
         draw = partial(plot.survival_heatmap, result, anchor)
-        pictures.append(picture(f"{key}-survival-heatmap", "What the model predicts", reading, draw, height=3.2))
+        pictures.append(
+            picture(
+                f"{key}-survival-heatmap",
+                f"What {model_name('net', result.summary)} predicts",
+                reading,
+                draw,
+                height=3.2,
+            )
+        )
     reading = (
         f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
         "anchor, and the last is most like it. A dotted curve has under 10 rows."
@@ -126,8 +134,8 @@ def _course_pictures(result: Explanation, anchor: str, key: str, title: str = "H
     if not len(measures := courses.loc[courses["anchor"] == anchor, "measure"].unique()):
         return []
     reading = (
-        "The leading measures up to the landmark, in the fifth of the patients most like it, and least. A line is "
-        "their median, and a band holds the middle half of them."
+        "The leading measures up to the last landmark, in the fifth of the patients most like it, and least. A line is "
+        "the median of their latest values, and a band holds the middle half of them."
     )
     panels = [
         partial(plot.measure_course, result, anchor, measure=each, legend=each == measures[-1]) for each in measures

@@ -68,9 +68,11 @@ def _history_pictures(result: Sheets, number: int, id: str) -> list[Picture]:
                 height=2.5,
             )
         )
-    if panels := [partial(patient_readings, result, id, name) for name in names[:SHOWN_MEASURES]]:
-        reading = "The measures that count most for this patient. A dotted line is a landmark."
-        pictures.append(picture(f"row{number:02}-readings", "What was measured", reading, panels, height=1.6, across=3))
+    reading = "The measures that count most for this patient. A dotted line is a landmark."
+    for start in range(0, min(len(names), SHOWN_MEASURES), 3):
+        panels = [partial(patient_readings, result, id, name) for name in names[start : start + 3]]
+        title = "What else was measured" if start else "What was measured"
+        pictures.append(picture(f"row{number:02}-readings{start // 3 + 1}", title, reading, panels, height=1.15))
     return pictures
 
 

@@ -1,6 +1,7 @@
 """How the leading measures ran before the landmark, from one end of an anchor to the other."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,42 +10,44 @@ from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.histories.landmarks import LANDMARK
 from anchormap.histories.measures import Tracked
-from anchormap.histories.readings import Readings
+from anchormap.histories.readings import Readings, Summaries
+from anchormap.survival.curves import event_free
 from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.delivery import Delivered
 from anchormap.workflows.explaining.first_history import Landmarked
 from anchormap.workflows.explaining.ladder import SMALLER, Ladder
 from anchormap.workflows.explaining.stages import Found, Study
 from anchormap.workflows.explaining.summary import HistorySummary
+from anchormap.workflows.result import Line
 
 MEASURES, MOMENTS = 3, 8
 # The quartiles of fewer patients would all but be somebody's readings.
 LEAST_PATIENTS = 10
+# The few who were measured early are not like the rest.
+MOST_OF_THEM = 0.7
 PLACES = {"least like it": (0.0, 0.2), "in the middle": (0.4, 0.6), "most like it": (0.8, 1.0)}
 
 
-def _course(measure: Tracked, readings: Readings, rank: Vector, edges: Vector) -> Iterator[pd.DataFrame]:
-    """`rank` is each patient's along the anchor. A patient counts once in a span of time, by their mean. A category,
-    or a number with few values, is drawn by a mean, since its median would hardly move."""
-    own = readings.take(~np.isnan(rank[readings.patient]) & (readings.time >= edges[0]))
-    lines = pd.DataFrame({"patient": own.patient, "time": own.time, "value": own.value, "level": ""})
+def _course(measure: Tracked, readings: Readings, rank: Vector, moments: Vector) -> Iterator[Line]:
+    """`rank` is each patient's along the anchor. At each moment a patient has their latest value, so the points are of
+    the same patients. A category, or a number with few values, gets a mean, since its median would hardly move."""
+    own, level = readings.take(~np.isnan(rank[readings.patient])), ""
     if levels := measure.coding.levels:
         leaning = [(own.value == at) @ (rank[own.patient] - rank[own.patient].mean()) for at in range(len(levels))]
-        lines = lines.assign(value=1.0 * (own.value == np.argmax(leaning)), level=levels[int(np.argmax(leaning))])
-    is_coarse = lines["value"].nunique() <= 4
-    means = lines.groupby([np.searchsorted(edges[1:-1], own.time), "patient", "level"]).mean().reset_index([1, 2])
+        own, level = replace(own, value=1.0 * (own.value == np.argmax(leaning))), levels[int(np.argmax(leaning))]
+    is_coarse = len(np.unique(own.value)) <= 4
+    latest = np.array([Summaries(own.until(moment), len(rank)).of("last") for moment in moments])
     for place, (low, high) in PLACES.items():
-        spans = means[(rank[means["patient"]] > low) & (rank[means["patient"]] <= high)].groupby(level=0)
-        found = spans.agg(
-            level=("level", "first"), time=("time", "mean"), patients=("value", "size"), value=("value", "mean")
-        )
-        if not is_coarse:
-            found = found.assign(
-                value=spans["value"].median(), low=spans["value"].quantile(0.25), high=spans["value"].quantile(0.75)
-            )
-        yield found[found["patients"] >= LEAST_PATIENTS].assign(
-            measure=measure.coding.name, name=measure.label, place=place
-        )
+        values = [each[~np.isnan(each)] for each in latest[:, (rank > low) & (rank <= high)]]
+        for moment, known in zip(moments, values, strict=True):
+            if len(known) >= max(LEAST_PATIENTS, MOST_OF_THEM * len(values[-1])):
+                figures = [known.mean()] if is_coarse else np.quantile(known, [0.5, 0.25, 0.75])
+                line = {"measure": measure.coding.name, "name": measure.label, "level": level, "place": place}
+                yield (
+                    line
+                    | {"time": moment, "patients": len(known)}
+                    | dict(zip(("value", "low", "high"), figures, strict=False))
+                )
 
 
 def courses_table(marked: Landmarked, features: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,8 +61,8 @@ def courses_table(marked: Landmarked, features: pd.DataFrame, rows: pd.DataFrame
         rank[marked.places.patient[counted]] = rows[anchor][counted].rank(pct=True)
         for name in ranked["feature"].map(history.owners).dropna().unique()[:MEASURES]:
             found = _course(measures[name], marked.readings[name], rank, np.linspace(start, end, MOMENTS + 1))
-            parts += [each.assign(anchor=anchor) for each in found if len(each)]
-    return (pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()).reindex(columns=Tables.COURSES.columns)
+            parts += [{"anchor": anchor} | each for each in found]
+    return pd.DataFrame(parts, columns=Tables.COURSES.columns)
 
 
 def history_found(study: Study, marked: Landmarked, found: Found, ladder: Ladder | None, delivered: Delivered) -> Found:
@@ -78,4 +81,14 @@ def history_found(study: Study, marked: Landmarked, found: Found, ladder: Ladder
         "gains": {name: list((ours - judge.harrell(own)).estimate(judge.own)) for name, own in smaller.items()},
     }
     courses = courses_table(marked, found.tables[Tables.FEATURES], rows)
-    return Found({Tables.ROWS: rows, Tables.COURSES: courses}, (), {"history": summary})
+    times = np.union1d(found.tables[Tables.COHORT_CURVE]["time"], found.summary["horizons"])
+    outcomes = {each: judge.outcome.take(marked.places.landmark == each) for each in history.landmarks}
+    curves = pd.concat(
+        pd.DataFrame({LANDMARK: each, "time": times, "risk": 1 - event_free(own.take(own.known)).at(times)})
+        for each, own in outcomes.items()
+    )
+    return Found(
+        {Tables.ROWS: rows, Tables.COURSES: courses, Tables.LANDMARK_CURVES: curves.reset_index(drop=True)},
+        (),
+        {"history": summary},
+    )

@@ -24,8 +24,12 @@ from anchormap.workflows.explaining.wording.sample_size import sample_size_notic
 
 
 def split_characteristics(cohort: Cohort) -> pd.DataFrame:
+    """With a history, of the patients at the first landmark."""
     taught = cohort.rows(Role.TRAIN, Role.VALIDATION)
     groups = {"training": taught, "test": cohort.tested} if len(taught) else {"all": cohort.tested}
+    if (marked := cohort.landmarked) is not None:
+        first = marked.history.landmarks[0]
+        groups = {f"{name} at {first:g}": rows[marked.places.landmark[rows] == first] for name, rows in groups.items()}
     columns = cohort.features.columns[:MOST_DESCRIBED]
     return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
 

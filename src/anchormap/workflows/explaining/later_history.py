@@ -1,7 +1,8 @@
 """A later table with its history, read as the first was."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from anchormap.files.table import Table, is_among, name_key, near_name
 from anchormap.histories.landmarks import LANDMARK, History, Places
 from anchormap.histories.lines import Lines
 from anchormap.histories.readings import Readings
-from anchormap.histories.scale import require_pace, require_scale
+from anchormap.histories.scale import require_pace, require_reach, require_scale
 from anchormap.histories.source import Followed, as_history, with_history
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.patients import Request
@@ -32,6 +33,7 @@ from anchormap.workflows.explaining.wording import history as wording
 
 # In the first history about one reading in a thousand is impossible. In another unit, many are.
 MOST_IMPOSSIBLE = 0.25
+NEARLY_ALL = 0.95
 
 
 def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...]:
@@ -84,6 +86,8 @@ def read_later(
     name, lines = followed.rows.file.name, _own_lines(history, followed, until)
     if not same_units:
         require_pace(followed.rows, history.pace, history.landmarks[0])
+    if not same_units and len(followed.ids) >= ROWS_TO_BE_EMPTY and not np.isnan(history.pace):
+        require_reach(followed.rows, until)
     measures = {each.coding.name: each for each in history.measures if each.coding.name in lines}
     readings, impossible = {}, {}
     for key, measure in measures.items():
@@ -97,14 +101,15 @@ def read_later(
     tallies = [
         tally_table(replace(lines[each.name].cells, real=(each.name,), may_lack=True), [each])[0] for each in codings
     ]
-    drift = drift_notices(name, codings, tallies, same_units=same_units)
+    # A few patients may have many readings, and all of them extreme.
+    drift = drift_notices(name, codings, tallies, same_units=same_units or len(followed.ids) < ROWS_TO_REFUSE)
     return readings, [*followed.rows.notices, *drift, *wording.impossible(impossible, measures)]
 
 
 @dataclass(frozen=True)
 class Later:
     """The `table` that the model reads. With a history its rows are at some `places`, and one `is_over` if its
-    follow-up is known to have ended before."""
+    follow-up is known to have ended before, or it has no history."""
 
     table: Table
     notices: Sequence[Notice] = ()
@@ -140,6 +145,15 @@ def follow_up(followed: Followed, outcome: OutcomeColumns) -> Vector:
     return np.full(len(followed.ids), np.nan) if name is None else number_column(followed.table, name).values
 
 
+def unmeasured(history: History, readings: Mapping[str, Readings], places: Places) -> Mask:
+    """The rows without any reading by their landmark, if the first cohort had hardly any such. An export has likelier
+    missed them."""
+    found = np.full(len(places.patient), max(each.share for each in history.measures) >= NEARLY_ALL and bool(readings))
+    for landmark, own in product(np.unique(places.landmark), readings.values()):
+        found &= (places.landmark != landmark) | ~np.isin(places.patient, own.until(landmark).patient)
+    return found
+
+
 def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
     """Every patient, at each landmark that is asked for."""
     landmarks = asked_landmarks(history := result.fitted.history, given)
@@ -149,7 +163,9 @@ def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
     readings, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
     places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
     is_over = follow_up(followed, outcome)[places.patient] < places.landmark
-    notices += wording.over(int(is_over.sum()))
+    is_lost = unmeasured(history, readings, places) & ~is_over
+    notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
+    is_over |= is_lost
     return Later(history.table(followed.table, readings, places), notices, places, is_over)
 
 
@@ -169,6 +185,9 @@ def judged_rows(
     doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
     places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
     readings, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
+    if (is_lost := unmeasured(history, readings, places)).any():
+        notices += wording.lost(followed.ids[places.patient][is_lost])
+        places = Places(places.patient[~is_lost], places.landmark[~is_lost])
     table = history.table(followed.table, readings, places)
     return table, replace(
         read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *doubts, *notices)

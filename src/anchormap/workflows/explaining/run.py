@@ -105,7 +105,9 @@ def explain(settings: ExplainSettings) -> Explanation:
         found |= history_found(study, cohort.landmarked, found, ladder, delivered)
     with runtime.stage("inputs"), threadpool_limits(1):
         has_model = delivered.use == "formula" or (delivered.use == "net" and not found.is_withheld)
-        leading = leading_inputs(study, delivered.predictions) if has_model and cohort.images is None else []
+        leading = (
+            leading_inputs(study, delivered.model, delivered.predictions) if has_model and cohort.images is None else []
+        )
         images = cohort.images if settings.samples else None
         samples = (
             {} if images is None else sample_images(images, anchored.ranked, fitted.lead, anchored.views, seed=seed)

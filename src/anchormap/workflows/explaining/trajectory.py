@@ -15,7 +15,14 @@ from anchormap.messages import InputError, Notice, listing
 from anchormap.models.patients import Request
 from anchormap.tables.columns import by_level
 from anchormap.workflows.explaining.explained import Explained
-from anchormap.workflows.explaining.later_history import asked_landmarks, first_outcome, follow, follow_up, read_later
+from anchormap.workflows.explaining.later_history import (
+    asked_landmarks,
+    first_outcome,
+    follow,
+    follow_up,
+    read_later,
+    unmeasured,
+)
 from anchormap.workflows.explaining.settings import WhySettings
 from anchormap.workflows.explaining.summary import risk_name
 from anchormap.workflows.sheets import chosen_rows
@@ -65,6 +72,8 @@ def new_trajectories(result: Explained, history: History, table: Table, settings
     places = Places.of(history.landmarks, [is_chosen & (each <= end) for each in history.landmarks])
     main = _main_rows(ids := followed.ids[places.patient], places, followed.ids[chosen], landmark)
     readings, notices = read_later(history, followed, places.landmark.max(), same_units=settings.same_units)
+    if (is_lost := unmeasured(history, readings, places)[main]).any():
+        raise InputError(f"The history has no reading by the landmark of {listing(ids[main][is_lost])}. Add theirs.")
     return Trajectories(history.table(followed.table, readings, places), ids, places, main, readings, tuple(notices))
 
 

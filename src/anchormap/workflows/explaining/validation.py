@@ -256,5 +256,12 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     strata = fitted.history.stratum_column if fitted.history and has_several else columns.strata
     trial = Trial(table, columns, strata, read.outcome, judge, horizons, answered, risks)
     return Validation(
-        (*landmark_findings(summary), *validation_findings(summary, tables)), tuple(notices), summary, tables
+        (
+            *landmark_findings(summary),
+            *(each.message for each in notices if each.code == Code.MISSING_COLUMNS),
+            *validation_findings(summary, tables),
+        ),
+        tuple(notices),
+        summary,
+        tables,
     ), trial

@@ -75,15 +75,23 @@ def _attributions(game: Game, ids: Array, table: Table, own: Matrix | None, time
     return tables
 
 
-def _curves(result: Explained, ids: Array, predictions: Sequence[Predictions], times: Vector) -> pd.DataFrame:
+def _curves(ids: Array, predictions: Sequence[Predictions], times: Vector, cohort: pd.DataFrame | None) -> pd.DataFrame:
     """The cohort's risk is the observed one."""
     rows = np.arange(len(ids))
     lines = pd.DataFrame({"id": np.repeat(ids, len(times)), "time": np.tile(times, len(ids))})
     for name, own in zip(("risk", "what_if"), predictions, strict=False):
         lines[name] = np.nan if own.curves is None else 1 - own.curves.survival(rows, times).ravel()
-    if (cohort := result.tables.get(Tables.COHORT_CURVE)) is not None:
+    if cohort is not None:
         lines["cohort"] = np.tile(Steps(cohort["time"].to_numpy(), cohort["risk"].to_numpy(), 0.0).at(times), len(ids))
     return lines
+
+
+def _cohort_curve(result: Explained, followed: Trajectories | None) -> pd.DataFrame | None:
+    """Of several landmarks, the sheet's own."""
+    if followed is None or result.fitted.history is None or len(result.fitted.history.landmarks) == 1:
+        return result.tables.get(Tables.COHORT_CURVE)
+    curves = result.tables.get(Tables.LANDMARK_CURVES)
+    return None if curves is None else curves[curves["landmark"] == followed.places.landmark[followed.main[0]]]
 
 
 def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
@@ -169,7 +177,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         tables = _attributions(game, ids, request.table, own, times) | tables
     if horizons:
         grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
-        tables[Tables.ROW_CURVES] = _curves(result, ids, predictions, grid[has_times(curves, grid) | (grid == origin)])
+        tables[Tables.ROW_CURVES] = _curves(
+            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], _cohort_curve(result, followed)
+        )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
     inputs = result.tables[Tables.INPUTS].query("column != name")
     summary: SheetSummary = {

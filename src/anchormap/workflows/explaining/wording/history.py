@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.histories.measures import Tracked
 from anchormap.messages import Notice, count, listing
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
-from anchormap.workflows.explaining.wording.findings import judged_name, print_moment
+from anchormap.workflows.explaining.wording.findings import judged_name, print_moment, with_unit
 
 
 def _possible(measure: Tracked) -> str:
@@ -36,6 +37,11 @@ def left_out(reasons: Mapping[str, str]) -> list[Notice]:
 def over(rows: int) -> list[Notice]:
     message = f"In {count(rows, 'row')} the table's follow-up ends before the landmark, so they get no figures."
     return [Notice(Code.HISTORY, message)] if rows else []
+
+
+def lost(ids: Array) -> list[Notice]:
+    message = f"The history has no reading by the landmark of {listing(dict.fromkeys(ids))}, so they get no figures."
+    return [Notice(Code.NO_READINGS, message)] if len(ids) else []
 
 
 def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
@@ -74,7 +80,7 @@ def history_methods(summary: ExplainSummary) -> str:
     if "history" not in summary:
         return ""
     history = summary["history"]
-    recent = print_moment(history["recent"], summary).removeprefix("time ")
+    recent = with_unit(history["recent"], summary["time_unit"] or "units of time")
     several = " Landmarks were strata of one model, and errors were clustered by patient." * (
         len(history["landmarks"]) > 1
     )

@@ -90,7 +90,8 @@ def term_findings(terms: pd.DataFrame) -> list[str]:
     if supported.empty:
         return ["No bend, interaction or change with time was confirmed."]
     turn = supported.groupby("kind").cumcount()
-    return list(supported["description"].iloc[np.argsort(turn.to_numpy(), kind="stable")[:TERMS_SAID]])
+    *others, last = supported["description"].iloc[np.argsort(turn.to_numpy(), kind="stable")[:TERMS_SAID]]
+    return [*others, f"{last} A term's ratios are from its own test, not from the shrunken formula."]
 
 
 def _effect(line: Line) -> str:
@@ -124,7 +125,7 @@ def _missed(subgroups: pd.DataFrame) -> str:
     errors = (high - low) / (2 * Z)
     bounds = value[:, None] - value + Z * np.hypot(errors[:, None], errors)
     most = np.exp(bounds[~np.eye(len(value), dtype=bool)].max())
-    return f"a hazard ratio up to {most:,.1f} times as high in one subgroup as in another could have been missed"
+    return f"an unadjusted ratio up to {most:,.1f} times as high in one subgroup as in another could have been missed"
 
 
 def _modifier(arm: str, feature: str, subgroups: pd.DataFrame) -> str:
@@ -147,12 +148,16 @@ def treatment_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator
         yield from (f"{each} The arms were not alike, so {_CONFOUNDED}." for each in overall)
         return
     yield from overall
+
+    def named(arm: str) -> str:
+        return arm if any(map(str.isalpha, arm)) else f"{summary['settings']['treatment']} = {arm}"
+
     tested = table[~is_all].groupby(["arm", "feature"], sort=False)
-    yield from (_modifier(arm, feature, own) for (arm, feature), own in tested)
+    yield from (_modifier(named(str(arm)), str(feature), own) for (arm, feature), own in tested)
     more = summary.get("modifiers_tried", 0) - table["feature"].nunique()
     others = "No other subgroups were tested." if tested.ngroups else "No subgroups were tested."
     if more > 0:
-        others = f"{count(more, 'other feature').capitalize()} showed less sign of changing it."
+        others = f"{count(more, 'other feature').capitalize()} were looked at, and none was confirmed to change it."
     yield f"{others} The effect is causal only if the arms were randomised."
 
 

@@ -167,13 +167,14 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
+    source = "The landmarks gave" if "history" in summary else "The cohort had"
     sentences = [
-        f"The cohort had {count(rows['total'], 'row')}{events}{competing}.",
+        history_methods(summary),
+        f"{source} {count(rows['total'], 'row')}{events}{competing}.",
         f"{count(lost, 'row')} had no outcome, and counted in no figure of outcomes."
         if (lost := rows["without_outcome"])
         else "",
         *(design_sentences(summary["design"]) if "design" in summary else ()),
-        history_methods(summary),
         _design(summary),
         _gaps(tables),
         _model(summary, search),
