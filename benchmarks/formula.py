@@ -70,7 +70,7 @@ def halves(table, seed):
 
 
 def ours(table, taught):
-    result = am.explain(table[taught], time="time", event="event", jobs=1, quiet=True)
+    result = am.explain(table[taught], time="time", event="event", clusters=2, jobs=1, quiet=True)
     # Where no model is recommended, the formula is the one that the page judged.
     risk = result.apply(table[~taught], formula=result.summary["comparison"]["use"] == "none")["log_risk"]
     return concordance_index_censored(table["event"][~taught], table["time"][~taught], risk)[0]

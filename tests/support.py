@@ -47,6 +47,7 @@ LESS = {
     "anchormap.ratings.fitting.CHAINS": 8,
     "anchormap.workflows.explaining.stability.RESAMPLES": 7,
     "anchormap.workflows.explaining.clustering.RESTARTS": 20,
+    "anchormap.workflows.explaining.parts.fold_count": lambda _: 2,
     "anchormap.workflows.explaining.ladder.fold_count": lambda _: 2,
     "anchormap.workflows.explaining.ladder.SMALL_ROWS": 0,
     "anchormap.workflows.explaining.ladder.IMPUTATIONS": 3,
@@ -61,6 +62,11 @@ def effort(*, is_whole):
         for name, value in (WHOLE if is_whole else LESS).items():
             stack.enter_context(patch(name, value))
         yield
+
+
+LESS_ELSEWHERE = f"import sys; sys.path.append({str(ROOT)!r}); from tests import support; "
+LESS_ELSEWHERE += "less = support.effort(is_whole=False); less.__enter__()"
+"""The same for the rest of another process."""
 
 
 def without_figures():

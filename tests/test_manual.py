@@ -11,7 +11,7 @@ import pytest
 
 import anchormap as am
 from anchormap import limits
-from tests.support import ROOT
+from tests.support import LESS_ELSEWHERE, ROOT
 
 PAGES = [ROOT / "README.md"] + [
     ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md", "histories.md", "reuse.md")
@@ -34,6 +34,7 @@ def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch, und
 @pytest.mark.parametrize("name", ["explain", "organize"])
 def test_a_notebook_runs_and_shows_its_results(name, tmp_path):
     notebook = nbformat.read(ROOT / f"examples/{name}.ipynb", 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(LESS_ELSEWHERE))
     nbclient.execute(notebook, cwd=tmp_path)
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in each for each in shown) == 2

@@ -88,7 +88,7 @@ def test_no_kind_replaces_another(held, command, tmp_path):
     assert contents(folder) == contents(SAVED / held)
 
 
-def test_a_demo_may_follow_itself_but_not_another(command, tmp_path):
+def test_a_demo_may_follow_itself_but_not_another(command, tmp_path, undrawn):
     command("demo", "ratings", "--out", tmp_path, "--quiet")
     for place in (tmp_path, tmp_path / "appeal"):
         require_demo(place, "ratings")

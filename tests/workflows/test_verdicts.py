@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.anchors.verdicts import SECOND
 from anchormap.nets import search as nets_search
 from anchormap.report.explaining.page import explain_page
 from anchormap.runtime import Runtime
@@ -47,7 +48,7 @@ def test_a_net_no_better_than_the_linear_model_and_a_risk_the_wrong_way_round(em
 
 def test_one_of_the_papers_nets_is_less_repeatable_than_sixteen(cohort):
     single, many = (am.explain(cohort, net="deepsurv", ensemble=size, clusters=3, folds=1, **QUICK) for size in (1, 16))
-    assert single.anchors["second_ensemble"].min() < many.anchors["second_ensemble"].min()
+    assert single.anchors["second_ensemble"].median() < SECOND < many.anchors["second_ensemble"].median()
     assert "unstable" in set(single.anchors["verdict"])
 
 
