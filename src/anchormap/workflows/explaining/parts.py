@@ -19,6 +19,8 @@ LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Rol
 FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
 # Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
 FOLDS, LARGE_ROWS = 5, 60_000
+# Here a split leaves more training rows than the formula or an epoch takes, and folds would cost gigabytes.
+HUGE_ROWS = 200_000
 
 
 def _balance(target: Target) -> Indices:
@@ -54,7 +56,8 @@ def split_rows(
 ) -> tuple[Indices, Indices, list[list[Mask]]]:
     """Each row's role and fold and, for each part, the rows of each role."""
     stratum, seed, person = _balance(target), settings.seed, split_units(person, target, given)
-    if settings.folds == 1 or (settings.folds is None and (settings.has_images or (given != Role.ANY).any())):
+    is_split = settings.has_images or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS
+    if settings.folds == 1 or (settings.folds is None and is_split):
         roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
         masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
         return roles, np.zeros(len(ids), int), [masks]
