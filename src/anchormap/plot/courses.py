@@ -39,6 +39,8 @@ def measure_course(
     is_mean = bool(own["low"].isna().all())
     ax.set_title(wrapped(f"{name} = {level} (share)" if level else f"{name}{' (mean)' * is_mean}", 44, 2))
     ax.yaxis.set_major_locator(MaxNLocator(4))
+    ax.update_datalim([(time, own["value"].iloc[0]) for time in lines["time"].agg(["min", "max"])])
+    ax.autoscale_view()
     if legend:
         ax.set_xlabel(_time_label(result.summary["time_unit"]))
         ax.legend(

@@ -59,7 +59,10 @@ def courses_table(marked: Landmarked, features: pd.DataFrame, rows: pd.DataFrame
     for anchor, ranked in features[features["q_value"] <= LEVEL].groupby("anchor", sort=False):
         rank = np.full(marked.patients, np.nan)
         rank[marked.places.patient[counted]] = rows[anchor][counted].rank(pct=True)
-        for name in ranked["feature"].map(history.owners).dropna().unique()[:MEASURES]:
+        owners = ranked["feature"].map(history.owners).dropna()
+        # A measure that few patients have says little about them all.
+        strengths = ranked["effect"][owners.index] * [measures[name].share for name in owners]
+        for name in strengths.groupby(owners).max().nlargest(MEASURES).index:
             found = _course(measures[name], marked.readings[name], rank, np.linspace(start, end, MOMENTS + 1))
             parts += [{"anchor": anchor} | each for each in found]
     return pd.DataFrame(parts, columns=Tables.COURSES.columns)
