@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
-from anchormap.regression.evidence import outcome_evidence, term_columns
+from anchormap.regression.evidence import outcome_evidence
 from anchormap.regression.fitting import Sample
-from anchormap.regression.pieces import feature_values, make_features, piece_values
+from anchormap.regression.pieces import feature_values, make_features, piece_values, term_columns
 from anchormap.regression.screening import screened
 from anchormap.regression.shrinkage import shrinkage
 from anchormap.regression.terms import make_catalogue

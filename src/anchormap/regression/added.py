@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import special
 
-from anchormap.regression.evidence import term_columns
+from anchormap.regression.pieces import term_columns
 from anchormap.regression.selection import Regression
 from anchormap.survival.cox import fit_cox
 

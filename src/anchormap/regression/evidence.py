@@ -2,28 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.regression.pieces import COURSES, Term
-from anchormap.survival.cox import Likelihood, fit_cox
+from anchormap.regression.likelihood import Design, Point, event_means, loaded, piece_information
+from anchormap.regression.pieces import COURSES, Term, term_columns, term_places
 from anchormap.survival.outcome import Outcome
 
 WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5, "gap": 1.0} | dict.fromkeys(COURSES, 0.25)
 """Beforehand, the size of a term that is only being allowed for."""
 LIKELY = 0.1
-
-
-def term_columns(terms: Sequence[Term], values: Matrix) -> Matrix:
-    return np.hstack([np.empty((len(values), 0)), *(term.columns(values) for term in terms)])
-
-
-def term_places(terms: Sequence[Term]) -> dict[Term, Indices]:
-    ends = accumulate(term.loadings.shape[1] for term in terms)
-    return {term: np.arange(end - term.loadings.shape[1], end) for term, end in zip(terms, ends, strict=True)}
 
 
 def wide_ridge(terms: Sequence[Term]) -> Vector:
@@ -84,35 +74,47 @@ class Evidence:
         ridge = np.diag(self.ridge[others])
         inverse = np.linalg.inv(self.information[np.ix_(others, others)] + ridge)
         used, noise = len(others) - np.trace(inverse @ ridge), self.variance[np.ix_(others, others)] + ridge
-        found = []
+        every, left = np.concatenate([np.array([], int), *tested]), max(1 - used / self.events, 0.25)
+        through = self.information[np.ix_(every, others)] @ inverse
+        scores = self.slope[every] - through @ self.slope[others]
+        halves, found, start = through @ noise / 2 - self.variance[np.ix_(every, others)], [], 0
         for own in tested:
-            through = self.information[np.ix_(own, others)] @ inverse
-            cross = through @ self.variance[np.ix_(others, own)]
-            variance = self.variance[np.ix_(own, own)] - cross - cross.T + through @ noise @ through.T
-            found.append(
-                Signal(self.slope[own] - through @ self.slope[others], variance / max(1 - used / self.events, 0.25))
-            )
+            part = slice(start, start := start + len(own))
+            half = through[part] @ halves[part].T
+            found.append(Signal(scores[part], (self.variance[own[:, None], own] + half + half.T) / left))
         return found
 
 
-def outcome_evidence(fitted: Sequence[Term], more: Sequence[Term], values: Matrix, outcome: Outcome) -> Evidence:
-    """Around a Cox fit of the `fitted` terms. A term of time is its feature times the share of the events so far."""
-    x = term_columns(fitted, values)
-    beta = fit_cox(x, outcome, ridge=wide_ridge(fitted), tolerance=1e-2).beta
-    now, timed = Likelihood(x @ beta, outcome), [term for term in more if term.kind == "time"]
-    terms = [*fitted, *(term for term in more if term.kind != "time"), *timed]
-    x, z = (
-        np.hstack([x, term_columns(terms[len(fitted) : len(terms) - len(timed)], values)]),
-        term_columns(timed, values),
-    )
-    events = np.sort(outcome.time[outcome.event])
+def _with_times(point: Point, z: Matrix) -> tuple[Vector, Matrix, Matrix | None]:
+    """The slope, the information and, under a design, the units' scores: of a point's terms, and then of the columns
+    `z` times the share of the events so far."""
+    ((period, now),), outcome = point, point.design.outcome
+    x, events = period.x, np.sort(outcome.time[outcome.event])
     clock = (events.searchsorted(now.sets.times) + events.searchsorted(now.sets.times, "right")) / len(events) - 1
-    cross, timed_scores = now.cross_information(x, z, clock), now.scores(z, clock)
-    information = np.block([[now.information(x), cross], [cross.T, now.cross_information(z, z, clock**2)]])
-    slope, variance = (
-        np.r_[now.residuals @ x, timed_scores.sum(axis=0)] + information[:, : len(beta)] @ beta,
-        information,
+    means, timed_scores = event_means(now, x), outcome.by_person(now.scores(z, clock))
+    expected = outcome.weights * now.risk * now.sets.exposure(clock * now.hazard)
+    timed_means = event_means(now, z) * clock[now.events > 0, None]
+    cross = period.loadings.T @ (x.T @ (z * expected[:, None]) - means.T @ timed_means)
+    own = loaded(piece_information(now, x, means), period.loadings)
+    return (
+        np.r_[point.slope(), timed_scores.sum(axis=0)],
+        np.block([[own, cross], [cross.T, now.cross_information(z, z, clock**2)]]),
+        np.hstack([point.scores(), timed_scores]) if outcome.is_robust else None,
     )
-    if outcome.is_robust:
-        variance = (scores := np.hstack([now.scores(x), timed_scores])).T @ scores
-    return Evidence(term_places(terms), slope, information, variance, wide_ridge(terms), len(events))
+
+
+def outcome_evidence(
+    fitted: Sequence[Term], more: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vector | None = None
+) -> Evidence:
+    """Around a Cox fit of the `fitted` terms, which may differ in the periods between the `cuts`."""
+    beta, point = Design.of(fitted, values, outcome, cuts).peak(wide_ridge(fitted), 1e-2)
+    timed, terms = [term for term in more if term.kind == "time"], [*fitted, *(t for t in more if t.kind != "time")]
+    if len(terms) > len(fitted):
+        point = Point(Design.of(terms, values, outcome, cuts), point.likelihoods)
+    if timed:
+        slope, information, scores = _with_times(point, term_columns(timed, values))
+    else:
+        slope, information, scores = point.slope(), point.information(), point.scores() if outcome.is_robust else None
+    slope, variance = slope + information[:, : len(beta)] @ beta, information if scores is None else scores.T @ scores
+    terms += timed
+    return Evidence(term_places(terms), slope, information, variance, wide_ridge(terms), outcome.event.sum())

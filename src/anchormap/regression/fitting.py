@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from anchormap.arrays import Matrix, Vector
-from anchormap.regression.evidence import term_columns, term_places
 from anchormap.regression.formula import Formula
-from anchormap.regression.pieces import Term, with_fills
-from anchormap.survival.cox import CoxFit, Likelihood, baselines, fit_cox
+from anchormap.regression.likelihood import Design, penalised_inverse
+from anchormap.regression.pieces import Term, term_loadings, with_fills
+from anchormap.survival.cox import CoxFit, Likelihood, baselines
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import episodes, period_weights
 from anchormap.tables.filler import Filler
@@ -55,33 +55,28 @@ class Sample:
             with_fills(self.features, fills) for fills in self.filler.draws(self.features, beside, self.imputations)
         ]
 
-    def in_periods(self, values: Matrix, cuts: Vector | None) -> tuple[Matrix, Outcome]:
-        if cuts is None:
-            return values, self.outcome
-        rows, period, outcome = episodes(self.outcome, cuts)
-        return np.column_stack([values[rows, :-1], period]), outcome
-
     def cox(
         self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None, *, beside: Matrix | None = None
     ) -> CoxFit:
         """The coefficients of the terms, and then of any columns `beside` them."""
-        fits: list[CoxFit] = []
-        for values, outcome in (self.in_periods(each, cuts) for each in self.completions):
-            x = term_columns(terms, values) if beside is None else np.hstack([term_columns(terms, values), beside])
-            fits.append(fit_cox(x, outcome, ridge=ridge, start=fits[0].beta if fits else None, tolerance=1e-3))
+        fits, start = [], None
+        for values in self.completions:
+            beta, point = Design.of(terms, values, self.outcome, cuts, beside).peak(ridge, 1e-3, start)
+            covariance = inverse = penalised_inverse(point.information(), ridge)
+            beta = beta + inverse @ (point.slope() - ridge * beta)
+            if self.outcome.is_robust:
+                covariance = (influence := point.scores() @ inverse).T @ influence
+            fits.append(CoxFit(beta, covariance, point.value(), is_finite=True))
+            start = start or (beta, inverse)
         return _pooled(fits)
 
     def formula(self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None) -> Formula:
-        """A line and its curve share their pieces. Only the features in it fill each other's gaps."""
-        fit = self.cox(terms, ridge, cuts)
-        pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
-        loadings = np.zeros((len(pieces), len(fit.beta)))
-        for term, places in term_places(terms).items():
-            loadings[np.ix_(np.array([pieces[piece] for piece in term.pieces]), places)] = term.loadings
+        """Only the features in it fill each other's gaps."""
+        fit, (pieces, loadings) = self.cox(terms, ridge, cuts), term_loadings(terms)
         used, codings = {at for term in terms for at in term.features}, self.filler.codings
         return Formula(
             codings,
-            tuple(pieces),
+            pieces,
             loadings @ fit.beta,
             loadings @ fit.covariance @ loadings.T,
             filler=replace(self.filler, unseen=tuple(at for at in range(len(codings)) if at not in used)),

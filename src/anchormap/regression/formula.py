@@ -12,7 +12,7 @@ from anchormap.models.model import MOST_PLAYERS, Model
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import IncidenceCurves, Predictions, cox_curves
 from anchormap.models.weights import Net
-from anchormap.regression.pieces import GAP, PERIOD, Factor, Piece, feature_values, piece_values, with_fills
+from anchormap.regression.pieces import GAP, Factor, Piece, by_periods, feature_values, piece_values, with_fills
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import Z
 from anchormap.tables.encoding import Coding
@@ -41,13 +41,8 @@ class Formula(Model):
     @cached_property
     def by_period(self) -> tuple[tuple[Piece, ...], Matrix]:
         """The pieces without their periods, and their coefficients as (pieces, periods)."""
-        found: dict[Piece, Vector] = {}
-        for piece, coefficient in zip(self.pieces, self.coefficients, strict=True):
-            is_timed = piece[-1].feature == PERIOD
-            during = np.arange(len(self.weights)) == piece[-1].level if is_timed else np.ones(len(self.weights))
-            plain = piece[:-1] if is_timed else piece
-            found[plain] = found.get(plain, 0) + coefficient * during
-        return tuple(found), np.reshape(list(found.values()), (len(found), len(self.weights)))
+        pieces, coefficients = by_periods(self.pieces, self.coefficients, len(self.weights))
+        return pieces, coefficients.T
 
     def _piece_values(self, values: Matrix) -> Matrix:
         values = values[:, : len(self.codings)]

@@ -6,11 +6,11 @@ them come the columns that fill their gaps, and last the period of follow-up.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Array, Indices, Matrix, Vector
 from anchormap.regression.order_statistics import inner_range
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import CLIP, Coding, commonest_first
@@ -56,9 +56,20 @@ Piece = tuple[Factor, ...]
 
 def piece_values(pieces: Sequence[Piece], values: Matrix) -> Matrix:
     found = np.empty((len(values), len(pieces)), order="F")
+    paired = {factor: factor.of(values) for factor in {each for piece in pieces if len(piece) > 1 for each in piece}}
     for at, (first, *rest) in enumerate(pieces):
-        found[:, at] = first.of(values) * (rest[0].of(values) if rest else 1)
+        found[:, at] = paired[first] * paired[rest[0]] if rest else first.of(values)
     return found
+
+
+def by_periods(pieces: Sequence[Piece], figures: Array, periods: int) -> tuple[tuple[Piece, ...], Array]:
+    """The pieces without their periods, and the sums of their `figures` in each, as (periods, pieces, ...)."""
+    plain = [piece[:-1] if piece[-1].feature == PERIOD else piece for piece in pieces]
+    places = {piece: at for at, piece in enumerate(dict.fromkeys(plain))}
+    found = np.zeros((periods, len(places), *figures.shape[1:]))
+    for piece, own, figure in zip(pieces, plain, figures, strict=True):
+        found[slice(None) if piece is own else piece[-1].level, places[own]] += figure
+    return tuple(places), found
 
 
 def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
@@ -72,7 +83,9 @@ def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matr
 
 def with_fills(values: Matrix, fills: Matrix | None = None) -> Matrix:
     """The whole of `values`, in the first period."""
-    return np.hstack([values, *([] if fills is None else [fills]), np.zeros((len(values), 1))])
+    whole = np.zeros((len(values), values.shape[1] + (0 if fills is None else fills.shape[1]) + 1), order="F")
+    np.concatenate([values] if fills is None else [values, fills], axis=1, out=whole[:, :-1])
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +108,26 @@ class Term:
         course = [(at, size) for at, size in enumerate(COURSES[kind][:periods]) if size]
         pieces = tuple((*piece, Factor(PERIOD, at)) for at, _ in course for piece in self.pieces)
         return Term(kind, self.features, pieces, np.vstack([size * self.loadings for _, size in course]))
+
+
+def term_columns(terms: Sequence[Term], values: Matrix) -> Matrix:
+    return np.hstack([np.empty((len(values), 0)), *(term.columns(values) for term in terms)])
+
+
+def term_places(terms: Sequence[Term]) -> dict[Term, Indices]:
+    ends = accumulate(term.loadings.shape[1] for term in terms)
+    return {term: np.arange(end - term.loadings.shape[1], end) for term, end in zip(terms, ends, strict=True)}
+
+
+def term_loadings(terms: Sequence[Term]) -> tuple[tuple[Piece, ...], Matrix]:
+    """The terms' distinct pieces, and all their loadings on those. A line and its curve share their pieces."""
+    pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
+    loadings, start = np.zeros((len(pieces), sum(term.loadings.shape[1] for term in terms))), 0
+    for term in terms:
+        loadings[[pieces[piece] for piece in term.pieces], start : (start := start + term.loadings.shape[1])] = (
+            term.loadings
+        )
+    return tuple(pieces), loadings
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def _formula(
     named = {(term.kind, term.features) for term in planned}
     named |= {(kind, features) for own, features in named for kind in ("fading", "swinging") if own == "time"}
     if varying:
-        found = shrinkage([*terms, *varying], *sample.in_periods(sample.values, cuts))
+        found = shrinkage([*terms, *varying], sample.values, sample.outcome, cuts)
         needed = named | {("fading", features) for features in timed}
         varying = [term for term in varying if (term.kind, term.features) in needed or found.worth[term] > 0]
     terms += varying
@@ -118,15 +118,27 @@ def _suggestions(sample: Sample, catalogue: Catalogue, plan: Plan) -> tuple[list
     return [*(Suggestion(term, is_planned=True) for term in planned), *found], evidence
 
 
+def _prepared(chosen: Sequence[Column], outcome: Outcome, rows: Indices, imputations: int) -> tuple[Sample, Catalogue]:
+    codings = tuple(learn_coding(column, rows) for column in chosen)
+    values = feature_values(codings, [column.take(rows) for column in chosen])
+    sample = Sample(learn_filler(codings, values), values, outcome.take(rows), imputations)
+    return sample, make_catalogue(make_features(codings, values))
+
+
+def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices) -> bool:
+    """The score test of all features' changes together, beside their curves."""
+    sample, catalogue = _prepared(screened(columns, rows, outcome), outcome, rows, 0)
+    if not catalogue.times:
+        return False
+    evidence = outcome_evidence(catalogue.additive, catalogue.times, sample.values, sample.outcome)
+    return bool(evidence.together(catalogue.times, catalogue.additive) <= SURE)
+
+
 def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: Plan, imputations: int) -> Regression:
     """The linear model, the additive one and the formula, which is the linear model unless a term earns its place."""
-    own, chosen = outcome.take(taught), screened(columns, taught, outcome, plan.names)
-    codings = tuple(learn_coding(column, taught) for column in chosen)
-    values = feature_values(codings, [column.take(taught) for column in chosen])
-    sample, catalogue = (
-        Sample(learn_filler(codings, values), values, own, imputations),
-        make_catalogue(make_features(codings, values)),
-    )
+    chosen = screened(columns, taught, outcome, plan.names)
+    sample, catalogue = _prepared(chosen, outcome, taught, imputations)
+    own, codings, values = sample.outcome, sample.filler.codings, sample.features
     suggestions, evidence = _suggestions(sample, catalogue, plan)
     shapeless = [replace(each, direction=None) for each in suggestions]
     p_values = adjusted(suggestions, confirm(shapeless, catalogue, sample.values, own), catalogue.candidates)

@@ -47,13 +47,11 @@ class Shrinkage:
         )
 
 
-def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome) -> Shrinkage:
+def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vector | None = None) -> Shrinkage:
     """Empirical Bayes by MacKay's updates. Each term's size is drawn toward that of its kind, since with few
     events a term's own evidence says little."""
-    evidence, kinds = (
-        outcome_evidence(terms, (), values, outcome),
-        pd.factorize(np.array([term.kind for term in terms]))[0],
-    )
+    evidence = outcome_evidence(terms, (), values, outcome, cuts)
+    kinds = pd.factorize(np.array([term.kind for term in terms]))[0]
     owner = np.repeat(np.arange(len(terms)), [len(places) for places in evidence.places.values()])
     # Weights and repeated rows hold less information than the likelihood takes them to.
     trust = min(1.0, np.trace(evidence.information) / max(np.trace(evidence.variance), 1e-12))

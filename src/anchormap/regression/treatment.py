@@ -11,9 +11,18 @@ from scipy import linalg, special
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.regression.arms import Arms
 from anchormap.regression.effects import value_names
-from anchormap.regression.evidence import Evidence, term_columns, wide_ridge
+from anchormap.regression.evidence import Evidence, wide_ridge
 from anchormap.regression.one_sided import one_sided_ratio
-from anchormap.regression.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, feature_values, interaction
+from anchormap.regression.pieces import (
+    LEAST_SHARE,
+    STEP,
+    Factor,
+    Feature,
+    Term,
+    feature_values,
+    interaction,
+    term_columns,
+)
 from anchormap.regression.selection import TAUGHT_ROWS, Regression
 from anchormap.regression.terms import PAIRED_FEATURES, Catalogue, Suggestion, in_turn
 from anchormap.survival.cox import fit_cox, hazard_ratio

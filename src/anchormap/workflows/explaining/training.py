@@ -1,49 +1,28 @@
 """Nets trained on the cohort."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.views import stacked
-from anchormap.arrays import Indices, Vector, sample
+from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.evaluation.resampling import Resampled
 from anchormap.messages import Notice
 from anchormap.nets.calibration import calibrated
-from anchormap.regression.evidence import outcome_evidence
-from anchormap.regression.pieces import feature_values, make_features, with_fills
-from anchormap.regression.screening import screened
-from anchormap.regression.selection import SURE
-from anchormap.regression.terms import make_catalogue
+from anchormap.regression.selection import changes_with_time
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import period_cuts
-from anchormap.tables.columns import Column
-from anchormap.tables.encoding import encoding_notices, learn_coding
-from anchormap.tables.filler import learn_filler
+from anchormap.tables.encoding import encoding_notices
 from anchormap.workflows.explaining.cohort import Cohort
 from anchormap.workflows.explaining.settings import ExplainSettings
 from anchormap.workflows.explaining.wording import cautions
 
 # Changes with time that this many rows can't show are too slight for a net to learn.
 TESTED_ROWS = 20_000
-
-
-def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices) -> bool:
-    """The formula's score test of all features' changes together, beside their curves."""
-    rows = sample(rows, TESTED_ROWS, seed=0)
-    chosen, own = screened(columns, rows, outcome, ()), outcome.take(rows)
-    codings = tuple(learn_coding(column, rows) for column in chosen)
-    values = feature_values(codings, [column.take(rows) for column in chosen])
-    catalogue = make_catalogue(make_features(codings, values))
-    if not catalogue.times:
-        return False
-    values = with_fills(values, learn_filler(codings, values).expected(values))
-    evidence = outcome_evidence(catalogue.additive, catalogue.times, values, own)
-    return bool(evidence.together(catalogue.times, catalogue.additive) <= SURE)
 
 
 @threadpool_limits.wrap(1)
@@ -53,7 +32,8 @@ def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
     return {
         part.number: cuts
         for part in cohort.folds.parts
-        if len(cuts := period_cuts(outcome.take(part.taught))) and changes_with_time(columns, outcome, part.taught)
+        if len(cuts := period_cuts(outcome.take(part.taught)))
+        and changes_with_time(columns, outcome, sample(part.taught, TESTED_ROWS, seed=0))
     }
 
 
