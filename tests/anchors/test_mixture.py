@@ -7,7 +7,7 @@ from sklearn.mixture import GaussianMixture
 
 import anchormap as am
 from anchormap.anchors.clusters import last_separated, mixture_space
-from anchormap.anchors.families import Gaussian, log_bessel
+from anchormap.anchors.families import Gaussian, VonMisesFisher, log_bessel
 from anchormap.anchors.mixture import fit_mixture
 from anchormap.arrays import unit_rows
 
@@ -45,7 +45,7 @@ def test_a_wide_embedding_gives_finite_likelihoods_and_the_planted_clusters(is_u
     points = rng.normal(size=(4, 1024))[planted] + rng.normal(size=(300, 1024))
     space = mixture_space(unit_rows(points) if is_unit else points, "auto")
     fits = {k: space.cluster(k, seed=0) for k in (2, 4, 10)}
-    assert space.mixture == ("vmf" if is_unit else "gaussian")
+    assert isinstance(space.family, VonMisesFisher if is_unit else Gaussian)
     assert np.isfinite([fit.log_likelihood for fit in fits.values()]).all()
     assert adjusted_rand_score(planted, fits[4].labels) == 1
 

@@ -16,7 +16,7 @@ def tangled(x):
 def by_definition(row, background):
     size = len(row)
     sets = [own for count in range(size + 1) for own in combinations(range(size), count)]
-    worth = {own: tangled(np.where(np.isin(range(size), own), row, background)).mean() for own in sets}
+    worth = {own: tangled(np.where([at in own for at in range(size)], row, background)).mean() for own in sets}
     return [
         sum(
             factorial(len(own))

@@ -83,11 +83,17 @@ def test_dates_with_clock_times_give_the_same_rows_as_days():
     )
     dated = table.assign(began=START, months=START + pd.to_timedelta(table["months"], "D"))
     when = visits["id"].map(dated.set_index("id")["began"]) + pd.to_timedelta(visits["month"], "D")
-    for cells in (when, when.dt.strftime("%d.%m.%Y %H:%M")):
-        found = read(dated, visits.assign(month=cells), start="began")
-        pd.testing.assert_frame_equal(frame(found), frame(read(table, visits)))
+    expected, serials = frame(read(table, visits)), (when - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    for cells in (when, when.dt.strftime("%d.%m.%Y %H:%M"), serials):
+        pd.testing.assert_frame_equal(frame(read(dated, visits.assign(month=cells), start="began")), expected)
     with pytest.raises(am.InputError, match=r"holds dates.*--start"):
         read(table, visits.assign(month=when))
+
+
+def test_a_long_file_may_spell_a_measure_and_its_unit_in_several_ways(plain):
+    lines = long().assign(unit=lambda d: np.resize(["µmol/L", "umol/l"], len(d)))
+    lines["what"] = lines["what"].mask(lines.index % 7 == 0, lines["what"].str.title() + ".")
+    pd.testing.assert_frame_equal(frame(read(history=lines, long=("what", "value"))), frame(plain), rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -162,17 +168,8 @@ def test_bad_input_gets_one_clear_error(said, given):
 def test_check_shows_a_history(command, tmp_path):
     TABLE.to_csv(tmp_path / "table.csv", index=False)
     long().to_parquet(tmp_path / "visits.parquet")
-    given = [
-        "--id",
-        "id",
-        "--history",
-        tmp_path / "visits.parquet",
-        "--history-time",
-        "month",
-        "--long",
-        "what",
-        "value",
-    ]
+    given = ["--id", "id", "--history", tmp_path / "visits.parquet", "--history-time", "month"]
+    given += ["--long", "what", "value"]
     lines = command("check", tmp_path / "table.csv", *given, "--out", tmp_path / "d.csv").stdout.splitlines()
     assert f"{(VISITS['pulse'] > 300).sum()} more seem impossible" in next(
         each for each in lines if each.startswith("pulse")

@@ -1,5 +1,7 @@
 """The figures that judge a model, worked out again from the table that it came in."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from lifelines import KaplanMeierFitter
 from lifelines.utils import concordance_index
 
 import anchormap as am
+from tests.support import save_undrawn
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +81,8 @@ def test_the_calibration_table_equals_lifelines_and_a_direct_sum(result, table, 
     assert list(result.tables["calibration"]["observed_risk"]) == pytest.approx(1 - np.array(expected)[:, 4])
 
 
-@pytest.mark.parametrize("times", [(36, 60), (12, 36, 60)])
-def test_curves_at_a_few_times_are_judged_at_those_alone(table, times, tmp_path):
+@pytest.mark.parametrize(("times", "save"), [((36, 60), partial(am.save, quiet=True)), ((12, 36, 60), save_undrawn)])
+def test_curves_at_a_few_times_are_judged_at_those_alone(table, times, save, tmp_path):
     curves = pd.DataFrame({time: np.exp(-time / 200 * np.exp(table["log_risk"])) for time in times})
     given = {"time": "time", "event": "event", "drop": ["log_risk", "split"], "clusters": 2, "quiet": True}
     result = am.explain(table, model=am.from_arrays("emb_*", curves=curves), **given)
@@ -88,6 +91,6 @@ def test_curves_at_a_few_times_are_judged_at_those_alone(table, times, tmp_path)
     assert set(result.tables["performance"]["horizon"].dropna()) == set(result.horizons()) <= set(times)
     assert result.anchors["median_survival"].isna().all()
     assert list(result.apply(table, curves=curves)["risk_36"]) == pytest.approx(list(1 - curves[36]))
-    am.save(result, tmp_path, quiet=True)
+    save(result, tmp_path)
     with pytest.raises(am.InputError, match="no value at 30"):
         result.apply(table, curves=curves, horizon=30)

@@ -21,8 +21,8 @@ import anchormap as am
 from anchormap.files.reader import read_table, stack
 from anchormap.models import vetting
 from anchormap.models.inputs import model_frame
+from anchormap.models.outputs import Score
 from anchormap.models.ready import read_curves
-from anchormap.models.scores import Score
 from anchormap.settings import Reading
 from anchormap.survival.outcome import Outcome
 from tests.support import codes
@@ -130,7 +130,7 @@ def test_text_with_two_readings_is_refused_only_if_the_answers_depend_on_it(rows
 
 def test_a_declared_code_is_a_gap_from_a_frame_as_from_a_file(rows, tmp_path):
     for source in (rows, saved(rows, "csv", tmp_path / "rows")):
-        found = model_frame(source, read_table(source).declaring(["dose=8"]), ["dose"])
+        found = am.from_predictor(len).first_frame([source], read_table(source).declaring(["dose=8"]), ["dose"])
         pd.testing.assert_series_equal(found["dose"], rows["dose"].mask(rows["dose"] == 8))
 
 

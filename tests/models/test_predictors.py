@@ -61,23 +61,11 @@ def imitated(cohort):
     return am.explain(cohort.head(700), model=am.from_predictor(by_kidney), **OUTCOME)
 
 
-def test_anchors_follow_the_features_that_each_model_uses(imitated, cohort, command, tmp_path):
+def test_anchors_follow_the_features_that_each_model_uses(imitated, cohort, command, tmp_path, undrawn):
     table = cohort.head(700).assign(score=lambda d: 1.6 * (d["cancer"] == "metastatic") + d["age"] / 50)
     table.to_csv(path := tmp_path / "table.csv", index=False)
-    command(
-        "explain",
-        path,
-        "--id",
-        "id",
-        "--time",
-        "time",
-        "--event",
-        "event",
-        "--log-risk",
-        "score",
-        "--out",
-        tmp_path / "o",
-    )
+    outcome = ("--id", "id", "--time", "time", "--event", "event")
+    command("explain", path, *outcome, "--log-risk", "score", "--clusters", 2, "--out", tmp_path / "o")
     other = am.load(tmp_path / "o")
     for result, used in ((imitated, {"creatinine", "sex"}), (other, {"cancer", "age"})):
         assert set(result.features.query("effect > 0.3")["feature"]) <= used

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from anchormap.evaluation.calibration import calibration_slope
-from anchormap.models.predictions import CoxCurves, IncidenceCurves
+from anchormap.models.predictions import BinnedCurves, CoxCurves, IncidenceCurves
 from anchormap.nets.losses import DesignCoxLoss
 from anchormap.nets.stack import Pass
 from anchormap.survival.accuracy import censoring_curve
@@ -72,17 +72,19 @@ def test_cox_its_tests_and_concordance_equal_r(design, frame, r):
 @pytest.mark.parametrize("design", DESIGNS, ids="+".join)
 def test_observed_curves_and_their_errors_equal_r(design, competing, frame, r):
     surv, _, more = r_parts(design, "factor(cause)" if competing else "cause == 1")
+    # survival 3.5 ignores `cluster` for several states, so R differentiates by each person's weight, which is slow.
+    frame = frame.head(80) if (is_by_hand := competing and "person" in design) else frame
     outcome = outcome_of(frame, design, competing)
     more += ", id = row, robust = TRUE" * (competing or outcome.is_robust)
     shown = "1 - s$pstate[, 2], s$std.err[, 2]" if competing else "s$surv, s$std.err"
     script = f"s <- summary(survfit({surv} ~ 1, d{more}), times = c(3, 10, 20)); cat({shown})"
-    if competing and "person" in design:
-        # survival 3.5 ignores `cluster` for several states, so R differentiates by each person's weight instead.
+    if is_by_hand:
         script = f"""at <- function(w)
             summary(survfit({surv} ~ 1, d, id = row, weights = w), times = c(3, 10, 20))$pstate[, 2]
-        w <- {"d$weight" if "weight" in design else "rep(1, 240)"}
-        slopes <- sapply(0:119, function(p) (at(w * (1 + 1e-6 * (d$person == p))) - at(w)) / 1e-6)
-        cat(1 - at(w), sqrt(rowSums(slopes^2)))"""
+        w <- {"d$weight" if "weight" in design else "rep(1, nrow(d))"}
+        risk <- at(w)
+        slopes <- sapply(unique(d$person), function(p) (at(w * (1 + 1e-6 * (d$person == p))) - risk) / 1e-6)
+        cat(1 - risk, sqrt(rowSums(slopes^2)))"""
     expected = r(script, frame)
     observed, times = Observed(outcome), np.array([3.0, 10, 20])
     assert [*observed.curve.at(times), *observed.errors(times)] == pytest.approx(expected, rel=1e-5)
@@ -146,3 +148,11 @@ def test_predicted_incidence_and_its_calibration_slope_equal_r(frame, r):
     curves = IncidenceCurves(*(CoxCurves(risk, breslow(risk, own)) for risk, own in causes))
     assert 1 - curves.survival(np.arange(240), np.array([10.0]))[:, 0] == pytest.approx(expected[1:], abs=1e-3)
     assert calibration_slope(1 - expected[1:], outcome, 10)[0] == pytest.approx(expected[0], rel=1e-4)
+
+
+def test_binned_curves_start_at_one_and_give_the_incidence_of_constant_hazards():
+    cuts, times = np.linspace(0, 2, 41), np.array([-1, 0, 1, 2.0])
+    own, others = (BinnedCurves(cuts, np.exp(-rate * cuts)[None]) for rate in (1, 0.5))
+    assert own.survival(np.arange(1), times)[0] == pytest.approx(np.exp(-times.clip(0)))
+    risk = 1 - IncidenceCurves(own, others).survival(np.arange(1), times)[0]
+    assert risk == pytest.approx((1 - np.exp(-1.5 * times.clip(0))) / 1.5, abs=0.005)

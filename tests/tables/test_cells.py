@@ -8,6 +8,7 @@ import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import Reading
 from anchormap.store.saved import write_model
+from anchormap.tables.changes import changed_table
 from anchormap.tables.columns import category_column, typed_column
 from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.drift import judge_units
@@ -146,3 +147,10 @@ def test_apply_judges_all_blocks_together(trained, cohort, command, tmp_path):
     assert "'creatinine' ran from" in command(*alone, code=2).stderr
     assert not (tmp_path / "b.csv").exists()
     assert "drift" in command(*alone, "--same-units").stderr
+
+
+def test_a_what_if_tells_apart_columns_that_differ_only_in_case():
+    table = read_table({"T": [1, 2], "t": [3, 4]})
+    codings = [learn_coding(typed_column(table, name), np.arange(2)) for name in table.columns]
+    changed = changed_table(table, {"T": "9"}, codings)
+    assert [list(changed.text(name)) for name in "Tt"] == [["9", "9"], ["3", "4"]]

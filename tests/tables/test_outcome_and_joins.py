@@ -155,3 +155,9 @@ def test_a_renamed_measure_is_refused_and_a_withdrawn_one_is_listed(atlas, hospi
         == "The table is read without 'waiting_1', which count as missing in every row."
     )
     assert message(said, "new_columns") == "New since the fit, and not used: 'cost'."
+
+
+@pytest.mark.parametrize("entered", [["2020-01-12", "2020-03-04"], [43_842, 43_894], [10, 0]])
+def test_an_entry_beside_dates_may_be_a_date_a_serial_number_or_days(entered):
+    read = outcome({"in": START, "time": END, "event": [1, 0], "came": entered}, start="in", entry="came")
+    assert list(read.entry) == [10, -1]

@@ -96,19 +96,16 @@ class FeatureTests:
 
     def _kendall(self, features: Indices, projection: Vector) -> tuple[Vector, Vector]:
         """Features without gaps go as a batch; each of the others keeps the rows that it has."""
-        tau, log10_p = np.zeros((2, len(features)))
-        known = ~np.isnan(projection)
+        found, known = np.zeros((2, len(features))), ~np.isnan(projection)
         rows, projection = self.levels.rows[known], projection[known]
         for part in chunks(len(features), width=len(rows)):
             values = np.array([self.levels.columns[at].values[rows] for at in features[part]])
-            gaps = np.isnan(values)
-            whole = np.flatnonzero(~gaps.any(axis=1))
-            if len(whole):
-                tau[part][whole], log10_p[part][whole] = kendall(values[whole], projection)
+            gaps, own = np.isnan(values), found[:, part]
+            if len(whole := np.flatnonzero(~gaps.any(axis=1))):
+                own[:, whole] = kendall(values[whole], projection)
             for at in np.flatnonzero(gaps.any(axis=1)):
-                own = kendall(values[at, ~gaps[at]][None], projection[~gaps[at]])
-                tau[part][at], log10_p[part][at] = own[0][0], own[1][0]
-        return tau, log10_p
+                own[:, [at]] = kendall(values[at, ~gaps[at]][None], projection[~gaps[at]])
+        return found[0], found[1]
 
     def run(self, projection: Vector, counts: Matrix) -> pd.DataFrame:
         """A line for each feature, strongest first; the index is the feature's number."""

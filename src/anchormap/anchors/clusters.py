@@ -34,7 +34,6 @@ class Clustering:
 class Space:
     """Embeddings as a mixture sees them."""
 
-    mixture: str
     family: Family
     points: Matrix
 
@@ -87,9 +86,9 @@ def mixture_space(embeddings: Matrix, mixture: str) -> Space:
     if mixture_kind(embeddings, mixture) == "vmf":
         if not embeddings.any(axis=1).all():
             raise InputError("Some embeddings are all zeros and have no direction. Use --mixture gaussian.")
-        return Space("vmf", VonMisesFisher(), unit_rows(embeddings))
+        return Space(VonMisesFisher(), unit_rows(embeddings))
     points = principal_components(embeddings, int(np.clip(len(embeddings) // 15, 2, GAUSSIAN_WIDTH)))
-    return Space("gaussian", Gaussian(points.shape[1]), points / np.sqrt(points.var(axis=0).sum()))
+    return Space(Gaussian(points.shape[1]), points / np.sqrt(points.var(axis=0).sum()))
 
 
 def why_no_clusters(embeddings: Matrix) -> str | None:

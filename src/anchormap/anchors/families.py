@@ -1,11 +1,11 @@
 """The two kinds of mixture component, in the one form that a batched EM needs.
 
 A component's log density is its `natural` parameters times a row's sufficient `statistics`. The last
-statistic is 1, so the last parameter carries the normaliser.
+statistic is 1, so the last parameter carries the normaliser. The parameters follow from a component's mean statistics,
+as (..., statistics), and its weight in rows.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -13,14 +13,6 @@ from scipy import special
 from anchormap.arrays import Array, Matrix
 
 KAPPA_RANGE = (1e-6, 1e10)
-
-
-class Family(Protocol):
-    def statistics(self, points: Matrix) -> Matrix:
-        """(rows, statistics), ending in a column of ones."""
-
-    def natural(self, means: Array, sizes: Array) -> Array:
-        """Each component's parameters, from its mean statistics (..., statistics) and its weight in rows."""
 
 
 def log_bessel(order: float, x: Array) -> Array:
@@ -96,3 +88,6 @@ class Gaussian:
         quadratic = precision[..., first, second] * np.where(first == second, -0.5, -1.0)
         constant = -((linear * center).sum(-1) + np.linalg.slogdet(covariance)[1] + d * np.log(2 * np.pi)) / 2
         return np.concatenate([linear, quadratic, constant[..., None]], axis=-1)
+
+
+Family = VonMisesFisher | Gaussian

@@ -20,9 +20,8 @@ def time_grid(horizon: float, origin: float = 0) -> Vector:
     rough = (horizon - origin or 1) / GRID_STEPS
     power = 10.0 ** np.floor(np.log10(rough))
     step = next(factor * power for factor in (1, 2, 2.5, 5, 10) if factor * power >= rough * 0.75)
-    return np.array(
-        [float(f"{at * step:.12g}") for at in range(int(np.ceil(origin / step - 1e-9)), int(horizon / step + 1e-9) + 1)]
-    )
+    first, last = int(np.ceil(origin / step - 1e-9)), int(horizon / step + 1e-9)
+    return np.array([float(f"{at * step:.12g}") for at in range(first, last + 1)])
 
 
 def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> pd.DataFrame:
@@ -38,18 +37,10 @@ def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> p
     return pd.DataFrame(lines, columns=["feature", "level", "bin", "rows", "share"])
 
 
-def observed_at(outcome: Outcome, times: Vector) -> tuple[Vector, Indices]:
-    """Observed survival and numbers at risk. Past the last follow-up it is NaN, unless it has reached 0."""
-    observed = Observed(outcome)
-    survival = observed.curve.at(times) if observed.is_estimable else np.full(len(times), np.nan)
-    return np.where((times <= outcome.time.max(initial=-1)) | (survival == 0), survival, np.nan), outcome.n_at_risk(
-        times
-    )
-
-
 def survival_profile(rows: Indices, outcome: Outcome, curves: Curves | None, times: Vector) -> pd.DataFrame:
     """The rows' mean predicted survival beside their observed survival or, with competing risks, incidence."""
-    observed, at_risk = observed_at(outcome.take_known(rows), times)
+    own = outcome.take_known(rows)
+    observed, at_risk = Observed(own).at(times), own.n_at_risk(times)
     predicted = np.nan if curves is None else mean_curve(curves, rows, times, outcome)
     profile = pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
     return profile.assign(observed=np.nan, cumulative_incidence=1 - observed) if outcome.competing.any() else profile

@@ -77,6 +77,5 @@ def resampled_recurrence(
 ) -> Vector:
     """The same, for one bootstrap sample of the anchor rows."""
     rows = np.random.default_rng(seed).integers(len(replicate.anchors), size=len(replicate.anchors))
-    return Replicate(replicate.anchors[rows], replicate.compared).recurrence(
-        projections, is_cluster, concepts[:, rows], labeller
-    )
+    resampled = Replicate(replicate.anchors[rows], replicate.compared)
+    return resampled.recurrence(projections, is_cluster, concepts[:, rows], labeller)

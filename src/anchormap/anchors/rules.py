@@ -11,8 +11,6 @@ from anchormap.tables.encoding import commonest_first
 from anchormap.tables.printing import print_cut
 
 MOST_QUESTIONS = 90
-
-
 Leaf = tuple[tuple[int, bool], ...]
 """The questions on the way to a leaf, each with its answer."""
 
@@ -43,9 +41,8 @@ def _condition(asked: Sequence[tuple[Question, bool]], values: Vector) -> str:
     if not len(left):
         return f"{name} is missing"
     ruled_out = [(column.levels or ())[each.level] for each, answer in asked if each.level is not None and not answer]
-    lows, highs = (
-        [each.threshold for each, answer in asked if each.threshold and answer == side] for side in (True, False)
-    )
+    lows = [each.threshold for each, answer in asked if each.threshold and answer]
+    highs = [each.threshold for each, answer in asked if each.threshold and not answer]
     if column.levels is not None and len(left) <= max(2, len(ruled_out)):
         text = f"{name} = {_either([column.levels[int(at)] for at in left])}"
     elif ruled_out:

@@ -80,15 +80,13 @@ class SurvivalView:
         if (curves := self.curves) is None:
             return np.nan
         mean, parts = mean_curve(curves, rows, self.times, self.outcome), chunks(len(rows), width=len(self.times))
-        return np.sqrt(
-            sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts) / len(rows)
-        )
+        squares = sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts)
+        return np.sqrt(squares / len(rows))
 
     def tally(self, rows: Indices) -> dict[str, float]:
         """The rows' events, and how well they are calibrated."""
-        return {"events": int(self.outcome.event[rows].sum())} | (
-            self.calibration.tally(rows) if self.calibration else {}
-        )
+        calibrated = self.calibration.tally(rows) if self.calibration else {}
+        return {"events": int(self.outcome.event[rows].sum())} | calibrated
 
     def colourings(self, rows: Indices) -> dict[str, Array]:
         """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""
@@ -105,20 +103,14 @@ class SurvivalView:
 
 
 def make_survival_view(
-    outcome: Outcome,
-    curves: Curves | None,
-    view_rows: Indices,
-    horizons: tuple[float, ...],
-    unit: str,
-    *,
-    is_incidence: bool,
+    outcome: Outcome, curves: Curves | None, rows: Indices, horizons: tuple[float, ...], unit: str, *, is_ours: bool
 ) -> SurvivalView:
     """Curves end where the view rows thin out, or where the model's own times end if that is sooner.
 
-    Unless curves are of the real incidence, they imagine other causes away, and no observed curve can check them.
+    Curves that are not ours imagine other causes away, and no observed curve can check them.
     Curves at a few times are checked at those, and not drawn.
     """
-    viewed = outcome.take_known(view_rows)
+    viewed = outcome.take_known(rows)
     end = horizon(viewed)
     if curves is not None and max(outcome.origin, 0) < curves.times.max(initial=0) < end:
         end = float(curves.times[-1])
@@ -128,10 +120,6 @@ def make_survival_view(
     origin = min(max(outcome.origin, 0), end)
     steps = thinned(np.unique(viewed.time[viewed.event & (viewed.time >= origin) & (viewed.time <= end)]), EVENT_TIMES)
     times = np.unique(np.r_[origin, time_grid(end, origin), steps, horizons, end])
-    return SurvivalView(
-        outcome,
-        None if is_coarse(curves) else curves,
-        times,
-        horizons,
-        make_calibration(curves if is_incidence else None, outcome, view_rows, horizons[0]),
-    )
+    is_incidence = is_ours or not outcome.competing.any()
+    calibration = make_calibration(curves if is_incidence else None, outcome, rows, horizons[0])
+    return SurvivalView(outcome, None if is_coarse(curves) else curves, times, horizons, calibration)

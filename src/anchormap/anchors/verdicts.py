@@ -38,9 +38,8 @@ class Doubt(StrEnum):
 
 def _twins(names: Sequence[str], table: Matrix, sign: int) -> list[str | None]:
     """For each anchor, the first earlier one whose projections are nearly the same, or nearly opposite."""
-    return [
-        next((names[other] for other in range(at) if sign * table[at, other] >= SAME), None) for at in range(len(names))
-    ]
+    earlier = np.tril(sign * table >= SAME, -1)
+    return [names[row.argmax()] if row.any() else None for row in earlier]
 
 
 def _adjusted(p_values: pd.Series, adjust: Callable[[Vector], Vector]) -> pd.Series:
@@ -95,10 +94,6 @@ def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.Da
 
 def withhold(anchors: pd.DataFrame) -> pd.DataFrame:
     """The table with nothing supported, for a run whose warnings undo its findings."""
-    anchors = anchors.copy()
-    anchors.loc[anchors["verdict"] == "supported", ["verdict", "doubt", "finding"]] = [
-        "unstable",
-        Doubt.WITHHELD.value,
-        pd.NA,
-    ]
+    anchors, is_supported = anchors.copy(), anchors["verdict"] == "supported"
+    anchors.loc[is_supported, ["verdict", "doubt", "finding"]] = ["unstable", Doubt.WITHHELD.value, pd.NA]
     return anchors

@@ -31,9 +31,7 @@ def outcome_view(
     target: Target, predictions: Predictions, rows: Indices, horizons: tuple[float, ...], unit: str, *, is_ours: bool
 ) -> OutcomeView:
     if isinstance(target, Outcome):
-        return make_survival_view(
-            target, predictions.curves, rows, horizons, unit, is_incidence=is_ours or not target.competing.any()
-        )
+        return make_survival_view(target, predictions.curves, rows, horizons, unit, is_ours=is_ours)
     chances = predictions.probabilities
     return ClassView(target, None if chances is None else class_probabilities(target, chances))
 

@@ -23,10 +23,8 @@ def representatives(points: Matrix, most: int) -> Indices:
     if len(points) <= 1.25 * most:
         return np.arange(len(points))
     spread = np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
-    centred, chosen = (
-        ((points - points.mean(axis=0)) / spread).astype(np.float32),
-        thinned(np.arange(len(points)), most),
-    )
+    centred = ((points - points.mean(axis=0)) / spread).astype(np.float32)
+    chosen = thinned(np.arange(len(points)), most)
     halves, total = (centred**2).sum(axis=1) / 2, centred[chosen].sum(axis=0)
     taken = np.where(np.isin(np.arange(len(points)), chosen), np.inf, 0)
     for at in np.tile(np.arange(most), 2):
@@ -48,13 +46,8 @@ def _exact(function: Function, row: int, features: int, background: int) -> Matr
     values = _ask(function, np.repeat(mine, background, axis=0), row, np.tile(np.arange(background), len(sets)))
     worth = values.reshape(len(sets), background, -1).mean(axis=1)
     weights = np.array([1 / (features * comb(features - 1, size)) for size in range(features)])
-    without = [sets[~mine[:, at]] for at in range(features)]
-    return np.array(
-        [
-            weights[mine[own].sum(axis=1)] @ (worth[own | bit] - worth[own])
-            for own, bit in zip(without, bits, strict=True)
-        ]
-    )
+    pairs = [(sets[~mine[:, at]], bit) for at, bit in enumerate(bits)]
+    return np.array([weights[mine[own].sum(axis=1)] @ (worth[own | bit] - worth[own]) for own, bit in pairs])
 
 
 def _sampled(function: Function, row: int, features: int, base: Matrix, own: Vector) -> Matrix:
@@ -68,9 +61,8 @@ def _sampled(function: Function, row: int, features: int, base: Matrix, own: Vec
     for part in chunks(len(places), width=features**2 // 4):
         mine = (places[part, None] < np.arange(1, features)[:, None]).reshape(-1, features)
         between = _ask(function, mine, row, np.repeat(others[part], features - 1)).reshape(-1, features - 1, len(own))
-        path = np.concatenate(
-            [base[others[part], None], between, np.broadcast_to(own, (len(between), 1, len(own)))], axis=1
-        )
+        first, last = base[others[part], None], np.broadcast_to(own, (len(between), 1, len(own)))
+        path = np.concatenate([first, between, last], axis=1)
         total += np.diff(path, axis=1)[np.arange(len(between))[:, None], places[part]].sum(axis=0)
     return total / len(places)
 

@@ -2,9 +2,9 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,6 @@ SIDES = (16, 64)
 """Two convolutions and two poolings need the first; the paper's small net has no use for more than the second."""
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
-T = TypeVar("T")
 Shape = tuple[int, ...]
 
 
@@ -49,23 +48,21 @@ def _on_disk(rows: int, shape: Shape) -> Array:
         return np.memmap(stream, np.float32, "w+", shape=(rows, *shape))
 
 
-def _opened(path: Path, row: int, use: Callable[[Image.Image], T]) -> T:
+@contextmanager
+def _opened(path: Path, row: int) -> Iterator[Image.Image]:
+    subject = f"The image '{path}' (row {row + 1})"
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            limits.enforce(f"The image '{path}'", image.width * image.height, limits.IMAGE_PIXELS, "pixels")
-            return use(image)
+            limits.enforce(subject, image.width * image.height, limits.IMAGE_PIXELS, "pixels")
+            yield image
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"The image '{path}' is past the limit of {limits.IMAGE_PIXELS:,} pixels.") from error
+        raise InputError(f"{subject} is past the limit of {limits.IMAGE_PIXELS:,} pixels.") from error
     except FileNotFoundError as error:
-        raise InputError(
-            f"The image '{path}' (row {row + 1}) doesn't exist. Paths start from the table's folder."
-        ) from error
+        raise InputError(f"{subject} doesn't exist. Paths start from the table's folder.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(
-            f"The image '{path}' (row {row + 1}) can't be read as a whole PNG, JPEG or TIFF file."
-        ) from error
+        raise InputError(f"{subject} can't be read as a whole PNG, JPEG or TIFF file.") from error
 
 
 def _pixels(image: Image.Image, shape: Shape) -> Array:
@@ -78,15 +75,16 @@ def _pixels(image: Image.Image, shape: Shape) -> Array:
 
 
 def _from_files(paths: Sequence[Path], shape: Shape | None, runtime: Runtime) -> Array:
-    heads = [
-        _opened(path, row, lambda image: (image.height, image.width, image.mode in _GREY_MODES))
-        for row, path in enumerate(paths)
-    ]
+    heads = []
+    for row, path in enumerate(paths):
+        with _opened(path, row) as image:
+            heads.append((image.height, image.width, image.mode in _GREY_MODES))
     heights, widths, are_grey = zip(*heads, strict=True)
     common = shape or _common_shape(heights, widths, 1 if all(are_grey) else 3)
     images = _on_disk(len(paths), common)
     for row, path in enumerate(runtime.bar("Reading images", paths)):
-        images[row] = _opened(path, row, lambda image: _pixels(image, common))
+        with _opened(path, row) as image:
+            images[row] = _pixels(image, common)
     return images
 
 

@@ -63,10 +63,8 @@ def read_blocks(source: Source, reading: Reading = PLAINLY, *, name: str = "The 
     else:
         try:
             tables = parquet_tables([source], path.name) if isinstance(source, Part) else _file_tables(path, reading)
-            yield from (
-                _as_told(replace(table, folders=((path.parent, len(table)),), beside=beside), reading)
-                for table in tables
-            )
+            for table in tables:
+                yield _as_told(replace(table, folders=((path.parent, len(table)),), beside=beside), reading)
         except UnicodeError as error:
             raise InputError(f"{path.name} can't be read: {error}. Name its encoding with --encoding.") from error
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:

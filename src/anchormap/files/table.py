@@ -138,9 +138,8 @@ class Table:
         return repeats
 
     def _require_one(self, name: str, option: str) -> None:
-        if others := [
-            each for each in self._repeats.get(name, ()) if not self.columns[each].equals(self.columns[name])
-        ]:
+        cells = self.columns[name]
+        if others := [each for each in self._repeats.get(name, ()) if not self.columns[each].equals(cells)]:
             places = listing([list(self.columns).index(each) + 1 for each in (name, *others)], quote=False)
             raise InputError(
                 f"{self.name} has more than one column named '{name}' ({option}): columns {places}, "
@@ -224,6 +223,12 @@ def as_text(cells: pa.Array) -> pa.Array:
         integers = pc.if_else(whole, cells, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, integers, cells.cast(pa.string()))
     return cells.cast(pa.string())
+
+
+def coded_texts(cells: pa.Array) -> tuple[Indices, list[str]]:
+    """Each cell's place among the distinct texts, or -1 if it is empty; and those texts."""
+    coded = (cells if pa.types.is_integer(cells.type) else as_text(cells)).dictionary_encode()
+    return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.cast(pa.string()).to_pylist()
 
 
 def tidy_text(cells: pa.Array) -> pa.Array:

@@ -66,15 +66,13 @@ def _open_document_extents(stream: IO[bytes]) -> Iterator[int]:
 def _measure(path: Path) -> None:
     """A sheet is held as a full rectangle, so one stray cell far away can ask for all the memory there is."""
     with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
+        members, sheet = archive.infolist(), f"A sheet of {path.name}"
         limits.enforce(path.name, sum(member.file_size for member in members), limits.ARCHIVE_BYTES, "bytes unpacked")
         for name in archive.namelist():
             if name == "content.xml" or name.startswith("xl/worksheets/sheet"):
                 with archive.open(name) as stream:
                     for cells in (_open_document_extents if name == "content.xml" else _excel_extents)(stream):
-                        limits.enforce(
-                            f"A sheet of {path.name}", cells, limits.WORKBOOK_CELLS, "cells, empty ones included"
-                        )
+                        limits.enforce(sheet, cells, limits.WORKBOOK_CELLS, "cells, empty ones included")
 
 
 def _headings(book: CalamineWorkbook, sheet: str) -> set[str]:

@@ -66,7 +66,6 @@ def future_columns(rows: HistoryFile, outcome: Outcome, besides: Collection[str]
     event, found = outcome.event[rows.patient[last]], [stop]
     for name in own.columns:
         counts = pd.crosstab(own.text(name)[last].astype(str), event)
-        found += [name] * bool(
-            1 < len(counts) <= 5 and counts.min(axis=1).sum() <= 0.02 * min(event.sum(), (~event).sum())
-        )
+        if 1 < len(counts) <= 5 and counts.min(axis=1).sum() <= 0.02 * min(event.sum(), (~event).sum()):
+            found.append(name)
     return found

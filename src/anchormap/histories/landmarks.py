@@ -15,6 +15,7 @@ from anchormap.messages import InputError, listing
 from anchormap.survival.design import read_strata
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import by_level, category_column
+from anchormap.tables.ids import repeated_people
 
 LANDMARK = "landmark"
 
@@ -66,10 +67,8 @@ class History:
         if len(self.landmarks) > 1 and self.strata and (name := table.match(self.strata)):
             column = category_column(table, name)
             own = by_level(column.values[places.patient], np.array(column.levels, object), None)
-            pairs = zip(own, names, strict=True)
-            found[str(self.stratum_column)] = pa.array(
-                [each and f"{each} at {time}" for each, time in pairs], pa.string()
-            )
+            joined = [each and f"{each} at {time}" for each, time in zip(own, names, strict=True)]
+            found[str(self.stratum_column)] = pa.array(joined, pa.string())
         return found
 
     def _summaries(self, measure: Tracked, readings: Readings, patients: int, places: Places) -> dict[str, pa.Array]:
@@ -94,18 +93,14 @@ class History:
             raise InputError(f"{table.name} has {listing(taken)}, and so has what is made of its history. Rename it.")
         own = table.take(places.patient)
         lacking = [name for name, measure in self.owners.items() if measure not in readings]
-        without = [
-            name for name in table.without if not any(is_among(each.coding.name, [name]) for each in self.measures)
-        ]
-        return replace(
-            own, columns=own.columns | made, index=None, real=(*own.real, *made), without=(*without, *lacking)
-        )
+        without = [name for name in table.without if not any(is_among(m.coding.name, [name]) for m in self.measures)]
+        real = (*own.real, *made)
+        return replace(own, columns=own.columns | made, index=None, real=real, without=(*without, *lacking))
 
     def outcome(self, whole: Outcome, table: Table, places: Places) -> Outcome:
         """That of the rows of such a `table`, from their landmarks on. All are under observation by then."""
-        own, person = whole.take(places.patient), np.unique(places.patient, return_inverse=True)[1]
+        own, repeats = whole.take(places.patient), repeated_people(places.patient)
         name = self.stratum_column if len(self.landmarks) > 1 and table.match(str(self.stratum_column)) else None
         codes = own.stratum if name is None else read_strata(table, name).values
         stratum = None if codes is None or np.ptp(codes) == 0 else np.unique(codes, return_inverse=True)[1]
-        repeats = person if person.max() + 1 < len(person) else None
         return Outcome(own.time - places.landmark, own.event, own.competing, None, own.weight, stratum, repeats)

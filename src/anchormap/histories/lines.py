@@ -10,10 +10,10 @@ import pyarrow as pa
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import Table, as_text, is_date, name_key
+from anchormap.files.table import Table, as_text, coded_texts, is_date, name_key
+from anchormap.files.units import unit_key
 from anchormap.messages import InputError, Notice, count, listing
-from anchormap.tables.columns import number_column
-from anchormap.tables.dates import clock_times, looks_like_date, read_dates
+from anchormap.tables.dates import clock_times, read_dates, time_numbers
 from anchormap.tables.ids import locate_ids
 
 
@@ -48,32 +48,22 @@ class Lines:
         return Lines(self.patient[lines], self.time[lines], self.cells.take(np.flatnonzero(lines)))
 
 
-def _coded(table: Table, name: str) -> tuple[Indices, Array]:
-    """Each line's place among a column's distinct texts, or -1; and those."""
-    coded = table.as_labels(name).dictionary_encode()
-    return coded.indices.fill_null(-1).to_numpy(), as_text(coded.dictionary).to_numpy(zero_copy_only=False)
-
-
 def _patients(file: Table, name: str, ids: Array, table: str, *, may_have_others: bool) -> Indices:
     """Each line's patient. Others' lines are -1, unless they may be the missing ones of a patient without any."""
-    coded = file.columns[name].dictionary_encode()
-    if coded.null_count:
-        empty = name_rows(coded.is_null().to_numpy(zero_copy_only=False))
-        raise InputError(f"Column '{name}' of {file.name} is empty in {empty}. Each line needs an id.")
-    own = as_text(coded.dictionary).to_numpy(zero_copy_only=False)
-    places = locate_ids(own, ids, file.name, table)
+    codes, texts = coded_texts(file.columns[name])
+    if (codes < 0).any():
+        raise InputError(f"Column '{name}' of {file.name} is empty in {name_rows(codes < 0)}. Each line needs an id.")
+    places = locate_ids(own := np.array(texts, object), ids, file.name, table)
     if (places < 0).any() and not (may_have_others and (places >= 0).sum() > len(ids) / 2):
         raise InputError(
             f"{file.name} has {count(int((places < 0).sum()), 'id')} that {table} lacks, such as "
             f"{listing(own[places < 0], most=3)}. Correct them, or remove their lines."
         )
-    return places[coded.indices.to_numpy()]
+    return places[codes]
 
 
 def _times(file: Table, name: str, table: Table, patient: Indices, given: HistoryColumns) -> Vector:
-    column = None if is_date(file.columns[name]) else number_column(file, name)
-    are_dates = column is None or any(map(looks_like_date, column.odd_words[:5]))
-    if column is not None and not are_dates:
+    if (column := time_numbers(file, name, has_start=given.start is not None)) is not None:
         if odd := [*column.odd_words, *column.limits]:
             raise InputError(f"Column '{name}' of {file.name} holds {listing(odd, most=3)}, and should hold times.")
         return column.values
@@ -120,24 +110,25 @@ class HistoryFile:
         )
         return Lines(self.patient[rows], self.time[rows], cells)
 
-    def _require_one_unit(self, name: str, rows: Indices, units: tuple[Indices, Array] | None) -> None:
-        said: list[str] = [] if units is None else list(units[1][np.setdiff1d(units[0][rows], -1)])
-        if len({name_key(each) for each in said}) > 1:
-            raise InputError(f"{self.file.name} has '{name}' in {listing(said)}. Convert it to one unit.")
-
     def _long(self, is_seen: Mask) -> Iterator[tuple[str, Lines]]:
         file = self.file
         named, value = (file.find(each, "--long") for each in self.columns.long)
-        (codes, spellings), is_seen = _coded(file, named), is_seen & file.columns[value].is_valid().to_numpy(False)
+        codes, spellings = coded_texts(file.as_labels(named))
+        is_seen = is_seen & file.columns[value].is_valid().to_numpy(False)
         if (nameless := is_seen & (codes < 0)).any():
             raise InputError(f"Column '{named}' of {file.name} names no measure in {name_rows(nameless)}.")
-        rows, keys = np.flatnonzero(is_seen), pd.factorize(np.array([name_key(each) for each in spellings], object))[0]
+        # As in a category, a last period makes no other name.
+        keys = pd.factorize(np.array([name_key(each).removesuffix(".") for each in spellings], object))[0]
+        rows = np.flatnonzero(is_seen)
         sizes, measure = np.bincount(codes[rows], minlength=len(keys)), keys.astype(np.int32)[codes[rows]]
         limits.enforce(f"Column '{named}' of {file.name}", len(np.unique(keys[sizes > 0])), limits.MEASURES, "measures")
-        units = next((_coded(file, found) for each in ("unit", "units") if (found := file.match(each))), None)
+        units = next((file.as_labels(found) for each in ("unit", "units") if (found := file.match(each))), None)
         for key in np.unique(keys[sizes > 0]):
-            name = min(zip(-sizes[keys == key], spellings[keys == key], strict=True))[1]
-            self._require_one_unit(name, own := rows[measure == key], units)
+            name = min((-sizes[at], spellings[at]) for at in np.flatnonzero(keys == key))[1]
+            own = rows[measure == key]
+            said = [] if units is None else as_text(units.take(own).unique().drop_null()).to_pylist()
+            if len(set(map(unit_key, said))) > 1:
+                raise InputError(f"{file.name} has '{name}' in {listing(said)}. Convert it to one unit.")
             yield name, self._lines(name, value, own)
 
     def measures(self, until: float, besides: Collection[str] = ()) -> dict[str, Lines]:

@@ -61,9 +61,8 @@ class Tracked:
             values = known.share(levels.index(kind.removeprefix(SHARE))) if is_share else known.of(kind)
             # Sums get six digits, so that a cut at one of them can be printed.
             scale = 10 ** (5 - np.floor(np.log10(np.abs(values), out=np.zeros(patients), where=values != 0)))
-            yield (
-                np.round(values * scale) / scale if is_share or kind in ("mean", "recent", "rise", "spread") else values
-            )
+            is_sum = is_share or kind in ("mean", "recent", "rise", "spread")
+            yield np.round(values * scale) / scale if is_sum else values
 
 
 def _fences(values: Vector) -> tuple[float, float]:
@@ -96,9 +95,8 @@ def track(column: Column, *, is_real: bool) -> Tracked:
     if column.levels is not None:
         others = commonest_first(column.values)[1 : MOST_SHARES + 1].astype(int)
         return Tracked(coding, column.label, kinds=(*OF_CATEGORIES, *(SHARE + column.levels[at] for at in others)))
-    return Tracked(
-        coding, column.label, low, high, kinds=OF_FLAGS if np.isin(column.present, (0, 1)).all() else OF_NUMBERS
-    )
+    kinds = OF_FLAGS if column.is_flag else OF_NUMBERS
+    return Tracked(coding, column.label, low, high, kinds=kinds)
 
 
 def _says_the_same(first: Vector, second: Vector) -> bool:
@@ -118,11 +116,9 @@ def with_summaries(
     first = Summaries(readings.until(taught[0][0]), patients)
     squares, share = first.time_squares[taught[0][1]], (first.count[taught[0][1]] > 0).mean()
     measure = replace(measure, damping=DAMPING * float(np.median(squares[squares > 0])) if squares.any() else 0.0)
-    values = np.hstack(
-        [np.array(list(measure.summaries(readings, patients, at, recent)))[:, own] for at, own in taught]
-    )
+    by_landmark = [np.array(list(measure.summaries(readings, patients, at, recent)))[:, own] for at, own in taught]
     kept: dict[str, Vector] = {}
-    for kind, own in zip(measure.kinds, values, strict=True):
+    for kind, own in zip(measure.kinds, np.hstack(by_landmark), strict=True):
         sizes, ranks = pd.Series(own).value_counts(), pd.Series(own).rank().to_numpy()
         rivals = [*kept.values(), *(counts if kind == "count" else ())]
         if sizes.iloc[1:].sum() >= FEW_ROWS and not any(_says_the_same(ranks, each) for each in rivals):

@@ -1,6 +1,6 @@
 """One measure's readings, and their summaries up to a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,9 +46,7 @@ class Readings:
         is_own = is_new | (np.diff(found.value, prepend=np.nan) != 0)
         found, moment = found.take(is_own), np.cumsum(is_new[is_own]) - 1
         last = found.take(np.diff(moment, append=len(moment) + 1) != 0)
-        return (
-            last if are_levels else cls(last.patient, last.time, np.bincount(moment, found.value) / np.bincount(moment))
-        )
+        return last if are_levels else replace(last, value=np.bincount(moment, found.value) / np.bincount(moment))
 
     def take(self, lines: Indices | Mask) -> "Readings":
         return Readings(self.patient[lines], self.time[lines], self.value[lines])

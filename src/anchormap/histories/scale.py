@@ -40,9 +40,8 @@ def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: floa
     is_misplaced = (time <= landmark).mean() < 1 / APART**2 or (outcome.time[outcome.event] <= landmark).mean() > 0.5
     if late > MOST_LATE * (1 if is_misplaced else 2):
         raise InputError(f"{fact} {_WAY_OUT} If they are so already, remove the lines after the last landmark.")
-    return [Notice(Code.TIME_SCALE, f"{fact} If its unit or its start is not that of --time, all is wrong.")] * bool(
-        late > SOME_LATE
-    )
+    message = f"{fact} If its unit or its start is not that of --time, all is wrong."
+    return [Notice(Code.TIME_SCALE, message)] if late > SOME_LATE else []
 
 
 def pace(rows: HistoryFile, until: float) -> float:

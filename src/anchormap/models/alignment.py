@@ -85,8 +85,7 @@ def without_labels(values: object, table: Table, what: str) -> object:
 
 
 def answer_columns(answers: Table, table: Table) -> list[str]:
-    """The columns of a file of answers, but for its ids, which are checked, and what a trailing comma leaves."""
+    """The columns of a file of answers, but for its ids, which are checked."""
     ids = [name for name in answers.columns if _is_id(name, table)]
     _require_same_ids(((name, answers.text(name)) for name in ids), table, answers.name)
-    empty = [name for name, cells in answers.columns.items() if is_row_names(name) and cells.null_count == len(cells)]
-    return [name for name in answers.named if name not in ids and name not in empty]
+    return [name for name in answers.named if name not in ids]

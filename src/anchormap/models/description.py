@@ -70,19 +70,18 @@ def _rounded(values: Array) -> object:
 
 def _plain_filler(filler: Filler) -> Plain:
     """The columns that it sees. Their own normal fills a gap as the whole does with the others missing."""
-    places = [
-        (place, {"column": coding.name, "level": coding.levels and coding.levels[place - start]})
-        for at, (coding, (start, stop)) in enumerate(
-            zip(filler.codings, pairwise(column_starts(filler.codings)), strict=True)
-        )
+    spans = enumerate(zip(filler.codings, pairwise(column_starts(filler.codings)), strict=True))
+    places = {
+        place: {"column": coding.name, "level": coding.levels and coding.levels[place - start]}
+        for at, (coding, (start, stop)) in spans
         for place in range(start, stop)
         if at not in filler.unseen
-    ]
-    seen = np.array([place for place, _ in places], int)
+    }
+    seen = np.array(list(places), int)
     return {
         "columns": [
             {**own, "centre": filler.centre[at], "spread": filler.spread[at], "mean": filler.gaussian.mean[at]}
-            for at, own in places
+            for at, own in places.items()
         ],
         "precision": _rounded(np.linalg.inv(np.linalg.inv(filler.gaussian.precision)[np.ix_(seen, seen)])),
     }

@@ -26,9 +26,6 @@ class Ratios:
     log_risks: Matrix
     cuts: Vector
 
-    def take(self, rows: Indices) -> "Ratios":
-        return replace(self, log_risks=self.log_risks[rows])
-
 
 def of_cause(curves: Curves | None, *, others: bool = False) -> Curves | None:
     """The cause-specific curves of the event or, if there are any, of the other causes."""
@@ -50,14 +47,12 @@ def stated_ratios(curves: Curves | None) -> Ratios | None:
         return Ratios(curves.log_risks, curves.cuts)
     if not isinstance(curves, PooledCurves):
         return None
-    if not (
-        parts := [own for part in curves.parts[: None if curves.fold is None else 1] if (own := stated_ratios(part))]
-    ):
+    models = curves.parts if curves.fold is None else curves.parts[:1]
+    if not (parts := list(filter(None, map(stated_ratios, models)))):
         return None
     cuts = np.unique(np.concatenate([part.cuts for part in parts]))
-    return Ratios(
-        np.mean([each.log_risks[:, each.cuts.searchsorted(np.r_[cuts, np.inf])] for each in parts], axis=0), cuts
-    )
+    log_risks = [part.log_risks[:, part.cuts.searchsorted(np.r_[cuts, np.inf])] for part in parts]
+    return Ratios(np.mean(log_risks, axis=0), cuts)
 
 
 def period_ends(curves: Curves, rows: Indices, last: float) -> Vector:
@@ -70,8 +65,3 @@ def period_ends(curves: Curves, rows: Indices, last: float) -> Vector:
 def period_hazards(curves: Curves, rows: Indices, times: Vector) -> Matrix:
     """The hazard that each row gathers between one time and the next."""
     return np.maximum(-np.diff(np.log(np.maximum(curves.survival(rows, times), 1e-30))), LEAST_HAZARD)
-
-
-def implied_ratios(curves: Curves, size: int, ends: Vector) -> Ratios:
-    """Those that curves of any shape have on average, in the periods with these ends."""
-    return Ratios(np.log(period_hazards(curves, np.arange(size), np.r_[-1, ends])), ends[:-1])

@@ -11,9 +11,8 @@ from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
 from anchormap.models.alignment import require_order
-from anchormap.models.outputs import Answer, NetInputs, Outputs
+from anchormap.models.outputs import Answer, NetInputs, Outputs, Score
 from anchormap.models.ready import ReadyModel, as_array, as_numbers
-from anchormap.models.scores import Score
 from anchormap.settings import Source
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
@@ -164,10 +163,5 @@ class AdaptedModel:
             )
         for part in self.inputs if isinstance(self.inputs, tuple) else (self.inputs,):
             require_order(part, table, "`inputs`")
-        return replace(
-            self.answers.outputs(table),
-            embed=self.embed,
-            net_inputs=self._net_inputs(),
-            filters=self.filters,
-            notices=self.notices,
-        )
+        found, inputs = self.answers.outputs(table), self._net_inputs()
+        return replace(found, embed=self.embed, net_inputs=inputs, filters=self.filters, notices=self.notices)

@@ -190,9 +190,7 @@ def possible_columns(
     return {name: possible(name) for name in names}
 
 
-def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame | None = None) -> pd.DataFrame:
+def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:
     """The columns that a predictor takes, as pandas reads them. Any whose type is unstated, or is not `like` that
     which it was first given, is made so."""
-    if like is not None:
-        return _frame(_typed_frame(source), table, names, like)
-    return pd.DataFrame({name: own[0] for name, own in possible_columns([source], table, names, {}).items()})
+    return _frame(_typed_frame(source), table, names, like)

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError
-from anchormap.models.accelerated import AcceleratedCurves
+from anchormap.models.outputs import Score
+from anchormap.models.predictions import AcceleratedCurves
 from anchormap.models.predictor import Ask, Predictor
-from anchormap.models.scores import Score
 
 Levels = Iterator[tuple[str, pd.Series]]
 

@@ -91,9 +91,8 @@ def _channel_axis(graph: Any, tensor: str) -> int:
 
 
 def _tensor_name(graph: Any, layer: str | None, outputs: Sequence[str]) -> str:
-    tensors = {name: name for name in _producers(graph)} | {
-        node.name: node.output[0] for node in graph.node if node.name
-    }
+    tensors = {name: name for name in _producers(graph)}
+    tensors |= {node.name: node.output[0] for node in graph.node if node.name}
     if layer in tensors:
         return str(tensors[layer])
     heads = {output: _heads(graph, output) for output in outputs}

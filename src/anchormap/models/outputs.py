@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
-from anchormap.arrays import Array, Indices, Matrix, name_rows
+from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice
+from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions
 
 
@@ -38,6 +36,14 @@ class Outputs(Predictions):
     second: Callable[[Indices], Matrix] | None = None
 
 
+class Score(Enum):
+    """`CLAIMED` is a log risk on the user's word alone."""
+
+    LOG_HAZARD = auto()
+    ORDER = auto()
+    CLAIMED = auto()
+
+
 class Answer(StrEnum):
     """What a column of the table may hold of a model's."""
 
@@ -54,15 +60,3 @@ class ModelAnswers(Protocol):
 
     def outputs(self, table: Table) -> Outputs:
         """The model's answers, checked against the table."""
-
-
-def require_rows(values: Matrix, table: Table, what: str) -> Matrix:
-    """Refuse answers that don't match the table row for row, or that have gaps."""
-    if len(values) != len(table):
-        raise InputError(
-            f"{what} has {len(values):,} rows and {table.name} has {len(table):,}. "
-            "Give one for each row of the table, in the same order."
-        )
-    if (broken := ~np.isfinite(values).reshape(len(values), -1).all(axis=1)).any():
-        raise InputError(f"{what} has a missing, NaN or infinite value in {name_rows(broken)}.")
-    return values

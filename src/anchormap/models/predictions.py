@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, thinned
 from anchormap.files.words import level_key
@@ -14,6 +15,8 @@ from anchormap.survival.curves import Steps
 from anchormap.tables.columns import Column
 
 INCIDENCE_STEPS = 400
+# So many scales from its location, every accelerated distribution has under 0.3% left in its tail.
+REACH, ACCELERATED_STEPS = 6, 2_000
 
 
 class Curves(Protocol):
@@ -85,10 +88,31 @@ class BinnedCurves:
         return np.interp(np.arange(10 * len(self.cuts) - 9) / 10, np.arange(len(self.cuts)), self.cuts)
 
     def survival(self, rows: Indices, times: Vector) -> Matrix:
-        before, tenths = np.divmod(np.searchsorted(self.times, times, side="right") - 1, 10)
+        step = np.searchsorted(self.times, times, side="right") - 1
+        before, tenths = np.divmod(step, 10)
         after = np.minimum(before + 1, len(self.cuts) - 1)
         start, end = self.values[np.ix_(rows, before)], self.values[np.ix_(rows, after)]
-        return np.where(before + tenths > 0, start + (end - start) * tenths / 10, 1.0)
+        return np.where(step > 0, start + (end - start) * tenths / 10, 1.0)
+
+
+@dataclass(frozen=True)
+class AcceleratedCurves:
+    """log T = location + scale Z, exact at any time. The `errors` Z are "normal", "logistic" or "extreme"."""
+
+    location: Vector
+    errors: str
+    scale: float
+
+    @cached_property
+    def times(self) -> Vector:
+        reach = REACH * max(self.scale, 1)
+        return np.exp(np.linspace(self.location.min() - reach, self.location.max() + reach, ACCELERATED_STEPS))
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        z = (np.log(np.maximum(times, 1e-300)) - self.location[rows, None]) / self.scale
+        if self.errors == "extreme":
+            return np.exp(-np.exp(np.minimum(z, 500)))
+        return {"normal": ndtr, "logistic": expit}[self.errors](-z)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from anchormap.arrays import Indices, Matrix, Vector, name_rows, thinned
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing, shorten
 from anchormap.models.inputs import MOST_LEVELS, possible_columns
-from anchormap.models.outputs import Answer
+from anchormap.models.outputs import Answer, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions
 from anchormap.models.ready import as_numbers, checked_curves
-from anchormap.models.scores import Score
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 
@@ -74,9 +73,8 @@ class Predictor:
             kept = thinned(np.arange(len(times)), max(100, CURVE_CELLS // rows))
             parts.append(values[:, kept])
         values, times = np.concatenate(parts), times[kept].astype(float)
-        return (
-            checked_curves(values, times) if self.score is Score.CLAIMED else GridCurves(times, values, are_whole=True)
-        )
+        is_claimed = self.score is Score.CLAIMED
+        return checked_curves(values, times) if is_claimed else GridCurves(times, values, are_whole=True)
 
     def _as_cox(self, frame: pd.DataFrame, log_risk: Vector) -> CoxCurves | None:
         """If a spread of rows shares one baseline, all do, and no other curve need be asked for."""

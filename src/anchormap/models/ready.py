@@ -16,9 +16,8 @@ from anchormap.files.reader import PLAINLY, is_path, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
 from anchormap.models.alignment import answer_columns, without_labels
-from anchormap.models.outputs import Answer, ModelAnswers, Outputs, require_rows
+from anchormap.models.outputs import Answer, ModelAnswers, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
-from anchormap.models.scores import Score
 from anchormap.settings import Reading, Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.columns import number_column
@@ -44,6 +43,18 @@ def as_numbers(values: Any, what: str) -> Matrix:
         raise InputError(f"{what} must be an array of numbers: {error}.") from error
 
 
+def _require_rows(values: Matrix, table: Table, what: str) -> Matrix:
+    """Refuse answers that don't match the table row for row, or that have gaps."""
+    if len(values) != len(table):
+        raise InputError(
+            f"{what} has {len(values):,} rows and {table.name} has {len(table):,}. "
+            "Give one for each row of the table, in the same order."
+        )
+    if (broken := ~np.isfinite(values).reshape(len(values), -1).all(axis=1)).any():
+        raise InputError(f"{what} has a missing, NaN or infinite value in {name_rows(broken)}.")
+    return values
+
+
 def _numbers_in(table: Table, names: list[str]) -> Matrix:
     values = np.empty((len(table), len(names)), order="F")
     for at, name in enumerate(names):
@@ -66,19 +77,24 @@ def _is_table(source: Source) -> bool:
     return hasattr(source, "columns") or (is_path(source) and not is_array_file(source))
 
 
+def _read_answers(source: Source, table: Table, what: str) -> tuple[Matrix, list[str]]:
+    """A table of answers as numbers, and the names of their columns."""
+    own = read_table(without_labels(source, table, what), table.beside, name=what)
+    return _numbers_in(own, names := answer_columns(own, table)), names
+
+
 def read_values(source: Source, table: Table, option: str) -> Matrix:
     """(rows, width) numbers from wherever `source` says, checked against the table."""
     what = f"The {option.removeprefix('--').replace('-', ' ')}"
     if names := named_columns(source, table, option):
         values = _numbers_in(table, names)
     elif _is_table(source) and not isinstance(source, pd.DataFrame):
-        own = read_table(source, table.beside, name=what)
-        values = _numbers_in(own, answer_columns(own, table))
+        values = _read_answers(source, table, what)[0]
     else:
         values = as_numbers(read_array(source) if is_path(source) else without_labels(source, table, what), what)
     if values.ndim not in (1, 2) or values.size == 0:
         raise InputError(f"{what} has shape {values.shape}. Give a row of numbers for each row.")
-    return require_rows(values.reshape(len(values), -1), table, what)
+    return _require_rows(values.reshape(len(values), -1), table, what)
 
 
 def _require_times(times: Vector, what: str) -> Vector:
@@ -92,9 +108,8 @@ def read_baseline(source: Source, reading: Reading = PLAINLY) -> Steps:
     table = read_table(source, reading, name="The baseline")
     is_survival = table.match("baseline_survival") and not table.match("cumulative_hazard")
     names = ("time", "baseline_survival" if is_survival else "cumulative_hazard")
-    values = require_rows(
-        _numbers_in(table, [table.find(name, "a baseline needs it") for name in names]), table, table.name
-    )
+    columns = [table.find(name, "a baseline needs it") for name in names]
+    values = _require_rows(_numbers_in(table, columns), table, table.name)
     if is_survival:
         values[:, 1] = -np.log(np.maximum(values[:, 1], 1e-300))
     times, hazard = np.unique(values, axis=0).T
@@ -122,12 +137,10 @@ def read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCu
     if times is None:
         if not _is_table(source):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
-        own = read_table(without_labels(source, table, "The table of curves"), table.beside, name="The curves")
-        names = answer_columns(own, table)
-        header = number_column(from_frame({"times": names}, own.name), "times")
-        if header.words:
-            raise InputError(f"The header of {own.name} holds {listing(header.words, most=3)}, not times.")
-        source, times = _numbers_in(own, names), header.values
+        source, names = _read_answers(source, table, "The table of curves")
+        if (header := number_column(from_frame({"times": names}, "The header"), "times")).words:
+            raise InputError(f"The header of the curves holds {listing(header.words, most=3)}, not times.")
+        times = header.values
     return checked_curves(read_values(source, table, "--curves"), as_numbers(times, "`times`").ravel())
 
 
@@ -138,10 +151,7 @@ def _read_probabilities(source: Source, table: Table) -> dict[str, Vector]:
             raise InputError("The probabilities need their classes' names: give a frame, a mapping or columns.")
         if isinstance(source, Mapping):
             source = {name: without_labels(each, table, f"The probability '{name}'") for name, each in source.items()}
-        own = read_table(
-            without_labels(source, table, "The table of probabilities"), table.beside, name="The probabilities"
-        )
-        source = _numbers_in(own, names := answer_columns(own, table))
+        source, names = _read_answers(source, table, "The table of probabilities")
     values = read_values(source, table, "--probabilities")
     if (outside := ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=1)).any():
         raise InputError(f"The probabilities leave 0 to 1 in {name_rows(outside)}.")
@@ -160,17 +170,14 @@ class ReadyModel:
 
     def columns(self, table: Table) -> dict[str, Answer]:
         embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), Answer.EMBEDDING)
-        predictions = [
-            *named_columns(self.log_risk, table, "--log-risk"),
-            *named_columns(self.probabilities, table, "--probabilities"),
-        ]
+        predictions = named_columns(self.log_risk, table, "--log-risk")
+        predictions += named_columns(self.probabilities, table, "--probabilities")
         return embedding | dict.fromkeys(predictions, Answer.PREDICTION)
 
     def outputs(self, table: Table) -> Outputs:
-        embedding = (
-            np.empty((len(table), 0)) if self.embedding is None else read_values(self.embedding, table, "--embedding")
-        )
-        log_risk = None
+        embedding, log_risk = np.empty((len(table), 0)), None
+        if self.embedding is not None:
+            embedding = read_values(self.embedding, table, "--embedding")
         curves: Curves | None = None
         if self.log_risk is not None:
             risks = read_values(self.log_risk, table, "--log-risk")

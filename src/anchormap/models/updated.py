@@ -8,7 +8,7 @@ import numpy as np
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.files.table import Table
 from anchormap.messages import InputError
-from anchormap.models.hazard_ratios import Ratios, implied_ratios, of_cause, period_ends, stated_ratios
+from anchormap.models.hazard_ratios import Ratios, of_cause, period_ends, period_hazards, stated_ratios
 from anchormap.models.model import Model
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Curves, IncidenceCurves, PeriodCurves, PooledCurves, Predictions, log_risk_of
@@ -42,10 +42,11 @@ class Recalibration:
 
 
 def _ratios(found: Predictions, size: int, ends: Vector | None, *, others: bool) -> Ratios:
-    """Other causes that the model doesn't predict have one hazard for all."""
+    """With `ends`, those that curves of any shape have on average in these periods. Other causes that the model
+    doesn't predict have one hazard for all."""
     curves = of_cause(found.curves, others=others)
     if ends is not None and curves is not None:
-        return implied_ratios(curves, size, ends)
+        return Ratios(np.log(period_hazards(curves, np.arange(size), np.r_[-1, ends])), ends[:-1])
     log_risk = np.zeros(size) if others else found.log_risk
     if log_risk is None:
         raise InputError("The update was made from your model's log risk. Give these rows' with --log-risk.")
@@ -56,10 +57,10 @@ def _recalibrate(found: Predictions, outcome: Outcome, rows: Indices, *, others:
     curves, own = of_cause(found.curves, others=others), (outcome.other_causes if others else outcome).take(rows)
     is_stated = stated_ratios(curves) is not None and (others or found.log_risk is not None)
     ends = None if curves is None or is_stated else period_ends(curves, rows, own.time.max())
-    ratios = _ratios(found, len(outcome), ends, others=others).take(rows)
+    ratios = _ratios(found, len(outcome), ends, others=others)
     whose, period, spells = episodes(own, ratios.cuts)
-    log_risk, slope, estimate = ratios.log_risks[whose, period], 1.0, None
-    if own.event.sum() >= SLOPE_EVENTS and np.ptp(ratios.log_risks, axis=0).max() > 1e-9:
+    log_risk, slope, estimate = ratios.log_risks[rows[whose], period], 1.0, None
+    if own.event.sum() >= SLOPE_EVENTS and np.ptp(ratios.log_risks[rows], axis=0).max() > 1e-9:
         fit = fit_cox(log_risk[:, None], spells)
         if fit.is_finite and (variance := fit.covariance.item()) > 0:
             trust, estimate = SLOPE_SPREAD**2 / (SLOPE_SPREAD**2 + variance), fit.contrast(np.ones(1))

@@ -11,10 +11,8 @@ from anchormap.survival.outcome import Outcome
 
 def _tied_events(survival: Vector, time: Vector) -> tuple[float, int]:
     """Two events at one time count in both orders: as 1 if their predictions are equal, and else a half."""
-    same_time, same_both = (
-        np.unique(each, axis=0, return_counts=True)[1] for each in (time, np.column_stack([time, survival]))
-    )
-    pairs, equal = (int((sizes * (sizes - 1)).sum()) for sizes in (same_time, same_both))
+    sizes = (np.unique(each, axis=0, return_counts=True)[1] for each in (time, np.column_stack([time, survival])))
+    pairs, equal = (int(each @ (each - 1)) for each in sizes)
     return (pairs + equal) / 2, pairs
 
 

@@ -70,13 +70,11 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
     They are not valid with late entry, and take one stratum at a time.
     """
     sets, event, ended = outcome.risk_sets, outcome.event, outcome.event | outcome.competing
-    at_risk = sets.at_risk()
-    hazard, own_hazard = sets.ending(ended) / at_risk, sets.ending(event) / at_risk
-    left = np.r_[1, np.cumprod(1 - hazard)[:-1]] * np.maximum(end - sets.times, 0)
+    at_risk, own_hazard, hazard, before = hazards(outcome)
+    left = before * np.maximum(end - sets.times, 0)
     lost = left * own_hazard
     lost_later = (lost.sum() - lost.cumsum()) / np.maximum(1 - hazard, 1e-12)
     by_event, by_end = left / at_risk, lost_later / at_risk
-    influence = (
-        event * by_event[sets.last] - ended * by_end[sets.last] - sets.exposure(by_event * own_hazard - by_end * hazard)
-    )
+    jumps = event * by_event[sets.last] - ended * by_end[sets.last]
+    influence = jumps - sets.exposure(by_event * own_hazard - by_end * hazard)
     return end - lost.sum() - outcome.weights.sum() * influence

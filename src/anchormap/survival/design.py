@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Mask, Vector, name_rows
-from anchormap.files.table import Table, is_date
+from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.curves import kaplan_meier
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
 from anchormap.tables.columns import Column, category_column, number_column
-from anchormap.tables.dates import looks_like_date, read_dates
+from anchormap.tables.dates import read_dates, time_numbers
+from anchormap.tables.ids import repeated_people
 
 LEAST_AT_ORIGIN, SHARE_AT_ORIGIN, EARLY_RISK = 20, 0.02, 0.05
 
@@ -24,15 +25,14 @@ def _refuse(rows: Mask, name: str, fact: str, way_out: str) -> None:
 
 
 def _entry(table: Table, name: str, outcome: Outcome, given: OutcomeColumns) -> Vector:
-    column = number_column(table, name)
-    entry = column.values
-    if given.start is not None and (is_date(table.columns[name]) or any(map(looks_like_date, column.odd_words[:5]))):
+    if given.start is None or time_numbers(table, name, has_start=True) is not None:
+        entry = number_column(table, name).values
+    else:
         dates = (table.find(given.start, "--start"), name, table.find(given.time or "", "--time"))
         began, entered, _ = read_dates(table, dates, given.date_order)
         entry = entered - began
-    _refuse(
-        outcome.known & ~(entry >= 0), name, "(--entry) is missing or negative", "Give 0 for a row seen from the start."
-    )
+    way_out = "Give 0 for a row seen from the start."
+    _refuse(outcome.known & ~(entry >= 0), name, "(--entry) is missing or negative", way_out)
     # An entry that round-off has parted from a time of exit is tied to it, as in R.
     both = tie_times(np.r_[outcome.time, entry])
     time, tied = both[: len(entry)], both[len(entry) :]
@@ -64,10 +64,7 @@ def _weighted(outcome: Outcome, table: Table, name: str) -> Outcome:
     counts = outcome.known & (weight > 0)
     if not outcome.event[counts].any():
         raise InputError(f"Column '{name}' (--weights) is 0 in every row with an event.")
-    time, weight = np.where(counts, outcome.time, np.nan), np.where(counts, weight / weight[counts].mean(), 0)
-    return replace(
-        outcome, time=time, event=outcome.event & counts, competing=outcome.competing & counts, weight=weight
-    )
+    return replace(outcome.without(~counts), weight=np.where(counts, weight / weight[counts].mean(), 0))
 
 
 def read_strata(table: Table, name: str) -> Column:
@@ -89,6 +86,4 @@ def read_design(outcome: Outcome, table: Table, given: OutcomeColumns, ids: Arra
         outcome = with_entry(outcome, _entry(table, names["--entry"], outcome, given))
     if "--strata" in names and (strata := read_strata(table, names["--strata"]).values).any():
         outcome = replace(outcome, stratum=strata.astype(int))
-    if ids is not None and (person := pd.factorize(ids)[0]).max() + 1 < len(ids):
-        outcome = replace(outcome, person=person)
-    return outcome
+    return replace(outcome, person=repeated_people(ids))

@@ -48,11 +48,10 @@ def own_horizons(outcome: Outcome, unit: str, end: float = np.inf) -> tuple[floa
     return round_horizons(times, outcome.n_at_risk(times), outcome.origin, unit)
 
 
-def given_horizons(given: object, origin: float, end: float, whose: str = "the follow-up") -> tuple[float, ...]:
+def given_horizons(given: Any, origin: float, end: float, whose: str = "the follow-up") -> tuple[float, ...]:
     """The user's horizons, refused outside the span in which risks are known."""
-    values: list[Any] = (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
-    )
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    values = list(given) if is_several else [given] * (given is not None)
     horizons = [read_literal(value, ".")[0] if isinstance(value, str) else float(value) for value in values]
     for value, horizon in zip(values, horizons, strict=True):
         if horizon > end:

@@ -12,9 +12,9 @@ SHARE_APART, P_LIMIT = 0.1, 1e-3
 VISIT_SHARE = 0.2
 
 
-def refuse_visits(ids: Array, known: Mask) -> None:
+def refuse_visits(ids: Array | None, known: Mask) -> None:
     """Refuse a table with a row for each visit, and the outcome on just one of a patient's rows."""
-    if known.all():
+    if ids is None or known.all():
         return
     earlier = ~known & pd.Index(ids).isin(ids[known])
     if earlier.mean() > VISIT_SHARE:

@@ -37,16 +37,13 @@ class Observed:
         """How each row moves the risk by each time, as (rows, times)."""
         sets, event = self.outcome.pooled.risk_sets, self.outcome.event
         at_risk, own, ended, before = hazards(self.outcome)
-        risk, counts = (
-            np.cumsum(before * own),
-            (sets.times[:, None] <= times) & (sets.times[:, None] > self.outcome.origin),
-        )
+        risk = np.cumsum(before * own)
+        counts = (sets.times[:, None] <= times) & (sets.times[:, None] > self.outcome.origin)
         later = (1 - self.curve.at(times) - risk[:, None]) / np.where(ended < 1 - 1e-12, 1 - ended, np.inf)[:, None]
         by_event, by_end = counts * (before / at_risk)[:, None], counts * later / at_risk[:, None]
         jumps = event[:, None] * by_event[sets.last] - (event | self.outcome.competing)[:, None] * by_end[sets.last]
-        return self.outcome.weights[:, None] * (
-            jumps - sets.exposure(by_event * own[:, None] - by_end * ended[:, None])
-        )
+        exposed = sets.exposure(by_event * own[:, None] - by_end * ended[:, None])
+        return self.outcome.weights[:, None] * (jumps - exposed)
 
     def errors(self, times: Vector) -> Vector:
         """The curve's standard errors. Robust ones of a large cohort are interpolated between some of the times."""
@@ -60,12 +57,15 @@ class Observed:
         variance = squares + np.cumsum(spread * risk**2 + 2 * cross * risk + cross * before * (1 - own))
         return Steps(self.outcome.pooled.risk_sets.times, np.sqrt(np.maximum(variance, 0)), 0.0).at(times)
 
+    def at(self, times: Vector) -> Vector:
+        """The curve, which is NaN past the last follow-up unless it has reached 0."""
+        free = self.curve.at(times) if self.is_estimable else np.full(len(times), np.nan)
+        return np.where((times <= self.outcome.time.max(initial=-1)) | (free == 0), free, np.nan)
+
     def band(self, times: Vector) -> Matrix:
-        """The curve and its interval as (3, times). All is NaN past the last follow-up, unless the curve is 0."""
-        if not self.is_estimable or not len(times):
+        """The same with its interval, as (3, times)."""
+        if np.isnan(free := self.at(times)).all():
             return np.full((3, len(times)), np.nan)
-        free = self.curve.at(times)
-        free = np.where((times <= self.outcome.time.max()) | (free == 0), free, np.nan)
         inside = np.where((free > 1e-12) & (free < 1), free, np.nan)
         margin = np.exp(np.minimum(Z * self.errors(times) / (inside * -np.log(inside)), 50))
         return np.array([free, inside**margin, inside ** (1 / margin)])

@@ -88,10 +88,7 @@ class Outcome:
     def until(self, moment: float) -> tuple[Mask, "Outcome"]:
         """The rows that were under observation by a time, and what was known of them then."""
         rows = np.ones(len(self), bool) if self.entry is None else self.entry < moment
-        within = self.time <= moment
-        cut = replace(
-            self, time=np.minimum(self.time, moment), event=self.event & within, competing=self.competing & within
-        )
+        cut = replace(self.without(self.time > moment), time=np.minimum(self.time, moment))
         return rows, cut.take(rows)
 
     def without(self, rows: Mask) -> "Outcome":

@@ -27,11 +27,8 @@ def episodes(outcome: Outcome, cuts: Vector) -> tuple[Indices, Indices, Outcome]
     own = outcome.take(rows)
     within, person = own.time <= stops[period], rows if own.person is None and own.is_robust else own.person
     time, entry = np.minimum(own.time, stops[period]), entry[period, rows]
-    return (
-        rows,
-        period,
-        replace(own, time=time, event=own.event & within, competing=own.competing & within, entry=entry, person=person),
-    )
+    event, competing = own.event & within, own.competing & within
+    return rows, period, replace(own, time=time, event=event, competing=competing, entry=entry, person=person)
 
 
 def period_weights(outcome: Outcome, cuts: Vector) -> Vector:

@@ -9,7 +9,7 @@ import numpy as np
 from anchormap.arrays import Array, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import read_literal, units_in
-from anchormap.files.table import Table, is_among, is_date
+from anchormap.files.table import Table, is_among
 from anchormap.files.units import is_time_unit, unit_key
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing, say, shorten
@@ -21,8 +21,8 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
 from anchormap.survival.shapes import refuse_start_stop
 from anchormap.survival.visits import refuse_repeated_outcomes
-from anchormap.tables.columns import Column, by_level, category_column, number_column
-from anchormap.tables.dates import is_placeholder, looks_like_date, read_dates
+from anchormap.tables.columns import Column, by_level, category_column
+from anchormap.tables.dates import is_placeholder, read_dates, time_numbers
 from anchormap.tables.far_values import far_values, is_customary
 from anchormap.tables.features import name_words
 
@@ -73,13 +73,11 @@ def _read_times(table: Table, name: str, given: OutcomeColumns, events: Mask) ->
         _refuse_far(table, start, np.isin(first, list(far_values(first, is_usual=is_placeholder))), "start follow-up")
         _refuse_far(table, name, _far_ends(last, events, is_placeholder), "end follow-up")
         return last - first, "days"
-    column = number_column(table, name)
-    odd = column.odd_words
-    if is_date(table.columns[name]) or any(map(looks_like_date, odd[:5])):
+    if (column := time_numbers(table, name, has_start=False)) is None:
         raise InputError(
             f"Column '{name}' holds dates. Name the column of the dates when follow-up began with --start."
         )
-    if units := units_in(odd):
+    if units := units_in(odd := column.odd_words):
         bare = ["none"] * bool(column.known.any())
         raise InputError(f"Column '{name}' mixes units: {listing(units + bare)}. Write every time in one unit.")
     if column.limits:
@@ -195,11 +193,9 @@ def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str
         named = [level for level in _levels_in(codes, rows) if level in common or len(level) <= 2]
         return f"{said} ({shorten(codes.name)} = {', '.join(map(shorten, named[:8]))})" if named else said
 
-    parts = [
-        part(outcome.event, "event"),
-        *[part(outcome.competing, "competing event")] * bool(outcome.competing.any()),
-    ]
-    parts.append(part(outcome.known & ~outcome.event & ~outcome.competing, "censored row"))
+    competing = [part(outcome.competing, "competing event")] if outcome.competing.any() else []
+    censored = outcome.known & ~outcome.event & ~outcome.competing
+    parts = [part(outcome.event, "event"), *competing, part(censored, "censored row")]
     left_out = count(int((~outcome.known).sum()), "row")
     gap = "a gap" if outcome.weight is None else "a gap or a weight of 0"
     span = _span(outcome.time[outcome.known], unit)
@@ -226,8 +222,7 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     competing = _competing_rows(codes, others, given.censored_value)
     _refuse_far(table, event, _far_causes(codes, stated, competing), "count as a competing cause")
     if not given.allow_missing_outcomes:
-        if ids is not None:
-            refuse_visits(ids, stated & timed)
+        refuse_visits(ids, stated & timed)
         refuse_telling_gaps(time, event, timed=timed, ended=events | competing, stated=stated)
     outcome = Outcome(tie_times(np.where(stated, times, np.nan)), events & timed, competing & timed)
     notices = tuple(_censoring_doubt(codes, outcome, given))
@@ -235,9 +230,8 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     refuse_repeated_outcomes(table, outcome, ids, (time, event))
     outcome = read_design(outcome, table, given, ids)
     say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
-    return OutcomeReading(
-        outcome, sentence, notices, unit or next((each for each in UNITS if each in name_words(time)), "")
-    )
+    unit = unit or next((each for each in UNITS if each in name_words(time)), "")
+    return OutcomeReading(outcome, sentence, notices, unit)
 
 
 def structured_outcome(given: object, rows: int) -> Outcome:

@@ -1,17 +1,18 @@
 """Designs that the user didn't declare, known by the shape of a column whatever its name."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from anchormap.arrays import Array, Indices, Vector
-from anchormap.files.table import Table, as_text
+from anchormap.files.table import Table, coded_texts
 from anchormap.messages import InputError
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column, number_column
 from anchormap.tables.dates import read_dates
+from anchormap.tables.ids import repeated_people
 
 MOST_COLUMNS, LEAST_LINKS = 200, 5
 
@@ -19,10 +20,8 @@ MOST_COLUMNS, LEAST_LINKS = 200, 5
 def _numbers(table: Table, skipped: Sequence[str | None]) -> Iterator[tuple[str, Vector]]:
     for name in list(table.columns)[:MOST_COLUMNS]:
         if name not in skipped:
-            try:
+            with suppress(InputError):
                 yield name, number_column(table, name).values
-            except InputError:
-                continue
 
 
 def _is_chained(starts: Vector, stops: Vector, person: Indices) -> bool:
@@ -44,13 +43,13 @@ def chained_column(table: Table, others: Vector, person: Indices, *, is_start: b
 
 def _people(table: Table, ids: Array | None) -> Iterator[Indices]:
     """What may tell one person's rows: the ids if they repeat, or else any column of many repeated values."""
-    if ids is not None and pd.Series(ids).duplicated().any():
-        yield pd.factorize(ids)[0]
+    if (person := repeated_people(ids)) is not None:
+        yield person
         return
     for cells in list(table.columns.values())[:MOST_COLUMNS]:
-        coded = as_text(cells).dictionary_encode()
-        if len(table) / 100 < len(coded.dictionary) < len(table) and not cells.null_count:
-            yield coded.indices.to_numpy()
+        person, distinct = coded_texts(cells)
+        if len(table) / 100 < len(distinct) < len(table) and not cells.null_count:
+            yield person
 
 
 def _follow_on(starts: Vector, stops: Vector) -> bool:

@@ -11,6 +11,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.shapes import MOST_COLUMNS
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.features import is_id_name
+from anchormap.tables.ids import repeated_people
 
 # Two eyes, twins and recurrences end alike now and then, but not in nine of ten patients among this many.
 LEAST_PATIENTS, NEARLY_ALL = 10, 0.9
@@ -72,7 +73,7 @@ def _refuse(name: str, patients: pd.DataFrame, pattern: str | None) -> None:
 
 def refuse_repeated_outcomes(table: Table, outcome: Outcome, ids: Array | None, own: tuple[str, ...]) -> None:
     """Judge by the ids if they repeat, or else by any column that could be an id. `own` are the outcome's columns."""
-    if ids is not None and (person := pd.factorize(ids)[0]).max() + 1 < len(ids):
+    if (person := repeated_people(ids)) is not None:
         _refuse("the id column", patients := _patients(person, outcome), _pattern(patients, is_id=True))
         return
     head = outcome.take(np.arange(rows := min(len(table), MOST_ROWS)))

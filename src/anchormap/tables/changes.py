@@ -13,9 +13,10 @@ from anchormap.tables.rereading import reread_column
 
 def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Coding]) -> Table:
     """The rows with the what-if's values, each of which must be one that its column can hold."""
-    by_name, columns = {name_key(coding.name): coding for coding in codings}, dict(table.columns)
+    by_name = {name_key(each.name): each for each in codings} | {each.name: each for each in codings}
+    columns = dict(table.columns)
     for name, value in changes.items():
-        if (coding := by_name.get(name_key(name))) is None:
+        if (coding := by_name.get(name) or by_name.get(name_key(name))) is None:
             used = listing((each.name for each in codings), most=20)
             raise InputError(f"--set names '{name}', which the model doesn't use. It uses {used}.")
         cells = pa.array([value or None] * len(table), pa.string())
@@ -23,10 +24,8 @@ def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Co
         if coding.levels is None and column.odd_words:
             raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")
         if coding.levels is not None and (column.pooled or (column.known[0] and coding.codes(column)[0] < 0)):
-            raise InputError(
-                f"--set gives '{value}' for '{coding.name}', which holds {listing(coding.levels, most=12)}."
-            )
-        columns[table.match(coding.name) or coding.name] = (
-            cells if coding.levels else pa.array(column.values, from_pandas=True)
-        )
+            held = listing(coding.levels, most=12)
+            raise InputError(f"--set gives '{value}' for '{coding.name}', which holds {held}.")
+        typed = cells if coding.levels else pa.array(column.values, from_pandas=True)
+        columns[table.match(coding.name) or coding.name] = typed
     return replace(table, columns=columns)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
-from anchormap.files.table import Table, as_text
+from anchormap.files.table import Table, coded_texts
 from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
 from anchormap.messages import FEW_ROWS
 from anchormap.tables.missing_codes import is_code, without_codes
@@ -60,6 +60,10 @@ class Column:
     @property
     def is_whole(self) -> bool:
         return bool((self.present == self.present.round()).all())
+
+    @property
+    def is_flag(self) -> bool:
+        return bool(np.isin(self.present, (0, 1)).all())
 
     def take(self, rows: Indices) -> "Column":
         return replace(self, values=self.values[rows])
@@ -131,10 +135,8 @@ def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> C
 
     `fitted` has the levels of an earlier table, which may show that a dash is one.
     """
-    coded = as_text(table.as_labels(name)).dictionary_encode()
-    spellings = coded.dictionary.to_pylist()
-    codes = coded.indices.fill_null(len(spellings)).to_numpy()
-    counts = np.bincount(codes, minlength=len(spellings) + 1)
+    codes, spellings = coded_texts(table.as_labels(name))
+    counts = np.bincount(codes + 1)[1:]
     decimal = shown_decimal(spellings[:2000]) or table.decimal
     keys = [level_key(spelling, decimal) for spelling in spellings]
     gaps = NEVER_A_VALUE - minus_signs([*keys, *fitted])

@@ -9,9 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Vector
-from anchormap.files.table import Table, as_text, is_date
+from anchormap.files.table import Table, coded_texts, is_date
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, listing
+from anchormap.tables.columns import Column, number_column
 from anchormap.tables.missing_codes import without_codes
 
 ORDERS = ("dmy", "mdy")
@@ -23,12 +24,24 @@ _PLAIN = re.compile(
     rf"|[a-z]{{3,9}}\.? \d{{1,2}},? \d{{4}}){_CLOCK}",
     re.IGNORECASE,
 )
+_TIME_OF_DAY = re.compile(r"(?i)[ T:](\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?(?:Z|[-+]\d\d:?\d\d)?$")
 # Four digits are more likely a year than a day of 1902 to 1927.
 _SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+# So many days are 90 years, which no cohort waits for its first visit. As a spreadsheet's date, they are in 1990.
+LEAST_SERIAL = 33_000
 
 
 def looks_like_date(text: str) -> bool:
     return not text.isdigit() and bool(_NUMERIC.fullmatch(text) or _PLAIN.fullmatch(text))
+
+
+def time_numbers(table: Table, name: str, *, has_start: bool) -> Column | None:
+    """A column of times as numbers, or None if it holds dates. Counted from a start date, these may be digits too."""
+    if is_date(table.columns[name]):
+        return None
+    column = number_column(table, name)
+    are_serial = has_start and column.known.any() and column.present.min() >= LEAST_SERIAL
+    return None if are_serial or any(map(looks_like_date, column.odd_words[:5])) else column
 
 
 def _order(texts: list[str], given: str | None, names: list[str]) -> str:
@@ -117,33 +130,28 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> list[Ve
     The columns are read together, since any of their dates may prove the order of day and month.
     """
     columns = (without_codes(table, name)[0] for name in names)
-    coded = [as_text(c.cast(pa.date32(), safe=False) if is_date(c) else c).dictionary_encode() for c in columns]
-    texts = [cells.dictionary.to_pylist() for cells in coded]
-    order = _order([text for own in texts for text in own], order, list(names))
+    coded = [coded_texts(c.cast(pa.date32(), safe=False) if is_date(c) else c) for c in columns]
+    order = _order([text for _, own in coded for text in own], order, list(names))
     read = []
-    for name, cells, own in zip(names, coded, texts, strict=True):
+    for name, (codes, own) in zip(names, coded, strict=True):
         days = np.array([*(_days(text, order, name) for text in own), np.nan])
         days[np.isin(days, _coded_days(table, name, order))] = np.nan
         _refuse_half_swapped(name, own, days)
-        read.append(days[cells.indices.fill_null(-1).to_numpy()])
+        read.append(days[codes])
     return read
 
 
 def clock_times(cells: pa.Array) -> Vector:
     """The share of its day that has passed at each date, which is 0 without a clock time."""
-    coded = as_text(cells).dictionary_encode()
-    texts = pd.Series(coded.dictionary.to_pylist(), dtype=object)
-    clock = texts.str.extract(
-        r"[ T:](\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?(?:Z|[-+]\d\d:?\d\d)?$", re.IGNORECASE
-    )
+    codes, distinct = coded_texts(cells)
+    texts = pd.Series(distinct, dtype=object)
+    clock = texts.str.extract(_TIME_OF_DAY)
     hours, minutes, seconds = (clock[at].astype(float) for at in range(3))
     hours = hours.where(clock[3].isna(), hours % 12 + 12 * clock[3].isin(["PM", "pm"]))
     shares = ((hours + minutes / 60 + seconds.fillna(0) / 3600) / 24).fillna(0)
     # A spreadsheet's serial number has the time in its decimals.
-    serials = pd.to_numeric(
-        texts.where(texts.str.fullmatch(_SERIAL)).astype(str).str.replace(",", "."), errors="coerce"
-    )
-    return np.append((serials % 1).fillna(shares), 0.0)[coded.indices.fill_null(-1).to_numpy()]
+    serials = texts.where(texts.str.fullmatch(_SERIAL), "nan").str.replace(",", ".").astype(float)
+    return np.append((serials % 1).fillna(shares), 0.0)[codes]
 
 
 def is_placeholder(day: float) -> bool:

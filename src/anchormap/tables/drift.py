@@ -27,6 +27,7 @@ MOST_TEXTS = 50
 # A skewed feature in another unit may stay in its range. But at most half of the first table lay on one side of its
 # median, so this share of the values, this many times as large or small, is no mere case mix.
 MOVED_SHARE, MOVED_BY = 0.7, 4
+_COUNTS = ("known", "telling", "far", "new", "tiny", "rows", "larger", "smaller")
 
 
 @dataclass(frozen=True)
@@ -53,21 +54,11 @@ class Tally:
     smaller: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.known + other.known,
-            self.telling + other.telling,
-            self.far + other.far,
-            self.new + other.new,
-            self.tiny + other.tiny,
-            min(self.least, other.least),
-            max(self.most, other.most),
-            Counter(dict((self.texts + other.texts).most_common(MOST_TEXTS))),
-            self.met | other.met,
-            self.rows + other.rows,
-            self.units | other.units,
-            self.larger + other.larger,
-            self.smaller + other.smaller,
-        )
+        sums = {name: getattr(self, name) + getattr(other, name) for name in _COUNTS}
+        texts = Counter(dict((self.texts + other.texts).most_common(MOST_TEXTS)))
+        least, most = min(self.least, other.least), max(self.most, other.most)
+        met, units = self.met | other.met, self.units | other.units
+        return Tally(**sums, least=least, most=most, texts=texts, met=met, units=units)
 
 
 def tally(coding: Coding, column: Column) -> Tally:
@@ -75,9 +66,8 @@ def tally(coding: Coding, column: Column) -> Tally:
     if coding.levels is not None:
         codes = coding.codes(column)[column.known]
         fitted |= set(coding.level_keys(column.decimal))
-        texts = Counter(
-            {level: n for (level, n), key in zip(column.sizes.items(), column.keys, strict=True) if key not in fitted}
-        )
+        levels = zip(column.sizes.items(), column.keys, strict=True)
+        texts = Counter({level: n for (level, n), key in levels if key not in fitted})
         met = frozenset(np.unique(codes).tolist())
         return Tally(len(known), len(known), int((codes < 0).sum()), texts.total(), texts=texts, met=met)
     if len(known) == 0:

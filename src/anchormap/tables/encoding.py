@@ -113,7 +113,7 @@ def _far_spans(far: Collection[float], known: Vector) -> tuple[tuple[float, floa
 
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
-    coding, known = _learn_inputs(column, rows), column.values[column.known]
+    coding, known = _learn_inputs(column, rows), column.present
     levels = set(coding.levels or ())
     others = {text: n for text, n in (column.sizes or column.words).items() if text not in levels}
     return replace(
@@ -151,11 +151,9 @@ def _learn_inputs(column: Column, rows: Indices) -> Coding:
 def encode(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
     """Inputs of shape (rows, sum of the codings' widths), in single precision."""
     inputs = np.empty((len(columns[0].values), sum(c.width for c in codings)), np.float32, order="F")
-    at = 0
-    for coding, column in zip(codings, columns, strict=True):
-        for values in coding.encode(column):
-            inputs[:, at] = values
-            at += 1
+    own = (values for coding, column in zip(codings, columns, strict=True) for values in coding.encode(column))
+    for at, values in enumerate(own):
+        inputs[:, at] = values
     return np.ascontiguousarray(inputs)
 
 

@@ -30,9 +30,6 @@ class FeatureRows:
         own = zip(self.names, self.values[rows].T, self.levels, strict=True)
         return [Column(name, name, values, levels) for name, values, levels in own]
 
-    def frame(self, rows: Indices) -> pd.DataFrame:
-        return as_frame(self.columns(rows))
-
 
 def as_frame(columns: Sequence[Column], rows: Indices | slice = slice(None)) -> pd.DataFrame:
     """Numbers as floats, and levels as categoricals."""
@@ -46,21 +43,18 @@ def as_frame(columns: Sequence[Column], rows: Indices | slice = slice(None)) -> 
     return pd.DataFrame({column.name: shown(column) for column in columns})
 
 
-def _described(column: Column, as_levels: bool) -> list[dict[str, object]]:
-    known = column.values[column.known]
-    counts = {"rows": len(column.values), "gaps": len(column.values) - len(known)}
+def _described(column: Column, group: str, as_levels: bool) -> list[dict[str, object]]:
+    known, size = column.present, len(column.values)
+    line = {"feature": column.name, "group": group, "level": "", "rows": size, "gaps": size - len(known)}
+    if not len(known):
+        return [line]
     if not as_levels:
-        figures = (
-            [known.mean(), known.std(ddof=len(known) > 1), *np.quantile(known, [0.25, 0.5, 0.75])] if len(known) else []
-        )
-        names = ("mean", "sd", "quartile_1", "median", "quartile_3")
-        return [{"level": "", **counts, **dict(zip(names, figures, strict=False))}]
+        figures = known.mean(), known.std(ddof=len(known) > 1), *np.quantile(known, [0.25, 0.5, 0.75])
+        return [line | dict(zip(("mean", "sd", "quartile_1", "median", "quartile_3"), figures, strict=True))]
     values, sizes = np.unique(known, return_counts=True)
     levels = [column.levels[int(value)] if column.levels else f"{value:g}" for value in values]
-    lines = zip(levels, sizes, strict=True)
-    return [{"level": level, **counts, "count": size, "share": size / len(known)} for level, size in lines] or [
-        {"level": "", **counts}
-    ]
+    counts = zip(levels, sizes, strict=True)
+    return [line | {"level": level, "count": n, "share": n / len(known)} for level, n in counts]
 
 
 def described_alike(first: pd.DataFrame, group: str, columns: Sequence[Column]) -> pd.DataFrame:
@@ -68,21 +62,17 @@ def described_alike(first: pd.DataFrame, group: str, columns: Sequence[Column]) 
     by_name, lines = {column.name: column for column in columns}, []
     for name, own in first.groupby("feature", sort=False):
         column = by_name[name]
-        as_levels = own["share"].notna().any() and (column.levels is not None or _is_flag(column))
+        as_levels = own["share"].notna().any() and (column.levels is not None or column.is_flag)
         lines += own.to_dict("records")
-        lines += [{"feature": name, "group": group, **line} for line in _described(column, as_levels)]
+        lines += _described(column, group, as_levels)
     return pd.DataFrame(lines, columns=Tables.CHARACTERISTICS.columns).astype({"count": "Int64"})
-
-
-def _is_flag(column: Column) -> bool:
-    return bool(np.isin(column.values[column.known], (0, 1)).all())
 
 
 def characteristics(groups: Mapping[str, Sequence[Column]]) -> pd.DataFrame:
     """Each feature in each group of rows. The groups have the same columns, and shares are of the known values."""
     lines = []
     for columns in list(zip(*groups.values(), strict=True))[:MOST_DESCRIBED]:
-        as_levels = columns[0].levels is not None or all(map(_is_flag, columns))
+        as_levels = columns[0].levels is not None or all(column.is_flag for column in columns)
         for group, column in zip(groups, columns, strict=True):
-            lines += [{"feature": columns[0].name, "group": group, **line} for line in _described(column, as_levels)]
+            lines += _described(column, group, as_levels)
     return pd.DataFrame(lines, columns=Tables.CHARACTERISTICS.columns).astype({"count": "Int64"})

@@ -66,10 +66,8 @@ class Filler:
         """The same with gaps drawn, given also the columns `beside` them. Each draw is from a model of resampled rows,
         so that the doubt about that model is in the draws too (Honaker and King 2010)."""
         beside = beside[:, np.ptp(beside, axis=0) > 0]
-        z, rng = (
-            np.hstack([self._z(values), (beside - beside.mean(axis=0)) / beside.std(axis=0)]),
-            np.random.default_rng(0),
-        )
+        z = np.hstack([self._z(values), (beside - beside.mean(axis=0)) / beside.std(axis=0)])
+        rng = np.random.default_rng(0)
         for _ in range(number):
             drawn = _normal(z[rng.integers(len(z), size=len(z))]).draw(z, rng)
             yield self.centre + self.spread * drawn[:, : len(self.centre)]

@@ -22,6 +22,11 @@ def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
     return ids
 
 
+def repeated_people(ids: Array | None) -> Indices | None:
+    """Each row's person, if any id repeats."""
+    return person if ids is not None and (person := pd.factorize(ids)[0]).max() + 1 < len(ids) else None
+
+
 def require_unique(ids: Array, table: Table, way_out: str) -> None:
     if (repeated := pd.Series(ids).duplicated().to_numpy()).any():
         raise InputError(f"{table.name} repeats the id {listing(dict.fromkeys(ids[repeated]), most=3)}. {way_out}")

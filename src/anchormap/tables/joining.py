@@ -12,7 +12,7 @@ from anchormap import limits
 from anchormap.arrays import Array, Indices, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.files.reader import shared_decimal
-from anchormap.files.table import Table, as_text, column_names, name_key
+from anchormap.files.table import Table, as_text, coded_texts, column_names, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.options import several
 from anchormap.settings import Names
@@ -33,15 +33,11 @@ class Join:
     beside: tuple[tuple[str, str], ...] = ()
 
 
-def _codes(cells: pa.Array) -> Indices:
-    return as_text(cells).dictionary_encode().indices.fill_null(-1).to_numpy()
-
-
 def _row_descriptions(table: Table, row: Indices, first: Indices, used: Sequence[str]) -> Table:
     """The other columns that say one thing about each id, such as its name; not footnotes or dates."""
     kept = {}
     for name, cells in table.columns.items():
-        codes = _codes(cells)
+        codes = coded_texts(cells)[0]
         if name not in used and codes.max() > 0 and (codes != codes[first][row]).mean() < 0.001:
             kept[name] = cells
     notices = table.notices
@@ -60,7 +56,7 @@ def _widen(table: Table, key: str, measure: str, value: str, beside: Sequence[tu
     merged, _ = pd.factorize(np.array([name_key(each) for each in spellings], dtype=object))
     column, names = merged[spelling], spellings[np.unique(merged, return_index=True)[1]]
     limits.enforce_shape(f"{table.name}, made wide,", len(distinct), len(names))
-    codes = _codes(table.columns[value])
+    codes = coded_texts(table.columns[value])[0]
     given = np.flatnonzero(codes >= 0)
     source = np.full((len(names), len(distinct)), -1)
     source[column[given], row[given]] = given
@@ -71,12 +67,8 @@ def _widen(table: Table, key: str, measure: str, value: str, beside: Sequence[tu
             f"'{values[source[column[at], row[at]]]}'. Keep one, or give each period a measure name of its own."
         )
     places = {name_key(name): at for at, name in enumerate(names)}
-    kept = [
-        (places[name_key(own)], found)
-        for own, name in beside
-        if name_key(own) in places and (found := table.match(name))
-    ]
-    kept = list(dict.fromkeys(kept))
+    asked = ((places.get(name_key(own)), table.match(name)) for own, name in beside)
+    kept = list(dict.fromkeys((at, name) for at, name in asked if at is not None and name))
     used = (key, measure, value, *(name for _, name in kept))
     wide = _row_descriptions(table, row, np.unique(row, return_index=True)[1], used)
     cells = [*wide.columns.values(), *(table.columns[value].take(pa.array(at, mask=at < 0)) for at in source)]
@@ -91,9 +83,8 @@ def _keyed(table: Table, join: Join) -> tuple[Array, Table]:
     for measure, value in join.long:
         if table.match(measure) and table.match(value):
             return _widen(table, key, table.find(measure, "--long"), table.find(value, "--long"), join.beside)
-    require_unique(
-        ids := read_ids(table, key), table, "If it has a line for each measure, name their columns with --long."
-    )
+    ids = read_ids(table, key)
+    require_unique(ids, table, "If it has a line for each measure, name their columns with --long.")
     return ids, replace(table, columns={name: cells for name, cells in table.columns.items() if name != key})
 
 

@@ -94,12 +94,9 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
     features = Features(tuple(columns), left_out)
     if len(columns) < 2:
         raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")
-    describing = [
-        name
-        for name, why in left_out.items()
-        if dictionary[name].type != "ignore" and why not in (Unusable.EMPTY, PRECISE)
-    ]
-    return Measures(features, tuple(describing), doubtful_measures(columns, dictionary))
+    kept = (name for name, why in left_out.items() if why not in (Unusable.EMPTY, PRECISE))
+    describing = tuple(name for name in kept if dictionary[name].type != "ignore")
+    return Measures(features, describing, doubtful_measures(columns, dictionary))
 
 
 def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:

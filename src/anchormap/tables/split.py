@@ -24,12 +24,8 @@ class Role(IntEnum):
 
 
 TEST_SHARE, VALIDATION_SHARE, ANCHOR_SHARE = 0.3, 0.2, 0.25
-_WORDS = {role.name.lower(): role for role in Role if role != Role.ANY} | {
-    "training": Role.TRAIN,
-    "val": Role.VALIDATION,
-    "valid": Role.VALIDATION,
-    "testing": Role.TEST,
-}
+_WORDS = {role.name.lower(): role for role in Role if role != Role.ANY}
+_WORDS |= {"training": Role.TRAIN, "val": Role.VALIDATION, "valid": Role.VALIDATION, "testing": Role.TEST}
 
 
 def role_names(roles: Indices) -> Array:

@@ -74,8 +74,7 @@ def made_up_frame(frame: pd.DataFrame, group: Indices) -> pd.DataFrame:
             return pd.Series(values.round() if pd.api.types.is_integer_dtype(cells) else values).astype(cells.dtype)
         codes, levels = pd.factorize(cells)
         codes = made_up(np.where(codes < 0, np.nan, codes), name, group, are_levels=True)
-        return pd.Series(
-            levels.array.take(np.nan_to_num(codes, nan=-1).astype(int), allow_fill=True), dtype=cells.dtype
-        )
+        places = np.nan_to_num(codes, nan=-1).astype(int)
+        return pd.Series(levels.array.take(places, allow_fill=True), dtype=cells.dtype)
 
     return pd.DataFrame({name: column(str(name), cells) for name, cells in frame.items()})
