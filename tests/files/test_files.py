@@ -41,7 +41,7 @@ def meaning(source, **options):
 
 EXPECTED = [list(CLEAN["id"]), list(CLEAN["city"]), list(CLEAN["cost"].fillna(-1)), list(CLEAN["beds"])]
 SAVED = {
-    **{name: TEXT.encode(name) for name in ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le")},
+    **{name: TEXT.encode(name) for name in ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be")},
     "old Mac lines": TEXT.replace("\n", "\r").encode(),
     "tabs": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
     "decimal commas": EUROPEAN.encode("cp1252"),

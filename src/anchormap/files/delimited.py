@@ -4,6 +4,7 @@ import codecs
 import csv
 import gzip
 import io
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,12 +42,10 @@ def _encoding(path: Path, given: str | None) -> str:
     """A byte order mark outranks --encoding, so that our own files can be read beside the user's."""
     with _open(path) as stream:
         sample = stream.read(SAMPLE_BYTES)
-    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if given and not sample.startswith(codecs.BOM_UTF8):
-        return given
-    if b"\0" in sample[:2]:
-        return "utf-16-le" if sample[0] else "utf-16-be"
+    if (found := json.detect_encoding(sample)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return found.removesuffix("-sig")
+    if given or found != "utf-8":
+        return given or found
     try:
         codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)
     except UnicodeDecodeError:
