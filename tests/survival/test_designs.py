@@ -11,9 +11,8 @@ from anchormap.evaluation.calibration import calibration_slope
 from anchormap.models.predictions import BinnedCurves, CoxCurves, IncidenceCurves
 from anchormap.nets.losses import DesignCoxLoss
 from anchormap.nets.stack import Pass
-from anchormap.survival.accuracy import censoring_curve
 from anchormap.survival.cox import Likelihood, baselines, breslow, fit_cox, hazard_ratio
-from anchormap.survival.curves import event_free
+from anchormap.survival.curves import censoring_curve, event_free
 from anchormap.survival.logrank import pairwise_logrank
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome

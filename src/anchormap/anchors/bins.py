@@ -1,10 +1,11 @@
 """Projections in bins, and features in levels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks
 from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
@@ -100,3 +101,16 @@ def feature_levels(columns: Sequence[Column], rows: Indices) -> Levels:
     for at, (column, scale) in enumerate(zip(columns, scales, strict=True)):
         codes[at] = starts[at] + scale.codes(column.values[rows])
     return Levels(columns, rows, scales, starts, codes)
+
+
+def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> pd.DataFrame:
+    """The share of each bin's rows at each level of the features. An empty bin's shares are NaN."""
+    sizes = counts[levels.of(0)].sum(axis=0)
+    lines = []
+    for feature in features:
+        for label, rows in zip(levels.scales[feature].labels(), counts[levels.of(feature)], strict=True):
+            if rows.any():
+                name = levels.columns[feature].name
+                shares = rows / np.where(sizes > 0, sizes, np.nan)
+                lines += [(name, label, at + 1, int(rows[at]), shares[at]) for at in range(len(sizes))]
+    return pd.DataFrame(lines, columns=["feature", "level", "bin", "rows", "share"])

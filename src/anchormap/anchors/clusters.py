@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -108,12 +109,7 @@ def most_clusters(embeddings: Matrix) -> int:
 
 def last_separated(max_p: Mapping[int, float]) -> int | None:
     """The last k before the largest pairwise p-value first exceeds P_LIMIT; None if the first does."""
-    chosen = None
-    for k in sorted(max_p):
-        if not max_p[k] <= P_LIMIT:
-            break
-        chosen = k
-    return chosen
+    return max(takewhile(lambda k: max_p[k] <= P_LIMIT, sorted(max_p)), default=None)
 
 
 def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:

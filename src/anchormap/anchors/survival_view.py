@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.profiles import survival_profile, time_grid
 from anchormap.anchors.trends import TREND_COLUMNS, Trends
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
 from anchormap.evaluation.calibration import Calibration, make_calibration
@@ -14,7 +13,7 @@ from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves
 from anchormap.survival.curves import HALF, Steps, event_free, horizon
 from anchormap.survival.estimates import NO_ESTIMATE, named
-from anchormap.survival.horizons import own_horizons
+from anchormap.survival.horizons import own_horizons, time_grid
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 
@@ -66,7 +65,14 @@ class SurvivalView:
         return median_time(self.curves, rows, self.outcome), float(curve.area(self.times[-1]))
 
     def profile(self, rows: Indices) -> pd.DataFrame:
-        return survival_profile(rows, self.outcome, self.curves, self.times)
+        """The rows' mean predicted survival beside their observed survival or, with competing risks, incidence."""
+        own, times = self.outcome.take_known(rows), self.times
+        observed, at_risk = Observed(own).at(times), own.n_at_risk(times)
+        predicted = np.nan if self.curves is None else mean_curve(self.curves, rows, times, self.outcome)
+        lines = pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
+        if self.outcome.competing.any():
+            return lines.assign(observed=np.nan, cumulative_incidence=1 - observed)
+        return lines
 
     def band(self, rows: Indices) -> pd.DataFrame:
         """The rows' observed risk over time, with its 95% interval."""

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.association import ROWS_FOR_CHI_SQUARED, FeatureTests
-from anchormap.anchors.bins import feature_levels, projection_bins
+from anchormap.anchors.bins import feature_levels, feature_shares, projection_bins
 from anchormap.anchors.class_view import ClassView
 from anchormap.anchors.description import describe, shares_outlook
-from anchormap.anchors.profiles import feature_shares
 from anchormap.anchors.projection import top_rows
 from anchormap.anchors.survival_view import SurvivalView, make_survival_view
 from anchormap.arrays import Indices, Matrix, Vector, sample

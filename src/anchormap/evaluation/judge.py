@@ -12,9 +12,8 @@ from anchormap.evaluation.calibration import Calibration, make_calibration
 from anchormap.evaluation.concordance import Concordance, by_classes, by_curves, mean_concordance
 from anchormap.models.given_times import is_coarse
 from anchormap.models.predictions import Curves, Predictions, class_probabilities, log_risk_of
-from anchormap.survival.accuracy import jackknife
 from anchormap.survival.at_horizon import AtHorizon
-from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, named
+from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, jackknife, named
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 

@@ -137,9 +137,10 @@ def read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCu
     if times is None:
         if not _is_table(source):
             raise InputError("The curves come without times. Give `times`, or a table with them as header.")
+        where = Path(source).name if is_path(source) else "the curves"
         source, names = _read_answers(source, table, "The table of curves")
         if (header := number_column(from_frame({"times": names}, "The header"), "times")).words:
-            raise InputError(f"The header of the curves holds {listing(header.words, most=3)}, not times.")
+            raise InputError(f"The header of {where} holds {listing(header.words, most=3)}, not times.")
         times = header.values
     return checked_curves(read_values(source, table, "--curves"), as_numbers(times, "`times`").ravel())
 

@@ -10,7 +10,6 @@ from matplotlib.text import Annotation
 
 from anchormap.anchors.bins import THIN_ROWS
 from anchormap.anchors.clusters import P_LIMIT
-from anchormap.anchors.profiles import time_grid
 from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
@@ -28,6 +27,7 @@ from anchormap.plot.style import (
     with_gaps,
     wrapped,
 )
+from anchormap.survival.horizons import time_grid
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.validation import Validation
 from anchormap.workflows.explaining.wording.findings import print_moment

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from anchormap.arrays import Indices, Mask, Vector
-from anchormap.survival.accuracy import censoring_curve
+from anchormap.survival.curves import censoring_curve
 from anchormap.survival.estimates import Statistic
 from anchormap.survival.outcome import Outcome
 

@@ -78,3 +78,10 @@ def restricted_means(outcome: Outcome, end: float) -> Vector:
     jumps = event * by_event[sets.last] - ended * by_end[sets.last]
     influence = jumps - sets.exposure(by_event * own_hazard - by_end * hazard)
     return end - lost.sum() - outcome.weights.sum() * influence
+
+
+def censoring_curve(outcome: Outcome) -> Steps:
+    """The chance of not yet being censored. At a tied time, events leave before censorings."""
+    sets, ended = outcome.pooled.risk_sets, outcome.event | outcome.competing
+    exposed = sets.at_risk() - sets.ending(ended)
+    return Steps(sets.times, np.cumprod(np.maximum(1 - sets.ending(~ended) / np.maximum(exposed, 1e-12), 0)))

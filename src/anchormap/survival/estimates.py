@@ -1,10 +1,12 @@
 """Figures with their 95% intervals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from anchormap.arrays import Vector
+from anchormap.arrays import Indices, Mask, Matrix, Vector
 from anchormap.survival.outcome import Outcome
 
 LEVEL, Z = 0.05, 1.959963984540054
@@ -54,3 +56,11 @@ def holm(p_values: Vector, tried: int = 0) -> Vector:
     order = np.argsort(p_values, kind="stable")
     adjusted = np.maximum.accumulate(p_values[order] * (max(len(order), tried) - np.arange(len(order))))
     return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
+def jackknife(statistics: Callable[[Mask], Vector], group: Indices) -> Matrix:
+    """Each statistic of all rows with its 95% interval, as (3, statistics), by leaving out a group at a time."""
+    whole, labels = statistics(np.ones(len(group), bool)), np.unique(group)
+    without = np.array([statistics(group != label) for label in labels])
+    margin = special.stdtrit(len(labels) - 1, 0.975) * np.sqrt((len(labels) - 1) * without.var(axis=0))
+    return np.array([whole, whole - margin, whole + margin])

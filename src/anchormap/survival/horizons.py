@@ -1,13 +1,11 @@
 """The times at which risks are given."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 
 from anchormap.arrays import Vector
 from anchormap.files.numbers import read_literal
 from anchormap.messages import InputError
+from anchormap.options import several
 from anchormap.survival.outcome import Outcome
 
 CALENDAR = {
@@ -17,6 +15,7 @@ CALENDAR = {
     "hour": (1, 6, 12, 24, 48, 72, 168, 336, 720),
 }
 UNITS = ("hours", "days", "weeks", "months", "years")
+GRID_STEPS = 120
 
 
 def _round_times(origin: float, end: float, unit: str) -> Vector:
@@ -48,10 +47,9 @@ def own_horizons(outcome: Outcome, unit: str, end: float = np.inf) -> tuple[floa
     return round_horizons(times, outcome.n_at_risk(times), outcome.origin, unit)
 
 
-def given_horizons(given: Any, origin: float, end: float, whose: str = "the follow-up") -> tuple[float, ...]:
+def given_horizons(given: object, origin: float, end: float, whose: str = "the follow-up") -> tuple[float, ...]:
     """The user's horizons, refused outside the span in which risks are known."""
-    is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    values = list(given) if is_several else [given] * (given is not None)
+    values = several(given)
     horizons = [read_literal(value, ".")[0] if isinstance(value, str) else float(value) for value in values]
     for value, horizon in zip(values, horizons, strict=True):
         if horizon > end:
@@ -59,3 +57,12 @@ def given_horizons(given: Any, origin: float, end: float, whose: str = "the foll
         if not horizon > max(origin, 0):
             raise InputError(f"--horizon is '{value}'. Give a time above {max(origin, 0):g}, in the unit of --time.")
     return tuple(dict.fromkeys(horizons))
+
+
+def time_grid(horizon: float, origin: float) -> Vector:
+    """About GRID_STEPS round times, from the origin to the horizon."""
+    rough = (horizon - origin or 1) / GRID_STEPS
+    power = 10.0 ** np.floor(np.log10(rough))
+    step = next(factor * power for factor in (1, 2, 2.5, 5, 10) if factor * power >= rough * 0.75)
+    first, last = int(np.ceil(origin / step - 1e-9)), int(horizon / step + 1e-9)
+    return np.array([float(f"{at * step:.12g}") for at in range(first, last + 1)])
