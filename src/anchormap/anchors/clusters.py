@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,6 @@ class Clustering:
 class Space:
     """Embeddings as a mixture sees them."""
 
-    mixture: str
     family: Family
     points: Matrix
 
@@ -87,9 +87,9 @@ def mixture_space(embeddings: Matrix, mixture: str) -> Space:
     if mixture_kind(embeddings, mixture) == "vmf":
         if not embeddings.any(axis=1).all():
             raise InputError("Some embeddings are all zeros and have no direction. Use --mixture gaussian.")
-        return Space("vmf", VonMisesFisher(), unit_rows(embeddings))
+        return Space(VonMisesFisher(), unit_rows(embeddings))
     points = principal_components(embeddings, int(np.clip(len(embeddings) // 15, 2, GAUSSIAN_WIDTH)))
-    return Space("gaussian", Gaussian(points.shape[1]), points / np.sqrt(points.var(axis=0).sum()))
+    return Space(Gaussian(points.shape[1]), points / np.sqrt(points.var(axis=0).sum()))
 
 
 def why_no_clusters(embeddings: Matrix) -> str | None:
@@ -109,12 +109,7 @@ def most_clusters(embeddings: Matrix) -> int:
 
 def last_separated(max_p: Mapping[int, float]) -> int | None:
     """The last k before the largest pairwise p-value first exceeds P_LIMIT; None if the first does."""
-    chosen = None
-    for k in sorted(max_p):
-        if not max_p[k] <= P_LIMIT:
-            break
-        chosen = k
-    return chosen
+    return max(takewhile(lambda k: max_p[k] <= P_LIMIT, sorted(max_p)), default=None)
 
 
 def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:

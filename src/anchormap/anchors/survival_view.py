@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.profiles import survival_profile, time_grid
 from anchormap.anchors.trends import TREND_COLUMNS, Trends
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
 from anchormap.evaluation.calibration import Calibration, make_calibration
@@ -14,7 +13,7 @@ from anchormap.models.mean_curves import mean_curve, median_time
 from anchormap.models.predictions import Curves
 from anchormap.survival.curves import HALF, Steps, event_free, horizon
 from anchormap.survival.estimates import NO_ESTIMATE, named
-from anchormap.survival.horizons import own_horizons
+from anchormap.survival.horizons import own_horizons, time_grid
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
 
@@ -66,7 +65,14 @@ class SurvivalView:
         return median_time(self.curves, rows, self.outcome), float(curve.area(self.times[-1]))
 
     def profile(self, rows: Indices) -> pd.DataFrame:
-        return survival_profile(rows, self.outcome, self.curves, self.times)
+        """The rows' mean predicted survival beside their observed survival or, with competing risks, incidence."""
+        own, times = self.outcome.take_known(rows), self.times
+        observed, at_risk = Observed(own).at(times), own.n_at_risk(times)
+        predicted = np.nan if self.curves is None else mean_curve(self.curves, rows, times, self.outcome)
+        lines = pd.DataFrame({"time": times, "predicted": predicted, "observed": observed, "n_at_risk": at_risk})
+        if self.outcome.competing.any():
+            return lines.assign(observed=np.nan, cumulative_incidence=1 - observed)
+        return lines
 
     def band(self, rows: Indices) -> pd.DataFrame:
         """The rows' observed risk over time, with its 95% interval."""
@@ -80,15 +86,13 @@ class SurvivalView:
         if (curves := self.curves) is None:
             return np.nan
         mean, parts = mean_curve(curves, rows, self.times, self.outcome), chunks(len(rows), width=len(self.times))
-        return np.sqrt(
-            sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts) / len(rows)
-        )
+        squares = sum(((curves.survival(rows[part], self.times) - mean) ** 2).sum(axis=0) for part in parts)
+        return np.sqrt(squares / len(rows))
 
     def tally(self, rows: Indices) -> dict[str, float]:
         """The rows' events, and how well they are calibrated."""
-        return {"events": int(self.outcome.event[rows].sum())} | (
-            self.calibration.tally(rows) if self.calibration else {}
-        )
+        calibrated = self.calibration.tally(rows) if self.calibration else {}
+        return {"events": int(self.outcome.event[rows].sum())} | calibrated
 
     def colourings(self, rows: Indices) -> dict[str, Array]:
         """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""
@@ -105,20 +109,14 @@ class SurvivalView:
 
 
 def make_survival_view(
-    outcome: Outcome,
-    curves: Curves | None,
-    view_rows: Indices,
-    horizons: tuple[float, ...],
-    unit: str,
-    *,
-    is_incidence: bool,
+    outcome: Outcome, curves: Curves | None, rows: Indices, horizons: tuple[float, ...], unit: str, *, is_ours: bool
 ) -> SurvivalView:
     """Curves end where the view rows thin out, or where the model's own times end if that is sooner.
 
-    Unless curves are of the real incidence, they imagine other causes away, and no observed curve can check them.
+    Curves that are not ours imagine other causes away, and no observed curve can check them.
     Curves at a few times are checked at those, and not drawn.
     """
-    viewed = outcome.take_known(view_rows)
+    viewed = outcome.take_known(rows)
     end = horizon(viewed)
     if curves is not None and max(outcome.origin, 0) < curves.times.max(initial=0) < end:
         end = float(curves.times[-1])
@@ -128,10 +126,6 @@ def make_survival_view(
     origin = min(max(outcome.origin, 0), end)
     steps = thinned(np.unique(viewed.time[viewed.event & (viewed.time >= origin) & (viewed.time <= end)]), EVENT_TIMES)
     times = np.unique(np.r_[origin, time_grid(end, origin), steps, horizons, end])
-    return SurvivalView(
-        outcome,
-        None if is_coarse(curves) else curves,
-        times,
-        horizons,
-        make_calibration(curves if is_incidence else None, outcome, view_rows, horizons[0]),
-    )
+    is_incidence = is_ours or not outcome.competing.any()
+    calibration = make_calibration(curves if is_incidence else None, outcome, rows, horizons[0])
+    return SurvivalView(outcome, None if is_coarse(curves) else curves, times, horizons, calibration)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.association import ROWS_FOR_CHI_SQUARED, FeatureTests
-from anchormap.anchors.bins import feature_levels, projection_bins
+from anchormap.anchors.bins import feature_levels, feature_shares, projection_bins
 from anchormap.anchors.class_view import ClassView
 from anchormap.anchors.description import describe, shares_outlook
-from anchormap.anchors.profiles import feature_shares
 from anchormap.anchors.projection import top_rows
 from anchormap.anchors.survival_view import SurvivalView, make_survival_view
 from anchormap.arrays import Indices, Matrix, Vector, sample
@@ -31,9 +30,7 @@ def outcome_view(
     target: Target, predictions: Predictions, rows: Indices, horizons: tuple[float, ...], unit: str, *, is_ours: bool
 ) -> OutcomeView:
     if isinstance(target, Outcome):
-        return make_survival_view(
-            target, predictions.curves, rows, horizons, unit, is_incidence=is_ours or not target.competing.any()
-        )
+        return make_survival_view(target, predictions.curves, rows, horizons, unit, is_ours=is_ours)
     chances = predictions.probabilities
     return ClassView(target, None if chances is None else class_probabilities(target, chances))
 
