@@ -12,7 +12,7 @@ from anchormap.models.predictions import BinnedCurves, CoxCurves, IncidenceCurve
 from anchormap.nets.losses import DesignCoxLoss
 from anchormap.nets.stack import Pass
 from anchormap.survival.cox import Likelihood, baselines, breslow, fit_cox, hazard_ratio
-from anchormap.survival.curves import censoring_curve, event_free
+from anchormap.survival.curves import Steps, censoring_curve, event_free
 from anchormap.survival.logrank import pairwise_logrank
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
@@ -155,3 +155,9 @@ def test_binned_curves_start_at_one_and_give_the_incidence_of_constant_hazards()
     assert own.survival(np.arange(1), times)[0] == pytest.approx(np.exp(-times.clip(0)))
     risk = 1 - IncidenceCurves(own, others).survival(np.arange(1), times)[0]
     assert risk == pytest.approx((1 - np.exp(-1.5 * times.clip(0))) / 1.5, abs=0.005)
+
+
+def test_a_curve_that_rises_by_rounding_adds_no_incidence():
+    own = BinnedCurves(np.arange(3.0), np.array([[1 + 5e-16, 1 + 5e-16, 0.5]]))
+    others = CoxCurves(np.zeros(1), Steps(np.array([5.0]), np.array([0.3]), 0.0))
+    assert IncidenceCurves(own, others).survival(np.arange(1), np.array([1.0, 2]))[0] == pytest.approx([1, 0.5])

@@ -150,7 +150,8 @@ class IncidenceCurves:
         steps = np.r_[-1, self.times[: places.max(initial=0)]]
         for part in chunks(len(rows), width=4 * len(steps)):
             own, others = (np.maximum(each.survival(rows[part], steps), 1e-150) for each in (self.own, self.others))
-            hazard, other_hazard = -np.diff(np.log(own)), -np.diff(np.log(others))
+            # A curve may rise by rounding, and a cause's share of a hazard below 0 has no bound.
+            hazard, other_hazard = (np.maximum(-np.diff(np.log(each)), 0) for each in (own, others))
             risks = -np.diff(own * others) * hazard / np.maximum(hazard + other_hazard, 1e-300)
             free[part] -= np.pad(risks.cumsum(axis=1), ((0, 0), (1, 0)))[:, places]
         return free
