@@ -76,21 +76,19 @@ class Tables(StrEnum):
         EXPLAIN,
         "model concordance concordance_low concordance_high brier net_gain net_gain_low net_gain_high over_linear "
         "over_linear_low over_linear_high",
-        "The `linear`, `additive`, `formula` and `net` models on the same test rows. With a history, also formulas "
-        "of the `table` alone and of the `last_values`",
+        "Each model on the same test rows. A history adds formulas of the `table` alone and of the `last_values`",
     )
     TERMS = (
         "terms",
         EXPLAIN,
         "term kind feature other description sign p_value verdict planned",
-        "Each planned or suggested `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows with the "
-        "feature, with the other or with time. `p_value` is adjusted",
+        "Each `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows, and `p_value` is adjusted",
     )
     EFFECTS = (
         "effects",
         EXPLAIN,
         "model feature value hazard_ratio risk hazard_ratio_low hazard_ratio_high term context",
-        "The typical row as one feature changes, by each model and, for each supported term, in the confirming rows",
+        "The typical row as one feature changes, by each model and each supported term",
     )
     FORMULA = ("formula", EXPLAIN, _PIECES, "The formula, a line for each piece")
     LINEAR_COX = ("linear_cox", EXPLAIN, _PIECES, "The linear model, in the same form")
@@ -107,8 +105,7 @@ class Tables(StrEnum):
         "added_value",
         EXPLAIN,
         "measure horizon without with gain gain_low gain_high p_value threshold",
-        "From `--added`: the formula without and with the markers, by `likelihood_ratio`, `concordance`, "
-        "`scaled_brier`, and `net_benefit` at the `threshold`",
+        "From `--added`: the formula without and with the markers",
     )
     KINDS = (
         "kinds",
@@ -133,14 +130,13 @@ class Tables(StrEnum):
         "performance",
         EXPLAIN,
         "measure horizon value low high",
-        "`concordance`, `uno_concordance`, `auc`, `brier`, `scaled_brier`, `observed_expected`, `calibration_slope`, "
-        "`ici` and `e90`, on unseen rows",
+        "[Each measure](methods.md#measures), on unseen rows",
     )
     CALIBRATION_CURVE = (
         "calibration_curve",
         EXPLAIN,
         "horizon predicted observed observed_low observed_high",
-        "The observed risk as a smooth function of the predicted one, at each horizon with 15 events or more",
+        "The smoothed observed risk, at each horizon with 15 events",
     )
     UPDATE = (
         "update",
@@ -172,8 +168,7 @@ class Tables(StrEnum):
         EXPLAIN,
         "anchor description verdict top_rows top_share likeness hazard_ratio hazard_ratio_low hazard_ratio_high "
         "trend_p hazard_ratio_before period",
-        "From `validate`: whether each anchor holds in the other cohort. The ratios are of `all` follow-up, unless the "
-        "anchor's trend was only `early` or `late`",
+        "From `validate`: whether each anchor holds, in `all` follow-up or only `early` or `late`",
     )
     ATTRIBUTIONS = (
         "attributions",
@@ -185,7 +180,7 @@ class Tables(StrEnum):
         "risk_attributions",
         EXPLAIN,
         "id feature time contribution",
-        "From `why`: the same for the risk by each time",
+        "From `why`: contributions to the risk by each time",
     )
     ROW_CURVES = (
         "row_curves",
