@@ -96,6 +96,16 @@ def test_a_long_file_may_spell_a_measure_and_its_unit_in_several_ways(plain):
     pd.testing.assert_frame_equal(frame(read(history=lines, long=("what", "value"))), frame(plain), rtol=1e-6)
 
 
+def test_a_long_files_unit_is_its_measures_and_a_gap_is_no_unit():
+    lines = long().assign(unit=lambda d: np.where((d["what"] == "weight") & (d.index % 5 > 0), "kg", "NA"))
+    measures = read(history=lines, long=("what", "value")).landmarked.history.measures
+    assert {each.coding.name: each.coding.unit for each in measures if each.coding.unit} == {"weight": "kg"}
+
+
+def test_a_constant_remark_on_every_line_changes_no_feature(plain):
+    pd.testing.assert_frame_equal(frame(read(history=VISITS.assign(Remarks="checked"))), frame(plain))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_after_the_landmark_changes_a_row(plain, seed):
     rng, later = np.random.default_rng(seed), VISITS["month"] > 12
@@ -145,6 +155,7 @@ def test_those_who_enter_later_and_their_weights_and_strata():
         ("long before the landmark", {"history": VISITS.assign(month=VISITS["month"] / 12), "landmark": 24}),
         ("seems to be in days", {"history": VISITS.rename(columns={"month": "day"}), "history_time": "day"}),
         ("should hold times", {"history": VISITS.assign(month=["screening", *VISITS["month"][1:]])}),
+        ("'value' of The history is empty", {"history": long().assign(value=None), "long": ("what", "value")}),
         ("Nobody at risk at the landmark 99", {"landmark": [6, 99]}),
         ("needs a --landmark", {"landmark": ()}),
         ("Give a time from 0 up", {"landmark": "soon"}),

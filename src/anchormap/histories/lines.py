@@ -12,6 +12,7 @@ from anchormap.arrays import Array, Indices, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, as_text, coded_texts, is_date, name_key
 from anchormap.files.units import unit_key
+from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.dates import clock_times, read_dates, time_numbers
 from anchormap.tables.ids import locate_ids
@@ -94,18 +95,18 @@ class HistoryFile:
         patient = _patients(file, file.find(given.id, "--id"), ids, table.name, may_have_others=is_later)
         time = _times(file, name := file.find(given.time, "--history-time"), table, patient, given)
         lost = (patient >= 0) & ~np.isfinite(time)
-        message = f"{count(int(lost.sum()), 'line')} of {file.name} have no time in '{name}', and were left out."
+        message = f"Left out {count(int(lost.sum()), 'line')} of {file.name} with no time in '{name}'."
         notices = (*file.notices, *[Notice(Code.HISTORY, message)] * bool(lost.any()))
         return cls(file, given, np.where(lost, -1, patient), time, notices)
 
-    def _lines(self, name: str, source: str, rows: Indices) -> Lines:
+    def _lines(self, name: str, source: str, rows: Indices, unit: str = "") -> Lines:
         file = self.file
         cells = replace(
             file,
             columns={name: file.columns[source].take(pa.array(rows))},
             categories=frozenset({name} if source in file.categories else ()),
             labels={name: file.labels[source]} if source in file.labels else {},
-            units={name: file.units[source]} if source in file.units else {},
+            units={name: unit or file.units.get(source, "")},
             missing=(*file.codes(source), *file.missing),
         )
         return Lines(self.patient[rows], self.time[rows], cells)
@@ -115,6 +116,8 @@ class HistoryFile:
         named, value = (file.find(each, "--long") for each in self.columns.long)
         codes, spellings = coded_texts(file.as_labels(named))
         is_seen = is_seen & file.columns[value].is_valid().to_numpy(False)
+        if file.columns[value].null_count == len(file):
+            raise InputError(f"Column '{value}' of {file.name} is empty. Name the column of values in --long.")
         if (nameless := is_seen & (codes < 0)).any():
             raise InputError(f"Column '{named}' of {file.name} names no measure in {name_rows(nameless)}.")
         # As in a category, a last period makes no other name.
@@ -127,9 +130,10 @@ class HistoryFile:
             name = min((-sizes[at], spellings[at]) for at in np.flatnonzero(keys == key))[1]
             own = rows[measure == key]
             said = [] if units is None else as_text(units.take(own).unique().drop_null()).to_pylist()
+            said = [unit for unit in said if level_key(unit) not in GAP_WORDS]
             if len(set(map(unit_key, said))) > 1:
                 raise InputError(f"{file.name} has '{name}' in {listing(said)}. Convert it to one unit.")
-            yield name, self._lines(name, value, own)
+            yield name, self._lines(name, value, own, *said[:1])
 
     def measures(self, until: float, besides: Collection[str] = ()) -> dict[str, Lines]:
         """By name. Nothing later than `until` is looked at, so it can't even sway how a cell is read."""
@@ -140,4 +144,6 @@ class HistoryFile:
         names = sorted(name for name in file.named if name not in others and not is_date(file.columns[name]))
         limits.enforce(file.name, len(names), limits.MEASURES, "measures")
         rows = {name: np.flatnonzero(is_seen & file.columns[name].is_valid().to_numpy(False)) for name in names}
-        return {name: self._lines(name, name, own) for name, own in rows.items() if len(own)}
+        # Columns that are filled together share one count, under the first's name, so a constant remark goes last.
+        names.sort(key=lambda name: len(file.columns[name].take(rows[name]).unique()) == 1)
+        return {name: self._lines(name, name, rows[name]) for name in names if len(rows[name])}
