@@ -1,5 +1,6 @@
 """The explain report: which figures it shows, and how to read each."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +15,6 @@ from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
 from anchormap.plot.style import line_count
 from anchormap.report.explaining.calculator import calculator, formula_inputs
-from anchormap.report.explaining.formula import term_pictures, treatment_pictures
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
@@ -26,6 +26,9 @@ from anchormap.workflows.explaining.wording.findings import anchor_title, model_
 from anchormap.workflows.explaining.wording.ladder import treatment_findings
 from anchormap.workflows.explaining.wording.sample_size import sample_size_sentence
 from anchormap.workflows.result import Line
+
+MOST_TERMS = 6
+_TERMS = {"curve": "A bend", "interaction": "An interaction", "time": "A change with time"}
 
 
 @dataclass(frozen=True)
@@ -57,97 +60,69 @@ class Section:
         return str(line["verdict"]).replace("_", " ")
 
 
-def _scatter_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
-    if Tables.POINT_FEATURES not in result.tables:
-        return []
-    leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
-    reading = (
-        f"Each point is one of {len(result.tables[Tables.POINT_FEATURES]):,} held-out rows; further right is more like "
-        "the anchor. Categories are spread a little, and missing values and the few most extreme are not drawn."
-    )
-    panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
-    return [picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=2.2, across=3)]
-
-
-def _class_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
-    titles = {"predicted": "What the model predicts", "observed": "What the rows are"}
-    reading = f"A brighter cell is a likelier class. {BINS}"
-    return [
-        picture(
-            f"{key}-{kind}-classes",
-            title,
-            reading,
-            partial(plot.class_heatmap, result, anchor, observed=kind == "observed"),
+def _scatter_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
+    if (points := result.tables.get(Tables.POINT_FEATURES)) is not None:
+        leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
+        reading = (
+            f"Each point is one of {len(points):,} held-out rows; further right is more like the anchor. Categories "
+            "are spread a little, and missing values and the few most extreme are not drawn."
         )
-        for kind, title in titles.items()
-        if result.tables[Tables.OUTCOMES][kind].notna().any()
-    ]
+        panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
+        yield picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=2.2, across=3)
 
 
-def _survival_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
-    pictures, is_competing = [], result.summary["rows"]["competing_events"] > 0
-    if result.tables[Tables.OUTCOMES]["predicted"].notna().any():
+def _class_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
+    for kind, title in (("predicted", "What the model predicts"), ("observed", "What the rows are")):
+        if result.tables[Tables.OUTCOMES][kind].notna().any():
+            draw = partial(plot.class_heatmap, result, anchor, observed=kind == "observed")
+            yield picture(f"{key}-{kind}-classes", title, f"A brighter cell is a likelier class. {BINS}", draw)
+
+
+def _survival_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
+    outcomes, is_competing = result.tables[Tables.OUTCOMES], result.summary["rows"]["competing_events"] > 0
+    if outcomes["predicted"].notna().any():
+        title = f"What {model_name('net', result.summary)} predicts"
         reading = f"Read a column upwards: the sooner it darkens, the worse the outlook. {BINS}"
         reading += " It is cause-specific: other causes are imagined away." * result.is_cause_specific
         draw = partial(plot.survival_heatmap, result, anchor)
-        pictures.append(
-            picture(
-                f"{key}-survival-heatmap",
-                f"What {model_name('net', result.summary)} predicts",
-                reading,
-                draw,
-                height=3.2,
-            )
+        yield picture(f"{key}-survival-heatmap", title, reading, draw, height=3.2)
+    if outcomes[outcomes["anchor"] == anchor].filter(["observed", "cumulative_incidence"]).notna().any(axis=None):
+        reading = (
+            f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
+            "anchor, and the last is most like it. A dotted curve has under 10 rows."
         )
-    reading = (
-        f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
-        "anchor, and the last is most like it. A dotted curve has under 10 rows."
-    )
-    if (
-        not result.tables[Tables.OUTCOMES]
-        .query("anchor == @anchor")
-        .filter(["observed", "cumulative_incidence"])
-        .notna()
-        .any(axis=None)
-    ):
-        return pictures
-    draw, height = partial(plot.observed_curves, result, anchor), 2.3 + 0.13 * result.tables[Tables.BINS]["bin"].max()
-    return [*pictures, picture(f"{key}-observed-curves", "What happened", reading, draw, height=height)]
+        draw, bins = partial(plot.observed_curves, result, anchor), result.tables[Tables.BINS]["bin"].max()
+        yield picture(f"{key}-observed-curves", "What happened", reading, draw, height=2.3 + 0.13 * bins)
 
 
-def _image_pictures(result: Explanation, anchor: str, key: str) -> list[Picture]:
+def _image_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
     if (samples := result.samples.get(anchor)) is None:
-        return []
+        return
     draw = partial(plot.sample_images, result, anchor)
     reading = "Up to ten random images from each bin. The right-hand column is most like the anchor."
-    pictures = [picture(f"{key}-samples", "What lies along it", reading, draw, height=4.6)]
+    yield picture(f"{key}-samples", "What lies along it", reading, draw, height=4.6)
     if samples.filter is not None:
         reading = f"The same images through filter {samples.filter} of the first layer, which follows this anchor best."
-        pictures.append(
-            picture(f"{key}-filter", "What one filter sees", reading, partial(draw, filtered=True), height=4.6)
-        )
-    return pictures
+        yield picture(f"{key}-filter", "What one filter sees", reading, partial(draw, filtered=True), height=4.6)
 
 
-def _course_pictures(result: Explanation, anchor: str, key: str, title: str = "How they got there") -> list[Picture]:
+def _courses(result: Explanation, anchor: str, key: str, title: str = "How they got there") -> Iterator[Picture]:
     courses = result.tables.get(Tables.COURSES, pd.DataFrame(columns=["anchor", "measure"]))
-    if not len(measures := courses.loc[courses["anchor"] == anchor, "measure"].unique()):
-        return []
+    measures = courses.loc[courses["anchor"] == anchor, "measure"].unique()
     reading = (
         "The leading measures up to the last landmark, in the fifth of the patients most like it, and least. A line is "
         "the median of their latest values, and a band holds the middle half of them."
     )
-    panels = [
-        partial(plot.measure_course, result, anchor, measure=each, legend=each == measures[-1]) for each in measures
-    ]
-    return [picture(f"{key}-courses", title, reading, panels, height=1.05 + 0.5 / len(panels))]
+    draw = partial(plot.measure_course, result, anchor)
+    if panels := [partial(draw, measure=each, legend=each == measures[-1]) for each in measures]:
+        yield picture(f"{key}-courses", title, reading, panels, height=1.05 + 0.5 / len(panels))
 
 
 def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Section:
     anchor = line["anchor"]
     key = f"anchor{number:02}-{slug(anchor)}".strip("-")
     outcomes = _survival_pictures if "time_label" in result.summary else _class_pictures
-    makers = (_course_pictures, outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
+    makers = (_courses, outcomes, _image_pictures, feature_pictures, _scatter_pictures) if is_shown else ()
     tables = {
         name: result.tables.get(name) for name in (Tables.ANCHOR_WORDS, Tables.BINS, Tables.TREES, Tables.INTERACTIONS)
     }
@@ -159,55 +134,57 @@ def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Se
     return Section(key, line, [each for make in makers for each in make(result, anchor, key)], lines)
 
 
-def _lead_pictures(result: Explanation) -> list[Picture]:
+def _lead_pictures(result: Explanation) -> Iterator[Picture]:
     if Tables.ANCHOR_CURVES not in result.tables:
-        return []
-    lines = sum(map(line_count, curve_labels(result, distinct_anchors(result))))
+        return
+    distinct = distinct_anchors(result)
+    for line in result.anchors[result.anchors["anchor"].isin(distinct)].head(1).to_dict("records"):
+        yield from _courses(result, line["anchor"], "lead", f"On the way to “{anchor_title(line, is_own=True)}”")
     reading = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
-    first = result.anchors[result.anchors["anchor"].isin(distinct_anchors(result))].head(1).to_dict("records")
-    titles = {line["anchor"]: f"On the way to “{anchor_title(line, is_own=True)}”" for line in first}
-    return [
-        *(each for anchor, title in titles.items() for each in _course_pictures(result, anchor, "lead", title)),
-        picture(
-            "outlooks",
-            "How each kind of patient fared",
-            reading,
-            partial(plot.anchor_curves, result),
-            height=2.5 + 0.14 * lines,
-        ),
-    ]
+    draw, lines = partial(plot.anchor_curves, result), sum(map(line_count, curve_labels(result, distinct)))
+    yield picture("outlooks", "How each kind of patient fared", reading, draw, height=2.5 + 0.14 * lines)
 
 
-def _cluster_pictures(result: Explanation) -> list[Picture]:
-    pictures = []
+def _cluster_pictures(result: Explanation) -> Iterator[Picture]:
     if not result.tables[Tables.CLUSTER_TESTS].empty:
         reading = (
             "Each point compares the survival of two clusters. Points above the dashed line are pairs that can't be "
             "told apart. Orange is the number shown."
         )
-        pictures.append(picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result)))
-    return pictures
+        yield picture("cluster-violins", "How many clusters", reading, partial(plot.cluster_violins, result))
 
 
-def _group_pictures(result: Explanation) -> list[Picture]:
-    pictures = []
+def _group_pictures(result: Explanation) -> Iterator[Picture]:
     if Tables.GROUP_PROJECTIONS in result.tables:
         reading = "Blue: the group lies along the anchor. Red: it lies opposite."
-        pictures.append(
-            picture(
-                "group-projections",
-                "Where each group lies",
-                reading,
-                partial(plot.group_projections, result),
-                height=3.6,
-            )
-        )
+        draw = partial(plot.group_projections, result)
+        yield picture("group-projections", "Where each group lies", reading, draw, height=3.6)
     if Tables.GROUP_CURVES in result.tables:
         reading = "Solid: the mean predicted curve, with one standard deviation. Dashed: the observed curve."
         if "cumulative_incidence" in result.tables[Tables.GROUP_CURVES]:
             reading = "The observed share of each group that has had the event, by Aalen-Johansen."
-        pictures.append(picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result)))
-    return pictures
+        yield picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result))
+
+
+def _term_pictures(result: Explanation) -> Iterator[Picture]:
+    if Tables.TERMS in result.tables:
+        for line in result.tables[Tables.TERMS].query("verdict == 'supported'").head(MOST_TERMS).itertuples():
+            draw = partial(plot.term_effect, result, line.term)
+            yield picture(f"term{line.term:02}-{line.kind}", _TERMS[line.kind], line.description, draw, height=1.9)
+
+
+def _treatment_pictures(result: Explanation) -> Iterator[Picture]:
+    if (table := result.tables.get(Tables.TREATMENT)) is None:
+        return
+    reading = (
+        "Left of the line, the treatment lowers the hazard. A hollow mark is a subgroup that was not shown to differ."
+    )
+    if (table["verdict"] == "confounded").any():
+        reading = "Left of the line, the arm had the lower hazard. The arms were not alike, so that is not its effect."
+    if table["hazard_ratio"].isin([0, np.inf]).any():
+        reading += " An arrow starts at the bound of a ratio that can't be estimated, as when an arm has no events."
+    draw = partial(plot.treatment_forest, result)
+    yield picture("treatment", "The effect, by subgroup", reading, draw, height=0.8 + 0.3 * len(table))
 
 
 def _overview_pictures(result: Explanation) -> list[Picture]:
@@ -234,12 +211,12 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         _section(result, at + 1, line, at in shown) for at, line in runtime.bar("Figures", list(enumerate(lines)))
     ]
     pictures = {
-        "lead": _lead_pictures(result),
+        "lead": list(_lead_pictures(result)),
         "model": performance_pictures(result, "Test rows"),
-        "clusters": _cluster_pictures(result),
-        "terms": term_pictures(result),
-        "treatment": treatment_pictures(result),
-        "groups": _group_pictures(result),
+        "clusters": list(_cluster_pictures(result)),
+        "terms": list(_term_pictures(result)),
+        "treatment": list(_treatment_pictures(result)),
+        "groups": list(_group_pictures(result)),
         "overview": _overview_pictures(result),
     }
     inputs = result.tables[Tables.INPUTS]

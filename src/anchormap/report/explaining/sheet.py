@@ -1,8 +1,10 @@
 """A printable sheet for each patient."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import count
@@ -14,87 +16,58 @@ from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import Sheets
 
 SHOWN_FEATURES, SHOWN_MEASURES = 10, 6
+Own = dict[str, pd.DataFrame]
+"""One patient's lines of each table."""
 
 
-def _pictures(result: Sheets, number: int, id: str) -> list[Picture]:
-    wanted = (
-        (
-            Tables.ROW_CURVES in result.tables,
-            "curve",
-            "The risk over time",
-            "A higher line is a worse outlook.",
-            risk_curve,
-        ),
-        (
-            result.images is not None,
-            "pixels",
-            "Which pixels count",
-            "Red raises the risk, and blue lowers it.",
-            pixel_contributions,
-        ),
-        (
-            Tables.RISK_ATTRIBUTIONS in result.tables and result.images is None,
-            "over-time",
-            "What counts when",
-            "Above zero, a feature raises the risk by that time.",
-            contributions_over_time,
-        ),
-    )
-    return [
-        picture(f"row{number:02}-{name}", title, reading, partial(draw, result, id), height=2.5)
-        for has, name, title, reading, draw in wanted
-        if has
-    ]
+def _pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
+    if Tables.ROW_CURVES in own:
+        reading, draw = "A higher line is a worse outlook.", partial(risk_curve, result, id)
+        yield picture(f"{key}-curve", "The risk over time", reading, draw, height=2.5)
+    if result.images is not None:
+        reading, draw = "Red raises the risk, and blue lowers it.", partial(pixel_contributions, result, id)
+        yield picture(f"{key}-pixels", "Which pixels count", reading, draw, height=2.5)
+    elif Tables.RISK_ATTRIBUTIONS in own:
+        reading = "Above zero, a feature raises the risk by that time."
+        draw = partial(contributions_over_time, result, id)
+        yield picture(f"{key}-over-time", "What counts when", reading, draw, height=2.5)
+    if Tables.MEASUREMENTS in own:
+        yield from _history_pictures(result, own, key, id)
 
 
-def _history_pictures(result: Sheets, number: int, id: str) -> list[Picture]:
+def _history_pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
     """The readings are those of the measures that count most, or that moved the risk most."""
-    if Tables.MEASUREMENTS not in result.tables:
-        return []
-    tables, pictures = result.tables, []
-    measured = set(tables[Tables.MEASUREMENTS].query("id == @id")["measure"])
-    moved = [name for line in _moves(result, id) for name, _ in line["moves"][:1]]
-    names = [
-        name for name in dict.fromkeys([*moved, *result.attributions.query("id == @id")["feature"]]) if name in measured
-    ]
-    if tables[Tables.LANDMARK_RISKS].query("id == @id")["risk"].count() > 1:
-        reading = "At each landmark, by what was known then."
-        pictures.append(
-            picture(
-                f"row{number:02}-landmarks",
-                "How the risk moved",
-                reading,
-                partial(landmark_risks, result, id),
-                height=2.5,
-            )
-        )
+    if own[Tables.LANDMARK_RISKS]["risk"].count() > 1:
+        reading, draw = "At each landmark, by what was known then.", partial(landmark_risks, result, id)
+        yield picture(f"{key}-landmarks", "How the risk moved", reading, draw, height=2.5)
+    measured = set(own[Tables.MEASUREMENTS]["measure"])
+    moved = [name for line in _moves(own) for name, _ in line["moves"][:1]]
+    names = [name for name in dict.fromkeys([*moved, *own[Tables.ATTRIBUTIONS]["feature"]]) if name in measured]
     reading = "The measures that count most for this patient. A dotted line is a landmark."
     for start in range(0, min(len(names), SHOWN_MEASURES), 3):
         panels = [partial(patient_readings, result, id, name) for name in names[start : start + 3]]
         title = "What else was measured" if start else "What was measured"
-        pictures.append(picture(f"row{number:02}-readings{start // 3 + 1}", title, reading, panels, height=1.15))
-    return pictures
+        yield picture(f"{key}-readings{start // 3 + 1}", title, reading, panels, height=1.15)
 
 
-def _moves(result: Sheets, id: str) -> list[Line]:
+def _moves(own: Own) -> list[Line]:
     """Each landmark, with the measures that have moved the risk most since the one before."""
-    if Tables.MOVES not in result.tables:
+    if Tables.MOVES not in own:
         return []
-    moves = result.tables[Tables.MOVES].query("id == @id and abs(change) >= 0.005")
+    moves = own[Tables.MOVES].query("abs(change) >= 0.005")
     return [
         line
         | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
-        for line in result.tables[Tables.LANDMARK_RISKS].query("id == @id").to_dict("records")
+        for line in own[Tables.LANDMARK_RISKS].to_dict("records")
     ]
 
 
-def _parts(result: Sheets, id: str) -> list[Line]:
+def _parts(own: Own, horizons: Sequence[float]) -> list[Line]:
     """The strongest contributions and then the rest as one, each with its bar and its points at the main horizon."""
-    own = result.attributions.query("id == @id").assign(points=np.nan)
-    if (over_time := result.tables.get(Tables.RISK_ATTRIBUTIONS)) is not None:
-        at_horizon = over_time[(over_time["id"] == id) & (over_time["time"] == result.summary["horizons"][0])]
-        own["points"] = 100 * at_horizon["contribution"].to_numpy()
-    lines, rest = own.head(SHOWN_FEATURES + 1).to_dict("records"), own.iloc[SHOWN_FEATURES + 1 :]
+    parts = own[Tables.ATTRIBUTIONS].assign(points=np.nan)
+    if (over_time := own.get(Tables.RISK_ATTRIBUTIONS)) is not None:
+        parts["points"] = 100 * over_time.loc[over_time["time"] == horizons[0], "contribution"].to_numpy()
+    lines, rest = parts.head(SHOWN_FEATURES + 1).to_dict("records"), parts.iloc[SHOWN_FEATURES + 1 :]
     if len(rest):
         sums = rest[["contribution", "points"]].sum(min_count=1).to_dict()
         lines.append({"feature": f"({count(len(rest), 'other feature')})", "value": None} | sums)
@@ -102,26 +75,22 @@ def _parts(result: Sheets, id: str) -> list[Line]:
     return [line | {"bar": 50 * line["contribution"] / widest} for line in lines]
 
 
+def _sheet(result: Sheets, at: int, line: Line) -> Line:
+    tables, horizons = result.tables, result.summary.get("horizons", ())
+    own = {name: table[table["id"] == line["id"]] for name, table in tables.items() if "id" in table}
+    curve = own.get(Tables.ROW_CURVES)
+    return {
+        "line": line,
+        "risks": [] if curve is None else curve[curve["time"].isin(horizons)].to_dict("records"),
+        "parts": _parts(own, horizons),
+        "positions": own[Tables.POSITIONS].to_dict("records"),
+        "changed": tables[Tables.WHAT_IF].iloc[at]["log_risk"] if Tables.WHAT_IF in tables else None,
+        "moves": _moves(own),
+        "pictures": list(_pictures(result, own, f"row{at + 1:02}", line["id"])),
+    }
+
+
 def patient_page(result: Sheets) -> tuple[str, list[Picture]]:
-    sheets: list[Line] = []
-    tables = result.tables
-    for at, line in enumerate(tables[Tables.ROWS].to_dict("records")):
-        id, curve = line["id"], tables.get(Tables.ROW_CURVES)
-        risks = (
-            []
-            if curve is None
-            else curve[(curve["id"] == id) & curve["time"].isin(result.summary["horizons"])].to_dict("records")
-        )
-        positions = tables[Tables.POSITIONS].query("id == @id").to_dict("records")
-        sheet = {"line": line, "risks": risks, "parts": _parts(result, id), "positions": positions}
-        changed = tables[Tables.WHAT_IF].iloc[at]["log_risk"] if Tables.WHAT_IF in tables else None
-        sheets.append(
-            sheet
-            | {
-                "changed": changed,
-                "moves": _moves(result, id),
-                "pictures": [*_pictures(result, at + 1, id), *_history_pictures(result, at + 1, id)],
-            }
-        )
+    sheets = [_sheet(result, at, line) for at, line in enumerate(result.tables[Tables.ROWS].to_dict("records"))]
     page = render("patient.html", result=result, summary=result.summary, sheets=sheets)
     return page, [each for sheet in sheets for each in sheet["pictures"]]
