@@ -1,16 +1,20 @@
 """The pieces of a formula, its fit and its shrinkage, each by itself."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 from anchormap.regression.evidence import outcome_evidence
-from anchormap.regression.fitting import Sample
+from anchormap.regression.fitting import Sample, with_baselines
 from anchormap.regression.pieces import feature_values, make_features, piece_values, term_columns
 from anchormap.regression.screening import screened
 from anchormap.regression.shrinkage import shrinkage
 from anchormap.regression.terms import make_catalogue
+from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.periods import episodes, period_cuts
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.filler import learn_filler
@@ -57,6 +61,30 @@ def test_an_unshrunk_formula_is_coxs_model_of_its_pieces_with_the_typical_row_at
     assert np.sqrt(formula.covariance.diagonal()) == pytest.approx(expected.bse, rel=1e-2)
     assert formula.log_risks(np.array([[feature.typical for feature in catalogue.features]])) == 0
     assert formula.parts(values).sum(axis=1) == pytest.approx(formula.log_risks(values)[:, 0])
+
+
+@pytest.mark.parametrize("is_designed", [False, True])
+def test_terms_that_change_with_time_are_fitted_as_their_columns_on_the_episodes(study, is_designed, rng):
+    _, codings, values, catalogue, outcome = study
+    if is_designed:
+        design = {"weight": rng.random(1_200) + 0.5, "stratum": rng.integers(2, size=1_200)}
+        outcome = replace(outcome, entry=outcome.time * rng.random(1_200) / 2, person=np.arange(1_200) // 2, **design)
+    sample, cuts = Sample(learn_filler(tuple(codings), values), values, outcome), period_cuts(outcome)
+    terms = [*catalogue.additive, *(term.by_period("fading", 3) for term in catalogue.lines)]
+    rows, period, cut = episodes(outcome, cuts)
+    x = term_columns(terms, np.column_stack([sample.values[rows, :-1], period]))
+    ours, expected = sample.cox(terms, np.ones(x.shape[1]), cuts), fit_cox(x, cut, ridge=1.0)
+    assert ours.beta == pytest.approx(expected.beta, abs=1e-5)
+    assert ours.covariance == pytest.approx(expected.covariance, rel=1e-2, abs=1e-5)
+
+
+def test_a_feature_that_gives_the_time_away_is_not_followed_until_the_hazards_overflow(study):
+    _, codings, values, catalogue, _ = study
+    outcome = Outcome.of(np.exp(values[:, 3]), np.ones(1_200, bool))
+    sample = Sample(learn_filler(tuple(codings), values), values, outcome)
+    assert not sample.cox(catalogue.additive, np.full(1, 1e-3)).is_finite
+    formula = with_baselines(sample.formula(catalogue.additive, np.full(1, 1e-3)), values, outcome, 1)
+    assert np.isfinite(formula.baselines[0].values).all()
 
 
 def test_shrinkage_keeps_what_is_there_and_flattens_what_is_not(study):

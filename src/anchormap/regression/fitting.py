@@ -63,10 +63,11 @@ class Sample:
         for values in self.completions:
             beta, point = Design.of(terms, values, self.outcome, cuts, beside).peak(ridge, 1e-3, start)
             covariance = inverse = penalised_inverse(point.information(), ridge)
-            beta = beta + inverse @ (point.slope() - ridge * beta)
+            if not point.runs_off:
+                beta = beta + inverse @ (point.slope() - ridge * beta)
             if self.outcome.is_robust:
                 covariance = (influence := point.scores() @ inverse).T @ influence
-            fits.append(CoxFit(beta, covariance, point.value(), is_finite=True))
+            fits.append(CoxFit(beta, covariance, point.value(), is_finite=not point.runs_off))
             start = start or (beta, inverse)
         return _pooled(fits)
 

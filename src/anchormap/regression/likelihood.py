@@ -18,6 +18,10 @@ from anchormap.survival.periods import episodes
 
 # A coefficient that runs off, as for an arm without events, gains about 1 in a step until its ridge holds it.
 MOST_STEPS = 200
+# Most fits end within this many steps. In one that doesn't, the information changes too fast for the slopes to follow.
+FRESH_STEPS = 8
+# Only a feature that gives the outcome away spreads log risks so far, and it would go on until they overflow.
+MOST_SPREAD = 300
 
 
 def event_means(now: Likelihood, x: Matrix) -> Matrix:
@@ -96,16 +100,16 @@ class Design:
     ) -> tuple[Vector, "Point"]:
         """The coefficients at which the log likelihood, less half of `ridge` times their squares, is highest.
 
-        The information costs as much as dozens of slopes. So it is taken once, or comes with the coefficients to
+        The information costs as much as dozens of slopes. So it is seldom taken, or comes with the coefficients to
         `start` from as their covariance, and its inverse then follows the slopes by the BFGS update.
         """
         beta = np.zeros(self.periods[0].loadings.shape[1]) if start is None else start[0]
         now = self.at(log_risks := self.log_risks(beta))
         inverse = penalised_inverse(now.information(), ridge) if start is None else start[1]
         slope = now.slope() - ridge * beta
-        for _ in range(MOST_STEPS):
+        for steps in range(1, MOST_STEPS):
             moves = self.log_risks(step := inverse @ slope)
-            if (furthest := max(np.abs(each).max(initial=0) for each in moves)) < tolerance:
+            if now.runs_off or (furthest := max(np.abs(each).max(initial=0) for each in moves)) < tolerance:
                 break
             share, before = 2 / max(1, furthest / 10), now.value() - (ridge * beta) @ beta / 2
             while True:
@@ -116,7 +120,9 @@ class Design:
                     break
             fall = slope - (slope := now.slope() - ridge * tried)
             beta, log_risks, step = tried, moved, share * step
-            if (bend := fall @ step) > 0:
+            if steps % FRESH_STEPS == 0:
+                inverse = penalised_inverse(now.information(), ridge)
+            elif (bend := fall @ step) > 0:
                 half = np.outer(step, (1 + fall @ (along := inverse @ fall) / bend) / 2 * step - along) / bend
                 inverse = inverse + half + half.T
         return beta, now
@@ -136,6 +142,10 @@ class Point:
 
     def __iter__(self) -> Iterator[tuple[Period, Likelihood]]:
         return zip(self.design.periods, self.likelihoods, strict=True)
+
+    @property
+    def runs_off(self) -> bool:
+        return any(now.log_risk.min() < -MOST_SPREAD for now in self.likelihoods)
 
     def value(self) -> float:
         return sum(now.value for now in self.likelihoods)
