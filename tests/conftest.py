@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -22,6 +23,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")
+
+
+def pytest_collection_finish():
+    """Each full sweep for garbage would otherwise go through every object of the imported libraries."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

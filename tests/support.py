@@ -47,6 +47,7 @@ LESS = {
     "anchormap.ratings.fitting.CHAINS": 8,
     "anchormap.workflows.explaining.stability.RESAMPLES": 7,
     "anchormap.workflows.explaining.clustering.RESTARTS": 20,
+    "anchormap.workflows.explaining.clustering.MOST_CLUSTERS": 4,
     "anchormap.workflows.explaining.parts.fold_count": lambda _: 2,
     "anchormap.workflows.explaining.ladder.fold_count": lambda _: 2,
     "anchormap.workflows.explaining.ladder.SMALL_ROWS": 0,

@@ -9,15 +9,15 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
 from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from anchormap.messages import InputError, import_extra
@@ -42,6 +42,17 @@ def forking(jobs: int | None = None) -> Iterator[None]:
         yield
     finally:
         _forks.reset(token)
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import brings a new one."""
+    return ThreadpoolController()
+
+
+def single_threaded() -> AbstractContextManager[object]:
+    """Linear algebra gets one thread, so that its sums come out the same on any machine."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 @contextmanager
@@ -101,7 +112,7 @@ class Runtime:
         jobs = min(self.jobs or cpu_count(), len(tasks)) if self.is_shared(share, len(tasks)) else 1
         pool = Parallel(jobs, prefer=share, return_as="generator")
         own = partial(_alone, function) if jobs > 1 and share == "processes" else function
-        with threadpool_limits(1), within_memory(), _naming_kills(label):
+        with single_threaded(), within_memory(), _naming_kills(label):
             return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
 
     def forked(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
@@ -153,7 +164,7 @@ def _naming_kills(label: str) -> Iterator[None]:
 
 
 def _alone(function: Callable[..., T], *arguments: object) -> T:
-    with threadpool_limits(1), within_memory():
+    with single_threaded(), within_memory():
         return function(*arguments)
 
 
@@ -162,7 +173,7 @@ def _inherit(tasks: Sequence[Callable[[], object]]) -> None:
     _inherited[:] = tasks
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    threadpool_limits(1)
+    single_threaded()
 
 
 def _end_with_parent() -> None:

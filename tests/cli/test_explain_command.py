@@ -37,7 +37,7 @@ def test_apply_writes_the_columns_of_rows(command, earlier, tmp_path):
 
 
 def test_a_ready_embedding_never_loads_torch(embedded, tmp_path):
-    embedded.to_csv(tmp_path / "table.csv", index=False)
+    embedded.head(300).filter(regex="^(id|time|event|age|cancer|emb_.)$").to_csv(tmp_path / "table.csv", index=False)
     arguments = ["explain", "table.csv", *OUTCOME, "--embedding", "emb_*", "--clusters", "2", "--out", "out"]
     script = f"import sys; from anchormap.cli.main import main; main({arguments}, standalone_mode=False)"
     subprocess.run([sys.executable, "-c", script + "; assert 'torch' not in sys.modules"], cwd=tmp_path, check=True)
@@ -64,7 +64,7 @@ BAD = {
 
 @pytest.mark.parametrize("said", BAD)
 def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earlier, said, tmp_path, monkeypatch):
-    monkeypatch.setattr("anchormap.nets.search.search_nets", lambda *_: pytest.fail("trained on bad input"))
+    monkeypatch.setattr("anchormap.nets.training.search_nets", lambda *_: pytest.fail("trained on bad input"))
     change, embedding = BAD[said]
     change(pd.read_csv(earlier / "cohort.csv")).to_csv(tmp_path / "bad.csv", index=False)
     flags = []

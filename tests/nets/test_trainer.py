@@ -19,8 +19,20 @@ def nets_of(style, rng):
     return [random_net([6, *[width] * depth, 1], style, rng) for depth, width in SHAPES]
 
 
+def cox_loss(risk, event, time):
+    return (risk.where(time >= time[:, None], -torch.inf).logsumexp(1) - risk)[event].sum()
+
+
+@pytest.mark.filterwarnings("ignore:Ties in")
+def test_the_plain_cox_loss_is_torchsurvs(tied, rng):
+    given = torch.tensor(rng.normal(size=300)), torch.tensor(tied[1]), torch.tensor(tied[0]).float()
+    assert cox_loss(*given).item() == pytest.approx(
+        neg_partial_log_likelihood(*given, "breslow", "sum").item(), rel=1e-5
+    )
+
+
 def train_alone(net, inputs, loss, schedule, rate):
-    """The same net by autograd, torch's own Adam, and a Cox loss that is held to torchsurv's."""
+    """The same net by autograd, torch's own Adam, and that loss."""
     layers = [torch.tensor(layer, requires_grad=True) for layer in net.layers]
     head = torch.tensor(net.head, requires_grad=True)
     optimiser = torch.optim.Adam([*layers, head], rate)
@@ -35,12 +47,8 @@ def train_alone(net, inputs, loss, schedule, rate):
                 else:
                     hidden = hidden.sigmoid() if net.style == "sigmoid" else hidden.relu()
             event, time = torch.tensor(loss.outcome.event[rows]), torch.tensor(loss.outcome.time[rows]).float()
-            risk = hidden @ head[0, :-1]
-            total = (risk.where(time >= time[:, None], -torch.inf).logsumexp(1) - risk)[event].sum()
-            oracle = neg_partial_log_likelihood(risk.detach(), event, time, "breslow", "sum")
-            assert total.item() == pytest.approx(oracle.item(), rel=1e-5)
             optimiser.zero_grad()
-            (total / event.sum()).backward()
+            (cox_loss(hidden @ head[0, :-1], event, time) / event.sum()).backward()
             optimiser.step()
     return [each.detach().numpy() for each in (*layers, head)]
 
@@ -51,7 +59,6 @@ def in_precision(net, dtype):
 
 # Some weights of a ReLU or sigmoid net have almost no slope, and Adam magnifies its rounding noise.
 # Those styles are compared in double precision, which can be held to a tighter bound.
-@pytest.mark.filterwarnings("ignore:Ties in")
 @pytest.mark.parametrize(
     ("style", "dtype", "rounding"),
     [("unit", "float32", 2e-5), ("unit", "float64", 1e-7), ("relu", "float64", 1e-7), ("sigmoid", "float64", 1e-7)],

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.beyond_risk import risk_shares
 from anchormap.anchors.magnitude import magnitude_notices
@@ -16,7 +15,7 @@ from anchormap.arrays import sample
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.models.predictions import log_risk_of, pool
-from anchormap.runtime import Runtime
+from anchormap.runtime import Runtime, single_threaded
 from anchormap.tables.split import Role, role_names
 from anchormap.workflows.explaining.clustering import find_clusters
 from anchormap.workflows.explaining.concepts import Concept
@@ -52,7 +51,7 @@ def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Conc
 
 def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
     cohort, fits, lead, view, seed = study.cohort, study.fitted.fits, study.fitted.lead, study.view, study.seed
-    with runtime.stage("anchors"), threadpool_limits(1):
+    with runtime.stage("anchors"), single_threaded():
         clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime), cohort.rows(Role.VIEW)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
         projections = pool(
@@ -72,10 +71,10 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         anchors["risk_share"] = risk_shares(
             viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows]
         )
-    with runtime.stage("interactions"), threadpool_limits(1):
+    with runtime.stage("interactions"), single_threaded():
         tables |= tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
-    with runtime.stage("overview"), threadpool_limits(1):
+    with runtime.stage("overview"), single_threaded():
         tables |= overview_table(lead, ranked.sets[0], view, seed=seed)
         tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(

@@ -48,12 +48,14 @@ def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
     return beats_chance(ordering["test"] or 0, ordering["test_interval"][0], is_resampled=is_resampled)
 
 
-def deliver(study: Study, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool) -> Delivered:
+def deliver(
+    study: Study, of_net: Concordance, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool
+) -> Delivered:
     """A model that the user brought stays in use, if it predicts. Beside it, the formula is offered if either beats
     chance."""
     net, judge = study.fitted.predictions, study.judge
     if ladder is None:
-        return Delivered("net", "net", study.fitted.model, net, judge.concordance(net))
+        return Delivered("net", "net", study.fitted.model, net, of_net)
     if is_brought:
         is_net = log_risk_of(net, np.arange(1)) is not None
         predictions = net if is_net else ladder.rivals["formula"]
@@ -61,7 +63,8 @@ def deliver(study: Study, ladder: Ladder | None, plan: Plan, *, is_brought: bool
         is_net, predictions = _choice_in_folds(study, ladder.rivals["formula"])
     else:
         is_net, predictions = _choice_on_validation(study, ladder, plan)
-    ordering, is_own = judge.concordance(predictions, ladder.rivals["linear"]), is_brought and is_net
+    ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
+    is_own = is_brought and is_net
     is_usable = _beats_chance(ordering, is_resampled=ladder.is_resampled and not is_own)
     if is_own and not is_usable:
         is_usable = _beats_chance(judge.concordance(ladder.rivals["formula"]), is_resampled=ladder.is_resampled)

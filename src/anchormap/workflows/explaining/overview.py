@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.clusters import principal_components
@@ -14,6 +13,7 @@ from anchormap.anchors.views import AnchorViews, OutcomeView, stacked
 from anchormap.arrays import Array, Indices, Matrix, known_mean, sample, unit_rows
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.resampling import Fit
+from anchormap.runtime import single_threaded
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.ranking import RankedAnchors
 
@@ -42,7 +42,7 @@ def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: 
     pace = {"early_exaggeration": 2, "max_iter": 300, "angle": 0.8}
     tsne = TSNE(perplexity=min(20, (len(points) - 1) / 3), init=start, random_state=seed, **pace)
     # An earlier limit misses the thread pool that scikit-learn has only now loaded.
-    with threadpool_limits(1):
+    with single_threaded():
         planes = {
             "pca": points,
             "tsne": tsne.fit_transform(points),

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import cast
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.survival_view import SurvivalView
 from anchormap.anchors.verdicts import withhold
@@ -12,7 +11,7 @@ from anchormap.anchors.views import outcome_view
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Judge
 from anchormap.options import takes
-from anchormap.runtime import Runtime
+from anchormap.runtime import Runtime, single_threaded
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.anchoring import find_anchors
 from anchormap.workflows.explaining.beyond_cox import compared, formula_tables, planned_tables
@@ -81,10 +80,12 @@ def explain(settings: ExplainSettings) -> Explanation:
         )
         study = Study(cohort, fitted, Judge(cohort.target, cohort.tested, cohort.ids, fitted.fold, seed), view, seed)
     anchored = find_anchors(study, concepts, settings, runtime)
-    with runtime.stage("ladder"), threadpool_limits(1):
+    with runtime.stage("ladder"), single_threaded():
         ladder, is_brought = make_ladder(cohort, planned, runtime), settings.model is not None
-        delivered = deliver(study, ladder, planned.plan, is_brought=is_brought, is_withheld=doubts.is_withheld)
         ordering = study.judge.concordance(predictions, None if ladder is None else ladder.rivals["linear"])
+        delivered = deliver(
+            study, ordering, ladder, planned.plan, is_brought=is_brought, is_withheld=doubts.is_withheld
+        )
     anchors = anchored.found.tables[Tables.ANCHORS]
     found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1))
     found |= Found(summary={"net_concordance": ordering})
@@ -95,7 +96,7 @@ def explain(settings: ExplainSettings) -> Explanation:
             found |= Found(curves_table(concepts, anchored.ranked, anchored.views, view))
             found |= judge_model(study, view, delivered, claim)
     if isinstance(view, SurvivalView) and ladder is not None:
-        with runtime.stage("terms"), threadpool_limits(1):
+        with runtime.stage("terms"), single_threaded():
             found |= compared(study, view, ladder, delivered.use, claim, is_withheld=doubts.is_withheld)
             found |= formula_tables(study, view, ladder, is_withheld=doubts.is_withheld)
             found |= planned_tables(study, view, ladder, planned, is_withheld=doubts.is_withheld)
@@ -103,7 +104,7 @@ def explain(settings: ExplainSettings) -> Explanation:
                 found |= Found({Tables.KINDS: kinds_table(cohort, fitted.lead, ladder.final, view, seed=seed)})
     if cohort.landmarked is not None:
         found |= history_found(study, cohort.landmarked, found, ladder, delivered)
-    with runtime.stage("inputs"), threadpool_limits(1):
+    with runtime.stage("inputs"), single_threaded():
         has_model = delivered.use == "formula" or (delivered.use == "net" and not found.is_withheld)
         leading = (
             leading_inputs(study, delivered.model, delivered.predictions) if has_model and cohort.images is None else []

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.views import stacked
 from anchormap.arrays import Vector, sample
@@ -13,7 +12,7 @@ from anchormap.evaluation.resampling import Resampled
 from anchormap.messages import Notice
 from anchormap.nets.calibration import calibrated
 from anchormap.regression.selection import changes_with_time
-from anchormap.runtime import Runtime
+from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import period_cuts
 from anchormap.tables.encoding import encoding_notices
@@ -25,7 +24,6 @@ from anchormap.workflows.explaining.wording import cautions
 TESTED_ROWS = 20_000
 
 
-@threadpool_limits.wrap(1)
 def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
     """The cuts of each part whose own rows show that effects change with time."""
     columns = list(cohort.patients.columns.values())
@@ -46,7 +44,8 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     least = settings.ensemble * (2 if settings.search == "full" else 1)
     recipe = Recipe(settings.search, net, settings.unit_norm, settings.uniformity, settings.seed, least=least)
     patients, outcome = replace(cohort.patients, device=runtime.device), cohort.outcome
-    periods = _periods(cohort, outcome) if net == "auto" and outcome is not None else {}
+    with single_threaded():
+        periods = _periods(cohort, outcome) if net == "auto" and outcome is not None else {}
     learner = NetLearner(recipe, settings.ensemble, settings.image_column, periods)
     # A process takes seconds to import torch, which only the paper's 96 nets repay. A heavy search shares itself.
     is_long = net != "auto" and settings.search == "full" and cohort.images is None
