@@ -7,6 +7,7 @@ import socket
 import subprocess
 import unicodedata
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -119,7 +120,11 @@ def test_each_card_prints_whole_on_one_sheet(firefox, deck, tmp_path):
 
 @pytest.mark.parametrize("name", ["trained", "atlas"])
 def test_a_report_prints_every_figure_on_the_sheet_of_its_caption(name, firefox, request, tmp_path):
-    sheets = printed(firefox, am.save(request.getfixturevalue(name), tmp_path, quiet=True))
+    if name == "trained":
+        page = Path(shutil.copy(request.getfixturevalue("report"), tmp_path))
+    else:
+        page = am.save(request.getfixturevalue(name), tmp_path, quiet=True)
+    sheets = printed(firefox, page)
     sheets = ["".join(sheet.split()) for sheet in sheets]
     figures = Counter(tuple(each) for each in firefox.execute_script(FIGURES))
     assert figures.total() > 10

@@ -70,6 +70,9 @@ def _draw(name: str, panels: Sequence[Draw], height: float, across: int) -> str:
         grid = figure.add_gridspec(down, min(across, max(len(panels), across - 1)))
         for at, panel in enumerate(panels):
             panel(ax=figure.add_subplot(grid[divmod(at, across)]))
+        # An empty label is given a place, or all its ticks would be measured three times to find one.
+        for axis in (each for ax in figure.axes for each in (ax.xaxis, ax.yaxis) if not each.get_label_text()):
+            axis.set_label_coords(0.5, 0.5)
         # With an engine still set, saving would first draw everything once for nothing.
         ConstrainedLayoutEngine().execute(figure)
         figure.set_layout_engine(None)
