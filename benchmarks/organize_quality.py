@@ -5,8 +5,11 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 import anchormap as am
-from anchormap.geometry.diagnostics import neighbour_mean
+from anchormap.geometry.diagnostics import neighbours
 from anchormap.geometry.filling import tree_fill
+from anchormap.ratings.cards import group_scores
+from anchormap.ratings.gaps import fit_fill, trust_in
+from anchormap.ratings.preparation import are_directed
 from anchormap.tables.gaussian import fit_gaussian
 from benchmarks.shared import hospitals, line, spearman
 
@@ -21,7 +24,22 @@ def stars_from_neighbours(atlas, stars, which):
     """R squared for the core rows' stars from their ten neighbours, on the first two axes of a map."""
     core = atlas.tables["core"].set_index("id").join(stars).dropna(subset="stars")
     truth = core["stars"].to_numpy()
-    return r2_score(truth, neighbour_mean(core[[f"{which}_1", f"{which}_2"]].to_numpy(), truth))
+    return r2_score(truth, truth[neighbours(core[[f"{which}_1", f"{which}_2"]].to_numpy())].mean(axis=1))
+
+
+def from_neighbours(atlas, rows):
+    """R squared for the groups' reported means, on average, and for the score."""
+    prepared, scores = atlas.deck.prepared, atlas.scores.iloc[rows]
+    groups = pd.DataFrame(group_scores(prepared.z[rows], prepared.layout.measures)).assign(
+        score=scores["score"].to_numpy()
+    )
+    for points in (scores[["map_1", "map_2", "map_3"]].to_numpy(), prepared.filled(rows)):
+        near = neighbours(points)
+        each = [
+            r2_score(own.dropna(), own.fillna(0).to_numpy()[near].mean(axis=1)[own.notna()])
+            for _, own in groups.items()
+        ]
+        yield from (float(np.mean(each[:-1])), each[-1])
 
 
 def fill_errors(deck, rows):
@@ -29,10 +47,13 @@ def fill_errors(deck, rows):
     z = deck.prepared.z
     hidden = ~np.isnan(z) & (np.random.default_rng(0).random(z.shape) < 0.1)
     seen = np.where(hidden, np.nan, z)
+    model = fit_gaussian(seen)
+    fill = fit_fill(seen, None, model, are_directed(deck.prepared.layout.measures))
     fills = {
         "column mean": 0 * z,
         "tree": tree_fill(seen, deck.prepared.measure_tree)[0],
-        "default": fit_gaussian(seen).fill(seen),
+        "conditional normal": model.fill(seen),
+        "default": fill.used(np.nan_to_num(seen), trust_in(seen, None, model)),
     }
     return {name: float(np.sqrt(np.mean((filled - z)[rows][hidden[rows]] ** 2))) for name, filled in fills.items()}
 
@@ -47,10 +68,16 @@ if __name__ == "__main__":
         scores = atlas.scores.set_index("id")["score"]
         line(f"Spearman with stars, --method {method}", spearman(scores, stars))
         line("  with another seed's scores", spearman(scores, again.scores.set_index("id")["score"]))
+        maps = ("map", "autoencoder") if method == "paper" else ("map",)
         line(
-            "  stars from 10 neighbours: map, autoencoders",
-            *(stars_from_neighbours(atlas, stars, each) for each in ("map", "autoencoder")),
+            f"  stars from 10 neighbours: {', '.join(maps)}",
+            *(stars_from_neighbours(atlas, stars, each) for each in maps),
         )
+        for name, rows in (("core", deck.prepared.core), ("all", np.arange(len(scores)))):
+            line(
+                f"  groups and score from 10 neighbours among {name} rows: map, Euclidean",
+                *from_neighbours(atlas, rows),
+            )
         line("  second axis not explained by the score", atlas.summary["diagnostics"]["second_axis_beyond_score"])
     everyone = fill_errors(deck, slice(None))
     for name, error in fill_errors(deck, deck.prepared.core).items():

@@ -12,16 +12,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from anchormap.ratings.baselines import row_accuracy
-from anchormap.ratings.cards import add_round, centroids, group_scores
+from anchormap.ratings.cards import add_round, centroids, group_scores, shown_measures
 from anchormap.ratings.choosing import next_round
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.fitting import fit_scorer
-from anchormap.ratings.intervals import rank_intervals
-from anchormap.ratings.observations import of_weights
+from anchormap.ratings.panel import fit_panel
 from anchormap.ratings.population import make_population
 from anchormap.ratings.preparation import group_columns
-from anchormap.ratings.vetoes import shown_measures
-from benchmarks.shared import hospitals
+from benchmarks.shared import hospitals, rank_intervals
 
 
 class Study:
@@ -58,14 +55,14 @@ class Study:
         for _ in range(2):
             choice = next_round(population, cards, self.evidence(rate, cards, noise, seed, stated), 16)
             cards = add_round(cards, choice.members, self.deck.prepared.rows)
-        return fit_scorer(population, self.evidence(rate, cards, noise, seed, stated))
+        return fit_panel(population, self.evidence(rate, cards, noise, seed, stated), "fill").scorer
 
     def judge(self, scorer, truth):
-        rows, known = scorer.assess(self.z), self.scored[~np.isnan(truth[self.scored])]
-        low, high = rank_intervals(rows.score, rows, scorer.judgement, known)
+        known = self.scored[~np.isnan(truth[self.scored])]
+        score, (low, high) = scorer.assess(self.z[known]).score, rank_intervals(scorer, self.z[known])
         rank = pd.Series(truth[known]).rank(ascending=False).to_numpy()
         return {
-            "spearman": pd.Series(rows.score[known]).corr(pd.Series(truth[known]), method="spearman"),
+            "spearman": pd.Series(score).corr(pd.Series(truth[known]), method="spearman"),
             "said": row_accuracy(self.population, scorer)["spearman"],
             "coverage": np.mean((low <= rank) & (rank <= high)),
             "veto": len(scorer.judgement.vetoes),
@@ -96,8 +93,9 @@ def stated(study, stars, seed):
         shares * np.exp(0.3 * rng.standard_normal(len(shares))),
         np.sort(shares)[::-1][shares.argsort().argsort()],
     )
-    rough, wrong = (of_weights(study.population.measures, each) for each in (rough / rough.sum(), wrong))
-    alone = study.judge(fit_scorer(study.population, Evidence("weights", (), np.empty((0, 1)), stated=rough)), truth)
+    rough = rough / rough.sum()
+    exact = fit_panel(study.population, Evidence("weights", (), np.empty((0, 1)), stated=rough), "reweight")
+    alone = study.judge(exact.scorer, truth) | {"said": np.nan, "coverage": np.nan}
     cards, both, misled = (study.judge(study.fit(rate, 1, seed, given), truth) for given in (None, rough, wrong))
     yield "30% off, alone", alone
     yield "cards alone", cards
@@ -131,6 +129,15 @@ def vetoes(study, stars, seed):
         yield name, study.judge(scorer, truth) | {"named": int(named), "top half": top}
 
 
+def chance(study, stars, seed):
+    for run in range(10):
+        typed = np.random.default_rng([seed, run]).integers(1, 11, 64)
+        yield (
+            "typed at random",
+            {"veto": len(study.fit(lambda cards, t=typed: t[: len(cards)], 0, seed).judgement.vetoes)},
+        )
+
+
 def run(deck, stars, first, runs, parts):
     study = Study(deck)
     for part in parts:
@@ -152,4 +159,4 @@ def run(deck, stars, first, runs, parts):
 
 if __name__ == "__main__":
     first, runs, *parts = sys.argv[1:] or (200, 10)
-    run(*hospitals(), int(first), int(runs), parts or ("stated", "official", "kinds", "vetoes"))
+    run(*hospitals(), int(first), int(runs), parts or ("stated", "official", "kinds", "vetoes", "chance"))

@@ -10,14 +10,13 @@ import pandas as pd
 
 import anchormap as am
 from anchormap.ratings.cards import add_round, group_scores
-from anchormap.ratings.fitting import fit_scorer
-from anchormap.ratings.intervals import rank_intervals
+from anchormap.ratings.panel import fit_panel
 from anchormap.ratings.population import make_population
 from anchormap.ratings.preparation import CARD_ROWS, standardise
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.deck import card_tables
 from anchormap.workflows.organizing.expert import deck_ratings
-from benchmarks.shared import DATA, hospitals, line, spearman
+from benchmarks.shared import DATA, hospitals, line, rank_intervals, spearman
 
 SEEDS = range(5)
 
@@ -27,7 +26,7 @@ def rated(deck, truth, noise, seed):
 
 
 def scorer_of(deck, ratings):
-    return fit_scorer(make_population(deck.prepared, 0), deck_ratings(deck, ratings, Reading()))
+    return fit_panel(make_population(deck.prepared, 0), deck_ratings(deck, ratings, Reading()), "fill").scorer
 
 
 def with_chosen_cards(deck, truth, noise, seed):
@@ -81,8 +80,7 @@ def colleges():
 
 def coverage(scorer, z, true_score):
     """For each row: whether its interval holds its true rank, and the interval's width as a share of the rows."""
-    assessment = scorer.assess(z)
-    low, high = rank_intervals(assessment.score, assessment, scorer.judgement, np.arange(len(z)))
+    low, high = rank_intervals(scorer, z)
     rank = pd.Series(true_score).rank(ascending=False).to_numpy()
     return pd.DataFrame(
         {

@@ -4,11 +4,6 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
-from anchormap.ratings.intervals import rank_intervals
-from anchormap.settings import Rereading
-from anchormap.workflows.organizing.comparison import change_table
-from anchormap.workflows.organizing.reading import read_later
-from benchmarks.organize_trust import rated, scorer_of
 from benchmarks.shared import line
 
 FEW_CASES = 40
@@ -41,37 +36,33 @@ class Registry:
         return am.make_cards(self.period(with_cases=with_cases), id="id", dictionary=dictionary, quiet=True)
 
 
-def coverage(registry, deck, scorer):
+def coverage(registry, scores):
     """The share of true ranks inside their 90% intervals, for rows with few cases and for the others."""
-    assessment = scorer.assess(deck.prepared.z, deck.prepared.rows.noise)
-    low, high = rank_intervals(assessment.score, assessment, scorer.judgement, np.arange(len(assessment.score)))
     truth, few = registry.quality.rank(ascending=False).to_numpy(), registry.size < FEW_CASES
-    inside = (low <= truth) & (truth <= high)
+    inside = ((scores["rank_low"] <= truth) & (truth <= scores["rank_high"])).to_numpy(bool)
     return inside[few].mean(), inside[~few].mean()
-
-
-def called(registry, deck, scorer, gain):
-    """Each row's verdict on a fresh period: 1 for better, -1 for worse and 0 for unclear."""
-    layout, first = deck.prepared.layout, deck.prepared.rows
-    later = read_later(layout, registry.period(gain), Rereading())[1]
-    changes = change_table(scorer, first, later, np.arange(len(first.ids)))
-    return changes["verdict"].map({"better": 1, "worse": -1, "unclear": 0}).to_numpy()
 
 
 def run(typical, with_cases, seed):
     registry = Registry(1_500, seed, typical)
     deck = registry.deck(with_cases=with_cases)
-    scorer = scorer_of(deck, rated(deck, registry.quality, 1, seed))
-    few, improved = registry.size < FEW_CASES, registry.rng.random(1_500) < 0.1
-    false, found = called(registry, deck, scorer, 0.0) != 0, called(registry, deck, scorer, 0.5 * improved) == 1
+    atlas = am.organize(
+        deck, am.datasets.simulate_ratings(deck, registry.quality, noise=1, seed=seed), map=False, quiet=True
+    )
+    improved = registry.rng.random(1_500) < 0.1
+    noise, real = (
+        atlas.compare(registry.period(gain, with_cases=with_cases)).changes["verdict"].to_numpy()
+        for gain in (0.0, 0.5 * improved)
+    )
+    false, found = noise != "unclear", real == "better"
     power = found[improved].mean(), found[improved & (registry.size > 300)].mean()
-    return *coverage(registry, deck, scorer), false.mean(), false[few].mean(), *power
+    return *coverage(registry, atlas.scores), false.mean(), found[~improved].sum() / max(found.sum(), 1), *power
 
 
 def main():
     for typical in (0.15, 0.04):
         for with_cases in (True, False):
-            figures = np.mean([run(typical, with_cases, seed) for seed in range(3)], axis=0)
+            figures = np.mean([run(typical, with_cases, seed) for seed in range(6)], axis=0)
             line(f"{typical:.0%}", "yes" if with_cases else "no", *map(float, figures))
 
 

@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 import anchormap as am
 from anchormap.arrays import correlations
+from anchormap.ratings.intervals import inner_bounds, ranks_against, score_draws
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}
@@ -42,3 +43,10 @@ def hospitals(**options):
 def spearman(scores, truth):
     """Between two series by id, over the ids that both have a value for."""
     return float(scores.corr(truth, method="spearman"))
+
+
+def rank_intervals(scorer, z, noise=None):
+    """The low and the high ends, for rows with these reported z-scores."""
+    rows = scorer.assess(z, noise)
+    bounds = inner_bounds(score_draws(rows.score, rows, scorer.judgement))
+    return ranks_against(np.sort(rows.score.round(9)), rows.score, bounds, is_among=True)[1:]

@@ -158,3 +158,9 @@ def ratings(deck, hospitals):
 def atlas(deck, ratings):
     with effort(is_whole=False):
         return am.organize(deck, ratings, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def paper(deck, ratings):
+    with effort(is_whole=False):
+        return am.organize(deck, ratings, method="paper", quiet=True)

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import shutil
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -44,7 +45,6 @@ LESS = {
     "anchormap.workflows.explaining.anchoring.overview_table": lambda *_, **__: {},
     "anchormap.nets.rating_nets.NETS": 32,
     "anchormap.nets.rating_nets.WIDTHS": (10, 12, 14, 16),
-    "anchormap.ratings.fitting.CHAINS": 8,
     "anchormap.workflows.explaining.stability.RESAMPLES": 7,
     "anchormap.workflows.explaining.clustering.RESTARTS": 20,
     "anchormap.workflows.explaining.clustering.MOST_CLUSTERS": 4,
@@ -83,6 +83,10 @@ def save_undrawn(result, folder):
 def skip_or_fail(reason):
     """What CI must have may be missing on a laptop."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name) or skip_or_fail(f"{name} is not on the PATH")
 
 
 def with_embedding(cohort):

@@ -1,6 +1,7 @@
 """What we say to users about their input: how it was read, a warning, or a refusal."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -62,9 +63,17 @@ def listing(items: Iterable[object], *, most: int = 6, quote: bool = True) -> st
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def plural(noun: str) -> str:
+    if irregular := {"person": "people", "child": "children", "woman": "women", "man": "men", "mouse": "mice"}.get(
+        noun
+    ):
+        return irregular
+    return re.sub(r"(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+
 def count(number: int, noun: str) -> str:
     """'1 row', '2,000 rows'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun if number == 1 else plural(noun)}"
 
 
 def require_choice(option: str, value: object, choices: Sequence[object]) -> None:

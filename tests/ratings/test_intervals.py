@@ -1,25 +1,25 @@
 import numpy as np
+import pytest
 
-from anchormap.ratings.intervals import FIELD_ROWS, rank_intervals
+from anchormap.ratings.intervals import inner_bounds, ranks_against, score_draws
 from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.scorer import Assessment
 
 
-def certain_intervals(rows):
-    """Intervals for rows in rank order, when neither the ratings nor gaps leave any doubt."""
-    score, zero = -np.arange(rows, dtype=float), np.zeros(rows)
-    assessment = Assessment(score, score[:, None], zero, score[:, None], zero[:, None], zero)
+def rank_intervals(score, variance):
+    zero = np.zeros(len(score))
+    assessment = Assessment(score, score[:, None], zero, score[:, None], zero[:, None], variance, variance)
     judgement = Judgement(np.zeros(2), np.ones((2, 1)), np.zeros(2), np.ones((1, 1)), 0)
-    return rank_intervals(score, assessment, judgement, np.arange(rows))
+    bounds = inner_bounds(score_draws(score, assessment, judgement))
+    return ranks_against(np.sort(score.round(9)), score, bounds, is_among=True)
 
 
 def test_certain_scores_have_exact_ranks():
-    assert (certain_intervals(200) == np.arange(1, 201)).all()
+    assert (rank_intervals(-np.arange(200.0), np.zeros(200)) == np.arange(1, 201)).all()
 
 
-def test_ranks_read_off_a_sample_count_its_error():
-    low, high = certain_intervals(rows := 10 * FIELD_ROWS)
-    rank = np.arange(1, rows + 1)
-    assert (low < high).all()
-    assert ((low <= rank) & (rank <= high)).mean() > 0.8
-    assert (high - low).max() < 0.03 * rows
+def test_intervals_hold_nine_true_ranks_in_ten(rng):
+    score, variance = rng.normal(size=5_000), rng.uniform(0.01, 0.2, 5_000)
+    truth = (-(score + np.sqrt(variance) * rng.normal(size=5_000))).argsort().argsort() + 1
+    _, low, high = rank_intervals(score, variance)
+    assert ((low <= truth) & (truth <= high)).mean() == pytest.approx(0.9, abs=0.025)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.fitting import fit_scorer, held_out_by_fit
+from anchormap.ratings.fitting import fit_judgement, held_out_by_fit
+from anchormap.ratings.panel import fit_panel
 from anchormap.ratings.population import make_population
 from anchormap.ratings.skill import skill, survival_skill
 from anchormap.survival.curves import event_free, restricted_means
@@ -47,7 +48,7 @@ def recovery(table, deck, designs, declared):
     """The idle measure's slope as a share of the first's, the rank correlation with the truth, and the mean error
     as a share of the span."""
     evidence = evidence_of(deck, declared)
-    scorer = fit_scorer(make_population(deck.prepared, 0), evidence)
+    scorer = fit_panel(make_population(deck.prepared, 0), evidence, "fill").scorer
     score, span = scorer.bounded(scorer.assess(deck.prepared.z).score), evidence.scale[1]
     shift = ("strata" in designs) * (table["strata"] - 0.5)
     hazards = [table["hazard"] * np.exp(each - shift) for each in ((-0.5, 0.5) if "strata" in designs else (0,))]
@@ -73,7 +74,9 @@ def test_declaring_the_design_recovers_the_truth(designs):
 def test_late_entry_finds_no_skill_in_noise():
     deck = deck_of(cohort(["entry"], 0, rows=1500, effect=0))
     evidence = evidence_of(deck, ["entry"])
-    assert not survival_skill(evidence.outcome, held_out_by_fit(make_population(deck.prepared, 0), evidence))[1]
+    population = make_population(deck.prepared, 0)
+    predicted = held_out_by_fit(population, evidence, fit_judgement(population, evidence))
+    assert not survival_skill(evidence.outcome, predicted)[1]
 
 
 def test_organize_under_a_design(tmp_path):

@@ -9,8 +9,14 @@ from anchormap.messages import Notice
 from tests.release import surface
 from tests.support import ROOT, effort
 
-UPGRADE_STEPS = {("anchormap.explain", "net"): "`--net deepsurv` is the paper's"}
+UPGRADE_STEPS = {
+    ("anchormap.explain", "net"): "`--net deepsurv` is the paper's",
+    ("anchormap.organize", "min_groups"): "`--min-groups 1` rates every row",
+}
 """The defaults that were changed on purpose, each with what the manual says to do."""
+WITH_NETS = {"atlas": ("paper", "come with `--method paper`")}
+"""Runs whose nets' checks moved to another run on purpose, which must still have them."""
+NETS_CHECKS = ("affinity_tails", "concentration", "spectrum", "layer_weights", "rating_bands", "core", "summary.json")
 
 
 @pytest.fixture(params=sorted(surface.HOME.glob("*.json")), ids=lambda path: path.stem)
@@ -57,7 +63,12 @@ def test_every_table_keeps_its_columns_and_the_summary_its_keys(released, output
         for column in columns
         if column not in outputs[run].get(table, ())
     ]
-    assert lost == []
+    for run, table, column in lost:
+        other, step = WITH_NETS[run]
+        assert table in NETS_CHECKS
+        assert table != "summary.json" or column.startswith(("diagnostics", "seconds"))
+        assert column in outputs[other][table]
+        assert step in (ROOT / "docs/upgrading.md").read_text("utf-8")
 
 
 def test_every_warning_code_is_still_known(released):

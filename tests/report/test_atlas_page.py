@@ -1,7 +1,6 @@
 """The organize report in a browser: its search, its table, its addresses and its paper."""
 
 import re
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,7 +10,9 @@ from anchormap.report.organizing import atlas_data
 
 NAMES = ["Lakeside Clinic Hospital", "LAKESIDE CLINIC", "St. Mary's", "ST MARYS", "Saint-Rémy & Co"]
 WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting": 1}
-ZOOM = "document.getElementById('map').layout.xaxis.range"
+ZOOM = "view"
+IS_IN_VIEW = """detail.axes.slice(0, 2).map((axis) => axis[data.ids.indexOf(address().get('row'))])
+    .every((own, at) => view[2 * at] <= own && own <= view[2 * at + 1])"""
 OFF_SCREEN = """[...document.querySelectorAll('table, .drawing svg, select, button')]
     .filter((each) => each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML.slice(0, 200))"""
 
@@ -32,8 +33,7 @@ def named(named_deck):
 
 @pytest.fixture(scope="module")
 def mapped(named_deck, tmp_path_factory):
-    with patch.multiple("anchormap.nets.rating_nets", NETS=16, WIDTHS=(10, 12, 14, 16)):
-        atlas = am.organize(named_deck, group_weights=WEIGHTS, quiet=True)
+    atlas = am.organize(named_deck, group_weights=WEIGHTS, quiet=True)
     return am.save(atlas, tmp_path_factory.mktemp("mapped"), quiet=True)
 
 
@@ -90,8 +90,11 @@ def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(mapped,
     page.mouse.up()
     page.wait_for_url("**zoom=*")
     zoom = page.evaluate(ZOOM)
+    page.get_by_role("link", name="How was it made?").click()
     page.locator(".peers a").first.click()
+    assert page.evaluate(IS_IN_VIEW)
     assert page.locator("#row h3").first.inner_text() != NAMES[4]
+    page.go_back()
     page.go_back()
     page.get_by_role("heading", name=NAMES[4]).wait_for()
     page.reload()
@@ -104,6 +107,16 @@ def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(mapped,
     page.get_by_text("Choose a row above").wait_for()
     page.goto(f"{mapped.as_uri()}#row=gone&colour=gone&zoom=1_x")
     page.get_by_text("No row has the id “gone”").wait_for()
+
+
+def test_those_surely_at_the_top_are_named_first_and_can_be_listed(named, report, visit):
+    page, sure = visit(report), named.scores.query("surely == 'top'").sort_values("rank")
+    assert sure["name"].iloc[0] in page.locator(".findings").first.inner_text()
+    page.get_by_role("link", name=f"All {len(sure)} that are surely at the top").click()
+    assert listed(page) == list(sure["id"][:10])
+    assert page.get_by_role("status").inner_text() == f"1 to 10 of {len(sure)}"
+    page.get_by_label("Show").select_option(label="Not rated")
+    assert listed(page) == list(named.scores.query("band == 'not rated'")["id"][:10])
 
 
 def test_bars_add_up_from_their_base_and_own_up_to_a_missing_group(named, report, visit):

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from jinja2 import ChoiceLoader, DictLoader, PackageLoader
 
 import anchormap as am
 from anchormap.report import pages
@@ -52,11 +51,9 @@ def using(result, use):
 
 
 @pytest.fixture
-def form_of(visit, tmp_path, monkeypatch):
+def form_of(visit, tmp_path):
     def open_form(result):
-        loader = ChoiceLoader([DictLoader({"form": FORM}), PackageLoader("anchormap.report")])
-        monkeypatch.setattr(pages, "PackageLoader", lambda _: loader)
-        text = pages.render("form", calculator=calculator(result), summary=result.summary)
+        text = pages._environment().from_string(FORM).render(calculator=calculator(result), summary=result.summary)
         (tmp_path / "form.html").write_text(f"<meta charset=utf-8>{text}", encoding="utf-8")
         return visit(tmp_path / "form.html")
 

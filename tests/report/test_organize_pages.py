@@ -31,7 +31,7 @@ def test_rate_reload_save_organize_and_find_a_row(folder, ratings, atlas, visit,
     peers = atlas.tables["nearest"].iloc[122, 1:]
     assert all(peer in text for peer, text in zip(peers, page.locator(".peers li").all_inner_texts(), strict=True))
     page.get_by_label("Colour by").select_option(label="Minutes to triage")
-    assert page.evaluate("document.getElementById('map').data[1].marker.cmax") > 150
+    assert float(page.locator("#legend").inner_text().split("\n")[-1].split()[0]) > 150
     assert page.evaluate(LABEL_FAULTS) == []
 
 

@@ -72,7 +72,6 @@ def atlases():
     # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
     with (
         patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
-        patch("anchormap.ratings.fitting.CHAINS", 4),
         patch("anchormap.geometry.teaching.META_AXES", 6),
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
@@ -101,7 +100,19 @@ def with_cases():
     keep("comparison", atlas.compare(later))
 
 
+def rankings():
+    registry = Registry(120, seed=0)
+    dictionary = registry.counted[::3]
+    first, later = (registry.period()[["id", *dictionary["column"], *dictionary["cases"]]] for _ in range(2))
+    deck = am.make_cards(first, id="id", dictionary=dictionary, cards=12, noun="hospital", quiet=True)
+    weights, rules = dict.fromkeys(dictionary["group"], 1), {"require_group": "mortality,waiting", "cuts": [-0.2, 0.3]}
+    keep("atlas-reweighted", am.organize(deck, group_weights=weights, quiet=True, **rules), later.head(8))
+    ratings = am.datasets.simulate_ratings(deck, registry.quality).assign(speed=-deck.cards["waiting_1"])
+    keep("atlas-lanes", am.organize(deck, ratings, quiet=True), later.head(8))
+
+
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         explanations()
         atlases()
+        rankings()

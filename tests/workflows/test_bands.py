@@ -12,15 +12,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 
 
 def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rng):
-    scores, scorer = atlas.scores, atlas.fitted.linear
-    assert list(scores["band"]) == list(pd.qcut(scores["score"], 5, labels=list("12345")))
+    scores, scorer, cuts = atlas.scores, atlas.fitted.linear, atlas.summary["bands"]["cuts"]
+    rated, band = scores["band"] != "not rated", 1 + np.digitize(scores["score"].round(9), cuts)
+    assert list(scores["band"][rated]) == list(band[rated].astype(str))
+    assert scores["band"][rated].value_counts(normalize=True).to_numpy() == pytest.approx(0.2, abs=0.015)
     found = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(found.filled, found.least), 8)
-    drawn += (found.score - drawn.mean(axis=1))[:, None] + np.sqrt(found.gap_variance)[:, None] * rng.normal(
-        size=drawn.shape
-    )
-    bands = 1 + np.digitize(scorer.bounded(drawn), scores["score"].quantile([0.2, 0.4, 0.6, 0.8]))
-    stays = pd.DataFrame(bands).eq(scores["band"].astype(int), axis=0).mean(axis=1)
+    drawn = (drawn - drawn.mean(axis=0)) / drawn.std(axis=0) * found.score.std() * scorer.judgement.narrowing
+    spread = np.sqrt(found.gap_variance + scorer.judgement.misfit**2)
+    drawn += rng.normal(found.score - drawn.mean(axis=1), spread, drawn.T.shape).T
+    stays = pd.DataFrame(1 + np.digitize(scorer.bounded(drawn), cuts)).eq(band, axis=0).mean(axis=1)
     assert (stays - scores["band_probability"]).abs().mean() < 0.025
 
 
@@ -42,7 +43,10 @@ def test_a_row_that_hides_a_group_is_flagged_or_not_rated(deck, ratings, atlas, 
     assert strict.apply(rows)[columns].to_numpy().tolist() == strict.scores.loc[rows.index, columns].to_numpy().tolist()
     assert list(atlas.apply(rows)["field_rank"]) == list(atlas.scores["rank"][rows.index])
     rows.loc[rows.index[0], mortality] = np.nan
-    assert list(atlas.apply(rows).loc[0, ["flag", "missing_groups"]]) == ["missing group", "mortality"]
+    assert list(atlas.apply(rows.assign(id=list("abc"))).loc[0, ["flag", "missing_groups"]]) == [
+        "missing group",
+        "mortality",
+    ]
     assert strict.apply(rows)["band"][0] == "not rated"
 
 
@@ -51,9 +55,10 @@ def test_a_result_from_before_bands_gets_them_when_it_is_opened(atlas):
     pd.testing.assert_frame_equal(completed_organize(older).scores, atlas.scores)
 
 
-def test_flagged_rows_do_not_lead_the_lists(atlas):
-    scores = atlas.scores.assign(flag=np.where(atlas.scores["rank"].isin([1, 2, 700]), "missing group", ""))
-    assert [part["rank"].iloc[0] for part in _ends(scores).values()] == [3, 699]
+def test_rows_that_are_surely_there_lead_the_lists(atlas):
+    scores = atlas.scores.assign(surely=atlas.scores["rank"].map({3: "top", 690: "bottom"}).fillna(""))
+    ends = _ends(replace(atlas, tables=atlas.tables | {"scores": scores.fillna({"band_probability": 0.5})}))
+    assert [[line["rank"] for line in part[:2]] for part in ends.values()] == [[3, 1], [690, 700]]
 
 
 @pytest.mark.parametrize(

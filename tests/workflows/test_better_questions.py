@@ -27,8 +27,11 @@ def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
     scorer, scores = atlas.fitted.linear, atlas.scores
     rows = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 4)
-    drawn += rng.normal(rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance), drawn.T.shape).T
-    expected = np.quantile(pd.DataFrame(drawn).rank(ascending=False), [0.05, 0.95], axis=1)
+    drawn = (drawn - drawn.mean(axis=0)) / drawn.std(axis=0) * rows.score.std() * scorer.judgement.narrowing
+    drawn += rng.normal(
+        rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance + scorer.judgement.misfit**2), drawn.T.shape
+    ).T
+    expected = 0.5 + (rows.score > np.quantile(drawn, [0.95, 0.05], axis=1)[:, :, None]).sum(axis=2)
     misses = (scores[["rank_low", "rank_high"]].to_numpy(float).T - expected) / (expected[1] - expected[0] + 1)
     assert misses.mean(axis=1) == pytest.approx(0, abs=0.02)
     assert np.abs(misses).mean() < 0.05

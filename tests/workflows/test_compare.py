@@ -31,7 +31,9 @@ def test_a_withdrawn_measure_is_no_change(atlas, hospitals):
 def test_without_cases_the_usual_movement_is_the_noise(atlas, hospitals):
     later, names = hospitals[0].copy(), list(hospitals[1]["column"])
     later[names] += 0.4 * later[names].std().to_numpy() * np.random.default_rng(0).normal(size=(len(later), 20))
-    assert 0.05 < (atlas.compare(later).changes["verdict"] != "unclear").mean() < 0.12
+    changes = atlas.compare(later).changes
+    assert 0.03 < (changes["change_low"] * changes["change_high"] > 0).mean() < 0.12
+    assert set(changes["verdict"]) == {"unclear"}
     later.loc[:9, names[:10]] -= 3
     assert set(atlas.compare(later).changes["verdict"][:10]) == {"better"}
     assert set(atlas.compare(later[10:13]).changes["verdict"]) == {"unclear"}

@@ -13,11 +13,6 @@ from anchormap.store.saved import write_model
 from tests.support import codes, message
 
 
-@pytest.fixture(scope="module")
-def paper(deck, ratings):
-    return am.organize(deck, ratings, method="paper", quiet=True)
-
-
 @pytest.fixture(params=["atlas", "paper"])
 def either(request):
     return request.getfixturevalue(request.param)
@@ -93,8 +88,8 @@ def test_classes_and_descriptors_get_outputs_of_their_own(deck, ratings):
     assert scores.groupby("class")["score"].mean().idxmax() == "good"
     assert scores["score_speed"].corr(pd.Series(deck.prepared.rows.values[:, 15])) < -0.5
     bare = am.organize(deck, given, map=False)
-    pd.testing.assert_frame_equal(bare.scores[["class", "p_good"]], scores[["class", "p_good"]])
-    assert "--no-map leaves them out" in message(bare, "descriptors")
+    pd.testing.assert_frame_equal(bare.scores, scores[bare.scores.columns].assign(flag=bare.scores["flag"]))
+    assert "score_speed" in bare.scores
 
 
 def test_sparse_labels_score_the_other_rows(deck, hospitals):

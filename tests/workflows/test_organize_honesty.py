@@ -24,7 +24,8 @@ def test_class_chances_equal_those_of_a_plain_simulation(classed, rng):
     scorer, chances = classed.fitted.linear, classed.scores[[f"p_{name}" for name in CLASSES]].to_numpy()
     rows = scorer.assess(classed.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 8)
-    drawn += rng.normal(rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance), drawn.T.shape).T
+    spread = np.sqrt(rows.gap_variance + scorer.judgement.misfit**2)
+    drawn += rng.normal(rows.score - drawn.mean(axis=1), spread, drawn.T.shape).T
     places = rng.normal(drawn, scorer.judgement.noise).round().clip(1, 4)
     assert chances == pytest.approx((places[:, :, None] == np.arange(1, 5)).mean(axis=1), abs=0.05)
     assert classed.scores.query("`class` == 'excellent'")["rank"].max() < len(chances) / 2

@@ -3,8 +3,8 @@ import pytest
 from scipy.cluster.vq import kmeans, vq
 
 
-def test_regions_are_the_k_means_of_the_core_rows_in_order_of_score(atlas):
-    scores = atlas.scores.dropna(subset="score")
+def test_the_papers_regions_are_the_k_means_of_the_core_rows_in_order_of_score(paper):
+    scores = paper.scores.dropna(subset="score")
     core, points = scores["core"].to_numpy(bool), scores[["map_1", "map_2"]].to_numpy()
     plane = (points - points[core].mean(axis=0)) / points[core].std(axis=0)
     region = scores["region"].str.removeprefix("region ").astype(int).to_numpy() - 1
@@ -17,7 +17,7 @@ def test_regions_are_the_k_means_of_the_core_rows_in_order_of_score(atlas):
 
 
 def test_the_regions_table_sums_up_their_rows(atlas):
-    assert len(atlas.tables["regions"]) == 5
+    assert len(atlas.tables["regions"]) == 6
     for line in atlas.tables["regions"].itertuples():
         own = atlas.scores.loc[atlas.scores["region"] == line.region, ["score", "map_1", "map_2"]]
         assert [line.rows, line.mean_score, line.map_1, line.map_2] == pytest.approx([len(own), *own.mean()])

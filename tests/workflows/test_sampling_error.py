@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.sampling_error import shrinkage
 from anchormap.settings import CheckSettings
 from anchormap.workflows.check import check
 from benchmarks.sampling_error import FEW_CASES, Registry
@@ -45,10 +44,10 @@ def test_only_a_result_without_cases_says_what_its_intervals_leave_out(atlas, co
 
 def test_improving_a_noisy_measure_never_lowers_a_score(counted):
     prepared, scorer = counted.deck.prepared, counted.fitted.linear
-    shrink, noise = shrinkage(scorer.measures, scorer.gaussian).shrink, prepared.rows.noise[:150]
-    before = scorer.assess(shrink(prepared.z[:150], noise)).score
+    z, noise = prepared.reported[:150], prepared.rows.noise[:150]
+    before = scorer.assess(z, noise).score
     for step in np.eye(20):
-        assert (scorer.assess(shrink(prepared.z[:150] + step, noise)).score >= before - 1e-9).all()
+        assert (scorer.assess(z + step, noise).score >= before - 1e-9).all()
 
 
 @pytest.mark.parametrize(
@@ -91,7 +90,10 @@ def test_a_standard_error_is_taken_as_given(registry, table):
 
 
 def test_compare_calls_few_rows_changed_by_chance_and_finds_true_changes(registry, counted):
-    assert 0.04 < (counted.compare(registry.period()).changes["verdict"] != "unclear").mean() < 0.13
+    noise = counted.compare(registry.period())
+    assert (noise.changes["verdict"] == "unclear").all()
+    assert noise.findings[0].startswith("The changes are no more than chance")
+    assert 0.02 < (noise.changes["change_low"] * noise.changes["change_high"] > 0).mean() < 0.13
     improved = (np.arange(600) % 5 == 0) & (registry.size > 200)
     assert (counted.compare(registry.period(1.0 * improved)).changes["verdict"][improved] == "better").mean() > 0.9
 

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.intervals import rank_intervals
-from anchormap.ratings.observations import of_weights
 from anchormap.ratings.panel import fit_panel, rater_tables
+from anchormap.ratings.preparation import group_means
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
+from benchmarks.shared import rank_intervals
 from tests.support import codes, rated_with_veto, save_undrawn
 
 TRUE = {"mortality": 40, "readmission": 25, "experience": 25, "waiting": 10}
@@ -30,7 +30,7 @@ def test_weights_alone_give_the_weighted_mean_of_group_means(deck, hospitals, co
     assert atlas.scores["score"].corr(by_hand, method="spearman") > 0.9999
     assert "unweighted" in codes(atlas)
     assert "no_signal" not in codes(atlas)
-    assert "mortality (60%)" in atlas.findings[1]
+    assert "mortality (60%)" in " ".join(atlas.findings[:5])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_veto_is_found_and_no_improvement_lowers_a_score(study):
 
 def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study):
     ids = deck.prepared.rows.ids
-    filled = deck.prepared.gaussian.fill(study.z) @ of_weights(study.population.measures, np.ones(4)).directions()
+    filled = deck.prepared.gaussian.fill(study.z) @ group_means(study.population.measures)
     views = {"a": pd.Series(filled @ [5, 1, 1, 1], ids), "b": pd.Series(filled @ [1, 1, 1, 5], ids)}
 
     def panel(views):
@@ -90,14 +90,13 @@ def test_raters_who_disagree_get_their_own_ranks_and_wide_intervals(deck, study)
             am.datasets.simulate_ratings(deck, view, noise=0.5, seed=seed).assign(rater=name)
             for seed, (name, view) in enumerate(views.items())
         ]
-        return fit_panel(study.population, deck_ratings(deck, pd.concat(lines), Reading()))
+        return fit_panel(study.population, deck_ratings(deck, pd.concat(lines), Reading()), "fill")
 
     assert not panel({"a": views["a"], "b": views["a"]}).is_divided
     divided = panel(views)
     weights = rater_tables(study.population, divided.raters)["rater_weights"]
     assert list(weights.groupby("rater")["group"].first()) == ["mortality", "waiting"]
-    rows = divided.scorer.assess(study.z)
-    low, high = rank_intervals(rows.score, rows, divided.scorer.judgement, np.arange(len(ids)))
+    low, high = rank_intervals(divided.scorer, study.z)
     for view in views.values():
         assert view.rank(ascending=False).between(low, high).mean() > 0.85
 

@@ -301,13 +301,14 @@ class Tables(StrEnum):
         "scores",
         ORGANIZE,
         "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class "
-        "band band_probability field_rank field_rank_low field_rank_high missing_groups",
+        "band band_probability field_rank field_rank_low field_rank_high missing_groups surely "
+        "not_rated_because peer_band",
         "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows",
     )
     CHANGES = (
         "changes",
         ORGANIZE,
-        "id * score_before score change change_low change_high beyond_shift verdict flag",
+        "id * score_before score change change_low change_high beyond_shift verdict flag band_before band",
         "From `compare`: each row's change on the measures that it reports in both periods, with a 90% interval",
     )
     MEASURE_CHANGES = (
@@ -325,8 +326,21 @@ class Tables(StrEnum):
     GROUP_WEIGHTS = (
         "group_weights",
         ORGANIZE,
-        "group weight weight_low weight_high",
-        "Each group's share of what moves the scores",
+        "group weight weight_low weight_high influence influence_low influence_high",
+        "What each group counts for, and its share of the spread of the scores",
+    )
+    SENSITIVITY = (
+        "sensitivity",
+        ORGANIZE,
+        "id band band_low band_high rank rank_low rank_high keeps_quarter keeps_equal keeps_left_out keeps_gaps",
+        "Each row's lowest and highest band and rank over the choices tried, and whether it keeps its band "
+        "under each kind",
+    )
+    SENSITIVITY_CHOICES = (
+        "sensitivity_choices",
+        ORGANIZE,
+        "choice group times kept moved_two",
+        "Each choice tried, with the shares of rated rows that keep their band, and that move by two or more",
     )
     BASELINES = (
         "baselines",
@@ -351,15 +365,16 @@ class Tables(StrEnum):
     RATER_WEIGHTS = (
         "rater_weights",
         ORGANIZE,
-        "rater group weight weight_low weight_high",
+        "rater group weight weight_low weight_high influence influence_low influence_high",
         "Each rater's own group weights",
     )
     RATER_RANKS = ("rater_ranks", ORGANIZE, "rater id score rank", "Each rater's own scores and ranks")
     MEASURE_WEIGHTS = (
         "measure_weights",
         ORGANIZE,
-        "measure name group direction weight weight_low weight_high",
-        "The score's rise for one standard deviation of each measure",
+        "measure name group direction weight weight_low weight_high mean standard_deviation weight_in_weakest",
+        "The score's rise for one standard deviation of each measure, and its further rise where its group "
+        "is the weakest",
     )
     VALIDATION = ("validation", ORGANIZE, "card id rating predicted", "Held-out predictions")
     FILLS = ("fills", ORGANIZE, "id *", "Each gap's value")
@@ -369,8 +384,15 @@ class Tables(StrEnum):
         "id *",
         "A fill's standard deviation or, with `--method paper`, its folder's height",
     )
-    NEAREST = ("nearest", ORGANIZE, "id *", "Each row's five nearest on the map")
+    NEAREST = ("nearest", ORGANIZE, "id *", "Each row's five nearest on the map, among well-reported rows")
     REGIONS = ("regions", ORGANIZE, "region description rows mean_score map_1 map_2", "The regions of the map")
+    REGION_PROFILES = (
+        "region_profiles",
+        ORGANIZE,
+        "region aspect has_direction reporting mean departure",
+        "The share of a region's rows that report each group, their mean z-score, and its departure from what is usual "
+        "at their scores",
+    )
     CORE = ("core", ORGANIZE, "id score first_rating *", "The core rows on each map, and their neighbours' scores")
     REORDERED = ("reordered", ORGANIZE, "id *", "The core rows' z-scores, in the order of the trees")
     AFFINITY_TAILS = (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Indices, Matrix, Vector, chunks
 from anchormap.geometry.diffusion import fit_diffusion
 from anchormap.geometry.kernel import SCALE_NEIGHBOUR, squared_distances
 
@@ -15,12 +15,14 @@ SCALES = (5, 10, 20, 50, 100, 200)
 BANDS = 4
 
 
-def neighbour_mean(points: Matrix, values: Vector) -> Vector:
-    """The mean value of each row's ten nearest others."""
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=min(10, len(points) - 1)).fit(points)
-    return values[search.kneighbors(return_distance=False)].mean(axis=1)
+def neighbours(points: Matrix) -> Indices:
+    """Each row's ten nearest others."""
+    number, found = min(10, len(points) - 1), []
+    for part in chunks(len(points), width=len(points)):
+        squared = squared_distances(points[part], points)
+        squared[np.arange(len(squared)), np.arange(len(points))[part]] = np.inf
+        found.append(np.argpartition(squared, number - 1, axis=1)[:, :number])
+    return np.vstack(found)
 
 
 def _papers_kernel(ordered: Matrix, squared: Matrix, neighbour: int) -> Matrix:

@@ -1,4 +1,4 @@
-"""From a row's filled measures to its place on the map. Fitted rows and new ones go the same way."""
+"""From a row's filled measures to its place on the paper's map. Fitted rows and new ones go the same way."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,6 +45,10 @@ class MetaFeatures:
             return in_blocks(lambda block: function(*self.read(block, runtime.device)), [inputs], runtime)
 
 
+def region_names(number: int) -> list[str]:
+    return [f"region {at}" for at in range(1, number + 1)]
+
+
 @dataclass(frozen=True)
 class Regions:
     """Anchors in the plane of the map's first two axes, each scaled to unit spread, lowest score first."""
@@ -55,7 +59,7 @@ class Regions:
 
     @property
     def names(self) -> list[str]:
-        return [f"region {number}" for number in range(1, len(self.directions) + 1)]
+        return region_names(len(self.directions))
 
     def plane(self, coordinates: Matrix) -> Matrix:
         return (coordinates[:, :2] - self.center) / self.spread
@@ -78,13 +82,26 @@ def find_regions(coordinates: Matrix, score: Vector, *, seed: int) -> Regions:
     return Regions(center, spread, np.array([plane[labels == label].mean(axis=0) for label in order]))
 
 
+class Unplaced(NamedTuple):
+    """What a map may ask of rows: their reported z-scores, their scores, or their `inputs` to the nets."""
+
+    z: Matrix
+    score: Vector
+    inputs: Callable[[], Matrix]
+
+
 class Placement(NamedTuple):
-    """Rows' places, whether each is far from all core rows, and each further descriptor's score."""
+    """Rows' places, whether each is far from all core rows, and each further descriptor's score.
+
+    In the space of the `embedding`, the regions lie in these `directions`.
+    """
 
     coordinates: Matrix
     region: Array
     is_far: Mask
     descriptors: dict[str, Vector]
+    embedding: Matrix
+    directions: Matrix
 
 
 @dataclass(frozen=True)
@@ -97,12 +114,13 @@ class FittedMap:
     regions: Regions
     descriptors: tuple[str, ...]
 
-    def place(self, inputs: Matrix, runtime: Runtime) -> Placement:
+    def place(self, rows: Unplaced, runtime: Runtime) -> Placement:
         coordinates, is_far, outputs = self.meta_features.each_block(
-            lambda meta, outputs: (*self.chart.place(meta), outputs), inputs, runtime
+            lambda meta, outputs: (*self.chart.place(meta), outputs), rows.inputs(), runtime
         )
         turned, last = _turned(coordinates, self.turn), outputs.T[outputs.shape[1] - len(self.descriptors) :]
-        return Placement(turned, self.regions.of(turned), is_far, dict(zip(self.descriptors, last, strict=True)))
+        descriptors, regions = dict(zip(self.descriptors, last, strict=True)), self.regions
+        return Placement(turned, regions.of(turned), is_far, descriptors, regions.plane(turned), regions.directions)
 
 
 def _turned(coordinates: Matrix, turn: Matrix) -> Matrix:
@@ -128,8 +146,9 @@ def fit_map(
     return FittedMap(features, chart, turn, find_regions(turned, score, seed=seed), descriptors), turned
 
 
-def nearest_rows(points: Matrix) -> Indices:
-    """Each row's nearest others, as (rows, NEAREST)."""
+def nearest_rows(points: Matrix, among: Indices) -> Indices:
+    """Each row's nearest others `among` some of them, as (rows, NEAREST)."""
     # A little fixed noise parts equal rows, which would make the search slow and list a row as its own peer.
     points = points + np.random.default_rng(0).normal(0, 1e-9, points.shape)
-    return KDTree(points).query(points, NEAREST + 1)[1][:, 1:]
+    found = among[KDTree(points[among]).query(points, NEAREST + 1)[1]]
+    return np.where(found[:, :1] == np.arange(len(points))[:, None], found[:, 1:], found[:, :-1])

@@ -66,11 +66,11 @@ class Taught:
         return self.features.low[0] + self.features.span[0] * means
 
 
-def teach_nets(inputs: Matrix, values: Matrix, aids: Matrix, *, seed: int, runtime: Runtime) -> Taught:
-    """`values` are read back on their own scales. The `aids`, which lie in [0, 1], only shape the meta-features."""
+def teach_nets(inputs: Matrix, values: Matrix, *, seed: int, runtime: Runtime) -> Taught:
+    """`values` are read back on their own scales."""
     low, device = np.nanmin(values, axis=0), runtime.device
     span = np.maximum(np.nanmax(values, axis=0) - low, 1e-12)
-    wanted = np.column_stack([(values - low) / span, aids])
+    wanted = (values - low) / span
     with runtime.stage("nets"):
         untaught = pretrain(inputs, seed=seed, runtime=runtime)
         groups = teach(untaught, inputs, [RatingLoss(wanted)] * len(untaught), runtime)

@@ -4,7 +4,7 @@ from anchormap.plot.courses import measure_course
 from anchormap.plot.diagnostics import diagnostic
 from anchormap.plot.embedding import group_curves, group_projections, overview, sample_images
 from anchormap.plot.features import feature_heatmap, ranked_features, scatter
-from anchormap.plot.maps import group_weights, reordered_table, score_map
+from anchormap.plot.maps import group_weights, region_profiles, reordered_table, score_map
 from anchormap.plot.outcomes import (
     calibration,
     class_heatmap,
@@ -32,6 +32,7 @@ __all__ = [
     "observed_curves",
     "overview",
     "ranked_features",
+    "region_profiles",
     "reordered_table",
     "sample_images",
     "scatter",

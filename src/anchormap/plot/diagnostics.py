@@ -88,16 +88,19 @@ DIAGNOSTICS: dict[str, Callable[[Atlas, Axes], None]] = {
     "spectrum": _spectrum,
     "layer_weights": _layer_weights,
 }
+OF_ANY_METHOD = ("validation", "tree_map", "core_map", "first_rating_map", "map_neighbours", "euclidean_neighbours")
 
 
 def diagnostic(atlas: Atlas, name: str, *, ax: Axes | None = None) -> Axes:
     """One of the atlas's checks.
 
-    `name` is one of: validation, tree_map, autoencoder_map, core_map, first_rating_map, map_neighbours,
-    euclidean_neighbours, autoencoder_neighbours, halves, equal_affinities, unequal_affinities,
+    `name` is one of: validation, tree_map, core_map, first_rating_map, map_neighbours and euclidean_neighbours.
+    With `method="paper"` also: autoencoder_map, autoencoder_neighbours, halves, equal_affinities, unequal_affinities,
     affinity_ratio, concentration, concentration_spread, spectrum and layer_weights.
     """
     require_choice("The diagnostic's name", name, list(DIAGNOSTICS))
+    if name not in OF_ANY_METHOD:
+        table_of(atlas, Tables.LAYER_WEIGHTS, "the nets of --method paper, and their map")
     ax = axes(ax)
     DIAGNOSTICS[name](atlas, ax)
     return ax

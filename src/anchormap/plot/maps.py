@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import AutoLocator
 
 from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
@@ -13,10 +14,11 @@ from anchormap.messages import InputError, listing
 from anchormap.plot.lookup import table_of
 from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PAGE, axes, colour_bar, literal, scatter_map, with_gaps
 from anchormap.ratings.preparation import group_label
+from anchormap.ratings.regions import LEAST_REPORTING
 from anchormap.workflows.organizing.atlas import Atlas
 
 MAP_ROWS = 8_000
-LABELLED_MEASURES = 90
+LABELLED_MEASURES, PROFILED = 90, 14
 
 
 def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> Axes:
@@ -34,9 +36,34 @@ def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> 
     rows = sample(np.flatnonzero(scores["score"].notna()), MAP_ROWS, seed=0)
     ax, (label, values) = axes(ax), options[color]
     scatter_map(ax, scores["map_1"].to_numpy()[rows], scores["map_2"].to_numpy()[rows], values[rows], label)
+    if Tables.LAYER_WEIGHTS not in atlas.tables:
+        ax.xaxis.set_major_locator(AutoLocator())
+        ax.set(xlabel="Score", ylabel="Ways of coming to it")
     for region in regions.dropna().itertuples():
         badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
         ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)
+    return ax
+
+
+def region_profiles(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
+    """How far each region's reported groups lie from what is usual at the same score, in standard deviations."""
+    lines = table_of(atlas, Tables.REGION_PROFILES, "a map")
+    lines = lines.assign(
+        departure=lines["departure"].where(lines["reporting"] >= LEAST_REPORTING),
+        place=lines.groupby("region").cumcount(),
+    )
+    grid = lines.pivot(index=["place", "aspect"], columns="region", values="departure")
+    grid = grid.loc[grid.abs().max(axis=1).nlargest(PROFILED).index].sort_index()
+    ax = axes(ax)
+    ax.imshow(grid, cmap=with_gaps("RdBu"), vmin=-2.5, vmax=2.5, aspect="auto")
+    for (down, across), value in np.ndenumerate(grid.to_numpy()):
+        text = "" if np.isnan(value) else f"{round(value, 1) + 0:+.1f}".replace("-", "−")
+        ax.text(across, down, text, ha="center", va="center", color="white" if abs(value) > 1.5 else INK)
+    ax.set_xticks(range(grid.shape[1]), [name.split()[-1] for name in grid.columns])
+    ax.set_yticks(range(len(grid)), [literal(name, 22) for _, name in grid.index])
+    ax.set(xlabel="Region")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
     return ax
 
 
@@ -75,12 +102,13 @@ def reordered_table(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
 
 
 def group_weights(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
-    """Each measure group's share of what moves the scores, with its 90% interval."""
+    """Each measure group's weight, with its 90% interval."""
     groups = table_of(atlas, Tables.GROUP_WEIGHTS, "an atlas").head(15)
     ax, places = axes(ax, COLUMN), np.arange(len(groups))
     ax.hlines(places, 100 * groups["weight_low"], 100 * groups["weight_high"], color=BLUE, alpha=0.45, linewidth=3)
     ax.plot(100 * groups["weight"], places, "o", color=BLUE, markersize=4)
     ax.set_yticks(places, [literal(group_label(name), 26) for name in groups["group"]])
-    ax.set(xlim=(0, None), ylim=(len(groups) - 0.5, -0.5), xlabel="Weight (%)")
+    ax.set(xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
+    ax.set_xlabel("Weight (%)" if "influence" in groups else "Share of the scores' spread (%)")
     ax.tick_params(axis="y", length=0)
     return ax

@@ -1,7 +1,6 @@
 """Why one row has its score, and what would lift it to the next band."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from anchormap.attribution.shapley import shapley_values
 from anchormap.ratings.bands import NOT_RATED
 from anchormap.ratings.field import Field
 from anchormap.ratings.method import Method, bend
-from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units
+from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units, standardise
 from anchormap.ratings.table import PreparedTable, Rows, peer_groups
 from anchormap.runtime import Runtime
 
@@ -20,20 +19,19 @@ REACHES = (0.75, 0.9)
 RUNGS = 40
 
 
-def _unbounded(method: Method, z: Matrix) -> Vector:
-    return method.unbounded(z, method.linear.assess(z), Runtime())[0]
+def _unbounded(method: Method, z: Matrix, noise: Matrix | None = None) -> Vector:
+    return method.unbounded(z, method.linear.assess(z, noise), Runtime())[0]
 
 
 def _variants(method: Method, row: Rows, values: Matrix) -> Vector:
     """The unbounded scores of one row with other values, and the same gaps and numbers of cases."""
-    rows = replace(row.take([0] * len(values)), values=values)
-    return _unbounded(method, rows.z(method.linear.measures, method.linear.gaussian))
+    return _unbounded(method, standardise(values, method.linear.measures), row.take([0] * len(values)).noise)
 
 
 def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, float]:
     """The score of a row that is average in every measure; each measure's Shapley value against the average, with
     the row's own gaps; and what those gaps alone do. All share the bend at the scale's ends in proportion."""
-    values, mean = row.values[0], method.linear.gaussian.mean
+    values, mean = row.values[0], method.linear.average
     average, known = own_units(mean, method.linear.measures), np.flatnonzero(~np.isnan(values))
 
     def hybrid_scores(is_own: Indices) -> Matrix:

@@ -2,63 +2,118 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
-from anchormap.arrays import Array, Mask, Matrix
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.files.table import name_key
 from anchormap.messages import InputError, count, listing
-from anchormap.ratings.preparation import Measure, group_members
+from anchormap.ratings.preparation import Measure, group_label, group_members
 
 NOT_RATED = "not rated"
+SURE = 0.95
+GUESS = 0.3
+"""A band is a guess if it is less likely than this or, among many bands, than one and a half times a blind pick."""
+MOST_UNKNOWN = 0.5
+"""So it is if the row's gaps leave this share of the doubt that there is about a row that reports nothing."""
 
 
-def reported_groups(values: Matrix, measures: Sequence[Measure]) -> Mask:
-    """Whether each row has any measure of each group, as (rows, groups)."""
-    return ~np.isnan(values) @ group_members(measures)[1].astype(bool)
+class Unrated(StrEnum):
+    """Why a row is not rated."""
+
+    NO_SCORE = "reports nothing that counts"
+    FEW_GROUPS = "reports too few groups"
+    LACKS_GROUP = "lacks a required group"
+    SPARSE = "reports too little to tell"
+    GUESS = "band would be a guess"
+
+
+def group_counts(values: Matrix, measures: Sequence[Measure]) -> Matrix:
+    """How many measures each row has of each group, as (rows, groups)."""
+    return ~np.isnan(values) @ group_members(measures)[1].astype(np.float32)
 
 
 def missing_groups(values: Matrix, measures: Sequence[Measure]) -> Array:
     """The names of the groups of which each row has no measure, as one text."""
-    names = np.array(group_members(measures)[0], object)
-    patterns, of_row = np.unique(reported_groups(values, measures), axis=0, return_inverse=True)
-    return np.array(["; ".join(names[~pattern]) for pattern in patterns], object)[of_row.ravel()]
+    names, lacks = np.array(group_members(measures)[0], object), group_counts(values, measures) == 0
+    packed = np.packbits(lacks, axis=1)
+    _, first, of_row = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True)
+    return np.array(["; ".join(names[pattern]) for pattern in lacks[first]], object)[of_row.ravel()]
+
+
+def band_of(score: Array, cuts: Sequence[float] | Vector) -> Indices:
+    """`cuts` has the least score of each band from the second up."""
+    return 1 + np.searchsorted(cuts, score.round(9), "right")
+
+
+def equal_cuts(scores: Vector, bands: int) -> Vector:
+    return np.quantile(scores.round(9), np.arange(1, bands) / bands)
 
 
 @dataclass(frozen=True)
 class BandRules:
-    """Bands hold equal shares of the rated rows, and are numbered from the worst, like stars."""
+    """Bands are numbered from the worst, like stars. Unless the `cuts` `are_fixed`, they part the rated rows equally.
+
+    A group counts toward the rules with `min_measures`. Each of the `required` is a group, or several of which any one
+    will do. Only where the user gave no rule does it leave out guesses.
+    """
 
     bands: int = 5
     min_groups: int = 1
-    required: tuple[str, ...] = ()
+    required: tuple[str | tuple[str, ...], ...] = ()
+    min_measures: int = 1
+    cuts: tuple[float, ...] = ()
+    are_fixed: bool = False
+    leaves_out_guesses: bool = False
 
-    def is_rated(self, values: Matrix, measures: Sequence[Measure]) -> Mask:
-        reported, is_required = reported_groups(values, measures), np.isin(group_members(measures)[0], self.required)
-        return (reported.sum(axis=1) >= max(self.min_groups, 1)) & reported[:, is_required].all(axis=1)
+    @property
+    def any_of(self) -> list[tuple[str, ...]]:
+        return [(each,) if isinstance(each, str) else each for each in self.required]
 
-    def cuts(self, scores: Array) -> Array:
-        """The least score of each band from the second up."""
-        return np.quantile(scores.round(9), np.arange(1, self.bands) / self.bands)
+    @property
+    def least_chance(self) -> float:
+        return min(GUESS, 1.5 / self.bands) * self.leaves_out_guesses
+
+    @property
+    def needs(self) -> str:
+        """What the user's rules ask of a row, in words."""
+        needs = [f"at least {count(self.min_groups, 'group')}"] * (self.min_groups > 1 or not self.required)
+        needs += [" or ".join(map(group_label, names)) for names in self.any_of]
+        each = f", where a group counts with {self.min_measures} measures or more" * (self.min_measures > 1)
+        return ", and ".join(needs) + each
+
+    def unmet(self, values: Matrix, measures: Sequence[Measure]) -> dict[StrEnum, Mask]:
+        counted, names = group_counts(values, measures) >= self.min_measures, group_members(measures)[0]
+        lacks = [~counted[:, np.isin(names, own)].any(axis=1) for own in self.any_of]
+        return {
+            Unrated.FEW_GROUPS: counted.sum(axis=1) < max(self.min_groups, 1),
+            Unrated.LACKS_GROUP: np.any([np.zeros(len(values), bool), *lacks], axis=0),
+        }
+
+    def require_rows(self, values: Matrix, measures: Sequence[Measure]) -> None:
+        if self.min_groups > (groups := len(group_members(measures)[0])):
+            raise InputError(
+                f"--min-groups is {self.min_groups}, but the table has {count(groups, 'group')}. Ask for fewer."
+            )
+        if (rated := int((~np.any(list(self.unmet(values, measures).values()), axis=0)).sum())) < self.bands:
+            raise InputError(
+                f"Only {count(rated, 'row')} would be rated, too few for {self.bands} bands. "
+                "Ask for fewer --bands, or ease --min-groups, --min-measures and --require-group."
+            )
 
 
-def band_rules(
-    bands: int, min_groups: int, required: Sequence[str], values: Matrix, measures: Sequence[Measure]
-) -> BandRules:
-    """The rules as the user gave them, checked against the table."""
+def required_groups(given: Sequence[str], measures: Sequence[Measure]) -> tuple[str | tuple[str, ...], ...]:
+    """Each is a group's name, or several between commas."""
     names = group_members(measures)[0]
     by_key = {name_key(name): name for name in names} | {name: name for name in names}
-    found = {name: by_key.get(name, by_key.get(name_key(name), "")) for name in required}
-    if unknown := [name for name in found if not found[name]]:
-        raise InputError(f"--require-group names {listing(unknown)}, but the groups are {listing(names, most=20)}.")
-    if min_groups > len(names):
-        raise InputError(
-            f"--min-groups is {min_groups}, but the table has {count(len(names), 'group')}. Ask for fewer."
-        )
-    rules = BandRules(bands, min_groups, tuple(dict.fromkeys(found.values())))
-    if (rated := int(rules.is_rated(values, measures).sum())) < bands:
-        raise InputError(
-            f"Only {count(rated, 'row')} would be rated, too few for {bands} bands. "
-            "Ask for fewer --bands, or ease --min-groups and --require-group."
-        )
-    return rules
+
+    def found(text: str) -> str | tuple[str, ...]:
+        if whole := by_key.get(text, by_key.get(name_key(text))):
+            return whole
+        parts = [part.strip() for part in text.split(",") if part.strip()] or [text]
+        if unknown := [part for part in parts if name_key(part) not in by_key]:
+            raise InputError(f"--require-group names {listing(unknown)}, but the groups are {listing(names, most=20)}.")
+        return tuple(by_key[name_key(part)] for part in parts)
+
+    return tuple(dict.fromkeys(map(found, given)))

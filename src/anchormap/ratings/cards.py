@@ -46,10 +46,11 @@ def group_scores(z: Matrix, measures: Sequence[Measure]) -> dict[str, Vector]:
     return {name: known_mean(z[:, own], axis=1) for name, own in group_columns(measures).items()}
 
 
-def standard_groups(z: Matrix, measures: Sequence[Measure]) -> Matrix:
-    """The group scores as (rows, groups), each against the table's own spread, as a card shows it."""
-    scores = pd.DataFrame(group_scores(z, measures), index=range(len(z)))
-    return ((scores - scores.mean()) / scores.std()).to_numpy(float)
+def shown_measures(z: Matrix, cards: Sequence[Card]) -> Matrix:
+    """Each card's z-scores, where enough of its members report them."""
+    own = [z[card.members] for card in cards]
+    least = LEAST_REPORTING if min(map(len, own)) >= CARD_ROWS else 1
+    return np.array([np.where((~np.isnan(rows)).sum(axis=0) < least, np.nan, known_mean(rows)) for rows in own])
 
 
 def percentiles(values: Vector, among: Vector) -> Vector:

@@ -15,8 +15,9 @@ from scipy.special import ndtr
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.fitting import fit_scorer, suspected_vetoes
+from anchormap.ratings.fitting import fit_judgement
 from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.panel import fit_panel
 from anchormap.ratings.population import Population
 from anchormap.ratings.preparation import CARD_ROWS, group_columns
 from anchormap.ratings.probes import PROBE_SHARE, Prober, probe_cards
@@ -82,11 +83,19 @@ class _Search:
         self.asked |= {frozenset(members.tolist())}
 
 
+def _shares_in_doubt(judgement: Judgement, filled: Matrix) -> tuple[float, float]:
+    """The share of the scores' variance that the intervals leave in doubt, and that which no weights could settle."""
+    doubt = judgement.deviations(filled, judgement.least(filled)).var(axis=1).mean() + judgement.misfit**2
+    total = judgement.mean_score(filled).var() + doubt
+    return float(doubt / total), float(judgement.misfit**2 / total)
+
+
 def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence, number: int) -> Choice:
     """Some cards probe for a veto, and the rest settle the weights."""
     # Cards chosen under a simple account of the rater would never show that it is too simple.
-    judgement, z, core = fit_scorer(population, evidence, open_mind=0.6).judgement, population.z, population.table.core
-    later, pool = [card for card in dealt if card.round > 1], population.fill(core)
+    fit, z, core = fit_judgement(population, evidence, open_mind=0.6), population.z, population.table.core
+    judgement = fit.judgement
+    later, pool = [card for card in dealt if card.round > 1], population.table.filled(core)
     uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
     # As small as a small table's first cards, but for single rows, which have all been shown.
     rows = int(np.clip(min(len(card.members) for card in dealt), 2, CARD_ROWS))
@@ -95,7 +104,7 @@ def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence
         np.random.default_rng(population.seed).permutation(judgement.weights),
     )
     prober = Prober(z, z[core], pool @ mean, uses.copy(), (pool @ (draw - mean) for draw in cycle(shuffled)), rows)
-    found = probe_cards(prober, group_columns(population.measures), suspected_vetoes(population, evidence), len(later))
+    found = probe_cards(prober, group_columns(population.measures), fit.suspects, fit.observed.items.shown, len(later))
     probes = list(islice(found, int(number * PROBE_SHARE)))
     draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
     spread, terms = np.cov(_terms(population.filled, judgement).T), _terms(pool, judgement)
@@ -105,5 +114,12 @@ def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence
         is_probe = at < len(probes) and frozenset(probes[at].tolist()) not in search.asked
         members.append(probes[at] if is_probe else search.best_card(rng))
         search.learn(members[-1])
-    total = search.mean @ spread @ search.mean + before
-    return Choice([core[own] for own in members], float(before / total), float((search.doubt * spread).sum() / total))
+    # More cards settle only the doubt about what raters think. Where they differ, that stays.
+    panel = fit_panel(population, evidence, "fill", fit if evidence.stated is None else None)
+    settled = 1 - (search.doubt * spread).sum() / before
+    doubt, lasting = _shares_in_doubt(panel.scorer.judgement, population.filled)
+    reducible = doubt - lasting
+    if panel.is_divided:
+        each = [np.subtract(*_shares_in_doubt(own.judgement, population.filled)) for own in panel.raters.values()]
+        reducible = min(reducible, float(np.mean(each)))
+    return Choice([core[own] for own in members], doubt, doubt - float(settled) * reducible)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.files.table import Table
 from anchormap.files.words import level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.cards import Card
-from anchormap.ratings.observations import Observations, of_cards
+from anchormap.ratings.preparation import CLIP
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column, by_level, category_column, number_column
 
@@ -30,13 +30,35 @@ def rating_scale(ratings: Vector) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
+class Choices:
+    """Answers to the interview, each rater's in the order given. `pairs` are places among the `profiles`, which are in
+    the measures' own units. A sign is 1 if the first was better, -1 if the second was, and 0 for a tie."""
+
+    profiles: Matrix
+    pairs: Indices
+    signs: Vector
+    raters: Array
+
+    @property
+    def sources(self) -> Indices:
+        return np.unique(self.raters, return_inverse=True)[1]
+
+    def take(self, chosen: Mask) -> "Choices | None":
+        if not chosen.any():
+            return None
+        shown, pairs = np.unique(self.pairs[chosen], return_inverse=True)
+        return Choices(self.profiles[shown], pairs.reshape(-1, 2), self.signs[chosen], self.raters[chosen])
+
+
+@dataclass(frozen=True)
 class Evidence:
     """`values` has a row for each of `cards`. Its first column is what the score estimates. The shares of the
     `classes` follow, and then the further `descriptors`. A labelled row is a card of one member.
 
     `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
-    `stated` has the expert's own weights, which may be all that there is. `answers` are the raters' own, for the deck
-    to store. Of labels, `sampled_from` is how many there were, and `unknown` has the ids that the table lacks.
+    `stated` has the expert's own share for each group; it or the `choices` may be all that there is. `answers` are the
+    raters' own, for the deck to store. Of labels, `sampled_from` is how many there were, and `unknown`
+    has the ids that the table lacks.
     """
 
     kind: str
@@ -49,7 +71,8 @@ class Evidence:
     about: dict[str, str | float] = field(default_factory=dict)
     outcome: Outcome | None = None
     relabel: Callable[[Mask], Vector] | None = None
-    stated: Observations | None = None
+    stated: Vector | None = None
+    choices: Choices | None = None
     answers: pd.DataFrame | None = None
     sampled_from: int = 0
     unknown: Sequence[str] = ()
@@ -59,8 +82,10 @@ class Evidence:
         """Whether a person judged the cards as they were shown."""
         return self.kind == "ratings"
 
-    def observed(self, z: Matrix) -> Observations:
-        return of_cards(z, self.cards, self.values[:, 0], self.weights)
+    @property
+    def is_exact(self) -> bool:
+        """Whether stated weights are all that there is."""
+        return not self.cards and not self.choices
 
     @property
     def weights(self) -> Vector:
@@ -80,7 +105,7 @@ class Evidence:
     def scale(self) -> tuple[float, float]:
         values = self.values[:, 0]
         if not self.cards:
-            return 1.0, 10.0
+            return (1.0, 10.0) if self.choices else (-CLIP, CLIP)
         if self.kind == "survival":
             return 0.0, float(self.about["horizon"]) - float(self.about.get("origin", 0))
         return (

@@ -1,86 +1,168 @@
 """The fitted rows as the field against which any row gets its band and its rank."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
-from anchormap.ratings.bands import NOT_RATED, BandRules, missing_groups
-from anchormap.ratings.intervals import choose_rivals, rank_bounds, rank_intervals, ranked, score_draws
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, sample
+from anchormap.ratings.bands import (
+    MOST_UNKNOWN,
+    NOT_RATED,
+    SURE,
+    BandRules,
+    Unrated,
+    band_of,
+    equal_cuts,
+    missing_groups,
+)
+from anchormap.ratings.flags import first_flag
+from anchormap.ratings.intervals import inner_bounds, ranks_against, score_draws
+from anchormap.ratings.judgement import DRAWS
 from anchormap.ratings.method import Method, Scored
-from anchormap.ratings.preparation import has_measures
-from anchormap.ratings.scorer import Assessment
-from anchormap.ratings.table import PreparedTable
+from anchormap.ratings.table import PreparedTable, Rows, peer_groups
 
+RANKS = ("rank", "rank_low", "rank_high")
 FIELD_RANKS = ("field_rank", "field_rank_low", "field_rank_high")
+FIELD_ROWS = 5_000
+"""Of a larger table, so many rows say where the paper's scores lie on the line, and how guesses move the cuts."""
+RECUTS = 6
+PEERS_PER_BAND = 3
+"""A smaller peer group gets no bands of its own."""
+
+
+class Standing(NamedTuple):
+    """Each row's band with its chance, the `bounds` of its score's 90% interval, and the `reason` if it isn't rated."""
+
+    band: Indices
+    chance: Vector
+    bounds: Matrix
+    reason: Array
+
+
+def _chances(drawn: Matrix, band: Indices, cuts: Sequence[float] | Vector) -> Vector:
+    edges = np.r_[-np.inf, cuts, np.inf] - 5e-10
+    return ((drawn >= edges[band - 1, None]) & (drawn < edges[band, None])).mean(axis=1)
+
+
+def _rank_columns(names: Sequence[str], ranks: Matrix, is_scored: Mask) -> dict[str, pd.Series]:
+    return {name: pd.Series(own).where(is_scored).astype("Int64") for name, own in zip(names, ranks, strict=True)}
 
 
 @dataclass(frozen=True)
 class Field:
-    """`scores` are the fitted rows', in rising order, and `cuts` the least score of each band from the second up.
-
-    `draws` are the scores in each draw of the intervals, on the unbounded scale, and `line` pairs scores with it.
-    """
+    """`scores` are the fitted rows', or NaN. `is_rated` says which of them got a band."""
 
     table: PreparedTable
     method: Method
     rules: BandRules
     scores: Vector
-    cuts: Vector
-    draws: Matrix
-    line: Matrix
+    is_rated: Mask
 
-    def band_of(self, score: Vector) -> Indices:
-        return 1 + np.searchsorted(self.cuts, score.round(9), "right")
+    @cached_property
+    def cuts(self) -> Vector:
+        return np.array(self.rules.cuts or equal_cuts(self.scores[self.is_rated], self.rules.bands))
 
-    def standing(self, values: Matrix, score: Vector, assessment: Assessment) -> dict[str, Array | pd.Series]:
-        """Each row's band with its probability, and its rank in the field with a 90% interval."""
-        scorer, band = self.method.linear, self.band_of(score)
-        centre = self.method.to_linear(score, assessment, self.line)
-        chance, bounds = np.empty(len(score)), np.empty((2, len(score)))
-        for part in chunks(len(score), width=len(scorer.judgement.intercept)):
-            drawn = score_draws(centre, assessment, scorer.judgement, np.arange(len(score))[part])
-            # The cuts stay as published. Cut anew, draws in which sparse rows spread out would move a well-known
-            # row out of the band that its score is certainly in.
-            bands = self.band_of(self.method.from_linear(drawn, self.line))
-            chance[part] = np.mean(bands == band[part], axis=0)
-            bounds[:, part] = rank_bounds(drawn, self.draws, len(self.scores))
-        rank = 1 + len(self.scores) - np.searchsorted(self.scores, score.round(9), "right")
-        is_rated, is_scored = self.rules.is_rated(values, scorer.measures), has_measures(values)
+    @cached_property
+    def ordered(self) -> Vector:
+        return np.sort(self.scores[~np.isnan(self.scores)].round(9))
+
+    @cached_property
+    def some(self) -> Indices:
+        return np.sort(sample(np.argsort(self.scores, kind="stable")[: len(self.ordered)], FIELD_ROWS, seed=0))
+
+    @cached_property
+    def line(self) -> Matrix:
+        """Published scores beside the linear ones, on whose scale the doubt is drawn."""
+        rows = self.table.rows.take(self.some)
+        return np.sort(
+            [self.scores[self.some], self.method.linear.assess(self.table.reported[self.some], rows.noise).score]
+        )
+
+    def draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
+        """Those rows' scores as they might have been published."""
+        assessment = scored.assessment.take(rows)
+        centre = self.method.to_linear(scored.score[rows], assessment, self.line)
+        return self.method.from_linear(score_draws(centre, assessment, self.method.linear.judgement), self.line)
+
+    def unmet(self, values: Matrix, scored: Scored) -> dict[StrEnum, Mask]:
+        """The reasons against a band that don't depend on the cuts."""
+        is_sparse = scored.assessment.unknown > MOST_UNKNOWN * self.method.linear.unknown_variance
         return {
-            "band": np.where(is_rated, band.astype(str), NOT_RATED).astype(object),
-            "band_probability": np.where(is_rated, chance, np.nan),
-            **_with_bounds(FIELD_RANKS, pd.Series(rank).where(is_scored), bounds),
-            "missing_groups": missing_groups(values, scorer.measures),
+            Unrated.NO_SCORE: ~scored.is_scored,
+            **self.rules.unmet(values, self.table.layout.measures),
+            Unrated.SPARSE: is_sparse & self.rules.leaves_out_guesses,
         }
 
+    def standing(self, values: Matrix, scored: Scored) -> Standing:
+        band, chance, bounds = band_of(scored.score, self.cuts), np.empty(len(values)), np.empty((len(values), 2))
+        for part in chunks(len(values), width=8 * DRAWS):
+            drawn = self.draws(scored, part)
+            chance[part], bounds[part] = _chances(drawn, band[part], self.cuts), inner_bounds(drawn)
+        reasons = self.unmet(values, scored) | {Unrated.GUESS: chance < self.rules.least_chance}
+        return Standing(band, chance, bounds, first_flag(reasons))
 
-def _with_bounds(names: Sequence[str], rank: pd.Series, bounds: Matrix) -> dict[str, pd.Series]:
-    ranks = rank, np.minimum(rank, bounds[0]), np.maximum(rank, bounds[1])
-    return {name: own.astype("Int64") for name, own in zip(names, ranks, strict=True)}
+    def peer_cuts(self, peers: Array) -> Matrix:
+        """The cuts among the fitted rows of each of these peer groups, or NaN, as (rows, cuts)."""
+        groups = peer_groups(np.r_[self.table.rows.describing[self.table.layout.peers or ""], peers])
+        fitted, cuts = groups[: len(self.scores)], np.full((groups.max() + 1, self.rules.bands - 1), np.nan)
+        for group in np.flatnonzero(np.bincount(fitted[self.is_rated]) >= PEERS_PER_BAND * self.rules.bands):
+            cuts[group] = equal_cuts(self.scores[self.is_rated & (fitted == group)], self.rules.bands)
+        return cuts[groups[len(self.scores) :]]
+
+    def columns(self, rows: Rows, scored: Scored, standing: Standing) -> dict[str, Array | pd.Series]:
+        """Those of `scores` that say how each row stands against the field."""
+        band, chance, bounds, reason = standing
+        is_rated, is_sure = reason == "", (reason == "") & (chance >= SURE)
+        ends = [is_sure & (band == self.rules.bands), is_sure & (band == 1)]
+        ranks = ranks_against(self.ordered, scored.score, bounds, is_among=False)
+        ranks[2] = np.maximum(ranks[0], ranks[2] - np.isin(scored.score.round(9), self.ordered))
+        columns: dict[str, Array | pd.Series] = {
+            "band": np.array([NOT_RATED, *map(str, range(1, self.rules.bands + 1))], object)[band * is_rated],
+            "band_probability": np.where(is_rated, chance, np.nan),
+            **_rank_columns(FIELD_RANKS, ranks, scored.is_scored),
+            "missing_groups": missing_groups(rows.values, self.table.layout.measures),
+            "surely": np.array(["", "top", "bottom"], object)[np.select(ends, [1, 2])],
+            "not_rated_because": reason,
+        }
+        if (peers := self.table.layout.peers) is not None:
+            cuts = self.peer_cuts(rows.describing[peers])
+            own = pd.Series(1 + (scored.score.round(9)[:, None] >= cuts).sum(axis=1), dtype="Int64")
+            columns["peer_band"] = own.where(is_rated & ~np.isnan(cuts[:, 0]))
+        return columns
 
 
-def make_field(table: PreparedTable, method: Method, rules: BandRules, score: Vector) -> Field:
-    """`score` is that of each fitted row."""
-    values, scorer = table.rows.values, method.linear
-    scored, is_rated = np.flatnonzero(has_measures(values)), rules.is_rated(values, scorer.measures)
-    rows = np.sort(choose_rivals(score, scored))
-    assessment = scorer.assess(table.z[rows], table.rows.take(rows).noise)
-    line = np.sort([score[rows], assessment.score])
-    centre = method.to_linear(score[rows], assessment, line)
-    draws = np.sort(score_draws(centre, assessment, scorer.judgement, np.arange(len(rows))))
-    return Field(table, method, rules, np.sort(score[scored].round(9)), rules.cuts(score[is_rated]), draws, line)
-
-
-def own_ranks(method: Method, scored: Scored) -> dict[str, pd.Series]:
+def own_ranks(scored: Scored, standing: Standing) -> dict[str, pd.Series]:
     """Rows' ranks among themselves, with 90% intervals."""
-    score, assessment, is_scored = scored.score, scored.assessment, has_measures(scored.z)
-    rows, bounds = np.flatnonzero(is_scored), np.full((2, len(score)), np.nan)
-    if len(rows):
-        centre = method.to_linear(score, assessment, np.sort([score[rows], assessment.score[rows]]))
-        bounds[:, rows] = rank_intervals(centre, assessment, method.linear.judgement, rows)
-    return _with_bounds(
-        ("rank", "rank_low", "rank_high"), ranked(pd.Series(score).where(is_scored)).astype(float), bounds
-    )
+    ordered = np.sort(scored.score[scored.is_scored].round(9))
+    ranks = ranks_against(ordered, scored.score, standing.bounds, is_among=True)
+    return _rank_columns(RANKS, ranks, scored.is_scored)
+
+
+def _settled_cuts(field: Field, scored: Scored) -> Vector:
+    """Which bands are guesses depends on the cuts, and the cuts part the rows that are left."""
+    bands, may_be = field.rules.bands, ~np.any(list(field.unmet(field.table.rows.values, scored).values()), axis=0)
+    cuts = equal_cuts(scored.score[may_be if may_be.sum() >= bands else scored.is_scored], bands)
+    if not field.rules.leaves_out_guesses:
+        return cuts
+    some = field.some[may_be[field.some]]
+    score, drawn = scored.score[some], field.draws(scored, some)
+    for _ in range(RECUTS):
+        is_known = _chances(drawn, band_of(score, cuts), cuts) >= field.rules.least_chance
+        if is_known.all() or is_known.sum() < max(bands, len(some) / 4):
+            break
+        cuts = equal_cuts(score[is_known], bands)
+    return cuts
+
+
+def fit_field(table: PreparedTable, method: Method, rules: BandRules, scored: Scored) -> tuple[Field, Standing]:
+    """The field of the table's own rows, whose rules then hold its cuts; and how they stand in it."""
+    field = Field(table, method, rules, np.where(scored.is_scored, scored.score, np.nan), scored.is_scored)
+    if not rules.are_fixed:
+        field = replace(field, rules=replace(rules, cuts=tuple(_settled_cuts(field, scored).tolist())))
+    standing = field.standing(table.rows.values, scored)
+    return replace(field, is_rated=standing.reason == ""), standing

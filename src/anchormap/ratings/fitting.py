@@ -1,118 +1,137 @@
 """From evidence about some of a table's rows to a linear scorer of any row."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from anchormap.arrays import Vector
-from anchormap.ratings.accounts import Account, predictive_fit, sample_accounts
+from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.ratings.accounts import Account, weighed_fits
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.observations import Observations
+from anchormap.ratings.gaps import Fill, Reweight
+from anchormap.ratings.judgement import DRAWS, Judgement
+from anchormap.ratings.observations import Observations, averaging, holdouts, of_values
 from anchormap.ratings.population import Population
-from anchormap.ratings.sampler import Draws, FitData
+from anchormap.ratings.preparation import are_directed, group_means, group_members
 from anchormap.ratings.scorer import Scorer
-from anchormap.ratings.vetoes import Suspect, Veto, levelled, screen
+from anchormap.ratings.veto_search import Suspect, clear_veto, suspected_vetoes
 
-CHAINS = 24
-LABEL_FOLDS = 8
-SUSPECTS, LEAST_STOPPED = 3, 3
-VETO_LOG_ODDS = 7.5
-"""How much better a veto must predict the ratings. It is the best of several hundred that were tried."""
-FOOT, FOOT_LOG_ODDS = 0.2, 5.25
-"""Less is asked of one whose cards lie in this lowest share of the scale, where simulated false vetoes seldom did."""
+CARD_FOLDS, LABEL_FOLDS = 16, 8
 OPEN_MIND = 0.1
 """The least share of the draws in which any measure may count for anything."""
-STATED_SPREAD = 1.5
-"""The standard deviation of scores from stated weights alone, about the middle of a scale from 1 to 10."""
+CHOSEN_MIDDLE, CHOSEN_SPREAD = 5.5, 1.5
+"""Choices have no scale of their own, so their scores get this mean and standard deviation."""
+MEASURE_MISFIT, WEAKEST_MISFIT = 0.8, 0.23
+"""A rater who departs from weighing whole groups does so in more ways than the fit can find. So these shares of the
+spread that single measures and the weakest group add count again, as doubt about each row."""
+CARD_NARROWING = 0.68
+"""The prior leaves a little doubt about every measure that cards hardly vary. Summed over a row that is too much for a
+rater who weighs groups, and for the others the misfit counts it."""
+LEAST_WEAKEST = 0.04
+"""The weakest group is left out of a score to whose spread it adds less than this share."""
 
 
-def _exact(population: Population, stated: Observations) -> Judgement:
-    weights = stated.directions() @ stated.values
-    scores = population.filled @ weights
-    slope = STATED_SPREAD / max(scores.std(), 1e-12)
-    intercept = np.full(2, 5.5 - slope * scores.mean())
-    return Judgement(intercept, np.tile(slope * weights, (2, 1)), np.zeros(2), population.design.groups, 0.0)
+class Fit(NamedTuple):
+    """A judgement, what it was fitted to, the vetoes that were suspected, and the items that its own veto stops."""
+
+    judgement: Judgement
+    observed: Observations
+    suspects: list[Suspect]
+    stopped: Mask
 
 
-def suspected_vetoes(population: Population, evidence: Evidence) -> list[Suspect]:
-    """The likeliest vetoes by a quick normal fit, in which groups count for much and single measures for a little."""
-    if not evidence.is_rated or len(evidence.cards) < 16:
-        return []
-    cards = population.terms(evidence)
-    means = cards[:, :-2] @ population.design.groups
-    terms = np.column_stack([0.25 * means, 0.25 * means.sum(axis=1), 0.06 * cards[:, :-2], 0.3 * cards[:, -2:]])
-    kernel = terms @ terms.T + 100 + 0.3**2 * np.eye(len(cards))
-    return screen(population.z, population.measures, evidence, kernel)
+def exact_judgement(population: Population, shares: Vector) -> Judgement:
+    weights = np.tile(group_means(population.measures) @ shares, (2, 1))
+    return Judgement(np.zeros(2), weights, np.zeros(2), population.design.groups, 0.0)
 
 
-def _best_veto(
-    draws: Draws, data: FitData, scale: tuple[float, float], suspects: Sequence[Suspect]
-) -> tuple[int, tuple[Veto, ...]]:
-    """The set of draws that predicts best, with its veto. The first used all cards, and each other those that
-    a suspect lets pass."""
-    fitted, ratings, vetoes = draws.fitted(data.design), data.ratings, []
-    for own, suspect in zip(fitted[1:], suspects, strict=True):
-        stops = suspect.stops
-        vetoes.append(levelled(suspect.veto, own.mean(axis=0)[stops], ratings[stops], scale)[0])
-        own[:, stops] -= vetoes[-1].loss(own[:, stops])
-    likelihood = data.log_likelihood(fitted, draws.noise)
-    is_unseen = np.array([np.zeros(len(ratings), bool), *(suspect.stops for suspect in suspects)])
-    fits = predictive_fit(likelihood) + is_unseen * likelihood.var(axis=1)
-    foot = scale[0] + FOOT * np.ptp(scale)
-    bars = [FOOT_LOG_ODDS if ratings[suspect.stops].mean() <= foot else VETO_LOG_ODDS for suspect in suspects]
-    prices = [0, *(bar + veto.price for bar, veto in zip(bars, vetoes, strict=True))]
-    best = int((fits.sum(axis=1) - prices).argmax())
-    return best, (vetoes[best - 1],) if best else ()
+def _draws(
+    population: Population, evidence: Evidence, observed: Observations, used: Mask, open_mind: float
+) -> tuple[Matrix, float]:
+    """Draws of the coefficients, and the noise, in the responses' units."""
+    fits = weighed_fits(population.design.accounts(evidence.stated), observed, used, open_mind)
+    pairs = np.diff(np.round(np.cumsum([0, *(share for *_, share in fits)]) * DRAWS / 2).astype(int))
+    draws = np.vstack([own.on_terms(fit.draws(n)) for (own, fit, _), n in zip(fits, pairs, strict=True) if n])
+    # An account near stated weights may take a group below nothing, and no measure may count against a row.
+    draws[:, :-3] -= np.minimum(draws[:, :-3].mean(axis=0), 0) * are_directed(population.measures)
+    return draws, sum(share * float(np.median(fit.noise / fit.responses.spread)) for _, fit, share in fits)
 
 
-def _fitted(population: Population, evidence: Evidence, open_mind: float) -> Judgement:
-    observed, groups = evidence.observed(population.z), population.design.groups
-    suspects = [
-        each for each in suspected_vetoes(population, evidence) if each.stops.sum() >= LEAST_STOPPED and each.gain > 2
-    ][:SUSPECTS]
-    used = np.array([observed.counts, *(observed.counts * ~each.stops for each in suspects)])
-    data = FitData(population.terms(evidence), observed.values, used, evidence.ends)
-    accounts = population.design.accounts(evidence.stated)
-    draws = sample_accounts(accounts, data, chains=CHAINS, seed=population.seed, open_mind=open_mind)
-    best, vetoes = _best_veto(draws, data, evidence.scale, suspects) if suspects else (0, ())
-    # In order of their distance from the mean, so that the evenly spaced draws of the intervals spread as all do.
-    away = (draws.coefficients[best] - draws.coefficients[best].mean(axis=0))[:, :-2]
-    order = np.argsort(((away @ population.design.covariance) * away).sum(axis=1))
-    coefficients, noise = draws.coefficients[best, order], float(np.sqrt(np.mean(draws.noise[best] ** 2)))
-    weakest = coefficients[:, -2:].sum(axis=1) * (groups.shape[1] > 1)
-    return Judgement(draws.intercept[best, order], coefficients[:, :-2], weakest, groups, noise, vetoes)
+def _with_misfit(judgement: Judgement, filled: Matrix) -> Judgement:
+    linear, least = filled @ judgement.weights.mean(axis=0), judgement.least(filled)
+    if (by_weakest := judgement.weakest.mean() * least.std()) <= LEAST_WEAKEST * linear.std():
+        intercept = judgement.intercept + judgement.weakest * least.mean()
+        judgement, by_weakest = replace(judgement, intercept=intercept, weakest=np.zeros(len(intercept))), 0.0
+    # Measures without a direction have no group to depart from.
+    sums = np.column_stack([filled @ judgement.groups, filled[:, ~judgement.groups.any(axis=1)], np.ones(len(filled))])
+    by_measures = (linear - sums @ np.linalg.lstsq(sums, linear, rcond=None)[0]).std()
+    return replace(judgement, misfit=float(np.hypot(MEASURE_MISFIT * by_measures, WEAKEST_MISFIT * by_weakest)))
 
 
-def fit_scorer(population: Population, evidence: Evidence, *, open_mind: float = OPEN_MIND) -> Scorer:
-    """Stated weights are exact if there is no other evidence, and otherwise a first guess."""
-    low, high = evidence.scale
-    margin = 0.1 * (high - low)
-    if evidence.stated is not None and not evidence.cards:
-        judgement = _exact(population, evidence.stated)
+def fit_judgement(population: Population, evidence: Evidence, *, open_mind: float = OPEN_MIND) -> Fit:
+    observed, groups = population.observed(evidence), population.design.groups
+    low, high = ((end - observed.level) / observed.unit for end in evidence.scale)
+    suspects = suspected_vetoes(population, observed, (low, high) if evidence.cards else None)
+    found = clear_veto(suspects, observed)
+    stopped = found.stops if found else np.zeros(len(observed.items.terms), bool)
+    draws, noise = _draws(population, evidence, observed, ~observed.touching(stopped), open_mind)
+    weakest, vetoes = draws[:, -3:-1].sum(axis=1), (found.veto,) if found else ()
+    judgement = _with_misfit(Judgement(draws[:, -1], draws[:, :-3], weakest, groups, noise, vetoes), population.filled)
+    scores = judgement.mean_score(population.filled)
+    judgement = replace(judgement, narrowing=CARD_NARROWING if evidence.is_rated else 1.0)
+    if evidence.cards:
+        judgement = judgement.rescaled(observed.level, observed.unit)
     else:
-        judgement = _fitted(population, evidence, open_mind)
-        margin = min(margin, 0.25 * float(evidence.values[:, 0].std()))
-    return Scorer(population.measures, population.table.gaussian, judgement, (low, high, margin))
+        unit = CHOSEN_SPREAD / max(scores.std(), 1e-12)
+        judgement = judgement.rescaled(CHOSEN_MIDDLE - unit * scores.mean(), unit)
+    return Fit(judgement.levelled(population.filled), observed, suspects, stopped)
 
 
-def held_out_by_fit(
-    population: Population, evidence: Evidence, *, vetoes: Sequence[Veto] = (), only: Account | None = None
-) -> Vector:
+def treating_gaps(population: Population, judgement: Judgement, way: str) -> Fill | Reweight:
+    """A measure without weight has no say either way."""
+    weights = judgement.weights.mean(axis=0)
+    if way == "reweight":
+        return Reweight(weights[:, None] * group_members(population.measures)[1])
+    return population.table.fill.only_from(weights != 0)
+
+
+def as_scorer(population: Population, evidence: Evidence, judgement: Judgement, gaps: str = "fill") -> Scorer:
+    low, high = (-np.inf, np.inf) if evidence.is_exact else evidence.scale
+    margin = min(0.1 * (high - low), 0.25 * float(evidence.values[:, 0].std()) if evidence.cards else 1.0)
+    way = treating_gaps(population, judgement, gaps)
+    return Scorer(population.measures, population.table.gaussian, judgement, (low, high, margin), way)
+
+
+def descriptor_scorer(population: Population, evidence: Evidence, column: int) -> Scorer:
+    """A further column of the ratings need not be a merit, so any measure may count against it."""
+    known, free = ~np.isnan(evidence.values[:, column]), population.design.free
+    cards = tuple(card for card, is_known in zip(evidence.cards, known, strict=True) if is_known)
+    own = Evidence(evidence.kind, cards, evidence.values[known][:, [column]])
+    observed = population.observed(own)
+    unsigned = replace(free, terms=replace(free.terms, is_signed=np.zeros_like(free.terms.is_signed)))
+    mean = np.tile(free.on_terms(unsigned.fit(observed).mean), (2, 1))
+    judgement = Judgement(mean[:, -1], mean[:, :-3], mean[:, -3:-1].sum(axis=1), population.design.groups, 0.0)
+    return as_scorer(population, own, judgement.rescaled(observed.level, observed.unit))
+
+
+def held_out_by_fit(population: Population, evidence: Evidence, fit: Fit, *, only: Account | None = None) -> Vector:
     """Each card's rating as predicted without it, and without any card that shares a row with it.
 
-    The `vetoes` are taken as given. With `only`, no other account is tried.
+    The `fit`'s veto is taken as given. With `only`, no other account is tried, and no veto.
     """
-    cards, observed, seed = population.terms(evidence), evidence.observed(population.z), population.seed
-    fold, used = observed.holdouts(min(len(cards), 64) if evidence.is_rated else LABEL_FOLDS, seed=seed)
-    chances = [veto.chance(veto.of_cards(population.z, evidence.cards)) for veto in vetoes]
-    used &= sum(chances, np.zeros(len(cards))) < 0.5
-    is_possible = used.sum(axis=1) >= 2
-    used[~is_possible] = True
-    values = np.array([evidence.relabel(each) for each in used]) if evidence.relabel else observed.values
-    accounts = [only] if only else population.design.accounts(evidence.stated)
-    data = FitData(cards, values, used * observed.counts, evidence.ends)
-    draws = sample_accounts(accounts, data, chains=2, seed=seed, open_mind=OPEN_MIND)
-    predicted = draws.intercept.mean(axis=1)[fold] + (cards * draws.coefficients.mean(axis=1)[fold]).sum(axis=1)
-    predicted -= sum(chance * veto.loss(predicted) for veto, chance in zip(vetoes, chances, strict=True))
-    return np.clip(np.where(is_possible[fold], predicted, np.nan), *evidence.scale)
+    size, observed = len(evidence.cards), fit.observed
+    folds = min(size, CARD_FOLDS if evidence.is_rated else LABEL_FOLDS)
+    fold, may_learn = holdouts(averaging(evidence.cards, len(population.z)), folds, seed=population.seed)
+    accounts, predicted = [only] if only else population.design.accounts(evidence.stated), np.full(size, np.nan)
+    passed = ~observed.touching(fit.stopped & (only is None))
+    for at, others in enumerate(may_learn):
+        if (used := passed & np.r_[others, np.ones(len(passed) - size, bool)]).sum() < 2:
+            continue
+        if evidence.relabel:
+            observed = of_values(observed.items, evidence.relabel(others), evidence.weights, None)
+        fits = weighed_fits(accounts, observed, used, OPEN_MIND)
+        values = sum(share * own.design[:size][fold == at] @ own.mean for _, own, share in fits)
+        predicted[fold == at] = observed.level + observed.unit * values
+    for veto in fit.judgement.vetoes:
+        predicted -= ~passed[:size] * veto.loss(predicted)
+    return predicted.clip(*evidence.scale)

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from anchormap.arrays import Array, Mask, Matrix
-from anchormap.ratings.bands import reported_groups
+from anchormap.ratings.bands import group_counts
 from anchormap.ratings.table import PreparedTable
 
 FEW_MEASURES = 0.25
@@ -16,6 +16,7 @@ class RowFlag(StrEnum):
     """In `scores`."""
 
     NO_MEASURES = "no measures"
+    WITHHELD = "measures withheld"
     FEW_MEASURES = "few measures"
     UNUSUAL = "unlike the core"
     MISSING_GROUP = "missing group"
@@ -36,12 +37,13 @@ def first_flag(reasons: Mapping[StrEnum, Mask]) -> Array:
     return np.array([*map(str, reasons), ""], object)[np.select(list(reasons.values()), list(range(len(reasons))), -1)]
 
 
-def row_flags(table: PreparedTable, values: Matrix, is_far: Mask = False) -> Array:
-    observed, usual = (~np.isnan(values)).sum(axis=1), np.median((~np.isnan(table.z[table.core])).sum(axis=1))
+def row_flags(table: PreparedTable, values: Matrix, is_withheld: Mask, is_far: Mask = False) -> Array:
+    counts = group_counts(values, table.layout.measures)
     reasons: dict[StrEnum, Mask] = {
-        RowFlag.NO_MEASURES: observed == 0,
-        RowFlag.FEW_MEASURES: observed < FEW_MEASURES * usual,
+        RowFlag.NO_MEASURES: ~counts.any(axis=1),
+        RowFlag.WITHHELD: is_withheld,
+        RowFlag.FEW_MEASURES: counts.sum(axis=1) < FEW_MEASURES * table.usual_measures,
         RowFlag.UNUSUAL: np.broadcast_to(is_far, len(values)),
-        RowFlag.MISSING_GROUP: ~reported_groups(values, table.layout.measures).all(axis=1),
+        RowFlag.MISSING_GROUP: ~counts.all(axis=1),
     }
     return first_flag(reasons)

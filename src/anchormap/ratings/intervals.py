@@ -1,31 +1,43 @@
-"""90% intervals for ranks, and the chances of classes. They count both the doubt in the ratings and each row's gaps."""
+"""Scores as they might be, given the doubt in the weights and in each row's gaps.
+
+A band's probability and a rank's interval are both read off these draws, against the published scores and cuts, so
+they can't disagree.
+"""
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
-from anchormap.ratings.judgement import Judgement
+from anchormap.arrays import Indices, Matrix, Vector, chunks
+from anchormap.ratings.judgement import DRAWS, Judgement
 from anchormap.ratings.scorer import Assessment
 
-DRAWS = 300
-FIELD_ROWS = 5_000
-"""A draw's ranks are read off this many rows, which is all of them unless the table is larger."""
 _NOISE = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+_TURNS = _NOISE[(np.arange(DRAWS)[:, None] + np.arange(DRAWS)) % DRAWS]
 
 
-def _deviations(assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
-    """How far each draw of the rater's weights moves the scores, as (rows, draws)."""
-    scores = judgement.draws(assessment.filled[rows], assessment.least[rows])
-    return scores - scores.mean(axis=1, keepdims=True)
-
-
-def score_draws(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
-    """Scores as they might be, as (draws, rows). Each row takes the noise in an order of its own."""
-    shift = (np.abs(score[rows]) * 1e6).round().astype(np.int64)
-    gaps = np.sqrt(assessment.gap_variance[rows]) * _NOISE[(np.arange(DRAWS)[:, None] + shift) % DRAWS]
+def score_draws(score: Vector, assessment: Assessment, judgement: Judgement) -> Matrix:
+    """Unbounded scores as (rows, draws), each row's in rising order. A row takes the noise in an order of its own."""
+    turn = (np.abs(score) * 1e6).round().astype(np.int64) % DRAWS
+    own = np.sqrt(assessment.gap_variance + judgement.misfit**2)[:, None] * _TURNS[turn]
     spaced = np.linspace(0, len(judgement.intercept) - 1, DRAWS).astype(int)
-    return score[rows] + _deviations(assessment, judgement, rows)[:, spaced].T + gaps
+    return np.sort(score[:, None] + judgement.deviations(assessment.filled, assessment.least)[:, spaced] + own)
+
+
+def inner_bounds(drawn: Matrix) -> Matrix:
+    """Each row's 90% interval, as (rows, 2). It lies within any range that holds 95% of the draws."""
+    return drawn[:, [DRAWS // 20, -1 - DRAWS // 20]]
+
+
+def ranks_against(field: Vector, score: Vector, bounds: Matrix, *, is_among: bool) -> Matrix:
+    """The rank of each score, and the best and worst within its `bounds`, as (3, rows).
+
+    `field` is rounded and in rising order. A row that `is_among` it doesn't count as its own rival.
+    """
+    own, best, worst = (
+        1 + len(field) - np.searchsorted(field, each.round(9), "right") for each in (score, bounds[:, 1], bounds[:, 0])
+    )
+    return np.array([own, np.minimum(own, best), np.maximum(own, worst - is_among)], float)
 
 
 def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, classes: int) -> Matrix:
@@ -35,8 +47,9 @@ def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, c
     """
     below = np.empty((len(score), classes - 1))
     for part in chunks(len(score), width=len(judgement.intercept)):
-        drawn = score[part, None] + _deviations(assessment, judgement, np.arange(len(score))[part])
-        spread = np.sqrt(assessment.gap_variance[part] + judgement.noise**2)[:, None]
+        drawn = judgement.draws(assessment.filled[part], assessment.least[part])
+        drawn += score[part, None] - drawn.mean(axis=1, keepdims=True)
+        spread = np.sqrt(assessment.gap_variance[part] + judgement.misfit**2 + judgement.noise**2)[:, None]
         below[part] = np.column_stack(
             [ndtr((place + 0.5 - drawn) / spread).mean(axis=1) for place in range(1, classes)]
         )
@@ -47,34 +60,3 @@ def ranked(score: pd.Series, groups: Indices | None = None) -> pd.Series:
     """Each row's rank, perhaps within its group. Equal scores share the better one."""
     among = score.round(9) if groups is None else score.round(9).groupby(groups)
     return among.rank(method="min", ascending=False).astype("Int64")
-
-
-def choose_rivals(score: Vector, rows: Indices) -> Indices:
-    return sample(rows[np.argsort(score[rows], kind="stable")], FIELD_ROWS, seed=0)
-
-
-def rank_bounds(drawn: Matrix, field: Matrix, rows: int) -> Matrix:
-    """The 5th and 95th percentiles of the rank of each column of `drawn`, as (2, columns).
-
-    `field` has the draws of the rivals, each draw in rising order. They stand for `rows` rows.
-    """
-    rivals = field.shape[1]
-    better = rivals - np.array(
-        [np.searchsorted(each, own + 1e-9, "right") for each, own in zip(field, drawn, strict=True)]
-    )
-    # A count among sampled rivals has an error of its own, which is zero if they are all the rows.
-    variance = (better + 1) * (rivals - better + 1) * (1 / rivals - 1 / rows)
-    bounds = np.sort(better + np.sqrt(variance) * _NOISE[::-1, None], axis=0)[[DRAWS // 20 - 1, -(DRAWS // 20)]]
-    return np.clip(np.round(1 + bounds * rows / rivals), 1, rows)
-
-
-def rank_intervals(score: Vector, assessment: Assessment, judgement: Judgement, rows: Indices) -> Matrix:
-    """The 5th and 95th percentiles of the rank among `rows`, as (2, rows). `score` is unbounded.
-
-    In each draw the rater's weights are the same for every row, and every row's gaps are drawn afresh.
-    """
-    field = np.sort(score_draws(score, assessment, judgement, choose_rivals(score, rows)))
-    parts = chunks(len(rows), width=len(judgement.intercept))
-    return np.hstack(
-        [rank_bounds(score_draws(score, assessment, judgement, rows[part]), field, len(rows)) for part in parts]
-    )

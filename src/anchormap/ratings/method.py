@@ -1,19 +1,18 @@
 """What every way of scoring rows offers. The linear `Scorer` is the default, and `PaperScore` the paper's."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Matrix, Vector
+from anchormap.arrays import Array, Mask, Matrix, Vector
 from anchormap.geometry.blocks import in_blocks
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.panel import Panel
-from anchormap.ratings.preparation import own_units
+from anchormap.ratings.preparation import own_units, standardise
 from anchormap.ratings.scorer import Assessment, Scorer
-from anchormap.ratings.table import PreparedTable
+from anchormap.ratings.table import PreparedTable, Rows
 from anchormap.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -32,8 +31,15 @@ class Method(Protocol):
         """Whether that fit's scores are these."""
 
     @property
+    def no_workbook(self) -> str:
+        """Why no spreadsheet can rebuild the scores, if none can."""
+
+    @property
     def parts(self) -> list[str]:
         """The names of a score's contributions."""
+
+    def is_scored(self, z: Matrix) -> Mask:
+        """Which rows report enough for a score."""
 
     def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
         """Scores before they are kept on the scale, and their contributions."""
@@ -55,26 +61,31 @@ class Method(Protocol):
 class Learned:
     """A fitted method, and what it `predicted` for each card of `judged` when that was held out.
 
-    `teach` gives the nets for a map, and `first` has the core rows' first ratings. Not every method
-    has `tables` of its own, or a `row_accuracy`.
+    `first` has the core rows' first ratings. Not every method has `tables` of its own, a `row_accuracy`, scorers of
+    the further `descriptors`, or nets that were `taught`.
     """
 
     method: Method
     panel: Panel
     judged: Evidence
     predicted: Vector
-    teach: Callable[[], "Taught"]
     first: Vector
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     row_accuracy: dict[str, float] | None = None
+    descriptors: dict[str, Scorer] = field(default_factory=dict)
+    taught: "Taught | None" = None
 
 
 class Scored(NamedTuple):
+    """`z` is as reported. A row that `is_withheld` was scored with the earlier values that it no longer reports."""
+
     z: Matrix
     assessment: Assessment
     unbounded: Vector
     score: Vector
     contributions: Matrix
+    is_scored: Mask
+    is_withheld: Mask
 
 
 def bend(method: Method, score: Vector, base: float) -> Vector:
@@ -83,10 +94,12 @@ def bend(method: Method, score: Vector, base: float) -> Vector:
     return np.divide(left, score - base, out=np.ones(len(score)), where=np.abs(score - base) > 1e-9)
 
 
-def score_rows(method: Method, z: Matrix, noise: Matrix | None, runtime: Runtime) -> Scored:
+def score_rows(method: Method, rows: Rows, runtime: Runtime) -> Scored:
+    z, noise = standardise(rows.values, method.linear.measures), rows.noise
     assessment = Assessment(*in_blocks(method.linear.assess, [z] if noise is None else [z, noise], runtime))
     score, parts = method.unbounded(z, assessment, runtime)
-    return Scored(z, assessment, score, method.bounded(score), parts * bend(method, score, method.linear.base)[:, None])
+    parts = parts * bend(method, score, method.linear.base)[:, None]
+    return Scored(z, assessment, score, method.bounded(score), parts, method.is_scored(z), np.zeros(len(z), bool))
 
 
 def fills_in_range(filled: Matrix, table: PreparedTable) -> Matrix:

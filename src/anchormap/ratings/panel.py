@@ -7,29 +7,32 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Array, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.fitting import fit_scorer
+from anchormap.ratings.fitting import Fit, as_scorer, exact_judgement, fit_judgement
 from anchormap.ratings.intervals import ranked
-from anchormap.ratings.judgement import Judgement, weight_tables
+from anchormap.ratings.judgement import DRAWS, Judgement
 from anchormap.ratings.population import Population
-from anchormap.ratings.preparation import has_measures
 from anchormap.ratings.scorer import Scorer
+from anchormap.ratings.weights import group_weights
 
 LEAST_CARDS, MOST_RATERS = 12, 20
+APART = 2.0
+"""Two fits to one rater differ by about their doubt, and seldom by this many times it."""
 
 
 @dataclass(frozen=True)
 class Panel:
-    """The pooled scorer, and each rater's own if there are several."""
+    """The panel's scorer, the fit to all answers `pooled`, and each rater's own scorer if there are several."""
 
     scorer: Scorer
+    pooled: Fit | None
     raters: dict[str, Scorer]
     is_divided: bool
 
 
-def rater_scorers(population: Population, evidence: Evidence) -> dict[str, Scorer]:
+def rater_scorers(population: Population, evidence: Evidence, gaps: str) -> dict[str, Scorer]:
     """One for each of several raters who rated enough cards, with the busiest first if there are too many."""
     if Tables.RATERS not in evidence.tables:
         return {}
@@ -40,7 +43,7 @@ def rater_scorers(population: Population, evidence: Evidence) -> dict[str, Score
         alone = replace(
             evidence, cards=tuple(cards[card] for card in own["card"]), values=own[["rating"]].to_numpy(float)
         )
-        scorers[name] = fit_scorer(population, alone)
+        scorers[name] = as_scorer(population, alone, fit_judgement(population, alone).judgement, gaps)
     return scorers
 
 
@@ -49,46 +52,59 @@ def disagree(judgements: Sequence[Judgement], filled: Matrix) -> bool:
     drawn = [each.draws(filled[:: 1 + len(filled) // 1_000]) for each in judgements]
     drawn = [(own - own.mean(axis=0)) / np.maximum(own.std(axis=0), 1e-12) for own in drawn]
     return len({tuple(veto.group for veto in each.vetoes) for each in judgements}) > 1 or any(
-        np.mean((one.mean(axis=1) - other.mean(axis=1)) ** 2) > one.var(axis=1).mean() + other.var(axis=1).mean()
+        np.mean((one.mean(axis=1) - other.mean(axis=1)) ** 2) > APART * (one.var(axis=1) + other.var(axis=1)).mean()
         for one, other in combinations(drawn, 2)
     )
 
 
 def panel_judgement(judgements: Sequence[Judgement], filled: Matrix) -> Judgement:
-    """All raters' draws together, with harsh and kind raters levelled. Its mean is theirs, and its doubt spans them."""
-    levels = np.array([each.draws(filled).mean() for each in judgements])
+    """Each draw is a blend of the raters, most often near one of them, with harsh and kind raters levelled.
+
+    Its mean is theirs, and its doubt spans them. Without the blends between, no draw would be near the published score.
+    """
+    levels, size = np.array([each.mean_score(filled).mean() for each in judgements]), len(judgements)
     moved = list(zip(judgements, levels.mean() - levels, strict=True))
+    blends = np.random.default_rng(0).dirichlet(np.full(size, 1 / size), DRAWS)
+
+    def blended(draws: Sequence[Array]) -> Array:
+        mixed = np.einsum("dr,rd...->d...", blends, np.array(draws))
+        return mixed + np.mean(draws, axis=(0, 1)) - mixed.mean(axis=0)
+
     return Judgement(
-        np.concatenate([each.intercept + shift for each, shift in moved]),
-        np.vstack([each.weights for each in judgements]),
-        np.concatenate([each.weakest for each in judgements]),
+        blended([each.intercept + shift for each, shift in moved]),
+        blended([each.weights for each in judgements]),
+        blended([each.weakest for each in judgements]),
         judgements[0].groups,
         float(np.sqrt(np.mean([each.noise**2 for each in judgements]))),
         tuple(
-            replace(veto, level=veto.level + (1 - veto.keep) * shift, share=1 / len(moved))
+            replace(veto, level=veto.level + (1 - veto.keep) * shift, share=1 / size)
             for each, shift in moved
             for veto in each.vetoes
         ),
-    )
+        float(np.mean([each.misfit for each in judgements])),
+    ).levelled(filled)
 
 
-def fit_panel(population: Population, evidence: Evidence) -> Panel:
-    """Raters who agree are one rater with less noise."""
-    scorer, raters = fit_scorer(population, evidence), rater_scorers(population, evidence)
+def fit_panel(population: Population, evidence: Evidence, gaps: str, pooled: Fit | None = None) -> Panel:
+    """Stated weights are exact if there is no other evidence. Raters who agree are one rater with less noise."""
+    if evidence.is_exact and evidence.stated is not None:
+        return Panel(
+            as_scorer(population, evidence, exact_judgement(population, evidence.stated), gaps), None, {}, False
+        )
+    pooled, raters = pooled or fit_judgement(population, evidence), rater_scorers(population, evidence, gaps)
     judgements = [each.judgement for each in raters.values()]
-    if not disagree(judgements, population.filled):
-        return Panel(scorer, raters, is_divided=False)
-    return Panel(replace(scorer, judgement=panel_judgement(judgements, population.filled)), raters, is_divided=True)
+    is_divided = disagree(judgements, population.filled)
+    judgement = panel_judgement(judgements, population.filled) if is_divided else pooled.judgement
+    return Panel(as_scorer(population, evidence, judgement, gaps), pooled, raters, is_divided)
 
 
 def rater_tables(population: Population, raters: dict[str, Scorer]) -> dict[str, pd.DataFrame]:
-    weights, ranks, is_scored = [], [], has_measures(population.z)
+    weights, ranks, rows = [], [], population.table.rows
     for name, scorer in raters.items():
-        own = weight_tables(scorer.judgement, population.measures, population.filled)[Tables.GROUP_WEIGHTS]
+        own = group_weights(scorer.judgement, population.measures, population.filled)
         weights.append(pd.DataFrame({"rater": name} | dict(own.items())))
-        score = pd.Series(scorer.bounded(scorer.assess(population.z).score)).where(is_scored)
-        ranks.append(
-            pd.DataFrame({"rater": name, "id": population.table.rows.ids, "score": score, "rank": ranked(score)})
-        )
+        z = population.table.reported
+        score = pd.Series(scorer.bounded(scorer.assess(z, rows.noise).score)).where(scorer.is_scored(z))
+        ranks.append(pd.DataFrame({"rater": name, "id": rows.ids, "score": score, "rank": ranked(score)}))
     tables = {Tables.RATER_WEIGHTS: weights, Tables.RATER_RANKS: ranks}
     return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if parts}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from anchormap.arrays import Array, Matrix, Vector
+from anchormap.arrays import Array, Mask, Matrix, Vector
 from anchormap.geometry.filling import tree_fill
 from anchormap.geometry.fitted_map import MetaFeatures
 from anchormap.geometry.trees import Tree
@@ -14,9 +14,10 @@ from anchormap.messages import InputError
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, on_cards
 from anchormap.ratings.method import Learned
+from anchormap.ratings.observations import averaging, holdouts
 from anchormap.ratings.panel import fit_panel
 from anchormap.ratings.population import Population
-from anchormap.ratings.preparation import group_members, weights
+from anchormap.ratings.preparation import group_members, has_measures, weights
 from anchormap.ratings.scorer import Assessment, Scorer
 from anchormap.runtime import Runtime
 
@@ -35,13 +36,17 @@ class PaperScore:
     nets: MetaFeatures
     slopes: Vector
     has_own_intervals = False
+    no_workbook = "The paper's method has no audit workbook: its score comes from nets, which no formula can follow."
 
     @property
     def parts(self) -> list[str]:
         return [*self.linear.parts, "(not linear)"]
 
+    def is_scored(self, z: Matrix) -> Mask:
+        return has_measures(z)
+
     def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
-        inputs = tree_fill(z, self.tree)[0] * weights(self.linear.measures)
+        inputs = self.fills(z, assessment)[0] * weights(self.linear.measures)
         (score,) = self.nets.each_block(lambda _, outputs: [outputs[:, 0]], inputs, runtime)
         parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
         return score, np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
@@ -50,7 +55,8 @@ class PaperScore:
         return score
 
     def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
-        return tree_fill(z, self.tree)
+        """The nets see noisy values as cards do, shrunk."""
+        return tree_fill(np.where(np.isnan(z), np.nan, assessment.filled), self.tree)
 
     def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
         return np.interp(score, *line)
@@ -59,14 +65,18 @@ class PaperScore:
         return np.interp(drawn, *line[::-1])
 
 
-def learn_paper(population: Population, evidence: Evidence, cards: Sequence[Card], runtime: Runtime) -> Learned:
+def learn_paper(
+    population: Population, evidence: Evidence, cards: Sequence[Card], gaps: str, runtime: Runtime
+) -> Learned:
+    if gaps != "fill" and evidence.cards:
+        raise InputError("--method paper fills gaps from its tree. Leave --gaps out.")
     if evidence.outcome is not None and not evidence.outcome.is_plain:
         raise InputError(
             "--method paper averages rows on cards, which can't allow for --entry, --weights or --strata. "
             "Leave --method out."
         )
     if not evidence.cards:
-        raise InputError("--method paper learns from ratings, and --group-weights alone has none. Leave --method out.")
+        raise InputError("--method paper learns from rated cards or labels, and there are none. Leave --method out.")
     from sklearn.linear_model import Ridge
 
     from anchormap.geometry.teaching import teach_nets
@@ -74,13 +84,13 @@ def learn_paper(population: Population, evidence: Evidence, cards: Sequence[Card
     z, core, tree, seed = population.z, population.table.core, population.table.measure_tree, population.seed
     judged = on_cards(evidence, cards, len(z))
     with runtime.stage("judgement"), threadpool_limits(1):
-        panel = fit_panel(population, evidence)
+        panel = fit_panel(population, evidence, gaps)
     inputs, first = tree_fill(z[core], tree)[0] * weights(population.measures), judged.of_rows(len(z))[core]
-    taught = teach_nets(inputs, first, first[:, :0], seed=seed, runtime=runtime)
+    taught = teach_nets(inputs, first, seed=seed, runtime=runtime)
     with runtime.stage("validation"):
-        observed = judged.observed(z)
-        fold = observed.holdouts(min(NET_FOLDS, len(judged.cards)), seed=seed)[0]
-        predicted = taught.held_out(observed.contrasts[:, core], fold, runtime)
+        means = averaging(judged.cards, len(z))
+        fold = holdouts(means, min(NET_FOLDS, len(judged.cards)), seed=seed)[0]
+        predicted = taught.held_out(means[:, core], fold, runtime)
     line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
     method = PaperScore(panel.scorer, tree, taught.features, np.append(line.coef_, line.intercept_))
-    return Learned(method, panel, judged, predicted, lambda: taught, first[:, 0])
+    return Learned(method, panel, judged, predicted, first[:, 0], taught=taught)

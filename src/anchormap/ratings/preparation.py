@@ -8,6 +8,7 @@ import numpy as np
 from anchormap.arrays import Indices, Mask, Matrix, Vector
 from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
+from anchormap.tables.printing import Form, in_units, printed_form
 
 CLIP = 4.0
 CARD_ROWS = 11
@@ -31,6 +32,13 @@ class Measure:
     @property
     def name(self) -> str:
         return self.coding.name
+
+    @property
+    def form(self) -> Form:
+        return printed_form(self.unit, self.coding.extent)
+
+    def printed(self, value: float) -> str:
+        return in_units(value, self.form)
 
     @property
     def counts_as_exact(self) -> bool:
@@ -73,8 +81,14 @@ def group_columns(measures: Sequence[Measure]) -> dict[str, Indices]:
     return {name: own for name, own in zip(names, columns, strict=True) if len(own)}
 
 
+def group_means(measures: Sequence[Measure]) -> Matrix:
+    """The (measures, groups) matrix that gives those groups' means, with the dictionary's weights."""
+    members = group_members(measures)[1] * (are_directed(measures) * weights(measures))[:, None]
+    members = members[:, members.any(axis=0)]
+    return members / members.sum(axis=0)
+
+
 def has_measures(values: Matrix) -> Mask:
-    """Only these rows get a score."""
     return ~np.isnan(values).all(axis=1)
 
 

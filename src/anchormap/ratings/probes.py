@@ -7,16 +7,17 @@ from itertools import repeat, zip_longest
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, Vector, known_mean
-from anchormap.ratings.vetoes import Suspect
+from anchormap.ratings.veto_search import Suspect
 
 # In standard deviations of a measure, and of a group's mean. Deeper cards would be rated low without any veto.
 MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
 MEASURE_STEPS = (-2.4, -2.05, -1.85, -1.5)
+SUSPECT_STEPS = (-2.6, -2.15)
 GROUP_STEPS = (-2.0, -1.45, -1.2, -0.9)
 PROBE_SHARE, OPENING = 0.5, 8
 TILT = 0.3
-SUSPICION, LEAST_DROP = 1.5, 0.22
-"""The gain, in log odds, and the drop at which a possible veto is worth more cards."""
+SUSPICION = 3.0
+"""The log odds at which a possible veto is worth more cards."""
 NEAR = 3.0
 """Groups are correlated, so the second suspect is chased too if it is within this many log odds of the first."""
 
@@ -76,28 +77,30 @@ def _steps(prober: Prober, columns: Indices) -> Iterator[Indices]:
         yield from prober.by_group(columns, mean)
 
 
-def _chased(suspects: Sequence[Suspect], least_drop: float) -> list[str]:
-    odds: dict[str, float] = {}
-    for each in suspects:
-        if each.gain > SUSPICION and each.drop > least_drop:
-            odds[each.veto.group] = max(odds.get(each.veto.group, -np.inf), each.gain - each.veto.price)
-    likeliest = sorted(odds, key=lambda group: -odds[group])[:2]
-    return [group for group in likeliest if odds[group] > max(odds.values()) - NEAR]
+def _chased(suspects: Sequence[Suspect]) -> list[str]:
+    likely = (each.veto.group for each in suspects if each.fit > max(SUSPICION, suspects[0].fit - NEAR))
+    return list(dict.fromkeys(likely))[:2]
 
 
 def probe_cards(
-    prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], dealt: int
+    prober: Prober, groups: dict[str, Indices], suspects: Sequence[Suspect], shown: Matrix, dealt: int
 ) -> Iterator[Indices]:
-    """Probes as places in the pool, after `dealt` chosen cards.
+    """Probes as places in the pool, after `dealt` chosen cards. `shown` is what the rater has seen.
 
     Each group first gets a card that is bad on it and very bad on one of its measures, and where groups are few,
     another for the measure alone. One or two suspects then get steps toward their thresholds.
     """
-    # Few groups have few weights to learn, so their probes need serve no second purpose, and a mild suspect is chased.
+    # Few groups have few weights to learn, so their probes need serve no second purpose.
     are_few = 2 * len(groups) <= OPENING
-    chased = _chased(suspects, -np.inf if are_few else LEAST_DROP) if dealt else []
+    chased = _chased(suspects) if dealt else []
     if are_few or chased:
         prober = replace(prober, tilts=repeat(np.zeros(len(prober.pool))))
+    if chased:
+        # The measure on which the stopped cards were worst is tried again, alone.
+        columns = suspects[0].veto.columns
+        worst = np.nan_to_num(shown[suspects[0].stops][:, columns]).mean(axis=0).argmin()
+        for depth in SUSPECT_STEPS:
+            yield from prober.by_measure(columns[[worst]], depth)
     for cards in zip_longest(*(_steps(prober, groups[group]) for group in chased)):
         yield from (card for card in cards if card is not None)
     opening = [(columns, GROUP_BAR) for columns in groups.values()]

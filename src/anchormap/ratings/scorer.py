@@ -6,19 +6,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from anchormap.arrays import Array, Matrix, Vector, chunks
+from anchormap.arrays import Array, Mask, Matrix, Vector, chunks
+from anchormap.ratings.gaps import Fill, Reweight, trust_in
 from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure, are_directed, group_members
-from anchormap.ratings.sampling_error import shrinkage
+from anchormap.ratings.preparation import Measure, group_members
 from anchormap.runtime import Runtime
 from anchormap.tables.gaussian import GaussianModel
 
-GROUP_DRAWS = 16
-
 
 class Assessment(NamedTuple):
-    """For each row: its unbounded score, what each group adds to the scorer's `base`, its expected weakest group,
-    its filled measures with their standard deviations, and the variance that gaps and noise leave in the score."""
+    """For each row: its unbounded score, what each group adds to the scorer's `base`, its weakest group, the z-scores
+    as used with their standard deviations, the mean square by which gaps and noise may put the score off, and the part
+    of that which would stay `unknown` however they were treated."""
 
     score: Vector
     contributions: Matrix
@@ -26,43 +25,29 @@ class Assessment(NamedTuple):
     filled: Matrix
     spread: Matrix
     gap_variance: Vector
+    unknown: Vector
+
+    def take(self, rows: Array | slice) -> "Assessment":
+        return Assessment(*(part[rows] for part in self))
 
 
-def _through_gaps(z: Matrix, model: GaussianModel, functions: Matrix, scatter: Matrix) -> tuple[Array, ...]:
-    """Linear functions of a complete row, as functions of its known measures alone.
-
-    A known measure counts for itself and for what it says about the gaps. Gives those weights as (rows,
-    measures, functions), the functions' covariance given the known, the extra variance from weights that
-    are themselves uncertain by `scatter`, and the filled rows with their spread.
-    """
-    moved = np.zeros((len(z), *functions.shape))
-    extra, filled, spread = np.zeros(len(z)), z.copy(), np.zeros(z.shape, np.float32)
-    for gaps in model.gaps(z):
-        spread[gaps.cells] = np.sqrt(np.einsum("rgg->rg", gaps.covariance))
-        moved[gaps.cells] = gaps.covariance @ functions[gaps.columns]
-        extra[gaps.rows] = (gaps.covariance * scatter[gaps.columns[:, :, None], gaps.columns[:, None]]).sum(axis=(1, 2))
-        filled[gaps.cells] = gaps.expected
-    return functions - model.precision @ moved, functions.T @ moved, extra, filled, spread
-
-
-def _expected_least(means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
-    """The mean of the least group over fixed draws of the gaps, and each group's chance of being it."""
-    if means.shape[1] < 2:
-        return np.zeros(len(means)), np.zeros(means.shape)
-    half = np.random.default_rng(0).standard_normal((GROUP_DRAWS // 2, means.shape[1]))
-    half /= np.sqrt((half**2).mean(axis=0))
-    drawn = means[:, None] + np.sqrt(np.maximum(variances, 0))[:, None] * np.vstack([half, -half])
-    return drawn.min(axis=2).mean(axis=1), np.eye(means.shape[1])[drawn.argmin(axis=2)].mean(axis=1)
+def quadratic(slopes: Matrix, covariance: Matrix) -> Vector:
+    """The variance of each row's linear function."""
+    return np.maximum((slopes @ covariance * slopes).sum(axis=1), 0)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The linear judgement, and the scale that its scores stay on: (low, high, margin). It is the default `Method`."""
+    """The linear judgement, the scale that its scores stay on as (low, high, margin), and its way with gaps.
+
+    It is the default `Method`. It takes z-scores as reported, and their sampling variances as `noise`.
+    """
 
     measures: tuple[Measure, ...]
     gaussian: GaussianModel
     judgement: Judgement
     scale: tuple[float, float, float]
+    gaps: Fill | Reweight
     has_own_intervals = True
 
     @property
@@ -70,56 +55,72 @@ class Scorer:
         return self
 
     @property
+    def no_workbook(self) -> str:
+        return ""
+
+    @property
     def parts(self) -> list[str]:
         return group_members(self.measures)[0]
 
-    @cached_property
-    def _typical_least(self) -> Vector:
-        """The expected weakest group of a row about which nothing is known."""
-        groups = self.judgement.groups
-        variances = (np.linalg.solve(self.gaussian.precision, groups) * groups).sum(axis=0)
-        return _expected_least((self.gaussian.mean @ groups)[None], variances[None])[0]
+    @property
+    def average(self) -> Vector:
+        """The z-scores of a row that is average in every measure."""
+        return np.zeros(len(self.measures))
 
     @cached_property
     def base(self) -> float:
-        """The unbounded score of that row, before any veto."""
-        return float(self.judgement.draws(self.gaussian.mean[None], self._typical_least).mean())
+        """The unbounded score of a row about which nothing is known, before any veto."""
+        return float(self.judgement.intercept.mean())
+
+    @cached_property
+    def unknown_variance(self) -> float:
+        """The doubt in that score."""
+        return float(self.assess(np.full((1, len(self.measures)), np.nan)).unknown[0])
+
+    def is_scored(self, z: Matrix) -> Mask:
+        """Only a row that reports something that counts gets a score."""
+        return (~np.isnan(z) & self.judgement.weights.any(axis=0)).any(axis=1)
+
+    def on_reported(self, slopes: Matrix, z: Matrix, noise: Matrix | None) -> Matrix:
+        """A score's slopes on the values as used, as slopes on the reported ones."""
+        return self.gaps.on_reported(slopes, trust_in(z, noise, self.gaussian))
 
     def assess(self, z: Matrix, noise: Matrix | None = None) -> Assessment:
-        """The posterior mean score of each row. With the `noise` of shrunk rows, its doubt counts that too."""
-        width = z.shape[1] * (1 + self.judgement.groups.shape[1])
-        parts = (self._assess(z[part]) for part in chunks(len(z), width=width))
-        found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
-        if noise is None:
-            return found
-        variance = shrinkage(self.measures, self.gaussian).variance(self.judgement.slopes(found.filled), noise)
-        return found._replace(gap_variance=found.gap_variance + variance)
+        blocks = chunks(len(z), width=8 * z.shape[1])
+        parts = (self._assess(z[part], None if noise is None else noise[part]) for part in blocks)
+        return Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _assess(self, z: Matrix) -> Assessment:
-        judgement, model, (names, members) = self.judgement, self.gaussian, group_members(self.measures)
-        functions, weakest = (
-            np.column_stack([judgement.weights.mean(axis=0), judgement.groups]),
-            judgement.weakest.mean(),
+    def _assess(self, z: Matrix, noise: Matrix | None) -> Assessment:
+        judgement, covariance, members = self.judgement, self.gaussian.covariance, group_members(self.measures)[1]
+        trust = trust_in(z, noise, self.gaussian)
+        filled = self.gaps.used(np.where(trust > 0, z, 0), trust)
+        contributions, least = filled @ (judgement.weights.mean(axis=0)[:, None] * members), judgement.least(filled)
+        if judgement.weakest.any():
+            owners = ((judgement.groups != 0).T @ members).argmax(axis=1)[(filled @ judgement.groups).argmin(axis=1)]
+            contributions[np.arange(len(z)), owners] += judgement.weakest.mean() * least
+        slopes = judgement.slopes(filled)
+        kept = self.gaps.on_reported(slopes, trust)
+        unknown = (1 - trust) * np.maximum(np.diag(covariance) - self.gaps.explained(trust, covariance), 0.01)
+        sampling = 0 if noise is None else np.nansum(kept**2 * noise, axis=1)
+        # A score from few measures lies further out than the whole would, the more so the further out it is.
+        with_kept = kept @ covariance
+        both, own = (with_kept * slopes).sum(axis=1), (with_kept * kept).sum(axis=1) + sampling + 1e-300
+        left = np.maximum(quadratic(slopes, covariance) - both**2 / own, 0) * (trust < 1).any(axis=1)
+        variance = left + ((1 - both / own) * np.nansum(kept * z, axis=1)) ** 2
+        plain = Assessment(
+            np.empty(0), contributions, least, filled, np.sqrt(unknown, dtype=np.float32), variance, left
         )
-        effective, covariance, extra, filled, spread = _through_gaps(z, model, functions, np.cov(judgement.weights.T))
-        # A good result can suggest a poor one on a measure that is missing. No row should lose by that.
-        floor = np.where(are_directed(self.measures), 0, -np.inf)
-        terms = np.maximum(effective, floor[:, None]) * np.nan_to_num(z - model.mean)[:, :, None]
-        means = terms[:, :, 1:].sum(axis=1) + model.mean @ judgement.groups
-        least, chances = _expected_least(means, np.einsum("rgg->rg", covariance)[:, 1:])
-        owners = (judgement.groups != 0).T @ members > 0
-        by_weakest = weakest * (least - self._typical_least)
-        contributions = terms[:, :, 0] @ members + by_weakest[:, None] * (chances @ owners)
-        slope = np.column_stack([np.ones(len(z)), weakest * chances])
-        variance = np.einsum("rf,rfg,rg->r", slope, covariance, slope) + extra
+        return self._vetoed(plain, np.where(trust > 0, filled, np.nan) if judgement.vetoes else z)
+
+    def _vetoed(self, plain: Assessment, known: Matrix) -> Assessment:
+        """What a veto takes away counts against its group."""
+        contributions, variance = plain.contributions, plain.gap_variance
         unvetoed = self.base + contributions.sum(axis=1)
-        # What a veto takes away counts against its group.
-        for veto in judgement.vetoes:
-            chance, loss = veto.chance(veto.standing(z)), veto.loss(unvetoed)
-            contributions[:, names.index(veto.group)] -= chance * loss
+        for veto in self.judgement.vetoes:
+            chance, loss = veto.chance(veto.standing(known)), veto.loss(unvetoed)
+            contributions[:, self.parts.index(veto.group)] -= chance * loss
             variance += chance * (1 - chance) * loss**2
-        score = self.base + contributions.sum(axis=1)
-        return Assessment(score, contributions, least, filled, spread, np.maximum(variance, 0))
+        return plain._replace(score=self.base + contributions.sum(axis=1), gap_variance=np.maximum(variance, 0))
 
     def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
         return assessment.score, assessment.contributions
@@ -134,7 +135,7 @@ class Scorer:
         return inner + (score - inner) / (1 + np.abs(score - inner) / margin)
 
     def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
-        return assessment.filled, assessment.spread * np.array([measure.coding.scale for measure in self.measures])
+        return assessment.filled, assessment.spread * np.array([m.coding.scale for m in self.measures], np.float32)
 
     def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
         return assessment.score

@@ -7,6 +7,7 @@ import scipy
 
 from anchormap.arrays import Vector
 from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.method import Learned
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.pairs import concordance_statistic
@@ -18,11 +19,18 @@ class Skill(TypedDict):
     r_squared: float | None
     error: float | None
     concordance: NotRequired[float]
+    choices: NotRequired[int]
+    foreseen: NotRequired[float]
 
 
 def spearman(first: Vector, second: Vector) -> float:
     """The rank correlation, or 0 if either side is constant."""
     return float(scipy.stats.spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def r_squared(values: Vector, predicted: Vector, weights: Vector | None = None) -> float:
+    total = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
+    return float(1 - np.average((values - predicted) ** 2, weights=weights) / total) if total else 0.0
 
 
 def _correlation(first: Vector, second: Vector, weights: Vector) -> float:
@@ -41,16 +49,14 @@ def skill(rating: Vector, predicted: Vector, weights: Vector) -> tuple[Skill, bo
 
     `weights` sum to the effective sample size.
     """
-    from sklearn.metrics import r2_score
-
     if weights.sum() < 4:
         return Skill(held_out=len(rating), spearman=0.0, r_squared=0.0, error=None), False
-    r_squared = float(r2_score(rating, predicted, sample_weight=weights))
+    explained = r_squared(rating, predicted, weights)
     error = float(np.average(np.abs(rating - predicted), weights=weights))
     by_chance = scipy.stats.beta(weights.sum() / 2 - 1, weights.sum() / 2 - 1, loc=-1, scale=2)
-    is_clear = r_squared > 0 and by_chance.sf(_correlation(rating, predicted, weights)) < 0.01
+    is_clear = explained > 0 and by_chance.sf(_correlation(rating, predicted, weights)) < 0.01
     ranked = _correlation(_ranks(rating, weights), _ranks(predicted, weights), weights)
-    return Skill(held_out=len(rating), spearman=ranked, r_squared=r_squared, error=error), is_clear
+    return Skill(held_out=len(rating), spearman=ranked, r_squared=explained, error=error), is_clear
 
 
 def survival_skill(outcome: Outcome, predicted: Vector) -> tuple[Skill, bool]:
@@ -65,3 +71,7 @@ def held_out_skill(evidence: Evidence, predicted: Vector) -> tuple[Skill, bool]:
         return survival_skill(evidence.outcome, predicted)
     known = ~np.isnan(predicted)
     return skill(evidence.values[known, 0], predicted[known], evidence.weights[known])
+
+
+def judged_skill(learned: Learned) -> tuple[Skill, bool]:
+    return held_out_skill(learned.judged, learned.predicted)

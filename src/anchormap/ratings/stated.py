@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from anchormap.arrays import Vector
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, listing
-from anchormap.ratings.observations import Observations, of_weights
 from anchormap.ratings.preparation import Measure, group_columns, group_members
 from anchormap.tables.columns import number_column
 
@@ -25,7 +25,7 @@ def _groups(table: Table, known: Sequence[str]) -> list[str]:
     return groups
 
 
-def read_group_weights(table: Table, measures: Sequence[Measure]) -> Observations:
+def read_group_weights(table: Table, measures: Sequence[Measure]) -> Vector:
     """A share for each group that has a direction. A group that the table leaves out gets none."""
     groups, column = _groups(table, group_members(measures)[0]), table.find("weight", "--group-weights needs it")
     weights, directed = dict(zip(groups, number_column(table, column).values, strict=True)), group_columns(measures)
@@ -40,4 +40,4 @@ def read_group_weights(table: Table, measures: Sequence[Measure]) -> Observation
             )
     if not (total := sum(weights.values())):
         raise InputError(f"{table.name} has no weight above 0. Give at least one group a weight.")
-    return of_weights(measures, np.array([weights.get(group, 0) for group in directed]) / total)
+    return np.array([weights.get(group, 0) for group in directed]) / total

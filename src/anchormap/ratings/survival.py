@@ -98,5 +98,5 @@ def survival_labels(outcome: Outcome, population: Population) -> Evidence:
     evidence = replace(evidence, about=about, outcome=outcome.take(rows))
     if shared:
         return replace(evidence, values=evidence.within_strata(evidence.values))
-    labels = CoxLabels(population.fill(rows), outcome.take(rows), origin, end)
+    labels = CoxLabels(population.table.filled(rows), outcome.take(rows), origin, end)
     return replace(evidence, values=labels(np.ones(len(rows), bool))[:, None], relabel=labels)

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.files.frames import from_frame
 from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
+from anchormap.ratings.gaps import UNFITTED, Fill, trust_in
 from anchormap.ratings.preparation import Measure, are_directed, own_units, standardise
-from anchormap.ratings.sampling_error import shrinkage
 from anchormap.tables.columns import category_column
 from anchormap.tables.gaussian import GaussianModel
 from anchormap.tables.joining import Join
+
+WELL_REPORTED = 0.75
+"""The share of a typical core row's measures."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Layout:
     describing: tuple[str, ...]
     known_columns: tuple[str, ...]
     peers: str | None
+    noun: str = "row"
+
+    @property
+    def title(self) -> str | None:
+        """The describing column that names a row."""
+        return next((name for name in self.describing if "name" in name.lower()), None)
 
 
 @dataclass(frozen=True)
@@ -43,15 +53,23 @@ class Rows:
     missing: tuple[str, ...] = ()
     noise: Matrix | None = None
 
-    def z(self, measures: Sequence[Measure], gaussian: GaussianModel) -> Matrix:
-        """The z-scores that rows are judged by: noisy ones are shrunk."""
+    def shrunk(self, measures: Sequence[Measure], gaussian: GaussianModel, fill: Fill) -> Matrix:
+        """The z-scores that cards are made of: noisy ones are drawn toward what the row's others suggest."""
         z = standardise(self.values, measures)
-        return z if self.noise is None else shrinkage(measures, gaussian).shrink(z, self.noise)
+        if self.noise is None:
+            return z
+        return np.where(np.isnan(z), np.nan, fill.used(np.nan_to_num(z), trust_in(z, self.noise, gaussian)))
 
     def take(self, chosen: Indices | list[int]) -> "Rows":
         describing = {name: cells[chosen] for name, cells in self.describing.items()}
         noise = None if self.noise is None else self.noise[chosen]
         return replace(self, ids=self.ids[chosen], values=self.values[chosen], describing=describing, noise=noise)
+
+    def at(self, places: Indices) -> "Rows":
+        """The same, where a place of -1 gives a row of gaps."""
+        rows, is_known = self.take(places), places[:, None] >= 0
+        noise = None if rows.noise is None else np.where(is_known, rows.noise, np.nan)
+        return replace(rows, values=np.where(is_known, rows.values, np.nan), noise=noise)
 
 
 @dataclass(frozen=True)
@@ -66,10 +84,37 @@ class PreparedTable:
     tree_map: Matrix
     gaussian: GaussianModel
     notices: tuple[Notice, ...]
+    fill: Fill = UNFITTED
 
     @cached_property
     def z(self) -> Matrix:
-        return self.rows.z(self.layout.measures, self.gaussian)
+        return self.rows.shrunk(self.layout.measures, self.gaussian, self.fill)
+
+    @cached_property
+    def usual_measures(self) -> float:
+        """How many measures a typical core row reports."""
+        return float(np.median((~np.isnan(self.rows.values[self.core])).sum(axis=1)))
+
+    @property
+    def is_well_reported(self) -> Mask:
+        return (~np.isnan(self.rows.values)).sum(axis=1) >= WELL_REPORTED * self.usual_measures
+
+    @cached_property
+    def titles(self) -> Array:
+        """Each row's name, or else its id."""
+        names = self.rows.describing.get(self.layout.title or "", self.rows.ids)
+        return np.where(pd.isna(names), self.rows.ids, names)
+
+    @property
+    def reported(self) -> Matrix:
+        """The z-scores as reported."""
+        return self.z if self.rows.noise is None else standardise(self.rows.values, self.layout.measures)
+
+    def filled(self, chosen: Indices) -> Matrix:
+        """Some rows' z-scores without gaps."""
+        rows = self.rows.take(chosen)
+        z = standardise(rows.values, self.layout.measures)
+        return self.fill.used(np.nan_to_num(z), trust_in(z, rows.noise, self.gaussian))
 
     @property
     def judged_values(self) -> Matrix:

@@ -1,6 +1,7 @@
 """Templates to pages. Everything is escaped unless it is marked as our own markup."""
 
 import re
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
@@ -11,7 +12,7 @@ from anchormap.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.catalogue.codes import NOTE
 from anchormap.messages import shorten
 from anchormap.survival.estimates import LEVEL
-from anchormap.tables.printing import print_numbers
+from anchormap.tables.printing import in_units, print_numbers
 from anchormap.version import __version__
 from anchormap.workflows.explaining.wording.findings import print_fate, print_moment, print_ratio, print_time
 from anchormap.workflows.explaining.wording.patient import print_risk
@@ -57,7 +58,8 @@ def isolated(page: str) -> str:
     return "".join(parts)
 
 
-def render(template: str, **context: object) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("anchormap.report"),
         autoescape=True,
@@ -79,6 +81,7 @@ def render(template: str, **context: object) -> str:
         "whole": "{:,}".format,
         "percent": lambda share: "–" if np.isnan(share) else f"{max(share, 0):.0%}",
         "amount": _amount,
+        "in_units": in_units,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {
@@ -87,4 +90,8 @@ def render(template: str, **context: object) -> str:
         "note": NOTE,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }
-    return isolated(environment.get_template(template).render(context))
+    return environment
+
+
+def render(template: str, **context: object) -> str:
+    return isolated(_environment().get_template(template).render(context))

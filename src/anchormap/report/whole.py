@@ -1,5 +1,7 @@
 """A result's page, with its figures as files."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from anchormap.report.explaining.page import explain_page
@@ -8,7 +10,9 @@ from anchormap.report.explaining.sheet import patient_page
 from anchormap.report.figures import Picture, with_figures
 from anchormap.report.organizing.appeal_page import appeal_page
 from anchormap.report.organizing.atlas_page import atlas_page
+from anchormap.report.organizing.audit import write_audit
 from anchormap.report.organizing.comparison_page import comparison_page
+from anchormap.report.organizing.protection import AUDIT
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.validation import Validation
@@ -20,7 +24,7 @@ from anchormap.workflows.sheets import Sheets
 
 def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
     if isinstance(result, Atlas):
-        return atlas_page(result, runtime)
+        return atlas_page(result)
     if isinstance(result, Comparison):
         return comparison_page(result)
     if isinstance(result, Validation):
@@ -33,8 +37,11 @@ def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
     page, pictures = _page(result, runtime)
-    svgs = runtime.forked("Figures", [picture.draw for picture in pictures])
-    drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
+    others: list[Callable[[], object]] = []
+    if isinstance(result, Atlas) and not result.fitted.no_workbook:
+        others = [partial(write_audit, result, draft / AUDIT)]
+    svgs = runtime.forked("Figures", [*others, *(picture.draw for picture in pictures)])[len(others) :]
+    drawn = {picture.name: str(svg) for picture, svg in zip(pictures, svgs, strict=True)}
     (draft / "report.html").write_text(with_figures(page, drawn), encoding="utf-8")
     (draft / "figures").mkdir()
     for name, svg in drawn.items():

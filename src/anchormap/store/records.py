@@ -17,7 +17,9 @@ from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.model import ImageNets, Imitated, Nets
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.cards import Card
+from anchormap.ratings.gaps import Fill, Reweight
 from anchormap.ratings.judgement import Judgement
+from anchormap.ratings.lanes import LaneMap, Profiler
 from anchormap.ratings.paper import PaperScore
 from anchormap.ratings.preparation import Measure
 from anchormap.ratings.scorer import Scorer
@@ -25,6 +27,7 @@ from anchormap.ratings.table import Layout, PreparedTable, Rows
 from anchormap.ratings.vetoes import Veto
 from anchormap.regression.formula import Formula
 from anchormap.regression.pieces import Factor
+from anchormap.store.conditional_scorer import ConditionalScorer
 from anchormap.survival.curves import Steps
 from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
@@ -82,7 +85,12 @@ RECORDS: dict[str, type] = {
     "Regions": Regions,
     "Rows": Rows,
     "Samples": Samples,
-    "Scorer": Scorer,
+    "Scorer": ConditionalScorer,
+    "LinearScorer": Scorer,
+    "Fill": Fill,
+    "Reweight": Reweight,
+    "LaneMap": LaneMap,
+    "Profiler": Profiler,
     "Veto": Veto,
     "Sheets": Sheets,
     "Steps": Steps,

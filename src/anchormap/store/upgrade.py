@@ -141,10 +141,10 @@ def _from_first_format(result: Explanation) -> Explanation:
 
 def completed(result: Any, version: int) -> Any:
     """A decoded result, with what today's would have worked out before it was saved."""
-    if version >= 3:
-        return result
     if not isinstance(result, Explanation):
         return completed_organize(result)
+    if version >= 3:
+        return result
     first = result.fitted.models[0]
     if isinstance(first.model, Brought):
         models = (replace(first, model=replace(first.model, width=len(first.center))),)

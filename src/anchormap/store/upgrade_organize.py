@@ -1,4 +1,4 @@
-"""Decks and atlases from before format 3."""
+"""Decks and atlases that lack what today's have."""
 
 import re
 from dataclasses import replace
@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anchormap.arrays import sample
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.answers import FRAME, SOLE_RATER, as_ratings
-from anchormap.ratings.field import FIELD_RANKS
+from anchormap.ratings.field import FIELD_RANKS, fit_field
+from anchormap.ratings.gaps import UNFITTED, fit_fill
+from anchormap.ratings.method import score_rows
+from anchormap.ratings.preparation import are_directed, standardise
+from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.cards import GAUSSIAN_ROWS
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result, beside
 
@@ -44,18 +50,31 @@ def _with_answers(deck: Deck, rated: Result) -> Deck:
     return deck.storing(answers)
 
 
+def _with_fill(deck: Deck) -> Deck:
+    if (prepared := deck.prepared).fill is not UNFITTED:
+        return deck
+    measures, rows = (
+        prepared.layout.measures,
+        prepared.rows.take(sample(prepared.rows.ids.argsort(), GAUSSIAN_ROWS, seed=0)),
+    )
+    fill = fit_fill(standardise(rows.values, measures), rows.noise, prepared.gaussian, are_directed(measures))
+    return replace(deck, prepared=replace(prepared, fill=fill))
+
+
 def _with_bands(atlas: Atlas) -> Atlas:
-    if "band_probability" in atlas.scores:
+    if "surely" in atlas.scores:
         return atlas
     prepared, score = atlas.deck.prepared, np.nan_to_num(atlas.scores["score"].to_numpy())
-    assessment = atlas.fitted.linear.assess(prepared.z, prepared.rows.noise)
-    standing = atlas.fitted_field.standing(prepared.rows.values, score, assessment)
-    added = {name: own for name, own in standing.items() if name not in FIELD_RANKS}
+    scored = score_rows(atlas.fitted.linear, prepared.rows, Runtime(quiet=True))._replace(score=score)
+    field, standing = fit_field(prepared, atlas.fitted, atlas.rules, scored)
+    columns = field.columns(prepared.rows, scored, standing)
+    added = {name: own for name, own in columns.items() if name not in (*FIELD_RANKS, *atlas.scores)}
     return replace(atlas, tables=atlas.tables | {Tables.SCORES: beside({}, dict(atlas.scores), added)})
 
 
 def completed_organize(result: Any) -> Any:
-    """A decoded deck or atlas, with its stored answers and its bands. Any other result stays as it is."""
+    """A decoded deck or atlas, with its stored answers, its fill and its bands. Any other result stays as it is."""
     if isinstance(result, Atlas):
-        return _with_bands(replace(result, deck=_with_answers(_with_answers(result.deck, result), result.deck)))
-    return _with_answers(result, result) if isinstance(result, Deck) else result
+        deck = _with_answers(_with_answers(result.deck, result), result.deck)
+        return _with_bands(replace(result, deck=_with_fill(deck)))
+    return _with_fill(_with_answers(result, result)) if isinstance(result, Deck) else result

@@ -55,11 +55,12 @@ class Filler:
 
     def expected(self, values: Matrix) -> Matrix:
         """The columns of the rows that have gaps, in their own units: a number's mean, and each level's chance. Other
-        rows get NaN."""
-        found, values = np.full((len(values), len(self.centre)), np.nan), values.copy()
+        rows, and the unseen features, get NaN."""
+        found = np.full((len(values), len(self.centre)), np.nan)
         rows = np.isnan(np.delete(values, self.unseen, axis=1)).any(axis=1)
-        values[:, list(self.unseen)] = np.nan
-        found[rows] = self.centre + self.spread * self.gaussian.fill(self._z(values[rows]))
+        seen = ~np.isin(np.repeat(np.arange(len(self.codings)), np.diff(column_starts(self.codings))), self.unseen)
+        filled = self.gaussian.marginal(seen).fill(self._z(values[rows])[:, seen])
+        found[np.ix_(rows, seen)] = self.centre[seen] + self.spread[seen] * filled
         return found
 
     def draws(self, values: Matrix, beside: Matrix, number: int) -> Iterator[Matrix]:

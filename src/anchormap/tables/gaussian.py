@@ -1,11 +1,12 @@
 """Columns with gaps as one multivariate normal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks
 
 EM_STEPS = 12
 
@@ -29,6 +30,21 @@ class Gaps:
         return self.rows[:, None], self.columns
 
 
+Patterns = tuple[Indices, Indices, Indices]
+"""Rows with equally many gaps, the distinct sets of columns that those lie in, and each row's set."""
+
+
+def _patterns(values: Matrix) -> Iterator[Patterns]:
+    missing = np.isnan(values)
+    counts = missing.sum(axis=1)
+    for number in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == number)
+        for part in chunks(len(alike), width=number**2 + values.shape[1]):
+            bits = np.ascontiguousarray(np.packbits(own := missing[alike[part]], axis=1))
+            _, firsts, which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+            yield alike[part], np.nonzero(own[firsts])[1].reshape(-1, number), which
+
+
 @dataclass(frozen=True)
 class GaussianModel:
     """The measures as one multivariate normal."""
@@ -36,18 +52,22 @@ class GaussianModel:
     mean: Vector
     precision: Matrix
 
-    def gaps(self, values: Matrix) -> Iterator[Gaps]:
-        missing = np.isnan(values)
-        counts = missing.sum(axis=1)
-        for number in np.unique(counts[counts > 0]):
-            alike = np.flatnonzero(counts == number)
-            for part in chunks(len(alike), width=number**2 + values.shape[1]):
-                rows = alike[part]
-                columns = np.nonzero(missing[rows])[1].reshape(-1, number)
-                covariance = np.linalg.inv(self.precision[columns[:, :, None], columns[:, None]])
-                pull = np.nan_to_num(values[rows] - self.mean) @ self.precision
-                shift = covariance @ np.take_along_axis(pull, columns, axis=1)[:, :, None]
-                yield Gaps(rows, columns, covariance, self.mean[columns] - shift[:, :, 0])
+    @cached_property
+    def covariance(self) -> Matrix:
+        return np.linalg.inv(self.precision)
+
+    def marginal(self, kept: Mask) -> "GaussianModel":
+        if kept.all():
+            return self
+        return GaussianModel(self.mean[kept], np.linalg.inv(self.covariance[np.ix_(kept, kept)]))
+
+    def gaps(self, values: Matrix, patterns: Sequence[Patterns] | None = None) -> Iterator[Gaps]:
+        for rows, distinct, which in patterns or _patterns(values):
+            columns, centred = distinct[which], values[rows] - self.mean
+            centred[cells := (np.arange(len(rows))[:, None], columns)] = 0
+            covariance = np.linalg.inv(self.precision[distinct[:, :, None], distinct[:, None]])[which]
+            shift = covariance @ (centred @ self.precision)[cells][:, :, None]
+            yield Gaps(rows, columns, covariance, self.mean[columns] - shift[:, :, 0])
 
     def fill(self, values: Matrix) -> Matrix:
         """The rows with each gap's conditional mean."""
@@ -69,13 +89,17 @@ def fit_gaussian(values: Matrix, prior_rows: float = PRIOR_ROWS) -> GaussianMode
     """EM on z-scores with gaps. Each step counts the doubt in its fills, so they don't pass for data."""
     rows, width = values.shape
     model = GaussianModel(np.zeros(width), np.eye(width))
-    for _ in range(EM_STEPS if np.isnan(values).any() else 1):
-        filled, doubt = values.copy(), np.zeros(width**2)
-        for gaps in model.gaps(values):
+    has_gaps = np.isnan(values).any(axis=1)
+    whole, filled = values[~has_gaps], values[has_gaps]
+    sums, squares, patterns = whole.sum(axis=0), whole.T @ whole, list(_patterns(filled))
+    for _ in range(EM_STEPS if patterns else 1):
+        doubt = np.zeros(width**2)
+        for gaps in model.gaps(filled, patterns):
             filled[gaps.cells] = gaps.expected
             cells = gaps.columns[:, :, None] * width + gaps.columns[:, None]
             doubt += np.bincount(cells.ravel(), gaps.covariance.ravel(), width**2)
-        mean = filled.sum(axis=0) / (rows + prior_rows)
-        scatter = (filled - mean).T @ (filled - mean) + doubt.reshape(width, width) + prior_rows * np.eye(width)
+        mean = (sums + filled.sum(axis=0)) / (rows + prior_rows)
+        scatter = squares + filled.T @ filled - (rows + 2 * prior_rows) * np.outer(mean, mean)
+        scatter += doubt.reshape(width, width) + prior_rows * np.eye(width)
         model = GaussianModel(mean, np.linalg.inv(scatter / (rows + prior_rows)))
     return model

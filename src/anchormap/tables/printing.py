@@ -6,6 +6,11 @@ import numpy as np
 
 from anchormap.arrays import Vector
 
+Form = tuple[str, int, str]
+"""What stands before a printed value, what it is multiplied by, and what stands after it."""
+SHARE_UNITS = ("", "share", "proportion", "fraction", "rate")
+MONEY = {"$": "$", "usd": "$", "dollars": "$", "€": "€", "eur": "€", "euros": "€", "£": "£", "gbp": "£"}
+
 
 def _in_digits(value: float, digits: int) -> str:
     if not 1e-5 < abs(value) < 1e9:
@@ -33,3 +38,21 @@ def print_cut(cut: float, values: Vector, *, side: int) -> str:
     nearest = side * (side * beyond).min()
     texts = (_in_digits(value, digits) for digits in range(3, 18) for value in (cut, (cut + nearest) / 2))
     return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
+
+
+def printed_form(unit: str, extent: Sequence[float]) -> Form:
+    """Values that all lie from 0 to 1, and have no other unit, are shares."""
+    unit, (least, most) = unit.strip(), extent or (-1, 2)
+    if unit.lower() in SHARE_UNITS and 0 <= least < most <= 1:
+        return "", 100, "%"
+    if sign := MONEY.get(unit.lower()):
+        return sign, 1, ""
+    return "", 1, unit if unit in ("", "%") else f" {unit}"
+
+
+def in_units(value: float, form: Form, digits: int = 3) -> str:
+    if np.isnan(value):
+        return "–"
+    before, times, after = form
+    whole, point, rest = _in_digits(abs(value) * times, digits).partition(".")
+    return f"{'−' * bool(value < 0)}{before}{f'{int(whole):,}' if whole.isdigit() else whole}{point}{rest}{after}"

@@ -1,8 +1,8 @@
 """The result of `why`, in either workflow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from anchormap import limits
 from anchormap.arrays import Array, Indices
 from anchormap.catalogue.tables import Tables
+from anchormap.files.table import name_key
 from anchormap.messages import InputError, listing
 from anchormap.workflows.result import Result, RunSummary
 
@@ -26,6 +27,12 @@ class FieldSummary(TypedDict):
     peers: str | None
     title: str
     is_shrunk: bool
+    table: NotRequired[str]
+    needs: NotRequired[str]
+    noun: NotRequired[str]
+    gaps: NotRequired[str]
+    weights: NotRequired[dict[str, float]]
+    forms: NotRequired[dict[str, list[Any]]]
 
 
 class SheetSummary(RunSummary):
@@ -70,3 +77,15 @@ def sheet_ids(ids: Array) -> Array:
     """Rows that share an id are numbered."""
     turns = pd.Series(ids).groupby(ids).cumcount() + 1
     return np.where(pd.Series(ids).duplicated(keep=False), ids + " (" + turns.astype(str).to_numpy(object) + ")", ids)
+
+
+def by_column(changes: Mapping[str, str], labels: Mapping[str, str]) -> dict[str, str]:
+    """A what-if under its columns' own names. It may give their labels, even as a sheet cuts them short."""
+    names, found = {name_key(name): name for name in labels}, {}
+    for given, value in changes.items():
+        key, is_cut = name_key(given.rstrip("…")), given.endswith("…")
+        meant = [name for name, label in labels.items() if name_key(label)[: len(key) if is_cut else None] == key]
+        if key not in names and len(meant) > 1:
+            raise InputError(f"--set names '{given}', as {listing(meant)} are all called. Give one of those.")
+        found[names.get(key, meant[0] if meant else given)] = value
+    return found

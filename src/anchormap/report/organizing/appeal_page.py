@@ -1,6 +1,7 @@
 """A printable sheet for each row that appeals its score."""
 
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import shorten
 from anchormap.report.figures import Picture
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.why import GAPS
@@ -24,6 +25,13 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
     )
     added, summary = parts.set_index("feature")["contribution"], result.summary
     measures = measures.assign(contribution=measures["feature"].map(added))
+    forms = [
+        summary["field"].get("forms", {}).get(line.feature, ["", 1, f" {line.unit}"]) for line in measures.itertuples()
+    ]
+    measures["form"] = [
+        (before, times, after if len(after) < 10 else f" {shorten(after, 8)}") for before, times, after in forms
+    ]
+    measures["bare"] = [(before, times, after * (after == "%")) for before, times, after in forms]
     measures["total"] = measures.groupby("group")["contribution"].transform("sum")
     measures["bar"] = 50 * measures["contribution"] / (measures["contribution"].abs().max() or 1)
     return {
@@ -31,7 +39,7 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
         "standing": standing(line, summary["field"]),
         "next_band": next_band(line, steps, summary["field"]),
         "what_if": summary["changes"] and what_if(result.tables[Tables.WHAT_IF].to_dict("records")[at], summary),
-        "steps": steps.merge(measures[["feature", "unit"]]).to_dict("records"),
+        "steps": steps.merge(measures[["feature", "form"]]).to_dict("records"),
         "columns": _columns(measures.sort_values(["total", "group", "contribution"]).to_dict("records")),
         "base": added[BASE],
         "gaps": added.get(GAPS, 0.0),

@@ -3,25 +3,23 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
-from markupsafe import Markup
-from plotly.offline import get_plotlyjs
 
 from anchormap import plot
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import plural
 from anchormap.plot.maps import LABELLED_MEASURES
 from anchormap.ratings.authors import rater_label
 from anchormap.ratings.preparation import group_label
 from anchormap.ratings.raters import numbered
-from anchormap.report.features import feature_pictures, input_lines
+from anchormap.report.features import input_lines
 from anchormap.report.figures import Picture, picture
-from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, name_column, packed_data
+from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, packed_data
+from anchormap.report.organizing.audit import audited_rows
 from anchormap.report.pages import render
-from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.result import Line
 
-LISTED = 10
+LISTED, FIRST_FINDINGS = 10, 5
 _OF_RATERS = (Tables.RATERS, Tables.RATER_WEIGHTS)
 
 # For each figure: its name, title, how to read it, and its panels.
@@ -66,19 +64,17 @@ _CHECKS = (
 )
 
 
-def _ends(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Each list starts at its extreme. Flagged rows only fill what room the others leave."""
-    scored = scores.dropna(subset="score")
-    is_flagged = scored["flag"] != ""
-    above = scored["score"] >= scored["score"].median()
-    ends = {
-        "Highest": scored[above].sort_values("rank", kind="stable"),
-        "Lowest": scored[~above].sort_values("score", kind="stable"),
-    }
-    return {
-        end: part.iloc[np.argsort(is_flagged[part.index].to_numpy(), kind="stable")[:LISTED]]
-        for end, part in ends.items()
-    }
+def _ends(atlas: Atlas) -> dict[str, list[Line]]:
+    """Each list starts at its extreme. Rows that aren't surely there only fill what room the others leave."""
+    rated = atlas.scores.assign(title=atlas.deck.prepared.titles).dropna(subset="band_probability")
+    above, ends = rated["score"] >= rated["score"].median(), {}
+    for end, part in (
+        ("top", rated[above].sort_values("rank", kind="stable")),
+        ("bottom", rated[~above].sort_values("score", kind="stable")),
+    ):
+        listed = part.sort_values("surely", key=lambda surely: surely == "", kind="stable")[:LISTED]
+        ends[end] = [line | {"place": at} for at, line in listed.to_dict("index").items()]
+    return ends
 
 
 def _check_pictures(atlas: Atlas) -> list[Picture]:
@@ -94,7 +90,9 @@ def _check_pictures(atlas: Atlas) -> list[Picture]:
 
 
 def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
-    reading = "Each group of measures' share of the differences in score. A bar is a 90% interval."
+    reading = "The weight of each group of measures in the score." + " A bar is a 90% interval." * (
+        atlas.summary["evidence"]["kind"] != "weights"
+    )
     weights = picture("group-weights", "What counts", reading, partial(plot.group_weights, atlas), height=2.6)
     reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
     height = max(2.8, 0.7 + 0.1 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
@@ -110,12 +108,19 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     return {"weights": [weights], "validation": checked, "table": [table]}
 
 
-def _map_pictures(atlas: Atlas, regions: list[Line], runtime: Runtime) -> dict[str, list[Picture]]:
-    reading = "Each point is a row, and near rows are alike in the ways that count."
-    pictures = {"map": [picture("map", "The regions", reading, partial(plot.score_map, atlas))]}
-    for line in runtime.bar("Figures", regions):
-        pictures[line["region"]] = feature_pictures(atlas, line["region"], line["region"].replace(" ", "-"))
-    return pictures | {"checks": _check_pictures(atlas)}
+def _map_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
+    noun, pictures = atlas.deck.prepared.layout.noun, {}
+    reading = f"Each point is a {noun}. Two that lie above each other have one score, and come to it in different ways."
+    pictures["map"] = [picture("map", "The regions", reading, partial(plot.score_map, atlas), height=3.6)]
+    if Tables.REGION_PROFILES in atlas.tables:
+        reading = (
+            f"How far a region's {plural(noun)} lie from others of the same score, in standard deviations. Blue is "
+            "better (or higher), red worse, and grey reported by under half."
+        )
+        pictures["map"].append(
+            picture("region-profiles", "Their profiles", reading, partial(plot.region_profiles, atlas), height=3.6)
+        )
+    return pictures | {"checks": _check_pictures(atlas) if Tables.LAYER_WEIGHTS in atlas.tables else []}
 
 
 def _band_lines(atlas: Atlas) -> list[Line]:
@@ -131,31 +136,33 @@ def _band_lines(atlas: Atlas) -> list[Line]:
     return lines[::-1].reset_index().to_dict("records")
 
 
-def atlas_page(atlas: Atlas, runtime: Runtime) -> tuple[str, list[Picture]]:
-    regions = atlas.tables[Tables.REGIONS].dropna().to_dict("records") if atlas.map else []
-    pictures = _main_pictures(atlas) | (_map_pictures(atlas, regions, runtime) if atlas.map else {})
-    ends, title = _ends(atlas.scores), name_column(atlas)
-    detailed = detailed_rows(atlas, np.concatenate([part.index for part in ends.values()]))
-    titles = atlas.deck.prepared.rows.describing[title] if title else atlas.scores["id"].to_numpy()
+def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
+    pictures, ends, noun = (
+        _main_pictures(atlas) | (_map_pictures(atlas) if atlas.map else {}),
+        _ends(atlas),
+        atlas.deck.prepared.layout.noun,
+    )
+    detailed = detailed_rows(atlas, np.array([line["place"] for part in ends.values() for line in part], int))
     page = render(
         "atlas.html",
         result=atlas,
         summary=atlas.summary,
         tables=atlas.tables,
+        noun=noun,
+        nouns=plural(noun),
+        first_findings=FIRST_FINDINGS,
         pictures=pictures,
-        regions=regions,
-        ends={
-            end: [line | {"title": titles[at] or line["id"]} for at, line in part.to_dict("index").items()]
-            for end, part in ends.items()
-        },
+        regions=atlas.tables[Tables.REGIONS].dropna().to_dict("records") if atlas.map else [],
+        ends=ends,
+        sure=atlas.scores["surely"].value_counts().to_dict(),
         bands=_band_lines(atlas),
+        audited=audited_rows(atlas),
         data=packed_data(atlas, detailed),
         detailed=len(detailed),
         raters={name: numbered(atlas.tables, name) for name in _OF_RATERS if name in atlas.tables},
         rater_label=rater_label,
         flag_words=FLAG_WORDS,
         group_label=group_label,
-        plotly=Markup(get_plotlyjs()) if atlas.map else "",
         **input_lines(atlas.tables[Tables.INPUTS]),
     )
     return page, [each for group in pictures.values() for each in group]

@@ -7,14 +7,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from anchormap.arrays import sample
+from anchormap.messages import plural
 from anchormap.plot.style import BLUE, MUTED, ORANGE, dots
 from anchormap.ratings.flags import ChangeFlag
 from anchormap.report.figures import Picture, picture
+from anchormap.report.organizing.packing import packed, rounded, texts
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.comparison import Comparison
-from anchormap.workflows.result import Line
 
 LISTED, DRAWN = 25, 5_000
+_FIGURES = ["score_before", "score", "change", "change_low", "change_high"]
+_WORDS = ["band_before", "band", "verdict", "flag"]
 
 
 def _draw(changes: pd.DataFrame, ax: Axes) -> None:
@@ -28,38 +31,44 @@ def _draw(changes: pd.DataFrame, ax: Axes) -> None:
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, columnspacing=0.8, handletextpad=0)
 
 
-def _listed(rows: pd.DataFrame) -> list[Line]:
-    """Each row with its first describing column, which is usually its name."""
-    shown, describing = rows.head(LISTED), list(rows.columns[1 : rows.columns.get_loc("score_before")])
-    about = shown[describing[0]].fillna("") if describing else [""] * len(shown)
-    return [line | {"about": text} for line, text in zip(shown.to_dict("records"), about, strict=True)]
+def _shown(changes: pd.DataFrame) -> pd.DataFrame:
+    """Each row with its name, or else its first describing column."""
+    describing = sorted(
+        changes.columns[1 : changes.columns.get_loc("score_before")], key=lambda name: "name" not in name.lower()
+    )
+    words = changes.reindex(columns=_WORDS).astype(object).fillna("")
+    return changes[["id", *_FIGURES]].join(words).assign(about=texts(changes[describing[0]]) if describing else "")
 
 
 def comparison_page(result: Comparison) -> tuple[str, list[Picture]]:
-    changes, reading = (
-        result.changes,
-        "Each mark is a row. A verdict needs a 90% interval that lies wholly above or below zero.",
-    )
+    changes, nouns = _shown(result.changes), plural(result.noun)
+    reading = f"Each mark is a {result.noun}. Only a change beyond chance is called better or worse."
     pictures = [picture("changes", "Changes", reading, partial(_draw, changes))]
     verdict, flag = changes["verdict"], changes["flag"]
-    gains = (changes["score"] - changes["score_before"] - changes["change"].fillna(0))[
-        flag.isin([ChangeFlag.FEWER, ChangeFlag.NONE_SHARED])
-    ]
     lists = {
         "Clearly better": changes[verdict == "better"].nlargest(LISTED, "change_low"),
         "Clearly worse": changes[verdict == "worse"].nsmallest(LISTED, "change_high"),
-        "Scores that rose as measures were withdrawn": changes.loc[gains[gains > 0].nlargest(LISTED).index],
-        "New rows": changes[flag == ChangeFlag.NEW],
-        "Rows that are gone": changes[flag == ChangeFlag.GONE],
+        f"New {nouns}": changes[flag == ChangeFlag.NEW],
+        f"{nouns.capitalize()} that are gone": changes[flag == ChangeFlag.GONE],
     }
-    measures = result.measures.sort_values("status", key=lambda status: status == "steady", kind="stable")
+    digits = int(np.clip(2 - np.floor(np.log10(3 * changes["score_before"].std() or 1)), 0, 9))
+    data = {"ids": changes["id"].astype(str).tolist(), "names": changes["about"].tolist(), "digits": digits}
+    data |= {
+        "figures": [rounded(changes[name], digits) for name in _FIGURES],
+        "words": [changes[name].tolist() for name in _WORDS],
+    }
     page = render(
         "comparison.html",
         result=result,
         summary=result.summary,
+        noun=result.noun,
         pictures=pictures,
-        lists={title: _listed(rows) for title, rows in lists.items() if len(rows)},
+        lists={title: rows.head(LISTED).to_dict("records") for title, rows in lists.items() if len(rows)},
         listed=LISTED,
-        measures=measures.to_dict("records"),
+        digits=digits,
+        data=packed(data),
+        measures=result.measures.sort_values("status", key=lambda status: status == "steady", kind="stable").to_dict(
+            "records"
+        ),
     )
     return page, pictures

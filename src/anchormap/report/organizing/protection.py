@@ -16,6 +16,7 @@ from anchormap.store.transaction import require_writable
 from anchormap.workflows.organizing.expert import as_deck
 
 LARGEST_RATINGS_FILE = 5_000_000
+AUDIT = "audit.xlsx"
 ROUNDS = "model/rounds.json"
 """The names of a deck's cards, whether it has been rated and by whom, for a quick look without loading it."""
 _HELD = {
@@ -114,7 +115,11 @@ def saved_rounds(folder: Path) -> dict:
 def _ratings_in(folder: Path, cards: set[str]) -> list[str]:
     files = [name for name, (_, is_changed) in workbooks(folder).items() if is_changed]
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods") and (table := _read(path)):
+        if (
+            path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods")
+            and path.name != AUDIT
+            and (table := _read(path))
+        ):
             files += [path.name] if _cards_in(table) & cards and _has_entries(table, ["rating"]) else []
     return list(dict.fromkeys(files))
 

@@ -9,7 +9,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.ratings.raters import RATER_TABLES
 from anchormap.report.organizing.cards_page import cards_page
-from anchormap.report.organizing.protection import ROUNDS, saved_rounds, workbooks
+from anchormap.report.organizing.protection import AUDIT, ROUNDS, saved_rounds, workbooks
 from anchormap.report.organizing.workbook import write_workbook
 from anchormap.store.ownership import current_file, is_unchanged, recorded
 from anchormap.store.saved import ARRAYS, TREE, saved_kind
@@ -91,7 +91,7 @@ def keep_report(deck: Deck, draft: Path, folder: Path) -> set[str]:
         return set()
     outdated = {f"tables/{name}.csv" for name in RATER_TABLES if Tables.RATINGS in deck.tables}
     earlier = {name for name in manifest if name.startswith(("tables/", "figures/")) and not (draft / name).exists()}
-    kept = (earlier - outdated) | {REPORT} | _keep_model(draft, folder)
+    kept = (earlier - outdated) | {REPORT} | ({AUDIT} & set(manifest)) | _keep_model(draft, folder)
     if report.is_file() and (manifest[REPORT] is None or is_unchanged(report, REPORT, manifest)):
         page = report.read_bytes().replace(_BANNER, b"")
         (draft / REPORT).write_bytes(page.replace(b"<main>", b"<main>" + _BANNER, 1))

@@ -5,19 +5,22 @@ const measuresOf = (group) => detail.measures.filter((measure) => measure.group 
 
 function nearest(spot) {
   const distance = (other) => Math.hypot(...detail.axes.map((axis) => axis[other] - axis[spot]));
-  const others = [...detail.rows.keys()].filter((other) => other !== spot && isMapped(other)).map((other) => [distance(other), other]);
+  const others = [...detail.rows.keys()].filter((other) => other !== spot && isMapped(other) && detail.isWellReported[other]).map((other) => [distance(other), other]);
   return others.sort((a, b) => a[0] - b[0]).slice(0, 5).map(([, other]) => other);
 }
 
 function band(row) {
-  if (columns.band[row] === null) return "Not rated: it reports too little for a band. ";
-  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${columns.chance[row]}%. `;
+  if (columns.band[row] === null) return `Not rated: ${data.notes[columns.note[row]][1]}. `;
+  const [low, high] = [columns.band_low?.[row], columns.band_high?.[row]];
+  const moved = !low ? "" : low === high ? "It keeps that under every other choice tried. " : `Other choices put it in band ${low} to ${high}. `;
+  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${columns.chance[row]}%. ${moved}`;
 }
 
 function standing(row) {
   if (columns.score[row] === null) return "No score.";
   const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
-  const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}.` : "";
+  const peerBand = columns.peer_band?.[row] ? `, in band ${columns.peer_band[row]}` : "";
+  const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}${peerBand}.` : "";
   return `${band(row)}Score ${points(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
 }
 
@@ -35,7 +38,7 @@ function contributions(spot) {
     return element("tr", {}, cell(name), cell(element("span", { className: "swing" }, bar)), cell(size, "number"));
   });
   const total = (label, value) => element("tr", { className: "total" }, element("th", { colSpan: 2, scope: "row" }, label), cell(points(value), "number"));
-  return element("table", { id: "parts" }, total("Start: a row of which nothing is known", detail.base), ...lines, total("Its score", columns.score[detail.rows[spot]]));
+  return element("table", { id: "parts" }, total(`Start: an average ${data.noun}`, detail.base), ...lines, total("Its score", columns.score[detail.rows[spot]]));
 }
 
 function strip({ values, direction }, spot) {
@@ -48,11 +51,11 @@ function strip({ values, direction }, spot) {
 }
 
 function profile(spot) {
-  const heads = ["Measure", "This row", "Median", "Worse to better"].map((text, at) => element("th", { className: ["", "number", "number", ""][at] }, text));
+  const heads = ["Measure", `This ${data.noun}`, "Median", "Worse to better"].map((text, at) => element("th", { className: ["", "number", "number", ""][at] }, text));
   const line = (measure) => {
-    const value = measure.values[spot] === null ? "missing" : `${amount(measure.values[spot])} ${measure.unit}`;
+    const value = measure.values[spot] === null ? "missing" : inUnits(measure.values[spot], measure.form);
     const label = [isolated(measure.label), measure.direction ? "" : " (no direction; higher is to the right)"];
-    return element("tr", {}, cell(label), cell(value, "number"), cell(amount(measure.median), "number"), cell(strip(measure, spot)));
+    return element("tr", {}, cell(label), cell(value, "number"), cell(inUnits(measure.median, measure.form), "number"), cell(strip(measure, spot)));
   };
   const groups = detail.contributions.filter(({ group }) => measuresOf(group).length);
   const lines = groups.flatMap(({ group, label }) => [element("tr", {}, element("th", { colSpan: 4 }, isolated(label))), ...measuresOf(group).map(line)]);
@@ -61,10 +64,10 @@ function profile(spot) {
 }
 
 function reasons(spot) {
-  if (spot === undefined) return [aside("The table is too large for the page to hold this row's measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
+  if (spot === undefined) return [aside("The table is too large for the page to hold its measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
-  const peers = detail.axes ? [element("h3", {}, "Most like it on the map"), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
-  const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside("What it doesn't report is estimated from what it does, and the bars include that.")] : [];
+  const peers = detail.axes ? [element("h3", {}, "Most like it on the map"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
+  const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside(`What it doesn't report ${detail.gaps === "fill" ? "is estimated from" : "counts as the mean of"} what it does, and the bars include that.`)] : [];
   return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, ...peers];
 }
 
@@ -76,19 +79,19 @@ function printRow() {
 
 function rowPanel(row) {
   const described = data.describing.filter(([, cells]) => cells[row]).map(([column, cells]) => `${column}: ${cells[row]}`);
-  const flag = data.flags[row] && ` Flagged: ${data.flags[row]}.`;
+  const flag = flagOf(row) && ` Flagged: ${flagOf(row)}.`;
   return [
     element("h3", { tabIndex: -1 }, isolated(titleOf(row))),
     aside(...dotted([`id: ${data.ids[row]}`, ...described])),
     element("p", {}, `${standing(row)} It reports ${columns.observed[row]} of ${detail.measures.length} measures.${flag}`),
     ...(columns.score[row] === null ? [] : reasons(spots.get(row))),
-    element("p", { className: "aside screen-only" }, element("button", { type: "button", onclick: printRow }, "Print this row"), " The address in the browser's bar opens this row."),
+    element("p", { className: "aside screen-only" }, element("button", { type: "button", onclick: printRow }, `Print this ${data.noun}`), " The address in the browser's bar opens it."),
   ];
 }
 
 function showRow(id) {
   const row = data.ids.indexOf(id);
-  const hint = id === null ? `Choose a row above${detail.axes ? ", or click a point," : ""} to see what raises and lowers its score.` : `No row has the id “${id}”. Search for it above.`;
+  const hint = id === null ? `Choose a ${data.noun} above${detail.axes ? ", or click a point," : ""} to see what raises and lowers its score.` : `No ${data.noun} has the id “${id}”. Search for it above.`;
   byId("row").replaceChildren(...(row < 0 ? [aside(hint)] : rowPanel(row)));
   byId("profile").replaceChildren(...(spots.has(row) ? [profile(spots.get(row))] : []));
   byId("explorer").classList.toggle("screen-only", row < 0);

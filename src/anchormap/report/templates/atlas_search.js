@@ -2,10 +2,14 @@
 const PAGE_ROWS = 10;
 const listing = { rows: [], page: 0, column: null, sign: 1 };
 const collator = new Intl.Collator(undefined, { numeric: true });
+const FILTERS = {
+  all: () => true,
+  top: (row) => columns.surely[row] > 0,
+  bottom: (row) => columns.surely[row] < 0,
+  unrated: (row) => columns.band[row] === null,
+};
 let haystacks, tableColumns;
 
-const wordsOf = (text) => text.normalize("NFKD").replace(/[\p{M}'’‘`ʼ]/gu, "").toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
-const squash = (text) => wordsOf(text).join("");
 const textsOf = (row) => [data.ids[row], data.names?.[row] ?? "", ...data.describing.map(([, cells]) => cells[row])];
 
 // Lower is closer: the id as typed, the whole name or id, whole words that start the name, whole words, parts of words.
@@ -21,12 +25,13 @@ function remoteness(row, typed, words) {
 // The matching rows, in tiers from the closest.
 function matches(typed) {
   const words = wordsOf(typed);
-  if (!typed) return [[...data.ids.keys()]];
+  const isShown = FILTERS[byId("filter").value] ?? ((row) => columns.band[row] === Number(byId("filter").value));
+  if (!typed) return [[...data.ids.keys()].filter(isShown)];
   haystacks ??= data.ids.map((_, row) => textsOf(row).map(squash).join(" "));
   const tiers = [[], [], [], [], []];
   haystacks.forEach((haystack, row) => {
     const isMatch = words.length ? words.every((word) => haystack.includes(word)) : data.ids[row] === typed;
-    if (isMatch) tiers[remoteness(row, typed, words)].push(row);
+    if (isMatch && isShown(row)) tiers[remoteness(row, typed, words)].push(row);
   });
   return tiers.filter((tier) => tier.length);
 }
@@ -41,7 +46,7 @@ function sorted(rows, key, sign) {
 }
 
 function nameCell(row) {
-  const others = [...(titleOf(row) === data.ids[row] ? [] : [data.ids[row]]), ...data.describing.map(([, cells]) => cells[row]), data.flags[row]];
+  const others = [...(titleOf(row) === data.ids[row] ? [] : [data.ids[row]]), ...data.describing.map(([, cells]) => cells[row]), flagOf(row)];
   return [rowLink(row), " ", element("span", { className: "aside" }, ...dotted(others.filter(Boolean)))];
 }
 
@@ -50,7 +55,7 @@ function showPage() {
   const shown = listing.rows.slice(first, first + PAGE_ROWS);
   const line = (row) => element("tr", {}, ...tableColumns.map(({ content }, at) => cell(content(row), at ? "number" : "")));
   byId("matches").replaceChildren(...shown.map(line));
-  byId("found").textContent = shown.length ? `${whole(first + 1)} to ${whole(first + shown.length)} of ${whole(listing.rows.length)}` : "No row matches.";
+  byId("found").textContent = shown.length ? `${whole(first + 1)} to ${whole(first + shown.length)} of ${whole(listing.rows.length)}` : `No ${data.noun} matches.`;
   byId("previous").disabled = !first;
   byId("next").disabled = first + PAGE_ROWS >= listing.rows.length;
   for (const column of tableColumns) column.head.setAttribute("aria-sort", column !== listing.column ? "none" : listing.sign > 0 ? "ascending" : "descending");
@@ -63,6 +68,11 @@ function list(column = null, sign = 1) {
   Object.assign(listing, { rows, page: 0, column, sign });
   showPage();
   return tiers;
+}
+
+function show(filter) {
+  byId("filter").value = filter;
+  list(...({ top: [tableColumns[2], 1], bottom: [tableColumns[2], -1] }[filter] ?? []));
 }
 
 // Enter opens a row only if no other matches as closely.
@@ -94,6 +104,7 @@ function startSearch() {
       showPage();
     });
   }
+  byId("filter").addEventListener("change", ({ target }) => show(target.value));
   byId("search").addEventListener("input", () => list());
   byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && openClosest());
   list();

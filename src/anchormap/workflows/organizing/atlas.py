@@ -8,17 +8,17 @@ from typing import Any
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.geometry.fitted_map import FittedMap, Regions
 from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
-from anchormap.ratings.field import Field, make_field
-from anchormap.ratings.method import Method, score_rows
+from anchormap.ratings.field import Field
+from anchormap.ratings.method import Method
+from anchormap.ratings.scorer import Scorer
 from anchormap.runtime import Runtime
 from anchormap.settings import Names, Rereading, Source
 from anchormap.workflows.organizing.comparison import Comparison, compare
 from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.mapping import place
-from anchormap.workflows.organizing.reading import read_later
+from anchormap.workflows.organizing.mapping import Map, place
+from anchormap.workflows.organizing.reading import read_later, scored_later
 from anchormap.workflows.organizing.scores import score_table
 from anchormap.workflows.organizing.settings import AppealSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
@@ -45,15 +45,18 @@ class Atlas(Result):
     fitted: Method
     rules: BandRules = field(default_factory=BandRules)
     classes: tuple[str, ...] = ()
-    map: FittedMap | None = None
+    map: Map | None = None
+    descriptors: dict[str, Scorer] = field(default_factory=dict)
 
     @property
-    def regions(self) -> Regions | None:
-        return self.map.regions if self.map else None
+    def regions(self) -> pd.DataFrame | None:
+        """The map's regions, each with its description."""
+        return self.tables.get(Tables.REGIONS)
 
     @cached_property
     def fitted_field(self) -> Field:
-        return make_field(self.deck.prepared, self.fitted, self.rules, self.scores["score"].to_numpy())
+        scores, is_rated = self.scores["score"].to_numpy(), self.scores["band_probability"].notna().to_numpy()
+        return Field(self.deck.prepared, self.fitted, self.rules, scores, is_rated)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -79,6 +82,7 @@ class Atlas(Result):
         """Score and place new rows, with the columns of `scores`.
 
         `rank` is among the new rows, and `field_rank` against the fitted ones, whose bands' cuts and rules hold.
+        A fitted row that would gain by withholding a measure is scored with its earlier value, and flagged.
 
         Args:
             table: A frame or a file, or a list of them, laid out as the first were.
@@ -114,7 +118,7 @@ class Atlas(Result):
         reading = Rereading(
             sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
         )
-        return compare(self.deck, self.fitted, self.warnings, table, reading)
+        return compare(self, self.summary["table"], self.fitted_field, table, reading)
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.
@@ -130,10 +134,9 @@ class Atlas(Result):
 def place_rows(
     atlas: Atlas, source: Source, reading: Rereading, *, runtime: Runtime
 ) -> tuple[pd.DataFrame, list[Notice]]:
-    prepared = atlas.deck.prepared
-    _, rows, notices = read_later(prepared.layout, source, reading)
-    scored = score_rows(atlas.fitted, rows.z(prepared.layout.measures, prepared.gaussian), rows.noise, runtime)
-    scores = score_table(
-        atlas.fitted_field, rows, scored, atlas.classes, place(atlas.map, atlas.fitted, scored, runtime)
-    )
-    return scores, [*notices, *flag_notices(scores)]
+    field = atlas.fitted_field
+    later = read_later(field.table.layout, source, reading)
+    scored = scored_later(field, later, runtime)
+    standing, on_map = field.standing(later.rows.values, scored), place(atlas.map, atlas.fitted, scored, runtime)
+    scores = score_table(field, later.rows, scored, standing, atlas.classes, atlas.descriptors, on_map)
+    return scores, [*later.notices, *flag_notices(scores, field.table.layout.noun)]

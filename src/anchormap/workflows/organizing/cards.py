@@ -12,7 +12,8 @@ from anchormap.messages import InputError
 from anchormap.options import takes
 from anchormap.ratings.cards import Card, add_round
 from anchormap.ratings.dealing import card_folders, choose_core, with_groups
-from anchormap.ratings.preparation import standardise, weights
+from anchormap.ratings.gaps import fit_fill
+from anchormap.ratings.preparation import are_directed, standardise, weights
 from anchormap.ratings.reading import LEAST_RATED
 from anchormap.ratings.sampling_error import fit_true_values
 from anchormap.ratings.table import PreparedTable, peer_groups
@@ -46,7 +47,8 @@ def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[Prepa
         some = rows.take(sample(by_id, GAUSSIAN_ROWS, seed=settings.seed))
         reported = standardise(some.values, layout.measures)
         gaussian = fit_gaussian(reported) if some.noise is None else fit_true_values(reported, some.noise)
-        z = rows.z(layout.measures, gaussian)
+        fill = fit_fill(reported, some.noise, gaussian, are_directed(layout.measures))
+        z = rows.shrunk(layout.measures, gaussian, fill)
         bar.update()
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = choose_core(z, by_id, peer, settings.cards, settings.seed)
@@ -54,8 +56,13 @@ def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[Prepa
         members = [core[np.sort(own)] for own in card_folders(trees, peer[core], _card_count(len(core), settings))]
         axes = diffusion_axes(trees.row_affinity, 2)
     layout = replace(layout, measures=with_groups(layout.measures, trees))
-    notices = (*given.notices, *small_card_notices(members), *coverage_notices(rows, core), *given.later_notices)
-    prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices)
+    notices = (
+        *given.notices,
+        *small_card_notices(members, layout.noun),
+        *coverage_notices(rows, core, layout.noun),
+        *given.later_notices,
+    )
+    prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices, fill)
     return prepared, add_round((), members, rows)
 
 
@@ -76,4 +83,4 @@ def make_cards(settings: CardsSettings) -> Deck:
         "missing": float(np.isnan(given.rows.values).mean()),
     }
     tables = card_tables(prepared, cards) | {Tables.INPUTS: given.inputs}
-    return Deck(deck_findings(summary, len(cards)), prepared.notices, summary, tables, prepared, cards)
+    return Deck(deck_findings(summary, prepared, len(cards)), prepared.notices, summary, tables, prepared, cards)

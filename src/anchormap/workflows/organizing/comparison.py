@@ -1,25 +1,24 @@
 """A later period against a saved one, by the same rule."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices
+from anchormap.arrays import Array, Indices
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError, Notice
+from anchormap.messages import InputError
 from anchormap.ratings.changes import measure_change, row_changes
+from anchormap.ratings.field import Field
 from anchormap.ratings.flags import ChangeFlag
-from anchormap.ratings.method import Method
-from anchormap.ratings.scorer import Scorer
-from anchormap.ratings.table import Rows
+from anchormap.ratings.method import score_rows
+from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
 from anchormap.tables.ids import locate_ids
-from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.organizing.reading import read_later
+from anchormap.tables.printing import Form
+from anchormap.workflows.organizing.reading import Later, read_later
 from anchormap.workflows.organizing.wording.comparison import change_findings, change_notices
 from anchormap.workflows.result import Result, RunSummary, beside, run_summary
 
@@ -37,6 +36,8 @@ class Comparison(Result):
     """Who got better or worse in a later period."""
 
     summary: ComparisonSummary
+    noun: str = "row"
+    forms: dict[str, Form] = field(default_factory=dict)
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -49,41 +50,70 @@ class Comparison(Result):
         return self.tables[Tables.MEASURE_CHANGES]
 
 
-def change_table(scorer: Scorer, first: Rows, later: Rows, places: Indices) -> pd.DataFrame:
-    """`places` has each later row's place among the first, or -1."""
+def _at(values: Array, places: Indices) -> Array:
+    return pd.Series(values).reindex(places).to_numpy()
+
+
+def change_table(
+    field: Field, bands: Array, later: Later, places: Indices, runtime: Runtime
+) -> tuple[pd.DataFrame, int]:
+    """The table, and how many rows' withheld values were carried forward.
+
+    `bands` are the saved rows', and `places` has each later row's place among them, or -1.
+    """
+    first, rows, scorer = field.table.rows, later.rows, field.method.linear
     gone = np.delete(np.arange(len(first.ids)), places[places >= 0])
     old, new = np.r_[places, gone], np.r_[np.arange(len(places)), np.full(len(gone), -1)]
-    describing = {name: np.r_[later.describing[name], values[gone]] for name, values in first.describing.items()}
-    figures = dict(row_changes(scorer, first, later, old, new))
-    return beside({"id": np.r_[later.ids, first.ids[gone]]}, describing, figures)
+    describing = {name: np.r_[rows.describing[name], values[gone]] for name, values in first.describing.items()}
+    published = score_later(field.method, rows, first.at(places), later.offered, runtime)
+    now = published if field.method is scorer else score_later(scorer, rows, first.at(places), later.offered, runtime)
+    before, after = (np.where(each.is_scored, each.score, np.nan) for each in (score_rows(scorer, first, runtime), now))
+    band = np.asarray(field.columns(rows, published, field.standing(rows.values, published))["band"])
+    figures = {"score_before": _at(before, old), "score": _at(after, new)}
+    figures |= dict(row_changes(scorer, first, rows, old, new, float(np.nanstd(before))))
+    figures |= {"band_before": _at(bands, old), "band": _at(band, new)}
+    return beside({"id": np.r_[rows.ids, first.ids[gone]]}, describing, figures), int(now.is_withheld.sum())
 
 
-def compare(deck: Deck, method: Method, warnings: Sequence[Notice], source: Source, reading: Rereading) -> Comparison:
-    """`warnings` are those of the saved scores."""
-    runtime, scorer, first, before = Runtime(), method.linear, deck.prepared.rows, deck.summary["table"]
+def compare(saved: Result, before: str, field: Field, source: Source, reading: Rereading) -> Comparison:
+    runtime, first, layout = Runtime(), field.table.rows, field.table.layout
     with runtime.stage("read"):
-        name, later, notices = read_later(deck.prepared.layout, source, reading, may_lack=True)
-    if ((places := locate_ids(later.ids, first.ids, name, before)) < 0).all():
+        later = read_later(layout, source, reading, may_lack=True)
+    if ((places := locate_ids(later.rows.ids, first.ids, later.name, before)) < 0).all():
         raise InputError(
-            f"No id of {name}, such as '{later.ids[0]}', is among the saved rows, which have '{first.ids[0]}'. "
-            "`compare` needs the same rows in both periods; `apply` scores new ones."
+            f"No id of {later.name}, such as '{later.rows.ids[0]}', is among the saved rows, which have "
+            f"'{first.ids[0]}'. `compare` needs the same rows in both periods; `apply` scores new ones."
         )
     with runtime.stage("compare"):
-        changes, stayed = change_table(scorer, first, later, places), places >= 0
+        changes, withheld = change_table(field, saved.tables[Tables.SCORES]["band"].to_numpy(), later, places, runtime)
+        stayed = places >= 0
         lines = pd.DataFrame(
-            measure_change(measure, first.values[places[stayed], at], later.values[stayed, at], len(scorer.measures))
-            for at, measure in enumerate(scorer.measures)
+            measure_change(
+                measure, first.values[places[stayed], at], later.rows.values[stayed, at], len(layout.measures)
+            )
+            for at, measure in enumerate(layout.measures)
         )
     verdicts, flags = changes["verdict"][changes["change"].notna()].value_counts(), changes["flag"].value_counts()
-    rows = {"compared": int(verdicts.sum())}
+    rows = {"compared": int(verdicts.sum()), "withheld": withheld}
     rows |= {each: int(verdicts.get(each, 0)) for each in ("better", "worse", "unclear")}
     rows |= {flag.value: int(flags.get(flag, 0)) for flag in ChangeFlag}
     summary: ComparisonSummary = {
         **run_summary("compare", reading.summary(), runtime),
-        "table": name,
+        "table": later.name,
         "before": before,
         "rows": rows,
     }
     tables: dict[str, pd.DataFrame] = {Tables.CHANGES: changes, Tables.MEASURE_CHANGES: lines}
-    notices += [notice for notice in warnings if notice.code == Code.NO_SIGNAL]
-    return Comparison(change_findings(rows), (*change_notices(method, lines), *notices), summary, tables)
+    notices = (
+        *change_notices(field.method, lines),
+        *later.notices,
+        *(n for n in saved.warnings if n.code == Code.NO_SIGNAL),
+    )
+    return Comparison(
+        change_findings(rows, changes, layout.noun),
+        notices,
+        summary,
+        tables,
+        layout.noun,
+        {m.name: m.form for m in layout.measures},
+    )

@@ -69,7 +69,7 @@ def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
         given = pd.DataFrame(list(given.items()), columns=["group", "weight"])
     table, measures = read_table(given, settings, name="The table of group weights"), deck.prepared.layout.measures
     stated = read_group_weights(table, measures)
-    unweighted = unweighted_notices(dict(zip(group_columns(measures), stated.values, strict=True)))
+    unweighted = unweighted_notices(dict(zip(group_columns(measures), stated, strict=True)))
     return replace(evidence, stated=stated, notices=(*evidence.notices, *file_notices(table), *unweighted))
 
 

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array
+from anchormap.arrays import Array, Mask
 from anchormap.files.reader import read_tables
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
+from anchormap.ratings.field import Field
+from anchormap.ratings.method import Scored
 from anchormap.ratings.preparation import Measure
 from anchormap.ratings.sampling_error import read_noise
 from anchormap.ratings.table import Layout, Rows
+from anchormap.ratings.withholding import score_later
+from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
 from anchormap.tables.cases import learn_precision
 from anchormap.tables.dictionary import Dictionary, precision_pairs, read_dictionary
@@ -71,15 +75,22 @@ def read_first(settings: WideTable) -> FirstTable:
     measures = tuple(_measures(selected, entries, wide, ids))
     noise = read_noise(wide, selected.features.columns, measures, ids)
     rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing, noise)
-    layout = Layout(join, measures, selected.describing, tuple(wide.columns), peers)
+    layout = Layout(join, measures, selected.describing, tuple(wide.columns), peers, settings.noun)
     later = [*wide.notices, *entries.notices, *reading_notices(selected.features.columns)]
     return FirstTable(wide.name, layout, rows, selected.features.table(), measure_notices(selected, entries), later)
 
 
-def read_later(
-    layout: Layout, source: Source, reading: Rereading, *, may_lack: bool = False
-) -> tuple[str, Rows, list[Notice]]:
-    """The table's name, its rows, and what is to be said of it. If it `may_lack` a measure, that was withdrawn."""
+class Later(NamedTuple):
+    """A later table's name, its rows, the measures for which it has a column, and what is to be said of it."""
+
+    name: str
+    rows: Rows
+    offered: Mask
+    notices: list[Notice]
+
+
+def read_later(layout: Layout, source: Source, reading: Rereading, *, may_lack: bool = False) -> Later:
+    """If the table `may_lack` a measure, that was withdrawn."""
     ids, table = join_tables(read_tables(source, reading), layout.join, may_lack=may_lack)
     codings = [measure.coding for measure in layout.measures]
     drift = judge_units(table, codings, same_units=reading.same_units)
@@ -94,4 +105,12 @@ def read_later(
     if absent := [name for name in wanted if not table.match(name)]:
         notices.append(lacks_precision(table.name, absent))
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal, noise=noise)
-    return table.name, rows, [*drift, *notices, *table.notices]
+    offered = np.array([later_name(table, measure.name) is not None for measure in layout.measures])
+    return Later(table.name, rows, offered, [*drift, *notices, *table.notices])
+
+
+def scored_later(field: Field, later: Later, runtime: Runtime) -> Scored:
+    first = field.table.rows
+    return score_later(
+        field.method, later.rows, first.at(pd.Index(first.ids).get_indexer(later.rows.ids)), later.offered, runtime
+    )

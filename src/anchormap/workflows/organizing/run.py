@@ -1,42 +1,61 @@
-"""The organize workflow: a deck and its ratings, to scores, ranks and perhaps a map."""
-
-from dataclasses import asdict
+"""The organize workflow: a deck and what the expert says of it, to scores, ranks, bands and perhaps a map."""
 
 import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import InputError
 from anchormap.options import Json, several, takes
-from anchormap.ratings.bands import band_rules
-from anchormap.ratings.baselines import stated_table
+from anchormap.ratings.bands import BandRules, required_groups
 from anchormap.ratings.evidence import Evidence
-from anchormap.ratings.field import make_field
-from anchormap.ratings.judgement import weight_tables
+from anchormap.ratings.field import Field, fit_field
 from anchormap.ratings.linear import learn_linear
 from anchormap.ratings.method import Learned, score_rows
 from anchormap.ratings.panel import rater_tables
 from anchormap.ratings.paper import learn_paper
 from anchormap.ratings.population import Population, make_population
 from anchormap.ratings.raters import RATER_TABLES
-from anchormap.ratings.skill import held_out_skill
+from anchormap.ratings.sensitivity import sensitivity_tables
+from anchormap.ratings.skill import judged_skill
+from anchormap.ratings.table import PreparedTable
+from anchormap.ratings.weights import stated_table, weight_tables
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.expert import as_deck, read_evidence
 from anchormap.workflows.organizing.mapping import draw_map, place, region_tables
 from anchormap.workflows.organizing.scores import part_tables, reordered, score_table
-from anchormap.workflows.organizing.settings import OrganizeSettings
+from anchormap.workflows.organizing.settings import Banding, OrganizeSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
-from anchormap.workflows.organizing.wording.cautions import (
-    NO_DESCRIPTORS,
-    flag_notices,
-    map_notices,
-    no_signal,
-    sampling_notices,
-)
-from anchormap.workflows.organizing.wording.findings import atlas_findings, band_findings
+from anchormap.workflows.organizing.wording.cautions import atlas_notices, no_signal
+from anchormap.workflows.organizing.wording.findings import atlas_findings
 from anchormap.workflows.result import run_summary
 
 METHODS = {"auto": learn_linear, "paper": learn_paper}
+
+
+def _band_rules(settings: Banding, prepared: PreparedTable) -> BandRules:
+    measures, cuts = prepared.layout.measures, settings.fixed_cuts
+    required = required_groups(several(settings.require_group), measures)
+    rules = BandRules(
+        len(cuts) + 1 if cuts else settings.bands,
+        settings.min_groups or 1,
+        required,
+        settings.min_measures or 1,
+        cuts,
+        are_fixed=bool(cuts),
+        leaves_out_guesses=settings.min_groups is None and settings.min_measures is None and not required,
+    )
+    rules.require_rows(prepared.rows.values, measures)
+    return rules
+
+
+def _require_cuts_in_reach(field: Field) -> None:
+    low, high = field.ordered[[0, -1]]
+    if field.rules.are_fixed and not ((field.cuts > low) & (field.cuts <= high)).any():
+        raise InputError(
+            f"No cut of --cuts lies among the scores, which run from {low:.3g} to {high:.3g}. Give cuts on that scale."
+        )
 
 
 def _judgement_tables(population: Population, evidence: Evidence, learned: Learned) -> dict[str, pd.DataFrame]:
@@ -50,58 +69,70 @@ def _judgement_tables(population: Population, evidence: Evidence, learned: Learn
     return tables | {Tables.VALIDATION: pd.DataFrame(lines | {"predicted": learned.predicted})}
 
 
-@takes(OrganizeSettings)
-def organize(settings: OrganizeSettings) -> Atlas:
-    """Give every row of a deck's table a score, a rank and a place on a map."""
-    deck, runtime = as_deck(settings.deck), Runtime.of(settings)
-    prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
-    evidence = read_evidence(deck, population, settings)
-    required = several(settings.require_group)
-    rules = band_rules(settings.bands, settings.min_groups, required, prepared.rows.values, population.measures)
-    learned = METHODS[settings.method](population, evidence, deck.card_list, runtime)
-    method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
-    with runtime.stage("scores"):
-        scored = score_rows(method, prepared.z, prepared.rows.noise, runtime)
-        field = make_field(prepared, method, rules, scored.score)
-        tables |= part_tables(prepared, method, scored) | _judgement_tables(population, evidence, learned)
-    fitted_map, diagnostics = None, None
-    if settings.map:
-        core = scored.score[prepared.core]
-        fitted_map, checks, diagnostics = draw_map(population, learned, core, evidence.descriptors, runtime)
-        tables |= checks
-    with runtime.stage("place"):
-        scores = score_table(field, prepared.rows, scored, evidence.classes, place(fitted_map, method, scored, runtime))
-        tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
-        del scored
-    if fitted_map:
-        with runtime.stage("regions"):
-            tables |= region_tables(prepared, fitted_map.regions, scores, runtime)
-    validation, has_skill = held_out_skill(learned.judged, learned.predicted)
+def _summary(
+    deck: Deck, settings: OrganizeSettings, evidence: Evidence, learned: Learned, field: Field, runtime: Runtime
+) -> AtlasSummary:
     recorded: dict[str, Json] = {name: getattr(settings, name) for name in ("method", "map", "seed", "device")}
+    rules = vars(field.rules) | {
+        "required": [",".join(names) for names in field.rules.any_of],
+        "cuts": field.cuts.tolist(),
+    }
     summary: AtlasSummary = {
         **deck.summary,
-        **run_summary("organize", recorded, runtime),
+        **run_summary("organize", recorded | {"gaps": learned.method.linear.gaps.name}, runtime),
         "cards": deck.summary["settings"],
-        "bands": {**asdict(rules), "required": list(rules.required), "cuts": field.cuts.tolist()},
+        "bands": rules,
         "evidence": {"kind": evidence.kind, "scale": list(evidence.scale), **evidence.about},
-        "validation": validation,
+        "validation": judged_skill(learned)[0],
     }
-    if diagnostics:
-        summary["diagnostics"] = diagnostics
     if learned.row_accuracy:
         summary["row_accuracy"] = learned.row_accuracy
     if learned.panel.raters:
         summary["evidence"]["raters_disagree"] = learned.panel.is_divided
-    is_sound = has_skill or not evidence.cards
-    notices = (
-        *([] if is_sound else [no_signal(summary, tables[Tables.VALIDATION], deck.card_list)]),
-        *evidence.notices,
-        *(map_notices(diagnostics) if diagnostics else [NO_DESCRIPTORS] if evidence.descriptors else []),
-        *flag_notices(scores),
-        *sampling_notices(population.measures),
-        *prepared.notices,
-    )
-    findings = atlas_findings(summary, tables, evidence, has_skill) + (band_findings(scores, rules) if is_sound else ())
+    return summary
+
+
+@takes(OrganizeSettings)
+def organize(settings: OrganizeSettings) -> Atlas:
+    """Give every row of a deck's table a score, a rank, a band and a place on a map."""
+    deck, runtime = as_deck(settings.deck), Runtime.of(settings)
+    prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
+    evidence, rules = read_evidence(deck, population, settings), _band_rules(settings, prepared)
+    gaps = settings.gaps or ("reweight" if evidence.is_exact else "fill")
+    learned = METHODS[settings.method](population, evidence, deck.card_list, gaps, runtime)
+    method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
+    is_sound = evidence.is_exact or judged_skill(learned)[1]
+    with runtime.stage("scores"):
+        scored = score_rows(method, prepared.rows, runtime)
+        field, standing = fit_field(prepared, method, rules, scored)
+        _require_cuts_in_reach(field)
+        tables |= part_tables(prepared, method, scored) | _judgement_tables(population, evidence, learned)
+        if method.has_own_intervals and is_sound:
+            tables |= sensitivity_tables(population, field, scored, runtime)
+    summary, fitted_map = _summary(deck, settings, evidence, learned, field, runtime), None
+    if settings.map:
+        fitted_map, checks, summary["diagnostics"] = draw_map(
+            population, learned, scored, evidence.descriptors, runtime
+        )
+        tables |= checks
+    with runtime.stage("place"):
+        on_map = place(fitted_map, method, scored, runtime)
+        scores = score_table(field, prepared.rows, scored, standing, evidence.classes, learned.descriptors, on_map)
+        tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
+        if on_map:
+            tables |= region_tables(population, scored, on_map, runtime)
+    notices = [] if is_sound else [no_signal(summary, tables, deck.card_list)]
+    notices += atlas_notices(summary, scores, evidence, method, prepared)
+    findings, deck = atlas_findings(summary, tables, evidence, field, is_sound=is_sound), deck.storing(evidence.answers)
     return Atlas(
-        findings, notices, summary, tables, deck.storing(evidence.answers), method, rules, evidence.classes, fitted_map
+        findings,
+        tuple(notices),
+        summary,
+        tables,
+        deck,
+        method,
+        field.rules,
+        evidence.classes,
+        fitted_map,
+        learned.descriptors,
     )

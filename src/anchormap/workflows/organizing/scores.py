@@ -1,6 +1,6 @@
 """The tables with a line for every row: scores and ranks, contributions and fills."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,52 +9,58 @@ import pandas as pd
 from anchormap.arrays import Array
 from anchormap.catalogue.tables import Tables
 from anchormap.geometry.fitted_map import Placement
-from anchormap.ratings.field import FIELD_RANKS, Field, own_ranks
+from anchormap.ratings.field import FIELD_RANKS, Field, Standing, own_ranks
 from anchormap.ratings.flags import row_flags
 from anchormap.ratings.intervals import class_chances, ranked
 from anchormap.ratings.method import Method, Scored, fills_in_range
-from anchormap.ratings.preparation import has_measures
+from anchormap.ratings.scorer import Scorer
 from anchormap.ratings.table import PreparedTable, Rows, peer_groups
 from anchormap.workflows.result import beside
 
 MAP_AXES = ["map_1", "map_2", "map_3"]
 
 
-def _if_scored(rows: Rows, columns: Iterable[tuple[str, Array]]) -> dict[str, Array]:
-    is_scored = has_measures(rows.values)
-    return {name: pd.Series(own).where(is_scored, None).to_numpy() for name, own in columns}
+def _if_scored(scored: Scored, columns: Iterable[tuple[str, Array]]) -> dict[str, Array]:
+    return {name: pd.Series(own).where(scored.is_scored, None).to_numpy() for name, own in columns}
 
 
 def score_table(
-    field: Field, rows: Rows, scored: Scored, classes: Sequence[str], on_map: Placement | None
+    field: Field,
+    rows: Rows,
+    scored: Scored,
+    standing: Standing,
+    classes: Sequence[str],
+    descriptors: Mapping[str, Scorer],
+    on_map: Placement | None,
 ) -> pd.DataFrame:
-    """`scores`. A row with no measure has no score."""
+    """`scores`. A row that reports nothing that counts has no score."""
     table, method = field.table, field.method
-    columns: dict[str, Any] = _if_scored(rows, [("score", scored.score)]) | own_ranks(method, scored)
+    columns: dict[str, Any] = _if_scored(scored, [("score", scored.score)]) | own_ranks(scored, standing)
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
     columns["core"] = pd.Index(rows.ids).isin(table.rows.ids[table.core])
     if on_map:
-        columns |= _if_scored(rows, [*zip(MAP_AXES, on_map.coordinates.T, strict=True), ("region", on_map.region)])
-    columns["flag"] = row_flags(table, rows.values, on_map.is_far if on_map else False)
+        columns |= _if_scored(scored, [*zip(MAP_AXES, on_map.coordinates.T, strict=True), ("region", on_map.region)])
+    columns["flag"] = row_flags(table, rows.values, scored.is_withheld, on_map.is_far if on_map else False)
     if (peers := table.layout.peers) is not None:
         score, groups = pd.Series(columns["score"]), peer_groups(rows.describing[peers])
         columns |= {"peer_rank": ranked(score, groups), "peer_rows": score.groupby(groups).transform("count")}
     if classes:
         chances = class_chances(scored.unbounded, scored.assessment, method.linear.judgement, len(classes))
         each = ((f"p_{name}", own) for name, own in zip(classes, chances.T, strict=True))
-        columns |= _if_scored(rows, [("class", np.array(classes, object)[chances.argmax(axis=1)]), *each])
-    columns |= _if_scored(rows, on_map.descriptors.items() if on_map else ())
-    standing = field.standing(rows.values, scored.score, scored.assessment)
-    columns |= {name: own for name, own in standing.items() if rows is not table.rows or name not in FIELD_RANKS}
+        columns |= _if_scored(scored, [("class", np.array(classes, object)[chances.argmax(axis=1)]), *each])
+    further = {name: own.bounded(own.assess(scored.z, rows.noise).score) for name, own in descriptors.items()}
+    columns |= _if_scored(scored, (further | (on_map.descriptors if on_map else {})).items())
+    against = field.columns(rows, scored, standing)
+    columns |= {name: own for name, own in against.items() if rows is not table.rows or name not in FIELD_RANKS}
     return beside({"id": rows.ids}, rows.describing, columns)
 
 
 def part_tables(table: PreparedTable, method: Method, scored: Scored) -> dict[str, pd.DataFrame]:
     """What the fitted rows' scores are made of."""
-    ids, names, is_gap = {"id": table.rows.ids}, [measure.name for measure in table.layout.measures], np.isnan(table.z)
-    filled, doubt = method.fills(table.z, scored.assessment)
+    ids, names, is_gap = {"id": table.rows.ids}, [measure.name for measure in table.layout.measures], np.isnan(scored.z)
+    filled, doubt = method.fills(scored.z, scored.assessment)
     fills = {Tables.FILLS: fills_in_range(filled, table), Tables.FILL_UNCERTAINTY: doubt.astype(np.float32)}
-    parts = _if_scored(table.rows, zip(method.parts, scored.contributions.T, strict=True))
+    parts = _if_scored(scored, zip(method.parts, scored.contributions.T, strict=True))
     return {Tables.CONTRIBUTIONS: beside(ids, parts)} | {
         name: beside(ids, dict(zip(names, np.where(is_gap, own, np.nan).T, strict=True))) for name, own in fills.items()
     }

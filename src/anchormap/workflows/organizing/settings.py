@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field
+from itertools import pairwise
+from math import isfinite
 from typing import TYPE_CHECKING
 
 from anchormap import limits
-from anchormap.options import Settings, argument, option
+from anchormap.messages import InputError
+from anchormap.options import Settings, argument, option, several
 from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
 
 if TYPE_CHECKING:
@@ -23,7 +26,8 @@ class WideTable(Joining):
         MISSING, "The id column. With several, each file takes the first that it has.", "COL", repeats=True
     )
     drop: Names = option((), "Columns that only describe the rows. A name may hold *.", "A,B", repeats=True)
-    peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked within.", "COL")
+    peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked and banded within.", "COL")
+    noun: str = option("row", "What a row is, such as hospital or college, for the pages to say.", "WORD")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,15 +93,49 @@ class Expert(Rated, OutcomeColumns):
 class Learning(Settings):
     method: str = option("auto", "Ours, or the paper's own fill and score.", choices=("auto", "paper"))
     map: bool = option(True, "Draw the map. Without it scores, ranks and bands are the same, and come sooner.")
+    gaps: str | None = option(
+        None,
+        "Pass a gap's weight on to what the row reports, or fill the gap from its other measures. By default, stated "
+        "weights alone reweight, and all else fills.",
+        choices=("reweight", "fill"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Banding(Settings):
     bands: int = option(5, "How many bands of equal size to cut the rated rows into. 1 is the worst.", within=(2, 100))
-    min_groups: int = option(
-        1, "A row that reports fewer measure groups is not rated.", "N", within=(0, limits.MEASURES)
+    cuts: object = option(
+        (),
+        "In place of `bands`: the least score of each band from the second up.",
+        "X,Y,...",
+        python="A list of numbers.",
     )
-    require_group: Names = option((), "A row with no measure of this group is not rated.", "NAME", repeats=True)
+    min_groups: int | None = option(
+        None,
+        "A row that reports fewer measure groups is not rated. Without any rule, one whose band would be a "
+        "guess is not.",
+        "N",
+        within=(0, limits.MEASURES),
+    )
+    min_measures: int | None = option(
+        None, "A group counts toward the rules only with so many measures.", "N", within=(1, limits.MEASURES)
+    )
+    require_group: Names = option(
+        (), "A row that reports none of these groups is not rated. Repeat it to ask for each.", "A,B", repeats=True
+    )
+
+    @property
+    def fixed_cuts(self) -> tuple[float, ...]:
+        given = self.cuts.split(",") if isinstance(self.cuts, str) else several(self.cuts)
+        try:
+            cuts = tuple(round(float(each), 9) for each in given)
+        except (TypeError, ValueError):
+            cuts = (float("nan"),)
+        if not all(map(isfinite, cuts)) or any(low >= high for low, high in pairwise(cuts)) or len(cuts) >= 100:
+            raise InputError(
+                f"--cuts is '{','.join(map(str, given))}'. Give rising numbers with decimal points, such as 3.5,5,6.5."
+            )
+        return cuts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,36 +7,53 @@ import pandas as pd
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
-from anchormap.ratings.bands import NOT_RATED
+from anchormap.ratings.bands import NOT_RATED, Unrated
+from anchormap.ratings.flags import RowFlag
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import FieldSummary, SheetSummary
 
 
-def _rule(field: FieldSummary) -> str:
-    needs = [f"at least {field['min_groups']} groups"] * (field["min_groups"] > 1)
-    return " and ".join([*needs, *([listing(field["required"])] if field["required"] else [])])
+def _unrated(line: Line, field: FieldSummary) -> str:
+    reason = line.get("not_rated_because", Unrated.FEW_GROUPS)
+    if reason in (Unrated.SPARSE, Unrated.GUESS):
+        return "Not rated: " + (
+            "it reports too little to tell its band." if reason == Unrated.SPARSE else "its band would be a guess."
+        )
+    return f"Not rated: a band needs {field.get('needs', 'more groups of measures')}."
+
+
+def _among_peers(line: Line, field: FieldSummary) -> str:
+    if "peer_rank" not in line or (peers := field["peers"]) is None:
+        return ""
+    name = line[peers] if isinstance(line.get(peers), str) else "not given"
+    band = "" if pd.isna(line["peer_band"]) else f", in band {line['peer_band']}"
+    return f" Among its {line['peer_rows']:,} peers ({peers}: {name}) it ranks {line['peer_rank']:,}{band}."
 
 
 def standing(line: Line, field: FieldSummary) -> str:
     if pd.isna(line["score"]):
-        return "No measure is left, and so no score."
+        return "No measure that counts is left, and so no score."
     band = (
-        f"Not rated: a band needs measures of {_rule(field)}."
+        _unrated(line, field)
         if line["band"] == NOT_RATED
         else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
         f"with a probability of {line['band_probability']:.0%}."
     )
+    withheld = " Measures that it no longer reports count at their earlier values." * (line["flag"] == RowFlag.WITHHELD)
     return (
         f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
-        f"{field['rows']:,} rows "
-        f"(90% interval {line['field_rank_low']:,} to {line['field_rank_high']:,})."
+        f"{count(field['rows'], field.get('noun', 'row'))} "
+        f"(90% interval {line['field_rank_low']:,} to "
+        f"{line['field_rank_high']:,}).{_among_peers(line, field)}{withheld}"
     )
 
 
 def next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
     if line["band"] == NOT_RATED:
-        return "It gets a band once it reports what the rule asks for."
+        if line.get("not_rated_because") == Unrated.GUESS:
+            return "It gets a band once the weights are better known, or it reports more."
+        return "It gets a band once it reports enough."
     if (band := int(line["band"])) > len(field["cuts"]):
         return "It is in the best band."
     start = f"Band {band + 1} starts at a score of {print_numbers([field['cuts'][band - 1], line['score']])[0]}."

@@ -8,18 +8,21 @@ import pandas as pd
 
 from anchormap.arrays import Indices
 from anchormap.catalogue.codes import Code
-from anchormap.messages import Notice, count, listing, shorten
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import Notice, count, listing, plural, shorten
 from anchormap.ratings.cards import Card
+from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.flags import RowFlag
+from anchormap.ratings.method import Method
 from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure
-from anchormap.ratings.table import Rows
+from anchormap.ratings.table import PreparedTable, Rows
 from anchormap.workflows.organizing.summary import AtlasSummary
 
 LEAST_CHECKED = 12
 """With fewer held-out ratings than this, even a careful rater often fails the test of skill."""
 ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the scores. You can stop here.")
 
-NO_DESCRIPTORS = Notice(Code.DESCRIPTORS, "The map's nets give the `score_` columns, so --no-map leaves them out.")
+NO_DESCRIPTORS = Notice(Code.DESCRIPTORS, "The paper's map gives the `score_` columns, so --no-map leaves them out.")
 
 
 def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
@@ -32,8 +35,9 @@ def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
     return "Rate the other cards." if cards >= max(LEAST_CHECKED, rated + 1) else "Add cards with `more-cards`."
 
 
-def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: Sequence[Card]) -> Notice:
+def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Sequence[Card]) -> Notice:
     """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
+    validation = tables[Tables.VALIDATION]
     checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
     separate = max(core // CARD_ROWS, sum(card.round == 1 for card in cards))
@@ -57,31 +61,33 @@ def no_signal(summary: AtlasSummary, validation: pd.DataFrame, cards: Sequence[C
     )
 
 
-def small_card_notices(members: Sequence[Indices]) -> list[Notice]:
+def small_card_notices(members: Sequence[Indices], noun: str) -> list[Notice]:
     if (least := min(map(len, members))) >= CARD_ROWS:
         return []
     most = sum(map(len, members)) // CARD_ROWS
     message = (
-        f"The table is small, so a card shows as few as {count(least, 'row')}, and a rater may recognise them. "
+        f"The table is small, so a card shows as few as {count(least, noun)}, and a rater may recognise them. "
         + f"For {most} cards of {CARD_ROWS}, give --card-rows {CARD_ROWS}." * (most >= 4)
     )
     return [Notice(Code.SMALL_CARDS, message.strip())]
 
 
-def coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
+def coverage_notices(rows: Rows, core: Indices, noun: str) -> list[Notice]:
     """Name the kinds of row that the cards hardly speak for."""
     missed = []
     for name, values in rows.describing.items():
         everyone, inside = pd.Series(values).value_counts(), pd.Series(values[core]).value_counts()
         for level, size in everyone[everyone >= max(30, len(values) / 20)].items():
             if inside.get(level, 0) < 0.15 * size * len(core) / len(values):
-                missed.append(f"{inside.get(level, 0)} of the {size:,} rows with {shorten(name)} {listing([level])}")
+                missed.append(
+                    f"{inside.get(level, 0)} of the {count(size, noun)} with {shorten(name)} {listing([level])}"
+                )
     observed = (~np.isnan(rows.values)).sum(axis=1)
     notices = []
     if sparser := int((observed < observed[core].min()).sum()):
         message = (
-            f"The cards are made from rows with at least {observed[core].min()} measures. They leave out "
-            f"{count(sparser, 'row')} with fewer, whose scores assume that they are to be judged alike."
+            f"The cards are made from {plural(noun)} with at least {observed[core].min()} measures. They leave out "
+            f"{count(sparser, noun)} with fewer, whose scores assume that they are to be judged alike."
         )
         notices.append(Notice(Code.COVERAGE, message))
     if missed:
@@ -90,45 +96,71 @@ def coverage_notices(rows: Rows, core: Indices) -> list[Notice]:
     return notices
 
 
-def flag_notices(scores: pd.DataFrame) -> list[Notice]:
+def flag_notices(scores: pd.DataFrame, noun: str) -> list[Notice]:
     flags, notices = scores["flag"].value_counts(), []
     for flag, code, what in (
         (RowFlag.NO_MEASURES, Code.NO_MEASURES, "with no measure, and so no score"),
+        (
+            RowFlag.WITHHELD,
+            Code.WITHHELD,
+            "that would gain by no longer reporting a measure, whose earlier value counts",
+        ),
         (RowFlag.FEW_MEASURES, Code.FEW_MEASURES, "with few measures, whose ranks say little"),
-        (RowFlag.MISSING_GROUP, Code.MISSING_GROUPS, "with no measure of some group, which is then only estimated"),
-        (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, "far from every row that the cards were made from"),
+        (RowFlag.MISSING_GROUP, Code.MISSING_GROUPS, "with no measure of some group, for which the others stand in"),
+        (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, f"far from every {noun} that the cards were made from"),
     ):
         if number := int(flags.get(flag, 0)):
-            notices.append(Notice(code, f"Marked in the `flag` column: {count(number, 'row')} {what}."))
+            notices.append(Notice(code, f"Marked in the `flag` column: {count(number, noun)} {what}."))
     if flags.get(RowFlag.UNUSUAL, 0) > len(scores) / 4:
-        notices.append(Notice(Code.DRIFT, "Over a quarter of these rows are unlike any that the cards were made from."))
+        notices.append(
+            Notice(Code.DRIFT, f"Over a quarter of these {plural(noun)} are unlike any that the cards were made from.")
+        )
     return notices
 
 
-def sampling_notices(measures: Sequence[Measure]) -> list[Notice]:
+def _sampling_notices(measures: Sequence[Measure], noun: str) -> list[Notice]:
     if not (exact := [measure.name for measure in measures if measure.counts_as_exact]):
         return []
     which = "every measure" if len(exact) == len(measures) else listing(exact, most=4)
     message = (
         f"The intervals leave out sampling error in {which}: a rate from 20 cases counts as exact, like one from "
-        "2,000, so those of small rows are too narrow. Give `cases` or `standard_error` in the dictionary."
+        f"2,000, so those of small {plural(noun)} are too narrow. Give `cases` or `standard_error` in the dictionary."
     )
     if steady := [measure.name for measure in measures if measure.precision and measure.counts_as_exact]:
         message += (
-            f" Cases don't serve for {listing(steady, most=4)}, whose small rows scatter no more than large ones."
+            f" Cases don't serve for {listing(steady, most=4)}, whose small {plural(noun)} scatter no more than "
+            "large ones."
         )
     return [Notice(Code.SAMPLING_ERROR, message)]
 
 
-def map_notices(figures: dict[str, Any]) -> list[Notice]:
+def _map_notices(figures: dict[str, Any]) -> list[Notice]:
     notices = []
     if figures["second_axis_beyond_score"] < 0.3:
         message = "The map has nearly collapsed to a curve: it repeats the score, and shows little else."
         notices.append(Notice(Code.COLLAPSED_MAP, message))
-    if figures["pieces"] > 1:
+    if figures.get("pieces", 1) > 1:
         message = f"The rows fall into {figures['pieces']} separate pieces. Distances between pieces mean nothing."
         notices.append(Notice(Code.PIECES, message))
     return notices
+
+
+def atlas_notices(
+    summary: AtlasSummary, scores: pd.DataFrame, evidence: Evidence, method: Method, prepared: PreparedTable
+) -> list[Notice]:
+    notices, noun = list(evidence.notices), prepared.layout.noun
+    if "diagnostics" in summary:
+        notices += _map_notices(summary["diagnostics"])
+    elif not set(evidence.descriptors) <= set(scores):
+        notices.append(NO_DESCRIPTORS)
+    if method.no_workbook:
+        notices.append(Notice(Code.NO_WORKBOOK, method.no_workbook))
+    return [
+        *notices,
+        *flag_notices(scores, noun),
+        *_sampling_notices(prepared.layout.measures, noun),
+        *prepared.notices,
+    ]
 
 
 def lacks_precision(table: str, columns: Sequence[str]) -> Notice:

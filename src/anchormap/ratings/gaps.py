@@ -1,0 +1,144 @@
+"""What stands in for a value that is missing or noisy. Both ways are plain enough for a spreadsheet's formulas.
+
+Each takes z-scores with 0 at a gap, and the `trust` in each: 0 at a gap, 1 for an exact value.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.tables.gaussian import GaussianModel
+
+INFORMANTS = 32
+"""Only so many of a measure's closest correlates suggest its value. More add noise, and nobody could check them."""
+RIDGE, STEPS = 10.0, 30
+FITTED_CELLS = 200_000
+
+
+def trust_in(z: Matrix, noise: Matrix | None, model: GaussianModel) -> Matrix:
+    """Bühlmann's credibility: the share of a reported z-score's variance that is real."""
+    if noise is None:
+        return 1.0 - np.isnan(z)
+    variance = np.diag(model.covariance)
+    return np.where(np.isnan(z), 0, variance / (variance + np.nan_to_num(noise)))
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return above / np.where(below > 0, below, np.inf)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """A row's other measures suggest (trust * z) @ gains / (1 + trust @ damping), held from `low` to `high`.
+
+    That is exact where measures share one cause. A normal model's conditional mean errs a few percent less, but needs
+    a matrix inverse for each row, and lets a good result lower a score.
+    """
+
+    gains: Matrix
+    damping: Matrix
+    low: Vector
+    high: Vector
+    name = "fill"
+
+    def used(self, z: Matrix, trust: Matrix) -> Matrix:
+        suggested = (trust * z) @ self.gains / (1 + trust @ self.damping)
+        return trust * z + (1 - trust) * suggested.clip(self.low, self.high)
+
+    def on_reported(self, slopes: Matrix, trust: Matrix) -> Matrix:
+        """A score's slopes on the used values, as slopes on the reported ones."""
+        return trust * (slopes + (slopes * (1 - trust) / (1 + trust @ self.damping)) @ self.gains.T)
+
+    def explained(self, trust: Matrix, covariance: Matrix) -> Matrix:
+        """The variance of each measure that the row's others account for."""
+        return trust @ (self.gains * covariance) / (1 + trust @ self.damping)
+
+    def counted(self, trust: Matrix, members: Matrix) -> Mask:
+        """Whether each group has a say in each row's score."""
+        return np.ones((len(trust), members.shape[1]), bool)
+
+    def only_from(self, counts: Mask) -> Self:
+        return replace(self, gains=self.gains * counts[:, None], damping=self.damping * counts[:, None])
+
+
+UNFITTED = Fill(*np.empty((4, 0)))
+"""What a deck from before such fills has, until it is opened."""
+
+
+@dataclass(frozen=True)
+class Reweight:
+    """A gap's weight goes to the rest of its group, and that of a whole group to the other groups.
+
+    That is the same as putting their weighted mean in its place. `weights` is (measures, groups).
+    """
+
+    weights: Matrix
+    name = "reweight"
+
+    def _shares(self, trust: Matrix) -> tuple[Matrix, Matrix]:
+        """The weight that a row reports of each group, and each group's share of its score."""
+        present = (trust > 0) @ np.abs(self.weights)
+        counted = (present > 0) * np.abs(self.weights).sum(axis=0)
+        return present, _ratio(counted, counted.sum(axis=1, keepdims=True))
+
+    def used(self, z: Matrix, trust: Matrix) -> Matrix:
+        present, shares = self._shares(trust)
+        means = _ratio((trust * z) @ self.weights, present)
+        means = np.where(present > 0, means, (means * shares).sum(axis=1, keepdims=True))
+        return np.where(trust > 0, trust * z, means @ np.sign(self.weights).T)
+
+    def on_reported(self, slopes: Matrix, trust: Matrix) -> Matrix:
+        present, shares = self._shares(trust)
+        passed = (slopes * (trust == 0)) @ np.sign(self.weights)
+        passed = passed + shares * (passed * (present == 0)).sum(axis=1, keepdims=True)
+        return trust * (slopes + _ratio(passed, present) @ self.weights.T)
+
+    def explained(self, trust: Matrix, covariance: Matrix) -> Matrix:
+        return np.zeros(trust.shape)
+
+    def counted(self, trust: Matrix, members: Matrix) -> Mask:
+        return self._shares(trust)[0] > 0
+
+
+def _informants(model: GaussianModel, directed: Mask) -> Mask:
+    """Whether the first measure may suggest the second. Improving a directed one must not move one that could cost."""
+    spread = np.sqrt(np.diag(model.covariance))
+    related = model.covariance / np.outer(spread, spread)
+    related = np.where(directed[:, None], related * directed, np.abs(related))
+    np.fill_diagonal(related, 0)
+    return (related > 0) & (related >= np.sort(related, axis=0)[-min(INFORMANTS, len(related))])
+
+
+def fit_fill(z: Matrix, noise: Matrix | None, model: GaussianModel, directed: Mask) -> Fill:
+    """The fill that best predicts each reported value from the row's others, by least squares."""
+    from scipy.optimize import Bounds, minimize
+
+    low, high = np.fmin.reduce(z, initial=0), np.fmax.reduce(z, initial=0)
+    some = slice(None, None, 1 + z.size // FITTED_CELLS if len(z) > 2_000 else 1)
+    wanted, z = trust_in(z, noise, model)[some], np.nan_to_num(z[some])
+    # Rows with many gaps have few values to predict, so every other row takes on a second row's gaps too.
+    trust, allowed = wanted.copy(), _informants(model, directed)
+    trust[::2] *= np.random.default_rng(0).permutation(wanted > 0)[::2]
+    given = trust * z
+
+    def unpacked(flat: Vector) -> Array:
+        both = np.zeros((2, *allowed.shape))
+        both[:, allowed] = flat.reshape(2, -1)
+        return both
+
+    def loss(flat: Vector) -> tuple[float, Vector]:
+        gains, damping = unpacked(flat)
+        below = 1 + trust @ damping
+        suggested = given @ gains / below
+        pull = wanted * (suggested - z) / below
+        slopes = np.r_[(given.T @ pull)[allowed], -(trust.T @ (pull * suggested))[allowed]]
+        return np.vdot(pull * below, suggested - z) + RIDGE * flat @ flat, 2 * (slopes + RIDGE * flat)
+
+    flat = np.zeros(2 * allowed.sum())
+    if len(flat):
+        least = np.r_[np.where(directed[allowed.nonzero()[0]], 0, -np.inf), np.zeros(allowed.sum())]
+        flat = minimize(loss, flat, jac=True, method="L-BFGS-B", bounds=Bounds(least), options={"maxiter": STEPS}).x
+    gains, damping = unpacked(flat.round(4))
+    return Fill(gains, damping, low, high)

@@ -1,0 +1,109 @@
+"""Who keeps their band when the score is made in other defensible ways."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Mask, Vector
+from anchormap.catalogue.tables import Tables
+from anchormap.ratings.bands import band_of
+from anchormap.ratings.field import Field
+from anchormap.ratings.fitting import exact_judgement, treating_gaps
+from anchormap.ratings.method import Scored, score_rows
+from anchormap.ratings.population import Population
+from anchormap.ratings.preparation import group_columns, group_members
+from anchormap.ratings.scorer import Scorer
+from anchormap.runtime import Runtime
+
+MOST_GROUPS = 12
+"""Of more groups than this, only the heaviest are moved and left out."""
+
+
+class Choice(StrEnum):
+    """The kinds of choice, each with a `keeps_` column."""
+
+    QUARTER = "quarter"
+    EQUAL = "equal"
+    LEFT_OUT = "left_out"
+    GAPS = "gaps"
+
+
+Tried = tuple[Choice, str, float, Vector]
+
+
+def _reweighted(scorer: Scorer, scored: Scored) -> Iterator[Tried]:
+    """One group at a time counts for more, less or nothing. The fills stay as published."""
+    names, members = group_members(scorer.measures)
+    weights, parts = np.abs(scorer.judgement.weights.mean(axis=0)) @ members, scored.assessment.contributions
+    counted = scorer.gaps.counted(~np.isnan(scored.z), members)
+    # A group's veto, and its turn as the weakest, go with it. A reweighted gap's part belongs to the groups that count.
+    parts = parts * counted
+    total, weight = parts.sum(axis=1), counted @ weights
+    rest = scored.assessment.score - scorer.base - total * weights.sum() / np.where(weight > 0, weight, np.nan)
+    for at in np.argsort(-weights, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(weights))]:
+        for times in (1.25, 0.75, 0.0) if np.count_nonzero(weights) > 1 else ():
+            left = weight + (times - 1) * weights[at] * counted[:, at]
+            mean = (total + (times - 1) * parts[:, at]) / np.where(left > 1e-12, left, np.nan)
+            score = scorer.bounded(scorer.base + rest + mean * weights.sum())
+            yield Choice.QUARTER if times else Choice.LEFT_OUT, names[at], times, score
+
+
+def _rescored(population: Population, field: Field, runtime: Runtime) -> Iterator[Tried]:
+    scorer, rated = field.method.linear, field.is_rated
+
+    def scores(other: Scorer) -> Vector:
+        scored = score_rows(other, field.table.rows, runtime)
+        return np.where(scored.is_scored, scored.score, np.nan)
+
+    if groups := len(group_columns(scorer.measures)):
+        equal, endless = exact_judgement(population, np.ones(groups) / groups), (-np.inf, np.inf, 1.0)
+        score = scores(
+            replace(scorer, judgement=equal, scale=endless, gaps=treating_gaps(population, equal, scorer.gaps.name))
+        )
+        if scorer.scale != endless:
+            score = (score - np.nanmean(score[rated])) / np.nanstd(score[rated])
+            score = score * field.scores[rated].std() + field.scores[rated].mean()
+        yield Choice.EQUAL, "", np.nan, score
+    other = "fill" if scorer.gaps.name == "reweight" else "reweight"
+    yield Choice.GAPS, "", np.nan, scores(replace(scorer, gaps=treating_gaps(population, scorer.judgement, other)))
+
+
+def _bands(field: Field, score: Vector, band: Vector) -> Vector:
+    """Fixed cuts stay. Otherwise each band keeps its share of the rated rows."""
+    known, cuts = field.is_rated & ~np.isnan(score), field.cuts
+    if not field.rules.are_fixed and known.any():
+        below = (band[field.is_rated, None] <= np.arange(1, field.rules.bands)).mean(axis=0)
+        cuts = np.r_[np.sort(score[known].round(9)), np.inf][(below * known.sum()).round().astype(int)]
+    return np.where(known, band_of(score, cuts), np.nan)
+
+
+def _ranks(score: Vector) -> Vector:
+    return pd.Series(score.round(9)).rank(method="min", ascending=False).to_numpy()
+
+
+def sensitivity_tables(
+    population: Population, field: Field, scored: Scored, runtime: Runtime
+) -> dict[str, pd.DataFrame]:
+    """A choice under which a row has no score doesn't keep its band."""
+    is_rated, rank = field.is_rated, _ranks(field.scores)
+    band = np.where(is_rated, band_of(field.scores, field.cuts), np.nan)
+    ends = {"band_low": band, "band_high": band, "rank_low": rank, "rank_high": rank}
+    keeps: dict[Choice, Mask] = {}
+    lines = []
+    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, runtime)):
+        for choice, group, times, score in source:
+            score = np.where(scored.is_scored, score, np.nan)
+            tried = {"band": _bands(field, score, band), "rank": _ranks(score)}
+            ends = {name: (np.fmin if "low" in name else np.fmax)(own, tried[name[:4]]) for name, own in ends.items()}
+            keeps[choice] = keeps.get(choice, is_rated) & (tried["band"] == band)
+            moved = np.abs(tried["band"] - band)[is_rated]
+            lines.append((choice.value, group, times, np.mean(moved == 0), np.mean(moved > 1)))
+    columns = {name: pd.Series(own).astype("Int64") for name, own in ({"band": band, "rank": rank} | ends).items()}
+    columns |= {f"keeps_{choice}": pd.Series(own, dtype="Int64").where(is_rated) for choice, own in keeps.items()}
+    return {
+        Tables.SENSITIVITY: Tables.SENSITIVITY.arranged(pd.DataFrame({"id": field.table.rows.ids} | columns)),
+        Tables.SENSITIVITY_CHOICES: pd.DataFrame(lines, columns=Tables.SENSITIVITY_CHOICES.columns),
+    }
