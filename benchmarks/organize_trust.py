@@ -105,10 +105,13 @@ def known_truth(seed, concentration):
 
 
 def masked(deck, stars, kept, seed):
-    """Every core hospital keeps `kept` random measures; the truth is its rank with all of them."""
+    """A tenth of the core hospitals keep `kept` random measures; the truth is their rank with all of them."""
     scorer, z = scorer_of(deck, rated(deck, stars, 0, seed)), deck.prepared.z[deck.prepared.core]
     order = np.where(np.isnan(z), 2, np.random.default_rng(seed).random(z.shape)).argsort(axis=1).argsort(axis=1)
-    return coverage(scorer, np.where(order < kept, z, np.nan), scorer.assess(z).score)
+    is_masked = np.arange(len(z)) % 10 == seed
+    return coverage(scorer, np.where((order < kept) | ~is_masked[:, None], z, np.nan), scorer.assess(z).score)[
+        is_masked
+    ]
 
 
 def report_coverage(name, runs):

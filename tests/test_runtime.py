@@ -139,9 +139,9 @@ def test_torch_out_of_memory_is_a_memory_error(share):
         Runtime(jobs=2).map("Nets", torch.empty, [(2**60,), (2**60,)], share=share)
 
 
-def test_apply_without_a_gpu(atlas, hospitals, command, tmp_path, monkeypatch):
+def test_apply_without_a_gpu(paper, hospitals, command, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    write_model(atlas, tmp_path)
+    write_model(paper, tmp_path)
     hospitals[0].to_csv(tmp_path / "new.csv", index=False)
     arguments = ["apply", tmp_path, tmp_path / "new.csv", "--out", tmp_path / "a.csv", "--device", "cuda"]
     assert "finds no GPU" in command(*arguments, code=2).stderr

@@ -103,8 +103,7 @@ def outputs(cohort, trained, hospitals, atlas):
         for run, result in results(cohort, trained, hospitals, atlas).items()
     }
     # The headings of the bands are numbers from the data.
-    for run in ("atlas", "paper"):
-        found[run]["rating_bands"] = found[run]["rating_bands"][:1]
+    found["paper"]["rating_bands"] = found["paper"]["rating_bands"][:1]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         placed = {"explain": trained.apply(cohort.head(20)), "organize": atlas.apply(hospitals[0].head(20))}
     return found | {"apply": {name: list(table.columns) for name, table in placed.items()}}

@@ -40,7 +40,7 @@ def test_paper_shows_every_anchor_and_findings_need_no_script(pages, browser):
     context = browser.new_context(java_script_enabled=False)
     page = context.new_page()
     page.goto(pages["organize"].as_uri())
-    assert "What counts most" in page.locator(".findings").inner_text()
+    assert "greatest weights" in page.locator(".lead .findings").inner_text()
     assert page.locator("#explorer").is_hidden()
     page.goto(pages["explain"].as_uri())
     page.emulate_media(media="print")

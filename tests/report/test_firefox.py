@@ -118,7 +118,7 @@ def test_each_card_prints_whole_on_one_sheet(firefox, deck, tmp_path):
     assert "Save ratings" not in "".join(sheets)
 
 
-@pytest.mark.parametrize("name", ["trained", "atlas"])
+@pytest.mark.parametrize("name", ["trained", "paper"])
 def test_a_report_prints_every_figure_on_the_sheet_of_its_caption(name, firefox, request, tmp_path):
     if name == "trained":
         page = Path(shutil.copy(request.getfixturevalue("report"), tmp_path))

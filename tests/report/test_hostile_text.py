@@ -50,9 +50,8 @@ def test_organize(hospitals, visit, tmp_path):
     page = visit(am.save(atlas, tmp_path / "out", quiet=True))
     page.get_by_role("searchbox").fill("=H00001")
     page.get_by_role("searchbox").press("Enter")
-    page.evaluate("Plotly.Fx.hover('map', [{curveNumber: 1, pointNumber: 1}])")
     assert page.locator("#row h3").first.inner_text() == SCRIPT
-    assert "<b>age" in page.locator(".hovertext").text_content()
+    assert "<b>age" in page.get_by_label("Colour by").text_content()
     assert "=SUM(A1)" in assert_inert(tmp_path / "out", page)
     assert SCRIPT in visit(tmp_path / "out/cards.html").locator("main").inner_text()
     cells = [cell for sheet in openpyxl.load_workbook(tmp_path / "out/cards.xlsx") for row in sheet for cell in row]

@@ -58,3 +58,15 @@ def test_a_deck_is_replaced_only_while_it_has_no_ratings(folder, hospitals, rati
     for result in (other, trained):
         with pytest.raises(am.InputError, match=r"with ratings \(in 'mine.csv'\)"):
             am.save(result, folder, quiet=True)
+
+
+def test_any_row_finds_itself_on_the_changes_page(atlas, hospitals, visit, tmp_path):
+    later = hospitals[0].assign(mortality_1=hospitals[0]["mortality_1"][::-1].to_numpy())
+    result = atlas.compare(later)
+    line = result.changes.set_index("id").loc["H00456"]
+    page = visit(am.save(result, tmp_path, quiet=True))
+    page.get_by_role("searchbox").fill("hospital 00456")
+    page.reload()
+    shown = page.locator("#matches tr").inner_text()
+    assert "H00456" in shown
+    assert f"{line['band_before']} → {line['band']}" in shown

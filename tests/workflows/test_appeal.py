@@ -99,3 +99,16 @@ def test_a_what_if_takes_cases_and_refuses_an_impossible_rate(hospitals, rng):
     assert scores != pytest.approx(atlas.scores["score"][:3].to_numpy())
     with pytest.raises(am.InputError, match="allow a rate from 0 to 1 "):
         atlas.why(row=rows["id"], set="mortality_1=1.4")
+
+
+def test_a_what_if_takes_names_and_values_as_the_sheet_prints_them(hospitals):
+    table, dictionary, _ = hospitals
+    deck = am.make_cards(table.head(200), id="id", dictionary=dictionary, quiet=True)
+    atlas, label = am.organize(deck, group_weights={"mortality": 1}, map=False, quiet=True), dictionary["name"][0]
+    scores = [
+        atlas.why(row="H00001", set=change).tables["what_if"]["score"][0]
+        for change in ({"mortality_1": 11}, {label: "11%"}, {f"{label[:-2]}…": "11 %"}, {"mortality_1": 12})
+    ]
+    assert scores[0] == scores[1] == scores[2] > scores[3]
+    with pytest.raises(am.InputError, match="no percentage"):
+        atlas.why(row="H00001", set={"waiting_1": "11%"})

@@ -77,7 +77,7 @@ def _measure(path: Path) -> None:
 
 def _headings(book: CalamineWorkbook, sheet: str) -> set[str]:
     """A sheet's column names; none if it has no rows below them."""
-    if (cells := book.get_sheet_by_name(sheet)).height < 2:
+    if (cells := book.get_sheet_by_name(sheet, load_merged_cells=False)).height < 2:
         return set()
     head = [[_text(cell) for cell in row] for row in islice(cells.iter_rows(), HEAD_ROWS)]
     names = find_layout(head, sheet).names if any(map(filled_cells, head)) else []
@@ -113,7 +113,7 @@ def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         chosen, notices = _choose_sheet(book, sheet, path.name)
-        cells = book.get_sheet_by_name(chosen)
+        cells = book.get_sheet_by_name(chosen, load_merged_cells=False)
     except InputError:
         raise
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, ValueError) as error:

@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean, sample
 from anchormap.ratings.flags import ChangeFlag, first_flag
-from anchormap.ratings.preparation import Measure, standardise
+from anchormap.ratings.preparation import Measure, group_members, standardise
 from anchormap.ratings.scorer import Scorer, quadratic
 from anchormap.ratings.table import Rows
 from anchormap.ratings.withholding import WITHDRAWN_BELOW
@@ -65,15 +65,16 @@ def usual_movement(scorer: Scorer, before: Period, after: Period) -> Movement:
     return Movement(shift * ~is_rare, np.where(both >= LEAST_ROWS, seen, unseen), len(moves))
 
 
-def _restlessness(before: Period, after: Period, usual: Movement) -> tuple[Vector, Vector]:
-    """How much more than usual a row's measures of unknown precision scatter about their common move, as a ratio of
-    variances with its degrees of freedom. Small rows jump about, and no column says that they are small."""
+def _restlessness(before: Period, after: Period, usual: Movement, members: Matrix) -> tuple[Vector, Vector]:
+    """How much more than usual a row's measures of unknown precision scatter about their group's common move, as a
+    ratio of variances with its degrees of freedom. Small rows jump about, and no column says that they are small."""
     spread = np.sqrt(np.maximum(np.diag(usual.covariance), 0))
-    moves = np.where(after.noise == 0, after.z - before.z - usual.shift, np.nan) / np.where(
-        spread > 1e-6, spread, np.nan
-    )
-    freedom = USUAL_MEASURES + np.maximum((~np.isnan(moves)).sum(axis=1) - 1, 0)
-    return (USUAL_MEASURES + np.nansum((moves - known_mean(moves, axis=1)[:, None]) ** 2, axis=1)) / freedom, freedom
+    is_known = (after.noise == 0) & (spread > 1e-6)
+    moves = np.where(is_known, after.z - before.z - usual.shift, 0) / np.maximum(spread, 1e-6)
+    sizes = is_known @ members
+    scatter = (moves**2).sum(axis=1) - ((moves @ members) ** 2 / np.maximum(sizes, 1)).sum(axis=1)
+    freedom = USUAL_MEASURES + np.maximum(sizes - 1, 0).sum(axis=1)
+    return (USUAL_MEASURES + scatter) / freedom, freedom
 
 
 def score_changes(scorer: Scorer, before: Period, after: Period, usual: Movement) -> dict[str, Vector]:
@@ -89,7 +90,7 @@ def score_changes(scorer: Scorer, before: Period, after: Period, usual: Movement
     whole = scorer.on_reported(slopes, after.z, None) * shared
     kept_before, kept = (scorer.on_reported(slopes, rows.z, rows.noise) * shared for rows in (before, after))
     levelled = scorer.judgement.weights * np.reshape(scorer.judgement.stretch, (-1, 1))
-    ratio, freedom = _restlessness(before, after, usual)
+    ratio, freedom = _restlessness(before, after, usual, group_members(scorer.measures)[1])
     guessed = ratio * quadratic(kept * (after.noise == 0), usual.covariance)
     by_chance = np.nansum(kept_before**2 * before.noise + kept**2 * after.noise, axis=1) + guessed
     by_chance += quadratic(kept - kept_before, scorer.gaussian.covariance) + 1e-24

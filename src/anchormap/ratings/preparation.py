@@ -35,7 +35,7 @@ class Measure:
 
     @property
     def form(self) -> Form:
-        return printed_form(self.unit, self.coding.extent)
+        return printed_form(self.unit, self.coding.extent, self.label)
 
     def printed(self, value: float) -> str:
         return in_units(value, self.form)

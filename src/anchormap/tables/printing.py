@@ -40,10 +40,13 @@ def print_cut(cut: float, values: Vector, *, side: int) -> str:
     return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
 
 
-def printed_form(unit: str, extent: Sequence[float]) -> Form:
-    """Values that all lie from 0 to 1, and have no other unit, are shares."""
+def printed_form(unit: str, extent: Sequence[float], label: str = "") -> Form:
+    """Values that all lie from 0 to 1, and have no other unit, are shares. Under a label with a percent sign they may
+    as well be small percentages, and stay as they are."""
     unit, (least, most) = unit.strip(), extent or (-1, 2)
-    if unit.lower() in SHARE_UNITS and 0 <= least < most <= 1:
+    if not unit and label.endswith("(%)") and most > 1:
+        return "", 1, "%"
+    if unit.lower() in SHARE_UNITS and 0 <= least < most <= 1 and "%" not in label:
         return "", 100, "%"
     if sign := MONEY.get(unit.lower()):
         return sign, 1, ""

@@ -24,6 +24,10 @@ FLAG_WORDS = {
 _COUNTS = ("rank", "rank_low", "rank_high", "peer_rank", "peer_rows", "peer_band", "observed")
 
 
+def score_decimals(scores: pd.DataFrame) -> int:
+    return int(np.clip(2 - np.floor(np.log10(np.ptp(scores["score"].dropna()) or 1) - 0.3), 0, 12))
+
+
 def detailed_rows(atlas: Atlas, listed: Indices) -> Indices:
     """All rows or, of very many, a sample and those that the page lists."""
     most = min(MAP_ROWS, MAP_CELLS // len(atlas.deck.prepared.layout.measures))
@@ -34,7 +38,7 @@ def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
     scores, layout, is_full = atlas.scores.iloc[order], atlas.deck.prepared.layout, len(order) <= FULL_ROWS
     describing, scored = atlas.deck.prepared.rows.describing, int(scores["score"].count())
     others = sorted((name for name in layout.describing if name != layout.title), key=lambda name: name != layout.peers)
-    decimals = int(np.clip(2 - np.floor(np.log10(np.ptp(scores["score"].dropna()) or 1) - 0.3), 0, 12))
+    decimals = score_decimals(scores)
     if not is_full:
         step = 10 ** int(np.log10(scored) - 2)
         low, high = scores["rank_low"] // step * step, -(-scores["rank_high"] // step) * step

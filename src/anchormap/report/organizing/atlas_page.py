@@ -13,7 +13,7 @@ from anchormap.ratings.preparation import group_label
 from anchormap.ratings.raters import numbered
 from anchormap.report.features import input_lines
 from anchormap.report.figures import Picture, picture
-from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, packed_data
+from anchormap.report.organizing.atlas_data import FLAG_WORDS, detailed_rows, packed_data, score_decimals
 from anchormap.report.organizing.audit import audited_rows
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.atlas import Atlas
@@ -154,6 +154,7 @@ def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
         pictures=pictures,
         regions=atlas.tables[Tables.REGIONS].dropna().to_dict("records") if atlas.map else [],
         ends=ends,
+        decimals=score_decimals(atlas.scores),
         sure=atlas.scores["surely"].value_counts().to_dict(),
         bands=_band_lines(atlas),
         audited=audited_rows(atlas),

@@ -2,6 +2,7 @@
 // A `row` is a place among all rows, and a `spot` one among those that the page holds in detail. Without a map they have no `axes`.
 let data, columns, detail, spots;
 const titleOf = (row) => data.names?.[row] || data.ids[row];
+const chanceOf = (row) => (columns.chance[row] > 99 ? ">99%" : `${columns.chance[row]}%`);
 const flagOf = (row) => data.notes[columns.note[row]][0];
 
 // Scores all take the same decimals, so that a column of them lines up and a row's parts add up.

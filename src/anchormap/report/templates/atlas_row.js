@@ -13,7 +13,7 @@ function band(row) {
   if (columns.band[row] === null) return `Not rated: ${data.notes[columns.note[row]][1]}. `;
   const [low, high] = [columns.band_low?.[row], columns.band_high?.[row]];
   const moved = !low ? "" : low === high ? "It keeps that under every other choice tried. " : `Other choices put it in band ${low} to ${high}. `;
-  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${columns.chance[row]}%. ${moved}`;
+  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${chanceOf(row)}. ${moved}`;
 }
 
 function standing(row) {

@@ -90,7 +90,7 @@ function startSearch() {
     { label: data.names ? "Name" : "Id", sign: 1, key: titleOf, content: nameCell },
     numeric("Score", columns.score, -1, (row) => points(columns.score[row]), "none"),
     numeric("Rank (90% interval)", columns.rank, 1, rank, "–"),
-    numeric("Band (chance)", columns.band, -1, (row) => withNote(columns.band[row], `${columns.chance[row]}%`), "not rated"),
+    numeric("Band (chance)", columns.band, -1, (row) => withNote(columns.band[row], chanceOf(row)), "not rated"),
     numeric("Measures", columns.observed, -1, (row) => whole(columns.observed[row]), "–"),
   ];
   for (const [at, column] of tableColumns.entries()) {

@@ -92,7 +92,9 @@ def _as_stored(changes: Mapping[str, str], measures: Sequence[Measure]) -> dict[
         before, times, after = by_name[name].form if name in by_name else ("", 1, "")
         bare = text.strip().replace("−", "-").replace(before, "").removesuffix(after.strip()).strip()
         if bare.endswith("%") and name in by_name:
-            raise InputError(f"--set gives '{text}' for '{name}', which is no percentage. Give it without the sign.")
+            (least, most), bare = by_name[name].coding.extent or (0, 100), bare[:-1].strip()
+            if least < 0 or not 2 < most <= 100:
+                raise InputError(f"--set gives '{text}' for '{name}', which is no percentage. Leave out the sign.")
         number = read_literal(bare, ".")[0] if times > 1 and text.strip().endswith("%") else np.nan
         stored[name] = bare if np.isnan(number) else f"{number / times:.12g}"
     return stored

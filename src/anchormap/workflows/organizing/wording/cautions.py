@@ -107,7 +107,7 @@ def flag_notices(scores: pd.DataFrame, noun: str) -> list[Notice]:
         ),
         (RowFlag.FEW_MEASURES, Code.FEW_MEASURES, "with few measures, whose ranks say little"),
         (RowFlag.MISSING_GROUP, Code.MISSING_GROUPS, "with no measure of some group, for which the others stand in"),
-        (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, f"far from every {noun} that the cards were made from"),
+        (RowFlag.UNUSUAL, Code.UNUSUAL_ROWS, "unlike all the well-reported ones"),
     ):
         if number := int(flags.get(flag, 0)):
             notices.append(Notice(code, f"Marked in the `flag` column: {count(number, noun)} {what}."))
