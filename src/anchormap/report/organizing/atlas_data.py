@@ -1,6 +1,7 @@
 """What the organize report's script is given: every row's standing, and the detail of as many rows as a page bears."""
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import Indices, sample
 from anchormap.catalogue.tables import Tables
