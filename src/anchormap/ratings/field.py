@@ -20,7 +20,7 @@ from anchormap.ratings.bands import (
     equal_cuts,
     missing_groups,
 )
-from anchormap.ratings.flags import first_flag
+from anchormap.ratings.flags import first_flag, has_few
 from anchormap.ratings.intervals import inner_bounds, ranks_against, score_draws
 from anchormap.ratings.judgement import DRAWS
 from anchormap.ratings.method import Method, Scored
@@ -92,6 +92,7 @@ class Field:
     def unmet(self, values: Matrix, scored: Scored) -> dict[StrEnum, Mask]:
         """The reasons against a band that don't depend on the cuts."""
         is_sparse = scored.assessment.unknown > MOST_UNKNOWN * self.method.linear.unknown_variance
+        is_sparse |= has_few(self.table, values, self.method.linear.counts)
         return {
             Unrated.NO_SCORE: ~scored.is_scored,
             **self.rules.unmet(values, self.table.layout.measures),

@@ -37,12 +37,18 @@ def first_flag(reasons: Mapping[StrEnum, Mask]) -> Array:
     return np.array([*map(str, reasons), ""], object)[np.select(list(reasons.values()), list(range(len(reasons))), -1)]
 
 
-def row_flags(table: PreparedTable, values: Matrix, is_withheld: Mask, is_far: Mask = False) -> Array:
+def has_few(table: PreparedTable, values: Matrix, counted: Mask) -> Mask:
+    """Whether each row reports few of the `counted` measures, against a typical core row."""
+    usual = np.median((~np.isnan(table.rows.values[table.core]) & counted).sum(axis=1))
+    return (~np.isnan(values) & counted).sum(axis=1) < FEW_MEASURES * usual
+
+
+def row_flags(table: PreparedTable, values: Matrix, counted: Mask, is_withheld: Mask, is_far: Mask = False) -> Array:
     counts = group_counts(values, table.layout.measures)
     reasons: dict[StrEnum, Mask] = {
         RowFlag.NO_MEASURES: ~counts.any(axis=1),
         RowFlag.WITHHELD: is_withheld,
-        RowFlag.FEW_MEASURES: counts.sum(axis=1) < FEW_MEASURES * table.usual_measures,
+        RowFlag.FEW_MEASURES: has_few(table, values, counted),
         RowFlag.UNUSUAL: np.broadcast_to(is_far, len(values)),
         RowFlag.MISSING_GROUP: ~counts.all(axis=1),
     }

@@ -47,6 +47,10 @@ class Fill:
         suggested = (trust * z) @ self.gains / (1 + trust @ self.damping)
         return trust * z + (1 - trust) * suggested.clip(self.low, self.high)
 
+    def credited(self, weights: Vector, used: Matrix, trust: Matrix) -> Matrix:
+        """What each measure adds to the score. A fill is an estimate, and counts for its own measure."""
+        return used * weights
+
     def on_reported(self, slopes: Matrix, trust: Matrix) -> Matrix:
         """A score's slopes on the used values, as slopes on the reported ones."""
         return trust * (slopes + (slopes * (1 - trust) / (1 + trust @ self.damping)) @ self.gains.T)
@@ -88,6 +92,10 @@ class Reweight:
         means = _ratio((trust * z) @ self.weights, present)
         means = np.where(present > 0, means, (means * shares).sum(axis=1, keepdims=True))
         return np.where(trust > 0, trust * z, means @ np.sign(self.weights).T)
+
+    def credited(self, weights: Vector, used: Matrix, trust: Matrix) -> Matrix:
+        """A gap adds nothing: the measures that took its weight do."""
+        return used * self.on_reported(np.broadcast_to(weights, used.shape), 1.0 * (trust > 0))
 
     def on_reported(self, slopes: Matrix, trust: Matrix) -> Matrix:
         present, shares = self._shares(trust)

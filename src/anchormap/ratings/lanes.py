@@ -33,12 +33,15 @@ class Aspect(NamedTuple):
     is_directed: bool
 
 
-def aspects(measures: Sequence[Measure]) -> list[Aspect]:
-    """Measures without a direction can't be averaged, and too few groups leave nothing to tell rows apart."""
-    found = [Aspect(group_label(name), own, True) for name, own in group_columns(measures).items()]
-    single = np.flatnonzero(~are_directed(measures))
+def aspects(measures: Sequence[Measure], counted: Mask) -> list[Aspect]:
+    """Only what is `counted` is a way to a score. Measures without a direction can't be averaged, and too few groups
+    leave nothing to tell rows apart."""
+    found = [
+        Aspect(group_label(name), own, True) for name, own in group_columns(measures).items() if counted[own].any()
+    ]
+    single = np.flatnonzero(~are_directed(measures) & counted)
     if len(found) + len(single) < FEWEST_ASPECTS:
-        found, single = [], np.arange(len(measures))
+        found, single = [], np.flatnonzero(counted | (counted.sum() < FEWEST_ASPECTS))
     return found + [Aspect(measures[at].label, np.array([at]), bool(measures[at].direction)) for at in single.tolist()]
 
 
@@ -60,8 +63,8 @@ class Profiler:
         return (aspect_means(z, self.members) - self.usual[0] - score[:, None] * self.usual[1]) / self.spread
 
 
-def fit_profiler(z: Matrix, score: Vector, measures: Sequence[Measure]) -> Profiler:
-    members = np.column_stack([np.isin(np.arange(len(measures)), each.columns) for each in aspects(measures)]) * 1.0
+def fit_profiler(z: Matrix, score: Vector, ways: Sequence[Aspect]) -> Profiler:
+    members = np.column_stack([np.isin(np.arange(z.shape[1]), each.columns) for each in ways]) * 1.0
     means = aspect_means(z, members)
     scores = np.where(np.isnan(means), np.nan, score[:, None])
     level, middle = np.nan_to_num(known_mean(means)), np.nan_to_num(known_mean(scores))
@@ -116,7 +119,7 @@ def _leading_axes(points: Matrix) -> Matrix:
     return np.pad(axes, ((0, 2 - len(axes)), (0, 0)))
 
 
-def fit_lanes(z: Matrix, score: Vector, is_core: Mask, measures: Sequence[Measure]) -> LaneMap:
+def fit_lanes(z: Matrix, score: Vector, is_core: Mask, ways: Sequence[Aspect]) -> LaneMap:
     """From a sample of rows, in the order of their ids.
 
     Core rows count several times: the means of sparse rows scatter, and would take most lanes for their noise.
@@ -125,7 +128,7 @@ def fit_lanes(z: Matrix, score: Vector, is_core: Mask, measures: Sequence[Measur
     lanes_wanted = min(len(z) / LANE_ROWS, MOST_LANES)
     regions_wanted = min(REGIONS, max(len(z) // REGION_ROWS, 2))
     z, score = (np.repeat(each, np.where(is_core, CORE_TIMES, 1), axis=0) for each in (z, score))
-    profiler = fit_profiler(z, score, measures)
+    profiler = fit_profiler(z, score, ways)
     regions = _clusters(np.nan_to_num(profiler.of(z, score)), regions_wanted)
     lanes = [
         (at, lane) for at, own in enumerate(regions) for lane in _clusters(own, int(lanes_wanted * len(own) / len(z)))

@@ -8,8 +8,7 @@ import pandas as pd
 from anchormap.arrays import Array, Matrix, Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import shorten
-from anchormap.ratings.lanes import aspect_means, aspects, fit_profiler
-from anchormap.ratings.preparation import Measure
+from anchormap.ratings.lanes import Aspect, aspect_means, fit_profiler
 
 LEAST_REPORTING = 0.5
 """A region is named only for what this share of its rows report."""
@@ -18,17 +17,14 @@ LEAST_DEPARTURE, NAMED = 0.3, 2
 
 
 def region_profiles(
-    z: Matrix, score: Vector, region: Array, names: Sequence[str], measures: Sequence[Measure]
+    z: Matrix, score: Vector, region: Array, names: Sequence[str], ways: Sequence[Aspect]
 ) -> pd.DataFrame:
-    profiler, lines = fit_profiler(z, score, measures), []
+    profiler, lines = fit_profiler(z, score, ways), []
     means, departures = aspect_means(z, profiler.members), profiler.of(z, score)
     for name in names:
         if (own := region == name).any():
             figures = (~np.isnan(means[own])).mean(axis=0), known_mean(means[own]), known_mean(departures[own])
-            lines += [
-                (name, each.name, each.is_directed, *rest)
-                for each, *rest in zip(aspects(measures), *figures, strict=True)
-            ]
+            lines += [(name, each.name, each.is_directed, *rest) for each, *rest in zip(ways, *figures, strict=True)]
     return pd.DataFrame(lines, columns=Tables.REGION_PROFILES.columns)
 
 

@@ -77,9 +77,14 @@ class Scorer:
         """The doubt in that score."""
         return float(self.assess(np.full((1, len(self.measures)), np.nan)).unknown[0])
 
+    @property
+    def counts(self) -> Mask:
+        """Whether each measure has any weight."""
+        return self.judgement.weights.any(axis=0)
+
     def is_scored(self, z: Matrix) -> Mask:
         """Only a row that reports something that counts gets a score."""
-        return (~np.isnan(z) & self.judgement.weights.any(axis=0)).any(axis=1)
+        return (~np.isnan(z) & self.counts).any(axis=1)
 
     def on_reported(self, slopes: Matrix, z: Matrix, noise: Matrix | None) -> Matrix:
         """A score's slopes on the values as used, as slopes on the reported ones."""
@@ -94,7 +99,8 @@ class Scorer:
         judgement, covariance, members = self.judgement, self.gaussian.covariance, group_members(self.measures)[1]
         trust = trust_in(z, noise, self.gaussian)
         filled = self.gaps.used(np.where(trust > 0, z, 0), trust)
-        contributions, least = filled @ (judgement.weights.mean(axis=0)[:, None] * members), judgement.least(filled)
+        contributions = self.gaps.credited(judgement.weights.mean(axis=0), filled, trust) @ members
+        least = judgement.least(filled)
         if judgement.weakest.any():
             owners = ((judgement.groups != 0).T @ members).argmax(axis=1)[(filled @ judgement.groups).argmin(axis=1)]
             contributions[np.arange(len(z)), owners] += judgement.weakest.mean() * least

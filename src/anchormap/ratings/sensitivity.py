@@ -39,15 +39,15 @@ def _reweighted(scorer: Scorer, scored: Scored) -> Iterator[Tried]:
     names, members = group_members(scorer.measures)
     weights, parts = np.abs(scorer.judgement.weights.mean(axis=0)) @ members, scored.assessment.contributions
     counted = scorer.gaps.counted(~np.isnan(scored.z), members)
-    # A group's veto, and its turn as the weakest, go with it. A reweighted gap's part belongs to the groups that count.
-    parts = parts * counted
-    total, weight = parts.sum(axis=1), counted @ weights
-    rest = scored.assessment.score - scorer.base - total * weights.sum() / np.where(weight > 0, weight, np.nan)
+    # A group's veto, and its turn as the weakest, go with it. What it got from missing groups is taken back first.
+    weight = counted @ weights
+    parts = parts * (weight / weights.sum())[:, None]
+    total = parts.sum(axis=1)
     for at in np.argsort(-weights, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(weights))]:
         for times in (1.25, 0.75, 0.0) if np.count_nonzero(weights) > 1 else ():
             left = weight + (times - 1) * weights[at] * counted[:, at]
             mean = (total + (times - 1) * parts[:, at]) / np.where(left > 1e-12, left, np.nan)
-            score = scorer.bounded(scorer.base + rest + mean * weights.sum())
+            score = scorer.bounded(scorer.base + mean * weights.sum())
             yield Choice.QUARTER if times else Choice.LEFT_OUT, names[at], times, score
 
 

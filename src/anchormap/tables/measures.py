@@ -113,6 +113,9 @@ def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:
         )
         notices.append(Notice(Code.DICTIONARY, message))
     if undirected := [c.name for c in measures.features.columns if not dictionary[c.name].direction]:
-        message = f"No direction was declared for {listing(undirected, most=4)}: the ratings decide."
+        message = (
+            f"No direction was declared for {listing(undirected, most=4)}: ratings decide it, and stated weights alone "
+            "leave such measures out."
+        )
         notices.append(Notice(Code.NO_DIRECTION, message))
     return notices

@@ -172,7 +172,11 @@ def _sums(audit: _Audit, first: int) -> tuple[list[str], list[Formula], str]:
     """The headings and formulas of the score's parts, from the column `first` on; and the cell of their total."""
     scorer, (used, trust) = audit.scorer, map(audit.of, ("Used", "Trust"))
     heads = ["start", *(f"added by {name}" for name in scorer.parts)]
-    formulas = [Formula("start"), Formula(f"MMULT({used}*weight,TRANSPOSE(member))", len(scorer.parts))]
+    added, means = f"MMULT({used}*weight,TRANSPOSE(member))", audit.of("Groups", len(scorer.parts))
+    if not isinstance(scorer.gaps, Fill):
+        counted = f"MAX(MMULT(ISNUMBER({means})*1,group_weight),1E-300)"
+        added = f"IF(ISNUMBER({means}),{means},0)*TRANSPOSE(group_weight)*total_weight/{counted}"
+    formulas = [Formula("start"), Formula(added, len(scorer.parts))]
 
     def column(head: str, text: str, width: int = 0) -> str:
         heads.append(head)
@@ -239,7 +243,7 @@ def _scores(audit: _Audit) -> list[str]:
 
 
 def _appeal(audit: _Audit, heads: Sequence[str]) -> None:
-    sheet, last = Sheet(audit.book, "Appeal", [52, 22, 13], columns=9), len(audit.names) + 1
+    sheet, last = Sheet(audit.book, "Appeal", [52, 22, 13], columns=10), len(audit.names) + 1
 
     def at(title: str, column: int) -> Formula:
         cell = f"INDEX({title}!{letter(column)}1:{letter(column)}{last},line)"
@@ -256,11 +260,21 @@ def _appeal(audit: _Audit, heads: Sequence[str]) -> None:
         Formula(f'IF(B4="","",1+SUM(IF(ISNUMBER(Scores!C2:C{last}),(Scores!C2:C{last}>B4+1E-9)*1,0)))', 1),
     )
     sheet.add("short of the next band by", Formula('IF(B4="","",IF(B4>=MAX(cuts),"",MIN(IF(cuts>B4,cuts,""))-B4))', 1))
-    sheet.head("measure", "group", "reported", "mean of all", "z-score", "trust", "used", "weight", "adds")
+    ends = sheet.lines + 2, sheet.lines + 1 + len(audit.scorer.measures)
+    groups, trusts, own, passed = (f"{column}${ends[0]}:{column}${ends[1]}" for column in "BFHJ")
+    further, adds = [], [Formula("G{r}*H{r}")]
+    if not isinstance(audit.scorer.gaps, Fill):
+        of_group = f"EXACT({groups},B{{r}})*ABS({own})"
+        further = ["weight with that of its group's gaps"]
+        adds = [
+            Formula(f"G{{r}}*J{{r}}*total_weight/MAX(SUMPRODUCT(ABS({passed})),1E-300)"),
+            Formula(f"(F{{r}}>0)*H{{r}}*SUMPRODUCT({of_group})/MAX(SUMPRODUCT({of_group}*({trusts}>0)),1E-300)"),
+        ]
+    sheet.head("measure", "group", "reported", "mean of all", "z-score", "trust", "used", "weight", "adds", *further)
     for place, measure in enumerate(audit.scorer.measures, 1):
         given, *steps = (at(title, place + 2) for title in ("Reported", "Standard", "Trust", "Used"))
         centre, weight = (Formula(f"INDEX({name},1,{place})") for name in ("centre", "weight"))
-        sheet.add(measure.label, measure.group, given, centre, *steps, weight, Formula("G{r}*H{r}"))
+        sheet.add(measure.label, measure.group, given, centre, *steps, weight, *adds)
 
 
 def write_audit(atlas: Atlas, path: Path) -> None:

@@ -20,7 +20,7 @@ function standing(row) {
   if (columns.score[row] === null) return "No score.";
   const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
   const peerBand = columns.peer_band?.[row] ? `, in band ${columns.peer_band[row]}` : "";
-  const peers = columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}${peerBand}.` : "";
+  const peers = columns.band[row] && columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}${peerBand}.` : "";
   return `${band(row)}Score ${points(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
 }
 
@@ -66,8 +66,8 @@ function profile(spot) {
 function reasons(spot) {
   if (spot === undefined) return [aside("The table is too large for the page to hold its measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
-  const peers = detail.axes ? [element("h3", {}, "Most like it on the map"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
-  const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside(`What it doesn't report ${detail.gaps === "fill" ? "is estimated from" : "counts as the mean of"} what it does, and the bars include that.`)] : [];
+  const peers = detail.axes && columns.band[detail.rows[spot]] ? [element("h3", {}, "Most like it on the map"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
+  const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside(detail.gaps === "fill" ? "What it doesn't report is estimated from what it does, and the bars include that." : "What it doesn't report passes its weight to what it does.")] : [];
   return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, ...peers];
 }
 

@@ -11,7 +11,7 @@ from anchormap.anchors.views import AnchorViews, feature_tests
 from anchormap.arrays import Indices
 from anchormap.catalogue.tables import Tables
 from anchormap.geometry.fitted_map import NEAREST, FittedMap, Placement, Unplaced, fit_map, nearest_rows, region_names
-from anchormap.ratings.lanes import LaneMap, fit_lanes
+from anchormap.ratings.lanes import LaneMap, aspects, fit_lanes
 from anchormap.ratings.method import Learned, Method, Scored
 from anchormap.ratings.population import Population
 from anchormap.ratings.preparation import weights
@@ -44,7 +44,8 @@ def draw_map(
     core, rows = population.table.core, _sampled(population, scored)
     with runtime.stage("map"), threadpool_limits(1):
         if (taught := learned.taught) is None:
-            lanes = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), population.measures)
+            ways = aspects(population.measures, learned.method.linear.counts)
+            lanes = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), ways)
             points = lanes.place(
                 Unplaced(scored.z[core], scored.score[core], lambda: scored.z[core]), runtime
             ).coordinates
@@ -67,7 +68,7 @@ def _nearest(population: Population, scored: Scored, on_map: Placement) -> pd.Da
 
 
 def region_tables(
-    population: Population, scored: Scored, on_map: Placement, runtime: Runtime
+    population: Population, method: Method, scored: Scored, on_map: Placement, runtime: Runtime
 ) -> dict[str, pd.DataFrame]:
     """What sets each region apart, who lies toward it, and who is nearest to whom."""
     rows, names, values = (
@@ -80,7 +81,8 @@ def region_tables(
     # Chi-squared would rank measures by who reports them, since missing is a level of its own.
     views = AnchorViews(np.arange(len(some)), feature_tests(columns, np.arange(len(some)), "rank"), None, 7, 0.1)
     projections = project(on_map.embedding[some], on_map.directions, center=np.zeros(on_map.directions.shape[1]))
-    profiles = region_profiles(scored.z[rows], scored.score[rows], on_map.region[rows], names, population.measures)
+    ways = aspects(population.measures, method.linear.counts)
+    profiles = region_profiles(scored.z[rows], scored.score[rows], on_map.region[rows], names, ways)
     placed = pd.DataFrame(
         {"mean_score": scored.score, "map_1": on_map.coordinates[:, 0], "map_2": on_map.coordinates[:, 1]}
     )

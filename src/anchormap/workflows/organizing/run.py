@@ -120,7 +120,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         scores = score_table(field, prepared.rows, scored, standing, evidence.classes, learned.descriptors, on_map)
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
-            tables |= region_tables(population, scored, on_map, runtime)
+            tables |= region_tables(population, method, scored, on_map, runtime)
     notices = [] if is_sound else [no_signal(summary, tables, deck.card_list)]
     notices += atlas_notices(summary, scores, evidence, method, prepared)
     findings, deck = atlas_findings(summary, tables, evidence, field, is_sound=is_sound), deck.storing(evidence.answers)

@@ -40,7 +40,9 @@ def score_table(
     columns["core"] = pd.Index(rows.ids).isin(table.rows.ids[table.core])
     if on_map:
         columns |= _if_scored(scored, [*zip(MAP_AXES, on_map.coordinates.T, strict=True), ("region", on_map.region)])
-    columns["flag"] = row_flags(table, rows.values, scored.is_withheld, on_map.is_far if on_map else False)
+    columns["flag"] = row_flags(
+        table, rows.values, method.linear.counts, scored.is_withheld, on_map.is_far if on_map else False
+    )
     if (peers := table.layout.peers) is not None:
         score, groups = pd.Series(columns["score"]), peer_groups(rows.describing[peers])
         columns |= {"peer_rank": ranked(score, groups), "peer_rows": score.groupby(groups).transform("count")}

@@ -40,7 +40,7 @@ def _lines(field: Field, rows: Rows, scored: Scored) -> pd.DataFrame:
     """What `apply` gives, but for the map, and so without its flag for rows unlike the core."""
     columns: dict[str, object] = {"score": np.where(scored.is_scored, scored.score, np.nan)}
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
-    columns["flag"] = row_flags(field.table, rows.values, scored.is_withheld)
+    columns["flag"] = row_flags(field.table, rows.values, field.method.linear.counts, scored.is_withheld)
     if (peers := field.table.layout.peers) is not None:
         groups = peer_groups(np.r_[field.table.rows.describing[peers], rows.describing[peers]])
         rivals = np.where(
@@ -95,8 +95,10 @@ def _as_stored(changes: Mapping[str, str], measures: Sequence[Measure]) -> dict[
             (least, most), bare = by_name[name].coding.extent or (0, 100), bare[:-1].strip()
             if least < 0 or not 2 < most <= 100:
                 raise InputError(f"--set gives '{text}' for '{name}', which is no percentage. Leave out the sign.")
-        number = read_literal(bare, ".")[0] if times > 1 and text.strip().endswith("%") else np.nan
-        stored[name] = bare if np.isnan(number) else f"{number / times:.12g}"
+        # No share is above 1, so such a number is a percentage, with its sign or without.
+        number = read_literal(bare, ".")[0] if times > 1 else np.nan
+        is_scaled = number > 1 or (text.strip().endswith("%") and not np.isnan(number))
+        stored[name] = f"{number / times:.12g}" if is_scaled else bare
     return stored
 
 

@@ -23,8 +23,12 @@ def _unrated(line: Line, field: FieldSummary) -> str:
     return f"Not rated: a band needs {field.get('needs', 'more groups of measures')}."
 
 
+def _chance(share: float) -> str:
+    return ">99%" if share > 0.99 else f"{share:.0%}"
+
+
 def _among_peers(line: Line, field: FieldSummary) -> str:
-    if "peer_rank" not in line or (peers := field["peers"]) is None:
+    if "peer_rank" not in line or line["band"] == NOT_RATED or (peers := field["peers"]) is None:
         return ""
     name = line[peers] if isinstance(line.get(peers), str) else "not given"
     band = "" if pd.isna(line["peer_band"]) else f", in band {line['peer_band']}"
@@ -38,7 +42,7 @@ def standing(line: Line, field: FieldSummary) -> str:
         _unrated(line, field)
         if line["band"] == NOT_RATED
         else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
-        f"with a probability of {line['band_probability']:.0%}."
+        f"with a probability of {_chance(line['band_probability'])}."
     )
     withheld = " Measures that it no longer reports count at their earlier values." * (line["flag"] == RowFlag.WITHHELD)
     return (

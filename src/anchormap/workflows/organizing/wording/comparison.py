@@ -20,7 +20,7 @@ def change_findings(rows: dict[str, int], changes: pd.DataFrame, noun: str) -> t
     if len(moved := bands["band"] - bands["band_before"]):
         findings.append(
             f"Of the {len(moved):,} rated in both, {(moved > 0).sum():,} moved up a band or more and "
-            f"{(moved < 0).sum():,} down, which noise alone can do near a cut."
+            f"{(moved < 0).sum():,} down. Near a cut, one such move may be noise."
         )
     findings.append(f"New {plural(noun)}: {rows[ChangeFlag.NEW]:,}; gone: {rows[ChangeFlag.GONE]:,}.")
     if differing := rows[ChangeFlag.FEWER] + rows[ChangeFlag.MORE]:

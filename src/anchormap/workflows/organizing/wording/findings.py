@@ -190,7 +190,7 @@ def atlas_findings(
     got = f"{len(scored):,} of {count(summary['rows']['total'], noun)} got a score from {_source(evidence, noun)}"
     if not is_sound:
         return f"{got}.", *_agreement(summary, tables)
-    width = (scores["rank_high"] - scores["rank_low"]).median()
+    width = (scores["rank_high"] - scores["rank_low"])[chance.index if len(chance) else scored.index].median()
     return (
         _surely(scores, field.table),
         f"{got}, and {len(chance):,} a band from 1 (worst) to {field.rules.bands} (best).",
@@ -198,8 +198,8 @@ def atlas_findings(
         *_vetoes(tables, noun, digits),
         *_raters(summary, tables),
         _weights(tables, evidence),
-        f"A typical {noun}'s rank has a 90% interval that spans {width:,.0f} of the {len(scored):,} places"
-        + (f", and its band a probability of {chance.median():.0%}." if len(chance) else "."),
+        f"A typical {'rated ' * bool(len(chance))}{noun}'s rank has a 90% interval that spans {width:,.0f} of the "
+        f"{len(scored):,} places" + (f", and its band a probability of {chance.median():.0%}." if len(chance) else "."),
         *_accuracy(summary, tables, noun, digits),
         *_against_baselines(tables, evidence, digits + 1),
         *([_departures(tables, evidence)] if evidence.stated is not None and not evidence.is_exact else []),
