@@ -32,15 +32,27 @@ class Study:
     def shown(self, cards):
         return shown_measures(self.z, cards), centroids(self.groups, cards)
 
-    def rater(self, rule, veto=None):
-        """The ratings of cards before noise, and the truth of rows. The first round spans 1 to 10."""
+    def view(self, rule, veto=None):
+        """The rating of anything that is shown, before noise. The first round of cards spans 1 to 10."""
         first = rule(*self.shown(self.deck.card_list))
 
         def view(z, groups):
             rating = 1 + 9 * (rule(z, groups) - first.min()) / np.ptp(first)
             return rating if veto is None else np.where(veto(z, groups), np.minimum(rating, 2), rating)
 
+        return view
+
+    def rater(self, rule, veto=None):
+        """The ratings of cards, and the truth of rows."""
+        view = self.view(rule, veto)
         return lambda cards: view(*self.shown(cards)), view(self.z, self.groups)
+
+    def vetoes(self, at):
+        tenth = np.nanquantile(self.groups[:, at], 0.1)
+        return {
+            "veto: a measure under -2": lambda z, groups: (z[:, self.columns[self.names[at]]] < -2).any(axis=1),
+            "veto: the group's last tenth": lambda z, groups: groups[:, at] < tenth,
+        }
 
     def by_members(self, truth):
         first = centroids(truth[:, None], self.deck.card_list)
@@ -94,7 +106,7 @@ def stated(study, stars, seed):
         np.sort(shares)[::-1][shares.argsort().argsort()],
     )
     rough = rough / rough.sum()
-    exact = fit_panel(study.population, Evidence("weights", (), np.empty((0, 1)), stated=rough), "reweight")
+    exact = fit_panel(study.population, Evidence("weights", stated=rough), "reweight")
     alone = study.judge(exact.scorer, truth) | {"said": np.nan, "coverage": np.nan}
     cards, both, misled = (study.judge(study.fit(rate, 1, seed, given), truth) for given in (None, rough, wrong))
     yield "30% off, alone", alone
@@ -117,10 +129,7 @@ def kinds(study, stars, seed):
 
 def vetoes(study, stars, seed):
     rule, at = study.rules(np.random.default_rng(seed))["groups"], seed % len(study.names)
-    for name, veto in {
-        "veto: a measure under -2": lambda z, groups: (z[:, study.columns[study.names[at]]] < -2).any(axis=1),
-        "veto: the group's last tenth": lambda z, groups: groups[:, at] < np.nanquantile(study.groups[:, at], 0.1),
-    }.items():
+    for name, veto in study.vetoes(at).items():
         rate, truth = study.rater(rule, veto)
         scorer = study.fit(rate, 1, seed)
         score = scorer.assess(study.z).score

@@ -40,6 +40,21 @@ def hospitals(**options):
     return deck, pd.read_csv(folder / "stars.csv", dtype={"provider_id": str}, index_col="provider_id")["stars"]
 
 
+def colleges():
+    """A deck of the colleges, with model-labelled groups and directions."""
+    groups = {
+        "selectivity": {"satvrmid": 1, "satmtmid": 1},
+        "access": {"pctpell": 1, "ug25abv": 1, "pptug_ef": 1},
+        "debt": {"pctfloan": 0, "grad_debt_mdn_supp": 0},
+        "earnings": {"md_earn_wne_p10": 1},
+        "diversity": {"ugds_black": 1, "ugds_hisp": 1, "ugds_asian": 1},
+    }
+    lines = [(column, group, better) for group, own in groups.items() for column, better in own.items()]
+    dictionary = pd.DataFrame(lines, columns=["column", "group", "higher_is_better"])
+    table = pd.read_csv(DATA / "tables/college_scorecard.csv", na_values="PrivacySuppressed")
+    return am.make_cards(table[["instnm", *dictionary["column"]]], id="instnm", dictionary=dictionary, quiet=True)
+
+
 def spearman(scores, truth):
     """Between two series by id, over the ids that both have a value for."""
     return float(scores.corr(truth, method="spearman"))

@@ -13,8 +13,11 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.ratings.cards import group_scores
+from anchormap.ratings.preparation import standardise
 
 ROOT = Path(__file__).parents[1]
+TASTE = {"mortality": 5, "readmission": 0.5, "experience": 2.5, "waiting": 1}
 
 LABEL_FAULTS = """() => {
   for (const section of document.querySelectorAll('details')) section.open = true;
@@ -121,6 +124,37 @@ def fill_in(path, ratings):
     for card, rating, *_ in book["Ratings"].iter_rows(min_row=2):
         rating.value = given[card.value]
     book.save(path)
+
+
+def sign(page, name):
+    """Says who is there, on the interview or the cards."""
+    if page.locator("#gate").is_hidden():
+        page.get_by_role("button", name="Not you?").click()
+    page.get_by_label("Your name").fill(name)
+    page.get_by_role("button", name="Start").click()
+    return page
+
+
+def download(page, path):
+    with page.expect_download() as started:
+        page.locator("#save").click()
+    started.value.save_as(path)
+    return path
+
+
+def profile_worth(deck, weights):
+    """What a simulated rater, with these weights for the groups, makes of each of the interview's profiles."""
+    measures = deck.prepared.layout.measures
+    means = pd.DataFrame(group_scores(standardise(deck.interview.values, measures), measures), deck.interview.names)
+    return means @ pd.Series(weights)
+
+
+def chosen(deck, worth, rater="A", size=60, seed=0):
+    """An interview's file, for pairs that are taken at random from its pool."""
+    pairs = np.random.default_rng(seed).permuted(np.random.default_rng(seed).permutation(deck.interview.pairs), axis=1)
+    lines = pd.DataFrame(deck.interview.names[pairs[:size]], columns=["a", "b"]).assign(rater=rater)
+    when = pd.date_range("2026-01-01", periods=size, freq="min").strftime("%Y-%m-%dT%H:%M:%SZ")
+    return lines.assign(choice=np.where(lines["a"].map(worth) > lines["b"].map(worth), "a", "b"), answered=when)
 
 
 def rated_with_veto(deck, table, quality, column):

@@ -25,7 +25,8 @@ def integrated(design, responses, noise):
         value = sum(term * each for term, each in zip(terms, grid, strict=True))
         weight = weight * (ndtr((high - value) / own) - ndtr((low - value) / own))
     mean, square = (np.array([(weight * each**power).sum() for each in grid]) / weight.sum() for power in (1, 2))
-    return mean, np.sqrt(square - mean**2)
+    prior = np.outer(first_mass, second_mass).sum() * np.sqrt(2 * np.pi * LEVEL_VARIANCE) / 0.05
+    return mean, np.sqrt(square - mean**2), np.log(weight.sum() / prior)
 
 
 @pytest.mark.parametrize("kind", ["ratings", "choices"])
@@ -39,7 +40,8 @@ def test_the_fit_has_the_posteriors_mean_and_spread(kind, size, within, rng):
         low, high = np.where(value > 0, 0, -np.inf), np.where(value > 0, np.inf, 0)
     responses = Responses(low, high, np.ones(size), np.zeros(size), np.zeros(size, int), np.ones(size, bool))
     fit = fit_posterior(design, responses, TERMS)
-    mean, spread = integrated(design, responses, fit.noise)
+    mean, spread, evidence = integrated(design, responses, fit.noise)
+    assert fit.log_evidence == pytest.approx(evidence, abs=0.5)
     drawn = fit.draws(100)
     assert (drawn.mean(axis=0) - mean) / spread == pytest.approx(0, abs=0.1)
     assert drawn.std(axis=0) == pytest.approx(spread, rel=within)

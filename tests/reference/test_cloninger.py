@@ -80,3 +80,11 @@ def test_the_four_files_as_published_become_cards(data, command, tmp_path):
     cards = pd.read_csv(tmp_path / "deck/tables/cards.csv")
     assert {"OP_10", "READM-30-HF-HRRP"} <= set(cards)
     assert not [name for name in cards if name.startswith(("ZIP", "Phone", "Number of"))]
+
+
+def test_the_reporting_rule_of_cms_rates_as_many_as_it_did(starred):
+    deck = starred[0]
+    rule = {"min_groups": 3, "min_measures": 3, "require_group": "mortality,safety,readmission"}
+    weights = {measure.group: 1 for measure in deck.prepared.layout.measures}
+    scores = am.organize(deck, group_weights=weights, map=False, quiet=True, **rule).scores
+    assert scores["not_rated_because"].isna().sum() == pytest.approx(3_648, abs=10)

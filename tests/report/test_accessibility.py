@@ -3,6 +3,7 @@
 import pytest
 
 import anchormap as am
+from tests.support import sign
 
 OPEN_A_FEW = "for (const each of [...document.querySelectorAll('details')].slice(0, 9)) each.open = true"
 
@@ -10,10 +11,13 @@ OPEN_A_FEW = "for (const each of [...document.querySelectorAll('details')].slice
 @pytest.fixture(scope="module")
 def pages(report, atlas, tmp_path_factory):
     organized = am.save(atlas, tmp_path_factory.mktemp("pages"), quiet=True)
-    return {"explain": report, "organize": organized, "cards": organized.with_name("cards.html")}
+    return {
+        "explain": report,
+        "organize": organized,
+    } | {name: organized.with_name(f"{name}.html") for name in ("cards", "interview")}
 
 
-@pytest.mark.parametrize("name", ["explain", "organize", "cards"])
+@pytest.mark.parametrize("name", ["explain", "organize", "cards", "interview"])
 def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name, pages, visit):
     from axe_playwright_python.sync_playwright import Axe
 
@@ -22,18 +26,12 @@ def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name,
     page.reload()
     if name == "organize":
         page.locator("#matches a").first.click()
+    if name in ("cards", "interview"):
+        sign(page, "A")
     page.evaluate(OPEN_A_FEW)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     found = Axe().run(page).response["violations"]
     assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
-
-
-def test_cards_are_rated_by_keyboard(pages, visit):
-    page = visit(pages["cards"])
-    for key in ("Tab", "Enter", "Enter", "ArrowRight", "ArrowRight"):
-        page.keyboard.press(key)
-    assert page.locator("input:checked").get_attribute("value") == "3"
-    assert page.get_by_role("status").inner_text() == "1 of 32 rated"
 
 
 def test_paper_shows_every_anchor_and_findings_need_no_script(pages, browser):

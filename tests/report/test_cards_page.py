@@ -6,6 +6,7 @@ import pytest
 import anchormap as am
 from anchormap.settings import Reading
 from anchormap.workflows.organizing.expert import deck_ratings
+from tests.support import download, sign
 
 
 @pytest.fixture(scope="module")
@@ -21,64 +22,67 @@ def shown(page):
     return page.evaluate("[...document.querySelectorAll('input:checked')].map(input => +input.value)")
 
 
-def sign(page, name):
-    page.locator("#rater").clear()
-    page.locator("#rater").press_sequentially(name)
-
-
 def saved(page):
-    with page.expect_download() as download:
+    with page.expect_download() as started:
         page.get_by_role("button", name="Save ratings").click()
     return (
-        pd.read_csv(download.value.path())
-        .dropna(subset="rating")
-        .drop(columns=["card", "answered"])
-        .to_numpy()
-        .tolist()
+        pd.read_csv(started.value.path()).dropna(subset="rating").drop(columns=["card", "answered"]).to_numpy().tolist()
     )
 
 
 def test_a_second_rater_neither_inherits_nor_overwrites(cards, visit):
-    first = visit(cards)
+    first = sign(visit(cards), "Rater A")
     rate(first, 0, 3)
     rate(first, 1, 4)
-    sign(first, "Rater A")
     assert saved(first) == [[3, "Rater A"], [4, "Rater A"]]
-    second = visit(cards)
-    sign(second, "Rater AB")
+    second = sign(visit(cards), "Rater AB")
     assert shown(second) == []
     rate(second, 0, 9)
     assert saved(second) == [[9, "Rater AB"]]
-    first.reload()
-    assert shown(first) == [3, 4]
-    sign(second, "rater a")
-    assert shown(second) == [3, 4]
+    assert shown(sign(second, "rater a")) == [3, 4]
 
 
-def test_unnamed_ratings_of_an_earlier_visit_are_taken_only_on_request(cards, visit):
-    rate(page := visit(cards), 0, 3)
-    page.reload()
-    sign(page, "B")
-    assert saved(page) == []
-    page.get_by_role("button", name="They are mine").click()
-    assert saved(page) == [[3, "B"]]
+@pytest.mark.parametrize("name", ["cards.html", "interview.html"])
+def test_nothing_is_shown_until_a_name_is_given_each_time(name, cards, visit):
+    page = visit(cards.with_name(name))
+    for leave in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
+        assert sign(page, "A").locator("#sitting").is_visible()
+        leave()
+        assert page.get_by_label("Your name").input_value() == ""
+        assert sign(page, "  ").locator("#sitting").is_hidden()
+    assert page.evaluate("localStorage.length") == 0
 
 
-@pytest.mark.parametrize("name", ["A", ""])
-def test_ratings_left_by_the_first_release_s_page_are_their_rater_s(name, cards, deck, visit):
+def test_ratings_left_by_the_first_release_s_page_are_their_rater_s(cards, deck, visit):
     page, card = visit(cards), deck.cards["card"][0]
-    left = {f"anchormap/{card[:4]}/{card}": "7", f"anchormap/{card[:4]}/rater": name}
-    page.evaluate("left => { sessionStorage.clear(); Object.assign(localStorage, left) }", left)
-    page = visit(cards)
-    assert (page.locator("#rater").input_value(), shown(page)) == (name, [7])
-    sign(page, "B")
+    left = {f"anchormap/{card[:4]}/{card}": "7", f"anchormap/{card[:4]}/rater": "A"}
+    page.evaluate("left => Object.assign(localStorage, left)", left)
+    assert shown(sign(page, "B")) == []
     rate(page, 0, 2)
-    sign(page, name)
-    assert shown(page) == [7]
+    assert shown(sign(page, "A")) == [7]
+
+
+def test_a_slow_ten_rates_one_card(cards, visit):
+    page = visit(cards)
+    page.clock.install()
+    sign(page, "A").get_by_role("button", name="Next unrated").click()
+    page.keyboard.press("1")
+    page.clock.run_for(60_000)
+    page.keyboard.type("01\n4")
+    assert shown(page) == [10, 1, 4]
+
+
+def test_a_digit_needs_no_focused_button_but_rates_only_a_card_in_view(cards, visit):
+    rate(page := sign(visit(cards), "A"), 0, 5)
+    page.evaluate("document.activeElement.blur()")
+    page.keyboard.press("6")
+    page.evaluate("scrollBy(0, 3000)")
+    page.keyboard.press("7")
+    assert shown(page) == [6]
 
 
 def test_keys_that_scroll_set_no_rating(cards, visit):
-    rate(page := visit(cards), 0, 5)
+    rate(page := sign(visit(cards), "A"), 0, 5)
     for key in ("ArrowDown", "ArrowDown", "ArrowUp", "Space", "Space", "Space", "ArrowRight", "8"):
         before = page.evaluate("scrollY")
         page.keyboard.press(key)
@@ -95,7 +99,7 @@ def focused(page):
 
 
 def test_digits_rate_card_after_card_and_undo_goes_back(cards, visit):
-    page = visit(cards)
+    page = sign(visit(cards), "A")
     page.get_by_role("button", name="Next unrated").click()
     page.keyboard.type("3107")
     assert (shown(page), focused(page)) == ([3, 10, 7], 3)
@@ -103,9 +107,6 @@ def test_digits_rate_card_after_card_and_undo_goes_back(cards, visit):
         page.keyboard.down("4")
     page.keyboard.up("4")
     rate(page, 0, 9)
-    sign(page, "A")
-    page.keyboard.press("Backspace")
-    page.keyboard.type("A")
     assert shown(page) == [9, 10, 7, 4]
     page.get_by_role("button", name="Undo").click()
     assert (shown(page), focused(page)) == ([3, 10, 7, 4], 0)
@@ -117,7 +118,7 @@ def test_digits_rate_card_after_card_and_undo_goes_back(cards, visit):
 
 
 def test_next_unrated_passes_a_skipped_card_and_comes_back_to_it(cards, visit):
-    page = visit(cards)
+    page = sign(visit(cards), "A")
     for _ in range(2):
         page.get_by_role("button", name="Next unrated").click()
     page.keyboard.type("5" * 33)
@@ -126,21 +127,13 @@ def test_next_unrated_passes_a_skipped_card_and_comes_back_to_it(cards, visit):
     assert focused(page) == 0
 
 
-@pytest.mark.parametrize(("name", "file"), [("", "ratings-round-1.csv"), ("../Dr Ñ: B", "ratings-dr-ñ-b-round-1.csv")])
+@pytest.mark.parametrize(("name", "file"), [("?", "ratings-round-1.csv"), ("../Dr Ñ: B", "ratings-dr-ñ-b-round-1.csv")])
 def test_saving_names_the_file_and_says_so(name, file, cards, visit):
-    rate(page := visit(cards), 0, 3)
-    sign(page, name)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save ratings").click()
-    assert download.value.suggested_filename == file
-    assert f"{file}, with 1 of 32" in page.locator("#said").inner_text()
-
-
-def download(page, path):
+    rate(page := sign(visit(cards), name), 0, 3)
     with page.expect_download() as started:
         page.get_by_role("button", name="Save ratings").click()
-    started.value.save_as(path)
-    return path
+    assert started.value.suggested_filename == file
+    assert f"{file}, with 1 of 32" in page.locator("#said").inner_text()
 
 
 def test_the_later_answer_stands_by_the_time_that_the_page_gave_it(cards, deck, visit, tmp_path):
@@ -158,21 +151,22 @@ def test_the_later_answer_stands_by_the_time_that_the_page_gave_it(cards, deck, 
         assert list(deck_ratings(deck, files, Reading()).values[:, 0]) == [9, 4, 5, 6, 7]
 
 
-@pytest.mark.parametrize("name", ['=A, "<b>', ""])
-def test_a_returning_rater_goes_to_the_new_cards_and_can_open_their_own_file(name, deck, ratings, visit, tmp_path):
+def test_a_returning_rater_goes_to_the_new_cards_and_can_open_their_own_file(deck, ratings, visit, tmp_path):
+    name = '=A, "<b>'
     sign(page := visit(am.save(deck, tmp_path, quiet=True)), name)
     page.get_by_role("button", name="Next unrated").click()
     page.keyboard.type("23456")
     own = download(page, tmp_path / "own.csv")
     page.evaluate("localStorage.clear()")
     later = am.more_cards(deck, [own, ratings.assign(rater="Other")], cards=3)
-    page = visit(am.save(later, tmp_path, quiet=True))
+    page = sign(visit(am.save(later, tmp_path, quiet=True)), name)
     assert page.locator(".card.new").evaluate_all("all => all.map(card => card.id)") == list(later.cards["card"][32:])
     page.get_by_role("button", name="Next unrated").click()
     assert (shown(page), focused(page)) == ([], 32)
     page.locator("#open").set_input_files(own)
-    page.get_by_text("5 of 35 cards are rated").wait_for()
-    assert (shown(page), page.locator("#rater").input_value()) == ([2, 3, 4, 5, 6], name)
+    page.get_by_text("5 of 35 rated").wait_for()
+    assert (shown(page), page.locator("#rater").inner_text()) == ([2, 3, 4, 5, 6], name)
     assert pd.read_csv(download(page, tmp_path / "again.csv")).head(32).equals(pd.read_csv(own))
-    sign(page, "Other")
+    sign(page, "Other").locator("#open").set_input_files(own)
+    page.get_by_text("was not opened").wait_for()
     assert saved(page) == []

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from tests.support import skip_or_fail
+from tests.support import TASTE, profile_worth, skip_or_fail
 
 pytestmark = pytest.mark.browser
 FIGURES = """
@@ -61,8 +61,21 @@ def press(firefox, keys):
 
 
 def sign(firefox, name):
-    find(firefox, "#rater").clear()
-    find(firefox, "#rater").send_keys(name)
+    from marionette_driver import Wait
+
+    if find(firefox, "#other").is_displayed():
+        find(firefox, "#other").click()
+    Wait(firefox, timeout=30).until(lambda _: find(firefox, "#start").is_enabled())
+    find(firefox, "#name").send_keys(name)
+    find(firefox, "#start").click()
+
+
+def saved(firefox, file):
+    from marionette_driver import Wait
+
+    find(firefox, "#save").click()
+    Wait(firefox, timeout=30).until(lambda _: file.exists() and file.stat().st_size)
+    return file
 
 
 def shown(firefox):
@@ -82,7 +95,7 @@ def printed(firefox, page):
 
 
 def test_ratings_are_kept_by_rater_into_the_next_round_and_saved(firefox, deck, ratings, downloads, tmp_path):
-    from marionette_driver import Keys, Wait
+    from marionette_driver import Keys
 
     firefox.navigate(am.save(deck, tmp_path, quiet=True).as_uri())
     sign(firefox, "A")
@@ -94,21 +107,24 @@ def test_ratings_are_kept_by_rater_into_the_next_round_and_saved(firefox, deck, 
     press(firefox, "9")
     am.save(am.more_cards(deck, ratings.assign(rater="C"), cards=2), tmp_path, quiet=True)
     firefox.refresh()
+    sign(firefox, "B")
     assert shown(firefox) == [9]
     sign(firefox, "A")
-    find(firefox, "#save").click()
-    file = downloads / "ratings-a-round-2.csv"
-    Wait(firefox, timeout=30).until(lambda _: file.exists() and file.stat().st_size)
+    file = saved(firefox, downloads / "ratings-a-round-2.csv")
     assert pd.read_csv(file).dropna()[["rating", "rater"]].to_numpy().tolist() == [[3, "A"], [8, "A"]]
 
 
-def test_ratings_left_by_the_first_release_s_page_are_read(firefox, deck, tmp_path):
-    card, page = deck.cards["card"][0], am.save(deck, tmp_path, quiet=True)
-    firefox.navigate(page.as_uri())
-    left = {f"anchormap/{card[:4]}/{card}": "7", f"anchormap/{card[:4]}/rater": "A"}
-    firefox.execute_script("sessionStorage.clear(); Object.assign(localStorage, arguments[0])", [left], sandbox=None)
-    firefox.refresh()
-    assert (find(firefox, "#rater").get_property("value"), shown(firefox)) == ("A", [7])
+def test_the_interview_leads_from_its_first_question_to_the_weights(firefox, deck, downloads, tmp_path):
+    firefox.navigate(am.save(deck, tmp_path, quiet=True).with_name("interview.html").as_uri())
+    sign(firefox, "A")
+    worth = profile_worth(deck, TASTE)
+    for _ in range(30):
+        a, b = (each.get_attribute("data-profile") for each in firefox.find_elements("css selector", "[data-profile]"))
+        press(firefox, "a" if worth[a] > worth[b] else "b")
+    atlas = am.organize(deck, saved(firefox, downloads / "answers-a.csv"), map=False, quiet=True)
+    assert len(atlas.tables["rater_choices"]) == 30
+    weights = atlas.tables["group_weights"].set_index("group")["weight"]
+    assert weights.to_dict() == pytest.approx({group: own / 9 for group, own in TASTE.items()}, abs=0.06)
 
 
 def test_each_card_prints_whole_on_one_sheet(firefox, deck, tmp_path):

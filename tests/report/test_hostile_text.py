@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 import anchormap as am
-from tests.support import explain_ready
+from tests.support import explain_ready, sign
 
 SCRIPT = "</script><img src=x onerror=alert(1)>"
 HOSTILE = [SCRIPT, "<b>age", "$a$ \\frac{", "=SUM(A1)", "../../a/b", "年龄 {{7*7}}", "@cmd\x07"]
@@ -53,6 +53,9 @@ def test_organize(hospitals, visit, tmp_path):
     assert page.locator("#row h3").first.inner_text() == SCRIPT
     assert "<b>age" in page.get_by_label("Colour by").text_content()
     assert "=SUM(A1)" in assert_inert(tmp_path / "out", page)
-    assert SCRIPT in visit(tmp_path / "out/cards.html").locator("main").inner_text()
+    assert SCRIPT in sign(visit(tmp_path / "out/cards.html"), "A").locator("main").inner_text()
+    page = sign(visit(tmp_path / "out/interview.html"), SCRIPT)
+    assert page.locator("#rater").inner_text() == SCRIPT
+    assert SCRIPT in page.locator("#profiles").inner_text()
     cells = [cell for sheet in openpyxl.load_workbook(tmp_path / "out/cards.xlsx") for row in sheet for cell in row]
     assert {cell.data_type for cell in cells if str(cell.value).startswith("=")} == {"s"}

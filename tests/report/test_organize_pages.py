@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from tests.support import LABEL_FAULTS, contents, fill_in
+from tests.support import LABEL_FAULTS, contents, download, fill_in, sign
 
 
 @pytest.fixture
@@ -11,15 +11,13 @@ def folder(deck, tmp_path):
 
 
 def test_rate_reload_save_organize_and_find_a_row(folder, ratings, atlas, visit, command, tmp_path):
-    page = visit(folder / "cards.html")
+    page = sign(visit(folder / "cards.html"), "A")
     for card, rating in ratings.to_numpy():
         page.locator(f"[data-card='{card}']").get_by_label(str(int(rating)), exact=True).check()
     page.reload()
+    sign(page, "A")
     assert page.get_by_role("status").inner_text() == "32 of 32 rated"
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save ratings").click()
-    download.value.save_as(tmp_path / "ratings.csv")
-    command("organize", folder, "--ratings", tmp_path / "ratings.csv")
+    command("organize", folder, "--ratings", download(page, tmp_path / "ratings.csv"))
     assert pd.read_csv(folder / "tables/scores.csv")["score"].to_numpy() == pytest.approx(
         atlas.scores["score"], abs=1e-4
     )

@@ -11,7 +11,7 @@ from anchormap.store.saved import write_model
 from anchormap.store.upgrade import FORMAT_VERSION
 from benchmarks.sampling_error import Registry
 from benchmarks.simulated import simulate_design, simulate_terms
-from tests.support import explain_ready, rated_with_veto, with_embedding
+from tests.support import TASTE, chosen, explain_ready, profile_worth, rated_with_veto, with_embedding
 
 HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
 SMALL = {"search": "quick", "ensemble": 2, "clusters": 2, "bins": 3, "quiet": True}
@@ -111,8 +111,19 @@ def rankings():
     keep("atlas-lanes", am.organize(deck, ratings, quiet=True), later.head(8))
 
 
+def interviewed():
+    table, dictionary, _ = am.datasets.simulate_hospitals(120)
+    table = table[["id", *dictionary["column"][::3]]]
+    deck = am.make_cards(table, id="id", dictionary=dictionary[::3], cards=8, quiet=True)
+    answers = chosen(deck, profile_worth(deck, TASTE), "Simulated", 30)
+    answers.to_csv(
+        keep("atlas-choices", am.organize(deck, answers, quiet=True), table.head(8)) / "answers.csv", index=False
+    )
+
+
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         explanations()
         atlases()
         rankings()
+        interviewed()

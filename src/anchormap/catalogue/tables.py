@@ -290,6 +290,14 @@ class Tables(StrEnum):
         "The measures as a card shows them. One that under three members report is not shown",
     )
     RATINGS = ("ratings", ORGANIZE, "card rater rating rater_number", "The ratings as read")
+    PROFILES = ("profiles", ORGANIZE, "profile *", "The made-up rows that the interview may show")
+    RATER_CHOICES = ("rater_choices", ORGANIZE, "rater a b choice answered rater_number", "The interview's answers")
+    RATER_CHECKS = (
+        "rater_checks",
+        ORGANIZE,
+        "rater answers repeated contradicted foreseen log_odds verdict",
+        "The share of a rater's choices that their earlier ones foresaw, and the odds of that against a coin",
+    )
     RATERS = (
         "raters",
         ORGANIZE,

@@ -14,7 +14,11 @@ from anchormap.workflows.organizing.settings import CardsSettings, MoreCardsSett
 # click has no option that takes any number of values, so those after the first arrive as arguments.
 more_ratings = click.argument("more", metavar="", type=PATH, nargs=-1)
 ratings = click.option(
-    "--ratings", type=PATH, multiple=True, metavar="FILE...", help="Raters' files, to add to the stored ratings."
+    "--ratings",
+    type=PATH,
+    multiple=True,
+    metavar="FILE...",
+    help="Saved answers or ratings, to add to the stored ones.",
 )
 
 
@@ -23,7 +27,7 @@ ratings = click.option(
 @options.out
 @options.flags(CardsSettings)
 def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
-    """Turn the wide TABLE into cards for an expert to rate."""
+    """Turn the wide TABLE into an interview and cards for an expert."""
     from anchormap.report.organizing.protection import require_replaceable, require_same_kind
 
     require_same_kind(out, "Deck")

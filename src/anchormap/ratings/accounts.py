@@ -1,8 +1,8 @@
 """Rival accounts of a rater, and their average by how well each predicts the answers.
 
-One lets any measure count for anything. It can learn any rater, slowly. The other says that the rater weighs whole
-groups roughly as stated, and needs far fewer answers where that is so. An account of roughly equal groups is left out:
-it gains next to nothing where it is true, and where it is false it fits as well and makes the intervals too narrow.
+One lets any measure count for anything. It can learn any rater, slowly. Another says that the rater weighs whole groups
+roughly as stated, and needs far fewer answers where that is so. Choices also get narrow accounts. Cards don't: they
+vary in so few ways that a false account fits them as well, and makes the intervals too narrow.
 """
 
 from collections.abc import Sequence
@@ -28,6 +28,13 @@ PRIOR = np.array(
     ]
 )
 STATED_LOG_ODDS = 3.0
+NARROW = [
+    ({0: [1, 1, 1, 1, 1, 0.1], 1: [0.2, 0.2, 1, 6, 4, 0.1], 3: [30, 1, 0.1, 1, 2, 1]}, 2.5),
+    ({2: [600, 0.1, 0.1, 5, 40, 2]}, 1.5),
+    ({0: [6, 1, 0.5, 0.3, 0.1, 0.01], 3: [0.1, 0.1, 0.1, 0.1, 3, 3]}, 0.0),
+]
+"""The priors of each family, and the log odds, of raters who weigh whole groups, mind a few measures, and judge by the
+weakest group."""
 TEMPER = 2.0
 """Differences in predictive fit are noisy, so they count for this many times less than a likelihood."""
 
@@ -77,8 +84,15 @@ class Design:
         basis = np.vstack([guess / _unit(guess, self.covariance), [[0], [0]]])
         return Account(basis, Terms(np.ones(1, bool), np.array([4]), PRIOR))
 
-    def accounts(self, stated: Vector | None) -> list[Account]:
-        return [self.free] if stated is None else [self.free, self.near(stated)]
+    def _only(self, priors: dict[int, list[float]], log_odds: float) -> Account:
+        """The free account's terms of these families, with other priors."""
+        terms, prior = self.free.terms, PRIOR.copy()
+        prior[list(priors)], kept = list(priors.values()), np.isin(terms.family, list(priors))
+        return Account(self.free.basis[:, kept], Terms(terms.is_signed[kept], terms.family[kept], prior), log_odds)
+
+    def accounts(self, stated: Vector | None, *, has_choices: bool) -> list[Account]:
+        narrow = [self._only(*each) for each in NARROW if self.groups.size or 2 in each[0]] if has_choices else []
+        return [self.free, *narrow, *([] if stated is None else [self.near(stated)])]
 
 
 def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vector) -> Design:
@@ -100,6 +114,11 @@ def weighed_fits(
 ) -> list[tuple[Account, Posterior, float]]:
     """Each account with its fit and its share. The first keeps at least the share `open_mind`."""
     fits = [account.fit(observed, used) for account in accounts]
-    odds = [fit.log_chances()[used].sum() + account.log_odds for account, fit in zip(accounts, fits, strict=True)]
-    shares = (1 - open_mind) * softmax(np.array(odds) / TEMPER) + open_mind * np.eye(len(fits))[0]
+    odds = np.array([account.log_odds for account in accounts])
+    # Each question follows from the answers before it, so leaving one out hides little, and would favour any account.
+    if observed.responses.source.any():
+        odds += [fit.log_evidence for fit in fits]
+    else:
+        odds = (odds + [fit.log_chances()[used].sum() for fit in fits]) / TEMPER
+    shares = (1 - open_mind) * softmax(odds) + open_mind * np.eye(len(fits))[0]
     return list(zip(accounts, fits, shares, strict=True))

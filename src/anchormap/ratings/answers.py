@@ -76,7 +76,7 @@ def as_ratings(numbers: Vector) -> list[str]:
     return ["" if np.isnan(each) else np.format_float_positional(float(each), trim="-") for each in numbers]
 
 
-def _times(table: Table) -> Vector:
+def answer_times(table: Table) -> Vector:
     if (name := table.match("answered")) is None:
         return np.full(len(table), np.nan)
     texts = pd.Series(table.text(name))
@@ -103,7 +103,7 @@ def read_answers(table: Table, path: Path | None, cards: Sequence[Card], shown: 
     raters = pd.Series(table.text(name) if (name := table.match("rater")) else [None] * len(table), dtype=object)
     answers = pd.DataFrame(
         {"card": numbers, "round": rounds[numbers], "rater": raters, "is_named": raters.notna()}
-        | {"rater_number": np.nan, "rating": ratings, "answered": _times(table)}
+        | {"rater_number": np.nan, "rating": ratings, "answered": answer_times(table)}
         | {"saved": path.stat().st_mtime if path else np.nan, "file": path.name if path else FRAME}
         | {"reach": reach, "is_whole": len(set(numbers)) == (rounds <= reach).sum()}
         | descriptors

@@ -1,7 +1,7 @@
 """Whose answers a file holds, and the number by which reports know each rater."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import chain, count
 
 import pandas as pd
@@ -115,23 +115,30 @@ def rater_label(number: float) -> str:
     return f"Rater {number:.0f}"
 
 
-def rater_numbers(lines: pd.DataFrame) -> dict[str, int]:
-    """Raters keep their numbers, and new ones follow in the order of their ratings' digests.
+def said_by_raters(ratings: pd.DataFrame | None, choices: pd.DataFrame | None) -> pd.DataFrame:
+    """Ratings and choices as one list of what each `rater` said, with any `rater_number` that they have."""
+    parts = [] if ratings is None else [ratings.sort_values("card", kind="stable").rename(columns={"rating": "said"})]
+    parts += [] if choices is None else [choices.assign(said=choices["choice"] + choices["a"])]
+    columns = ["rater", "rater_number", "said"]
+    return pd.DataFrame([line for own in parts for line in own.reindex(columns=columns).to_numpy()], columns=columns)
+
+
+def rater_numbers(said: pd.DataFrame) -> dict[str, int]:
+    """Raters keep their numbers, and new ones follow in the order of their answers' digests.
 
     The order of names, or of files, would tell anyone who knows the panel who is who.
     """
-    given = lines.reindex(columns=["rater", "rater_number"]).dropna().groupby("rater")["rater_number"].min()
+    given = said.dropna(subset="rater_number").groupby("rater")["rater_number"].min()
     digests = {
-        str(name): hashlib.sha256(str(_latest(own).tolist()).encode()).digest()
-        for name, own in lines[~lines["rater"].isin(given.index)].groupby("rater")
+        str(name): hashlib.sha256(str(own["said"].tolist()).encode()).digest()
+        for name, own in said[~said["rater"].isin(given.index)].groupby("rater")
     }
     new = zip(sorted(digests, key=digests.__getitem__), count(1 + int(max(given, default=0))))
     return {str(name): int(number) for name, number in given.items()} | dict(new)
 
 
-def withdrawn_raters(stored: pd.DataFrame | None, wanted: Collection[str]) -> set[str]:
+def withdrawn_raters(numbers: Mapping[str, int], wanted: Collection[str]) -> set[str]:
     """The stored raters whom these names, or labels such as `Rater 2`, stand for."""
-    numbers = {} if stored is None else rater_numbers(stored)
     names = {name_key(rater_label(number)): name for name, number in numbers.items()}
     names |= {name_key(name): name for name in numbers}
     if unknown := [name for name in wanted if name_key(name) not in names]:

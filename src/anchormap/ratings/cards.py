@@ -25,13 +25,17 @@ class Card:
     members: Indices
 
 
+def name_code(digest: bytes) -> str:
+    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:4])
+
+
 def add_round(cards: Sequence[Card], folders: Sequence[Indices], rows: Rows) -> tuple[Card, ...]:
     """A name's four letters change with the round's content, so that ratings of other cards can't be mistaken."""
     digest, number = hashlib.sha256(), cards[-1].round + 1 if cards else 1
     for members in folders:
         digest.update("\n".join(rows.ids[members]).encode())
         digest.update(" ".join(sorted(f"{mean:.6g}" for mean in known_mean(rows.values[members]))).encode())
-    code = "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest.digest()[:4])
+    code = name_code(digest.digest())
     new = (Card(f"{code}-{at:02}", number, members) for at, members in enumerate(folders, len(cards) + 1))
     return (*cards, *new)
 

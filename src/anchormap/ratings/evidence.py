@@ -57,13 +57,13 @@ class Evidence:
 
     `outcome` is the cards' follow-up. Where values come from a model, `relabel` gives them from some cards alone.
     `stated` has the expert's own share for each group; it or the `choices` may be all that there is. `answers` are the
-    raters' own, for the deck to store. Of labels, `sampled_from` is how many there were, and `unknown`
-    has the ids that the table lacks.
+    raters' own ratings, and `chosen` their choices, for the deck to store. Of labels, `sampled_from` is how
+    many there were, and `unknown` has the ids that the table lacks.
     """
 
     kind: str
-    cards: tuple[Card, ...]
-    values: Matrix
+    cards: tuple[Card, ...] = ()
+    values: Matrix = field(default_factory=lambda: np.empty((0, 1)))
     classes: tuple[str, ...] = ()
     descriptors: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -74,6 +74,7 @@ class Evidence:
     stated: Vector | None = None
     choices: Choices | None = None
     answers: pd.DataFrame | None = None
+    chosen: pd.DataFrame | None = None
     sampled_from: int = 0
     unknown: Sequence[str] = ()
 

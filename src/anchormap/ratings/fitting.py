@@ -27,8 +27,9 @@ spread that single measures and the weakest group add count again, as doubt abou
 CARD_NARROWING = 0.68
 """The prior leaves a little doubt about every measure that cards hardly vary. Summed over a row that is too much for a
 rater who weighs groups, and for the others the misfit counts it."""
-LEAST_WEAKEST = 0.04
-"""The weakest group is left out of a score to whose spread it adds less than this share."""
+LEAST_WEAKEST, CHOSEN_WEAKEST_Z = 0.04, 1.0
+"""The weakest group is left out of a score to whose spread it adds less than this share. Choices leave more doubt of
+it, so it must also stand so many of its errors above nothing."""
 
 
 class Fit(NamedTuple):
@@ -45,11 +46,15 @@ def exact_judgement(population: Population, shares: Vector) -> Judgement:
     return Judgement(np.zeros(2), weights, np.zeros(2), population.design.groups, 0.0)
 
 
+def _accounts(population: Population, evidence: Evidence) -> list[Account]:
+    return population.design.accounts(evidence.stated, has_choices=evidence.choices is not None)
+
+
 def _draws(
     population: Population, evidence: Evidence, observed: Observations, used: Mask, open_mind: float
 ) -> tuple[Matrix, float]:
     """Draws of the coefficients, and the noise, in the responses' units."""
-    fits = weighed_fits(population.design.accounts(evidence.stated), observed, used, open_mind)
+    fits = weighed_fits(_accounts(population, evidence), observed, used, open_mind)
     pairs = np.diff(np.round(np.cumsum([0, *(share for *_, share in fits)]) * DRAWS / 2).astype(int))
     draws = np.vstack([own.on_terms(fit.draws(n)) for (own, fit, _), n in zip(fits, pairs, strict=True) if n])
     # An account near stated weights may take a group below nothing, and no measure may count against a row.
@@ -57,9 +62,10 @@ def _draws(
     return draws, sum(share * float(np.median(fit.noise / fit.responses.spread)) for _, fit, share in fits)
 
 
-def _with_misfit(judgement: Judgement, filled: Matrix) -> Judgement:
+def _with_misfit(judgement: Judgement, filled: Matrix, least_z: float) -> Judgement:
     linear, least = filled @ judgement.weights.mean(axis=0), judgement.least(filled)
-    if (by_weakest := judgement.weakest.mean() * least.std()) <= LEAST_WEAKEST * linear.std():
+    by_weakest = judgement.weakest.mean() * least.std()
+    if by_weakest <= max(LEAST_WEAKEST * linear.std(), least_z * judgement.weakest.std() * least.std()):
         intercept = judgement.intercept + judgement.weakest * least.mean()
         judgement, by_weakest = replace(judgement, intercept=intercept, weakest=np.zeros(len(intercept))), 0.0
     # Measures without a direction have no group to depart from.
@@ -68,17 +74,25 @@ def _with_misfit(judgement: Judgement, filled: Matrix) -> Judgement:
     return replace(judgement, misfit=float(np.hypot(MEASURE_MISFIT * by_measures, WEAKEST_MISFIT * by_weakest)))
 
 
+def found_veto(
+    population: Population, observed: Observations, scale: tuple[float, float] | None
+) -> tuple[list[Suspect], Suspect | None, Mask]:
+    """The suspects, the one that is clear, and the items that it stops."""
+    suspects = suspected_vetoes(population, observed, scale)
+    found = clear_veto(suspects, observed)
+    return suspects, found, found.stops if found else np.zeros(len(observed.items.terms), bool)
+
+
 def fit_judgement(population: Population, evidence: Evidence, *, open_mind: float = OPEN_MIND) -> Fit:
     observed, groups = population.observed(evidence), population.design.groups
     low, high = ((end - observed.level) / observed.unit for end in evidence.scale)
-    suspects = suspected_vetoes(population, observed, (low, high) if evidence.cards else None)
-    found = clear_veto(suspects, observed)
-    stopped = found.stops if found else np.zeros(len(observed.items.terms), bool)
+    suspects, found, stopped = found_veto(population, observed, (low, high) if evidence.cards else None)
     draws, noise = _draws(population, evidence, observed, ~observed.touching(stopped), open_mind)
     weakest, vetoes = draws[:, -3:-1].sum(axis=1), (found.veto,) if found else ()
-    judgement = _with_misfit(Judgement(draws[:, -1], draws[:, :-3], weakest, groups, noise, vetoes), population.filled)
+    judgement = Judgement(draws[:, -1], draws[:, :-3], weakest, groups, noise, vetoes)
+    judgement = _with_misfit(judgement, population.filled, CHOSEN_WEAKEST_Z if evidence.choices else 0.0)
     scores = judgement.mean_score(population.filled)
-    judgement = replace(judgement, narrowing=CARD_NARROWING if evidence.is_rated else 1.0)
+    judgement = replace(judgement, narrowing=CARD_NARROWING if evidence.is_rated or evidence.choices else 1.0)
     if evidence.cards:
         judgement = judgement.rescaled(observed.level, observed.unit)
     else:
@@ -122,7 +136,7 @@ def held_out_by_fit(population: Population, evidence: Evidence, fit: Fit, *, onl
     size, observed = len(evidence.cards), fit.observed
     folds = min(size, CARD_FOLDS if evidence.is_rated else LABEL_FOLDS)
     fold, may_learn = holdouts(averaging(evidence.cards, len(population.z)), folds, seed=population.seed)
-    accounts, predicted = [only] if only else population.design.accounts(evidence.stated), np.full(size, np.nan)
+    accounts, predicted = [only] if only else _accounts(population, evidence), np.full(size, np.nan)
     passed = ~observed.touching(fit.stopped & (only is None))
     for at, others in enumerate(may_learn):
         if (used := passed & np.r_[others, np.ones(len(passed) - size, bool)]).sum() < 2:

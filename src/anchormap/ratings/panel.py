@@ -1,6 +1,6 @@
 """Each rater's own judgement, and that of a panel whose members disagree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -32,19 +32,31 @@ class Panel:
     is_divided: bool
 
 
+def _each_rater(evidence: Evidence) -> Iterator[tuple[str, Evidence, int]]:
+    """The evidence of each who answered enough, with the number of their answers."""
+    cards, choices = {card.name: card for card in evidence.cards}, evidence.choices
+    ratings = evidence.tables.get(Tables.RATINGS, pd.DataFrame(columns=Tables.RATINGS.columns))
+    for name in sorted({*ratings["rater"], *(choices.raters if choices else ())}):
+        own, chosen = ratings[ratings["rater"] == name], choices and choices.take(choices.raters == name)
+        own = own if len(own) >= LEAST_CARDS and own["rating"].nunique() > 1 else own[:0]
+        if (size := len(own) + (len(chosen.signs) if chosen else 0)) >= LEAST_CARDS:
+            rated, values = tuple(cards[card] for card in own["card"]), own[["rating"]].to_numpy(float)
+            yield (
+                name,
+                replace(
+                    evidence, kind=evidence.kind if rated else "choices", cards=rated, values=values, choices=chosen
+                ),
+                size,
+            )
+
+
 def rater_scorers(population: Population, evidence: Evidence, gaps: str) -> dict[str, Scorer]:
-    """One for each of several raters who rated enough cards, with the busiest first if there are too many."""
-    if Tables.RATERS not in evidence.tables:
-        return {}
-    cards, lines = {card.name: card for card in evidence.cards}, evidence.tables[Tables.RATINGS].groupby("rater")
-    able = [(str(name), own) for name, own in lines if len(own) >= LEAST_CARDS and own["rating"].nunique() > 1]
-    scorers = {}
-    for name, own in sorted(able, key=lambda each: -len(each[1]))[: MOST_RATERS if len(able) > 1 else 0]:
-        alone = replace(
-            evidence, cards=tuple(cards[card] for card in own["card"]), values=own[["rating"]].to_numpy(float)
-        )
-        scorers[name] = as_scorer(population, alone, fit_judgement(population, alone).judgement, gaps)
-    return scorers
+    """One for each of several raters, with the busiest first if there are too many."""
+    able = sorted(_each_rater(evidence), key=lambda each: -each[2])
+    return {
+        name: as_scorer(population, alone, fit_judgement(population, alone).judgement, gaps)
+        for name, alone, _ in able[: MOST_RATERS if len(able) > 1 else 0]
+    }
 
 
 def disagree(judgements: Sequence[Judgement], filled: Matrix) -> bool:

@@ -74,11 +74,16 @@ class Responses:
         return np.array([precision, slope * (1 + variance * precision) + mean * precision]) * self.used
 
 
+def _log_mass(mean: Vector, variance: Vector) -> Vector:
+    """The log integral of the exp(pull x - precision x^2 / 2) that has these moments, but for a constant."""
+    return (np.log(variance) + mean**2 / variance) / 2
+
+
 @dataclass(frozen=True)
 class Posterior:
     """The coefficients' `mean`, with the level last. `without` has the mean and variance of each response's value as
     the others predict it. `noise` is each response's, and `precisions` those of the prior's and the responses'
-    sites."""
+    sites. `terms_evidence` is the prior's part in `log_evidence`."""
 
     design: Matrix
     responses: Responses
@@ -86,17 +91,28 @@ class Posterior:
     without: Matrix
     noise: Vector
     precisions: tuple[Vector, Vector]
+    terms_evidence: float
 
     def log_chances(self, shift: Array | float = 0.0, kept: Array | float = 1.0) -> Array:
         """Of each response, had it been left out, with its value moved by `shift` and a share of its doubt `kept`."""
         return np.log(self.responses.chance(self.without[0] + shift, self.without[1] * kept + self.noise**2))
 
+    def _root(self) -> Matrix:
+        return np.linalg.cholesky(self.design.T * self.precisions[1] @ self.design + np.diag(self.precisions[0]))
+
+    @property
+    def log_evidence(self) -> float:
+        """The log chance of all used responses under the prior, as expectation propagation estimates it."""
+        root, (left_mean, left_variance) = self._root(), self.without
+        variance = 1 / (1 / left_variance + self.precisions[1])
+        each = self.log_chances() + _log_mass(left_mean, left_variance) - _log_mass(self.design @ self.mean, variance)
+        whole = ((self.mean @ root) ** 2).sum() / 2 - np.log(np.diag(root)).sum()
+        return float(each[self.responses.used].sum() + self.terms_evidence + whole)
+
     def draws(self, pairs: int) -> Matrix:
         """Mirrored draws, as (draws, terms). Their mean is exact and, with pairs enough, their covariance too."""
-        prior, seen = self.precisions
-        root = np.linalg.cholesky(self.design.T * seen @ self.design + np.diag(prior))
-        normal = np.random.default_rng(0).standard_normal((pairs, len(prior)))
-        if pairs >= len(prior):
+        root, normal = self._root(), np.random.default_rng(0).standard_normal((pairs, len(self.mean)))
+        if pairs >= len(self.mean):
             normal = np.linalg.qr(normal)[0] * np.sqrt(pairs)
         away = solve_triangular(root.T, normal.T).T
         return self.mean + np.vstack([away, -away])
@@ -117,13 +133,15 @@ def _marginals(design: Matrix, prior: Matrix, seen: Matrix) -> tuple[Matrix, Mat
     return np.array([mean, variance]), np.array([design @ mean, np.maximum(values, 1e-12)])
 
 
-def _prior_sites(precision: Vector, pull: Vector, shares: Matrix, is_signed: Mask) -> tuple[Matrix, Matrix]:
-    """Each coefficient's site, given a likelihood exp(pull b - precision b^2 / 2); and the chance of each scale."""
+def _prior_sites(precision: Vector, pull: Vector, shares: Matrix, is_signed: Mask) -> tuple[Matrix, Matrix, Vector]:
+    """Each coefficient's site, given a likelihood exp(pull b - precision b^2 / 2); the chance of each scale; and the
+    log of that likelihood's mean."""
     spread = (precision[:, None] + SCALES**-2) ** -0.5
     z = pull[:, None] * spread
     inside = log_ndtr(z) * is_signed[:, None]
     odds = np.log(shares * spread / SCALES) + z**2 / 2 + inside
     chances = np.exp(odds - odds.max(axis=1, keepdims=True))
+    mass = np.log(chances.sum(axis=1) * (1 + is_signed) / shares.sum(axis=1)) + odds.max(axis=1)
     chances /= chances.sum(axis=1, keepdims=True)
     lift = np.exp(-(z**2) / 2 - inside) / np.sqrt(2 * np.pi) * is_signed[:, None]
     means = spread * (z + lift)
@@ -131,7 +149,7 @@ def _prior_sites(precision: Vector, pull: Vector, shares: Matrix, is_signed: Mas
     variance = (chances * (spread**2 * (1 - lift * (z + lift)) + (means - mean[:, None]) ** 2)).sum(axis=1)
     # Doubt about a term's scale can ask for a negative precision, which a normal site can't have.
     own = np.maximum(1 / np.maximum(variance, 1e-10) - precision, SCALES[-1] ** -2)
-    return np.array([own, mean * (own + precision) - pull]), chances
+    return np.array([own, mean * (own + precision) - pull]), chances, mass
 
 
 def _noise_units(responses: Responses, without: Matrix, log_units: Vector) -> Vector:
@@ -148,27 +166,32 @@ def _noise_units(responses: Responses, without: Matrix, log_units: Vector) -> Ve
 def fit_posterior(design: Matrix, responses: Responses, terms: Terms, *, steps: int = STEPS) -> Posterior:
     """`design` is (responses, terms and then the level). Each term has a standard deviation of 1 over the rows."""
     level, zero = np.array([[1 / LEVEL_VARIANCE], [0]]), np.zeros(len(terms.family))
-    sites, chances = _prior_sites(zero, zero, terms.prior[terms.family], terms.is_signed)
+    sites, chances, _ = _prior_sites(zero, zero, terms.prior[terms.family], terms.is_signed)
     prior, seen, families = (
         np.hstack([sites, level]),
         np.zeros((2, len(design))),
         np.eye(len(terms.prior))[terms.family],
     )
-    log_units, before = np.full(responses.source.max(initial=0) + 1, np.log(2 * USUAL_NOISE)), np.inf
+    # Choices alone have no scale, so their noise is the unit. Learning it too makes the fit sure of a wrong answer.
+    is_scaled, before = (responses.source == 0).any(), np.inf
+    log_units = np.full(responses.source.max(initial=0) + 1, np.log((1 + is_scaled) * USUAL_NOISE))
     for step in range(steps + 1):
         (mean, variance), (values, doubt) = _marginals(design, prior, seen)
         rest = np.maximum(1 - doubt * seen[0], 1e-6)
         without, noise = np.array([values - doubt * seen[1], doubt]) / rest, np.exp(log_units)
         now = np.r_[mean, log_units / 4]
+        shares = (terms.prior + families.T @ chances)[terms.family] - chances
+        others = np.maximum(1 / variance - prior[0], 0)[:-1], (mean / variance - prior[1])[:-1]
+        sites, chances, mass = _prior_sites(*others, shares, terms.is_signed)
         if step == steps or np.abs(now - before).max() < SETTLED:
             break
-        before, log_units = now, _noise_units(responses, without, log_units)
+        before, log_units = now, _noise_units(responses, without, log_units) if is_scaled else log_units
         seen += DAMPING * (
             responses.sites(without[0], without[1], np.exp(log_units)[responses.source] * responses.spread) - seen
         )
-        shares = (terms.prior + families.T @ chances)[terms.family] - chances
-        others = np.maximum(1 / variance - prior[0], 0)[:-1], (mean / variance - prior[1])[:-1]
-        sites, chances = _prior_sites(*others, shares, terms.is_signed)
         prior[:, :-1] += DAMPING * (sites - prior[:, :-1])
+    of_terms = float((mass - _log_mass(mean, variance)[:-1]).sum() - np.log(LEVEL_VARIANCE) / 2)
     mean[:-1] = np.where(terms.is_signed, np.maximum(mean[:-1], 1e-9), mean[:-1])
-    return Posterior(design, responses, mean, without, noise[responses.source] * responses.spread, (prior[0], seen[0]))
+    return Posterior(
+        design, responses, mean, without, noise[responses.source] * responses.spread, (prior[0], seen[0]), of_terms
+    )

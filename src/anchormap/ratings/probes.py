@@ -73,7 +73,7 @@ class Prober:
 def _steps(prober: Prober, columns: Indices) -> Iterator[Indices]:
     for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
         # Half of the measures at a time, to tell a veto on any of them from a veto on one.
-        yield from prober.by_measure(columns[at % 2 :: 2], depth)
+        yield from prober.by_measure(columns[at % min(len(columns), 2) :: 2], depth)
         yield from prober.by_group(columns, mean)
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
-from anchormap.ratings.authors import rater_numbers
+from anchormap.ratings.authors import rater_numbers, said_by_raters
 from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, rating_scale
 
-RATER_TABLES = (Tables.RATINGS, Tables.RATERS, Tables.DISPUTED_CARDS)
+RATER_TABLES = (Tables.RATINGS, Tables.RATERS, Tables.DISPUTED_CARDS, Tables.RATER_CHOICES, Tables.RATER_CHECKS)
 DISPUTE = 1 / 3
 """Raters dispute a card if, apart from being harsh or kind, they differ by this share of the range."""
 
@@ -36,7 +36,10 @@ def agreement(ratings: pd.DataFrame) -> pd.DataFrame:
 
 def numbered(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
     """A table of raters as a report may show it: with their numbers for their names, and in that order."""
-    table, numbers = tables[name], rater_numbers(tables[Tables.RATINGS])
+    table, numbers = (
+        tables[name],
+        rater_numbers(said_by_raters(tables.get(Tables.RATINGS), tables.get(Tables.RATER_CHOICES))),
+    )
     columns = [column for column in ("rater", "other_rater") if column in table]
     table = table.copy()
     table[columns] = np.sort(table[columns].map(numbers.__getitem__).to_numpy(int), axis=1)

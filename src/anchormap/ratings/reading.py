@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from anchormap.arrays import Vector
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, listing
 from anchormap.ratings.answers import STORED, descriptor_columns
-from anchormap.ratings.authors import name_raters, rater_numbers, withdrawn_raters
+from anchormap.ratings.authors import name_raters, rater_numbers, said_by_raters, withdrawn_raters
 from anchormap.ratings.cards import Card
+from anchormap.ratings.choices import merge_choices
 from anchormap.ratings.evidence import Evidence, are_ordered, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.raters import pool_raters
 from anchormap.ratings.revisions import standing_answers
@@ -35,27 +37,55 @@ def _refuse_return(withdrawn: pd.DataFrame, given: pd.DataFrame) -> None:
             )
 
 
-def merge_answers(
-    stored: pd.DataFrame | None, files: Sequence[pd.DataFrame], withdraw: Collection[str], cards: Sequence[Card]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The answers that stand once these files are handed in and these raters' stored ones are taken out; and those
-    of them that replaced another."""
-    gone = withdrawn_raters(stored, withdraw)
+def _merge_ratings(
+    stored: pd.DataFrame | None, files: Sequence[pd.DataFrame], gone: Collection[str], cards: Sequence[Card]
+) -> tuple[pd.DataFrame | None, pd.DataFrame]:
     parts = [own.assign(source=at) for at, own in enumerate(files)]
     if stored is not None:
         if gone and parts:
             _refuse_return(stored[stored["rater"].isin(gone)], pd.concat(parts, ignore_index=True))
-        stored = stored.assign(source=STORED, rater_number=stored["rater"].map(rater_numbers(stored)))
-        parts.insert(0, stored[~stored["rater"].isin(gone)])
+        parts.insert(0, stored[~stored["rater"].isin(gone)].assign(source=STORED))
     if not (parts := [part for part in parts if len(part)]):
-        raise InputError("The deck would have no ratings. Give some with --ratings.")
+        return None, pd.DataFrame()
     spellings = {name_key(name): name for part in reversed(parts) for name in part}
     answers = pd.concat([part.rename(columns=lambda name: spellings[name_key(name)]) for part in parts])
     answers = name_raters(answers.reset_index(drop=True))
     answers["rater_number"] = answers.groupby("rater")["rater_number"].transform("min")
     standing, revised = standing_answers(answers, cards)
-    numbered = standing.assign(rater_number=standing["rater"].map(rater_numbers(standing)))
-    return numbered.drop(columns="source").reset_index(drop=True), revised
+    return standing.drop(columns="source").reset_index(drop=True), revised
+
+
+class Answers(NamedTuple):
+    """Raters' ratings of cards, and their choices in the interview."""
+
+    ratings: pd.DataFrame | None
+    choices: pd.DataFrame | None
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        return rater_numbers(said_by_raters(*self))
+
+    def numbered(self) -> "Answers":
+        return Answers(
+            *(None if own is None else own.assign(rater_number=own["rater"].map(self.numbers)) for own in self)
+        )
+
+
+def merge_answers(
+    stored: Answers,
+    ratings: Sequence[pd.DataFrame],
+    choices: Sequence[pd.DataFrame],
+    withdraw: Collection[str],
+    cards: Sequence[Card],
+) -> tuple[Answers, pd.DataFrame]:
+    """The answers that stand once these files are handed in and these raters' stored ones are taken out; and those
+    ratings that replaced another."""
+    stored, gone = stored.numbered(), withdrawn_raters(stored.numbers, withdraw)
+    rated, revised = _merge_ratings(stored.ratings, ratings, gone, cards)
+    chosen = merge_choices(stored.choices, choices, gone, [] if rated is None else rated["rater"].unique())
+    if rated is None and chosen is None:
+        raise InputError("The deck would have no ratings. Give some with --ratings.")
+    return Answers(rated, chosen).numbered(), revised
 
 
 def _refuse_mixture(lines: pd.DataFrame) -> None:

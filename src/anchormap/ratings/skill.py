@@ -6,11 +6,16 @@ import numpy as np
 import scipy
 
 from anchormap.arrays import Vector
+from anchormap.catalogue.tables import Tables
+from anchormap.ratings.consistency import Verdict
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.method import Learned
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.pairs import concordance_statistic
+
+LEAST_CHECKED = 12
+"""With fewer held-out ratings than this, even a careful rater often fails the test of skill."""
 
 
 class Skill(TypedDict):
@@ -19,8 +24,6 @@ class Skill(TypedDict):
     r_squared: float | None
     error: float | None
     concordance: NotRequired[float]
-    choices: NotRequired[int]
-    foreseen: NotRequired[float]
 
 
 def spearman(first: Vector, second: Vector) -> float:
@@ -74,4 +77,7 @@ def held_out_skill(evidence: Evidence, predicted: Vector) -> tuple[Skill, bool]:
 
 
 def judged_skill(learned: Learned) -> tuple[Skill, bool]:
-    return held_out_skill(learned.judged, learned.predicted)
+    """Choices that passed their own check vouch for a score whose cards are too few to be checked."""
+    figures, is_clear = held_out_skill(learned.judged, learned.predicted)
+    checks = learned.judged.tables.get(Tables.RATER_CHECKS, {"verdict": ()})
+    return figures, is_clear or (figures["held_out"] < LEAST_CHECKED and Verdict.CONSISTENT in set(checks["verdict"]))

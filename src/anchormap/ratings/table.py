@@ -116,12 +116,14 @@ class PreparedTable:
         z = standardise(rows.values, self.layout.measures)
         return self.fill.used(np.nan_to_num(z), trust_in(z, rows.noise, self.gaussian))
 
-    @property
-    def judged_values(self) -> Matrix:
-        """The measures in their own units, as cards show them: noisy ones are shrunk."""
-        if self.rows.noise is None:
-            return self.rows.values
-        return np.where(self.rows.noise > 0, own_units(self.z, self.layout.measures), self.rows.values)
+    def judged_values(self, chosen: Indices | slice = slice(None)) -> Matrix:
+        """Some rows' measures in their own units, as cards show them: noisy ones are shrunk."""
+        values, noise = self.rows.values[chosen], self.rows.noise
+        return (
+            values
+            if noise is None
+            else np.where(noise[chosen] > 0, own_units(self.z[chosen], self.layout.measures), values)
+        )
 
     @property
     def worth(self) -> Vector:

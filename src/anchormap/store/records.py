@@ -22,6 +22,7 @@ from anchormap.ratings.judgement import Judgement
 from anchormap.ratings.lanes import LaneMap, Profiler
 from anchormap.ratings.paper import PaperScore
 from anchormap.ratings.preparation import Measure
+from anchormap.ratings.profiles import Interview
 from anchormap.ratings.scorer import Scorer
 from anchormap.ratings.table import Layout, PreparedTable, Rows
 from anchormap.ratings.vetoes import Veto
@@ -92,6 +93,7 @@ RECORDS: dict[str, type] = {
     "LaneMap": LaneMap,
     "Profiler": Profiler,
     "Veto": Veto,
+    "Interview": Interview,
     "Sheets": Sheets,
     "Steps": Steps,
     "Study": PreparedTable,

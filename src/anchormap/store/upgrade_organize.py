@@ -15,10 +15,11 @@ from anchormap.ratings.field import FIELD_RANKS, fit_field
 from anchormap.ratings.gaps import UNFITTED, fit_fill
 from anchormap.ratings.method import score_rows
 from anchormap.ratings.preparation import are_directed, standardise
+from anchormap.ratings.profiles import NO_INTERVIEW, make_interview
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.cards import GAUSSIAN_ROWS
-from anchormap.workflows.organizing.deck import Deck
+from anchormap.workflows.organizing.deck import Deck, profile_table
 from anchormap.workflows.result import Result, beside
 
 
@@ -61,6 +62,13 @@ def _with_fill(deck: Deck) -> Deck:
     return replace(deck, prepared=replace(prepared, fill=fill))
 
 
+def _with_interview(deck: Deck) -> Deck:
+    if deck.interview is not NO_INTERVIEW:
+        return deck
+    interview = make_interview(deck.prepared)
+    return replace(deck, interview=interview, tables=deck.tables | profile_table(deck.prepared, interview))
+
+
 def _with_bands(atlas: Atlas) -> Atlas:
     if "surely" in atlas.scores:
         return atlas
@@ -73,8 +81,8 @@ def _with_bands(atlas: Atlas) -> Atlas:
 
 
 def completed_organize(result: Any) -> Any:
-    """A decoded deck or atlas, with its stored answers, its fill and its bands. Any other result stays as it is."""
+    """A decoded deck or atlas, with its stored answers, fill, interview and bands. Other results stay as they are."""
     if isinstance(result, Atlas):
         deck = _with_answers(_with_answers(result.deck, result), result.deck)
-        return _with_bands(replace(result, deck=_with_fill(deck)))
-    return _with_fill(_with_answers(result, result)) if isinstance(result, Deck) else result
+        return _with_bands(replace(result, deck=_with_interview(_with_fill(deck))))
+    return _with_interview(_with_fill(_with_answers(result, result))) if isinstance(result, Deck) else result

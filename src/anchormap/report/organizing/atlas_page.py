@@ -20,7 +20,7 @@ from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.result import Line
 
 LISTED, FIRST_FINDINGS = 10, 5
-_OF_RATERS = (Tables.RATERS, Tables.RATER_WEIGHTS)
+_OF_RATERS = (Tables.RATERS, Tables.RATER_WEIGHTS, Tables.RATER_CHECKS)
 
 # For each figure: its name, title, how to read it, and its panels.
 _CHECKS = (

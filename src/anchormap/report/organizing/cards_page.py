@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import plural
 from anchormap.ratings.cards import Card
 from anchormap.ratings.preparation import CARD_ROWS
 from anchormap.report.pages import render
@@ -52,6 +53,8 @@ def cards_page(deck: Deck) -> str:
     return render(
         "cards.html",
         summary=deck.summary,
+        noun=deck.prepared.layout.noun,
+        nouns=plural(deck.prepared.layout.noun),
         faces=faces,
         code=faces[0].name[:4],
         card_rows=CARD_ROWS,

@@ -8,6 +8,7 @@ from zipfile import BadZipFile
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
+from anchormap.ratings.choices import holds_choices
 from anchormap.report.organizing.workbook import SHEET, is_as_written
 from anchormap.settings import Reading
 from anchormap.store.ownership import MANIFEST, current_file, is_unchanged, read_manifest, recorded, refuse_changed
@@ -112,7 +113,7 @@ def saved_rounds(folder: Path) -> dict:
         return {}
 
 
-def _ratings_in(folder: Path, cards: set[str]) -> list[str]:
+def _ratings_in(folder: Path, cards: set[str], interview: str) -> list[str]:
     files = [name for name, (_, is_changed) in workbooks(folder).items() if is_changed]
     for path in sorted(folder.iterdir()):
         if (
@@ -120,7 +121,9 @@ def _ratings_in(folder: Path, cards: set[str]) -> list[str]:
             and path.name != AUDIT
             and (table := _read(path))
         ):
-            files += [path.name] if _cards_in(table) & cards and _has_entries(table, ["rating"]) else []
+            shown = table.text(name) if (name := table.match("a")) and holds_choices(table) else ()
+            is_answered = any(str(each).startswith(f"{interview}-") for each in shown)
+            files += [path.name] * bool(is_answered or (_cards_in(table) & cards and _has_entries(table, ["rating"])))
     return list(dict.fromkeys(files))
 
 
@@ -131,6 +134,6 @@ def require_replaceable(folder: Path, *, by: Collection[str] = ()) -> None:
     cards = set(state.get("cards", ()))
     if not folder.is_dir() or (cards and cards <= set(by)):
         return
-    if (files := _ratings_in(folder, cards)) or state.get("is_rated"):
+    if (files := _ratings_in(folder, cards, state.get("interview", ""))) or state.get("is_rated"):
         where = f" (in {listing(files)})" if files else ""
         raise InputError(f"'{folder}' holds a deck with notes or with ratings{where}. Choose another --out.")

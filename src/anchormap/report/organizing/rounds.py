@@ -5,10 +5,10 @@ import shutil
 from itertools import chain, count
 from pathlib import Path
 
-from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.ratings.raters import RATER_TABLES
 from anchormap.report.organizing.cards_page import cards_page
+from anchormap.report.organizing.interview_page import interview_page
 from anchormap.report.organizing.protection import AUDIT, ROUNDS, saved_rounds, workbooks
 from anchormap.report.organizing.workbook import write_workbook
 from anchormap.store.ownership import current_file, is_unchanged, recorded
@@ -16,7 +16,7 @@ from anchormap.store.saved import ARRAYS, TREE, saved_kind
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.result import Result
 
-REPORT, EARLIER_ROUND = "report.html", "earlier-round.txt"
+REPORT, INTERVIEW, EARLIER_ROUND = "report.html", "interview.html", "earlier-round.txt"
 EARLIER_MODEL = "earlier-round"
 _ADVICE = "Run `organize` with the new ratings to bring them up to date."
 _BANNER = (
@@ -79,8 +79,10 @@ def write_cards(deck: Deck, result: Result, draft: Path, folder: Path) -> set[st
     is_rated = bool(deck.raters)
     was_rated = _continues(deck, folder) and bool(saved_rounds(folder).get("is_rated"))
     state = {"cards": list(deck.cards["card"]), "is_rated": is_rated or was_rated or deck.card_list[-1].round > 1}
-    (draft / ROUNDS).write_text(json.dumps(state | {"raters": deck.raters}), encoding="utf-8")
+    state |= {"raters": deck.raters, "interview": deck.interview.code}
+    (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
     (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
+    (draft / INTERVIEW).write_text(interview_page(deck), encoding="utf-8")
     return _write_workbook(deck, draft, folder)
 
 
@@ -89,7 +91,7 @@ def keep_report(deck: Deck, draft: Path, folder: Path) -> set[str]:
     manifest, report = recorded(folder), folder / REPORT
     if REPORT not in manifest or not _continues(deck, folder):
         return set()
-    outdated = {f"tables/{name}.csv" for name in RATER_TABLES if Tables.RATINGS in deck.tables}
+    outdated = {f"tables/{name}.csv" for name in RATER_TABLES if deck.tables.keys() & RATER_TABLES}
     earlier = {name for name in manifest if name.startswith(("tables/", "figures/")) and not (draft / name).exists()}
     kept = (earlier - outdated) | {REPORT} | ({AUDIT} & set(manifest)) | _keep_model(draft, folder)
     if report.is_file() and (manifest[REPORT] is None or is_unchanged(report, REPORT, manifest)):

@@ -14,12 +14,13 @@ from anchormap.ratings.cards import Card, add_round
 from anchormap.ratings.dealing import card_folders, choose_core, with_groups
 from anchormap.ratings.gaps import fit_fill
 from anchormap.ratings.preparation import are_directed, standardise, weights
+from anchormap.ratings.profiles import make_interview
 from anchormap.ratings.reading import LEAST_RATED
 from anchormap.ratings.sampling_error import fit_true_values
 from anchormap.ratings.table import PreparedTable, peer_groups
 from anchormap.runtime import Runtime
 from anchormap.tables.gaussian import fit_gaussian
-from anchormap.workflows.organizing.deck import Deck, card_tables
+from anchormap.workflows.organizing.deck import Deck, card_tables, profile_table
 from anchormap.workflows.organizing.reading import FirstTable, read_first
 from anchormap.workflows.organizing.settings import CardsSettings, Dealing
 from anchormap.workflows.organizing.summary import DeckSummary
@@ -74,6 +75,7 @@ def make_cards(settings: CardsSettings) -> Deck:
         given = read_first(settings)
     with runtime.stage("trees"):
         prepared, cards = _deal(given, settings, runtime)
+        interview = make_interview(prepared)
     join = given.layout.join
     summary: DeckSummary = {
         **run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime),
@@ -82,5 +84,13 @@ def make_cards(settings: CardsSettings) -> Deck:
         "measures": len(given.layout.measures),
         "missing": float(np.isnan(given.rows.values).mean()),
     }
-    tables = card_tables(prepared, cards) | {Tables.INPUTS: given.inputs}
-    return Deck(deck_findings(summary, prepared, len(cards)), prepared.notices, summary, tables, prepared, cards)
+    tables = card_tables(prepared, cards) | profile_table(prepared, interview) | {Tables.INPUTS: given.inputs}
+    return Deck(
+        deck_findings(summary, prepared, len(cards)),
+        prepared.notices,
+        summary,
+        tables,
+        prepared,
+        cards,
+        interview=interview,
+    )

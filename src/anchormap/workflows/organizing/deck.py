@@ -7,13 +7,19 @@ import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
+from anchormap.ratings.profiles import NO_INTERVIEW, Interview
 from anchormap.ratings.table import PreparedTable
 from anchormap.workflows.organizing.summary import DeckSummary
 from anchormap.workflows.result import Result, beside
 
 
+def profile_table(prepared: PreparedTable, interview: Interview) -> dict[str, pd.DataFrame]:
+    values = dict(zip((measure.name for measure in prepared.layout.measures), interview.values.T, strict=True))
+    return {Tables.PROFILES: beside({"profile": interview.names}, values)}
+
+
 def card_tables(prepared: PreparedTable, cards: tuple[Card, ...]) -> dict[str, pd.DataFrame]:
-    measures, rows, values = prepared.layout.measures, prepared.rows, prepared.judged_values
+    measures, rows, values = prepared.layout.measures, prepared.rows, prepared.judged_values()
     names, sizes = [card.name for card in cards], [len(card.members) for card in cards]
     means = dict(zip((measure.name for measure in measures), centroids(values, cards).T, strict=True))
     members = np.concatenate([card.members for card in cards])
@@ -27,7 +33,7 @@ def card_tables(prepared: PreparedTable, cards: tuple[Card, ...]) -> dict[str, p
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Deck(Result):
-    """A table, and the cards on which an expert rates it.
+    """A table, and the cards and the interview by which an expert judges it.
 
     Attributes:
         findings: What the cards cover, in plain sentences.
@@ -35,6 +41,7 @@ class Deck(Result):
         summary: What `summary.json` holds.
         tables: Every table of the `tables/` folder, by name.
         answers: Every rating handed in so far, which later commands add to.
+        choices: Every answer to the interview, likewise.
         former_raters: Those whose stored ratings were withdrawn, or have since been given a name.
     """
 
@@ -43,18 +50,20 @@ class Deck(Result):
     card_list: tuple[Card, ...]
     answers: pd.DataFrame | None = None
     former_raters: tuple[str, ...] = ()
+    interview: Interview = NO_INTERVIEW
+    choices: pd.DataFrame | None = None
 
     @property
     def raters(self) -> list[str]:
-        """Those whose ratings are stored."""
-        return [] if self.answers is None else sorted(set(self.answers["rater"]))
+        """Those whose ratings or choices are stored."""
+        return sorted({name for own in (self.answers, self.choices) if own is not None for name in own["rater"]})
 
-    def storing(self, answers: pd.DataFrame | None) -> "Deck":
-        """The deck with these answers in place of its own, if there are any."""
-        if answers is None:
+    def storing(self, answers: pd.DataFrame | None, choices: pd.DataFrame | None = None) -> "Deck":
+        """The deck with these in place of its own, if there are any."""
+        if answers is None and choices is None:
             return self
-        former = {*self.former_raters, *self.raters} - set(answers["rater"])
-        return replace(self, answers=answers, former_raters=tuple(sorted(former)))
+        deck = replace(self, answers=answers, choices=choices)
+        return replace(deck, former_raters=tuple(sorted({*self.former_raters, *self.raters} - set(deck.raters))))
 
     @property
     def cards(self) -> pd.DataFrame:

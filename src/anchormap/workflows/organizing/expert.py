@@ -13,11 +13,13 @@ from anchormap.messages import InputError, Notice
 from anchormap.options import several
 from anchormap.ratings.answers import FRAME, read_answers
 from anchormap.ratings.cards import centroids
+from anchormap.ratings.choices import holds_choices, read_choices
+from anchormap.ratings.consistency import with_choices
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.labels import read_labels, refuse_measure
-from anchormap.ratings.population import Population
+from anchormap.ratings.population import Population, make_population
 from anchormap.ratings.preparation import group_columns
-from anchormap.ratings.reading import merge_answers, rated_evidence
+from anchormap.ratings.reading import Answers, merge_answers, rated_evidence
 from anchormap.ratings.stated import read_group_weights
 from anchormap.ratings.survival import survival_labels
 from anchormap.settings import Reading, Source
@@ -43,22 +45,31 @@ def as_deck(result: object) -> Deck:
 
 
 def _sources(ratings: Source | Sequence[Source] | None) -> Sequence[Source]:
-    if isinstance(ratings, pd.Series) or (isinstance(ratings, Mapping) and "card" not in ratings):
+    if isinstance(ratings, pd.Series) or (isinstance(ratings, Mapping) and not {"card", "choice"} & set(ratings)):
         return [pd.DataFrame(list(ratings.items()), columns=["card", "rating"])]
     return () if ratings is None else ratings if isinstance(ratings, list | tuple) else [ratings]
 
 
-def deck_ratings(deck: Deck, ratings: Source, reading: Reading, withdraw: Sequence[str] = ()) -> Evidence:
-    """The deck's stored ratings, and any more as files or frames, or as a mapping from card to rating."""
+def deck_ratings(
+    deck: Deck, ratings: Source, reading: Reading, withdraw: Sequence[str] = (), population: Population | None = None
+) -> Evidence:
+    """The deck's stored ratings and choices, and any more as files or frames, or as a mapping from card to rating."""
     shown = [*deck.cards.columns, *map(PERCENTILE.format, deck.tables[Tables.CARD_GROUPS]["group"].unique())]
-    files, notices = [], []
+    rated, chosen, notices, cards = [], [], [], deck.card_list
     for source in _sources(ratings):
         table = read_table(source, reading, name=FRAME)
-        files.append(read_answers(table, Path(source) if is_path(source) else None, deck.card_list, shown))
+        if holds_choices(table):
+            chosen.append(read_choices(table, deck.interview))
+        else:
+            rated.append(read_answers(table, Path(source) if is_path(source) else None, cards, shown))
         notices += file_notices(table)
-    answers, revised = merge_answers(deck.answers, files, withdraw, deck.card_list)
-    evidence = rated_evidence(answers, deck.card_list, centroids(deck.prepared.worth[:, None], deck.card_list)[:, 0])
-    return _noted(evidence, deck, [*notices, *revision_notices(revised, deck.card_list)])
+    (answers, choices), revised = merge_answers(Answers(deck.answers, deck.choices), rated, chosen, withdraw, cards)
+    evidence = Evidence("choices")
+    if answers is not None:
+        evidence = rated_evidence(answers, cards, centroids(deck.prepared.worth[:, None], cards)[:, 0])
+    if choices is not None:
+        evidence = with_choices(evidence, choices, deck.interview, population or make_population(deck.prepared, 0))
+    return _noted(evidence, deck, [*notices, *revision_notices(revised, cards)])
 
 
 def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
@@ -89,15 +100,15 @@ def _follow_up(deck: Deck, population: Population, expert: Expert) -> Evidence:
 def read_evidence(deck: Deck, population: Population, expert: Expert) -> Evidence:
     ratings, labels = expert.ratings, expert.labels
     is_alone = labels is None and not expert.time and expert.group_weights is None
-    is_rated = ratings is not None or bool(several(expert.withdraw)) or (is_alone and deck.answers is not None)
+    is_rated = ratings is not None or bool(several(expert.withdraw)) or (is_alone and bool(deck.raters))
     ways = is_rated + (labels is not None) + bool(expert.time)
     if ways > 1 or (not ways and expert.group_weights is None) or bool(expert.time) != bool(expert.event):
         raise InputError("Give one of --ratings, --labels, or --time with --event; or --group-weights.")
     if not expert.time and (expert.entry or expert.weights or expert.strata):
         raise InputError("--entry, --weights and --strata describe follow-up. Give them with --time and --event.")
-    evidence = Evidence("weights", (), np.empty((0, 1)))
+    evidence = Evidence("weights")
     if is_rated:
-        evidence = deck_ratings(deck, ratings, expert, several(expert.withdraw))
+        evidence = deck_ratings(deck, ratings, expert, several(expert.withdraw), population)
     elif expert.time:
         evidence = _follow_up(deck, population, expert)
     elif labels is not None:

@@ -28,16 +28,21 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
     """
     deck, runtime, cards = as_deck(settings.deck), Runtime(), settings.cards
     limits.enforce("The deck", len(deck.card_list) + cards, limits.CARDS, "cards")
-    prepared, evidence = deck.prepared, deck_ratings(deck, settings.ratings, settings, several(settings.withdraw))
+    prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
+    evidence = deck_ratings(deck, settings.ratings, settings, several(settings.withdraw), population)
     evidence = with_stated(evidence, deck, settings)
     with runtime.stage("choose"):
-        choice = next_round(make_population(prepared, settings.seed), deck.card_list, evidence, cards)
+        choice = next_round(population, deck.card_list, evidence, cards)
     every = add_round(deck.card_list, choice.members, prepared.rows)
     notices = [*evidence.notices, *deck.prepared.notices]
     if choice.doubt - choice.doubt_after < LEAST_GAIN:
         notices.insert(0, ENOUGH_CARDS)
     summary = deck.summary | {"seconds": runtime.seconds, "doubt": choice.doubt, "expected_doubt": choice.doubt_after}
     findings = round_findings(summary, every[-cards:])
-    tables = card_tables(prepared, every) | evidence.tables | {Tables.INPUTS: deck.tables[Tables.INPUTS]}
-    deck = deck.storing(evidence.answers)
+    tables = (
+        card_tables(prepared, every)
+        | evidence.tables
+        | {name: deck.tables[name] for name in (Tables.PROFILES, Tables.INPUTS)}
+    )
+    deck = deck.storing(evidence.answers, evidence.chosen)
     return replace(deck, findings=findings, warnings=tuple(notices), summary=summary, tables=tables, card_list=every)

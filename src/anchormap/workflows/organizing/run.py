@@ -123,7 +123,8 @@ def organize(settings: OrganizeSettings) -> Atlas:
             tables |= region_tables(population, method, scored, on_map, runtime)
     notices = [] if is_sound else [no_signal(summary, tables, deck.card_list)]
     notices += atlas_notices(summary, scores, evidence, method, prepared)
-    findings, deck = atlas_findings(summary, tables, evidence, field, is_sound=is_sound), deck.storing(evidence.answers)
+    findings = atlas_findings(summary, tables, evidence, field, is_sound=is_sound)
+    deck = deck.storing(evidence.answers, evidence.chosen)
     return Atlas(
         findings,
         tuple(notices),

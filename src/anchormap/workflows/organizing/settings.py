@@ -79,9 +79,9 @@ class Expert(Rated, OutcomeColumns):
         default=None,
         kw_only=False,
         metadata=argument(
-            "A frame or file of `card`, `rating` and perhaps `rater`; a list of them; or a mapping from card to "
-            "rating. They join those that the deck stores. Ratings are numbers or classes. Further columns of numbers "
-            "get a score each. In their place, "
+            "A frame or file of `card`, `rating` and perhaps `rater`, or of the interview's answers; a list of them; "
+            "or a mapping from card to rating. They join those that the deck stores. Ratings are numbers or classes. "
+            "Further columns of numbers get a score each. In their place, "
             "`time` and `event` may name columns that the deck was told to drop: the score is then restricted mean "
             "survival."
         ),

@@ -15,11 +15,11 @@ from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.flags import RowFlag
 from anchormap.ratings.method import Method
 from anchormap.ratings.preparation import CARD_ROWS, LEAST_CARD_ROWS, Measure
+from anchormap.ratings.skill import LEAST_CHECKED
 from anchormap.ratings.table import PreparedTable, Rows
 from anchormap.workflows.organizing.summary import AtlasSummary
+from anchormap.workflows.organizing.wording.evidence import careless_raters
 
-LEAST_CHECKED = 12
-"""With fewer held-out ratings than this, even a careful rater often fails the test of skill."""
 ENOUGH_CARDS = Notice(Code.ENOUGH_CARDS, "More cards would hardly change the scores. You can stop here.")
 
 NO_DESCRIPTORS = Notice(Code.DESCRIPTORS, "The paper's map gives the `score_` columns, so --no-map leaves them out.")
@@ -38,6 +38,9 @@ def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
 def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Sequence[Card]) -> Notice:
     """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
     validation = tables[Tables.VALIDATION]
+    if summary["evidence"]["kind"] == "choices":
+        each = " ".join(careless_raters(tables, also_few=True))
+        return Notice(Code.NO_SIGNAL, f"{each} So the scores, ranks and map below can't be relied on.")
     checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
     separate = max(core // CARD_ROWS, sum(card.round == 1 for card in cards))

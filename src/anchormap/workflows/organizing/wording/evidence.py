@@ -9,8 +9,11 @@ from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
 from anchormap.messages import Notice, count, listing, say
 from anchormap.ratings.answers import FRAME
+from anchormap.ratings.authors import rater_label
 from anchormap.ratings.cards import Card
+from anchormap.ratings.consistency import Verdict
 from anchormap.ratings.evidence import Evidence
+from anchormap.ratings.raters import numbered
 from anchormap.survival.outcome import Outcome
 
 SHEET_GUIDE = "How to rate"
@@ -59,10 +62,24 @@ def _survival_note(evidence: Evidence, outcome: Outcome) -> Notice:
     return Notice(Code.SURVIVAL, ". ".join(said) + ".")
 
 
+def careless_raters(tables: dict[str, pd.DataFrame], *, also_few: bool = False) -> Iterator[str]:
+    faults = {
+        Verdict.ONE_SIDED: "gave nearly the same answer to all {} questions",
+        Verdict.RANDOM: "gave {} answers that follow no judgement better than a coin does",
+    }
+    faults |= {Verdict.TOO_FEW: "answered {}, too few to check; the page asks for about 30"} if also_few else {}
+    for line in numbered(tables, Tables.RATER_CHECKS).itertuples() if Tables.RATER_CHECKS in tables else ():
+        if line.verdict in faults:
+            yield f"{rater_label(line.rater)} {faults[line.verdict].format(line.answers)}."
+
+
 def evidence_notices(evidence: Evidence, cards: int) -> Iterator[Notice]:
     """`cards` is the number in the deck."""
     if evidence.outcome is not None:
         yield _survival_note(evidence, evidence.outcome)
+    is_all = evidence.choices and len(evidence.choices.signs) == evidence.about["choices"]
+    if (careless := " ".join(careless_raters(evidence.tables))) and not is_all:
+        yield Notice(Code.CARELESS, f"{careless} Those choices are left out of the scores.")
     if evidence.classes:
         places = ", ".join(f"{at} is '{name}'" for at, name in enumerate(evidence.classes, 1))
         yield Notice(Code.CLASSES, f"The score puts the classes in order ({places}), and each has a column of its own.")

@@ -113,10 +113,10 @@ def _accuracy(summary: AtlasSummary, tables: ByName, noun: str, digits: int) -> 
             f"{validation['error']:,.{digits}f} "
             f"on average, with a rank correlation of {validation['spearman']:.2f}."
         )
-    if "choices" in validation:
+    if Tables.RATER_CHECKS in tables and (checks := tables[Tables.RATER_CHECKS])["repeated"].any():
         yield (
-            f"Of {count(validation['choices'], 'choice')} of a side, {validation['foreseen']:.0%} were foreseen "
-            "from the other answers."
+            f"Of {count(checks['repeated'].sum(), 'question')} that came again with the sides swapped, "
+            f"{checks['contradicted'].sum() or 'none'} got the opposite answer."
         )
 
 

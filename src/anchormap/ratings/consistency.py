@@ -1,0 +1,106 @@
+"""Whether a rater's choices follow any judgement at all.
+
+Each choice is foreseen from the earlier ones alone. The odds of those forecasts against a coin are then a fair bet,
+however the questions were chosen: a rater who answers at random reaches odds of N to 1 at most once in N times.
+"""
+
+from dataclasses import replace
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaln
+
+from anchormap.arrays import Vector
+from anchormap.catalogue.tables import Tables
+from anchormap.ratings.choices import as_choices
+from anchormap.ratings.evidence import Choices, Evidence
+from anchormap.ratings.observations import Observations
+from anchormap.ratings.population import Population
+from anchormap.ratings.profiles import Interview
+from anchormap.ratings.veto_search import suspected_vetoes
+
+SOUND_LOG_ODDS, LEAST_CHOICES, ONE_SIDED = 2.5, 15, 0.85
+FORGIVEN = 0.08
+"""No forecast is surer than this leaves, so that a few slips don't condemn a rater."""
+VETO_PRICE = 4.0
+"""The log of the number of vetoes that could be picked to excuse the answers."""
+FORECASTS = 60
+"""A longer interview is refitted only so many times."""
+
+
+class Verdict(StrEnum):
+    CONSISTENT = "consistent"
+    TOO_FEW = "too few"
+    ONE_SIDED = "one-sided"
+    RANDOM = "like chance"
+
+
+CARELESS = (Verdict.ONE_SIDED, Verdict.RANDOM)
+
+
+def _forecasts(population: Population, observed: Observations, used: Vector) -> Vector:
+    """For each choice, the chance of the first profile against the second."""
+    order, chances = np.arange(len(used)), np.full(len(used), 0.5)
+    first = replace(observed.responses, low=np.zeros(len(used)), high=np.full(len(used), np.inf))
+    for start in order[:: 1 + len(order) // FORECASTS]:
+        fit = population.design.free.fit(observed, used & (order < start), steps=12)
+        chances[start:] = first.chance(fit.without[0], fit.without[1] + fit.noise**2)[start:]
+    return chances.clip(FORGIVEN, 1 - FORGIVEN)
+
+
+def _repeats(choices: Choices) -> tuple[int, int]:
+    """How many questions came again, and how many of those got the opposite answer."""
+    signs = pd.Series(choices.signs * np.sign(choices.pairs[:, 1] - choices.pairs[:, 0]))
+    products = (signs * signs.groupby(list(np.sort(choices.pairs).T)).shift()).dropna()
+    return len(products), int((products < 0).sum())
+
+
+def _bet(first: Vector, signs: Vector) -> float:
+    """The log odds of these forecasts against a coin. A tie wins nothing, and loses where the choice seemed clear."""
+    chances = np.select([signs > 0, signs < 0], [first, 1 - first], 4 * first * (1 - first))
+    sides = np.array([(signs == sign).sum() for sign in (1, -1)])
+    # The coin may be bent, or whoever always answers A would seem to follow any forecast that leans that way.
+    return float(np.log(chances).sum() - max(sides.sum() * np.log(0.5), betaln(*(sides + 0.5)) - betaln(0.5, 0.5)))
+
+
+def _checked(population: Population, choices: Choices) -> tuple[int, int, int, float, float, str]:
+    """The better of two bets counts: on weights alone, and on weights with the likeliest veto."""
+    observed, signs = population.observed(Evidence("choices", choices=choices)), choices.signs
+    bets = [(_forecasts(population, observed, np.ones(len(signs), bool)), 0.0)]
+    for suspect in suspected_vetoes(population, observed, None)[:1]:
+        first, side = (
+            _forecasts(population, observed, ~observed.touching(suspect.stops)),
+            observed.contrasts @ suspect.stops,
+        )
+        bets.append((np.select([side > 0, side < 0], [FORGIVEN, 1 - FORGIVEN], first), VETO_PRICE))
+    odds, first = max(((_bet(first, signs) - price, first) for first, price in bets), key=lambda each: each[0])
+    hits = (np.sign(first - 0.5) == signs)[signs != 0]
+    commonest = np.unique(choices.signs, return_counts=True)[1].max() / len(choices.signs)
+    verdict = Verdict.CONSISTENT if odds > SOUND_LOG_ODDS else Verdict.ONE_SIDED if commonest > ONE_SIDED else None
+    verdict = Verdict.TOO_FEW if len(choices.signs) < LEAST_CHOICES and odds <= SOUND_LOG_ODDS else verdict
+    foreseen = float(hits.mean()) if len(hits) else np.nan
+    return len(choices.signs), *_repeats(choices), foreseen, float(odds), (verdict or Verdict.RANDOM).value
+
+
+def rater_checks(population: Population, choices: Choices) -> pd.DataFrame:
+    own = {name: choices.take(choices.raters == name) for name in np.unique(choices.raters)}
+    lines = [(name, *_checked(population, each)) for name, each in own.items() if each]
+    return pd.DataFrame(lines, columns=Tables.RATER_CHECKS.columns)
+
+
+def with_choices(evidence: Evidence, lines: pd.DataFrame, interview: Interview, population: Population) -> Evidence:
+    """The evidence of any rated cards, and of these choices. Careless raters' are left out, unless they are all."""
+    choices = as_choices(lines, interview)
+    checks = rater_checks(population, choices)
+    kept = ~np.isin(choices.raters, checks["rater"][checks["verdict"].isin(CARELESS)])
+    when = pd.to_datetime(lines["answered"], unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    tables = {Tables.RATER_CHOICES.value: lines.assign(answered=when), Tables.RATER_CHECKS.value: checks}
+    raters = {*checks["rater"], *evidence.tables.get(Tables.RATINGS, checks)["rater"]}
+    return replace(
+        evidence,
+        choices=choices.take(kept) or (None if evidence.cards else choices),
+        chosen=lines,
+        tables=evidence.tables | tables,
+        about=evidence.about | {"raters": len(raters), "choices": len(lines)},
+    )

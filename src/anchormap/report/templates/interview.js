@@ -1,0 +1,110 @@
+// The interview's page. The browser's store is the only list of answers, so that two tabs can't undo each other's.
+const SIGNS = { a: 1, b: -1, same: 0 };
+const KEYS = { a: "a", ArrowLeft: "a", b: "b", ArrowRight: "b", s: "same" };
+const { noun } = byId("sitting").dataset;
+let pool, asking, states;
+
+const answers = () => JSON.parse(read(`choices/${nameKey(rater)}`) ?? "[]");
+const keep = (lines) => write(`choices/${nameKey(rater)}`, JSON.stringify(lines));
+const profileName = (profile) => `${pool.code}-P${profile + 1}`;
+const placeOf = (name) => Number(name.split("-P")[1]) - 1;
+
+// `states` holds one for each answer, so only what changed is worked out again.
+function stateAfter(lines) {
+  lines.forEach((line, at) => {
+    const key = `${line.a} ${line.b} ${line.choice}`;
+    if (states[at + 1]?.key !== key) states.splice(at + 1, Infinity, { ...answered(pool, states[at], { a: placeOf(line.a), b: placeOf(line.b), sign: SIGNS[line.choice] }), key });
+  });
+  return states[lines.length];
+}
+
+function line(label, texts, places, isDirected, className = "") {
+  const dots = places.map((place, side) => element("i", { className: "ab"[side], style: `left: ${place}%`, ariaHidden: "true" }, "AB"[side]));
+  const value = (side) => cell(texts[side], `number ${"ab"[side]}${isDirected && places[side] > places[1 - side] ? " better" : ""}`);
+  return element("tr", { className }, element("th", { scope: "row" }, ...label), value(0), value(1), cell(element("span", { className: `strip${Math.abs(places[0] - places[1]) < 12 ? " close" : ""}` }, ...dots)));
+}
+
+// Groups and measures keep the table's own order. The groups come first, so that no difference hides below a long list.
+function showProfiles(pair) {
+  const [parts, shared] = [new Map(), new Set()];
+  pool.measures.forEach(({ label, group, direction, texts, places }, at) => {
+    const rungs = pair.map((profile) => pool.rungOf(profile, at));
+    if (rungs[0] === rungs[1]) return shared.add(rungs[0] === pool.middle);
+    const name = [isolated(label), element("span", { className: "aside" }, [" (less\u00a0is\u00a0better)", " (more is to the right)", ""][direction + 1])];
+    parts.set(group, [...(parts.get(group) ?? []), line(name, rungs.map((rung) => texts[rung]), rungs.map((rung) => places[rung]), direction)]);
+  });
+  const summary = pool.groups.filter(({ label }) => parts.has(label)).map(({ label, places }) => {
+    const own = pair.map((profile) => places[profile]);
+    return line([isolated(label)], own.map((place) => `beats ${Math.min(Math.max(place, 1), 99)}%`), own, true, "group");
+  });
+  const bodies = [summary, ...[...parts].map(([label, lines]) => [element("tr", { className: "heading" }, element("th", { colSpan: 4 }, isolated(label), ", measure by measure")), ...lines])].map((lines) => element("tbody", {}, ...lines));
+  const { tHead } = byId("profiles");
+  pair.forEach((profile, side) => (tHead.querySelector(`.${"ab"[side]}`).dataset.profile = profileName(profile)));
+  byId("profiles").replaceChildren(tHead, ...bodies);
+  byId("rest").textContent = !shared.size ? "" : shared.has(false) ? "In all else they are equal, and good." : `In all else both are like the median ${noun}.`;
+}
+
+function showEnd(state) {
+  const earlier = (own, at) => state.asked.slice(0, at).findLast((each) => pairKey(each) === pairKey(own));
+  const repeats = state.asked.map((own, at) => earlier(own, at) && own.sign * earlier(own, at).sign * (own.a === earlier(own, at).a ? 1 : -1)).filter((own) => own !== undefined);
+  const weight = ([group, share]) => element("tr", {}, cell(isolated(group)), cell(element("meter", { value: share, ariaHidden: "true" })), cell(`${Math.round(100 * share)}%`, "number"));
+  const [lead, isSound] = [state.odds.indexOf(Math.max(...state.odds)), state.trust > 2.5];
+  const veto = state.odds[lead] > PLAN.named ? ` You also seem to rule out any ${noun} that is very bad in ${pool.groups[pool.rules[lead].group].label}.` : "";
+  byId("verdict").textContent = !isSound ? "These answers follow no pattern, so they can't rank anything. If you were rushed, undo them and try again." : asking.isSettled ? "That is enough: more answers would hardly change the ranking. Save your answers, and hand back the file." : "That is enough for one sitting. Save your answers, and hand back the file.";
+  const parts = [element("table", {}, element("caption", {}, "Your weights"), ...groupWeights(pool, state.belief).slice(0, 12).map(weight)), aside(`Of ${repeats.length} questions that came twice, you contradicted yourself on ${repeats.filter((own) => own < 0).length || "none"}.${veto} The final weights are fitted from your file, and may differ a little. You may go on below.`)];
+  byId("weights").replaceChildren(...(isSound ? parts : []));
+}
+
+function show(isMoved) {
+  const lines = answers();
+  const state = stateAfter(lines);
+  asking = state.next ??= nextQuestion(pool, state);
+  const isEnough = states.slice(0, lines.length + 1).some((own) => own.next?.isEnough);
+  const expected = Math.max(PLAN.usual, 5 * Math.ceil((lines.length + 3) / 5));
+  byId("progress").textContent = `${lines.length} answered${isEnough ? "" : ` of about ${expected}`}`;
+  byId("bar").value = isEnough ? 1 : lines.length / expected;
+  byId("undo").disabled = byId("save").disabled = !lines.length;
+  byId("save").className = isEnough ? "primary" : "";
+  [byId("end").hidden, byId("question").hidden] = [!isEnough, asking.a === undefined];
+  if (isEnough) showEnd(state);
+  if (asking.a !== undefined) showProfiles([asking.a, asking.b]);
+  if (!isMoved) return;
+  if (!byId("sitting").contains(document.activeElement) || document.activeElement.disabled) byId("question").focus({ preventScroll: true });
+  scrollTo(0, Math.min(scrollY, byId("sitting").offsetTop));
+}
+
+function choose(choice) {
+  if (asking.a === undefined) return;
+  keep([...answers(), { a: profileName(asking.a), b: profileName(asking.b), choice, answered: new Date().toISOString() }]);
+  show(true);
+}
+
+function undo() {
+  keep(answers().slice(0, -1));
+  show(true);
+}
+
+// Every answer of the file and of this browser stays. Where both have one question, the later answer does.
+function take(saved) {
+  const lines = [...answers(), ...saved.map(({ a, b, choice, answered = "" }) => ({ a, b, choice, answered }))].sort((one, other) => (one.answered > other.answered) - (one.answered < other.answered));
+  keep(lines.filter((own, at) => !lines.slice(at + 1).some(({ a, b }) => a === own.a && b === own.b)));
+}
+
+unpack(byId("data").textContent).then((data) => {
+  pool = makePool(data);
+  states = [firstState(pool)];
+  const isKnown = (name = "") => name === profileName(placeOf(name)) && placeOf(name) in pool.rungs;
+  // The second click of a double one would answer a question that nobody has read.
+  for (const button of document.querySelectorAll(".choices button")) button.onclick = ({ detail }) => detail > 1 || choose(button.value);
+  byId("undo").onclick = undo;
+  byId("save").onclick = () => saveFile("answers", "", [["rater", "a", "b", "choice", "answered"], ...answers().map((own) => [rater, own.a, own.b, own.choice, own.answered])], `${answers().length} answers`);
+  addEventListener("keydown", (event) => {
+    const choice = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
+    if (rater && event.repeat && event.key === "Enter") event.preventDefault();
+    if (!rater || event.repeat || event.ctrlKey || event.metaKey || event.altKey || !(choice || event.key === "Backspace")) return;
+    event.preventDefault();
+    if (choice) choose(choice);
+    else undo();
+  });
+  startSitting({ show, take, isOwn: ({ a, b, choice }) => isKnown(a) && isKnown(b) && Object.hasOwn(SIGNS, choice) });
+});
