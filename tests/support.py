@@ -41,6 +41,28 @@ LABEL_FAULTS = """() => {
   return faults;
 }"""
 
+PHONE_FAULTS = """async () => {
+  for (const section of document.querySelectorAll('details')) section.open = true;
+  await new Promise((done) => setTimeout(done, 100));
+  const faults = new Set(), walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  if (document.documentElement.scrollWidth > innerWidth) faults.add('the page scrolls sideways');
+  for (const box of document.querySelectorAll('.scroll, figure:not(.wide) .drawing'))
+    if (box.scrollWidth > box.clientWidth + 1) faults.add(`cut off: ${box.textContent.trim().slice(0, 30)}`);
+  for (let node; (node = walker.nextNode()); ) {
+    const own = node.parentElement;
+    if (!node.data.trim() || !own.checkVisibility() || own.closest('style')) continue;
+    const turn = own.getScreenCTM?.(), scale = turn ? Math.hypot(turn.a, turn.b) : 1;
+    if (scale * parseFloat(getComputedStyle(own).fontSize) < 10) faults.add(`small: ${node.data}`);
+    for (const word of own.closest('table') ? node.data.matchAll(/[0-9][0-9.,]*%?|[A-Za-z]{2,20}/g) : []) {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      if (new Set([...range.getClientRects()].map((each) => each.top)).size > 1) faults.add(`broken: ${word}`);
+    }
+  }
+  return [...faults];
+}"""
+
 
 # Most tests run without the side stages that nothing else reads, and with fewer nets and repeats.
 LESS = {

@@ -98,9 +98,11 @@ class Tables(StrEnum):
         EXPLAIN,
         "subgroup feature arm against rows events hazard_ratio hazard_ratio_low hazard_ratio_high risk_difference "
         "risk_difference_low risk_difference_high interaction_p verdict adjusted_hazard_ratio "
-        "adjusted_hazard_ratio_low adjusted_hazard_ratio_high planned",
+        "adjusted_hazard_ratio_low adjusted_hazard_ratio_high planned risk risk_low risk_high control_risk "
+        "control_risk_low control_risk_high",
         "Each arm's effect in all rows, then in subgroups of the confirming rows. A ratio of 0 or `inf` has one bound",
     )
+    ARM_CURVES = ("arm_curves", EXPLAIN, "arm time risk risk_low risk_high n_at_risk", "Each arm's observed risk")
     ADDED_VALUE = (
         "added_value",
         EXPLAIN,

@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from anchormap.cli import options
+from anchormap.cli.headings import Command
 from anchormap.cli.options import PATH
 from anchormap.workflows.explaining.settings import ApplySettings
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @options.tables
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file to write.")

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from anchormap.cli import options
+from anchormap.cli.headings import Command
 from anchormap.settings import CheckSettings
 
 
-@click.command()
+@click.command(cls=Command)
 @options.tables
 @options.flags(CheckSettings)
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a draft dictionary to edit.")

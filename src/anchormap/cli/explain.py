@@ -7,11 +7,12 @@ import click
 
 import anchormap as am
 from anchormap.cli import options
+from anchormap.cli.headings import Command
 from anchormap.cli.options import PATH
 from anchormap.workflows.explaining.settings import ExplainSettings
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("table", type=PATH)
 @options.out
 @options.flags(ExplainSettings)

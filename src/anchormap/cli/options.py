@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, Field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,14 +10,12 @@ import click
 
 from anchormap.messages import Notice
 from anchormap.options import Option, Settings, flag
-from anchormap.settings import Reading, Running, Seeded
 
 if TYPE_CHECKING:
     from anchormap.workflows.result import Result
 
 F = TypeVar("F", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
-_LISTED_LAST = {each.name for kind in (Reading, Running, Seeded) for each in fields(kind)}
 
 folder = click.argument("folder", metavar="DIR", type=PATH)
 tables = click.argument("tables", metavar="TABLE...", type=PATH, nargs=-1, required=True)
@@ -48,7 +46,7 @@ def flags(settings: type[Settings]) -> Callable[[F], F]:
 
     def decorate(command: F) -> F:
         offered = [(field, about) for field, about in settings.options() if about.is_flag]
-        for field, about in reversed(sorted(offered, key=lambda pair: pair[0].name in _LISTED_LAST)):  # noqa: C413
+        for field, about in reversed(offered):
             command = _flag(field, about)(command)
         return command
 

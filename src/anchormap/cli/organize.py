@@ -7,6 +7,7 @@ import click
 
 import anchormap as am
 from anchormap.cli import options
+from anchormap.cli.headings import Command
 from anchormap.cli.options import PATH
 from anchormap.settings import Quiet
 from anchormap.workflows.organizing.settings import CardsSettings, MoreCardsSettings, OrganizeSettings
@@ -22,7 +23,7 @@ ratings = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @options.tables
 @options.out
 @options.flags(CardsSettings)
@@ -37,7 +38,7 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     options.tell(deck, am.save(deck, out, quiet=settings["quiet"]))
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @more_ratings
 @ratings
@@ -52,7 +53,7 @@ def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **
     options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @more_ratings
 @ratings

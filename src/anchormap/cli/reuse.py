@@ -7,6 +7,7 @@ import click
 
 import anchormap as am
 from anchormap.cli import options
+from anchormap.cli.headings import Command
 from anchormap.cli.options import PATH
 from anchormap.options import flag
 from anchormap.settings import Rereading
@@ -27,7 +28,7 @@ def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
     return result
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @click.argument("table", type=PATH)
 @options.out
@@ -40,7 +41,7 @@ def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
     options.tell(result, am.save(result, out))
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @click.argument("tables", metavar="[TABLE]...", type=PATH, nargs=-1)
 @options.out
@@ -62,7 +63,7 @@ def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> N
     options.tell(result, am.save(result, out))
 
 
-@click.command()
+@click.command(cls=Command)
 @options.folder
 @options.tables
 @options.out

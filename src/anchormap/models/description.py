@@ -24,14 +24,12 @@ DIGITS = 8
 
 @dataclass(frozen=True)
 class Input:
-    """A feature that the model reads, with its `typical` number or level. A number was learned from `low` to `high`,
-    and if it `is_held` counts as no further."""
+    """A feature that the model reads, with its `typical` number or level. A number was learned from `low` to `high`."""
 
     coding: Coding
     typical: float | str
     low: float | None = None
     high: float | None = None
-    is_held: bool = False
 
 
 @dataclass(frozen=True)

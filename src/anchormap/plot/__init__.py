@@ -14,11 +14,12 @@ from anchormap.plot.outcomes import (
     survival_heatmap,
     updated_calibration,
 )
-from anchormap.plot.outlooks import anchor_curves
+from anchormap.plot.outlooks import anchor_curves, arm_curves
 from anchormap.plot.terms import term_effect, treatment_forest
 
 __all__ = [
     "anchor_curves",
+    "arm_curves",
     "calibration",
     "class_heatmap",
     "cluster_violins",

@@ -47,7 +47,7 @@ def _layer_weights(atlas: Atlas, ax: Axes) -> None:
     places = np.arange(len(lines))
     ax.barh(places, 100 * lines["taught"], 0.6, color=BLUE, label="With the ratings")
     ax.plot(100 * lines["autoencoder"], places, "D", color=ORANGE, markersize=3, label="Autoencoders alone")
-    ax.set_yticks(places, [literal(name, 28) for name in lines["name"]], fontsize="small")
+    ax.set_yticks(places, [literal(name, 28) for name in lines["name"]])
     ax.set(ylim=(len(lines) - 0.5, -0.5), xlabel="Share of weight (%)")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, columnspacing=0.8)
 

@@ -11,7 +11,8 @@ from anchormap.anchors.samples import PER_BIN
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, require_choice
 from anchormap.plot.lookup import label_bins, lines_of, table_of
-from anchormap.plot.outcomes import time_label
+from anchormap.plot.outcomes import risk_axes
+from anchormap.plot.outlooks import anchor_colours
 from anchormap.plot.style import COLUMN, PALETTE, axes, colour_bar, dots, literal, scatter_map, with_gaps
 from anchormap.tables.columns import natural_order
 from anchormap.workflows.explaining.explanation import Explanation
@@ -32,6 +33,12 @@ def _legend(ax: Axes, handles: Sequence[Artist], names: list[str]) -> None:
     ax.legend(handles, [literal(name, 14) for name in names], handlelength=1, markerscale=1.6, **options)  # type: ignore[call-overload]
 
 
+def _colours(result: Explanation, names: Sequence[str]) -> list[str]:
+    """Anchors have their own, unless there are so many that two would share one."""
+    own = [colour for name in names if (colour := anchor_colours(result).get(name))]
+    return own if len(set(own)) == len(names) else PALETTE[: len(names)]
+
+
 def overview(
     result: Explanation, method: str = "pca", *, color: str | None = None, legend: bool = True, ax: Axes | None = None
 ) -> Axes:
@@ -50,10 +57,8 @@ def overview(
     else:
         names = sorted(values.value_counts().index[: len(PALETTE)], key=natural_order)
         dots(ax, x[~values.isin(names)], y[~values.isin(names)], color="#cccccc", s=4)
-        handles = [
-            dots(ax, x[values == name], y[values == name], color=colour, s=4)
-            for name, colour in zip(names, PALETTE, strict=False)
-        ]
+        pairs = zip(names, _colours(result, names), strict=True)
+        handles = [dots(ax, x[values == name], y[values == name], color=colour, s=4) for name, colour in pairs]
         if legend:
             _legend(ax, handles, names)
     ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
@@ -89,8 +94,8 @@ def group_projections(result: Explanation, *, ax: Axes | None = None) -> Axes:
     means = table.pivot(index="anchor", columns="group", values="mean_projection").loc[anchors, groups]
     ax = axes(ax, COLUMN, 3.6)
     mesh = ax.pcolormesh(means.to_numpy(), cmap=with_gaps("RdBu"), vmin=-1, vmax=1)
-    ax.set_xticks(np.arange(len(groups)) + 0.5, [literal(name, 16) for name in groups], rotation=90, fontsize="small")
-    ax.set_yticks(np.arange(len(anchors)) + 0.5, [literal(name, 16) for name in anchors], fontsize="small")
+    ax.set_xticks(np.arange(len(groups)) + 0.5, [literal(name, 16) for name in groups], rotation=90)
+    ax.set_yticks(np.arange(len(anchors)) + 0.5, [literal(name, 16) for name in anchors])
     ax.set(xlabel="Group", ylabel="Anchor", ylim=(len(anchors), 0))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -99,24 +104,24 @@ def group_projections(result: Explanation, *, ax: Axes | None = None) -> Axes:
 
 
 def group_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
-    """Each group's mean predicted curve with one standard deviation, and its observed curve dashed.
+    """Each group's mean predicted risk with one standard deviation, and its observed risk dashed.
 
     With competing risks it is the Aalen-Johansen cumulative incidence alone.
     """
     table, ax, handles = table_of(result, Tables.GROUP_CURVES, "a group or a concept"), axes(ax), []
     names = _largest_groups(table, "n_at_risk", len(PALETTE))
     is_competing = "cumulative_incidence" in table
-    for name, colour in zip(names, PALETTE, strict=False):
+    for name, colour in zip(names, _colours(result, names), strict=True):
         own = table[table["group"] == name]
         if is_competing:
             handles += ax.step(own["time"], own["cumulative_incidence"], where="post", color=colour)
             continue
-        band = (own["predicted"] - own["predicted_sd"], own["predicted"] + own["predicted_sd"])
+        risk = 1 - own["predicted"]
+        band = (risk - own["predicted_sd"], risk + own["predicted_sd"])
         ax.fill_between(own["time"], *band, step="post", color=colour, alpha=0.12, linewidth=0, rasterized=True)
-        handles += ax.step(own["time"], own["predicted"], where="post", color=colour)
-        ax.step(own["time"], own["observed"], where="post", color=colour, linestyle="--", linewidth=0.7)
-    ax.set(xlim=(table["time"].min(), table["time"].max()), ylim=(0, 1.01), xlabel=time_label(result))
-    ax.set_ylabel("Cumulative incidence" if is_competing else "Survival")
+        handles += ax.step(own["time"], risk, where="post", color=colour)
+        ax.step(own["time"], 1 - own["observed"], where="post", color=colour, linestyle="--", linewidth=0.7)
+    risk_axes(ax, result, table["time"], ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1)
     ax.locator_params(axis="x", nbins=4)
     _legend(ax, handles, names)
     return ax

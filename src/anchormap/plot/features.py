@@ -63,16 +63,14 @@ def feature_heatmap(
     labels: list[str] = []
     for name, block in blocks.items():
         title, levels = wrapped(names[name], TITLE_WIDTH), [wrapped(level, LEVEL_WIDTH, 3) for level in block.index]
-        ax.text(
-            0, top + 0.25 + line_count(title) / 2, title, weight="bold", va="center", fontsize="small", linespacing=1
-        )
+        ax.text(0, top + 0.25 + line_count(title) / 2, title, weight="bold", va="center", linespacing=1)
         edges = top + 0.3 + np.cumsum([line_count(title), *map(line_count, levels)])
         columns = np.arange(block.shape[1] + 1)
         mesh = ax.pcolormesh(columns, edges, block.to_numpy(), cmap=with_gaps("Blues"), vmin=0, vmax=1)
         places += list((edges[:-1] + edges[1:]) / 2)
         labels, top = labels + levels, edges[-1]
     ax.set_ylim(top, 0)
-    ax.set_yticks(places, labels, fontsize="small", linespacing=1)
+    ax.set_yticks(places, labels, linespacing=1)
     ax.tick_params(axis="y", length=0)
     label_bins(ax, result, anchor)
     colour_bar(ax, mesh, "Share of the bin's rows")
@@ -87,8 +85,8 @@ def ranked_features(result: Result, anchor: str, *, ax: Axes | None = None) -> A
     places = np.cumsum(sizes) - sizes / 2 - 0.5
     fills = [BLUE if q <= 0.05 else "white" for q in ranked["q_value"]]
     bars = ax.barh(places, ranked["effect"], 0.68, color=fills, edgecolor=BLUE, linewidth=0.7)
-    ax.bar_label(bars, fmt="%.2f", padding=2, fontsize="small", color=MUTED)
-    ax.set_yticks(places, ranked_labels(result, anchor), fontsize="small", linespacing=1)
+    ax.bar_label(bars, fmt="%.2f", padding=2, color=MUTED)
+    ax.set_yticks(places, ranked_labels(result, anchor), linespacing=1)
     ax.set(xlim=(0, 1.12), ylim=(max(sizes.sum(), 4) - 0.4, -0.6), xticks=[0, 0.25, 0.5, 0.75, 1])
     ax.set_xlabel(f"Effect size ({EFFECTS[ranked['test'].iloc[0]]})")
     ax.tick_params(axis="y", length=0)
@@ -127,13 +125,12 @@ def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes
         ax.set_yticks(
             range(len(values.cat.categories)),
             [wrapped(level, 16, 2) for level in values.cat.categories],
-            fontsize="small",
             linespacing=1.05,
         )
         values = values.cat.codes.where(values.notna()) + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
     opacity = min(0.8, 12 / np.sqrt(len(values)))
     ax.plot(projection, values, "o", color=BLUE, markersize=2.2, markeredgewidth=0, alpha=opacity, rasterized=True)
-    ax.set_title(wrapped(names[feature], 24))
+    ax.set_title(wrapped(names[feature], 40))
     ax.set_xlabel("Likeness")
     ax.locator_params(axis="x", nbins=4)
     return ax

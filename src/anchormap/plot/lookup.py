@@ -35,7 +35,7 @@ def label_bins(ax: Axes, result: Result, anchor: str) -> None:
     labels = [
         f"{at}\n{short_count(rows)}{'*' if 0 < rows < THIN_ROWS else ''}" for at, rows in enumerate(bins["rows"], 1)
     ]
-    ax.set_xticks(np.arange(len(bins)) + 0.5, labels, fontsize="small")
+    ax.set_xticks(np.arange(len(bins)) + 0.5, labels)
     ax.set_xlabel(wrapped(f"Bin, and its rows: from least to most like {anchor}", 32))
     ax.tick_params(axis="x", length=0)
     ax.spines[:].set_visible(False)

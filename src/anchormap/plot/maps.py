@@ -94,7 +94,7 @@ def reordered_table(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(0, 1.085 * width), ylim=(height, -0.085 * height), xticks=[], yticks=[], xlabel=f"{width:,} core rows")
     if height <= LABELLED_MEASURES:
         labels = [literal(prepared.layout.measures[at].label, 48) for at in prepared.measure_tree.order]
-        ax.set_yticks(np.arange(height) + 0.5, labels, fontsize="small")
+        ax.set_yticks(np.arange(height) + 0.5, labels)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     colour_bar(ax, image, "z-score (blue is better, or higher)")

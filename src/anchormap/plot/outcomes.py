@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.text import Annotation
+from matplotlib.ticker import PercentFormatter
 
 from anchormap.anchors.bins import THIN_ROWS
 from anchormap.anchors.clusters import P_LIMIT
@@ -48,6 +49,13 @@ def time_label(result: Explanation) -> str:
     return "Follow-up time" if label.lower() == "time" else f"Follow-up time ({literal(label, 20)})"
 
 
+def risk_axes(ax: Axes, result: Explanation, times: pd.Series | pd.Index, highest: float) -> None:
+    """Every curve of an outcome rises: higher is worse."""
+    ax.set(xlim=(times.min(), times.max()), ylim=(0, min(1.005, 1.05 * highest or 1)))
+    ax.set(xlabel=time_label(result), ylabel="Have had the event")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+
+
 def free_word(result: Explanation) -> str:
     return "share without the event" if result.summary["rows"]["competing_events"] else "survival"
 
@@ -79,11 +87,12 @@ def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Matrix) -> None:
     every = next(step for step in (20, 40, 50) if len(times) <= 5 * step)
     places = np.flatnonzero(np.round(times / (times[1] - times[0])) % every == 0)
     ax.set_xticks(times[places], [f"{time:g}" for time in times[places]])
-    line = 1.2 * float(ax.xaxis.label.get_fontsize())
+    size = float(ax.get_xticklabels()[0].get_fontsize())
+    line = 1.25 * size
 
     def write(text: str, x: float, row: float, shift: float = 0) -> Annotation:
         place, offset = ax.get_xaxis_transform(), (shift, -line * (3.9 + row))
-        return ax.annotate(text, (x, 0), offset, place, "offset points", annotation_clip=False, fontsize="small")
+        return ax.annotate(text, (x, 0), offset, place, "offset points", annotation_clip=False, fontsize=size)
 
     write("At risk", at_risk.index[0], 0, -2 * line).set(ha="left", color=MUTED)
     for row, (number, counts) in enumerate(at_risk.items(), 1):
@@ -93,25 +102,17 @@ def _at_risk_table(ax: Axes, at_risk: pd.DataFrame, colours: Matrix) -> None:
 
 
 def observed_curves(result: Explanation, anchor: str, *, ax: Axes | None = None) -> Axes:
-    """The Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted.
+    """One less the Kaplan-Meier curve of each projection bin, with numbers at risk. A thin bin's curve is dotted.
 
     With competing risks it is the Aalen-Johansen cumulative incidence.
     """
     is_competing = "cumulative_incidence" in result.tables.get(Tables.OUTCOMES, ())
-    column, label = (
-        ("cumulative_incidence", "Cumulative incidence") if is_competing else ("observed", "Observed survival")
-    )
-    survival, at_risk = _by_bin(result, anchor, column), _by_bin(result, anchor, "n_at_risk")
-    ax, colours = axes(ax, COLUMN, 3.4), ordered_colours(survival.shape[1])
-    for (number, curve), colour in zip(survival.items(), colours, strict=True):
+    risks = _by_bin(result, anchor, "cumulative_incidence") if is_competing else 1 - _by_bin(result, anchor, "observed")
+    at_risk, ax, colours = _by_bin(result, anchor, "n_at_risk"), axes(ax, COLUMN, 3.4), ordered_colours(risks.shape[1])
+    for (number, curve), colour in zip(risks.items(), colours, strict=True):
         style = ":" if at_risk[number].max() < THIN_ROWS else "-"
         ax.step(curve.index, curve, where="post", color=colour, linestyle=style, label=f"bin {number}")
-    ax.set(
-        xlim=survival.index[[0, -1]],
-        ylim=(0, min(1.01, 1.1 * survival.max().max() or 1)),
-        xlabel=time_label(result),
-        ylabel=label,
-    )
+    risk_axes(ax, result, risks.index, risks.max().max())
     _at_risk_table(ax, at_risk, colours)
     return ax
 
@@ -159,6 +160,8 @@ def _calibration_frame(ax: Axes, highest: float) -> Axes:
     top = min(1.0, 1.05 * highest) or 1.0
     ax.plot([0, top], [0, top], color=MUTED, linewidth=0.6, zorder=0)
     ax.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted risk", ylabel="Observed risk")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="upper left")
     return ax
 
@@ -198,5 +201,6 @@ def decision_curve(result: Explanation | Validation, *, ax: Axes | None = None) 
     top = max(own[["net_benefit", "treat_all"]].max(axis=None), 0.01)
     ax.set(xlim=(0, 1), ylim=(-0.15 * top, 1.1 * top), ylabel="Net benefit")
     ax.set_xlabel(f"Threshold of risk by {literal(print_moment(horizon, result.summary))}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="upper right")
     return ax

@@ -1,4 +1,4 @@
-"""The distinct anchors' observed curves, in one figure."""
+"""The observed curves of the distinct anchors, or of a trial's arms, in one figure."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -6,18 +6,20 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.lines import Line2D
 
 from anchormap.arrays import thinned
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, count, listing
 from anchormap.plot.lookup import table_of
-from anchormap.plot.outcomes import time_label
+from anchormap.plot.outcomes import risk_axes
 from anchormap.plot.style import BLUE, MUTED, ORANGE, PALETTE, axes, wrapped
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.wording.findings import anchor_title
+from anchormap.workflows.explaining.wording.treatment import arm_name
 
 MOST_CURVES = 5
+_COLOURS = [ORANGE, BLUE, *PALETTE[2:]]
 
 
 def distinct_anchors(result: Explanation) -> list[str]:
@@ -31,15 +33,32 @@ def distinct_anchors(result: Explanation) -> list[str]:
     return list(thinned(names.to_numpy(), MOST_CURVES))
 
 
+def anchor_colours(result: Explanation) -> dict[str, str]:
+    """Each anchor keeps one colour in all figures. Of the distinct ones, the worst is orange and the best blue."""
+    distinct = distinct_anchors(result) if Tables.ANCHOR_CURVES in result.tables else []
+    names = dict.fromkeys([*distinct[:1], *distinct[-1:], *distinct, *result.anchors["anchor"]])
+    return dict(zip(names, cycle(_COLOURS)))
+
+
+def _banded(ax: Axes, curve: pd.DataFrame, colour: str) -> list[Line2D]:
+    band = (curve["time"], curve["risk_low"], curve["risk_high"])
+    ax.fill_between(*band, step="post", color=colour, alpha=0.15, linewidth=0)
+    return ax.step(curve["time"], curve["risk"], where="post", color=colour)
+
+
+def _legend_above(ax: Axes, handles: Sequence[Line2D], labels: Sequence[str]) -> None:
+    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(-0.1, 1), borderaxespad=0.3, handlelength=1.2)
+
+
 def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
     labels = []
     for line in result.anchors.set_index("anchor", drop=False).loc[list(anchors)].to_dict("records"):
         is_own = pd.notna(line["own_p"]) and pd.notna(line["own_rows"])
-        rows = count(line["own_rows" if is_own else "top_rows"], "row")
+        rows = count(line["own_rows" if is_own else "top_rows"], result.noun)
         rows += ", not confirmed" * (line["verdict"] != "supported")
         title = anchor_title(line, is_own=is_own)
         labels.append(
-            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 52, 3)
+            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 50, 3)
         )
     return labels
 
@@ -56,21 +75,22 @@ def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, 
         raise InputError(
             f"There is no curve for {listing(unknown)}. There are for {listing(curves['anchor'].unique())}."
         )
-    for name, colour in zip(names, cycle([ORANGE, BLUE, *PALETTE[2:]])):
-        own = curves[curves["anchor"] == name]
-        ax.fill_between(
-            own["time"], own["risk_low"], own["risk_high"], step="post", color=colour, alpha=0.15, linewidth=0
-        )
-        handles += ax.step(own["time"], own["risk"], where="post", color=colour)
+    colours = anchor_colours(result)
+    for name in names:
+        handles += _banded(ax, curves[curves["anchor"] == name], colours[name])
     handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=":")
     top = np.nanmax([*curves["risk_high"][curves["anchor"].isin(names)], *cohort["risk"], 0.01])
-    ax.set(
-        xlim=cohort["time"].iloc[[0, -1]],
-        ylim=(0, min(1.0, 1.05 * top)),
-        xlabel=time_label(result),
-        ylabel="Have had the event",
-    )
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    labels = [*curve_labels(result, names), "everybody"]
-    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(-0.02, 1), borderaxespad=0.3, handlelength=1.2)
+    risk_axes(ax, result, cohort["time"], top)
+    _legend_above(ax, handles, [*curve_labels(result, names), "everybody"])
+    return ax
+
+
+def arm_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
+    """Each arm's observed risk over time, with its 95% band. The control's is grey."""
+    curves, ax = table_of(result, Tables.ARM_CURVES, "--treatment"), axes(ax)
+    arms = dict(list(curves.groupby("arm", sort=False)))
+    pairs = zip(arms.values(), cycle([MUTED, *PALETTE[2:]]))
+    handles = [line for own, colour in pairs for line in _banded(ax, own, colour)]
+    risk_axes(ax, result, curves["time"], np.nanmax([*curves["risk_high"], *curves["risk"], 0.01]))
+    _legend_above(ax, handles, [wrapped(arm_name(str(name), result.summary), 50, 1) for name in arms])
     return ax

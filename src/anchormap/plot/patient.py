@@ -22,7 +22,7 @@ def risk_curve(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
     """The patient's predicted risk over time, beside the cohort's observed."""
     own, ax = result.tables[Tables.ROW_CURVES].query("id == @id"), axes(ax)
     styles = {
-        "risk": ("this patient", ORANGE, "-"),
+        "risk": (f"this {literal(result.summary.get('noun', 'patient'), 20)}", ORANGE, "-"),
         "what_if": ("what if", BLUE, "--"),
         "cohort": ("the cohort", MUTED, ":"),
     }
@@ -53,7 +53,6 @@ def contributions_over_time(result: Sheets, id: str, *, ax: Axes | None = None) 
         loc="upper center",
         bbox_to_anchor=(0.5, -0.2),
         ncols=2,
-        fontsize="small",
         handlelength=1,
         columnspacing=1,
     )

@@ -18,6 +18,9 @@ from anchormap.messages import shorten
 COLUMN, PAGE = 3.5, 7.2
 """A journal's column and page widths, in inches."""
 
+SMALLEST = 7.2
+"""The type that is 10 px when a column is 350 px wide, as on a phone."""
+
 INK, MUTED, EMPTY = "#1c2733", "#5b6773", "#e4e4e4"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then four of Tol's.
 PALETTE = [
@@ -47,11 +50,11 @@ RC: dict[Any, Any] = {
     "axes.edgecolor": MUTED,
     "text.color": INK,
     "axes.labelcolor": INK,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
+    "xtick.labelsize": SMALLEST,
+    "ytick.labelsize": SMALLEST,
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
-    "legend.fontsize": 7,
+    "legend.fontsize": SMALLEST,
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "savefig.dpi": 200,

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError
+from anchormap.messages import InputError, plural
 from anchormap.plot.lookup import table_of
 from anchormap.plot.style import BLUE, COLUMN, INK, MUTED, PALETTE, axes, literal
 from anchormap.workflows.explaining.explanation import Explanation
@@ -92,9 +92,9 @@ def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
         edgecolors=list(colours),
         zorder=3,
     )
-    names = table["subgroup"].mask(is_all, "all rows")
+    names = table["subgroup"].mask(is_all, f"all {plural(result.noun)}")
     names = table["arm"] + ": " + names if table["arm"].nunique() > 1 else names
-    ax.set_yticks(places, [literal(name, 56, wrap=28) for name in names], fontsize="small")
+    ax.set_yticks(places, [literal(name, 56, wrap=28) for name in names])
     _ratio_axis(ax, "x", pd.DataFrame({"low": low, "high": high}))
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"Hazard ratio against {literal(table['against'].iloc[0], 16)}")
     return ax

@@ -88,7 +88,7 @@ class Formula(Model):
             )
         if not (own := [factor for factor in factors if factor.level is None]):
             return Input(coding, coding.median)
-        return Input(coding, own[0].fill, min(each.low for each in own), max(each.high for each in own), is_held=True)
+        return Input(coding, own[0].fill, min(each.low for each in own), max(each.high for each in own))
 
     def _plain(self, factor: Factor) -> Plain:
         coding = self.codings[factor.feature]

@@ -34,9 +34,8 @@ from anchormap.tables.printing import print_cut
 MOST_MODIFIERS, IMBALANCED = 3, 0.001
 
 
-def _risk_difference(outcome: Outcome, treated: Mask, control: Mask, horizon: float) -> Estimate:
+def _risk_difference(outcome: Outcome, arms: Sequence[tuple[Mask, Observed]], horizon: float) -> Estimate:
     """A risk of 0 or 1 has no standard error. The arms' own intervals are then combined, by Newcombe's method."""
-    arms = [(rows, Observed(outcome.take(rows))) for rows in (treated, control)]
     (first, low, high), (second, other_low, other_high) = (observed.risk(horizon) for _, observed in arms)
     if not (1e-12 < first < 1 - 1e-12 and 1e-12 < second < 1 - 1e-12):
         below, above = np.hypot(first - low, other_high - second), np.hypot(high - first, second - other_low)
@@ -45,6 +44,13 @@ def _risk_difference(outcome: Outcome, treated: Mask, control: Mask, horizon: fl
     for sign, (rows, observed) in zip((1, -1), arms, strict=True):
         influence[rows] = sign * observed.influence(np.array([horizon]))[:, 0]
     return Statistic(first - second, influence).estimate(outcome, -1, 1)
+
+
+def _risks(outcome: Outcome, treated: Mask, control: Mask, horizon: float) -> dict[str, float]:
+    arms = [(rows, Observed(outcome.take(rows))) for rows in (treated, control)]
+    own, other = (observed.risk(horizon) for _, observed in arms)
+    difference = _risk_difference(outcome, arms, horizon)
+    return named("risk", own) | named("control_risk", other) | named("risk_difference", difference)
 
 
 def _hazard_ratios(arms: Arms, arm: Vector, outcome: Outcome) -> dict[int, Estimate]:
@@ -65,7 +71,7 @@ def _hazard_ratios(arms: Arms, arm: Vector, outcome: Outcome) -> dict[int, Estim
 
 
 def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each treated arm's hazard ratio, and its difference of observed risks."""
+    """Each treated arm's hazard ratio, and its observed risk beside the control's."""
     rows = rows[arms.column.known[rows]]
     arm, own = arms.column.values[rows], outcome.take(rows)
     for at, ratio in _hazard_ratios(arms, arm, own).items():
@@ -76,8 +82,8 @@ def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> 
             "rows": pair.sum(),
             "events": own.event[pair].sum(),
         }
-        difference = _risk_difference(own, arm == at, arm == arms.control, horizon)
-        yield at, counts | named("hazard_ratio", ratio) | named("risk_difference", difference)
+        risks = _risks(own, arm == at, arm == arms.control, horizon)
+        yield at, counts | named("hazard_ratio", ratio) | risks
 
 
 def modifiers(regression: Regression, arms: Arms) -> Catalogue:

@@ -28,9 +28,9 @@ def feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
     bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance."
     heatmap, ranked = (partial(draw, result, anchor) for draw in (plot.feature_heatmap, plot.ranked_features))
     return [
-        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.9 + 0.118 * lines)),
+        picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.9 + 0.13 * lines)),
         picture(
-            f"{key}-ranked-features", "The features that go with it", bars, ranked, height=max(2.0, 0.7 + 0.115 * names)
+            f"{key}-ranked-features", "The features that go with it", bars, ranked, height=max(2.0, 0.7 + 0.125 * names)
         ),
     ]
 

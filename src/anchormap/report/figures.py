@@ -53,23 +53,23 @@ def slug(text: str) -> str:
 
 
 def picture(
-    name: str, title: str, reading: str, panels: Draw | Sequence[Draw], *, height: float = 2.8, across: int = 1
+    name: str, title: str, reading: str, panels: Draw | Sequence[Draw], *, height: float = 2.8, is_wide: bool = False
 ) -> Picture:
-    """Draw each panel, as `panel(ax=ax)`, in rows of `across`. `height` is that of one row, in inches."""
-    task = partial(_draw, name, [panels] if callable(panels) else panels, height, across)
-    return Picture(name, title, reading, task, across > 1)
+    """Draw each panel, as `panel(ax=ax)`, one below the other, so that it can be read on a phone. `height` is
+    that of one, in inches."""
+    task = partial(_draw, name, [panels] if callable(panels) else panels, (PAGE if is_wide else COLUMN, height))
+    return Picture(name, title, reading, task, is_wide)
 
 
-def _draw(name: str, panels: Sequence[Draw], height: float, across: int) -> str:
-    down = -(-len(panels) // across)
+def _draw(name: str, panels: Sequence[Draw], size: tuple[float, float]) -> str:
     with matplotlib.style.context(["default", RC | {"svg.hashsalt": name}]), warnings.catch_warnings():
         # The reader's own fonts draw the text, so a script that our measuring font lacks is no fault.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure((PAGE if across > 1 else COLUMN, height * down), dpi=72, layout="constrained")
+        figure = Figure((size[0], size[1] * len(panels)), dpi=72, layout="constrained")
         FigureCanvasSVG(figure)
-        grid = figure.add_gridspec(down, min(across, max(len(panels), across - 1)))
+        grid = figure.add_gridspec(len(panels))
         for at, panel in enumerate(panels):
-            panel(ax=figure.add_subplot(grid[divmod(at, across)]))
+            panel(ax=figure.add_subplot(grid[at]))
         # An empty label is given a place, or all its ticks would be measured three times to find one.
         for axis in (each for ax in figure.axes for each in (ax.xaxis, ax.yaxis) if not each.get_label_text()):
             axis.set_label_coords(0.5, 0.5)

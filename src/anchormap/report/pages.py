@@ -88,6 +88,7 @@ def _environment() -> Environment:
         "asset": _asset,
         "version": __version__,
         "note": NOTE,
+        "nan": np.nan,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }
     return environment

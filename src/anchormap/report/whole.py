@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from anchormap.report.explaining.calculator import calculator, calculator_page
 from anchormap.report.explaining.page import explain_page
 from anchormap.report.explaining.performance import validation_page
 from anchormap.report.explaining.sheet import patient_page
@@ -22,7 +23,7 @@ from anchormap.workflows.result import Result
 from anchormap.workflows.sheets import Sheets
 
 
-def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
+def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list[Picture]]:
     if isinstance(result, Atlas):
         return atlas_page(result)
     if isinstance(result, Comparison):
@@ -32,11 +33,13 @@ def _page(result: Result, runtime: Runtime) -> tuple[str, list[Picture]]:
     if isinstance(result, Sheets):
         return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
     assert isinstance(result, Explanation)
-    return explain_page(result, runtime)
+    if form := calculator(result):
+        (draft / "calculator.html").write_text(calculator_page(result, form), encoding="utf-8")
+    return explain_page(result, form, runtime)
 
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
-    page, pictures = _page(result, runtime)
+    page, pictures = _page(result, draft, runtime)
     others: list[Callable[[], object]] = []
     if isinstance(result, Atlas) and not result.fitted.no_workbook:
         others = [partial(write_audit, result, draft / AUDIT)]

@@ -202,14 +202,14 @@ def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str
     return f"Outcome: {listing(parts, quote=False)}. {span}. {left_out} left out for {gap}."
 
 
-def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) -> OutcomeReading:
+def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None, unit: str = "") -> OutcomeReading:
     """Read the outcome columns, and log how. A time of 0 is valid, and a negative one is refused."""
     time, event = table.find(given.time or "", "--time"), table.find(given.event or "", "--event")
     if time == event:
         raise InputError(f"--time and --event both name '{time}'. They need a column each.")
     codes = category_column(table, event)
     events = _event_rows(codes, codes.stated_levels, given)
-    times, unit = _read_times(table, time, given, events)
+    times, shown = _read_times(table, time, given, events)
     if (negative := times < 0).any():
         raise InputError(
             f"Follow-up in '{time}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
@@ -229,8 +229,8 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None) 
     refuse_start_stop(table, outcome, given, ids)
     refuse_repeated_outcomes(table, outcome, ids, (time, event))
     outcome = read_design(outcome, table, given, ids)
+    unit = unit or shown or next((each for each in UNITS if each in name_words(time)), "")
     say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
-    unit = unit or next((each for each in UNITS if each in name_words(time)), "")
     return OutcomeReading(outcome, sentence, notices, unit)
 
 

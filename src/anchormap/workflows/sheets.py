@@ -46,6 +46,7 @@ class SheetSummary(RunSummary):
     names: dict[str, str]
     field: NotRequired[FieldSummary]
     model: NotRequired[str]
+    noun: NotRequired[str]
     landmark: NotRequired[float]
 
 

@@ -1,14 +1,20 @@
-"""The page's calculator, for the model in use. It starts at the typical row, and holds no patient's."""
+"""The calculator of the model in use. It starts at the typical row, and holds no patient's."""
 
+import json
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import count
 from anchormap.models.description import Description, Input, plain_model
+from anchormap.report.pages import render
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.settings import NewRows
+from anchormap.workflows.explaining.wording.findings import pairs_in_order
+from anchormap.workflows.explaining.wording.ladder import formula_words
 from anchormap.workflows.result import Line
 
 # Nobody types more than this into a form.
@@ -25,7 +31,7 @@ def _inputs(description: Description) -> dict[str, list[Input]]:
     return found
 
 
-def _line(readings: Sequence[Input], name: str) -> Line:
+def _line(readings: Sequence[Input], name: str, *, is_yes_or_no: bool) -> Line:
     """A field. Its `gaps` are the spans of numbers that were codes for a gap in the first table."""
     first, coding = readings[0], readings[0].coding
     line: Line = {"column": coding.name, "name": name, "typical": first.typical, "levels": None}
@@ -33,7 +39,7 @@ def _line(readings: Sequence[Input], name: str) -> Line:
         levels = sorted({level for each in readings for level in each.coding.levels or ()})
         return line | {"levels": levels, "start": levels.index(str(first.typical)) if levels else ""}
     codes = pd.to_numeric(pd.Series(coding.missing, dtype=object), errors="coerce").dropna().tolist()
-    line |= {"gaps": [*coding.far, *zip(codes, codes, strict=True)], "is_held": first.is_held}
+    line |= {"gaps": [*coding.far, *zip(codes, codes, strict=True)], "is_yes_or_no": is_yes_or_no}
     numbers = [float(each) for each in (first.typical, first.low, first.high) if each is not None]
     return line | dict(zip(("start", "low", "high"), print_numbers(numbers, spread=coding.scale / FINER), strict=False))
 
@@ -42,7 +48,10 @@ def _lines(result: Explanation, inputs: Iterable[Sequence[Input]]) -> list[Line]
     """In the table's order."""
     names = dict(zip(*(result.tables[Tables.INPUTS][each] for each in ("column", "name")), strict=True))
     places = {column: at for at, column in enumerate(result.fitted.known_columns)}
-    lines = (_line(each, names.get(each[0].coding.name, each[0].coding.name)) for each in inputs)
+    described = result.tables.get(Tables.CHARACTERISTICS, pd.DataFrame(columns=["feature", "level"]))
+    levels = described.groupby("feature")["level"].agg(set).to_dict()
+    named = ((each, names.get(each[0].coding.name, each[0].coding.name)) for each in inputs)
+    lines = (_line(each, name, is_yes_or_no=levels.get(name) == {"0", "1"}) for each, name in named)
     return sorted(lines, key=lambda line: places.get(line["column"], len(places)))
 
 
@@ -53,7 +62,7 @@ def formula_inputs(result: Explanation) -> list[Line]:
     return _lines(result, ([each] for each in formula.description()[0][0].inputs))
 
 
-def calculator(result: Explanation) -> dict[str, object] | None:
+def calculator(result: Explanation) -> Line | None:
     """All that the page's form and script need."""
     fitted = result.fitted
     if fitted.use == "none" or result.summary.get("withheld"):
@@ -68,6 +77,23 @@ def calculator(result: Explanation) -> dict[str, object] | None:
         "strata": list(fitted.strata.levels or ()) if fitted.strata and times else [],
         "strata_name": fitted.strata and fitted.strata.name,
         "times": times,
+        "noun": result.summary["settings"].get("noun") or "patient",
         "changes": any(causes[0].cuts is not None for causes in description),
         "models": [plain_model(causes, times) for causes in description],
     }
+
+
+def calculator_page(result: Explanation, form: Line) -> str:
+    """The form by itself, with what someone who has not seen the report must know of the model."""
+    summary, nets = result.summary, sum(len(model["causes"][0]["nets"]) for model in form["models"])
+    is_formula = result.fitted.use == "formula"
+    return render(
+        "calculator_page.html",
+        summary=summary,
+        calculator=form,
+        model=formula_words(summary["comparison"]) if is_formula else f"the mean of {count(nets, 'neural net')}",
+        cohort=count(summary["rows"]["total"] - summary["rows"]["without_outcome"], result.noun),
+        in_order="" if summary["concordance"]["test"] is None else pairs_in_order(summary["concordance"]),
+        cautions=result.cautions(NewRows()),
+        mark=sha256(json.dumps(form["models"]).encode()).hexdigest()[:8],
+    )

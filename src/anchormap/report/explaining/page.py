@@ -10,11 +10,12 @@ import pandas as pd
 from anchormap import plot
 from anchormap.anchors.archipelago import LEAST_STRENGTH
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import plural
 from anchormap.models.outputs import Answer
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
 from anchormap.plot.style import line_count
-from anchormap.report.explaining.calculator import calculator, formula_inputs
+from anchormap.report.explaining.calculator import formula_inputs
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
 from anchormap.report.figures import Picture, picture, slug
@@ -23,11 +24,13 @@ from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
 from anchormap.workflows.explaining.wording.findings import anchor_title, model_name
-from anchormap.workflows.explaining.wording.ladder import treatment_findings
+from anchormap.workflows.explaining.wording.headline import headline
 from anchormap.workflows.explaining.wording.sample_size import sample_size_sentence
+from anchormap.workflows.explaining.wording.treatment import treatment_findings
 from anchormap.workflows.result import Line
 
 MOST_TERMS = 6
+_OBSERVED = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
 _TERMS = {"curve": "A bend", "interaction": "An interaction", "time": "A change with time"}
 
 
@@ -64,11 +67,11 @@ def _scatter_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Pi
     if (points := result.tables.get(Tables.POINT_FEATURES)) is not None:
         leading = result.features.loc[result.features["anchor"] == anchor, "feature"].head(3)
         reading = (
-            f"Each point is one of {len(points):,} held-out rows; further right is more like the anchor. Categories "
-            "are spread a little, and missing values and the few most extreme are not drawn."
+            f"Each point is one of {len(points):,} held-out {plural(result.noun)}; further right is more like the "
+            "anchor. Categories are spread a little, and gaps and the few most extreme values are not drawn."
         )
         panels = [partial(plot.scatter, result, anchor, feature=feature) for feature in leading]
-        yield picture(f"{key}-scatter", "The leading features, row by row", reading, panels, height=2.2, across=3)
+        yield picture(f"{key}-scatter", "The leading features, one by one", reading, panels, height=1.5)
 
 
 def _class_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
@@ -92,7 +95,7 @@ def _survival_pictures(result: Explanation, anchor: str, key: str) -> Iterator[P
             "anchor, and the last is most like it. A dotted curve has under 10 rows."
         )
         draw, bins = partial(plot.observed_curves, result, anchor), result.tables[Tables.BINS]["bin"].max()
-        yield picture(f"{key}-observed-curves", "What happened", reading, draw, height=2.3 + 0.13 * bins)
+        yield picture(f"{key}-observed-curves", "What happened", reading, draw, height=2.3 + 0.14 * bins)
 
 
 def _image_pictures(result: Explanation, anchor: str, key: str) -> Iterator[Picture]:
@@ -135,14 +138,17 @@ def _section(result: Explanation, number: int, line: Line, is_shown: bool) -> Se
 
 
 def _lead_pictures(result: Explanation) -> Iterator[Picture]:
+    """The first is for the first screen."""
+    if (arms := result.tables.get(Tables.ARM_CURVES)) is not None:
+        height = 2.5 + 0.14 * arms["arm"].nunique()
+        yield picture("arms", "How each arm fared", _OBSERVED, partial(plot.arm_curves, result), height=height)
     if Tables.ANCHOR_CURVES not in result.tables:
         return
     distinct = distinct_anchors(result)
     for line in result.anchors[result.anchors["anchor"].isin(distinct)].head(1).to_dict("records"):
         yield from _courses(result, line["anchor"], "lead", f"On the way to “{anchor_title(line, is_own=True)}”")
-    reading = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
     draw, lines = partial(plot.anchor_curves, result), sum(map(line_count, curve_labels(result, distinct)))
-    yield picture("outlooks", "How each kind of patient fared", reading, draw, height=2.5 + 0.14 * lines)
+    yield picture("outlooks", f"How each kind of {result.noun} fared", _OBSERVED, draw, height=2.5 + 0.14 * lines)
 
 
 def _cluster_pictures(result: Explanation) -> Iterator[Picture]:
@@ -193,18 +199,26 @@ def _overview_pictures(result: Explanation) -> list[Picture]:
         picture(
             f"overview-{slug(color)}",
             f"Coloured by {words}",
-            f"Each point is one of {len(table):,} held-out rows."
+            f"Each point is one of {len(table):,} held-out {plural(result.noun)}."
             + " Grey: not reached by the curves' end." * (color == "median_survival"),
-            [partial(plot.overview, result, method, color=color, legend=method == "diffusion") for method in METHODS],
-            height=2.0,
-            across=3,
+            [
+                partial(
+                    plot.overview,
+                    result,
+                    method,
+                    color=color,
+                )
+                for method in METHODS
+            ],
+            height=1.9,
         )
         for color, words in COLOURINGS.items()
         if color in table
     ]
 
 
-def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Picture]]:
+def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tuple[str, list[Picture]]:
+    """`form` is its calculator's."""
     lines = result.anchors.to_dict("records")
     shown = shown_anchors([line["kind"] for line in lines])
     sections = [
@@ -212,7 +226,7 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
     ]
     pictures = {
         "lead": list(_lead_pictures(result)),
-        "model": performance_pictures(result, "Test rows"),
+        "model": performance_pictures(result, f"Unseen {plural(result.noun)}"),
         "clusters": list(_cluster_pictures(result)),
         "terms": list(_term_pictures(result)),
         "treatment": list(_treatment_pictures(result)),
@@ -227,7 +241,10 @@ def explain_page(result: Explanation, runtime: Runtime) -> tuple[str, list[Pictu
         tables=result.tables,
         is_cause_specific=result.is_cause_specific,
         sections=sections,
-        calculator=calculator(result),
+        headline=headline(result.summary, result.tables),
+        noun=result.noun,
+        nouns=plural(result.noun),
+        calculator=form,
         formula_inputs=formula_inputs(result),
         treatment_sentences=[]
         if Tables.TREATMENT not in result.tables or result.summary["comparison"]["withheld"]

@@ -5,13 +5,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import plural
 from anchormap.plot.outcomes import calibration, decision_curve, updated_calibration
 from anchormap.report.figures import Picture, picture
 from anchormap.report.pages import render
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.explanation import Explanation
+from anchormap.workflows.explaining.summary import noun_of
 from anchormap.workflows.explaining.validation import Validation
+from anchormap.workflows.explaining.wording.headline import SENTENCES
+from anchormap.workflows.explaining.wording.history import landmark_findings
+from anchormap.workflows.explaining.wording.validation import validation_headline
 from anchormap.workflows.result import Line, Result
 
 MOST_LINES = 150
@@ -62,9 +68,30 @@ def performance_pictures(result: Explanation | Validation, rows: str) -> list[Pi
     return pictures
 
 
+def _headline(result: Validation) -> list[str]:
+    """The verdict, and any on an update, lead the findings. Doing without columns qualifies all the rest."""
+    _, helps, before = result.findings[:3] if "update" in result.summary else ("", "", result.findings[0])
+    lacking = any(each.code == Code.MISSING_COLUMNS for each in result.warnings)
+    said = [
+        before,
+        *validation_headline(result.summary, result.tables),
+        *[helps.partition(":")[0].rstrip(".") + "."] * bool(helps),
+        *["It had to do without some of its columns, as the notes say."] * lacking,
+        *landmark_findings(result.summary),
+    ]
+    return said[:SENTENCES]
+
+
 def validation_page(result: Validation) -> tuple[str, list[Picture]]:
-    pictures = performance_pictures(result, "The rows")
+    pictures = performance_pictures(result, f"The {plural(noun := noun_of(result.summary))}")
     page = render(
-        "validation.html", result=result, summary=result.summary, pictures=pictures, table_one=table_one(result)
+        "validation.html",
+        result=result,
+        summary=result.summary,
+        headline=_headline(result),
+        noun=noun,
+        nouns=plural(noun),
+        pictures=pictures,
+        table_one=table_one(result),
     )
     return page, pictures

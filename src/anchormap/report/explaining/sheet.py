@@ -92,5 +92,6 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
 
 def patient_page(result: Sheets) -> tuple[str, list[Picture]]:
     sheets = [_sheet(result, at, line) for at, line in enumerate(result.tables[Tables.ROWS].to_dict("records"))]
-    page = render("patient.html", result=result, summary=result.summary, sheets=sheets)
+    noun = result.summary.get("noun", "patient")
+    page = render("patient.html", result=result, summary=result.summary, sheets=sheets, noun=noun)
     return page, [each for sheet in sheets for each in sheet["pictures"]]

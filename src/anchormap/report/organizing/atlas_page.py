@@ -84,8 +84,7 @@ def _check_pictures(atlas: Atlas) -> list[Picture]:
             drawn = [
                 partial(plot.diagnostic, atlas, panel) for panel in panels if is_rated or panel != "first_rating_map"
             ]
-            across = 2 if len(drawn) == 4 else len(drawn)
-            pictures.append(picture(name, title, reading, drawn, height=2.1 if across == 3 else 2.7, across=across))
+            pictures.append(picture(name, title, reading, drawn, height=2.0 if len(drawn) > 2 else 2.7))
     return pictures
 
 
@@ -95,9 +94,9 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     )
     weights = picture("group-weights", "What counts", reading, partial(plot.group_weights, atlas), height=2.6)
     reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
-    height = max(2.8, 0.7 + 0.1 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
+    height = max(2.8, 0.7 + 0.115 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
     draw = partial(plot.reordered_table, atlas)
-    table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, across=2)
+    table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, is_wide=True)
     checked = []
     if len(atlas.tables[Tables.VALIDATION]):
         reading = (

@@ -1,125 +1,80 @@
-// The model in use, as models/description.py gives it. A row is a Map by column, and a gap is null.
-{
-  const form = document.getElementById("calculator");
-  const { inputs, models } = JSON.parse(document.getElementById("calculator-data").textContent);
-  const CLIP = 6; // As in tables/encoding.py.
-  const sum = (values) => values.reduce((total, value) => total + value, 0);
-  const mean = (values) => sum(values) / values.length;
-  const dot = (first, second) => sum(second.map((value, at) => value * first[at]));
-  const held = (value, low, high) => Math.min(Math.max(value, low), high);
-  const through = (layer, units) => layer.map((line) => dot(line, [...units, 1]));
-  const relu = (units) => units.map((unit) => Math.max(unit, 0));
+// The calculator's form: what was typed, what the model used in its place, and the answer.
+const form = document.getElementById("calculator");
+const { inputs, models } = JSON.parse(document.getElementById("calculator-data").textContent);
+const short = (number) => String(Number(number.toPrecision(Math.max(3, Math.abs(number).toFixed(0).length))));
 
-  // Lines end in their right-hand side. They are positive definite, so no pivot is needed.
-  const solve = (lines) => {
-    lines.forEach((pivot, at) => {
-      for (const line of lines.filter((each) => each !== pivot)) {
-        const share = line[at] / pivot[at];
-        pivot.forEach((value, place) => (line[place] -= share * value));
-      }
-    });
-    return lines.map((line, at) => line.at(-1) / line[at]);
-  };
+// A comma is a decimal mark, unless it can only part thousands. 1,250 could be either.
+const numberIn = (typed) => {
+  const text = typed.normalize("NFKC").replace("−", "-");
+  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) return { fault: `Write ${text.replace(",", "")} or ${text.replace(",", ".")}.` };
+  const plain = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text) ? text.replaceAll(",", "") : text.replace(",", ".");
+  const isNumber = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(plain) && Number.isFinite(Number(plain));
+  return isNumber ? { value: Number(plain) } : { fault: "This is not a number." };
+};
 
-  // Each missing number's mean, and each missing level's chance, given the row's other values.
-  const fillsOf = ({ columns, precision }, row) => {
-    const gaps = [...columns.keys()].filter((at) => row.get(columns[at].column) === null);
-    const known = columns.map(({ column, level, centre, spread, mean }) => {
-      const value = row.get(column);
-      return value === null ? 0 : held((Number(level === null ? value : value === level) - centre) / spread, -CLIP, CLIP) - mean;
-    });
-    const shifts = solve(gaps.map((at) => [...gaps.map((other) => precision[at][other]), dot(precision[at], known)]));
-    return gaps.map((at, place) => ({ ...columns[at], value: columns[at].centre + columns[at].spread * (columns[at].mean - shifts[place]) }));
-  };
+const read = ({ levels, gaps }, at) => {
+  const text = form.elements[`feature${at}`].value.trim();
+  if (text === "") return { value: null, gap: "Missing" };
+  if (levels) return { value: levels[text] };
+  const { value = null, fault } = numberIn(text);
+  return !fault && gaps.some(([low, high]) => low <= value && value <= high) ? { value: null, gap: "A code for missing" } : { value, fault };
+};
 
-  const factorOf = ({ column, marks, level = null, low, high, base, fill = 0 }, row, fills) => {
-    const value = row.get(column);
-    if (marks) return Number(value === null);
-    const filled = () => fills.find((each) => each.column === column && each.level === level)?.value ?? fill;
-    if (level !== null) return value === null ? filled() : Number(value === level);
-    return held(value ?? filled(), low, high) - base;
-  };
+// What a gap was filled with, as the mean over the models.
+const fillWords = ({ column, levels, start, is_yes_or_no }, answers) => {
+  const isOwn = (each) => each.column === column;
+  const fills = answers.flatMap((causes) => causes.find((cause) => cause.fills.some(isOwn))?.fills.filter(isOwn) ?? []);
+  const percent = (chance) => `${Math.round(100 * held(chance, 0, 1))}%`;
+  if (!fills.length) return levels ? "none of its levels" : start;
+  const filled = mean(fills.map(({ value }) => value));
+  if (!levels) return is_yes_or_no ? `a chance of ${percent(filled)} of yes` : short(filled);
+  const chances = levels.map((level) => sum(fills.filter((each) => each.level === level).map(({ value }) => value)) / answers.length);
+  const best = Math.max(...chances);
+  return `most likely \u2068${levels[chances.indexOf(best)]}\u2069 (${percent(best)})`;
+};
 
-  const outputsOf = ({ layers, head, style }, terms) => {
-    const units = layers.reduce((before, layer, at) => through(layer, at ? relu(before) : before), terms);
-    if (!layers.length) return through(head, units);
-    return through(head, style === "unit" ? units.map((unit) => unit / Math.max(Math.hypot(...units), 1e-12)) : relu(units));
-  };
+// No term lets a number count as further out than its own limits.
+const factors = models.flatMap(({ causes }) => causes.flatMap(({ terms }) => terms.flatMap(([, own]) => own)));
+const counted = (column, value) => {
+  const own = factors.filter((each) => each.column === column && "low" in each);
+  return held(value, Math.min(...own.map(({ low }) => low)), Math.max(...own.map(({ high }) => high)));
+};
 
-  // One cause's log risk in each period. A level that it never saw is a gap.
-  const answerOf = (cause, given) => {
-    const row = new Map(cause.levels.map(([column, levels]) => [column, !levels || levels.includes(given.get(column)) ? given.get(column) : null]));
-    const fills = cause.filler ? fillsOf(cause.filler, row) : [];
-    const terms = cause.terms.map(([weight, factors]) => factors.reduce((product, factor) => product * factorOf(factor, row, fills), weight));
-    const outputs = cause.nets.map((net) => outputsOf(net, terms));
-    const periods = cause.weights.map((_, at) => (outputs.length ? mean(outputs.map((each) => each[at])) : 0));
-    return { fills, periods, logRisk: dot(cause.weights, periods) };
-  };
+const noteOn = (input, { value, fault, gap }, answers) => {
+  if (fault) return fault;
+  if (gap) return `${gap}: used ${fillWords(input, answers)}.`;
+  if (!(value < Number(input.low) || value > Number(input.high))) return "";
+  const used = counted(input.column, value);
+  return `Outside its range: used ${used === value ? "as typed" : short(used)}.`;
+};
 
-  // The cumulative incidence by each time. Within a step, each cause keeps its share of the hazard.
-  const risksOf = (answers, { baselines, ends, reached }) => {
-    const [own, other = own.map(() => 0)] = answers.map(({ periods }, cause) => {
-      const edges = [0, ...ends[cause], Infinity];
-      const hazardAt = (baseline) => dot(periods.map(Math.exp), periods.map((_, at) => held(baseline, edges[at], edges[at + 1]) - edges[at]));
-      return [0, ...baselines[cause].map(hazardAt)];
-    });
-    const steps = own.slice(1).map((hazard, at) => {
-      const [before, after] = [own[at] + other[at], hazard + other[at + 1]];
-      return after > before ? ((Math.exp(-before) - Math.exp(-after)) * (hazard - own[at])) / (after - before) : 0;
-    });
-    return reached.map((number) => sum(steps.slice(0, number)));
-  };
+const answersOf = (row) => models.map(({ causes }) => causes.map((cause) => answerOf(cause, row)));
+const logRiskOf = (answers) => mean(answers.map(([own]) => own.logRisk));
+const typical = logRiskOf(answersOf(new Map(inputs.map((input) => [input.column, input.typical]))));
 
-  const valueOf = ({ levels, gaps }, at) => {
-    const text = form.elements[`feature${at}`].value;
-    if (text === "") return null;
-    if (levels) return levels[text];
-    return gaps.some(([low, high]) => low <= Number(text) && Number(text) <= high) ? null : Number(text);
-  };
-
-  // What a gap was filled with, as the mean over the models.
-  const fillWords = ({ column, levels, start }, answers) => {
-    const isOwn = (each) => each.column === column;
-    const fills = answers.flatMap((causes) => causes.find((cause) => cause.fills.some(isOwn))?.fills.filter(isOwn) ?? []);
-    if (!fills.length) return levels ? "none of its levels" : start;
-    if (!levels) return String(Number(mean(fills.map(({ value }) => value)).toPrecision(3)));
-    const chances = levels.map((level) => sum(fills.filter((each) => each.level === level).map(({ value }) => value)) / answers.length);
-    const best = Math.max(...chances);
-    return `most likely ${levels[chances.indexOf(best)]} (${Math.round(100 * held(best, 0, 1))}%)`;
-  };
-
-  const sayFills = (row, answers) => {
-    const isolated = (text) => Object.assign(document.createElement("bdi"), { textContent: text });
-    const said = inputs.flatMap((input, at) => {
-      if (row.get(input.column) !== null) return [];
-      const words = fillWords(input, answers);
-      if (!input.levels) form.elements[`feature${at}`].placeholder = `filled: ${words}`;
-      return ["; ", isolated(input.name), ", ", isolated(words)];
-    });
-    document.getElementById("filled").replaceChildren("Missing, and filled in: ", ...said.slice(1), ".");
-    document.getElementById("filled").hidden = !said.length;
-  };
-
-  const answersOf = (row) => models.map(({ causes }) => causes.map((cause) => answerOf(cause, row)));
-  const logRiskOf = (answers) => mean(answers.map(([own]) => own.logRisk));
-  const typical = logRiskOf(answersOf(new Map(inputs.map((input) => [input.column, input.typical]))));
-  const update = () => {
-    const row = new Map(inputs.map((input, at) => [input.column, valueOf(input, at)]));
-    const [answers, fields] = [answersOf(row), [...form.querySelectorAll("input")]];
-    const isRead = !fields.some((field) => field.validity.badInput);
-    form.elements.ratio.value = isRead ? Math.exp(logRiskOf(answers) - typical).toFixed(2) : "–";
-    const risks = models.map(({ strata }, at) => (strata.length ? risksOf(answers[at], strata[form.elements.stratum?.value ?? 0]) : []));
-    risks[0].forEach((_, at) => {
-      form.elements[`risk${at}`].value = isRead ? `${(100 * mean(risks.map((each) => each[at]))).toFixed(1)}%` : "–";
-    });
-    sayFills(row, answers);
-    const isOutside = ({ validity }) => validity.rangeOverflow || validity.rangeUnderflow;
-    document.getElementById("outside").hidden = !inputs.some(({ column }, at) => row.get(column) !== null && isOutside(form.elements[`feature${at}`]));
-  };
-  form.addEventListener("input", update);
-  form.addEventListener("submit", (event) => event.preventDefault());
-  // A browser may put the last values back after Back, with no input event.
-  window.addEventListener("pageshow", update);
-  form.hidden = false;
-  update();
-}
+const update = () => {
+  const readings = inputs.map(read);
+  const answers = answersOf(new Map(inputs.map(({ column }, at) => [column, readings[at].value])));
+  const isRead = !readings.some(({ fault }) => fault);
+  form.elements.ratio.value = isRead ? Math.exp(logRiskOf(answers) - typical).toFixed(2) : "–";
+  const risks = models.map(({ strata }, at) => (strata.length ? risksOf(answers[at], strata[form.elements.stratum?.value ?? 0]) : []));
+  risks[0].forEach((_, at) => {
+    form.elements[`risk${at}`].value = isRead ? `${(100 * mean(risks.map((each) => each[at]))).toFixed(1)}%` : "–";
+  });
+  const marked = inputs.filter((input, at) => {
+    const note = (document.getElementById(`used${at}`).textContent = noteOn(input, readings[at], answers));
+    form.elements[`feature${at}`].classList.toggle("marked", note !== "");
+    form.elements[`feature${at}`].ariaInvalid = String(note !== "" && !readings[at].gap);
+    return isRead ? note : readings[at].fault;
+  });
+  const names = marked.slice(0, 5).map(({ name }) => `\u2068${name}\u2069`).join(", ") + (marked.length > 5 ? ` and ${marked.length - 5} more` : "");
+  const start = isRead ? "This rests on values that are missing or out of range" : "There is no answer until you correct";
+  document.getElementById("doubt").textContent = marked.length ? `${start}: ${names}.` : "";
+};
+form.addEventListener("input", update);
+form.addEventListener("reset", () => setTimeout(update));
+form.addEventListener("submit", (event) => event.preventDefault());
+// A browser may put the last values back after Back, with no input event.
+window.addEventListener("pageshow", update);
+form.hidden = false;
+update();

@@ -18,8 +18,9 @@ from anchormap.workflows.explaining.planning import Planned
 from anchormap.workflows.explaining.printed_formula import baseline_table, formula_table
 from anchormap.workflows.explaining.stages import Found, Study
 from anchormap.workflows.explaining.summary import Comparison
-from anchormap.workflows.explaining.treatment import treatment_table
+from anchormap.workflows.explaining.treatment import arm_curves, treatment_table
 from anchormap.workflows.explaining.wording import ladder as wording
+from anchormap.workflows.explaining.wording.treatment import imbalance
 
 
 def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: bool) -> Comparison:
@@ -80,8 +81,8 @@ def planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: Pl
         predictors = predictors_of_arm(arms, ladder.final, view.outcome)
         verdict = "confounded" if predictors else "no_signal" if is_withheld else table["verdict"]
         found = Found(
-            {Tables.TREATMENT: table.assign(verdict=verdict)},
-            wording.imbalance(arms.column.name, predictors),
+            {Tables.TREATMENT: table.assign(verdict=verdict), Tables.ARM_CURVES: arm_curves(arms, view)},
+            imbalance(arms.column.name, predictors),
             {"modifiers_tried": tried},
         )
     if ladder.without is not None:

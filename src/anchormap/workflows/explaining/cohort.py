@@ -133,7 +133,7 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
         say(sentence := outcome_sentence(outcome))
         return outcome, sentence, (), ""
     if settings.class_column is None:
-        return _parts(read_outcome(table, settings, ids))
+        return _parts(read_outcome(table, settings, ids, settings.time_unit or ""))
     classes = category_column(table, table.find(settings.class_column, "--class-column"))
     limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
     if len(classes.levels or ()) < 2:

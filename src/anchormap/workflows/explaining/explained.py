@@ -13,7 +13,7 @@ from anchormap.messages import InputError, Notice
 from anchormap.survival.horizons import given_horizons
 from anchormap.workflows.explaining.fitted import FittedAnchors
 from anchormap.workflows.explaining.settings import NewRows
-from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.summary import ExplainSummary, noun_of
 from anchormap.workflows.explaining.wording.findings import model_name
 from anchormap.workflows.explaining.wording.patient import inherited_cautions
 from anchormap.workflows.result import Result
@@ -46,6 +46,11 @@ class Explained(Result):
         if Tables.ROWS not in self.tables:
             raise InputError("This model was opened without its patients' rows, which are saved beside `model/`.")
         return self.tables[Tables.ROWS]
+
+    @property
+    def noun(self) -> str:
+        """What its counts are of."""
+        return noun_of(self.summary)
 
     @property
     def origin(self) -> float:

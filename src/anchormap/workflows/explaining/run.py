@@ -15,7 +15,7 @@ from anchormap.runtime import Runtime, single_threaded
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.anchoring import find_anchors
 from anchormap.workflows.explaining.beyond_cox import compared, formula_tables, planned_tables
-from anchormap.workflows.explaining.cohort import part_counts, read_cohort, row_counts
+from anchormap.workflows.explaining.cohort import Cohort, part_counts, read_cohort, row_counts
 from anchormap.workflows.explaining.concepts import read_concepts
 from anchormap.workflows.explaining.courses import history_found
 from anchormap.workflows.explaining.delivery import Delivered, deliver
@@ -38,13 +38,23 @@ from anchormap.workflows.explaining.wording.findings import explain_findings
 from anchormap.workflows.explaining.wording.history import history_findings, landmark_sentence
 from anchormap.workflows.explaining.wording.ladder import ladder_findings
 from anchormap.workflows.explaining.wording.methods import methods_paragraph
+from anchormap.workflows.explaining.wording.treatment import treatment_findings
 from anchormap.workflows.result import run_summary
 
 
-def _described(study: Study, delivered: Delivered) -> Found:
+def _noun(cohort: Cohort, given: str | None) -> str:
+    """At several landmarks a patient is several rows."""
+    if cohort.landmarked is not None and len(cohort.landmarked.history.landmarks) > 1:
+        return "row"
+    is_patient = cohort.outcome is not None and cohort.outcome.person is None
+    return (given or "").strip() or ("patient" if is_patient else "row")
+
+
+def _described(study: Study, delivered: Delivered, noun: str | None) -> Found:
     cohort, fitted = study.cohort, study.fitted
     summary = {
         "table": cohort.table.name,
+        "noun": _noun(cohort, noun),
         "rows": row_counts(cohort),
         "features": len(cohort.features.columns),
         "embedding_width": fitted.lead.outputs.embedding.shape[1],
@@ -89,7 +99,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     anchors = anchored.found.tables[Tables.ANCHORS]
     found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1))
     found |= Found(summary={"net_concordance": ordering})
-    found |= doubts | anchored.found | _described(study, delivered)
+    found |= doubts | anchored.found | _described(study, delivered, settings.noun)
     found |= Found({Tables.ANCHORS: withhold(anchors) if found.is_withheld else anchors})
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
@@ -127,6 +137,8 @@ def explain(settings: ExplainSettings) -> Explanation:
         kept = replace(kept, formula=formula, use="net" if is_own else delivered.use)
     beyond = [*history_findings(summary, tables.get(Tables.MODELS)), *ladder_findings(summary, tables)]
     findings = explain_findings(summary, tables[Tables.ANCHORS], beyond)
+    if Tables.TREATMENT in tables and not summary["comparison"]["withheld"]:
+        findings = (*treatment_findings(summary, tables[Tables.TREATMENT]), *findings)
     if "history" in summary:
         findings = (landmark_sentence(summary["history"], summary), *findings)
     return Explanation(findings, tuple(found.notices), summary, tables, kept.with_reference(tables, summary), samples)

@@ -42,6 +42,9 @@ class CohortSettings(ModelChoice, NewHistory, Horizons, Reading, OutcomeColumns)
         None, "In place of `time` and `event`: a structured array of them, as scikit-survival makes it.", is_flag=False
     )
     time_unit: str | None = option(None, "The unit of `time`, such as days, for every sentence and axis.", "WORD")
+    noun: str | None = option(
+        None, "What a row is, for the pages to say. By default a patient, if it has a follow-up and its own id.", "WORD"
+    )
     class_column: str | None = option(None, "In place of `time` and `event`: classes. Each gets an anchor.", "COL")
     id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
     features: Names | None = option(None, "The only columns to use. A name may hold *.", "A,B", repeats=True)

@@ -1,5 +1,6 @@
 """What explain's `summary.json` holds."""
 
+from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
 from anchormap.evaluation.calibration import Brier
@@ -76,6 +77,7 @@ class HistorySummary(TypedDict):
 
 class ExplainSummary(RunSummary):
     table: str
+    noun: NotRequired[str]
     rows: RowCounts
     features: int
     feature_test: str | None
@@ -110,6 +112,7 @@ class ValidationSummary(RunSummary):
 
     table: str
     before: str
+    noun: NotRequired[str]
     model: NotRequired[str]
     landmarks: NotRequired[list[float]]
     outcome: str
@@ -121,6 +124,11 @@ class ValidationSummary(RunSummary):
     concordance: Concordance
     concordance_before: float | None
     methods: NotRequired[str]
+
+
+def noun_of(summary: Mapping[str, object]) -> str:
+    """What the counts are of."""
+    return str(summary.get("noun", "row"))
 
 
 def risk_name(horizon: float) -> str:

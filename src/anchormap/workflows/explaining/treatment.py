@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from anchormap.anchors.survival_view import SurvivalView
+from anchormap.anchors.views import stacked
 from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.regression.arms import Arms
@@ -43,6 +45,12 @@ def _tested(ladder: Ladder, arms: Arms, outcome: Outcome, plan: Plan) -> tuple[l
     p_values = confirm(suggestions, catalogue, *arm_values(regression, arms, outcome, ladder.confirming))
     tried = len({term.features for term in (catalogue.interactions if plan.discovers else planned)})
     return suggestions, adjusted(suggestions, p_values, catalogue.interactions if ladder.is_resampled else ()), tried
+
+
+def arm_curves(arms: Arms, view: SurvivalView) -> pd.DataFrame:
+    """The control's comes first."""
+    rows = {arms.names[at]: np.flatnonzero(arms.column.values == at) for at in (arms.control, *arms.treated)}
+    return stacked({name: view.band(own) for name, own in rows.items()}, "arm")
 
 
 def treatment_table(

@@ -44,6 +44,7 @@ from anchormap.workflows.explaining.wording.validation import (
     validation_cautions,
     validation_findings,
     validation_methods,
+    verdict,
 )
 from anchormap.workflows.result import Line, Result, run_summary
 
@@ -232,6 +233,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         **run_summary("validate", settings.summary() | columns.summary(), runtime),
         "table": table.name,
         "before": result.summary["table"],
+        "noun": "row" if outcome.person is not None and result.noun == "patient" else result.noun,
         "model": result.model_name(settings),
         "outcome": read.sentence,
         "rows": len(rows),
@@ -257,6 +259,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     trial = Trial(table, columns, strata, read.outcome, judge, horizons, answered, risks)
     return Validation(
         (
+            verdict(summary, notices, has_risks=Tables.CALIBRATION in tables),
             *landmark_findings(summary),
             *(each.message for each in notices if each.code == Code.MISSING_COLUMNS),
             *validation_findings(summary, tables),

@@ -38,7 +38,7 @@ from anchormap.workflows.explaining.trajectory import (
 )
 from anchormap.workflows.explaining.wording.patient import patient_findings, unlike_notice
 from anchormap.workflows.result import run_summary
-from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, chosen_rows, sheet_ids
+from anchormap.workflows.sheets import BASE, Sheets, SheetSummary, by_column, chosen_rows, sheet_ids
 
 ATTRIBUTED_TIMES, CURVE_TIMES = 8, 200
 NOT_IMITATED = "(not imitated)"
@@ -151,6 +151,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         result.horizons(settings.horizon),
         result.fitted.model(settings),
     )
+    inputs = result.tables[Tables.INPUTS]
+    labels = dict(zip(inputs["column"], inputs["name"], strict=True))
+    settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
     fitted.require_model(settings)
     ids, request, followed = _request(result, source, settings)
     notices = judge_units(request.table, fitted.given_codings, same_units=settings.same_units or source is None)
@@ -181,7 +184,6 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
             ids, predictions, grid[has_times(curves, grid) | (grid == origin)], _cohort_curve(result, followed)
         )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
-    inputs = result.tables[Tables.INPUTS].query("column != name")
     summary: SheetSummary = {
         **run_summary("why", settings.summary(), runtime),
         "of": "explain",
@@ -190,7 +192,8 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         "changes": settings.changes,
         "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
-        "names": dict(zip(inputs["column"], inputs["name"], strict=True)),
+        "names": {column: name for column, name in labels.items() if column != name},
+        "noun": str(result.summary["settings"].get("noun") or "patient"),
     }
     if fitted.history and followed:
         tables |= trajectory_tables(result, fitted.history, followed, settings)

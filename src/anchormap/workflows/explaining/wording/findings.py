@@ -1,23 +1,28 @@
 """The main results, in plain sentences."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from anchormap.messages import count, listing, shorten
+from anchormap.evaluation.concordance import Concordance
+from anchormap.messages import count, listing, plural, shorten
 from anchormap.survival.horizons import UNITS
 from anchormap.tables.printing import print_numbers
-from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.summary import ExplainSummary, noun_of
 from anchormap.workflows.result import Line, RunSummary
 
+YEAR = 365
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
 
 
 def print_time(time: float) -> str:
     if np.isnan(time):
         return "–"
-    return "not reached" if np.isinf(time) else print_numbers([time])[0]
+    if np.isinf(time):
+        return "not reached"
+    return re.sub(r"^\d{4,}", lambda whole: f"{int(whole[0]):,}", print_numbers([time])[0])
 
 
 def with_unit(time: float, unit: str, bare: str = "") -> str:
@@ -33,7 +38,11 @@ def with_unit(time: float, unit: str, bare: str = "") -> str:
 
 
 def print_moment(time: float, summary: Mapping[str, object]) -> str:
-    return with_unit(time, str(summary.get("time_unit", "")), "time")
+    """A horizon or a landmark. People count whole years of days as years."""
+    unit = str(summary.get("time_unit", ""))
+    if unit == "days" and 0 < time < np.inf and time % YEAR == 0:
+        return with_unit(time / YEAR, "years")
+    return with_unit(time, unit, "time")
 
 
 def with_interval(value: float, interval: Sequence[float]) -> str:
@@ -48,23 +57,27 @@ def print_ratio(line: Line, name: str = "hazard_ratio") -> str:
     return f"{ratio:.2f} ({low:.2f} to {high:.2f})"
 
 
+def print_share(line: Line, name: str) -> str:
+    value, low, high = (line[name + end] for end in ("", "_low", "_high"))
+    digits = 1 if np.nanmax([value, high]) < 0.1 else 0
+    return f"{value:.{digits}%}" + f" ({low:.{digits}%} to {high:.{digits}%})" * (low == low)
+
+
+def pairs_in_order(figures: Concordance) -> str:
+    low, high = figures["test_interval"]
+    return f"{figures['test']:.0%} ({low:.0%} to {high:.0%})"
+
+
 def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
-    """What happened to an anchor's members or top rows. A median past the curves' end rests on too few rows."""
+    """What happened to an anchor's members or top rows. It is a risk wherever that is known, so that all compare."""
     median, risk = ("own_median_survival", "own_risk") if own else ("observed_median_survival", "risk")
-    if np.isnan(line.get(risk, np.nan)) and not np.isfinite(line.get(median, np.nan)):
-        return "outcome that too few rows at risk leave unknown"
-    end, ends = summary.get("curves_end", np.inf), ("", "_low", "_high")
-    if line[median] <= end or np.isnan(line[risk]):
-        low, high = (print_time(line.get(median + each, np.nan)) for each in ends[1:])
-        return f"median of {with_unit(line[median], summary.get('time_unit', ''))}" + f" ({low} to {high})" * (
-            low != "–"
-        )
-    value, low, high = (line[risk + each] for each in ends)
-    return (
-        f"risk of {value:.0%}"
-        + f" ({low:.0%} to {high:.0%})" * (low == low)
-        + f" by {print_moment(summary['horizons'][0], summary)}"
-    )
+    if not np.isnan(line.get(risk, np.nan)):
+        return f"risk of {print_share(line, risk)} by {print_moment(summary['horizons'][0], summary)}"
+    if not np.isfinite(line.get(median, np.nan)):
+        return "outcome that too few at risk leave unknown"
+    low, high = (print_time(line.get(median + end, np.nan)) for end in ("_low", "_high"))
+    interval = f" ({low} to {high})" * (low != "–")
+    return f"median of {with_unit(line[median], summary.get('time_unit', ''))}{interval}"
 
 
 def anchor_title(anchor: Line, *, is_own: bool) -> str:
@@ -78,8 +91,8 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
     """A line that bears a group's name gives that group's figures."""
     if not np.isnan(anchor["own_hazard_ratio"]):
         return (
-            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], 'row')} have a hazard "
-            f"ratio of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
+            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], noun_of(summary))} have a "
+            f"hazard ratio of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
             f"{print_fate(anchor, summary, own=True)}."
         )
     who = anchor_title(anchor, is_own=False).removeprefix("like ")
@@ -87,18 +100,18 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
         ratio = f"a hazard ratio of {print_ratio(anchor)} for each standard deviation"
         return f"{word} outlook: likeness to '{who}' has {ratio}."
     return (
-        f"{word} outlook: the {count(anchor['top_rows'], 'row')} "
+        f"{word} outlook: the {count(anchor['top_rows'], noun_of(summary))} "
         f"most like '{who}' have an observed {print_fate(anchor, summary, own=False)}."
     )
 
 
-def _outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
+def outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
     for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
         own = supported[(supported["hazard_ratio_low" if side > 0 else "hazard_ratio_high"] - 1) * side > 0]
         if len(own):
-            shown = own.get("own_median_survival", own["risk"] * np.nan).fillna(own["observed_median_survival"])
+            median = own.get("own_median_survival", own["risk"] * np.nan).fillna(own["observed_median_survival"])
             risk = own.get("own_risk", own["risk"]).fillna(own["risk"])
-            own = own.iloc[np.lexsort((-risk, shown.clip(upper=summary["curves_end"]).fillna(0)))]
+            own = own.iloc[np.lexsort((median, -risk.fillna(1)))]
             yield _outlook(word, own.to_dict("records")[at], summary)
 
 
@@ -127,7 +140,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
     """Only supported anchors get a sentence of their own."""
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
-    findings = [f"In {count(rows['total'], 'row')}{events}, {_support(summary, anchors)}."]
+    findings = [f"In {count(rows['total'], noun_of(summary))}{events}, {_support(summary, anchors)}."]
     if "design" in summary and (origin := summary["design"]["origin"]):
         findings.append(
             f"Curves, medians and risks are for those still free of the event at {print_moment(origin, summary)}. "
@@ -135,7 +148,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
         )
     if "events" in rows:
         supported = anchors[anchors["verdict"] == "supported"]
-        findings += [*_outlooks(summary, supported), *(_timing(supported) if len(supported) else ())]
+        findings += [*outlooks(summary, supported), *(_timing(supported) if len(supported) else ())]
     unconfirmed = anchors["anchor"][
         (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
     ]
@@ -147,8 +160,9 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
     if figures["test"] is not None:
         rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures and not beyond else ""
         findings.append(
-            f"For {judged_name(summary)}, on rows that it didn't see, {CONCORDANCES[figures['kind'] or '']} is "
-            f"{with_interval(figures['test'], figures['test_interval'])}; chance is 0.5{rival}."
+            f"For {judged_name(summary)}, on {plural(noun_of(summary))} that it didn't see, "
+            f"{CONCORDANCES[figures['kind'] or '']} is {with_interval(figures['test'], figures['test_interval'])}; "
+            f"chance is 0.5{rival}."
         )
     findings += beyond
     if "fidelity" in summary:

@@ -1,6 +1,6 @@
-"""What the net adds to simple models, and who benefits, in sentences."""
+"""What the net adds to simple models, in sentences."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,11 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
 from anchormap.regression.screening import MOST_FEATURES
-from anchormap.survival.estimates import LEVEL, Z
-from anchormap.tables.printing import print_numbers
+from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.summary import Comparison, ExplainSummary
-from anchormap.workflows.explaining.wording.findings import model_name, print_moment, print_ratio
-from anchormap.workflows.result import Line
+from anchormap.workflows.explaining.wording.findings import model_name
 
 TERMS_SAID = 2
-_CONFOUNDED = "the plain ratio is not the treatment's effect, and an adjusted one only if nothing else told them apart"
 
 
 def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice]:
@@ -27,15 +24,6 @@ def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice
         "The embedding came without predictions, so the formula has no net to be compared with.": not has_model,
     }
     return [Notice(Code.TERMS, sentence) for sentence, holds in said.items() if holds]
-
-
-def imbalance(treatment: str, features: Sequence[str]) -> list[Notice]:
-    message = (
-        f"The arm in '{treatment}' can be predicted from {listing(features)}, so these rows don't look randomised. "
-        "The treatment's plain figures may show who was chosen for it and not what it does. "
-        "So no effect is claimed."
-    )
-    return [Notice(Code.IMBALANCE, message)] if features else []
 
 
 def formula_words(comparison: Comparison) -> str:
@@ -94,79 +82,11 @@ def term_findings(terms: pd.DataFrame) -> list[str]:
     return [*others, f"{last} A term's ratios are from its own test, not from the shrunken formula."]
 
 
-def _effect(line: Line) -> str:
-    """A ratio that runs off is given by its bound."""
-    if line["hazard_ratio"] == 0:
-        return f"at most {print_numbers([line['hazard_ratio_high']])[0]} (95% bound)"
-    if np.isinf(line["hazard_ratio"]):
-        return f"at least {print_numbers([line['hazard_ratio_low']])[0]} (95% bound)"
-    return "unknown, for want of events" if np.isnan(line["hazard_ratio"]) else print_ratio(line)
-
-
-def _overall(line: Line, summary: ExplainSummary) -> str:
-    value, low, high = (100 * line[f"risk_difference{end}"] for end in ("", "_low", "_high"))
-    points, interval = (text.replace("-", "−") for text in (f"{value:+.1f}", f" ({low:+.1f} to {high:+.1f})"))
-    by = f", and {points} points of risk by {print_moment(summary['horizons'][0], summary)}{interval * (low == low)}"
-    adjusted = ""
-    if not np.isnan(line.get("adjusted_hazard_ratio", np.nan)):
-        adjusted = f" Adjusted for the other features, it is {print_ratio(line, 'adjusted_hazard_ratio')}."
-    return (
-        f"{summary['settings']['treatment']} = {line['arm']} against {line['against']}, in all "
-        f"{count(line['rows'], 'row')}: hazard ratio {_effect(line)}{by * (value == value)}.{adjusted}"
-    )
-
-
-def _missed(subgroups: pd.DataFrame) -> str:
-    """The largest ratio of two subgroups' hazard ratios that lies within its own 95% interval."""
-    ratios = subgroups[["hazard_ratio", "hazard_ratio_low", "hazard_ratio_high"]].to_numpy(float)
-    if len(ratios) < 2 or not (np.isfinite(ratios) & (ratios > 0)).all():
-        return "a difference of any size could have been missed"
-    value, low, high = np.log(ratios).T
-    errors = (high - low) / (2 * Z)
-    bounds = value[:, None] - value + Z * np.hypot(errors[:, None], errors)
-    most = np.exp(bounds[~np.eye(len(value), dtype=bool)].max())
-    return f"an unadjusted ratio up to {most:,.1f} times as high in one subgroup as in another could have been missed"
-
-
-def _modifier(arm: str, feature: str, subgroups: pd.DataFrame) -> str:
-    if (subgroups["verdict"] != "supported").any():
-        return (
-            f"For {arm}, there is no evidence that the effect differs with {feature}, in "
-            f"{count(subgroups['rows'].sum(), 'row')} with {count(subgroups['events'].sum(), 'event')}; "
-            f"{_missed(subgroups)}."
-        )
-    ordered = subgroups.sort_values("hazard_ratio").dropna(subset="hazard_ratio").to_dict("records")
-    ends = " but ".join(f"{_effect(line)} where {line['subgroup']}" for line in (*ordered[:1], *ordered[1:][-1:]))
-    harm = " There it seems to do harm." * any(line["hazard_ratio_low"] > 1 for line in ordered[1:][-1:])
-    return f"The effect of {arm} differs with {feature}: {ends}.{harm}"
-
-
-def treatment_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str]:
-    is_all = table["subgroup"] == "all"
-    overall = [_overall(line, summary) for line in table[is_all].to_dict("records")]
-    if (table["verdict"] == "confounded").any():
-        yield from (f"{each} The arms were not alike, so {_CONFOUNDED}." for each in overall)
-        return
-    yield from overall
-
-    def named(arm: str) -> str:
-        return arm if any(map(str.isalpha, arm)) else f"{summary['settings']['treatment']} = {arm}"
-
-    tested = table[~is_all].groupby(["arm", "feature"], sort=False)
-    yield from (_modifier(named(str(arm)), str(feature), own) for (arm, feature), own in tested)
-    more = summary.get("modifiers_tried", 0) - table["feature"].nunique()
-    others = "No other subgroups were tested." if tested.ngroups else "No subgroups were tested."
-    if more > 0:
-        others = f"{count(more, 'other feature').capitalize()} were looked at, and none was confirmed to change it."
-    yield f"{others} The effect is causal only if the arms were randomised."
-
-
 def ladder_findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     if "comparison" not in summary or summary["comparison"]["withheld"]:
         return []
-    effects = treatment_findings(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else ()
     added = added_findings(summary, tables[Tables.ADDED_VALUE]) if Tables.ADDED_VALUE in tables else ()
-    return [ladder_finding(summary, tables[Tables.MODELS]), *effects, *added, *term_findings(tables[Tables.TERMS])]
+    return [ladder_finding(summary, tables[Tables.MODELS]), *added, *term_findings(tables[Tables.TERMS])]
 
 
 def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:

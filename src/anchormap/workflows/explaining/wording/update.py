@@ -74,6 +74,7 @@ def update_findings(
 ) -> tuple[str, ...]:
     """The validation's own findings follow, and those of risks are marked as of the model that came."""
     marked = [f"Before the update, b{each[1:]}" if each.startswith("By ") else each for each in before]
+    marked[0] = f"Before the update, {marked[0][0].lower()}{marked[0][1:]}"
     return (_changed(summary, tables[Tables.UPDATE_RISKS]), _verdict(summary["update"]), *marked)
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 from anchormap.catalogue.codes import WITHHOLDS, Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import measured
-from anchormap.messages import Notice, count, listing
-from anchormap.workflows.explaining.summary import ValidationSummary
+from anchormap.messages import Notice, count, listing, plural
+from anchormap.workflows.explaining.summary import ValidationSummary, noun_of
 from anchormap.workflows.explaining.wording.design import design_sentences
-from anchormap.workflows.explaining.wording.findings import CONCORDANCES, print_moment, with_interval
+from anchormap.workflows.explaining.wording.findings import CONCORDANCES, pairs_in_order, print_moment, with_interval
 
 FEW_EVENTS = 100
 NO_OTHER_CAUSE = Notice(
@@ -22,13 +22,55 @@ NO_OTHER_CAUSE = Notice(
 )
 
 
+def verdict(summary: ValidationSummary, notices: Sequence[Notice], *, has_risks: bool) -> str:
+    """Whether the model holds. Its risks are faulted by the rule of the warning, so that the two agree."""
+    figures, nouns = summary["concordance"], plural(noun_of(summary))
+    if figures["test"] is None:
+        return "This cohort can't judge the model's predictions."
+    if any(each.urgency == WITHHOLDS for each in notices):
+        return "Nothing is claimed for the model: see the warning."
+    (low, high), is_few = figures["test_interval"], summary["events"] < FEW_EVENTS
+    if not low > 0.5:
+        start = "There are too few events to say whether the model holds" if is_few else "The model does not hold here"
+        return f"{start}: it tells these {nouns} apart no better than chance could."
+    faults = {
+        f"it tells these {nouns} apart less well than the first cohort's": high < (summary["concordance_before"] or 0),
+        "its risks are off": any(each.code == Code.MISCALIBRATED for each in notices),
+    }
+    if found := [fault for fault, holds in faults.items() if holds]:
+        return f"The model holds only in part: it beats chance, but {', and '.join(found)}."
+    if is_few:
+        return "The model beats chance here, but there are too few events to say that it holds."
+    if not has_risks:
+        return f"The model still tells {nouns} apart here, but its risks could not be checked."
+    return f"The model holds here: it tells {nouns} apart, and no large fault in its risks is clear."
+
+
+def validation_headline(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    """The figures behind the verdict, in plain words."""
+    figures, horizon, said = summary["concordance"], summary["horizons"][0], []
+    if figures["test"] is not None:
+        before = "" if (was := summary["concordance_before"]) is None else f", against {was:.0%} in the first cohort"
+        said.append(
+            f"Among {count(summary['rows'], noun_of(summary))} with {count(summary['events'], 'event')}, it put "
+            f"{pairs_in_order(figures)} of pairs in the right order{before}; a coin gets 50%."
+        )
+    ratio, low, high = measured(tables.get(Tables.PERFORMANCE), "observed_expected", horizon)
+    if not np.isnan(ratio + low):
+        said.append(
+            f"For every 100 events that it predicted by {print_moment(horizon, summary)}, there were "
+            f"{100 * ratio:,.0f} ({100 * low:,.0f} to {100 * high:,.0f})."
+        )
+    return said
+
+
 def validation_findings(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
     figures, findings = summary["concordance"], []
     if figures["test"] is not None:
         before = "" if (was := summary["concordance_before"]) is None else f", against {was:.3f} in the first cohort"
         findings.append(
-            f"For {summary['model']}, in {count(summary['rows'], 'row')} with {count(summary['events'], 'event')}, "
-            f"{CONCORDANCES[figures['kind'] or '']} is "
+            f"For {summary['model']}, in {count(summary['rows'], noun_of(summary))} with "
+            f"{count(summary['events'], 'event')}, {CONCORDANCES[figures['kind'] or '']} is "
             f"{with_interval(figures['test'], figures['test_interval'])}{before}."
         )
     for horizon in sorted(summary["horizons"]):
