@@ -164,3 +164,18 @@ def atlas(deck, ratings):
 def paper(deck, ratings):
     with effort(is_whole=False):
         return am.organize(deck, ratings, method="paper", quiet=True)
+
+
+@pytest.fixture(scope="session")
+def pages(trained, report, atlas, hospitals, tmp_path_factory):
+    """One page of each kind, by its name in PAGES."""
+    results = {
+        "validation": trained.validate(am.datasets.simulate_cohort(500, seed=2), quiet=True),
+        "patient": trained.why(row=trained.rows["id"][0], set={"age": 50, "cancer": "none"}),
+        "organize": atlas,
+        "changes": atlas.compare(hospitals[0]),
+        "appeal": atlas.why(row=atlas.scores["id"][0], set={"mortality_1": 12}),
+    }
+    saved = {name: am.save(each, tmp_path_factory.mktemp(name), quiet=True) for name, each in results.items()}
+    beside = {"calculator": report, "cards": saved["organize"], "interview": saved["organize"]}
+    return {"explain": report} | saved | {name: page.with_name(f"{name}.html") for name, page in beside.items()}

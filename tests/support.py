@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import shutil
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ from anchormap.ratings.preparation import standardise
 ROOT = Path(__file__).parents[1]
 TASTE = {"mortality": 5, "readmission": 0.5, "experience": 2.5, "waiting": 1}
 
+SHEETS = ["calculator", "patient", "appeal"]
+PAGES = ["explain", "validation", "organize", "changes", "cards", "interview", *SHEETS]
 LABEL_FAULTS = """() => {
   for (const section of document.querySelectorAll('details')) section.open = true;
   const faults = [];
@@ -194,3 +197,8 @@ def rated_with_veto(deck, table, quality, column):
     for _ in range(2):
         deck = am.more_cards(deck, rate(deck))
     return deck, rate(deck)
+
+
+def sheets_of(page):
+    """How many sheets a page prints on, as A4 and as Letter."""
+    return [len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) for paper in ("A4", "Letter")]

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anchormap.cli.main import main
 from tests.support import contents, without_figures
 
 OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
@@ -76,3 +78,13 @@ def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earli
     assert said in result.stderr
     assert result.stderr.count("\n") == 1
     assert contents(earlier / "out") == before
+
+
+def test_help_has_every_flag_once_with_the_usual_ones_first(command):
+    for name, each in main.commands.items():
+        text = command(name, "--help").output
+        flags = [own.opts[0] for own in each.params if own.opts[0].startswith("--")]
+        assert sorted(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)) == sorted(flags)
+    usual = command("explain", "--help").output.split("\n\n")[2]
+    assert {"--time", "--event", "--id", "--out"} < set(found := re.findall(r"^  (--[a-z-]+)", usual, re.MULTILINE))
+    assert len(found) <= 10

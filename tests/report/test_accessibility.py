@@ -2,36 +2,31 @@
 
 import pytest
 
-import anchormap as am
-from tests.support import sign
+from tests.support import PAGES, PHONE_FAULTS, SHEETS, sheets_of, sign
 
 OPEN_A_FEW = "for (const each of [...document.querySelectorAll('details')].slice(0, 9)) each.open = true"
 
 
-@pytest.fixture(scope="module")
-def pages(report, atlas, tmp_path_factory):
-    organized = am.save(atlas, tmp_path_factory.mktemp("pages"), quiet=True)
-    return {
-        "explain": report,
-        "organize": organized,
-    } | {name: organized.with_name(f"{name}.html") for name in ("cards", "interview")}
-
-
-@pytest.mark.parametrize("name", ["explain", "organize", "cards", "interview"])
-def test_axe_finds_nothing_serious_and_a_phone_needs_no_sideways_scrolling(name, pages, visit):
+@pytest.mark.parametrize("name", PAGES)
+def test_axe_finds_nothing_serious_and_a_phone_shows_all_in_readable_type(name, pages, visit):
     from axe_playwright_python.sync_playwright import Axe
 
     page = visit(pages[name])
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size({"width": 360, "height": 700})
     page.reload()
     if name == "organize":
         page.locator("#matches a").first.click()
     if name in ("cards", "interview"):
         sign(page, "A")
     page.evaluate(OPEN_A_FEW)
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
     found = Axe().run(page).response["violations"]
     assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+    assert page.evaluate(PHONE_FAULTS) == []
+
+
+@pytest.mark.parametrize("name", SHEETS)
+def test_a_sheet_prints_on_one_page(name, pages, visit):
+    assert sheets_of(visit(pages[name])) == [1, 1]
 
 
 def test_paper_shows_every_anchor_and_findings_need_no_script(pages, browser):

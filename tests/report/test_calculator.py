@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.report import pages
-from anchormap.report.explaining.calculator import calculator
+from anchormap.report.explaining.calculator import calculator, calculator_page
+from tests.support import sheets_of
 
-FORM = '{% from "calculator.html" import calculator_form %}{{ calculator_form(calculator, summary) }}'
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "ensemble": 3, "quiet": True}
 DESIGNS = {
     "plain": {"drop": ["site", "entry"]},
@@ -53,11 +52,16 @@ def using(result, use):
 @pytest.fixture
 def form_of(visit, tmp_path):
     def open_form(result):
-        text = pages._environment().from_string(FORM).render(calculator=calculator(result), summary=result.summary)
-        (tmp_path / "form.html").write_text(f"<meta charset=utf-8>{text}", encoding="utf-8")
+        (tmp_path / "form.html").write_text(calculator_page(result, calculator(result)), encoding="utf-8")
         return visit(tmp_path / "form.html")
 
     return open_form
+
+
+def notes(page):
+    """What each marked field says of itself."""
+    fields = page.locator(".fields > div:has(.marked)").all()
+    return {field.locator("bdi").inner_text(): field.locator(".used").inner_text() for field in fields}
 
 
 def type_in(page, row):
@@ -84,8 +88,8 @@ def test_the_calculator_equals_apply(run, use, form_of):
         type_in(page, row)
         *risks, ratio = page.locator("output").all_inner_texts()
         assert risks == [f"{applied.loc[at, name]:.1%}" for name in ("risk_10", "risk_80")]
-        assert page.locator("#filled").is_visible() == (at in (1, 2))
-        assert page.locator("#outside").is_visible() == (at == 3)
+        assert {name for name, note in notes(page).items() if "Missing" in note} == set(row.index[row.isna()])
+        assert ("Outside" in notes(page).get("shock", "")) == (at == 3)
         ratios.append(float(ratio))
     relative = np.exp(applied["log_risk"] - applied["log_risk"].max()).to_numpy()
     assert ratios == pytest.approx(max(ratios) * relative, abs=0.011)
@@ -95,8 +99,57 @@ def test_a_blank_field_says_what_it_was_filled_with(run, form_of):
     page, said = form_of(using(run[1], "net")), []
     for pressure, ward in [(100, "acute"), (140, "day")]:
         type_in(page, {"age": np.nan, "pressure": pressure, "shock": 0, "ward": ward, "site": "north"})
-        said.append(float(page.locator("#filled bdi").last.inner_text()))
+        said.append(float(notes(page)["age"].removeprefix("Missing: used ").rstrip(".")))
     assert 45 < said[0] < 53 < 67 < said[1] < 75
+
+
+@pytest.mark.parametrize("use", ["formula", "net"])
+def test_an_impossible_value_is_named_with_the_one_that_gives_the_same_risk(run, use, form_of):
+    page, row = form_of(using(run[1], use)), {"pressure": 120, "shock": 0, "ward": "day", "site": "north"}
+    type_in(page, row | {"age": 640})
+    risk, used = page.locator("output").first.inner_text(), notes(page)["age"].rpartition(" ")[2].rstrip(".")
+    assert "age" in page.locator("#doubt").inner_text()
+    type_in(page, row | {"age": used})
+    assert 70 < float(used) < 130
+    assert float(page.locator("output").first.inner_text()[:-1]) == pytest.approx(float(risk[:-1]), abs=0.15)
+
+
+def test_a_number_is_read_as_people_type_it_or_gives_no_answer(run, form_of):
+    page = form_of(using(run[1], "formula"))
+
+    def answer(text):
+        page.get_by_label("shock").fill(text)
+        return page.locator("output").all_inner_texts()
+
+    assert answer("0,9") == answer(" .9") == answer("0.9") != answer("9")
+    assert answer("−1,5") == answer("-1.5") != answer("1.5")
+    for text, note in {"1,250": "Write 1250 or 1.250.", "1.2.3": "This is not a number."}.items():
+        assert set(answer(text)) == {"–"}
+        assert notes(page) == {"shock": note}
+
+
+def test_after_back_the_risk_is_that_of_the_values_shown(run, form_of):
+    page = form_of(using(run[1], "formula"))
+    page.get_by_label("shock").fill("2")
+    page.goto("about:blank")
+    page.go_back()
+    shown = page.locator("output").all_inner_texts()
+    page.get_by_label("shock").dispatch_event("input")
+    assert page.locator("output").all_inner_texts() == shown
+    # As a browser puts a value back.
+    page.get_by_label("shock").evaluate("field => { field.value = '-2'; dispatchEvent(new Event('pageshow')) }")
+    assert float(page.locator("output").last.inner_text()) < min(0.9, float(shown[-1]))
+
+
+def test_the_longest_form_prints_on_one_sheet_with_every_field_marked(run, visit, tmp_path):
+    form = calculator(result := using(run[1], "formula"))
+    number = next(each for each in form["inputs"] if each["column"] == "age")
+    form["inputs"] += [number | {"name": f"Serum marker number {at} (mg/dL)"} for at in range(56)]
+    (tmp_path / "form.html").write_text(calculator_page(result, form), encoding="utf-8")
+    page = visit(tmp_path / "form.html")
+    page.evaluate("for (const each of document.querySelectorAll('input')) each.value = ''")
+    page.locator("input").first.dispatch_event("input")
+    assert sheets_of(page) == [1, 1]
 
 
 def test_there_is_none_without_a_model_that_a_page_can_run(run, monkeypatch):

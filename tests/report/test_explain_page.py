@@ -1,11 +1,14 @@
 import re
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
+from matplotlib.colors import to_hex
 
 import anchormap as am
-from tests.support import LABEL_FAULTS, explain_ready
+from tests.support import LABEL_FAULTS, PHONE_FAULTS, explain_ready
 
 
 def test_no_label_is_clipped_or_overlaps(report, visit):
@@ -26,10 +29,15 @@ def test_the_first_screen_has_a_picture_and_none_of_our_terms(report, visit):
     assert box["y"] + box["height"] < 800
     assert page.locator("h2").all_inner_texts()[:4] == [
         "Can I trust this?",
-        "Who does badly, and who well?",
+        "Which kinds of patient are there?",
         "What did the net add?",
         "How would I use it?",
     ]
+    first = page.locator("header").inner_text() + page.locator(".lead").inner_text()
+    assert re.findall(r"anchor|formula|concordance|\brows?\b|the net", first, re.IGNORECASE) == []
+    said = page.locator(".lead li").all_inner_texts()
+    assert 3 <= len(said) == len(re.findall(r"\.( |$)", " ".join(said))) <= 5
+    assert ["risk of" in each for each in said if "outlook" in each] == [True, True]
     shown = page.locator("main").inner_text().partition("For your methods section")[0]
     assert [term for term in ("cluster 1", "view row", "projection", "length") if term in shown] == []
 
@@ -56,12 +64,46 @@ def test_long_and_right_to_left_names_stay_whole_in_order_and_on_a_phones_screen
     assert page.evaluate(LABEL_FAULTS) == []
     assert "…" not in " ".join(page.locator("svg text").all_text_contents())
     assert "\u2067סרטן\u2069 = " in page.locator("main").inner_text()
-    page.set_viewport_size({"width": 375, "height": 700})
-    hidden = (
-        "[...document.querySelectorAll('.scroll, .drawing')].filter(each => each.scrollWidth > "
-        "each.clientWidth + 1).length"
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate(PHONE_FAULTS) == []
+
+
+def test_a_cluster_keeps_its_colour_and_every_curve_rises(trained):
+    def colours(ax):
+        legend = ax.get_legend()
+        own = [
+            each.get_facecolor()[0] if hasattr(each, "get_offsets") else each.get_color()
+            for each in legend.legend_handles
+        ]
+        return dict(zip((text.get_text() for text in legend.get_texts()), map(to_hex, own), strict=True))
+
+    dots = colours(am.plot.overview(trained, color="cluster"))
+    curves = am.plot.anchor_curves(trained, anchors=["cluster 3", "cluster 1"])
+    assert list(colours(curves).values())[:2] == [dots["cluster 3"], dots["cluster 1"]]
+    for line in (*curves.lines, *am.plot.observed_curves(trained, "cluster 1").lines):
+        assert not (np.diff(line.get_ydata()) < -1e-12).any()
+    plt.close("all")
+
+
+def test_a_trial_opens_with_each_arms_risk_in_the_users_noun(visit, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": rng.choice(["placebo", "drug"], 500), "size": rng.normal(size=500)})
+    days = rng.exponential(900 * np.exp(0.7 * (table["arm"] == "drug") - 0.5 * table["size"]))
+    table = table.assign(days=np.minimum(days, end := rng.uniform(400, 2500, 500)), died=days < end)
+    options = {"treatment": "arm", "horizon": 730, "noun": "horse", "search": "quick", "ensemble": 3, "quiet": True}
+    result = am.explain(table, time="days", event="died", **options)
+    page = visit(am.save(result, tmp_path, quiet=True))
+    drug, placebo = (
+        1 - KaplanMeierFitter().fit(own["days"], own["died"]).predict(730) for _, own in table.groupby("arm")
     )
-    assert page.evaluate(hidden) == 0
+    first = page.locator(".lead li").first.inner_text()
+    assert re.fullmatch(rf"With drug, {drug:.0%} .* by 2 years, against {placebo:.0%} .* in 500 horses\.", first)
+    assert result.findings[0].startswith(first)
+    assert page.locator(".lead figcaption strong").all_inner_texts() == ["How each arm fared."]
+    assert "patient" not in page.locator("main").inner_text().partition("For your methods section")[0]
+    curves = result.tables["arm_curves"].set_index(["arm", "time"])["risk"]
+    own = table[table["arm"] == "drug"]
+    assert curves["drug", 500] == pytest.approx(1 - KaplanMeierFitter().fit(own["days"], own["died"]).predict(500))
 
 
 def test_plots_take_and_return_axes_and_draw_the_tables_numbers(trained):

@@ -13,9 +13,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from tests.support import TASTE, profile_worth, skip_or_fail
+from tests.support import SHEETS, TASTE, profile_worth, skip_or_fail
 
 pytestmark = pytest.mark.browser
+A4, LETTER = {"width": 21.0, "height": 29.7}, {"width": 21.59, "height": 27.94}
 FIGURES = """
     const text = (node) => node.textContent.normalize("NFKC").replace(/\\s/g, "");
     const longest = (nodes) => [...nodes].map(text).sort((a, b) => b.length - a.length)[0];
@@ -82,14 +83,14 @@ def shown(firefox):
     return [int(each.get_property("value")) for each in firefox.find_elements("css selector", "input:checked")]
 
 
-def printed(firefox, page):
+def printed(firefox, page, paper=LETTER):
     """The text on each sheet of the page's PDF, with ligatures spelled out."""
     if not shutil.which("pdftotext"):
         skip_or_fail("pdftotext (Poppler) is not on the PATH")
     firefox.navigate(page.as_uri())
     # The driver has no method for this command of WebDriver's.
     pdf = page.with_suffix(".pdf")
-    pdf.write_bytes(base64.b64decode(firefox._send_message("WebDriver:Print", {}, key="value")))
+    pdf.write_bytes(base64.b64decode(firefox._send_message("WebDriver:Print", {"page": paper}, key="value")))
     text = subprocess.run(["pdftotext", "-raw", pdf, "-"], capture_output=True, encoding="utf-8", check=True).stdout
     return unicodedata.normalize("NFKC", text).split("\f")
 
@@ -132,6 +133,14 @@ def test_each_card_prints_whole_on_one_sheet(firefox, deck, tmp_path):
     for card in deck.cards["card"]:
         assert sum(f"Card {card}" in sheet and f"Your rating of {card}" in sheet for sheet in sheets) == 1
     assert "Save ratings" not in "".join(sheets)
+
+
+@pytest.mark.parametrize("name", SHEETS)
+@pytest.mark.parametrize("size", [A4, LETTER])
+def test_a_sheet_prints_whole_on_one_page(name, size, firefox, pages, tmp_path):
+    [sheet] = filter(str.strip, printed(firefox, Path(shutil.copy(pages[name], tmp_path)), size))
+    assert "Made with anchormap" in sheet
+    assert name != "calculator" or find(firefox, "output").text in sheet
 
 
 @pytest.mark.parametrize("name", ["trained", "paper"])

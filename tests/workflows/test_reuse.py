@@ -1,5 +1,7 @@
 """Predicting, validating and explaining one patient with a saved result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +139,11 @@ def test_folders_of_the_first_release_predict_validate_and_explain(name, other, 
     sheets = old.why(new, row=placed["id"][0])
     assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][0])
     save_undrawn(sheets, tmp_path)
+
+
+def test_a_what_if_takes_the_name_that_the_sheet_prints(trained):
+    inputs = trained.tables["inputs"].replace({"name": {"age": "Age (years)"}})
+    named, row = replace(trained, tables=trained.tables | {"inputs": inputs}), trained.rows["id"][0]
+    by_name, by_column = (named.why(row=row, set=f"{each}=31") for each in ("age (years)", "age"))
+    pd.testing.assert_frame_equal(by_name.tables["what_if"], by_column.tables["what_if"])
+    assert by_name.tables["what_if"]["log_risk"][0] != by_name.tables["rows"]["log_risk"][0]

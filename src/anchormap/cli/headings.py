@@ -18,14 +18,15 @@ HEADINGS = {
     "Your own model": "embedding log_risk baseline curves probabilities",
     "Images": "images image_column samples",
     "Reading files": "sheet encoding missing real long",
-    "Running": "seed quiet jobs device scheduler help",
+    "Running": "seed quiet jobs device scheduler",
 }
 """Each heading's flags. One that none lists is usual, and so is the outcome unless the command takes ratings."""
 
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {each.name: record for each in self.get_params(ctx) if (record := each.get_help_record(ctx))}
+        flags = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        records = {each.name: record for each in flags if (record := each.get_help_record(ctx))}
         places = {name: heading for heading, names in HEADINGS.items() for name in names.split()}
         places |= {} if "ratings" in records else {"time": USUAL, "event": USUAL}
         for heading in (USUAL, *HEADINGS):

@@ -13,7 +13,7 @@ from anchormap.messages import InputError, require_choice
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.outcomes import risk_axes
 from anchormap.plot.outlooks import anchor_colours
-from anchormap.plot.style import COLUMN, PALETTE, axes, colour_bar, dots, literal, scatter_map, with_gaps
+from anchormap.plot.style import COLUMN, PALETTE, axes, colour_bar, dots, legend_above, literal, scatter_map, with_gaps
 from anchormap.tables.columns import natural_order
 from anchormap.workflows.explaining.explanation import Explanation
 
@@ -122,6 +122,5 @@ def group_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
         handles += ax.step(own["time"], risk, where="post", color=colour)
         ax.step(own["time"], 1 - own["observed"], where="post", color=colour, linestyle="--", linewidth=0.7)
     risk_axes(ax, result, table["time"], ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1)
-    ax.locator_params(axis="x", nbins=4)
-    _legend(ax, handles, names)
+    legend_above(ax, handles, [literal(name, 50) for name in names])
     return ax

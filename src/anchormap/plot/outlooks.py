@@ -13,7 +13,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, count, listing
 from anchormap.plot.lookup import table_of
 from anchormap.plot.outcomes import risk_axes
-from anchormap.plot.style import BLUE, MUTED, ORANGE, PALETTE, axes, wrapped
+from anchormap.plot.style import BLUE, MUTED, ORANGE, PALETTE, axes, legend_above, wrapped
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.wording.findings import anchor_title
 from anchormap.workflows.explaining.wording.treatment import arm_name
@@ -44,10 +44,6 @@ def _banded(ax: Axes, curve: pd.DataFrame, colour: str) -> list[Line2D]:
     band = (curve["time"], curve["risk_low"], curve["risk_high"])
     ax.fill_between(*band, step="post", color=colour, alpha=0.15, linewidth=0)
     return ax.step(curve["time"], curve["risk"], where="post", color=colour)
-
-
-def _legend_above(ax: Axes, handles: Sequence[Line2D], labels: Sequence[str]) -> None:
-    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(-0.1, 1), borderaxespad=0.3, handlelength=1.2)
 
 
 def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
@@ -81,7 +77,7 @@ def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, 
     handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=":")
     top = np.nanmax([*curves["risk_high"][curves["anchor"].isin(names)], *cohort["risk"], 0.01])
     risk_axes(ax, result, cohort["time"], top)
-    _legend_above(ax, handles, [*curve_labels(result, names), "everybody"])
+    legend_above(ax, handles, [*curve_labels(result, names), "everybody"])
     return ax
 
 
@@ -92,5 +88,5 @@ def arm_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
     pairs = zip(arms.values(), cycle([MUTED, *PALETTE[2:]]))
     handles = [line for own, colour in pairs for line in _banded(ax, own, colour)]
     risk_axes(ax, result, curves["time"], np.nanmax([*curves["risk_high"], *curves["risk"], 0.01]))
-    _legend_above(ax, handles, [wrapped(arm_name(str(name), result.summary), 50, 1) for name in arms])
+    legend_above(ax, handles, [wrapped(arm_name(str(name), result.summary), 50, 1) for name in arms])
     return ax

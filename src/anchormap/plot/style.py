@@ -3,10 +3,12 @@
 import re
 import textwrap
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
@@ -97,6 +99,10 @@ def with_gaps(name: str) -> Colormap:
 
 def ordered_colours(number: int) -> Matrix:
     return colormaps["plasma"](np.linspace(0, 0.85, number))
+
+
+def legend_above(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(-0.1, 1), borderaxespad=0.3, handlelength=1.2)
 
 
 def colour_bar(ax: Axes, artist: ScalarMappable, label: str) -> None:

@@ -14,7 +14,7 @@ from anchormap.messages import plural
 from anchormap.models.outputs import Answer
 from anchormap.plot.embedding import COLOURINGS, METHODS
 from anchormap.plot.outlooks import curve_labels, distinct_anchors
-from anchormap.plot.style import line_count
+from anchormap.plot.style import PALETTE, line_count
 from anchormap.report.explaining.calculator import formula_inputs
 from anchormap.report.explaining.performance import performance_pictures, table_one
 from anchormap.report.features import BINS, feature_pictures, input_lines
@@ -91,7 +91,7 @@ def _survival_pictures(result: Explanation, anchor: str, key: str) -> Iterator[P
         yield picture(f"{key}-survival-heatmap", title, reading, draw, height=3.2)
     if outcomes[outcomes["anchor"] == anchor].filter(["observed", "cumulative_incidence"]).notna().any(axis=None):
         reading = (
-            f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} curves of the same bins: bin 1 is least like the "
+            f"{'Aalen-Johansen' if is_competing else 'Kaplan-Meier'} risks of the same bins: bin 1 is least like the "
             "anchor, and the last is most like it. A dotted curve has under 10 rows."
         )
         draw, bins = partial(plot.observed_curves, result, anchor), result.tables[Tables.BINS]["bin"].max()
@@ -166,10 +166,13 @@ def _group_pictures(result: Explanation) -> Iterator[Picture]:
         draw = partial(plot.group_projections, result)
         yield picture("group-projections", "Where each group lies", reading, draw, height=3.6)
     if Tables.GROUP_CURVES in result.tables:
-        reading = "Solid: the mean predicted curve, with one standard deviation. Dashed: the observed curve."
+        reading = "Solid: the mean predicted risk, with one standard deviation. Dashed: the observed risk."
         if "cumulative_incidence" in result.tables[Tables.GROUP_CURVES]:
             reading = "The observed share of each group that has had the event, by Aalen-Johansen."
-        yield picture("group-curves", "How each group fares", reading, partial(plot.group_curves, result))
+        height = 2.4 + 0.14 * min(result.tables[Tables.GROUP_CURVES]["group"].nunique(), len(PALETTE))
+        yield picture(
+            "group-curves", "How each group fares", reading, partial(plot.group_curves, result), height=height
+        )
 
 
 def _term_pictures(result: Explanation) -> Iterator[Picture]:

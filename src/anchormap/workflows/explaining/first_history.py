@@ -141,7 +141,7 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
     (followed, lines), landmarks = _followed(table, settings), settings.landmarks
     dictionary = read_dictionary(settings.dictionary, followed.table.with_empty(list(lines)))
     table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
-    read = read_outcome(table, settings, followed.ids)
+    read = read_outcome(table, settings, followed.ids, settings.time_unit or "")
     doubts = require_scale(followed.rows, read.outcome, settings.time_unit or read.unit, landmarks[0])
     counted, may_teach = (
         followed.at_risk(read.outcome, landmarks),
