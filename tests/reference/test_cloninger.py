@@ -87,4 +87,4 @@ def test_the_reporting_rule_of_cms_rates_as_many_as_it_did(starred):
     rule = {"min_groups": 3, "min_measures": 3, "require_group": "mortality,safety,readmission"}
     weights = {measure.group: 1 for measure in deck.prepared.layout.measures}
     scores = am.organize(deck, group_weights=weights, map=False, quiet=True, **rule).scores
-    assert scores["not_rated_because"].isna().sum() == pytest.approx(3_648, abs=10)
+    assert scores["band_probability"].notna().sum() == pytest.approx(3_648, abs=10)

@@ -13,7 +13,7 @@ WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting":
 ZOOM = "view"
 IS_IN_VIEW = """detail.axes.slice(0, 2).map((axis) => axis[data.ids.indexOf(address().get('row'))])
     .every((own, at) => view[2 * at] <= own && own <= view[2 * at + 1])"""
-OFF_SCREEN = """[...document.querySelectorAll('table, .drawing svg, select, button')]
+OFF_SCREEN = """[...document.querySelectorAll('table, .drawing, select, button')]
     .filter((each) => each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML.slice(0, 200))"""
 
 

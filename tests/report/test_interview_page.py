@@ -100,6 +100,21 @@ def test_answers_stay_with_their_rater_and_a_saved_file_goes_on(interview, deck,
     assert download(page, tmp_path / "again.csv").read_bytes() == file.read_bytes()
 
 
+def test_answers_that_were_saved_and_then_undone_do_not_come_back(interview, deck, visit, tmp_path):
+    (page := sign(visit(interview), "A")).keyboard.type("abbaabab")
+    first = download(page, tmp_path / "first.csv")
+    for _ in range(7):
+        page.keyboard.press("Backspace")
+    page.keyboard.type("ass")
+    page.keyboard.press("Backspace")
+    second = download(page, tmp_path / "second.csv")
+    for files in ([first, second], [second, first]):
+        assert list(deck_ratings(deck, files, Reading()).chosen["choice"]) == ["a", "a", "same"]
+    page.locator("#open").set_input_files(first)
+    page.get_by_text("Opened first.csv").wait_for()
+    assert page.get_by_role("status").inner_text().startswith("3 answered")
+
+
 def test_two_tabs_lose_no_answer(interview, visit):
     tabs = [sign(visit(interview), "A") for _ in range(2)]
     for at in range(4):

@@ -88,8 +88,9 @@ def test_competing_risks_show_incidence_and_no_observed_medians(embedded, tmp_pa
     assert result.anchors["observed_median_survival"].isna().all()
     last = result.tables["outcomes"].query("anchor == 'cluster 1' and bin == 7")["cumulative_incidence"].max()
     assert last == pytest.approx(0.5, abs=0.15), "nearly all die, half of them of this cause"
-    assert am.plot.group_curves(result).get_ylabel() == "Cumulative incidence"
-    assert "Aalen-Johansen curves" in save_undrawn(result, tmp_path).read_text(encoding="utf-8")
+    drawn = np.concatenate([line.get_ydata() for line in am.plot.group_curves(result).lines])
+    assert np.nanmax(drawn) == result.tables["group_curves"]["cumulative_incidence"].max()
+    assert "Aalen-Johansen risks" in save_undrawn(result, tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_structured_outcome(embedded):

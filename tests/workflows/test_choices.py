@@ -57,6 +57,22 @@ def test_a_coin_is_left_out_and_alone_gives_no_finding(seed, deck, answers, rank
     assert both.scores["score"].equals(ranked.scores["score"])
 
 
+@pytest.mark.parametrize("size", [14, 60])
+def test_answers_like_a_coins_leave_stated_weights_and_another_rater_alone(size, deck, answers, ranked):
+    coin = answers.head(size).assign(rater="B", choice=np.random.default_rng(0).choice(["a", "b"], size))
+    stated = organized(deck, coin, group_weights=TASTE)
+    assert stated.scores["score"].equals(organized(deck, None, group_weights=TASTE).scores["score"])
+    assert "left out" in message(stated, "careless")
+    assert stated.deck.raters == ["B"]
+    assert organized(deck, [answers, coin]).scores["score"].equals(ranked.scores["score"])
+
+
+def test_a_tie_that_was_used_to_pass_does_not_condemn_a_rater(deck, answers):
+    passing = organized(deck, answers.assign(choice=answers["choice"].mask(answers.index % 3 == 1, "same")))
+    assert list(passing.tables["rater_checks"]["verdict"]) == ["consistent"]
+    assert "no_signal" not in codes(passing)
+
+
 def test_raters_who_disagree_widen_the_intervals(deck, answers, ranked):
     both = organized(deck, [answers, chosen(deck, profile_worth(deck, OTHER), "B")])
     assert both.tables["rater_weights"]["rater"].nunique() == 2

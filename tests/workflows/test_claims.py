@@ -61,7 +61,7 @@ def test_the_control_is_asked_for_unless_one_arm_must_be_it(rng):
     result = explain_ready(table, **QUICK, treatment="arm", control="B")
     subgroups = result.tables["treatment"].query("subgroup != 'all'")
     assert set(subgroups["against"]) == {"B"}
-    said = re.search(r"differs with age, in (\d+) rows .* up to ([\d.]+) times", " ".join(result.findings))
+    said = re.search(r"differs with age, in (\d+) patients .* up to ([\d.]+) times", " ".join(result.findings))
     assert int(said[1]) == 450
     widest = subgroups["hazard_ratio_high"].max() / subgroups["hazard_ratio_low"].min()
     assert subgroups["hazard_ratio"].max() / subgroups["hazard_ratio"].min() < float(said[2]) < widest
@@ -80,7 +80,7 @@ def test_an_arm_without_events_is_supported_with_rs_profile_likelihood_bound(rng
     )
     assert list(line.filter(regex="^hazard_ratio")) == pytest.approx([0, 0, bound], rel=1e-5)
     assert line["verdict"] == "supported"
-    assert f"hazard ratio at most {bound:.3g}" in " ".join(result.findings)
+    assert f"hazard ratio is at most {bound:.3g}" in " ".join(result.findings)
     page = visit(am.save(result, tmp_path, quiet=True))
     assert f"at most {bound:.3g}" in page.locator("#benefit table").inner_text()
     assert page.evaluate(LABEL_FAULTS) == []

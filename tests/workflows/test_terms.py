@@ -50,10 +50,14 @@ def test_a_line_is_told_to_be_enough_and_a_drug_to_help_all_alike(r):
     expected = r(
         """cat(summary(coxph(Surv(time, event) ~ arm, d, ties = "breslow"))$conf.int[c(1, 3, 4)], "")
         s <- summary(survfit(Surv(time, event) ~ arm, d), times = 10)
-        cat(-diff(s$surv) + c(0, -1, 1) * qnorm(0.975) * sqrt(sum(s$std.err^2)))""",
+        cat(-diff(s$surv) + c(0, -1, 1) * qnorm(0.975) * sqrt(sum(s$std.err^2)), "")
+        s <- summary(survfit(Surv(time, event) ~ arm, d, conf.type = "log-log"), times = 10)
+        for (at in 2:1) cat(1 - c(s$surv[at], s$upper[at], s$lower[at]), "")""",
         table,
     )
-    assert list(result.tables["treatment"].filter(regex="^(hazard|risk)").iloc[0]) == pytest.approx(expected, rel=1e-5)
+    assert list(result.tables["treatment"].filter(regex="^(hazard|risk|control)").iloc[0]) == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
 def test_a_term_in_the_training_rows_alone_is_not_supported():

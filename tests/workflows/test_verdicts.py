@@ -96,7 +96,7 @@ def test_a_named_anchor_gives_its_members_figures_as_r_does(embedded, r):
     )
     names = [f"own_{name}{end}" for name in ("hazard_ratio", "median_survival") for end in ("", "_low", "_high")]
     assert line[names].tolist() == pytest.approx(expected)
-    assert f"its {sick.sum()} rows have a hazard ratio of {expected[0]:.2f}" in result.findings[1]
+    assert f"its {sick.sum()} patients have a hazard ratio of {expected[0]:.2f}" in result.findings[1]
 
 
 def test_outside_examples_are_never_supported_and_random_ones_have_no_signal(embedded, rng):
@@ -183,4 +183,4 @@ def test_a_group_that_dies_early_and_then_does_well_is_supported_and_the_page_sa
     line = result.anchors.iloc[0]
     assert line["own_hazard_ratio_low"] < 1 < line["own_hazard_ratio_high"]
     assert line["verdict"] == "supported"
-    assert f"changes with time: it is {line['early_hazard_ratio']:.2f}" in explain_page(result, Runtime())[0]
+    assert f"changes with time: it is {line['early_hazard_ratio']:.2f}" in explain_page(result, None, Runtime())[0]

@@ -49,7 +49,7 @@ class Code(StrEnum):
     NO_CLUSTERS = "no_clusters", LEADS, "Even two clusters don't differ in survival"
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
     SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"
-    CARELESS = "careless", LEADS, "A rater's choices look random or one-sided, and were left out"
+    CARELESS = "careless", LEADS, "A rater's choices look random or one-sided, or are too few, and were left out"
     ENOUGH_CARDS = "enough_cards", LEADS, "More cards would hardly change the scores"
     SAMPLING_ERROR = (
         "sampling_error",

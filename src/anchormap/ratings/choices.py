@@ -16,6 +16,8 @@ from anchormap.ratings.evidence import Choices
 from anchormap.ratings.profiles import Interview
 
 SIGNS = {"a": 1.0, "b": -1.0, "same": 0.0}
+UNDONE = "undone"
+"""In a file: takes back an answer that an earlier save holds."""
 _NEEDED = "the interview's file needs it"
 
 
@@ -27,12 +29,12 @@ def read_choices(table: Table, interview: Interview) -> pd.DataFrame:
     """A line without a choice is a question that was passed over."""
     lines = pd.DataFrame({name: table.text(table.find(name, _NEEDED)) for name in ("rater", "a", "b", "choice")})
     lines = lines.assign(answered=answer_times(table), rater_number=np.nan).dropna(subset="choice")
-    if lines.empty:
+    if (lines["choice"].str.lower() == UNDONE).all():
         raise InputError(f"{table.name} has 0 answers. Ask its rater to save it again, or leave it out.")
     if lines["rater"].isna().any():
         raise InputError(f"{table.name} has answers without a `rater`. Give every line its rater's name.")
     lines[["a", "b"]], lines["choice"] = lines[["a", "b"]].fillna("").map(str.upper), lines["choice"].str.lower()
-    if odd := sorted(set(lines["choice"]) - set(SIGNS)):
+    if odd := sorted(set(lines["choice"]) - {*SIGNS, UNDONE}):
         raise InputError(f"'choice' in {table.name} holds {listing(odd, most=3)}. A choice is 'a', 'b' or 'same'.")
     if unknown := sorted({*lines["a"], *lines["b"]} - set(interview.names)):
         raise InputError(
@@ -73,7 +75,8 @@ def merge_choices(
     lines = pd.concat([own.assign(turn=own.groupby(["rater", "a", "b"]).cumcount()) for own in parts])
     lines["rater_number"] = lines.groupby("rater")["rater_number"].transform("min")
     lines = lines.sort_values(["rater", "answered"], na_position="first", kind="stable")
-    return lines.drop_duplicates(["rater", "a", "b", "turn"], keep="last", ignore_index=True).drop(columns="turn")
+    lines = lines.drop_duplicates(["rater", "a", "b", "turn"], keep="last").drop(columns="turn")
+    return lines[lines["choice"] != UNDONE].reset_index(drop=True)
 
 
 def as_choices(lines: pd.DataFrame, interview: Interview) -> Choices:

@@ -36,9 +36,6 @@ class Verdict(StrEnum):
     RANDOM = "like chance"
 
 
-CARELESS = (Verdict.ONE_SIDED, Verdict.RANDOM)
-
-
 def _forecasts(population: Population, observed: Observations, used: Vector) -> Vector:
     """For each choice, the chance of the first profile against the second."""
     order, chances = np.arange(len(used)), np.full(len(used), 0.5)
@@ -57,8 +54,8 @@ def _repeats(choices: Choices) -> tuple[int, int]:
 
 
 def _bet(first: Vector, signs: Vector) -> float:
-    """The log odds of these forecasts against a coin. A tie wins nothing, and loses where the choice seemed clear."""
-    chances = np.select([signs > 0, signs < 0], [first, 1 - first], 4 * first * (1 - first))
+    """The log odds of these forecasts against a coin. A tie is no bet, since raters also use it to pass."""
+    chances = np.select([signs > 0, signs < 0], [first, 1 - first], 1.0)
     sides = np.array([(signs == sign).sum() for sign in (1, -1)])
     # The coin may be bent, or whoever always answers A would seem to follow any forecast that leans that way.
     return float(np.log(chances).sum() - max(sides.sum() * np.log(0.5), betaln(*(sides + 0.5)) - betaln(0.5, 0.5)))
@@ -89,17 +86,22 @@ def rater_checks(population: Population, choices: Choices) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=Tables.RATER_CHECKS.columns)
 
 
-def with_choices(evidence: Evidence, lines: pd.DataFrame, interview: Interview, population: Population) -> Evidence:
-    """The evidence of any rated cards, and of these choices. Careless raters' are left out, unless they are all."""
+def with_choices(
+    evidence: Evidence, lines: pd.DataFrame, interview: Interview, population: Population, *, has_weights: bool
+) -> Evidence:
+    """The evidence of any rated cards, and of these choices. Those that can't be told from a coin's are left out,
+    unless there is nothing else: no cards, no stated weights and no other rater."""
     choices = as_choices(lines, interview)
     checks = rater_checks(population, choices)
-    kept = ~np.isin(choices.raters, checks["rater"][checks["verdict"].isin(CARELESS)])
+    kept = choices.take(np.isin(choices.raters, checks["rater"][checks["verdict"] == Verdict.CONSISTENT]))
+    kept = kept or (None if evidence.cards or has_weights else choices)
     when = pd.to_datetime(lines["answered"], unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     tables = {Tables.RATER_CHOICES.value: lines.assign(answered=when), Tables.RATER_CHECKS.value: checks}
     raters = {*checks["rater"], *evidence.tables.get(Tables.RATINGS, checks)["rater"]}
     return replace(
         evidence,
-        choices=choices.take(kept) or (None if evidence.cards else choices),
+        kind=evidence.kind if evidence.cards or kept else "weights",
+        choices=kept,
         chosen=lines,
         tables=evidence.tables | tables,
         about=evidence.about | {"raters": len(raters), "choices": len(lines)},

@@ -13,6 +13,7 @@ from anchormap.report.pages import render
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.settings import NewRows
+from anchormap.workflows.explaining.summary import with_outcome
 from anchormap.workflows.explaining.wording.findings import pairs_in_order
 from anchormap.workflows.explaining.wording.ladder import formula_words
 from anchormap.workflows.result import Line
@@ -92,7 +93,7 @@ def calculator_page(result: Explanation, form: Line) -> str:
         summary=summary,
         calculator=form,
         model=formula_words(summary["comparison"]) if is_formula else f"the mean of {count(nets, 'neural net')}",
-        cohort=count(summary["rows"]["total"] - summary["rows"]["without_outcome"], result.noun),
+        cohort=count(with_outcome(summary), result.noun),
         in_order="" if summary["concordance"]["test"] is None else pairs_in_order(summary["concordance"]),
         cautions=result.cautions(NewRows()),
         mark=sha256(json.dumps(form["models"]).encode()).hexdigest()[:8],

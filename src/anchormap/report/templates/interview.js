@@ -4,8 +4,10 @@ const KEYS = { a: "a", ArrowLeft: "a", b: "b", ArrowRight: "b", s: "same" };
 const { noun } = byId("sitting").dataset;
 let pool, asking, states;
 
-const answers = () => JSON.parse(read(`choices/${nameKey(rater)}`) ?? "[]");
-const keep = (lines) => write(`choices/${nameKey(rater)}`, JSON.stringify(lines));
+// An answer that is undone after a save stays as a line that takes it back. Of two lines on one question, the later stands.
+const kept = () => JSON.parse(read(`choices/${nameKey(rater)}`) ?? "[]");
+const answers = () => kept().filter(({ choice }) => choice !== "undone");
+const keep = (lines) => write(`choices/${nameKey(rater)}`, JSON.stringify(lines.filter((own, at) => !lines.slice(at + 1).some(({ a, b }) => a === own.a && b === own.b))));
 const profileName = (profile) => `${pool.code}-P${profile + 1}`;
 const placeOf = (name) => Number(name.split("-P")[1]) - 1;
 
@@ -50,7 +52,7 @@ function showEnd(state) {
   const weight = ([group, share]) => element("tr", {}, cell(isolated(group)), cell(element("meter", { value: share, ariaHidden: "true" })), cell(`${Math.round(100 * share)}%`, "number"));
   const [lead, isSound] = [state.odds.indexOf(Math.max(...state.odds)), state.trust > 2.5];
   const veto = state.odds[lead] > PLAN.named ? ` You also seem to rule out any ${noun} that is very bad in ${pool.groups[pool.rules[lead].group].label}.` : "";
-  byId("verdict").textContent = !isSound ? "These answers follow no pattern, so they can't rank anything. If you were rushed, undo them and try again." : asking.isSettled ? "That is enough: more answers would hardly change the ranking. Save your answers, and hand back the file." : "That is enough for one sitting. Save your answers, and hand back the file.";
+  byId("verdict").textContent = !isSound ? "These answers follow no pattern, so they can't rank anything. If you were rushed, undo them and try again." : asking.isSettled ? "That is enough: ten more answers would hardly change the ranking. Save your answers, and hand back the file." : "That is enough for one sitting. Save your answers, and hand back the file.";
   const parts = [element("table", {}, element("caption", {}, "Your weights"), ...groupWeights(pool, state.belief).slice(0, 12).map(weight)), aside(`Of ${repeats.length} questions that came twice, you contradicted yourself on ${repeats.filter((own) => own < 0).length || "none"}.${veto} The final weights are fitted from your file, and may differ a little. You may go on below.`)];
   byId("weights").replaceChildren(...(isSound ? parts : []));
 }
@@ -75,19 +77,30 @@ function show(isMoved) {
 
 function choose(choice) {
   if (asking.a === undefined) return;
-  keep([...answers(), { a: profileName(asking.a), b: profileName(asking.b), choice, answered: new Date().toISOString() }]);
+  const [a, b] = [asking.a, asking.b].map(profileName);
+  keep([...kept(), { ...kept().find((own) => own.a === a && own.b === b), a, b, choice, answered: new Date().toISOString() }]);
+  say("");
   show(true);
 }
 
 function undo() {
-  keep(answers().slice(0, -1));
+  const last = answers().at(-1);
+  if (!last) return;
+  const others = kept().filter(({ a, b }) => a !== last.a || b !== last.b);
+  keep(last.isSaved ? [...others, { ...last, choice: "undone", answered: new Date().toISOString() }] : others);
+  say("");
   show(true);
 }
 
-// Every answer of the file and of this browser stays. Where both have one question, the later answer does.
+function save() {
+  keep(kept().map((own) => ({ ...own, isSaved: true })));
+  saveFile("answers", "", [["rater", "a", "b", "choice", "answered"], ...kept().map((own) => [rater, own.a, own.b, own.choice, own.answered])], `${answers().length} answers`);
+}
+
+// Every answer of the file and of this browser stays. A time that a spreadsheet has rewritten is of no use.
 function take(saved) {
-  const lines = [...answers(), ...saved.map(({ a, b, choice, answered = "" }) => ({ a, b, choice, answered }))].sort((one, other) => (one.answered > other.answered) - (one.answered < other.answered));
-  keep(lines.filter((own, at) => !lines.slice(at + 1).some(({ a, b }) => a === own.a && b === own.b)));
+  const lines = saved.map(({ a, b, choice, answered }) => ({ a, b, choice, answered: /^\d{4}-\d\d-\d\dT/.test(answered) ? answered : "", isSaved: true }));
+  keep([...kept(), ...lines].sort((one, other) => (one.answered > other.answered) - (one.answered < other.answered)));
 }
 
 unpack(byId("data").textContent).then((data) => {
@@ -97,7 +110,7 @@ unpack(byId("data").textContent).then((data) => {
   // The second click of a double one would answer a question that nobody has read.
   for (const button of document.querySelectorAll(".choices button")) button.onclick = ({ detail }) => detail > 1 || choose(button.value);
   byId("undo").onclick = undo;
-  byId("save").onclick = () => saveFile("answers", "", [["rater", "a", "b", "choice", "answered"], ...answers().map((own) => [rater, own.a, own.b, own.choice, own.answered])], `${answers().length} answers`);
+  byId("save").onclick = save;
   addEventListener("keydown", (event) => {
     const choice = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
     if (rater && event.repeat && event.key === "Enter") event.preventDefault();
@@ -106,5 +119,5 @@ unpack(byId("data").textContent).then((data) => {
     if (choice) choose(choice);
     else undo();
   });
-  startSitting({ show, take, isOwn: ({ a, b, choice }) => isKnown(a) && isKnown(b) && Object.hasOwn(SIGNS, choice) });
+  startSitting({ show, take, isOwn: ({ a, b, choice }) => isKnown(a) && isKnown(b) && (Object.hasOwn(SIGNS, choice) || choice === "undone") });
 });

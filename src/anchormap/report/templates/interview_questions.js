@@ -67,7 +67,7 @@ function answered(pool, state, { a, b, sign }) {
   return {
     belief: believing(pool.model, state.belief, { contrast, sign, slip }),
     odds,
-    trust: state.trust + Math.log(sign ? 2 * foreseen : 4 * first * (1 - first)),
+    trust: state.trust + (sign ? Math.log(2 * foreseen) : 0),
     asked: [...state.asked, { a, b, sign, chance, isProbe: suspect >= 0 }],
   };
 }

@@ -64,6 +64,8 @@ function startSitting(page) {
   const open = async (file) => {
     const lines = savedLines(await file.text()).filter(page.isOwn);
     const [names, here] = [new Set(lines.map((line) => nameKey(line.rater))), rater ?? byId("name").value.trim()];
+    if (!lines.length) return say(`${file.name} holds no answers to this page. It may be from another deck's.`, 30);
+    if (lines[0].rater?.includes("\ufffd")) return say(`${file.name} was saved again in another encoding. Open the original, or save it as CSV UTF-8.`, 30);
     if (names.size !== 1) return say(`${file.name} is not one person's file, as this page saves it.`, 30);
     if (!lines[0].rater && !here) return say(`${file.name} names nobody. If it is yours, give your name first.`, 30);
     if (lines[0].rater && here && !names.has(nameKey(here))) return say(`${file.name} is ${lines[0].rater}'s, not ${here}'s, so it was not opened.`, 30);

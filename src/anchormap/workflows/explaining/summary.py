@@ -131,5 +131,10 @@ def noun_of(summary: Mapping[str, object]) -> str:
     return str(summary.get("noun", "row"))
 
 
+def with_outcome(summary: ExplainSummary) -> int:
+    """The first release did not count the rows without one."""
+    return summary["rows"]["total"] - summary["rows"].get("without_outcome", 0)
+
+
 def risk_name(horizon: float) -> str:
     return f"risk_{horizon:.15g}"

@@ -68,7 +68,9 @@ def deck_ratings(
     if answers is not None:
         evidence = rated_evidence(answers, cards, centroids(deck.prepared.worth[:, None], cards)[:, 0])
     if choices is not None:
-        evidence = with_choices(evidence, choices, deck.interview, population or make_population(deck.prepared, 0))
+        has_weights = isinstance(reading, Stating) and reading.group_weights is not None
+        population = population or make_population(deck.prepared, 0)
+        evidence = with_choices(evidence, choices, deck.interview, population, has_weights=has_weights)
     return _noted(evidence, deck, [*notices, *revision_notices(revised, cards)])
 
 

@@ -7,21 +7,20 @@ import pandas as pd
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import count, listing, plural
 from anchormap.survival.estimates import LEVEL
-from anchormap.workflows.explaining.summary import ExplainSummary, noun_of
-from anchormap.workflows.explaining.wording.findings import outlooks, pairs_in_order, print_moment
+from anchormap.workflows.explaining.summary import ExplainSummary, noun_of, with_outcome
+from anchormap.workflows.explaining.wording.findings import anchor_title, outlooks, pairs_in_order, print_moment
 from anchormap.workflows.explaining.wording.treatment import treatment_headline
 
 SENTENCES = 5
 
 
 def _cohort(summary: ExplainSummary) -> str:
-    rows, noun = summary["rows"], noun_of(summary)
-    known = rows["total"] - rows["without_outcome"]
+    rows, noun, known = summary["rows"], noun_of(summary), with_outcome(summary)
     if "events" not in rows:
         return f"The classes of {count(known, noun)} are known."
     if "history" not in summary:
-        is_whole = not summary["design"]["weighted"]
-        return f"Of {count(known, noun)}{' in the sample' * (not is_whole)}, {rows['events']:,} had the event."
+        is_sample = "design" in summary and summary["design"]["weighted"]
+        return f"Of {count(known, noun)}{' in the sample' * is_sample}, {rows['events']:,} had the event."
     times = listing((print_moment(each, summary) for each in summary["history"]["landmarks"]), quote=False)
     if len(summary["history"]["landmarks"]) > 1:
         return f"Each row below is someone still at risk at {times}, and times count from then."
@@ -44,7 +43,8 @@ def _kinds(summary: ExplainSummary, anchors: pd.DataFrame) -> Iterator[str]:
     elif "events" in summary["rows"] and (said := list(outlooks(summary, supported))):
         yield from said
     elif len(supported):
-        yield f"The outcome clearly differs for {count(supported['finding'].nunique(), 'kind')} of {noun}."
+        titles = (anchor_title(line, is_own=True) for line in supported.to_dict("records"))
+        yield f"These kinds of {noun} clearly differ in outcome: {listing(titles, most=4)}."
     else:
         yield f"No kind of {noun} was found that clearly fares better or worse than the rest."
 

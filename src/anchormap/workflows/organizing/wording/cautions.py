@@ -39,7 +39,7 @@ def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Seq
     """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
     validation = tables[Tables.VALIDATION]
     if summary["evidence"]["kind"] == "choices":
-        each = " ".join(careless_raters(tables, also_few=True))
+        each = " ".join(careless_raters(tables))
         return Notice(Code.NO_SIGNAL, f"{each} So the scores, ranks and map below can't be relied on.")
     checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.

@@ -62,12 +62,12 @@ def _survival_note(evidence: Evidence, outcome: Outcome) -> Notice:
     return Notice(Code.SURVIVAL, ". ".join(said) + ".")
 
 
-def careless_raters(tables: dict[str, pd.DataFrame], *, also_few: bool = False) -> Iterator[str]:
+def careless_raters(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     faults = {
         Verdict.ONE_SIDED: "gave nearly the same answer to all {} questions",
         Verdict.RANDOM: "gave {} answers that follow no judgement better than a coin does",
+        Verdict.TOO_FEW: "answered {}, too few to check; the page asks for about 30",
     }
-    faults |= {Verdict.TOO_FEW: "answered {}, too few to check; the page asks for about 30"} if also_few else {}
     for line in numbered(tables, Tables.RATER_CHECKS).itertuples() if Tables.RATER_CHECKS in tables else ():
         if line.verdict in faults:
             yield f"{rater_label(line.rater)} {faults[line.verdict].format(line.answers)}."

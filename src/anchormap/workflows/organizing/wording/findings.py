@@ -10,6 +10,7 @@ from anchormap.messages import count, listing, plural, shorten
 from anchormap.ratings.authors import rater_label
 from anchormap.ratings.bands import Unrated
 from anchormap.ratings.cards import Card
+from anchormap.ratings.consistency import Verdict
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.field import Field
 from anchormap.ratings.preparation import group_label
@@ -37,6 +38,7 @@ def deck_findings(summary: DeckSummary, prepared: PreparedTable, cards: int) -> 
         if cards == core
         else f"{cards} cards, each the average of about {count(round(core / cards), noun)}. They hold {core:,} in "
         f"all, each of which reports at least {count(least, 'measure')}.",
+        "Send the expert interview.html, which asks for about 30 choices between two, or cards.html beside it.",
     )
 
 
@@ -113,7 +115,8 @@ def _accuracy(summary: AtlasSummary, tables: ByName, noun: str, digits: int) -> 
             f"{validation['error']:,.{digits}f} "
             f"on average, with a rank correlation of {validation['spearman']:.2f}."
         )
-    if Tables.RATER_CHECKS in tables and (checks := tables[Tables.RATER_CHECKS])["repeated"].any():
+    checks = tables.get(Tables.RATER_CHECKS, pd.DataFrame(columns=Tables.RATER_CHECKS.columns))
+    if (checks := checks[checks["verdict"] == Verdict.CONSISTENT])["repeated"].any():
         yield (
             f"Of {count(checks['repeated'].sum(), 'question')} that came again with the sides swapped, "
             f"{checks['contradicted'].sum() or 'none'} got the opposite answer."
@@ -160,13 +163,10 @@ def _sensitivity(tables: ByName, noun: str) -> Iterator[str]:
 
 def _raters(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
     if summary["evidence"].get("raters_disagree"):
-        own = numbered(tables, Tables.RATER_WEIGHTS).groupby("rater").head(1).itertuples()
-        firsts = (f"{group_label(line.group)} ({line.weight:.0%}) for {rater_label(line.rater)}" for line in own)
-        yield (
-            "The raters judge differently, so the score is their mean and the intervals span them: what "
-            "counts most is "
-            f"{listing(firsts, most=4, quote=False)}."
-        )
+        own = numbered(tables, Tables.RATER_WEIGHTS).groupby("rater").head(1)
+        firsts = (f"{group_label(x.group)} ({x.weight:.0%}) for {rater_label(x.rater)}" for x in own.itertuples())
+        how = f": what counts most is {listing(firsts, most=4, quote=False)}" * (own["group"].nunique() > 1)
+        yield f"The raters judge differently, so the score is their mean and the intervals span them{how}."
 
 
 def _agreement(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
