@@ -3,7 +3,9 @@
 import os
 import pkgutil
 import re
+import shlex
 import shutil
+import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -202,3 +204,18 @@ def rated_with_veto(deck, table, quality, column):
 def sheets_of(page):
     """How many sheets a page prints on, as A4 and as Letter."""
     return [len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) for paper in ("A4", "Letter")]
+
+
+def run_examples(page, command):
+    """A page's blocks of Python, of R and of commands, in order, in the current folder."""
+    names = {}
+    for language, code in re.findall(r"```(python|sh|r)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        elif language == "r":
+            if not shutil.which("Rscript"):
+                skip_or_fail("Rscript is not on the PATH")
+            subprocess.run(["Rscript", "--vanilla", "-"], input=code, text=True, check=True)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                command(*shlex.split(line)[1:])

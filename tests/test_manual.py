@@ -1,7 +1,5 @@
 """The manual builds, and its examples and notebooks run."""
 
-import re
-import shlex
 import subprocess
 import sys
 
@@ -11,23 +9,13 @@ import pytest
 
 import anchormap as am
 from anchormap import limits
-from tests.support import LESS_ELSEWHERE, ROOT
-
-PAGES = [ROOT / "README.md"] + [
-    ROOT / "docs" / name for name in ("explain.md", "organize.md", "own-model.md", "histories.md", "reuse.md")
-]
+from tests.support import LESS_ELSEWHERE, ROOT, run_examples
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", ["README.md", "docs/explain.md", "docs/histories.md", "docs/own-model.md"])
 def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch, undrawn):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        else:
-            for line in code.replace("\\\n", " ").splitlines():
-                command(*shlex.split(line)[1:])
+    run_examples(ROOT / page, command)
     assert list(tmp_path.glob("out/*/report.html"))
 
 

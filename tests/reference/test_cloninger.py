@@ -6,7 +6,7 @@ import pytest
 import anchormap as am
 from benchmarks.organize_quality import fill_errors, plain_means, stars_from_neighbours
 from benchmarks.shared import hospitals, spearman
-from tests.support import LABEL_FAULTS, codes, effort
+from tests.support import LABEL_FAULTS, ROOT, codes, effort, run_examples
 
 
 @pytest.fixture(scope="module")
@@ -88,3 +88,13 @@ def test_the_reporting_rule_of_cms_rates_as_many_as_it_did(starred):
     weights = {measure.group: 1 for measure in deck.prepared.layout.measures}
     scores = am.organize(deck, group_weights=weights, map=False, quiet=True, **rule).scores
     assert scores["band_probability"].notna().sum() == pytest.approx(3_648, abs=10)
+
+
+def test_the_tutorial_publishes_a_ranking(data, command, tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+    for name, published in {"imaging": "HQI_HOSP_IMG", "readmissions": "READMISSION REDUCTION"}.items():
+        (tmp_path / f"{name}.csv").symlink_to(data / f"hospitals/as-published/{published}.csv")
+    run_examples(ROOT / "docs/organize.md", command)
+    weights = am.load("out/hospitals").tables["group_weights"].set_index("group")["weight"]
+    assert weights.to_dict() == pytest.approx({"readmission": 0.75, "imaging": 0.25})
+    assert (tmp_path / "out/appeal/report.html").exists()
