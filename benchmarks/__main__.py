@@ -94,31 +94,40 @@ def explain_once(arguments, source):
         return command(*arguments, "--out", out, source=source)
 
 
-def organize_once(source):
-    """Each version's own simulated rater rates its own cards, outside the timing."""
+def organize_once(source, *, is_alone=False):
+    """Each version's own simulated rater rates its own cards, outside the timing. If `organize` `is_alone`, ours
+    draws no map."""
     rate = "import sys, pandas, anchormap as am; out, quality = sys.argv[1:]; "
     rate += "truth = pandas.read_pickle(quality); "
     rate += "am.datasets.simulate_ratings(am.load(out), truth).to_csv(out + '/ratings.csv', index=False)"
     with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
         first = command(*CARDS, "--out", out, source=source)
         run("-c", rate, out, SCRATCH / "quality.pickle", source=source)
-        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), source=source)
-    return first[0] + second[0], max(first[1], second[1]), ""
+        flags = ["--no-map"] * (is_alone and source == ROOT / "src")
+        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), *flags, source=source)
+    return second if is_alone else (first[0] + second[0], max(first[1], second[1]), "")
 
 
-def release():
-    """Whole commands beside the last release's: each side is the median of three, taken in turns."""
+def both_sources():
+    """This version's source, and the last release's."""
     archive, unpacked = SCRATCH / f"{RELEASE}.zip", SCRATCH / RELEASE
     subprocess.run(["git", "archive", "--output", archive, RELEASE, "src"], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, unpacked)
     sources = [ROOT / "src", unpacked / "src"]
     run("-m", "compileall", "-q", *sources)
+    return sources
+
+
+def release():
+    """Whole commands beside the last release's: each side is the median of three, taken in turns."""
+    sources = both_sources()
     pd.to_pickle(hospitals()[1], SCRATCH / "quality.pickle")
     cases = {
         "`explain` on SUPPORT": partial(explain_once, [*SUPPORT[:-2], "--drop", "split"]),
         "The same with its own split": partial(explain_once, SUPPORT),
         "`explain` on its ready embedding": partial(explain_once, READY),
         "`cards` and `organize` on the hospitals": organize_once,
+        "`organize --no-map` on them, beside the release's `organize`": partial(organize_once, is_alone=True),
     }
     for case, once in cases.items():
         turns = [[once(source) for source in sources] for _ in range(3)]
@@ -222,7 +231,7 @@ def genes():
     )
 
 
-def cards_and_organize(rows):
+def cards_and_organize(rows, source):
     """Simulated hospitals, widened to 70 measures with noisy copies of their 20."""
     table, dictionary, quality = am.datasets.simulate_hospitals(rows)
     if not (path := SCRATCH / f"hospitals-{rows}.csv").exists():
@@ -236,9 +245,11 @@ def cards_and_organize(rows):
         write(table.join(pd.DataFrame(more)), path)
     write(dictionary, SCRATCH / "dictionary.csv")
     out = Path(tempfile.mkdtemp(dir=SCRATCH, prefix=f"atlas-{rows}-"))
-    first = command("cards", path, "--id", "id", "--dictionary", SCRATCH / "dictionary.csv", "--out", out)
+    first = command(
+        "cards", path, "--id", "id", "--dictionary", SCRATCH / "dictionary.csv", "--out", out, source=source
+    )
     write(am.datasets.simulate_ratings(am.load(out), quality), out / "ratings.csv")
-    second = command("organize", out, "--ratings", out / "ratings.csv")
+    second = command("organize", out, "--ratings", out / "ratings.csv", source=source)
     return (
         first[0] + second[0],
         max(first[1], second[1]),
@@ -247,12 +258,8 @@ def cards_and_organize(rows):
 
 
 def half_million():
-    row(
-        "`cards` and `organize`, 500,000 rows by 70",
-        cards_and_organize(500_000),
-        "50,000 rows",
-        cards_and_organize(50_000),
-    )
+    ours, theirs = (cards_and_organize(500_000, source) for source in both_sources())
+    row("`cards` and `organize`, 500,000 rows by 70", ours, RELEASE, theirs)
 
 
 def histories():
