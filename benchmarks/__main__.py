@@ -114,6 +114,8 @@ def both_sources():
     subprocess.run(["git", "archive", "--output", archive, RELEASE, "src"], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, unpacked)
     sources = [ROOT / "src", unpacked / "src"]
+    if not (sources[1] / "plotly").exists():  # Only the release needs it.
+        run("-m", "pip", "install", "--quiet", "--no-deps", "--target", sources[1], "plotly")
     run("-m", "compileall", "-q", *sources)
     return sources
 
