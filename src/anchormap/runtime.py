@@ -154,6 +154,21 @@ class Runtime:
 
 
 @contextmanager
+def meanwhile(label: str, task: Callable[[], object]) -> Iterator[None]:
+    """Do a task that only writes a file, in a copy of this process while the block runs if `forking` allows."""
+    if _forks.get() <= 1:
+        task()
+        yield
+        return
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _inherit, ([task],))
+    # The pool has threads, so the block itself must not fork.
+    with pool, _naming_kills(label), forking(1):
+        done = pool.submit(_run_inherited, 0)
+        yield
+        done.result()
+
+
+@contextmanager
 def _naming_kills(label: str) -> Iterator[None]:
     try:
         yield

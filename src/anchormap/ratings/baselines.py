@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-import scipy
+from scipy.special import stdtrit
 
 from anchormap.arrays import Vector, known_mean
 from anchormap.catalogue.tables import Tables
@@ -29,9 +29,7 @@ def baseline_table(population: Population, evidence: Evidence, fit: Fit, learned
             predicted = held_out_by_fit(population, evidence, fit, only=population.design.exactly(stated))
             errors = np.abs(predicted - ratings)[known]
             gain, freedom = np.average(errors - own, weights=weights), max(weights.sum() - 1, 1)
-            reach = scipy.stats.t.ppf(0.95, freedom) * np.sqrt(
-                np.average((errors - own - gain) ** 2, weights=weights) / freedom
-            )
+            reach = stdtrit(freedom, 0.95) * np.sqrt(np.average((errors - own - gain) ** 2, weights=weights) / freedom)
             lines.append((name, np.average(errors, weights=weights), gain, gain - reach, gain + reach))
     lines.append(("learned", np.average(own, weights=weights), np.nan, np.nan, np.nan))
     return pd.DataFrame(lines, columns=Tables.BASELINES.columns)

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 import numpy as np
-import scipy
+from scipy.special import betainc
 
 from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
@@ -28,7 +28,7 @@ class Skill(TypedDict):
 
 def spearman(first: Vector, second: Vector) -> float:
     """The rank correlation, or 0 if either side is constant."""
-    return float(scipy.stats.spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
+    return _correlation(_ranks(first, ones := np.ones(len(first))), _ranks(second, ones), ones)
 
 
 def r_squared(values: Vector, predicted: Vector, weights: Vector | None = None) -> float:
@@ -56,8 +56,8 @@ def skill(rating: Vector, predicted: Vector, weights: Vector) -> tuple[Skill, bo
         return Skill(held_out=len(rating), spearman=0.0, r_squared=0.0, error=None), False
     explained = r_squared(rating, predicted, weights)
     error = float(np.average(np.abs(rating - predicted), weights=weights))
-    by_chance = scipy.stats.beta(weights.sum() / 2 - 1, weights.sum() / 2 - 1, loc=-1, scale=2)
-    is_clear = explained > 0 and by_chance.sf(_correlation(rating, predicted, weights)) < 0.01
+    shape = weights.sum() / 2 - 1
+    is_clear = explained > 0 and betainc(shape, shape, max(1 - _correlation(rating, predicted, weights), 0) / 2) < 0.01
     ranked = _correlation(_ranks(rating, weights), _ranks(predicted, weights), weights)
     return Skill(held_out=len(rating), spearman=ranked, r_squared=explained, error=error), is_clear
 

@@ -1,14 +1,17 @@
 """The output folder."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
-from anchormap.report.organizing.protection import require_replaceable, require_same_kind
+from anchormap.report.organizing.audit import write_audit
+from anchormap.report.organizing.protection import AUDIT, require_replaceable, require_same_kind
 from anchormap.report.organizing.rounds import keep_report, write_cards
-from anchormap.runtime import Runtime
+from anchormap.runtime import Runtime, meanwhile
 from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
 from anchormap.store.transaction import transaction
 from anchormap.workflows.explaining.explanation import UpdatedModel
@@ -32,6 +35,13 @@ def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
         "warnings": [{"code": notice.code, "message": notice.message} for notice in result.warnings],
     }
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
+
+
+def _auditing(result: Result, draft: Path) -> AbstractContextManager[None]:
+    """The workbook takes as long as all the rest."""
+    if isinstance(result, Atlas) and not result.fitted.no_workbook:
+        return meanwhile("the workbook", partial(write_audit, result, draft / AUDIT))
+    return nullcontext()
 
 
 def _require_not_source(result: Result, folder: Path) -> None:
@@ -61,15 +71,16 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     require_same_kind(folder, type(result).__name__)
     _require_not_source(result, folder)
     with transaction(folder) as draft:
-        if not isinstance(result, Deck):
-            with runtime.stage("report"):
-                # Cards have no figures, and start sooner without matplotlib.
-                from anchormap.report.whole import write_report
+        with _auditing(result, draft.path):
+            if not isinstance(result, Deck):
+                with runtime.stage("report"):
+                    # Cards have no figures, and start sooner without matplotlib.
+                    from anchormap.report.whole import write_report
 
-                write_report(result, draft.path, runtime)
-        with runtime.stage("write"):
-            _write_tables(result, draft.path)
-            write_model(result, draft.path)
+                    write_report(result, draft.path, runtime)
+            with runtime.stage("write"):
+                _write_tables(result, draft.path)
+                write_model(result, draft.path)
         _write_summary(result, draft.path, runtime)
         # Looked at again, and last, since someone may have saved their ratings while we wrote.
         require_replaceable(folder, by=cards)

@@ -1,7 +1,5 @@
 """A result's page, with its figures as files."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from anchormap.report.explaining.calculator import calculator, calculator_page
@@ -11,9 +9,7 @@ from anchormap.report.explaining.sheet import patient_page
 from anchormap.report.figures import Picture, with_figures
 from anchormap.report.organizing.appeal_page import appeal_page
 from anchormap.report.organizing.atlas_page import atlas_page
-from anchormap.report.organizing.audit import write_audit
 from anchormap.report.organizing.comparison_page import comparison_page
-from anchormap.report.organizing.protection import AUDIT
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.validation import Validation
@@ -40,11 +36,8 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list[Pict
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
     page, pictures = _page(result, draft, runtime)
-    others: list[Callable[[], object]] = []
-    if isinstance(result, Atlas) and not result.fitted.no_workbook:
-        others = [partial(write_audit, result, draft / AUDIT)]
-    svgs = runtime.forked("Figures", [*others, *(picture.draw for picture in pictures)])[len(others) :]
-    drawn = {picture.name: str(svg) for picture, svg in zip(pictures, svgs, strict=True)}
+    svgs = runtime.forked("Figures", [picture.draw for picture in pictures])
+    drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
     (draft / "report.html").write_text(with_figures(page, drawn), encoding="utf-8")
     (draft / "figures").mkdir()
     for name, svg in drawn.items():

@@ -52,6 +52,8 @@ class Sheet:
             text, first = "=" + value.text.replace("{r}", str(self.lines)), len(cells) + 1
             span = f"{letter(first)}{self.lines}:{letter(first + max(value.width, 1) - 1)}{self.lines}"
             cells += [ArrayFormula(span, text) if value.width else text, *[None] * (value.width - 1)]
+        while cells and cells[-1] is None:  # An empty cell costs openpyxl nearly as much as a full one.
+            cells.pop()
         self.sheet.append(cells)
 
     def head(self, *texts: str) -> None:
