@@ -115,10 +115,10 @@ class Runtime:
         with single_threaded(), within_memory(), _naming_kills(label):
             return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
 
-    def forked(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def forked(self, label: str, tasks: Sequence[Callable[[], T]], *, per_fork: int = TASKS_PER_FORK) -> list[T]:
         """Each task's answer, in order, for work too short to pay for joblib's new interpreters. Where `forking`
         allows, copies of this process inherit the tasks, which must not use torch: its threads don't survive."""
-        if (workers := min(_forks.get(), len(tasks) // TASKS_PER_FORK)) <= 1:
+        if (workers := min(_forks.get(), len(tasks) // per_fork)) <= 1:
             return [task() for task in self.bar(label, tasks)]
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherit, (tasks,))
         with pool, _naming_kills(label):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -72,10 +73,12 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
             viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows]
         )
     with runtime.stage("interactions"), single_threaded():
-        tables |= tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
     with runtime.stage("overview"), single_threaded():
-        tables |= overview_table(lead, ranked.sets[0], view, seed=seed)
+        trees = partial(tree_tables, ranked, views, tables[Tables.FEATURES], seed=seed)
+        overview = partial(overview_table, lead, ranked.sets[0], view, seed=seed)
+        for found in runtime.forked("Overview", [trees, overview], per_fork=1):
+            tables |= found
         tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
