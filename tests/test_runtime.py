@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_limits
 
 import anchormap as am
 from anchormap.runtime import Runtime
@@ -40,6 +41,15 @@ def assert_same_tables(first, second):
     assert first.tables.keys() == second.tables.keys()
     for name, table in first.tables.items():
         pd.testing.assert_frame_equal(table, second.tables[name], check_exact=True)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_a_map_does_not_depend_on_the_number_of_threads(method, deck, ratings):
+    def organized(threads):
+        with threadpool_limits(threads):
+            return am.organize(deck, ratings, method=method, jobs=threads, quiet=True)
+
+    assert_same_tables(organized(1), organized(3))
 
 
 def test_two_workers_with_one_killed_give_the_tables_of_one_process(client, cohort):

@@ -64,6 +64,15 @@ def test_search_puts_exact_names_first_and_leaves_namesakes_to_the_reader(report
     assert page.get_by_role("status").inner_text() == "No row matches."
 
 
+def test_a_large_tables_page_keeps_each_name_with_its_rank(named, visit, tmp_path, monkeypatch):
+    monkeypatch.setattr("anchormap.report.organizing.atlas_data.FULL_ROWS", 100)
+    page = visit(am.save(named, tmp_path, quiet=True))
+    page.wait_for_selector("#matches a")
+    held = page.evaluate("data.ids.map((id, row) => [id, data.names[row], columns.rank[row]])")
+    assert held != (lines := named.scores[["id", "name", "rank"]].to_numpy().tolist())
+    assert sorted(held) == sorted(lines)
+
+
 def test_the_table_sorts_and_its_pages_reach_every_match(named, report, visit):
     page = visit(report)
     for ascending in (False, True):

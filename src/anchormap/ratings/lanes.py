@@ -13,6 +13,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.cluster.vq import kmeans, vq
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean
+from anchormap.geometry.blocks import in_blocks
 from anchormap.geometry.fitted_map import Placement, Unplaced, region_names
 from anchormap.ratings.preparation import Measure, are_directed, group_columns, group_label
 from anchormap.runtime import Runtime
@@ -88,18 +89,21 @@ class LaneMap:
     unit: float
     reach: float
 
-    def place(self, rows: Unplaced, runtime: Runtime) -> Placement:
-        profile = np.nan_to_num(self.profiler.of(rows.z, rows.score))
+    def _placed(self, z: Matrix, score: Vector) -> tuple[Matrix, Indices, Mask, Matrix]:
+        profile = np.nan_to_num(self.profiler.of(z, score))
         lane = vq(profile, self.centres)[0]
         away = profile - self.centres[lane]
         across, deep = ((away * self.axes[lane, axis]).sum(axis=1) for axis in range(2))
         # Two empty lanes part one region from the next.
         height = LANE_WIDTH * (0.45 * np.tanh(across) - lane - 2 * self.region_of[lane])
-        points = np.column_stack([rows.score, self.unit * height, self.unit * DEPTH * deep])
+        points = np.column_stack([score, self.unit * height, self.unit * DEPTH * deep])
+        return points, self.region_of[lane], known_mean(z**2, axis=1) > self.reach, profile.astype(np.float32)
+
+    def place(self, rows: Unplaced, runtime: Runtime) -> Placement:
+        points, region, is_far, profile = in_blocks(self._placed, [rows.z, rows.score], runtime)
         names = np.array(region_names(self.region_of.max() + 1), object)
         directions = np.array([self.centres[self.region_of == at].mean(axis=0) for at in range(len(names))])
-        is_far = known_mean(rows.z**2, axis=1) > self.reach
-        return Placement(points, names[self.region_of[lane]], is_far, {}, profile, directions)
+        return Placement(points, names[region], is_far, {}, profile, directions)
 
 
 def _clusters(points: Matrix, number: int) -> list[Matrix]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.arrays import Array, Mask, Matrix, Vector, chunks
 from anchormap.geometry.blocks import in_blocks
 from anchormap.ratings.evidence import Evidence
 from anchormap.ratings.panel import Panel
@@ -94,8 +94,9 @@ def bend(method: Method, score: Vector, base: float) -> Vector:
     return np.divide(left, score - base, out=np.ones(len(score)), where=np.abs(score - base) > 1e-9)
 
 
-def score_rows(method: Method, rows: Rows, runtime: Runtime) -> Scored:
-    z, noise = standardise(rows.values, method.linear.measures), rows.noise
+def score_rows(method: Method, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
+    """`z` are the rows' reported z-scores, if those are at hand."""
+    z, noise = standardise(rows.values, method.linear.measures) if z is None else z, rows.noise
     assessment = Assessment(*in_blocks(method.linear.assess, [z] if noise is None else [z, noise], runtime))
     score, parts = method.unbounded(z, assessment, runtime)
     parts = parts * bend(method, score, method.linear.base)[:, None]
@@ -108,4 +109,7 @@ def fills_in_range(filled: Matrix, table: PreparedTable) -> Matrix:
     least, most = low.astype(np.float32), high.astype(np.float32)
     least = np.where(least < low, np.nextafter(least, most), least)
     most = np.where(most > high, np.nextafter(most, least), most)
-    return np.clip(own_units(filled, table.layout.measures).astype(np.float32), least, most)
+    fills = np.empty(filled.shape, np.float32)
+    for part in chunks(len(filled), width=filled.shape[1]):
+        fills[part] = own_units(filled[part], table.layout.measures)
+    return np.clip(fills, least, most, out=fills)

@@ -48,7 +48,8 @@ class PaperScore:
     def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
         inputs = self.fills(z, assessment)[0] * weights(self.linear.measures)
         (score,) = self.nets.each_block(lambda _, outputs: [outputs[:, 0]], inputs, runtime)
-        parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
+        with threadpool_limits(1):
+            parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
         return score, np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
 
     def bounded(self, score: Array) -> Array:
@@ -86,11 +87,13 @@ def learn_paper(
     with runtime.stage("judgement"), threadpool_limits(1):
         panel = fit_panel(population, evidence, gaps)
     inputs, first = tree_fill(z[core], tree)[0] * weights(population.measures), judged.of_rows(len(z))[core]
-    taught = teach_nets(inputs, first, seed=seed, runtime=runtime)
+    with threadpool_limits(1):
+        taught = teach_nets(inputs, first, seed=seed, runtime=runtime)
     with runtime.stage("validation"):
         means = averaging(judged.cards, len(z))
         fold = holdouts(means, min(NET_FOLDS, len(judged.cards)), seed=seed)[0]
         predicted = taught.held_out(means[:, core], fold, runtime)
-    line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
+    with threadpool_limits(1):
+        line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
     method = PaperScore(panel.scorer, tree, taught.features, np.append(line.coef_, line.intercept_))
     return Learned(method, panel, judged, predicted, first[:, 0], taught=taught)

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Mask, Vector
+from anchormap.arrays import Mask, Matrix, Vector
 from anchormap.catalogue.tables import Tables
+from anchormap.geometry.blocks import in_blocks
 from anchormap.ratings.bands import band_of
 from anchormap.ratings.field import Field
 from anchormap.ratings.fitting import exact_judgement, treating_gaps
-from anchormap.ratings.method import Scored, score_rows
+from anchormap.ratings.method import Scored
 from anchormap.ratings.population import Population
 from anchormap.ratings.preparation import group_columns, group_members
 from anchormap.ratings.scorer import Scorer
@@ -51,12 +53,16 @@ def _reweighted(scorer: Scorer, scored: Scored) -> Iterator[Tried]:
             yield Choice.QUARTER if times else Choice.LEFT_OUT, names[at], times, score
 
 
-def _rescored(population: Population, field: Field, runtime: Runtime) -> Iterator[Tried]:
+def _scores(scorer: Scorer, z: Matrix, noise: Matrix | None = None) -> list[Vector]:
+    return [np.where(scorer.is_scored(z), scorer.bounded(scorer.assess(z, noise).score), np.nan)]
+
+
+def _rescored(population: Population, field: Field, z: Matrix, runtime: Runtime) -> Iterator[Tried]:
     scorer, rated = field.method.linear, field.is_rated
 
     def scores(other: Scorer) -> Vector:
-        scored = score_rows(other, field.table.rows, runtime)
-        return np.where(scored.is_scored, scored.score, np.nan)
+        arrays = [z] if (noise := field.table.rows.noise) is None else [z, noise]
+        return in_blocks(partial(_scores, other), arrays, runtime)[0]
 
     if groups := len(group_columns(scorer.measures)):
         equal, endless = exact_judgement(population, np.ones(groups) / groups), (-np.inf, np.inf, 1.0)
@@ -93,7 +99,7 @@ def sensitivity_tables(
     ends = {"band_low": band, "band_high": band, "rank_low": rank, "rank_high": rank}
     keeps: dict[Choice, Mask] = {}
     lines = []
-    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, runtime)):
+    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, scored.z, runtime)):
         for choice, group, times, score in source:
             score = np.where(scored.is_scored, score, np.nan)
             tried = {"band": _bands(field, score, band), "rank": _ranks(score)}

@@ -9,7 +9,7 @@ from anchormap.messages import plural
 from anchormap.plot.maps import MAP_ROWS
 from anchormap.ratings.flags import RowFlag
 from anchormap.ratings.preparation import group_label
-from anchormap.report.organizing.packing import counts, numbers, packed, rounded, texts
+from anchormap.report.organizing.packing import counts, front_coded, numbers, packed, rounded, texts
 from anchormap.workflows.organizing.atlas import Atlas
 
 MAP_CELLS = 400_000
@@ -22,7 +22,7 @@ FLAG_WORDS = {
     RowFlag.UNUSUAL: "unlike those on the cards",
     RowFlag.MISSING_GROUP: "lacks a whole group",
 }
-_COUNTS = ("rank", "rank_low", "rank_high", "peer_rank", "peer_rows", "peer_band", "observed")
+_COUNTS = ("rank_low", "rank_high", "peer_rank", "peer_rows", "peer_band", "observed")
 
 
 def score_decimals(scores: pd.DataFrame) -> int:
@@ -45,6 +45,7 @@ def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
         low, high = scores["rank_low"] // step * step, -(-scores["rank_high"] // step) * step
         scores = scores.assign(rank_low=low.clip(lower=1), rank_high=high.clip(upper=scored))
     columns: dict[str, object] = {name: counts(scores[name]) for name in _COUNTS if name in scores}
+    columns["rank"] = counts(scores["rank"] - np.arange(len(order)))
     columns["score"] = rounded(scores["score"], decimals)
     columns["band"] = counts(scores["band"].where(scores["band_probability"].notna()).astype(float))
     columns["chance"] = counts((100 * scores["band_probability"]).round())
@@ -54,8 +55,9 @@ def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
     notes = scores["flag"].map(FLAG_WORDS).fillna("") + "|" + scores["not_rated_because"]
     places, kinds = notes.factorize()
     return {
-        "ids": scores["id"].astype(str).tolist(),
-        "names": texts(describing[layout.title][order]) if layout.title else None,
+        "order": order.tolist(),
+        "ids": front_coded(atlas.scores["id"].astype(str).tolist()),
+        "names": front_coded(texts(describing[layout.title])) if layout.title else None,
         "describing": [[name, texts(describing[name])] for name in others[: (DESCRIBING_SHOWN - 1) * is_full]],
         "columns": columns | {"note": places.tolist()},
         "notes": [kind.split("|") for kind in kinds],
@@ -100,7 +102,8 @@ def _detail(atlas: Atlas, rows: Indices) -> dict[str, object]:
 
 
 def packed_data(atlas: Atlas, detailed: Indices) -> str:
-    """A large table's rows go in the order of their ranks, in which they pack smaller."""
+    """A large table's figures go in the order of their ranks, and its ids and names in their own: both then pack
+    smaller. A rank is given as its distance from the row's place."""
     order = np.arange(len(atlas.scores))
     if len(order) > FULL_ROWS:
         order = np.argsort(-atlas.scores["score"].to_numpy(), kind="stable")

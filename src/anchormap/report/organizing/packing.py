@@ -3,6 +3,8 @@
 import base64
 import json
 import zlib
+from collections.abc import Sequence
+from itertools import pairwise
 
 import pandas as pd
 
@@ -23,6 +25,20 @@ def counts(values: pd.Series) -> list[int | None]:
 
 def texts(values: Array | pd.Series) -> list[str]:
     return pd.Series(values, dtype=object).fillna("").astype(str).str[:120].tolist()
+
+
+def _shared_start(first: str, second: str) -> str:
+    end = min(len(first), len(second))
+    while end and not second.startswith(first[:end]):
+        end -= 1
+    return first[:end]
+
+
+def front_coded(given: Sequence[str]) -> tuple[list[int], list[str]]:
+    """How much of its start each text shares with the one before, in a script's UTF-16 units, and the rest of it."""
+    starts = [_shared_start(*pair) for pair in pairwise(["", *given])]
+    shared = [len(start.encode("utf-16-le", "surrogatepass")) // 2 for start in starts]
+    return shared, [text[len(start) :] for text, start in zip(given, starts, strict=True)]
 
 
 def packed(data: object) -> str:

@@ -52,9 +52,18 @@ function followLink(event) {
   follow();
 }
 
+// The reverse of `front_coded`, in the order of the figures.
+function spelledOut([shared, rests]) {
+  let last = "";
+  const texts = rests.map((rest, at) => (last = last.slice(0, shared[at]) + rest));
+  return data.order.map((at) => texts[at]);
+}
+
 async function start() {
   data = await unpack(byId("data").textContent);
   ({ columns, detail } = data);
+  [data.ids, data.names] = [data.ids, data.names].map((coded) => coded && spelledOut(coded));
+  columns.rank = columns.rank.map((shift, row) => (shift === null ? null : shift + row));
   spots = new Map(detail.rows.map((row, spot) => [row, spot]));
   byId("explorer").hidden = false;
   startSearch();

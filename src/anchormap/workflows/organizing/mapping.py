@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from anchormap.anchors.projection import project
 from anchormap.anchors.views import AnchorViews, feature_tests
-from anchormap.arrays import Indices
+from anchormap.arrays import Indices, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.geometry.fitted_map import NEAREST, FittedMap, Placement, Unplaced, fit_map, nearest_rows, region_names
 from anchormap.ratings.lanes import LaneMap, aspects, fit_lanes
@@ -21,6 +21,7 @@ from anchormap.tables.columns import Column
 from anchormap.workflows.organizing.map_checks import check_lanes, check_nets
 
 Map = LaneMap | FittedMap
+PROFILED_ROWS = 50_000
 
 
 def place(fitted: Map | None, method: Method, scored: Scored, runtime: Runtime) -> Placement | None:
@@ -82,7 +83,8 @@ def region_tables(
     views = AnchorViews(np.arange(len(some)), feature_tests(columns, np.arange(len(some)), "rank"), None, 7, 0.1)
     projections = project(on_map.embedding[some], on_map.directions, center=np.zeros(on_map.directions.shape[1]))
     ways = aspects(population.measures, method.linear.counts)
-    profiles = region_profiles(scored.z[rows], scored.score[rows], on_map.region[rows], names, ways)
+    most = sample(rows[np.argsort(population.table.rows.ids[rows], kind="stable")], PROFILED_ROWS, seed=0)
+    profiles = region_profiles(scored.z[most], scored.score[most], on_map.region[most], names, ways)
     placed = pd.DataFrame(
         {"mean_score": scored.score, "map_1": on_map.coordinates[:, 0], "map_2": on_map.coordinates[:, 1]}
     )

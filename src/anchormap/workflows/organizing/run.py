@@ -103,7 +103,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
     method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
     is_sound = evidence.is_exact or judged_skill(learned)[1]
     with runtime.stage("scores"):
-        scored = score_rows(method, prepared.rows, runtime)
+        scored = score_rows(method, prepared.rows, runtime, prepared.reported)
         field, standing = fit_field(prepared, method, rules, scored)
         _require_cuts_in_reach(field)
         tables |= part_tables(prepared, method, scored) | _judgement_tables(population, evidence, learned)

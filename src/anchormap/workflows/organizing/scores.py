@@ -62,10 +62,13 @@ def part_tables(table: PreparedTable, method: Method, scored: Scored) -> dict[st
     ids, names, is_gap = {"id": table.rows.ids}, [measure.name for measure in table.layout.measures], np.isnan(scored.z)
     filled, doubt = method.fills(scored.z, scored.assessment)
     fills = {Tables.FILLS: fills_in_range(filled, table), Tables.FILL_UNCERTAINTY: doubt.astype(np.float32)}
+    del filled, doubt
     parts = _if_scored(scored, zip(method.parts, scored.contributions.T, strict=True))
-    return {Tables.CONTRIBUTIONS: beside(ids, parts)} | {
-        name: beside(ids, dict(zip(names, np.where(is_gap, own, np.nan).T, strict=True))) for name, own in fills.items()
-    }
+    tables: dict[str, pd.DataFrame] = {Tables.CONTRIBUTIONS: beside(ids, parts)}
+    for name, own in fills.items():
+        own[~is_gap] = np.nan
+        tables[name] = beside(ids, dict(zip(names, own.T, strict=True)))
+    return tables
 
 
 def reordered(prepared: PreparedTable) -> pd.DataFrame:
