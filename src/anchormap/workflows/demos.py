@@ -36,9 +36,8 @@ def survival_demo(*, seed: int, quiet: bool) -> Explanation:
 
 def ratings_demo(*, seed: int, quiet: bool) -> Atlas:
     table, dictionary, quality = datasets.simulate_hospitals(seed=seed)
-    deck = make_cards(
-        read_table(table, name="Simulated hospitals"), id="id", dictionary=dictionary, seed=seed, quiet=quiet
-    )
+    table = read_table(table, name="Simulated hospitals")
+    deck = make_cards(table, id="id", dictionary=dictionary, noun="hospital", seed=seed, quiet=quiet)
     atlas = organize(deck, datasets.simulate_ratings(deck, quality, noise=0.5, seed=seed), seed=seed, quiet=quiet)
     planted = "mortality 40%, readmission 25%, experience 25% and waiting 10%"
     return _labelled(atlas, f"These hospitals and their rater are simulated. The rater weighs {planted}.")
@@ -48,7 +47,15 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
     frame, images = datasets.survival_digits(seed=seed)
     table = read_table(frame, name="Handwritten digits with simulated survival times")
     result = explain(
-        table, time="time", event="event", images=images, group="digit", search="quick", seed=seed, quiet=quiet
+        table,
+        time="time",
+        event="event",
+        images=images,
+        group="digit",
+        noun="image",
+        search="quick",
+        seed=seed,
+        quiet=quiet,
     )
     return _labelled(result, "The times are simulated: each digit has its own, from 8 (shortest) to 0 (longest).")
 
