@@ -10,7 +10,7 @@ from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
 from anchormap.report.organizing.audit import write_audit
 from anchormap.report.organizing.protection import AUDIT, require_replaceable, require_same_kind
-from anchormap.report.organizing.rounds import keep_report, write_cards
+from anchormap.report.organizing.rounds import keep_report, write_expert_pages, write_round
 from anchormap.runtime import Runtime, meanwhile
 from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
 from anchormap.store.transaction import transaction
@@ -81,11 +81,13 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
             with runtime.stage("write"):
                 _write_tables(result, draft.path)
                 write_model(result, draft.path)
+                if deck is not None:
+                    write_expert_pages(deck, draft.path)
         _write_summary(result, draft.path, runtime)
         # Looked at again, and last, since someone may have saved their ratings while we wrote.
         require_replaceable(folder, by=cards)
         if deck is not None:
-            draft.kept |= write_cards(deck, result, draft.path, folder)
+            draft.kept |= write_round(deck, result, draft.path, folder)
         if isinstance(result, Deck):
             draft.kept |= keep_report(result, draft.path, folder)
     return folder / ("cards.html" if isinstance(result, Deck) else "report.html")

@@ -73,16 +73,19 @@ def _keep_model(draft: Path, folder: Path) -> set[str]:
     return set(names.values()) & set(recorded(folder))
 
 
-def write_cards(deck: Deck, result: Result, draft: Path, folder: Path) -> set[str]:
-    """Write what the expert gets. Gives the files that stay."""
+def write_expert_pages(deck: Deck, draft: Path) -> None:
+    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
+    (draft / INTERVIEW).write_text(interview_page(deck), encoding="utf-8")
+
+
+def write_round(deck: Deck, result: Result, draft: Path, folder: Path) -> set[str]:
+    """Write the round's state and the expert's workbook. Gives the files that stay."""
     _require_kept(deck, result, folder)
     is_rated = bool(deck.raters)
     was_rated = _continues(deck, folder) and bool(saved_rounds(folder).get("is_rated"))
     state = {"cards": list(deck.cards["card"]), "is_rated": is_rated or was_rated or deck.card_list[-1].round > 1}
     state |= {"raters": deck.raters, "interview": deck.interview.code}
     (draft / ROUNDS).write_text(json.dumps(state), encoding="utf-8")
-    (draft / "cards.html").write_text(cards_page(deck), encoding="utf-8")
-    (draft / INTERVIEW).write_text(interview_page(deck), encoding="utf-8")
     return _write_workbook(deck, draft, folder)
 
 
