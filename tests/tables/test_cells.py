@@ -9,7 +9,7 @@ from anchormap.files.reader import read_table
 from anchormap.settings import Reading
 from anchormap.store.saved import write_model
 from anchormap.tables.changes import changed_table
-from anchormap.tables.columns import category_column, typed_column
+from anchormap.tables.columns import category_column, number_column, typed_column
 from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
@@ -154,3 +154,11 @@ def test_a_what_if_tells_apart_columns_that_differ_only_in_case():
     codings = [learn_coding(typed_column(table, name), np.arange(2)) for name in table.columns]
     changed = changed_table(table, {"T": "9"}, codings)
     assert [list(changed.text(name)) for name in "Tt"] == [["9", "9"], ["3", "4"]]
+
+
+def test_a_what_if_takes_yes_for_a_column_of_ones_and_noughts():
+    table = read_table({"treated": [0, 1] * 20, "dose": [0, 5] * 20})
+    codings = [learn_coding(number_column(table, name), np.arange(40)) for name in table.columns]
+    assert set(number_column(changed_table(table, {"treated": "Yes"}, codings), "treated").values) == {1}
+    with pytest.raises(am.InputError, match="holds numbers"):
+        changed_table(table, {"dose": "yes"}, codings)

@@ -164,3 +164,10 @@ def test_a_skewed_feature_in_another_unit_is_refused_though_it_stays_in_range(fa
     codings = [learn_coding(Column("bili", "bili", first), np.arange(500))]
     with pytest.raises(am.InputError, match=r"'bili'.*median") if is_refused else nullcontext():
         assert judge_units(read_table(pd.DataFrame({"bili": factor * later})), codings) == []
+
+
+def test_a_grade_that_was_never_fitted_is_counted():
+    fitted = [learn_coding(Column("grade", "grade", np.tile([2.0, 3.0], 100)), np.arange(200))]
+    assert judge_units(read_table({"grade": [2, 3] * 50}), fitted) == []
+    [notice] = judge_units(read_table({"grade": [1] * 12 + [2, 3] * 44}), fitted)
+    assert "12 in 'grade', which ran from about 2 to 3" in notice.message

@@ -21,6 +21,7 @@ def shuffled(table, share):
     ("change", "words"),
     [
         (lambda table: table, "The model holds here"),
+        (lambda table: table.assign(time=table["time"] * 1.3), "largely holds here: it tells patients apart, but its"),
         (lambda table: table.head(90), "too few events"),
         (lambda table: table.assign(time=table["time"] * 1.9), "only in part: it beats chance, but its risks are off"),
         (lambda table: shuffled(table, 0.5), "less well than the first cohort's"),

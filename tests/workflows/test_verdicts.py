@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ from anchormap.anchors.verdicts import SECOND
 from anchormap.nets import search as nets_search
 from anchormap.report.explaining.page import explain_page
 from anchormap.runtime import Runtime
+from anchormap.workflows.explaining.wording.cautions import model_notices
+from anchormap.workflows.explaining.wording.findings import outlooks
+from anchormap.workflows.explaining.wording.treatment import treatment_headline
 from tests.support import codes, explain_ready, message, save_undrawn
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
@@ -36,6 +41,34 @@ def test_shuffled_outcomes_are_warned_of_first(cohort):
     assert codes(result)[0] == "no_signal"
     assert set(result.anchors["verdict"]) == {"no_signal"}
     assert not any("outlook" in finding for finding in result.findings)
+    first_screen = explain_page(result, None, Runtime())[0].partition('class="lead"')[0]
+    assert re.findall(r'class="warning" data-code="(\w+)"', first_screen) == ["no_signal"]
+
+
+def test_only_a_risk_that_was_brought_may_be_the_wrong_way_round():
+    figures = {"test": 0.46, "test_interval": [0.43, 0.49]}
+    said = (model_notices(figures, [], is_resampled=True, is_brought=each)[0].message for each in (False, True))
+    assert ["wrong way round" in each for each in said] == [False, True]
+
+
+@pytest.mark.parametrize(("usual", "words"), [(0, ["Worst"]), (1, ["Best"])])
+def test_an_outlook_lies_on_its_side_of_the_cohort(trained, usual, words):
+    assert [each.split()[0] for each in outlooks(trained.summary, trained.tables)] == ["Worst", "Best"]
+    tables = {**trained.tables, "cohort_curve": trained.tables["cohort_curve"].assign(risk=usual)}
+    assert [each.split()[0] for each in outlooks(trained.summary, tables)] == words
+
+
+def test_a_trial_opens_with_what_qualifies_its_risks():
+    line = {"subgroup": "all", "feature": None, "arm": "drug", "against": "placebo", "rows": 137}
+    figures = {"hazard_ratio": (1, 0.7, 1.4), "adjusted_hazard_ratio": (0.6, 0.5, 0.8)}
+    for name, values in (figures | {"risk": (0.6, 0.5, 0.7), "control_risk": (0.4, 0.3, 0.5)}).items():
+        line |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+    summary = {"horizons": [90], "settings": {}}
+    crossing, chosen = (
+        treatment_headline(summary, pd.DataFrame([line | {"verdict": each}])) for each in ("no_signal", "confounded")
+    )
+    assert crossing[0].startswith("No clear difference over all the follow-up: the hazard ratio is 1.00")
+    assert "gives 0.60 (0.50 to 0.80) for drug" in chosen[1]
 
 
 def test_a_net_no_better_than_the_linear_model_and_a_risk_the_wrong_way_round(embedded):

@@ -9,13 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from anchormap.anchors.verdicts import RESAMPLED, SECOND
-from anchormap.catalogue.codes import NOTE
-from anchormap.messages import shorten
+from anchormap.catalogue.codes import NOTE, Code
+from anchormap.messages import Notice, shorten
 from anchormap.survival.estimates import LEVEL
 from anchormap.tables.printing import in_units, print_numbers
 from anchormap.version import __version__
 from anchormap.workflows.explaining.wording.findings import print_fate, print_moment, print_ratio, print_time
 from anchormap.workflows.explaining.wording.patient import print_risk
+from anchormap.workflows.result import Result
 
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
 _RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ _\u200c-]{_LETTERS})*")
@@ -58,6 +59,14 @@ def isolated(page: str) -> str:
     return "".join(parts)
 
 
+def _leading(result: Result) -> list[Notice]:
+    """The warnings that open a page. Where no model is given, its lesser faults would bury the reason."""
+    comparison = result.summary.get("comparison")
+    is_bare = isinstance(comparison, dict) and comparison["use"] == "none"
+    moot = (Code.MISCALIBRATED, Code.NO_CLUSTERS) * is_bare
+    return [each for each in result.warnings if each.urgency != NOTE and each.code not in moot]
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -68,6 +77,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "leading": _leading,
         "time": print_time,
         "p": _print_p,
         "fixed": _fixed,
@@ -87,7 +97,6 @@ def _environment() -> Environment:
     environment.globals |= {
         "asset": _asset,
         "version": __version__,
-        "note": NOTE,
         "nan": np.nan,
         "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
     }

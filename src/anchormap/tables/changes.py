@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from anchormap.files.table import Table, name_key
+from anchormap.files.words import TRUTH
 from anchormap.messages import InputError, listing
 from anchormap.tables.encoding import Coding
 from anchormap.tables.rereading import reread_column
@@ -19,7 +20,9 @@ def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Co
         if (coding := by_name.get(name) or by_name.get(name_key(name))) is None:
             used = listing((each.name for each in codings), most=20)
             raise InputError(f"--set names '{name}', which the model doesn't use. It uses {used}.")
-        cells = pa.array([value or None] * len(table), pa.string())
+        is_yes_or_no = coding.levels is None and coding.extent == (0, 1)
+        text = str(TRUTH.get(value.lower(), value)) if is_yes_or_no else value
+        cells = pa.array([text or None] * len(table), pa.string())
         column = reread_column(Table(table.name, {coding.name: cells}), coding)
         if coding.levels is None and column.odd_words:
             raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")

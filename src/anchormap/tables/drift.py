@@ -1,7 +1,7 @@
 """Whether a later file has other units or codes than the first. Its blocks are tallied, and it is judged whole."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,6 +27,8 @@ MOST_TEXTS = 50
 # A skewed feature in another unit may stay in its range. But at most half of the first table lay on one side of its
 # median, so this share of the values, this many times as large or small, is no mere case mix.
 MOVED_SHARE, MOVED_BY = 0.7, 4
+# So many values beyond all that were fitted are a kind of row that is new, and no mere tail.
+BEYOND_SHARE = 0.05
 _COUNTS = ("known", "telling", "far", "new", "tiny", "rows", "larger", "smaller")
 
 
@@ -141,6 +143,16 @@ def _refuse_empty(name: str, codings: Sequence[Coding], tallies: Sequence[Tally]
         )
 
 
+def _beyond(pairs: Iterable[tuple[Coding, Tally]]) -> list[Notice]:
+    said = [
+        f"{now.new:,} in '{coding.name}', which ran from about {coding.low:.3g} to {coding.high:.3g}"
+        for coding, now in pairs
+        if coding.levels is None and now.known and now.new >= max(ROWS_TO_REFUSE, BEYOND_SHARE * now.known)
+    ]
+    message = "Some values lie well beyond any that were fitted, so their rows' results are guesses"
+    return [Notice(Code.DRIFT, f"{message}: {listing(said, most=8, quote=False)}.")] if said else []
+
+
 def drift_notices(name: str, codings: Sequence[Coding], tallies: Sequence[Tally], *, same_units: bool) -> list[Notice]:
     """Refuse a file whose units seem to have changed, unless the user vouches for them. In doubt, warn."""
     found = {
@@ -158,7 +170,8 @@ def drift_notices(name: str, codings: Sequence[Coding], tallies: Sequence[Tally]
             "just unusual, give --same-units."
         )
     _refuse_empty(name, codings, tallies)
-    return [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.", quoted)] if changes else []
+    moved = [Notice(Code.DRIFT, f"Far from the fitted rows, so check the units: {said}.", quoted)] if changes else []
+    return moved + _beyond(pair for pair in zip(codings, tallies, strict=True) if pair[0].name not in changes)
 
 
 def judge_units(table: Table, codings: Sequence[Coding], *, same_units: bool = False) -> list[Notice]:

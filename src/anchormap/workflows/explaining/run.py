@@ -97,8 +97,10 @@ def explain(settings: ExplainSettings) -> Explanation:
             study, ordering, ladder, planned.plan, is_brought=is_brought, is_withheld=doubts.is_withheld
         )
     anchors = anchored.found.tables[Tables.ANCHORS]
-    found = Found(notices=cautions.model_notices(ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1))
-    found |= Found(summary={"net_concordance": ordering})
+    notices = cautions.model_notices(
+        ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1, is_brought=is_brought
+    )
+    found = Found(summary={"net_concordance": ordering}, notices=notices)
     found |= doubts | anchored.found | _described(study, delivered, settings.noun)
     found |= Found({Tables.ANCHORS: withhold(anchors) if found.is_withheld else anchors})
     if isinstance(view, SurvivalView):
@@ -136,7 +138,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         formula = formula if ladder.rivals["formula"].curves else replace(formula, baselines=())
         kept = replace(kept, formula=formula, use="net" if is_own else delivered.use)
     beyond = [*history_findings(summary, tables.get(Tables.MODELS)), *ladder_findings(summary, tables)]
-    findings = explain_findings(summary, tables[Tables.ANCHORS], beyond)
+    findings = explain_findings(summary, tables, beyond)
     if Tables.TREATMENT in tables and not summary["comparison"]["withheld"]:
         findings = (*treatment_findings(summary, tables[Tables.TREATMENT]), *findings)
     if "history" in summary:

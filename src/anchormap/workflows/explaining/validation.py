@@ -259,7 +259,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     trial = Trial(table, columns, strata, read.outcome, judge, horizons, answered, risks)
     return Validation(
         (
-            verdict(summary, notices, has_risks=Tables.CALIBRATION in tables),
+            verdict(summary, notices, tables),
             *landmark_findings(summary),
             *(each.message for each in notices if each.code == Code.MISSING_COLUMNS),
             *validation_findings(summary, tables),

@@ -94,7 +94,9 @@ def no_direction(names: Sequence[str]) -> Notice:
     )
 
 
-def model_notices(figures: Concordance, trend_p: Sequence[float], *, is_resampled: bool) -> list[Notice]:
+def model_notices(
+    figures: Concordance, trend_p: Sequence[float], *, is_resampled: bool, is_brought: bool
+) -> list[Notice]:
     """Without predictions, the anchors alone must show that something was learned."""
     ending = "The anchors below describe the net's accidents, not the outcome."
     if figures["test"] is None:
@@ -102,14 +104,13 @@ def model_notices(figures: Concordance, trend_p: Sequence[float], *, is_resample
         return [Notice(Code.NO_SIGNAL, message)] if min(trend_p, default=0) > LEVEL else []
     low, high = figures["test_interval"]
     if not beats_chance(figures["test"], low, is_resampled=is_resampled):
-        hint = " It is below chance: is the sign of the risk the wrong way round?" * (high < 0.5)
-        return [
-            Notice(
-                Code.NO_SIGNAL,
-                "The net has learned nothing that unseen rows can confirm: its concordance, "
-                f"{low:.2f} to {high:.2f}, is not clearly above chance.{hint} So no anchor is claimed.",
-            )
-        ]
+        hint = " Is the sign of the risk the wrong way round?" * (is_brought and high < 0.5)
+        message = (
+            f"{'Your model' if is_brought else 'The neural net'} does not clearly predict the outcome: it put "
+            f"{low:.0%} to {high:.0%} of unseen pairs in the right order, where a coin gets 50%. "
+            f"So nothing that it sees is claimed.{hint}"
+        )
+        return [Notice(Code.NO_SIGNAL, message)]
     if "gain" in figures and figures["gain_interval"][0] <= 0:
         message = (
             f"The net is not clearly better than a linear Cox model on the same rows ({figures['test']:.3f} against "

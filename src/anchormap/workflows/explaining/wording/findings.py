@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import count, listing, plural, shorten
 from anchormap.survival.horizons import UNITS
@@ -105,13 +106,17 @@ def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
     )
 
 
-def outlooks(summary: ExplainSummary, supported: pd.DataFrame) -> Iterator[str]:
-    for word, at, side in (("Worst", 0, 1), ("Best", -1, -1)):
-        own = supported[(supported["hazard_ratio_low" if side > 0 else "hazard_ratio_high"] - 1) * side > 0]
-        if len(own):
-            median = own.get("own_median_survival", own["risk"] * np.nan).fillna(own["observed_median_survival"])
-            risk = own.get("own_risk", own["risk"]).fillna(own["risk"])
-            own = own.iloc[np.lexsort((median, -risk.fillna(1)))]
+def outlooks(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """A trend may hold although the rows at its end fared as everybody did, or the other way. Those get no title."""
+    supported, curve = tables[Tables.ANCHORS].query("verdict == 'supported'"), tables.get(Tables.COHORT_CURVE)
+    if supported.empty:
+        return
+    usual = np.nan if curve is None else np.interp(summary["horizons"][0], curve["time"], curve["risk"])
+    risk = supported.get("own_risk", supported["risk"]).fillna(supported["risk"])
+    median = supported.get("own_median_survival", risk * np.nan).fillna(supported["observed_median_survival"])
+    for word, at, side, end in (("Worst", 0, 1, "hazard_ratio_low"), ("Best", -1, -1, "hazard_ratio_high")):
+        if (fits := ((supported[end] - 1) * side > 0) & ~((risk - usual) * side < 0)).any():
+            own = supported[fits].iloc[np.lexsort((median[fits], -risk[fits].fillna(1)))]
             yield _outlook(word, own.to_dict("records")[at], summary)
 
 
@@ -136,9 +141,11 @@ def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return f"the data supports {count(distinct, 'distinct finding')}, shown by {seen}"
 
 
-def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Sequence[str]) -> tuple[str, ...]:
+def explain_findings(
+    summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], beyond: Sequence[str]
+) -> tuple[str, ...]:
     """Only supported anchors get a sentence of their own."""
-    rows, figures = summary["rows"], summary["concordance"]
+    rows, figures, anchors = summary["rows"], summary["concordance"], tables[Tables.ANCHORS]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     findings = [f"In {count(rows['total'], noun_of(summary))}{events}, {_support(summary, anchors)}."]
     if "design" in summary and (origin := summary["design"]["origin"]):
@@ -148,7 +155,7 @@ def explain_findings(summary: ExplainSummary, anchors: pd.DataFrame, beyond: Seq
         )
     if "events" in rows:
         supported = anchors[anchors["verdict"] == "supported"]
-        findings += [*outlooks(summary, supported), *(_timing(supported) if len(supported) else ())]
+        findings += [*outlooks(summary, tables), *(_timing(supported) if len(supported) else ())]
     unconfirmed = anchors["anchor"][
         (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
     ]

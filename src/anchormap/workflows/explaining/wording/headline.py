@@ -32,15 +32,16 @@ def _markers(summary: ExplainSummary, table: pd.DataFrame) -> str:
     adds = "information" if ratio["p_value"] <= LEVEL else "nothing clear"
     return (
         f"{listing(summary['markers'])} add{'s' * (len(summary['markers']) == 1)} {adds} to the other features: "
-        f"{order['with']:.1%} of pairs are put in the right order, against {order['without']:.1%} without."
+        f"{order['with']:.1%} of pairs of {plural(noun_of(summary))} are put in the right order of risk, against "
+        f"{order['without']:.1%} without."
     )
 
 
-def _kinds(summary: ExplainSummary, anchors: pd.DataFrame) -> Iterator[str]:
-    supported, noun = anchors[anchors["verdict"] == "supported"], noun_of(summary)
+def _kinds(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    supported, noun = tables[Tables.ANCHORS].query("verdict == 'supported'"), noun_of(summary)
     if summary["withheld"]:
         yield "No finding is claimed: see the warning."
-    elif "events" in summary["rows"] and (said := list(outlooks(summary, supported))):
+    elif "events" in summary["rows"] and (said := list(outlooks(summary, tables))):
         yield from said
     elif len(supported):
         titles = (anchor_title(line, is_own=True) for line in supported.to_dict("records"))
@@ -75,4 +76,4 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     origin = summary["design"]["origin"] if "design" in summary else None
     frame = [_cohort(summary)] * ("history" in summary or not asked)
     frame += [f"Risks are for those still free of the event at {print_moment(origin, summary)}."] if origin else []
-    return [*frame, *asked, *_kinds(summary, tables[Tables.ANCHORS]), *_model(summary), *last][:SENTENCES]
+    return [*frame, *asked, *_kinds(summary, tables), *_model(summary), *last][:SENTENCES]

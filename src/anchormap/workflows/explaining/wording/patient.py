@@ -49,7 +49,7 @@ def patient_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) 
             if names := [summary["names"].get(name, name) for name in own["feature"][side].head(2)]:
                 sentence += f" {word} most by {listing(names)}."
         if summary["changes"]:
-            changes = listing((f"{name} = {value}" for name, value in summary["changes"].items()), quote=False)
+            changes = listing((f"{name} = {to or 'missing'}" for name, to in summary["changes"].items()), quote=False)
             sentence += f" With {changes}: {_outlook(tables[Tables.WHAT_IF].iloc[at].to_dict(), summary)}."
         findings.append(sentence)
     caveat = "A what-if compares two rows in the model's eyes. It is no causal claim about changing a patient."

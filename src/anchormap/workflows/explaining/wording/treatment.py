@@ -44,12 +44,15 @@ def _risks(line: Line, summary: ExplainSummary) -> str:
     """Each arm's observed risk, and the plain hazard ratio."""
     arm, control = (arm_name(line[name], summary) for name in ("arm", "against"))
     ratio = f"the hazard ratio is {_effect(line)}, in {count(line['rows'], noun_of(summary))}"
+    # Curves that cross may lie far apart at the horizon, so the test of all the follow-up comes first.
+    start = "No clear difference over all the follow-up: " * (line["verdict"] == "no_signal")
     if np.isnan(line.get("risk", np.nan) + line.get("control_risk", np.nan)):
-        return f"For {arm} against {control}, {ratio}"
-    return (
-        f"With {arm}, {print_share(line, 'risk')} had the event by {print_moment(summary['horizons'][0], summary)}, "
-        f"against {print_share(line, 'control_risk')} with {control}: {ratio}"
+        return f"{start}{'for' if start else 'For'} {arm} against {control}, {ratio}"
+    risks = (
+        f"{arm}, {print_share(line, 'risk')} had the event by {print_moment(summary['horizons'][0], summary)}, "
+        f"against {print_share(line, 'control_risk')} with {control}"
     )
+    return f"{start}{ratio}; with {risks}" if start else f"With {risks}: {ratio}"
 
 
 def _overall(line: Line, summary: ExplainSummary) -> str:
@@ -77,7 +80,7 @@ def _missed(subgroups: pd.DataFrame) -> str:
 def _modifier(arm: str, feature: str, subgroups: pd.DataFrame, noun: str) -> str:
     if (subgroups["verdict"] != "supported").any():
         return (
-            f"For {arm}, there is no evidence that the effect differs with {feature}, in "
+            f"For {arm}, it is not confirmed that the effect differs with {feature}, in "
             f"{count(subgroups['rows'].sum(), noun)} with {count(subgroups['events'].sum(), 'event')}; "
             f"{_missed(subgroups)}."
         )
@@ -109,7 +112,13 @@ def treatment_headline(summary: ExplainSummary, table: pd.DataFrame) -> list[str
     said = [f"{_risks(line, summary)}." for line in overall.head(ARMS_SAID).to_dict("records")]
     said += [f"The rest of the {len(overall) + 1:,} arms are under “Who benefits?”."] * (len(overall) > ARMS_SAID)
     if (table["verdict"] == "confounded").any():
-        return [*said, "The arms were not alike, so that is not the treatment's effect."]
+        known = overall.head(ARMS_SAID).dropna(subset="adjusted_hazard_ratio").to_dict("records")
+        ratios = listing(
+            (f"{print_ratio(line, 'adjusted_hazard_ratio')} for {arm_name(line['arm'], summary)}" for line in known),
+            quote=False,
+        )
+        adjusted = f"; allowing for the other features gives {ratios}, which may still be biased"
+        return [*said, f"The arms were not alike, so that is not the treatment's effect{adjusted * bool(known)}."]
     for (arm, name), own in parts[parts["verdict"] == "supported"].groupby(["arm", "feature"], sort=False):
         return [*said, _modifier(arm_name(str(arm), summary), str(name), own, noun_of(summary))]
     is_tested = len(parts) > 0 or summary.get("modifiers_tried", 0) > 0

@@ -22,7 +22,7 @@ NO_OTHER_CAUSE = Notice(
 )
 
 
-def verdict(summary: ValidationSummary, notices: Sequence[Notice], *, has_risks: bool) -> str:
+def verdict(summary: ValidationSummary, notices: Sequence[Notice], tables: Mapping[str, pd.DataFrame]) -> str:
     """Whether the model holds. Its risks are faulted by the rule of the warning, so that the two agree."""
     figures, nouns = summary["concordance"], plural(noun_of(summary))
     if figures["test"] is None:
@@ -41,8 +41,12 @@ def verdict(summary: ValidationSummary, notices: Sequence[Notice], *, has_risks:
         return f"The model holds only in part: it beats chance, but {', and '.join(found)}."
     if is_few:
         return "The model beats chance here, but there are too few events to say that it holds."
-    if not has_risks:
+    if Tables.CALIBRATION not in tables:
         return f"The model still tells {nouns} apart here, but its risks could not be checked."
+    _, least, most = measured(tables.get(Tables.PERFORMANCE), "observed_expected", summary["horizons"][0])
+    if least > 1 or most < 1:
+        side = "low" if least > 1 else "high"
+        return f"The model largely holds here: it tells {nouns} apart, but its risks run somewhat {side}."
     return f"The model holds here: it tells {nouns} apart, and no large fault in its risks is clear."
 
 
