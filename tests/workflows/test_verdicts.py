@@ -67,7 +67,7 @@ def test_a_trial_opens_with_what_qualifies_its_risks():
     crossing, chosen = (
         treatment_headline(summary, pd.DataFrame([line | {"verdict": each}])) for each in ("no_signal", "confounded")
     )
-    assert crossing[0].startswith("No clear difference over all the follow-up: the hazard ratio is 1.00")
+    assert crossing[0].startswith("For drug against placebo, no difference is clear over all the follow-up")
     assert "gives 0.60 (0.50 to 0.80) for drug" in chosen[1]
 
 

@@ -44,15 +44,14 @@ def _risks(line: Line, summary: ExplainSummary) -> str:
     """Each arm's observed risk, and the plain hazard ratio."""
     arm, control = (arm_name(line[name], summary) for name in ("arm", "against"))
     ratio = f"the hazard ratio is {_effect(line)}, in {count(line['rows'], noun_of(summary))}"
-    # Curves that cross may lie far apart at the horizon, so the test of all the follow-up comes first.
-    start = "No clear difference over all the follow-up: " * (line["verdict"] == "no_signal")
+    is_unclear = line["verdict"] == "no_signal"
+    whole = f"For {arm} against {control}, {'no difference is clear over all the follow-up: ' * is_unclear}{ratio}"
     if np.isnan(line.get("risk", np.nan) + line.get("control_risk", np.nan)):
-        return f"{start}{'for' if start else 'For'} {arm} against {control}, {ratio}"
-    risks = (
-        f"{arm}, {print_share(line, 'risk')} had the event by {print_moment(summary['horizons'][0], summary)}, "
-        f"against {print_share(line, 'control_risk')} with {control}"
-    )
-    return f"{start}{ratio}; with {risks}" if start else f"With {risks}: {ratio}"
+        return whole
+    by = print_moment(summary["horizons"][0], summary)
+    risks = f"{print_share(line, 'risk')} had the event by {by}, against {print_share(line, 'control_risk')}"
+    # Curves that cross may lie far apart at the horizon, so the test of all the follow-up comes first.
+    return f"{whole}; {risks}" if is_unclear else f"With {arm}, {risks} with {control}: {ratio}"
 
 
 def _overall(line: Line, summary: ExplainSummary) -> str:
