@@ -68,6 +68,7 @@ def test_a_trial_opens_with_what_qualifies_its_risks():
         treatment_headline(summary, pd.DataFrame([line | {"verdict": each}])) for each in ("no_signal", "confounded")
     )
     assert crossing[0].startswith("For drug against placebo, no difference is clear over all the follow-up")
+    assert "with drug, 60% (50% to 70%) had the event by time 90, against 40% (30% to 50%) with placebo" in crossing[0]
     assert "gives 0.60 (0.50 to 0.80) for drug" in chosen[1]
 
 

@@ -49,9 +49,10 @@ def _risks(line: Line, summary: ExplainSummary) -> str:
     if np.isnan(line.get("risk", np.nan) + line.get("control_risk", np.nan)):
         return whole
     by = print_moment(summary["horizons"][0], summary)
-    risks = f"{print_share(line, 'risk')} had the event by {by}, against {print_share(line, 'control_risk')}"
+    own, other = (print_share(line, name) for name in ("risk", "control_risk"))
+    risks = f"{arm}, {own} had the event by {by}, against {other} with {control}"
     # Curves that cross may lie far apart at the horizon, so the test of all the follow-up comes first.
-    return f"{whole}; {risks}" if is_unclear else f"With {arm}, {risks} with {control}: {ratio}"
+    return f"{whole}; with {risks}" if is_unclear else f"With {risks}: {ratio}"
 
 
 def _overall(line: Line, summary: ExplainSummary) -> str:
