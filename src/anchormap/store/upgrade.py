@@ -1,6 +1,7 @@
 """Older formats, rewritten one version at a time before they are decoded."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields as class_fields
 from dataclasses import replace
 from typing import Any, cast
 
@@ -56,6 +57,11 @@ def _with_models(fields: Any) -> Fields:
     return fields | {"models": [anchored(each["Lens"]) for each in fields["models"]]}
 
 
+def _kept(kind: type) -> Callable[[Fields], Fields]:
+    names = {each.name for each in class_fields(kind)}
+    return lambda fields: {name: value for name, value in fields.items() if name in names}
+
+
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     1: {
         "Atlas": _renamed(mapper="fitted"),
@@ -65,6 +71,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Placer": _renamed(lenses="models"),
     },
     2: {"Atlas": atlas_fields, "Placer": _with_models},
+    3: {name: _kept(kind) for name, kind in RECORDS.items()},
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
