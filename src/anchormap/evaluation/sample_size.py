@@ -47,8 +47,11 @@ def rows_needed(parameters: int, r_squared: float, share: float, rate: float, sp
 
 
 def sample_size(parameters: int, r_squared: float, taught: Outcome, horizon: float) -> SampleSize:
-    """For the rows that `taught` the model. The need is stated in events, which holds for a weighted sample too."""
-    events, needed = int(taught.event.sum()), None
+    """For the rows that `taught` the model. The need is stated in events, which holds for a weighted sample too.
+
+    A patient and their event count once, whatever their number of rows.
+    """
+    events, needed = taught.events, None
     if r_squared > 0 and events:
         followed = taught.time - (0 if taught.entry is None else np.maximum(taught.entry, 0))
         share, mean_time = (float(np.average(each, weights=taught.weight)) for each in (taught.event, followed))
@@ -56,7 +59,7 @@ def sample_size(parameters: int, r_squared: float, taught: Outcome, horizon: flo
         needed = ceil(share * rows_needed(parameters, r_squared, share, share / mean_time, span).max())
     return {
         "parameters": parameters,
-        "rows": len(taught),
+        "rows": taught.people,
         "events": events,
         "r_squared": r_squared,
         "events_needed": needed,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Vector
+from anchormap.people import count_people
 from anchormap.survival.risk_sets import RiskSets
 from anchormap.tables.columns import Column
 
@@ -50,6 +51,16 @@ class Outcome:
     @property
     def weights(self) -> Vector:
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def people(self) -> int:
+        """With a known outcome."""
+        return count_people(self.known, self.person)
+
+    @property
+    def events(self) -> int:
+        """The people with the event, each once."""
+        return count_people(self.event, self.person)
 
     @property
     def strata(self) -> int:

@@ -53,27 +53,31 @@ def _blurred(known: Vector, rng: np.random.Generator) -> Vector:
     return np.where(sizes[places] >= max(SHARED, len(known) / 10), known, moved)
 
 
-def made_up(values: Vector, name: str, group: Indices, *, are_levels: bool) -> Vector:
-    """One column of the stand-ins. Its shuffle follows its name, so a column is the same in whatever company."""
+def made_up(values: Vector, name: str, group: Indices, *, are_levels: bool, rows: Indices | None = None) -> Vector:
+    """One column of the stand-ins. Its shuffle follows its name, so a column is the same in whatever company.
+
+    The `rows` that the values are of repeat if they were drawn by weights, and each then counts once.
+    """
     rng = np.random.default_rng(zlib.crc32(name.encode()))
-    shuffled, known = np.empty(len(values)), ~np.isnan(values)
-    order, values = np.lexsort((rng.random(len(group)), group)), values.copy()
-    if known.sum() < SHARED:
-        return values * np.nan
+    shuffled, order = np.empty(len(values)), np.lexsort((rng.random(len(group)), group))
+    person = np.arange(len(values)) if rows is None else pd.factorize(rows)[0]
+    values = values[np.unique(person, return_index=True)[1]]
+    if (known := ~np.isnan(values)).sum() < SHARED:
+        return np.full(len(group), np.nan)
     values[known] = _common(values[known]) if are_levels else _blurred(values[known], rng)
-    shuffled[np.argsort(group, kind="stable")] = values[order]
+    shuffled[np.argsort(group, kind="stable")] = values[person][order]
     return shuffled
 
 
-def made_up_frame(frame: pd.DataFrame, group: Indices) -> pd.DataFrame:
+def made_up_frame(frame: pd.DataFrame, group: Indices, rows: Indices | None = None) -> pd.DataFrame:
     """The same for a frame, whose columns keep their types."""
 
     def column(name: str, cells: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_bool_dtype(cells):
-            values = made_up(cells.to_numpy(float, na_value=np.nan), name, group, are_levels=False)
+            values = made_up(cells.to_numpy(float, na_value=np.nan), name, group, are_levels=False, rows=rows)
             return pd.Series(values.round() if pd.api.types.is_integer_dtype(cells) else values).astype(cells.dtype)
         codes, levels = pd.factorize(cells)
-        codes = made_up(np.where(codes < 0, np.nan, codes), name, group, are_levels=True)
+        codes = made_up(np.where(codes < 0, np.nan, codes), name, group, are_levels=True, rows=rows)
         places = np.nan_to_num(codes, nan=-1).astype(int)
         return pd.Series(levels.array.take(places, allow_fill=True), dtype=cells.dtype)
 

@@ -35,12 +35,10 @@ def split_characteristics(cohort: Cohort) -> pd.DataFrame:
 
 
 def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
-    """Each number is a candidate parameter, and each level of a category but its first. Images have none, and at
-    several landmarks an event would count several times."""
+    """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
     cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
     log_risk, columns = log_risk_of(predictions, judge.rows), cohort.features.columns
-    is_stacked = cohort.landmarked is not None and len(cohort.landmarked.history.landmarks) > 1
-    if log_risk is None or not columns or cohort.images is not None or is_stacked:
+    if log_risk is None or not columns or cohort.images is not None:
         return None
     parameters = sum(
         1 if each.levels is None else max(len(np.unique(each.values[each.known])) - 1, 0) for each in columns

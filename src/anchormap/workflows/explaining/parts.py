@@ -77,13 +77,13 @@ def require_enough(part: Part, viewed: Indices, target: Target, settings: Cohort
     for (role, (rows, events)), given in zip(
         LEAST.items(), (part.training, part.validating, part.anchor_rows, viewed), strict=True
     ):
-        own = given[target.known[given]]
-        had = int(target.event[own].sum()) if isinstance(target, Outcome) else events
-        if (trains or role >= Role.ANCHOR) and (len(own) < rows or had < events):
-            fact = f"{len(own):,}, and need to be {rows}"
+        own = target.take(given)
+        people, had = (own.people, own.events) if isinstance(own, Outcome) else (int(own.known.sum()), events)
+        if (trains or role >= Role.ANCHOR) and (people < rows or had < events):
+            fact = f"{people:,}, and need to be {rows}"
             if isinstance(target, Outcome):
-                fact = f"{len(own):,} with {count(had, 'event')}, and need to be {rows} with {events}"
+                fact = f"{people:,} with {count(had, 'event')}, and need to be {rows} with {events}"
             raise InputError(
                 f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
-                f"about {'85 rows and 15' if trains else '25 rows and 3'} events."
+                f"about {'85 rows and 15' if trains else '25 rows and 3'} events. One id's rows count once."
             )

@@ -10,6 +10,7 @@ from anchormap.arrays import Indices, Mask, Matrix, Vector, thinned, unit_rows
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
+from anchormap.histories.landmarks import LANDMARK
 from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, encode, learn_coding
 from anchormap.tables.feature_rows import MOST_DESCRIBED, FeatureRows, as_frame, characteristics
@@ -61,7 +62,11 @@ class Reference:
 def _profiles(points: pd.DataFrame, projections: Matrix, cuts: Vector) -> Profiles:
     first = read_table(points.iloc[:, :MOST_DESCRIBED])
     columns = [typed_column(first, name) for name in first.columns]
-    codings = tuple(learn_coding(column, np.arange(len(first))) for column in columns)
+    # Only the z-scores are kept: these rows may repeat a patient, whose value would then end a range.
+    learned = (learn_coding(column, np.arange(len(first))) for column in columns)
+    codings = tuple(
+        Coding(each.name, each.levels, each.marks_gaps, each.median, each.mean, each.scale) for each in learned
+    )
     inputs, tops = encode(codings, columns), projections >= cuts
     mean, spread = inputs.mean(axis=0), np.where(inputs.std(axis=0) > 0, inputs.std(axis=0), np.inf)
     return Profiles(
@@ -109,14 +114,16 @@ def make_reference(
     cuts = viewed.quantile(1 - top_share, interpolation="lower").to_numpy(float) - 1e-6
     used = set(inputs["column"][inputs["read_as"] != ReadAs.LEFT_OUT])
     stand_ins = [
-        replace(column, values=made_up(column.values, column.name, group, are_levels=column.levels is not None))
-        for column in features.columns(rows)
+        replace(each, values=made_up(each.values, each.name, group, are_levels=each.levels is not None, rows=rows))
+        for each in features.columns(rows)
     ]
+    # At several landmarks, each patient is described as they were at their first.
+    firsts = np.flatnonzero(~fitted["id"].duplicated()) if LANDMARK in fitted else slice(None)
     return Reference(
         viewed.quantile(PERCENTILES / 100).to_numpy(float).T,
         cuts,
         viewed.std(ddof=0).to_numpy(float),
         _viewed_profiles(tables, features, placed, cuts),
-        characteristics({"development": [column for column in features.columns() if column.name in used]}),
+        characteristics({"development": [column for column in features.columns(firsts) if column.name in used]}),
         FeatureRows.of(stand_ins, len(rows)),
     )

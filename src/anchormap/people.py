@@ -1,0 +1,43 @@
+"""Counts and thresholds in people, however many rows or landmarks each has.
+
+`person` numbers each row's person, and is None where every row is one.
+"""
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Mask, Vector
+from anchormap.messages import FEW_ROWS
+
+
+def count_people(rows: Mask, person: Indices | None) -> int:
+    """How many have any of these rows."""
+    return int(rows.sum()) if person is None else len(pd.unique(person[rows]))
+
+
+def once_each(values: Vector, person: Indices | None) -> Vector:
+    """The known values, of which nobody has the same one twice: as many people have a value as it is repeated."""
+    known = ~np.isnan(values)
+    if person is None:
+        return values[known]
+    return pd.DataFrame({"person": person[known], "value": values[known]}).drop_duplicates()["value"].to_numpy()
+
+
+def inner_range(values: Vector, person: Indices | None = None, people: int = FEW_ROWS) -> tuple[float, float]:
+    """The widest range with so many `people` at or beyond each end; NaN if there are too few."""
+    known = ~np.isnan(values)
+    if count_people(known, person) < 2 * people:
+        return np.nan, np.nan
+    lowest = highest = values[known]
+    if person is not None:
+        own = pd.Series(values[known]).groupby(person[known])
+        lowest, highest = own.min().to_numpy(), own.max().to_numpy()
+    return float(np.sort(lowest)[people - 1]), float(np.sort(highest)[-people])
+
+
+def one_row_each(rows: Indices, person: Indices | None) -> Indices:
+    """One of each person's rows, by lot, so that no landmark or eye is favoured."""
+    if person is None:
+        return rows
+    drawn = np.random.default_rng(0).permutation(len(rows))
+    return rows[np.sort(drawn[np.unique(person[rows][drawn], return_index=True)[1]])]
