@@ -48,6 +48,11 @@ class Rereading(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choosing(Settings):
+    where: str | None = option(None, "Use only the rows that meet this, such as 'PARAMCD == OS'.", "CONDITION")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Seeded(Settings):
     seed: int = option(0, "The same seed gives the same tables.", within=(0, 2**31 - 1))
 
@@ -176,5 +181,5 @@ class NewHistory(Landmarks):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckSettings(OutcomeColumns, NewHistory, Joining):
+class CheckSettings(Choosing, OutcomeColumns, NewHistory, Joining):
     pass

@@ -26,6 +26,7 @@ from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, row_order
+from anchormap.tables.selection import chosen_rows, counted_among_chosen
 from anchormap.tables.split import Role, read_roles
 from anchormap.workflows.explaining.first_history import Landmarked, landmark_rows
 from anchormap.workflows.explaining.parts import LEAST, require_enough, size_notices, split_rows, split_units
@@ -90,15 +91,20 @@ class Cohort:
         return self.order[np.isin(self.roles[self.order], roles)]
 
 
-def _read(settings: CohortSettings) -> tuple[Table, Indices]:
-    """The table, with any --test rows below it, and the roles that the user gave."""
+def _read(settings: CohortSettings) -> tuple[Table, int]:
+    """The chosen rows of the table, with those of --test below them, and how many are the table's own."""
     table = read_table(settings.table, settings)
+    tests = [] if settings.test is None else [read_table(settings.test, settings, name="The test table")]
+    chosen = chosen_rows(stack([table, *tests]), settings.where)
+    return chosen, len(table) if chosen.source is None else int((chosen.source[0] < len(table)).sum())
+
+
+def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
     if settings.test is not None:
-        test = read_table(settings.test, settings, name="The test table")
-        return stack([table, test]), np.repeat([Role.TRAIN, Role.TEST], [len(table), len(test)])
+        return np.repeat([Role.TRAIN, Role.TEST], [own, len(table) - own])
     if settings.split is not None:
-        return table, read_roles(table, table.find(settings.split, "--split"))
-    return table, np.full(len(table), Role.ANY if settings.model is None else Role.TEST)
+        return read_roles(table, table.find(settings.split, "--split"))
+    return np.full(len(table), Role.ANY if settings.model is None else Role.TEST)
 
 
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
@@ -145,7 +151,13 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
 
 
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
-    (table, given), marked = _read(settings), None
+    table, own = _read(settings)
+    with counted_among_chosen(settings.where):
+        return _cohort(table, _given_roles(table, own, settings), settings, runtime)
+
+
+def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Runtime) -> Cohort:
+    marked = None
     if settings.landmarks:
         marked = landmark_rows(table, given, settings)
         table, given, dictionary, settings = marked.table, marked.roles, marked.dictionary, marked.settings

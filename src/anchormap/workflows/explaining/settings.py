@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from anchormap.messages import InputError, require_whole
 from anchormap.options import Settings, argument, option, several
 from anchormap.settings import (
+    Choosing,
     Horizons,
     Landmarks,
     Names,
@@ -34,7 +35,7 @@ class ModelChoice(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(ModelChoice, NewHistory, Horizons, Reading, OutcomeColumns):
+class CohortSettings(ModelChoice, Choosing, NewHistory, Horizons, Reading, OutcomeColumns):
     """Which columns and rows play which part."""
 
     table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))
@@ -225,7 +226,7 @@ class ApplySettings(Running, NewRows):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ValidateSettings(Quiet, Seeded, NewRows, OutcomeColumns):
+class ValidateSettings(Quiet, Seeded, Choosing, NewRows, OutcomeColumns):
     """An outcome's option that isn't given is as in the first run. An empty name means that there is no such column."""
 
     update: bool = option(False, "Also recalibrate the model for this cohort. The result is then a model too.")
