@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anchormap.arrays import Vector
+from anchormap.arrays import Mask, Vector
 from anchormap.files.table import is_text
 from anchormap.files.units import differ_in_scale, is_unit, unit_key
 from anchormap.messages import InputError, count, listing
@@ -46,7 +46,7 @@ _Limit = tuple[str, float, str]
 class Numbers:
     """A column read as numbers. `words` counts the cells that are neither numbers nor empty.
 
-    `limits` counts those such as `>15`, which are read at their `bounds`.
+    `limits` counts those such as `>15`, which are read at their `bounds`, in the rows that are `at_limit`.
     """
 
     values: Vector
@@ -55,6 +55,7 @@ class Numbers:
     decimal: str | None = "."
     limits: Counter[str] = field(default_factory=Counter)
     bounds: tuple[float, ...] = ()
+    at_limit: Mask | None = None
 
 
 def split_limit(cell: str) -> tuple[str, str]:
@@ -150,7 +151,7 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
     values[list(limits)] = bounds = [bound for _, bound, _ in limits.values()]
     words = Counter({distinct[at]: int(counts[at]) for at in np.flatnonzero(np.isnan(values[:-1]))})
     at_limits = Counter({distinct[at]: int(counts[at]) for at in limits})
-    return Numbers(values[codes], words, unit, decimal, at_limits, tuple(bounds))
+    return Numbers(values[codes], words, unit, decimal, at_limits, tuple(bounds), np.isin(codes, list(limits)))
 
 
 def _is_on_scale(limit: _Limit, exact: Vector, unit: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +25,15 @@ PADDING = " \t\r\n\x00\u00a0\u202f\u2009\u200b\u3000\ufeff"
 _REPEAT = re.compile(r"(.+) \(column \d+\)")
 
 
+@lru_cache(maxsize=2**17)
 def name_key(name: str) -> str:
     """What two spellings of one name share: all but letter case and the kind of space."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name: `patientID_2` has patient, id and 2."""
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def near_name(name: str, others: Sequence[str], *, cutoff: float = 0.9) -> str | None:
@@ -40,10 +46,16 @@ def near_name(name: str, others: Sequence[str], *, cutoff: float = 0.9) -> str |
     return next((keys[each] for each in get_close_matches(key, alike, 1, cutoff)), None)
 
 
+@lru_cache(maxsize=64)
+def _patterns(patterns: tuple[str, ...]) -> tuple[frozenset[str], list[str]]:
+    keys = frozenset(name_key(part) for each in patterns for part in (each, *each.split(",")))
+    return keys, [key for key in keys if "*" in key]
+
+
 def is_among(name: str, patterns: Iterable[str]) -> bool:
     """Whether an option names a column: by itself, among others between commas, or by a pattern such as `lab_*`."""
-    key, parts = name_key(name), (name_key(part) for each in patterns for part in (each, *each.split(",")))
-    return any(key == part or ("*" in part and fnmatchcase(key, part)) for part in parts)
+    key, (keys, starred) = name_key(name), _patterns(tuple(patterns))
+    return key in keys or any(fnmatchcase(key, each) for each in starred)
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ class Table:
     `categories`, and otherwise the codes.
     `nested` names the columns of lists or records, which were not read.
     `encoding` is the one that a text file was read in, and `beside` is how to read the files that go with the table.
-    `missing` holds the codes for a gap, each as `CODE` or `COLUMN=CODE`.
+    `missing` holds the codes for a gap, each as `CODE` or `COLUMN=CODE`. `outside 0 to 120` is a code too.
     `units` has those that the file declares for its columns.
     `real` names the columns whose far values the user vouches for, and `without` the fitted ones to do without.
     `may_lack` says that a fitted column may be absent because its measure was withdrawn.

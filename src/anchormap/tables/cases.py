@@ -10,12 +10,11 @@ from scipy import special
 
 from anchormap.arrays import Array, Mask, Vector
 from anchormap.files.numbers import read_literal, split_limit
-from anchormap.files.table import Table, is_among
+from anchormap.files.table import Table, is_among, name_words
 from anchormap.files.words import GAP_WORDS, SUPPRESSED, level_key
 from anchormap.messages import InputError, count
 from anchormap.tables.columns import Column, number_column
 from anchormap.tables.dictionary import Entry
-from anchormap.tables.features import name_words
 from anchormap.tables.missing_codes import is_code
 
 _WORDS = {

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
-from anchormap.files.table import Table, coded_texts
+from anchormap.files.table import Table, coded_texts, is_among
 from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
 from anchormap.messages import FEW_ROWS
-from anchormap.tables.missing_codes import is_code, without_codes
+from anchormap.tables.missing_codes import is_code, possible_range, without_codes
 
 MAX_NUMERIC_LEVELS = 5
 POOL = "(other)"
@@ -27,8 +27,9 @@ class Column:
     `words` counts the text that was read as a gap, and `merged` the spellings that joined another.
     `labels` has the file's value labels by their codes.
     `decimal` is the mark that its cells use, and `missing` has the codes that were declared to be gaps.
-    `limits` counts the cells such as `>15`, which were read at their `bounds`.
-    `far` counts the values that became gaps for lying far from all others, and `pooled` the levels made one.
+    `limits` counts the cells such as `>15`, which were read at their `bounds`, in the rows that are `at_limit`.
+    `impossible` marks the rows that are gaps for lying outside the declared range.
+    `is_real` says that the user vouches for its numbers, and `pooled` counts the levels made one.
     A summary of a history names its `measure`.
     """
 
@@ -44,6 +45,9 @@ class Column:
     missing: tuple[str, ...] = ()
     limits: Counter[str] = field(default_factory=Counter)
     bounds: tuple[float, ...] = ()
+    at_limit: Mask | None = None
+    impossible: Mask | None = None
+    is_real: bool = False
     far: dict[float, int] = field(default_factory=dict)
     pooled: Counter[str] = field(default_factory=Counter)
     measure: str = ""
@@ -66,7 +70,8 @@ class Column:
         return bool(np.isin(self.present, (0, 1)).all())
 
     def take(self, rows: Indices) -> "Column":
-        return replace(self, values=self.values[rows])
+        at_limit, impossible = (None if marks is None else marks[rows] for marks in (self.at_limit, self.impossible))
+        return replace(self, values=self.values[rows], at_limit=at_limit, impossible=impossible)
 
     def code(self, value: str) -> str:
         """The code that has this label, or else the value itself."""
@@ -99,14 +104,6 @@ class Column:
         """Whether a word or a limit is common enough, here or anywhere, for a result to name it."""
         is_common = self.words[text] + self.limits[text] >= FEW_ROWS or level_key(text) in GAP_WORDS
         return is_common or is_code(text, self.missing, self.decimal)
-
-    def without_values(self, far: Iterable[float]) -> "Column":
-        """The column with gaps for these far values. What was given as a limit is real, however far."""
-        if not (values := [value for value in far if value not in self.bounds]):
-            return self
-        is_far = np.isin(self.values, values)
-        counted = dict(Counter(np.sort(self.values[is_far]).tolist()))
-        return replace(self, values=np.where(is_far, np.nan, self.values), far=self.far | counted)
 
     def rows_at(self, level: str) -> Mask | None:
         """The rows whose category is `level`, or None if there is no such category."""
@@ -184,7 +181,11 @@ def _number_column(table: Table, name: str) -> tuple[Column, bool]:
     cells, coded = without_codes(table, name)
     numbers = read_numbers(cells, decimal=table.decimal, name=name)
     column = _column(table, name, numbers, words=numbers.words + coded, unit=numbers.unit or table.units.get(name, ""))
-    return column, _are_numbers(numbers)
+    low, high = possible_range(column.missing)
+    # Single precision may put a value that is at an end just beyond it.
+    if (outside := (column.values < low - abs(low) * 1e-7) | (column.values > high + abs(high) * 1e-7)).any():
+        column = replace(column, values=np.where(outside, np.nan, column.values), impossible=outside)
+    return replace(column, is_real=is_among(name, table.real)), _are_numbers(numbers)
 
 
 def number_column(table: Table, name: str) -> Column:

@@ -14,18 +14,24 @@ from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Reading, Source
 from anchormap.tables.columns import by_level, category_column, number_column
+from anchormap.tables.missing_codes import range_code
 
 PRECISION = ("cases", "standard_error")
-FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", *PRECISION)
+FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", "low", "high", *PRECISION)
 TYPES = ("number", "category", "describe", "ignore")
 # Names this alike differ by a letter or two.
 SLIP = 0.85
+_DIRECTIONS = {word: 2 * truth - 1 for word, truth in TRUTH.items()} | {"+1": 1, "-1": -1, "−1": -1}
+_NUMBERS = ("weight", "low", "high")
 _BLANK = ("", "na", "n/a")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One column's line. `direction` is 1 if higher is better, -1 if lower is, and 0 if unsaid."""
+    """One column's line. `direction` is 1 if higher is better, -1 if lower is, and 0 if unsaid.
+
+    Numbers from `low` to `high` are possible.
+    """
 
     name: str | None = None
     group: str | None = None
@@ -35,6 +41,13 @@ class Entry:
     missing: tuple[str, ...] = ()
     cases: str | None = None
     standard_error: str | None = None
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        is_bounded = np.isfinite([self.low, self.high]).any()
+        return (*self.missing, range_code(self.low, self.high)) if is_bounded else self.missing
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class Dictionary:
     @property
     def codes(self) -> list[str]:
         """Its codes for a gap, as `--missing` would give them."""
-        return [f"{column}={code}" for column, entry in self.entries.items() for code in entry.missing]
+        return [f"{column}={code}" for column, entry in self.entries.items() for code in entry.codes]
 
     @property
     def precision_columns(self) -> set[str]:
@@ -67,24 +80,31 @@ class Dictionary:
         return [Notice(Code.DICTIONARY, f"The dictionary's {names} had no effect on {command}.")] if given else []
 
 
-def _entry(column: str, cells: dict[str, str], weight: float, table: Table) -> Entry:
+def _entry(column: str, cells: dict[str, str], numbers: dict[str, float], table: Table) -> Entry:
     precision = _precision(column, cells, table)
     keys = {name: level_key(cell) for name, cell in cells.items() if level_key(cell) not in _BLANK}
 
     def refuse(name: str, allowed: str) -> InputError:
         return InputError(f"The dictionary's {name} for '{column}' is '{cells[name]}'. Write {allowed}.")
 
-    if keys.get("higher_is_better", "1") not in TRUTH:
-        raise refuse("higher_is_better", "1 or 0 (or yes or no), or leave it empty")
+    if keys.get("higher_is_better", "1") not in _DIRECTIONS:
+        raise refuse("higher_is_better", "1 for yes, and 0 or -1 for no, or leave it empty")
     if keys.get("type", "number") not in TYPES:
         raise refuse("type", "one of " + listing(TYPES))
-    if "weight" in keys and not weight >= 0:
+    stated = {name: number for name, number in numbers.items() if name in keys}
+    if not stated.get("weight", 0) >= 0:
         raise refuse("weight", "a number that is 0 or more")
-    direction = 2 * TRUTH[keys["higher_is_better"]] - 1 if "higher_is_better" in keys else 0
+    if unread := [name for name, number in stated.items() if np.isnan(number)]:
+        raise refuse(unread[0], "a number, or leave it empty")
+    low, high = stated.get("low", -np.inf), stated.get("high", np.inf)
+    if low > high:
+        raise refuse("high", f"a number above its low, which is {low:g}")
+    direction = _DIRECTIONS.get(keys.get("higher_is_better", ""), 0)
     name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
     missing = tuple(filter(None, map(str.strip, re.split(r"[;|,]", cells.get("missing", "")))))
-    stated = float(weight) if "weight" in keys else None
-    return Entry(name, group, direction, stated, keys.get("type"), missing, **precision)
+    return Entry(
+        name, group, direction, stated.get("weight"), keys.get("type"), missing, **precision, low=low, high=high
+    )
 
 
 def beside_name(measure: str, column: str) -> str:
@@ -136,16 +156,15 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     if "group" in present:
         groups = category_column(sheet, present["group"])
         texts["group"] = by_level(groups.values, np.array(groups.levels, object), None)
-    weights = np.full(len(sheet), np.nan)
-    if "weight" in present:
-        weights = number_column(sheet, present["weight"]).values
+    numbers = {name: number_column(sheet, present[name]).values.tolist() for name in _NUMBERS if name in present}
     entries: dict[str, Entry] = {}
     unknown = []
     for row, named in enumerate(sheet.text(key)):
         if (column := table.match(named or "") or table.match((named or "").removeprefix("'"))) is None:
             unknown += [] if named in besides else [named or f"row {row + 1}, which names none"]
             continue
-        entry = _entry(column, {name: text[row] or "" for name, text in texts.items()}, weights[row], table)
+        cells = {name: text[row] or "" for name, text in texts.items()}
+        entry = _entry(column, cells, {name: own[row] for name, own in numbers.items()}, table)
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
     extra = [name for name in sheet.named if name not in (key, "note", *present.values())]

@@ -1,6 +1,6 @@
 """Features as a net's inputs, learned on the training rows alone."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -11,7 +11,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.files.words import level_key
 from anchormap.messages import FEW_ROWS, Notice, listing
 from anchormap.tables.columns import POOL, Column, by_level
-from anchormap.tables.far_values import is_customary
+from anchormap.tables.missing_codes import possible_range
 
 # One mistyped value must not decide a row's place, nor a net's weights.
 CLIP = 6.0
@@ -31,11 +31,11 @@ class Coding:
         extent: Round numbers between which all its values lie.
         tiny: Its number of values near zero.
         other_texts: Its common texts beside the levels.
-        missing: Its codes for a gap.
+        missing: Its codes for a gap, among which is its declared range.
         rare: Its number of cells with a text too rare to be kept.
-        far: The spans in which its values were gaps for lying far from all others.
         unit: The unit that it declared.
         gap_share: The share of its rows without a value.
+        is_real: Whether the user vouched for its numbers, so that none is asked about.
     """
 
     name: str
@@ -54,6 +54,17 @@ class Coding:
     far: tuple[tuple[float, float], ...] = ()
     unit: str = ""
     gap_share: float = 0.5
+    is_real: bool = False
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The declared range, outside which a number is a gap."""
+        return possible_range(self.missing)
+
+    @property
+    def clipped(self) -> tuple[float, float]:
+        """The bounds at which `encode` holds a number."""
+        return self.mean - CLIP * self.scale, self.mean + CLIP * self.scale
 
     @property
     def width(self) -> int:
@@ -100,17 +111,6 @@ def _extent(known: Vector) -> tuple[float, ...]:
     return tuple(end if common else _round_beyond(end, median) for end, common in zip(ends, are_common, strict=True))
 
 
-def _far_spans(far: Collection[float], known: Vector) -> tuple[tuple[float, float], ...]:
-    """A code stands for itself. A cluster gets room on both sides, for the next table's."""
-    spans = [(value, value) for value in far if is_customary(value) or value == 0]
-    for edge, sign in ((known.min(), -1), (known.max(), 1)) if far and len(known) else ():
-        if cluster := sorted((v for v in far if sign * (v - edge) > 0 and (v, v) not in spans), reverse=sign < 0):
-            gap = cluster[0] - edge
-            ends = _round_beyond(cluster[0], cluster[0] + gap / 2), _round_beyond(cluster[-1], cluster[-1] - gap / 2)
-            spans.append((min(ends), max(ends)))
-    return tuple(spans)
-
-
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
     coding, known = _learn_inputs(column, rows), column.present
@@ -123,7 +123,7 @@ def learn_coding(column: Column, rows: Indices) -> Coding:
         other_texts=tuple(sorted(text for text, n in others.items() if n >= FEW_ROWS and text != POOL)),
         missing=column.missing,
         rare=sum(n for text, n in others.items() if n < FEW_ROWS) + column.pooled.total(),
-        far=_far_spans(column.far, known),
+        is_real=column.is_real,
         unit=column.unit,
         gap_share=round(1 - len(known) / len(column.values), 2),
     )

@@ -1,18 +1,19 @@
-"""Values far from all others, as codes for a gap are, and ages that were shifted to hide them."""
+"""Numbers that may be codes for a gap, or ages that were shifted to hide them. Finding one changes no value."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from anchormap.arrays import Indices, Vector
-from anchormap.messages import FEW_ROWS, count, listing
+from anchormap.arrays import Mask, Vector
+from anchormap.files.table import name_words
+from anchormap.messages import FEW_ROWS
 
 _CUSTOMARY = re.compile(r"-[1-9]|-?(9+[5-9]?|8+|7+|6{3,})(\.(9+|8+))?|-1{3,}|-10{2,}")
-# A far cluster with a larger share of the rows is a second peak, and more zeros than this are real ones.
-CLUSTER_SHARE, ZERO_SHARE = 1 / 8, 1 / 20
-# Fewer distinct values are doses or grades, which may lie any distance apart.
-LEAST_CORE = 10
+# MIMIC-III makes those over 89 about 300 years old at their first stay, and follows them for up to 12 years.
+HIDDEN_AGES = 299, 312
+# Nobody is older than this.
+OLDEST = 125
 
 
 def is_customary(value: float) -> bool:
@@ -40,40 +41,18 @@ def _codes_above(core: Vector, tail: Vector, *, are_negative: bool, is_thin: boo
     return tail[is_apart.argmax() :] if is_apart.any() else tail[:0]
 
 
-def _is_long_tail(core: Vector, median: float, beyond: float) -> bool:
-    """Whether skewed values, such as costs, reach that far on the scale of their logarithms."""
-    if core[-1] - median < 3 * (median - core[1]) or core[-1] <= 0:
-        return False
-    return bool(np.log(beyond / core[-1]) < np.log(core[-1] / core[core > 0][0]) / 2)
-
-
-def _cluster_above(distinct: Vector, counts: Indices) -> Vector:
-    """The values beyond a gap of twice the others' range, if they are a small and tight cluster or one repeated."""
-    if len(distinct) <= LEAST_CORE:
-        return distinct[:0]
-    gaps, below = np.diff(distinct), np.cumsum(counts)
-    is_wide = (gaps > 2 * (distinct[:-1] - distinct[1])) & (np.arange(len(gaps)) >= LEAST_CORE - 1)
-    for last in np.flatnonzero(is_wide):
-        core, beyond = distinct[: last + 1], np.repeat(distinct[last + 1 :], counts[last + 1 :])
-        is_one = beyond[0] == beyond[-1]
-        most = CLUSTER_SHARE if not is_one else 0.5 if beyond[0] else ZERO_SHARE
-        # A few values lie fairly close by chance, so they must lie closer.
-        width = np.quantile(beyond, 0.8, method="lower") - beyond[0]
-        is_tight = width < gaps[last] / (3 if len(beyond) >= 2 * FEW_ROWS else 10)
-        median = core[below.searchsorted(below[last] / 2)]
-        if 3 - is_one <= len(beyond) <= most * below[-1] and is_tight and not _is_long_tail(core, median, beyond[0]):
-            return distinct[last + 1 :]
-    return distinct[:0]
-
-
 def far_values(
     values: Vector, *, repeats: int = 2, is_usual: Callable[[float], bool] | None = None
 ) -> dict[float, int]:
-    """The values that repeat or cluster far from all others, each with its number of rows.
-
-    A customary code, or one that `is_usual`, needs only a clear gap and this many `repeats`.
-    """
+    """The customary codes, or those that are `is_usual`, that a clear gap parts from the other values, each with its
+    number of rows. Together they must have `repeats` rows."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    # A few typing errors beyond a common code must not hide it.
+    for at in range(max(len(distinct) - FEW_ROWS, 2), len(distinct) - 1):
+        beyond = [each for each in range(at + 1, len(distinct)) if not is_customary(distinct[each])]
+        if counts[at] >= FEW_ROWS > counts[beyond].sum() and distinct[at] >= 99 and is_customary(distinct[at]):
+            distinct, counts = np.delete(distinct, beyond), np.delete(counts, beyond)
+            break
     first, end = 0, len(distinct)
     while end - first > 2 and (is_usual or is_customary)(distinct[end - 1]):
         end -= 1
@@ -87,15 +66,22 @@ def far_values(
         *-_codes_above(-core[::-1], -distinct[:first][::-1], are_negative=are_negative, is_thin=is_thin[first]),
     ]
     is_code = np.isin(distinct, codes)
-    rest, sizes = distinct[~is_code], counts[~is_code]
-    clusters = [*_cluster_above(rest, sizes), *-_cluster_above(-rest[::-1], sizes[::-1])]
-    is_far = (is_code & (counts >= repeats)) | np.isin(distinct, clusters)
-    return dict(zip(distinct[is_far].tolist(), counts[is_far].tolist(), strict=True))
+    is_code &= counts[is_code].sum() >= repeats
+    return dict(zip(distinct[is_code].tolist(), counts[is_code].tolist(), strict=True))
 
 
-def describe_far(name: str, far: Mapping[float, int]) -> str:
-    """999 in 'age' (40 rows). Values that are a few rows' own are only hinted at."""
-    own = [value for value, n in far.items() if not is_customary(value) and (n < FEW_ROWS or len(far) > FEW_ROWS)]
-    said = [f"{value:.15g}" for value in far if value not in own]
-    said += [f"values around {float(f'{own[len(own) // 2]:.2g}'):.15g}"] if own else []
-    return f"{listing(said, quote=False)} in '{name}' ({count(sum(far.values()), 'row')})"
+def far_from(values: Vector, least: float, most: float) -> list[float]:
+    """The customary codes clearly outside a fitted range. Each value is judged alone."""
+    outside = np.unique(values[(values > most) | (values < min(least, 0))])
+    # An 8 or an 88 is far likelier to be real than a 99 is, so it must lie twice as far out.
+    reach = (most - least) / np.where(np.abs(outside) < 99, 1, 2)
+    is_apart = (np.maximum(outside - most, least - outside) > reach) | ((outside < 0) & (least >= 0))
+    return list(filter(is_customary, outside[is_apart].tolist()))
+
+
+def hidden_ages(values: Vector, name: str, most: float | None = None) -> Mask:
+    """The rows aged about 300, if the others end at `most`. Under another name than age, they must end near 89."""
+    is_hidden = (values >= HIDDEN_AGES[0]) & (values <= HIDDEN_AGES[1])
+    if most is None:
+        most = values[values < HIDDEN_AGES[0]].max(initial=0) if is_hidden.sum() > 1 else np.inf
+    return is_hidden & (0 < most <= OLDEST if "age" in name_words(name) else 88 <= most <= 90)

@@ -1,6 +1,5 @@
 """Which columns are features, which are left out, and why."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -13,12 +12,13 @@ from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.numbers import describe_words, units_in
-from anchormap.files.table import Table, is_among, is_date, is_row_names
+from anchormap.files.table import Table, is_date, is_row_names, name_words
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
 from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_rare, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.far_values import describe_far, far_values
+from anchormap.tables.missing_codes import possible_range
+from anchormap.tables.questions import ask
 
 _ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
@@ -75,8 +75,8 @@ def _remark(column: Column, for_terminal: bool) -> str:
     remarks = [count(len(column.levels), "level")] if column.levels else []
     if column.words:
         remarks.append(f"read as gaps: {describe_words(column.words, may_quote)}")
-    if column.far:
-        remarks.append(f"{count(sum(column.far.values()), 'far value')} read as gaps")
+    if column.impossible is not None:
+        remarks.append(f"read as gaps: {_outside(column)}")
     if column.limits:
         remarks.append(f"read at the bound: {describe_words(column.limits, may_quote)}")
     if column.merged:
@@ -92,9 +92,10 @@ def _pooling(column: Column) -> str:
     return f"{count(column.pooled.total(), 'row')} of rare categories read as {place}"
 
 
-def name_words(name: str) -> list[str]:
-    """The words of a column's name: `patientID_2` has patient, id and 2."""
-    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+def _outside(column: Column) -> str:
+    low, high = possible_range(column.missing)
+    ends = [f"{side} {end:g}" for side, end in (("below", low), ("above", high)) if np.isfinite(end)]
+    return f"{count(0 if column.impossible is None else int(column.impossible.sum()), 'value')} {' or '.join(ends)}"
 
 
 def is_id_name(name: str) -> bool:
@@ -143,8 +144,6 @@ def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_categ
     column = read(table, name)
     if kind == "number" and column.words and not column.known.any():
         raise InputError(f"The dictionary calls '{name}' a number, but it holds {listing(column.words)}.")
-    if column.levels is None and not is_among(name, table.real):
-        column = column.without_values(far_values(column.values))
     return replace(column, label=dictionary.label(name))
 
 
@@ -192,6 +191,7 @@ def select_features(
                 columns.append(column)
         if reason is not None:
             left_out[name] = reason
+    ask(columns)
     return Features(tuple(columns), left_out)
 
 
@@ -216,14 +216,10 @@ def code_notices(columns: Sequence[Column]) -> list[Notice]:
     return [Notice(Code.CODES, message)]
 
 
-def far_value_notices(columns: Sequence[Column]) -> list[Notice]:
-    if not (found := [column for column in columns if column.far]):
+def range_notices(columns: Sequence[Column]) -> list[Notice]:
+    if not (found := [f"{_outside(c)} in '{c.name}'" for c in columns if c.impossible is not None]):
         return []
-    each = listing((describe_far(column.name, column.far) for column in found), most=12, quote=False)
-    message = (
-        f"Far from all other values, and so read as gaps: {each}. If they are real, give --real '{found[0].name}'. "
-        "A code that --missing or the dictionary declares gets no such warning."
-    )
+    message = f"Outside the declared range, and so read as gaps: {listing(found, most=12, quote=False)}."
     return [Notice(Code.FAR_VALUES, message)]
 
 
@@ -244,7 +240,7 @@ def _word_notices(columns: Sequence[Column]) -> list[Notice]:
 
 def reading_notices(columns: Sequence[Column]) -> list[Notice]:
     """Report the cells that were read as gaps or at a bound, and the spellings and levels that were merged."""
-    notices = [*far_value_notices(columns), *_word_notices(columns)]
+    notices = [*range_notices(columns), *_word_notices(columns)]
     if merged := [column for column in columns if column.merged]:
         message = f"Other spellings of a category were merged in {listing(column.name for column in merged)}."
         quoted = f"They are {_by_column((listing(c.merged, most=2), c) for c in merged)}."

@@ -8,11 +8,12 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import sample
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import Table, is_date
+from anchormap.files.table import Table, is_date, name_words
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.features import Features, Unusable, declared_column, name_words, why_unusable
+from anchormap.tables.features import Features, Unusable, declared_column, why_unusable
+from anchormap.tables.questions import ask
 
 DESCRIBES = "text, which describes the rows"
 PRECISE = "a measure's cases or standard error"
@@ -91,6 +92,7 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
                 limits.enforce(table.name, len(columns), limits.MEASURES, "measures")
         if reason is not None:
             left_out[name] = reason
+    ask(columns)
     features = Features(tuple(columns), left_out)
     if len(columns) < 2:
         raise InputError(f"Cards need two measures, and {table.name} has {len(columns)}: {features.why_left_out()}.")

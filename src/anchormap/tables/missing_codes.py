@@ -1,5 +1,6 @@
 """Codes that stand for a gap, as the user declared them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,26 @@ from anchormap.files.numbers import read_literal, shown_decimal
 from anchormap.files.table import Table, as_text, is_date, is_text
 from anchormap.files.words import level_key
 from anchormap.messages import InputError
+
+_OUTSIDE = re.compile(r"outside (\S+) to (\S+)")
+
+
+def range_code(low: float, high: float) -> str:
+    """The code that stands for every number outside a range."""
+    return f"outside {low:.15g} to {high:.15g}"
+
+
+def possible_range(codes: Sequence[str]) -> tuple[float, float]:
+    """The numbers that these codes leave possible, with both ends."""
+    low, high = -np.inf, np.inf
+    for found in filter(None, map(_OUTSIDE.fullmatch, codes)):
+        try:
+            low, high = max(low, float(found[1])), min(high, float(found[2]))
+        except ValueError as error:
+            raise InputError(f"--missing has '{found[0]}'. Give two numbers, as in 'outside 0 to 120'.") from error
+    if low > high:
+        raise InputError(f"No number is possible from {low:g} to {high:g}. Give the lower end of a range first.")
+    return low, high
 
 
 def _number(text: str, decimal: str | None) -> float:

@@ -10,25 +10,13 @@ from anchormap.files.table import Table, is_among, name_key, near_name
 from anchormap.messages import InputError, Notice, listing
 from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_levels
 from anchormap.tables.encoding import Coding
-from anchormap.tables.far_values import far_values
 from anchormap.tables.features import reading_notices
+from anchormap.tables.questions import ask
 
 
 def later_name(table: Table, name: str) -> str | None:
     """What the table calls a fitted column, unless it lacks it or is to do without."""
     return None if is_among(name, table.without) else table.match(name)
-
-
-def _without_far(column: Column, coding: Coding) -> Column:
-    """Gaps where the first table had far values, and for new ones that are far from both tables."""
-    for low, high in coding.far:
-        column = column.without_values(np.unique(column.values[(column.values >= low) & (column.values <= high)]))
-    if not coding.extent:
-        return column
-    known, (least, most) = column.present, coding.extent
-    if not ((known < least) | (known > most)).any() or known.min() == known.max():
-        return column
-    return column.without_values(v for v in far_values(np.r_[known, least, most]) if not least <= v <= most)
 
 
 def reread_cells(table: Table, coding: Coding) -> Column:
@@ -39,7 +27,8 @@ def reread_cells(table: Table, coding: Coding) -> Column:
     if coding.levels is not None:
         return category_column(own, name, fitted=coding.levels)
     column = number_column(own, name)
-    return column if is_among(name, table.real) else _without_far(column, coding)
+    ask([column], coding)
+    return column
 
 
 def reread_column(table: Table, coding: Coding) -> Column:

@@ -27,7 +27,7 @@ from anchormap.tables.features import (
     Unusable,
     code_notices,
     declared_column,
-    far_value_notices,
+    range_notices,
     select_features,
     why_unusable,
 )
@@ -67,6 +67,8 @@ def _draft(
         "weight": [entry.weight for entry in entries],
         "type": [entry.type or kind for entry, kind in zip(entries, kinds, strict=True)],
         "missing": ["; ".join(entry.missing) for entry in entries],
+        "low": [f"{entry.low:.15g}" if np.isfinite(entry.low) else None for entry in entries],
+        "high": [f"{entry.high:.15g}" if np.isfinite(entry.high) else None for entry in entries],
     }
     widened = set()
     for field in PRECISION:
@@ -127,7 +129,7 @@ def _check(
     draft = _draft(_lines(features.table(), table, doubts), doubts, dictionary, guesses)
     notices = [
         *outcome_notices,
-        *far_value_notices(features.columns),
+        *range_notices(features.columns),
         *table.notices,
         *dictionary.notices,
         *code_notices([c for c in features.columns if c.name not in doubts]),

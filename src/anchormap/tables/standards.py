@@ -1,0 +1,45 @@
+"""The names that a standard defines: CDISC (SDTM and ADaM), OMOP, MIMIC and eICU, and REDCap."""
+
+import re
+from enum import StrEnum
+from functools import cache
+
+from anchormap.files.table import Table, name_key
+
+
+class Standard(StrEnum):
+    """What a column holds, with the pattern of its names in lower case and with spaces for underscores.
+
+    SDTM starts a name with the two letters of its domain, as in LBSTRESU and VSSTRESU.
+    """
+
+    PATIENT = "usubjid|subjid|person id|subject id|record id|uniquepid"
+    STAY = "hadm id|stay id|icustay id|visit (occurrence|detail) id|patient(unit|healthsystem)stayid"
+    UNIT = "units?|uom|[a-z]{2}(stres|orres)u|avalu|unit (concept id|source value)|(value|amount|rate)uom"
+    ENDPOINT = "paramcd|param|paramn"
+    CODED_RESULT = "[a-z]{2}stresc|avalc|value as (concept id|string)|value source value"
+    CODE = ".+ concept id|siteid|(care site|provider|location) id|itemid|icd(9|10)? code|racen|trt(\\d\\d)?[ap]n"
+    LINE_NUMBER = (
+        "(ae|cm|eg|ex|lb|mh|qs|rs|tr|vs|src|a)seq|row id|(measurement|observation|labevent) id|redcap repeat instance"
+    )
+    EVENT_NAME = "redcap (event name|repeat instrument)|a?visit|avisitn|visitnum"
+
+    def names(self, name: str) -> bool:
+        """Whether a column of this name is one."""
+        return self in _meanings(name)
+
+    def columns(self, table: Table) -> list[str]:
+        return [name for name in table.columns if self.names(name)]
+
+
+@cache
+def _meanings(name: str) -> frozenset[Standard]:
+    return frozenset(each for each in Standard if re.fullmatch(each, name_key(name)))
+
+
+def unit_column(table: Table, value: str) -> str | None:
+    """The column with the units of a long file's `value`. SDTM has one for each of its two results."""
+    found, own = Standard.UNIT.columns(table), name_key(value)
+    named = (name for name in found if name_key(name) in (f"{own}u", f"{own[:-1]}u", f"{own}uom"))
+    filled = (name for name in found if table.columns[name].null_count < len(table))
+    return next(named, None) or next(filled, None)
