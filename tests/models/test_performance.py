@@ -53,7 +53,7 @@ def test_auc_and_brier_scores_equal_riskregression_with_ties(frame, competing, r
 def test_observed_over_expected_and_the_slope_equal_survival(frame, r):
     expected = r(
         """s <- summary(survfit(Surv(time, cause == 1) ~ 1, d), times = 10)
-        fit <- coxph(Surv(pmin(time, 10), cause == 1 & time <= 10) ~ log(-log(1 - risk)), d, ties = "breslow")
+        fit <- coxph(Surv(pmin(time, 10), cause == 1 & time <= 10) ~ log(-log(1 - risk)), d, ties = "efron")
         ratio <- (1 - s$surv) / mean(d$risk) * exp(c(0, -1, 1) * qnorm(0.975) * s$std.err / (1 - s$surv))
         cat(ratio, coef(fit), confint(fit))""",
         frame,
@@ -74,5 +74,8 @@ def test_the_decision_curve_equals_dcurves(frame):
 def test_whole_weights_are_repeated_rows(frame, competing):
     weighted = tables(frame, competing, frame["weight"].to_numpy(float))
     repeated = tables(frame.loc[frame.index.repeat(frame["weight"])], competing)
-    assert list(weighted[0]["value"]) == pytest.approx(list(repeated[0]["value"]), rel=1e-5)
+    # To Efron's method, as in R, a repeated event is a tie and a weighted one is not.
+    by_efron = [] if competing else ["calibration_slope", "ici", "e90"]
+    first, second = (list(each[0]["value"].drop(by_efron)) for each in (weighted, repeated))
+    assert first == pytest.approx(second, rel=1e-5)
     pd.testing.assert_frame_equal(weighted[1], repeated[1])

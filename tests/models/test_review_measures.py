@@ -42,7 +42,7 @@ def test_the_smooth_curve_and_its_errors_equal_a_cox_model_on_a_spline(frame, de
     line = found.curve().iloc[20]
     expected = r(
         f"""{SPLINE}
-        fit <- coxph(Surv(entry, pmin(time, 10), cause == 1 & time <= 10) ~ basis(x), d, weights = w, ties = "breslow")
+        fit <- coxph(Surv(entry, pmin(time, 10), cause == 1 & time <= 10) ~ basis(x), d, weights = w, ties = "efron")
         gaps <- rep(abs(1 - summary(survfit(fit, d, se.fit = FALSE), times = 10)$surv - d$risk), d$w)
         one <- data.frame(x = log(-log(1 - {line["predicted"]})))
         s <- summary(survfit(fit, one, conf.type = "log-log"), times = 10)

@@ -17,6 +17,7 @@ from anchormap.models.predictions import Curves, log_hazard
 from anchormap.survival.at_horizon import AtHorizon
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import event_free
+from anchormap.survival.efron import Efron
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, around, as_ratio, named
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
@@ -43,7 +44,7 @@ def calibration_slope(free: Vector, outcome: Outcome, moment: float) -> Estimate
         return NO_ESTIMATE
     if outcome.competing.any():
         return _incidence_slope(free, outcome, moment) if outcome.entry is None else NO_ESTIMATE
-    fit = fit_cox(log_hazard(free[rows])[:, None], early)
+    fit = fit_cox(log_hazard(free[rows])[:, None], early, ties=Efron)
     return fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE
 
 

@@ -17,6 +17,7 @@ from anchormap.models.predictions import Curves, Predictions, log_risk_of
 from anchormap.survival.at_horizon import AtHorizon, net_benefit, risk_among
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import event_free
+from anchormap.survival.efron import Efron
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate
 from anchormap.survival.outcome import Outcome
 
@@ -80,7 +81,7 @@ def performance_tables(
     lines: list[Measured] = [("concordance", np.nan, (ordering["test"], low, high))]
     lines += [line for at in horizons for line in _at_horizon(judge, predictions, at, is_absolute=is_absolute)]
     if claim is Claim.RATIOS and predictions.log_risk is not None:
-        fit = fit_cox(predictions.log_risk[rows, None], own)
+        fit = fit_cox(predictions.log_risk[rows, None], own, ties=Efron)
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))
     smooth = _smooth(judge, predictions.curves, horizons) if is_absolute and predictions.curves else {}
     lines += [(name, at, found) for at, each in smooth.items() for name, found in each.errors().items()]

@@ -1,6 +1,6 @@
 """The observed risk as a smooth function of the predicted one, and how far the two lie apart."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from scipy.special import chdtri
 
 from anchormap.arrays import Matrix, Vector, unit_rows
 from anchormap.models.predictions import log_hazard
-from anchormap.survival.cox import Likelihood, fit_cox
+from anchormap.survival.cox import fit_cox
+from anchormap.survival.efron import Efron
 from anchormap.survival.estimates import LEVEL, Estimate, Z
 from anchormap.survival.observed import Observed
 from anchormap.survival.outcome import Outcome
@@ -57,15 +58,15 @@ def fit_pseudo_values(x: Matrix, outcome: Outcome, moment: float) -> tuple[Vecto
 
 
 def _fit_hazards(x: Matrix, outcome: Outcome) -> tuple[Vector, Matrix] | None:
-    """The same from a Cox model, whose constant is the log of Breslow's hazard at the end of follow-up."""
+    """The same from a Cox model, whose constant is the log of Efron's hazard at the end of follow-up."""
     x = x[:, 1:]
-    if not (fit := fit_cox(x, outcome)).is_finite:
+    if not (fit := fit_cox(x, outcome, ties=Efron)).is_finite:
         return None
-    now = Likelihood(log_risk := x @ fit.beta, outcome)
-    on_slopes = Likelihood(log_risk, replace(outcome, person=None)).scores(x) @ np.linalg.pinv(now.information(x))
-    counts = now.sets.times > outcome.origin
-    hazard, jumps = counts * now.hazard, outcome.event * (counts / now.at_risk)[now.sets.last]
-    on_hazard = outcome.weights * (jumps - now.risk * now.sets.exposure(hazard / now.at_risk))
+    now = Efron(log_risk := x @ fit.beta, outcome)
+    on_slopes = now.influence(x) @ np.linalg.pinv(now.information(x))
+    counts = now.sets.times[now.turns] > outcome.origin
+    hazard, jumps = counts * now.hazard, now.at_event((counts / now.at_risk)[:, None])[:, 0]
+    on_hazard = outcome.weights * (jumps - now.risk * now.exposure((hazard / now.at_risk)[:, None])[:, 0])
     on_constant = (on_hazard - on_slopes @ (hazard @ now.means(x))) / hazard.sum()
     return np.r_[np.log(hazard.sum()) - log_risk.max(), fit.beta], np.column_stack([on_constant, on_slopes])
 

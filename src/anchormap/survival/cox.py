@@ -86,20 +86,26 @@ class CoxFit:
 
 
 def fit_cox(
-    x: Matrix, outcome: Outcome, *, ridge: Vector | float = 0.0, start: Vector | None = None, tolerance: float = 1e-7
+    x: Matrix,
+    outcome: Outcome,
+    *,
+    ridge: Vector | float = 0.0,
+    start: Vector | None = None,
+    tolerance: float = 1e-7,
+    ties: type[Likelihood] = Likelihood,
 ) -> CoxFit:
     """Newton's method on the log partial likelihood, less half of `ridge` times each coefficient's square."""
     x, ridge = x - x.mean(axis=0), np.broadcast_to(ridge, x.shape[1])
     beta = np.zeros(x.shape[1]) if start is None else start
     invert = np.linalg.inv if (ridge > 0).all() else partial(np.linalg.pinv, hermitian=True)
-    now, is_finite = Likelihood(x @ beta, outcome), False
+    now, is_finite = ties(x @ beta, outcome), False
     for _ in range(NEWTON_STEPS):
         inverse = invert(now.information(x) + np.diag(ridge))
         step = inverse @ (now.residuals @ x - ridge * beta)
         if is_finite := bool(np.abs(x @ step).max(initial=0) < tolerance):
             break
         step, before = step / max(1, np.abs(x @ step).max() / 10), now.value - ridge @ beta**2 / 2
-        while (now := Likelihood(x @ (beta + step), outcome)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-6:
+        while (now := ties(x @ (beta + step), outcome)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-6:
             step /= 2
         beta = beta + step
     if outcome.is_robust:

@@ -8,7 +8,6 @@ from anchormap.arrays import Vector
 
 Form = tuple[str, int, str]
 """What stands before a printed value, what it is multiplied by, and what stands after it."""
-SHARE_UNITS = ("", "share", "proportion", "fraction", "rate")
 MONEY = {"$": "$", "usd": "$", "dollars": "$", "€": "€", "eur": "€", "euros": "€", "£": "£", "gbp": "£"}
 
 
@@ -40,14 +39,10 @@ def print_cut(cut: float, values: Vector, *, side: int) -> str:
     return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
 
 
-def printed_form(unit: str, extent: Sequence[float], label: str = "") -> Form:
-    """Values that all lie from 0 to 1, and have no other unit, are shares. Under a label with a percent sign they may
-    as well be small percentages, and stay as they are."""
-    unit, (least, most) = unit.strip(), extent or (-1, 2)
-    if not unit and label.endswith("(%)") and most > 1:
-        return "", 1, "%"
-    if unit.lower() in SHARE_UNITS and 0 <= least < most <= 1 and "%" not in label:
-        return "", 100, "%"
+def printed_form(unit: str, extent: Sequence[float] = (), label: str = "") -> Form:
+    """A number stays as the table has it, so that what a sheet prints is what `--set` takes. It has a percent sign
+    only if its unit or its label says so."""
+    unit = unit.strip() or "%" * label.endswith("(%)")
     if sign := MONEY.get(unit.lower()):
         return sign, 1, ""
     return "", 1, unit if unit in ("", "%") else f" {unit}"

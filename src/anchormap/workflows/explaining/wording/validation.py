@@ -43,10 +43,15 @@ def verdict(summary: ValidationSummary, notices: Sequence[Notice], tables: Mappi
         return "The model beats chance here, but there are too few events to say that it holds."
     if Tables.CALIBRATION not in tables:
         return f"The model still tells {nouns} apart here, but its risks could not be checked."
-    _, least, most = measured(tables.get(Tables.PERFORMANCE), "observed_expected", summary["horizons"][0])
-    if least > 1 or most < 1:
-        side = "low" if least > 1 else "high"
-        return f"The model largely holds here: it tells {nouns} apart, but its risks run somewhat {side}."
+    ratios = {at: measured(tables.get(Tables.PERFORMANCE), "observed_expected", at) for at in summary["horizons"]}
+    sides = [
+        f"{'low' if least > 1 else 'high'} by {print_moment(at, summary)}"
+        for at, (_, least, most) in sorted(ratios.items())
+        if least > 1 or most < 1
+    ]
+    if sides:
+        said = listing(sides, quote=False)
+        return f"The model largely holds here: it tells {nouns} apart, but its risks run somewhat {said}."
     return f"The model holds here: it tells {nouns} apart, and no large fault in its risks is clear."
 
 
