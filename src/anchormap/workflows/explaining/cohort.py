@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from anchormap import limits
-from anchormap.arrays import Array, Indices
+from anchormap.arrays import Array, Indices, Mask
 from anchormap.evaluation.resampling import Folds, Part
 from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
@@ -16,6 +16,7 @@ from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.outputs import ModelAnswers
 from anchormap.models.patients import Patients
 from anchormap.models.predictor import Predictor
+from anchormap.people import count_people
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
 from anchormap.survival.horizons import given_horizons
@@ -25,7 +26,7 @@ from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_ou
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
-from anchormap.tables.ids import id_ranks, read_ids, row_order
+from anchormap.tables.ids import id_ranks, read_ids, repeated_people, row_order
 from anchormap.tables.selection import chosen_rows, counted_among_chosen
 from anchormap.tables.split import Role, read_roles
 from anchormap.workflows.explaining.first_history import Landmarked, landmark_rows
@@ -86,6 +87,14 @@ class Cohort:
     def patients(self) -> Patients:
         stratum = None if self.outcome is None else self.outcome.stratum
         return Patients(len(self.ids), stratum=stratum, images=self.images).with_columns(self.features.columns)
+
+    @cached_property
+    def person(self) -> Indices | None:
+        """Each row's, if anybody has several."""
+        return repeated_people(self.ids)
+
+    def people(self, rows: Mask) -> int:
+        return count_people(rows, self.person)
 
     def rows(self, *roles: Role) -> Indices:
         return self.order[np.isin(self.roles[self.order], roles)]
@@ -233,22 +242,24 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
 
 
 def row_counts(cohort: Cohort) -> RowCounts:
-    train, validation, anchor, view = (len(cohort.rows(role)) for role in LEAST)
+    train, validation, anchor, view = (cohort.people(cohort.roles == role) for role in LEAST)
+    total = cohort.people(np.ones(len(cohort.ids), bool))
     counts = RowCounts(
-        total=len(cohort.ids),
+        total=total,
         train=train,
         validation=validation,
         anchor=anchor,
         view=view,
-        without_outcome=int((~cohort.target.known).sum()),
+        without_outcome=total - cohort.people(cohort.target.known),
     )
     if (outcome := cohort.outcome) is not None:
-        counts["events"], counts["competing_events"] = int(outcome.event.sum()), int(outcome.competing.sum())
+        counts["events"], counts["competing_events"] = outcome.events, cohort.people(outcome.competing)
     return counts
 
 
 def part_counts(cohort: Cohort) -> dict[str, list[int]]:
-    """The rows and the events that taught the model, and that tested it."""
-    parts = {"training": cohort.rows(Role.TRAIN, Role.VALIDATION), "test": cohort.tested}
+    """The people and the events that taught the model, and that tested it."""
+    roles = {"training": (Role.TRAIN, Role.VALIDATION), "test": (Role.ANCHOR, Role.VIEW)}
+    parts = {name: np.isin(cohort.roles, own) for name, own in roles.items()}
     events = np.zeros(len(cohort.ids), bool) if cohort.outcome is None else cohort.outcome.event
-    return {name: [len(rows), int(events[rows].sum())] for name, rows in parts.items()}
+    return {name: [cohort.people(rows), cohort.people(rows & events)] for name, rows in parts.items()}

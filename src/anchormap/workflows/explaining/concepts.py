@@ -87,9 +87,9 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
         if isinstance(definition, str)
         else (_members(cohort, name, definition), False, False)
     )
-    if 0 < members.sum() < FEW_ROWS:
+    if 0 < cohort.people(members) < FEW_ROWS:
         raise InputError(
-            f"The concept '{name}' holds for under {FEW_ROWS} rows, whose outcomes its figures would show."
+            f"The concept '{name}' holds for under {FEW_ROWS} people, whose outcomes its figures would show."
         )
     among = members[cohort.anchor_pool]
     if among.all() or not among.any():
@@ -116,7 +116,7 @@ def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:
             unknown=~column.known,
         )
         for at, level in enumerate(levels)
-        if kind == "class" or (column.values == at).sum() >= FEW_ROWS
+        if kind == "class" or cohort.people(column.values == at) >= FEW_ROWS
     ]
 
 

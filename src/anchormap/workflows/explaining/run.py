@@ -15,7 +15,7 @@ from anchormap.runtime import Runtime, single_threaded
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.anchoring import find_anchors
 from anchormap.workflows.explaining.beyond_cox import compared, formula_tables, planned_tables
-from anchormap.workflows.explaining.cohort import Cohort, part_counts, read_cohort, row_counts
+from anchormap.workflows.explaining.cohort import part_counts, read_cohort, row_counts
 from anchormap.workflows.explaining.concepts import read_concepts
 from anchormap.workflows.explaining.courses import history_found
 from anchormap.workflows.explaining.delivery import Delivered, deliver
@@ -42,19 +42,11 @@ from anchormap.workflows.explaining.wording.treatment import treatment_findings
 from anchormap.workflows.result import run_summary
 
 
-def _noun(cohort: Cohort, given: str | None) -> str:
-    """At several landmarks a patient is several rows."""
-    if cohort.landmarked is not None and len(cohort.landmarked.history.landmarks) > 1:
-        return "row"
-    is_patient = cohort.outcome is not None and cohort.outcome.person is None
-    return (given or "").strip() or ("patient" if is_patient else "row")
-
-
 def _described(study: Study, delivered: Delivered, noun: str | None) -> Found:
     cohort, fitted = study.cohort, study.fitted
     summary = {
         "table": cohort.table.name,
-        "noun": _noun(cohort, noun),
+        "noun": (noun or "").strip() or ("row" if cohort.outcome is None else "patient"),
         "rows": row_counts(cohort),
         "features": len(cohort.features.columns),
         "embedding_width": fitted.lead.outputs.embedding.shape[1],

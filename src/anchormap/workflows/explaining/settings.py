@@ -44,7 +44,7 @@ class CohortSettings(ModelChoice, Choosing, NewHistory, Horizons, Reading, Outco
     )
     time_unit: str | None = option(None, "The unit of `time`, such as days, for every sentence and axis.", "WORD")
     noun: str | None = option(
-        None, "What a row is, for the pages to say. By default a patient, if it has a follow-up and its own id.", "WORD"
+        None, "What a row is, for the pages to say. By default a patient, if it has a follow-up.", "WORD"
     )
     class_column: str | None = option(None, "In place of `time` and `event`: classes. Each gets an anchor.", "COL")
     id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
