@@ -121,6 +121,4 @@ def read_images(
         paths = [folder / name.replace("\\", "/") for folder, name in zip(folders, names, strict=True)]
         return _from_files(paths, shape, runtime)
     images = images_from_array(source, shape)
-    if len(images) != len(table):
-        raise InputError(f"There are {len(images):,} images and {table.name} has {len(table):,} rows. They must match.")
-    return images
+    return images[table.places(len(images), "The array of images")]

@@ -31,6 +31,12 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
+def measure_key(name: str) -> str:
+    """What the spellings of a long file's measure share. A symbol keeps its case, since `Ca` is not `CA`."""
+    bare = name.strip().removesuffix(".")
+    return bare if len(bare) <= 3 else name_key(bare)
+
+
 def name_words(name: str) -> list[str]:
     """The words of a column's name: `patientID_2` has patient, id and 2."""
     return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
@@ -74,6 +80,7 @@ class Table:
     `units` has those that the file declares for its columns.
     `real` names the columns whose far values the user vouches for, and `without` the fitted ones to do without.
     `may_lack` says that a fitted column may be absent because its measure was withdrawn.
+    `source` has, where only some rows were chosen, their places in the file and the file's number of rows.
     """
 
     name: str
@@ -93,9 +100,25 @@ class Table:
     real: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     may_lack: bool = False
+    source: tuple[Indices, int] | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
+
+    def places(self, rows: int, what: str) -> Indices | slice:
+        """Where its rows lie among `rows` others that follow the file's order."""
+        chosen, total = self.source or (slice(None), len(self))
+        if rows != total:
+            raise InputError(f"{what} has {rows:,} rows and {self.name} has {total:,}. They must match.")
+        return chosen
+
+    @cached_property
+    def person(self) -> Indices | None:
+        """Each row's person, if any id repeats."""
+        if self.id_column is None or self.id_column not in self.columns:
+            return None
+        codes, ids = coded_texts(self.columns[self.id_column])
+        return codes if len(ids) < len(self) else None
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -15,7 +15,8 @@ TIE_COLUMNS = 100
 def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
     """The id column or, without one, row numbers from `start` + 1."""
     if name is None:
-        return np.arange(start + 1, start + len(table) + 1).astype(str).astype(object)
+        places = np.arange(len(table)) if table.source is None else table.source[0]
+        return (places + start + 1).astype(str).astype(object)
     ids = table.text(name)
     if (empty := pd.isna(ids)).any():
         raise InputError(f"Column '{name}' of {table.name} is empty in {name_rows(empty)}. Each needs an id.")
