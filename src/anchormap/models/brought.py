@@ -65,7 +65,7 @@ class Brought(Model):
     def with_stand_ins(self, rows: Indices, group: Indices) -> "Brought":
         if self.rows is None:
             return self
-        frame = made_up_frame(self.rows.iloc[rows], group)
+        frame = made_up_frame(self.rows.iloc[rows], group, rows)
         answers = None if self.predictor is None else first_answers(self.predictor, frame)
         return replace(self, stand_in_frame=frame, made_up_answers=answers)
 

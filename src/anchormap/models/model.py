@@ -18,6 +18,8 @@ from anchormap.tables.encoding import Coding, encode, encoding_notices
 from anchormap.tables.rereading import reread_column, reread_columns
 
 MOST_PLAYERS = 300
+# Nets that give less of a model's variance than this don't speak for it.
+LEAST_FIDELITY = 0.9
 
 
 class Model:
@@ -43,8 +45,18 @@ class Model:
     stand_in_frame: pd.DataFrame | None = None
     way_to_predictions: str = ""
 
+    @property
+    def can_say_why(self) -> bool:
+        """Whether `why` works with the saved folder alone."""
+        is_faithful = self.fidelity is None or self.fidelity >= LEAST_FIDELITY
+        return is_faithful and "embedding" not in self.takes and self.stand_in_frame is None
+
     def predict(self, patients: Patients) -> Predictions:
         raise NotImplementedError
+
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """For each number that it damps: the ends beyond which a value counts no further."""
+        return {}
 
     def outputs(self, patients: Patients) -> Outputs:
         """Its predictions with its embedding, which has no width if it has none."""
