@@ -23,12 +23,14 @@ class Reading(Settings):
     )
     missing: object = option(
         (),
-        "A code that stands for a gap: 999 in every column, or age=999 in one.",
+        "A code that stands for a gap: 999 in every column, age=999 in one, or 'age=outside 0 to 120'.",
         "CODE",
         python="It may be a list, or a mapping from column to codes.",
         repeats=True,
     )
-    real: Names = option((), "A column whose far values are real, and no codes for a gap.", "COL", repeats=True)
+    real: Names = option(
+        (), "A column whose numbers are all real, though some look like codes for a gap.", "COL", repeats=True
+    )
 
     @property
     def codes(self) -> tuple[str, ...]:

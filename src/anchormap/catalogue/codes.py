@@ -28,7 +28,6 @@ class Code(StrEnum):
     EVENT_VALUE = "event_value", LEADS, "A 0/1 column named `cens` was read with 1 as the event"
     NO_SIGNAL = "no_signal", WITHHOLDS, "Held-out outcomes or ratings are predicted no better than by chance"
     LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
-    FAR_VALUES = "far_values", LEADS, "Values far from all others were read as gaps"
     LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
     TIME_SCALE = "time_scale", LEADS, "Many lines of a history come after the patient's event"
     NO_READINGS = "no_readings", LEADS, "Patients of a later table are absent from its history"
@@ -73,6 +72,7 @@ class Code(StrEnum):
         NOTE,
         "Words among numbers, or declared codes, were read as gaps, or limits at their bound",
     )
+    FAR_VALUES = "far_values", NOTE, "Values outside the declared range were read as gaps"
     SPELLINGS = "spellings", NOTE, "Spellings of one category were merged"
     CODES = "codes", NOTE, "Whole numbers may stand for categories"
     GAPS = "gaps", NOTE, "Missing values were filled"

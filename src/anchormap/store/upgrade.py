@@ -62,6 +62,12 @@ def _kept(kind: type) -> Callable[[Fields], Fields]:
     return lambda fields: {name: value for name, value in fields.items() if name in names}
 
 
+def _with_codes(fields: Any) -> Fields:
+    """A single value that the first table's reader took for a code stays one, so that its rows read as they did."""
+    codes = [f"{low:.15g}" for low, high in fields.get("far", ()) if low == high]
+    return _kept(RECORDS["Coding"])(fields | {"missing": [*fields.get("missing", ()), *codes]})
+
+
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     1: {
         "Atlas": _renamed(mapper="fitted"),
@@ -71,7 +77,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Placer": _renamed(lenses="models"),
     },
     2: {"Atlas": atlas_fields, "Placer": _with_models},
-    3: {name: _kept(kind) for name, kind in RECORDS.items()},
+    3: {name: _kept(kind) for name, kind in RECORDS.items()} | {"Coding": _with_codes},
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
