@@ -32,6 +32,7 @@ LAYERS = [
     "settings",
     "options",
     "limits",
+    "people",
     "arrays",
     "messages",
     "catalogue",
