@@ -23,7 +23,7 @@ class Reading(Settings):
     )
     missing: object = option(
         (),
-        "A code that stands for a gap: 999 in every column, age=999 in one, or 'age=outside 0 to 120'.",
+        "A code for a gap: 999 in every column, age=999 in one, or 'age=outside 0 to 120'.",
         "CODE",
         python="It may be a list, or a mapping from column to codes.",
         repeats=True,
