@@ -78,6 +78,17 @@ def _bare(cell: str) -> str:
     return found[1].strip() if found else text
 
 
+def _form(cell: str) -> str:
+    """`P-001` and `Q-002` have one form."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]", lambda letter: "A" if letter[0].isupper() else "a", cell.strip()))
+
+
+def _is_like_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether any cell has the form of most of those below it, as a first patient's id has."""
+    columns = zip(row[:200], map(filled_cells, zip(*below, strict=False)), strict=False)
+    return any(2 * [*map(_form, cells)].count(_form(cell)) > len(cells) for cell, cells in columns)
+
+
 def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
     """Units or labels under the header. One known unit above numbers will do, and so will words above numbers only."""
     if not below or any(map(_is_value, row)):
@@ -90,7 +101,7 @@ def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
             words[at] = 2 * sum(map(_is_value, cells)) > len(cells)
     if any(is_above_numbers and names_unit(_bare(row[at])) for at, is_above_numbers in words.items()):
         return True
-    if len(below) < 3 or len(row) < 2:
+    if len(below) < 3 or len(row) < 2 or _is_like_data(row, below):
         return False
     are_new = bool(words) and all(is_above and row[at].strip() not in lower for at, is_above in words.items())
     return are_new or (len(row) > 2 and _labels_numbers(row, below))

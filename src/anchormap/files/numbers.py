@@ -35,6 +35,8 @@ _LIMITS = {
         (">", r">|(?:more|greater|higher|older) than|over|above", r"(?!)"),
     )
 }
+# A laboratory's mark that a result is high or low.
+_FLAG = re.compile(r"(?<=\d) ?[(\[]?(HH?|LL?|(?i:high|low)|\*+|[↑↓!])[)\]]?$")
 _SIGNED = {"": 1, "+": 1, "-": -1, "()": -1}
 # Fewer rows than this may all be at a limit by chance.
 LEAST_BANDED = 5
@@ -111,11 +113,22 @@ def _plain_numbers(cells: pa.Array, decimal: str | None) -> Vector | None:
         return None
 
 
+def _without_flags(cells: list[str]) -> list[str]:
+    """`1.64 H` as `1.64`. Beside other units, or with no bare number or `H` beside it, an `L` is litres."""
+    marked = [cell for cell in cells if not cell[-1:].isdigit()]
+    flagged = [cell for cell in marked if _FLAG.search(cell)]
+    are_results = len(marked) < len(cells) or any("." in cell and "L" not in cell for cell in flagged)
+    if not (flagged and are_results) or units_in(set(marked) - set(flagged)):
+        return cells
+    return [_FLAG.sub("", cell) for cell in cells]
+
+
 def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
     coded = cells.cast(pa.string()).dictionary_encode()
     distinct = coded.dictionary.to_pylist()
     codes = coded.indices.fill_null(len(distinct)).to_numpy()
-    decimal = shown_decimal(distinct[:2000]) or decimal
+    texts = _without_flags(distinct)
+    decimal = shown_decimal(texts[:2000]) or decimal
     values = np.full(len(distinct) + 1, np.nan)
     units = np.full(len(distinct) + 1, "", dtype=object)
     todo = np.arange(len(distinct))
@@ -127,7 +140,7 @@ def _typed_numbers(cells: pa.Array, decimal: str | None, name: str) -> Numbers:
     has_days = any(" day" in distinct[position] for position in todo)
     limits: dict[int, _Limit] = {}
     for position in todo:
-        if len(cell := distinct[position]) >= 40:
+        if len(cell := texts[position]) >= 40:
             continue
         sign, rest = ("", cell) if cell[:1].isdigit() and cell[-1].isdigit() else split_limit(cell)
         if (found := _match(rest)) and sign:

@@ -9,7 +9,7 @@ NEVER_A_VALUE = frozenset(
     {".", "?", "-", "--", "—", "–", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "#div/0!", "#value!"}
     | {"#ref!", "#num!", "#name?"}
 )
-GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "nd", "missing", "unknown", "not available", "not applicable"}
+GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "missing", "unknown", "not available", "not applicable"}
 SUPPRESSED = frozenset({"too few to report", "privacysuppressed", "suppressed", "*"})
 GAP_WORDS |= {"not reported", "infinity"} | SUPPRESSED
 GAP_WORDS |= {"not evaluated", "not assessed", "not done", "not known", "not recorded", "not collected", "no data"}

@@ -25,6 +25,9 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ALIKE = 0.7
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+_ERROR = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]+)')
+# A formula that gives text is marked so, and its result may well be empty.
+_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]* t="str")[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)(?:<v>([^<]*))?')
 
 
 def _text(cell: object) -> str:
@@ -105,6 +108,29 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | None, name: str) -> tuple
     return first, (Notice(Code.SHEET, message, f"It also has {listing(each for each in names if each != first)}."),)
 
 
+def _errors(path: Path, sheet: str) -> dict[tuple[int, int], str]:
+    """An Excel sheet's errors, such as `#DIV/0!`, by row and column. They would pass for empty cells, and so would
+    formulas without a result, which are refused."""
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return {}
+        book, links = (archive.read(f"xl/{name}") for name in ("workbook.xml", "_rels/workbook.xml.rels"))
+        entry = next(each for each in ElementTree.fromstring(book).iterfind(".//{*}sheet") if each.get("name") == sheet)
+        link = next(value for key, value in entry.items() if key.endswith("}id"))
+        target = next(each.attrib["Target"] for each in ElementTree.fromstring(links) if each.get("Id") == link)
+        cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    results = dict(_FORMULA.findall(cells)) if b"<f" in cells else {}
+    # Some programs write 0 for every result, and ask Excel to work them out on opening.
+    is_deferred = b'fullCalcOnLoad="1"' in book and set(results.values()) == {b"0"}
+    if idle := [cell.decode() for cell, result in results.items() if is_deferred or not result]:
+        raise InputError(
+            f"{path.name} has formulas that were never calculated, in {listing(idle, most=3, quote=False)}. "
+            "Open it in a spreadsheet program and save it, or write values in their place."
+        )
+    found = _ERROR.findall(cells) if b't="e"' in cells else []
+    return {(int(row) - 1, column_index_from_string(name.decode()) - 1): text.decode() for name, row, text in found}
+
+
 def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
     """One sheet's table in blocks of rows: by default the first that has any."""
     try:
@@ -114,12 +140,18 @@ def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
             book = CalamineWorkbook.from_filelike(stream)
         chosen, notices = _choose_sheet(book, sheet, path.name)
         cells = book.get_sheet_by_name(chosen, load_merged_cells=False)
+        errors = _errors(path, chosen) if zipfile.is_zipfile(path) else {}
     except InputError:
         raise
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, ValueError) as error:
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, ValueError, KeyError) as error:
         raise InputError(f"{path.name} can't be read as a workbook: {error}.") from error
     if cells.height == 0:
         raise InputError(f"The sheet '{chosen}' of {path.name} is empty.")
-    for table in grid_tables(([_text(cell) for cell in row] for row in cells.iter_rows()), path.name):
+    left = (cells.start or (0, 0))[1]
+    rows = (
+        [_text(cell) or errors.get((at, column), "") for column, cell in enumerate(row, left)]
+        for at, row in enumerate(cells.iter_rows())
+    )
+    for table in grid_tables(rows, path.name):
         yield replace(table, notices=(*notices, *table.notices))
         notices = ()

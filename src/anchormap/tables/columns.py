@@ -14,6 +14,7 @@ from anchormap.files.numbers import Numbers, read_numbers, shown_decimal
 from anchormap.files.table import Table, coded_texts, is_among
 from anchormap.files.words import GAP_WORDS, NEVER_A_VALUE, level_key, minus_signs
 from anchormap.messages import FEW_ROWS
+from anchormap.people import once_each
 from anchormap.tables.missing_codes import is_code, possible_range, without_codes
 
 MAX_NUMERIC_LEVELS = 5
@@ -30,7 +31,7 @@ class Column:
     `limits` counts the cells such as `>15`, which were read at their `bounds`, in the rows that are `at_limit`.
     `impossible` marks the rows that are gaps for lying outside the declared range.
     `is_real` says that the user vouches for its numbers, and `pooled` counts the levels made one.
-    A summary of a history names its `measure`.
+    A summary of a history names its `measure`. `person` is each row's, where ids repeat.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Column:
     far: dict[float, int] = field(default_factory=dict)
     pooled: Counter[str] = field(default_factory=Counter)
     measure: str = ""
+    person: Indices | None = None
 
     @property
     def known(self) -> Mask:
@@ -70,8 +72,10 @@ class Column:
         return bool(np.isin(self.present, (0, 1)).all())
 
     def take(self, rows: Indices) -> "Column":
-        at_limit, impossible = (None if marks is None else marks[rows] for marks in (self.at_limit, self.impossible))
-        return replace(self, values=self.values[rows], at_limit=at_limit, impossible=impossible)
+        at_limit, impossible, person = (
+            None if each is None else each[rows] for each in (self.at_limit, self.impossible, self.person)
+        )
+        return replace(self, values=self.values[rows], at_limit=at_limit, impossible=impossible, person=person)
 
     def code(self, value: str) -> str:
         """The code that has this label, or else the value itself."""
@@ -95,14 +99,17 @@ class Column:
 
     @property
     def sizes(self) -> Counter[str]:
-        """Each level's number of rows."""
-        levels = self.levels or ()
-        counts = np.bincount(self.present.astype(int), minlength=len(levels)).tolist() if levels else []
+        """Each level's number of people."""
+        if not (levels := self.levels):
+            return Counter()
+        counts = np.bincount(once_each(self.values, self.person).astype(int), minlength=len(levels)).tolist()
         return Counter(dict(zip(levels, counts, strict=True)))
 
     def may_quote(self, text: str) -> bool:
         """Whether a word or a limit is common enough, here or anywhere, for a result to name it."""
-        is_common = self.words[text] + self.limits[text] >= FEW_ROWS or level_key(text) in GAP_WORDS
+        # One person may have written it on all their rows.
+        each = 1 if self.person is None else np.bincount(self.person + 1).max()
+        is_common = self.words[text] + self.limits[text] > (FEW_ROWS - 1) * each or level_key(text) in GAP_WORDS
         return is_common or is_code(text, self.missing, self.decimal)
 
     def rows_at(self, level: str) -> Mask | None:
@@ -124,7 +131,8 @@ def natural_order(text: str) -> list[tuple[float, str]]:
 
 def _column(table: Table, name: str, read: Numbers, **more: Any) -> Column:
     """What was read from a column's cells, with what its table says of it."""
-    return Column(name, name, labels=table.labels.get(name, {}), missing=table.codes(name), **vars(read) | more)
+    labels = table.labels.get(name, {})
+    return Column(name, name, labels=labels, missing=table.codes(name), person=table.person, **vars(read) | more)
 
 
 def category_column(table: Table, name: str, *, fitted: Sequence[str] = ()) -> Column:

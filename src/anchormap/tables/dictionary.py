@@ -96,15 +96,13 @@ def _entry(column: str, cells: dict[str, str], numbers: dict[str, float], table:
         raise refuse("weight", "a number that is 0 or more")
     if unread := [name for name, number in stated.items() if np.isnan(number)]:
         raise refuse(unread[0], "a number, or leave it empty")
-    low, high = stated.get("low", -np.inf), stated.get("high", np.inf)
+    weight, low, high = stated.get("weight"), stated.get("low", -np.inf), stated.get("high", np.inf)
     if low > high:
         raise refuse("high", f"a number above its low, which is {low:g}")
     direction = _DIRECTIONS.get(keys.get("higher_is_better", ""), 0)
     name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
     missing = tuple(filter(None, map(str.strip, re.split(r"[;|,]", cells.get("missing", "")))))
-    return Entry(
-        name, group, direction, stated.get("weight"), keys.get("type"), missing, **precision, low=low, high=high
-    )
+    return Entry(name, group, direction, weight, keys.get("type"), missing, **precision, low=low, high=high)
 
 
 def beside_name(measure: str, column: str) -> str:
@@ -167,6 +165,11 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
         entry = _entry(column, cells, {name: own[row] for name, own in numbers.items()}, table)
         if entries.setdefault(column, entry) != entry:
             raise InputError(f"The dictionary describes '{column}' twice, in two ways. Keep one line.")
+    if {"0", "-1"} <= {level_key(cell or "") for cell in texts.get("higher_is_better", ())}:
+        raise InputError(
+            "The dictionary's higher_is_better holds both 0 and -1, so 0 may mean lower or neither. Write -1 where "
+            "lower is better, and leave the cell empty where neither is."
+        )
     extra = [name for name in sheet.named if name not in (key, "note", *present.values())]
     _refuse_misspelled("column", unknown[:200], [name for name in table.columns if name not in entries][:2000])
     _refuse_misspelled("field", extra, [name for name in FIELDS if name not in present])

@@ -10,6 +10,7 @@ from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.files.words import level_key
 from anchormap.messages import FEW_ROWS, Notice, listing
+from anchormap.people import count_people, inner_range, once_each
 from anchormap.tables.columns import POOL, Column, by_level
 from anchormap.tables.missing_codes import possible_range
 
@@ -103,9 +104,10 @@ def _round_beyond(value: float, start: float) -> float:
     return 0.0 if beyond * value <= 0 < value - beyond else float(f"{beyond:.15g}")
 
 
-def _extent(known: Vector) -> tuple[float, ...]:
-    if len(known) < FEW_ROWS:
+def _extent(column: Column) -> tuple[float, ...]:
+    if count_people(column.known, column.person) < FEW_ROWS:
         return ()
+    known = once_each(column.values, column.person)
     median, ends = float(np.median(known)), (float(known.min()), float(known.max()))
     are_common = [end in (0, median) or (known == end).sum() >= FEW_ROWS for end in ends]
     return tuple(end if common else _round_beyond(end, median) for end, common in zip(ends, are_common, strict=True))
@@ -118,7 +120,7 @@ def learn_coding(column: Column, rows: Indices) -> Coding:
     others = {text: n for text, n in (column.sizes or column.words).items() if text not in levels}
     return replace(
         coding,
-        extent=_extent(known),
+        extent=_extent(column),
         tiny=coding.count_tiny(known),
         other_texts=tuple(sorted(text for text, n in others.items() if n >= FEW_ROWS and text != POOL)),
         missing=column.missing,
@@ -130,19 +132,18 @@ def learn_coding(column: Column, rows: Indices) -> Coding:
 
 
 def _learn_inputs(column: Column, rows: Indices) -> Coding:
-    values = column.values[rows]
+    values, person = column.values[rows], None if column.person is None else column.person[rows]
     known = np.sort(values[~np.isnan(values)])
     has_gaps = len(known) < len(values)
     if column.levels is not None:
         return Coding(column.name, tuple(column.levels[int(at)] for at in np.unique(known)), has_gaps)
-    if len(known) == 0 or known[0] == known[-1]:
+    people = count_people(~np.isnan(values), person)
+    if people < 2 or known[0] == known[-1]:
         # Nothing was learned about it, so later values must not reach the untrained weights.
-        value = float(known[0]) if len(known) >= FEW_ROWS else 0.0
+        value = float(known[0]) if people >= FEW_ROWS else 0.0
         return Coding(column.name, None, has_gaps, value, value, np.inf, value, value)
-    last = len(known) - 1
-    median = (known[last // 2] + known[-(last // 2) - 1]) / 2
-    tail = max(last // 100, min(FEW_ROWS - 1, last // 5))
-    low, high = known[tail], known[last - tail]
+    median, last = np.median(known), people - 1
+    low, high = inner_range(values, person, 1 + max(last // 100, min(FEW_ROWS - 1, last // 5)))
     sane = known[np.abs(known - median) <= WILD * (high - low)] if high > low else known
     median, mean, scale, low, high = map(float, (median, sane.mean(), sane.std(), low, high))
     return Coding(column.name, None, has_gaps, median, mean, scale, low, high)

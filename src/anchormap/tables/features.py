@@ -14,6 +14,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.files.numbers import describe_words, units_in
 from anchormap.files.table import Table, is_date, is_row_names, name_words
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
+from anchormap.people import count_people
 from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_rare, typed_column
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
@@ -132,9 +133,9 @@ def why_unusable(column: Column) -> Unusable | None:
 
 
 def _is_nearly_constant(column: Column) -> bool:
-    """Whether so few rows differ from the rest, by value or by a gap, that any effect would be theirs alone."""
-    commonest = np.unique(column.values, return_counts=True)[1].max()
-    return bool(len(column.values) - commonest < FEW_ROWS)
+    """Whether so few people differ from the rest, by value or by a gap, that any effect would be theirs alone."""
+    _, which, sizes = np.unique(column.values, return_inverse=True, return_counts=True)
+    return count_people(which != sizes.argmax(), column.person) < FEW_ROWS
 
 
 def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_category: bool = False) -> Column:

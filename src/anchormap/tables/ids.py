@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices, name_rows
-from anchormap.files.table import Table
+from anchormap.files.table import Table, as_text
 from anchormap.messages import InputError, listing
 
 TIE_COLUMNS = 100
@@ -21,6 +21,22 @@ def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
     if (empty := pd.isna(ids)).any():
         raise InputError(f"Column '{name}' of {table.name} is empty in {name_rows(empty)}. Each needs an id.")
     return ids
+
+
+def column_of_ids(table: Table, ids: Array) -> str | None:
+    """The only column, whatever its name, that holds mostly these ids, and enough of them to be no accident.
+
+    Small whole numbers may be counts or row numbers as well, so ids that run 1, 2, 3 are never found by their values.
+    """
+    known = pa.array(pd.unique(ids), pa.string())
+    if pc.all(pc.match_substring_regex(known, r"^\d{1,3}$")).as_py():
+        return None
+    found = []
+    for name, cells in table.columns.items():
+        own = pc.unique(as_text(cells).drop_null())
+        if 2 * pc.sum(pc.is_in(own, known), min_count=0).as_py() > max(len(own), min(len(known), len(table)) - 1):
+            found.append(name)
+    return found[0] if len(found) == 1 else None
 
 
 def repeated_people(ids: Array | None) -> Indices | None:

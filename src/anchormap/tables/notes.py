@@ -10,9 +10,10 @@ from anchormap.tables.columns import POOL, Column
 from anchormap.tables.encoding import Coding
 
 Bounds = Mapping[str, tuple[float, float]]
+FILLED = "was filled in"
 
 
-def _remarks(coding: Coding, column: Column, held: Bounds, gap: str) -> Iterator[tuple[str, Mask]]:
+def _about(coding: Coding, column: Column, held: Bounds, gap: str) -> Iterator[tuple[str, Mask]]:
     values, impossible = column.values, False if column.impossible is None else column.impossible
     yield gap, ~(column.known | impossible)
     if coding.levels is not None:
@@ -36,26 +37,29 @@ def _remarks(coding: Coding, column: Column, held: Bounds, gap: str) -> Iterator
         yield f"was held at {bound:.4g}", is_held & ~is_beyond
 
 
-def joined_notes(remarks: Iterable[tuple[str, Mask]], rows: int) -> Array:
+def joined_notes(said: Iterable[tuple[str, Mask]], rows: int) -> Array:
     """Each row's remarks as one text. Rows with the same remarks share it, so it is put together once."""
     which, texts = np.zeros(rows, int), [""]
-    for remark, applies in remarks:
+    for remark, applies in said:
         places, earlier = pd.factorize(which[applies])
         which[applies] = len(texts) + places
         texts += [f"{texts[at]}; {remark}" if at else remark for at in earlier]
     return np.array(texts, object)[which]
 
 
-def row_notes(
-    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = "was filled in"
-) -> Array:
-    """Each row's text for the column `notes`, which is empty if there is nothing to say.
+def remarks(
+    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = FILLED
+) -> Iterator[tuple[str, Mask]]:
+    """Each thing that may be said, with the rows of which it is true.
 
     `held` has, by name, the bounds at which the model holds a number, and `gap` says what it does about a gap.
     """
-    remarks = (
-        (f"{coding.name} {remark}", applies)
-        for coding, column in zip(codings, columns, strict=True)
-        for remark, applies in _remarks(coding, column, held or {}, gap)
-    )
-    return joined_notes(remarks, len(columns[0].values))
+    for coding, column in zip(codings, columns, strict=True):
+        yield from ((f"{coding.name} {remark}", rows) for remark, rows in _about(coding, column, held or {}, gap))
+
+
+def row_notes(
+    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = FILLED
+) -> Array:
+    """Each row's `remarks` as the text of the column `notes`, which is empty if there is nothing to say."""
+    return joined_notes(remarks(codings, columns, held=held, gap=gap), len(columns[0].values))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anchormap.messages import InputError, count, listing
+from anchormap.people import once_each
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding
 from anchormap.tables.far_values import OLDEST, far_from, far_values, hidden_ages
@@ -27,7 +28,7 @@ class _Question(NamedTuple):
 
 def _about_numbers(column: Column, fitted: Coding | None) -> Iterator[_Question]:
     # What was given as a limit, such as `>999`, is no code.
-    values = column.values if column.at_limit is None else column.values[~column.at_limit]
+    values = column.values if column.at_limit is None else np.where(column.at_limit, np.nan, column.values)
     real = f"if they are real, give --real {shlex.quote(column.name)}"
     if fitted is not None and (fitted.is_real or not fitted.extent):
         return
@@ -35,7 +36,11 @@ def _about_numbers(column: Column, fitted: Coding | None) -> Iterator[_Question]
         fact = f"about 300 in {count(int(is_hidden.sum()), 'row')}, which is how ages over 89 are hidden"
         ages = [f"{age:.15g}" for age in np.unique(values[is_hidden])]
         yield _Question(fact, ages if len(ages) == 1 else [range_code(0, OLDEST)], f"{real}; or write 90 for them")
-    if codes := far_from(values, *fitted.extent) if fitted else list(far_values(values[~is_hidden])):
+    if (
+        codes := far_from(values, *fitted.extent)
+        if fitted
+        else list(far_values(once_each(np.where(is_hidden, np.nan, values), column.person)))
+    ):
         texts, rows = [f"{code:.15g}" for code in codes], count(int(np.isin(values, codes).sum()), "row")
         others = "the fitted values" if fitted else "its other values"
         yield _Question(f"{listing(texts, quote=False)} in {rows}, far from {others}", texts, real)
@@ -45,9 +50,7 @@ def _about_words(column: Column) -> Iterator[_Question]:
     if odd := Counter({word: column.words[word] for word in column.odd_words}):
         words = [word for word, _ in odd.most_common()]
         fact = f"{listing(words, most=3)} in {count(odd.total(), 'row')}, where a number belongs"
-        yield _Question(
-            fact, words, "if they are results, write each as a number in one unit, or as a limit such as <50"
-        )
+        yield _Question(fact, words, "if they are results, write them as numbers in one unit, or limits such as <50")
 
 
 def _worded(name: str, question: _Question) -> str:

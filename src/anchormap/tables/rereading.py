@@ -65,6 +65,10 @@ def _name_notices(table: Table, codings: Sequence[Coding], seen: Collection[str]
         raise InputError(
             f"--without names {listing(idle)}, which the first table didn't have. It had {listing(names)}."
         )
+    if len(taken := [found for name in names if (found := later_name(table, name))]) > len(set(taken)):
+        twice = next(name for name in taken if taken.count(name) > 1)
+        both = [name for name in names if later_name(table, name) == twice]
+        raise InputError(f"{table.name} has only '{twice}' for the fitted {listing(both)}. Give each its own column.")
     absent = [name for name in names if later_name(table, name) is None]
     # A measure may have been withdrawn, but not most of them, nor one that is there under nearly the same name.
     may_lack = table.may_lack and len(absent) <= len(names) / 2
