@@ -45,7 +45,7 @@ class Code(StrEnum):
     DEGENERATE = "degenerate", LEADS, "The embedding is one column wide, or a single point"
     WITHHELD = "withheld", LEADS, "Rows that would gain by withholding a measure are scored with its earlier value"
     NO_GAIN = "no_gain", NOTE, "The net is not clearly better than a linear Cox model"
-    NO_CLUSTERS = "no_clusters", LEADS, "Even two clusters don't differ in survival"
+    NO_CLUSTERS = "no_clusters", LEADS, "No number of clusters gives any that differ in survival"
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"
     SMALL_COHORT = "small_cohort", LEADS, "Few anchor rows give the directions"
     CARELESS = "careless", LEADS, "A rater's choices look random or one-sided, or are too few, and were left out"
@@ -72,7 +72,7 @@ class Code(StrEnum):
         NOTE,
         "Words among numbers, or declared codes, were read as gaps, or limits at their bound",
     )
-    FAR_VALUES = "far_values", NOTE, "Values outside the declared range were read as gaps"
+    FAR_VALUES = "far_values", NOTE, "Values lie outside the declared range, or a few set a measure's deviation"
     SPELLINGS = "spellings", NOTE, "Spellings of one category were merged"
     CODES = "codes", NOTE, "Whole numbers may stand for categories"
     GAPS = "gaps", NOTE, "Missing values were filled"

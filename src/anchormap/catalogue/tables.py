@@ -57,7 +57,7 @@ class Tables(StrEnum):
         "rows",
         EXPLAIN,
         "id split *",
-        "Each row's projection, under each anchor's name. `apply` adds `log_risk` and each `risk_T`",
+        "Each row's projection, under each anchor's name. `apply` adds `log_risk`, each `risk_T` and `notes`",
     )
     OUTCOMES = (
         "outcomes",
@@ -128,6 +128,13 @@ class Tables(StrEnum):
         "The observed risk of a group's members, or else of the top rows",
     )
     COHORT_CURVE = ("cohort_curve", EXPLAIN, "time risk", "The observed risk of all rows with an outcome")
+    OUTLOOKS = (
+        "outlooks",
+        EXPLAIN,
+        "outlook description rows time risk risk_low risk_high n_at_risk",
+        "The observed risk of `all` view rows, and of the tenths to which the judged model, without having seen them, "
+        "gave the `worst` and the `best` outlook",
+    )
     PERFORMANCE = (
         "performance",
         EXPLAIN,
@@ -313,12 +320,12 @@ class Tables(StrEnum):
         "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class "
         "band band_probability field_rank field_rank_low field_rank_high missing_groups surely "
         "not_rated_because peer_band",
-        "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows",
+        "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows, and `notes`",
     )
     CHANGES = (
         "changes",
         ORGANIZE,
-        "id * score_before score change change_low change_high beyond_shift verdict flag band_before band",
+        "id * score_before score change change_low change_high beyond_shift verdict flag band_before band notes",
         "From `compare`: each row's change on the measures that it reports in both periods, with a 90% interval",
     )
     MEASURE_CHANGES = (
