@@ -127,7 +127,7 @@ def test_a_gap_is_filled_from_the_row_and_stays_marked(rng):
         [Column("kind", "kind", np.where(np.roll(gaps, 1), np.nan, kind), ("low", "high"))]
     )
     codings = input_codings(patients.columns.values(), np.arange(1_000))
-    inputs = filled_inputs(patients, codings, net_filler(patients, codings, np.arange(1_000)))
+    inputs = filled_inputs(patients, codings, net_filler(patients, codings, np.arange(1_000)), {})
     plain, whole, unknown = patients.matrix(codings, encode), ~gaps & ~np.roll(gaps, 1), np.roll(gaps, 1)
     assert np.array_equal(inputs[whole], plain[whole])
     assert np.array_equal(inputs[:, [0, 2, 5, 6]], plain[:, [0, 2, 5, 6]])

@@ -1,4 +1,5 @@
-"""A net's inputs, with each gap filled from the row's other values. The inputs that mark gaps stay."""
+"""A net's inputs: numbers held at their bounds, and each gap then filled from the row's other values. The inputs that
+mark gaps stay."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,8 +8,9 @@ import numpy as np
 
 from anchormap.arrays import Indices, Matrix, chunks, thinned
 from anchormap.models.patients import Patients
+from anchormap.nets.bounds import Bounds, hold
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import CLIP, Coding, encode, input_slices
+from anchormap.tables.encoding import Coding, encode, input_slices
 from anchormap.tables.filler import Filler, column_starts, learn_filler
 
 # A row costs the cube of its gaps, and every fold has a filler of its own. More rows would hardly move a fill.
@@ -43,11 +45,11 @@ def net_filler(patients: Patients, codings: tuple[Coding, ...], rows: Indices) -
     return learn_filler(codings, _values(codings, _with_gaps(codings, columns)))
 
 
-def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler | None) -> Matrix:
+def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler | None, bounds: Bounds) -> Matrix:
     """Gaps are filled after the rows are fetched, so that a hybrid of two rows is filled from its own values."""
     if filler is None:
-        return patients.matrix(codings, encode)
-    inputs = patients.matrix(codings, _with_gaps)
+        return hold(patients.matrix(codings, encode), codings, bounds)
+    inputs = hold(patients.matrix(codings, _with_gaps), codings, bounds)
     places = list(zip(codings, input_slices(codings).values(), pairwise(column_starts(codings)), strict=True))
     for part in chunks(len(inputs), width=4 * inputs.shape[1]):
         values = _values(codings, inputs[part])
@@ -55,6 +57,6 @@ def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler 
         for gaps, (coding, own, (start, stop)) in zip(np.isnan(values).T, places, strict=True):
             fills = expected[gaps, start:stop]
             if coding.levels is None:
-                fills = np.clip((fills - coding.mean) / coding.scale, -CLIP, CLIP)
+                fills = (fills - coding.mean) / coding.scale
             inputs[part][gaps, own.start : own.start + stop - start] = fills
-    return inputs
+    return hold(inputs, codings, bounds)

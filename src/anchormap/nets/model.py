@@ -21,6 +21,7 @@ from anchormap.models.outputs import NetInputs, Outputs
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.models.weights import ConvNet, Ensemble, Net, layer_weights
+from anchormap.nets.bounds import Bounds
 from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
 from anchormap.nets.gaps import filled_inputs
 from anchormap.runtime import Runtime
@@ -28,45 +29,47 @@ from anchormap.settings import Source
 from anchormap.tables.changes import changed_table
 from anchormap.tables.columns import typed_column
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import CLIP, Coding, input_slices, learn_coding
+from anchormap.tables.encoding import Coding, input_slices, learn_coding
 from anchormap.tables.filler import Filler
 
 LEAST_FIDELITY = 0.9
 
 
-def _input(coding: Coding) -> Input:
+def _input(coding: Coding, bounds: Bounds) -> Input:
     """A net's levels come commonest first."""
     if coding.levels is not None:
         return Input(coding, next(iter(coding.levels), ""))
-    low, high = coding.extent or (None, None)
-    return Input(coding, coding.median, low, high)
+    return Input(coding, coding.median, *bounds.get(coding.name, ()))
 
 
-def _terms(coding: Coding) -> list[tuple[float, list[Plain]]]:
-    """A feature's inputs, as `Coding.encode` makes them."""
+def _terms(coding: Coding, bounds: Bounds) -> list[tuple[float, list[Plain]]]:
+    """A feature's inputs, as `filled_inputs` makes them."""
     terms = [(1.0, [level_factor(coding, at)]) for at in range(len(coding.levels or ()))]
     if coding.levels is None:
-        reach = CLIP * float(np.nan_to_num(coding.scale, posinf=0))
-        factor = number_factor(
-            coding, low=coding.mean - reach, high=coding.mean + reach, base=coding.mean, fill=coding.median
-        )
-        terms = [(1 / coding.scale, [factor])]
+        low, high = bounds.get(coding.name, (coding.mean, coding.mean))
+        factor = number_factor(coding, low=low, high=high, base=coding.mean, fill=coding.median)
+        terms = [(1 / coding.scale, [factor | {"first": True}])]
     return terms + [(1.0, [gap_factor(coding)])] * coding.marks_gaps
 
 
 @dataclass(frozen=True)
 class Nets(Model):
     """An ensemble on a table's features. The `others` are the search's next best. Without a `filler`, a gap is
-    the median, or no level."""
+    the median, or no level. Numbers are `held` between bounds."""
 
     codings: tuple[Coding, ...]
     ensemble: Ensemble
     others: Sequence[Net | ConvNet] = field(default=(), metadata=UNSAVED_FIELD)
     search: pd.DataFrame | None = field(default=None, metadata=UNSAVED_FIELD)
     filler: Filler | None = field(default=None, kw_only=True)
+    held: Bounds = field(default_factory=dict, kw_only=True)
 
     def inputs(self, patients: Patients) -> Array:
-        return filled_inputs(patients, self.codings, self.filler)
+        return filled_inputs(patients, self.codings, self.filler, self.held)
+
+    def bounds(self) -> Bounds:
+        numbers = (each for each in self.codings if each.levels is None and np.isfinite(each.scale))
+        return {c.name: tuple(np.clip(self.held.get(c.name, c.clipped), *c.clipped).tolist()) for c in numbers}
 
     def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
         def embed_rows(frame: Source) -> Matrix:
@@ -97,7 +100,9 @@ class Nets(Model):
         """Only Cox nets of a table have one."""
         if not self.ensemble.is_cox or not self.codings:
             return []
-        inputs, terms = list(map(_input, self.codings)), [term for coding in self.codings for term in _terms(coding)]
+        bounds = self.bounds()
+        inputs = [_input(coding, bounds) for coding in self.codings]
+        terms = [term for coding in self.codings for term in _terms(coding, bounds)]
         return [
             [
                 Hazard(

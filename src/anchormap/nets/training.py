@@ -7,6 +7,7 @@ from anchormap.arrays import Array, Vector
 from anchormap.evaluation.resampling import Part
 from anchormap.models.patients import Patients
 from anchormap.models.weights import Ensemble
+from anchormap.nets.bounds import net_bounds
 from anchormap.nets.gaps import filled_inputs, net_filler
 from anchormap.nets.model import ImageNets, Nets
 from anchormap.nets.search import Recipe, search_nets
@@ -43,7 +44,8 @@ class NetLearner:
     def __call__(self, patients: Patients, target: Target, part: Part, runtime: Runtime) -> Nets:
         codings = input_codings(patients.columns.values(), part.training) if patients.images is None else ()
         filler = net_filler(patients, codings, part.training) if codings else None
-        inputs = filled_inputs(patients, codings, filler) if patients.images is None else patients.images
+        bounds = net_bounds(patients, codings, part.taught, target.person if isinstance(target, Outcome) else None)
+        inputs = filled_inputs(patients, codings, filler, bounds) if patients.images is None else patients.images
         periods = self.periods.get(part.number)
         recipe = replace(self.recipe, seed=self.recipe.seed * part.of + part.number, periods=periods)
         search = search_nets(inputs, target, part.training, part.validating, recipe, runtime)
@@ -58,5 +60,5 @@ class NetLearner:
             ensemble = replace(ensemble, competing=self._competing(target.other_causes, part, inputs, runtime))
         table = search.table.assign(explained=search.table.index < len(ensemble.nets))
         if patients.images is None:
-            return Nets(codings, ensemble, others, table, filler=filler)
+            return Nets(codings, ensemble, others, table, filler=filler, held=bounds)
         return ImageNets((), ensemble, others, table, inputs.shape[1:], self.image_column)

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
+from anchormap.people import inner_range
 from anchormap.plot.lookup import label_bins, lines_of, table_of
 from anchormap.plot.style import BLUE, COLUMN, MUTED, axes, colour_bar, line_count, with_gaps, wrapped
-from anchormap.regression.order_statistics import inner_range
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Result
 

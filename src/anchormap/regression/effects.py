@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.messages import FEW_ROWS
+from anchormap.people import count_people, inner_range
 from anchormap.regression.evidence import wide_ridge
 from anchormap.regression.fitting import Sample
 from anchormap.regression.formula import Formula
-from anchormap.regression.order_statistics import inner_range
 from anchormap.regression.pieces import Factor, Feature, Piece, Term
 from anchormap.regression.selection import Regression
 from anchormap.survival.cox import fit_cox
@@ -28,12 +28,12 @@ def value_names(coding: Coding, values: Sequence[float]) -> list[str]:
     return print_numbers(values, spread=coding.scale)
 
 
-def effect_grid(feature: Feature, values: Vector) -> list[float]:
+def effect_grid(feature: Feature, values: Vector, person: Indices | None) -> list[float]:
     """The levels, or the typical value and the knots but for the outermost, as far as these `values` reach."""
     if not (knots := feature.knots):
         levels = {feature.typical, *(float(factor.level or 0) for factor in feature.whole)}
-        return sorted(level for level in levels if (values == level).sum() >= FEW_ROWS)
-    low, high = inner_range(values)
+        return sorted(level for level in levels if count_people(values == level, person) >= FEW_ROWS)
+    low, high = inner_range(values, person)
     if not low < high:
         return []
     ends = next(iter(feature.simple), None)

@@ -83,6 +83,7 @@ class Sample:
             filler=replace(self.filler, unseen=tuple(at for at in range(len(codings)) if at not in used)),
             cuts=cuts,
             weights=np.ones(1) if cuts is None else period_weights(self.outcome, cuts),
+            holds_first=True,
         )
 
 

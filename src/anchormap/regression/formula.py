@@ -26,6 +26,9 @@ class Formula(Model):
     `baselines` has one for each stratum, and `competing` is the like model of the other causes. Where pieces hold in
     one period only, the `cuts` part the periods, and the one log risk is their mean by the `weights`. A very wide
     formula has no `covariance`.
+
+    One that `holds_first` fills gaps from numbers that are held at their bounds. Otherwise a number that no longer
+    counts itself would go on moving the fills, and with them the risk, either way.
     """
 
     codings: tuple[Coding, ...]
@@ -37,6 +40,7 @@ class Formula(Model):
     filler: Filler | None = None
     cuts: Vector | None = None
     weights: Vector = field(default_factory=lambda: np.ones(1))
+    holds_first: bool = False
 
     @cached_property
     def by_period(self) -> tuple[tuple[Piece, ...], Matrix]:
@@ -44,8 +48,22 @@ class Formula(Model):
         pieces, coefficients = by_periods(self.pieces, self.coefficients, len(self.weights))
         return pieces, coefficients.T
 
+    @cached_property
+    def _ends(self) -> Matrix:
+        """The furthest that any piece follows each feature, as (2, features)."""
+        ends = np.full((2, len(self.codings)), np.nan)
+        for factor in (factor for piece in self.pieces for factor in piece if factor.level is None):
+            low, high = ends[:, factor.feature]
+            ends[:, factor.feature] = np.fmin(low, factor.low), np.fmax(high, factor.high)
+        return np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
+
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        ends = zip(self.codings, *self._ends.tolist(), strict=True)
+        return {coding.name: (low, high) for coding, low, high in ends if np.isfinite(low)}
+
     def _piece_values(self, values: Matrix) -> Matrix:
         values = values[:, : len(self.codings)]
+        values = np.clip(values, *self._ends) if self.holds_first else values
         return piece_values(
             self.by_period[0], with_fills(values, None if self.filler is None else self.filler.expected(values))
         )
@@ -88,12 +106,13 @@ class Formula(Model):
             )
         if not (own := [factor for factor in factors if factor.level is None]):
             return Input(coding, coding.median)
-        return Input(coding, own[0].fill, min(each.low for each in own), max(each.high for each in own))
+        return Input(coding, own[0].fill, *self._ends[:, at].tolist())
 
     def _plain(self, factor: Factor) -> Plain:
         coding = self.codings[factor.feature]
         if factor.level is None:
-            return number_factor(coding, low=factor.low, high=factor.high, base=factor.base, fill=factor.fill)
+            plain = number_factor(coding, low=factor.low, high=factor.high, base=factor.base, fill=factor.fill)
+            return plain | {"first": self.holds_first}
         return gap_factor(coding) if factor.level == GAP else level_factor(coding, factor.level)
 
     def description(self) -> Description:

@@ -11,9 +11,9 @@ from itertools import accumulate, pairwise, product
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Matrix, Vector
-from anchormap.regression.order_statistics import inner_range
+from anchormap.nets.bounds import counted_range
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import CLIP, Coding, commonest_first
+from anchormap.tables.encoding import Coding, commonest_first
 from anchormap.tables.filler import column_starts
 
 KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
@@ -188,12 +188,9 @@ def _category(at: int, known: Vector, gap: dict[Factor, float], columns: range) 
     )
 
 
-def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float], filled: int) -> Feature:
-    """Knots are the rows' own values, unrounded, so they are the same in any unit. A value counts no further than the
-    inner range, whose ends no one row sets, nor beyond six standard deviations, as for the nets."""
-    typical, ends = float(np.quantile(known, 0.5, method="lower")), np.array(inner_range(known))
-    if len(np.unique(known)) > 2:
-        ends = np.clip(ends, coding.mean - CLIP * coding.scale, coding.mean + CLIP * coding.scale)
+def _number(at: int, known: Vector, ends: tuple[float, float], gap: dict[Factor, float], filled: int) -> Feature:
+    """Knots are the rows' own values, unrounded, so they are the same in any unit."""
+    typical = float(np.quantile(known, 0.5, method="lower"))
     if not ends[0] < ends[1]:
         return Feature(at, typical, {}, gap, {})
     inner = np.clip(np.quantile(known, KNOTS, method="nearest"), *ends).tolist()
@@ -217,7 +214,7 @@ def _number(at: int, known: Vector, coding: Coding, gap: dict[Factor, float], fi
     return Feature(at, typical, whole, gap, simple, tuple(between(*pair) for pair in pairwise(knots)), tuple(shares))
 
 
-def make_features(codings: Sequence[Coding], values: Matrix) -> list[Feature]:
+def make_features(codings: Sequence[Coding], values: Matrix, person: Indices | None = None) -> list[Feature]:
     """From the training rows. The typical row has each number's median, and each category's commonest level."""
     features, starts = [], [len(codings) + start for start in column_starts(codings)]
     for at, coding in enumerate(codings):
@@ -228,7 +225,7 @@ def make_features(codings: Sequence[Coding], values: Matrix) -> list[Feature]:
         else:
             columns = range(starts[at], starts[at + 1])
             features.append(
-                _number(at, known, coding, gap, columns[0])
+                _number(at, known, counted_range(values[:, at], coding, person), gap, columns[0])
                 if coding.levels is None
                 else _category(at, known, gap, columns)
             )

@@ -122,7 +122,7 @@ def _prepared(chosen: Sequence[Column], outcome: Outcome, rows: Indices, imputat
     codings = tuple(learn_coding(column, rows) for column in chosen)
     values = feature_values(codings, [column.take(rows) for column in chosen])
     sample = Sample(learn_filler(codings, values), values, outcome.take(rows), imputations)
-    return sample, make_catalogue(make_features(codings, values))
+    return sample, make_catalogue(make_features(codings, values, sample.outcome.person))
 
 
 def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices) -> bool:

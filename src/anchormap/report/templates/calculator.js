@@ -33,19 +33,12 @@ const fillWords = ({ column, levels, start, is_yes_or_no }, answers) => {
   return `most likely \u2068${levels[chances.indexOf(best)]}\u2069 (${percent(best)})`;
 };
 
-// No term lets a number count as further out than its own limits.
-const factors = models.flatMap(({ causes }) => causes.flatMap(({ terms }) => terms.flatMap(([, own]) => own)));
-const counted = (column, value) => {
-  const own = factors.filter((each) => each.column === column && "low" in each);
-  return held(value, Math.min(...own.map(({ low }) => low)), Math.max(...own.map(({ high }) => high)));
-};
-
 const noteOn = (input, { value, fault, gap }, answers) => {
   if (fault) return fault;
   if (gap) return `${gap}: used ${fillWords(input, answers)}.`;
   if (!(value < Number(input.low) || value > Number(input.high))) return "";
-  const used = counted(input.column, value);
-  return `Outside its range: used ${used === value ? "as typed" : short(used)}.`;
+  const used = mean(models.map(({ causes }) => counted(causes.flatMap(factorsOf), input.column, value)));
+  return `Outside its range: used ${short(used)}.`;
 };
 
 const answersOf = (row) => models.map(({ causes }) => causes.map((cause) => answerOf(cause, row)));

@@ -43,9 +43,18 @@ const outputsOf = ({ layers, head, style }, terms) => {
   return through(head, style === "unit" ? units.map((unit) => unit / Math.max(Math.hypot(...units), 1e-12)) : relu(units));
 };
 
+// No term lets a number count as further out than its own limits. With none, it stays as it is.
+const counted = (factors, column, value) => {
+  const own = factors.filter((each) => each.column === column && "low" in each);
+  return value === null || !own.length ? value : held(value, Math.min(...own.map(({ low }) => low)), Math.max(...own.map(({ high }) => high)));
+};
+const factorsOf = ({ terms }) => terms.flatMap(([, own]) => own);
+
 // One cause's log risk in each period. A level that it never saw is a gap.
 const answerOf = (cause, given) => {
   const row = new Map(cause.levels.map(([column, levels]) => [column, !levels || levels.includes(given.get(column)) ? given.get(column) : null]));
+  const heldFirst = factorsOf(cause).filter(({ first }) => first);
+  row.forEach((value, column) => row.set(column, counted(heldFirst, column, value)));
   const fills = cause.filler ? fillsOf(cause.filler, row) : [];
   const terms = cause.terms.map(([weight, factors]) => factors.reduce((product, factor) => product * factorOf(factor, row, fills), weight));
   const outputs = cause.nets.map((net) => outputsOf(net, terms));

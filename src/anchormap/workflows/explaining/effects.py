@@ -19,7 +19,10 @@ def model_effects(regression: Regression, net: Model, horizon: float) -> Iterato
     """Each model's view of the typical row as one feature changes. With strata there is no one risk. A feature that
     was screened out is at its median, or unknown."""
     features = [each for each in regression.catalogue.features if each.whole][:MOST_EFFECTS]
-    grids = {each.at: effect_grid(each, regression.sample.features[:, each.at]) for each in features}
+    grids = {
+        each.at: effect_grid(each, regression.sample.features[:, each.at], regression.sample.outcome.person)
+        for each in features
+    }
     rows = np.concatenate([regression.typical, *(varied(regression.typical, at, grid) for at, grid in grids.items())])
     values = {
         each.name: (np.full(len(rows), np.nan if each.levels else each.median), each.levels)
