@@ -18,12 +18,10 @@ def other():
     return am.datasets.simulate_cohort(600, seed=7)
 
 
-@pytest.mark.parametrize(
-    ("factor", "said"), [(30.4375, "divide the times by 30.4"), (1 / 12, "multiply the times by 12")]
-)
-def test_another_unit_of_time_is_refused_with_its_factor(trained, other, factor, said):
+@pytest.mark.parametrize("factor", [30.4375, 1 / 12])
+def test_another_unit_of_time_is_asked_about(trained, other, factor):
     table = other.assign(time=factor * other["time"])
-    with pytest.raises(am.InputError, match=said):
+    with pytest.raises(am.InputError, match="convert these times.*--same-units"):
         trained.validate(table)
     assert "miscalibrated" in codes(trained.validate(table, same_units=True))
 

@@ -131,7 +131,7 @@ def smooth_calibration(free: Vector, outcome: Outcome, moment: float) -> SmoothC
     """
     outcome, is_competing = outcome.pooled, outcome.competing.any()
     rows, early = outcome.until(moment)
-    events = (early.event & (early.time > early.origin)).sum()
+    events = early.without(early.time <= early.origin).events
     # Risks of 0 and 1 have no log hazard, and the nearest that do would decide the fit.
     predicted = log_hazard(np.clip(free, 1e-4, 1 - 1e-4))
     if events < LEAST_EVENTS or not np.ptp(predicted) > 1e-6 or (is_competing and outcome.entry is not None):

@@ -62,7 +62,8 @@ class Confirming:
 
     @cached_property
     def grids(self) -> list[list[float]]:
-        return [effect_grid(each, self.values[:, each.at]) for each in self.regression.catalogue.features]
+        features, person = self.regression.catalogue.features, self.sample.outcome.person
+        return [effect_grid(each, self.values[:, each.at], person) for each in features]
 
     @cached_property
     def typical(self) -> Matrix:

@@ -3,32 +3,67 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from anchormap.files.table import Table, name_key
+from anchormap.files.units import unit_key
 from anchormap.files.words import TRUTH
 from anchormap.messages import InputError, listing
 from anchormap.tables.encoding import Coding
+from anchormap.tables.printing import in_units, printed_form
 from anchormap.tables.rereading import reread_column
+
+
+def _coding(name: str, codings: Sequence[Coding]) -> Coding | None:
+    by_name = {name_key(each.name): each for each in codings} | {each.name: each for each in codings}
+    return by_name.get(name) or by_name.get(name_key(name))
+
+
+def _number(value: str, coding: Coding) -> float:
+    """In the column's own unit, which may be written out. Nothing is converted."""
+    before, _, after = printed_form(coding.unit, label=coding.name)
+    text = str(TRUTH.get(value.lower(), value)) if coding.extent == (0, 1) else value
+    column = reread_column(Table("--set", {coding.name: pa.array([text or None], pa.string())}), coding)
+    start, unit = f"--set gives '{value}' for '{coding.name}', which", before + after.strip()
+    if column.odd_words:
+        raise InputError(f"{start} holds numbers.")
+    if column.unit and unit_key(column.unit) not in (unit_key(unit), unit_key(coding.unit)):
+        fact = f"is in {unit}" if unit else "declares no unit"
+        raise InputError(f"{start} {fact}. Give the number as the table has it, such as {coding.median:g}.")
+    if column.impossible is not None:
+        raise InputError(f"{start} is declared to lie from {coding.possible[0]:g} to {coding.possible[1]:g}.")
+    return float(column.values[0])
+
+
+def _level(value: str, coding: Coding) -> str | None:
+    column = reread_column(Table("--set", {coding.name: pa.array([value or None], pa.string())}), coding)
+    if column.pooled or (column.known[0] and coding.codes(column)[0] < 0):
+        held = listing(coding.levels or (), most=12)
+        raise InputError(f"--set gives '{value}' for '{coding.name}', which holds {held}.")
+    return (coding.levels or ())[coding.codes(column)[0]] if column.known[0] else None
 
 
 def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Coding]) -> Table:
     """The rows with the what-if's values, each of which must be one that its column can hold."""
-    by_name = {name_key(each.name): each for each in codings} | {each.name: each for each in codings}
     columns = dict(table.columns)
     for name, value in changes.items():
-        if (coding := by_name.get(name) or by_name.get(name_key(name))) is None:
+        if (coding := _coding(name, codings)) is None:
             used = listing((each.name for each in codings), most=20)
             raise InputError(f"--set names '{name}', which the model doesn't use. It uses {used}.")
-        is_yes_or_no = coding.levels is None and coding.extent == (0, 1)
-        text = str(TRUTH.get(value.lower(), value)) if is_yes_or_no else value
-        cells = pa.array([text or None] * len(table), pa.string())
-        column = reread_column(Table(table.name, {coding.name: cells}), coding)
-        if coding.levels is None and column.odd_words:
-            raise InputError(f"--set gives '{value}' for '{coding.name}', which holds numbers.")
-        if coding.levels is not None and (column.pooled or (column.known[0] and coding.codes(column)[0] < 0)):
-            held = listing(coding.levels, most=12)
-            raise InputError(f"--set gives '{value}' for '{coding.name}', which holds {held}.")
-        typed = cells if coding.levels else pa.array(column.values, from_pandas=True)
-        columns[table.match(coding.name) or coding.name] = typed
+        cell, kind = (_number, pa.float64()) if coding.levels is None else (_level, pa.string())
+        cells = pa.array([cell(value, coding)] * len(table), kind, from_pandas=True)
+        columns[table.match(coding.name) or coding.name] = cells
     return replace(table, columns=columns)
+
+
+def as_used(changes: Mapping[str, str], codings: Sequence[Coding]) -> dict[str, str]:
+    """A what-if's values as they were read, each with its unit. A gap is empty."""
+
+    def said(value: str, coding: Coding | None) -> str:
+        if coding is None or coding.levels is not None:
+            return value if coding is None else _level(value, coding) or ""
+        number = _number(value, coding)
+        return "" if np.isnan(number) else in_units(number, printed_form(coding.unit, label=coding.name), 12)
+
+    return {name: said(value, _coding(name, codings)) for name, value in changes.items()}

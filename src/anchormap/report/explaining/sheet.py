@@ -84,7 +84,7 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
         "risks": [] if curve is None else curve[curve["time"].isin(horizons)].to_dict("records"),
         "parts": _parts(own, horizons),
         "positions": own[Tables.POSITIONS].to_dict("records"),
-        "changed": tables[Tables.WHAT_IF].iloc[at]["log_risk"] if Tables.WHAT_IF in tables else None,
+        "changed": tables[Tables.WHAT_IF].iloc[at].to_dict() if Tables.WHAT_IF in tables else None,
         "moves": _moves(own),
         "pictures": list(_pictures(result, own, f"row{at + 1:02}", line["id"])),
     }

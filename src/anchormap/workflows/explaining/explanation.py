@@ -49,7 +49,7 @@ class Explanation(Explained):
         history: Source = None,
         landmark: object = (),
     ) -> pd.DataFrame:
-        """Place new rows along the anchors, with the columns of `rows`, then `log_risk` and each `risk_T`.
+        """Place new rows along the anchors, with the columns of `rows`, then `log_risk`, each `risk_T`, and `notes`.
 
         Args:
             table: A frame or a file, with the first table's columns in any order.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,13 +22,16 @@ from anchormap.models.outputs import Answer
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
 from anchormap.models.updated import Update, Updated
+from anchormap.nets.bounds import Bounds
 from anchormap.options import flag
+from anchormap.people import one_row_each
 from anchormap.regression.formula import Formula
 from anchormap.survival.horizons import given_horizons
 from anchormap.tables.columns import typed_column
 from anchormap.tables.encoding import Coding, learn_coding
 from anchormap.tables.feature_rows import FeatureRows
 from anchormap.tables.ids import read_ids
+from anchormap.tables.notes import joined_notes, remarks
 from anchormap.tables.rereading import require_columns, reread_column
 from anchormap.tables.split import Role
 from anchormap.workflows.explaining.cohort import Cohort
@@ -54,11 +58,12 @@ class AnchoredModel:
 
 @dataclass(frozen=True)
 class Answered:
-    """Some rows with their `predictions`, and their `projections` as (rows, anchors)."""
+    """Some rows with their `predictions`, and their `projections` as (rows, anchors), and their `notes`."""
 
     patients: Patients
     predictions: Predictions
     projections: Matrix
+    notes: Array
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,20 @@ class FittedAnchors:
         projections = pool([project(own.embedding, each.directions, center=each.center) for each, own in pairs], None)
         is_answered = self.chosen(given) == "net" and not self.updates
         predictions = pool_predictions(outputs, None) if is_answered else self.model(given).predict(patients)
-        return Answered(patients, predictions, projections)
+        return Answered(patients, predictions, projections, self._notes(patients, given))
+
+    def _notes(self, patients: Patients, given: NewRows) -> Array:
+        """What was filled in, held or unseen on each row. Of the folds' bounds, the nearest is named."""
+        models = [self._first_model(given)] if self.chosen(given) == "formula" else [each.model for each in self.models]
+        held: Bounds = {}
+        for name, (low, high) in (each for model in models for each in model.bounds().items()):
+            least, most = held.get(name, (low, high))
+            held[name] = max(low, least), min(high, most)
+        codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
+        said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
+        if self.strata is not None and patients.stratum is not None:
+            said = chain(said, [(f"{self.strata.name} has no baseline hazard", patients.stratum < 0)])
+        return joined_notes(said, patients.size)
 
     def lines(self, ids: Array, answered: Answered, horizons: Sequence[float]) -> pd.DataFrame:
         """What `apply` writes."""
@@ -171,7 +189,8 @@ class FittedAnchors:
             require_times(predictions.curves, horizons)
             values = 1 - predictions.curves.survival(rows, np.array(sorted(horizons)))
             risks |= {risk_name(horizon): own for horizon, own in zip(sorted(horizons), values.T, strict=True)}
-        return beside({"id": ids, "split": "new"}, dict(zip(self.anchors, answered.projections.T, strict=True)), risks)
+        placed = dict(zip(self.anchors, answered.projections.T, strict=True))
+        return beside({"id": ids, "split": "new"}, placed, risks | {"notes": answered.notes})
 
     def place(
         self, request: Request, given: NewRows, start: int = 0, device: str = "cpu"
@@ -234,6 +253,7 @@ def _background(cohort: Cohort, seed: int) -> Indices:
     """With weights, rows are drawn by them."""
     rows = training if len(training := cohort.rows(Role.TRAIN)) else cohort.order
     rows = rows[cohort.target.known[rows] | (not len(training))]
+    rows = one_row_each(rows, cohort.target.person)
     if (outcome := cohort.outcome) is None or outcome.weight is None:
         return sample(rows, BACKGROUND_ROWS, seed=seed)
     shares = np.cumsum(outcome.weight[rows]) / outcome.weight[rows].sum()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from anchormap.arrays import PRIVATE_FIELD, Mask, Matrix, Vector
+from anchormap.arrays import PRIVATE_FIELD, Array, Mask, Matrix, Vector
 from anchormap.tables.feature_rows import FeatureRows
 
 
@@ -18,3 +18,4 @@ class KnownCohort:
     projections: Matrix | None = field(default=None, metadata=PRIVATE_FIELD)
     times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     taught: Mask | None = field(default=None, metadata=PRIVATE_FIELD)
+    ids: Array | None = field(default=None, metadata=PRIVATE_FIELD)

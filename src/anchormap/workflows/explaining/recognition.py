@@ -1,17 +1,16 @@
 """Whether a validation cohort is one that can judge the model: of other patients, on the same scale of time."""
 
 from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from anchormap.arrays import Array, Mask, Matrix
+from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
-from anchormap.files.units import unit_key
+from anchormap.files.units import is_time_unit, unit_key
 from anchormap.messages import InputError
+from anchormap.people import count_people
 from anchormap.regression.pieces import feature_values
 from anchormap.survival.curves import event_free
 from anchormap.survival.outcome import Outcome
@@ -23,17 +22,11 @@ from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.known_cohorts import KnownCohort
 from anchormap.workflows.explaining.settings import NewRows
 
-DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 30.4375, "years": 365.25}
 # Weeks and months, the closest units, are 4.3 apart. A cohort may well be that much sicker, or followed that much
-# longer, but hardly both by chance in the way that another unit would give.
-BOTH_APART, EVENTS_APART, FOLLOW_UP_APART = 3.3, 15, 1.5
-MOSTLY_DISTINCT = 0.02
-
-
-def _keys(values: Matrix) -> Array:
-    """One for each row, whatever a file has done to the last digits."""
-    mantissas, powers = np.frexp(np.nan_to_num(values, nan=-1e300))
-    return pd.util.hash_pandas_object(pd.DataFrame(np.ldexp(mantissas.round(5), powers)), index=False).to_numpy()
+# longer, but hardly both.
+BOTH_APART = 3.3
+# If more new rows than this would equal an old one by chance, their features alone don't tell patients apart.
+BY_CHANCE = 0.02
 
 
 def known_cohorts(result: Explained, given: NewRows) -> tuple[KnownCohort, ...]:
@@ -50,6 +43,7 @@ def known_cohorts(result: Explained, given: NewRows) -> tuple[KnownCohort, ...]:
         projections=result.rows[list(fitted.anchors)].to_numpy(float),
         times=fitted.times,
         taught=result.rows["split"].isin(["train", "validation"]).to_numpy() | all_taught,
+        ids=result.rows["id"].to_numpy(object),
     )
     return (first,)
 
@@ -76,26 +70,43 @@ def remembered(
         features = FeatureRows.of(
             [replace(columns[at], values=each) for at, each in zip(own, values.T, strict=True)], len(table)
         )
-    return KnownCohort(len(table), curve, features, projections, outcome.time, outcome.known)
+    return KnownCohort(len(table), curve, features, projections, outcome.time, outcome.known, result.fitted.ids(table))
 
 
-def _both(
-    result: Explained, cohort: KnownCohort, table: Table, outcome: Outcome, projections: Matrix
-) -> tuple[Matrix, Matrix]:
-    """The known rows and the new ones, by their features or else their projections. Where those don't tell rows
-    apart, by their follow-up too; but only there, since the same patients may come back with more of it."""
-    before, now = np.asarray(cohort.projections).round(4), projections.round(4)
-    if cohort.features is not None:
-        own, values = _shared(result, cohort.features, table)
-        before, now = (cohort.features.values[:, own], values) if own else (before, now)
-    if cohort.times is None or pd.Series(_keys(before)).duplicated().mean() < MOSTLY_DISTINCT:
-        return before, now
-    return np.column_stack([before, cohort.times]), np.column_stack([now, outcome.time])
+def _kinds(before: Matrix, now: Matrix) -> tuple[Indices, Indices]:
+    """A number for each known row and each new one. Equal rows share it, whatever a file did to their last digits."""
+    mantissas, powers = np.frexp(np.nan_to_num(np.vstack([before, now]), nan=-1e300))
+    kinds = np.unique(np.ldexp(mantissas.round(5), powers), axis=0, return_inverse=True)[1]
+    return kinds[: len(before)], kinds[len(before) :]
+
+
+def _coincidence(kinds: Indices) -> float:
+    """The chance that two of these rows are equal."""
+    sizes = np.bincount(kinds).astype(float)
+    return float(sizes @ (sizes - 1)) / max(len(kinds) * (len(kinds) - 1), 1)
+
+
+def _by_chance(rows: Matrix) -> float:
+    """The chance that a stranger equals one of these people: as often as they equal each other, or as independent
+    columns would."""
+    by_column = np.prod([_coincidence(pd.factorize(each, use_na_sentinel=False)[0]) for each in rows.T])
+    return min(1.0, len(rows) * max(float(by_column), _coincidence(_kinds(rows, rows[:0])[0])))
+
+
+def _shares_ids(before: Matrix, now: Matrix, old: Array, ids: Array) -> bool:
+    """Whether ids mean the same people in both, and are not just two hospitals' row numbers: under most of those that
+    both have, a row is equal, beyond the share that chance would give."""
+    known, new = (pd.MultiIndex.from_arrays(pair) for pair in zip((old, ids), _kinds(before, now), strict=True))
+    if not (shared := new[pd.Index(ids).isin(old)]).size:
+        return False
+    agreeing = pd.Series(shared.isin(known)).groupby(shared.get_level_values(0)).any().mean()
+    return bool(agreeing > (1 + _coincidence(known.get_level_values(1).to_numpy())) / 2)
 
 
 def _is_whole(cohort: KnownCohort, outcome: Outcome) -> bool:
-    """A model that was sent alone can know only a whole cohort again, by the observed curve."""
-    if (curve := cohort.curve) is None or len(outcome) != cohort.size:
+    """A model that was sent alone holds no row and no id. It knows only a whole cohort again, by the observed curve."""
+    sizes = len(outcome), count_people(np.ones(len(outcome), bool), outcome.person)
+    if (curve := cohort.curve) is None or cohort.size not in sizes:
         return False
     return bool(np.allclose(1 - event_free(outcome.take(outcome.known)).at(curve["time"].to_numpy()), curve["risk"]))
 
@@ -103,22 +114,29 @@ def _is_whole(cohort: KnownCohort, outcome: Outcome) -> bool:
 def recognise(
     result: Explained, cohort: KnownCohort, table: Table, outcome: Outcome, projections: Matrix
 ) -> tuple[Mask, Mask]:
-    """Which rows a known cohort had, and which of them taught the model. Ids don't count: they may have been
-    replaced, or be another hospital's row numbers.
-
-    Where the features are few and coarse, new patients equal old ones by chance, about as often as the old ones
-    equal each other (Good 1953). So rows are recognised only if far more match than that.
-    """
-    whole = np.full(len(table), _is_whole(cohort, outcome))
+    """The rows of the people whom a known cohort had, and of those who taught the model: by their ids, and by rows
+    with equal features or else equal projections. Follow-up is compared only where those are too coarse, since the
+    same patients may come back with more of it."""
+    whole, ids = np.full(len(table), _is_whole(cohort, outcome)), result.fitted.ids(table)
     if cohort.taught is None:
         return whole, whole
-    before, now = map(_keys, _both(result, cohort, table, outcome, projections))
-    sizes = pd.Series(before).value_counts()
-    lone = int(np.isin(now, sizes.index[sizes == 1]).sum())
-    chance = min(1, (4 * (sizes == 2).sum() + 1e-3) / len(before))
-    if scipy.stats.binom.sf(lone - 1, len(now), chance) > 0.01 and not whole.any():
-        return whole, whole
-    return np.isin(now, before), np.isin(now, before[cohort.taught])
+    before, now = np.asarray(cohort.projections).round(4), projections.round(4)
+    if cohort.features is not None and (shared := _shared(result, cohort.features, table))[0]:
+        before, now = cohort.features.values[:, shared[0]], shared[1]
+    old = np.arange(len(before)) if cohort.ids is None else cohort.ids
+    pairs = [(before, now)] + ([] if cohort.times is None else [(cohort.times[:, None], outcome.time[:, None])])
+    by_id = result.fitted.id_column is not None and any(_shares_ids(*pair, old, ids) for pair in pairs)
+    firsts = ~pd.Index(old).duplicated()
+    if _by_chance(before[firsts]) > BY_CHANCE:
+        before, now = map(np.hstack, zip(*pairs, strict=True))
+    (known, new), expected = _kinds(before, now), _by_chance(before[firsts]) * len(set(ids))
+    # Ten standard deviations past chance, which strangers reach less than once in a hundred times (Chebyshev).
+    by_row = whole.any() or len(set(ids[np.isin(new, known)])) > expected + 10 * np.sqrt(expected)
+
+    def among(rows: Mask | slice) -> Mask:
+        return pd.Index(ids).isin([*ids[np.isin(new, known[rows]) & by_row], *(old[rows] if by_id else ())])
+
+    return among(slice(None)), among(cohort.taught)
 
 
 def _slower(first: pd.DataFrame, outcome: Outcome) -> float:
@@ -130,24 +148,18 @@ def _slower(first: pd.DataFrame, outcome: Outcome) -> float:
 
 
 def require_time_unit(result: Explained, read: OutcomeReading, *, same_units: bool) -> None:
-    """Refuse follow-up that says that it is in another unit, or that is stretched as a whole."""
-    unit = unit_key(result.summary["time_unit"])
-    if unit in DAYS and unit_key(read.unit) in set(DAYS) - {unit}:
-        raise InputError(f"The follow-up here is in {read.unit}, and the model's is in {unit}. Convert it.")
+    """Declared units decide. Without them, follow-up that is stretched as a whole is asked about."""
+    if is_time_unit(unit := result.summary["time_unit"]) and is_time_unit(read.unit):
+        if unit_key(unit) != unit_key(read.unit):
+            raise InputError(f"The follow-up here is in {read.unit}, and the model's is in {unit}. Convert it.")
+        return
     if same_units or (first := result.tables.get(Tables.COHORT_CURVE)) is None:
         return
     outcome, before = read.outcome.take(read.outcome.known), result.summary["follow_up"]
-    longer, slower = outcome.time.max() / before, _slower(first, outcome)
-    stretch, pace = (longer, slower) if slower > 1 else (1 / longer, 1 / slower)
-    if min(stretch, pace) < BOTH_APART and (pace < EVENTS_APART or stretch < FOLLOW_UP_APART):
-        return
-    pairs = [(ours, theirs) for ours, theirs in permutations(DAYS, 2) if unit not in DAYS or ours == unit]
-    seen = np.sqrt(longer * slower) if stretch > pace / 2 else slower
-    ours, theirs = min(pairs, key=lambda pair: abs(np.log(DAYS[pair[0]] / DAYS[pair[1]] / seen)))
-    factor = DAYS[ours] / DAYS[theirs]
-    raise InputError(
-        f"The unit of time seems to have changed: follow-up here runs to {outcome.time.max():,.4g} and the model's to "
-        f"{before:,.4g}, and events come {pace:.0f} times as {'slowly' if slower > 1 else 'fast'}. If this is in "
-        f"{theirs} and the model in {ours}, {'divide' if factor > 1 else 'multiply'} the times by "
-        f"{max(factor, 1 / factor):.5g}. If the unit is the same, give --same-units."
-    )
+    stretches = outcome.time.max() / before, _slower(first, outcome)
+    if min(stretches) > BOTH_APART or max(stretches) < 1 / BOTH_APART:
+        raise InputError(
+            f"Follow-up here runs to {outcome.time.max():,.4g} and the model's to {before:,.4g}, and events take "
+            f"{stretches[1]:.2g} times as long to come. If the unit of time differs, convert these times to the "
+            "model's. If it is the same, give --same-units."
+        )

@@ -45,7 +45,7 @@ def _require_updatable(result: Explained, trial: Trial, settings: ValidateSettin
     if log_risk_of(trial.answered.predictions, np.arange(1)) is None:
         raise InputError(f"There are no predictions to update. {model.way_to_predictions}".strip())
     outcome = trial.judge.outcome
-    if (events := int((outcome.event & (outcome.time > outcome.origin)).sum())) < LEAST_EVENTS:
+    if (events := outcome.without(outcome.time <= outcome.origin).events) < LEAST_EVENTS:
         raise InputError(
             f"An update needs {LEAST_EVENTS} events among rows that the model hasn't learned from, and "
             f"{trial.table.name} has {count(events, 'such event')}. Validate without --update."
@@ -69,8 +69,8 @@ def _changes(trial: Trial, strata: Coding | None, before: Curves | None, after: 
         risks = [
             times * np.nan if each is None else 1 - mean_curve(each, own, times, outcome) for each in (before, after)
         ]
-        events = int(outcome.event[own].sum())
-        lines += [(name, len(own), events, events >= STRATUM_EVENTS, *line) for line in zip(times, *risks, strict=True)]
+        people, events = outcome.take(own).people, outcome.take(own).events
+        lines += [(name, people, events, events >= STRATUM_EVENTS, *line) for line in zip(times, *risks, strict=True)]
     return pd.DataFrame(lines, columns=Tables.UPDATE_RISKS.columns)
 
 

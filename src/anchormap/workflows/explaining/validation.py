@@ -19,6 +19,7 @@ from anchormap.messages import InputError
 from anchormap.models.given_times import at_known_times
 from anchormap.models.patients import Request
 from anchormap.models.predictions import ConditionalCurves, Curves, Predictions, log_risk_of
+from anchormap.people import count_people
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.cox import hazard_ratio
@@ -30,6 +31,7 @@ from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding
 from anchormap.tables.feature_rows import described_alike
 from anchormap.tables.rereading import reread_column
+from anchormap.tables.selection import chosen_rows
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.fitted import Answered
 from anchormap.workflows.explaining.later_history import asked_landmarks, follow, judged_rows
@@ -98,7 +100,10 @@ def _horizons(result: Explained, outcome: Outcome, given: object) -> tuple[float
     """The result's own, as far as this cohort was followed."""
     known, end = outcome.take(outcome.known), float(np.nanmax(outcome.time))
     saved = [] if result.is_cause_specific else result.horizons(given)
-    usable = tuple(horizon for horizon in saved if known.n_at_risk(np.array([horizon]))[0] >= LEAST_TOP_ROWS)
+    entry = -np.inf if known.entry is None else known.entry
+    usable = tuple(
+        at for at in saved if count_people((entry < at) & (at <= known.time), known.person) >= LEAST_TOP_ROWS
+    )
     unit, last = result.summary["time_unit"], result.summary["follow_up"]
     return (
         given_horizons(given, outcome.origin, end, "this cohort's follow-up")
@@ -125,15 +130,15 @@ def _anchors_elsewhere(result: Explained, table: Table, projections: Matrix, out
     tops = list((projections >= reference.cuts).T & outcome.known)
     likeness = np.full(len(tops), np.nan) if reference.profiles is None else reference.profiles.likeness(table, tops)
     for at, anchor in enumerate(result.anchors.to_dict("records")):
-        now, top = projections[:, at], tops[at][outcome.known]
+        now, top = projections[:, at], count_people(tops[at], outcome.person)
         known = outcome.known & ~np.isnan(now)
         period, x, own = telling_period(anchor), now[known], outcome.take(known)
         if period and len((trends := Trends(own)).cuts):
             rows, own = trends.ends[period == "late_"]
             x = x[rows]
         *ratio, p_value = astuple(hazard_ratio(x, own, per=reference.spreads[at]))
-        alike = likeness[at] if top.sum() >= LEAST_TOP_ROWS else np.nan
-        figures = [top.sum(), top.sum() / max(len(top), 1), alike, *ratio, p_value]
+        alike = likeness[at] if top >= LEAST_TOP_ROWS else np.nan
+        figures = [top, top / max(outcome.people, 1), alike, *ratio, p_value]
         before = [anchor[f"{period}hazard_ratio"], period.rstrip("_") or "all"]
         lines.append([anchor["anchor"], anchor["description"], "", *figures, *before])
     found = pd.DataFrame(lines, columns=Tables.ANCHORS_ELSEWHERE.columns)
@@ -155,14 +160,16 @@ def _characteristics(result: Explained, table: Table, rows: Indices) -> pd.DataF
 
 def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
     """The outcomes of the other rows, or of none if too few events are left to judge by."""
-    is_enough = not seen.any() or (outcome.event & ~seen).sum() >= LEAST_TOP_ROWS
+    is_enough = not seen.any() or outcome.without(seen).events >= LEAST_TOP_ROWS
     return outcome.without(seen | (not is_enough))
 
 
 def _read(
     result: Explained, source: Source, settings: ValidateSettings
 ) -> tuple[Table, OutcomeReading, OutcomeColumns]:
-    table = read_table(source, settings).declaring(Reading(missing=result.summary["settings"].get("missing")).codes)
+    table = chosen_rows(read_table(source, settings), settings.where).declaring(
+        Reading(missing=result.summary["settings"].get("missing")).codes
+    )
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
     landmarks = asked_landmarks(history := result.fitted.history, settings)
     if history is None:
@@ -233,11 +240,11 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         **run_summary("validate", settings.summary() | columns.summary(), runtime),
         "table": table.name,
         "before": result.summary["table"],
-        "noun": "row" if outcome.person is not None and result.noun == "patient" else result.noun,
+        "noun": result.noun,
         "model": result.model_name(settings),
         "outcome": read.sentence,
-        "rows": len(rows),
-        "events": int(outcome.event.sum()),
+        "rows": outcome.people,
+        "events": outcome.events,
         "time_unit": result.summary["time_unit"] or read.unit,
         "horizons": list(horizons),
         "design": design,
@@ -251,7 +258,10 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     # An update gives baselines to the strata that lack one.
     idle = (Code.NEW_COLUMNS, Code.DESIGN) if settings.update else (Code.NEW_COLUMNS,)
     notices += [each for each in answered.patients.notices if each.code not in idle]
-    notices += [*table.notices, *validation_cautions(result.bearing(settings), summary, int(taught.sum()))]
+    notices += [
+        *table.notices,
+        *validation_cautions(result.bearing(settings), summary, count_people(taught, outcome.person)),
+    ]
     if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
     has_several = fitted.history is not None and len(fitted.history.landmarks) > 1

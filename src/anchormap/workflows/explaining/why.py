@@ -21,7 +21,7 @@ from anchormap.models.predictions import Predictions
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
-from anchormap.tables.changes import changed_table
+from anchormap.tables.changes import as_used, changed_table
 from anchormap.tables.columns import number_column
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import encode
@@ -189,7 +189,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         "of": "explain",
         "model": result.model_name(settings),
         "table": result.summary["table"],
-        "changes": settings.changes,
+        "changes": as_used(settings.changes, model.codings),
         "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
         "names": {column: name for column, name in labels.items() if column != name},

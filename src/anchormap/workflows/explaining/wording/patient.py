@@ -14,6 +14,8 @@ from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import SheetSummary
 
 SENTENCES = 20
+# About two lines. The sheet has a row's notes whole.
+NOTE_LENGTH = 200
 _INHERITED = (Code.NO_SIGNAL, Code.LEAK, Code.EVENT_VALUE, Code.LATE_ENTRY, Code.MISCALIBRATED, Code.UNFAITHFUL)
 
 
@@ -40,6 +42,10 @@ def _outlook(line: Line, summary: SheetSummary) -> str:
     )
 
 
+def _noted(line: Line) -> str:
+    return f" Notes: {shorten(line['notes'], NOTE_LENGTH)}." if line["notes"] else ""
+
+
 def patient_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
     findings, parts = [], tables[Tables.ATTRIBUTIONS]
     for at, line in enumerate(tables[Tables.ROWS].head(SENTENCES).to_dict("records")):
@@ -48,9 +54,12 @@ def patient_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) 
         for word, side in (("Raised", own["contribution"] > 0), ("Lowered", own["contribution"] < 0)):
             if names := [summary["names"].get(name, name) for name in own["feature"][side].head(2)]:
                 sentence += f" {word} most by {listing(names)}."
+        sentence += _noted(line)
         if summary["changes"]:
             changes = listing((f"{name} = {to or 'missing'}" for name, to in summary["changes"].items()), quote=False)
-            sentence += f" With {changes}: {_outlook(tables[Tables.WHAT_IF].iloc[at].to_dict(), summary)}."
+            changed = tables[Tables.WHAT_IF].iloc[at].to_dict()
+            sentence += f" With {changes}: {_outlook(changed, summary)}."
+            sentence += _noted(changed) * (changed["notes"] != line["notes"])
         findings.append(sentence)
     caveat = "A what-if compares two rows in the model's eyes. It is no causal claim about changing a patient."
     return (*findings, *[caveat] * bool(summary["changes"]))

@@ -99,7 +99,7 @@ def update_methods(summary: UpdatedSummary) -> str:
         f"{SLOPE_SPREAD}"
     ) * (summary["update"]["estimate"] is not None)
     return (
-        f"We then updated the model with Breslow's baseline hazard for each stratum and cause{slope}, keeping any "
+        f"We then updated the model with Efron's baseline hazard for each stratum and cause{slope}, keeping any "
         f"change of its effects with time. The update was judged by cross-validation in "
         f"{count(summary['update']['folds'], 'fold')}."
     )

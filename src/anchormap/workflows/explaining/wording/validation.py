@@ -112,7 +112,9 @@ def validation_cautions(earlier: Sequence[Notice], summary: ValidationSummary, t
     notices = [Notice(each.code, f"In the first run: {each.message}") for each in earlier if each.urgency == WITHHOLDS]
     if taught:
         rest = "They are left out of every figure." if summary["rows"] else "Too few others are left to judge it by."
-        notices.append(Notice(Code.NOT_NEW, f"{count(taught, 'row')} of this cohort trained the model. {rest}"))
+        notices.append(
+            Notice(Code.NOT_NEW, f"{count(taught, noun_of(summary))} of this cohort trained the model. {rest}")
+        )
     if 0 < summary["events"] < FEW_EVENTS:
         message = f"A validation needs about {FEW_EVENTS} events, not {summary['events']}: read the intervals."
         notices.append(Notice(Code.SMALL_COHORT, message))
@@ -122,7 +124,7 @@ def validation_cautions(earlier: Sequence[Notice], summary: ValidationSummary, t
 def validation_methods(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> str:
     times = listing([print_moment(horizon, summary) for horizon in sorted(summary["horizons"])], quote=False)
     sentences = [
-        f"We applied {summary['model']}, unchanged, to {count(summary['rows'], 'row')} with "
+        f"We applied {summary['model']}, unchanged, to {count(summary['rows'], noun_of(summary))} with "
         f"{count(summary['events'], 'event')}.",
         "Gaps were filled as in training.",
         f"Risks were judged at {times}.",
