@@ -21,7 +21,7 @@ def other():
 @pytest.mark.parametrize("factor", [30.4375, 1 / 12])
 def test_another_unit_of_time_is_asked_about(trained, other, factor):
     table = other.assign(time=factor * other["time"])
-    with pytest.raises(am.InputError, match="convert these times.*--same-units"):
+    with pytest.raises(am.InputError, match="give --same-units"):
         trained.validate(table)
     assert "miscalibrated" in codes(trained.validate(table, same_units=True))
 

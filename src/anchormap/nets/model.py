@@ -189,6 +189,11 @@ class Imitated(Model):
     def is_exact(self, patients: Patients) -> bool:
         if self.stand_in_frame is not None and patients.ask is None:
             raise InputError(f"`why` needs the model. {self.way_to_predictions}")
+        if patients.ask is None and (self.fidelity or 0) < LEAST_FIDELITY:
+            raise InputError(
+                "`why` would rest on nets that don't follow your model closely. Give --formula or, in Python, run "
+                "`explain` with `from_predictor`."
+            )
         return patients.ask is not None
 
     def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
@@ -199,11 +204,6 @@ class Imitated(Model):
             table = changed_table(table, changes, codings)
             touched = {name: conformed(table, like[name]).array for name in like if is_among(name, list(changes))}
             return replace(super().altered(patients, table, {})[0], frame=patients.frame.assign(**touched)), table
-        if (self.fidelity or 0) < LEAST_FIDELITY:
-            raise InputError(
-                "--set would rest on nets that don't follow your model closely. Put the changed row, with your "
-                "model's answer for it, in a table of its own."
-            )
         after, table = super().altered(patients, table, changes)
         answers = self.predict(patients), self.nets.predict(after), self.nets.predict(patients)
         own, now, before = (np.asarray(log_risk_of(each, np.arange(patients.size))) for each in answers)

@@ -12,12 +12,14 @@ const numberIn = (typed) => {
   return isNumber ? { value: Number(plain) } : { fault: "This is not a number." };
 };
 
-const read = ({ levels, gaps }, at) => {
+const read = ({ levels, gaps, possible = [] }, at) => {
   const text = form.elements[`feature${at}`].value.trim();
   if (text === "") return { value: null, gap: "Missing" };
   if (levels) return { value: levels[text] };
   const { value = null, fault } = numberIn(text);
-  return !fault && gaps.some(([low, high]) => low <= value && value <= high) ? { value: null, gap: "A code for missing" } : { value, fault };
+  if (fault) return { value, fault };
+  if (value < (possible[0] ?? -Infinity) || value > (possible[1] ?? Infinity)) return { value: null, gap: "Outside its declared range" };
+  return gaps.some(([low, high]) => low <= value && value <= high) ? { value: null, gap: "A code for missing" } : { value };
 };
 
 // What a gap was filled with, as the mean over the models.
