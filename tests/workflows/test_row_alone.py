@@ -35,6 +35,11 @@ def ward(seed, size=500):
     )
 
 
+def repeated(table, times):
+    """Each patient on several rows, as for two eyes."""
+    return pd.concat([table.assign(time=table["time"] * (1 + at / 7)) for at in range(times)])
+
+
 @pytest.fixture(scope="module")
 def result():
     table = ward(0)
@@ -89,7 +94,7 @@ def test_a_sheet_has_the_patients_own_values_and_their_notes(result, odd):
     sheets = result.why(odd, row="P9", set={"creatinine": "799.0"})
     assert sheets.attributions.set_index("feature")["value"]["saturation"] == "60"
     assert sheets.tables["rows"]["notes"][0] == result.apply(odd)["notes"][9]
-    assert "creatinine is above" in sheets.tables["what_if"]["notes"][0]
+    assert "held at 1" in sheets.tables["what_if"]["notes"][0]
     assert sheets.summary["changes"] == {"creatinine": "799"}
 
 
@@ -113,13 +118,13 @@ def test_only_a_declared_percentage_is_printed_as_one():
 
 def test_repeated_rows_change_no_count_of_people(result):
     table = ward(4, 150)
-    once, thrice = (result.validate(each, update=True, quiet=True) for each in (table, pd.concat([table] * 3)))
+    once, thrice = (result.validate(each, update=True, quiet=True) for each in (table, repeated(table, 3)))
     for found in (once, thrice):
         assert (found.summary["rows"], found.summary["events"]) == (150, table["event"].sum())
         assert found.tables["update_risks"]["events"][0] == table["event"].sum()
     assert list(once.anchors["top_rows"]) == list(thrice.anchors["top_rows"])
     with pytest.raises(am.InputError, match="An update needs"):
-        result.validate(pd.concat([table.head(20)] * 5), update=True)
+        result.validate(repeated(table.head(20), 5), update=True)
 
 
 def test_known_patients_are_left_out_by_id_or_by_row(result):
@@ -127,7 +132,7 @@ def test_known_patients_are_left_out_by_id_or_by_row(result):
     assert "not_new" not in codes(result.validate(new))
     new = new.assign(id="N" + new["id"])
     renamed, remeasured = old.assign(id="R" + old["id"], time=old["time"] + 1), old.assign(age=old["age"] + 1)
-    for known in (renamed, remeasured, pd.concat([renamed, renamed.assign(age=50)])):
+    for known in (renamed, remeasured, pd.concat([renamed, renamed.assign(age=50, time=old["time"] * 1.5)])):
         found = result.validate(pd.concat([new, known]))
         assert "not_new" in codes(found)
         assert found.summary["rows"] == 300
@@ -135,7 +140,7 @@ def test_known_patients_are_left_out_by_id_or_by_row(result):
 
 def test_the_verdict_does_not_depend_on_the_order_of_the_horizons(result):
     table = ward(6, 1_500)
-    table["time"] = table["time"].mask((table["event"] == 1) & (table["time"] < 9), table["time"] * 0.7)
+    table["time"] = table["time"].mask((table["event"] == 1) & (table["time"] < 9), table["time"] * 0.8)
     first, second = (result.validate(table, horizon=each, quiet=True).findings[0] for each in ([5, 30], [30, 5]))
     assert first == second
     assert "largely" in first

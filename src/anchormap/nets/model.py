@@ -16,7 +16,7 @@ from anchormap.messages import InputError
 from anchormap.models.brought import Brought
 from anchormap.models.description import Description, Hazard, Input, Plain, gap_factor, level_factor, number_factor
 from anchormap.models.inputs import conformed
-from anchormap.models.model import MOST_PLAYERS, Model, with_predictions
+from anchormap.models.model import LEAST_FIDELITY, MOST_PLAYERS, Model, with_predictions
 from anchormap.models.outputs import NetInputs, Outputs
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Predictions, log_risk_of
@@ -31,8 +31,6 @@ from anchormap.tables.columns import typed_column
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import Coding, input_slices, learn_coding
 from anchormap.tables.filler import Filler
-
-LEAST_FIDELITY = 0.9
 
 
 def _input(coding: Coding, bounds: Bounds) -> Input:

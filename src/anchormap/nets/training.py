@@ -44,7 +44,7 @@ class NetLearner:
     def __call__(self, patients: Patients, target: Target, part: Part, runtime: Runtime) -> Nets:
         codings = input_codings(patients.columns.values(), part.training) if patients.images is None else ()
         filler = net_filler(patients, codings, part.training) if codings else None
-        bounds = net_bounds(patients, codings, part.taught, target.person if isinstance(target, Outcome) else None)
+        bounds = net_bounds(patients, codings, part.taught, target.person)
         inputs = filled_inputs(patients, codings, filler, bounds) if patients.images is None else patients.images
         periods = self.periods.get(part.number)
         recipe = replace(self.recipe, seed=self.recipe.seed * part.of + part.number, periods=periods)

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,16 +15,13 @@ from anchormap.report.csv_files import write_csv
 from anchormap.runtime import Runtime
 from anchormap.store.ownership import digest, is_ours, read_manifest
 from anchormap.store.saved import load
-from anchormap.store.transaction import earlier_place, whole_file
+from anchormap.store.transaction import whole_file
 from anchormap.workflows.explaining.explanation import UpdatedModel
 from anchormap.workflows.explaining.later_history import asked_landmarks, place_whole
 from anchormap.workflows.explaining.settings import ApplySettings
 from anchormap.workflows.explaining.streaming import Placed, place_files
 from anchormap.workflows.organizing.atlas import Atlas, place_rows
 from anchormap.workflows.organizing.deck import Deck
-
-_HEADER = re.compile(rb'^"id",("split",|.*"score","rank","rank_low","rank_high",)')
-"""How the first release's `apply` began its files, of which it kept no digest."""
 
 
 def _record(out: Path) -> Path:
@@ -38,24 +33,13 @@ def _written_digest(out: Path) -> str | None:
     return read_manifest(_record(out)).get("sha256")
 
 
-def _has_content(out: Path) -> bool:
-    return out.exists() and out.stat().st_size > 0
-
-
-def _is_applied(out: Path) -> bool:
-    if written := _written_digest(out):
-        return digest(out) == written
-    with out.open("rb") as stream:
-        return bool(_HEADER.match(stream.readline(1_000_000)))
-
-
 def _require_free(out: Path, inputs: Sequence[Path]) -> None:
     if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz") or out.is_dir():
         raise InputError(f"--out is '{out}', but `apply` writes one CSV file. Give a name that ends in .csv.")
     if out.exists() and (is_ours(out) or any(path.exists() and out.samefile(path) for path in inputs)):
         raise InputError(f"--out would overwrite '{out}', which is an input or part of a result. Choose another.")
     try:
-        if _has_content(out) and not _is_applied(out):
+        if out.exists() and out.stat().st_size and digest(out) != _written_digest(out):
             fact = "has been changed since `apply` wrote it" if _written_digest(out) else "`apply` didn't write"
             raise InputError(f"--out would overwrite '{out}', which {fact}. Choose another, or delete it first.")
     except OSError as error:
@@ -70,8 +54,6 @@ def _applied_file(out: Path) -> Iterator[IO[bytes]]:
         written = digest(draft)
         # Looked at again, since placing the rows may have taken hours.
         _require_free(out, ())
-        if _has_content(out) and not _written_digest(out) and digest(out) != written:
-            shutil.copy2(out, earlier_place(out.parent, out.name))
     with whole_file(_record(out)) as draft:
         draft.write_text(json.dumps({"sha256": written}), encoding="utf-8")
 
