@@ -26,7 +26,7 @@ def other():
 
 def test_apply_gives_the_risks_of_the_whole_curves(trained, other):
     placed = trained.apply(other.head(20), horizon=[12, 24.5])
-    assert list(placed.columns[-3:]) == ["log_risk", "risk_12", "risk_24.5"]
+    assert list(placed.columns[-4:]) == ["log_risk", "risk_12", "risk_24.5", "notes"]
     assert 1 - trained.predict_survival(other.head(20), times=[24.5])[24.5].to_numpy() == pytest.approx(
         placed["risk_24.5"]
     )
@@ -57,7 +57,7 @@ def test_validating_the_test_rows_gives_explains_own_figures(cohort):
     pd.testing.assert_frame_equal(again.performance, trained.tables["performance"], atol=1e-6)
     assert "not_new" not in codes(again)
     whole = trained.validate(cohort.assign(id=np.arange(1_200)).sample(frac=1, random_state=0))
-    assert "840 rows" in message(whole, "not_new")
+    assert "840 patients" in message(whole, "not_new")
     pd.testing.assert_frame_equal(whole.performance, again.performance, atol=1e-6)
     assert set(whole.anchors["verdict"]) == set(again.anchors["verdict"]) <= {"not_new", "not_supported"}
 

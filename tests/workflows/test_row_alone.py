@@ -37,7 +37,13 @@ def ward(seed, size=500):
 
 def repeated(table, times):
     """Each patient on several rows, as for two eyes."""
-    return pd.concat([table.assign(time=table["time"] * (1 + at / 7)) for at in range(times)])
+    rng = np.random.default_rng(0)
+    shares = rng.uniform(0.5, 1.5, (times - 1, len(table)))
+    more = (
+        table.assign(time=table["time"] * each, event=table["event"] * (rng.random(len(table)) < 0.6))
+        for each in shares
+    )
+    return pd.concat([table, *more])
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +138,7 @@ def test_known_patients_are_left_out_by_id_or_by_row(result):
     assert "not_new" not in codes(result.validate(new))
     new = new.assign(id="N" + new["id"])
     renamed, remeasured = old.assign(id="R" + old["id"], time=old["time"] + 1), old.assign(age=old["age"] + 1)
-    for known in (renamed, remeasured, pd.concat([renamed, renamed.assign(age=50, time=old["time"] * 1.5)])):
+    for known in (renamed, remeasured, repeated(renamed, 2).assign(age=np.r_[old["age"], old["age"] + 1])):
         found = result.validate(pd.concat([new, known]))
         assert "not_new" in codes(found)
         assert found.summary["rows"] == 300

@@ -95,7 +95,7 @@ def test_late_entry_and_other_causes(first, sicker):
 
 def test_rows_that_taught_the_model_or_its_update_are_known_again(updated, sicker):
     again = updated.validate(pd.concat([sicker.head(300), site(900, 0).head(200), site(400, 7, rate=2, slope=0.6)]))
-    assert "500 rows" in message(again, "not_new")
+    assert "500 patients" in message(again, "not_new")
     assert again.summary["rows"] == 400
     with pytest.raises(am.InputError, match="hasn't learned from"):
         updated.validate(sicker, update=True)
@@ -112,7 +112,7 @@ def test_the_folder_is_a_model_that_holds_no_patient_and_is_not_overwritten(upda
     assert sicker["a"].to_numpy()[:3].tobytes() not in held
     alone = am.load(shutil.copytree(folder / "model", tmp_path / "alone"))
     pd.testing.assert_frame_equal(alone.apply(sicker), updated.apply(sicker))
-    assert "900 rows" in message(alone.validate(sicker), "not_new")
+    assert "900 patients" in message(alone.validate(sicker), "not_new")
     site(300, 8, rate=2).to_csv(table, index=False)
     assert "as updated on" in command("apply", folder, table, "--out", tmp_path / "risks.csv").output
     assert "earlier model" in command("validate", folder, table, "--update", "--out", folder, code=2).output

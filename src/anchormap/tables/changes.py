@@ -10,6 +10,7 @@ from anchormap.files.table import Table, name_key
 from anchormap.files.units import unit_key
 from anchormap.files.words import TRUTH
 from anchormap.messages import InputError, listing
+from anchormap.tables.columns import number_column
 from anchormap.tables.encoding import Coding
 from anchormap.tables.printing import in_units, printed_form
 from anchormap.tables.rereading import reread_column
@@ -24,7 +25,8 @@ def _number(value: str, coding: Coding) -> float:
     """In the column's own unit, which may be written out. Nothing is converted."""
     before, _, after = printed_form(coding.unit, label=coding.name)
     text = str(TRUTH.get(value.lower(), value)) if coding.extent == (0, 1) else value
-    column = reread_column(Table("--set", {coding.name: pa.array([text or None], pa.string())}), coding)
+    cell = Table("--set", {coding.name: pa.array([text or None], pa.string())}, missing=coding.missing)
+    column = number_column(cell, coding.name)
     start, unit = f"--set gives '{value}' for '{coding.name}', which", before + after.strip()
     if column.odd_words:
         raise InputError(f"{start} holds numbers.")

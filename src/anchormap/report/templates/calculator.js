@@ -39,8 +39,8 @@ const noteOn = (input, { value, fault, gap }, answers) => {
   if (fault) return fault;
   if (gap) return `${gap}: used ${fillWords(input, answers)}.`;
   if (!(value < Number(input.low) || value > Number(input.high))) return "";
-  const used = mean(models.map(({ causes }) => counted(causes.flatMap(factorsOf), input.column, value)));
-  return `Outside its range: used ${short(used)}.`;
+  const used = counted(models.flatMap(({ causes }) => causes.flatMap(factorsOf)), input.column, value);
+  return `Outside its range: used ${used === value ? "as typed" : short(used)}.`;
 };
 
 const answersOf = (row) => models.map(({ causes }) => causes.map((cause) => answerOf(cause, row)));

@@ -109,6 +109,11 @@ class FittedAnchors:
         made = self.history.owners if self.history else {}
         return [coding for coding in self.reader.codings if coding.name not in made]
 
+    @property
+    def can_say_why(self) -> bool:
+        """Whether `why` works with the saved folder alone."""
+        return self.use == "formula" or (self.use == "net" and self.reader.can_say_why)
+
     def chosen(self, given: NewRows) -> str:
         chosen = "formula" if given.formula else "net" if given.net else self.use
         if self.updates and chosen != self.use:
@@ -169,12 +174,13 @@ class FittedAnchors:
         return Answered(patients, predictions, projections, self._notes(patients, given))
 
     def _notes(self, patients: Patients, given: NewRows) -> Array:
-        """What was filled in, held or unseen on each row. Of the folds' bounds, the nearest is named."""
+        """What was filled in, held or unseen on each row. Of the folds' bounds the furthest is named, which gives the
+        same result as the value itself."""
         models = [self._first_model(given)] if self.chosen(given) == "formula" else [each.model for each in self.models]
         held: Bounds = {}
         for name, (low, high) in (each for model in models for each in model.bounds().items()):
             least, most = held.get(name, (low, high))
-            held[name] = max(low, least), min(high, most)
+            held[name] = min(low, least), max(high, most)
         codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
         said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
         if self.strata is not None and patients.stratum is not None:
