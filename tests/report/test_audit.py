@@ -20,6 +20,7 @@ HOSTILE = ["=1+1", "#N/A", "+SUM(A1)", "007"]
 def small(hospitals):
     table = hospitals[0].head(150).copy()
     table.loc[:3, "id"], table.loc[:3, "name"] = HOSTILE, HOSTILE
+    table.loc[20, "readmission_1"] = 15_000
     dictionary = hospitals[1].assign(name="=2+" + hospitals[1]["column"], weight=np.tile([1, 2, 1, 4, 0.5], 4))
     return table, am.make_cards(table, id="id", dictionary=dictionary, cards=12, quiet=True)
 

@@ -110,7 +110,7 @@ def test_a_what_if_takes_names_and_values_as_the_sheet_prints_them(hospitals):
         for change in ({"mortality_1": 11}, {label: "11%"}, {f"{label[:-2]}…": "11 %"}, {"mortality_1": 12})
     ]
     assert scores[0] == scores[1] == scores[2] > scores[3]
-    with pytest.raises(am.InputError, match="no percentage"):
+    with pytest.raises(am.InputError, match="as the table has it"):
         atlas.why(row="H00001", set={"waiting_1": "11%"})
 
 
@@ -123,13 +123,3 @@ def test_the_report_and_the_sheet_credit_only_what_is_reported_under_stated_weig
     assert by_report["waiting"] == 0
     assert by_report[by_sheet.index].to_numpy(float) == pytest.approx(by_sheet.to_numpy(), abs=1e-6)
     assert set(atlas.tables["region_profiles"]["aspect"]) == {"mortality", "waiting", "experience"}
-
-
-def test_a_share_above_one_is_a_percentage(hospitals):
-    table = hospitals[0].head(200).assign(mortality_1=lambda own: own["mortality_1"] / 100)
-    deck = am.make_cards(table, id="id", dictionary=hospitals[1].drop(columns="name"), quiet=True)
-    atlas = am.organize(deck, group_weights={"mortality": 1}, map=False, quiet=True)
-    scores = [
-        atlas.why(row="H00001", set={"mortality_1": own}).tables["what_if"]["score"][0] for own in (0.11, 11, "11%")
-    ]
-    assert len(set(scores)) == 1

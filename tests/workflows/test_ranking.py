@@ -135,9 +135,10 @@ def test_hiding_its_worst_measures_gains_a_row_nothing(which, request, hospitals
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_same_ids_for_other_rows_carry_nothing_forward(atlas, hospitals):
+def test_the_same_ids_for_other_rows_are_refused(atlas, hospitals):
     others = am.datasets.simulate_hospitals(700, seed=5)[0].assign(id=hospitals[0]["id"])
-    assert "measures withheld" not in set(atlas.apply(others)["flag"])
+    with pytest.raises(am.InputError, match="ids of their own"):
+        atlas.apply(others)
 
 
 def test_raters_who_disagree_leave_no_impossible_band_and_no_rosy_forecast(deck):

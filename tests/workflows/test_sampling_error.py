@@ -54,7 +54,7 @@ def test_improving_a_noisy_measure_never_lowers_a_score(counted):
     ("column", "value", "words"),
     [
         ("mortality_1", 140, "from 0 to 100"),
-        ("mortality_1", -1, "from 0 to 100"),
+        ("mortality_1", -0.5, "from 0 to 100"),
         ("mortality_1_n", 0, "at least one case"),
     ],
 )

@@ -14,11 +14,12 @@ from anchormap.ratings.flags import ChangeFlag, first_flag
 from anchormap.ratings.preparation import Measure, group_members, standardise
 from anchormap.ratings.scorer import Scorer, quadratic
 from anchormap.ratings.table import Rows
-from anchormap.ratings.withholding import WITHDRAWN_BELOW
 from anchormap.runtime import Runtime
 
 LEAST_ROWS = 10
 """Fewer rows than this can't show how far a measure usually moves."""
+WITHDRAWN_BELOW = 0.1
+"""A measure is called withdrawn if fewer than this share of its earlier reporters still give it."""
 MOVEMENT_ROWS = 20_000
 LEAST_SHIFT, LEAST_CHANGE = 0.1, 0.05
 """In standard deviations of a measure, and of the scores. Less is not worth naming, however sure it is."""

@@ -12,7 +12,7 @@ from anchormap.ratings.cards import Card
 from anchormap.ratings.evidence import Evidence, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.population import Population
 from anchormap.ratings.preparation import Measure, has_measures
-from anchormap.tables.ids import locate_ids, read_ids, require_unique
+from anchormap.tables.ids import column_of_ids, locate_ids, read_ids, require_unique
 
 LEAST_LABELS, MOST_LABELS = 10, 20_000
 
@@ -37,7 +37,8 @@ def row_evidence(kind: str, rows: Indices, values: Matrix, population: Populatio
 def read_labels(table: Table, population: Population) -> Evidence:
     """A file of the id column and one more."""
     id_names, ids = population.table.layout.join.ids, population.table.rows.ids
-    key = table.find(next((name for name in (*id_names, "id") if table.match(name)), next(iter(id_names))), "the id")
+    named = next((name for name in (*id_names, "id") if table.match(name)), None)
+    key = table.find(named or column_of_ids(table, ids) or id_names[0], "the id")
     others = [name for name in table.named if name != key and table.columns[name].null_count < len(table)]
     if len(others) != 1:
         raise InputError(

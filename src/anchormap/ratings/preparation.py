@@ -1,7 +1,7 @@
 """Measures on one scale, and the core of rows that the cards are made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Measure:
 
     @property
     def form(self) -> Form:
-        return printed_form(self.unit, self.coding.extent, self.label)
+        return printed_form(self.unit, label=self.label)
 
     def printed(self, value: float) -> str:
         return in_units(value, self.form)
@@ -44,6 +44,17 @@ class Measure:
     def counts_as_exact(self) -> bool:
         """Whether its sampling error is unknown, or its cases showed none."""
         return self.precision is None or self.precision.typical == 0
+
+
+def of_all_values(measure: Measure, values: Vector) -> Measure:
+    """The measure with every value in its mean and deviation.
+
+    A fit leaves wild values out of those two, or one slip of a decimal point would hide the measure from it. An exact
+    score can't: a reader must be able to work it out.
+    """
+    mean, scale = float(np.nanmean(values)), float(np.nanstd(values))
+    is_same = abs(scale / measure.coding.scale - 1) < 1e-9
+    return measure if is_same else replace(measure, coding=replace(measure.coding, mean=mean, scale=scale))
 
 
 def standardise(values: Matrix, measures: Sequence[Measure]) -> Matrix:

@@ -14,7 +14,7 @@ from anchormap.geometry.trees import Tree
 from anchormap.messages import Notice
 from anchormap.ratings.gaps import UNFITTED, Fill, trust_in
 from anchormap.ratings.preparation import Measure, are_directed, own_units, standardise
-from anchormap.tables.columns import category_column
+from anchormap.tables.columns import Column, category_column
 from anchormap.tables.gaussian import GaussianModel
 from anchormap.tables.joining import Join
 
@@ -125,10 +125,22 @@ class PreparedTable:
             else np.where(noise[chosen] > 0, own_units(self.z[chosen], self.layout.measures), values)
         )
 
+    def on_scales(self, measures: tuple[Measure, ...]) -> "PreparedTable":
+        """The table with these measures' means and deviations in place of its own."""
+        before, now = (np.array([m.coding.scale for m in each]) for each in (self.layout.measures, measures))
+        if np.array_equal(before, now):
+            return self
+        noise = None if self.rows.noise is None else self.rows.noise * (before / now).astype(np.float32) ** 2
+        return replace(self, layout=replace(self.layout, measures=measures), rows=replace(self.rows, noise=noise))
+
     @property
     def worth(self) -> Vector:
         """Each row's plain mean over the measures that have a direction."""
         return known_mean(self.z[:, are_directed(self.layout.measures)], axis=1)
+
+
+def measure_columns(rows: Rows, measures: Sequence[Measure]) -> list[Column]:
+    return [Column(measure.name, measure.label, own) for measure, own in zip(measures, rows.values.T, strict=True)]
 
 
 def peer_groups(values: Array) -> Indices:

@@ -145,7 +145,7 @@ def _measures(audit: _Audit) -> None:
 
 def _steps(audit: _Audit) -> None:
     """From the reported values to those that are used."""
-    rows, width, groups = audit.atlas.deck.prepared.rows, len(audit.scorer.measures), len(audit.scorer.parts)
+    rows, width, groups = audit.atlas.fitted_field.table.rows, len(audit.scorer.measures), len(audit.scorer.parts)
     given, z, trust, suggested = map(audit.of, ("Reported", "Standard", "Trust", "Suggested"))
     audit.rows("Reported", (own.tolist() for own in rows.values))
     held = f"IF({given}>highest,highest,IF({given}<lowest,lowest,{given}))"

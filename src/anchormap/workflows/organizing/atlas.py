@@ -7,24 +7,27 @@ from typing import Any
 
 import pandas as pd
 
+from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.field import Field
 from anchormap.ratings.method import Method
+from anchormap.ratings.notes import score_notes
 from anchormap.ratings.scorer import Scorer
+from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Names, Rereading, Source
 from anchormap.workflows.organizing.comparison import Comparison, compare
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.mapping import Map, place
-from anchormap.workflows.organizing.reading import read_later, scored_later
+from anchormap.workflows.organizing.reading import read_later
 from anchormap.workflows.organizing.scores import score_table
 from anchormap.workflows.organizing.settings import AppealSettings
 from anchormap.workflows.organizing.summary import AtlasSummary
 from anchormap.workflows.organizing.why import explain_scores
 from anchormap.workflows.organizing.wording.cautions import flag_notices
-from anchormap.workflows.result import Result, warn
+from anchormap.workflows.result import Result, beside, warn
 from anchormap.workflows.sheets import Sheets
 
 
@@ -56,7 +59,8 @@ class Atlas(Result):
     @cached_property
     def fitted_field(self) -> Field:
         scores, is_rated = self.scores["score"].to_numpy(), self.scores["band_probability"].notna().to_numpy()
-        return Field(self.deck.prepared, self.fitted, self.rules, scores, is_rated)
+        table = self.deck.prepared.on_scales(self.fitted.linear.measures)
+        return Field(table, self.fitted, self.rules, scores, is_rated)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -79,7 +83,7 @@ class Atlas(Result):
         without: Names = (),
         same_units: bool = False,
     ) -> pd.DataFrame:
-        """Score and place new rows, with the columns of `scores`.
+        """Score and place new rows, with the columns of `scores`, and `notes` on what was not taken as given.
 
         `rank` is among the new rows, and `field_rank` against the fitted ones, whose bands' cuts and rules hold.
         A fitted row that would gain by withholding a measure is scored with its earlier value, and flagged.
@@ -135,8 +139,10 @@ def place_rows(
     atlas: Atlas, source: Source, reading: Rereading, *, runtime: Runtime
 ) -> tuple[pd.DataFrame, list[Notice]]:
     field = atlas.fitted_field
-    later = read_later(field.table.layout, source, reading)
-    scored = scored_later(field, later, runtime)
+    later = read_later(field.table, source, reading)
+    counted, scored = score_later(field.method, later.rows, later.earlier, runtime)
     standing, on_map = field.standing(later.rows.values, scored), place(atlas.map, atlas.fitted, scored, runtime)
     scores = score_table(field, later.rows, scored, standing, atlas.classes, atlas.descriptors, on_map)
-    return scores, [*later.notices, *flag_notices(scores, field.table.layout.noun)]
+    withholding = [each for each in atlas.warnings if each.urgency == WITHHOLDS]
+    notices = [*withholding, *later.notices, *flag_notices(scores, field.table.layout.noun)]
+    return beside({}, dict(scores), {"notes": score_notes(field, later.columns, counted)}), notices

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices
-from anchormap.catalogue.codes import Code
+from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.ratings.changes import measure_change, row_changes
 from anchormap.ratings.field import Field
 from anchormap.ratings.flags import ChangeFlag
 from anchormap.ratings.method import score_rows
+from anchormap.ratings.notes import score_notes
 from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
@@ -65,20 +66,21 @@ def change_table(
     gone = np.delete(np.arange(len(first.ids)), places[places >= 0])
     old, new = np.r_[places, gone], np.r_[np.arange(len(places)), np.full(len(gone), -1)]
     describing = {name: np.r_[rows.describing[name], values[gone]] for name, values in first.describing.items()}
-    published = score_later(field.method, rows, first.at(places), later.offered, runtime)
-    now = published if field.method is scorer else score_later(scorer, rows, first.at(places), later.offered, runtime)
+    counted, published = score_later(field.method, rows, later.earlier, runtime)
+    now = published if field.method is scorer else score_later(scorer, rows, later.earlier, runtime)[1]
     before, after = (np.where(each.is_scored, each.score, np.nan) for each in (score_rows(scorer, first, runtime), now))
     band = np.asarray(field.columns(rows, published, field.standing(rows.values, published))["band"])
     figures = {"score_before": _at(before, old), "score": _at(after, new)}
     figures |= dict(row_changes(scorer, first, rows, old, new, float(np.nanstd(before))))
     figures |= {"band_before": _at(bands, old), "band": _at(band, new)}
+    figures["notes"] = np.r_[score_notes(field, later.columns, counted), np.full(len(gone), "", object)]
     return beside({"id": np.r_[rows.ids, first.ids[gone]]}, describing, figures), int(now.is_withheld.sum())
 
 
 def compare(saved: Result, before: str, field: Field, source: Source, reading: Rereading) -> Comparison:
     runtime, first, layout = Runtime(), field.table.rows, field.table.layout
     with runtime.stage("read"):
-        later = read_later(layout, source, reading, may_lack=True)
+        later = read_later(field.table, source, reading, may_lack=True)
     if ((places := locate_ids(later.rows.ids, first.ids, later.name, before)) < 0).all():
         raise InputError(
             f"No id of {later.name}, such as '{later.rows.ids[0]}', is among the saved rows, which have "
@@ -107,7 +109,7 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
     notices = (
         *change_notices(field.method, lines),
         *later.notices,
-        *(n for n in saved.warnings if n.code == Code.NO_SIGNAL),
+        *(n for n in saved.warnings if n.urgency == WITHHOLDS),
     )
     return Comparison(
         change_findings(rows, changes, layout.noun),

@@ -22,7 +22,9 @@ from anchormap.ratings.preparation import group_columns
 from anchormap.ratings.reading import Answers, merge_answers, rated_evidence
 from anchormap.ratings.stated import read_group_weights
 from anchormap.ratings.survival import survival_labels
+from anchormap.ratings.table import measure_columns
 from anchormap.settings import Reading, Source
+from anchormap.survival.leaks import leak_notices
 from anchormap.survival.reading import read_outcome
 from anchormap.workflows.organizing.atlas import Atlas
 from anchormap.workflows.organizing.deck import Deck
@@ -96,7 +98,11 @@ def _follow_up(deck: Deck, population: Population, expert: Expert) -> Evidence:
     rows = deck.prepared.rows
     table = read_table(rows.describing or {"id": rows.ids}, Reading(real=expert.real), name=deck.summary["table"])
     read = read_outcome(replace(table, decimal=rows.decimal, missing=(*rows.missing, *expert.codes)), expert)
-    return _noted(survival_labels(read.outcome, population), deck, read.notices)
+    columns = measure_columns(rows, population.measures)
+    vouched = read_table({each.name: [0] for each in columns}, name="The deck").find_all(expert.vouch, "--vouch")
+    suspects = [each for each in columns if each.name not in vouched]
+    leaks = leak_notices(suspects, read.outcome, np.argsort(rows.ids, kind="stable"))
+    return _noted(survival_labels(read.outcome, population), deck, [*leaks, *read.notices])
 
 
 def read_evidence(deck: Deck, population: Population, expert: Expert) -> Evidence:
@@ -114,6 +120,8 @@ def read_evidence(deck: Deck, population: Population, expert: Expert) -> Evidenc
     elif expert.time:
         evidence = _follow_up(deck, population, expert)
     elif labels is not None:
+        if isinstance(labels, pd.Series | pd.DataFrame) and not pd.api.types.is_numeric_dtype(labels.index):
+            labels = labels.reset_index() if np.ndim(labels) == 1 or labels.shape[1] == 1 else labels
         table = read_table(labels, expert, name="The labels table")
         evidence = _noted(read_labels(table, population), deck, file_notices(table))
     return with_stated(evidence, deck, expert)

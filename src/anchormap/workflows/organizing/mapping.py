@@ -16,8 +16,8 @@ from anchormap.ratings.method import Learned, Method, Scored
 from anchormap.ratings.population import Population
 from anchormap.ratings.preparation import weights
 from anchormap.ratings.regions import describe_regions, region_profiles
+from anchormap.ratings.table import measure_columns
 from anchormap.runtime import Runtime
-from anchormap.tables.columns import Column
 from anchormap.workflows.organizing.map_checks import check_lanes, check_nets
 
 Map = LaneMap | FittedMap
@@ -72,13 +72,9 @@ def region_tables(
     population: Population, method: Method, scored: Scored, on_map: Placement, runtime: Runtime
 ) -> dict[str, pd.DataFrame]:
     """What sets each region apart, who lies toward it, and who is nearest to whom."""
-    rows, names, values = (
-        np.flatnonzero(scored.is_scored),
-        region_names(len(on_map.directions)),
-        population.table.rows.values,
-    )
+    rows, names = np.flatnonzero(scored.is_scored), region_names(len(on_map.directions))
     some = _sampled(population, scored)
-    columns = [Column(m.name, m.label, values[some, at]) for at, m in enumerate(population.measures)]
+    columns = measure_columns(population.table.rows.take(some), population.measures)
     # Chi-squared would rank measures by who reports them, since missing is a level of its own.
     views = AnchorViews(np.arange(len(some)), feature_tests(columns, np.arange(len(some)), "rank"), None, 7, 0.1)
     projections = project(on_map.embedding[some], on_map.directions, center=np.zeros(on_map.directions.shape[1]))

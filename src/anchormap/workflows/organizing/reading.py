@@ -1,33 +1,40 @@
 """Files to a table's layout and rows: the first, and later ones alike."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Mask
+from anchormap.arrays import Array, Matrix
 from anchormap.files.reader import read_tables
-from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice
-from anchormap.ratings.field import Field
-from anchormap.ratings.method import Scored
-from anchormap.ratings.preparation import Measure
+from anchormap.files.table import Table, is_among
+from anchormap.messages import InputError, Notice, shorten
+from anchormap.ratings.changes import LEAST_ROWS, WITHDRAWN_BELOW
+from anchormap.ratings.preparation import Measure, standardise
 from anchormap.ratings.sampling_error import read_noise
-from anchormap.ratings.table import Layout, Rows
-from anchormap.ratings.withholding import score_later
-from anchormap.runtime import Runtime
+from anchormap.ratings.table import Layout, PreparedTable, Rows
 from anchormap.settings import Rereading, Source
 from anchormap.tables.cases import learn_precision
+from anchormap.tables.columns import Column, typed_column
+from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.dictionary import Dictionary, precision_pairs, read_dictionary
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.features import reading_notices
-from anchormap.tables.joining import join_tables, make_join
+from anchormap.tables.ids import locate_ids
+from anchormap.tables.joining import Join, join_tables, make_join
 from anchormap.tables.measures import Measures, measure_notices, select_measures
 from anchormap.tables.rereading import later_name, require_columns, reread_columns
+from anchormap.tables.selection import chosen_rows
 from anchormap.workflows.organizing.settings import WideTable
-from anchormap.workflows.organizing.wording.cautions import lacks_precision
+from anchormap.workflows.organizing.wording.cautions import carried_notices, lacks_precision
+
+LEAST_LIKENESS, LIKENESS_CELLS = 0.1, 300
+"""Over so many values, strangers' z-scores seldom correlate this much, and a row's own in two periods do far more."""
 
 
 def _measures(selected: Measures, dictionary: Dictionary, table: Table, ids: Array) -> list[Measure]:
@@ -59,11 +66,39 @@ class FirstTable(NamedTuple):
     later_notices: list[Notice]
 
 
+def _has_columns(file: Table, condition: str) -> bool:
+    asked = []
+
+    def lookup(name: str) -> Column:
+        asked.append(name)
+        return typed_column(file, file.find(name, "--where"))
+
+    with suppress(InputError):
+        rows_meeting(condition, lookup)
+    return all(map(file.match, asked))
+
+
+def _chosen(files: Sequence[Table], join: Join, condition: str | None) -> tuple[Array, Table]:
+    """The joined rows that meet the condition. Files that have its columns are cut first, since they may hold an id
+    once for each period, and the other files then bring back no id that those left out."""
+    if condition is None:
+        return join_tables(files, join)
+    cut = {at: chosen_rows(file, condition) for at, file in enumerate(files) if _has_columns(file, condition)}
+    ids, wide = join_tables([cut.get(at, file) for at, file in enumerate(files)], join)
+    if cut:
+        rows = pd.Index(ids).isin(join_tables(list(cut.values()), join)[0])
+    else:
+        rows = rows_meeting(condition, lambda name: typed_column(wide, wide.find(name, "--where")))
+    if not rows.any():
+        raise InputError(f"No row of {wide.name} meets --where '{shorten(condition)}'.")
+    return ids[rows], wide.take(np.flatnonzero(rows))
+
+
 def read_first(settings: WideTable) -> FirstTable:
     join, files = make_join(settings.id, settings.long), read_tables(settings.table, settings)
     if join.long:
         join = replace(join, beside=precision_pairs(settings.dictionary, files[0].beside))
-    ids, wide = join_tables(files, join)
+    ids, wide = _chosen(files, join, settings.where)
     del files
     entries = read_dictionary(settings.dictionary, wide, besides=join.ids)
     wide = wide.declaring(entries.codes)
@@ -81,17 +116,41 @@ def read_first(settings: WideTable) -> FirstTable:
 
 
 class Later(NamedTuple):
-    """A later table's name, its rows, the measures for which it has a column, and what is to be said of it."""
+    """A later table's rows, its measures' `columns` as read, and the `earlier` values that a row may be held to."""
 
     name: str
     rows: Rows
-    offered: Mask
+    columns: Sequence[Column]
+    earlier: Rows
     notices: list[Notice]
 
 
-def read_later(layout: Layout, source: Source, reading: Rereading, *, may_lack: bool = False) -> Later:
+def _require_same_rows(name: str, before: Matrix, now: Matrix) -> None:
+    """Ids such as 1, 2, 3 may name other rows in another table, whose gaps must not get a stranger's values."""
+    shared = ~np.isnan(before + now)
+    if shared.sum() < LIKENESS_CELLS or not (np.isnan(now) & ~np.isnan(before)).any():
+        return
+    if (likeness := np.corrcoef(before[shared], now[shared])[0, 1]) < LEAST_LIKENESS:
+        raise InputError(
+            f"{name} has the saved rows' ids, but values unrelated to theirs (a correlation of {likeness:.2f}). "
+            "If they are other rows, give them ids of their own. If they are the same, give --same-units."
+        )
+
+
+def _earlier(fitted: PreparedTable, table: Table, ids: Array) -> Rows:
+    """Nobody is held to a measure that the user does without, or whose column a wide file lacks. A long file has no
+    such header, and what its other rows report must not change a row's score."""
+    names, is_long = [measure.name for measure in fitted.layout.measures], bool(fitted.layout.join.long)
+    is_due = [not is_among(name, table.without) and (is_long or bool(table.match(name))) for name in names]
+    earlier = fitted.rows.at(locate_ids(ids, fitted.rows.ids, table.name, "the saved table"))
+    return replace(earlier, values=np.where(is_due, earlier.values, np.nan))
+
+
+def read_later(fitted: PreparedTable, source: Source, reading: Rereading, *, may_lack: bool = False) -> Later:
     """If the table `may_lack` a measure, that was withdrawn."""
-    ids, table = join_tables(read_tables(source, reading), layout.join, may_lack=may_lack)
+    layout, files = fitted.layout, read_tables(source, reading)
+    ids, table = join_tables(files, layout.join, may_lack=may_lack, kept=layout.describing, known=fitted.rows.ids)
+    del files
     codings = [measure.coding for measure in layout.measures]
     drift = judge_units(table, codings, same_units=reading.same_units)
     columns, notices = reread_columns(table, codings, layout.known_columns)
@@ -105,12 +164,9 @@ def read_later(layout: Layout, source: Source, reading: Rereading, *, may_lack: 
     if absent := [name for name in wanted if not table.match(name)]:
         notices.append(lacks_precision(table.name, absent))
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal, noise=noise)
-    offered = np.array([later_name(table, measure.name) is not None for measure in layout.measures])
-    return Later(table.name, rows, offered, [*drift, *notices, *table.notices])
-
-
-def scored_later(field: Field, later: Later, runtime: Runtime) -> Scored:
-    first = field.table.rows
-    return score_later(
-        field.method, later.rows, first.at(pd.Index(first.ids).get_indexer(later.rows.ids)), later.offered, runtime
-    )
+    earlier = _earlier(fitted, table, ids)
+    if not reading.same_units:
+        _require_same_rows(table.name, *(standardise(each.values, layout.measures) for each in (earlier, rows)))
+    had, has = ((~np.isnan(each)).sum(axis=0) for each in (earlier.values, earlier.values + rows.values))
+    rare = list(compress((each.name for each in codings), (had >= LEAST_ROWS) & (has < WITHDRAWN_BELOW * had)))
+    return Later(table.name, rows, columns, earlier, [*drift, *carried_notices(rare), *notices, *table.notices])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.options import Json, several, takes
@@ -21,6 +22,7 @@ from anchormap.ratings.table import PreparedTable
 from anchormap.ratings.weights import stated_table, weight_tables
 from anchormap.runtime import Runtime
 from anchormap.workflows.organizing.atlas import Atlas
+from anchormap.workflows.organizing.cards import exact_table
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.expert import as_deck, read_evidence
 from anchormap.workflows.organizing.mapping import draw_map, place, region_tables
@@ -98,10 +100,13 @@ def organize(settings: OrganizeSettings) -> Atlas:
     deck, runtime = as_deck(settings.deck), Runtime.of(settings)
     prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
     evidence, rules = read_evidence(deck, population, settings), _band_rules(settings, prepared)
+    if evidence.is_exact and (prepared := exact_table(prepared, settings.seed)) is not deck.prepared:
+        population = make_population(prepared, settings.seed)
     gaps = settings.gaps or ("reweight" if evidence.is_exact else "fill")
     learned = METHODS[settings.method](population, evidence, deck.card_list, gaps, runtime)
     method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
-    is_sound = evidence.is_exact or judged_skill(learned)[1]
+    has_signal = evidence.is_exact or judged_skill(learned)[1]
+    is_sound = has_signal and not any(each.urgency == WITHHOLDS for each in evidence.notices)
     with runtime.stage("scores"):
         scored = score_rows(method, prepared.rows, runtime, prepared.reported)
         field, standing = fit_field(prepared, method, rules, scored)
@@ -121,7 +126,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
             tables |= region_tables(population, method, scored, on_map, runtime)
-    notices = [] if is_sound else [no_signal(summary, tables, deck.card_list)]
+    notices = [] if has_signal else [no_signal(summary, tables, deck.card_list)]
     notices += atlas_notices(summary, scores, evidence, method, prepared)
     findings = atlas_findings(summary, tables, evidence, field, is_sound=is_sound)
     deck = deck.storing(evidence.answers, evidence.chosen)

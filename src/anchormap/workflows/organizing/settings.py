@@ -9,14 +9,26 @@ from typing import TYPE_CHECKING
 from anchormap import limits
 from anchormap.messages import InputError
 from anchormap.options import Settings, argument, option, several
-from anchormap.settings import Joining, Names, OutcomeColumns, Quiet, Reading, Rereading, Running, Seeded, Source, Why
+from anchormap.settings import (
+    Choosing,
+    Joining,
+    Names,
+    OutcomeColumns,
+    Quiet,
+    Reading,
+    Rereading,
+    Running,
+    Seeded,
+    Source,
+    Why,
+)
 
 if TYPE_CHECKING:
     from anchormap.workflows.organizing.deck import Deck
 
 
 @dataclass(frozen=True, kw_only=True)
-class WideTable(Joining):
+class WideTable(Choosing, Joining):
     """Where the table is, and which of its columns are no measures."""
 
     table: Source | Sequence[Source] = field(
@@ -87,6 +99,9 @@ class Expert(Rated, OutcomeColumns):
         ),
     )
     labels: Source | None = option(None, "In place of ratings: ids and a label for some rows.", "FILE")
+    vouch: Names = option(
+        (), "Measures that seem to leak the outcome, but were known at time zero.", "A,B", repeats=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,24 +7,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Array, Matrix, Vector
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
-from anchormap.files.numbers import read_literal
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.appeals import improvements, measure_contributions, peer_values
 from anchormap.ratings.field import Field
 from anchormap.ratings.flags import row_flags
-from anchormap.ratings.method import Method, Scored, score_rows
+from anchormap.ratings.method import Method, Scored
+from anchormap.ratings.notes import score_notes
 from anchormap.ratings.preparation import Measure, own_units, standardise
 from anchormap.ratings.sampling_error import read_noise
-from anchormap.ratings.table import PreparedTable, Rows, peer_groups
+from anchormap.ratings.table import PreparedTable, Rows, measure_columns, peer_groups
 from anchormap.ratings.weights import group_weights
-from anchormap.ratings.withholding import carried, score_later
+from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
-from anchormap.tables.changes import changed_table
+from anchormap.tables.changes import as_used, changed_table
+from anchormap.tables.encoding import Coding
 from anchormap.tables.rereading import reread_column
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.reading import Later, read_later
@@ -36,7 +37,7 @@ from anchormap.workflows.sheets import BASE, FieldSummary, Sheets, SheetSummary,
 GAPS = "(gaps)"
 
 
-def _lines(field: Field, rows: Rows, scored: Scored) -> pd.DataFrame:
+def _lines(field: Field, rows: Rows, scored: Scored, notes: Array) -> pd.DataFrame:
     """What `apply` gives, but for the map, and so without its flag for rows unlike the core."""
     columns: dict[str, object] = {"score": np.where(scored.is_scored, scored.score, np.nan)}
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
@@ -48,9 +49,8 @@ def _lines(field: Field, rows: Rows, scored: Scored) -> pd.DataFrame:
         )
         columns["peer_rank"] = 1 + (rivals > scored.score.round(9)[:, None]).sum(axis=1)
         columns["peer_rows"] = (~np.isnan(rivals)).sum(axis=1)
-    return beside(
-        {"id": rows.ids}, rows.describing, columns | field.columns(rows, scored, field.standing(rows.values, scored))
-    )
+    columns |= field.columns(rows, scored, field.standing(rows.values, scored))
+    return beside({"id": rows.ids}, rows.describing, columns | {"notes": notes})
 
 
 def _attributions(method: Method, row: Rows) -> pd.DataFrame:
@@ -85,31 +85,18 @@ def _noise(rows: Rows, fresh: Matrix | None, measures: Sequence[Measure], change
     return np.where(is_set | np.isnan(fresh) | np.isnan(rows.noise), fresh, rows.noise)
 
 
-def _as_stored(changes: Mapping[str, str], measures: Sequence[Measure]) -> dict[str, str]:
-    """A what-if may name a measure, and give its value, as the sheet prints them."""
-    stored, by_name = {}, {measure.name: measure for measure in measures}
-    for name, text in by_column(changes, {measure.name: measure.label for measure in measures}).items():
-        before, times, after = by_name[name].form if name in by_name else ("", 1, "")
-        bare = text.strip().replace("−", "-").replace(before, "").removesuffix(after.strip()).strip()
-        if bare.endswith("%") and name in by_name:
-            (least, most), bare = by_name[name].coding.extent or (0, 100), bare[:-1].strip()
-            if least < 0 or not 2 < most <= 100:
-                raise InputError(f"--set gives '{text}' for '{name}', which is no percentage. Leave out the sign.")
-        # No share is above 1, so such a number is a percentage, with its sign or without.
-        number = read_literal(bare, ".")[0] if times > 1 else np.nan
-        is_scaled = number > 1 or (text.strip().endswith("%") and not np.isnan(number))
-        stored[name] = f"{number / times:.12g}" if is_scaled else bare
-    return stored
+def _settable(measures: Sequence[Measure]) -> list[Coding]:
+    """The measures, each in the unit that the sheet prints, and then the columns of their precision."""
+    own = [replace(m.coding, unit=m.coding.unit or m.form[2].strip()) for m in measures]
+    precisions = ((m.coding, m.precision) for m in measures if m.precision)
+    return own + [replace(c, name=p.column, missing=p.missing, extent=(), unit="") for c, p in precisions]
 
 
 def _changed(prepared: PreparedTable, rows: Rows, changes: Mapping[str, str]) -> tuple[Rows, list[Notice]]:
     measures, everyone = prepared.layout.measures, prepared.rows.values
-    codings, changes = [measure.coding for measure in measures], _as_stored(changes, measures)
-    precisions = [
-        replace(m.coding, name=m.precision.column, missing=m.precision.missing) for m in measures if m.precision
-    ]
+    codings = [replace(measure.coding, is_real=True) for measure in measures]
     cells = {coding.name: pa.array(own, from_pandas=True) for coding, own in zip(codings, rows.values.T, strict=True)}
-    table = changed_table(Table("--set", cells), changes, [*codings, *precisions])
+    table = changed_table(Table("--set", cells), changes, _settable(measures))
     columns = [reread_column(table, coding) for coding in codings]
     values = np.column_stack([column.values for column in columns])
     noise = _noise(rows, read_noise(table, columns, measures, rows.ids), measures, changes)
@@ -139,31 +126,33 @@ def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
 
 
 def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, settings: AppealSettings) -> Sheets:
-    runtime, prepared, method, everything = Runtime(), deck.prepared, field.method, np.array(True)
+    runtime, prepared, method, measures = Runtime(), field.table, field.method, field.table.layout.measures
     later = (
-        Later(deck.summary["table"], prepared.rows, everything, [])
+        Later(deck.summary["table"], prepared.rows, measure_columns(prepared.rows, measures), prepared.rows, [])
         if source is None
-        else read_later(prepared.layout, source, settings)
+        else read_later(prepared, source, settings)
     )
     chosen, notices = (
         chosen_rows(settings.ids, later.rows.ids, later.name, may_take_all=source is not None),
         later.notices,
     )
-    earlier = prepared.rows.at(pd.Index(prepared.rows.ids).get_indexer(later.rows.ids))
-    rows, is_withheld = carried(method, later.rows, earlier, later.offered, runtime)
-    rows, reported = rows.take(chosen), later.rows.take(chosen)
-    scored = score_rows(method, rows, runtime)._replace(is_withheld=is_withheld[chosen])
+    reported, earlier = later.rows.take(chosen), later.earlier.take(chosen)
+    rows, scored = score_later(method, reported, earlier, runtime)
     if len(empty := rows.ids[~scored.is_scored]):
         raise InputError(
             f"There is no score to explain for {listing(empty)}: no measure that counts is reported. Choose "
             "another --row."
         )
-    tables = {Tables.SCORES.value: _lines(field, reported, scored)}
+    notes = score_notes(field, [column.take(chosen) for column in later.columns], rows)
+    tables = {Tables.SCORES.value: _lines(field, reported, scored, notes)}
     if source is None:
         tables[Tables.SCORES]["flag"] = saved.tables[Tables.SCORES]["flag"].to_numpy()[chosen]
-    if settings.changes:
-        changed, unlike = _changed(prepared, rows, settings.changes)
-        tables[Tables.WHAT_IF] = _lines(field, changed, score_later(method, changed, rows, everything, runtime))
+    names = {measure.name: measure.label for measure in measures}
+    if changes := by_column(settings.changes, names):
+        changed, unlike = _changed(prepared, reported, changes)
+        counted, then = score_later(method, changed, earlier, runtime)
+        notes = score_notes(field, measure_columns(changed, measures), counted)
+        tables[Tables.WHAT_IF] = _lines(field, changed, then, notes)
         notices += unlike
     attributions, against_peers, steps = [], [], []
     with runtime.stage("contributions"):
@@ -179,10 +168,10 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
         **run_summary("why", settings.summary(), runtime),
         "of": "organize",
         "table": later.name,
-        "changes": settings.changes,
+        "changes": as_used(changes, _settable(measures)),
         "time_unit": "",
         "horizons": [],
-        "names": {measure.name: measure.label for measure in prepared.layout.measures},
+        "names": names,
         "field": _field_summary(field, deck.summary["table"], rows),
     }
     notices += [notice for notice in saved.warnings if notice.urgency == WITHHOLDS]

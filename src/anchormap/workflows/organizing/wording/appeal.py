@@ -8,7 +8,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
 from anchormap.ratings.bands import NOT_RATED, Unrated
-from anchormap.ratings.flags import RowFlag
+from anchormap.ratings.notes import GAP_REMARKS
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import FieldSummary, SheetSummary
@@ -35,6 +35,13 @@ def _among_peers(line: Line, field: FieldSummary) -> str:
     return f" Among its {line['peer_rows']:,} peers ({peers}: {name}) it ranks {line['peer_rank']:,}{band}."
 
 
+def _noted(line: Line) -> str:
+    """The sheet marks each plain gap beside its measure, and a list of those would crowd out the rest."""
+    plain, remarks = tuple(GAP_REMARKS.values()), filter(None, line.get("notes", "").split("; "))
+    said = [each for each in remarks if ", and " in each or not each.endswith(plain)]
+    return f" Note: {'; '.join(said)}." if said else ""
+
+
 def standing(line: Line, field: FieldSummary) -> str:
     if pd.isna(line["score"]):
         return "No measure that counts is left, and so no score."
@@ -44,12 +51,11 @@ def standing(line: Line, field: FieldSummary) -> str:
         else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
         f"with a probability of {_chance(line['band_probability'])}."
     )
-    withheld = " Measures that it no longer reports count at their earlier values." * (line["flag"] == RowFlag.WITHHELD)
     return (
         f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
         f"{count(field['rows'], field.get('noun', 'row'))} "
         f"(90% interval {line['field_rank_low']:,} to "
-        f"{line['field_rank_high']:,}).{_among_peers(line, field)}{withheld}"
+        f"{line['field_rank_high']:,}).{_among_peers(line, field)}{_noted(line)}"
     )
 
 

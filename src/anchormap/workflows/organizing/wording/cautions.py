@@ -99,6 +99,25 @@ def coverage_notices(rows: Rows, core: Indices, noun: str) -> list[Notice]:
     return notices
 
 
+def spread_notices(usual: Sequence[Measure], whole: Sequence[Measure]) -> list[Notice]:
+    """`whole` has every value in each measure's deviation."""
+    pairs = ((own.name, own.coding.scale, every.coding.scale) for own, every in zip(usual, whole, strict=True))
+    each = (f"'{name}' ({every:.3g}, for {own:.3g} without them)" for name, own, every in pairs if own != every)
+    message = (
+        f"A few extreme values set the standard deviation of {listing(each, most=4, quote=False)}, so other rows "
+        "differ less there. If they are errors, correct them or give the dictionary's `low` and `high`."
+    )
+    return [Notice(Code.FAR_VALUES, message)]
+
+
+def carried_notices(measures: Sequence[str]) -> list[Notice]:
+    message = (
+        f"Hardly any row still reports {listing(measures)}. A row that would gain by that keeps its earlier value. "
+        "For a measure that was withdrawn for all, give --without and its name."
+    )
+    return [Notice(Code.WITHDRAWN, message)] if measures else []
+
+
 def flag_notices(scores: pd.DataFrame, noun: str) -> list[Notice]:
     flags, notices = scores["flag"].value_counts(), []
     for flag, code, what in (

@@ -1,0 +1,35 @@
+"""Where a row was scored with anything but the values that it reports."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from anchormap.arrays import Array, Mask
+from anchormap.ratings.field import Field
+from anchormap.ratings.preparation import CLIP
+from anchormap.ratings.table import Rows, peer_groups
+from anchormap.tables.columns import Column
+from anchormap.tables.notes import joined_notes, remarks
+
+GAP_REMARKS = {"fill": "was filled in", "reweight": "was left out"}
+
+
+def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iterator[tuple[str, Mask]]:
+    for at, (measure, column) in enumerate(zip(field.table.layout.measures, columns, strict=True)):
+        yield f"{measure.name} was carried forward", ~column.known & ~np.isnan(counted.values[:, at])
+        if counted.noise is not None and measure.precision and measure.precision.typical:
+            is_typical = np.isclose(counted.noise[:, at], measure.precision.typical / measure.coding.scale**2, atol=0)
+            yield f"{measure.name} counts as being of typical precision", is_typical
+    if (peers := field.table.layout.peers) is not None:
+        groups = peer_groups(np.r_[field.table.rows.describing[peers], counted.describing[peers]])
+        yield f"{peers} is an unseen category", ~np.isin(groups[len(field.scores) :], groups[: len(field.scores)])
+
+
+def score_notes(field: Field, columns: Sequence[Column], counted: Rows) -> Array:
+    """The column `notes`. `columns` are the measures as read, and the `counted` rows have what was carried forward."""
+    codings, gap = [measure.coding for measure in field.table.layout.measures], field.method.linear.gaps.name
+    held = {each.name: (each.mean - CLIP * each.scale, each.mean + CLIP * each.scale) for each in codings}
+    used = [replace(column, values=own) for column, own in zip(columns, counted.values.T, strict=True)]
+    said = [*_own_remarks(field, columns, counted), *remarks(codings, used, held=held, gap=GAP_REMARKS[gap])]
+    return joined_notes(said, len(counted.ids))
