@@ -320,7 +320,7 @@ class Tables(StrEnum):
         "id * score rank rank_low rank_high observed core map_1 map_2 map_3 region flag peer_rank peer_rows class "
         "band band_probability field_rank field_rank_low field_rank_high missing_groups surely "
         "not_rated_because peer_band",
-        "Each row, with its describing columns. `apply` writes the same, and adds `field_rank` against the saved rows, and `notes`",
+        "Each row, with its describing columns. `apply` adds `field_rank`, against the saved rows, and `notes`",
     )
     CHANGES = (
         "changes",
