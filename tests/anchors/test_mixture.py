@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import anchormap as am
-from anchormap.anchors.clusters import last_separated, mixture_space
+from anchormap.anchors.clusters import mixture_space, separated
 from anchormap.anchors.families import Gaussian, VonMisesFisher, log_bessel
 from anchormap.anchors.mixture import fit_mixture
 from anchormap.arrays import unit_rows
@@ -51,8 +51,10 @@ def test_a_wide_embedding_gives_finite_likelihoods_and_the_planted_clusters(is_u
 
 
 def test_the_rule_for_k_stops_at_the_first_failure():
-    assert last_separated({2: 0.0, 3: 0.2, 4: 0.3, 5: 0.01}) == 3
-    assert last_separated({2: 0.3, 3: 0.0}) is None
+    assert separated({2: [0.0], 3: [0.0, 0.1, 0.2], 4: [0.3] * 6}) == [2, 3]
+    assert separated({2: [0.3], 3: [0.0, 0.0, 0.01]}) == [3]
+    assert separated({2: [0.3], 3: [1e-9, 1e-9, 0.8]}) == [3]
+    assert separated({2: [0.3], 3: [0.02, 0.1, 0.8]}) == []
 
 
 def test_restarts_on_a_sketch_find_the_clusters_of_a_wide_embedding(rng):

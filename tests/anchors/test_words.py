@@ -8,7 +8,7 @@ from scipy import stats
 
 from anchormap.anchors.association import FeatureTests
 from anchormap.anchors.bins import feature_levels, projection_bins
-from anchormap.anchors.description import describe, shares_outlook, word
+from anchormap.anchors.description import shares_outlook, true_words, word, words_table
 from anchormap.anchors.projection import top_rows
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
@@ -30,8 +30,10 @@ def test_an_outlook_is_not_named_for_a_feature_without_one_and_shares_are_of_the
     levels, projection = feature_levels(columns, rows), (sick + 0.8 * coin + rng.normal(0, 0.1, 1_500))[rows]
     ranked = FeatureTests(levels, "rank").run(projection, levels.totals(projection_bins(projection, 7)[0], 7))
     top = top_rows(projection, 0.1)
-    assert set(describe(levels, ranked, top)["word"]) == {"sick", "coin"}
-    named = describe(levels, ranked, top, shares_outlook(outcome, levels, projection))
+    assert {each.text for each in true_words(levels, ranked, top)} == {"sick", "coin"}
+    named = words_table(
+        true_words(levels, ranked, top, shares_outlook(outcome, levels, projection)), top, levels.everybody
+    )
     assert named[["word", "cohort_share"]].to_numpy().tolist() == [["sick", sick.mean()]]
 
 

@@ -76,7 +76,7 @@ def test_own_training_beats_the_paper(data, cohort, net, least):
 @pytest.mark.parametrize(
     ("file", "time", "event", "leaks"),
     [
-        ("support/as-published.csv", "d.time", "death", ["hospdead", "sfdm2"]),
+        ("support/as-published.csv", "d.time", "death", ["hospdead", "slos", "dnrday", "sfdm2"]),
         ("cohorts/flchain.csv", "time", "event", ["fac_chapter"]),
         ("cohorts/vlbw.csv", "time", "event", ["fac_cld"]),
         ("cohorts/rhc.csv", "time", "event", []),

@@ -54,7 +54,8 @@ def test_only_a_risk_that_was_brought_may_be_the_wrong_way_round():
 @pytest.mark.parametrize(("usual", "words"), [(0, ["Worst"]), (1, ["Best"])])
 def test_an_outlook_lies_on_its_side_of_the_cohort(trained, usual, words):
     assert [each.split()[0] for each in outlooks(trained.summary, trained.tables)] == ["Worst", "Best"]
-    tables = {**trained.tables, "cohort_curve": trained.tables["cohort_curve"].assign(risk=usual)}
+    table = trained.tables["outlooks"]
+    tables = {"outlooks": table.assign(risk=table["risk"].mask(table["outlook"] == "all", usual))}
     assert [each.split()[0] for each in outlooks(trained.summary, tables)] == words
 
 
@@ -90,7 +91,7 @@ def test_the_model_checks_and_the_methods_paragraph(trained):
     brier, bins = trained.summary["brier"], trained.tables["bins"].query("rows > 0")
     assert brier["integrated"] < brier["integrated_without_features"]
     assert set(bins.groupby("anchor")["rows"].sum()) == {trained.summary["rows"]["view"]}
-    for fact in ("1,200 rows", "672 for training", "24 Cox nets", "16 best", "3 clusters"):
+    for fact in ("1,200 patients", "672 for training", "24 Cox nets", "16 best", "3 clusters"):
         assert fact in trained.summary["methods"]
 
 
@@ -130,7 +131,7 @@ def test_a_named_anchor_gives_its_members_figures_as_r_does(embedded, r):
     )
     names = [f"own_{name}{end}" for name in ("hazard_ratio", "median_survival") for end in ("", "_low", "_high")]
     assert line[names].tolist() == pytest.approx(expected)
-    assert f"its {sick.sum()} patients have a hazard ratio of {expected[0]:.2f}" in result.findings[1]
+    assert f"{sick.sum()} patients of 'sick' have a hazard ratio of {expected[0]:.2f}" in " ".join(result.findings)
 
 
 def test_outside_examples_are_never_supported_and_random_ones_have_no_signal(embedded, rng):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks
+from anchormap.people import one_row_each
 from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
 from anchormap.tables.printing import print_numbers
 
@@ -73,13 +75,23 @@ def feature_scale(column: Column, rows: Indices) -> Scale:
 
 @dataclass(frozen=True)
 class Levels:
-    """Features of the view rows. `codes` is (features, rows), and numbers all features' levels in one run."""
+    """Features of the view rows. `codes` is (features, rows), and numbers all features' levels in one run.
+    `person` is of every row of the cohort, if anybody has several."""
 
     columns: Sequence[Column]
     rows: Indices
     scales: Sequence[Scale]
     starts: Indices
     codes: Matrix
+    person: Indices | None = None
+
+    def one_each(self, rows: Indices) -> Indices:
+        return one_row_each(rows, self.person)
+
+    @cached_property
+    def everybody(self) -> Indices:
+        """A row of each person in the cohort."""
+        return self.one_each(np.arange(len(self.columns[0].values)))
 
     def totals(self, by: Indices, size: int, weights: Vector | None = None) -> Matrix:
         """For each level, its rows (or their weights) in each of `size` groups; -1 is in none."""
@@ -94,13 +106,13 @@ class Levels:
         return slice(self.starts[feature], self.starts[feature + 1])
 
 
-def feature_levels(columns: Sequence[Column], rows: Indices) -> Levels:
+def feature_levels(columns: Sequence[Column], rows: Indices, person: Indices | None = None) -> Levels:
     scales = [feature_scale(column, rows) for column in columns]
     starts = np.cumsum([0, *(scale.size for scale in scales)])
     codes = np.empty((len(columns), len(rows)), np.int32)
     for at, (column, scale) in enumerate(zip(columns, scales, strict=True)):
         codes[at] = starts[at] + scale.codes(column.values[rows])
-    return Levels(columns, rows, scales, starts, codes)
+    return Levels(columns, rows, scales, starts, codes, person)
 
 
 def feature_shares(levels: Levels, counts: Matrix, features: Iterable[int]) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from anchormap.anchors.mixture import RESTARTS, STEPS, TOLERANCE, Mixture, fit_m
 from anchormap.arrays import Indices, Matrix, sample, unit_rows
 from anchormap.messages import InputError
 from anchormap.runtime import Runtime
+from anchormap.survival.estimates import LEVEL
 
 MOST_CLUSTERS = 10
 ROWS_PER_CLUSTER = 5
@@ -107,9 +107,15 @@ def most_clusters(embeddings: Matrix) -> int:
     return min(max(2, len(embeddings) // ROWS_PER_CLUSTER), distinct)
 
 
-def last_separated(max_p: Mapping[int, float]) -> int | None:
-    """The last k before the largest pairwise p-value first exceeds P_LIMIT; None if the first does."""
-    return max(takewhile(lambda k: max_p[k] <= P_LIMIT, sorted(max_p)), default=None)
+def separated(p_values: Mapping[int, Sequence[float]]) -> list[int]:
+    """The numbers of clusters at which every pair's p-value is within P_LIMIT. One that fails rules out no later one:
+    two clusters may each hold half of a third. Where all fail, since some kinds fare alike, it is the number whose
+    best pair is clearest, if that is beyond chance among all the pairs tried."""
+    whole = {k: own for k, own in sorted(p_values.items()) if len(own) == k * (k - 1) // 2}
+    if passed := [k for k, own in whole.items() if max(own) <= P_LIMIT]:
+        return passed
+    adjusted = {k: min(own) * len(own) * len(whole) for k, own in whole.items()}
+    return [k for k in sorted(adjusted, key=adjusted.__getitem__)[:1] if adjusted[k] <= LEVEL]
 
 
 def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:

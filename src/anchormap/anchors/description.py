@@ -1,7 +1,7 @@
 """A few words on who lies along an anchor, such as "metastatic cancer, older"."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from anchormap.tables.features import name_words
 from anchormap.tables.printing import print_cut
 
 MOST_PHRASES = 3
+NO_NAME = "no clear feature"
 LEAST_EXCESS = 0.1
 """A feature is mentioned only if the top rows differ from all rows by this much, in share or in rank."""
 
@@ -62,12 +63,17 @@ class Word(NamedTuple):
     degree: Vector
     choices: int
 
-    def is_beyond_chance(self, named: Indices, among: Indices | slice, features: int) -> bool:
+    def is_beyond_chance(self, named: Indices, among: Indices, features: int) -> bool:
         """Whether more of the `named` rows fit than as many drawn from `among` would, by Fisher's exact test, with
         Bonferroni's allowance for every phrase of so many `features`."""
-        pool = self.fits[among]
-        p_value = scipy.stats.hypergeom.sf(self.fits[named].sum() - 1, len(pool), pool.sum(), len(named))
+        fitting = self.fits[named].sum()
+        p_value = scipy.stats.hypergeom.sf(fitting - 1, len(among), max(self.fits[among].sum(), fitting), len(named))
         return bool(p_value * self.choices * features <= LEVEL)
+
+
+def is_true_of(words: Sequence[Word], rows: Indices) -> bool:
+    """Whether most of the rows fit all the words at once, which is how a name is read."""
+    return bool(np.all([each.fits[rows] for each in words], axis=0).mean() > 0.5)
 
 
 def _sided_word(column: Column, rows: Indices, side: int) -> Word:
@@ -113,9 +119,12 @@ def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Wo
 
 
 def word(levels: Levels, feature: int, top: Indices, test: str, *, features: int) -> Word | None:
-    """What sets the `top` of the levels' rows apart on one of so many `features`, if that is beyond chance."""
-    found = _likeliest_word(levels, feature, top, test)
-    return found if found and found.is_beyond_chance(levels.rows[top], levels.rows, features) else None
+    """What is true of most of the `top` of the levels' rows on one of so many `features`, and sets them apart beyond
+    chance."""
+    found, named = _likeliest_word(levels, feature, top, test), levels.one_each(levels.rows[top])
+    if found is None or not is_true_of([found], named):
+        return None
+    return found if found.is_beyond_chance(named, levels.one_each(levels.rows), features) else None
 
 
 def _outlook(x: Vector, outcome: Outcome, level: float) -> int:
@@ -135,21 +144,38 @@ def shares_outlook(outcome: Outcome, levels: Levels, projection: Vector) -> Call
     return lambda found: not side or _outlook(found.degree[known], cohort, LEVEL / len(levels.columns)) == side
 
 
-def describe(
+def true_words(
     levels: Levels, ranked: pd.DataFrame, top: Indices, is_apt: Callable[[Word], bool] | None = None
-) -> pd.DataFrame:
-    """How the `top` view rows stand out on the strongest features, from the other view rows and from the whole cohort,
-    whose share is given. `ranked` is indexed by feature number. A measure of a history is named once."""
+) -> list[Word]:
+    """How the `top` view rows stand out on the strongest features, from the other view rows and from the whole cohort.
+    `ranked` is indexed by feature number. A measure of a history is named once."""
     strong = ranked[(ranked["q_value"] <= 0.05) & (ranked["effect"] >= 0.4 * ranked["effect"].max())]
     strong = strong[~pd.Index([levels.columns[at].measure or at for at in strong.index]).duplicated()]
-    named, features = levels.rows[top], len(levels.columns)
-    words = [
+    named, features = levels.one_each(levels.rows[top]), len(levels.columns)
+    return [
         found
         for feature, test in strong["test"].head(2 * MOST_PHRASES).items()
         if (found := word(levels, feature, top, test, features=features))
-        and found.is_beyond_chance(named, slice(None), features)
+        and found.is_beyond_chance(named, levels.everybody, features)
         and (is_apt is None or is_apt(found))
     ]
-    lines = [(each.text, each.meaning, each.fits[named].sum(), len(top), each.fits.mean()) for each in words]
+
+
+def name_from(words: Sequence[Word], named: Indices, rivals: Sequence[Indices] = ()) -> list[Word]:
+    """The strongest word, and others while most of the `named` rows fit them all: first those that rule out the most
+    `rivals`, which are other sets of rows."""
+    chosen, left = list(words[:1]), list(words[1:])
+    while len(chosen) < MOST_PHRASES and (left := [each for each in left if is_true_of([*chosen, each], named)]):
+        fitted = [sum(is_true_of([*chosen, each], rows) for rows in rivals) for each in left]
+        chosen.append(left.pop(int(np.argmin(fitted))))
+    return chosen
+
+
+def phrase(words: Sequence[Word]) -> str:
+    return ", ".join(each.text for each in words) or NO_NAME
+
+
+def words_table(words: Sequence[Word], named: Indices, everybody: Indices) -> pd.DataFrame:
+    lines = [(w.text, w.meaning, w.fits[named].sum(), len(named), w.fits[everybody].mean()) for w in words]
     types = dict(zip(Tables.ANCHOR_WORDS.columns[1:], (object, object, int, int, float), strict=True))
-    return pd.DataFrame(lines[:MOST_PHRASES], columns=list(types)).astype(types)
+    return pd.DataFrame(lines, columns=list(types)).astype(types)

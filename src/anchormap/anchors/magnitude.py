@@ -26,11 +26,11 @@ def magnitude_notices(embeddings: Matrix, projections: Matrix, outcome: Outcome 
     # The share of projections near -1 or 1, for the typical anchor.
     if projections.size and (share := np.median((np.abs(projections) > EXTREME).mean(axis=0))) > CLUMPED:
         cause = (
-            "The rows differ along one line only" if unit else "The information seems to be in the embedding's length"
+            "The rows differ along one line only. --uniformity may spread them."
+            if unit
+            else f"The information seems to be in the embedding's length. {_REMEDY}"
         )
-        message = (
-            f"{share:.0%} of the projections clump at -1 and 1, so the bins between say little. {cause}. {_REMEDY}"
-        )
+        message = f"{share:.0%} of the projections clump at -1 and 1, so the bins between say little. {cause}"
         notices.append(Notice(Code.CLUMPING, message))
     elif not unit and outcome is not None and _norms_know_more(embeddings, projections, outcome):
         message = (

@@ -92,7 +92,7 @@ class SurvivalView:
     def tally(self, rows: Indices) -> dict[str, float]:
         """The rows' events, and how well they are calibrated."""
         calibrated = self.calibration.tally(rows) if self.calibration else {}
-        return {"events": int(self.outcome.event[rows].sum())} | calibrated
+        return {"events": self.outcome.take(rows).events} | calibrated
 
     def colourings(self, rows: Indices) -> dict[str, Array]:
         """For a few rows: how follow-up ended, and their predicted median and restricted mean survival."""

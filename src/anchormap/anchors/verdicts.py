@@ -22,6 +22,8 @@ RESAMPLED = 0.9
 SECOND = 0.95
 SAME = 0.95
 ONE_FINDING = 0.9
+# The square of that, rounded: the share of an anchor's variance above which it only repeats the risk score.
+JUST_RISK = 0.8
 # Users try their groups one run after another, so even a lone group is judged as one of this many.
 LEAST_TRIED = 5
 
@@ -68,7 +70,8 @@ def _doubts(anchors: pd.DataFrame) -> Array:
 def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.DataFrame:
     """The anchors with their verdicts. A signal rests on the members' `own_p` where there is one, else on `trend_p`.
 
-    Supported anchors along one axis, either way, share the number of their `finding`.
+    Supported anchors along one axis, either way, share the number of their `finding`. So do all that only repeat the
+    risk, whose opposite ends need not lie along one axis.
     """
     anchors = anchors.assign(
         trend_p=_adjusted(anchors["trend_p"], holm),
@@ -82,7 +85,9 @@ def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.Da
     # A coin flip's anchor lies along the axis of risk too, but the two say nothing of each other.
     is_idle = ~has_signal & anchors["own_p"].notna().to_numpy()
     table[is_idle] = table[:, is_idle] = 0
-    axes = connected_components(np.abs(table[np.ix_(supported, supported)]) >= ONE_FINDING)[1]
+    is_risk = anchors["risk_share"].to_numpy(float) >= JUST_RISK
+    are_one = (np.abs(table) >= ONE_FINDING) | np.outer(is_risk, is_risk)
+    axes = connected_components(are_one[np.ix_(supported, supported)])[1]
     return anchors.assign(
         verdict=verdict,
         same_as=np.array(_twins(list(anchors["anchor"]), table, 1), object),

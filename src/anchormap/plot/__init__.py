@@ -14,7 +14,7 @@ from anchormap.plot.outcomes import (
     survival_heatmap,
     updated_calibration,
 )
-from anchormap.plot.outlooks import anchor_curves, arm_curves
+from anchormap.plot.outlooks import anchor_curves, arm_curves, outlook_curves
 from anchormap.plot.terms import term_effect, treatment_forest
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "group_weights",
     "measure_course",
     "observed_curves",
+    "outlook_curves",
     "overview",
     "ranked_features",
     "region_profiles",

@@ -15,7 +15,7 @@ from anchormap.plot.lookup import table_of
 from anchormap.plot.outcomes import risk_axes
 from anchormap.plot.style import BLUE, MUTED, ORANGE, PALETTE, axes, legend_above, wrapped
 from anchormap.workflows.explaining.explanation import Explanation
-from anchormap.workflows.explaining.wording.findings import anchor_title
+from anchormap.workflows.explaining.wording.findings import anchor_title, outlook_lines
 from anchormap.workflows.explaining.wording.treatment import arm_name
 
 MOST_CURVES = 5
@@ -59,13 +59,25 @@ def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
     return labels
 
 
+def _cohorts(result: Explanation, anchors: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """The curves of those from whom the anchors' rows were drawn, by their labels: a group's members are among
+    everybody, and top rows among the view rows."""
+    whole, rows = {"everybody": result.tables[Tables.COHORT_CURVE]}, result.summary["rows"]
+    if Tables.OUTLOOKS not in result.tables or rows["view"] == rows["total"]:
+        return whole
+    viewed = result.tables[Tables.OUTLOOKS].query("outlook == 'all'")
+    held_out = {f"everybody held out ({count(viewed['rows'].iloc[0], result.noun)})": viewed}
+    is_own = result.anchors.set_index("anchor").loc[list(anchors), ["own_p", "own_rows"]].notna().all(axis=1)
+    return held_out if not is_own.any() else whole if is_own.all() else held_out | whole
+
+
 def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """The observed risk over time, with 95% bands, for the distinct anchors or for `anchors`, beside the whole
-    cohort's.
+    """The observed risk over time, with 95% bands, for the distinct anchors or for `anchors`, beside that of
+    everybody from whom they were drawn.
 
     A curve is of a group's members, or else of the rows most like the anchor.
     """
-    curves, cohort = table_of(result, Tables.ANCHOR_CURVES, "anchors of survival"), result.tables[Tables.COHORT_CURVE]
+    curves = table_of(result, Tables.ANCHOR_CURVES, "anchors of survival")
     names, ax, handles = distinct_anchors(result) if anchors is None else list(anchors), axes(ax), []
     if unknown := [name for name in names if name not in set(curves["anchor"])]:
         raise InputError(
@@ -74,10 +86,27 @@ def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, 
     colours = anchor_colours(result)
     for name in names:
         handles += _banded(ax, curves[curves["anchor"] == name], colours[name])
+    cohorts = _cohorts(result, names)
+    for cohort, style in zip(cohorts.values(), (":", "--"), strict=False):
+        handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=style)
+    everybody = pd.concat(cohorts.values())
+    top = np.nanmax([*curves["risk_high"][curves["anchor"].isin(names)], *everybody["risk"], 0.01])
+    risk_axes(ax, result, curves["time"], top)
+    legend_above(ax, handles, [*curve_labels(result, names), *cohorts])
+    return ax
+
+
+def outlook_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
+    """The observed risk over time, with 95% bands, of those given the highest and the lowest held-out risks."""
+    curves, ax = table_of(result, Tables.OUTLOOKS, "a survival outcome"), axes(ax)
+    handles, labels = [], []
+    for name, line in outlook_lines(result.summary, result.tables).items():
+        handles += _banded(ax, curves[curves["outlook"] == name], ORANGE if name == "worst" else BLUE)
+        labels.append(f"{name} outlook ({count(line['rows'], result.noun)})")
+    ((label, cohort),) = _cohorts(result, []).items()
     handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=":")
-    top = np.nanmax([*curves["risk_high"][curves["anchor"].isin(names)], *cohort["risk"], 0.01])
-    risk_axes(ax, result, cohort["time"], top)
-    legend_above(ax, handles, [*curve_labels(result, names), "everybody"])
+    risk_axes(ax, result, curves["time"], np.nanmax([*curves["risk_high"], *curves["risk"], 0.01]))
+    legend_above(ax, handles, [*labels, label])
     return ax
 
 

@@ -23,7 +23,7 @@ from anchormap.report.pages import render
 from anchormap.runtime import Runtime
 from anchormap.workflows.explaining.explanation import Explanation
 from anchormap.workflows.explaining.ranking import shown_anchors
-from anchormap.workflows.explaining.wording.findings import anchor_title, model_name
+from anchormap.workflows.explaining.wording.findings import anchor_title, model_name, outlook_lines
 from anchormap.workflows.explaining.wording.headline import headline
 from anchormap.workflows.explaining.wording.sample_size import sample_size_sentence
 from anchormap.workflows.explaining.wording.treatment import treatment_findings
@@ -147,6 +147,9 @@ def _lead_pictures(result: Explanation) -> Iterator[Picture]:
     distinct = distinct_anchors(result)
     for line in result.anchors[result.anchors["anchor"].isin(distinct)].head(1).to_dict("records"):
         yield from _courses(result, line["anchor"], "lead", f"On the way to “{anchor_title(line, is_own=True)}”")
+    if outlook_lines(result.summary, result.tables):
+        draw = partial(plot.outlook_curves, result)
+        yield picture("risk-ends", "How those given the highest and lowest risks fared", _OBSERVED, draw, height=2.9)
     draw, lines = partial(plot.anchor_curves, result), sum(map(line_count, curve_labels(result, distinct)))
     yield picture("outlooks", f"How each kind of {result.noun} fared", _OBSERVED, draw, height=2.5 + 0.14 * lines)
 

@@ -59,27 +59,26 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
             [own.project(fit.outputs.embedding) for fit, own in zip(fits, sets, strict=True)], study.fitted.fold
         )
     with runtime.stage("views"):
-        tests = feature_tests(cohort.features.columns, rows, settings.feature_test)
-        views = AnchorViews(rows, tests, view, settings.bins, settings.top_share)
+        tests = feature_tests(cohort.features.columns, rows, settings.feature_test, cohort.person)
+        views = AnchorViews(rows, tests, view, settings.bins, settings.top_share, cohort.person)
         ranked = rank_anchors(sets, projections, views, view)
-        tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime)
+        tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime, ranked.clusters)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
     with runtime.stage("verdicts"):
         trends = view.trends(rows, viewed, POOLED_VARIANCE if len(fits) > 1 else 1.0)
         again = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
         members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
-        anchors = verdict_table(anchors_table(ranked, words, views, view).join([trends, members]), viewed, again)
-        anchors["risk_share"] = risk_shares(
-            viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows]
-        )
+        shares = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows])
+        anchors = anchors_table(ranked, words, views, view).join([trends, members]).assign(risk_share=shares)
+        anchors = verdict_table(anchors, viewed, again)
     with runtime.stage("interactions"), single_threaded():
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
     with runtime.stage("overview"), single_threaded():
         trees = partial(tree_tables, ranked, views, tables[Tables.FEATURES], seed=seed)
-        overview = partial(overview_table, lead, ranked.sets[0], view, seed=seed)
+        overview = partial(overview_table, lead, ranked.sets[0], view, cohort.person, seed=seed)
         for found in runtime.forked("Overview", [trees, overview], per_fork=1):
             tables |= found
-        tables |= group_tables(concepts, ranked.sets[0], rows, viewed, view)
+        tables |= group_tables(concepts, ranked.sets[0], views, viewed)
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
     )

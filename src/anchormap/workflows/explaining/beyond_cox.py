@@ -35,6 +35,7 @@ def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: 
         "periods": [] if formula.cuts is None else formula.cuts.tolist(),
         "confirming_rows": len(ladder.confirming),
         "is_cross_fitted": ladder.is_resampled,
+        "folds": ladder.folds,
         "withheld": is_withheld,
     }
 

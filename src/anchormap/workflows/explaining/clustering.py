@@ -10,10 +10,10 @@ from anchormap.anchors.clusters import (
     MOST_CLUSTERS,
     QUICK_RESTARTS,
     cluster_each,
-    last_separated,
     mixture_kind,
     mixture_space,
     most_clusters,
+    separated,
     users_labels,
     why_no_clusters,
 )
@@ -140,16 +140,15 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
         labels[k], repeats[k] = _aligned(folds, [own[k].labels for own in found], seed)
         p_values[k] = _logrank(folds, labels[k], outcome, seed) if outcome else []
     max_p = {k: max(p) if len(p) == k * (k - 1) // 2 else 1.0 if outcome else np.nan for k, p in p_values.items()}
-    chosen, notices = last_separated(max_p) if isinstance(settings.clusters, str) else int(settings.clusters), []
-    if chosen is None:
-        chosen, notices = 2, [cautions.no_clusters(max_p[2])]
+    candidates = separated(p_values) if isinstance(settings.clusters, str) else [int(settings.clusters)]
+    chosen, notices = (candidates.pop(), []) if candidates else (2, [cautions.NO_CLUSTERS])
     # The log-rank rule alone gives 3, 4 or 5 by the seed, so we step down until every cluster comes back.
-    while settings.clusters == "auto" and chosen > 2 and (len(fits) > 1 or fits[0].outputs.second):
+    while candidates and (len(fits) > 1 or fits[0].outputs.second):
         if len(fits) == 1:
             repeats[chosen] = _repeats(fits[0], labels[chosen][0], mixture, runtime, seed)
         if repeats[chosen] >= (RESAMPLED if len(fits) == 1 else SECOND):
             break
-        chosen -= 1
+        chosen = candidates.pop()
     scan = [(k, np.mean([own[k].log_likelihood for own in found]), max_p[k], repeats[k], k == chosen) for k in sizes]
     tests = pd.DataFrame([(k, p) for k in sizes for p in np.sort(p_values[k])], columns=Tables.CLUSTER_TESTS.columns)
     every = list(map(Clustered.of_all, folds, labels[chosen]))

@@ -29,7 +29,8 @@ PAIRS_KEPT = 20
 def _tree_table(levels: Levels, features: Sequence[str], projection: Vector, *, seed: int) -> pd.DataFrame:
     """The leaves of the optimal tree from the first of the ranked `features` to the view rows' projection."""
     columns = {column.name: column for column in levels.columns}
-    chosen = sample(np.flatnonzero(~np.isnan(projection)), TREE_ROWS, seed=seed)
+    is_counted = np.isin(levels.rows, levels.one_each(levels.rows))
+    chosen = sample(np.flatnonzero(is_counted & ~np.isnan(projection)), TREE_ROWS, seed=seed)
     questions = make_questions([columns[name] for name in features[:SCREENED]], levels.rows[chosen])
     leaves, explained = cross_validated_tree(questions.answers, projection[chosen], seed=seed)
     leaf = leaf_of(questions.answers, leaves)

@@ -5,13 +5,14 @@ import pandas as pd
 
 from anchormap.anchors.beyond_risk import two_kinds
 from anchormap.anchors.bins import feature_levels
-from anchormap.anchors.description import word
+from anchormap.anchors.description import name_from, word
 from anchormap.anchors.survival_view import SurvivalView
 from anchormap.arrays import Indices, Mask, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.resampling import Fit
 from anchormap.models.mean_curves import mean_curve
 from anchormap.models.predictions import log_risk_of
+from anchormap.people import one_row_each
 from anchormap.regression.pieces import feature_values
 from anchormap.regression.selection import Regression
 from anchormap.survival.observed import Observed
@@ -29,7 +30,7 @@ def _reasons(regression: Regression, rows: Indices, members: Mask, excess: Vecto
         word(levels, at, np.flatnonzero(members), "chi2", features=len(regression.columns))
         for at in range(len(levels.columns))
     )
-    return ", ".join(found.text for found in words if found)
+    return ", ".join(each.text for each in name_from([found for found in words if found], rows[members]))
 
 
 def _band(
@@ -61,9 +62,10 @@ def kinds_table(cohort: Cohort, fit: Fit, regression: Regression, view: Survival
 
     Rows that the nets learned from may help to find the kinds, which takes no outcome. Only the others are counted.
     """
-    is_seen = np.isin(cohort.tested, np.r_[fit.part.training, fit.part.validating])
-    unseen, lines, at = sample(cohort.tested[~is_seen], MOST_ROWS, seed=seed), [], np.array(view.horizons[:1])
-    rows = np.r_[unseen, sample(cohort.tested[is_seen], MOST_ROWS - len(unseen), seed=seed)]
+    tested = one_row_each(cohort.tested, cohort.person)
+    is_seen = np.isin(tested, np.r_[fit.part.training, fit.part.validating])
+    unseen, lines, at = sample(tested[~is_seen], MOST_ROWS, seed=seed), [], np.array(view.horizons[:1])
+    rows = np.r_[unseen, sample(tested[is_seen], MOST_ROWS - len(unseen), seed=seed)]
     log_risk = np.asarray(log_risk_of(fit.outputs, rows))
     for name, own in reversed(list(zip(BANDS, np.array_split(np.argsort(log_risk, kind="stable"), 3), strict=True))):
         is_unseen = own < len(unseen)

@@ -39,7 +39,11 @@ class Ladder:
     rivals: dict[str, Predictions]
     without: Predictions | None
     confirming: Indices
-    is_resampled: bool
+    folds: int
+
+    @property
+    def is_resampled(self) -> bool:
+        return self.folds > 1
 
 
 def _folds(cohort: Cohort, outcome: Outcome, known: Indices) -> Folds:
@@ -97,5 +101,5 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
     )
     final = learner(patients, outcome, whole, runtime, imputations=IMPUTATIONS) if is_resampled else regressions[0]
     return Ladder(
-        final, rivals | {"formula": fitted.predictions}, without, sample(rows, TAUGHT_ROWS, seed=0), is_resampled
+        final, rivals | {"formula": fitted.predictions}, without, sample(rows, TAUGHT_ROWS, seed=0), len(folds.parts)
     )

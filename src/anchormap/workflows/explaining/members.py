@@ -46,7 +46,7 @@ def members_table(
             return {"own_p": view.against_rest(_stand_ins(concept, cohort, fit, seed))["own_p"]}
         counts = {
             "members_share": concept.members[views.top(projection)].mean(),
-            "own_rows": (concept.members & cohort.target.known).sum(),
+            "own_rows": cohort.people(concept.members & cohort.target.known),
         }
         if concept.is_of_outcome:
             return counts

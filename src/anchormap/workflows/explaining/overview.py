@@ -13,6 +13,8 @@ from anchormap.anchors.views import AnchorViews, OutcomeView, stacked
 from anchormap.arrays import Array, Indices, Matrix, known_mean, sample, unit_rows
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.resampling import Fit
+from anchormap.messages import FEW_ROWS
+from anchormap.people import one_row_each
 from anchormap.runtime import single_threaded
 from anchormap.workflows.explaining.concepts import Concept
 from anchormap.workflows.explaining.ranking import RankedAnchors
@@ -26,13 +28,17 @@ def _plane(points: Matrix) -> Matrix:
     return np.pad(points[:, :2], ((0, 0), (0, max(0, 2 - points.shape[1]))))
 
 
-def overview_table(fit: Fit, anchor_set: AnchorSet, view: OutcomeView, *, seed: int) -> dict[str, pd.DataFrame]:
+def overview_table(
+    fit: Fit, anchor_set: AnchorSet, view: OutcomeView, person: Indices | None, *, seed: int
+) -> dict[str, pd.DataFrame]:
     """PCA, t-SNE and diffusion coordinates of a few view rows, with what to colour them by."""
     from sklearn.manifold import TSNE
 
     from anchormap.geometry.diffusion_estimator import DiffusionMap
 
-    rows = np.random.default_rng(seed).permutation(sample(fit.part.view_rows, OVERVIEW_ROWS, seed=seed))
+    rows = np.random.default_rng(seed).permutation(
+        sample(one_row_each(fit.part.view_rows, person), OVERVIEW_ROWS, seed=seed)
+    )
     embeddings = fit.outputs.embedding[rows].astype(float)
     if len(np.unique(embeddings.round(6), axis=0)) < LEAST_ROWS:
         return {}
@@ -74,22 +80,20 @@ def _matches(anchor_set: AnchorSet) -> pd.DataFrame:
 
 
 def group_tables(
-    concepts: Sequence[Concept],
-    anchor_set: AnchorSet,
-    rows: Indices,
-    projections: Matrix,
-    view: OutcomeView,
+    concepts: Sequence[Concept], anchor_set: AnchorSet, views: AnchorViews, projections: Matrix
 ) -> dict[str, pd.DataFrame]:
-    """Each group's mean projection along each anchor, and its curves. `projections` are the view `rows`'."""
+    """Each group's mean projection along each anchor, and its curves. `projections` are the view rows'."""
     tables: dict[str, pd.DataFrame] = {}
+    rows, view = views.rows, views.outcomes
     names = [anchor.name for anchor in anchor_set.anchors]
     if {anchor.kind == "cluster" for anchor in anchor_set.anchors} == {True, False}:
         tables[Tables.MATCHES] = _matches(anchor_set)
-    groups = {concept.name: concept.members[rows] for concept in concepts if concept.members[rows].any()}
+    sizes = {each.name: views.people(rows[each.members[rows]]) for each in concepts}
+    groups = {each.name: each.members[rows] for each in concepts if sizes[each.name] >= FEW_ROWS}
     if groups and names:
         means = [
             pd.DataFrame(
-                {"group": name, "rows": own.sum(), "anchor": names, "mean_projection": known_mean(projections[own])}
+                {"group": name, "rows": sizes[name], "anchor": names, "mean_projection": known_mean(projections[own])}
             )
             for name, own in groups.items()
         ]

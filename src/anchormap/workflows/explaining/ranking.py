@@ -35,6 +35,10 @@ class RankedAnchors:
         return [anchor.name for anchor in self.sets[0].anchors]
 
     @property
+    def clusters(self) -> list[int]:
+        return [at for at, anchor in enumerate(self.sets[0].anchors) if anchor.kind == "cluster"]
+
+    @property
     def shown(self) -> dict[str, int]:
         """The anchors that get every view, with their places."""
         return {self.names[at]: at for at in shown_anchors([anchor.kind for anchor in self.sets[0].anchors])}
@@ -62,10 +66,10 @@ def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorView
             "anchor": anchor.name,
             "kind": anchor.kind,
             "description": words[at],
-            "rows": round(np.mean([each.examples or len(each.members) for each in own])),
+            "rows": round(np.mean([each.examples or views.people(each.members) for each in own])),
             "length": np.mean([np.linalg.norm(each.direction) for each in own]),
             "length_p": anchor.length_p,
         }
         top = views.top(ranked.projections[views.rows, at])
-        lines.append(line | view.summary(top) | {"top_rows": len(top)})
+        lines.append(line | view.summary(top) | {"top_rows": views.people(top)})
     return pd.DataFrame(lines, columns=None if lines else Tables.ANCHORS.columns[:8])

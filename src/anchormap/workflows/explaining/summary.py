@@ -59,6 +59,7 @@ class Comparison(TypedDict):
     periods: NotRequired[list[float]]
     confirming_rows: int
     is_cross_fitted: bool
+    folds: NotRequired[int]
     withheld: bool
 
 
@@ -100,6 +101,7 @@ class ExplainSummary(RunSummary):
     withheld: bool
     outcome: str
     leading_inputs: list[str]
+    goes_with: NotRequired[list[str]]
     concordance: Concordance
     net_concordance: NotRequired[Concordance]
     mixture: str | None

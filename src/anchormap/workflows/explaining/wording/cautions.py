@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.anchors.clusters import P_LIMIT
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.evaluation.comparison import beats_chance
@@ -26,6 +25,9 @@ WORST_RATIO, WORST_SLOPE = 1.25, 1.5
 NO_MODEL = Notice(
     Code.NO_SIGNAL,
     "The report recommends no model, so no risks are given. To have them all the same, give --formula or --net.",
+)
+NO_CLUSTERS = Notice(
+    Code.NO_CLUSTERS, "However many clusters are tried, none clearly differ in survival. Two are shown all the same."
 )
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
@@ -80,14 +82,6 @@ def degenerate(reason: str) -> Notice:
     )
 
 
-def no_clusters(p_value: float) -> Notice:
-    message = (
-        f"Even two clusters don't differ in survival (log-rank p = {p_value:.2g}, above {P_LIMIT}). "
-        "Two are shown, but the data supports none."
-    )
-    return Notice(Code.NO_CLUSTERS, message)
-
-
 def no_direction(names: Sequence[str]) -> Notice:
     return Notice(
         Code.NO_DIRECTION, f"Left out for having no anchor rows, or no direction from the centre: {listing(names)}."
@@ -98,9 +92,8 @@ def model_notices(
     figures: Concordance, trend_p: Sequence[float], *, is_resampled: bool, is_brought: bool
 ) -> list[Notice]:
     """Without predictions, the anchors alone must show that something was learned."""
-    ending = "The anchors below describe the net's accidents, not the outcome."
     if figures["test"] is None:
-        message = f"The outcome changes along none of the anchors: the embedding shows no sign of knowing it. {ending}"
+        message = "The outcome clearly changes along none of the anchors, so none of them is claimed."
         return [Notice(Code.NO_SIGNAL, message)] if min(trend_p, default=0) > LEVEL else []
     low, high = figures["test_interval"]
     if not beats_chance(figures["test"], low, is_resampled=is_resampled):
@@ -177,8 +170,8 @@ def unseen_strata(rows: int, column: str, strata: Sequence[str]) -> Notice:
 
 ORDER_ONLY = Notice(
     Code.BASELINE,
-    "Your model's score is not on the scale of a log hazard ratio, so it orders the rows and gives no risks. For "
-    "risks, give its curves, or a log hazard ratio that is centred on 0.",
+    "Your model's score may be a probability, a ratio or points, so it orders the rows and gives no risks. If it is a "
+    "log hazard ratio, subtract its mean. Or give its curves.",
 )
 
 

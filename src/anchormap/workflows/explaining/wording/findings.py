@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from anchormap.anchors.description import NO_NAME
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import count, listing, plural, shorten
@@ -83,41 +84,72 @@ def print_fate(line: Line, summary: ExplainSummary, *, own: bool) -> str:
 
 def anchor_title(anchor: Line, *, is_own: bool) -> str:
     """A cluster goes by its description, and a group of the user's by its name."""
-    if anchor["kind"] == "cluster" and anchor["description"] not in ("", "no clear feature"):
+    if anchor["kind"] == "cluster" and anchor["description"] not in ("", NO_NAME):
         return str(anchor["description"])
     return str(anchor["anchor"] if is_own or anchor["kind"] == "cluster" else f"like {anchor['anchor']}")
 
 
-def _outlook(word: str, anchor: Line, summary: ExplainSummary) -> str:
+def _kind(anchor: Line, summary: ExplainSummary) -> str:
     """A line that bears a group's name gives that group's figures."""
     if not np.isnan(anchor["own_hazard_ratio"]):
         return (
-            f"{word} outlook, {shorten(anchor['anchor'])}: its {count(anchor['own_rows'], noun_of(summary))} have a "
-            f"hazard ratio of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
+            f"The {count(anchor['own_rows'], noun_of(summary))} of '{shorten(anchor['anchor'])}' have a hazard ratio "
+            f"of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
             f"{print_fate(anchor, summary, own=True)}."
         )
-    who = anchor_title(anchor, is_own=False).removeprefix("like ")
+    who = anchor_title(anchor, is_own=True)
     if np.isnan(anchor["risk"]):
-        ratio = f"a hazard ratio of {print_ratio(anchor)} for each standard deviation"
-        return f"{word} outlook: likeness to '{who}' has {ratio}."
+        return f"Likeness to '{who}' has a hazard ratio of {print_ratio(anchor)} for each standard deviation."
     return (
-        f"{word} outlook: the {count(anchor['top_rows'], noun_of(summary))} "
-        f"most like '{who}' have an observed {print_fate(anchor, summary, own=False)}."
+        f"The {count(anchor['top_rows'], noun_of(summary))} most like '{who}' have an observed "
+        f"{print_fate(anchor, summary, own=False)}."
     )
 
 
-def outlooks(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    """A trend may hold although the rows at its end fared as everybody did, or the other way. Those get no title."""
-    supported, curve = tables[Tables.ANCHORS].query("verdict == 'supported'"), tables.get(Tables.COHORT_CURVE)
-    if supported.empty:
-        return
-    usual = np.nan if curve is None else np.interp(summary["horizons"][0], curve["time"], curve["risk"])
+def kind_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> list[str]:
+    """The supported anchors with the highest risk and the lowest."""
+    if (supported := anchors.query("verdict == 'supported'")).empty:
+        return []
     risk = supported.get("own_risk", supported["risk"]).fillna(supported["risk"])
-    median = supported.get("own_median_survival", risk * np.nan).fillna(supported["observed_median_survival"])
-    for word, at, side, end in (("Worst", 0, 1, "hazard_ratio_low"), ("Best", -1, -1, "hazard_ratio_high")):
-        if (fits := ((supported[end] - 1) * side > 0) & ~((risk - usual) * side < 0)).any():
-            own = supported[fits].iloc[np.lexsort((median[fits], -risk[fits].fillna(1)))]
-            yield _outlook(word, own.to_dict("records")[at], summary)
+    first, *others = supported.iloc[np.lexsort((-supported["hazard_ratio"], -risk))].to_dict("records")
+    return [_kind(line, summary) for line in (first, *others[-1:])]
+
+
+def outlook_lines(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> dict[str, Line]:
+    """At the horizon, or the last time before it to which the rows were followed. A model may predict although the
+    rows at one end fared as everybody did, or the other way: those get no title."""
+    if (table := tables.get(Tables.OUTLOOKS)) is None:
+        return {}
+    known = table[table["time"] <= summary["horizons"][0]].dropna(subset="risk")
+    everybody = known[known["outlook"] == "all"].set_index("time")["risk"]
+    last = known.groupby("outlook").tail(1)
+    sides = last["outlook"].map({"worst": 1, "best": -1}) * (last["risk"] - last["time"].map(everybody))
+    return {line["outlook"]: line for line in last[sides > 0].to_dict("records")}
+
+
+def outlooks(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    for name, line in outlook_lines(summary, tables).items():
+        words = line["description"]
+        who = "no one feature marks most of them" if words == NO_NAME else f"most fit '{words}'"
+        yield (
+            f"{name.capitalize()} outlook: the {count(line['rows'], noun_of(summary))} with the "
+            f"{'highest' if name == 'worst' else 'lowest'} predicted risk have an observed risk of "
+            f"{print_share(line, 'risk')} by {print_moment(line['time'], summary)}; {who}."
+        )
+
+
+def unclaimed(summary: ExplainSummary) -> str:
+    """A leak undoes everything. A net that predicts nothing undoes only what rests on that net."""
+    comparison = summary.get("comparison")
+    if not comparison or comparison["withheld"]:
+        return "no finding is claimed: see the warning"
+    noun, has_arms = noun_of(summary), bool(summary["settings"].get("treatment"))
+    if comparison["use"] == "none":
+        said = f"no model clearly predicts who has the event, so no risks and no kinds of {noun} are claimed"
+    else:
+        net = "your model" if summary["settings"]["model"] else "the neural net"
+        said = f"{net} does not clearly predict who has the event, so no kinds of {noun} are claimed"
+    return said + "; the comparison of the arms doesn't rest on that" * has_arms
 
 
 def _timing(supported: pd.DataFrame) -> Iterator[str]:
@@ -134,7 +166,7 @@ def _timing(supported: pd.DataFrame) -> Iterator[str]:
 
 def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     if summary["withheld"]:
-        return "no finding is claimed: see the warning"
+        return unclaimed(summary)
     if not (distinct := anchors["finding"].nunique()):
         return f"the data supports 0 of {count(len(anchors), 'anchor')}"
     seen = f"{anchors['finding'].count()} of the {count(len(anchors), 'anchor')}"
@@ -155,7 +187,11 @@ def explain_findings(
         )
     if "events" in rows:
         supported = anchors[anchors["verdict"] == "supported"]
-        findings += [*outlooks(summary, tables), *(_timing(supported) if len(supported) else ())]
+        findings += [
+            *outlooks(summary, tables),
+            *kind_findings(summary, anchors),
+            *(_timing(supported) if len(supported) else ()),
+        ]
     unconfirmed = anchors["anchor"][
         (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
     ]
@@ -182,6 +218,10 @@ def explain_findings(
         findings.append(
             f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
             f"Was each known {when}? One recorded later makes findings worthless."
+        )
+    if others := summary.get("goes_with"):
+        findings.append(
+            f"Beyond chance, your model's predictions go with {listing(others)}. That doesn't say that it uses them."
         )
     return tuple(findings)
 

@@ -8,7 +8,15 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import count, listing, plural
 from anchormap.survival.estimates import LEVEL
 from anchormap.workflows.explaining.summary import ExplainSummary, noun_of, with_outcome
-from anchormap.workflows.explaining.wording.findings import anchor_title, outlooks, pairs_in_order, print_moment
+from anchormap.workflows.explaining.wording.findings import (
+    anchor_title,
+    kind_findings,
+    outlook_lines,
+    outlooks,
+    pairs_in_order,
+    print_moment,
+    unclaimed,
+)
 from anchormap.workflows.explaining.wording.treatment import treatment_headline
 
 SENTENCES = 5
@@ -23,7 +31,10 @@ def _cohort(summary: ExplainSummary) -> str:
         return f"Of {count(known, noun)}{' in the sample' * is_sample}, {rows['events']:,} had the event."
     times = listing((print_moment(each, summary) for each in summary["history"]["landmarks"]), quote=False)
     if len(summary["history"]["landmarks"]) > 1:
-        return f"Each row below is someone still at risk at {times}, and times count from then."
+        return (
+            f"Of {count(known, noun)}, {rows['events']:,} had the event; each is assessed at {times} while still at "
+            "risk, and times count from then."
+        )
     return f"Of {count(known, noun)} still at risk at {times}, {rows['events']:,} had the event; times count from then."
 
 
@@ -37,22 +48,22 @@ def _markers(summary: ExplainSummary, table: pd.DataFrame) -> str:
     )
 
 
-def _kinds(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    supported, noun = tables[Tables.ANCHORS].query("verdict == 'supported'"), noun_of(summary)
+def _kinds(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    anchors, noun = tables[Tables.ANCHORS], noun_of(summary)
+    said = list(outlooks(summary, tables))
     if summary["withheld"]:
-        yield "No finding is claimed: see the warning."
-    elif "events" in summary["rows"] and (said := list(outlooks(summary, tables))):
-        yield from said
-    elif len(supported):
-        titles = (anchor_title(line, is_own=True) for line in supported.to_dict("records"))
-        yield f"These kinds of {noun} clearly differ in outcome: {listing(titles, most=4)}."
-    else:
-        yield f"No kind of {noun} was found that clearly fares better or worse than the rest."
+        return [*said, f"{(reason := unclaimed(summary))[0].upper()}{reason[1:]}."]
+    if (supported := anchors.query("verdict == 'supported'")).empty:
+        return said or [f"No kind of {noun} was found that clearly fares better or worse than the rest."]
+    if "events" in summary["rows"]:
+        return said or kind_findings(summary, anchors)
+    titles = (anchor_title(line, is_own=True) for line in supported.to_dict("records"))
+    return [f"These kinds of {noun} clearly differ in outcome: {listing(titles, most=4)}."]
 
 
-def _model(summary: ExplainSummary) -> Iterator[str]:
+def _model(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     figures, comparison = summary["concordance"], summary.get("comparison")
-    if figures["test"] is None or summary["withheld"]:
+    if figures["test"] is None or (summary["withheld"] and not outlook_lines(summary, tables)):
         return
     name = "your model" if summary["settings"]["model"] else "a neural net"
     if summary.get("judged", "net") != "net":
@@ -76,4 +87,4 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     origin = summary["design"]["origin"] if "design" in summary else None
     frame = [_cohort(summary)] * ("history" in summary or not asked)
     frame += [f"Risks are for those still free of the event at {print_moment(origin, summary)}."] if origin else []
-    return [*frame, *asked, *_kinds(summary, tables), *_model(summary), *last][:SENTENCES]
+    return [*frame, *asked, *_kinds(summary, tables), *_model(summary, tables), *last][:SENTENCES]

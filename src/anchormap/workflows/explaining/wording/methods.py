@@ -9,9 +9,9 @@ from anchormap.catalogue.codes import NOTE, Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
 from anchormap.survival.estimates import LEVEL
-from anchormap.workflows.explaining.summary import ExplainSummary
+from anchormap.workflows.explaining.summary import ExplainSummary, noun_of
 from anchormap.workflows.explaining.wording.design import design_sentences
-from anchormap.workflows.explaining.wording.findings import CONCORDANCES, judged_name, with_interval
+from anchormap.workflows.explaining.wording.findings import CONCORDANCES, judged_name, outlook_lines, with_interval
 from anchormap.workflows.explaining.wording.history import history_methods
 from anchormap.workflows.explaining.wording.ladder import ladder_methods
 
@@ -36,9 +36,9 @@ def _design(summary: ExplainSummary) -> str:
     if not settings["model"] and not rows["train"]:
         folds = summary["folds"]
         return (
-            f"The rows were divided into {folds} folds. For each, nets were trained and anchor directions estimated "
-            "on the other folds; anchors were matched across folds by their projections, and every row was viewed "
-            "through the nets that had not seen it. New rows get the mean of the folds' nets."
+            f"For the nets, the rows were divided into {folds} folds. For each, nets were trained and anchor "
+            "directions estimated on the other folds; anchors were matched across folds by their projections, and "
+            "every row was viewed through the nets that had not seen it. New rows get the mean of the folds' nets."
         )
     (taught, events), (tested, test_events) = summary["parts"].values()
     had, tested_had = (f" with {count(each, 'event')}" * ("events" in rows) for each in (events, test_events))
@@ -84,8 +84,8 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
             f"We analysed a previously trained model through the embedding of {search['explained'].sum()} nets "
             f"taught to imitate its log risk, which they did with an R² of {summary['fidelity']:.3f} on held-out rows."
         )
-    if "fold" in search:
-        search = search[search["fold"] == 1]
+    folds = summary["folds"]
+    in_each = f", {len(search) // folds} in each of {folds} folds," * (folds > 1)
     kind = (
         "classifier"
         if settings["class_column"]
@@ -97,9 +97,9 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     is_auto = kind == "Cox" and inputs != "the images"
     shape = "two convolutions" if inputs == "the images" else f"{layers} layers"
     return (
-        f"We trained {len(search)} {kind} nets ({shape}, {width} wide; Adam, with early stopping) on {inputs}, "
-        f"with {'unit-norm' if settings['unit_norm'] else 'ReLU'} "
-        f"embeddings{penalty}, and analysed the {search['explained'].sum()} best on the validation rows together."
+        f"We trained {len(search)} {kind} nets ({shape}, {width} wide; Adam, with early stopping){in_each} on "
+        f"{inputs}, with {'unit-norm' if settings['unit_norm'] else 'ReLU'} embeddings{penalty}, and analysed together "
+        f"the {search['explained'].sum() // folds} best on the validation rows{' of each fold' * (folds > 1)}."
         + _HEADS * is_auto
         + " Their log risks were rescaled by rows that they had not learned from." * (kind in ("Cox", "DeepSurv"))
     )
@@ -167,11 +167,12 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
     rows, figures = summary["rows"], summary["concordance"]
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
-    source = "The landmarks gave" if "history" in summary else "The cohort had"
+    noun, where = noun_of(summary), summary["settings"].get("where")
+    source = f"The cohort, of the rows where {where}," if where else "The cohort"
     sentences = [
         history_methods(summary),
-        f"{source} {count(rows['total'], 'row')}{events}{competing}.",
-        f"{count(lost, 'row')} had no outcome, and counted in no figure of outcomes."
+        f"{source} had {count(rows['total'], noun)}{events}{competing}.",
+        f"{count(lost, noun)} had no outcome, and counted in no figure of outcomes."
         if (lost := rows["without_outcome"])
         else "",
         *(design_sentences(summary["design"]) if "design" in summary else ()),
@@ -187,9 +188,14 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
             else ""
         )
         sentences.append(
-            f"For {judged_name(summary)}, on {figures['rows']:,} rows that it had not seen, "
+            f"For {judged_name(summary)}, on {count(figures['rows'], noun)} that it had not seen, "
             f"{CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
+        )
+    if outlook_lines(summary, tables):
+        sentences.append(
+            f"The worst and best outlooks are of the {summary['settings']['top_share']:.0%} at either end of its "
+            "held-out risks."
         )
     sentences += [ladder_methods(summary, tables), _measures(summary, tables), _warnings(notices)]
     sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
