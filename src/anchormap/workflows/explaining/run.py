@@ -26,6 +26,7 @@ from anchormap.workflows.explaining.kinds import kinds_table
 from anchormap.workflows.explaining.ladder import make_ladder
 from anchormap.workflows.explaining.leading_inputs import leading_inputs
 from anchormap.workflows.explaining.members import curves_table
+from anchormap.workflows.explaining.outlooks import outlooks_table
 from anchormap.workflows.explaining.overview import sample_images
 from anchormap.workflows.explaining.own_model import fit_own_model
 from anchormap.workflows.explaining.planning import read_plan
@@ -98,6 +99,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     if isinstance(view, SurvivalView):
         with runtime.stage("performance"):
             found |= Found(curves_table(concepts, anchored.ranked, anchored.views, view))
+            found |= Found(outlooks_table(delivered, anchored.views, view, is_withheld=found.is_withheld))
             found |= judge_model(study, view, delivered, claim)
     if isinstance(view, SurvivalView) and ladder is not None:
         with runtime.stage("terms"), single_threaded():
