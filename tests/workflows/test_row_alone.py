@@ -144,6 +144,14 @@ def test_known_patients_are_left_out_by_id_or_by_row(result):
         assert found.summary["rows"] == 300
 
 
+def test_our_risks_come_true_with_times_in_whole_years():
+    first, second = (ward(seed, size).eval("time = (time // 10) + 1") for seed, size in ((7, 900), (8, 2_000)))
+    found = am.explain(first, time="time", event="event", search="quick", folds=1, clusters=2, drop="id", quiet=True)
+    for model in ({"formula": True}, {"net": True}):
+        figures = found.validate(second, horizon=3, **model).performance.set_index("measure")["value"]
+        assert figures["observed_expected"] == pytest.approx(1, abs=0.05)
+
+
 def test_the_verdict_does_not_depend_on_the_order_of_the_horizons(result):
     table = ward(6, 1_500)
     table["time"] = table["time"].mask((table["event"] == 1) & (table["time"] < 9), table["time"] * 0.8)

@@ -15,7 +15,8 @@ from anchormap.models.patients import Patients
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import log_risks
 from anchormap.nets.model import Nets
-from anchormap.survival.cox import Likelihood, baselines
+from anchormap.survival.cox import baselines
+from anchormap.survival.efron import Efron, efron
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import episodes
 
@@ -37,9 +38,9 @@ def _episodes(ensemble: Ensemble, outcome: Outcome) -> tuple[Indices, Indices, O
 
 
 def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
-    """Breslow's, from some rows' log `risks` as (rows, periods)."""
+    """Efron's, from some rows' log `risks` as (rows, periods)."""
     rows, period, own = _episodes(ensemble, outcome)
-    hazards = baselines(risks[rows, period], own, strata)
+    hazards = baselines(risks[rows, period], own, strata, efron)
     return replace(ensemble, baseline=hazards[0]) if outcome.stratum is None else replace(ensemble, strata=hazards)
 
 
@@ -56,7 +57,7 @@ def held_out_slopes(held: Sequence[Held]) -> Vector:
         value, gradient = ((slopes - 1) ** 2).sum() / 2 / SLOPE_SPREAD**2, (slopes - 1) / SLOPE_SPREAD**2
         for x, outcome in held:
             if outcome.event.any():
-                now, unit = Likelihood(x @ slopes, outcome), outcome.weights.mean()
+                now, unit = Efron(x @ slopes, outcome), outcome.weights.mean()
                 value, gradient = value - now.value / unit, gradient - now.residuals @ x / unit
         return value, gradient
 

@@ -97,7 +97,7 @@ class DeepSurv(TransformerMixin, BaseEstimator):
         return self._outputs(X).embedding.astype(float)
 
     def predict_survival(self, X: ArrayLike, *, times: ArrayLike) -> Matrix:
-        """S(t | x) of shape (n_samples, len(times)), from the Breslow baseline."""
+        """S(t | x) of shape (n_samples, len(times)), from Efron's baseline."""
         outputs = self._outputs(X)
         assert outputs.curves is not None
         return outputs.curves.survival(np.arange(len(outputs.embedding)), np.asarray(times, float).ravel())

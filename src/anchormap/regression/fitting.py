@@ -11,6 +11,7 @@ from anchormap.regression.formula import Formula
 from anchormap.regression.likelihood import Design, penalised_inverse
 from anchormap.regression.pieces import Term, term_loadings, with_fills
 from anchormap.survival.cox import CoxFit, Likelihood, baselines
+from anchormap.survival.efron import Efron, efron
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import episodes, period_weights
 from anchormap.tables.filler import Filler
@@ -56,12 +57,19 @@ class Sample:
         ]
 
     def cox(
-        self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None, *, beside: Matrix | None = None
+        self,
+        terms: Sequence[Term],
+        ridge: Vector,
+        cuts: Vector | None = None,
+        *,
+        beside: Matrix | None = None,
+        ties: type[Likelihood] = Likelihood,
     ) -> CoxFit:
         """The coefficients of the terms, and then of any columns `beside` them."""
         fits, start = [], None
         for values in self.completions:
-            beta, point = Design.of(terms, values, self.outcome, cuts, beside).peak(ridge, 1e-3, start)
+            design = replace(Design.of(terms, values, self.outcome, cuts, beside), ties=ties)
+            beta, point = design.peak(ridge, 1e-3, start)
             covariance = inverse = penalised_inverse(point.information(), ridge)
             if not point.runs_off:
                 beta = beta + inverse @ (point.slope() - ridge * beta)
@@ -73,7 +81,7 @@ class Sample:
 
     def formula(self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None) -> Formula:
         """Only the features in it fill each other's gaps."""
-        fit, (pieces, loadings) = self.cox(terms, ridge, cuts), term_loadings(terms)
+        fit, (pieces, loadings) = self.cox(terms, ridge, cuts, ties=Efron), term_loadings(terms)
         used, codings = {at for term in terms for at in term.features}, self.filler.codings
         return Formula(
             codings,
@@ -90,6 +98,6 @@ class Sample:
 def with_baselines(formula: Formula, features: Matrix, outcome: Outcome, strata: int) -> Formula:
     log_risks = formula.log_risks(features)
     if formula.cuts is None:
-        return replace(formula, baselines=baselines(log_risks[:, 0], outcome, strata))
+        return replace(formula, baselines=baselines(log_risks[:, 0], outcome, strata, efron))
     rows, period, outcome = episodes(outcome, formula.cuts)
-    return replace(formula, baselines=baselines(log_risks[rows, period], outcome, strata))
+    return replace(formula, baselines=baselines(log_risks[rows, period], outcome, strata, efron))

@@ -65,6 +65,7 @@ class Design:
 
     periods: Sequence[Period]
     outcome: Outcome
+    ties: type[Likelihood] = Likelihood
 
     @classmethod
     def of(
@@ -93,7 +94,7 @@ class Design:
         return [each.x @ (each.loadings @ beta) for each in self.periods]
 
     def at(self, log_risks: Sequence[Vector]) -> "Point":
-        return Point(self, [Likelihood(own, each.outcome) for own, each in zip(log_risks, self.periods, strict=True)])
+        return Point(self, [self.ties(own, each.outcome) for own, each in zip(log_risks, self.periods, strict=True)])
 
     def peak(
         self, ridge: Vector, tolerance: float, start: tuple[Vector, Matrix] | None = None

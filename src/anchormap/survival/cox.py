@@ -1,5 +1,6 @@
 """Cox's partial likelihood and Breslow's baseline, with tied times sharing one risk set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -159,9 +160,11 @@ def hazard_ratio(x: Vector, outcome: Outcome, *, per: float | None = None) -> Ha
     return HazardRatio(*as_ratio(fit.contrast(np.ones(1))), p_value)
 
 
-def baselines(log_risk: Vector, outcome: Outcome, strata: int) -> tuple[Steps, ...]:
-    """Breslow's for each of the strata; none at all if one of them has no rows here."""
+def baselines(
+    log_risk: Vector, outcome: Outcome, strata: int, method: Callable[[Vector, Outcome], Steps] = breslow
+) -> tuple[Steps, ...]:
+    """One for each of the strata; none at all if one of them has no rows here."""
     if outcome.stratum is None:
-        return (breslow(log_risk, outcome),)
+        return (method(log_risk, outcome),)
     groups = pd.Series(outcome.stratum).groupby(outcome.stratum).indices.values()
-    return tuple(breslow(log_risk[rows], outcome.take(rows)) for rows in groups) if len(groups) == strata else ()
+    return tuple(method(log_risk[rows], outcome.take(rows)) for rows in groups) if len(groups) == strata else ()

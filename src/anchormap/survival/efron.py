@@ -1,10 +1,10 @@
-"""Efron's (1977) likelihood and baseline, for judging and updating risks. Where many times are tied, as in whole
-years, Breslow's pulls a slope toward 0, and a true model would seem to be miscalibrated."""
+"""Efron's (1977) likelihood and baseline, for all that gives or judges risks. Where many times are tied, as in whole
+years, Breslow's pulls coefficients toward 0 and risks down, and a true model would seem to be miscalibrated."""
 
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from anchormap.arrays import Array, Matrix, Vector
 from anchormap.survival.cox import Likelihood
@@ -19,16 +19,16 @@ class Efron(Likelihood):
     def __init__(self, log_risk: Vector, outcome: Outcome) -> None:
         super().__init__(log_risk, outcome)
         self.turns = self.sets.last[outcome.event]
-        self.ties = np.bincount(self.turns)[self.turns]
-        self.left = pd.Series(self.turns).groupby(self.turns).cumcount().to_numpy() / self.ties
+        sizes, order = np.bincount(self.turns), np.argsort(self.turns, kind="stable")
+        self.ties, self.left = sizes[self.turns], np.empty(len(order))
+        self.left[order] = (np.arange(len(order)) - (np.cumsum(sizes) - sizes).repeat(sizes)) / self.ties[order]
         self.events = self.events[self.turns] / self.ties
         self.at_risk = self.at_risk[self.turns] - self.left * self.sets.ending(self.risk * outcome.event)[self.turns]
         self.hazard = self.events / self.at_risk
 
     def by_time(self, by_turn: Array) -> Array:
-        sums = np.zeros((len(self.sets.times), *by_turn.shape[1:]))
-        np.add.at(sums, self.turns, by_turn)
-        return sums
+        shape, size = (len(self.sets.times), len(self.turns)), len(self.turns)
+        return sparse.csc_array((np.ones(size), self.turns, np.arange(size + 1)), shape) @ by_turn
 
     def exposure(self, by_turn: Matrix) -> Matrix:
         """For each row, the sum over the turns at which it is at risk."""
