@@ -39,7 +39,7 @@ def print_cut(cut: float, values: Vector, *, side: int) -> str:
     return next(text for text in texts if side * cut <= side * float(text) < side * nearest)
 
 
-def printed_form(unit: str, extent: Sequence[float] = (), label: str = "") -> Form:
+def printed_form(unit: str, label: str = "") -> Form:
     """A number stays as the table has it, so that what a sheet prints is what `--set` takes. It has a percent sign
     only if its unit or its label says so."""
     unit = unit.strip() or "%" * label.endswith("(%)")
