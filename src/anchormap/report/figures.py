@@ -15,6 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from anchormap.plot.style import COLUMN, PAGE, RC
 from anchormap.report.pages import isolated
+from anchormap.report.xml_text import xml_text
 
 Draw = Callable[..., object]
 
@@ -78,4 +79,4 @@ def _draw(name: str, panels: Sequence[Draw], size: tuple[float, float]) -> str:
         figure.set_layout_engine(None)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return text.getvalue()
+    return xml_text(text.getvalue())

@@ -6,11 +6,12 @@ from typing import Any
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter as letter
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.formula import ArrayFormula
+
+from anchormap.report.xml_text import xml_text
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Sheet:
             self.sheet.column_dimensions[letter(at + 1)].width = widths[min(at, len(widths) - 1)]
 
     def _text(self, text: str, *, is_heading: bool = False) -> Any:
-        text = ILLEGAL_CHARACTERS_RE.sub(" ", text)[:1000]
+        text = xml_text(text)[:1000]
         if not is_heading and not text.startswith(("=", "#")):
             return text
         cell = WriteOnlyCell(self.sheet, text)
@@ -49,7 +50,7 @@ class Sheet:
             if not isinstance(value, Formula):
                 cells.append(self._text(value) if isinstance(value, str) else value if value == value else None)
                 continue
-            text, first = "=" + value.text.replace("{r}", str(self.lines)), len(cells) + 1
+            text, first = "=" + xml_text(value.text).replace("{r}", str(self.lines)), len(cells) + 1
             span = f"{letter(first)}{self.lines}:{letter(first + max(value.width, 1) - 1)}{self.lines}"
             cells += [ArrayFormula(span, text) if value.width else text, *[None] * (value.width - 1)]
         while cells and cells[-1] is None:  # An empty cell costs openpyxl nearly as much as a full one.
