@@ -72,12 +72,12 @@ def test_a_revised_rating_is_not_a_second_rater(deck, ratings, names):
     assert "Took 2 ratings" in evidence.notices[0].message
 
 
-def test_the_later_round_s_file_stands_in_any_order_and_a_short_file_corrects(deck, ratings, hospitals):
+def test_a_later_round_s_frame_revises_and_a_short_one_corrects(deck, ratings, hospitals):
     later = am.more_cards(deck, ratings, cards=2)
     added = pd.DataFrame({"card": later.cards["card"][32:], "rating": 5})
-    revised = pd.concat([ratings.assign(rating=ratings["rating"].mask(ratings.index < 10, 5.5)), added])
-    for files in ([ratings, revised], [revised, ratings]):
-        assert list(read(later, files).values[:, 0]) == list(revised["rating"])
+    revised = pd.concat([ratings.assign(rating=ratings["rating"].mask(ratings.index < 6, 5.5)), added])
+    for frames in ([ratings, revised], revised):
+        assert list(read(later, frames).values[:, 0]) == list(revised["rating"])
     assert list(read(deck, [ratings, revised.head(2)]).values[:3, 0]) == [5.5, 5.5, ratings["rating"][2]]
     others = [am.datasets.simulate_ratings(deck, hospitals[2], noise=0.5, seed=seed) for seed in range(3)]
     assert read(deck, others).about["raters"] == 3

@@ -1,6 +1,5 @@
 """Stored ratings stay, and of two answers the later stands."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,6 @@ from anchormap.store.saved import write_model
 from anchormap.store.upgrade_organize import completed_organize
 from anchormap.workflows.organizing.expert import deck_ratings
 
-HOUR = 3_600
-
 
 def hand_in(deck, ratings, withdraw=()):
     return deck.storing(deck_ratings(deck, ratings, Reading(), withdraw).answers)
@@ -25,9 +22,8 @@ def standing(deck):
     return {name: list(own["rating"]) for name, own in table.groupby("rater")}
 
 
-def file(path, frame, saved=0):
+def file(path, frame):
     frame.to_csv(path, index=False)
-    os.utime(path, (1e9 + saved, 1e9 + saved))
     return path
 
 
@@ -83,27 +79,29 @@ def test_an_empty_file_is_refused_by_name(text, deck, ratings, tmp_path):
         hand_in(deck, [ratings, tmp_path / "nothing.csv"])
 
 
-@pytest.mark.parametrize(
-    ("earlier", "later", "saved", "times"),
-    [
-        ("x.csv", "x (1).csv", 0, (None, None)),
-        ("x(9).csv", "x(10).csv", 0, (None, None)),
-        ("b.csv", "a.csv", HOUR, (None, None)),
-        ("x (1).csv", "x.csv", -HOUR, ("2026-03-01T10:00:00+02:00", "2026-03-01T09:00:00Z")),
-    ],
-)
-def test_the_later_answer_stands_in_any_order(earlier, later, saved, times, deck, ratings, revised, tmp_path):
-    old = file(tmp_path / earlier, ratings.assign(rater="A", answered=times[0]))
-    new = file(tmp_path / later, revised.assign(rater="A", answered=times[1]), saved)
+@pytest.mark.parametrize("times", [("2026-03-01T10:00:00+02:00", "2026-03-01T09:00:00Z"), (None, None)])
+def test_the_later_time_stands_and_otherwise_the_later_argument(times, deck, ratings, revised, tmp_path):
+    old = file(tmp_path / "x (1).csv", ratings.assign(rater="A", answered=times[0]))
+    new = file(tmp_path / "x.csv", revised.assign(rater="A", answered=times[1]))
     for first, second in ((old, new), (new, old)):
+        expected = {"A": list((revised if times[0] or second == new else ratings)["rating"])}
+        for start, given in ((deck, [first, second]), (hand_in(deck, first), second)):
+            assert standing(hand_in(start, given)) == expected
+            assert "revised" in [notice.code for notice in deck_ratings(start, given, Reading()).notices]
+
+
+def test_two_files_without_names_are_two_raters_however_alike(deck, ratings, revised, tmp_path):
+    (tmp_path / "b").mkdir()
+    for name in ("y.csv", "b/x.csv"):
+        both = standing(hand_in(deck, [file(tmp_path / "x.csv", ratings), file(tmp_path / name, revised)]))
+        assert sorted(both.values()) == sorted([list(ratings["rating"]), list(revised["rating"])])
+
+
+def test_a_copy_without_a_name_is_not_a_second_rater(deck, ratings, tmp_path):
+    files = [file(tmp_path / "a.csv", ratings.assign(rater="A")), file(tmp_path / "copy.csv", ratings)]
+    for first, second in (files, files[::-1]):
         for result in (hand_in(deck, [first, second]), hand_in(hand_in(deck, first), second)):
-            assert standing(result) == {"A": list(revised["rating"])}
-
-
-@pytest.mark.parametrize(("name", "saved"), [("y.csv", 1), ("x (1).csv", -HOUR)])
-def test_files_whose_order_is_unknown_are_refused(name, saved, deck, ratings, revised, tmp_path):
-    with pytest.raises(am.InputError, match=r"differ in x\.csv and .* which is later"):
-        hand_in(deck, [file(tmp_path / "x.csv", ratings), file(tmp_path / name, revised, saved)])
+            assert result.raters == ["A"]
 
 
 def test_an_edited_file_revises_but_a_stranger_s_of_the_same_name_is_refused(deck, ratings, revised, other, tmp_path):

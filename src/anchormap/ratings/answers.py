@@ -2,14 +2,13 @@
 
 A frame of answers has a line for each, with these columns:
 
-| `card`, `round` | The card's place in the deck, and its round |
+| `card` | The card's place in the deck |
 | `rater`, `is_named` | Who answered, and whether they gave that name themselves |
 | `rater_number` | What reports call them. It is missing until they are stored |
 | `rating` | A number or a class, as text. It is empty where the rater took a rating back |
 | `score_NAME` | Each further descriptor |
-| `answered`, `saved` | When the rating was made and when its file was saved, in seconds since 1970, if known |
+| `answered` | When the rating was made, in seconds since 1970, if known |
 | `file`, `source` | The file's name, and its place among those given now, or STORED |
-| `reach`, `is_whole` | The file's last round, and whether it lists every card up to that round |
 """
 
 import re
@@ -31,6 +30,7 @@ FRAME = "The ratings table"
 """The `file` of answers that were given in Python."""
 SOLE_RATER = "rater"
 """The `rater` of the only one who gave no name."""
+ANSWER_COLUMNS = ["card", "rater", "is_named", "rater_number", "rating", "answered", "file"]
 _OWN_COLUMNS = ("card", "rating", "rater", "rater_number", "answered", "note", "notes", "comment", "comments")
 
 
@@ -89,6 +89,15 @@ def answer_times(table: Table) -> Vector:
     return np.array((times - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
 
 
+def latest(lines: pd.DataFrame, question: list[str]) -> pd.DataFrame:
+    """One line for each `question`: that with the latest time, and where times don't tell, the last.
+
+    It takes the latest time as its own, so that an older file can't bring back what it replaced.
+    """
+    newest = lines.groupby(question)["answered"].transform("max")
+    return lines.assign(answered=newest)[~(lines["answered"] < newest)].drop_duplicates(question, keep="last")
+
+
 def read_answers(table: Table, path: Path | None, cards: Sequence[Card], shown: Collection[str]) -> pd.DataFrame:
     """The answers of one file, or of a frame if there is no `path`. A blank is an answer only if it has a time."""
     numbers, descriptors = _card_numbers(table, cards), _descriptors(table, shown)
@@ -98,14 +107,11 @@ def read_answers(table: Table, path: Path | None, cards: Sequence[Card], shown: 
             f"{table.name} has 0 ratings: it is empty, or every card is blank. Ask its rater to save it again, "
             "or leave it out."
         )
-    rounds = np.array([card.round for card in cards])
-    reach = rounds[numbers].max()
     raters = pd.Series(table.text(name) if (name := table.match("rater")) else [None] * len(table), dtype=object)
     answers = pd.DataFrame(
-        {"card": numbers, "round": rounds[numbers], "rater": raters, "is_named": raters.notna()}
+        {"card": numbers, "rater": raters, "is_named": raters.notna()}
         | {"rater_number": np.nan, "rating": ratings, "answered": answer_times(table)}
-        | {"saved": path.stat().st_mtime if path else np.nan, "file": path.name if path else FRAME}
-        | {"reach": reach, "is_whole": len(set(numbers)) == (rounds <= reach).sum()}
+        | {"file": path.name if path else FRAME}
         | descriptors
     )
     return answers[(answers["rating"] != "") | answers["answered"].notna()]

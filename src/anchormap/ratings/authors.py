@@ -10,64 +10,44 @@ from anchormap.files.table import name_key
 from anchormap.messages import InputError, listing
 from anchormap.ratings.answers import FRAME, SOLE_RATER, STORED
 
-LEAST_SHARED = 4
-"""Fewer shared cards than this are corrections: they are too few to be a second opinion."""
-SAME_ROUND, LATER_ROUND = 0.75, 0.5
-"""The share of unchanged ratings, beyond chance, from which a file is a revision. Two people seldom give the
-very same number that often, and a file that goes on to a later round's cards is likelier to be one."""
+MOST_REVISED = 0.25
+"""The share of a rater's ratings that a file of the same name may change. Everybody's workbook is called cards.xlsx,
+and a second expert differs on more cards than that."""
 
 
-def _latest(lines: pd.DataFrame) -> pd.Series:
-    return lines.groupby("card")["rating"].last()
+def _is_theirs(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
+    """Whether lines without a name go on from a rater's: they change no rating, or are a new version of their file."""
+    said, given = (lines.groupby("card")["rating"].last() for lines in (theirs, own))
+    shared = said.index.intersection(given.index)
+    if theirs["is_named"].any() and len(shared) < len(given):
+        return False
+    return bool((said[shared] != given[shared]).sum() <= MOST_REVISED * len(said) * _is_namesake(own, theirs))
 
 
-def _shared(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    return _latest(first).align(_latest(second), join="inner")
+def _is_namesake(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
+    """Two files that are handed in together are two files, whatever they are called. A blank name is not known."""
+    is_version = (theirs["source"] == STORED) | (own["source"].iloc[0] == STORED) | (theirs["file"] == FRAME)
+    return bool((theirs["file"].isin([*own["file"], ""]) & is_version).any())
 
 
-def _repetition(own: pd.DataFrame, others: pd.DataFrame) -> float:
-    """How far Cohen's kappa between two sets of ratings exceeds that of a revision."""
-    first, second = _shared(own, others)
-    if len(first) < LEAST_SHARED:
-        return -1.0
-    chance = (first.to_numpy()[:, None] == second.to_numpy()).mean()
-    kappa = 1.0 if chance == 1 else ((first == second).mean() - chance) / (1 - chance)
-    return float(kappa - (SAME_ROUND if own["round"].max() == others["round"].max() else LATER_ROUND))
+def _author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
+    """The rater whose these lines can be. Of several, it is one who has rated some of the same cards."""
+    raters = {str(name): lines for name, lines in known.groupby("rater")}
+    fitting = [name for name, lines in raters.items() if _is_theirs(own, lines)]
+    if len(fitting) > 1:
+        fitting = [name for name in fitting if own["card"].isin(raters[name]["card"]).any()]
+    return fitting[0] if fitting else None
 
 
-def _repeated(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """The rater whose ratings these repeat."""
-    excess = {str(name): _repetition(own, lines) for name, lines in known.groupby("rater")}
-    return max((name for name in excess if excess[name] >= 0), key=excess.__getitem__, default=None)
-
-
-def _only_author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """The only rater whose file this can be, if it shares too few cards to tell."""
-    unnamed = known[~known["is_named"]]
-    candidates = unnamed if len(unnamed) else known
-    if candidates["rater"].nunique() != 1:
-        return None
-    first, second = _shared(own, candidates)
-    is_theirs = first.equals(second) or (len(unnamed) and len(first) < LEAST_SHARED)
-    return str(candidates["rater"].iloc[0]) if is_theirs else None
-
-
-def _namesake(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """A stored rater without a name, who has handed in nothing now, and whose file was called as this one is.
-
-    A program's frame is its new version of theirs. A file may as well be another expert's, since all who give
-    no name save under the same one.
-    """
+def _stored_namesake(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
+    """A program's frame is its new version of the one stored frame. A file may as well be another expert's."""
     file, is_back = own["file"].iloc[0], known["rater"].isin(known["rater"][known["source"] != STORED])
-    alike = known[~known["is_named"] & ~is_back & known["file"].isin([file, ""])]
+    alike = known[~known["is_named"] & ~is_back & known["file"].isin([file, ""]) & known["card"].isin(own["card"])]
     if alike.empty:
         return None
     name = str(alike["rater"].iloc[0])
-    is_disjoint = len(_shared(own, alike)[0]) < LEAST_SHARED
-    if alike["rater"].nunique() == 1 and (file == FRAME or is_disjoint):
+    if file == FRAME and alike["rater"].nunique() == 1:
         return name
-    if is_disjoint:
-        return None
     raise InputError(
         f"{file} names no rater, and differs much from the stored ratings of '{name}', who gave no name either. "
         f"If it takes their place, add --withdraw '{name}'. If it is someone else's, give it a `rater` column."
@@ -81,30 +61,21 @@ def _new_name(stem: str, known: pd.DataFrame) -> str:
 
 
 def name_raters(answers: pd.DataFrame) -> pd.DataFrame:
-    """The answers with a `rater` on every line, in one spelling each."""
+    """The answers with a `rater` on every line, in one spelling each. A file that is nobody's is a new rater's."""
     lines, named = answers.astype({"rater": object}), answers["rater"].dropna()
     lines.loc[named.index, "rater"] = named.groupby(named.map(name_key)).transform("first")
 
-    def known() -> pd.DataFrame:
-        return lines[lines["rater"].notna()]
-
-    def give(own: pd.DataFrame, name: str) -> None:
-        is_named = bool(lines["is_named"][lines["rater"] == name].any())
-        lines.loc[own.index, "rater"], lines.loc[own.index, "is_named"] = name, is_named
-
-    stored = lines[lines["source"] == STORED]
+    stored, created = lines[lines["source"] == STORED], []
     for _, own in stored[~stored["is_named"]].groupby("rater"):
-        # They have put their name to their ratings since.
-        if name := _repeated(own, known()[~known()["rater"].isin(stored["rater"])]):
-            give(own, name)
-    files = [own for _, own in lines[lines["rater"].isna()].groupby(["reach", "source"])]
-    files.sort(key=lambda own: _repeated(own, known()) is None)
-    created = []
-    for own in files:
-        others = known()
-        if not (name := _repeated(own, others) or _only_author(own, others) or _namesake(own, others)):
-            created.append(name := _new_name(own["file"].iloc[0], others))
-        give(own, name)
+        # They may have put their name to their ratings since.
+        if name := _author(own, lines[lines["is_named"] & ~lines["rater"].isin(stored["rater"])]):
+            lines.loc[own.index, "rater"] = name
+    for _, own in lines[lines["rater"].isna()].groupby("source"):
+        known = lines[lines["rater"].notna()]
+        if not (name := _author(own, known) or _stored_namesake(own, known)):
+            created.append(name := _new_name(own["file"].iloc[0], known))
+        lines.loc[own.index, "rater"] = name
+    lines["is_named"] = lines.groupby("rater")["is_named"].transform("any")
     if len(created) == lines["rater"][~lines["is_named"]].nunique() == 1:
         is_new = lines["rater"] == created[0]
         lines.loc[is_new, "rater"] = _new_name(SOLE_RATER, lines[~is_new])

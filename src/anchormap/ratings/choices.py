@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from anchormap.files.table import Table, name_key
-from anchormap.messages import InputError, listing
-from anchormap.ratings.answers import answer_times
+from anchormap.messages import InputError, count, listing, say
+from anchormap.ratings.answers import answer_times, latest
 from anchormap.ratings.evidence import Choices
 from anchormap.ratings.profiles import Interview
 
 SIGNS = {"a": 1.0, "b": -1.0, "same": 0.0}
 UNDONE = "undone"
-"""In a file: takes back an answer that an earlier save holds."""
+"""Takes back an answer that an earlier save holds. It is stored, so that the earlier file can't bring it back."""
 _NEEDED = "the interview's file needs it"
 
 
@@ -73,10 +73,12 @@ def merge_choices(
     spellings = {name_key(name): name for name in reversed([*known, *(name for own in parts for name in own["rater"])])}
     parts = [own.assign(rater=own["rater"].map(name_key).map(spellings)) for own in parts]
     lines = pd.concat([own.assign(turn=own.groupby(["rater", "a", "b"]).cumcount()) for own in parts])
+    lines, question = lines.reset_index(drop=True), ["rater", "a", "b", "turn"]
     lines["rater_number"] = lines.groupby("rater")["rater_number"].transform("min")
-    lines = lines.sort_values(["rater", "answered"], na_position="first", kind="stable")
-    lines = lines.drop_duplicates(["rater", "a", "b", "turn"], keep="last").drop(columns="turn")
-    return lines[lines["choice"] != UNDONE].reset_index(drop=True)
+    if changed := int((lines.groupby(question)["choice"].nunique() > 1).sum()):
+        say(f"A rater's later answer stands for {count(changed, 'question')} of the interview.")
+    lines = latest(lines, question).sort_values(["rater", "answered"], na_position="first", kind="stable")
+    return lines.drop(columns="turn").reset_index(drop=True)
 
 
 def as_choices(lines: pd.DataFrame, interview: Interview) -> Choices:

@@ -13,7 +13,7 @@ from scipy.special import betaln
 
 from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.ratings.choices import as_choices
+from anchormap.ratings.choices import UNDONE, as_choices
 from anchormap.ratings.evidence import Choices, Evidence
 from anchormap.ratings.observations import Observations
 from anchormap.ratings.population import Population
@@ -87,10 +87,11 @@ def rater_checks(population: Population, choices: Choices) -> pd.DataFrame:
 
 
 def with_choices(
-    evidence: Evidence, lines: pd.DataFrame, interview: Interview, population: Population, *, has_weights: bool
+    evidence: Evidence, stored: pd.DataFrame, interview: Interview, population: Population, *, has_weights: bool
 ) -> Evidence:
     """The evidence of any rated cards, and of these choices. Those that can't be told from a coin's are left out,
     unless there is nothing else: no cards, no stated weights and no other rater."""
+    lines = stored[stored["choice"] != UNDONE].reset_index(drop=True)
     choices = as_choices(lines, interview)
     checks = rater_checks(population, choices)
     kept = choices.take(np.isin(choices.raters, checks["rater"][checks["verdict"] == Verdict.CONSISTENT]))
@@ -102,7 +103,7 @@ def with_choices(
         evidence,
         kind=evidence.kind if evidence.cards or kept else "weights",
         choices=kept,
-        chosen=lines,
+        chosen=stored,
         tables=evidence.tables | tables,
         about=evidence.about | {"raters": len(raters), "choices": len(lines)},
     )

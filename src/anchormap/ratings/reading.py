@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from anchormap.arrays import Vector
 from anchormap.files.table import Table, name_key
+from anchormap.files.words import level_key
 from anchormap.messages import InputError, listing
-from anchormap.ratings.answers import STORED, descriptor_columns
+from anchormap.ratings.answers import ANSWER_COLUMNS, STORED, descriptor_columns, latest
 from anchormap.ratings.authors import name_raters, rater_numbers, said_by_raters, withdrawn_raters
 from anchormap.ratings.cards import Card
 from anchormap.ratings.choices import merge_choices
 from anchormap.ratings.evidence import Evidence, are_ordered, number_or_class, ordered_classes, require_variety
 from anchormap.ratings.raters import pool_raters
-from anchormap.ratings.revisions import standing_answers
 
 LEAST_RATED = 4
 
@@ -37,6 +37,21 @@ def _refuse_return(withdrawn: pd.DataFrame, given: pd.DataFrame) -> None:
             )
 
 
+def _standing(answers: pd.DataFrame, cards: Sequence[Card]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One answer for each card and rater, and those of them that replaced another."""
+    parts = answers[descriptor_columns(answers)].assign(rating=answers["rating"].map(level_key))
+    lines = answers.assign(said=[str(line) for line in parts.to_numpy().tolist()])
+    versions = lines.groupby(["card", "rater", "source", "answered"], dropna=False)["said"].transform("nunique")
+    if len(twice := lines[versions > 1]):
+        raise InputError(
+            f"{twice['file'].iloc[0]} rates card '{cards[twice['card'].iloc[0]].name}' a second time, and differently. "
+            "Keep one rating, or tell the raters apart with a `rater` column."
+        )
+    differs = lines.groupby(["card", "rater"])["said"].transform("nunique") > 1
+    standing = latest(answers, ["card", "rater"]).sort_values(["card", "rater"])
+    return standing, standing[differs[standing.index]]
+
+
 def _merge_ratings(
     stored: pd.DataFrame | None, files: Sequence[pd.DataFrame], gone: Collection[str], cards: Sequence[Card]
 ) -> tuple[pd.DataFrame | None, pd.DataFrame]:
@@ -44,14 +59,15 @@ def _merge_ratings(
     if stored is not None:
         if gone and parts:
             _refuse_return(stored[stored["rater"].isin(gone)], pd.concat(parts, ignore_index=True))
-        parts.insert(0, stored[~stored["rater"].isin(gone)].assign(source=STORED))
+        kept = stored.loc[~stored["rater"].isin(gone), [*ANSWER_COLUMNS, *descriptor_columns(stored)]]
+        parts.insert(0, kept.assign(source=STORED))
     if not (parts := [part for part in parts if len(part)]):
         return None, pd.DataFrame()
     spellings = {name_key(name): name for part in reversed(parts) for name in part}
     answers = pd.concat([part.rename(columns=lambda name: spellings[name_key(name)]) for part in parts])
     answers = name_raters(answers.reset_index(drop=True))
     answers["rater_number"] = answers.groupby("rater")["rater_number"].transform("min")
-    standing, revised = standing_answers(answers, cards)
+    standing, revised = _standing(answers, cards)
     return standing.drop(columns="source").reset_index(drop=True), revised
 
 
@@ -64,6 +80,16 @@ class Answers(NamedTuple):
     @property
     def numbers(self) -> dict[str, int]:
         return rater_numbers(said_by_raters(*self))
+
+    def lacking(self, others: "Answers") -> set[str]:
+        """The raters of `others` with an answer of which these have no version, or only an earlier one."""
+        raters: set[str] = set()
+        for own, theirs, question in zip(self, others, (["rater", "card"], ["rater", "a", "b"]), strict=True):
+            if theirs is not None:
+                times = {} if own is None else dict(own.groupby(question)["answered"].max())
+                asked = theirs.groupby(question)["answered"].max().items()
+                raters |= {key[0] for key, time in asked if key not in times or times[key] < time}
+        return raters
 
     def numbered(self) -> "Answers":
         return Answers(

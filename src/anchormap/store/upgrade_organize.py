@@ -41,12 +41,12 @@ def _with_answers(deck: Deck, rated: Result) -> Deck:
     said = "".join(notice.message for notice in rated.warnings if notice.code == Code.CLASSES)
     classes = re.findall(r"\d+ is '(.*?)'(?=, \d+ is '|\), and each)", said)
     numbers = ratings["card"].map({card.name: at for at, card in enumerate(cards)}).to_numpy(int)
-    rounds, given = [cards[at].round for at in numbers], ratings["rating"].to_numpy(float)
+    given = ratings["rating"].to_numpy(float)
     is_unnamed = ratings["rater"].str.fullmatch(rf"{SOLE_RATER}|(.*\.\w+|{FRAME})( \(\d+\))?")
     answers = pd.DataFrame(
-        {"card": numbers, "round": rounds, "rater": ratings["rater"].to_numpy(), "is_named": ~is_unnamed.to_numpy(bool)}
+        {"card": numbers, "rater": ratings["rater"].to_numpy(), "is_named": ~is_unnamed.to_numpy(bool)}
         | {"rating": [classes[int(place) - 1] for place in given] if classes else as_ratings(given)}
-        | {"rater_number": np.nan, "answered": np.nan, "saved": np.nan, "file": "", "reach": rounds, "is_whole": False}
+        | {"rater_number": np.nan, "answered": np.nan, "file": ""}
     )
     return deck.storing(answers)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from anchormap.catalogue.tables import Tables
 from anchormap.ratings.cards import Card, centroids, group_profiles, measure_profiles
 from anchormap.ratings.profiles import NO_INTERVIEW, Interview
+from anchormap.ratings.reading import Answers
 from anchormap.ratings.table import PreparedTable
 from anchormap.workflows.organizing.summary import DeckSummary
 from anchormap.workflows.result import Result, beside
@@ -62,8 +63,8 @@ class Deck(Result):
         """The deck with these in place of its own, if there are any."""
         if answers is None and choices is None:
             return self
-        deck = replace(self, answers=answers, choices=choices)
-        return replace(deck, former_raters=tuple(sorted({*self.former_raters, *self.raters} - set(deck.raters))))
+        former = {*self.former_raters, *Answers(answers, choices).lacking(Answers(self.answers, self.choices))}
+        return replace(self, answers=answers, choices=choices, former_raters=tuple(sorted(former)))
 
     @property
     def cards(self) -> pd.DataFrame:
