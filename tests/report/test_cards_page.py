@@ -88,7 +88,7 @@ def test_keys_that_scroll_set_no_rating(cards, visit):
         page.keyboard.press(key)
         assert shown(page) == [5]
         assert (page.evaluate("scrollY") != before) == (key not in ("ArrowRight", "8"))
-    for key, expected in (("Space", [5]), ("ArrowDown", [5]), ("0", [5, 10]), ("Enter", [5, 10, 1])):
+    for key, expected in (("Space", [5]), ("ArrowDown", [5]), ("0", [5, 10]), ("Enter", [5, 10])):
         page.get_by_role("button", name="Next unrated").click()
         page.keyboard.press(key)
         assert shown(page) == expected
@@ -170,3 +170,51 @@ def test_a_returning_rater_goes_to_the_new_cards_and_can_open_their_own_file(dec
     sign(page, "Other").locator("#open").set_input_files(own)
     page.get_by_text("was not opened").wait_for()
     assert saved(page) == []
+
+
+def start(page):
+    sign(page, "A").get_by_role("button", name="Next unrated").click()
+    return page
+
+
+def standing(deck, files):
+    """The ratings that stand, which must not depend on the files' order, or on their coming one by one."""
+    found = []
+    for ordered in (files, files[::-1]):
+        stored = deck.storing(deck_ratings(deck, [ordered[0]], Reading()).answers)
+        for own, given in ((deck, ordered), (stored, ordered[1:])):
+            found.append(list(deck_ratings(own, given, Reading()).values[:, 0]))
+    assert all(each == found[0] for each in found)
+    return found[0]
+
+
+def test_enter_after_a_digit_rates_no_card(cards, visit):
+    (page := start(visit(cards))).keyboard.type("7\n5\n1\n\n10\n")
+    assert shown(page) == [7, 5, 1, 10]
+
+
+def test_an_undo_after_a_save_stands(cards, deck, visit, tmp_path):
+    (page := start(visit(cards))).keyboard.type("234567")
+    rate(page, 0, 9)
+    first = download(page, tmp_path / "first.csv")
+    for _ in range(2):
+        page.get_by_role("button", name="Undo").click()
+    assert standing(deck, [first, download(page, tmp_path / "second.csv")]) == shown(page) == [2, 3, 4, 5, 6]
+
+
+def test_clear_takes_back_only_what_this_browser_has_shown(cards, deck, visit, tmp_path):
+    (page := start(visit(cards))).keyboard.type("234567")
+    first = download(page, tmp_path / "first.csv")
+    home = page.evaluate("({...localStorage})")
+    page.evaluate("localStorage.clear()")
+    start(page).keyboard.type("998888")
+    page.locator(".clear").nth(0).click()
+    second = download(page, tmp_path / "second.csv")
+    assert standing(deck, [first, second]) == [2, 9, 8, 8, 8, 8]
+    page.evaluate("home => { localStorage.clear(); Object.assign(localStorage, home) }", home)
+    sign(page, "A").locator(".clear").nth(1).click()
+    assert standing(deck, [first, second, download(page, tmp_path / "third.csv")]) == [2, 9, 8, 8, 8, 8]
+    page.locator("#open").set_input_files(second)
+    page.get_by_text("Opened second.csv").wait_for()
+    page.locator(".clear").nth(1).click()
+    assert standing(deck, [first, second, download(page, tmp_path / "fourth.csv")]) == [2, 8, 8, 8, 8]

@@ -24,6 +24,10 @@ def answer(page, worth, times):
         page.keyboard.press("a" if worth[a] > worth[b] else "b")
 
 
+def choices(deck, files):
+    return list(deck_ratings(deck, files, Reading()).tables["rater_choices"]["choice"])
+
+
 def test_from_the_first_question_to_the_scores(interview, deck, visit, command, tmp_path):
     page, worth = sign(visit(interview), "Okonkwo"), profile_worth(deck, TASTE)
     while page.locator("#end").is_hidden():
@@ -109,7 +113,9 @@ def test_answers_that_were_saved_and_then_undone_do_not_come_back(interview, dec
     page.keyboard.press("Backspace")
     second = download(page, tmp_path / "second.csv")
     for files in ([first, second], [second, first]):
-        assert list(deck_ratings(deck, files, Reading()).chosen["choice"]) == ["a", "a", "same"]
+        assert choices(deck, files) == ["a", "a", "same"]
+    stored = deck.storing(None, deck_ratings(deck, second, Reading()).chosen)
+    assert choices(stored, first) == ["a", "a", "same"]
     page.locator("#open").set_input_files(first)
     page.get_by_text("Opened first.csv").wait_for()
     assert page.get_by_role("status").inner_text().startswith("3 answered")
@@ -121,3 +127,23 @@ def test_two_tabs_lose_no_answer(interview, visit):
         tabs[at % 2].get_by_text(f"{at} answered").wait_for()
         tabs[at % 2].keyboard.press("a")
     tabs[0].get_by_text("4 answered").wait_for()
+
+
+def test_enter_and_space_answer_only_on_a_button_reached_by_the_keyboard(interview, visit):
+    (page := sign(visit(interview), "A")).get_by_role("button", name="B is better").click()
+    page.keyboard.type("\n a\n ")
+    assert page.get_by_role("status").inner_text().startswith("2 answered")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.get_by_role("status").inner_text().startswith("3 answered")
+
+
+def test_undo_leaves_a_later_answer_from_another_browser(interview, deck, visit, tmp_path):
+    (page := sign(visit(interview), "A")).keyboard.type("ab")
+    first, home = download(page, tmp_path / "first.csv"), page.evaluate("({...localStorage})")
+    page.evaluate("localStorage.clear()")
+    sign(page, "A").keyboard.type("as")
+    second = download(page, tmp_path / "second.csv")
+    page.evaluate("home => { localStorage.clear(); Object.assign(localStorage, home) }", home)
+    sign(page, "A").keyboard.press("Backspace")
+    assert choices(deck, [first, second, download(page, tmp_path / "third.csv")]) == ["a", "same"]

@@ -7,11 +7,13 @@ let lastOne = null;
 const entry = (card) => `by/${nameKey(rater)}/${card.dataset.card}`;
 // The first release's page kept one name, and one set of ratings beside it.
 const ratingOf = (card) => read(entry(card)) ?? (nameKey(read("rater")) === nameKey(rater) ? read(card.dataset.card) : null) ?? "";
-// When a rating was made or cleared. The analyst's command lets the later of two answers stand.
 const timeOf = (card) => read(`at/${entry(card)}`) ?? "";
+// The time of a blank: just after the last rating that was saved or opened here, and none if there was no such rating.
+const blankTime = (card) => JSON.parse(read(`unsaved/${entry(card)}`) || "null") ?? (ratingOf(card) ? justAfter(timeOf(card)) : timeOf(card));
 const progress = () => `${cards.filter(ratingOf).length} of ${cards.length}`;
 
-function keep(card, rating, time) {
+function keep(card, rating, time, unsaved = "") {
+  write(`unsaved/${entry(card)}`, unsaved);
   write(entry(card), rating);
   write(`at/${entry(card)}`, time);
 }
@@ -28,15 +30,16 @@ function show(isFresh) {
   byId("undo").disabled = !changes.length;
 }
 
-function setRating(card, rating, time = new Date().toISOString()) {
-  keep(card, rating, time);
+function setRating(card, rating) {
+  const blank = blankTime(card);
+  keep(card, rating, rating ? nowAfter(blank) : blank, JSON.stringify(blank));
   lastOne = null;
   show(false);
   say(`Card ${card.dataset.card} ${rating ? `is rated ${rating}` : "has no rating"}.`);
 }
 
 function rate(card, rating) {
-  changes.push({ card, before: ratingOf(card), time: timeOf(card) });
+  changes.push({ card, before: ratingOf(card) });
   current = card;
   setRating(card, rating);
 }
@@ -86,8 +89,8 @@ function moveOn(card) {
 
 function undo() {
   if (!changes.length) return;
-  const { card, before, time } = changes.pop();
-  setRating(card, before, time);
+  const { card, before } = changes.pop();
+  setRating(card, before);
   goTo(card);
 }
 
@@ -103,16 +106,23 @@ function onKey(event) {
   if (event.key === "Backspace" || (isCommand && event.key === "z")) undo();
   else if (!isCommand && /^\d$/.test(event.key)) onDigit(event.key);
   else if (event.key === "Enter" && lastOne) moveOn(lastOne);
-  else if (event.key === "Enter" && isRadio && isInView(event.target.closest(".card"))) rate(event.target.closest(".card"), event.target.value);
   else return;
   event.preventDefault();
 }
 
 function take(lines) {
-  for (const { card: id, rating, answered = "" } of lines) {
-    const card = byId(id);
-    if (answered > timeOf(card) || !(timeOf(card) || ratingOf(card))) keep(card, rating, answered);
+  for (const line of lines) {
+    const card = byId(line.card);
+    if (timeIn(line) > timeOf(card) || !(timeOf(card) || ratingOf(card))) keep(card, line.rating, timeIn(line));
+    // The rater has now seen this rating, so clearing the one that replaced it takes back both.
+    else if (ratingOf(card) && justAfter(timeIn(line)) > blankTime(card)) keep(card, ratingOf(card), timeOf(card), JSON.stringify(justAfter(timeIn(line))));
   }
+}
+
+function save() {
+  for (const card of cards) if (read(`unsaved/${entry(card)}`)) keep(card, ratingOf(card), timeOf(card));
+  const lines = cards.map((card) => [card.dataset.card, ratingOf(card), rater, timeOf(card)]);
+  saveFile("ratings", `round-${byId("sitting").dataset.round}`, [["card", "rating", "rater", "answered"], ...lines], `${progress()} cards rated`);
 }
 
 for (const card of cards) {
@@ -124,7 +134,7 @@ for (const card of cards) {
   card.querySelector(".clear").onclick = () => ratingOf(card) && rate(card, "");
 }
 for (const type of ["keydown", "keyup"]) addEventListener(type, onKey);
-byId("save").onclick = () => saveFile("ratings", `round-${byId("sitting").dataset.round}`, [["card", "rating", "rater", "answered"], ...cards.map((card) => [card.dataset.card, ratingOf(card), rater, timeOf(card)])], `${progress()} cards rated`);
+byId("save").onclick = save;
 byId("next").onclick = nextUnrated;
 byId("undo").onclick = undo;
 startSitting({ show, take, isOwn: ({ card, rating, answered }) => cards.includes(byId(card)) && (rating || answered) });

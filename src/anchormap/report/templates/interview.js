@@ -78,7 +78,8 @@ function show(isMoved) {
 function choose(choice) {
   if (asking.a === undefined) return;
   const [a, b] = [asking.a, asking.b].map(profileName);
-  keep([...kept(), { ...kept().find((own) => own.a === a && own.b === b), a, b, choice, answered: new Date().toISOString() }]);
+  const undone = kept().find((own) => own.a === a && own.b === b);
+  keep([...kept(), { a, b, choice, answered: nowAfter(undone?.answered), undone }]);
   say("");
   show(true);
 }
@@ -87,7 +88,8 @@ function undo() {
   const last = answers().at(-1);
   if (!last) return;
   const others = kept().filter(({ a, b }) => a !== last.a || b !== last.b);
-  keep(last.isSaved ? [...others, { ...last, choice: "undone", answered: new Date().toISOString() }] : others);
+  const undone = last.isSaved ? { a: last.a, b: last.b, choice: "undone", answered: justAfter(last.answered) } : last.undone;
+  keep(undone ? [...others, undone] : others);
   say("");
   show(true);
 }
@@ -97,9 +99,9 @@ function save() {
   saveFile("answers", "", [["rater", "a", "b", "choice", "answered"], ...kept().map((own) => [rater, own.a, own.b, own.choice, own.answered])], `${answers().length} answers`);
 }
 
-// Every answer of the file and of this browser stays. A time that a spreadsheet has rewritten is of no use.
+// Every answer of the file and of this browser stays.
 function take(saved) {
-  const lines = saved.map(({ a, b, choice, answered }) => ({ a, b, choice, answered: /^\d{4}-\d\d-\d\dT/.test(answered) ? answered : "", isSaved: true }));
+  const lines = saved.map((own) => ({ a: own.a, b: own.b, choice: own.choice, answered: timeIn(own), isSaved: true }));
   keep([...kept(), ...lines].sort((one, other) => (one.answered > other.answered) - (one.answered < other.answered)));
 }
 
@@ -111,6 +113,9 @@ unpack(byId("data").textContent).then((data) => {
   for (const button of document.querySelectorAll(".choices button")) button.onclick = ({ detail }) => detail > 1 || choose(button.value);
   byId("undo").onclick = undo;
   byId("save").onclick = save;
+  // A button that kept the focus would take Enter or Space for an answer to the next question. Only one reached by Tab keeps it.
+  const leaveButton = () => byId("question").focus({ preventScroll: true });
+  byId("sitting").addEventListener("click", ({ detail, target }) => detail && target.closest(".choices button, #undo") && leaveButton());
   addEventListener("keydown", (event) => {
     const choice = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
     if (rater && event.repeat && event.key === "Enter") event.preventDefault();
@@ -118,6 +123,7 @@ unpack(byId("data").textContent).then((data) => {
     event.preventDefault();
     if (choice) choose(choice);
     else undo();
+    leaveButton();
   });
   startSitting({ show, take, isOwn: ({ a, b, choice }) => isKnown(a) && isKnown(b) && (Object.hasOwn(SIGNS, choice) || choice === "undone") });
 });

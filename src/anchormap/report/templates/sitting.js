@@ -24,6 +24,13 @@ function write(key, value) {
   }
 }
 
+// The analyst's command lets the later of two answers stand. What takes an answer back is timed just after it, and so
+// leaves any later one that was given in another browser. A new answer follows the one it replaces, whatever the clock says.
+const justAfter = (time) => new Date((Date.parse(time) || 0) + 1).toISOString();
+const nowAfter = (time) => [new Date().toISOString(), justAfter(time)].sort()[1];
+// A time that a spreadsheet has rewritten is of no use.
+const timeIn = (line) => (/^\d{4}-\d\d-\d\dT/.test(line.answered) ? line.answered : "");
+
 // A message may cover buttons on a phone, so it doesn't stay.
 let silence;
 function say(text, seconds = 3) {
