@@ -31,10 +31,10 @@ def organized(deck, hospitals, command, tmp_path_factory):
     first, second = (am.datasets.simulate_ratings(deck, -table[name]) for name in ("mortality_1", "waiting_1"))
     (inbox / "a.csv").write_text("Ratings by Dr Okonkwo\n\n" + first.assign(rater="Okonkwo").to_csv(index=False))
     second.to_csv(inbox / "lindqvist.csv", index=False)
-    second.head(1).assign(rating=5.5).to_csv(inbox / "lindqvist (1).csv", index=False)
     am.save(deck, folder, quiet=True)
-    command("more-cards", folder, "--ratings", *inbox.glob("lind*"), "--cards", 1)
-    command("organize", folder, "--ratings", inbox / "a.csv", "--no-map", "--quiet")
+    command("more-cards", folder, "--ratings", inbox / "lindqvist.csv", "--cards", 1)
+    second.head(1).assign(rating=5.5).to_csv(inbox / "lindqvist.csv", index=False)
+    command("organize", folder, "--ratings", *inbox.iterdir(), "--no-map", "--quiet")
     return folder
 
 

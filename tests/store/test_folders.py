@@ -12,10 +12,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.store.ownership import current_file
 from anchormap.store.records import RECORDS
 from anchormap.store.saved import write_model
-from anchormap.store.transaction import transaction
+from anchormap.store.transaction import LOCK, settle, transaction
 from tests.support import contents, without_figures
 
 FIXTURES = Path(__file__).parent / "saved"
@@ -30,7 +29,7 @@ def write(folder, label, names):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("step", range(8))
+@pytest.mark.parametrize("step", range(13))
 def test_a_kill_before_any_rename_leaves_the_old_result_or_the_new(step, tmp_path):
     names = ["report.html", "summary.json", "model/model.json", "model/arrays.npz"]
     write(tmp_path, "old", [*names, "stale.csv"])
@@ -43,9 +42,13 @@ def test_a_kill_before_any_rename_leaves_the_old_result_or_the_new(step, tmp_pat
         write(tmp_path, "new", names)
         os._exit(0)
     os.waitpid(child, 0)
-    assert {current_file(tmp_path, name).read_text() for name in names} == {"new" if step else "old"}
+    left = {name: (tmp_path / name).read_text() for name in [*names, "stale.csv"] if (tmp_path / name).exists()}
+    assert len(set(left.values())) <= 1
+    assert "report.html" not in left or set(names) <= set(left)
+    settle(tmp_path)
+    assert {(tmp_path / name).read_text() for name in names} == {"new" if step else "old"}
     write(tmp_path, "next", names)
-    assert set(contents(tmp_path)) == {*names, "model/files.json", "ratings.csv"}
+    assert set(contents(tmp_path)) == {*names, "model/files.json", "ratings.csv", LOCK}
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
@@ -67,7 +70,7 @@ def test_a_file_that_is_not_ours_is_never_replaced(name, deck, tmp_path):
     (tmp_path / name).write_text("thesis")
     with pytest.raises(am.InputError, match="didn't write"):
         am.save(deck, tmp_path, quiet=True)
-    assert contents(tmp_path) == {name: b"thesis"}
+    assert contents(tmp_path) | {LOCK: b""} == {name: b"thesis", LOCK: b""}
 
 
 def test_a_manifest_cannot_delete_outside_its_folder(tmp_path):

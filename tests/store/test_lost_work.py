@@ -12,7 +12,7 @@ import pytest
 from openpyxl.comments import Comment
 
 import anchormap as am
-from anchormap.store.transaction import transaction
+from anchormap.store.transaction import LOCK, transaction
 from tests.support import contents, save_undrawn
 
 
@@ -53,7 +53,7 @@ def test_a_changed_file_is_neither_replaced_nor_removed(name, tmp_path):
     assert contents(tmp_path) == before
     (tmp_path / name).rename(tmp_path / "mine")
     write(tmp_path, "new", ["report.html"])
-    assert set(contents(tmp_path)) == {"report.html", "mine", "model/model.json", "model/files.json"}
+    assert set(contents(tmp_path)) == {"report.html", "mine", "model/model.json", "model/files.json", LOCK}
 
 
 def test_a_folder_without_digests_is_rewritten_and_its_files_are_copied_once(tmp_path):
@@ -62,7 +62,7 @@ def test_a_folder_without_digests_is_rewritten_and_its_files_are_copied_once(tmp
     (tmp_path / "tables/stale.csv").write_text("my notes")
     for label in ("new", "newer"):
         write(tmp_path, label, ["report.html"])
-    found = {name: text for name, text in contents(tmp_path).items() if not name.startswith("model/")}
+    found = {name: text for name, text in contents(tmp_path).items() if not name.startswith(("model/", LOCK))}
     assert found == {"report.html": b"newer", "earlier/report.html": b"old", "earlier/tables/stale.csv": b"my notes"}
 
 
@@ -103,7 +103,7 @@ EDITS = {
 
 @pytest.mark.parametrize("has_digests", [True, False])
 @pytest.mark.parametrize("edit", [*EDITS, None])
-def test_only_an_untouched_workbook_is_replaced(edit, has_digests, deck, second_round, tmp_path):
+def test_only_a_workbook_known_to_be_untouched_is_replaced(edit, has_digests, deck, second_round, tmp_path):
     path = save_undrawn(deck, tmp_path).with_suffix(".xlsx")
     if not has_digests:
         as_first_release(tmp_path)
@@ -113,8 +113,9 @@ def test_only_an_untouched_workbook_is_replaced(edit, has_digests, deck, second_
     before = path.read_bytes()
     for _ in range(2):
         save_undrawn(second_round, tmp_path)
-    assert (path.read_bytes() == before) == bool(edit)
-    assert len(pd.read_excel(tmp_path / "cards-round-2.xlsx" if edit else path)) == (2 if edit else 34)
+    stays = bool(edit) or not has_digests
+    assert (path.read_bytes() == before) == stays
+    assert len(pd.read_excel(tmp_path / "cards-round-2.xlsx" if stays else path)) == (2 if stays else 34)
 
 
 def test_a_new_round_keeps_the_report_and_scores_and_marks_them(organized, second_round):
@@ -144,8 +145,5 @@ def test_apply_replaces_only_its_own_unchanged_output(saved_atlas, hospitals, ra
     out.write_bytes(edited := out.read_bytes().replace(b"H00001", b"H00001 (closed)"))
     assert "has been changed" in apply(70, code=2)
     assert out.read_bytes() == edited
-    (tmp_path / ".out.csv.anchormap").unlink()
-    apply(70)
-    assert (len(pd.read_csv(out)), contents(tmp_path / "earlier")) == (70, {"out.csv": edited})
     said = command("apply", saved_atlas, tmp_path / "new.csv", "--embedding", out, "--out", out, code=2).stderr
     assert "is an input" in said

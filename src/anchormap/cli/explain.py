@@ -23,11 +23,10 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 @click.option("--probabilities", metavar="COLS", help="Your classifier's probabilities, such as 'p_*'.")
 def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> None:
     """Show what a survival net has learned about the cohort in TABLE."""
-    from anchormap.report.organizing.protection import require_replaceable, require_same_kind, require_unchanged
+    from anchormap.report.organizing.protection import require_replaceable, require_unchanged
 
     answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
-    require_replaceable(out)
-    require_same_kind(out, "Explanation")
+    require_replaceable(out, "Explanation")
     require_unchanged(out)
     options.use_cores(settings["jobs"])
     model = am.from_arrays(embedding, **answers) if embedding or any(answers.values()) else None

@@ -29,10 +29,9 @@ ratings = click.option(
 @options.flags(CardsSettings)
 def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
     """Turn the wide TABLE into an interview and cards for an expert."""
-    from anchormap.report.organizing.protection import require_replaceable, require_same_kind
+    from anchormap.report.organizing.protection import require_replaceable
 
-    require_same_kind(out, "Deck")
-    require_replaceable(out)
+    require_replaceable(out, "Deck")
     options.use_cores()
     deck = am.make_cards(tables, **settings)
     options.tell(deck, am.save(deck, out, quiet=settings["quiet"]))
@@ -45,12 +44,13 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 @options.flags(OrganizeSettings)
 def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **settings: Any) -> None:
     """Give every row of the deck in DIR a score, a rank and a place on a map."""
-    from anchormap.report.organizing.protection import require_unchanged
+    from anchormap.report.organizing.protection import require_unchanged, updating
 
-    require_unchanged(folder)
     options.use_cores(settings["jobs"])
-    atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
-    options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
+    with updating(folder):
+        require_unchanged(folder)
+        atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
+        options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
 
 
 @click.command(cls=Command)
@@ -61,9 +61,11 @@ def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **
 @options.flags(Quiet)
 def more_cards(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], quiet: bool, **settings: Any) -> None:
     """Add to the deck in DIR the cards whose ratings would teach the most."""
+    from anchormap.report.organizing.protection import updating
     from anchormap.report.organizing.rounds import what_stayed
 
-    deck = am.more_cards(am.load(folder), (*ratings, *more) or None, **settings)
-    options.tell(deck, am.save(deck, folder, quiet=quiet))
-    for sentence in what_stayed(deck, folder):
-        click.echo(sentence, err=True)
+    with updating(folder):
+        deck = am.more_cards(am.load(folder), (*ratings, *more) or None, **settings)
+        options.tell(deck, am.save(deck, folder, quiet=quiet))
+        for sentence in what_stayed(deck, folder):
+            click.echo(sentence, err=True)

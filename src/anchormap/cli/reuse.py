@@ -16,10 +16,10 @@ from anchormap.workflows.organizing.settings import AppealSettings
 
 
 def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
-    from anchormap.report.organizing.protection import require_same_kind
+    from anchormap.report.organizing.protection import require_replaceable
     from anchormap.workflows.explaining.explanation import UpdatedModel
 
-    require_same_kind(out, makes)
+    require_replaceable(out, makes)
     if isinstance(result := am.load(folder), UpdatedModel):
         result = result.model
     if not isinstance(result, kinds):

@@ -9,9 +9,19 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.report.csv_files import write_csv
 from anchormap.report.organizing.audit import write_audit
-from anchormap.report.organizing.protection import AUDIT, require_replaceable, require_same_kind
-from anchormap.report.organizing.rounds import keep_report, write_expert_pages, write_round
+from anchormap.report.organizing.protection import (
+    AUDIT,
+    CARDS,
+    REPORT,
+    continues,
+    held_deck,
+    require_answers_kept,
+    require_same_kind,
+    require_writable,
+)
+from anchormap.report.organizing.rounds import keep_report, keep_workbooks, write_expert_pages
 from anchormap.runtime import Runtime, meanwhile
+from anchormap.store.ownership import recorded
 from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
 from anchormap.store.transaction import transaction
 from anchormap.workflows.explaining.explanation import UpdatedModel
@@ -55,22 +65,23 @@ def _require_not_source(result: Result, folder: Path) -> None:
 def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
     """Write all that the command writes, and return the path of the page to open.
 
-    The folder keeps its earlier result until the new one is whole. Files of your own, and files that
-    anyone has changed, are never replaced.
+    It waits for any other command in the folder, which keeps its earlier result until the new one is whole.
+    Files of your own, and files that anyone has changed, are never replaced.
 
     Raises:
-        InputError: If the folder can't be written, holds another deck that has ratings, or holds a changed
-            report or table that this result would replace.
+        InputError: If the folder can't be written, or holds answers that this result lacks, or a changed report or
+            table that it would replace.
     """
     if not isinstance(result, Result):
         raise InputError(f"`save` takes a result of anchormap, not a {type(result).__name__}.")
     folder, runtime = Path(folder), Runtime(quiet=quiet)
     deck = result.deck if isinstance(result, Atlas) else result if isinstance(result, Deck) else None
-    cards = [] if deck is None else list(deck.cards["card"])
-    require_replaceable(folder, by=cards)
-    require_same_kind(folder, type(result).__name__)
-    _require_not_source(result, folder)
+    require_writable(folder)
     with transaction(folder) as draft:
+        if (held := held_deck(folder)) is not None:
+            require_answers_kept(folder, held, deck)
+        require_same_kind(folder, type(result).__name__)
+        _require_not_source(result, folder)
         with _auditing(result, draft.path):
             if not isinstance(result, Deck):
                 with runtime.stage("report"):
@@ -84,10 +95,15 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
                 if deck is not None:
                     write_expert_pages(deck, draft.path)
         _write_summary(result, draft.path, runtime)
-        # Looked at again, and last, since someone may have saved their ratings while we wrote.
-        require_replaceable(folder, by=cards)
+        if held is not None:
+            # Looked at again, and last, since someone may have saved their ratings while we wrote.
+            require_answers_kept(folder, held, deck)
         if deck is not None:
-            draft.kept |= write_round(deck, result, draft.path, folder)
-        if isinstance(result, Deck):
-            draft.kept |= keep_report(result, draft.path, folder)
-    return folder / ("cards.html" if isinstance(result, Deck) else "report.html")
+            draft.kept.update(keep_workbooks(deck, draft.path, folder))
+        if isinstance(result, Deck) and held is not None and REPORT in recorded(folder):
+            if not continues(result, held):
+                raise InputError(
+                    f"'{folder}' holds the scores of another deck, which this would replace. Choose another --out."
+                )
+            draft.kept.update(keep_report(result, draft.path, folder))
+    return folder / (CARDS if isinstance(result, Deck) else REPORT)

@@ -7,22 +7,17 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from anchormap.messages import InputError, listing
+from anchormap.store.legacy.folders import as_digests
 
-MANIFEST, PENDING = "model/files.json", ".anchormap-pending"
+MANIFEST = "model/files.json"
 
 Manifest = dict[str, str | None]
-"""Each file's digest as it was written. The first release listed only the names, which gives None."""
+"""Each file's digest as it was written, if that is known."""
 
 
 def digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def current_file(folder: Path, name: str) -> Path:
-    """Where the latest committed version of a file is."""
-    pending = folder / PENDING / name
-    return pending if pending.exists() else folder / name
 
 
 def _is_inside(name: str) -> bool:
@@ -33,23 +28,23 @@ def _is_inside(name: str) -> bool:
 def read_manifest(path: Path) -> Manifest:
     """The files that a manifest claims. A damaged one claims none, and none can point outside."""
     try:
-        listed = json.loads(path.read_bytes())
-        digests = listed if isinstance(listed, dict) else dict.fromkeys(listed)
-        return {name: written for name, written in digests.items() if _is_inside(name)}
+        return {name: own for name, own in as_digests(json.loads(path.read_bytes())).items() if _is_inside(name)}
     except (OSError, ValueError, TypeError):
         return {}
 
 
 def recorded(folder: Path) -> Manifest:
-    """The files of a folder's result, with those of the one before if a move was cut short."""
-    return read_manifest(folder / MANIFEST) | read_manifest(current_file(folder, MANIFEST))
+    return read_manifest(folder / MANIFEST)
 
 
-def is_unchanged(path: Path, name: str, manifest: Manifest) -> bool:
-    """Nobody works in `model/`: a file that differs there is damaged, and a new run repairs it."""
-    return name in manifest and (
-        name.startswith(("model/", "private-patient-rows/rows.")) or (path.is_file() and digest(path) == manifest[name])
-    )
+def is_unchanged(folder: Path, name: str, manifest: Manifest) -> bool:
+    """Nobody works in a model's files: one that differs is damaged."""
+    if name in manifest and name.startswith(("model/", "private-patient-rows/rows.")):
+        return True
+    try:
+        return digest(folder / name) == manifest.get(name)
+    except OSError as error:
+        raise InputError(f"Can't read '{folder / name}': {error.strerror}. Close it if it is open.") from error
 
 
 def is_ours(path: Path) -> bool:
@@ -58,23 +53,16 @@ def is_ours(path: Path) -> bool:
     return any(path.relative_to(folder).as_posix() in recorded(folder) for folder in path.parents[:2])
 
 
-def refuse_foreign(folder: Path, names: Collection[str]) -> None:
-    if foreign := sorted(name for name in set(names) - set(recorded(folder)) if os.path.lexists(folder / name)):
-        raise InputError(
-            f"'{folder}' holds {listing(foreign)}, which anchormap didn't write and won't replace. "
-            "Choose another --out."
-        )
-
-
-def refuse_changed(folder: Path, *, besides: Collection[str]) -> None:
-    """Refuse a folder in which someone has changed a file of the result, other than those that are to stay."""
+def refuse_work(folder: Path, needed: Collection[str], *, staying: Collection[str]) -> None:
+    """Refuse a folder in which a `needed` name is taken, or a file of the result that isn't `staying` was changed."""
     manifest = recorded(folder)
-    paths = {name: current_file(folder, name) for name, written in manifest.items() if written and name not in besides}
-    try:
-        changed = [name for name, path in paths.items() if path.exists() and not is_unchanged(path, name, manifest)]
-    except OSError as error:
-        raise InputError(f"Can't read '{error.filename}': {error.strerror}. Close it if it is open.") from error
-    if changed:
+    if foreign := sorted(name for name in set(needed) - set(manifest) if os.path.lexists(folder / name)):
+        raise InputError(
+            f"'{folder}' holds {listing(foreign)}, which anchormap didn't write, as far as '{MANIFEST}' tells, and "
+            "won't replace. Choose another --out, or restore that list if it is lost."
+        )
+    leaving = [name for name, own in manifest.items() if own and name not in staying and (folder / name).exists()]
+    if changed := [name for name in leaving if not is_unchanged(folder, name, manifest)]:
         raise InputError(
             f"Someone has changed {listing(changed)} in '{folder}', and anchormap won't replace their work. "
             "Rename, move or delete what was changed, and run the command again."

@@ -13,8 +13,8 @@ from anchormap.arrays import Array
 from anchormap.messages import InputError
 from anchormap.options import Json
 from anchormap.store.codec import Codec
-from anchormap.store.ownership import current_file
 from anchormap.store.records import RECORDS
+from anchormap.store.transaction import settle
 from anchormap.store.upgrade import FORMAT_VERSION, completed, upgrade
 from anchormap.version import __version__
 from anchormap.workflows.result import Result
@@ -63,19 +63,19 @@ def _arrays(tree: dict[str, Any], path: Path) -> dict[str, Array]:
 
 def _private(folder: Path, model: dict[str, Any]) -> Codec | None:
     """The patients' rows, if this model's lie beside it."""
-    if not (path := current_file(folder, PRIVATE_TREE)).is_file():
+    if not (path := folder / PRIVATE_TREE).is_file():
         return None
     if (tree := json.loads(path.read_bytes()))["model"] != model["sha256"]:
         return None
     parts = upgrade(tree["content"], model["format_version"])
     assert isinstance(parts, list)
-    return Codec(RECORDS, _arrays(tree, current_file(folder, PRIVATE_ARRAYS)), parts=parts)
+    return Codec(RECORDS, _arrays(tree, folder / PRIVATE_ARRAYS), parts=parts)
 
 
 def _tree_file(folder: Path) -> Path:
     """A `model/` folder may have been sent alone, and under any name."""
-    own = current_file(folder, TREE)
-    return own if own.is_file() else folder / Path(TREE).name
+    settle(folder)
+    return folder / TREE if (folder / TREE).is_file() else folder / Path(TREE).name
 
 
 def _read(folder: Path) -> Any:
@@ -85,8 +85,7 @@ def _read(folder: Path) -> Any:
             f"'{folder}' has format version {version}, from a newer anchormap; this one "
             f"reads up to version {FORMAT_VERSION}. Upgrade anchormap to open it."
         )
-    arrays = folder / Path(ARRAYS).name if path.parent == folder else current_file(folder, ARRAYS)
-    codec = Codec(RECORDS, _arrays(tree, arrays), _private(folder, tree))
+    codec = Codec(RECORDS, _arrays(tree, path.with_name(Path(ARRAYS).name)), _private(folder, tree))
     return completed(codec.decode(upgrade(tree["content"], version)), version)
 
 
@@ -105,7 +104,7 @@ def load(folder: str | Path) -> Any:
         return _read(folder)
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, LookupError, TypeError, EOFError, RecursionError, zipfile.BadZipFile) as error:
         raise InputError(
             f"The model in '{folder}' is damaged ({error}). Restore it from a copy, or run the command again."
         ) from error

@@ -1,25 +1,24 @@
-"""An expert's ratings are hours of work. Nothing overwrites them, or the deck that they belong to."""
+"""What a result may take the place of: its own kind, and nothing that a person has changed or answered."""
 
-import json
-from collections.abc import Collection
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from zipfile import BadZipFile
 
 from anchormap.files.reader import read_table
-from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.ratings.choices import holds_choices
-from anchormap.report.organizing.workbook import SHEET, is_as_written
+from anchormap.ratings.reading import Answers
+from anchormap.report.organizing.workbook import SHEET
 from anchormap.settings import Reading
-from anchormap.store.ownership import MANIFEST, current_file, is_unchanged, read_manifest, recorded, refuse_changed
-from anchormap.store.saved import load, saved_kind
-from anchormap.store.transaction import require_writable
+from anchormap.store.ownership import is_unchanged, recorded, refuse_work
+from anchormap.store.saved import ARRAYS, TREE, load, saved_kind
+from anchormap.store.transaction import locked, settle
+from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.expert import as_deck
 
 LARGEST_RATINGS_FILE = 5_000_000
-AUDIT = "audit.xlsx"
-ROUNDS = "model/rounds.json"
-"""The names of a deck's cards, whether it has been rated and by whom, for a quick look without loading it."""
+"""In bytes. A larger file is a table of data, and would be slow to look through."""
+CARDS, REPORT, AUDIT = "cards.html", "report.html", "audit.xlsx"
 _HELD = {
     "Explanation": "a fitted result of `explain`",
     "UpdatedModel": "an updated model",
@@ -60,80 +59,88 @@ def require_demo(folder: Path, name: str) -> None:
         )
 
 
-def _read(path: Path, sheet: str | None = None) -> Table | None:
+def _named_cards(path: Path, sheet: str | None = None) -> set[str]:
+    """The cards, or the interview's profiles, that a file has lines for."""
     try:
-        return read_table(path, Reading(sheet=sheet)) if path.stat().st_size <= LARGEST_RATINGS_FILE else None
+        table = read_table(path, Reading(sheet=sheet))
     except InputError:
+        return set()
+    return set(table.text(name)) if (name := table.match("card") or table.match("a")) else set()
+
+
+def workbooks(folder: Path) -> dict[str, bool]:
+    """The folder's workbooks of cards, and whether anyone may have changed each."""
+    paths = sorted([*folder.glob("cards.xlsx"), *folder.glob("cards-round-*.xlsx")])
+    return {path.name: not is_unchanged(folder, path.name, recorded(folder)) for path in paths}
+
+
+def workbook_cards(folder: Path) -> dict[str, set[str]]:
+    return {name: _named_cards(folder / name, SHEET) for name in workbooks(folder)}
+
+
+@contextmanager
+def updating(folder: Path) -> Iterator[None]:
+    """Hold a deck's folder from loading to saving, so that a command starts from the answers that another stored."""
+    with locked(folder) if saved_kind(folder) else nullcontext():
+        yield
+
+
+def held_deck(folder: Path) -> Deck | None:
+    """The deck that a folder holds. One that can't be opened may store answers, so it is refused."""
+    if saved_kind(folder) not in ("Deck", "Atlas") and CARDS not in recorded(folder):
         return None
-
-
-def _cards_in(table: Table | None) -> set[str]:
-    return set(table.text(name)) if table is not None and (name := table.match("card")) else set()
-
-
-def _has_entries(table: Table, names: Collection[str]) -> bool:
-    return any(table.columns[found].null_count < len(table) for name in names if (found := table.match(name)))
-
-
-def _is_untouched(path: Path, cards: set[str]) -> bool:
-    """The first release kept no digests, so a workbook of its is compared with one that is made afresh."""
-    manifest = recorded(path.parent)
     try:
-        if path.name not in manifest or manifest[path.name]:
-            # After a move that was cut short, it may still be the workbook of the result before.
-            return any(
-                is_unchanged(path, path.name, each) for each in (manifest, read_manifest(path.parent / MANIFEST))
+        return as_deck(load(folder))
+    except InputError as error:
+        raise InputError(
+            f"'{folder}' holds a deck that can't be opened, and may store answers. Restore its 'model' folder from "
+            "a copy, or choose another --out."
+        ) from error
+
+
+def continues(deck: Deck | None, held: Deck) -> bool:
+    return deck is not None and set(held.cards["card"]) <= set(deck.cards["card"])
+
+
+def _answer_files(folder: Path, held: Deck) -> list[str]:
+    """Answers that lie in the folder, and would mean nothing without their deck."""
+    names, manifest = {*held.cards["card"], *held.interview.names}, recorded(folder)
+    others = [path for path in sorted(folder.iterdir()) if path.name not in manifest and path.is_file()]
+    tables = [path for path in others if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods")]
+    found = [path.name for path in tables if path.stat().st_size <= LARGEST_RATINGS_FILE and names & _named_cards(path)]
+    return sorted({*found, *(name for name, is_changed in workbooks(folder).items() if is_changed)})
+
+
+def require_answers_kept(folder: Path, held: Deck, deck: Deck | None) -> None:
+    """Refuse to put `deck`, or a result without one, in the place of answers to the `held` one."""
+    if deck is not None and continues(deck, held):
+        lacking = Answers(deck.answers, deck.choices).lacking(Answers(held.answers, held.choices))
+        if lost := sorted(lacking - set(deck.former_raters)):
+            raise InputError(
+                f"'{folder}' stores ratings of {listing(lost)} that this result lacks. Go on from the deck that "
+                "`load` gives for that folder, or choose another."
             )
-        deck = as_deck(load(path.parent))
-        names = [card.name for card in deck.card_list if card.name in cards]
-        return bool(names) and is_as_written(deck, names, path)
-    except (InputError, OSError, BadZipFile):
-        return False
-
-
-def _workbook_paths(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("cards.xlsx"), *folder.glob("cards-round-*.xlsx")])
-
-
-def workbooks(folder: Path) -> dict[str, tuple[set[str], bool]]:
-    """The folder's workbooks, each with its cards and whether anyone has changed it."""
-    found = {path: _cards_in(_read(path, SHEET)) for path in _workbook_paths(folder)}
-    return {path.name: (cards, not _is_untouched(path, cards)) for path, cards in found.items()}
+    elif (files := _answer_files(folder, held)) or held.raters or held.card_list[-1].round > 1:
+        where = f" (in {listing(files)})" if files else ""
+        raise InputError(f"'{folder}' holds a deck with notes or with ratings{where}. Choose another --out.")
 
 
 def require_unchanged(folder: Path) -> None:
     """Refuse, before any work is done, a folder whose report or tables someone has worked in."""
-    refuse_changed(folder, besides=[path.name for path in _workbook_paths(folder)])
+    refuse_work(folder, (), staying=workbooks(folder))
 
 
-def saved_rounds(folder: Path) -> dict:
-    try:
-        return dict(json.loads(current_file(folder, ROUNDS).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+def require_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"Can't write to '{folder}': '{existing}' is not a folder that you may change.")
+    settle(folder)
+    refuse_work(folder, (REPORT, CARDS, "cards.xlsx", "summary.json", TREE, ARRAYS), staying=recorded(folder))
 
 
-def _ratings_in(folder: Path, cards: set[str], interview: str) -> list[str]:
-    files = [name for name, (_, is_changed) in workbooks(folder).items() if is_changed]
-    for path in sorted(folder.iterdir()):
-        if (
-            path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods")
-            and path.name != AUDIT
-            and (table := _read(path))
-        ):
-            shown = table.text(name) if (name := table.match("a")) and holds_choices(table) else ()
-            is_answered = any(str(each).startswith(f"{interview}-") for each in shown)
-            files += [path.name] * bool(is_answered or (_cards_in(table) & cards and _has_entries(table, ["rating"])))
-    return list(dict.fromkeys(files))
-
-
-def require_replaceable(folder: Path, *, by: Collection[str] = ()) -> None:
-    """Refuse a folder that holds a rated deck, unless all its cards are among those of the new result."""
+def require_replaceable(folder: Path, kind: str) -> None:
+    """Refuse, before any work is done, a folder that a new result of the class named `kind` could not be written to."""
+    require_same_kind(folder, kind)
     require_writable(folder)
-    state = saved_rounds(folder)
-    cards = set(state.get("cards", ()))
-    if not folder.is_dir() or (cards and cards <= set(by)):
-        return
-    if (files := _ratings_in(folder, cards, state.get("interview", ""))) or state.get("is_rated"):
-        where = f" (in {listing(files)})" if files else ""
-        raise InputError(f"'{folder}' holds a deck with notes or with ratings{where}. Choose another --out.")
+    if (held := held_deck(folder)) is not None:
+        require_answers_kept(folder, held, None)

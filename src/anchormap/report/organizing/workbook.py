@@ -1,15 +1,11 @@
 """The workbook in which an expert can rate the cards."""
 
 from collections.abc import Iterable, Sequence
-from io import BytesIO
 from pathlib import Path
-from typing import IO
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 from openpyxl import Workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.formatting.rule import ColorScaleRule
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
@@ -17,6 +13,7 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
 
 from anchormap.catalogue.tables import Tables
+from anchormap.report.xml_text import xml_text
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.expert import PERCENTILE
 from anchormap.workflows.organizing.wording.evidence import SHEET_GUIDE
@@ -38,7 +35,7 @@ def _append(sheet: Worksheet, cells: Iterable[str | float | None]) -> None:
     row = sheet.max_row + (sheet.cell(1, 1).value is not None)
     for column, value in enumerate(cells, 1):
         if isinstance(value, str):
-            sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub(" ", value)[:1000]).data_type = "s"
+            sheet.cell(row, column, xml_text(value)[:1000]).data_type = "s"
         elif value is not None and not np.isnan(value):
             sheet.cell(row, column, float(f"{value:.5g}"))
 
@@ -86,7 +83,7 @@ def _measures_sheet(sheet: Worksheet, deck: Deck, names: Sequence[str]) -> None:
     _format(sheet, [52, 20, 12, 10], "B2")
 
 
-def write_workbook(deck: Deck, names: Sequence[str], path: Path | IO[bytes]) -> None:
+def write_workbook(deck: Deck, names: Sequence[str], path: Path) -> None:
     """A workbook for the cards with these names."""
     book = Workbook()
     ratings = book.worksheets[0]
@@ -100,14 +97,3 @@ def write_workbook(deck: Deck, names: Sequence[str], path: Path | IO[bytes]) -> 
         new = next(card.name for card in deck.card_list if card.round == last)
         _append(guide, [f"The cards from {new} on are new. Ratings that you have handed in are kept."])
     book.save(path)
-
-
-def _parts(file: Path | IO[bytes]) -> dict[str, bytes]:
-    with ZipFile(file) as book:
-        return {name: book.read(name) for name in book.namelist() if not name.startswith("docProps/")}
-
-
-def is_as_written(deck: Deck, names: Sequence[str], path: Path) -> bool:
-    """Whether a file is the workbook of these cards in all but its dates."""
-    write_workbook(deck, names, fresh := BytesIO())
-    return _parts(path) == _parts(fresh)

@@ -1,0 +1,1 @@
+"""What must know of the folders of earlier releases."""
