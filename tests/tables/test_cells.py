@@ -16,7 +16,7 @@ from anchormap.tables.encoding import learn_coding
 from anchormap.tables.far_values import far_values
 from anchormap.tables.features import why_unusable
 from anchormap.tables.rereading import reread_column
-from tests.support import codes, explain_ready, message
+from tests.support import codes, explain_ready
 
 
 def column(cells, **reading):
@@ -62,7 +62,7 @@ AGES = list(range(18, 90))
         (AGES, [999]),
         (AGES, [-9, 998, 999]),
         (AGES, [-1]),
-        (AGES, [500]),
+        (AGES + [500] * 3, []),
         ([0, 1], [9]),
         ([1, 2, 3, 4, 5], [-8, 99]),
         (list(range(0, 100_000, 500)), [-99]),
@@ -71,7 +71,7 @@ AGES = list(range(18, 90))
         (list(range(-9, 10)) * 2, []),
         ([0, 0, 1, 2, 100, 100], []),
         ([*AGES, 999], []),
-        (AGES * 2, [300.5, 304, 309]),
+        (AGES + [0] * 3, []),
         ([0, 1, 2, 4, 8] * 9, []),
         ([88, 88, *range(95, 101)], []),
         ([0] * 30 + list(range(50, 71)), []),
@@ -100,14 +100,13 @@ def test_a_declared_code_is_a_gap_however_it_is_stored(cells):
     assert column(cells[:2], missing="other=1").known.all()
 
 
-def test_explain_takes_a_code_for_a_gap_and_warns_until_it_is_declared(embedded):
+def test_explain_asks_about_a_code_until_it_is_declared(embedded):
     embedded = embedded.head(200)
     is_coded = embedded.index % 10 == 0
     coded = embedded.assign(age=embedded["age"].mask(is_coded, 999))
-    found = explain_ready(coded, clusters=2)
-    assert "999 in 'age' (20 rows)" in message(found, "far_values")
+    with pytest.raises(am.InputError, match=r"--missing age=999.*--real age"):
+        explain_ready(coded, clusters=2)
     expected = explain_ready(embedded.assign(age=embedded["age"].mask(is_coded)), clusters=2)
-    pd.testing.assert_frame_equal(found.features, expected.features)
     for options in ({"missing": 999}, {"dictionary": {"column": ["age"], "missing": ["-9; 999"]}}):
         result = explain_ready(coded, clusters=2, **options)
         assert "far_values" not in codes(result)
@@ -117,7 +116,8 @@ def test_explain_takes_a_code_for_a_gap_and_warns_until_it_is_declared(embedded)
 def test_a_saved_deck_remembers_its_codes(hospitals, deck, tmp_path):
     coded = hospitals[0].fillna({"mortality_2": -999})
     options = {"id": "id", "dictionary": hospitals[1], "quiet": True}
-    assert "-999 in 'mortality_2'" in message(am.make_cards(coded, **options), "far_values")
+    with pytest.raises(am.InputError, match="--missing mortality_2=-999"):
+        am.make_cards(coded, **options)
     am.save(am.make_cards(coded, missing=-999, **options), tmp_path, quiet=True)
     saved = am.load(tmp_path)
     pd.testing.assert_frame_equal(saved.cards, deck.cards)

@@ -49,6 +49,9 @@ def _header_row(head: Sequence[Row]) -> int:
     """The first row that names nearly every column. Titles and group names fill fewer."""
     filled = [len(filled_cells(row)) for row in head]
     widest = max(filled)
+    # pandas and R leave the column of row names unnamed, which in a narrow table is a large share.
+    if len(head) > 1 and len(head[0]) == widest == filled[0] + 1 == filled[1] and not filled_cells(head[0][:1]):
+        filled[0] += any(map(_is_number, head[1]))
     first = next(at for at, n in enumerate(filled) if n >= max(min(2, widest), 0.75 * widest - 0.5))
     for at in range(first + 1, min(first + 6, len(head))):
         if any(map(_is_number, head[at])) and filled[at] >= filled[first]:

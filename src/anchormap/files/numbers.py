@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from anchormap.arrays import Mask, Vector
 from anchormap.files.table import is_text
-from anchormap.files.units import differ_in_scale, is_unit, unit_key
+from anchormap.files.units import is_unit, unit_key
 from anchormap.messages import InputError, count, listing
 
 _TYPED = re.compile(
@@ -40,6 +40,8 @@ _FLAG = re.compile(r"(?<=\d) ?[(\[]?(HH?|LL?|(?i:high|low)|\*+|[↑↓!])[)\]]?$
 _SIGNED = {"": 1, "+": 1, "-": -1, "()": -1}
 # Fewer rows than this may all be at a limit by chance.
 LEAST_BANDED = 5
+# Kilograms and pounds, the closest of the usual pairs, are 2.2 apart.
+OTHER_SCALE = 1.8
 _Limit = tuple[str, float, str]
 """A sign, a bound and its unit."""
 
@@ -192,10 +194,11 @@ def _shared_unit(values: Vector, units: Vector, name: str) -> str | None:
         )
     if unit in "%$€£¥":
         return unit
-    # A rare "90 approx" among ages is a remark and not a unit.
+    # Whoever writes "18 months" among bare ages does so because the unit differs.
     if len(marked) <= len(bare):
         return None
-    if differ_in_scale(marked, bare):
+    low, middle, high = np.quantile(np.abs(marked), [0.25, 0.5, 0.75])
+    if bare.any() and not min(low, middle / OTHER_SCALE) <= np.median(bare) <= max(high, middle * OTHER_SCALE):
         raise InputError(
             f"Column '{name}' seems to mix units: some cells are around {np.median(marked):g} {unit}, and those "
             f"without a unit are around {np.median(bare):g}. Write them all in one unit."

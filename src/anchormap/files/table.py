@@ -32,9 +32,9 @@ def name_key(name: str) -> str:
 
 
 def measure_key(name: str) -> str:
-    """What the spellings of a long file's measure share. A symbol keeps its case, since `Ca` is not `CA`."""
+    """What the spellings of a long file's measure share. A symbol keeps its mixed case, since `Ca` is not `CA`."""
     bare = name.strip().removesuffix(".")
-    return bare if len(bare) <= 3 else name_key(bare)
+    return bare if len(bare) <= 3 and bare not in (bare.lower(), bare.upper()) else name_key(bare)
 
 
 def name_words(name: str) -> list[str]:

@@ -3,10 +3,6 @@
 import re
 import unicodedata
 
-import numpy as np
-
-from anchormap.arrays import Vector
-
 _TIME = {"hours": "h hr hour", "days": "d day", "weeks": "w wk week", "months": "mo mth mon month"}
 _TIME |= {"years": "y yr yo year", "minutes": "min minute"}
 _SPELLINGS = {word: unit for unit, words in _TIME.items() for word in words.split()}
@@ -16,8 +12,6 @@ _OTHERS = {"kg", "g", "mg", "μg", "ng", "lb", "oz", "m", "cm", "mm", "km", "in"
 _OTHERS |= {"mmhg", "kpa", "bpm", "iu", "gy", "kcal", "mmol", "°c", "°f", "°", "m2", "cm2", "cm3", "mm3"}
 _OTHERS |= {"μmol", "nmol", "pmol", "meq", "pg", "fl"}
 _DECLARED = re.compile(r"[%$€£¥]|\S{0,8}/([dmμ]?l|min|h|d|day|m2|mm3|kg)")
-# Kilograms and pounds, the closest of the usual pairs, are 2.2 apart.
-OTHER_SCALE = 1.8
 
 
 def unit_key(unit: str) -> str:
@@ -43,16 +37,3 @@ def is_time_unit(unit: str) -> bool:
 def names_unit(text: str) -> bool:
     """Whether a cell by itself is a unit, such as `years`, `$` or `10^9/L`."""
     return is_unit(text) or bool(_DECLARED.fullmatch(unit_key(text)))
-
-
-def differ_in_scale(marked: Vector, bare: Vector) -> bool:
-    """Whether numbers without a unit are too large or too small to share the unit of the others."""
-    marked, bare = (np.sort(np.abs(values[values != 0])) for values in (marked, bare))
-    if not (len(marked) and len(bare)):
-        return False
-    if 1 / OTHER_SCALE < np.median(bare) / np.median(marked) < OTHER_SCALE:
-        return False
-    # The Mann-Whitney statistic, three standard errors from chance. A few bare numbers can never get that far.
-    above = (marked.searchsorted(bare) + marked.searchsorted(bare, "right")).mean() / (2 * len(marked))
-    error = np.sqrt((len(marked) + len(bare) + 1) / (12 * len(marked) * len(bare)))
-    return bool(abs(above - 0.5) > 3 * error or (len(marked) >= 20 and bare[0] > OTHER_SCALE * marked[-1]))

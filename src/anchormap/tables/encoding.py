@@ -30,10 +30,8 @@ class Coding:
 
     Attributes:
         extent: Round numbers between which all its values lie.
-        tiny: Its number of values near zero.
-        other_texts: Its common texts beside the levels.
+        other_texts: Its common levels that no training row has.
         missing: Its codes for a gap, among which is its declared range.
-        rare: Its number of cells with a text too rare to be kept.
         unit: The unit that it declared.
         gap_share: The share of its rows without a value.
         is_real: Whether the user vouched for its numbers, so that none is asked about.
@@ -48,10 +46,8 @@ class Coding:
     low: float = 0.0
     high: float = 0.0
     extent: tuple[float, ...] = ()
-    tiny: int = 0
     other_texts: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
-    rare: int = 0
     far: tuple[tuple[float, float], ...] = ()
     unit: str = ""
     gap_share: float = 0.5
@@ -70,10 +66,6 @@ class Coding:
     @property
     def width(self) -> int:
         return (1 if self.levels is None else len(self.levels)) + self.marks_gaps
-
-    def count_tiny(self, values: Vector) -> int:
-        """Fractions in place of percentages may stay in range, but crowd into its lowest part."""
-        return int(((values != 0) & (np.abs(values) < abs(self.median) / 8)).sum())
 
     def level_keys(self, decimal: str | None) -> dict[str, int]:
         """Each training level's place, by what its spellings share."""
@@ -116,15 +108,12 @@ def _extent(column: Column) -> tuple[float, ...]:
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
     coding, known = _learn_inputs(column, rows), column.present
-    levels = set(coding.levels or ())
-    others = {text: n for text, n in (column.sizes or column.words).items() if text not in levels}
+    levels = coding.levels or ()
     return replace(
         coding,
         extent=_extent(column),
-        tiny=coding.count_tiny(known),
-        other_texts=tuple(sorted(text for text, n in others.items() if n >= FEW_ROWS and text != POOL)),
+        other_texts=tuple(sorted({text for text, n in column.sizes.items() if n >= FEW_ROWS} - {*levels, POOL})),
         missing=column.missing,
-        rare=sum(n for text, n in others.items() if n < FEW_ROWS) + column.pooled.total(),
         is_real=column.is_real,
         unit=column.unit,
         gap_share=round(1 - len(known) / len(column.values), 2),

@@ -20,8 +20,9 @@ from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.missing_codes import possible_range
 from anchormap.tables.questions import ask
+from anchormap.tables.standards import Standard
 
-_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "subjid", "usubjid", "seqn"}
+_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "seqn"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
 _CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
 
@@ -100,13 +101,13 @@ def _outside(column: Column) -> str:
 
 
 def is_id_name(name: str) -> bool:
-    return bool(_ID_WORDS & set(name_words(name)[-1:]))
+    return Standard.PATIENT.names(name) or Standard.STAY.names(name) or bool(_ID_WORDS & set(name_words(name)[-1:]))
 
 
 def _why_not_numbers(column: Column) -> Unusable | None:
     if len(known := column.present) < 20 or not column.is_whole:
         return None
-    if (np.diff(known) == 1).mean() > 0.9 or is_row_names(column.name):
+    if (np.diff(known) == 1).mean() > 0.9 or is_row_names(column.name) or Standard.LINE_NUMBER.names(column.name):
         return Unusable.ROW_NUMBER
     distinct = len(np.unique(known))
     if distinct == len(known) == np.ptp(known) + 1:
@@ -196,22 +197,21 @@ def select_features(
     return Features(tuple(columns), left_out)
 
 
-def _looks_like_codes(column: Column) -> bool:
-    if column.levels or not (_CODE_WORDS | _ID_WORDS) & set(name_words(column.name)[-2:]):
-        return False
-    return column.is_whole and len(np.unique(column.present)) > 2
+def _are_codes(column: Column) -> bool:
+    return column.levels is None and column.is_whole and len(np.unique(column.present)) > 2
 
 
 def _is_named_as_codes(column: Column) -> bool:
-    """Whether the name leaves no doubt: `site` and `cell_type` are codes, but `days_in_hospital` is none."""
+    """Whether a standard says so, or the name leaves no doubt: `site` is a code, but `days_in_hospital` is none."""
     words = name_words(column.name)
     is_named = set(words) <= _CODE_WORDS | {"id", "no"} or words[-1] in ("type", "code")
-    return is_named and bool(_CODE_WORDS & set(words)) and _looks_like_codes(column)
+    return (Standard.CODE.names(column.name) or (is_named and bool(_CODE_WORDS & set(words)))) and _are_codes(column)
 
 
 def code_notices(columns: Sequence[Column]) -> list[Notice]:
     """Name the whole numbers that may stand for centres or diagnoses."""
-    if not (codes := [column.name for column in columns if _looks_like_codes(column)]):
+    named = (column for column in columns if (_CODE_WORDS | _ID_WORDS) & set(name_words(column.name)[-2:]))
+    if not (codes := [column.name for column in named if _are_codes(column)]):
         return []
     message = f"Read as numbers, but they may be codes: {listing(codes)}. If so, name them in --categorical."
     return [Notice(Code.CODES, message)]

@@ -1,5 +1,6 @@
 """Which columns of a wide table are measures, which describe its rows, and which look out of place."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -10,18 +11,18 @@ from anchormap.arrays import sample
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, is_date, name_words
 from anchormap.messages import InputError, Notice, listing
+from anchormap.tables.cases import precision_field
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.features import Features, Unusable, declared_column, why_unusable
 from anchormap.tables.questions import ask
+from anchormap.tables.standards import Standard
 
 DESCRIBES = "text, which describes the rows"
 PRECISE = "a measure's cases or standard error"
-_NOT_MEASURES = {
-    "a ZIP or other code": {"zip", "zipcode", "postcode", "postal", "fips", "npi", "ccn", "footnote"},
-    "a phone number": {"phone", "telephone", "fax"},
-}
-_COUNTS = {"denominator", "numerator", "volume", "count", "cases", "discharges"}
+CODE = "a ZIP code, phone number or other code"
+# The whole name must say so, for "Mobile phone subscriptions" and "Postal reliability" are measures.
+_CODE_NAME = re.compile(r"(zip|post|postal|fips|npi|ccn|phone|telephone|fax) ?(code|number|no)?|.*footnotes?( \d+)?")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Measures:
 
 
 def _kind_of_code(column: Column) -> str | None:
-    words = set(name_words(column.name))
-    return next((why for why, signs in _NOT_MEASURES.items() if signs & words and column.is_whole), None)
+    is_named = Standard.CODE.names(column.name) or _CODE_NAME.fullmatch(" ".join(name_words(column.name)))
+    return CODE if is_named and column.is_whole else None
 
 
 def _why_no_measure(column: Column, is_declared: bool) -> str | None:
@@ -46,9 +47,8 @@ def _why_no_measure(column: Column, is_declared: bool) -> str | None:
 
 
 def _is_count(column: Column) -> bool:
-    words = name_words(column.name)
-    is_named = _COUNTS & set(words) or words[:1] in (["n"], ["num"]) or words[:2] == ["number", "of"]
-    return bool(is_named and column.is_whole and column.present.max() > 30)
+    field, _ = precision_field(column.name) or (None, None)
+    return bool(field == "cases" and column.is_whole and column.present.max() > 30)
 
 
 def _twins(columns: Sequence[Column]) -> dict[str, str]:
@@ -103,7 +103,7 @@ def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[st
 
 def measure_notices(measures: Measures, dictionary: Dictionary) -> list[Notice]:
     notices = measures.features.notices()
-    if codes := measures.features.why_left_out(_NOT_MEASURES):
+    if codes := measures.features.why_left_out([CODE]):
         notices.append(Notice(Code.NOT_MEASURES, f"Kept only to describe the rows: {codes}."))
     if measures.doubts:
         each = listing((f"'{name}' looks like {why}" for name, why in measures.doubts.items()), most=12, quote=False)

@@ -34,6 +34,7 @@ from anchormap.tables.features import (
 from anchormap.tables.ids import read_ids
 from anchormap.tables.joining import Join, join_tables, make_join
 from anchormap.tables.measures import doubtful_measures
+from anchormap.tables.selection import chosen_rows
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ def _check(
     outcome_notices = _outcome_notices(table, settings, id_column)
     # The outcome's far values have been judged with it.
     table = replace(table, real=(*table.real, *filter(None, (settings.time, settings.event))))
-    features = select_features(table, dictionary, roles={}, most_categories=limits.ROWS)
+    roles, is_cohort = {} if id_column is None else {id_column: "the id"}, settings.time is not None
+    table = replace(table, id_column=id_column)
+    features = select_features(table, dictionary, roles=roles, most_categories=limits.ROWS, pools_rare=is_cohort)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
     guesses = guess_precision(features.columns)
     for measure, fields in guesses.items():
@@ -180,7 +183,7 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
 
 def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
     """Each file on its own or, with an id, the table that `cards` would make of them."""
-    read = read_tables(list(tables), settings)
+    read = [chosen_rows(each, settings.where) for each in read_tables(list(tables), settings)]
     if settings.history is not None:
         history = _history_check(table := stack(read), settings)
         return [
