@@ -15,7 +15,7 @@ OUTCOMES = {
     "designs/case-cohort.csv": {"id": "id", "time": "days", "event": "relapse"},
     "designs/competing.csv": {"id": "id", "time": "months", "event": "cause", "event_value": 1},
     "designs/late-entry.csv": {"id": "id", "time": "exit_age", "event": "death"},
-    "designs/start-stop.csv": {"id": "id", "time": "t1", "event": "death"},
+    "designs/start-stop.csv": {},
     "designs/trial.csv": {"id": "id", "time": "days", "event": "death"},
     "designs/two-eyes.csv": {"id": "id", "time": "months", "event": "blind"},
     "rotterdam-gbsg/cohort.csv": PLAIN,
@@ -43,6 +43,8 @@ def main():
     runs = {name: ([DATA / name], options) for name, options in OUTCOMES.items()}
     for name in ("hospitals/2013/hospitals.csv", "hospitals/2016-10/hospitals.csv", "tables/college_scorecard.csv"):
         runs[name] = [DATA / name], {}
+    for path in (*sorted((DATA / "indices").glob("*/*.csv")), DATA / "tcga" / "patients.csv"):
+        runs[str(path.relative_to(DATA))] = [path], {}
     runs["hospitals/as-published"] = sorted((DATA / "hospitals" / "as-published").glob("*.csv")), PUBLISHED
     for name, (paths, options) in runs.items():
         line(name, " ".join(doubts(paths, options)) or "none")

@@ -129,13 +129,13 @@ def test_fitted_rows_are_never_refused_and_other_units_are(rng):
     values = np.sort(rng.lognormal(0, 1.2, 1000))
     codings = [learn_coding(column(values), np.arange(0, 990, 2))]
     for own in (values[-5:], values[:12]):
-        assert [notice.code for notice in judge_units(read_table({"x": own}), codings)] == ["drift"]
+        assert judge_units(read_table({"x": own}), codings) == []
     for factor in (1000, 0.001):
         with pytest.raises(am.InputError, match="--same-units"):
             judge_units(read_table({"x": values * factor}), codings)
         assert judge_units(read_table({"x": values * factor}), codings, same_units=True)
     rare = [learn_coding(column(["a"] * 5 + ["b"] * 5), np.arange(5))]
-    assert judge_units(read_table({"x": ["b"] * 5}), rare)
+    assert judge_units(read_table({"x": ["b"] * 5}), rare) == []
 
 
 def test_apply_judges_all_blocks_together(trained, cohort, command, tmp_path):

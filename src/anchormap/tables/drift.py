@@ -27,7 +27,7 @@ MANY_ROWS, MEDIAN_TIMES = 20, 4
 # At most half of the first table lay on one side of its median, so this share is no mere case mix.
 OUTSIDE_SHARE = 2 / 3
 # A column is empty by more than chance if the first table's gaps would leave it so less often than this.
-EMPTY_BY_CHANCE = 1e-4
+ROWS_TO_BE_EMPTY, EMPTY_BY_CHANCE = 20, 1e-4
 # A new level with this share of the rows, while a fitted one is gone, is that one under another name.
 RENAMED_SHARE = 0.1
 # So many values beyond all that were fitted are a kind of row that is new, and no mere tail.
@@ -122,7 +122,7 @@ def drift_notices(name: str, codings: Sequence[Coding], tallies: Sequence[Tally]
             "Convert them to those of the first file, or leave these columns out with --without. If the rows are "
             "just unusual, give --same-units."
         )
-    unfilled = ((coding, now.rows) for coding, now in pairs if now.rows >= MANY_ROWS and now.known == 0)
+    unfilled = ((coding, now.rows) for coding, now in pairs if now.rows >= ROWS_TO_BE_EMPTY and now.known == 0)
     if empty := [coding.name for coding, rows in unfilled if coding.gap_share**rows < EMPTY_BY_CHANCE]:
         raise InputError(
             f"{name} has no value in the fitted {listing(empty, most=12)}. Fill in what is lacking. To count a column "
