@@ -19,7 +19,7 @@ def run(rows, designs, seed, *, declared=True):
     result = am.explain(
         table, time="time", event="event", event_value=1 if declared else None, features="x*", quiet=True, **flags
     )
-    risk, seconds = result.apply(fresh, horizon=HORIZON).iloc[:, -1], result.summary["seconds"]
+    risk, seconds = result.apply(fresh, horizon=HORIZON).filter(like="risk_").iloc[:, 0], result.summary["seconds"]
     return np.abs(risk - fresh["truth"]).mean(), seconds["model"] / len(table) * 10_000, sum(seconds.values())
 
 

@@ -11,7 +11,7 @@ OUTCOME = {"time": "time", "event": "event", "event_value": 1, "features": "x*",
 
 
 def risks(result, table):
-    return result.apply(table, horizon=HORIZON).iloc[:, -1].to_numpy()
+    return result.apply(table, horizon=HORIZON).filter(like="risk_").iloc[:, 0].to_numpy()
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from anchormap.files.table import Table, name_key
+from anchormap.files.table import Table, is_among, name_key
 from anchormap.files.units import unit_key
 from anchormap.files.words import TRUTH
 from anchormap.messages import InputError, listing
@@ -47,7 +47,8 @@ def _level(value: str, coding: Coding) -> str | None:
 
 
 def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Coding]) -> Table:
-    """The rows with the what-if's values, each of which must be one that its column can hold."""
+    """The rows with the what-if's values, each of which must be one that its column can hold. They are meant as
+    given, so none is asked about."""
     columns = dict(table.columns)
     for name, value in changes.items():
         if (coding := _coding(name, codings)) is None:
@@ -56,7 +57,8 @@ def changed_table(table: Table, changes: Mapping[str, str], codings: Sequence[Co
         cell, kind = (_number, pa.float64()) if coding.levels is None else (_level, pa.string())
         cells = pa.array([cell(value, coding)] * len(table), kind, from_pandas=True)
         columns[table.match(coding.name) or coding.name] = cells
-    return replace(table, columns=columns)
+    without = tuple(name for name in table.without if not is_among(name, list(changes)))
+    return replace(table, columns=columns, real=(*table.real, *changes), without=without)
 
 
 def as_used(changes: Mapping[str, str], codings: Sequence[Coding]) -> dict[str, str]:
