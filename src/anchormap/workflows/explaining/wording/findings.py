@@ -130,7 +130,7 @@ def outlook_lines(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -
 def outlooks(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     for name, line in outlook_lines(summary, tables).items():
         words = line["description"]
-        who = "no one feature marks most of them" if words == NO_NAME else f"most fit '{words}'"
+        who = "no feature clearly marks most of them" if words == NO_NAME else f"most fit '{words}'"
         yield (
             f"{name.capitalize()} outlook: the {count(line['rows'], noun_of(summary))} with the "
             f"{'highest' if name == 'worst' else 'lowest'} predicted risk have an observed risk of "
