@@ -45,7 +45,7 @@ def far_values(
     values: Vector, *, repeats: int = 2, is_usual: Callable[[float], bool] | None = None
 ) -> dict[float, int]:
     """The customary codes, or those that are `is_usual`, that a clear gap parts from the other values, each with its
-    number of rows. Together they must have `repeats` rows."""
+    number of rows. One of them must have `repeats` rows."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     # A few typing errors beyond a common code must not hide it.
     for at in range(max(len(distinct) - FEW_ROWS, 2), len(distinct) - 1):
@@ -66,7 +66,7 @@ def far_values(
         *-_codes_above(-core[::-1], -distinct[:first][::-1], are_negative=are_negative, is_thin=is_thin[first]),
     ]
     is_code = np.isin(distinct, codes)
-    is_code &= counts[is_code].sum() >= repeats
+    is_code &= counts[is_code].max(initial=0) >= repeats
     return dict(zip(distinct[is_code].tolist(), counts[is_code].tolist(), strict=True))
 
 
