@@ -177,7 +177,7 @@ def test_four_axes_are_pooled_or_flattened_and_filters_are_shown(sample, rng):
         (lambda net, x: am.from_torch(net, x, head="none", layer="fc"), "no layer 'fc'.*'0', '1'"),
         (lambda net, x: am.from_torch(net, x[:299], head="none"), "299 rows"),
         (lambda net, x: am.from_arrays(x, curves=np.tile([0.5, 0.9], (300, 1)), times=[1, 2]), "rise in rows 1, 2"),
-        (lambda net, x: am.from_arrays(x, curves=np.ones((2, 300)), times=[1, 2]), "2 rows"),
+        (lambda net, x: am.from_arrays(x, curves=np.ones((3, 2)), times=[1, 2]), "3 rows"),
     ],
 )
 def test_refusals_name_the_item(make, said, sample, cox_net):

@@ -72,7 +72,7 @@ def test_a_head_in_doubt_is_asked_for(adapt):
         adapt(two_tasks, head="log_hazard")
     assert_is_own(adapt(two_tasks, head="log_hazard", output=1), two_tasks)
     for net, head in ((Net(lambda risk, wide, **_: risk + wide), "log_hazard"), (two_tasks, "none")):
-        with pytest.raises(am.InputError, match="several linear layers"):
+        with pytest.raises(am.InputError, match="which is the embedding with `layer`"):
             adapt(net, head=head)
     assert adapt(Net(lambda risk, code, **_: (risk, code)), head="none").embedding.shape == (40, 3)
 
@@ -107,7 +107,11 @@ def test_a_sequence_is_averaged_over_its_steps(steps, layer, adapt):
     net = nn.Sequential(nn.Conv1d(2, 5, 3), nn.ReLU(), Turn(), nn.Linear(5, 5, bias=False), nn.Flatten())
     x = torch.randn(40, 2, steps)
     expected = net[: int(layer) + 1](x).mean(dim=2 if layer < "2" else 1).detach().numpy()
-    assert adapt(net, x, head="none", layer=layer).embedding == pytest.approx(expected, abs=1e-5)
+    pool = {"1": "channels_first", "2": "channels_last"}.get(layer, "mean")
+    if pool != "mean":
+        with pytest.raises(am.InputError, match="which are its channels"):
+            adapt(net, x, head="none", layer=layer)
+    assert adapt(net, x, head="none", layer=layer, pool=pool).embedding == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("zipped", [False, True])

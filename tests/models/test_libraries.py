@@ -117,15 +117,12 @@ def test_later_and_test_tables_take_the_types_of_the_first(rows, kind, tmp_path)
     pd.testing.assert_frame_equal(first_frame(am.from_predictor(len), rows, source), both, **same)
 
 
-def test_text_with_two_readings_is_refused_only_if_the_answers_depend_on_it(rows, tmp_path):
-    path = saved(rows, "csv", tmp_path / "rows")
-    usual = first_frame(am.from_predictor(lambda frame: frame["age"]), path)
-    pd.testing.assert_frame_equal(usual, pd.read_csv(path)[MIXED])
-    by_name = am.from_predictor(lambda frame: frame["site"].map({"01": 1, "02": 2, "10": 3}))
-    assert list(first_frame(by_name, path)["site"]) == list(rows["site"])
-    for name, level in (("site", "01"), ("drug", "None")):
+def test_text_with_two_readings_is_asked_about(rows, tmp_path):
+    path, plain = saved(rows, "csv", tmp_path / "rows"), ["age", "dose", "smoker", "grade"]
+    pd.testing.assert_frame_equal(first_frame(am.from_predictor(len, columns=plain), path), pd.read_csv(path)[plain])
+    for name in ("site", "drug"):
         with pytest.raises(am.InputError, match=f"whether column '{name}' holds text"):
-            first_frame(am.from_predictor(lambda frame, name=name, level=level: frame[name] == level), path)
+            first_frame(am.from_predictor(len, columns=[name]), path)
 
 
 def test_a_declared_code_is_a_gap_from_a_frame_as_from_a_file(rows, tmp_path):
@@ -220,7 +217,8 @@ def test_xgboost_aft_curves_give_its_own_likelihood(rows, errors):
     ("scale", "is_order"),
     [
         (lambda x: x, False),
-        (lambda x: x + 10, False),
+        (lambda x: x + 10, True),
+        (lambda x: (x - x.min()).round(), True),
         (lambda x: 3 * x, False),
         (np.exp, True),
         (stats.logistic.cdf, True),

@@ -44,7 +44,7 @@ def test_every_library_gives_its_own_curves_and_a_risk_the_right_way_round(fitte
         found = am.from_predictor(model).predict(x)
         assert np.corrcoef(log_risk_of(found, np.arange(400)), x["spread"])[0, 1] > 0.4, name
         if name in ("cox", "weibull"):
-            expected = model.predict_survival_function(x).asof(20).to_numpy()
+            expected = model.predict_survival_function(x, times=[20]).to_numpy()[0]
         elif name in ("pipeline", "forest", "boosting"):
             expected = [curve(20) for curve in model.predict_survival_function(x)]
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 
 from anchormap.arrays import Matrix, Vector, correlations, known_mean
 from anchormap.tables.columns import Column
@@ -23,6 +23,16 @@ def _basis(column: Column) -> Matrix:
         x = np.clip(np.where(column.known, values, np.median(known))[:, None], knots[:-1], knots[1:])
     x = np.column_stack([x, ~column.known]).astype(float)
     return linalg.orth(x - x.mean(axis=0), 1e-9)
+
+
+def share_alone(column: Column, answers: Matrix) -> tuple[float, float]:
+    """The most of an answer's variance that one feature's curve gives, and the p-value of that by an F test."""
+    basis, answers = _basis(column), answers - answers.mean(axis=0)
+    terms, left = basis.shape[1], len(answers) - basis.shape[1] - 1
+    if not terms or left < 1:
+        return 0.0, 1.0
+    share = float((((basis.T @ answers) ** 2).sum(axis=0) / np.maximum((answers**2).sum(axis=0), 1e-300)).max())
+    return share, float(stats.beta.sf(share, terms / 2, left / 2) * answers.shape[1])
 
 
 def prediction_shares(columns: Sequence[Column], answers: Matrix) -> Vector:

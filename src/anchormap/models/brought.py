@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Matrix, Vector
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Vector
 from anchormap.messages import InputError
+from anchormap.models.answers import named_columns
 from anchormap.models.inputs import model_frame
 from anchormap.models.libraries import from_predictor
 from anchormap.models.model import Model, with_predictions
-from anchormap.models.outputs import Outputs
+from anchormap.models.outputs import ModelAnswers, Outputs
 from anchormap.models.patients import Patients, Request
-from anchormap.models.predictions import ConditionalCurves, GridCurves, Predictions, cox_curves, log_risk_of
+from anchormap.models.predictions import ConditionalCurves, CoxCurves, GridCurves, Predictions, cox_curves, log_risk_of
 from anchormap.models.predictor import Predictor
-from anchormap.models.ready import ReadyModel, named_columns, read_values
+from anchormap.models.ready import ReadyModel
 from anchormap.survival.curves import Steps
 from anchormap.tables.stand_ins import made_up_frame
 
@@ -34,6 +35,8 @@ class Brought(Model):
         risk_column: The table's column that held its log risk.
         embedding_columns: Those that held its embedding, which is `width` wide.
         baselines: For that log risk: one, or one for each stratum.
+        end: The last time of a baseline that came with it.
+        dimensions: The names of its embedding's columns in a file or frame.
         origin: With late entry, where its curves are made to start.
         rows: A predictor's columns, for every fitted row.
         answers: Its log risks for the first of those rows, by which it is known again.
@@ -50,6 +53,8 @@ class Brought(Model):
     answers: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     stand_in_frame: pd.DataFrame | None = None
     made_up_answers: Vector | None = None
+    end: float | None = None
+    dimensions: tuple[str, ...] = ()
     predictor: Predictor | None = field(default=None, metadata=UNSAVED_FIELD)
 
     codings = ()
@@ -73,43 +78,57 @@ class Brought(Model):
         """The predictor, if it is the one that was explained."""
         frame, answers = (self.stand_in_frame, self.made_up_answers) if self.rows is None else (self.rows, self.answers)
         if frame is None:
-            raise InputError("`model` is only for a result that was made with `from_predictor`.")
+            raise InputError(
+                "This result wasn't made with `from_predictor`. Give `model` in the way that it was given then."
+            )
         if answers is not None and not np.allclose(first_answers(predictor, frame), answers, atol=1e-3):
             raise InputError(
                 "This `model` gives the fitted rows other risks than the one that was explained. Pass that one."
             )
         return predictor
 
-    def _embedding(self, request: Request) -> Matrix:
-        source, table = request.given.get("embedding"), request.whole
-        if source is None and not any(map(table.match, self.embedding_columns)):
+    def _answers(self, request: Request) -> Outputs:
+        """For the whole table: those of the model if it is passed again, or else those that come with the table."""
+        given, table = request.given, request.whole
+        if "model" in given:
+            found = given["model"].outputs(table)
+        else:
+            source = given.get("embedding")
+            named = named_columns(source, table, "--embedding")
+            if (source is None and any(map(table.match, self.embedding_columns))) or (
+                named and set(named) == set(self.embedding_columns)
+            ):
+                source = list(self.embedding_columns)
+            column = given.get("log_risk", self.risk_column and table.match(self.risk_column))
+            found = ReadyModel(source, column, curves=given.get("curves"), dimensions=self.dimensions).outputs(table)
+        if not (width := found.embedding.shape[1]) or not self.width:
             if self.width and request.needs_embedding:
                 raise InputError("The model was trained elsewhere, so give the new rows' embedding with --embedding.")
-            return np.full((len(table), self.width), np.nan)
-        if source is None or set(named_columns(source, table, "--embedding")) == set(self.embedding_columns) != set():
-            source = list(self.embedding_columns)
-        embedding = read_values(source, table, "--embedding")
-        if embedding.shape[1] != self.width:
-            raise InputError(f"The embedding is {embedding.shape[1]} wide, and the anchors are {self.width} wide.")
-        return embedding
+            return replace(found, embedding=np.full((len(table), self.width), np.nan))
+        if width != self.width:
+            raise InputError(f"The embedding is {width} wide, and the anchors are {self.width} wide.")
+        return found
 
     def read(self, request: Request) -> Patients:
-        given, table, rows, size = request.given, request.whole, request.chosen, len(request.table)
-        predictor = self._checked(from_predictor(given["model"])) if "model" in given else self.predictor
-        if predictor is not None and (like := self.stand_in_frame) is not None:
+        model, table, rows, size = request.given.get("model"), request.whole, request.chosen, len(request.table)
+        is_answered = isinstance(model, ModelAnswers)
+        predictor = self.predictor if model is None or is_answered else self._checked(from_predictor(model))
+        if predictor is not None and not is_answered and (like := self.stand_in_frame) is not None:
             frame = self.rows if request.is_fitted else model_frame(request.source, table, list(like.columns), like)
             return Patients(size, frame=pd.DataFrame(frame).iloc[rows], ask=predictor.predict)
-        column = given.get("log_risk", self.risk_column and table.match(self.risk_column))
-        found = ReadyModel(None, column, curves=given.get("curves")).outputs(table)
-        log_risk, grid = None if found.log_risk is None else found.log_risk[rows], found.curves
-        curves = replace(grid, values=grid.values[rows]) if isinstance(grid, GridCurves) else None
-        return Patients(size, answers=Outputs(self._embedding(request)[rows], log_risk=log_risk, curves=curves))
+        found = self._answers(request)
+        log_risk, curves = None if found.log_risk is None else found.log_risk[rows], found.curves
+        if isinstance(curves, GridCurves):
+            curves = replace(curves, values=curves.values[rows])
+        elif isinstance(curves, CoxCurves):
+            curves = replace(curves, log_risk=curves.log_risk[rows])
+        return Patients(size, answers=Outputs(found.embedding[rows], log_risk=log_risk, curves=curves))
 
     def completed(self, predictions: Predictions, stratum: Indices | None) -> Predictions:
         """Its predictions with curves, where a baseline gives them, from the origin."""
         log_risk, curves = predictions.log_risk, predictions.curves
         if curves is None and log_risk is not None:
-            curves = cox_curves(log_risk, self.baselines, stratum)
+            curves = cox_curves(log_risk, self.baselines, stratum, end=self.end or np.inf)
         curves = ConditionalCurves(curves, self.origin) if curves and self.origin > 0 else curves
         return Predictions(log_risk=log_risk, curves=curves, probabilities=predictions.probabilities)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from anchormap.arrays import Mask, Vector
 from anchormap.messages import InputError, listing
-from anchormap.models.predictions import ConditionalCurves, Curves, GridCurves
+from anchormap.models.predictions import SAME_TIME, ConditionalCurves, CoxCurves, Curves, GridCurves
 from anchormap.survival.outcome import Outcome
 
 # Between two times that are this close in mean risk, the earlier value stands for any time.
@@ -29,15 +29,29 @@ def is_coarse(curves: Curves | None) -> bool:
     return (grid := _samples(curves)) is not None and bool(len(grid.times) == 1 or _drops(grid).max() > COARSE)
 
 
+def last_time(curves: Curves | None) -> float:
+    """Past this, a model that the user brought says nothing."""
+    curves = curves.curves if isinstance(curves, ConditionalCurves) else curves
+    if isinstance(curves, GridCurves):
+        return float(curves.times[-1])
+    return curves.end if isinstance(curves, CoxCurves) else np.inf
+
+
 def has_times(curves: Curves | None, times: Vector) -> Mask:
     """Whether the risk by each time is known."""
+    is_within = times * (1 - SAME_TIME) <= last_time(curves)
     if (grid := _samples(curves)) is None:
-        return np.ones(len(times), bool)
-    return np.isin(times, grid.times) | (np.r_[_drops(grid), np.inf][np.searchsorted(grid.times, times)] <= CLOSE)
+        return is_within
+    after = np.minimum(np.searchsorted(grid.times, times * (1 - SAME_TIME)), len(grid.times) - 1)
+    return is_within & ((grid.times[after] <= times * (1 + SAME_TIME)) | (_drops(grid)[after] <= CLOSE))
 
 
 def require_times(curves: Curves | None, times: Sequence[float]) -> None:
     for time, is_known in zip(times, has_times(curves, np.array(times, float)), strict=True):
+        if not is_known and time > (end := last_time(curves)):
+            raise InputError(
+                f"Your model gives no risk at {time:g}: its last time is {end:g}. Give an earlier --horizon."
+            )
         if curves is not None and not is_known:
             near = np.sort(curves.times[np.argsort(np.abs(curves.times - time))[:2]])
             raise InputError(

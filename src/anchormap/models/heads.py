@@ -4,19 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
-from anchormap.models.alignment import require_order
+from anchormap.models.alignment import rows_of
+from anchormap.models.answers import as_array, as_numbers
 from anchormap.models.outputs import Answer, NetInputs, Outputs, Score
-from anchormap.models.ready import ReadyModel, as_array, as_numbers
+from anchormap.models.ready import ReadyModel
 from anchormap.settings import Source
 
 HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
-POOLS = ("mean", "channels_first", "channels_last", "flatten")
 
 
 def as_arrays(inputs: object) -> tuple[Array, ...]:
@@ -29,18 +30,6 @@ def as_arrays(inputs: object) -> tuple[Array, ...]:
             f"`inputs` has shapes {listing((a.shape for a in arrays), quote=False)}. Each needs the same rows."
         )
     return arrays
-
-
-def as_rows(activations: Array, pool: str, channels: int = -1) -> Matrix:
-    """A vector for each row: the mean over a sequence's steps or an image's places, unless `pool` is "flatten".
-
-    `channels` is the axis that "mean" keeps of a sequence. Of an image it keeps the first.
-    """
-    require_choice("pool", pool, POOLS)
-    if pool == "flatten" or activations.ndim <= 2:
-        return activations.reshape(len(activations), -1)
-    kept = {"channels_first": 1, "channels_last": -1, "mean": channels if activations.ndim == 3 else 1}[pool]
-    return np.moveaxis(activations, kept, 1).mean(axis=tuple(range(2, activations.ndim)))
 
 
 @dataclass(frozen=True)
@@ -148,20 +137,23 @@ class AdaptedModel:
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
 
-    def _net_inputs(self) -> NetInputs | None:
+    def _net_inputs(self, rows: Indices) -> NetInputs | None:
         """Inputs can be exchanged one by one only if they are a single matrix."""
         (inputs, *more) = as_arrays(self.inputs)
         if more or inputs.ndim != 2:
             return None
         names = getattr(self.inputs, "columns", [f"input {at + 1}" for at in range(inputs.shape[1])])
-        return NetInputs(inputs, {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
+        return NetInputs(inputs[rows], {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
 
     def outputs(self, table: Table) -> Outputs:
-        if (rows := len(self.answers.embedding)) != len(table):
-            raise InputError(
-                f"The model's inputs have {rows:,} rows and {table.name} has {len(table):,}. They must match."
-            )
-        for part in self.inputs if isinstance(self.inputs, tuple) else (self.inputs,):
-            require_order(part, table, "`inputs`")
-        found, inputs = self.answers.outputs(table), self._net_inputs()
-        return replace(found, embed=self.embed, net_inputs=inputs, filters=self.filters, notices=self.notices)
+        """The net saw its inputs side by side, so the index of any of them says whose they all are."""
+        parts = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
+        indexed = [part for part in parts if isinstance(part, pd.DataFrame | pd.Series)] or [self.answers.embedding]
+        rows, *others = (rows_of(part, table, "`inputs`") for part in indexed)
+        if not all(np.array_equal(rows, each) for each in others):
+            raise InputError("The frames of `inputs` have their rows in different orders. Sort them alike.")
+        found = self.answers.outputs(replace(table, source=(rows, len(self.answers.embedding))))
+        filters = (read := self.filters) and (lambda chosen: read(rows[chosen]))
+        return replace(
+            found, embed=self.embed, net_inputs=self._net_inputs(rows), filters=filters, notices=self.notices
+        )

@@ -6,6 +6,7 @@ Our own reading merges spellings and sorts levels, which a model that was fitted
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,23 +67,26 @@ def _as_pandas_reads(cells: pd.Series, decimal: str | None) -> pd.Series:
     return pd.read_csv(text, sep=";", decimal=decimal or ".", low_memory=False).iloc[:, 0]
 
 
-def readings(table: Table, name: str) -> list[pd.Series]:
-    """What a column without a stated type may have been, the usual reading first.
+def _untyped(table: Table, name: str) -> pd.Series:
+    """A column whose type neither the source nor the model states, as pandas reads it.
 
-    `01` may be a number or a code, `3+` a number or a level, and `None` a gap or a level.
+    `01` may be a number or a code, `3+` a number or a level, and `None` a gap or a level, so those are asked about.
     """
     if is_date(table.columns[name]):
-        return [table.columns[name].to_pandas()]
-    cells = _cells(table, name)
-    usual = _as_pandas_reads(cells, table.decimal)
-    text = cells.where(usual.notna() | (cells == "None"), np.nan)
-    if usual.dtype.kind in "iuf":
-        numbers = usual if usual.dtype.kind != "f" else pd.Series(number_column(table, name).values)
-        is_code = text.dropna().str.fullmatch(r"0\d+|None").any()
-        return [numbers, text] if is_code else [numbers]
-    if pd.api.types.infer_dtype(usual) == "string" and (column := typed_column(table, name)).levels is None:
-        return [text, pd.Series(column.values)] if text.nunique() <= MOST_LEVELS else [pd.Series(column.values)]
-    return [usual, text] if (cells == "None").any() else [usual]
+        return table.columns[name].to_pandas()
+    usual = _as_pandas_reads(cells := _cells(table, name), table.decimal)
+    doubtful = cells[cells.str.fullmatch(r"0\d+|None" if usual.dtype.kind in "iuf" else "None", na=False)]
+    is_measured = usual.dtype.kind == "f"
+    if pd.api.types.infer_dtype(usual) == "string" and typed_column(table, name).levels is None:
+        is_measured = usual.nunique() > MOST_LEVELS
+        doubtful = doubtful if is_measured else usual[pd.to_numeric(usual, errors="coerce").isna()].dropna()
+    if len(doubtful):
+        raise InputError(
+            f"{table.name} doesn't say whether column '{name}' holds text, or numbers and gaps: it has "
+            f"{listing(doubtful.unique(), most=3)}. Pass a pandas frame with the types that the model was fitted on "
+            "or, if it doesn't take this column, name those that it takes in `columns`."
+        )
+    return pd.Series(number_column(table, name).values) if is_measured else usual
 
 
 def _key(level: object, decimal: str | None = ".") -> object:
@@ -148,8 +152,10 @@ def _is_like(own: pd.Series, like: pd.Series) -> bool:
 def _stated(frame: pd.DataFrame | None, table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
     """The columns whose types the source states."""
     found = {name: table.find(name, WHY) for name in names}
-    if frame is None or len(frame) != len(table):
+    rows, size = table.source or (slice(None), len(table))
+    if frame is None or len(frame) != size:
         return {}
+    frame = frame.iloc[rows].reset_index(drop=True)
     columns = {name: frame[own] for name, own in found.items() if own in frame}
     for name in (name for name in columns if table.codes(found[name])):
         if (is_code := _cells(table, found[name]).isna() & columns[name].notna()).any():
@@ -167,27 +173,32 @@ def _stated_in_both(frames: Sequence[pd.DataFrame | None], table: Table, names: 
     lead = int(frames[0] is None)
     if (leading := frames[lead]) is None:
         return {}
-    rows = np.split(np.arange(len(table)), [len(table) - len(leading) if lead else len(leading)])
-    first = pd.DataFrame(_stated(leading, table.take(rows[lead]), names))
-    other = _frame(frames[1 - lead], table.take(rows[1 - lead]), list(first), first)
+    places, size = table.source or (np.arange(len(table)), len(table))
+    cut = size - len(leading) if lead else len(leading)
+    parts = [
+        replace(table.take(np.flatnonzero(is_own)), source=(places[is_own] - start, length))
+        for is_own, start, length in ((places < cut, 0, cut), (places >= cut, cut, size - cut))
+    ]
+    first = pd.DataFrame(_stated(leading, parts[lead], names))
+    other = _frame(frames[1 - lead], parts[1 - lead], list(first), first)
     first = first.astype({name: own.dtype for name, own in other.items() if own.dtype == "category"})
     return dict(pd.concat([other, first] if lead else [first, other], ignore_index=True).items())
 
 
-def possible_columns(
+def first_frame(
     sources: Sequence[Source], table: Table, names: Sequence[str], levels: Mapping[str, pd.Series]
-) -> dict[str, list[pd.Series]]:
-    """Each column's readings, in a table and any test table. There is one if the source states its type, or if the
-    model knows its `levels`."""
+) -> pd.DataFrame:
+    """A predictor's columns, of a table and any test table: in the type that the source states, or else by the `levels`
+    that the model knows, or else as pandas reads them."""
     frames = [_typed_frame(source) for source in sources]
     stated = _stated(frames[0], table, names) if len(frames) == 1 else _stated_in_both(frames, table, names)
 
-    def possible(name: str) -> list[pd.Series]:
+    def column(name: str) -> pd.Series:
         if name in stated:
-            return [stated[name]]
-        return [conformed(table, levels[name])] if name in levels else readings(table, table.find(name, WHY))
+            return stated[name]
+        return conformed(table, levels[name]) if name in levels else _untyped(table, table.find(name, WHY))
 
-    return {name: possible(name) for name in names}
+    return pd.DataFrame({name: column(name) for name in names})
 
 
 def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:

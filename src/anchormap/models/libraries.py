@@ -17,6 +17,8 @@ from anchormap.models.outputs import Score
 from anchormap.models.predictions import AcceleratedCurves
 from anchormap.models.predictor import Ask, Predictor
 
+# Smooth curves are asked for at so many times, between which they are straight to four decimals.
+SMOOTH_TIMES = 1_000
 Levels = Iterator[tuple[str, pd.Series]]
 
 
@@ -114,8 +116,16 @@ def _formula_levels(model: Any) -> Levels:
                 yield name, pd.Series(pd.Categorical([], list(state["categories"])), name=name)
 
 
+def _fine_times(own: Vector) -> Vector:
+    """A model's own times with others evenly between them, and more near 0, where a hazard may change fastest."""
+    own = np.r_[0, own[own > 0]]
+    between = np.linspace(own[:-1], own[1:], SMOOTH_TIMES // len(own) + 2)[1:]
+    return np.unique(np.r_[own[1] * np.geomspace(1e-6, 1, 100), between.ravel()])
+
+
 def _lifelines(model: Any) -> Predictor:
-    """Partial hazards don't compare across strata, so a stratified model has only its curves."""
+    """Partial hazards don't compare across strata, so a stratified model has only its curves. lifelines gives
+    every model a risk of its own between its times, but for Aalen's."""
     if _is_a(model, "CoxTimeVaryingFitter"):
         raise InputError(
             "A CoxTimeVaryingFitter predicts no survival from one row, since its features change over time. "
@@ -125,11 +135,13 @@ def _lifelines(model: Any) -> Predictor:
         raise InputError(f"This {type(model).__name__} is no fitted regression, so it gives no row a risk of its own.")
     strata = getattr(model, "strata", None) or []
     strata = [strata] if isinstance(strata, str) else list(strata)
+    own = None if _is_a(model, "AalenAdditiveFitter") else np.unique(model.durations).astype(float)
 
     def survival(frame: pd.DataFrame) -> tuple[Vector, Matrix]:
         # lifelines fails on a stratum that is a category without rows, and returns the rows stratum by stratum.
         frame = frame.assign(**{name: np.asarray(frame[name]) for name in strata})
-        curves = model.predict_survival_function(frame).reindex(columns=frame.index)
+        curves = model.predict_survival_function(frame, times=None if own is None else _fine_times(own))
+        curves = curves.reindex(columns=frame.index)
         # An additive model's hazard can be negative, and its survival then above 1.
         return curves.index.to_numpy(), np.minimum(curves.to_numpy().T, 1)
 
@@ -140,7 +152,8 @@ def _lifelines(model: Any) -> Predictor:
 
     is_cox = _is_a(model, "CoxPHFitter") and not strata
     levels, times = dict(_formula_levels(model)), np.unique(model.durations)
-    return Predictor(risk if is_cox else None, survival, None, Score.LOG_HAZARD, levels, times)
+    middle = None if own is None else float(own[len(own) // 2])
+    return Predictor(risk if is_cox else None, survival, None, Score.LOG_HAZARD, levels, times, middle=middle)
 
 
 def _boosted_levels(booster: Any) -> Levels:

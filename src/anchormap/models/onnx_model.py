@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
-from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, as_rows, ready_model, several_heads
+from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model, several_heads
 from anchormap.models.outputs import ModelAnswers
+from anchormap.models.passes import BATCH, Padding, pooled_passes
 from anchormap.settings import Source
 
-BATCH = 256
 LINEAR = ("Gemm", "MatMul")
 CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool", "GlobalAveragePool")
 CHANNELS_LAST = (*LINEAR, "LSTM", "GRU", "RNN", "Gather", "LayerNormalization")
+# A prediction that passes through one of these comes from more than a linear layer.
+MIXING = ("Reduce", "Einsum", "Conv", "LSTM", "GRU", "RNN", "Global")
 
 
 def _load(model: Any) -> Any:
@@ -72,22 +74,15 @@ def _heads(graph: Any, output: str) -> list[Any]:
         seen.add(name)
         if node.op_type in LINEAR:
             heads.append(node)
-        else:
+        elif not node.op_type.startswith(MIXING):
             waiting += node.input
     return heads
 
 
-def _channel_axis(graph: Any, tensor: str) -> int:
-    """Where a sequence has its channels: as the last node that tells left them, through any turns since."""
-    producers, axes = _producers(graph), [0, 1, 2]
-    while (node := producers.get(tensor)) is not None:
-        if node.op_type in CHANNELS_FIRST + CHANNELS_LAST:
-            return axes.index(1 if node.op_type in CHANNELS_FIRST else 2) or -1
-        if node.op_type == "Transpose" and node.attribute and len(order := node.attribute[0].ints) == 3:
-            axes = [order[axis] for axis in axes]
-        computed = (name for name in node.input if name in producers and producers[name].op_type != "Constant")
-        tensor = next(computed, "")
-    return -1
+def _channel_axis(graph: Any, tensor: str) -> int | None:
+    """Where a sequence has its channels, if the kind of node that gave it says so."""
+    kind = getattr(_producers(graph).get(tensor), "op_type", None)
+    return 1 if kind in CHANNELS_FIRST else -1 if kind in CHANNELS_LAST else None
 
 
 def _tensor_name(graph: Any, layer: str | None, outputs: Sequence[str]) -> str:
@@ -156,6 +151,7 @@ def from_onnx(
     output: int | str | None = None,
     layer: str | None = None,
     pool: str = "mean",
+    padding: Padding = None,
     baseline: Source = None,
     times: ArrayLike | None = None,
     classes: Sequence[object] | None = None,
@@ -169,6 +165,7 @@ def from_onnx(
         output: The place or name of the prediction. By default, the only output of floats that fits `head`.
         layer: The node or tensor to read. By default, the input of the linear layer that the prediction comes from.
         pool: As for `from_torch`.
+        padding: As for `from_torch`.
         baseline: As for `from_torch`.
         times: As for `from_torch`.
         classes: As for `from_torch`.
@@ -183,11 +180,11 @@ def from_onnx(
     hidden = _tensor_name(copy.graph, layer, [tensors[name] for name in chosen])
     session, channels = _session(copy, [hidden]), -1 if layer is None else _channel_axis(copy.graph, hidden)
 
-    def run(given: object) -> tuple[Matrix, Matrix]:
-        batches = _batches(session, [hidden, tensors[chosen[0]]], given)
-        parts = [(as_rows(values, pool, channels), as_rows(scores, "flatten")) for values, scores in batches]
-        embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
-        return embedding, outputs.astype(float) if outputs.dtype.kind == "f" else outputs
+    def one(arrays: Sequence[Array]) -> tuple[Array, Array]:
+        parts = _batches(session, [hidden, tensors[chosen[0]]], tuple(arrays))
+        values, scores = (np.concatenate(each) for each in zip(*parts, strict=True))
+        return values, scores
 
-    answers = ready_model(*run(inputs), head, baseline=baseline, times=times, classes=classes)
-    return AdaptedModel(answers, inputs, lambda others: run(others)[0])
+    passes = pooled_passes(one, inputs, pool, channels, padding)
+    answers = ready_model(*passes.checked_run(inputs), head, baseline=baseline, times=times, classes=classes)
+    return AdaptedModel(answers, inputs, passes.embed)

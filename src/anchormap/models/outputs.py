@@ -25,7 +25,8 @@ class Outputs(Predictions):
     """A model's answers, with a row for each row of the table, and whatever else it can be asked.
 
     `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
-    height, width). `second` embeds some rows with other nets that were trained alike.
+    height, width). `second` embeds some rows with other nets that were trained alike. `dimensions` names the
+    embedding's columns, if they came with names.
     """
 
     embedding: Matrix
@@ -34,6 +35,7 @@ class Outputs(Predictions):
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
     second: Callable[[Indices], Matrix] | None = None
+    dimensions: tuple[str, ...] = ()
 
 
 class Score(Enum):

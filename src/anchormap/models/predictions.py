@@ -17,6 +17,8 @@ from anchormap.tables.columns import Column
 INCIDENCE_STEPS = 400
 # So many scales from its location, every accelerated distribution has under 0.3% left in its tail.
 REACH, ACCELERATED_STEPS = 6, 2_000
+# Times that differ by this share of themselves are one time, as single precision may have written it.
+SAME_TIME = 3e-7
 
 
 class Curves(Protocol):
@@ -31,10 +33,13 @@ class Curves(Protocol):
 
 @dataclass(frozen=True)
 class CoxCurves:
-    """S(t | x) = exp(-H0(t) exp f(x))."""
+    """S(t | x) = exp(-H0(t) exp f(x)), which is unknown past the `end`. If it `is_smooth`, H0 runs straight between
+    its times."""
 
     log_risk: Vector
     baseline: Steps
+    end: float = np.inf
+    is_smooth: bool = False
 
     @property
     def times(self) -> Vector:
@@ -42,7 +47,8 @@ class CoxCurves:
 
     def survival(self, rows: Indices, times: Vector) -> Matrix:
         risk = np.exp(np.minimum(self.log_risk[rows], 500.0))
-        return np.exp(-np.outer(risk, self.baseline.at(times)))
+        hazard = np.interp(times, self.times, self.baseline.values, 0) if self.is_smooth else self.baseline.at(times)
+        return np.exp(-np.outer(risk, hazard))
 
 
 @dataclass(frozen=True)
@@ -72,8 +78,20 @@ class GridCurves:
     are_whole: bool = False
 
     def survival(self, rows: Indices, times: Vector) -> Matrix:
-        places = np.searchsorted(self.times, times, side="right") - 1
+        places = np.searchsorted(self.times, np.multiply(times, 1 + SAME_TIME), side="right") - 1
         return np.where(places >= 0, self.values[np.ix_(rows, places)].astype(float), 1.0)
+
+
+@dataclass(frozen=True)
+class SmoothCurves(GridCurves):
+    """The same with a constant hazard from each time to the next. Their risk at the `middle` time orders the rows."""
+
+    middle: float = 0.0
+
+    def survival(self, rows: Indices, times: Vector) -> Matrix:
+        before, share = np.divmod(np.interp(times, self.times, np.arange(len(self.times))), 1)
+        start, end = (self.values[np.ix_(rows, at(before + share).astype(int))] for at in (np.floor, np.ceil))
+        return np.where(np.asarray(times) >= self.times[0], start ** (1 - share) * end**share, 1.0)
 
 
 @dataclass(frozen=True)
@@ -226,12 +244,16 @@ def class_probabilities(classes: Column, probabilities: dict[str, Vector]) -> Ma
 
 
 def cox_curves(
-    log_risk: Array, baselines: Sequence[Steps], stratum: Indices | None, cuts: Vector | None = None
+    log_risk: Array,
+    baselines: Sequence[Steps],
+    stratum: Indices | None,
+    cuts: Vector | None = None,
+    end: float = np.inf,
 ) -> Curves | None:
     """From one baseline, or one for each stratum. Without the rows' strata, those give no curves. With `cuts`, the
     log risk is (rows, periods)."""
     parts = tuple(
-        CoxCurves(log_risk, each) if cuts is None else PeriodCurves(log_risk, cuts, each) for each in baselines
+        CoxCurves(log_risk, each, end) if cuts is None else PeriodCurves(log_risk, cuts, each) for each in baselines
     )
     if len(parts) == 1:
         return parts[0]
@@ -248,5 +270,7 @@ def log_risk_of(predictions: Predictions, rows: Indices) -> Vector | None:
         return predictions.log_risk[rows]
     if (curves := predictions.curves) is None:
         return None
-    middle = curves.times[len(curves.times) // 2 :][:1]
+    middle = (
+        np.array([curves.middle]) if isinstance(curves, SmoothCurves) else curves.times[len(curves.times) // 2 :][:1]
+    )
     return log_hazard(np.clip(curves.survival(rows, middle)[:, 0], 1e-6, 1 - 1e-6))

@@ -1,7 +1,6 @@
 """Any model that predicts from a frame, and the checks that what we take from it is its own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +10,11 @@ import pandas as pd
 from anchormap.arrays import Indices, Matrix, Vector, name_rows, thinned
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing, shorten
-from anchormap.models.inputs import MOST_LEVELS, possible_columns
+from anchormap.models.answers import as_numbers
+from anchormap.models.inputs import first_frame
 from anchormap.models.outputs import Answer, Score
-from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions
-from anchormap.models.ready import as_numbers, checked_curves
+from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions, SmoothCurves
+from anchormap.models.ready import checked_curves
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 
@@ -36,6 +36,7 @@ class Predictor:
         levels: For columns whose levels the model knows: a series in their type and spellings.
         fitted_times: The follow-up times that it was fitted on, if it keeps them.
         distribution: Gives the curves that follow from the scores, in place of `survival`.
+        middle: For curves that are smooth between their times: the time at which their risk orders the rows.
     """
 
     risk: Ask | None
@@ -45,6 +46,7 @@ class Predictor:
     levels: Mapping[str, pd.Series] = field(default_factory=dict)
     fitted_times: Vector | None = None
     distribution: Callable[[Vector], Curves] | None = None
+    middle: float | None = None
 
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
@@ -73,6 +75,8 @@ class Predictor:
             kept = thinned(np.arange(len(times)), max(100, CURVE_CELLS // rows))
             parts.append(values[:, kept])
         values, times = np.concatenate(parts), times[kept].astype(float)
+        if self.middle is not None:
+            return SmoothCurves(times, values, True, self.middle)
         is_claimed = self.score is Score.CLAIMED
         return checked_curves(values, times) if is_claimed else GridCurves(times, values, are_whole=True)
 
@@ -81,7 +85,7 @@ class Predictor:
         rows = thinned(np.argsort(log_risk), TRIED_ROWS)
         grid = self._grid(frame.iloc[rows], 1)
         hazard = -np.log(np.maximum(grid.values[0], 1e-300)) / np.exp(np.clip(log_risk[rows[0]], -500, 500))
-        curves = CoxCurves(log_risk, Steps(grid.times, hazard, 0.0))
+        curves = CoxCurves(log_risk, Steps(grid.times, hazard, 0.0), grid.times[-1], self.middle is not None)
         return curves if np.allclose(curves.survival(rows, grid.times), grid.values, atol=1e-6) else None
 
     def predict(self, frame: pd.DataFrame) -> Predictions:
@@ -109,27 +113,14 @@ class Predictor:
         return found
 
     def first_frame(self, sources: Sequence[Source], table: Table, names: Sequence[str]) -> pd.DataFrame:
-        """Its columns of a table and any test table. Where a file's text has two readings, the model must take only
-        one, or answer both alike."""
-        possible = possible_columns(sources, table, names, self.levels)
-        usual = pd.DataFrame({name: own[0] for name, own in possible.items()})
-        if not (others := {name: own[1] for name, own in possible.items() if len(own) > 1}):
-            return usual
-        rows = np.unique(np.concatenate([own.drop_duplicates().index[: 5 * MOST_LEVELS] for own in others.values()]))
-        taken: list[tuple[set[str], Predictions]] = []
-        for changed in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
-            with suppress(InputError):
-                trial = usual.iloc[rows].assign(**{name: others[name].iloc[rows] for name in changed})
-                taken.append((set(changed), self._own(trial)))
-        for own, answers in taken[1:]:
-            if not _agree(taken[0][1], np.arange(len(rows)), answers):
-                name = min(own ^ taken[0][0])
-                raise InputError(
-                    f"{table.name} doesn't say whether column '{name}' holds text, or numbers and gaps, and the "
-                    f"model's answers depend on it. It has {listing(others[name].dropna().unique(), most=4)}. Pass a "
-                    "pandas frame with the types that the model was fitted on, as from `pd.read_csv(..., dtype=...)`."
-                )
-        return usual.assign(**{name: others[name] for name in (taken[0][0] if taken else ())})
+        """Its columns of a table and any test table."""
+        return first_frame(sources, table, names, self.levels)
+
+    def uses(self, frame: pd.DataFrame, name: str) -> bool:
+        """Whether its answers change when the rows exchange their values of this column."""
+        frame, rows = frame.iloc[thinned(np.arange(len(frame)), TRIED_ROWS)], np.arange(min(len(frame), TRIED_ROWS))
+        mixed = frame[name].array[np.random.default_rng(0).permutation(rows)]
+        return not _agree(self._own(frame), rows, self._own(frame.assign(**{name: mixed})))
 
 
 def _agree(found: Predictions, rows: Indices, own: Predictions) -> bool:

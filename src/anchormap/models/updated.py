@@ -12,8 +12,9 @@ from anchormap.models.hazard_ratios import Ratios, of_cause, period_ends, period
 from anchormap.models.model import Model
 from anchormap.models.patients import Patients, Request
 from anchormap.models.predictions import Curves, IncidenceCurves, PeriodCurves, PooledCurves, Predictions, log_risk_of
-from anchormap.survival.cox import breslow, fit_cox
+from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import Steps
+from anchormap.survival.efron import Efron, efron
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.periods import episodes
 
@@ -60,16 +61,16 @@ def _recalibrate(found: Predictions, outcome: Outcome, rows: Indices, *, others:
     ratios = _ratios(found, len(outcome), ends, others=others)
     whose, period, spells = episodes(own, ratios.cuts)
     log_risk, slope, estimate = ratios.log_risks[rows[whose], period], 1.0, None
-    if own.event.sum() >= SLOPE_EVENTS and np.ptp(ratios.log_risks[rows], axis=0).max() > 1e-9:
-        fit = fit_cox(log_risk[:, None], spells)
+    if own.events >= SLOPE_EVENTS and np.ptp(ratios.log_risks[rows], axis=0).max() > 1e-9:
+        fit = fit_cox(log_risk[:, None], spells, ties=Efron)
         if fit.is_finite and (variance := fit.covariance.item()) > 0:
             trust, estimate = SLOPE_SPREAD**2 / (SLOPE_SPREAD**2 + variance), fit.contrast(np.ones(1))
             # A model that is upside down here is flattened, and never turned over.
             slope = max(1 + trust * (estimate[0] - 1), 0.0)
-    pooled = breslow(slope * log_risk, spells)
+    pooled = efron(slope * log_risk, spells)
     strata = [] if outcome.stratum is None else [spells.stratum == at for at in range(outcome.strata)]
     baselines = tuple(
-        breslow(slope * log_risk[each], spells.take(each)) if spells.event[each].sum() >= STRATUM_EVENTS else pooled
+        efron(slope * log_risk[each], spells.take(each)) if spells.take(each).events >= STRATUM_EVENTS else pooled
         for each in strata
     )
     return Recalibration(slope, estimate, baselines or (pooled,), ends)
@@ -112,6 +113,10 @@ class Updated(Model):
     def __init__(self, model: Model, update: Update) -> None:
         self.model, self.update, self.codings = model, update, model.codings
         self.stand_in_frame, self.way_to_predictions = model.stand_in_frame, model.way_to_predictions
+
+    @property
+    def can_say_why(self) -> bool:
+        return self.model.can_say_why
 
     def predict(self, patients: Patients) -> Predictions:
         return self.update.of(without_strata(self.model, patients), patients.size, patients.stratum)

@@ -1,4 +1,4 @@
-"""A torch module's embedding and prediction. Trial passes over a few rows show where they are."""
+"""A torch module's embedding and prediction. A trial pass over a few rows shows where they are."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,55 +8,54 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 from torch import Tensor, nn
 
-from anchormap.arrays import Array, Matrix
+from anchormap.arrays import Array
 from anchormap.messages import InputError, listing
-from anchormap.models.heads import Wanted, as_arrays, as_rows, several_heads
-from anchormap.models.ready import as_array
+from anchormap.models.answers import as_array
+from anchormap.models.heads import Wanted, as_arrays, several_heads
+from anchormap.models.passes import SAME, Padding, Passes, pooled_passes
 from anchormap.runtime import within_memory
 
-BATCH = 256
-TRIAL_ROWS = 5
-CHANNELS_FIRST = (
-    nn.Conv1d,
-    nn.ConvTranspose1d,
-    nn.BatchNorm1d,
-    nn.InstanceNorm1d,
-    nn.GroupNorm,
-    nn.MaxPool1d,
-    nn.AvgPool1d,
-    nn.AdaptiveMaxPool1d,
-    nn.AdaptiveAvgPool1d,
-)
+TRIAL_ROWS = 31
+CHANNELS_FIRST = (nn.Conv1d, nn.ConvTranspose1d, nn.BatchNorm1d)
 CHANNELS_LAST = (nn.Linear, nn.RNNBase, nn.Embedding, nn.LayerNorm, nn.MultiheadAttention)
-Hook = Callable[[nn.Module, Any, Any], Tensor | None]
+CHANNELS_LAST += (nn.TransformerEncoder, nn.TransformerEncoderLayer)  # type: ignore[assignment]
+Hook = Callable[[nn.Module, Any, Any], None]
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Eval mode without gradients, and uncompiled, since compiled code skips hooks. Afterwards each submodule
-    has its own mode back."""
+    """Eval mode without gradients, and uncompiled, since compiled code and a Transformer's fast path skip hooks.
+    Afterwards each submodule has its own mode back."""
     modes = [(each, each.training) for each in module.modules()]
     # Nothing can have been compiled if the compiler, which is slow to import, was never loaded.
     eager: Any = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    is_fast = torch.backends.mha.get_fastpath_enabled()
     try:
         with eager, within_memory(), torch.no_grad():
             module.eval()
+            torch.backends.mha.set_fastpath_enabled(False)
             yield
     except (RuntimeError, TypeError) as error:
         raise InputError(f"The net refused `inputs`: {error}") from error
     finally:
+        torch.backends.mha.set_fastpath_enabled(is_fast)
         for each, mode in modes:
             each.training = mode
 
 
 def as_tensors(module: nn.Module, arrays: Sequence[Array]) -> tuple[Tensor, ...]:
-    """Floats take the net's own type and device; integers keep theirs."""
+    """Floats take the net's own type and device; integers keep theirs. So do masks, but a first input is none."""
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
     return tuple(
-        torch.tensor(np.ascontiguousarray(a), dtype=like.dtype if a.dtype.kind == "f" else None, device=like.device)
-        for a in arrays
+        torch.tensor(
+            np.ascontiguousarray(a),
+            dtype=like.dtype if a.dtype.kind in ("f" if at else "fb") else None,
+            device=like.device,
+        )
+        for at, a in enumerate(arrays)
     )
 
 
@@ -94,56 +93,40 @@ class Hooked:
             return _named_arrays(self.predict(*as_tensors(self.module, arrays)))
 
 
+def _gives(values: Array, prediction: Array) -> bool:
+    """Whether each column of the prediction only rises, or only falls, with a layer's own: as it is, after a softmax,
+    or as a product of hazards."""
+    if values.size != prediction.size:
+        return False
+    values, prediction = (each.reshape(len(prediction), -1).astype(float) for each in (values, prediction))
+    slack = 1e-5 * np.abs(prediction).max()
+    for linked in (values, softmax(values, axis=1), expit(values).cumprod(axis=1), expit(-values).cumprod(axis=1)):
+        steps = np.diff(np.take_along_axis(prediction, linked.argsort(axis=0), axis=0), axis=0)
+        is_told = np.ptp(linked, axis=0).all() or np.array_equal(linked, prediction)
+        if is_told and ((steps >= -slack).all(axis=0) | (steps <= slack).all(axis=0)).all():
+            return True
+    return False
+
+
 def _head(net: Hooked, trial: Sequence[Array], outputs: Sequence[str]) -> nn.Module:
-    """The linear layer that the outputs come from: moving it moves them, while every other one is held still.
-
-    The order in which layers run doesn't tell, since a decoder or a second task may run last.
-    """
+    """The linear layer whose output gives the prediction. The order in which layers run doesn't tell, since a decoder
+    or a second task may run last."""
+    calls: list[tuple[nn.Module, Array, Array]] = []
     linear = [each for each in net.module.modules() if isinstance(each, nn.Linear)]
-    given: dict[nn.Module, Array] = {}
-    results: dict[nn.Module, list[Tensor]] = {}
-
-    def record(layer: nn.Module, inputs: object, result: Tensor) -> None:
-        given[layer] = _first_array(inputs)
-        results.setdefault(layer, []).append(result.clone())
-
-    def moved_by(moving: nn.Module) -> list[str]:
-        held = {layer: iter(each) for layer, each in results.items()}
-
-        def hold(layer: nn.Module, _: object, result: Tensor) -> Tensor:
-            if layer is moving:
-                return result + torch.linspace(9, -7, result.numel()).reshape(result.shape).to(result)
-            return next(held[layer], result).clone()
-
-        with torch.random.fork_rng(devices=[]):
-            moved = net.run(trial, list(results), hold)
-        return [name for name in outputs if not np.array_equal(moved[name], still[name], equal_nan=True)]
-
-    with torch.random.fork_rng(devices=[]):
-        still = net.run(trial, linear, record)
-    moves = {layer: moved for layer in results if (moved := moved_by(layer))}
+    found = net.run(trial, linear, lambda layer, x, y: calls.append((layer, _first_array(x), _first_array(y))))
     # A net may put out its embedding beside the prediction, and that is no second head.
-    embeddings = {name for name in outputs for layer in moves if np.array_equal(still[name], given[layer])}
-    heads = [layer for layer, moved in moves.items() if set(moved) - embeddings]
+    predictions = [found[name] for name in outputs if not any(np.array_equal(found[name], x) for _, x, _ in calls)]
+    heads = {layer: x for layer, x, y in calls if any(_gives(y, each) for each in predictions)}
     names = list(filter(None, net.layers))
     if not heads:
-        raise InputError(f"The net has no linear layer to look before. Choose `layer` from {listing(names, most=60)}.")
-    if not all(np.array_equal(given[layer], given[heads[-1]]) for layer in heads):
+        raise InputError(
+            "The net's prediction is no linear layer's output. Say which is the embedding with `layer`: "
+            f"{listing(names, most=60)}."
+        )
+    head, read = list(heads.items())[-1]
+    if not all(np.array_equal(each, read) for each in heads.values()):
         raise several_heads([name for name, layer in net.layers.items() if layer in heads], names)
-    return heads[-1]
-
-
-def _channel_axis(net: Hooked, trial: Sequence[Array], watched: nn.Module) -> int:
-    """Where a sequence has its channels: as the last layer that tells left them, unless it was turned since."""
-    telling = [each for each in net.module.modules() if isinstance(each, CHANNELS_FIRST + CHANNELS_LAST)]
-    calls: list[tuple[nn.Module, tuple[int, ...]]] = []
-    net.run(trial, [*telling, watched], lambda layer, _, result: calls.append((layer, _first_array(result).shape)))
-    end = next((at for at, (layer, _) in enumerate(calls) if layer is watched), None)
-    told = [call for call in calls[: 0 if end is None else end + 1] if call[0] in telling and len(call[1]) == 3]
-    if end is None or not told or len(shape := calls[end][1]) != 3:
-        return -1
-    axis = 1 if isinstance(told[-1][0], CHANNELS_FIRST) else -1
-    return -axis if shape[axis] != told[-1][1][axis] == shape[-axis] else axis
+    return head
 
 
 @dataclass(frozen=True)
@@ -155,8 +138,6 @@ class LayerReader:
     name: str | None
     output: str
     call: int | None
-    pool: str
-    channels: int
 
     def _chosen(self, calls: list[Array], rows: int) -> Array:
         name = "The last linear layer" if self.name is None else f"The layer '{self.name}'"
@@ -164,11 +145,14 @@ class LayerReader:
             way_out = "Say which is meant with `call`, counted from 0." if calls else "Choose another `layer`."
             raise InputError(f"{name} runs {len(calls)} times in one pass. {way_out}")
         values = calls[0 if len(calls) == 1 else self.call or 0]
+        # A recurrent layer's last state has an axis of layers before its rows.
+        values = values[0] if values.shape[:2] == (1, rows) else values
         if values.shape[:1] != (rows,):
             raise InputError(f"{name} has shape {values.shape} for {rows} rows. Choose a `layer` with the rows first.")
         return values
 
-    def _batch(self, arrays: Sequence[Array]) -> tuple[Array, Array]:
+    def batch(self, arrays: Sequence[Array]) -> tuple[Array, Array]:
+        """The layer's values and the net's prediction."""
         calls: list[Array] = []
 
         def keep(_: nn.Module, given: object, result: object) -> None:
@@ -177,26 +161,21 @@ class LayerReader:
         outputs = self.net.run(arrays, [self.layer], keep)
         return self._chosen(calls, len(arrays[0])), outputs[self.output]
 
-    def batches(self, arrays: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
-        """The layer's values and the net's prediction, a batch at a time."""
-        for start in range(0, len(arrays[0]), BATCH):
-            yield self._batch([each[start : start + BATCH] for each in arrays])
+    def passes(self, inputs: object, pool: str, padding: Padding) -> Passes:
+        """The layer's own kind says where it keeps a sequence's channels."""
+        channels = (
+            1 if isinstance(self.layer, CHANNELS_FIRST) else -1 if isinstance(self.layer, CHANNELS_LAST) else None
+        )
+        return pooled_passes(self.batch, inputs, pool, channels, padding)
 
-    def run(self, inputs: object) -> tuple[Matrix, Matrix]:
-        parts = [
-            (as_rows(hidden, self.pool, self.channels), outputs.reshape(len(hidden), -1))
-            for hidden, outputs in self.batches(as_arrays(inputs))
-        ]
-        embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
-        return embedding, outputs.astype(float)
-
-    def embed(self, inputs: object) -> Matrix:
-        return self.run(inputs)[0]
+    @property
+    def same(self) -> float:
+        """How closely the net can repeat itself. Half precision has only two or three digits."""
+        is_short = any(each.is_floating_point() and each.element_size() < 4 for each in self.net.module.parameters())
+        return 50 * SAME if is_short else SAME
 
 
-def layer_reader(
-    net: Hooked, inputs: object, wanted: Wanted, name: str | None, call: int | None = None, pool: str = "mean"
-) -> LayerReader:
+def layer_reader(net: Hooked, inputs: object, wanted: Wanted, name: str | None, call: int | None = None) -> LayerReader:
     layer = None if name is None else (dict(net.module.named_modules()) | net.layers).get(name)
     if isinstance(net.module, torch.jit.ScriptModule) or isinstance(layer, torch.jit.ScriptModule):
         raise InputError(
@@ -208,6 +187,4 @@ def layer_reader(
         raise InputError(f"The net has no layer '{name}'. Choose `layer` from {names}.")
     trial = [each[:TRIAL_ROWS] for each in as_arrays(inputs)]
     outputs = wanted.among(net.run(trial, [], lambda *_: None), len(trial[0]))
-    if layer is None:
-        return LayerReader(net, _head(net, trial, outputs), None, outputs[0], call, pool, -1)
-    return LayerReader(net, layer, name, outputs[0], call, pool, _channel_axis(net, trial, layer))
+    return LayerReader(net, _head(net, trial, outputs) if layer is None else layer, name, outputs[0], call)

@@ -10,6 +10,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.heads import AdaptedModel, Wanted, as_arrays
 from anchormap.models.outputs import ModelAnswers
+from anchormap.models.passes import Padding
 from anchormap.models.predictions import CoxCurves
 from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
 from anchormap.nets.layer_reader import TRIAL_ROWS, Hooked, as_tensors, evaluating, layer_reader
@@ -76,6 +77,7 @@ def from_pycox(
     layer: str | None = None,
     call: int | None = None,
     pool: str = "mean",
+    padding: Padding = None,
     time: float | None = None,
 ) -> ModelAnswers:
     """A trained pycox model as a model for `explain`. It is left unchanged.
@@ -86,6 +88,7 @@ def from_pycox(
         layer: As for `from_torch`, among the submodules of `model.net`.
         call: As for `from_torch`.
         pool: As for `from_torch`.
+        padding: As for `from_torch`.
         time: For CoxTime, whose embedding depends on time: when to read it. By default, the middle one of
             its curves' times.
     """
@@ -94,15 +97,19 @@ def from_pycox(
     if kind == "CoxTime":
         curves = _curves(model, inputs)
         at = float(np.median(curves.index)) if time is None else time
-        reader = layer_reader(net, _with_time(model, inputs, at), Wanted(output=0), layer, call, pool)
+        reader = layer_reader(net, timed := _with_time(model, inputs, at), Wanted(output=0), layer, call)
+        passes = reader.passes(timed, pool, padding)
 
         def embed(others: object) -> Matrix:
-            return reader.embed(_with_time(model, others, at))
+            return passes.embed(_with_time(model, others, at))
 
         notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {at:.4g}.")
-        return AdaptedModel(_by_curves(embed(inputs), curves), inputs, embed, notices=(notice,))
-    reader = layer_reader(net, inputs, Wanted(output=0), layer, call, pool)
-    embedding = reader.embed(inputs)
+        return AdaptedModel(
+            _by_curves(passes.checked_run(timed, reader.same)[0], curves), inputs, embed, notices=(notice,)
+        )
+    reader = layer_reader(net, inputs, Wanted(output=0), layer, call)
+    passes = reader.passes(inputs, pool, padding)
+    embedding = passes.checked_run(inputs, reader.same)[0]
     answers = _by_log_risk(model, embedding, inputs) if kind in COX else None
     answers = answers or _by_curves(embedding, _curves(model, inputs))
-    return AdaptedModel(answers, inputs, reader.embed, filter_reader(reader, inputs))
+    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs))

@@ -11,6 +11,7 @@ from anchormap.arrays import Array, Indices
 from anchormap.messages import InputError
 from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model
 from anchormap.models.outputs import ModelAnswers
+from anchormap.models.passes import Padding, Passes
 from anchormap.nets.layer_reader import Hooked, LayerReader, layer_reader
 from anchormap.settings import Source
 
@@ -21,8 +22,9 @@ def filter_reader(reader: LayerReader, inputs: object) -> Callable[[Indices], Ar
 
     def read(rows: Indices) -> Array:
         name, layer = convolutions[0]
-        batches = replace(reader, layer=layer, name=name, call=0).batches([each[rows] for each in as_arrays(inputs)])
-        return np.concatenate([np.maximum(hidden, 0) for hidden, _ in batches])
+        passes = Passes(replace(reader, layer=layer, name=name, call=0).batch)
+        batches = passes.batches([each[rows] for each in as_arrays(inputs)])
+        return np.concatenate([np.maximum(hidden, 0) for _, hidden, _ in batches])
 
     return read if convolutions else None
 
@@ -36,6 +38,7 @@ def from_torch(
     layer: str | None = None,
     call: int | None = None,
     pool: str = "mean",
+    padding: Padding = None,
     baseline: Source = None,
     times: ArrayLike | None = None,
     classes: Sequence[object] | None = None,
@@ -44,7 +47,7 @@ def from_torch(
 
     Args:
         module: The trained net.
-        inputs: An array, frame or tensor with the table's rows in order, or a tuple of them.
+        inputs: An array or tensor with the table's rows in order, a frame with their ids or index, or a tuple of them.
         head: What the net puts out: "log_hazard", "log_time", "weibull" (log scale and log shape),
             "survival" (probabilities at `times`), "logits" or "probabilities" (of `classes`), or "none".
         output: For a net with several outputs: the place or key of the prediction. By default, the only one
@@ -54,6 +57,8 @@ def from_torch(
         call: For a layer that runs several times in a pass: which time, counted from 0.
         pool: For a layer with more than two axes: "mean" over its steps or places, or "flatten".
             "channels_first" and "channels_last" are means that say which axis to keep.
+        padding: What marks the steps that such a mean leaves out: the value in a mask or in the tokens, "lengths"
+            if an input has each row's, or "none". By default, a mask's value that fills no whole row.
         baseline: For "log_hazard": `time` with `cumulative_hazard` or `baseline_survival`, as a table, a
             file or a mapping. Without it there are no predicted curves.
         times: The times of the curves, for "survival" and "weibull".
@@ -61,6 +66,9 @@ def from_torch(
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}.")
-    reader = layer_reader(Hooked(module, module), inputs, Wanted(head, output, times, classes), layer, call, pool)
-    answers = ready_model(*reader.run(inputs), head, baseline=baseline, times=times, classes=classes)
-    return AdaptedModel(answers, inputs, reader.embed, filter_reader(reader, inputs))
+    reader = layer_reader(Hooked(module, module), inputs, Wanted(head, output, times, classes), layer, call)
+    passes = reader.passes(inputs, pool, padding)
+    answers = ready_model(
+        *passes.checked_run(inputs, reader.same), head, baseline=baseline, times=times, classes=classes
+    )
+    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs))

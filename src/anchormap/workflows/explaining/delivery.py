@@ -51,8 +51,8 @@ def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
 def deliver(
     study: Study, of_net: Concordance, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool
 ) -> Delivered:
-    """A model that the user brought stays in use, if it predicts. Beside it, the formula is offered if either beats
-    chance."""
+    """A model that the user brought is the one that is judged, if it predicts. It is the one to use only if it orders
+    the rows at least as well as the formula."""
     net, judge = study.fitted.predictions, study.judge
     if ladder is None:
         return Delivered("net", "net", study.fitted.model, net, of_net)
@@ -66,9 +66,12 @@ def deliver(
     ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
     is_own = is_brought and is_net
     is_usable = _beats_chance(ordering, is_resampled=ladder.is_resampled and not is_own)
-    if is_own and not is_usable:
-        is_usable = _beats_chance(judge.concordance(ladder.rivals["formula"]), is_resampled=ladder.is_resampled)
-    use = "none" if is_withheld or not is_usable else "net" if is_net else "formula"
+    is_best = is_net
+    formula = ladder.rivals["formula"]
+    is_behind = is_own and (not is_usable or judge.harrell(net).value < judge.harrell(formula).value)
+    if is_behind and _beats_chance(judge.concordance(formula), is_resampled=ladder.is_resampled):
+        is_usable, is_best = True, False
+    use = "none" if is_withheld or not is_usable else "net" if is_best else "formula"
     if use == "none" and is_net and not is_own:
         is_net, predictions = False, ladder.rivals["formula"]
         ordering = judge.concordance(predictions, ladder.rivals["linear"])

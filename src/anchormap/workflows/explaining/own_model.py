@@ -11,16 +11,17 @@ from anchormap.evaluation.performance import Claim
 from anchormap.evaluation.resampling import Part, Resampled
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought, first_answers
+from anchormap.models.given_times import last_time
 from anchormap.models.model import Model, with_predictions
 from anchormap.models.outputs import Answer, Outputs
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import CoxCurves, log_risk_of
 from anchormap.models.predictor import Predictor
-from anchormap.models.vetting import is_order, was_fitted_on
+from anchormap.models.vetting import is_order, require_no_outcome, was_fitted_on
 from anchormap.nets.model import Imitated
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import baselines
-from anchormap.survival.horizons import given_horizons
+from anchormap.survival.efron import efron
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.features import declared_column
 from anchormap.workflows.explaining.cohort import GROUP, Cohort
@@ -48,7 +49,8 @@ def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brough
     )
     hazards = (outputs.curves.baseline,) if isinstance(outputs.curves, CoxCurves) else ()
     column = risks[0] if risks and outputs.log_risk is not None else None
-    return outputs, Brought(column, tuple(embedded), outputs.embedding.shape[1], hazards)
+    end, width = last_time(outputs.curves) if hazards else None, outputs.embedding.shape[1]
+    return outputs, Brought(column, tuple(embedded), width, hazards, end=end, dimensions=outputs.dimensions)
 
 
 def _completed(
@@ -63,7 +65,7 @@ def _completed(
     if found.curves is None and not brought.is_order and isinstance(target, Outcome) and not target.competing.any():
         rows = part.training if target.event[part.training].any() else np.flatnonzero(target.known)
         brought = replace(
-            brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata)
+            brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata, efron)
         )
     from anchormap.nets.imitation import imitate
 
@@ -73,8 +75,7 @@ def _completed(
 def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also its warnings, and the most that it can be held to here."""
     (outputs, brought), outcome = _answers(cohort, settings), cohort.outcome
-    if outputs.curves is not None and not isinstance(outputs.curves, CoxCurves):
-        given_horizons(cohort.horizons, 0, outputs.curves.times[-1], "your model's last time")
+    require_no_outcome(outputs, outcome)
     assert settings.model is not None
     origin = max(outcome.origin, 0) if outcome else 0.0
     brought = replace(brought, is_order=is_order(settings.model, outputs, outcome), origin=origin)

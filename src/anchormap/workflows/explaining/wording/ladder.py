@@ -43,7 +43,7 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
     gain = f"{formula['net_gain']:+.3f}, {formula['net_gain_low']:+.3f} to {formula['net_gain_high']:+.3f}"
     theirs = lines.loc["net", "concordance"]
     figures = f"concordance {theirs:.3f} against {formula['concordance']:.3f} (difference {gain})".replace("-", "−")
-    if comparison["use"] == "formula":
+    if comparison["use"] == "formula" and not summary["settings"]["model"]:
         return f"Use the formula, {formula_words(comparison)}. The net adds nothing clear to its risks: {figures}."
     if not summary["settings"]["model"]:
         return f"Use the net. Its risks are clearly closer to what happened than the formula's: {figures}."
@@ -54,10 +54,9 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         if formula["net_gain_high"] < 0
         else "adds nothing clear to"
     )
-    return (
-        f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}. "
-        "It stays the one in use, unless you give --formula."
-    )
+    said = f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}."
+    advice = " For risks, use the formula: give --formula, since later commands otherwise answer by your model."
+    return said + advice * (comparison["use"] == "formula")
 
 
 def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str]:
@@ -112,7 +111,7 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         f"The net was to be preferred only if its Brier score over the follow-up was clearly lower {choice}."
         * (not summary["settings"]["model"]),
         "The formula was then fitted to all rows. Its performance is from repeating the whole recipe, with these "
-        "choices, without each fold." * comparison["is_cross_fitted"],
+        f"choices, without each of {comparison['folds']} folds." * comparison["is_cross_fitted"],
         "Subgroups of the treatment were tested likewise, for a trend in its effect." * (Tables.TREATMENT in tables),
     ]
     return " ".join(filter(None, sentences))
