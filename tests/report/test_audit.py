@@ -29,7 +29,9 @@ def small(hospitals):
 def atlases(hospitals, deck):
     table, few = small(hospitals)
     registry = Registry(150, seed=0)
-    counted = am.make_cards(registry.period(), id="id", dictionary=registry.counted, cards=12, quiet=True)
+    period = registry.period()
+    period.loc[period["mortality_1_n"].nsmallest(30).index[[0, -1]], "mortality_1"] = [83, 64]
+    counted = am.make_cards(period, id="id", dictionary=registry.counted, cards=12, quiet=True)
     equal = dict.fromkeys(registry.counted["group"], 1)
     shown = deck.tables["card_groups"].groupby("card")["percentile"].min()
     found = {

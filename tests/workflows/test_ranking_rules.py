@@ -45,7 +45,7 @@ def plain():
 
 @pytest.fixture(scope="module")
 def counted():
-    """With few cases, and one death rate so far out that a fit's scale leaves it out."""
+    """With few cases, and one death rate so far out that a fit's scale damps it."""
     table = clinics([40]).assign(error=np.random.default_rng(1).uniform(0.02, 0.2, 120))
     return table, exact(dealt(table, DICTIONARY.assign(standard_error=["error", None, None, None])), gaps="fill")
 
@@ -78,6 +78,25 @@ def test_one_slipped_decimal_point_hides_no_measure_from_a_fit():
     assert scores.corr(-table["deaths"], method="spearman") > 0.99
     assert scores.idxmin() == 0
     assert "far_values" in codes(exact(deck))
+
+
+@pytest.mark.parametrize("deaths", [4, 10, 50])
+@pytest.mark.parametrize("size", [20, 500])
+@pytest.mark.parametrize("field", ["cases", "standard_error"])
+def test_a_rate_far_beyond_its_sampling_error_is_not_shrunk_away(deaths, size, field):
+    table, sizes = clinics([deaths]), np.r_[size, np.random.default_rng(1).integers(20, 500, 119)]
+    table["n"] = sizes if field == "cases" else 0.5 / np.sqrt(sizes)
+    atlas = exact(dealt(table, DICTIONARY.assign(**{field: ["n", None, None, None]})))
+    assert atlas.contributions["outcome"].idxmin() == 0
+    assert atlas.scores["score"][0] == pytest.approx(by_formula(table)[0], abs=0.01)
+
+
+def test_a_fitted_row_further_out_never_ranks_better():
+    labels = clinics()[["clinic"]].assign(worth=by_formula(clinics()))[1:]
+    runs = (am.organize(dealt(clinics([own])), labels=labels, map=False, quiet=True) for own in (1.5, 2, 5, 12, 1e4))
+    ranks = [run.scores["rank"][0] for run in runs]
+    assert ranks == sorted(ranks)
+    assert ranks[-1] == 120
 
 
 def test_a_repeated_code_is_refused_until_the_user_says_what_it_is():
@@ -133,8 +152,8 @@ def test_in_a_long_file_too_only_the_user_withdraws_a_measure():
 def test_what_was_not_taken_as_given_is_noted_on_the_row_and_its_sheet(plain, counted):
     table = clinics().head(4).assign(clinic=["a", "b", "c", "d"])
     table.loc[0, "deaths"], table.loc[1, "wait"], table.loc[2, "kind"] = 7.5, np.nan, "village"
-    notes, bound = plain.apply(table)["notes"], clinics()["deaths"].mean() + 4 * clinics()["deaths"].std(ddof=0)
-    assert f"held at {bound:.4g}" in notes[0]
+    notes = plain.apply(table)["notes"]
+    assert "deaths was held at 4 standard deviations" in notes[0]
     assert list(notes[1:]) == ["wait was left out", "kind is an unseen category", ""]
     sheets = plain.why(table)
     assert list(sheets.tables["scores"]["notes"]) == list(notes)

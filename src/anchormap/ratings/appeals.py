@@ -1,6 +1,7 @@
 """Why one row has its score, and what would lift it to the next band."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from anchormap.attribution.shapley import shapley_values
 from anchormap.ratings.bands import NOT_RATED
 from anchormap.ratings.field import Field
 from anchormap.ratings.method import Method, bend
-from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units, standardise
+from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units
 from anchormap.ratings.table import PreparedTable, Rows, peer_groups
 from anchormap.runtime import Runtime
 
@@ -25,7 +26,8 @@ def _unbounded(method: Method, z: Matrix, noise: Matrix | None = None) -> Vector
 
 def _variants(method: Method, row: Rows, values: Matrix) -> Vector:
     """The unbounded scores of one row with other values, and the same gaps and numbers of cases."""
-    return _unbounded(method, standardise(values, method.linear.measures), row.take([0] * len(values)).noise)
+    rows = replace(row.take([0] * len(values)), values=values)
+    return _unbounded(method, method.linear.reported(rows), rows.noise)
 
 
 def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, float]:

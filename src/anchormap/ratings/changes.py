@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean, sample
 from anchormap.ratings.flags import ChangeFlag, first_flag
-from anchormap.ratings.preparation import Measure, group_members, standardise
+from anchormap.ratings.preparation import Measure, group_members
 from anchormap.ratings.scorer import Scorer, quadratic
 from anchormap.ratings.table import Rows
 from anchormap.runtime import Runtime
@@ -40,7 +40,7 @@ class Period:
 
 
 def _period(scorer: Scorer, rows: Rows) -> Period:
-    z = standardise(rows.values, scorer.measures)
+    z = scorer.reported(rows)
     return Period(z, z * 0 if rows.noise is None else rows.noise)
 
 

@@ -80,7 +80,7 @@ class Field:
         """Published scores beside the linear ones, on whose scale the doubt is drawn."""
         rows = self.table.rows.take(self.some)
         return np.sort(
-            [self.scores[self.some], self.method.linear.assess(self.table.reported[self.some], rows.noise).score]
+            [self.scores[self.some], self.method.linear.assess(self.method.linear.reported(rows), rows.noise).score]
         )
 
     def draws(self, scored: Scored, rows: Indices | slice) -> Matrix:

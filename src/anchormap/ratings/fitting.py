@@ -113,7 +113,9 @@ def as_scorer(population: Population, evidence: Evidence, judgement: Judgement, 
     low, high = (-np.inf, np.inf) if evidence.is_exact else evidence.scale
     margin = min(0.1 * (high - low), 0.25 * float(evidence.values[:, 0].std()) if evidence.cards else 1.0)
     way = treating_gaps(population, judgement, gaps)
-    return Scorer(population.measures, population.table.gaussian, judgement, (low, high, margin), way)
+    return Scorer(
+        population.measures, population.table.gaussian, judgement, (low, high, margin), way, shrinks_first=True
+    )
 
 
 def descriptor_scorer(population: Population, evidence: Evidence, column: int) -> Scorer:

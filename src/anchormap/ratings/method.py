@@ -97,7 +97,8 @@ def bend(method: Method, score: Vector, base: float) -> Vector:
 def score_rows(method: Method, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
     """`z` are the rows' reported z-scores, if those are at hand."""
     z, noise = standardise(rows.values, method.linear.measures) if z is None else z, rows.noise
-    assessment = Assessment(*in_blocks(method.linear.assess, [z] if noise is None else [z, noise], runtime))
+    given = [z] if noise is None else [method.linear.reported(rows), noise]
+    assessment = Assessment(*in_blocks(method.linear.assess, given, runtime))
     score, parts = method.unbounded(z, assessment, runtime)
     parts = parts * bend(method, score, method.linear.base)[:, None]
     return Scored(z, assessment, score, method.bounded(score), parts, method.is_scored(z), np.zeros(len(z), bool))

@@ -7,7 +7,7 @@ import numpy as np
 
 from anchormap.arrays import Array, Mask
 from anchormap.ratings.field import Field
-from anchormap.ratings.preparation import CLIP
+from anchormap.ratings.preparation import CLIP, standardise
 from anchormap.ratings.table import Rows, peer_groups
 from anchormap.tables.columns import Column
 from anchormap.tables.notes import joined_notes, remarks
@@ -16,8 +16,11 @@ GAP_REMARKS = {"fill": "was filled in", "reweight": "was left out"}
 
 
 def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iterator[tuple[str, Mask]]:
+    scorer = field.method.linear
+    is_held = np.abs(standardise(counted.values, scorer.measures, np.inf)) > scorer.bounds(counted)
     for at, (measure, column) in enumerate(zip(field.table.layout.measures, columns, strict=True)):
         yield f"{measure.name} was carried forward", ~column.known & ~np.isnan(counted.values[:, at])
+        yield f"{measure.name} was held at {CLIP:g} standard deviations", is_held[:, at]
         if counted.noise is not None and measure.precision and measure.precision.typical:
             is_typical = np.isclose(counted.noise[:, at], measure.precision.typical / measure.coding.scale**2, atol=0)
             yield f"{measure.name} counts as being of typical precision", is_typical
@@ -29,7 +32,6 @@ def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iter
 def score_notes(field: Field, columns: Sequence[Column], counted: Rows) -> Array:
     """The column `notes`. `columns` are the measures as read, and the `counted` rows have what was carried forward."""
     codings, gap = [measure.coding for measure in field.table.layout.measures], field.method.linear.gaps.name
-    held = {each.name: (each.mean - CLIP * each.scale, each.mean + CLIP * each.scale) for each in codings}
     used = [replace(column, values=own) for column, own in zip(columns, counted.values.T, strict=True)]
-    said = [*_own_remarks(field, columns, counted), *remarks(codings, used, held=held, gap=GAP_REMARKS[gap])]
+    said = [*_own_remarks(field, columns, counted), *remarks(codings, used, gap=GAP_REMARKS[gap])]
     return joined_notes(said, len(counted.ids))

@@ -46,22 +46,18 @@ class Measure:
         return self.precision is None or self.precision.typical == 0
 
 
-def of_all_values(measure: Measure, values: Vector) -> Measure:
-    """The measure with every value in its mean and deviation.
-
-    A fit leaves wild values out of those two, or one slip of a decimal point would hide the measure from it. An exact
-    score can't: a reader must be able to work it out.
-    """
+def scaled_by(measure: Measure, values: Vector) -> Measure:
+    """The measure with the mean and the standard deviation of these values."""
     mean, scale = float(np.nanmean(values)), float(np.nanstd(values))
     is_same = abs(scale / measure.coding.scale - 1) < 1e-9
     return measure if is_same else replace(measure, coding=replace(measure.coding, mean=mean, scale=scale))
 
 
-def standardise(values: Matrix, measures: Sequence[Measure]) -> Matrix:
+def standardise(values: Matrix, measures: Sequence[Measure], bound: Matrix | float = CLIP) -> Matrix:
     """Z-scores, flipped where lower is better and clipped. Gaps stay NaN."""
     z = values - np.array([measure.coding.mean for measure in measures])
     z *= np.array([(measure.direction or 1) / measure.coding.scale for measure in measures])
-    return np.clip(z, -CLIP, CLIP, out=z)
+    return np.clip(z, -bound, bound, out=z)
 
 
 def own_units(z: Matrix, measures: Sequence[Measure]) -> Matrix:

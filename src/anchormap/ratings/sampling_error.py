@@ -1,6 +1,7 @@
 """Measures from few cases: how noisy they are, and how their true values spread."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,13 @@ from anchormap.arrays import Array, Matrix, chunks, known_mean
 from anchormap.files.table import Table
 from anchormap.ratings.preparation import Measure
 from anchormap.tables.columns import Column
+from anchormap.tables.encoding import Coding
 from anchormap.tables.gaussian import PRIOR_ROWS, GaussianModel, fit_gaussian
 
 EM_STEPS = 10
 LEAST_VARIANCE = 0.01
+REACH, RARE_REACH = 0.5, 5.0
+"""In central ranges beyond the central range. Simulated rates keep nearly all their sampling variance within it."""
 
 
 def estimate_gains(noise: Matrix, covariance: Matrix) -> Array:
@@ -39,6 +43,17 @@ def fit_true_values(z: Matrix, noise: Matrix) -> GaussianModel:
         mean = estimates.mean(axis=0)
         covariance = ((estimates - mean).T @ (estimates - mean) + (doubt + doubt.T) / 2) / (len(z) + PRIOR_ROWS)
     return GaussianModel(mean, np.linalg.inv(covariance))
+
+
+def without_extremes(column: Column, coding: Coding) -> Column:
+    """The values from which to learn how noisy a measure is. One extreme row would pass for proof that it is all noise.
+
+    Rates that pile up at an end of their scale are of rare events, and chance takes those much further out.
+    """
+    is_rare = coding.low == 0 or coding.high in (1, 100)
+    reach = (coding.high - coding.low) * (RARE_REACH if is_rare else REACH) or np.inf
+    is_usual = (column.values >= coding.low - reach) & (column.values <= coding.high + reach)
+    return replace(column, values=np.where(is_usual, column.values, np.nan))
 
 
 def read_noise(table: Table, columns: Sequence[Column], measures: Sequence[Measure], ids: Array) -> Matrix | None:

@@ -9,7 +9,8 @@ import numpy as np
 from anchormap.arrays import Array, Mask, Matrix, Vector, chunks
 from anchormap.ratings.gaps import Fill, Reweight, trust_in
 from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.preparation import Measure, group_members
+from anchormap.ratings.preparation import CLIP, Measure, group_members, standardise
+from anchormap.ratings.table import Rows
 from anchormap.runtime import Runtime
 from anchormap.tables.gaussian import GaussianModel
 
@@ -41,6 +42,7 @@ class Scorer:
     """The linear judgement, the scale that its scores stay on as (low, high, margin), and its way with gaps.
 
     It is the default `Method`. It takes z-scores as reported, and their sampling variances as `noise`.
+    One that was saved before format 4 clips a noisy value before it shrinks it, and so not `shrinks_first`.
     """
 
     measures: tuple[Measure, ...]
@@ -48,6 +50,7 @@ class Scorer:
     judgement: Judgement
     scale: tuple[float, float, float]
     gaps: Fill | Reweight
+    shrinks_first: bool = False
     has_own_intervals = True
 
     @property
@@ -85,6 +88,16 @@ class Scorer:
     def is_scored(self, z: Matrix) -> Mask:
         """Only a row that reports something that counts gets a score."""
         return (~np.isnan(z) & self.counts).any(axis=1)
+
+    def bounds(self, rows: Rows) -> Matrix | float:
+        """Where z-scores are clipped. A noisy one is clipped as shrunk, or no small row could ever be extreme."""
+        if rows.noise is None or not self.shrinks_first:
+            return CLIP
+        return CLIP * (1 + np.nan_to_num(rows.noise) / np.diag(self.gaussian.covariance))
+
+    def reported(self, rows: Rows) -> Matrix:
+        """The z-scores to assess."""
+        return standardise(rows.values, self.measures, self.bounds(rows))
 
     def on_reported(self, slopes: Matrix, z: Matrix, noise: Matrix | None) -> Matrix:
         """A score's slopes on the values as used, as slopes on the reported ones."""

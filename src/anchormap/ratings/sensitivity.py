@@ -57,8 +57,9 @@ def _scores(scorer: Scorer, z: Matrix, noise: Matrix | None = None) -> list[Vect
     return [np.where(scorer.is_scored(z), scorer.bounded(scorer.assess(z, noise).score), np.nan)]
 
 
-def _rescored(population: Population, field: Field, z: Matrix, runtime: Runtime) -> Iterator[Tried]:
+def _rescored(population: Population, field: Field, runtime: Runtime) -> Iterator[Tried]:
     scorer, rated = field.method.linear, field.is_rated
+    z = scorer.reported(field.table.rows)
 
     def scores(other: Scorer) -> Vector:
         arrays = [z] if (noise := field.table.rows.noise) is None else [z, noise]
@@ -99,7 +100,7 @@ def sensitivity_tables(
     ends = {"band_low": band, "band_high": band, "rank_low": rank, "rank_high": rank}
     keeps: dict[Choice, Mask] = {}
     lines = []
-    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, scored.z, runtime)):
+    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, runtime)):
         for choice, group, times, score in source:
             score = np.where(scored.is_scored, score, np.nan)
             tried = {"band": _bands(field, score, band), "rank": _ranks(score)}

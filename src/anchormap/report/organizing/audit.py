@@ -107,8 +107,6 @@ def _measure_lines(scorer: Scorer, *, is_noisy: bool) -> Iterator[tuple[str, str
     yield "direction", "1 if higher counts as better, -1 if lower", [m.direction or 1 for m in measures]
     yield "centre", "Mean", [m.coding.mean for m in measures]
     yield "deviation", "Standard deviation", [m.coding.scale for m in measures]
-    yield "lowest", "Lower values count as this", [Formula(f"centre-{CLIP}*deviation", width)]
-    yield "highest", "Higher values count as this", [Formula(f"centre+{CLIP}*deviation", width)]
     yield "share_in_group", "Share of its group's weight", own / np.maximum(members @ (np.abs(own) @ members), 1e-300)
     scaled = "share_in_group*MMULT(TRANSPOSE(group_weight),member)*total_weight/SUM(group_weight)"
     yield "weight", "The score's rise for a z-score of 1", [Formula(scaled, width)]
@@ -148,8 +146,11 @@ def _steps(audit: _Audit) -> None:
     rows, width, groups = audit.atlas.fitted_field.table.rows, len(audit.scorer.measures), len(audit.scorer.parts)
     given, z, trust, suggested = map(audit.of, ("Reported", "Standard", "Trust", "Suggested"))
     audit.rows("Reported", (own.tolist() for own in rows.values))
-    held = f"IF({given}>highest,highest,IF({given}<lowest,lowest,{given}))"
-    audit.rows("Standard", [Formula(f"IF(ISNUMBER({given}),({held}-centre)*direction/deviation,0)", width)])
+    raw, bound = f"({given}-centre)*direction/deviation", f"{CLIP:g}"
+    if rows.noise is not None and audit.scorer.shrinks_first:
+        bound += f"*(1+{audit.of('Noise')}/true_variance)"
+    held = f"IF(ABS({raw})>{bound},SIGN({raw})*{bound},{raw})"
+    audit.rows("Standard", [Formula(f"IF(ISNUMBER({given}),{held},0)", width)])
     share = "1"
     if rows.noise is not None:
         audit.rows("Noise", (np.where(own > 0, own, np.nan).tolist() for own in rows.noise))

@@ -59,6 +59,8 @@ def guide(scorer: Scorer, nouns: str, held: int, rows: int, *, is_noisy: bool) -
         f"Z-scores: the distance from the mean in standard deviations, at most {CLIP:g}, and turned so that "
         "higher is better.",
     )
+    if is_noisy and scorer.shrinks_first:
+        yield "", "For a noisy value, that bound is on the z-score times its trust."
     if is_noisy:
         yield (
             "Noise",

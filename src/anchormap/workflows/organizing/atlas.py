@@ -142,7 +142,7 @@ def place_rows(
     later = read_later(field.table, source, reading)
     counted, scored = score_later(field.method, later.rows, later.earlier, runtime)
     standing, on_map = field.standing(later.rows.values, scored), place(atlas.map, atlas.fitted, scored, runtime)
-    scores = score_table(field, later.rows, scored, standing, atlas.classes, atlas.descriptors, on_map)
+    scores = score_table(field, later.rows, counted, scored, standing, atlas.classes, atlas.descriptors, on_map)
     withholding = [each for each in atlas.warnings if each.urgency == WITHHOLDS]
     notices = [*withholding, *later.notices, *flag_notices(scores, field.table.layout.noun)]
     return beside({}, dict(scores), {"notes": score_notes(field, later.columns, counted)}), notices

@@ -14,7 +14,7 @@ from anchormap.options import takes
 from anchormap.ratings.cards import Card, add_round
 from anchormap.ratings.dealing import card_folders, choose_core, with_groups
 from anchormap.ratings.gaps import Fill, fit_fill
-from anchormap.ratings.preparation import Measure, are_directed, of_all_values, standardise, weights
+from anchormap.ratings.preparation import Measure, are_directed, scaled_by, standardise, weights
 from anchormap.ratings.profiles import make_interview
 from anchormap.ratings.reading import LEAST_RATED
 from anchormap.ratings.sampling_error import fit_true_values
@@ -50,8 +50,8 @@ def _fit_gaps(rows: Rows, measures: Sequence[Measure], seed: int) -> tuple[Gauss
 
 
 def exact_table(prepared: PreparedTable, seed: int) -> PreparedTable:
-    """The table as an exact score takes it."""
-    table = prepared.on_scales(tuple(map(of_all_values, prepared.layout.measures, prepared.rows.values.T)))
+    """The table with every value in its means and deviations, so that a reader can work an exact score out."""
+    table = prepared.on_scales(tuple(map(scaled_by, prepared.layout.measures, prepared.rows.values.T)))
     if table is prepared:
         return table
     with threadpool_limits(1):

@@ -14,20 +14,20 @@ from anchormap.files.reader import read_tables
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, Notice, shorten
 from anchormap.ratings.changes import LEAST_ROWS, WITHDRAWN_BELOW
-from anchormap.ratings.preparation import Measure, standardise
-from anchormap.ratings.sampling_error import read_noise
+from anchormap.ratings.preparation import Measure, scaled_by, standardise
+from anchormap.ratings.sampling_error import read_noise, without_extremes
 from anchormap.ratings.table import Layout, PreparedTable, Rows
 from anchormap.settings import Rereading, Source
 from anchormap.tables.cases import learn_precision
 from anchormap.tables.columns import Column, typed_column
 from anchormap.tables.conditions import rows_meeting
-from anchormap.tables.dictionary import Dictionary, precision_pairs, read_dictionary
+from anchormap.tables.dictionary import Entry, precision_pairs, read_dictionary
 from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import learn_coding
+from anchormap.tables.encoding import WILD, learn_coding
 from anchormap.tables.features import reading_notices
 from anchormap.tables.ids import locate_ids
 from anchormap.tables.joining import Join, join_tables, make_join
-from anchormap.tables.measures import Measures, measure_notices, select_measures
+from anchormap.tables.measures import measure_notices, select_measures
 from anchormap.tables.rereading import later_name, require_columns, reread_columns
 from anchormap.tables.selection import chosen_rows
 from anchormap.workflows.organizing.settings import WideTable
@@ -37,22 +37,14 @@ LEAST_LIKENESS, LIKENESS_CELLS = 0.1, 300
 """Over so many values, strangers' z-scores seldom correlate this much, and a row's own in two periods do far more."""
 
 
-def _measures(selected: Measures, dictionary: Dictionary, table: Table, ids: Array) -> list[Measure]:
-    measures = []
-    for column in selected.features.columns:
-        entry, coding = dictionary[column.name], learn_coding(column, np.flatnonzero(column.known))
-        measures.append(
-            Measure(
-                coding,
-                column.label,
-                column.unit,
-                entry.group or "",
-                entry.direction,
-                entry.weight or 1.0,
-                learn_precision(table, column, entry, ids),
-            )
-        )
-    return measures
+def _measure(column: Column, entry: Entry, table: Table, ids: Array) -> Measure:
+    """One slip of a decimal point must not hide a measure from the fit, so wild values are damped in its deviation.
+    Leaving them out would make the row count as milder once its value crossed the line."""
+    coding = learn_coding(column, np.flatnonzero(column.known))
+    precision = learn_precision(table, without_extremes(column, coding), entry, ids)
+    own = Measure(coding, column.label, column.unit, entry.group or "", entry.direction, entry.weight or 1.0, precision)
+    reach = WILD * (coding.high - coding.low) or np.inf
+    return scaled_by(own, column.values.clip(coding.median - reach, coding.median + reach))
 
 
 class FirstTable(NamedTuple):
@@ -107,7 +99,7 @@ def read_first(settings: WideTable) -> FirstTable:
     if peers is not None and peers not in selected.describing:
         raise InputError(f"Column '{peers}' (--peers) is empty, or ignored by the dictionary.")
     values = np.column_stack([column.values for column in selected.features.columns])
-    measures = tuple(_measures(selected, entries, wide, ids))
+    measures = tuple(_measure(column, entries[column.name], wide, ids) for column in selected.features.columns)
     noise = read_noise(wide, selected.features.columns, measures, ids)
     rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing, noise)
     layout = Layout(join, measures, selected.describing, tuple(wide.columns), peers, settings.noun)

@@ -122,7 +122,9 @@ def organize(settings: OrganizeSettings) -> Atlas:
         tables |= checks
     with runtime.stage("place"):
         on_map = place(fitted_map, method, scored, runtime)
-        scores = score_table(field, prepared.rows, scored, standing, evidence.classes, learned.descriptors, on_map)
+        scores = score_table(
+            field, prepared.rows, prepared.rows, scored, standing, evidence.classes, learned.descriptors, on_map
+        )
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
             tables |= region_tables(population, method, scored, on_map, runtime)

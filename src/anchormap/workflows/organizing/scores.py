@@ -27,13 +27,14 @@ def _if_scored(scored: Scored, columns: Iterable[tuple[str, Array]]) -> dict[str
 def score_table(
     field: Field,
     rows: Rows,
+    counted: Rows,
     scored: Scored,
     standing: Standing,
     classes: Sequence[str],
     descriptors: Mapping[str, Scorer],
     on_map: Placement | None,
 ) -> pd.DataFrame:
-    """`scores`. A row that reports nothing that counts has no score."""
+    """`scores`. The `counted` rows also have the values that were carried forward."""
     table, method = field.table, field.method
     columns: dict[str, Any] = _if_scored(scored, [("score", scored.score)]) | own_ranks(scored, standing)
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
@@ -50,7 +51,9 @@ def score_table(
         chances = class_chances(scored.unbounded, scored.assessment, method.linear.judgement, len(classes))
         each = ((f"p_{name}", own) for name, own in zip(classes, chances.T, strict=True))
         columns |= _if_scored(scored, [("class", np.array(classes, object)[chances.argmax(axis=1)]), *each])
-    further = {name: own.bounded(own.assess(scored.z, rows.noise).score) for name, own in descriptors.items()}
+    further = {
+        name: own.bounded(own.assess(own.reported(counted), counted.noise).score) for name, own in descriptors.items()
+    }
     columns |= _if_scored(scored, (further | (on_map.descriptors if on_map else {})).items())
     against = field.columns(rows, scored, standing)
     columns |= {name: own for name, own in against.items() if rows is not table.rows or name not in FIELD_RANKS}

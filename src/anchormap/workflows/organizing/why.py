@@ -17,7 +17,7 @@ from anchormap.ratings.field import Field
 from anchormap.ratings.flags import row_flags
 from anchormap.ratings.method import Method, Scored
 from anchormap.ratings.notes import score_notes
-from anchormap.ratings.preparation import Measure, own_units, standardise
+from anchormap.ratings.preparation import Measure, own_units
 from anchormap.ratings.sampling_error import read_noise
 from anchormap.ratings.table import PreparedTable, Rows, measure_columns, peer_groups
 from anchormap.ratings.weights import group_weights
@@ -66,7 +66,7 @@ def _attributions(method: Method, row: Rows) -> pd.DataFrame:
 
 def _peer_table(field: Field, row: Rows, peers: Sequence[Vector]) -> pd.DataFrame:
     measures, everyone = field.table.layout.measures, field.table.rows.values
-    z = standardise(row.values, measures)
+    z = field.method.linear.reported(row)
     fills = own_units(field.method.fills(z, field.method.linear.assess(z, row.noise))[0], measures)
     fills = np.where(np.isnan(z), fills.clip(np.nanmin(everyone, axis=0), np.nanmax(everyone, axis=0)), np.nan)
     lines = [

@@ -102,7 +102,7 @@ def coverage_notices(rows: Rows, core: Indices, noun: str) -> list[Notice]:
 def spread_notices(usual: Sequence[Measure], whole: Sequence[Measure]) -> list[Notice]:
     """`whole` has every value in each measure's deviation."""
     pairs = ((own.name, own.coding.scale, every.coding.scale) for own, every in zip(usual, whole, strict=True))
-    each = (f"'{name}' ({every:.3g}, for {own:.3g} without them)" for name, own, every in pairs if own != every)
+    each = (f"'{name}' ({every:.3g}, or {own:.3g} with those damped)" for name, own, every in pairs if own != every)
     message = (
         f"A few extreme values set the standard deviation of {listing(each, most=4, quote=False)}, so other rows "
         "differ less there. If they are errors, correct them or give the dictionary's `low` and `high`."
