@@ -90,11 +90,22 @@ def test_the_later_time_stands_and_otherwise_the_later_argument(times, deck, rat
             assert "revised" in [notice.code for notice in deck_ratings(start, given, Reading()).notices]
 
 
-def test_two_files_without_names_are_two_raters_however_alike(deck, ratings, revised, tmp_path):
+def test_two_files_without_names_are_two_raters_and_if_much_alike_refused(deck, ratings, revised, other, tmp_path):
     (tmp_path / "b").mkdir()
     for name in ("y.csv", "b/x.csv"):
-        both = standing(hand_in(deck, [file(tmp_path / "x.csv", ratings), file(tmp_path / name, revised)]))
-        assert sorted(both.values()) == sorted([list(ratings["rating"]), list(revised["rating"])])
+        both = standing(hand_in(deck, [file(tmp_path / "x.csv", ratings), file(tmp_path / name, other)]))
+        assert sorted(both.values()) == sorted([list(ratings["rating"]), list(other["rating"])])
+        for alike in (revised, revised.head(1)):
+            with pytest.raises(am.InputError, match="differs on few cards"):
+                hand_in(deck, [tmp_path / "x.csv", file(tmp_path / name, alike)])
+
+
+@pytest.mark.parametrize(("name", "raters"), [("A", ["A"]), ("B", ["A", "B"])])
+def test_names_settle_whose_two_like_files_are(name, raters, deck, ratings, revised, tmp_path):
+    stored = hand_in(deck, file(tmp_path / "x.csv", ratings))
+    files = [file(tmp_path / "x.csv", ratings.assign(rater="A")), file(tmp_path / "y.csv", revised.assign(rater=name))]
+    found = standing(hand_in(stored, files))
+    assert (list(found), found[name]) == (raters, list(revised["rating"]))
 
 
 def test_a_copy_without_a_name_is_not_a_second_rater(deck, ratings, tmp_path):

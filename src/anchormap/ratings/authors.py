@@ -11,17 +11,8 @@ from anchormap.messages import InputError, listing
 from anchormap.ratings.answers import FRAME, SOLE_RATER, STORED
 
 MOST_REVISED = 0.25
-"""The share of a rater's ratings that a file of the same name may change. Everybody's workbook is called cards.xlsx,
-and a second expert differs on more cards than that."""
-
-
-def _is_theirs(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
-    """Whether lines without a name go on from a rater's: they change no rating, or are a new version of their file."""
-    said, given = (lines.groupby("card")["rating"].last() for lines in (theirs, own))
-    shared = said.index.intersection(given.index)
-    if theirs["is_named"].any() and len(shared) < len(given):
-        return False
-    return bool((said[shared] != given[shared]).sum() <= MOST_REVISED * len(said) * _is_namesake(own, theirs))
+"""The share of a rater's ratings that a revision may change. Everybody's workbook is called cards.xlsx, and a second
+expert differs on more cards than that."""
 
 
 def _is_namesake(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
@@ -31,12 +22,24 @@ def _is_namesake(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
 
 
 def _author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """The rater whose these lines can be. Of several, it is one who has rated some of the same cards."""
-    raters = {str(name): lines for name, lines in known.groupby("rater")}
-    fitting = [name for name, lines in raters.items() if _is_theirs(own, lines)]
-    if len(fitting) > 1:
-        fitting = [name for name in fitting if own["card"].isin(raters[name]["card"]).any()]
-    return fitting[0] if fitting else None
+    """The rater whose unnamed lines these are: they change no rating, or are a new version of that rater's file."""
+    given, sure, possible, alike = own.groupby("card")["rating"].last(), [], [], []
+    for name, theirs in known.groupby("rater"):
+        said, is_namesake = theirs.groupby("card")["rating"].last(), _is_namesake(own, theirs)
+        shared = said.index.intersection(given.index)
+        changed = (said[shared] != given[shared]).sum()
+        if changed > MOST_REVISED * len(said) or (theirs["is_named"].any() and len(shared) < len(given)):
+            continue
+        if is_namesake or not changed:
+            (sure if is_namesake or len(shared) else possible).append(str(name))
+        elif len(shared) in (len(given), len(said)):
+            alike.append(theirs["file"].iloc[-1] or name)
+    if alike and not sure and own["source"].iloc[0] != STORED:
+        raise InputError(
+            f"{own['file'].iloc[0]} names no rater, and differs on few cards from {alike[0]}. Hand in both with a "
+            "`rater` column: the same name if one revises the other, and two names if they are two people's."
+        )
+    return sure[0] if sure else possible[0] if len(possible) == 1 else None
 
 
 def _stored_namesake(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
