@@ -21,6 +21,7 @@ from anchormap.tables.joining import Join, join_tables
 from anchormap.tables.measures import select_measures
 from anchormap.tables.notes import row_notes
 from anchormap.tables.rereading import reread_column
+from anchormap.tables.selection import chosen_rows
 from anchormap.tables.standards import unit_column
 
 SEEDS = range(20)
@@ -230,3 +231,11 @@ def test_a_standard_names_codes_and_a_word_in_a_name_does_not():
     assert [each.levels is None for each in columns(frame)] == [False, False, True, True]
     table = read_table(frame)
     assert select_measures(table, read_dictionary(None, table), drop=()).describing == ("SITEID", "race_concept_id")
+
+
+def test_a_condition_does_not_take_a_code_for_a_high_value():
+    frame = {"age": [999, 999, *ages(0)]}
+    with pytest.raises(InputError, match="--missing age=999"):
+        chosen_rows(read_table(frame), "age > 80")
+    assert len(chosen_rows(read_table(frame, Reading(missing=999)), "age > 80")) == (ages(0) > 80).sum()
+    assert len(chosen_rows(read_table(frame), "age != 999")) == 200

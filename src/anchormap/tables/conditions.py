@@ -16,6 +16,7 @@ from anchormap.files.units import unit_key
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, listing, shorten
 from anchormap.tables.columns import Column, by_level
+from anchormap.tables.questions import ask
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|[<>=≤≥≠()]|[^\s<>=!≤≥≠()"'`][^\s<>=!≤≥≠()]*)""")
 _ORDERS = {"<": operator.lt, "<=": operator.le, "≤": operator.le}
@@ -55,6 +56,8 @@ def _number(column: Column, value: str) -> float:
 
 def _compare(column: Column, sign: str, value: str) -> Vector:
     if column.levels is None:
+        # A code would pass for a high or a low value. `age != 999` is right either way.
+        ask([column] if sign in _ORDERS else [])
         value = value if re.fullmatch(r"[-\d.]+", value) else column.code(value)
         holds = _COMPARISONS[sign](column.values, _number(column, value))
     elif sign in _ORDERS:
