@@ -57,6 +57,13 @@ def test_shuffling_answers_that_have_ids_changes_nothing(kind, tmp_path):
             assert embedding(saved(answers, kind, tmp_path), table_of(ids[rows])) == pytest.approx(VALUES[rows])
 
 
+def test_a_few_lines_are_joined_too():
+    answers = pd.DataFrame(VALUES[:3]).assign(who=IDS["numbers"][:3])[::-1].reset_index(drop=True)
+    assert embedding(answers, table_of(IDS["numbers"][:3])) == pytest.approx(VALUES[:3])
+    curves = am.from_arrays(curves=pd.DataFrame({1: [1.0], 2: [0.5]})).outputs(table_of([1])).curves
+    assert curves.values.tolist() == [[1, 0.5]]
+
+
 def test_every_kind_of_answer_is_joined():
     ids, net = IDS["text"], torch.nn.Linear(3, 1)
     frame, table = pd.DataFrame(VALUES, ids, ["a", "b", "c"]).sample(frac=1, random_state=0), table_of(ids)

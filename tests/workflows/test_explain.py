@@ -93,14 +93,14 @@ def test_curves_give_what_log_risk_and_baseline_give(embedded):
         pd.testing.assert_frame_equal(first.tables["outcomes"], other.tables["outcomes"])
 
 
-def test_ids_in_an_embeddings_file_are_checked_and_are_no_dimension(embedded, tmp_path):
+def test_ids_in_an_embeddings_file_are_joined_and_are_no_dimension(embedded, tmp_path):
     table, path = embedded.assign(patient_id=1000 + embedded.index), tmp_path / "embedding.csv"
     answers = table.filter(regex="patient_id|emb_")
     answers.to_csv(path, index=False)
-    assert explain_ready(table, model=am.from_arrays(path), clusters=2).summary["embedding_width"] == 4
+    result = explain_ready(table, model=am.from_arrays(path), clusters=2)
+    assert result.summary["embedding_width"] == 4
     answers[::-1].to_csv(path, index=False)
-    with pytest.raises(am.InputError, match="differ on 'patient_id' in rows 1, 2"):
-        explain_ready(table, model=am.from_arrays(path))
+    assert explain_ready(table, model=am.from_arrays(path), clusters=2).rows.equals(result.rows)
 
 
 def test_rotating_the_embedding_and_shuffling_the_rows_changes_nothing(embedded):

@@ -21,6 +21,8 @@ from anchormap.tables.ids import locate_ids
 
 Labels = Mapping[str, Array]
 INDEX = "the index"
+# Fewer values than this may all differ by chance, and be no ids.
+TELLING_LINES = 10
 
 
 def is_named_as_id(name: str, table: Table) -> bool:
@@ -115,7 +117,8 @@ def _by_order(labels: Labels, keys: Labels, size: int, table: Table, what: str) 
     for name, own in labels.items():
         if (numbers := _line_numbers(name, own)) is None:
             is_foreign = pd.isna(pd.to_numeric(own, errors="coerce")).all() or not (name == INDEX or is_row_names(name))
-            if is_foreign and table.id_column and (is_named_as_id(name, table) or len(set(own)) == size):
+            is_telling = is_named_as_id(name, table) or len(set(own)) == size >= TELLING_LINES
+            if is_foreign and is_telling and table.id_column:
                 raise InputError(
                     f"{what} has labels that {table.name} lacks, such as '{own[0]}'. {way_out} give it the ids of "
                     f"column '{table.id_column}'."
@@ -152,7 +155,7 @@ def lines_of(labels: Labels, size: int, table: Table, what: str) -> tuple[Indice
                 f"{what} fits {table.name} in two ways: by '{best.name}' as '{best.column}', and by '{other.name}' "
                 f"as '{other.column}'. Keep one column of ids, under the name that the table has for it."
             )
-    return best.lines, {each.name for each in readings}
+    return best.lines, {each.name for each in (readings if size >= TELLING_LINES else [best])}
 
 
 def rows_of(values: Any, table: Table, what: str) -> Indices:

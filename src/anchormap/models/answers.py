@@ -18,9 +18,6 @@ from anchormap.models.alignment import index_labels, is_named_as_id, lines_of
 from anchormap.settings import Source
 from anchormap.tables.columns import number_column
 
-# Fewer whole numbers than this may all differ by chance, and be no ids.
-TELLING_LINES = 10
-
 
 def as_array(values: Any) -> Array:
     """Also of a tensor on any device. numpy has no bfloat16, so short floats become single ones."""
@@ -86,16 +83,19 @@ class Answers:
     left_out: tuple[str, ...] = ()
 
 
-def _may_be_ids(values: Vector) -> bool:
-    is_whole = len(values) >= TELLING_LINES and (values == np.round(values)).all()
-    return bool(np.isnan(values).mean() > 0.5 or (is_whole and len(np.unique(values)) == len(values)))
+def _doubted(numbers: dict[str, Vector]) -> list[str]:
+    """The columns that may be ids by their values: words, and whole numbers that all differ and are no chances."""
+    whole = [name for name, own in numbers.items() if not (own % 1 > 0).any() and not np.isin(own, (0, 1)).all()]
+    distinct = [name for name in whole if np.isnan(numbers[name]).any() or pd.Index(numbers[name]).is_unique]
+    return distinct if len(numbers) > 1 else []
 
 
 def _joined(own: Table, table: Table, wanted: tuple[str, ...]) -> Answers:
     """Ids and words are no answers. Nor are copies of the table's columns, unless there is nothing else."""
     numbers = {name: numbers_of(own, name) for name in own.columns}
-    ids = {*own.columns} - {*own.named} | {n for n in own.named if is_named_as_id(n, table) and not is_row_names(n)}
-    doubted = [name for name in own.named if name not in wanted and len(own.named) > 1 and _may_be_ids(numbers[name])]
+    ids = {name for name in own.named if is_named_as_id(name, table) and not is_row_names(name)}
+    ids |= set(own.columns) - set(own.named)
+    doubted = set(_doubted({name: numbers[name] for name in own.named})) - set(wanted)
     labels = {name: own.text(name) for name in own.columns if name in ids or name in doubted}
     labels = {name: cells for name, cells in labels.items() if pd.notna(cells).any()}
     indexed = {} if own.index is None else index_labels(own.index)
@@ -105,7 +105,7 @@ def _joined(own: Table, table: Table, wanted: tuple[str, ...]) -> Answers:
     def is_other(name: str) -> bool:
         values, column = numbers[name][lines], table.match(name)
         is_copy = column is not None and np.allclose(values, numbers_of(table, column), 1e-6, 0, equal_nan=True)
-        return is_copy or bool(np.isnan(numbers[name]).all())
+        return is_copy or bool(np.isnan(numbers[name]).all() and name in labels)
 
     kept = [name for name in names if not is_other(name)] or names
     kept = list(wanted) if wanted and set(wanted) <= set(names) else kept

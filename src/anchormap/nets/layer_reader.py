@@ -102,7 +102,7 @@ def _gives(values: Array, prediction: Array) -> bool:
     slack = 1e-5 * np.abs(prediction).max()
     for linked in (values, softmax(values, axis=1), expit(values).cumprod(axis=1), expit(-values).cumprod(axis=1)):
         steps = np.diff(np.take_along_axis(prediction, linked.argsort(axis=0), axis=0), axis=0)
-        is_told = np.ptp(linked, axis=0).all() or np.array_equal(linked, prediction)
+        is_told = np.ptp(linked, axis=0).all() or not np.ptp(prediction, axis=0).any()
         if is_told and ((steps >= -slack).all(axis=0) | (steps <= slack).all(axis=0)).all():
             return True
     return False
