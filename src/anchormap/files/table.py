@@ -131,9 +131,10 @@ class Table:
     def _codes(self) -> dict[str | None, list[str]]:
         codes: dict[str | None, list[str]] = {}
         for text in self.missing:
-            name, sign, code = text.rpartition("=")
-            column = self.match(name) if sign else None
-            codes.setdefault(column, []).append((text if column is None else code).strip())
+            # Both a name and a code, such as `<=5`, may hold the sign.
+            parts = ((self.match(text[: sign.start()]), text[sign.end() :]) for sign in re.finditer("=", text))
+            column, code = next((pair for pair in parts if pair[0] is not None), (None, text))
+            codes.setdefault(column, []).append(code.strip())
         return codes
 
     def codes(self, name: str) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A cohort's features as one block, which can be saved; and a paper's Table 1 of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,27 @@ MOST_DESCRIBED = 200
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """`values` is (rows, columns), each as in a `Column`."""
+    """`values` is (rows, columns), each as in a `Column`. `missing` has the codes for a gap of those with any."""
 
     names: tuple[str, ...]
     levels: tuple[tuple[str, ...] | None, ...]
     values: Matrix
+    missing: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Sequence[Column], rows: int) -> "FeatureRows":
         values = np.array([column.values for column in columns]).reshape(-1, rows).T
-        return cls(tuple(column.name for column in columns), tuple(column.levels for column in columns), values)
+        missing = {column.name: column.missing for column in columns if column.missing}
+        return cls(tuple(each.name for each in columns), tuple(each.levels for each in columns), values, missing)
+
+    @property
+    def codes(self) -> list[str]:
+        """The codes for a gap, as `--missing` would give them."""
+        return [f"{name}={code}" for name, own in self.missing.items() for code in own]
 
     def columns(self, rows: Indices | slice = slice(None)) -> list[Column]:
         own = zip(self.names, self.values[rows].T, self.levels, strict=True)
-        return [Column(name, name, values, levels) for name, values, levels in own]
+        return [Column(name, name, values, levels, missing=self.missing.get(name, ())) for name, values, levels in own]
 
 
 def as_frame(columns: Sequence[Column], rows: Indices | slice = slice(None)) -> pd.DataFrame:
