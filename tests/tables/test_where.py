@@ -26,6 +26,12 @@ def test_a_row_with_a_gap_meets_neither_a_condition_nor_its_opposite():
     assert list(chosen_rows(table, "not age > 50").text("id")) == ["c"]
 
 
+def test_a_value_that_the_dictionary_makes_a_gap_is_not_chosen(embedded):
+    table = embedded.assign(age=embedded["age"].mask(embedded.index < 30, 400))
+    chosen = explain_ready(table, where="age >= 60", dictionary={"column": ["age"], "high": [120]})
+    assert chosen.summary["rows"]["total"] == (embedded["age"][30:] >= 60).sum()
+
+
 def test_paths_still_start_from_their_own_files_folder(tmp_path):
     for name, sites in (("first", "AAB"), ("second", "BAB")):
         (tmp_path / name).mkdir()

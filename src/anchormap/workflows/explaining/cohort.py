@@ -104,7 +104,9 @@ def _read(settings: CohortSettings) -> tuple[Table, int]:
     """The chosen rows of the table, with those of --test below them, and how many are the table's own."""
     table = read_table(settings.table, settings)
     tests = [] if settings.test is None else [read_table(settings.test, settings, name="The test table")]
-    chosen = chosen_rows(stack([table, *tests]), settings.where)
+    whole = stack([table, *tests])
+    codes = () if settings.where is None else read_dictionary(settings.dictionary, whole).codes
+    chosen = chosen_rows(whole.declaring(codes), settings.where)
     return chosen, len(table) if chosen.source is None else int((chosen.source[0] < len(table)).sum())
 
 
