@@ -86,6 +86,7 @@ def test_a_value_further_out_never_scores_as_milder(result, model, name, values)
     moved = pd.concat([table.assign(**{name: value}) for value in values])
     risks = result.apply(moved, same_units=True, **model)["log_risk"].to_numpy().reshape(len(values), -1)
     assert (np.diff(risks, axis=0) > -1e-5).all()
+    assert risks[-1] == pytest.approx(risks[-3], abs=1e-5)
     assert (risks[-1] - risks[0]).mean() > 0.5
 
 
