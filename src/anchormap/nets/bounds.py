@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.arrays import Indices, Vector
 from anchormap.models.patients import Patients
 from anchormap.people import inner_range
-from anchormap.tables.encoding import CLIP, Coding, input_slices
+from anchormap.tables.encoding import Coding
 
 Bounds = dict[str, tuple[float, float]]
 
@@ -28,13 +28,3 @@ def net_bounds(patients: Patients, codings: Sequence[Coding], rows: Indices, per
     numbers, person = (each for each in codings if each.levels is None), None if person is None else person[rows]
     found = {each.name: counted_range(patients.columns[each.name].values[rows], each, person) for each in numbers}
     return {name: (low, high) for name, (low, high) in found.items() if low < high}
-
-
-def hold(inputs: Matrix, codings: Sequence[Coding], bounds: Bounds) -> Matrix:
-    """A net's inputs, held in place."""
-    ends = np.outer([-CLIP, CLIP], np.ones(inputs.shape[1]))
-    for coding, own in zip(codings, input_slices(codings).values(), strict=True):
-        if coding.name in bounds:
-            ends[:, own.start] = (np.array(bounds[coding.name]) - coding.mean) / coding.scale
-    low, high = np.clip(ends, -CLIP, CLIP).astype(inputs.dtype)
-    return np.clip(inputs, low, high, out=inputs)

@@ -2,13 +2,15 @@
 mark gaps stay."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from anchormap.arrays import Indices, Matrix, chunks, thinned
-from anchormap.models.patients import Patients
-from anchormap.nets.bounds import Bounds, hold
+from anchormap.models.patients import Coder, Patients
+from anchormap.nets.bounds import Bounds
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, encode, input_slices
 from anchormap.tables.filler import Filler, column_starts, learn_filler
@@ -45,11 +47,16 @@ def net_filler(patients: Patients, codings: tuple[Coding, ...], rows: Indices) -
     return learn_filler(codings, _values(codings, _with_gaps(codings, columns)))
 
 
+def _held(code: Coder, bounds: Bounds, codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    pairs = zip(columns, (bounds.get(coding.name) for coding in codings), strict=True)
+    return code(codings, [replace(own, values=own.values.clip(*ends)) if ends else own for own, ends in pairs])
+
+
 def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler | None, bounds: Bounds) -> Matrix:
     """Gaps are filled after the rows are fetched, so that a hybrid of two rows is filled from its own values."""
+    inputs = patients.matrix(codings, partial(_held, encode if filler is None else _with_gaps, bounds))
     if filler is None:
-        return hold(patients.matrix(codings, encode), codings, bounds)
-    inputs = hold(patients.matrix(codings, _with_gaps), codings, bounds)
+        return inputs
     places = list(zip(codings, input_slices(codings).values(), pairwise(column_starts(codings)), strict=True))
     for part in chunks(len(inputs), width=4 * inputs.shape[1]):
         values = _values(codings, inputs[part])
@@ -57,6 +64,7 @@ def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler 
         for gaps, (coding, own, (start, stop)) in zip(np.isnan(values).T, places, strict=True):
             fills = expected[gaps, start:stop]
             if coding.levels is None:
-                fills = (fills - coding.mean) / coding.scale
+                fills = fills.clip(*bounds.get(coding.name, (-np.inf, np.inf)))
+                fills = np.clip((fills - coding.mean) / coding.scale, -CLIP, CLIP)
             inputs[part][gaps, own.start : own.start + stop - start] = fills
-    return hold(inputs, codings, bounds)
+    return inputs

@@ -91,13 +91,12 @@ def fit_cox(
     outcome: Outcome,
     *,
     ridge: Vector | float = 0.0,
-    start: Vector | None = None,
     tolerance: float = 1e-7,
     ties: type[Likelihood] = Likelihood,
 ) -> CoxFit:
     """Newton's method on the log partial likelihood, less half of `ridge` times each coefficient's square."""
     x, ridge = x - x.mean(axis=0), np.broadcast_to(ridge, x.shape[1])
-    beta = np.zeros(x.shape[1]) if start is None else start
+    beta = np.zeros(x.shape[1])
     invert = np.linalg.inv if (ridge > 0).all() else partial(np.linalg.pinv, hermitian=True)
     now, is_finite = ties(x @ beta, outcome), False
     for _ in range(NEWTON_STEPS):
