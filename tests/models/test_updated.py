@@ -26,10 +26,10 @@ def test_the_slope_and_baselines_equal_survival_with_periods_entry_weights_and_s
     expected = r(
         f"""d$id <- seq_len(nrow(d)); e <- survSplit(Surv(entry, time, event) ~ ., d, cut = 5, episode = "p")
         e$lp <- e$x * c(1, 0.3)[e$p]
-        fit <- coxph(Surv(entry, time, event) ~ lp + strata(s), e, weights = w, cluster = id, ties = "breslow")
+        fit <- coxph(Surv(entry, time, event) ~ lp + strata(s), e, weights = w, cluster = id, ties = "efron")
         b <- 1 + (coef(fit) - 1) * {SLOPE_SPREAD**2} / ({SLOPE_SPREAD**2} + fit$var[1])
         e <- e[e$s == 1, ]
-        held <- coxph(Surv(entry, time, event) ~ lp, e, weights = w, ties = "breslow", init = b, iter.max = 0)
+        held <- coxph(Surv(entry, time, event) ~ lp, e, weights = w, ties = "efron", init = b, iter.max = 0)
         h <- -log(summary(survfit(held, data.frame(lp = 0), se.fit = FALSE), times = c(5, 12))$surv)
         cat(coef(fit), b, exp(-sum(diff(c(0, h)) * exp(b * d$x[2] * c(1, 0.3)))))""",
         frame,

@@ -79,8 +79,8 @@ def test_a_new_centre_and_a_missing_cause_get_what_needs_no_baseline():
     assert "observed_expected" in set(result.validate(new).performance["measure"])
 
 
-def test_the_leading_inputs_are_those_of_the_prediction_and_not_of_the_anchors(embedded):
+def test_columns_go_with_the_prediction_and_not_with_the_anchors(embedded):
     table = embedded.assign(log_risk=embedded["age"] / 10 + 0.7 * (embedded["cancer"] == "metastatic"))
-    assert explain_ready(table, clusters=2).summary["leading_inputs"] == ["age", "cancer"]
+    assert sorted(explain_ready(table, clusters=2).summary["goes_with"][:2]) == ["age", "cancer"]
     shuffled = table.assign(log_risk=pd.Series(np.random.default_rng(0).permutation(table["age"])))
-    assert explain_ready(shuffled, clusters=2).summary["leading_inputs"] == []
+    assert explain_ready(shuffled, clusters=2).summary["goes_with"] == []

@@ -12,7 +12,7 @@ from anchormap.arrays import Indices, Matrix, chunks, thinned
 from anchormap.models.patients import Coder, Patients
 from anchormap.nets.bounds import Bounds
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import Coding, encode, input_slices
+from anchormap.tables.encoding import CLIP, Coding, encode, input_slices
 from anchormap.tables.filler import Filler, column_starts, learn_filler
 
 # A row costs the cube of its gaps, and every fold has a filler of its own. More rows would hardly move a fill.
