@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Vector
+from anchormap.arrays import Array, Indices, Mask, Vector
 from anchormap.files.table import Table
 from anchormap.histories.lines import HistoryFile
 from anchormap.messages import InputError, listing
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.shapes import chained_column
+from anchormap.survival.visits import chained_column, way_to_choose
 from anchormap.tables.columns import number_column
 
 
@@ -25,36 +25,69 @@ def start_column(table: Table, ids: Array, given: OutcomeColumns) -> str:
     return found
 
 
-def _ends(patient: Indices, time: Vector) -> tuple[Indices, Indices]:
-    """Each patient's first line and last."""
+def _ends(patient: Indices, time: Vector, among: Mask | bool = True) -> tuple[Indices, Indices]:
+    """Each patient's first line and last, or -1 if they have none `among` these. Lines without a time come last."""
     order = np.lexsort((time, patient))
-    order = order[patient[order] >= 0]
-    return order[np.diff(patient[order], prepend=-1) != 0], order[np.diff(patient[order], append=-1) != 0]
+    order = order[((patient >= 0) & among)[order]]
+    first, last = np.full((2, patient.max() + 1), -1)
+    for ends, is_end in ((first, np.diff(patient[order], prepend=-1)), (last, np.diff(patient[order], append=-1))):
+        ends[patient[order][is_end != 0]] = order[is_end != 0]
+    return first, last
 
 
-def patient_rows(rows: HistoryFile, ids: Array, given: OutcomeColumns) -> tuple[Table, Indices]:
-    """Each patient's first row with the outcome of their last, and which those first rows are."""
-    table, (first, last) = rows.file, _ends(rows.patient, rows.time)
-    if lost := list(np.delete(ids, rows.patient[first])):
-        raise InputError(f"No row of {listing(lost, most=3)} has a time in '{rows.columns.time}'. Give each one.")
-    outcome = [found for name in (given.time, given.event) if (found := table.match(name or ""))]
-    if len(outcome) == 2:
-        stops, codes = (table.text(name) for name in outcome)
-        is_earlier = (rows.patient >= 0) & (stops != stops[last][rows.patient]) & pd.notna(codes)
-        if len(said := pd.unique(codes[is_earlier])) > 1:
-            raise InputError(
-                f"Before patients' last rows, '{outcome[1]}' holds {listing(said, most=3)}. Follow-up ends with the "
-                "first event, so remove each patient's rows after it."
-            )
-    ended = {name: table.columns[name].take(last) for name in outcome}
-    return replace(own := table.take(first), columns=own.columns | ended, index=None), first
+def _require_one_outcome(rows: HistoryFile, patient: Indices, last: Indices, given: OutcomeColumns) -> None:
+    table, (time, event) = rows.file, (rows.file.find(name or "", "--time") for name in (given.time, given.event))
+    stops, codes = table.text(time), table.text(event)
+    lines = (
+        pd.DataFrame({"patient": patient, "moment": rows.time, "stop": stops}).dropna(subset="stop").drop_duplicates()
+    )
+    if len(rivals := lines[lines.duplicated(["patient", "moment"], keep=False)]):
+        moment = rivals.groupby(["patient", "moment"], dropna=False).ngroup().to_numpy()
+        way_out = way_to_choose(table.take(rivals.index.to_numpy()), moment, given)
+        raise InputError(f"Rows of one patient and moment differ in '{time}', as with several endpoints. {way_out}")
+    is_earlier = (stops != stops[last][patient]) & pd.notna(stops) & pd.notna(codes)
+    if len(said := pd.unique(codes[is_earlier])) > 1:
+        raise InputError(
+            f"Before patients' last rows, '{event}' holds {listing(said, most=3)}. Follow-up ends with the "
+            "first event, so remove each patient's rows after it."
+        )
 
 
-def fixed_columns(rows: HistoryFile, until: float) -> list[str]:
-    """Those in which no patient has two values by then."""
+def patient_rows(rows: HistoryFile, patient: Indices, given: OutcomeColumns) -> tuple[Table, Indices]:
+    """Each patient's first row with the outcome of the last that has one, and which those first rows are.
+
+    A form that is filled in once, as in REDCap, has no time. If it opens a patient's rows, it fills the first's gaps.
+    """
+    table, first = rows.file, _ends(patient, rows.time)[0]
+    opening = np.unique(patient, return_index=True)[1]
+    opening = np.where(np.isnan(rows.time[opening]), opening, first)
+    columns = {name: cells.take(first).fill_null(cells.take(opening)) for name, cells in table.columns.items()}
+    if outcome := [found for name in (given.time, given.event) if (found := table.match(name or ""))]:
+        last = _ends(patient, rows.time, np.any([pd.notna(table.text(name)) for name in outcome], axis=0))[1]
+        last = np.where(last < 0, first, last)
+        columns |= {name: table.columns[name].take(last) for name in outcome}
+        if len(outcome) == 2:
+            _require_one_outcome(rows, patient, last, given)
+    return replace(table, columns=columns, index=None), first
+
+
+def absences(rows: HistoryFile, given: OutcomeColumns) -> pd.DataFrame:
+    """Each `patient`'s spans `since` one start-stop row ended and `until` the next began."""
+    name = None if given.start else rows.file.match(given.time or "")
+    stops = np.nan if name is None else number_column(rows.file, name).values
+    lines = pd.DataFrame({"patient": rows.patient, "start": rows.time, "since": stops}).query("patient >= 0")
+    lines = lines.sort_values(["patient", "start"])
+    lines["until"] = lines.groupby("patient")["start"].shift(-1)
+    # The time of a visit itself, in place of a stop, leaves no span.
+    is_away = (lines["start"] < lines["since"]) & (lines["since"] < lines["until"])
+    return lines[is_away & ~np.isclose(lines["since"], lines["until"], rtol=1e-9)]
+
+
+def fixed_columns(rows: HistoryFile, patients: Table, until: float) -> list[str]:
+    """Those in which no row by then has another value than the one that its patient began with."""
     seen = np.flatnonzero((rows.patient >= 0) & (rows.time <= until))
-    frame = pd.DataFrame({name: rows.file.text(name)[seen] for name in rows.file.named})
-    return [name for name, most in frame.groupby(rows.patient[seen]).nunique(dropna=False).max().items() if most <= 1]
+    pairs = ((name, rows.file.text(name)[seen], patients.text(name)[rows.patient[seen]]) for name in rows.file.named)
+    return [name for name, own, first in pairs if (pd.isna(own) | (own == first)).all()]
 
 
 def future_columns(rows: HistoryFile, outcome: Outcome, besides: Collection[str]) -> list[str]:
@@ -63,6 +96,7 @@ def future_columns(rows: HistoryFile, outcome: Outcome, besides: Collection[str]
     if rows.columns.long or (stop := chained_column(own, rows.time, rows.patient, is_start=False)) is None:
         return []
     last = _ends(rows.patient, rows.time)[1]
+    last = last[last >= 0]
     event, found = outcome.event[rows.patient[last]], [stop]
     for name in own.columns:
         counts = pd.crosstab(own.text(name)[last].astype(str), event)

@@ -97,9 +97,10 @@ class History:
         real = (*own.real, *made)
         return replace(own, columns=own.columns | made, index=None, real=real, without=(*without, *lacking))
 
-    def outcome(self, whole: Outcome, table: Table, places: Places) -> Outcome:
-        """That of the rows of such a `table`, from their landmarks on. All are under observation by then."""
+    def outcome(self, whole: Outcome, table: Table, places: Places, seen_until: Vector) -> Outcome:
+        """That of the rows of such a `table`, from their landmarks on, for as long as they were under observation."""
         own, repeats = whole.take(places.patient), repeated_people(places.patient)
+        own = replace(own.without(own.time > seen_until), time=np.minimum(own.time, seen_until))
         name = self.stratum_column if len(self.landmarks) > 1 and table.match(str(self.stratum_column)) else None
         codes = own.stratum if name is None else read_strata(table, name).values
         stratum = None if codes is None or np.ptp(codes) == 0 else np.unique(codes, return_inverse=True)[1]

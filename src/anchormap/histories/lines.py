@@ -10,12 +10,13 @@ import pyarrow as pa
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask, Vector, name_rows
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import Table, as_text, coded_texts, is_date, name_key
+from anchormap.files.table import Table, as_text, coded_texts, is_date, measure_key
 from anchormap.files.units import unit_key
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.dates import clock_times, read_dates, time_numbers
 from anchormap.tables.ids import locate_ids
+from anchormap.tables.standards import unit_column
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,25 @@ class Lines:
         return Lines(self.patient[lines], self.time[lines], self.cells.take(np.flatnonzero(lines)))
 
 
-def _patients(file: Table, name: str, ids: Array, table: str, *, may_have_others: bool) -> Indices:
-    """Each line's patient. Others' lines are -1, unless they may be the missing ones of a patient without any."""
+def _patients(file: Table, name: str, ids: Array, table: str) -> tuple[Indices, list[Notice]]:
+    """Each line's patient, or -1. If most patients have no line, the other ids are likelier theirs in another form."""
     codes, texts = coded_texts(file.columns[name])
-    if (codes < 0).any():
-        raise InputError(f"Column '{name}' of {file.name} is empty in {name_rows(codes < 0)}. Each line needs an id.")
     places = locate_ids(own := np.array(texts, object), ids, file.name, table)
-    if (places < 0).any() and not (may_have_others and (places >= 0).sum() > len(ids) / 2):
+    patient, others, lacking = np.append(places, -1)[codes], own[places < 0], len(ids) - int((places >= 0).sum())
+    if patient.max(initial=-1) < 0 or (len(others) and lacking >= len(ids) / 2):
+        such = f" It has others, such as {listing(others, most=3)}." * bool(len(others))
         raise InputError(
-            f"{file.name} has {count(int((places < 0).sum()), 'id')} that {table} lacks, such as "
-            f"{listing(own[places < 0], most=3)}. Correct them, or remove their lines."
+            f"{file.name} has no line of {lacking:,} of the {len(ids):,} ids of {table}.{such} Correct them."
         )
-    return places[codes]
+    lost = {
+        f"of {count(len(others), 'id')} that {table} lacks": (patient < 0) & (codes >= 0),
+        "without an id": codes < 0,
+    }
+    if not (said := [f"{count(int(lines.sum()), 'line')} {whose}" for whose, lines in lost.items() if lines.any()]):
+        return patient, []
+    unseen = f" {count(lacking, 'patient')} of the table had no line." * bool(lacking)
+    such = f"The ids are {listing(others, most=3)}." * bool(len(others))
+    return patient, [Notice(Code.HISTORY, f"Left out of {file.name}: {listing(said, quote=False)}.{unseen}", such)]
 
 
 def _times(file: Table, name: str, table: Table, patient: Indices, given: HistoryColumns) -> Vector:
@@ -76,7 +84,9 @@ def _times(file: Table, name: str, table: Table, patient: Indices, given: Histor
     start, own = table.find(given.start, "--start"), f"{name} of {file.name}"
     both = replace(file, columns={start: table.columns[start], own: file.columns[name]})
     began, days = read_dates(both, (start, own), given.date_order)
-    return days + clock_times(file.columns[name]) - (began + clock_times(table.columns[start]))[patient]
+    hours = clock_times(file.columns[name]) - clock_times(table.columns[start])[patient]
+    # Round-off must not put a reading that was taken at the landmark after it.
+    return np.round(days - began[patient] + hours, 9)
 
 
 @dataclass(frozen=True)
@@ -90,23 +100,28 @@ class HistoryFile:
     notices: tuple[Notice, ...] = ()
 
     @classmethod
-    def of(cls, file: Table, table: Table, ids: Array, given: HistoryColumns, *, is_later: bool) -> "HistoryFile":
-        """A later table may be of a few of the history's patients."""
-        patient = _patients(file, file.find(given.id, "--id"), ids, table.name, may_have_others=is_later)
+    def of(cls, file: Table, table: Table, ids: Array, given: HistoryColumns) -> "HistoryFile":
+        patient, others = _patients(file, file.find(given.id, "--id"), ids, table.name)
         time = _times(file, name := file.find(given.time, "--history-time"), table, patient, given)
         lost = (patient >= 0) & ~np.isfinite(time)
         message = f"Left out {count(int(lost.sum()), 'line')} of {file.name} with no time in '{name}'."
-        notices = (*file.notices, *[Notice(Code.HISTORY, message)] * bool(lost.any()))
+        notices = (*file.notices, *others, *[Notice(Code.HISTORY, message)] * bool(lost.any()))
         return cls(file, given, np.where(lost, -1, patient), time, notices)
 
-    def _lines(self, name: str, source: str, rows: Indices, unit: str = "") -> Lines:
+    def _lines(self, name: str, source: str, rows: Indices, units: str | None) -> Lines:
+        """The cells of `source`, of which the column of `units` may name only one."""
         file = self.file
+        said = [] if units is None else as_text(file.as_labels(units).take(rows).unique().drop_null()).to_pylist()
+        # OMOP writes 0 for a unit that it has no concept of.
+        said = [unit for unit in said if level_key(unit) not in {*GAP_WORDS, "0"}]
+        if len(set(map(unit_key, said))) > 1:
+            raise InputError(f"{file.name} has '{name}' in {listing(said)} ('{units}'). Convert it to one unit.")
         cells = replace(
             file,
             columns={name: file.columns[source].take(pa.array(rows))},
             categories=frozenset({name} if source in file.categories else ()),
             labels={name: file.labels[source]} if source in file.labels else {},
-            units={name: unit or file.units.get(source, "")},
+            units={name: said[0] if said else file.units.get(source, "")},
             missing=(*file.codes(source), *file.missing),
         )
         return Lines(self.patient[rows], self.time[rows], cells)
@@ -115,35 +130,31 @@ class HistoryFile:
         file = self.file
         named, value = (file.find(each, "--long") for each in self.columns.long)
         codes, spellings = coded_texts(file.as_labels(named))
-        is_seen = is_seen & file.columns[value].is_valid().to_numpy(False)
-        if file.columns[value].null_count == len(file):
+        has_value = file.columns[value].is_valid().to_numpy(False)
+        if not has_value.any():
             raise InputError(f"Column '{value}' of {file.name} is empty. Name the column of values in --long.")
-        if (nameless := is_seen & (codes < 0)).any():
+        if (nameless := is_seen & has_value & (codes < 0)).any():
             raise InputError(f"Column '{named}' of {file.name} names no measure in {name_rows(nameless)}.")
-        # As in a category, a last period makes no other name.
-        keys = pd.factorize(np.array([name_key(each).removesuffix(".") for each in spellings], object))[0]
-        rows = np.flatnonzero(is_seen)
-        sizes, measure = np.bincount(codes[rows], minlength=len(keys)), keys.astype(np.int32)[codes[rows]]
+        keys = pd.factorize(np.array([measure_key(each) for each in spellings], object))[0]
+        sizes = np.bincount(codes[is_seen & (codes >= 0)], minlength=len(keys))
         limits.enforce(f"Column '{named}' of {file.name}", len(np.unique(keys[sizes > 0])), limits.MEASURES, "measures")
-        units = next((file.as_labels(found) for each in ("unit", "units") if (found := file.match(each))), None)
+        measure = keys.astype(np.int32)[codes[rows := np.flatnonzero(is_seen & has_value)]]
         for key in np.unique(keys[sizes > 0]):
             name = min((-sizes[at], spellings[at]) for at in np.flatnonzero(keys == key))[1]
-            own = rows[measure == key]
-            said = [] if units is None else as_text(units.take(own).unique().drop_null()).to_pylist()
-            said = [unit for unit in said if level_key(unit) not in GAP_WORDS]
-            if len(set(map(unit_key, said))) > 1:
-                raise InputError(f"{file.name} has '{name}' in {listing(said)}. Convert it to one unit.")
-            yield name, self._lines(name, value, own, *said[:1])
+            yield name, self._lines(name, value, rows[measure == key], unit_column(file, value))
 
     def measures(self, until: float, besides: Collection[str] = ()) -> dict[str, Lines]:
-        """By name. Nothing later than `until` is looked at, so it can't even sway how a cell is read."""
+        """By name. Nothing later than `until` is looked at, so it can't even sway how a cell is read. A measure
+        may have no line with a value."""
         file, is_seen = self.file, (self.patient >= 0) & (self.time <= until)
         if self.columns.long:
             return dict(sorted(self._long(is_seen), key=lambda pair: pair[0]))
         others = {file.match(each) for each in (self.columns.id, self.columns.time, *besides)}
+        units = {name: file.match(f"{name} unit") or file.match(f"{name} units") for name in file.named}
+        others |= set(units.values())
         names = sorted(name for name in file.named if name not in others and not is_date(file.columns[name]))
         limits.enforce(file.name, len(names), limits.MEASURES, "measures")
         rows = {name: np.flatnonzero(is_seen & file.columns[name].is_valid().to_numpy(False)) for name in names}
         # Columns that are filled together share one count, under the first's name, so a constant remark goes last.
         names.sort(key=lambda name: len(file.columns[name].take(rows[name]).unique()) == 1)
-        return {name: self._lines(name, name, rows[name]) for name in names if len(rows[name])}
+        return {name: self._lines(name, name, rows[name], units[name]) for name in names}

@@ -1,4 +1,4 @@
-"""What is learned of one measure: its type, the readings that are possible, and the summaries worth making."""
+"""What is learned of one measure: its type, the range of its usual readings, and the summaries worth making."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +7,26 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Mask, Vector
-from anchormap.files.table import is_among
 from anchormap.histories.lines import Lines
 from anchormap.histories.readings import OF_CATEGORIES, OF_FLAGS, OF_NUMBERS, SHARE, Readings, Summaries, summary_name
 from anchormap.messages import FEW_ROWS
-from anchormap.tables.columns import Column
+from anchormap.people import count_people
+from anchormap.tables.columns import Column, pool_rare
+from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.encoding import Coding, commonest_first, learn_coding
+from anchormap.tables.features import Unusable, declared_column, why_unusable
+from anchormap.tables.questions import ask
 from anchormap.tables.rereading import reread_column
+from anchormap.tables.standards import Standard
 
-# A reading is impossible if it lies this many times as far from the median as the 5th or the 95th percentile does.
-# For a normal measure that is eight standard deviations.
-TAIL, REACH = 0.05, 5
+# A reading is wild if it lies this many times the width of the central 90% beyond them. For a normal measure that is
+# eight standard deviations from the mean.
+TAIL, REACH = 0.05, 2
 # Doses, grades and flags may lie any distance apart.
 LEAST_DISTINCT = 10
+# Among so many lines, a measure repeats a value or steps back.
+LEAST_NUMBERED = 20
+SUMS = ("mean", "recent", "rise", "spread")
 ALIKE, MOST_SHARES = 0.97, 6
 # A tenth of the usual sum of squares hardly shrinks a usual patient's slope.
 DAMPING = 0.1
@@ -27,7 +34,7 @@ DAMPING = 0.1
 
 @dataclass(frozen=True)
 class Tracked:
-    """A measure, read by its `coding`. Numbers outside `low` and `high` are impossible. `kinds` are its summaries,
+    """A measure, read by its `coding`. Numbers outside `low` and `high` are wild. `kinds` are its summaries,
     and a `share` of the patients have a reading by the first landmark."""
 
     coding: Coding
@@ -45,58 +52,91 @@ class Tracked:
     def is_category(self, kind: str) -> bool:
         return self.coding.levels is not None and kind in ("last", "first")
 
+    def is_wild(self, values: Vector) -> Mask:
+        return (values < self.low) | (values > self.high)
+
+    def damped(self, values: Vector) -> Vector:
+        """Past a bound, a value counts by the logarithm of its excess. It keeps its order, and swamps no sum."""
+        damped, wild = values.copy(), self.is_wild(values)
+        bound = np.clip(values[wild], self.low, self.high)
+        # Signed as the excess is, and about as wide as the usual readings on that side.
+        unit = (bound - self.coding.median) / (2 * REACH + 1)
+        damped[wild] = bound + unit * np.log1p((values[wild] - bound) / unit)
+        return damped
+
     def read(self, lines: Lines) -> tuple[Column, Readings, int]:
-        """Its cells, its readings without the impossible ones, and the number of those."""
-        name, are_levels = self.coding.name, self.coding.levels is not None
-        column = reread_column(replace(lines.cells, real=(name,)), self.coding)
+        """Its cells, its readings, and the number of wild ones."""
+        column, are_levels = reread_column(lines.cells, self.coding), self.coding.levels is not None
         values = np.where((codes := self.coding.codes(column)) < 0, np.nan, codes) if are_levels else column.values
-        is_odd = ((values < self.low) | (values > self.high)) & (not is_among(name, lines.cells.real))
-        readings = Readings.of(lines.patient, lines.time, np.where(is_odd, np.nan, values), are_levels=are_levels)
-        return column, readings, int(is_odd.sum())
+        readings = Readings.of(lines.patient, lines.time, values, are_levels=are_levels)
+        return column, readings, int(self.is_wild(readings.value).sum())
 
     def summaries(self, readings: Readings, patients: int, landmark: float, recent: float) -> Iterator[Vector]:
-        known = Summaries(readings.until(landmark), patients, landmark - recent, self.damping)
+        """The first, last, lowest and highest are readings as they stand. The SUMS are of damped ones."""
+        known = Summaries(seen := readings.until(landmark), patients, landmark - recent, self.damping)
+        damped = replace(known, readings=replace(seen, value=self.damped(seen.value)))
         for kind in self.kinds:
-            is_share, levels = kind.startswith(SHARE), self.coding.levels or ()
-            values = known.share(levels.index(kind.removeprefix(SHARE))) if is_share else known.of(kind)
-            # Sums get six digits, so that a cut at one of them can be printed.
-            scale = 10 ** (5 - np.floor(np.log10(np.abs(values), out=np.zeros(patients), where=values != 0)))
-            is_sum = is_share or kind in ("mean", "recent", "rise", "spread")
-            yield np.round(values * scale) / scale if is_sum else values
+            if kind.startswith(SHARE):
+                yield _printable(known.share((self.coding.levels or ()).index(kind.removeprefix(SHARE))))
+            else:
+                yield _printable(damped.of(kind)) if kind in SUMS else known.of(kind)
 
 
-def _fences(values: Vector) -> tuple[float, float]:
-    """A positive measure may reach as far up as its logarithm allows, for a long tail is real. If it stays well away
-    from 0, it may reach only so far down, and 0 is impossible. A side on which values pile up has no fence."""
+def _printable(values: Vector) -> Vector:
+    """Sums get six digits, so that a cut at one of them can be printed."""
+    scale = 10 ** (5 - np.floor(np.log10(np.abs(values), out=np.zeros(len(values)), where=values != 0)))
+    return np.round(values * scale) / scale
+
+
+def usual_range(values: Vector) -> tuple[float, float]:
+    """A positive measure may reach as far up as its logarithm allows, for a long tail is real."""
     first, middle, last = np.quantile(values, [TAIL, 0.5, 1 - TAIL])
-    low, high = middle + REACH * (first - middle), middle + REACH * (last - middle)
-    if first > 0:
-        high = max(high, middle * (last / middle) ** REACH)
-        low = middle * (first / middle) ** REACH if first > middle / 2 else min(low, 0)
-    elif first == 0:
-        high = last * REACH**2
-    return low if first < middle else -np.inf, high if last > middle else np.inf
+    if first == last or len(np.unique(values)) < LEAST_DISTINCT:
+        return -np.inf, np.inf
+    by_logarithm = last * (last / middle) ** REACH if first >= 0 and middle > 0 else -np.inf
+    return float(first - REACH * (last - first)), float(max(last + REACH * (last - first), by_logarithm))
 
 
-def possible_range(column: Column) -> tuple[float, float]:
-    """Values that were found to be codes lie outside it too."""
-    values = column.present
-    low, high = _fences(values) if len(np.unique(values)) >= LEAST_DISTINCT else (-np.inf, np.inf)
-    below, above = ([each for each in column.far if side * (each - np.median(values)) > 0] for side in (-1, 1))
-    low = max(low, (max(below) + values.min()) / 2) if below else low
-    return float(low), float(min(high, (min(above) + values.max()) / 2) if above else high)
+def _numbers_the_lines(column: Column, lines: Lines) -> bool:
+    """Whole numbers that only rise, that never repeat where chance would repeat ten, or that count each patient's."""
+    values, patient = column.present, lines.patient[column.known]
+    if column.levels is not None or len(values) < LEAST_NUMBERED or not column.is_whole:
+        return False
+    if (np.diff(values) > 0).all() or (len(values) ** 2 > 20 * np.ptp(values) and pd.Series(values).is_unique):
+        return True
+    if values.min() not in (0, 1) or column.is_flag:
+        return False
+    return bool(
+        (pd.Series(lines.time[column.known]).groupby(patient).rank() - values == 1 - values.min()).mean() > 0.95
+    )
+
+
+def measure_column(name: str, lines: Lines, dictionary: Dictionary, *, is_category: bool = False) -> tuple[Column, str]:
+    """A measure's cells, and why it is left out if it is. A type that the user declared keeps it."""
+    column = replace(declared_column(lines.cells, name, dictionary, is_category=is_category), person=lines.patient)
+    why = why_unusable(column)
+    if why is not Unusable.EMPTY and (is_category or dictionary[name].type in ("number", "category")):
+        why = None
+    elif why is not Unusable.EMPTY and Standard.EVENT_NAME.names(name):
+        return column, "the name of a visit"
+    elif Standard.LINE_NUMBER.names(name) or _numbers_the_lines(column, lines):
+        why = Unusable.ROW_NUMBER
+    if why not in (None, Unusable.CONSTANT):
+        return column, "without a usable value" if why is Unusable.EMPTY else str(why)
+    ask([column])
+    column = pool_rare(column)
+    return column, "" if column.known.any() else "in categories that few patients have"
 
 
 def track(column: Column, *, is_real: bool) -> Tracked:
     """From the cells that may be learned from."""
-    low, high = (-np.inf, np.inf) if is_real or column.levels is not None else possible_range(column)
-    column = column.take(np.flatnonzero((column.values >= low) & (column.values <= high)))
-    coding = replace(learn_coding(column, np.arange(len(column.values))), far=())
+    column = column.take(np.flatnonzero(column.known))
+    coding = learn_coding(column, np.arange(len(column.values)))
     if column.levels is not None:
         others = commonest_first(column.values)[1 : MOST_SHARES + 1].astype(int)
         return Tracked(coding, column.label, kinds=(*OF_CATEGORIES, *(SHARE + column.levels[at] for at in others)))
-    kinds = OF_FLAGS if column.is_flag else OF_NUMBERS
-    return Tracked(coding, column.label, low, high, kinds=kinds)
+    low, high = (-np.inf, np.inf) if is_real else usual_range(column.values)
+    return Tracked(coding, column.label, low, high, kinds=OF_FLAGS if column.is_flag else OF_NUMBERS)
 
 
 def _says_the_same(first: Vector, second: Vector) -> bool:
@@ -118,10 +158,11 @@ def with_summaries(
     measure = replace(measure, damping=DAMPING * float(np.median(squares[squares > 0])) if squares.any() else 0.0)
     by_landmark = [np.array(list(measure.summaries(readings, patients, at, recent)))[:, own] for at, own in taught]
     kept: dict[str, Vector] = {}
+    person = np.concatenate([np.flatnonzero(own) for _, own in taught])
     for kind, own in zip(measure.kinds, np.hstack(by_landmark), strict=True):
-        sizes, ranks = pd.Series(own).value_counts(), pd.Series(own).rank().to_numpy()
+        ranks, is_other = pd.Series(own).rank().to_numpy(), ~np.isnan(own) & ~np.isin(own, commonest_first(own)[:1])
         rivals = [*kept.values(), *(counts if kind == "count" else ())]
-        if sizes.iloc[1:].sum() >= FEW_ROWS and not any(_says_the_same(ranks, each) for each in rivals):
+        if count_people(is_other, person) >= FEW_ROWS and not any(_says_the_same(ranks, each) for each in rivals):
             kept[kind] = ranks
     counts += [kept["count"]] if "count" in kept else []
     return replace(measure, kinds=tuple(kept), share=round(float(share), 2))

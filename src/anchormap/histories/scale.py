@@ -1,47 +1,75 @@
 """Whether a history's times are on the scale of the follow-up, or of the first history."""
 
-import numpy as np
+import shlex
 
-from anchormap.arrays import thinned
+import numpy as np
+import pandas as pd
+import scipy
+
+from anchormap.arrays import Vector, thinned
 from anchormap.catalogue.codes import Code
+from anchormap.files.table import is_among, name_words
 from anchormap.files.units import is_time_unit, unit_key
 from anchormap.histories.lines import HistoryFile
 from anchormap.messages import InputError, Notice
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.features import name_words
 
-# A few lines are filed after a death. In a smaller unit of time, a good part of them seem to be, and the
-# landmark then comes before nearly all lines, or after most events.
-SOME_LATE, MOST_LATE = 0.1, 0.28
+# A few lines are filed after a death.
+SOME_LATE = 0.1
+# In another unit, patients' last lines still follow their events: at least this closely, and not by chance.
+FOLLOWS, P_LIMIT = 0.4, 1e-3
 # Weeks and months, the closest units, are 4.3 apart.
 APART, LEAST_STEPS, MOST_PATIENTS = 4, 20, 2_000
 _WAY_OUT = "Give the history's times and the landmark on the scale of --time, from the same start."
 
 
-def require_reach(rows: HistoryFile, landmark: float) -> None:
-    if 0 <= (end := rows.time[rows.patient >= 0].max()) < landmark / APART:
-        where = f"'{rows.columns.time}' of {rows.file.name}"
-        raise InputError(f"{where} ends at {end:g}, long before the landmark, {landmark:g}. {_WAY_OUT}")
+def require_scale(rows: HistoryFile, outcome: Outcome | None, unit: str, landmark: float) -> list[Notice]:
+    """On one scale, some patients' last lines lie near their events, and the landmark lies among the lines.
 
-
-def require_scale(rows: HistoryFile, outcome: Outcome, unit: str, landmark: float) -> list[Notice]:
+    A history that was cut short, or that goes on after the event, may miss the first. But then it neither follows the
+    events from afar, nor misses the landmark as well.
+    """
     name, where = rows.columns.time, f"'{rows.columns.time}' of {rows.file.name}"
-    said = [unit_key(word) for word in name_words(name) if len(word) > 2 and is_time_unit(word)]
-    if is_time_unit(unit) and said and unit_key(unit) not in said and rows.columns.start is None:
-        raise InputError(f"{where} seems to be in {said[0]}, and the follow-up is in {unit}. {_WAY_OUT}")
     patient, time = rows.patient[rows.patient >= 0], rows.time[rows.patient >= 0]
     if not (time <= landmark).any():
         raise InputError(f"No time in {where} is at or before the landmark, {landmark:g}. {_WAY_OUT}")
-    if time.max() > 0:
-        require_reach(rows, landmark)
-    is_ended = outcome.event[patient]
-    late = (time > outcome.time[patient])[is_ended].mean() if is_ended.any() else 0.0
+    if is_among(name, rows.file.real):
+        return []
+    way_out = f"{_WAY_OUT} If they are so already, give --real {shlex.quote(name)}."
+    said = [unit_key(word) for word in name_words(name) if len(word) > 2 and is_time_unit(word)]
+    if is_time_unit(unit) and said and unit_key(unit) not in said and rows.columns.start is None:
+        raise InputError(f"{where} seems to be in {said[0]}, and the follow-up is in {unit}. {way_out}")
+    if (time.max() > 0 or outcome is None) and 0 <= time.max() < landmark / APART:
+        raise InputError(f"{where} ends at {time.max():g}, long before the landmark, {landmark:g}. {way_out}")
+    if outcome is None:
+        return []
+    last = pd.Series(time).groupby(patient).max().reindex(range(len(outcome))).to_numpy()
+    if not (ended := outcome.event & (last > 0)).any():
+        return []
+    last, end = last[ended], outcome.time[ended]
+    nearest, quartile = np.quantile(end / last, [0.05, 0.25])
+    late = (time > outcome.time[patient])[outcome.event[patient]].mean()
     fact = f"Of the times in {where} of patients with the event, {late:.0%} come after it."
-    is_misplaced = (time <= landmark).mean() < 1 / APART**2 or (outcome.time[outcome.event] <= landmark).mean() > 0.5
-    if late > MOST_LATE * (1 if is_misplaced else 2):
-        raise InputError(f"{fact} {_WAY_OUT} If they are so already, remove the lines after the last landmark.")
-    message = f"{fact} If its unit or its start is not that of --time, all is wrong."
-    return [Notice(Code.TIME_SCALE, message)] if late > SOME_LATE else []
+    is_early = (time <= landmark).mean() < 1 / APART**2 or (end <= landmark).mean() > 0.5
+    if quartile < 1 / (APART - 1) and (is_early or _follows(last, end)):
+        raise InputError(f"{fact} {way_out}")
+    if nearest > APART - 1 and _follows(last, end):
+        raise InputError(
+            f"A patient's last time in {where} follows that of their event, but is about {np.median(end / last):.0f} "
+            f"times smaller. In a larger unit, the history would show what came after the landmark. {way_out}"
+        )
+    return (
+        [Notice(Code.TIME_SCALE, f"{fact} Check that it counts from the same start as --time.")]
+        if late > SOME_LATE
+        else []
+    )
+
+
+def _follows(last: Vector, end: Vector) -> bool:
+    if not (np.ptp(last) > 0 and np.ptp(end) > 0):
+        return False
+    found = scipy.stats.spearmanr(last, end)
+    return bool(found.statistic > FOLLOWS and found.pvalue < P_LIMIT)
 
 
 def pace(rows: HistoryFile, until: float) -> float:

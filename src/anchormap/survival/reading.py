@@ -1,30 +1,27 @@
 """A table's columns as an outcome."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from anchormap.arrays import Array, Mask, Vector, name_rows
-from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import read_literal, units_in
-from anchormap.files.table import Table, is_among
+from anchormap.files.table import Table, is_among, name_words
 from anchormap.files.units import is_time_unit, unit_key
 from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing, say, shorten
+from anchormap.people import inner_range, once_each
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.design import read_design
 from anchormap.survival.horizons import UNITS
-from anchormap.survival.incomplete import refuse_telling_gaps, refuse_visits
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
-from anchormap.survival.shapes import refuse_start_stop
-from anchormap.survival.visits import refuse_repeated_outcomes
+from anchormap.survival.visits import refuse_repeats
 from anchormap.tables.columns import Column, by_level, category_column
-from anchormap.tables.dates import is_placeholder, read_dates, time_numbers
-from anchormap.tables.far_values import far_values, is_customary
-from anchormap.tables.features import name_words
+from anchormap.tables.dates import clock_times, is_placeholder, read_dates, time_numbers
+from anchormap.tables.far_values import far_values
 
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
 _LOST = {"lost", "lost to follow-up", "lost to follow up", "lost to followup", "ltfu", "withdrew", "withdrawn"}
@@ -33,6 +30,10 @@ _CENSORING_NAME = re.compile(
 )
 _EVENT_WORDS = {"event", "death", "dead", "died", "relapse", "recurrence", "progression", "failure"}
 _NEGATIONS = {"not", "non", "un", "no"}
+# Gaps go with the outcome when their shares among the ended and the censored differ by this, and not by chance.
+SHARE_APART, P_LIMIT = 0.1, 1e-3
+# Tukey's far-out fence, in interquartile ranges.
+FAR_OUT = 3
 
 
 @dataclass(frozen=True)
@@ -55,24 +56,31 @@ def _refuse_far(table: Table, name: str, rows: Mask, harm: str) -> None:
         )
 
 
-def _far_ends(ends: Vector, events: Mask, is_usual: Callable[[float], bool] | None = None) -> Mask:
-    """Early deaths may lie far below the other times, and the close of a study far above them, but not with events."""
-    if not (far := list(far_values(ends, is_usual=is_usual))):
-        return np.zeros(len(ends), bool)
-    is_late = np.isin(ends, far) & (ends > np.nanmedian(ends))
-    is_code = np.isin(ends, list(filter(is_usual or is_customary, far))) & (is_late | (ends < 0) | bool(is_usual))
-    return is_code | (is_late & events[is_late & ~is_code].any())
+def _stand_for_none(days: Vector) -> Mask:
+    """The dates such as 9999-12-31. A cohort whose dates were all moved to the next century has none."""
+    if not len(distinct := np.unique(days[~np.isnan(days)])):
+        return np.zeros(len(days), bool)
+    low, high = np.quantile(distinct, [0.25, 0.75], method="lower")
+    is_far = (distinct < low - FAR_OUT * (high - low)) | (distinct > high + FAR_OUT * (high - low))
+    return np.isin(days, list(filter(is_placeholder, distinct[is_far])))
 
 
-def _read_times(table: Table, name: str, given: OutcomeColumns, events: Mask) -> tuple[Vector, str]:
+def _between_dates(table: Table, start: str, end: str, order: str | None) -> Vector:
+    """In days. Ends that have no clock times are whole days after the start, since their hour isn't midnight."""
+    first, last = read_dates(table, (start, end), order)
+    _refuse_far(table, start, _stand_for_none(first), "start follow-up")
+    _refuse_far(table, end, _stand_for_none(last), "end follow-up")
+    began, ended = clock_times(table.columns[start]), clock_times(table.columns[end])
+    is_hourless = (first == last) & (ended == 0)
+    return np.round(last - first + (ended - began) * (ended.any() & ~is_hourless), 9)
+
+
+def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector, str]:
     """Follow-up, and its unit if the file shows one."""
     if given.start is not None:
         if (start := table.find(given.start, "--start")) == name:
             raise InputError(f"--start and --time both name '{name}'. They need a column each.")
-        first, last = read_dates(table, (start, name), given.date_order)
-        _refuse_far(table, start, np.isin(first, list(far_values(first, is_usual=is_placeholder))), "start follow-up")
-        _refuse_far(table, name, _far_ends(last, events, is_placeholder), "end follow-up")
-        return last - first, "days"
+        return _between_dates(table, start, name, given.date_order), "days"
     if (column := time_numbers(table, name, has_start=False)) is None:
         raise InputError(
             f"Column '{name}' holds dates. Name the column of the dates when follow-up began with --start."
@@ -91,7 +99,7 @@ def _read_times(table: Table, name: str, given: OutcomeColumns, events: Mask) ->
             f"Column '{name}' holds {listing(odd, most=3)}. A follow-up time must be a number, or empty. "
             "--missing declares a code for a gap."
         )
-    _refuse_far(table, name, _far_ends(column.values, events), "count as follow-up")
+    _refuse_far(table, name, np.isin(column.values, list(far_values(column.values))), "count as follow-up")
     return column.values.copy(), unit_key(column.unit) if is_time_unit(column.unit) else ""
 
 
@@ -146,26 +154,39 @@ def _levels_in(codes: Column, rows: Mask) -> list[str]:
     return [(codes.levels or ())[int(at)] for at in np.unique(codes.values[rows])]
 
 
-def _censoring_doubt(codes: Column, outcome: Outcome, given: OutcomeColumns) -> list[Notice]:
-    """Refuse a name that says that 1 is no event, as CDISC's CNSR does. In many cohorts `cens` is 1 for the event."""
+def _refuse_censoring_name(codes: Column, outcome: Outcome, given: OutcomeColumns) -> None:
+    """Ask about a name that says that 1 is no event, as CDISC's CNSR does. Cohorts use `cens` in both ways."""
     words, marked = name_words(codes.name), _levels_in(codes, outcome.event)[0]
     is_labelled = level_key(marked) not in TRUTH
     if given.event_value is not None or given.censored_value is not None or is_labelled:
-        return []
+        return
     other = next(iter(_levels_in(codes, outcome.known & ~outcome.event)), "0")
     fact = f"The name of column '{codes.name}' says that {marked} may mark the rows without the event."
-    says_censored = bool(_CENSORING_NAME.search(" ".join(words))) or ("cens" in words and marked != "1")
+    says_censored = bool(_CENSORING_NAME.search(" ".join(words))) or "cens" in words
     is_negated = bool(_NEGATIONS & set(words))
     says_spared = is_negated and bool(_EVENT_WORDS & set(words))
     if (says_censored and not is_negated) or (says_spared and not says_censored):
         raise InputError(f"{fact} Say which is the event: --event-value {other}, or --event-value {marked}.")
-    if "cens" not in words or is_negated:
-        return []
-    message = (
-        f"{fact} It was read as the event, as is usual for 'cens'. If that is wrong, so is every result: give "
-        f"--event-value {other}. If not, --event-value {marked} ends this warning."
-    )
-    return [Notice(Code.EVENT_VALUE, message)]
+
+
+def _refuse_telling_gaps(time: str, event: str, *, timed: Mask, ended: Mask, stated: Mask) -> None:
+    """Refuse gaps that go with the outcome. `stated` rows have a code, and `ended` ones an event of any cause."""
+    way_past = "--allow-missing-outcomes goes on without those rows."
+    censored, unstated = stated & ~ended, int((timed & ~stated).sum())
+    if not censored.any() and unstated >= max(3, timed.sum() / 50):
+        raise InputError(
+            f"Column '{event}' is empty in {count(unstated, 'row')} and marks none as censored, so only events would "
+            f"be left. If an empty cell means no event, write 0 there. {way_past}"
+        )
+    lost, rows = [int((own & ~timed).sum()) for own in (censored, ended)], [int(censored.sum()), int(ended.sum())]
+    if not rows[0] or abs(lost[0] / rows[0] - lost[1] / rows[1]) <= SHARE_APART:
+        return
+    if scipy.stats.fisher_exact([lost, [rows[0] - lost[0], rows[1] - lost[1]]]).pvalue < P_LIMIT:
+        raise InputError(
+            f"Follow-up in '{time}' is missing for {lost[0]:,} of {count(rows[0], 'censored row')} and {lost[1]:,} of "
+            f"{count(rows[1], 'event')}, so leaving those out would bias every figure. Give each row the end of its "
+            f"follow-up: for the censored, the last contact. {way_past}"
+        )
 
 
 def _far_causes(codes: Column, stated: Mask, competing: Mask) -> Mask:
@@ -174,10 +195,11 @@ def _far_causes(codes: Column, stated: Mask, competing: Mask) -> Mask:
     return competing & np.isin(numbers, list(far_values(numbers[stated], repeats=1)))
 
 
-def _span(times: Vector, unit: str) -> str:
-    """Round figures, which no one row sets."""
-    top = np.sort(times)[max(len(times) - FEW_ROWS, len(times) // 2)]
-    digits = 4 if (times == top).sum() >= FEW_ROWS else 2
+def _span(outcome: Outcome, unit: str) -> str:
+    """Round figures, which no one patient sets."""
+    times = outcome.time[outcome.known]
+    top = np.fmax(inner_range(outcome.time, outcome.person)[1], np.sort(times)[len(times) // 2])
+    digits = 4 if (once_each(outcome.time, outcome.person) == top).sum() >= FEW_ROWS else 2
     median, top = float(f"{np.median(times):.{min(digits, 3)}g}"), float(f"{top:.{digits}g}")
     return f"Times have a median of {median:,.10g} and run up to about {top:,.10g} {unit}".strip()
 
@@ -198,8 +220,9 @@ def outcome_sentence(outcome: Outcome, *, codes: Column | None = None, unit: str
     parts = [part(outcome.event, "event"), *competing, part(censored, "censored row")]
     left_out = count(int((~outcome.known).sum()), "row")
     gap = "a gap" if outcome.weight is None else "a gap or a weight of 0"
-    span = _span(outcome.time[outcome.known], unit)
-    return f"Outcome: {listing(parts, quote=False)}. {span}. {left_out} left out for {gap}."
+    span = _span(outcome, unit)
+    people = f" They are of {outcome.people:,} ids, {outcome.events:,} with the event." * (outcome.person is not None)
+    return f"Outcome: {listing(parts, quote=False)}.{people} {span}. {left_out} left out for {gap}."
 
 
 def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None, unit: str = "") -> OutcomeReading:
@@ -209,7 +232,7 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None, 
         raise InputError(f"--time and --event both name '{time}'. They need a column each.")
     codes = category_column(table, event)
     events = _event_rows(codes, codes.stated_levels, given)
-    times, shown = _read_times(table, time, given, events)
+    times, shown = _read_times(table, time, given)
     if (negative := times < 0).any():
         raise InputError(
             f"Follow-up in '{time}' is negative in {count(int(negative.sum()), 'row')} ({name_rows(negative)}). "
@@ -221,17 +244,15 @@ def read_outcome(table: Table, given: OutcomeColumns, ids: Array | None = None, 
         raise InputError(f"Column '{event}' marks no event in any row with a follow-up time.")
     competing = _competing_rows(codes, others, given.censored_value)
     _refuse_far(table, event, _far_causes(codes, stated, competing), "count as a competing cause")
-    if not given.allow_missing_outcomes:
-        refuse_visits(ids, stated & timed)
-        refuse_telling_gaps(time, event, timed=timed, ended=events | competing, stated=stated)
     outcome = Outcome(tie_times(np.where(stated, times, np.nan)), events & timed, competing & timed)
-    notices = tuple(_censoring_doubt(codes, outcome, given))
-    refuse_start_stop(table, outcome, given, ids)
-    refuse_repeated_outcomes(table, outcome, ids, (time, event))
+    refuse_repeats(table, outcome, given, ids)
+    if not given.allow_missing_outcomes:
+        _refuse_telling_gaps(time, event, timed=timed, ended=events | competing, stated=stated)
+    _refuse_censoring_name(codes, outcome, given)
     outcome = read_design(outcome, table, given, ids)
     unit = unit or shown or next((each for each in UNITS if each in name_words(time)), "")
-    say(sentence := outcome_sentence(outcome, codes=codes, unit=unit), notices)
-    return OutcomeReading(outcome, sentence, notices, unit)
+    say(sentence := outcome_sentence(outcome, codes=codes, unit=unit))
+    return OutcomeReading(outcome, sentence, unit=unit)
 
 
 def structured_outcome(given: object, rows: int) -> Outcome:

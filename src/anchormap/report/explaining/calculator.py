@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from math import isfinite
 
 import pandas as pd
 
@@ -40,7 +41,8 @@ def _line(readings: Sequence[Input], name: str, *, is_yes_or_no: bool) -> Line:
         levels = sorted({level for each in readings for level in each.coding.levels or ()})
         return line | {"levels": levels, "start": levels.index(str(first.typical)) if levels else ""}
     codes = pd.to_numeric(pd.Series(coding.missing, dtype=object), errors="coerce").dropna().tolist()
-    line |= {"gaps": [*coding.far, *zip(codes, codes, strict=True)], "is_yes_or_no": is_yes_or_no}
+    line |= {"gaps": list(zip(codes, codes, strict=True)), "is_yes_or_no": is_yes_or_no}
+    line["possible"] = [end if isfinite(end) else None for end in coding.possible]
     numbers = [float(each) for each in (first.typical, first.low, first.high) if each is not None]
     return line | dict(zip(("start", "low", "high"), print_numbers(numbers, spread=coding.scale / FINER), strict=False))
 

@@ -1,6 +1,6 @@
 """The first cohort's history: what is learned of its measures, and the rows at its landmarks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from anchormap.files.table import Table, is_among
 from anchormap.histories.intervals import fixed_columns, future_columns, start_column
 from anchormap.histories.landmarks import History, Places
 from anchormap.histories.lines import HistoryColumns, Lines
-from anchormap.histories.measures import Tracked, track, with_summaries
+from anchormap.histories.measures import Tracked, measure_column, track, with_summaries
 from anchormap.histories.readings import Readings, summary_name
 from anchormap.histories.scale import pace, require_scale
 from anchormap.histories.source import Followed, as_history, with_history
@@ -18,9 +18,10 @@ from anchormap.messages import InputError, Notice
 from anchormap.options import several
 from anchormap.survival.reading import OutcomeReading, read_outcome
 from anchormap.tables.dictionary import Dictionary, Entry, read_dictionary
-from anchormap.tables.features import Unusable, declared_column, reading_notices, why_unusable
+from anchormap.tables.features import reading_notices
 from anchormap.tables.ids import read_ids
 from anchormap.tables.split import Role
+from anchormap.tables.standards import Standard
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.wording import history as wording
 
@@ -58,10 +59,13 @@ def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[st
     claimed = [settings.time, settings.event, settings.start, settings.entry, settings.weights, settings.strata]
     besides = [name for name in (*claimed, settings.split) if name is not None]
     if settings.history is not None:
-        followed = with_history(table, settings.history, columns, settings, is_later=False)
+        followed = with_history(table, settings.history, columns, settings)
         return followed, followed.rows.measures(until, besides)
     followed = as_history(table, columns, settings)
-    lines = followed.rows.measures(until, [*besides, *fixed_columns(followed.rows, until)])
+    fixed = [
+        name for name in fixed_columns(followed.rows, followed.table, until) if not Standard.EVENT_NAME.names(name)
+    ]
+    lines = followed.rows.measures(until, [*besides, *fixed])
     own = {table.match(name) for name in (time, *columns.long)} - {table.match(name) for name in besides}
     return followed.without({*lines, *filter(None, own)}), lines
 
@@ -69,17 +73,17 @@ def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[st
 def _tracked(
     lines: Mapping[str, Lines], may_teach: Mask, dictionary: Dictionary, settings: CohortSettings
 ) -> tuple[dict[str, Tracked], dict[str, str]]:
-    """And why any measure is left out."""
+    """And why any measure is left out. Nothing is asked about one that the user leaves out."""
     found, left_out = {}, {}
     for name, own in lines.items():
-        cells, is_category = own.take(may_teach[own.patient]).cells, is_among(name, several(settings.categorical))
-        if dictionary[name].type in ("ignore", "describe") or not len(cells):
+        if dictionary[name].type in ("ignore", "describe") or is_among(name, several(settings.drop)):
             continue
-        column = declared_column(cells, name, dictionary, is_category=is_category)
-        if (why := why_unusable(column)) in (None, Unusable.CONSTANT) or (is_category and why != Unusable.EMPTY):
-            found[name] = track(column, is_real=is_among(name, cells.real))
+        is_category = is_among(name, several(settings.categorical))
+        column, why = measure_column(name, own.take(may_teach[own.patient]), dictionary, is_category=is_category)
+        if why:
+            left_out[name] = why
         else:
-            left_out[name] = str(why)
+            found[name] = track(column, is_real=column.is_real)
     return found, left_out
 
 
@@ -87,23 +91,23 @@ def _learned(
     measures: Mapping[str, Tracked], lines: Mapping[str, Lines], taught: Sequence[tuple[float, Mask]]
 ) -> tuple[list[Tracked], dict[str, Readings], float, list[Notice]]:
     """The measures with their summaries, their readings, the time that is recent, and what reading them showed."""
-    readings, impossible, columns = {}, {}, []
+    readings, wild, columns = {}, {}, []
     for name, measure in measures.items():
-        column, readings[name], impossible[name] = measure.read(lines[name])
-        columns.append(column.take(np.arange(0)))
+        column, readings[name], wild[name] = measure.read(lines[name])
+        columns.append(column)
     (landmark, teaches), counts = taught[0], list[Vector]()
     times = (own.time[(own.time <= landmark) & teaches[own.patient]] for own in readings.values())
     recent = RECENT * float(landmark - np.median([np.quantile(own, 0.01) for own in times if len(own)] or [landmark]))
     found = [with_summaries(measure, readings[name], taught, recent, counts) for name, measure in measures.items()]
-    return found, readings, recent, [*wording.impossible(impossible, measures), *reading_notices(columns)]
+    return found, readings, recent, [*wording.wild(wild), *reading_notices(columns)]
 
 
 def _chosen(
-    measures: Sequence[Tracked], table: Table, settings: CohortSettings
+    measures: Sequence[Tracked], unused: Iterable[str], table: Table, settings: CohortSettings
 ) -> tuple[tuple[Tracked, ...], CohortSettings]:
     """Without what is dropped. In an option, a measure stands for all its summaries. --features that names none of
     them is about the table alone."""
-    names = {measure.coding.name: measure.names for measure in measures}
+    names = {name: [] for name in unused} | {measure.coding.name: measure.names for measure in measures}
     made = [name for own in names.values() for name in own]
     whole = table.with_empty([*names, *made])
 
@@ -137,7 +141,7 @@ def _entries(history: History) -> dict[str, Entry]:
 
 
 def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows:
-    """Test rows teach nothing, not even which readings are possible."""
+    """Test rows teach nothing, not even which readings are usual."""
     (followed, lines), landmarks = _followed(table, settings), settings.landmarks
     dictionary = read_dictionary(settings.dictionary, followed.table.with_empty(list(lines)))
     table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
@@ -161,20 +165,24 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
     measures, left_out = _tracked(lines, may_teach, dictionary, settings)
     taught = [(landmark, own & may_teach) for landmark, own in zip(landmarks, counted, strict=True)]
     learned, readings, recent, notices = _learned(measures, lines, taught)
-    chosen, named = _chosen(learned, table, settings)
+    chosen, named = _chosen(learned, lines, table, settings)
     if not chosen:
-        raise InputError(f"No measure of {followed.rows.file.name} tells patients apart by the landmark.")
+        why = "".join(f" {each.message}" for each in wording.left_out(left_out))
+        raise InputError(f"No measure of {followed.rows.file.name} tells patients apart by the landmark.{why}")
     unused = tuple(name for name in lines if name not in {each.coding.name for each in chosen})
     usual, is_table = pace(followed.rows, landmarks[0]), settings.history is None
     history = History(followed.rows.columns, landmarks, chosen, recent, usual, is_table, settings.strata, unused)
     places, readings = Places.of(landmarks, counted), {each.coding.name: readings[each.coding.name] for each in chosen}
     table = history.table(table, readings, places)
+    left_out |= {each.coding.name: "alike in nearly all patients" for each in learned if not each.kinds}
     notices += [*followed.rows.notices, *wording.left_out(left_out | dict.fromkeys(future, "known only afterwards"))]
+    notices += wording.away(int(np.isfinite(seen_until := followed.seen_until(places)).sum()))
+    outcome = history.outcome(read.outcome, table, places, seen_until)
     return Rows(
         table,
         roles[places.patient],
         replace(dictionary, entries=dictionary.entries | _entries(history)),
-        replace(read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *doubts, *notices)),
+        replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices)),
         replace(named, strata=history.stratum_column),
         Landmarked(history, readings, places, len(followed.ids)),
     )

@@ -7,18 +7,18 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Mask, Vector
-from anchormap.files.table import Table, is_among, name_key, near_name
+from anchormap.arrays import Array, Mask, Vector
+from anchormap.files.table import Table, is_among, measure_key, near_name
 from anchormap.histories.landmarks import LANDMARK, History, Places
 from anchormap.histories.lines import Lines
 from anchormap.histories.readings import Readings
-from anchormap.histories.scale import require_pace, require_reach, require_scale
+from anchormap.histories.scale import require_pace, require_scale
 from anchormap.histories.source import Followed, as_history, with_history
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.patients import Request
 from anchormap.settings import OutcomeColumns, Source
 from anchormap.survival.reading import OutcomeReading, read_outcome
-from anchormap.tables.columns import number_column
+from anchormap.tables.columns import Column, number_column
 from anchormap.tables.drift import (
     EMPTY_BY_CHANCE,
     ROWS_TO_BE_EMPTY,
@@ -27,12 +27,13 @@ from anchormap.tables.drift import (
     judge_units,
     tally_table,
 )
+from anchormap.tables.encoding import Coding
+from anchormap.tables.notes import joined_notes
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.settings import NewRows
 from anchormap.workflows.explaining.wording import history as wording
 
-# In the first history about one reading in a thousand is impossible. In another unit, many are.
-MOST_IMPOSSIBLE = 0.25
+# Where so many of the first cohort had a reading, a patient without any was likelier missed by an export.
 NEARLY_ALL = 0.95
 
 
@@ -51,7 +52,7 @@ def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...
 def follow(history: History, table: Table, given: NewRows, outcome: OutcomeColumns) -> Followed:
     columns = replace(history.columns, start=outcome.start, date_order=outcome.date_order)
     if given.history is not None:
-        return with_history(table, given.history, columns, given, is_later=True)
+        return with_history(table, given.history, columns, given)
     if not history.is_table:
         raise InputError("This model predicts from a history. Give these patients' with --history.")
     measured = {table.match(name) for name in (*history.owners.values(), *columns.long)}
@@ -60,14 +61,16 @@ def follow(history: History, table: Table, given: NewRows, outcome: OutcomeColum
 
 def _own_lines(history: History, followed: Followed, until: float) -> dict[str, Lines]:
     """By the fitted names. A measure that none of these patients has is refused, unless that may be chance."""
-    found = {name_key(name): (name, own) for name, own in followed.rows.measures(until).items()}
-    fitted, patients, lines = {name_key(each.coding.name) for each in history.measures}, len(followed.ids), {}
-    new = [name for key, (name, _) in found.items() if key not in fitted and name not in history.unused]
+    found = {name: own for name, own in followed.rows.measures(until).items() if len(own.time)}
+    known = {*history.owners.values(), *history.unused}
+    spelled = {measure_key(name): name for name in found if name not in known}
+    new = [name for key, name in spelled.items() if key not in set(map(measure_key, known))]
+    patients, lines = len(followed.ids), {}
     for measure in history.measures:
         if is_among(name := measure.coding.name, followed.table.without):
             continue
-        if name_key(name) in found:
-            lines[name] = found[name_key(name)][1].called(name)
+        if (own := found.get(name if name in found else spelled.get(measure_key(name), name))) is not None:
+            lines[name] = own.called(name)
             continue
         near = near_name(name, new, cutoff=0.6)
         if near or (patients >= ROWS_TO_BE_EMPTY and (1 - measure.share) ** patients < EMPTY_BY_CHANCE):
@@ -80,41 +83,65 @@ def _own_lines(history: History, followed: Followed, until: float) -> dict[str, 
     return lines
 
 
+Remarks = dict[str, Readings]
+"""What is to be said of some lines, and those lines."""
+
+
+def wild_remarks(history: History, readings: Mapping[str, Readings]) -> Remarks:
+    pairs = ((each, readings[each.coding.name]) for each in history.measures if each.coding.name in readings)
+    return {
+        f"an extreme reading of {m.coding.name} was damped in sums": own.take(m.is_wild(own.value)) for m, own in pairs
+    }
+
+
+def _cell_remarks(coding: Coding, column: Column, lines: Lines) -> Remarks:
+    unseen = None if coding.levels is None else column.known & (coding.codes(column) < 0)
+    marks = {
+        "outside its declared range was left out": column.impossible,
+        "in an unseen category was left out": unseen,
+        "was read at its limit": column.at_limit,
+    }
+    every = Readings(lines.patient, lines.time, column.values)
+    return {f"a reading of {coding.name} {said}": every.take(own) for said, own in marks.items() if own is not None}
+
+
+def place_notes(remarks: Remarks, places: Places) -> Array:
+    """Each row's `notes` on its own patient's lines, up to its landmark."""
+    firsts = {said: pd.Series(own.time).groupby(own.patient).min() for said, own in remarks.items()}
+    applies = ((said, own.reindex(places.patient).to_numpy(float) <= places.landmark) for said, own in firsts.items())
+    return joined_notes(applies, len(places.patient))
+
+
 def read_later(
     history: History, followed: Followed, until: float, *, same_units: bool
-) -> tuple[dict[str, Readings], list[Notice]]:
+) -> tuple[dict[str, Readings], Remarks, list[Notice]]:
+    """A few patients may have many readings, all of them extreme or close together, so theirs show no other unit."""
     name, lines = followed.rows.file.name, _own_lines(history, followed, until)
-    if not same_units:
+    if not (same_units := same_units or len(followed.ids) < ROWS_TO_REFUSE):
         require_pace(followed.rows, history.pace, history.landmarks[0])
     if not same_units and len(followed.ids) >= ROWS_TO_BE_EMPTY and not np.isnan(history.pace):
-        require_reach(followed.rows, until)
+        require_scale(followed.rows, None, "", until)
     measures = {each.coding.name: each for each in history.measures if each.coding.name in lines}
-    readings, impossible = {}, {}
+    readings, remarks, wild = {}, Remarks(), {}
     for key, measure in measures.items():
-        _, readings[key], impossible[key] = measure.read(lines[key])
-        if impossible[key] >= max(ROWS_TO_REFUSE, MOST_IMPOSSIBLE * len(lines[key].time)) and not same_units:
-            raise InputError(
-                f"Of the {len(lines[key].time):,} readings of '{key}' in {name}, {impossible[key]:,} would have been "
-                "impossible in the first history. Convert them to its unit. To leave those out, give --same-units."
-            )
+        column, readings[key], wild[key] = measure.read(lines[key])
+        remarks |= _cell_remarks(measure.coding, column, lines[key])
     codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
-    tallies = [
-        tally_table(replace(lines[each.name].cells, real=(each.name,), may_lack=True), [each])[0] for each in codings
-    ]
-    # A few patients may have many readings, and all of them extreme.
-    drift = drift_notices(name, codings, tallies, same_units=same_units or len(followed.ids) < ROWS_TO_REFUSE)
-    return readings, [*followed.rows.notices, *drift, *wording.impossible(impossible, measures)]
+    tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
+    drift = drift_notices(name, codings, tallies, same_units=same_units)
+    return readings, wild_remarks(history, readings) | remarks, [*followed.rows.notices, *drift, *wording.wild(wild)]
 
 
 @dataclass(frozen=True)
 class Later:
     """The `table` that the model reads. With a history its rows are at some `places`, and one `is_over` if its
-    follow-up is known to have ended before, or it has no history."""
+    follow-up is known to have ended before, or it has no history. `notes` are on each row's own lines."""
 
     table: Table
     notices: Sequence[Notice] = ()
     places: Places | None = None
     is_over: Mask | None = None
+    notes: Array | None = None
 
     def marked(self, lines: pd.DataFrame) -> pd.DataFrame:
         """Lines for these rows with their landmarks, and no figures for those that are over."""
@@ -122,6 +149,9 @@ class Later:
             return lines
         lines = lines.copy()
         lines.loc[self.is_over, lines.select_dtypes("float").columns] = np.nan
+        if self.notes is not None:
+            theirs = np.where(self.is_over, "", lines.get("notes", ""))
+            lines["notes"] = ["; ".join(filter(None, pair)) for pair in zip(self.notes, theirs, strict=True)]
         lines.insert(2, LANDMARK, self.places.landmark)
         return lines
 
@@ -160,13 +190,14 @@ def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
     if history is None:
         return Later(table)
     followed = follow(history, table, given, outcome := first_outcome(result))
-    readings, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
+    readings, remarks, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
     places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
     is_over = follow_up(followed, outcome)[places.patient] < places.landmark
     is_lost = unmeasured(history, readings, places) & ~is_over
     notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
-    is_over |= is_lost
-    return Later(history.table(followed.table, readings, places), notices, places, is_over)
+    reasons = ["follow-up ends before the landmark", "there is no reading by the landmark"]
+    notes = np.select([is_over, is_lost], reasons, place_notes(remarks, places))
+    return Later(history.table(followed.table, readings, places), notices, places, is_over | is_lost, notes)
 
 
 def place_whole(result: Explained, table: Table, source: Source, given: NewRows) -> tuple[pd.DataFrame, list[Notice]]:
@@ -184,11 +215,10 @@ def judged_rows(
     read = read_outcome(followed.table, columns, followed.ids)
     doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
     places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
-    readings, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
+    readings, _, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
     if (is_lost := unmeasured(history, readings, places)).any():
         notices += wording.lost(followed.ids[places.patient][is_lost])
         places = Places(places.patient[~is_lost], places.landmark[~is_lost])
     table = history.table(followed.table, readings, places)
-    return table, replace(
-        read, outcome=history.outcome(read.outcome, table, places), notices=(*read.notices, *doubts, *notices)
-    )
+    outcome = history.outcome(read.outcome, table, places, followed.seen_until(places))
+    return table, replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices))

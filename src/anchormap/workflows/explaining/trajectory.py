@@ -20,8 +20,10 @@ from anchormap.workflows.explaining.later_history import (
     first_outcome,
     follow,
     follow_up,
+    place_notes,
     read_later,
     unmeasured,
+    wild_remarks,
 )
 from anchormap.workflows.explaining.settings import WhySettings
 from anchormap.workflows.explaining.summary import risk_name
@@ -38,6 +40,7 @@ class Trajectories:
     places: Places
     main: Indices
     readings: Mapping[str, Readings]
+    notes: Array
     notices: tuple[Notice, ...] = ()
 
 
@@ -59,7 +62,11 @@ def fitted_trajectories(result: Explained, history: History, table: Table, setti
     places = Places(firsts[pd.Index(every[firsts]).get_indexer(every[rows])], result.rows[LANDMARK].to_numpy()[rows])
     readings = dict(zip((each.coding.name for each in history.measures), result.fitted.readings or (), strict=False))
     table = replace(table.take(rows), index=None, real=tuple(history.owners))
-    return Trajectories(table, every[rows], places, _main_rows(every[rows], places, wanted, landmark), readings)
+    main, notes = (
+        _main_rows(every[rows], places, wanted, landmark),
+        place_notes(wild_remarks(history, readings), places),
+    )
+    return Trajectories(table, every[rows], places, main, readings, notes)
 
 
 def new_trajectories(result: Explained, history: History, table: Table, settings: WhySettings) -> Trajectories:
@@ -71,10 +78,11 @@ def new_trajectories(result: Explained, history: History, table: Table, settings
     end, is_chosen = np.where(np.isnan(time), np.fmax(latest, landmark), time), np.isin(np.arange(len(time)), chosen)
     places = Places.of(history.landmarks, [is_chosen & (each <= end) for each in history.landmarks])
     main = _main_rows(ids := followed.ids[places.patient], places, followed.ids[chosen], landmark)
-    readings, notices = read_later(history, followed, places.landmark.max(), same_units=settings.same_units)
+    readings, remarks, notices = read_later(history, followed, places.landmark.max(), same_units=settings.same_units)
     if (is_lost := unmeasured(history, readings, places)[main]).any():
         raise InputError(f"The history has no reading by the landmark of {listing(ids[main][is_lost])}. Add theirs.")
-    return Trajectories(history.table(followed.table, readings, places), ids, places, main, readings, tuple(notices))
+    table, notes = history.table(followed.table, readings, places), place_notes(remarks, places)
+    return Trajectories(table, ids, places, main, readings, notes, tuple(notices))
 
 
 def _measurements(history: History, found: Trajectories) -> pd.DataFrame:

@@ -2,31 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
-from anchormap.histories.measures import Tracked
 from anchormap.messages import Notice, count, listing
-from anchormap.tables.printing import print_numbers
 from anchormap.workflows.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
 from anchormap.workflows.explaining.wording.findings import judged_name, print_moment, with_unit
 
 
-def _possible(measure: Tracked) -> str:
-    ends = {"under": measure.low, "over": measure.high}
-    return " or ".join(f"{side} {print_numbers([end])[0]}" for side, end in ends.items() if np.isfinite(end))
-
-
-def impossible(counts: Mapping[str, int], measures: Mapping[str, Tracked]) -> list[Notice]:
+def wild(counts: Mapping[str, int]) -> list[Notice]:
     if not (names := sorted((name for name, n in counts.items() if n), key=lambda name: -counts[name])):
         return []
-    each = listing(
-        (f"{counts[name]:,} of '{name}' ({_possible(measures[name])})" for name in names), most=40, quote=False
+    each = listing((f"{counts[name]:,} of '{name}'" for name in names), most=40, quote=False)
+    message = (
+        f"Readings far from the usual ones are kept, but damped in means, rises and variations: {each}. If they are "
+        "errors, give the possible range as `low` and `high` in a dictionary."
     )
-    message = f"Readings that seem impossible are in no summary: {each}. If they are real, give --real '{names[0]}'."
     return [Notice(Code.HISTORY, message)]
+
+
+def away(rows: int) -> list[Notice]:
+    message = f"In {count(rows, 'row')}, follow-up is censored where a gap between start-stop rows begins."
+    return [Notice(Code.HISTORY, message)] if rows else []
 
 
 def left_out(reasons: Mapping[str, str]) -> list[Notice]:
@@ -40,14 +38,14 @@ def over(rows: int) -> list[Notice]:
 
 
 def lost(ids: Array) -> list[Notice]:
-    message = f"The history has no reading by the landmark of {listing(dict.fromkeys(ids))}, so they get no figures."
-    return [Notice(Code.NO_READINGS, message)] if len(ids) else []
+    message = f"The history has no reading by the landmark of {count(len(set(ids)), 'patient')}, who get no figures."
+    return [Notice(Code.NO_READINGS, message, f"They are {listing(dict.fromkeys(ids))}.")] if len(ids) else []
 
 
 def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
     pairs = zip(history["landmarks"], history["at_risk"], strict=True)
     each = listing((f"{n:,} at {print_moment(time, summary)}" for time, n in pairs), most=12, quote=False)
-    again = " A patient is a row at each of them, and their event counts at each." * (len(history["landmarks"]) > 1)
+    again = " A patient is seen at each that they reach, and counted once." * (len(history["landmarks"]) > 1)
     return (
         f"Of {count(history['patients'], 'patient')}, those still at risk count: {each}. Only what was measured by "
         f"then is seen, and all other times are from then on.{again}"
@@ -85,8 +83,8 @@ def history_methods(summary: ExplainSummary) -> str:
         len(history["landmarks"]) > 1
     )
     return (
-        f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} After "
-        f"implausible readings were removed, {count(history['measures'], 'measure')} gave "
+        f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} With "
+        f"extreme readings damped in sums, {count(history['measures'], 'measure')} gave "
         f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the "
         f"last {recent}, the standard deviation, the least-squares slope and the number of readings, less any that "
         "repeated another. The formula's were chosen by forward selection, in each fold anew."
