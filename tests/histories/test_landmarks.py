@@ -12,6 +12,8 @@ from anchormap.workflows.explaining.settings import ExplainSettings
 
 TABLE, VISITS, _ = am.datasets.simulate_histories(200)
 VISITS.loc[[0, 30], "pulse"] = 750
+# A visit at the very end of follow-up would start no interval.
+VISITS = VISITS[VISITS["month"] < VISITS["id"].map(TABLE.set_index("id")["months"])].reset_index(drop=True)
 GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [6, 12]}
 START = pd.Timestamp("2020-01-01") + pd.to_timedelta(TABLE.index, "D")
 
@@ -56,7 +58,8 @@ def test_those_at_risk_count_from_each_landmark_and_stay_in_one_fold(plain):
     assert pd.Series(plain.folds.fold).groupby(plain.ids).nunique().max() == 1
     assert list(plain.outcome.stratum) == list(plain.landmarked.places.landmark == 12)
     assert plain.outcome.is_robust
-    assert rows["highest pulse"].max() < 130 < 500 < VISITS.query("month <= 12")["pulse"].max()
+    assert rows["highest pulse"].max() == 750
+    assert rows["mean pulse"].max() < 130
 
 
 @pytest.mark.parametrize("form", ["long", "shuffled", "start-stop", "start-stop beside", "visits", "file"])
@@ -72,7 +75,6 @@ def test_every_form_gives_the_same_rows(plain, form, tmp_path):
         "visits": lambda: read(VISITS.merge(TABLE), None),
         "file": lambda: read(history=tmp_path / "visits.csv"),
     }[form]()
-    # A visit at the very end of follow-up starts no interval, so it can't teach which readings are possible.
     pd.testing.assert_frame_equal(frame(found), frame(plain), rtol=1e-6)
 
 
@@ -149,7 +151,7 @@ def test_those_who_enter_later_and_their_weights_and_strata():
 @pytest.mark.parametrize(
     ("said", "given"),
     [
-        ("1 id that The table lacks, such as 'nobody'", {"history": VISITS.assign(id=["nobody", *VISITS["id"][1:]])}),
+        ("no line of 200 of the 200 ids.*'xsim00001'", {"history": VISITS.assign(id="x" + VISITS["id"])}),
         ("changed the letters' case", {"history": VISITS.assign(id=VISITS["id"].str.upper())}),
         ("come after it", {"history": VISITS.assign(month=30 * VISITS["month"])}),
         ("long before the landmark", {"history": VISITS.assign(month=VISITS["month"] / 12), "landmark": 24}),
@@ -182,8 +184,6 @@ def test_check_shows_a_history(command, tmp_path):
     given = ["--id", "id", "--history", tmp_path / "visits.parquet", "--history-time", "month"]
     given += ["--long", "what", "value"]
     lines = command("check", tmp_path / "table.csv", *given, "--out", tmp_path / "d.csv").stdout.splitlines()
-    assert f"{(VISITS['pulse'] > 300).sum()} more seem impossible" in next(
-        each for each in lines if each.startswith("pulse")
-    )
+    assert f"; {(VISITS['pulse'] > 300).sum()} " in next(each for each in lines if each.startswith("pulse"))
     assert next(each for each in lines if each.startswith("mood")).split()[1] == "category"
     assert {"age", "pulse"} <= set(pd.read_csv(tmp_path / "d.csv")["column"])

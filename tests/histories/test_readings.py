@@ -1,12 +1,11 @@
-"""Summaries against pandas, and which readings are possible."""
+"""Summaries against pandas, and which readings are wild."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.histories.measures import possible_range
+from anchormap.histories.measures import usual_range
 from anchormap.histories.readings import OF_NUMBERS, Readings, Summaries
-from anchormap.tables.columns import Column
 
 
 def test_summaries_equal_a_direct_computation_in_any_order_and_with_copies(rng):
@@ -35,18 +34,18 @@ def test_nobody_with_a_reading_gives_gaps():
 
 
 @pytest.mark.parametrize(
-    ("draw", "impossible"),
+    ("draw", "wild"),
     [
         (lambda rng: rng.normal(7.4, 0.07, 5_000), [0, 1, 74, 735]),
-        (lambda rng: rng.normal(120, 20, 5_000), [0, -1, 1_200]),
-        (lambda rng: rng.lognormal(3.7, 1.5, 5_000), [-999]),
+        (lambda rng: rng.normal(120, 20, 5_000), [1_200]),
+        (lambda rng: rng.lognormal(3.7, 1.5, 5_000), [-9_999]),
         (lambda rng: rng.normal(2, 1, 5_000), [-99, 9_999]),
         (lambda rng: rng.lognormal(4, 1, 5_000) * (rng.random(5_000) > 0.2), [99_999]),
         (lambda rng: 1.0 * (rng.random(5_000) < 0.01), []),
     ],
 )
-def test_real_tails_stay_and_impossible_readings_go(rng, draw, impossible):
+def test_real_tails_are_usual_and_errors_are_wild(rng, draw, wild):
     real = draw(rng)
-    low, high = possible_range(Column("x", "x", np.r_[real, np.repeat(impossible, 25)]))
+    low, high = usual_range(np.r_[real, np.repeat(wild, 25)])
     assert low <= real.min() <= real.max() <= high
-    assert [each for each in impossible if low <= each <= high] == []
+    assert [each for each in wild if low <= each <= high] == []

@@ -9,10 +9,10 @@ import pytest
 import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import OutcomeColumns, Reading
+from anchormap.survival.design import looks_like_entry
 from anchormap.survival.reading import read_outcome
-from anchormap.survival.shapes import looks_like_entry
 from anchormap.tables.columns import Column
-from tests.support import codes, explain_ready
+from tests.support import explain_ready
 
 ROW = np.arange(120)
 CLEAN = pd.DataFrame({"time": 10.0 + ROW * 7 % 400, "event": (ROW % 3 > 0) * 1})
@@ -41,19 +41,17 @@ def test_the_sentence_gives_nothing_that_one_row_sets():
     )
 
 
-def test_commands_say_the_outcome_and_its_doubt_first_even_if_they_then_stop(command, tmp_path):
-    CLEAN.rename(columns={"event": "cens"}).to_csv(path := tmp_path / "t.csv", index=False)
-    flags = (path, "--time", "time", "--event", "cens")
+def test_commands_say_the_outcome_first_even_if_they_then_stop(command, tmp_path):
+    CLEAN.to_csv(path := tmp_path / "t.csv", index=False)
+    flags = (path, "--time", "time", "--event", "event")
     stopped = command("explain", *flags, "--quiet", "--out", tmp_path / "out", code=2)
     assert len(stopped.stderr.splitlines()) == 1
     for printed in (stopped, command("check", *flags)):
-        first, second = printed.stdout.splitlines()[:2]
-        assert first.startswith("Outcome: 80 events (cens = 1) and 40 censored rows")
-        assert "--event-value 0" in second
+        assert printed.stdout.startswith("Outcome: 80 events (event = 1) and 40 censored rows")
 
 
 @pytest.mark.parametrize(
-    "name", ["CNSR", "OS_CNSR", "isCensored", "censor.flag", "alive", "survived", "relapse_free", "no_event"]
+    "name", ["cens", "CNSR", "OS_CNSR", "isCensored", "censor.flag", "alive", "survived", "relapse_free", "no_event"]
 )
 def test_a_name_that_says_censored_is_refused_until_the_user_says(name):
     frame = CLEAN.rename(columns={"event": name})
@@ -67,11 +65,6 @@ def test_a_name_that_says_censored_is_refused_until_the_user_says(name):
 @pytest.mark.parametrize("name", ["census", "uncensored", "not_censored", "status", "not_alive", "survival_status"])
 def test_other_names_are_not(name):
     assert read(CLEAN.rename(columns={"event": name}), event=name).notices == ()
-
-
-def test_the_doubt_leads_the_result(embedded):
-    table = embedded.head(200).rename(columns={"event": "cens"})
-    assert codes(explain_ready(table, event="cens", clusters=2))[0] == "event_value"
 
 
 @pytest.mark.parametrize(
@@ -94,7 +87,7 @@ def test_gaps_at_random_pass():
 
 def test_a_row_for_each_visit(embedded):
     visits = pd.concat([embedded.assign(event=np.nan), embedded])
-    with pytest.raises(am.InputError, match=f"Ids repeat.*'{embedded['id'][0]}'"):
+    with pytest.raises(am.InputError, match="each visit.*an outcome on some of their rows"):
         explain_ready(visits)
 
 

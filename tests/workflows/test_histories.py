@@ -35,7 +35,7 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     rises = course.last() - course.first()
     rows = result.rows.query("landmark == 20")
     top = rows["id"][rows["cluster 1"].rank(pct=True) > 0.8]
-    latest = VISITS.query("month <= 20 and marker < 200").groupby("id")["marker"].last()
+    latest = VISITS.query("month <= 20").groupby("id")["marker"].last()
     assert course.last()["most like it"] == pytest.approx(latest[top].median())
     assert rises["most like it"] > 0 > rises["least like it"]
     page = visit(am.save(result, tmp_path, quiet=True))
@@ -101,7 +101,7 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
         ("predicts from 12 and 20", {"landmark": 15}),
         ("no reading of 'pulse'.*--without", {"history": LATER.drop(columns="pulse")}),
         ("It has 'markr'", {"history": LATER.rename(columns={"marker": "markr"})}),
-        ("'pulse'.*would have been impossible", {"history": LATER.assign(pulse=LATER["pulse"] / 60)}),
+        ("seem to have changed.*'pulse'", {"history": LATER.assign(pulse=LATER["pulse"] / 60)}),
         ("'weight'", {"history": LATER.assign(weight=LATER["weight"] * 2.2)}),
         ("long before the landmark", {"history": LATER.query("month == 0")}),
         ("unit of time seems to have changed", {"history": LATER.assign(month=LATER["month"] * 30)}),
@@ -134,3 +134,19 @@ def test_shuffled_outcomes_at_several_landmarks_give_no_finding():
     assert "time_scale" in codes(result)
     assert "supported" not in {*result.anchors["verdict"], *result.tables["terms"]["verdict"]}
     assert result.summary["comparison"]["use"] == "none"
+
+
+@pytest.mark.filterwarnings("ignore:.*(no reading|Far from|beyond)")
+@pytest.mark.parametrize("seed", range(2))
+def test_a_patient_gets_the_same_line_alone_as_in_any_file(result, seed):
+    rng, lines = np.random.default_rng(seed), LATER.copy()
+    odd = rng.choice(NEW["id"][NEW["months"] > 12], 4, replace=False)
+    lines.loc[lines["id"].isin(odd[:3]) & (lines["month"] == 0), "marker"] = [-300, 640, 641]
+    lines.loc[lines["id"] == odd[3], "mood"] = "elated"
+    whole = result.apply(NEW, history=lines).set_index("id")
+    for id in odd:
+        alone = result.apply(NEW[NEW["id"] == id], history=lines[lines["id"] == id]).set_index("id")
+        pd.testing.assert_frame_equal(alone, whole.loc[[id]], atol=1e-6)
+    assert whole["notes"][odd[:3]].str.contains("extreme reading of marker").all()
+    assert "mood in an unseen category" in whole["notes"][odd[3]]
+    assert set(whole["notes"][whole["risk_12"].isna()]) == {"follow-up ends before the landmark"}

@@ -81,7 +81,7 @@ class Judge:
         if kind is None:
             return {"test": None, "kind": None}
         (test, *interval), *rivals = figures
-        summary: Concordance = {"kind": kind, "rows": len(self.rows), "test": test, "test_interval": interval}
+        summary: Concordance = {"kind": kind, "rows": self.own.people, "test": test, "test_interval": interval}
         if rivals:
             (summary["linear"], *summary["linear_interval"]), (summary["gain"], *summary["gain_interval"]) = rivals
         return summary

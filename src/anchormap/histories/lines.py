@@ -100,12 +100,14 @@ class HistoryFile:
     notices: tuple[Notice, ...] = ()
 
     @classmethod
-    def of(cls, file: Table, table: Table, ids: Array, given: HistoryColumns) -> "HistoryFile":
+    def of(
+        cls, file: Table, table: Table, ids: Array, given: HistoryColumns, *, is_later: bool = False
+    ) -> "HistoryFile":
         patient, others = _patients(file, file.find(given.id, "--id"), ids, table.name)
         time = _times(file, name := file.find(given.time, "--history-time"), table, patient, given)
         lost = (patient >= 0) & ~np.isfinite(time)
         message = f"Left out {count(int(lost.sum()), 'line')} of {file.name} with no time in '{name}'."
-        notices = (*file.notices, *others, *[Notice(Code.HISTORY, message)] * bool(lost.any()))
+        notices = (*file.notices, *others * (not is_later), *[Notice(Code.HISTORY, message)] * bool(lost.any()))
         return cls(file, given, np.where(lost, -1, patient), time, notices)
 
     def _lines(self, name: str, source: str, rows: Indices, units: str | None) -> Lines:

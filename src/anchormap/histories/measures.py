@@ -64,6 +64,11 @@ class Tracked:
         damped[wild] = bound + unit * np.log1p((values[wild] - bound) / unit)
         return damped
 
+    @property
+    def usual(self) -> Coding:
+        """Its coding, with an extent that wild readings don't widen: another unit would hide within it."""
+        return replace(self.coding, extent=tuple(np.clip(self.coding.extent, self.low, self.high).tolist()))
+
     def read(self, lines: Lines) -> tuple[Column, Readings, int]:
         """Its cells, its readings, and the number of wild ones."""
         column, are_levels = reread_column(lines.cells, self.coding), self.coding.levels is not None
@@ -124,7 +129,8 @@ def measure_column(name: str, lines: Lines, dictionary: Dictionary, *, is_catego
     if why not in (None, Unusable.CONSTANT):
         return column, "without a usable value" if why is Unusable.EMPTY else str(why)
     ask([column])
-    column = pool_rare(column)
+    is_copy = pd.DataFrame({"patient": lines.patient, "time": lines.time, "value": column.values}).duplicated()
+    column = pool_rare(column.take(np.flatnonzero(~is_copy)))
     return column, "" if column.known.any() else "in categories that few patients have"
 
 

@@ -1,5 +1,6 @@
 """A table's columns as a study's design: late entry, sampling weights, strata and repeated ids."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from anchormap.arrays import Array, Mask, Vector, name_rows
 from anchormap.files.table import Table
-from anchormap.messages import InputError
+from anchormap.messages import InputError, listing
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.curves import kaplan_meier
 from anchormap.survival.outcome import Outcome
@@ -55,6 +56,32 @@ def with_entry(outcome: Outcome, entry: Vector) -> Outcome:
     curve = kaplan_meier(replace(known, origin=origin, event=known.event | known.competing))
     early = next(iter(curve.times[curve.values <= 1 - EARLY_RISK]), float(np.median(known.time)))
     return replace(outcome, origin=origin, early=float(early))
+
+
+def looks_like_entry(column: Column, outcome: Outcome) -> bool:
+    """Whether a feature all but never exceeds the time, where by chance it often would.
+
+    Rows enter before they leave, so one that often equals the time, as a stay that death ends does, is no entry.
+    """
+    if column.levels is not None:
+        return False
+    rows = column.known & outcome.known
+    values, times = column.values[rows], outcome.time[rows]
+    if (above := (values > times).sum()) > 0.002 * len(values) or (values < 0).any() or len(np.unique(values)) < 6:
+        return False
+    if ((values == times) & (times > 0)).mean() > 0.02:
+        return False
+    return np.searchsorted(np.sort(times), values).sum() / len(times) > max(10 * (above + 1), 0.01 * len(times))
+
+
+def refuse_undeclared_entry(columns: Sequence[Column], outcome: Outcome) -> None:
+    """Whether it is an entry or was recorded during follow-up, such a feature makes every figure wrong."""
+    if outcome.entry is None and (names := [each.name for each in columns if looks_like_entry(each, outcome)]):
+        raise InputError(
+            f"{listing(names)} never passes the follow-up time, as by chance it would. If it is when rows came under "
+            "observation, name it in --entry. If it was recorded later, --drop it. If it was known at time zero, "
+            "name it in --vouch."
+        )
 
 
 def _weighted(outcome: Outcome, table: Table, name: str) -> Outcome:

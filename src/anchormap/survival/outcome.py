@@ -115,7 +115,11 @@ class Outcome:
         return sums.reshape(len(sums), *influence.shape[1:])
 
     def n_at_risk(self, times: Vector) -> Indices:
-        """How many rows, not weighted, are under observation at any times. Those that enter at the origin count."""
+        """How many people, not weighted, are under observation at any times. Those who enter at the origin count."""
+        if self.person is not None:
+            last = pd.Series(self.time).groupby(self.person).max().to_numpy()
+            first = None if self.entry is None else pd.Series(self.entry).groupby(self.person).min().to_numpy()
+            return replace(self, time=last, entry=first, person=None).n_at_risk(times)
         gone = np.searchsorted(np.sort(self.time), times)
         if self.entry is None:
             return len(self) - gone

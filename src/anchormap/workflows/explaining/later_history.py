@@ -52,7 +52,7 @@ def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...
 def follow(history: History, table: Table, given: NewRows, outcome: OutcomeColumns) -> Followed:
     columns = replace(history.columns, start=outcome.start, date_order=outcome.date_order)
     if given.history is not None:
-        return with_history(table, given.history, columns, given)
+        return with_history(table, given.history, columns, given, is_later=True)
     if not history.is_table:
         raise InputError("This model predicts from a history. Give these patients' with --history.")
     measured = {table.match(name) for name in (*history.owners.values(), *columns.long)}
@@ -126,7 +126,7 @@ def read_later(
     for key, measure in measures.items():
         column, readings[key], wild[key] = measure.read(lines[key])
         remarks |= _cell_remarks(measure.coding, column, lines[key])
-    codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
+    codings = [each.usual for key, each in measures.items() if len(lines[key].time)]
     tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
     drift = drift_notices(name, codings, tallies, same_units=same_units)
     return readings, wild_remarks(history, readings) | remarks, [*followed.rows.notices, *drift, *wording.wild(wild)]
@@ -217,7 +217,7 @@ def judged_rows(
     places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
     readings, _, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
     if (is_lost := unmeasured(history, readings, places)).any():
-        notices += wording.lost(followed.ids[places.patient][is_lost])
+        notices += wording.lost(followed.ids[places.patient][is_lost], is_shared=True)
         places = Places(places.patient[~is_lost], places.landmark[~is_lost])
     table = history.table(followed.table, readings, places)
     outcome = history.outcome(read.outcome, table, places, followed.seen_until(places))

@@ -17,7 +17,7 @@ def wild(counts: Mapping[str, int]) -> list[Notice]:
     each = listing((f"{counts[name]:,} of '{name}'" for name in names), most=40, quote=False)
     message = (
         f"Readings far from the usual ones are kept, but damped in means, rises and variations: {each}. If they are "
-        "errors, give the possible range as `low` and `high` in a dictionary."
+        "impossible, give the possible range as `low` and `high` in a dictionary."
     )
     return [Notice(Code.HISTORY, message)]
 
@@ -37,9 +37,11 @@ def over(rows: int) -> list[Notice]:
     return [Notice(Code.HISTORY, message)] if rows else []
 
 
-def lost(ids: Array) -> list[Notice]:
-    message = f"The history has no reading by the landmark of {count(len(set(ids)), 'patient')}, who get no figures."
-    return [Notice(Code.NO_READINGS, message, f"They are {listing(dict.fromkeys(ids))}.")] if len(ids) else []
+def lost(ids: Array, *, is_shared: bool = False) -> list[Notice]:
+    """A report that `is_shared` names nobody."""
+    who = count(len(set(ids)), "patient") if is_shared else listing(dict.fromkeys(ids))
+    message = f"The history has no reading by the landmark of {who}, so they get no figures."
+    return [Notice(Code.NO_READINGS, message)] if len(ids) else []
 
 
 def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
