@@ -73,8 +73,9 @@ def test_a_reading_further_out_moves_no_summary_back(seed):
 @pytest.mark.filterwarnings("ignore")
 def test_the_few_patients_in_a_coma_have_the_highest_risk():
     rng, is_low = np.random.default_rng(1), np.arange(260) < 16
-    death = 2.5 + rng.exponential(np.where(is_low, 2.5, 45))
-    table = pd.DataFrame({"id": range(260), "age": rng.normal(60, 9, 260), "time": death.clip(max=40)})
+    age = rng.normal(60, 9, 260)
+    death = 2.5 + rng.exponential(np.where(is_low, 2.5, 45) * np.exp((60 - age) / 18))
+    table = pd.DataFrame({"id": range(260), "age": age, "time": death.clip(max=40)})
     scores = rng.choice([13, 14, 15], (260, 3), p=[0.04, 0.16, 0.8])
     scores[is_low, 2] = np.resize([3, 3, 3, 4, 5, 6, 7, 8, 10], 16)
     lines = pd.DataFrame({"id": np.arange(260).repeat(3), "when": np.tile([0, 1, 2], 260), "score": scores.ravel()})

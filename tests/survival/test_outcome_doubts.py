@@ -87,7 +87,7 @@ def test_gaps_at_random_pass():
 
 def test_a_row_for_each_visit(embedded):
     visits = pd.concat([embedded.assign(event=np.nan), embedded])
-    with pytest.raises(am.InputError, match="each visit.*an outcome on some of their rows"):
+    with pytest.raises(am.InputError, match=r"each visit.*an outcome on some of their rows"):
         explain_ready(visits)
 
 
