@@ -25,6 +25,7 @@ from anchormap.models.outputs import Score
 from anchormap.models.ready import read_curves
 from anchormap.settings import Reading
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.selection import chosen_rows
 from tests.support import codes
 
 ROWS = np.arange(300)
@@ -129,6 +130,21 @@ def test_a_declared_code_is_a_gap_from_a_frame_as_from_a_file(rows, tmp_path):
     for source in (rows, saved(rows, "csv", tmp_path / "rows")):
         found = am.from_predictor(len).first_frame([source], read_table(source).declaring(["dose=8"]), ["dose"])
         pd.testing.assert_series_equal(found["dose"], rows["dose"].mask(rows["dose"] == 8))
+        ranged = read_table(source).declaring(["dose=outside 0 to 6"])
+        found = am.from_predictor(len).first_frame([source], ranged, ["dose"])
+        pd.testing.assert_series_equal(found["dose"], rows["dose"].mask(rows["dose"] > 6))
+
+
+def test_a_word_among_later_numbers_is_asked_about(rows):
+    later = pd.DataFrame({"age": ["0.5", "undetectable"]})
+    with pytest.raises(am.InputError, match="undetectable"):
+        model_frame(later, read_table(later), ["age"], rows)
+
+
+def test_chosen_rows_keep_their_types(rows):
+    table, expected = chosen_rows(stack([read_table(rows)] * 2), "dose > 4"), pd.concat([rows[rows["dose"] > 4]] * 2)
+    found = am.from_predictor(len).first_frame([rows, rows], table, MIXED)
+    pd.testing.assert_frame_equal(found, expected[MIXED].reset_index(drop=True))
 
 
 @pytest.mark.parametrize("function", [lambda x: x["age"].rank(), lambda x: x.sort_values("dose")["age"]])

@@ -117,7 +117,7 @@ def _by_order(labels: Labels, keys: Labels, size: int, table: Table, what: str) 
     for name, own in labels.items():
         if (numbers := _line_numbers(name, own)) is None:
             is_foreign = pd.isna(pd.to_numeric(own, errors="coerce")).all() or not (name == INDEX or is_row_names(name))
-            is_telling = is_named_as_id(name, table) or len(set(own)) == size >= TELLING_LINES
+            is_telling = name == INDEX or is_named_as_id(name, table) or len(set(own)) == size >= TELLING_LINES
             if is_foreign and is_telling and table.id_column:
                 raise InputError(
                     f"{what} has labels that {table.name} lacks, such as '{own[0]}'. {way_out} give it the ids of "

@@ -20,7 +20,8 @@ from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, listing
 from anchormap.settings import Source
 from anchormap.tables.columns import number_column, typed_column
-from anchormap.tables.missing_codes import without_codes
+from anchormap.tables.missing_codes import possible_range, without_codes
+from anchormap.tables.questions import ask
 
 # With more values than this, cells such as `>15` among numbers are measurements and no model's levels.
 MOST_LEVELS = 20
@@ -57,8 +58,13 @@ def _typed_frame(source: Source) -> pd.DataFrame | None:
 
 
 def _cells(table: Table, name: str) -> pd.Series:
-    """As text, where a declared code is a gap."""
+    """As text, where a declared code or a number outside the declared range is a gap."""
     is_gap = without_codes(table, name)[0].is_null().to_numpy(zero_copy_only=False)
+    if (
+        np.isfinite(possible_range(table.codes(name))).any()
+        and (outside := number_column(table, name).impossible) is not None
+    ):
+        is_gap = is_gap | outside
     return pd.Series(np.where(is_gap, np.nan, table.text(name)), dtype=object)
 
 
@@ -99,8 +105,8 @@ def _key(level: object, decimal: str | None = ".") -> object:
 
 def _numbers(table: Table, name: str, like: pd.Series) -> pd.Series:
     column = number_column(table, name)
-    if column.odd_words and not column.known.any():
-        raise InputError(f"Column '{name}' holds {listing(column.odd_words, most=3)}, and the model takes numbers.")
+    # Far values are the imitation's to ask about, against its fitted range.
+    ask([replace(column, is_real=True)])
     values = pd.Series(column.values)
     with suppress(TypeError, ValueError):
         if like.dtype.kind == "f" or values.astype(like.dtype).astype(float).equals(values):
