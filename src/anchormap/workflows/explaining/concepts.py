@@ -11,7 +11,7 @@ from anchormap import limits
 from anchormap.arrays import Mask
 from anchormap.files.frames import from_frame
 from anchormap.messages import FEW_ROWS, InputError, listing
-from anchormap.models.alignment import require_order
+from anchormap.models.alignment import rows_of
 from anchormap.settings import Names
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.conditions import rows_meeting
@@ -66,7 +66,7 @@ def _meeting(cohort: Cohort, condition: str) -> tuple[Mask, bool, Mask]:
 
 def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
     if isinstance(definition, pd.Series) and definition.dtype == bool:
-        require_order(definition, cohort.table, f"The concept '{name}'")
+        return definition.to_numpy()[rows_of(definition, cohort.table, f"The concept '{name}'")]
     given = pd.Series(list(definition))
     if given.dtype == bool and len(given) == len(cohort.ids):
         return given.to_numpy()

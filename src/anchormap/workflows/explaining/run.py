@@ -24,7 +24,7 @@ from anchormap.workflows.explaining.fitted import keep_fitted
 from anchormap.workflows.explaining.judging import judge_model, split_characteristics
 from anchormap.workflows.explaining.kinds import kinds_table
 from anchormap.workflows.explaining.ladder import make_ladder
-from anchormap.workflows.explaining.leading_inputs import leading_inputs
+from anchormap.workflows.explaining.leading_inputs import going_with, leading_inputs
 from anchormap.workflows.explaining.members import curves_table
 from anchormap.workflows.explaining.outlooks import outlooks_table
 from anchormap.workflows.explaining.overview import sample_images
@@ -112,16 +112,16 @@ def explain(settings: ExplainSettings) -> Explanation:
         found |= history_found(study, cohort.landmarked, found, ladder, delivered)
     with runtime.stage("inputs"), single_threaded():
         has_model = delivered.use == "formula" or (delivered.use == "net" and not found.is_withheld)
-        leading = (
-            leading_inputs(study, delivered.model, delivered.predictions) if has_model and cohort.images is None else []
-        )
+        asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and cohort.images is None
+        leading = leading_inputs(*asked) if has_inputs else []
+        others = going_with(*asked) if has_inputs and is_brought else []
         images = cohort.images if settings.samples else None
         samples = (
             {} if images is None else sample_images(images, anchored.ranked, fitted.lead, anchored.views, seed=seed)
         )
     first, last = (
         run_summary("explain", settings.summary(), runtime),
-        {"withheld": found.is_withheld, "leading_inputs": leading},
+        {"withheld": found.is_withheld, "leading_inputs": leading, "goes_with": others},
     )
     summary, tables = cast(ExplainSummary, {**first, **found.summary, **last}), found.tables
     summary["methods"] = methods_paragraph(summary, tables, found.notices)
