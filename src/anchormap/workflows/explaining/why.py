@@ -184,6 +184,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
             ids, predictions, grid[has_times(curves, grid) | (grid == origin)], _cohort_curve(result, followed)
         )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
+    for own in (tables[name] for name in (Tables.ROWS, Tables.WHAT_IF) if name in tables):
+        of_history = followed.notes[followed.main] if followed else [""] * len(own)
+        own["notes"] = ["; ".join(filter(None, pair)) for pair in zip(of_history, own["notes"], strict=True)]
     summary: SheetSummary = {
         **run_summary("why", settings.summary(), runtime),
         "of": "explain",
