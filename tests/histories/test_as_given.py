@@ -59,7 +59,7 @@ def plain():
 def test_a_reading_further_out_moves_no_summary_back(seed):
     rng = np.random.default_rng(seed)
     values = [rng.normal(37, 0.5, 300), rng.lognormal(0, 1, 300), 15.0 - rng.geometric(0.3, 300)][seed % 3]
-    measure, side = track(Column("x", "x", values), is_real=False), rng.choice([-1, 1])
+    measure, side = track(Column("x", "x", values)), rng.choice([-1, 1])
     latest = side * np.sort(side * values[:5])[-1] + side * np.geomspace(0.01, 1e6, 30)
     lines = np.column_stack([np.tile(values[:5], (30, 1)), latest])
     readings = Readings.of(np.arange(30).repeat(6), np.tile(np.arange(6.0), 30), lines.ravel())

@@ -184,6 +184,8 @@ def test_check_shows_a_history(command, tmp_path):
     given = ["--id", "id", "--history", tmp_path / "visits.parquet", "--history-time", "month"]
     given += ["--long", "what", "value"]
     lines = command("check", tmp_path / "table.csv", *given, "--out", tmp_path / "d.csv").stdout.splitlines()
-    assert f"; {(VISITS['pulse'] > 300).sum()} " in next(each for each in lines if each.startswith("pulse"))
+    assert f"; {(VISITS['pulse'] > 300).sum()} far from the rest" in next(
+        each for each in lines if each.startswith("pulse")
+    )
     assert next(each for each in lines if each.startswith("mood")).split()[1] == "category"
     assert {"age", "pulse"} <= set(pd.read_csv(tmp_path / "d.csv")["column"])

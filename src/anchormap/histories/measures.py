@@ -64,11 +64,6 @@ class Tracked:
         damped[wild] = bound + unit * np.log1p((values[wild] - bound) / unit)
         return damped
 
-    @property
-    def usual(self) -> Coding:
-        """Its coding, with an extent that wild readings don't widen: another unit would hide within it."""
-        return replace(self.coding, extent=tuple(np.clip(self.coding.extent, self.low, self.high).tolist()))
-
     def read(self, lines: Lines) -> tuple[Column, Readings, int]:
         """Its cells, its readings, and the number of wild ones."""
         column, are_levels = reread_column(lines.cells, self.coding), self.coding.levels is not None
@@ -134,14 +129,17 @@ def measure_column(name: str, lines: Lines, dictionary: Dictionary, *, is_catego
     return column, "" if column.known.any() else "in categories that few patients have"
 
 
-def track(column: Column, *, is_real: bool) -> Tracked:
+def track(column: Column) -> Tracked:
     """From the cells that may be learned from."""
     column = column.take(np.flatnonzero(column.known))
     coding = learn_coding(column, np.arange(len(column.values)))
     if column.levels is not None:
         others = commonest_first(column.values)[1 : MOST_SHARES + 1].astype(int)
         return Tracked(coding, column.label, kinds=(*OF_CATEGORIES, *(SHARE + column.levels[at] for at in others)))
-    low, high = (-np.inf, np.inf) if is_real else usual_range(column.values)
+    # Over many readings, more than one patient in a hundred has a wild one. Another unit would hide behind those.
+    central = np.clip(np.quantile(column.values, [0.01, 0.99]), coding.low, coding.high).tolist()
+    coding = replace(coding, low=central[0], high=central[1])
+    low, high = (-np.inf, np.inf) if column.is_real else usual_range(column.values)
     return Tracked(coding, column.label, low, high, kinds=OF_FLAGS if column.is_flag else OF_NUMBERS)
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 from anchormap import limits
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import read_tables, stack
-from anchormap.files.table import Table, is_among
+from anchormap.files.table import Table
 from anchormap.histories.lines import HistoryColumns
-from anchormap.histories.measures import track
+from anchormap.histories.measures import measure_column, track
 from anchormap.histories.scale import require_scale
 from anchormap.histories.source import with_history
 from anchormap.messages import InputError, Notice, count
@@ -24,12 +24,9 @@ from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import PRECISION, Dictionary, beside_name, precision_pairs, read_dictionary
 from anchormap.tables.features import (
     ReadAs,
-    Unusable,
     code_notices,
-    declared_column,
     range_notices,
     select_features,
-    why_unusable,
 )
 from anchormap.tables.ids import read_ids
 from anchormap.tables.joining import Join, join_tables, make_join
@@ -147,7 +144,7 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
     if not (ids and settings.history_time):
         raise InputError("A history needs --id and --history-time.")
     columns = HistoryColumns(ids[0], settings.history_time, tuple(long[:2]), settings.start, settings.date_order)
-    followed = with_history(table, settings.history, columns, settings, is_later=False)
+    followed = with_history(table, settings.history, columns, settings)
     rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), list[tuple[object, ...]]()
     notices = list(rows.notices)
     if settings.time and settings.event and settings.landmarks:
@@ -157,13 +154,13 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
     dictionary = read_dictionary(settings.dictionary, table.with_empty(list(measures)))
     for name, own in measures.items():
         own = replace(own, cells=own.cells.declaring(dictionary.codes))
-        column = declared_column(own.cells, name, dictionary)
-        if (why := why_unusable(column)) not in (None, Unusable.CONSTANT):
-            lines.append((name, column.label, ReadAs.LEFT_OUT.value, None, str(why), ""))
+        column, why = measure_column(name, own, dictionary)
+        if why:
+            lines.append((name, column.label, ReadAs.LEFT_OUT.value, None, why, ""))
             continue
-        _, readings, impossible = track(column, is_real=is_among(name, table.real)).read(own)
+        _, readings, wild = track(column).read(own)
         note = f"{count(len(readings.time), 'reading')}, at {readings.time.min():.4g} to {readings.time.max():.4g}"
-        note += f"; {impossible:,} more seem impossible" * bool(impossible)
+        note += f"; {wild:,} far from the rest" * bool(wild)
         kind, lacking = (
             ReadAs.CATEGORY if column.levels else ReadAs.NUMBER,
             len(table) - len(np.unique(readings.patient)),

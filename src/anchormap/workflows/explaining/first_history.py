@@ -83,7 +83,7 @@ def _tracked(
         if why:
             left_out[name] = why
         else:
-            found[name] = track(column, is_real=column.is_real)
+            found[name] = track(column)
     return found, left_out
 
 

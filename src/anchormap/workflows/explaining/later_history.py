@@ -126,7 +126,7 @@ def read_later(
     for key, measure in measures.items():
         column, readings[key], wild[key] = measure.read(lines[key])
         remarks |= _cell_remarks(measure.coding, column, lines[key])
-    codings = [each.usual for key, each in measures.items() if len(lines[key].time)]
+    codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
     tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
     drift = drift_notices(name, codings, tallies, same_units=same_units)
     return readings, wild_remarks(history, readings) | remarks, [*followed.rows.notices, *drift, *wording.wild(wild)]
