@@ -1,12 +1,11 @@
-"""The observed curves of the distinct anchors, or of a trial's arms, in one figure."""
+"""The observed curves of the distinct anchors, of the two outlooks, or of a trial's arms, in one figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from anchormap.arrays import thinned
 from anchormap.catalogue.tables import Tables
@@ -20,6 +19,8 @@ from anchormap.workflows.explaining.wording.treatment import arm_name
 
 MOST_CURVES = 5
 _COLOURS = [ORANGE, BLUE, *PALETTE[2:]]
+Curve = tuple[str, pd.DataFrame, str]
+"""A label, its lines of a table, and its colour."""
 
 
 def distinct_anchors(result: Explanation) -> list[str]:
@@ -40,10 +41,18 @@ def anchor_colours(result: Explanation) -> dict[str, str]:
     return dict(zip(names, cycle(_COLOURS)))
 
 
-def _banded(ax: Axes, curve: pd.DataFrame, colour: str) -> list[Line2D]:
-    band = (curve["time"], curve["risk_low"], curve["risk_high"])
-    ax.fill_between(*band, step="post", color=colour, alpha=0.15, linewidth=0)
-    return ax.step(curve["time"], curve["risk"], where="post", color=colour)
+def _draw(result: Explanation, curves: Sequence[Curve], cohorts: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
+    """Curves with their bands, beside the cohorts' broken lines."""
+    ax, handles = axes(ax), []
+    for _, own, colour in curves:
+        ax.fill_between(own["time"], own["risk_low"], own["risk_high"], step="post", color=colour, alpha=0.15, lw=0)
+        handles += ax.step(own["time"], own["risk"], where="post", color=colour)
+    for own, style in zip(cohorts.values(), (":", "--"), strict=False):
+        handles += ax.step(own["time"], own["risk"], where="post", color=MUTED, linestyle=style)
+    drawn = pd.concat([*(own for _, own, _ in curves), *cohorts.values()])
+    risk_axes(ax, result, drawn["time"], np.nanmax(drawn.filter(["risk", "risk_high"]).to_numpy(), initial=0.01))
+    legend_above(ax, handles, [*(label for label, _, _ in curves), *cohorts])
+    return ax
 
 
 def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
@@ -78,44 +87,30 @@ def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, 
     A curve is of a group's members, or else of the rows most like the anchor.
     """
     curves = table_of(result, Tables.ANCHOR_CURVES, "anchors of survival")
-    names, ax, handles = distinct_anchors(result) if anchors is None else list(anchors), axes(ax), []
+    names = distinct_anchors(result) if anchors is None else list(anchors)
     if unknown := [name for name in names if name not in set(curves["anchor"])]:
         raise InputError(
             f"There is no curve for {listing(unknown)}. There are for {listing(curves['anchor'].unique())}."
         )
-    colours = anchor_colours(result)
-    for name in names:
-        handles += _banded(ax, curves[curves["anchor"] == name], colours[name])
-    cohorts = _cohorts(result, names)
-    for cohort, style in zip(cohorts.values(), (":", "--"), strict=False):
-        handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=style)
-    everybody = pd.concat(cohorts.values())
-    top = np.nanmax([*curves["risk_high"][curves["anchor"].isin(names)], *everybody["risk"], 0.01])
-    risk_axes(ax, result, curves["time"], top)
-    legend_above(ax, handles, [*curve_labels(result, names), *cohorts])
-    return ax
+    colours, labels = anchor_colours(result), zip(names, curve_labels(result, names), strict=True)
+    drawn = [(label, curves[curves["anchor"] == name], colours[name]) for name, label in labels]
+    return _draw(result, drawn, _cohorts(result, names), ax)
 
 
 def outlook_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """The observed risk over time, with 95% bands, of those given the highest and the lowest held-out risks."""
-    curves, ax = table_of(result, Tables.OUTLOOKS, "a survival outcome"), axes(ax)
-    handles, labels = [], []
-    for name, line in outlook_lines(result.summary, result.tables).items():
-        handles += _banded(ax, curves[curves["outlook"] == name], ORANGE if name == "worst" else BLUE)
-        labels.append(f"{name} outlook ({count(line['rows'], result.noun)})")
-    ((label, cohort),) = _cohorts(result, []).items()
-    handles += ax.step(cohort["time"], cohort["risk"], where="post", color=MUTED, linestyle=":")
-    risk_axes(ax, result, curves["time"], np.nanmax([*curves["risk_high"], *curves["risk"], 0.01]))
-    legend_above(ax, handles, [*labels, label])
-    return ax
+    curves, colours = table_of(result, Tables.OUTLOOKS, "a survival outcome"), {"worst": ORANGE, "best": BLUE}
+    drawn = [
+        (f"{name} outlook ({count(line['rows'], result.noun)})", curves[curves["outlook"] == name], colours[name])
+        for name, line in outlook_lines(result.summary, result.tables).items()
+    ]
+    return _draw(result, drawn, _cohorts(result, []), ax)
 
 
 def arm_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Each arm's observed risk over time, with its 95% band. The control's is grey."""
-    curves, ax = table_of(result, Tables.ARM_CURVES, "--treatment"), axes(ax)
-    arms = dict(list(curves.groupby("arm", sort=False)))
-    pairs = zip(arms.values(), cycle([MUTED, *PALETTE[2:]]))
-    handles = [line for own, colour in pairs for line in _banded(ax, own, colour)]
-    risk_axes(ax, result, curves["time"], np.nanmax([*curves["risk_high"], *curves["risk"], 0.01]))
-    legend_above(ax, handles, [wrapped(arm_name(str(name), result.summary), 50, 1) for name in arms])
-    return ax
+    arms = zip(
+        table_of(result, Tables.ARM_CURVES, "--treatment").groupby("arm", sort=False), cycle([MUTED, *PALETTE[2:]])
+    )
+    drawn = [(wrapped(arm_name(str(name), result.summary), 50, 1), own, colour) for (name, own), colour in arms]
+    return _draw(result, drawn, {}, ax)

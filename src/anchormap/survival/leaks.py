@@ -32,7 +32,7 @@ MISCODED = 0.03
 # A false alarm withholds every finding, and a wide table has thousands of sets of rows to try.
 CHANCE = 1e-12
 # Standard errors above the honest ratio, which few honest sets come near.
-CLEAR = 2.5
+CLEAR = 2
 # What tells of a smaller share of the events hardly moves a model.
 LEAST_SHARE = 0.05
 # All the events, and the first third and tenth of them.
