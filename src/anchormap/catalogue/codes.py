@@ -25,10 +25,10 @@ class Code(StrEnum):
         member._value_, member.urgency, member.meaning = code, urgency, meaning
         return member
 
-    EVENT_VALUE = "event_value", LEADS, "A 0/1 column named `cens` was read with 1 as the event"
+    EVENT_VALUE = "event_value", LEADS, "In older results: a 0/1 column named `cens` was read with 1 as the event"
     NO_SIGNAL = "no_signal", WITHHOLDS, "Held-out outcomes or ratings are predicted no better than by chance"
     LEAK = "leak", WITHHOLDS, "A column seems to give the outcome away"
-    LATE_ENTRY = "late_entry", LEADS, "A feature may be the time at which a row came under observation"
+    LATE_ENTRY = "late_entry", LEADS, "A feature is named like a time of entry"
     TIME_SCALE = "time_scale", LEADS, "Many lines of a history come after the patient's event"
     NO_READINGS = "no_readings", LEADS, "Patients of a later table are absent from its history"
     MISCALIBRATED = "miscalibrated", LEADS, "Predicted risks are far from the observed ones"
@@ -56,7 +56,7 @@ class Code(StrEnum):
         "Intervals leave out, or can only guess, the noise of measures from few cases",
     )
     FEW_EVENTS = "few_events", NOTE, "There are too few events for the number of candidate parameters"
-    HISTORY = "history", NOTE, "Impossible readings, or lines or columns of a history, were left out"
+    HISTORY = "history", NOTE, "Extreme readings were damped, or lines or columns of a history were left out"
     DESIGN = "design", NOTE, "The study's design leaves a figure out"
     TERMS = "terms", NOTE, "Terms, the formula or kinds were screened or left out"
     NEEDS_MODEL = "needs_model", NOTE, "A figure needs your model again"
