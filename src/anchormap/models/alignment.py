@@ -162,8 +162,3 @@ def rows_of(values: Any, table: Table, what: str) -> Indices:
     """Each row's place in an array, or in a pandas frame or series by its index."""
     labels = index_labels(values.index) if isinstance(values, pd.DataFrame | pd.Series) else {}
     return lines_of(labels, len(values), table, what)[0]
-
-
-def require_order(values: Any, table: Table, what: str) -> None:
-    if len(values) == len(table) and (np.diff(rows_of(values, table, what)) < 0).any():
-        raise InputError(f"{what} doesn't follow the rows of {table.name}. Sort them alike.")

@@ -169,40 +169,21 @@ def _stated(frame: pd.DataFrame | None, table: Table, names: Sequence[str]) -> d
     return columns
 
 
-def _frame(frame: pd.DataFrame | None, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:
-    kept = {name: own for name, own in _stated(frame, table, names).items() if _is_like(own, like[name])}
-    return pd.DataFrame({name: kept[name] if name in kept else conformed(table, like[name]) for name in names})
-
-
-def _stated_in_both(frames: Sequence[pd.DataFrame | None], table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
-    """Of a table with test rows below it. The first that states types leads, and the other follows it."""
-    lead = int(frames[0] is None)
-    if (leading := frames[lead]) is None:
-        return {}
-    places, size = table.source or (np.arange(len(table)), len(table))
-    cut = size - len(leading) if lead else len(leading)
-    parts = [
-        replace(table.take(np.flatnonzero(is_own)), source=(places[is_own] - start, length))
-        for is_own, start, length in ((places < cut, 0, cut), (places >= cut, cut, size - cut))
-    ]
-    first = pd.DataFrame(_stated(leading, parts[lead], names))
-    other = _frame(frames[1 - lead], parts[1 - lead], list(first), first)
-    first = first.astype({name: own.dtype for name, own in other.items() if own.dtype == "category"})
-    return dict(pd.concat([other, first] if lead else [first, other], ignore_index=True).items())
-
-
 def first_frame(
     sources: Sequence[Source], table: Table, names: Sequence[str], levels: Mapping[str, pd.Series]
 ) -> pd.DataFrame:
     """A predictor's columns, of a table and any test table: in the type that the source states, or else by the `levels`
     that the model knows, or else as pandas reads them."""
     frames = [_typed_frame(source) for source in sources]
-    stated = _stated(frames[0], table, names) if len(frames) == 1 else _stated_in_both(frames, table, names)
+    typed = [frame for frame in frames if frame is not None]
+    stated = _stated(pd.concat(typed, ignore_index=True) if len(typed) == len(frames) else None, table, names)
 
     def column(name: str) -> pd.Series:
-        if name in stated:
-            return stated[name]
-        return conformed(table, levels[name]) if name in levels else _untyped(table, table.find(name, WHY))
+        own = table.find(name, WHY)
+        like = typed[0][own].rename(name) if typed and own in typed[0] else levels.get(name)
+        if like is None:
+            return _untyped(table, own)
+        return stated[name] if name in stated and _is_like(stated[name], like) else conformed(table, like)
 
     return pd.DataFrame({name: column(name) for name in names})
 
@@ -210,4 +191,5 @@ def first_frame(
 def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:
     """The columns that a predictor takes, as pandas reads them. Any whose type is unstated, or is not `like` that
     which it was first given, is made so."""
-    return _frame(_typed_frame(source), table, names, like)
+    kept = {name: own for name, own in _stated(_typed_frame(source), table, names).items() if _is_like(own, like[name])}
+    return pd.DataFrame({name: kept[name] if name in kept else conformed(table, like[name]) for name in names})

@@ -29,8 +29,6 @@ from anchormap.settings import Reading, Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.columns import number_column
 
-__all__ = ["ReadyModel", "as_numbers", "from_arrays"]
-
 # Single precision, and curves saved to a few digits, may rise by this much.
 ROUNDING = 1e-4
 
