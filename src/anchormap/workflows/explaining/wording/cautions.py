@@ -11,9 +11,9 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
+from anchormap.survival.design import refuse_undeclared_entry
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.survival.shapes import looks_like_entry
 from anchormap.tables.columns import Column
 from anchormap.tables.features import name_words
 from anchormap.workflows.explaining.wording.findings import print_moment
@@ -58,7 +58,8 @@ def design_notices(ids: Array, outcome: Target, columns: Sequence[Column]) -> li
         notices.append(Notice(Code.REPEATED_IDS, message))
     if not isinstance(outcome, Outcome) or outcome.entry is not None:
         return notices
-    if entries := [c.name for c in columns if _ENTRY_WORDS & set(name_words(c.name)) or looks_like_entry(c, outcome)]:
+    refuse_undeclared_entry(columns, outcome)
+    if entries := [c.name for c in columns if _ENTRY_WORDS & set(name_words(c.name))]:
         message = (
             f"{listing(entries)} may be the time at which rows came under observation. If so, every figure is "
             "wrong until you name it in --entry. If it is a baseline measure, --vouch ends this warning."
