@@ -77,10 +77,8 @@ class Calibration:
     def tally(self, rows: Indices) -> dict[str, float]:
         """The predicted and observed risk of some of the rows, the same as survival, and their Brier score."""
         rows, moment = rows[self.outcome.known[rows]], self.moment
-        outcome, free = (
-            self.outcome.take(rows),
-            float(mean_curve(self.curves, rows, np.array([moment]), self.outcome)[0]),
-        )
+        outcome = self.outcome.take(rows)
+        free = float(mean_curve(self.curves, rows, np.array([moment]), self.outcome)[0])
         observed, places = Observed(outcome), np.searchsorted(self.rows, rows)
         return {
             "events_by_time": int((outcome.event & (outcome.time <= moment)).sum()),
@@ -132,8 +130,5 @@ def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, mom
 
 
 def calibration_table(calibrations: Sequence[Calibration]) -> dict[str, pd.DataFrame]:
-    return (
-        {Tables.CALIBRATION: pd.concat([each.table() for each in calibrations], ignore_index=True)}
-        if calibrations
-        else {}
-    )
+    tables = [each.table() for each in calibrations]
+    return {Tables.CALIBRATION: pd.concat(tables, ignore_index=True)} if tables else {}

@@ -97,13 +97,8 @@ class Formula(Model):
         """The typical level is one that has no piece."""
         coding, used = self.codings[at], {factor.level for factor in factors}
         if coding.levels is not None:
-            return Input(
-                coding,
-                next(
-                    (level for place, level in enumerate(coding.levels) if place not in used),
-                    next(iter(coding.levels), ""),
-                ),
-            )
+            plain = [level for place, level in enumerate(coding.levels) if place not in used]
+            return Input(coding, next(iter(plain or coding.levels), ""))
         if not (own := [factor for factor in factors if factor.level is None]):
             return Input(coding, coding.median)
         return Input(coding, own[0].fill, *self._ends[:, at].tolist())

@@ -1,6 +1,6 @@
 """The result of `explain`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -79,9 +79,6 @@ class Explanation(Explained):
             missing=missing,
             real=real,
             without=without,
-        )
-        given = replace(
-            given,
             horizon=self.horizons(horizon),
             log_risk=log_risk,
             curves=curves,

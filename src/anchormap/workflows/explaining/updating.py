@@ -115,10 +115,8 @@ def update(
     _require_updatable(result, trial, settings)
     judge, tables, (strata, stratum) = trial.judge, dict(validation.tables), _strata(trial)
     found = without_strata(result.fitted.model(settings), trial.answered.patients)
-    learned, held_out = (
-        learn_update(trial.table.name, found, judge.outcome, judge.rows),
-        held_out_update(judge, found, stratum),
-    )
+    learned = learn_update(trial.table.name, found, judge.outcome, judge.rows)
+    held_out = held_out_update(judge, found, stratum)
     claim = Claim.RISKS if judge.calibrations(held_out.curves, trial.horizons[:1]) else Claim.ORDER
     after = performance_tables(judge, held_out, judge.concordance(held_out), trial.horizons, claim)
     before, final = trial.risks, learned.of(found, len(trial.table), stratum)

@@ -167,9 +167,9 @@ def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
 def _read(
     result: Explained, source: Source, settings: ValidateSettings
 ) -> tuple[Table, OutcomeReading, OutcomeColumns]:
-    table = chosen_rows(read_table(source, settings), settings.where).declaring(
-        Reading(missing=result.summary["settings"].get("missing")).codes
-    )
+    reference, codes = result.fitted.reference, Reading(missing=result.summary["settings"].get("missing")).codes
+    codes += tuple(reference.stand_ins.codes) if reference else ()
+    table = chosen_rows(read_table(source, settings).declaring(codes), settings.where)
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
     landmarks = asked_landmarks(history := result.fitted.history, settings)
     if history is None:
@@ -195,10 +195,8 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         ids, horizons = fitted.ids(table), _horizons(result, read.outcome, settings.horizon)
         notices = [*read.notices, *judge_units(table, fitted.given_codings, same_units=settings.same_units)]
     with runtime.stage("model"):
-        answered, model = (
-            fitted.answer(fitted.read(Request(table, source=source), settings), settings),
-            fitted.model(settings),
-        )
+        model = fitted.model(settings)
+        answered = fitted.answer(fitted.read(Request(table, source=source), settings), settings)
         predictions, projections, stratum = answered.predictions, answered.projections, answered.patients.stratum
         if (
             log_risk_of(predictions, np.arange(1)) is None
@@ -224,10 +222,8 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         notices += [NO_OTHER_CAUSE] * lacks_cause
         if not len(rows := judge.rows) or (stratum is not None and stratum.min() < 0):
             predictions = Predictions(log_risk=log_risk_of(predictions, np.arange(len(ids))) if len(rows) else None)
-        ordering, claim = (
-            judge.concordance(predictions),
-            Claim.RATIOS if design["cause_specific"] or lacks_cause else Claim.RISKS,
-        )
+        ordering = judge.concordance(predictions)
+        claim = Claim.RATIOS if design["cause_specific"] or lacks_cause else Claim.RISKS
         risks = predictions.curves if claim is Claim.RISKS else None
         calibrations = judge.calibrations(risks, sorted(horizons))
         tables = performance_tables(judge, predictions, ordering, horizons, model_claim(model, claim, calibrations))

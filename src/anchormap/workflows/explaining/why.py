@@ -22,7 +22,6 @@ from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
 from anchormap.tables.changes import as_used, changed_table
-from anchormap.tables.columns import number_column
 from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import encode
 from anchormap.tables.feature_rows import as_frame
@@ -136,21 +135,14 @@ def _what_if(result: Explained, patients: Patients, table: Table, settings: WhyS
     codings = list(dict.fromkeys([*touched, *model.codings]))[:MOST_PLAYERS]
     is_touched = np.repeat([coding in touched for coding in codings], [coding.width for coding in codings])
     is_odd = unlike_any(changed.matrix(codings, encode), fitted.stand_ins().matrix(codings, encode), is_touched)
-    for coding in (each for each in touched if each.levels is None and each.extent):
-        values = number_column(table, table.find(coding.name, "--set")).values
-        is_odd |= (values < coding.extent[0]) | (values > coding.extent[1])
     return fitted.answer(fitted.with_strata(changed, table), settings), is_odd
 
 
 def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sheets:
     if "time_label" not in result.summary:
         raise InputError("`why` explains a risk, and this result predicts classes.")
-    runtime, fitted, horizons, model = (
-        Runtime(),
-        result.fitted,
-        result.horizons(settings.horizon),
-        result.fitted.model(settings),
-    )
+    runtime, fitted, horizons = Runtime(), result.fitted, result.horizons(settings.horizon)
+    model = fitted.model(settings)
     inputs = result.tables[Tables.INPUTS]
     labels = dict(zip(inputs["column"], inputs["name"], strict=True))
     settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
@@ -165,10 +157,8 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     if settings.changes:
         changed, is_odd = _what_if(result, patients, request.table, settings)
         tables[Tables.WHAT_IF] = fitted.lines(ids, changed, horizons)
-        predictions, notices = (
-            [*predictions, changed.predictions],
-            notices + [unlike_notice(ids[is_odd])] * bool(is_odd.any()),
-        )
+        predictions.append(changed.predictions)
+        notices += [unlike_notice(ids[is_odd])] * bool(is_odd.any())
     curves, is_known = answered.predictions.curves, patients.stratum is None or patients.stratum.min() >= 0
     horizons = horizons if curves is not None and is_known else ()
     origin, end = result.origin, max([*horizons, result.summary["curves_end"]])
