@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.regression.likelihood import Design, Point, event_means, loaded, piece_information
+from anchormap.regression.likelihood import Design, Point, loaded
 from anchormap.regression.pieces import COURSES, Term, term_columns, term_places
 from anchormap.survival.outcome import Outcome
 
@@ -91,11 +91,11 @@ def _with_times(point: Point, z: Matrix) -> tuple[Vector, Matrix, Matrix | None]
     ((period, now),), outcome = point, point.design.outcome
     x, events = period.x, np.sort(outcome.time[outcome.event])
     clock = (events.searchsorted(now.sets.times) + events.searchsorted(now.sets.times, "right")) / len(events) - 1
-    means, timed_scores = event_means(now, x), outcome.by_person(now.scores(z, clock))
+    means, timed_scores = now.event_means(x), outcome.by_person(now.scores(z, clock))
     expected = outcome.weights * now.risk * now.sets.exposure(clock * now.hazard)
-    timed_means = event_means(now, z) * clock[now.events > 0, None]
+    timed_means = now.event_means(z) * clock[now.events > 0, None]
     cross = period.loadings.T @ (x.T @ (z * expected[:, None]) - means.T @ timed_means)
-    own = loaded(piece_information(now, x, means), period.loadings)
+    own = loaded(now.information(x, means), period.loadings)
     return (
         np.r_[point.slope(), timed_scores.sum(axis=0)],
         np.block([[own, cross], [cross.T, now.cross_information(z, z, clock**2)]]),

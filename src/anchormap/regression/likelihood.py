@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, sparse
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector
 from anchormap.regression.pieces import Term, by_periods, piece_values, term_loadings
 from anchormap.survival.cox import Likelihood
 from anchormap.survival.outcome import Outcome
@@ -22,25 +22,6 @@ MOST_STEPS = 200
 FRESH_STEPS = 8
 # Only a feature that gives the outcome away spreads log risks so far, and it would go on until they overflow.
 MOST_SPREAD = 300
-
-
-def event_means(now: Likelihood, x: Matrix) -> Matrix:
-    """The columns' means in the risk set of each time with events, times the root of those events."""
-    times = np.flatnonzero(now.events > 0)
-    means = np.empty((len(times), x.shape[1]))
-    for part in chunks(x.shape[1], width=len(x)):
-        means[:, part] = now.means(x[:, part])[times]
-    means *= np.sqrt(now.events[times, None])
-    return means
-
-
-def piece_information(now: Likelihood, x: Matrix, means: Matrix) -> Matrix:
-    """`Likelihood.information`, without a second copy of so wide an `x`."""
-    roots, information = np.sqrt(np.maximum(now.expected, 0)), -(means.T @ means)
-    for part in chunks(len(x), width=x.shape[1]):
-        scaled = x[part] * roots[part, None]
-        information += scaled.T @ scaled
-    return information
 
 
 def loaded(information: Matrix, loadings: Matrix) -> Matrix:
@@ -155,8 +136,7 @@ class Point:
         return np.sum([now.residuals @ each.x @ each.loadings for each, now in self], axis=0)
 
     def information(self) -> Matrix:
-        parts = (loaded(piece_information(now, each.x, event_means(now, each.x)), each.loadings) for each, now in self)
-        return np.sum(list(parts), axis=0)
+        return np.sum([loaded(now.information(each.x), each.loadings) for each, now in self], axis=0)
 
     def scores(self) -> Array:
         """Each independent unit's part of the slope."""

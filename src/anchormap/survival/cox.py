@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import chdtrc
 
-from anchormap.arrays import Matrix, Vector
+from anchormap.arrays import Matrix, Vector, chunks
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, around, as_ratio
 from anchormap.survival.outcome import Outcome
@@ -53,10 +53,23 @@ class Likelihood:
         """The inputs' mean in each risk set, by risk."""
         return self.sets.sums(self.risk[:, None] * x) / self.at_risk[:, None]
 
-    def information(self, x: Matrix) -> Matrix:
-        means = self.means(x)[self.events > 0] * np.sqrt(self.events[self.events > 0, None])
-        scaled = x * np.sqrt(np.maximum(self.expected, 0))[:, None]
-        return scaled.T @ scaled - means.T @ means
+    def event_means(self, x: Matrix) -> Matrix:
+        """The same at each time with events, times the root of those events."""
+        times = np.flatnonzero(self.events > 0)
+        means = np.empty((len(times), x.shape[1]))
+        for part in chunks(x.shape[1], width=len(x)):
+            means[:, part] = self.means(x[:, part])[times]
+        means *= np.sqrt(self.events[times, None])
+        return means
+
+    def information(self, x: Matrix, event_means: Matrix | None = None) -> Matrix:
+        """In chunks, so that a wide `x` is not copied."""
+        means = self.event_means(x) if event_means is None else event_means
+        roots, information = np.sqrt(np.maximum(self.expected, 0)), -(means.T @ means)
+        for part in chunks(len(x), width=x.shape[1]):
+            scaled = x[part] * roots[part, None]
+            information += scaled.T @ scaled
+        return information
 
     def cross_information(self, x: Matrix, z: Matrix, by_time: Vector) -> Matrix:
         """The same between x, and z times a function of time."""
