@@ -115,7 +115,7 @@ def rater_tables(population: Population, raters: dict[str, Scorer]) -> dict[str,
     for name, scorer in raters.items():
         own = group_weights(scorer.judgement, population.measures, population.filled)
         weights.append(pd.DataFrame({"rater": name} | dict(own.items())))
-        z = population.table.reported
+        z = scorer.reported(rows)
         score = pd.Series(scorer.bounded(scorer.assess(z, rows.noise).score)).where(scorer.is_scored(z))
         ranks.append(pd.DataFrame({"rater": name, "id": rows.ids, "score": score, "rank": ranked(score)}))
     tables = {Tables.RATER_WEIGHTS: weights, Tables.RATER_RANKS: ranks}

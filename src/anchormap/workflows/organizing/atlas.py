@@ -12,10 +12,9 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.ratings.bands import BandRules
 from anchormap.ratings.field import Field
+from anchormap.ratings.later import score_later, score_notes
 from anchormap.ratings.method import Method
-from anchormap.ratings.notes import score_notes
 from anchormap.ratings.scorer import Scorer
-from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Names, Rereading, Source
 from anchormap.workflows.organizing.comparison import Comparison, compare
@@ -104,25 +103,12 @@ class Atlas(Result):
         warn(notices)
         return scores
 
-    def compare(
-        self,
-        table: Source | Sequence[Source],
-        *,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        missing: object = (),
-        real: Names = (),
-        without: Names = (),
-        same_units: bool = False,
-    ) -> Comparison:
+    def compare(self, table: Source | Sequence[Source], **options: Any) -> Comparison:
         """Score a later period by the same rule, and say which rows got better or worse.
 
-        The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
+        The options are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
-        reading = Rereading(
-            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
-        )
-        return compare(self, self.summary["table"], self.fitted_field, table, reading)
+        return compare(self, self.summary["table"], self.fitted_field, table, Rereading(**options))
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.

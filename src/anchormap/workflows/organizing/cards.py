@@ -72,12 +72,7 @@ def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[Prepa
         members = [core[np.sort(own)] for own in card_folders(trees, peer[core], _card_count(len(core), settings))]
         axes = diffusion_axes(trees.row_affinity, 2)
     layout = replace(layout, measures=with_groups(layout.measures, trees))
-    notices = (
-        *given.notices,
-        *small_card_notices(members, layout.noun),
-        *coverage_notices(rows, core, layout.noun),
-        *given.later_notices,
-    )
+    notices = (*small_card_notices(members, layout.noun), *coverage_notices(rows, core, layout.noun), *given.notices)
     prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices, fill)
     return prepared, add_round((), members, rows)
 

@@ -12,9 +12,8 @@ from anchormap.messages import InputError
 from anchormap.ratings.changes import measure_change, row_changes
 from anchormap.ratings.field import Field
 from anchormap.ratings.flags import ChangeFlag
+from anchormap.ratings.later import score_later, score_notes
 from anchormap.ratings.method import score_rows
-from anchormap.ratings.notes import score_notes
-from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
 from anchormap.tables.ids import locate_ids

@@ -31,7 +31,7 @@ from anchormap.tables.measures import measure_notices, select_measures
 from anchormap.tables.rereading import later_name, require_columns, reread_columns
 from anchormap.tables.selection import chosen_rows
 from anchormap.workflows.organizing.settings import WideTable
-from anchormap.workflows.organizing.wording.cautions import carried_notices, lacks_precision
+from anchormap.workflows.organizing.wording.cautions import carried_notices
 
 LEAST_LIKENESS, LIKENESS_CELLS = 0.1, 300
 """Over so many values, strangers' z-scores seldom correlate this much, and a row's own in two periods do far more."""
@@ -48,14 +48,11 @@ def _measure(column: Column, entry: Entry, table: Table, ids: Array) -> Measure:
 
 
 class FirstTable(NamedTuple):
-    """`later_notices` follow those on the cards' coverage."""
-
     name: str
     layout: Layout
     rows: Rows
     inputs: pd.DataFrame
     notices: list[Notice]
-    later_notices: list[Notice]
 
 
 def _has_columns(file: Table, condition: str) -> bool:
@@ -98,13 +95,14 @@ def read_first(settings: WideTable) -> FirstTable:
     selected = select_measures(wide, entries, drop={*wide.find_all(settings.drop, "--drop"), *filter(None, [peers])})
     if peers is not None and peers not in selected.describing:
         raise InputError(f"Column '{peers}' (--peers) is empty, or ignored by the dictionary.")
-    values = np.column_stack([column.values for column in selected.features.columns])
-    measures = tuple(_measure(column, entries[column.name], wide, ids) for column in selected.features.columns)
-    noise = read_noise(wide, selected.features.columns, measures, ids)
+    columns = selected.features.columns
+    values = np.column_stack([column.values for column in columns])
+    measures = tuple(_measure(column, entries[column.name], wide, ids) for column in columns)
+    noise = read_noise(wide, columns, measures, ids)
     rows = Rows(ids, values, {name: wide.text(name) for name in selected.describing}, wide.decimal, wide.missing, noise)
     layout = Layout(join, measures, selected.describing, tuple(wide.columns), peers, settings.noun)
-    later = [*wide.notices, *entries.notices, *reading_notices(selected.features.columns)]
-    return FirstTable(wide.name, layout, rows, selected.features.table(), measure_notices(selected, entries), later)
+    notices = [*measure_notices(selected, entries), *wide.notices, *entries.notices, *reading_notices(columns)]
+    return FirstTable(wide.name, layout, rows, selected.features.table(), notices)
 
 
 class Later(NamedTuple):
@@ -149,12 +147,8 @@ def read_later(fitted: PreparedTable, source: Source, reading: Rereading, *, may
     blank = np.full(len(ids), None)
     describing = {name: table.text(found) if (found := table.match(name)) else blank for name in layout.describing}
     noise = read_noise(table, columns, layout.measures, ids)
-    wanted = list(
-        dict.fromkeys(m.precision.column for m in layout.measures if m.precision and later_name(table, m.name))
-    )
-    require_columns(table, wanted, layout.known_columns)
-    if absent := [name for name in wanted if not table.match(name)]:
-        notices.append(lacks_precision(table.name, absent))
+    wanted = (m.precision.column for m in layout.measures if m.precision and later_name(table, m.name))
+    require_columns(table, list(dict.fromkeys(wanted)), layout.known_columns)
     rows = Rows(ids, np.column_stack([column.values for column in columns]), describing, table.decimal, noise=noise)
     earlier = _earlier(fitted, table, ids)
     if not reading.same_units:

@@ -15,13 +15,12 @@ from anchormap.messages import InputError, Notice, listing
 from anchormap.ratings.appeals import improvements, measure_contributions, peer_values
 from anchormap.ratings.field import Field
 from anchormap.ratings.flags import row_flags
+from anchormap.ratings.later import score_later, score_notes
 from anchormap.ratings.method import Method, Scored
-from anchormap.ratings.notes import score_notes
 from anchormap.ratings.preparation import Measure, own_units
 from anchormap.ratings.sampling_error import read_noise
 from anchormap.ratings.table import PreparedTable, Rows, measure_columns, peer_groups
 from anchormap.ratings.weights import group_weights
-from anchormap.ratings.withholding import score_later
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.tables.changes import as_used, changed_table

@@ -8,7 +8,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice, count, listing
 from anchormap.ratings.bands import NOT_RATED, Unrated
-from anchormap.ratings.notes import GAP_REMARKS
+from anchormap.ratings.later import GAP_REMARKS
 from anchormap.tables.printing import print_numbers
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import FieldSummary, SheetSummary

@@ -183,8 +183,3 @@ def atlas_notices(
         *_sampling_notices(prepared.layout.measures, noun),
         *prepared.notices,
     ]
-
-
-def lacks_precision(table: str, columns: Sequence[str]) -> Notice:
-    message = f"{table} lacks {listing(columns)}, so every row counts as being of typical precision there."
-    return Notice(Code.MISSING_COLUMNS, message)

@@ -1,4 +1,4 @@
-"""Where a row was scored with anything but the values that it reports."""
+"""Rows of a later table: none gains by withholding a value, and each says what was not taken as given."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,12 +7,33 @@ import numpy as np
 
 from anchormap.arrays import Array, Mask
 from anchormap.ratings.field import Field
+from anchormap.ratings.method import Method, Scored, score_rows
 from anchormap.ratings.preparation import CLIP, standardise
 from anchormap.ratings.table import Rows, peer_groups
+from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
 from anchormap.tables.notes import joined_notes, remarks
 
 GAP_REMARKS = {"fill": "was filled in", "reweight": "was left out"}
+
+
+def score_later(method: Method, rows: Rows, earlier: Rows, runtime: Runtime) -> tuple[Rows, Scored]:
+    """The rows with their `earlier` values in their gaps wherever that lowers the score, and their scores.
+
+    `earlier` has a line for each row, all gaps for a new one.
+    """
+    has, gains = ~np.isnan(rows.values), np.zeros(len(rows.ids), bool)
+    withheld = ~np.isnan(earlier.values) & ~has & has.any(axis=1, keepdims=True)
+
+    def with_earlier(cells: Mask) -> Rows:
+        noise = None if rows.noise is None or earlier.noise is None else np.where(cells, earlier.noise, rows.noise)
+        return replace(rows, values=np.where(cells, earlier.values, rows.values), noise=noise)
+
+    if len(some := np.flatnonzero(withheld.any(axis=1))):
+        now, then = (score_rows(method, each.take(some), runtime).score for each in (rows, with_earlier(withheld)))
+        gains[some] = now > then + 1e-9
+    counted = with_earlier(withheld & gains[:, None])
+    return counted, score_rows(method, counted, runtime)._replace(is_withheld=gains)
 
 
 def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iterator[tuple[str, Mask]]:
