@@ -103,12 +103,25 @@ class Atlas(Result):
         warn(notices)
         return scores
 
-    def compare(self, table: Source | Sequence[Source], **options: Any) -> Comparison:
+    def compare(
+        self,
+        table: Source | Sequence[Source],
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        missing: object = (),
+        real: Names = (),
+        without: Names = (),
+        same_units: bool = False,
+    ) -> Comparison:
         """Score a later period by the same rule, and say which rows got better or worse.
 
-        The options are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
+        The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
-        return compare(self, self.summary["table"], self.fitted_field, table, Rereading(**options))
+        reading = Rereading(
+            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
+        )
+        return compare(self, self.summary["table"], self.fitted_field, table, reading)
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.
