@@ -107,7 +107,7 @@ def _chosen(
 ) -> tuple[tuple[Tracked, ...], CohortSettings]:
     """Without what is dropped. In an option, a measure stands for all its summaries. --features that names none of
     them is about the table alone."""
-    names = {name: [] for name in unused} | {measure.coding.name: measure.names for measure in measures}
+    names = {name: list[str]() for name in unused} | {measure.coding.name: measure.names for measure in measures}
     made = [name for own in names.values() for name in own]
     whole = table.with_empty([*names, *made])
 
