@@ -19,7 +19,7 @@ from anchormap.tables.encoding import encode, learn_coding
 from anchormap.tables.features import reading_notices, select_features
 from anchormap.tables.joining import Join, join_tables
 from anchormap.tables.measures import select_measures
-from anchormap.tables.notes import row_notes
+from anchormap.tables.notes import joined_notes, remarks
 from anchormap.tables.rereading import reread_column
 from anchormap.tables.selection import chosen_rows
 from anchormap.tables.standards import unit_column
@@ -40,6 +40,10 @@ def coding(values, **options):
 
 def later(fitted, cells):
     return reread_column(read_table({"age": cells}), fitted)
+
+
+def row_notes(codings, read, **options):
+    return joined_notes(remarks(codings, read, **options), len(read[0].values))
 
 
 def ages(seed, size=200):

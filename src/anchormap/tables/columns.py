@@ -49,7 +49,6 @@ class Column:
     at_limit: Mask | None = None
     impossible: Mask | None = None
     is_real: bool = False
-    far: dict[float, int] = field(default_factory=dict)
     pooled: Counter[str] = field(default_factory=Counter)
     measure: str = ""
     person: Indices | None = None

@@ -48,7 +48,6 @@ class Coding:
     extent: tuple[float, ...] = ()
     other_texts: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
-    far: tuple[tuple[float, float], ...] = ()
     unit: str = ""
     gap_share: float = 0.5
     is_real: bool = False

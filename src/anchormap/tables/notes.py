@@ -10,7 +10,6 @@ from anchormap.tables.columns import POOL, Column
 from anchormap.tables.encoding import Coding
 
 Bounds = Mapping[str, tuple[float, float]]
-FILLED = "was filled in"
 
 
 def _about(coding: Coding, column: Column, held: Bounds, gap: str) -> Iterator[tuple[str, Mask]]:
@@ -38,7 +37,7 @@ def _about(coding: Coding, column: Column, held: Bounds, gap: str) -> Iterator[t
 
 
 def joined_notes(said: Iterable[tuple[str, Mask]], rows: int) -> Array:
-    """Each row's remarks as one text. Rows with the same remarks share it, so it is put together once."""
+    """Each row's remarks as the text of the column `notes`. Rows with the same remarks share it."""
     which, texts = np.zeros(rows, int), [""]
     for remark, applies in said:
         places, earlier = pd.factorize(which[applies])
@@ -48,7 +47,7 @@ def joined_notes(said: Iterable[tuple[str, Mask]], rows: int) -> Array:
 
 
 def remarks(
-    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = FILLED
+    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = "was filled in"
 ) -> Iterator[tuple[str, Mask]]:
     """Each thing that may be said, with the rows of which it is true.
 
@@ -56,10 +55,3 @@ def remarks(
     """
     for coding, column in zip(codings, columns, strict=True):
         yield from ((f"{coding.name} {remark}", rows) for remark, rows in _about(coding, column, held or {}, gap))
-
-
-def row_notes(
-    codings: Sequence[Coding], columns: Sequence[Column], *, held: Bounds | None = None, gap: str = FILLED
-) -> Array:
-    """Each row's `remarks` as the text of the column `notes`, which is empty if there is nothing to say."""
-    return joined_notes(remarks(codings, columns, held=held, gap=gap), len(columns[0].values))
