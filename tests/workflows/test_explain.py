@@ -48,7 +48,7 @@ def test_test_rows_never_shape_the_nets(cohort):
     split = np.where(np.arange(400) < 280, "train", "test")
     first = cohort.head(400).assign(split=split)
     second = first.assign(
-        age=np.where(split == "test", 999, first["age"]),
+        age=np.where(split == "test", first["age"] + 20, first["age"]),
         time=np.where(split == "test", first["time"][::-1], first["time"]),
     )
     searches = [
