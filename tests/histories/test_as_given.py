@@ -7,14 +7,19 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.files.reader import read_table
+from anchormap.histories.lines import HistoryColumns
 from anchormap.histories.measures import SUMS, track
 from anchormap.histories.readings import Readings
+from anchormap.histories.source import as_history
 from anchormap.people import inner_range
 from anchormap.runtime import Runtime
+from anchormap.settings import OutcomeColumns
 from anchormap.store.saved import write_model
 from anchormap.tables.columns import Column
 from anchormap.tables.stand_ins import made_up
 from anchormap.workflows.explaining.cohort import read_cohort
+from anchormap.workflows.explaining.later_history import follow_up
 from anchormap.workflows.explaining.settings import ExplainSettings
 
 OUTCOME = {"id": "id", "time": "time", "event": "event"}
@@ -172,6 +177,7 @@ def test_symbols_keep_their_case_and_a_measure_without_values_is_named(plain):
     assert list(features(found)["last Ca"]) == list(plain["last urea"])
     assert list(features(found)["last CA"]) == list(plain["last urea"] * 9)
     assert "'hiv'" in said(found)
+    assert "last Ca" in features(read(history=pd.concat(parts), long=("test", "urea"), drop="CA", **AT_200))
 
 
 @pytest.mark.parametrize("order", [["id", "when"], ["when", "id"]])
@@ -263,3 +269,10 @@ def test_more_landmarks_count_no_more_people_and_reveal_nobody(tmp_path):
     shared = (tmp_path / "model/model.json").read_text() + json.dumps(result.summary, default=str)
     assert [each for each in ("103.37", "Zelda", "Yorick") if each in shared] == []
     assert not np.isclose(result.fitted.reference.stand_ins.values, 103.37, atol=3).any()
+
+
+def test_a_start_stop_row_that_is_still_open_has_not_ended():
+    rows = {"id": [1, 1, 2, 2], "when": [0, 100] * 2, "time": [100, None, 100, 150], "event": [0, None, 0, 1]}
+    columns = OutcomeColumns(time="time", event="event")
+    found = follow_up(as_history(read_table(rows), HistoryColumns("id", "when"), columns), columns)
+    np.testing.assert_array_equal(found, [np.nan, 150])

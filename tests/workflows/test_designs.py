@@ -70,8 +70,9 @@ def test_deephit_takes_no_design(cohort):
 
 def test_entry_times_and_start_stop_rows_are_known_by_shape(embedded):
     table = embedded.assign(v1=embedded["time"] * np.random.default_rng(0).random(600))
-    assert "'v1'" in message(explain_ready(table, clusters=2), "late_entry")
-    assert "late_entry" not in codes(explain_ready(embedded, clusters=2))
+    with pytest.raises(am.InputError, match=r"'v1' never passes.*--entry.*--vouch"):
+        explain_ready(table, clusters=2)
+    assert "late_entry" not in codes(explain_ready(table, clusters=2, vouch="v1"))
     halves = pd.concat([table.assign(time=table["v1"], v1=0, event=0), table], ignore_index=True)
     for options in ({}, {"id": None}):
         with pytest.raises(am.InputError, match="start-stop rows: 'v1'"):

@@ -148,5 +148,5 @@ def test_a_patient_gets_the_same_line_alone_as_in_any_file(result, seed):
         alone = result.apply(NEW[NEW["id"] == id], history=lines[lines["id"] == id]).set_index("id")
         pd.testing.assert_frame_equal(alone, whole.loc[[id]], atol=1e-6)
     assert whole["notes"][odd[:3]].str.contains("extreme reading of marker").all()
-    assert "mood in an unseen category" in whole["notes"][odd[3]]
+    assert "mood is an unseen category" in whole["notes"][odd[3]]
     assert set(whole["notes"][whole["risk_12"].isna()]) == {"follow-up ends before the landmark"}

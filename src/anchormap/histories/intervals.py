@@ -1,12 +1,11 @@
 """A table that is its own history: start-stop rows, or a row for each visit."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Mask, Vector
+from anchormap.arrays import Array, Indices, Vector
 from anchormap.files.table import Table
 from anchormap.histories.lines import HistoryFile
 from anchormap.messages import InputError, listing
@@ -25,22 +24,17 @@ def start_column(table: Table, ids: Array, given: OutcomeColumns) -> str:
     return found
 
 
-def _ends(patient: Indices, time: Vector, among: Mask | bool = True) -> tuple[Indices, Indices]:
-    """Each patient's first line and last, or -1 if they have none `among` these. Lines without a time come last."""
+def _ends(patient: Indices, time: Vector) -> tuple[Indices, Indices]:
+    """Each patient's first line and last. Lines without a time come last."""
     order = np.lexsort((time, patient))
-    order = order[((patient >= 0) & among)[order]]
-    first, last = np.full((2, patient.max() + 1), -1)
-    for ends, is_end in ((first, np.diff(patient[order], prepend=-1)), (last, np.diff(patient[order], append=-1))):
-        ends[patient[order][is_end != 0]] = order[is_end != 0]
-    return first, last
+    order = order[patient[order] >= 0]
+    return order[np.diff(patient[order], prepend=-1) != 0], order[np.diff(patient[order], append=-1) != 0]
 
 
 def _require_one_outcome(rows: HistoryFile, patient: Indices, last: Indices, given: OutcomeColumns) -> None:
     table, (time, event) = rows.file, (rows.file.find(name or "", "--time") for name in (given.time, given.event))
     stops, codes = table.text(time), table.text(event)
-    lines = (
-        pd.DataFrame({"patient": patient, "moment": rows.time, "stop": stops}).dropna(subset="stop").drop_duplicates()
-    )
+    lines = pd.DataFrame({"patient": patient, "moment": rows.time, "stop": stops})[pd.notna(stops)].drop_duplicates()
     if len(rivals := lines[lines.duplicated(["patient", "moment"], keep=False)]):
         moment = rivals.groupby(["patient", "moment"], dropna=False).ngroup().to_numpy()
         way_out = way_to_choose(table.take(rivals.index.to_numpy()), moment, given)
@@ -63,8 +57,8 @@ def patient_rows(rows: HistoryFile, patient: Indices, given: OutcomeColumns) -> 
     opening = np.where(np.isnan(rows.time[opening]), opening, first)
     columns = {name: cells.take(first).fill_null(cells.take(opening)) for name, cells in table.columns.items()}
     if outcome := [found for name in (given.time, given.event) if (found := table.match(name or ""))]:
-        last = _ends(patient, rows.time, np.any([pd.notna(table.text(name)) for name in outcome], axis=0))[1]
-        last = np.where(last < 0, first, last)
+        has_outcome = np.any([pd.notna(table.text(name)) for name in outcome], axis=0)
+        last = _ends(patient, np.where(has_outcome, rows.time, -np.inf))[1]
         columns |= {name: table.columns[name].take(last) for name in outcome}
         if len(outcome) == 2:
             _require_one_outcome(rows, patient, last, given)
@@ -90,13 +84,13 @@ def fixed_columns(rows: HistoryFile, patients: Table, until: float) -> list[str]
     return [name for name, own, first in pairs if (pd.isna(own) | (own == first)).all()]
 
 
-def future_columns(rows: HistoryFile, outcome: Outcome, besides: Collection[str]) -> list[str]:
+def future_columns(rows: HistoryFile, outcome: Outcome) -> list[str]:
     """In a history of start-stop rows, the stop and the event: they tell what happened after a row's time."""
+    besides = {rows.file.match(name) for name in (rows.columns.id, rows.columns.time)}
     own = replace(rows.file, columns={name: rows.file.columns[name] for name in rows.file.named if name not in besides})
     if rows.columns.long or (stop := chained_column(own, rows.time, rows.patient, is_start=False)) is None:
         return []
     last = _ends(rows.patient, rows.time)[1]
-    last = last[last >= 0]
     event, found = outcome.event[rows.patient[last]], [stop]
     for name in own.columns:
         counts = pd.crosstab(own.text(name)[last].astype(str), event)

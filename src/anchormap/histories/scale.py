@@ -14,8 +14,8 @@ from anchormap.histories.lines import HistoryFile
 from anchormap.messages import InputError, Notice
 from anchormap.survival.outcome import Outcome
 
-# A few lines are filed after a death.
-SOME_LATE = 0.1
+# A few lines are filed after a death, and after a relapse up to about half.
+SOME_LATE, MOST_LATE = 0.1, 0.6
 # In another unit, patients' last lines still follow their events: at least this closely, and not by chance.
 FOLLOWS, P_LIMIT = 0.4, 1e-3
 # Weeks and months, the closest units, are 4.3 apart.
@@ -51,18 +51,15 @@ def require_scale(rows: HistoryFile, outcome: Outcome | None, unit: str, landmar
     late = (time > outcome.time[patient])[outcome.event[patient]].mean()
     fact = f"Of the times in {where} of patients with the event, {late:.0%} come after it."
     is_early = (time <= landmark).mean() < 1 / APART**2 or (end <= landmark).mean() > 0.5
-    if quartile < 1 / (APART - 1) and (is_early or _follows(last, end)):
+    if quartile < 1 / (APART - 1) and (is_early or late > MOST_LATE or _follows(last, end)):
         raise InputError(f"{fact} {way_out}")
     if nearest > APART - 1 and _follows(last, end):
         raise InputError(
             f"A patient's last time in {where} follows that of their event, but is about {np.median(end / last):.0f} "
             f"times smaller. In a larger unit, the history would show what came after the landmark. {way_out}"
         )
-    return (
-        [Notice(Code.TIME_SCALE, f"{fact} Check that it counts from the same start as --time.")]
-        if late > SOME_LATE
-        else []
-    )
+    advice = "Check that it counts from the same start as --time."
+    return [Notice(Code.TIME_SCALE, f"{fact} {advice}")] if late > SOME_LATE else []
 
 
 def _follows(last: Vector, end: Vector) -> bool:

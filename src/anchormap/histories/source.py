@@ -57,10 +57,8 @@ def with_history(
     table: Table, history: Source, columns: HistoryColumns, reading: Reading, *, is_later: bool = False
 ) -> Followed:
     """A later table may well be of a few of the history's patients, which needs no note."""
-    ids = read_ids(table, table.find(columns.id, "--id"))
-    if (person := repeated_people(ids)) is not None:
-        way_out = way_to_choose(table, person)
-        require_unique(ids, table, f"Beside a history, the table has one row for each patient. {way_out}")
+    if (person := repeated_people(ids := read_ids(table, table.find(columns.id, "--id")))) is not None:
+        require_unique(ids, table, f"Beside a history, give one row for each patient. {way_to_choose(table, person)}")
     file = read_table(history, replace(reading, sheet=None), name="The history")
     return Followed(table, ids, HistoryFile.of(file, table, ids, columns, is_later=is_later), slice(None))
 

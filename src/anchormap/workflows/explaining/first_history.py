@@ -1,7 +1,7 @@
 """The first cohort's history: what is learned of its measures, and the rows at its landmarks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from anchormap.tables.dictionary import Dictionary, Entry, read_dictionary
 from anchormap.tables.features import reading_notices
 from anchormap.tables.ids import read_ids
 from anchormap.tables.split import Role
-from anchormap.tables.standards import Standard
 from anchormap.workflows.explaining.settings import CohortSettings
 from anchormap.workflows.explaining.wording import history as wording
 
@@ -62,10 +61,7 @@ def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[st
         followed = with_history(table, settings.history, columns, settings)
         return followed, followed.rows.measures(until, besides)
     followed = as_history(table, columns, settings)
-    fixed = [
-        name for name in fixed_columns(followed.rows, followed.table, until) if not Standard.EVENT_NAME.names(name)
-    ]
-    lines = followed.rows.measures(until, [*besides, *fixed])
+    lines = followed.rows.measures(until, [*besides, *fixed_columns(followed.rows, followed.table, until)])
     own = {table.match(name) for name in (time, *columns.long)} - {table.match(name) for name in besides}
     return followed.without({*lines, *filter(None, own)}), lines
 
@@ -74,9 +70,9 @@ def _tracked(
     lines: Mapping[str, Lines], may_teach: Mask, dictionary: Dictionary, settings: CohortSettings
 ) -> tuple[dict[str, Tracked], dict[str, str]]:
     """And why any measure is left out. Nothing is asked about one that the user leaves out."""
-    found, left_out = {}, {}
+    found, left_out, drop = {}, {}, set(several(settings.drop))
     for name, own in lines.items():
-        if dictionary[name].type in ("ignore", "describe") or is_among(name, several(settings.drop)):
+        if dictionary[name].type in ("ignore", "describe") or name in drop or is_among(name, drop - set(lines)):
             continue
         is_category = is_among(name, several(settings.categorical))
         column, why = measure_column(name, own.take(may_teach[own.patient]), dictionary, is_category=is_category)
@@ -147,16 +143,10 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
     table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
     read = read_outcome(table, settings, followed.ids, settings.time_unit or "")
     doubts = require_scale(followed.rows, read.outcome, settings.time_unit or read.unit, landmarks[0])
-    counted, may_teach = (
-        followed.at_risk(read.outcome, landmarks),
-        np.isin(roles, [Role.ANY, Role.TRAIN, Role.VALIDATION]),
-    )
+    counted = followed.at_risk(read.outcome, landmarks)
+    may_teach = np.isin(roles, [Role.ANY, Role.TRAIN, Role.VALIDATION])
     may_teach |= not may_teach.any()
-    future = (
-        []
-        if settings.history is None
-        else future_columns(followed.rows, read.outcome, astuple(followed.rows.columns)[:2])
-    )
+    future = [] if settings.history is None else future_columns(followed.rows, read.outcome)
     lines = {
         name: replace(own, cells=own.cells.declaring(dictionary.codes))
         for name, own in lines.items()

@@ -18,7 +18,7 @@ from anchormap.messages import InputError, Notice, listing
 from anchormap.models.patients import Request
 from anchormap.settings import OutcomeColumns, Source
 from anchormap.survival.reading import OutcomeReading, read_outcome
-from anchormap.tables.columns import Column, number_column
+from anchormap.tables.columns import number_column
 from anchormap.tables.drift import (
     EMPTY_BY_CHANCE,
     ROWS_TO_BE_EMPTY,
@@ -27,14 +27,15 @@ from anchormap.tables.drift import (
     judge_units,
     tally_table,
 )
-from anchormap.tables.encoding import Coding
-from anchormap.tables.notes import joined_notes
+from anchormap.tables.notes import joined_notes, remarks
 from anchormap.workflows.explaining.explained import Explained
 from anchormap.workflows.explaining.settings import NewRows
 from anchormap.workflows.explaining.wording import history as wording
 
 # Where so many of the first cohort had a reading, a patient without any was likelier missed by an export.
 NEARLY_ALL = 0.95
+Remarks = dict[str, Readings]
+"""What is to be said of some lines, and those lines."""
 
 
 def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...]:
@@ -83,31 +84,17 @@ def _own_lines(history: History, followed: Followed, until: float) -> dict[str, 
     return lines
 
 
-Remarks = dict[str, Readings]
-"""What is to be said of some lines, and those lines."""
-
-
 def wild_remarks(history: History, readings: Mapping[str, Readings]) -> Remarks:
-    pairs = ((each, readings[each.coding.name]) for each in history.measures if each.coding.name in readings)
     return {
-        f"an extreme reading of {m.coding.name} was damped in sums": own.take(m.is_wild(own.value)) for m, own in pairs
+        f"an extreme reading of {each.coding.name} was damped in sums": own.take(each.is_wild(own.value))
+        for each in history.measures
+        if (own := readings.get(each.coding.name))
     }
 
 
-def _cell_remarks(coding: Coding, column: Column, lines: Lines) -> Remarks:
-    unseen = None if coding.levels is None else column.known & (coding.codes(column) < 0)
-    marks = {
-        "outside its declared range was left out": column.impossible,
-        "in an unseen category was left out": unseen,
-        "was read at its limit": column.at_limit,
-    }
-    every = Readings(lines.patient, lines.time, column.values)
-    return {f"a reading of {coding.name} {said}": every.take(own) for said, own in marks.items() if own is not None}
-
-
-def place_notes(remarks: Remarks, places: Places) -> Array:
+def place_notes(noted: Remarks, places: Places) -> Array:
     """Each row's `notes` on its own patient's lines, up to its landmark."""
-    firsts = {said: pd.Series(own.time).groupby(own.patient).min() for said, own in remarks.items()}
+    firsts = {said: pd.Series(own.time).groupby(own.patient).min() for said, own in noted.items()}
     applies = ((said, own.reindex(places.patient).to_numpy(float) <= places.landmark) for said, own in firsts.items())
     return joined_notes(applies, len(places.patient))
 
@@ -122,14 +109,16 @@ def read_later(
     if not same_units and len(followed.ids) >= ROWS_TO_BE_EMPTY and not np.isnan(history.pace):
         require_scale(followed.rows, None, "", until)
     measures = {each.coding.name: each for each in history.measures if each.coding.name in lines}
-    readings, remarks, wild = {}, Remarks(), {}
+    readings, noted, wild = {}, Remarks(), {}
     for key, measure in measures.items():
         column, readings[key], wild[key] = measure.read(lines[key])
-        remarks |= _cell_remarks(measure.coding, column, lines[key])
+        every = Readings(lines[key].patient, lines[key].time, column.values)
+        marks = remarks([measure.coding], [column], gap="was left out")
+        noted |= {f"a reading of {said}": every.take(own) for said, own in marks if own.any()}
     codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
     tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
     drift = drift_notices(name, codings, tallies, same_units=same_units)
-    return readings, wild_remarks(history, readings) | remarks, [*followed.rows.notices, *drift, *wording.wild(wild)]
+    return readings, wild_remarks(history, readings) | noted, [*followed.rows.notices, *drift, *wording.wild(wild)]
 
 
 @dataclass(frozen=True)
@@ -141,7 +130,7 @@ class Later:
     notices: Sequence[Notice] = ()
     places: Places | None = None
     is_over: Mask | None = None
-    notes: Array | None = None
+    notes: Sequence[str] = ()
 
     def marked(self, lines: pd.DataFrame) -> pd.DataFrame:
         """Lines for these rows with their landmarks, and no figures for those that are over."""
@@ -149,9 +138,8 @@ class Later:
             return lines
         lines = lines.copy()
         lines.loc[self.is_over, lines.select_dtypes("float").columns] = np.nan
-        if self.notes is not None:
-            theirs = np.where(self.is_over, "", lines.get("notes", ""))
-            lines["notes"] = ["; ".join(filter(None, pair)) for pair in zip(self.notes, theirs, strict=True)]
+        theirs = np.where(self.is_over, "", lines["notes"])
+        lines["notes"] = ["; ".join(filter(None, pair)) for pair in zip(self.notes, theirs, strict=True)]
         lines.insert(2, LANDMARK, self.places.landmark)
         return lines
 
@@ -170,9 +158,13 @@ def first_outcome(result: Explained) -> OutcomeColumns:
 
 
 def follow_up(followed: Followed, outcome: OutcomeColumns) -> Vector:
-    """Each patient's, where the table has it as a number."""
-    name = None if outcome.start else followed.table.match(outcome.time or "")
-    return np.full(len(followed.ids), np.nan) if name is None else number_column(followed.table, name).values
+    """Each patient's, where the table has it as a number. It goes on if a row without a stop starts where it ends."""
+    if (name := None if outcome.start else followed.table.match(outcome.time or "")) is None:
+        return np.full(len(followed.ids), np.nan)
+    time, rows = number_column(followed.table, name).values.copy(), followed.rows
+    if followed.away is not None:
+        time[rows.patient[pd.isna(rows.file.text(name)) & (rows.time == time[rows.patient])]] = np.nan
+    return time
 
 
 def unmeasured(history: History, readings: Mapping[str, Readings], places: Places) -> Mask:
@@ -190,14 +182,14 @@ def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
     if history is None:
         return Later(table)
     followed = follow(history, table, given, outcome := first_outcome(result))
-    readings, remarks, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
+    readings, noted, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
     places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
     is_over = follow_up(followed, outcome)[places.patient] < places.landmark
     is_lost = unmeasured(history, readings, places) & ~is_over
     notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
     reasons = ["follow-up ends before the landmark", "there is no reading by the landmark"]
-    notes = np.select([is_over, is_lost], reasons, place_notes(remarks, places))
-    return Later(history.table(followed.table, readings, places), notices, places, is_over | is_lost, notes)
+    notes = np.select([is_over, is_lost], reasons, place_notes(noted, places))
+    return Later(history.table(followed.table, readings, places), notices, places, is_over | is_lost, list(notes))
 
 
 def place_whole(result: Explained, table: Table, source: Source, given: NewRows) -> tuple[pd.DataFrame, list[Notice]]:
