@@ -32,9 +32,10 @@ def name_key(name: str) -> str:
 
 
 def measure_key(name: str) -> str:
-    """What the spellings of a long file's measure share. A symbol keeps its mixed case, since `Ca` is not `CA`."""
+    """What the spellings of a long file's measure share. A symbol keeps its mixed case, as in `Ca` or `PaO2`."""
     bare = name.strip().removesuffix(".")
-    return bare if len(bare) <= 3 and bare not in (bare.lower(), bare.upper()) else name_key(bare)
+    is_symbol = not re.search(r"[^\W\d]{4}|\s", bare)
+    return bare if is_symbol and bare not in (bare.lower(), bare.upper()) else name_key(bare)
 
 
 def name_words(name: str) -> list[str]:
