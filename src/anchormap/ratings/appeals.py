@@ -12,7 +12,7 @@ from anchormap.ratings.bands import NOT_RATED
 from anchormap.ratings.field import Field
 from anchormap.ratings.method import Method, bend
 from anchormap.ratings.preparation import CARD_ROWS, Measure, own_units
-from anchormap.ratings.table import PreparedTable, Rows, peer_groups
+from anchormap.ratings.table import Rows
 from anchormap.runtime import Runtime
 
 REACHES = (0.75, 0.9)
@@ -48,12 +48,9 @@ def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, flo
     return float(method.bounded(base)[0]), parts, float((with_gaps - base[0]) * kept)
 
 
-def peer_values(prepared: PreparedTable, row: Rows) -> list[Vector]:
+def peer_values(field: Field, row: Rows) -> list[Vector]:
     """Each measure's reported values in the row's peer group; or in all fitted rows, where too few peers report it."""
-    values, is_peer = prepared.rows.values, np.ones(len(prepared.rows.ids), bool)
-    if (name := prepared.layout.peers) is not None:
-        groups = peer_groups(np.r_[prepared.rows.describing[name], row.describing[name]])
-        is_peer = groups[:-1] == groups[-1]
+    values, is_peer = field.table.rows.values, field.table.layout.peers is None or np.equal(*field.peers(row))
     return [
         column[known & is_peer if (known & is_peer).sum() >= CARD_ROWS else known]
         for column, known in zip(values.T, ~np.isnan(values.T), strict=True)

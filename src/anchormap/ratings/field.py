@@ -107,13 +107,18 @@ class Field:
         reasons = self.unmet(values, scored) | {Unrated.GUESS: chance < self.rules.least_chance}
         return Standing(band, chance, bounds, first_flag(reasons))
 
-    def peer_cuts(self, peers: Array) -> Matrix:
-        """The cuts among the fitted rows of each of these peer groups, or NaN, as (rows, cuts)."""
-        groups = peer_groups(np.r_[self.table.rows.describing[self.table.layout.peers or ""], peers])
-        fitted, cuts = groups[: len(self.scores)], np.full((groups.max() + 1, self.rules.bands - 1), np.nan)
+    def peers(self, rows: Rows) -> list[Indices]:
+        """The peer groups of the fitted rows and of these, numbered alike."""
+        names = (each.describing[self.table.layout.peers or ""] for each in (self.table.rows, rows))
+        return np.split(peer_groups(np.concatenate(list(names))), [len(self.scores)])
+
+    def peer_cuts(self, rows: Rows) -> Matrix:
+        """The cuts among the fitted rows of each row's peer group, or NaN, as (rows, cuts)."""
+        fitted, own = self.peers(rows)
+        cuts = np.full((max(fitted.max(), own.max()) + 1, self.rules.bands - 1), np.nan)
         for group in np.flatnonzero(np.bincount(fitted[self.is_rated]) >= PEERS_PER_BAND * self.rules.bands):
             cuts[group] = equal_cuts(self.scores[self.is_rated & (fitted == group)], self.rules.bands)
-        return cuts[groups[len(self.scores) :]]
+        return cuts[own]
 
     def columns(self, rows: Rows, scored: Scored, standing: Standing) -> dict[str, Array | pd.Series]:
         """Those of `scores` that say how each row stands against the field."""
@@ -130,8 +135,8 @@ class Field:
             "surely": np.array(["", "top", "bottom"], object)[np.select(ends, [1, 2])],
             "not_rated_because": reason,
         }
-        if (peers := self.table.layout.peers) is not None:
-            cuts = self.peer_cuts(rows.describing[peers])
+        if self.table.layout.peers is not None:
+            cuts = self.peer_cuts(rows)
             own = pd.Series(1 + (scored.score.round(9)[:, None] >= cuts).sum(axis=1), dtype="Int64")
             columns["peer_band"] = own.where(is_rated & ~np.isnan(cuts[:, 0]))
         return columns

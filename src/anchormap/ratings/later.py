@@ -9,7 +9,7 @@ from anchormap.arrays import Array, Mask
 from anchormap.ratings.field import Field
 from anchormap.ratings.method import Method, Scored, score_rows
 from anchormap.ratings.preparation import CLIP, standardise
-from anchormap.ratings.table import Rows, peer_groups
+from anchormap.ratings.table import Rows
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
 from anchormap.tables.notes import joined_notes, remarks
@@ -46,8 +46,8 @@ def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iter
             is_typical = np.isclose(counted.noise[:, at], measure.precision.typical / measure.coding.scale**2, atol=0)
             yield f"{measure.name} counts as being of typical precision", is_typical
     if (peers := field.table.layout.peers) is not None:
-        groups = peer_groups(np.r_[field.table.rows.describing[peers], counted.describing[peers]])
-        yield f"{peers} is an unseen category", ~np.isin(groups[len(field.scores) :], groups[: len(field.scores)])
+        fitted, own = field.peers(counted)
+        yield f"{peers} is an unseen category", ~np.isin(own, fitted)
 
 
 def score_notes(field: Field, columns: Sequence[Column], counted: Rows) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -154,5 +153,5 @@ def read_later(fitted: PreparedTable, source: Source, reading: Rereading, *, may
     if not reading.same_units:
         _require_same_rows(table.name, *(standardise(each.values, layout.measures) for each in (earlier, rows)))
     had, has = ((~np.isnan(each)).sum(axis=0) for each in (earlier.values, earlier.values + rows.values))
-    rare = list(compress((each.name for each in codings), (had >= LEAST_ROWS) & (has < WITHDRAWN_BELOW * had)))
+    rare = [codings[at].name for at in np.flatnonzero((had >= LEAST_ROWS) & (has < WITHDRAWN_BELOW * had))]
     return Later(table.name, rows, columns, earlier, [*drift, *carried_notices(rare), *notices, *table.notices])

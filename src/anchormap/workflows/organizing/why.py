@@ -19,13 +19,12 @@ from anchormap.ratings.later import score_later, score_notes
 from anchormap.ratings.method import Method, Scored
 from anchormap.ratings.preparation import Measure, own_units
 from anchormap.ratings.sampling_error import read_noise
-from anchormap.ratings.table import PreparedTable, Rows, measure_columns, peer_groups
+from anchormap.ratings.table import PreparedTable, Rows, measure_columns
 from anchormap.ratings.weights import group_weights
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.tables.changes import as_used, changed_table
 from anchormap.tables.encoding import Coding
-from anchormap.tables.rereading import reread_column
 from anchormap.workflows.organizing.deck import Deck
 from anchormap.workflows.organizing.reading import Later, read_later
 from anchormap.workflows.organizing.settings import AppealSettings
@@ -41,11 +40,9 @@ def _lines(field: Field, rows: Rows, scored: Scored, notes: Array) -> pd.DataFra
     columns: dict[str, object] = {"score": np.where(scored.is_scored, scored.score, np.nan)}
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
     columns["flag"] = row_flags(field.table, rows.values, field.method.linear.counts, scored.is_withheld)
-    if (peers := field.table.layout.peers) is not None:
-        groups = peer_groups(np.r_[field.table.rows.describing[peers], rows.describing[peers]])
-        rivals = np.where(
-            groups[len(field.scores) :, None] == groups[: len(field.scores)], field.scores.round(9), np.nan
-        )
+    if field.table.layout.peers is not None:
+        fitted, own = field.peers(rows)
+        rivals = np.where(own[:, None] == fitted, field.scores.round(9), np.nan)
         columns["peer_rank"] = 1 + (rivals > scored.score.round(9)[:, None]).sum(axis=1)
         columns["peer_rows"] = (~np.isnan(rivals)).sum(axis=1)
     columns |= field.columns(rows, scored, field.standing(rows.values, scored))
@@ -93,14 +90,13 @@ def _settable(measures: Sequence[Measure]) -> list[Coding]:
 
 def _changed(prepared: PreparedTable, rows: Rows, changes: Mapping[str, str]) -> tuple[Rows, list[Notice]]:
     measures, everyone = prepared.layout.measures, prepared.rows.values
-    codings = [replace(measure.coding, is_real=True) for measure in measures]
-    cells = {coding.name: pa.array(own, from_pandas=True) for coding, own in zip(codings, rows.values.T, strict=True)}
+    cells = {m.name: pa.array(own, from_pandas=True) for m, own in zip(measures, rows.values.T, strict=True)}
     table = changed_table(Table("--set", cells), changes, _settable(measures))
-    columns = [reread_column(table, coding) for coding in codings]
-    values = np.column_stack([column.values for column in columns])
+    values = np.column_stack([table.columns[m.name].to_numpy(zero_copy_only=False) for m in measures])
+    columns = measure_columns(replace(rows, values=values), measures)
     noise = _noise(rows, read_noise(table, columns, measures, rows.ids), measures, changes)
     is_odd = (values != rows.values) & ((values < np.nanmin(everyone, axis=0)) | (values > np.nanmax(everyone, axis=0)))
-    odd = [coding.name for coding, own in zip(codings, is_odd.T, strict=True) if own.any()]
+    odd = [m.name for m, own in zip(measures, is_odd.T, strict=True) if own.any()]
     return replace(rows, values=values, noise=noise), unlike_notices(odd)
 
 
@@ -131,10 +127,8 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
         if source is None
         else read_later(prepared, source, settings)
     )
-    chosen, notices = (
-        chosen_rows(settings.ids, later.rows.ids, later.name, may_take_all=source is not None),
-        later.notices,
-    )
+    chosen = chosen_rows(settings.ids, later.rows.ids, later.name, may_take_all=source is not None)
+    notices = later.notices
     reported, earlier = later.rows.take(chosen), later.earlier.take(chosen)
     rows, scored = score_later(method, reported, earlier, runtime)
     if len(empty := rows.ids[~scored.is_scored]):
@@ -156,7 +150,7 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
     attributions, against_peers, steps = [], [], []
     with runtime.stage("contributions"):
         for at, band in enumerate(tables[Tables.SCORES]["band"]):
-            peers = peer_values(prepared, row := rows.take([at]))
+            peers = peer_values(field, row := rows.take([at]))
             attributions.append(_attributions(field.method, row))
             against_peers.append(_peer_table(field, row, peers))
             steps += [(row.ids[0], *step) for step in improvements(field, row, peers, band)]
