@@ -5,7 +5,7 @@ from anchormap.messages import shorten
 from anchormap.report.figures import Picture
 from anchormap.report.pages import render
 from anchormap.workflows.organizing.why import GAPS
-from anchormap.workflows.organizing.wording.appeal import next_band, standing, what_if
+from anchormap.workflows.organizing.wording.appeal import next_band, noted, standing, what_if
 from anchormap.workflows.result import Line
 from anchormap.workflows.sheets import BASE, Sheets
 
@@ -37,8 +37,9 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
     return {
         "line": line,
         "standing": standing(line, summary["field"]),
+        "noted": noted(line),
         "next_band": next_band(line, steps, summary["field"]),
-        "what_if": summary["changes"] and what_if(result.tables[Tables.WHAT_IF].to_dict("records")[at], summary),
+        "what_if": summary["changes"] and what_if(result.tables[Tables.WHAT_IF].to_dict("records")[at], line, summary),
         "steps": steps.merge(measures[["feature", "form"]]).to_dict("records"),
         "columns": _columns(measures.sort_values(["total", "group", "contribution"]).to_dict("records")),
         "base": added[BASE],

@@ -35,10 +35,10 @@ def _among_peers(line: Line, field: FieldSummary) -> str:
     return f" Among its {line['peer_rows']:,} peers ({peers}: {name}) it ranks {line['peer_rank']:,}{band}."
 
 
-def _noted(line: Line) -> str:
-    """The sheet marks each plain gap beside its measure, and a list of those would crowd out the rest."""
-    plain, remarks = tuple(GAP_REMARKS.values()), filter(None, line.get("notes", "").split("; "))
-    said = [each for each in remarks if ", and " in each or not each.endswith(plain)]
+def noted(line: Line, told: str = "") -> str:
+    """The row's notes beyond those `told`. The sheet marks each plain gap beside its measure instead."""
+    remarks = (each for each in line.get("notes", "").split("; ") if each not in ("", *told.split("; ")))
+    said = [each for each in remarks if ", and " in each or not each.endswith(tuple(GAP_REMARKS.values()))]
     return f" Note: {'; '.join(said)}." if said else ""
 
 
@@ -55,7 +55,7 @@ def standing(line: Line, field: FieldSummary) -> str:
         f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
         f"{count(field['rows'], field.get('noun', 'row'))} "
         f"(90% interval {line['field_rank_low']:,} to "
-        f"{line['field_rank_high']:,}).{_among_peers(line, field)}{_noted(line)}"
+        f"{line['field_rank_high']:,}).{_among_peers(line, field)}"
     )
 
 
@@ -75,19 +75,20 @@ def next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
     )
 
 
-def what_if(line: Line, summary: SheetSummary) -> str:
+def what_if(line: Line, actual: Line, summary: SheetSummary) -> str:
     changes = ", ".join(f"{name} = {value or 'missing'}" for name, value in summary["changes"].items())
-    return f"What if {changes}? {standing(line, summary['field'])}"
+    return f"What if {changes}? {standing(line, summary['field'])}{noted(line, actual.get('notes', ''))}"
 
 
 def appeal_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
     findings, steps, field = [], tables[Tables.IMPROVEMENTS], summary["field"]
     for at, line in enumerate(tables[Tables.SCORES].to_dict("records")):
         findings.append(
-            f"{line['id']}: {standing(line, field)} {next_band(line, steps[steps['id'] == line['id']], field)}"
+            f"{line['id']}: {standing(line, field)}{noted(line)} "
+            f"{next_band(line, steps[steps['id'] == line['id']], field)}"
         )
         if summary["changes"]:
-            findings.append(f"{line['id']}: {what_if(tables[Tables.WHAT_IF].to_dict('records')[at], summary)}")
+            findings.append(f"{line['id']}: {what_if(tables[Tables.WHAT_IF].to_dict('records')[at], line, summary)}")
     return tuple(findings)
 
 
