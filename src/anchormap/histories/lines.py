@@ -16,7 +16,7 @@ from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.dates import clock_times, read_dates, time_numbers
 from anchormap.tables.ids import locate_ids
-from anchormap.tables.standards import unit_column
+from anchormap.tables.standards import own_unit_column, unit_column
 
 
 @dataclass(frozen=True)
@@ -141,9 +141,10 @@ class HistoryFile:
         sizes = np.bincount(codes[is_seen & (codes >= 0)], minlength=len(keys))
         limits.enforce(f"Column '{named}' of {file.name}", len(np.unique(keys[sizes > 0])), limits.MEASURES, "measures")
         measure = keys.astype(np.int32)[codes[rows := np.flatnonzero(is_seen & has_value)]]
+        units = unit_column(file, value)
         for key in np.unique(keys[sizes > 0]):
             name = min((-sizes[at], spellings[at]) for at in np.flatnonzero(keys == key))[1]
-            yield name, self._lines(name, value, rows[measure == key], unit_column(file, value))
+            yield name, self._lines(name, value, rows[measure == key], units)
 
     def measures(self, until: float, besides: Collection[str] = ()) -> dict[str, Lines]:
         """By name. Nothing later than `until` is looked at, so it can't even sway how a cell is read. A measure
@@ -152,7 +153,7 @@ class HistoryFile:
         if self.columns.long:
             return dict(sorted(self._long(is_seen), key=lambda pair: pair[0]))
         others = {file.match(each) for each in (self.columns.id, self.columns.time, *besides)}
-        units = {name: file.match(f"{name} unit") or file.match(f"{name} units") for name in file.named}
+        units = {name: own_unit_column(file, name) for name in file.named}
         others |= set(units.values())
         names = sorted(name for name in file.named if name not in others and not is_date(file.columns[name]))
         limits.enforce(file.name, len(names), limits.MEASURES, "measures")

@@ -14,6 +14,8 @@ _CUSTOMARY = re.compile(r"-[1-9]|-?(9+[5-9]?|8+|7+|6{3,})(\.(9+|8+))?|-1{3,}|-10
 HIDDEN_AGES = 299, 312
 # Nobody is older than this.
 OLDEST = 125
+# As from 0 to 10.
+LONGEST_SCALE = 11
 
 
 def is_customary(value: float) -> bool:
@@ -33,7 +35,8 @@ def _codes_above(core: Vector, tail: Vector, *, are_negative: bool, is_thin: boo
     """
     gaps, step = np.diff([core[-1], *tail]), np.median(np.diff(core))
     if are_negative:
-        is_apart = (gaps > 2.5 * step) | (np.diff([0, *tail]) > 2)
+        # A short scale may start at -1, but counts and amounts don't.
+        is_apart = (gaps > 2.5 * step) | (np.diff([0, *tail]) > 2) | (len(core) > LONGEST_SCALE and len(tail) == 1)
     else:
         is_apart = gaps > np.maximum(2.5 * step, np.ptp(core) / np.where(np.abs(tail) < 100, 2, 4))
         # A 7 or an 8 may well be the next of doses that double, or of counts that thin out.

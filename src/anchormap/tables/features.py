@@ -13,6 +13,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.numbers import describe_words, units_in
 from anchormap.files.table import Table, is_date, is_row_names, name_words
+from anchormap.files.units import names_unit, unit_key
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
 from anchormap.people import count_people
 from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_rare, typed_column
@@ -20,9 +21,9 @@ from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.missing_codes import possible_range
 from anchormap.tables.questions import ask
-from anchormap.tables.standards import Standard
+from anchormap.tables.standards import Standard, own_unit_column
 
-_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "seqn"}
+_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "seqn", "seqno"}
 _CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
 _CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
 
@@ -149,6 +150,13 @@ def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_categ
     return replace(column, label=dictionary.label(name))
 
 
+def _require_one_unit(table: Table, column: Column) -> None:
+    if column.levels is None and (name := own_unit_column(table, column.name)):
+        said = [unit for unit in pd.unique(table.text(name)[column.known]) if pd.notna(unit) and names_unit(unit)]
+        if len(set(map(unit_key, said))) > 1:
+            raise InputError(f"{table.name} has '{column.name}' in {listing(said)} ('{name}'). Convert it to one unit.")
+
+
 def select_features(
     table: Table,
     dictionary: Dictionary,
@@ -190,6 +198,7 @@ def select_features(
                 column = pool_rare(column) if pools_rare else column
                 reason = Unusable.NEARLY_CONSTANT if pools_rare and _is_nearly_constant(column) else None
             if reason is None:
+                _require_one_unit(table, column)
                 columns.append(column)
         if reason is not None:
             left_out[name] = reason

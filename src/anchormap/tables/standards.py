@@ -4,7 +4,11 @@ import re
 from enum import StrEnum
 from functools import cache
 
-from anchormap.files.table import Table, name_key
+from anchormap.files.table import Table, is_text, name_key, name_words
+from anchormap.files.units import names_unit
+
+# What a column holds shows in its first cells.
+FIRST_CELLS = 5_000
 
 
 class Standard(StrEnum):
@@ -37,9 +41,24 @@ def _meanings(name: str) -> frozenset[Standard]:
     return frozenset(each for each in Standard if re.fullmatch(each, name_key(name)))
 
 
+def _holds_units(table: Table, name: str) -> bool:
+    """By its cells, since `care_unit` holds none and `Einheit` does. A result such as `5 mg/dL` is no unit."""
+    cells = table.columns[name]
+    texts = cells.drop_null()[:FIRST_CELLS].unique().to_pylist() if is_text(cells) else []
+    units = sum(names_unit(text) and not text[0].isdigit() for text in texts)
+    return units > (0 if {"unit", "units", "uom"} & {*name_words(name)} else len(texts) / 2)
+
+
+def own_unit_column(table: Table, name: str) -> str | None:
+    """The column with the units of one column of a wide file, as `urea_unit` is for `urea`."""
+    names = (f"{name}{joint}{word}" for word in ("unit", "units", "uom") for joint in (" ", ".", ""))
+    return next(filter(None, map(table.match, names)), None)
+
+
 def unit_column(table: Table, value: str) -> str | None:
     """The column with the units of a long file's `value`. SDTM has one for each of its two results."""
     found, own = Standard.UNIT.columns(table), name_key(value)
+    found += [name for name in table.columns if name != value and _holds_units(table, name)]
     named = (name for name in found if name_key(name) in (f"{own}u", f"{own[:-1]}u", f"{own}uom"))
     filled = (name for name in found if table.columns[name].null_count < len(table))
-    return next(named, None) or next(filled, None)
+    return next(named, None) or own_unit_column(table, value) or next(filled, None)

@@ -11,6 +11,7 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
+from anchormap.people import count_people
 from anchormap.survival.design import refuse_undeclared_entry
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
@@ -44,10 +45,11 @@ def design_notices(ids: Array, outcome: Target, columns: Sequence[Column]) -> li
             f"{count(unknown, 'row')} without an outcome were not learned from, and count in no figure of outcomes."
         )
         notices.append(Notice(Code.MISSING_OUTCOME, message))
-    if isinstance(outcome, Outcome) and (others := int(outcome.competing.sum())):
+    if isinstance(outcome, Outcome) and (others := count_people(outcome.competing, outcome.person)):
         message = (
-            f"{count(others, 'row')} ended in another cause. Risks allow for that, but hazard ratios are "
-            "cause-specific: they compare rates among those still free of any cause."
+            f"{count(others, 'row' if outcome.person is None else 'patient')} ended in another cause. "
+            "Risks allow for that, but hazard ratios are cause-specific: they compare rates among those "
+            "still free of any cause."
         )
         notices.append(Notice(Code.COMPETING_RISKS, message))
     if repeats := int(pd.Series(ids).duplicated().sum()):
