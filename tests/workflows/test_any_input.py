@@ -150,5 +150,6 @@ def test_the_report_on_a_classifier_is_legible(classified, visit):
 
 
 def test_a_classifier_is_trained_if_none_is_brought(cohort):
-    result = am.explain(cohort.assign(old=cohort["age"] > 70), class_column="old", search="quick", folds=1, quiet=True)
+    table = cohort.assign(old=cohort["age"] > 70)
+    result = am.explain(table, class_column="old", vouch="age", search="quick", folds=1, quiet=True)
     assert list(result.anchors["description"].str.split(",").str[0]) == ["younger", "older"]

@@ -62,8 +62,10 @@ def test_the_gain_is_stated_beside_both_scores(updated):
     assert 0 < line["gain_low"] < line["gain"] == pytest.approx(line["before"] - line["after"])
 
 
-def test_a_needless_update_says_so_then_and_later(first):
-    found = first.validate(site(150, 3), update=True, formula=True)
+def test_a_harmful_update_is_refused_and_a_needless_one_says_so_then_and_later(first):
+    with pytest.raises(am.InputError, match="predicts worse"):
+        first.validate(site(150, 3), update=True, formula=True)
+    found = first.validate(site(300, 7), update=True, formula=True)
     assert "idle_update" in codes(found)
     with pytest.warns(UserWarning, match="didn't see"):
         found.apply(site(100, 4))

@@ -46,8 +46,7 @@ def _cells(array: pa.Array) -> pa.Array:
     if pa.types.is_duration(kind):
         return pc.divide(array.cast(pa.duration("s"), safe=False).cast(pa.int64()), 86_400.0)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        local = pc.local_timestamp(array) if getattr(kind, "tz", None) else array
-        return local.cast(pa.timestamp("s"), safe=False)
+        return array.cast(pa.timestamp("s", getattr(kind, "tz", None)), safe=False)
     if "binary" in str(kind):
         array = pa.array([None if cell is None else _spelled(cell) for cell in array.to_pylist()], pa.string())
     return tidy_text(array)

@@ -48,7 +48,8 @@ def require_scale(rows: HistoryFile, outcome: Outcome | None, unit: str, landmar
         return []
     last, end = last[ended], outcome.time[ended]
     nearest, quartile = np.quantile(end / last, [0.05, 0.25])
-    late = (time > outcome.time[patient])[outcome.event[patient]].mean()
+    is_late = time > outcome.time[patient]
+    late = is_late[outcome.event[patient]].mean()
     fact = f"Of the times in {where} of patients with the event, {late:.0%} come after it."
     is_early = (time <= landmark).mean() < 1 / APART**2 or (end <= landmark).mean() > 0.5
     if quartile < 1 / (APART - 1) and (is_early or late > MOST_LATE or _follows(last, end)):
@@ -58,6 +59,10 @@ def require_scale(rows: HistoryFile, outcome: Outcome | None, unit: str, landmar
             f"A patient's last time in {where} follows that of their event, but is about {np.median(end / last):.0f} "
             f"times smaller. In a larger unit, the history would show what came after the landmark. {way_out}"
         )
+    # Visits go on after a relapse. But whoever is seen is still followed, so the censored have none after their end.
+    is_censored = (outcome.known & ~outcome.event & ~outcome.competing)[patient]
+    if late > SOME_LATE and (is_late & is_censored).sum() > SOME_LATE * is_censored.sum():
+        raise InputError(f"{fact} Censored patients' lines go on after their follow-up too. {way_out}")
     advice = "Check that it counts from the same start as --time."
     return [Notice(Code.TIME_SCALE, f"{fact} {advice}")] if late > SOME_LATE else []
 

@@ -37,6 +37,7 @@ class Brought(Model):
         baselines: For that log risk: one, or one for each stratum.
         end: The last time of a baseline that came with it.
         dimensions: The names of its embedding's columns in a file or frame.
+        digest: That of a net's weights, by which it is known again.
         origin: With late entry, where its curves are made to start.
         rows: A predictor's columns, for every fitted row.
         answers: Its log risks for the first of those rows, by which it is known again.
@@ -55,6 +56,7 @@ class Brought(Model):
     made_up_answers: Vector | None = None
     end: float | None = None
     dimensions: tuple[str, ...] = ()
+    digest: str = ""
     predictor: Predictor | None = field(default=None, metadata=UNSAVED_FIELD)
 
     codings = ()
@@ -107,6 +109,11 @@ class Brought(Model):
             return replace(found, embedding=np.full((len(table), self.width), np.nan))
         if width != self.width:
             raise InputError(f"The embedding is {width} wide, and the anchors are {self.width} wide.")
+        if self.digest and found.digest not in ("", self.digest):
+            raise InputError(
+                "This `model` has other weights than the net that was explained, so the anchors mean nothing for it. "
+                "Pass that net. If this is the same one in another format, give its answers with `from_arrays`."
+            )
         return found
 
     def read(self, request: Request) -> Patients:

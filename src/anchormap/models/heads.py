@@ -1,6 +1,7 @@
 """What a user's net puts out, as predictions. Shared by the adapters."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -124,6 +125,14 @@ def ready_model(
     return ReadyModel(embedding, probabilities=None if head == "none" else _class_predictions(outputs, head, classes))
 
 
+def weights_digest(weights: Iterable[Array]) -> str:
+    """By which a net is known again, in single or double precision. Neither a weight nor a patient follows from it."""
+    digest = hashlib.sha256()
+    for each in weights:
+        digest.update(each.astype("<f4").tobytes())
+    return digest.hexdigest()
+
+
 @dataclass(frozen=True, repr=False)
 class AdaptedModel:
     """A net's answers for its `inputs`, and the way to embed others."""
@@ -133,6 +142,7 @@ class AdaptedModel:
     embed: Callable[[object], Matrix]
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
+    digest: str = ""
 
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
@@ -154,6 +164,7 @@ class AdaptedModel:
             raise InputError("The frames of `inputs` have their rows in different orders. Sort them alike.")
         found = self.answers.outputs(replace(table, source=(rows, len(self.answers.embedding))))
         filters = (read := self.filters) and (lambda chosen: read(rows[chosen]))
+        found = replace(found, digest=self.digest)
         return replace(
             found, embed=self.embed, net_inputs=self._net_inputs(rows), filters=filters, notices=self.notices
         )

@@ -92,7 +92,7 @@ def _untyped(table: Table, name: str) -> pd.Series:
             f"{listing(doubtful.unique(), most=3)}. Pass a pandas frame with the types that the model was fitted on "
             "or, if it doesn't take this column, name those that it takes in `columns`."
         )
-    return pd.Series(number_column(table, name).values) if is_measured else usual
+    return _numbers(table, name, pd.Series(dtype=float)) if is_measured else usual
 
 
 def _key(level: object, decimal: str | None = ".") -> object:

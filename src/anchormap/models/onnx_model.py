@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
-from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model, several_heads
+from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model, several_heads, weights_digest
 from anchormap.models.outputs import ModelAnswers
 from anchormap.models.passes import BATCH, Padding, pooled_passes
 from anchormap.settings import Source
@@ -187,4 +187,6 @@ def from_onnx(
 
     passes = pooled_passes(one, inputs, pool, channels, padding)
     answers = ready_model(*passes.checked_run(inputs), head, baseline=baseline, times=times, classes=classes)
-    return AdaptedModel(answers, inputs, passes.embed)
+    weights = map(import_extra("onnx", "onnx").numpy_helper.to_array, copy.graph.initializer)
+    digest = weights_digest(each for each in weights if each.dtype.kind == "f")
+    return AdaptedModel(answers, inputs, passes.embed, digest=digest)

@@ -26,7 +26,7 @@ class Outputs(Predictions):
 
     `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
     height, width). `second` embeds some rows with other nets that were trained alike. `dimensions` names the
-    embedding's columns, if they came with names.
+    embedding's columns, if they came with names. `digest` is that of a net's weights.
     """
 
     embedding: Matrix
@@ -36,6 +36,7 @@ class Outputs(Predictions):
     notices: tuple[Notice, ...] = ()
     second: Callable[[Indices], Matrix] | None = None
     dimensions: tuple[str, ...] = ()
+    digest: str = ""
 
 
 class Score(Enum):

@@ -168,6 +168,8 @@ class Imitated(Model):
 
     def read(self, request: Request) -> Patients:
         own = self.nets.read(request)
+        codes = [f"{name}={code}" for c in self.codings if (name := request.whole.match(c.name)) for code in c.missing]
+        request = replace(request, whole=request.whole.declaring(codes))
         return replace(self.brought.read(request), columns=own.columns, notices=own.notices)
 
     def predict(self, patients: Patients) -> Predictions:

@@ -14,7 +14,7 @@ from anchormap.models.passes import Padding
 from anchormap.models.predictions import CoxCurves
 from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
 from anchormap.nets.layer_reader import TRIAL_ROWS, Hooked, as_tensors, evaluating, layer_reader
-from anchormap.nets.torch_model import filter_reader
+from anchormap.nets.torch_model import filter_reader, net_digest
 
 COX = ("CoxTime", "CoxPH", "CoxCC")
 DISCRETE = ("DeepHitSingle", "LogisticHazard", "PMF", "MTLR", "PCHazard")
@@ -104,12 +104,11 @@ def from_pycox(
             return passes.embed(_with_time(model, others, at))
 
         notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {at:.4g}.")
-        return AdaptedModel(
-            _by_curves(passes.checked_run(timed, reader.same)[0], curves), inputs, embed, notices=(notice,)
-        )
+        answered = _by_curves(passes.checked_run(timed, reader.same)[0], curves)
+        return AdaptedModel(answered, inputs, embed, notices=(notice,), digest=net_digest(model.net))
     reader = layer_reader(net, inputs, Wanted(output=0), layer, call)
     passes = reader.passes(inputs, pool, padding)
     embedding = passes.checked_run(inputs, reader.same)[0]
     answers = _by_log_risk(model, embedding, inputs) if kind in COX else None
     answers = answers or _by_curves(embedding, _curves(model, inputs))
-    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs))
+    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs), digest=net_digest(model.net))

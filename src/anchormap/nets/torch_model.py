@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor, nn
 
 from anchormap.arrays import Array, Indices
 from anchormap.messages import InputError
-from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model
+from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model, weights_digest
 from anchormap.models.outputs import ModelAnswers
 from anchormap.models.passes import Padding, Passes
 from anchormap.nets.layer_reader import Hooked, LayerReader, layer_reader
@@ -27,6 +27,11 @@ def filter_reader(reader: LayerReader, inputs: object) -> Callable[[Indices], Ar
         return np.concatenate([np.maximum(hidden, 0) for _, hidden, _ in batches])
 
     return read if convolutions else None
+
+
+def net_digest(module: nn.Module) -> str:
+    tensors = (each for each in module.state_dict().values() if isinstance(each, Tensor) and each.is_floating_point())
+    return weights_digest(each.detach().to_dense().cpu().float().numpy() for each in tensors)
 
 
 def from_torch(
@@ -71,4 +76,4 @@ def from_torch(
     answers = ready_model(
         *passes.checked_run(inputs, reader.same), head, baseline=baseline, times=times, classes=classes
     )
-    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs))
+    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs), digest=net_digest(module))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Mask, Vector, name_rows
-from anchormap.files.table import Table
+from anchormap.files.table import Table, name_words
 from anchormap.messages import InputError, listing
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.curves import kaplan_meier
@@ -18,6 +18,7 @@ from anchormap.tables.dates import read_dates, time_numbers
 from anchormap.tables.ids import repeated_people
 
 LEAST_AT_ORIGIN, SHARE_AT_ORIGIN, EARLY_RISK = 20, 0.02, 0.05
+ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 
 
 def _refuse(rows: Mask, name: str, fact: str, way_out: str) -> None:
@@ -62,15 +63,18 @@ def looks_like_entry(column: Column, outcome: Outcome) -> bool:
     """Whether a feature all but never exceeds the time, where by chance it often would.
 
     Rows enter before they leave, so one that often equals the time, as a stay that death ends does, is no entry.
+    One that is named like an entry need only pass the time far less often than by chance.
     """
     if column.levels is not None:
         return False
     rows = column.known & outcome.known
     values, times = column.values[rows], outcome.time[rows]
-    if (above := (values > times).sum()) > 0.002 * len(values) or (values < 0).any() or len(np.unique(values)) < 6:
-        return False
-    if ((values == times) & (times > 0)).mean() > 0.02:
-        return False
+    above = (values > times).sum()
+    if not (len(values) and ENTRY_WORDS & set(name_words(column.name))):
+        if above > 0.002 * len(values) or (values < 0).any() or len(np.unique(values)) < 6:
+            return False
+        if ((values == times) & (times > 0)).mean() > 0.02:
+            return False
     return np.searchsorted(np.sort(times), values).sum() / len(times) > max(10 * (above + 1), 0.01 * len(times))
 
 

@@ -130,6 +130,26 @@ def leak_notices(columns: Sequence[Column], outcome: Outcome, order: Indices) ->
             by_time = None if column.levels else _copied_times(each[outcome.event], times)
             if reason := by_time or _telling_rows(column, each, outcome, ends) or by_order:
                 found.append(f"'{column.name}' ({reason})")
+    return _notices(found)
+
+
+def class_leak_notices(columns: Sequence[Column], classes: Column, order: Indices) -> list[Notice]:
+    """The same for features that all but equal the class: sorted by one, with ties by lot, rows seldom change class.
+
+    With two even classes, a share m of miscoded rows makes 4m of the changes that chance would.
+    """
+    rows = one_row_each(order[classes.known[order]], classes.person)
+    rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
+    own = classes.values[rows].astype(int)
+    by_chance, found = len(rows) - (np.bincount(own) ** 2).sum() / len(rows), []
+    for column in columns if by_chance >= LEAST_ROWS else ():
+        changes = np.count_nonzero(np.diff(own[np.argsort(column.values[rows], kind="stable")]))
+        if changes - (len(np.unique(own)) - 1) <= 4 * MISCODED * by_chance:
+            found.append(f"'{column.name}' (alone it tells nearly every row's class)")
+    return _notices(found)
+
+
+def _notices(found: Sequence[str]) -> list[Notice]:
     if not found:
         return []
     message = (

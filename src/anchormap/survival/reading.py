@@ -20,7 +20,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.risk_sets import tie_times
 from anchormap.survival.visits import refuse_repeats
 from anchormap.tables.columns import Column, by_level, category_column
-from anchormap.tables.dates import clock_times, is_placeholder, read_dates, time_numbers
+from anchormap.tables.dates import clock_changes, clock_times, is_placeholder, read_dates, time_numbers
 from anchormap.tables.far_values import far_values
 
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
@@ -72,7 +72,8 @@ def _between_dates(table: Table, start: str, end: str, order: str | None) -> Vec
     _refuse_far(table, end, _stand_for_none(last), "end follow-up")
     began, ended = clock_times(table.columns[start]), clock_times(table.columns[end])
     is_hourless = (first == last) & (ended == 0)
-    return np.round(last - first + (ended - began) * (ended.any() & ~is_hourless), 9)
+    hours = ended - began - clock_changes(table.columns[end], table.columns[start])
+    return np.round(last - first + hours * (ended.any() & ~is_hourless), 9)
 
 
 def _read_times(table: Table, name: str, given: OutcomeColumns) -> tuple[Vector, str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from anchormap.arrays import Vector
+from anchormap.arrays import Indices, Vector
 from anchormap.files.table import Table, coded_texts, is_date
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, listing
@@ -25,6 +25,7 @@ _PLAIN = re.compile(
     re.IGNORECASE,
 )
 _TIME_OF_DAY = re.compile(r"(?i)[ T:](\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?(?:Z|[-+]\d\d:?\d\d)?$")
+_OFFSET = re.compile(r"(?i):[\d. APM]+([-+])(\d\d):?(\d\d)$")
 # Four digits are more likely a year than a day of 1902 to 1927.
 _SERIAL = re.compile(r"\d{5}([.,]\d+)?")
 # So many days are 90 years, which no cohort waits for its first visit. As a spreadsheet's date, they are in 1990.
@@ -152,6 +153,21 @@ def clock_times(cells: pa.Array) -> Vector:
     # A spreadsheet's serial number has the time in its decimals.
     serials = texts.where(texts.str.fullmatch(_SERIAL), "nan").str.replace(",", ".").astype(float)
     return np.append((serials % 1).fillna(shares), 0.0)[codes]
+
+
+def clock_changes(later: pa.Array, earlier: pa.Array, rows: Indices | slice = slice(None)) -> Vector:
+    """How far, in days, the clocks went forward since these `rows` of `earlier`, where both state an offset from UTC.
+
+    Dates that are all at midnight are whole days apart in any zone.
+    """
+
+    def offsets(cells: pa.Array) -> Vector:
+        codes, distinct = coded_texts(cells)
+        parts = pd.Series(distinct, dtype=object).str.replace(r"(?i)Z$", "+0000", regex=True).str.extract(_OFFSET)
+        minutes = parts[0].map({"+": 1, "-": -1}) * (60 * parts[1].astype(float) + parts[2].astype(float))
+        return np.append(minutes / (24 * 60), np.nan)[codes]
+
+    return np.nan_to_num(offsets(later) - offsets(earlier)[rows]) * clock_times(later).any()
 
 
 def is_placeholder(day: float) -> bool:

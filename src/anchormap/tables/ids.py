@@ -1,15 +1,21 @@
 """Ids, which are text throughout."""
 
+import re
+import shlex
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices, name_rows
-from anchormap.files.table import Table, as_text
+from anchormap.files.table import Table, as_text, is_among, name_words
 from anchormap.messages import InputError, listing
+from anchormap.tables.standards import Standard
 
 TIE_COLUMNS = 100
+# A site, a family or a provider has an id too, and is no person. With fewer values, `patient` may be a kind of one.
+_PERSON, LEAST_PEOPLE = re.compile("(pat|patient|pt|subject|person|participant)(id|no|number)?|p?id|mrn"), 20
 
 
 def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
@@ -42,6 +48,20 @@ def column_of_ids(table: Table, ids: Array) -> str | None:
 def repeated_people(ids: Array | None) -> Indices | None:
     """Each row's person, if any id repeats."""
     return person if ids is not None and (person := pd.factorize(ids)[0]).max() + 1 < len(ids) else None
+
+
+def refuse_undeclared_ids(table: Table) -> None:
+    """Without --id each row is a person, which a column of people's ids that repeat would belie."""
+    for name, cells in table.columns.items():
+        is_id = Standard.PATIENT.names(name) or _PERSON.fullmatch("".join(name_words(name)))
+        if is_id and not is_among(name, table.real):
+            people, rows = len(cells.drop_null().unique()), len(cells.drop_null())
+            if LEAST_PEOPLE <= people < rows:
+                raise InputError(
+                    f"Column '{name}' has {people:,} ids in {rows:,} rows. If rows that share one are the same "
+                    f"person's, give --id {shlex.quote(name)}, so that they count once and stay in one fold. If they "
+                    f"are different people, give --real {shlex.quote(name)}."
+                )
 
 
 def require_unique(ids: Array, table: Table, way_out: str) -> None:

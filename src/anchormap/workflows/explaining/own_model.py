@@ -50,7 +50,8 @@ def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brough
     hazards = (outputs.curves.baseline,) if isinstance(outputs.curves, CoxCurves) else ()
     column = risks[0] if risks and outputs.log_risk is not None else None
     end, width = last_time(outputs.curves) if hazards else None, outputs.embedding.shape[1]
-    return outputs, Brought(column, tuple(embedded), width, hazards, end=end, dimensions=outputs.dimensions)
+    brought = Brought(column, tuple(embedded), width, hazards, end=end, dimensions=outputs.dimensions)
+    return outputs, replace(brought, digest=outputs.digest)
 
 
 def _completed(

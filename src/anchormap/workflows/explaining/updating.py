@@ -121,6 +121,11 @@ def update(
     after = performance_tables(judge, held_out, judge.concordance(held_out), trial.horizons, claim)
     before, final = trial.risks, learned.of(found, len(trial.table), stratum)
     score, gain = (None, None) if before is None else overall_gain(judge, Predictions(curves=before), held_out)
+    if gain is not None and gain[2] < 0:
+        raise InputError(
+            f"The update predicts worse than the model as it is, on rows of {trial.table.name} that it didn't see: its "
+            f"gain is {gain[0]:.4f} (95% interval {gain[1]:.4f} to {gain[2]:.4f}). Validate without --update."
+        )
     performances = {"before": tables[Tables.PERFORMANCE], "after": after[Tables.PERFORMANCE]}
     tables[Tables.UPDATE] = side_by_side(judge, before, held_out.curves, performances)
     tables[Tables.UPDATE_RISKS] = _changes(trial, strata, before, final.curves)
