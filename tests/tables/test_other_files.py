@@ -6,6 +6,8 @@ import pytest
 from anchormap import InputError
 from anchormap.files.reader import read_table
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.spans import spans
+from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.far_values import far_values
 from anchormap.tables.features import select_features
@@ -44,3 +46,14 @@ def test_a_competing_cause_counts_once_for_a_patient():
     competing = np.arange(12) < 6
     outcome = Outcome(np.arange(1.0, 13), ~competing, competing, person=np.arange(12) // 3)
     assert design_notices(np.array([]), outcome, ())[0].message.startswith("2 patients")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_ages_span_the_follow_up_and_coin_flips_do_not(seed):
+    rng = np.random.default_rng(seed)
+    age, days, rows = rng.normal(60, 12, 300), rng.exponential(900, 300), np.arange(300)
+    at_end = np.where(rng.random(300) < 0.2, np.nan, np.floor(age + days / 365.25))
+    noise = [Column(f"x{at}", "", rng.normal(size=300)) for at in range(100)]
+    assert spans([Column("age", "", np.floor(age)), *noise], rows, days) == []
+    (found,) = spans([Column("age", "", np.floor(age)), *noise, Column("end", "", at_end)], rows, days)
+    assert found.startswith("'age' with 'end'")

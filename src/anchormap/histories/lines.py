@@ -14,7 +14,7 @@ from anchormap.files.table import Table, as_text, coded_texts, is_date, measure_
 from anchormap.files.units import unit_key
 from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, count, listing
-from anchormap.tables.dates import clock_times, read_dates, time_numbers
+from anchormap.tables.dates import clock_changes, clock_times, read_dates, time_numbers
 from anchormap.tables.ids import locate_ids
 from anchormap.tables.standards import own_unit_column, unit_column
 
@@ -85,6 +85,7 @@ def _times(file: Table, name: str, table: Table, patient: Indices, given: Histor
     both = replace(file, columns={start: table.columns[start], own: file.columns[name]})
     began, days = read_dates(both, (start, own), given.date_order)
     hours = clock_times(file.columns[name]) - clock_times(table.columns[start])[patient]
+    hours -= clock_changes(file.columns[name], table.columns[start], patient)
     # Round-off must not put a reading that was taken at the landmark after it.
     return np.round(days - began[patient] + hours, 9)
 

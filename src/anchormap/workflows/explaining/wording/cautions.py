@@ -11,8 +11,12 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
+<<<<<<< ours
 from anchormap.people import count_people
 from anchormap.survival.design import refuse_undeclared_entry
+=======
+from anchormap.survival.design import ENTRY_WORDS, refuse_undeclared_entry
+>>>>>>> theirs
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
@@ -20,7 +24,6 @@ from anchormap.tables.features import name_words
 from anchormap.workflows.explaining.wording.findings import print_moment
 from anchormap.workflows.result import Line
 
-_ENTRY_WORDS = {"start", "tstart", "entry", "enter", "t0", "tstop", "stop"}
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
 
 NO_MODEL = Notice(
@@ -61,7 +64,7 @@ def design_notices(ids: Array, outcome: Target, columns: Sequence[Column]) -> li
     if not isinstance(outcome, Outcome) or outcome.entry is not None:
         return notices
     refuse_undeclared_entry(columns, outcome)
-    if entries := [c.name for c in columns if _ENTRY_WORDS & set(name_words(c.name))]:
+    if entries := [c.name for c in columns if ENTRY_WORDS & set(name_words(c.name))]:
         message = (
             f"{listing(entries)} may be the time at which rows came under observation. If so, every figure is "
             "wrong until you name it in --entry. If it is a baseline measure, --vouch ends this warning."
