@@ -11,12 +11,8 @@ from anchormap.evaluation.comparison import beats_chance
 from anchormap.evaluation.concordance import Concordance
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
-<<<<<<< ours
 from anchormap.people import count_people
-from anchormap.survival.design import refuse_undeclared_entry
-=======
 from anchormap.survival.design import ENTRY_WORDS, refuse_undeclared_entry
->>>>>>> theirs
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
