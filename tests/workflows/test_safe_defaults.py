@@ -101,4 +101,4 @@ def test_lines_after_everybodys_follow_up_are_asked_about_but_not_those_after_a_
     with pytest.raises(am.InputError, match=r"Censored.*--real month"):
         checked(6)
     assert checked(6, real=("month",))
-    assert "time_scale" in [notice.code for notice in checked(6 * lines["event"])[0].notices]
+    assert "time_scale" in [notice.code for notice in checked(6 * lines["event"])[-1].notices]
