@@ -57,7 +57,7 @@ BAD = {
     "Too few rows": (lambda table: table.head(30), None),
     "holds 'soon'": (lambda table: table.assign(time=["soon", *table["time"][1:]]), None),
     "has 399 rows": (lambda table: table, np.ones((399, 3))),
-    "NaN or infinite value in row 2": (
+    "NaN or infinite value for row 2": (
         lambda table: table,
         np.where(np.arange(400)[:, None] == 1, np.nan, [1, 2]),
     ),

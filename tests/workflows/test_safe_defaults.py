@@ -15,6 +15,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import _between_dates
 from anchormap.tables.columns import Column
 from anchormap.workflows.check import check
+from tests.support import codes, explain_ready
 from tests.workflows.test_update import site
 
 OUTCOME = {"time": "time", "event": "event", "quiet": True}
@@ -65,6 +66,14 @@ def test_only_a_near_copy_of_the_class_leaks(rng, classes):
     assert found == [True] * 3 + [False] * 3
 
 
+def test_a_copy_of_the_class_withholds():
+    table = site(300, 0).drop(columns=["time", "event", "log_risk"])
+    table = table.assign(kind=table["a"] > 0, copy=1 * (table["a"] > 0))
+    result = am.explain(table, id="id", class_column="kind", model=am.from_arrays("emb_*"), vouch="a", quiet=True)
+    assert "leak" in codes(result)
+    assert result.summary["withheld"]
+
+
 def test_another_net_of_the_same_width_is_refused():
     from torch import nn
 
@@ -79,6 +88,13 @@ def test_another_net_of_the_same_width_is_refused():
         result.validate(table, model=model(other))
     again = result.validate(table.assign(id="new" + table["id"]), model=model(copy.deepcopy(net).double()))
     assert again.summary["rows"] == 300
+
+
+def test_repeated_ids_are_asked_about():
+    eyes = site(300, 0).drop(columns="id").assign(PatientID=np.arange(300) // 2, site_id=np.arange(300) % 25)
+    with pytest.raises(am.InputError, match=r"150 ids in 300 rows.*--id PatientID.*--real PatientID"):
+        explain_ready(eyes, id=None, clusters=2)
+    assert explain_ready(eyes, id=None, real="PatientID", clusters=2).summary["rows"]["total"] == 300
 
 
 def test_a_named_entry_is_known_with_few_values_and_a_few_slips(rng):

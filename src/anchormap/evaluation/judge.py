@@ -81,7 +81,8 @@ class Judge:
         if kind is None:
             return {"test": None, "kind": None}
         (test, *interval), *rivals = figures
-        summary: Concordance = {"kind": kind, "rows": self.own.people, "test": test, "test_interval": interval}
+        people = len(pd.unique(self.ids[self.rows]))
+        summary: Concordance = {"kind": kind, "rows": people, "test": test, "test_interval": interval}
         if rivals:
             (summary["linear"], *summary["linear_interval"]), (summary["gain"], *summary["gain_interval"]) = rivals
         return summary

@@ -34,7 +34,9 @@ class Measures:
 
 
 def _kind_of_code(column: Column) -> str | None:
-    is_named = Standard.CODE.names(column.name) or _CODE_NAME.fullmatch(" ".join(name_words(column.name)))
+    # A column that differs between joined files has its file's name after its own.
+    name = column.name.partition(" (")[0]
+    is_named = Standard.CODE.names(name) or _CODE_NAME.fullmatch(" ".join(name_words(name)))
     return CODE if is_named and column.is_whole else None
 
 

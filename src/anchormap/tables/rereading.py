@@ -26,14 +26,13 @@ def reread_cells(table: Table, coding: Coding) -> Column:
     own = replace(table, columns={name: table.columns[name]}, missing=(*table.codes(name), *coding.missing))
     if coding.levels is not None:
         return category_column(own, name, fitted=coding.levels)
-    column = number_column(own, name)
-    ask([column], coding)
-    return column
+    return number_column(own, name)
 
 
 def reread_column(table: Table, coding: Coding) -> Column:
     """A fitted column. If the first table's rare levels were pooled, so are those that it didn't name."""
     column = reread_cells(table, coding)
+    ask([column], coding)
     if POOL not in (coding.levels or ()):
         return column
     named = coding.level_keys(column.decimal)

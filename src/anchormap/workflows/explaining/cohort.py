@@ -20,13 +20,13 @@ from anchormap.people import count_people
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
 from anchormap.survival.horizons import given_horizons
-from anchormap.survival.leaks import leak_notices
+from anchormap.survival.leaks import class_leak_notices, leak_notices
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_outcome, structured_outcome
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
-from anchormap.tables.ids import id_ranks, read_ids, repeated_people, row_order
+from anchormap.tables.ids import id_ranks, read_ids, refuse_undeclared_ids, repeated_people, row_order
 from anchormap.tables.selection import chosen_rows, counted_among_chosen
 from anchormap.tables.split import Role, read_roles
 from anchormap.workflows.explaining.first_history import Landmarked, landmark_rows
@@ -178,6 +178,8 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
     target, as_read, doubts, unit = _read_target(table, ids, settings) if marked is None else _parts(marked.read)
+    if id_column is None:
+        refuse_undeclared_ids(table)
     horizons = (
         given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
     )
@@ -211,6 +213,7 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
     notices = [
         *doubts,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
+        *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and images is None else ()),
         *cautions.design_notices(ids if marked is None else ids[:0], target, () if marked else suspects),
         *size_notices(parts, settings),
         *code_notices([each for each in features.columns if not each.measure]),

@@ -221,7 +221,8 @@ def explain_findings(
         )
     if others := summary.get("goes_with"):
         findings.append(
-            f"Beyond chance, your model's predictions go with {listing(others)}. That doesn't say that it uses them."
+            f"Beyond chance, your model's predictions go with {listing(others)}. That doesn't say that it uses them. "
+            "Were all of its inputs known at time zero? One recorded later makes findings worthless."
         )
     return tuple(findings)
 
