@@ -5,6 +5,7 @@ import pytest
 
 from anchormap import InputError
 from anchormap.files.reader import read_table
+from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.spans import spans
 from anchormap.tables.columns import Column
@@ -57,3 +58,6 @@ def test_two_ages_span_the_follow_up_and_coin_flips_do_not(seed):
     assert spans([Column("age", "", np.floor(age)), *noise], rows, days) == []
     (found,) = spans([Column("age", "", np.floor(age)), *noise, Column("end", "", at_end)], rows, days)
     assert found.startswith("'age' with 'end'")
+    columns = [Column("age", "", np.floor(age)), Column("end", "", at_end)]
+    (notice,) = leak_notices(columns, Outcome(days, rows % 3 > 0, rows < 0), rows)
+    assert "'age' with 'end'" in notice.message

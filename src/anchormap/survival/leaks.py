@@ -16,6 +16,7 @@ from anchormap.messages import Notice, listing
 from anchormap.people import one_row_each
 from anchormap.survival.concordance import harrell, pair_counts
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.spans import spans
 from anchormap.tables.columns import Column
 
 MOST_ROWS = 20_000
@@ -130,7 +131,8 @@ def leak_notices(columns: Sequence[Column], outcome: Outcome, order: Indices) ->
             by_time = None if column.levels else _copied_times(each[outcome.event], times)
             if reason := by_time or _telling_rows(column, each, outcome, ends) or by_order:
                 found.append(f"'{column.name}' ({reason})")
-    return _notices(found)
+    # With late entry, the times follow the age or the year at entry honestly.
+    return _notices(found if found or outcome.entry is not None else spans(columns, rows[outcome.event], times))
 
 
 def class_leak_notices(columns: Sequence[Column], classes: Column, order: Indices) -> list[Notice]:
