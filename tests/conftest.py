@@ -32,7 +32,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    with effort(is_whole=item.get_closest_marker("whole") is not None):
+    with effort("full" if item.get_closest_marker("whole") else "quick"):
         return (yield)
 
 
@@ -66,7 +66,7 @@ def embedded(cohort):
 @pytest.fixture(scope="session")
 def trained(cohort):
     """With rows held out, so that its figures can be checked on them."""
-    with effort(is_whole=True):
+    with effort("full"):
         return am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, folds=1, quiet=True)
 
 
@@ -156,13 +156,13 @@ def ratings(deck, hospitals):
 
 @pytest.fixture(scope="session")
 def atlas(deck, ratings):
-    with effort(is_whole=False):
+    with effort("quick"):
         return am.organize(deck, ratings, quiet=True)
 
 
 @pytest.fixture(scope="session")
 def paper(deck, ratings):
-    with effort(is_whole=False):
+    with effort("quick"):
         return am.organize(deck, ratings, method="paper", quiet=True)
 
 

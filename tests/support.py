@@ -1,12 +1,10 @@
 """What several test files share."""
 
 import os
-import pkgutil
 import re
 import shlex
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -69,35 +67,9 @@ PHONE_FAULTS = """async () => {
 }"""
 
 
-# Most tests run without the side stages that nothing else reads, and with fewer nets and repeats.
-LESS = {
-    "anchormap.workflows.explaining.anchoring.tree_tables": lambda *_, **__: {},
-    "anchormap.workflows.explaining.anchoring.overview_table": lambda *_, **__: {},
-    "anchormap.nets.rating_nets.NETS": 32,
-    "anchormap.nets.rating_nets.WIDTHS": (10, 12, 14, 16),
-    "anchormap.workflows.explaining.stability.RESAMPLES": 7,
-    "anchormap.workflows.explaining.clustering.RESTARTS": 20,
-    "anchormap.workflows.explaining.clustering.MOST_CLUSTERS": 4,
-    "anchormap.workflows.explaining.parts.fold_count": lambda _: 2,
-    "anchormap.workflows.explaining.ladder.fold_count": lambda _: 2,
-    "anchormap.workflows.explaining.ladder.SMALL_ROWS": 0,
-    "anchormap.workflows.explaining.ladder.IMPUTATIONS": 3,
-    "anchormap.workflows.explaining.ladder.FEW_IMPUTATIONS": 0,
-}
-WHOLE = {name: pkgutil.resolve_name(name) for name in LESS}
-
-
-@contextmanager
-def effort(*, is_whole):
-    with ExitStack() as stack:
-        for name, value in (WHOLE if is_whole else LESS).items():
-            stack.enter_context(patch(name, value))
-        yield
-
-
-LESS_ELSEWHERE = f"import sys; sys.path.append({str(ROOT)!r}); from tests import support; "
-LESS_ELSEWHERE += "less = support.effort(is_whole=False); less.__enter__()"
-"""The same for the rest of another process."""
+def effort(name):
+    """For a block in which every run has this effort, in this process or one that it starts."""
+    return patch.dict(os.environ, ANCHORMAP_EFFORT=name)
 
 
 def without_figures():

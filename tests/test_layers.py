@@ -29,6 +29,7 @@ LAYERS = [
     "files",
     "datasets",
     "runtime",
+    "effort",
     "settings",
     "options",
     "limits",

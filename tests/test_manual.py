@@ -9,7 +9,7 @@ import pytest
 
 import anchormap as am
 from anchormap import limits
-from tests.support import LESS_ELSEWHERE, ROOT, run_examples
+from tests.support import ROOT, run_examples
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/explain.md", "docs/histories.md", "docs/own-model.md"])
@@ -22,7 +22,6 @@ def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch, und
 @pytest.mark.parametrize("name", ["explain", "organize"])
 def test_a_notebook_runs_and_shows_its_results(name, tmp_path):
     notebook = nbformat.read(ROOT / f"examples/{name}.ipynb", 4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(LESS_ELSEWHERE))
     nbclient.execute(notebook, cwd=tmp_path)
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in each for each in shown) == 2

@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import anchormap as am
-from tests.support import LESS_ELSEWHERE, ROOT
+from tests.support import ROOT
 
 
 def test_the_demo_runs_from_a_wheel_built_from_the_sdist(tmp_path):
@@ -17,7 +17,7 @@ def test_the_demo_runs_from_a_wheel_built_from_the_sdist(tmp_path):
         assert "anchormap/py.typed" in wheel.namelist()
         assert any(name.endswith("licenses/LICENSE") for name in wheel.namelist())
         wheel.extractall(tmp_path / "site")
-    script = f"import anchormap.cli.main as cli; print(cli.__file__); {LESS_ELSEWHERE}; cli.main(['demo'])"
+    script = "import anchormap.cli.main as cli; print(cli.__file__); cli.main(['demo'])"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert printed.startswith(str(tmp_path / "site"))

@@ -20,6 +20,7 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from anchormap.effort import FULL, Effort
 from anchormap.messages import InputError, import_extra
 from anchormap.settings import Running
 
@@ -76,6 +77,7 @@ class Runtime:
     device: str = "cpu"
     quiet: bool = True
     scheduler: str | None = None
+    effort: Effort = FULL
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -83,8 +85,8 @@ class Runtime:
             self._connect().close()
 
     @classmethod
-    def of(cls, settings: Running) -> "Runtime":
-        return cls(settings.jobs, settings.device, settings.quiet, settings.scheduler)
+    def of(cls, settings: Running, effort: Effort = FULL) -> "Runtime":
+        return cls(settings.jobs, settings.device, settings.quiet, settings.scheduler, effort)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -35,7 +35,7 @@ def test_the_papers_p_values_medians_and_concordance(data):
 
 @pytest.fixture(scope="module")
 def afresh(data):
-    with effort(is_whole=True):
+    with effort("full"):
         return explain_papers_net(data, drop="cluster")
 
 

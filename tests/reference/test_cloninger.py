@@ -16,7 +16,7 @@ def starred(data):
 
 @pytest.fixture(scope="module")
 def paper(starred):
-    with effort(is_whole=True):
+    with effort("full"):
         return am.organize(starred[0], am.datasets.simulate_ratings(*starred), method="paper", quiet=True)
 
 

@@ -1,7 +1,6 @@
 """A program written against any release keeps working. The recorded surfaces are never edited."""
 
 import json
-from unittest.mock import patch
 
 import pytest
 
@@ -26,7 +25,7 @@ def released(request):
 
 @pytest.fixture(scope="module")
 def outputs(cohort, trained, hospitals, atlas):
-    with effort(is_whole=True), patch.multiple("anchormap.nets.rating_nets", NETS=32, WIDTHS=(10, 12, 14, 16)):
+    with effort("full"):
         return surface.outputs(cohort, trained, hospitals, atlas)
 
 

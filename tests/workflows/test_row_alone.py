@@ -50,7 +50,7 @@ def repeated(table, times):
 def result():
     table = ward(0)
     table.loc[0, "creatinine"] = 81_234
-    with effort(is_whole=False):
+    with effort("quick"):
         return am.explain(table, id="id", time="time", event="event", search="quick", folds=2, clusters=2, quiet=True)
 
 

@@ -14,7 +14,6 @@ from anchormap.messages import InputError
 from anchormap.runtime import Runtime
 from anchormap.survival.estimates import LEVEL
 
-MOST_CLUSTERS = 10
 ROWS_PER_CLUSTER = 5
 P_LIMIT = 0.25
 QUICK_RESTARTS = 20

@@ -13,7 +13,6 @@ from scipy.optimize import linear_sum_assignment
 from anchormap.anchors.projection import project
 from anchormap.arrays import Indices, Mask, Matrix, Vector, correlations
 
-RESAMPLES = 20
 Labeller = Callable[[Matrix], Indices]
 
 

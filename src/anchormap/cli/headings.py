@@ -18,7 +18,7 @@ HEADINGS = {
     "Your own model": "embedding log_risk baseline curves probabilities",
     "Images": "images image_column samples",
     "Reading files": "sheet encoding missing real long",
-    "Running": "seed quiet jobs device scheduler",
+    "Running": "effort seed quiet jobs device scheduler",
 }
 """Each heading's flags. One that none lists is usual, and so is the outcome unless the command takes ratings."""
 

@@ -13,9 +13,6 @@ from anchormap.nets.stack import Pass, Stack, with_ones
 from anchormap.nets.trainer import Schedule, one_thread, require_device, train
 from anchormap.runtime import Runtime
 
-NETS = 100
-WIDTHS = (40, 46, 53, 60)
-"""A stack for each width, so that none is padded. The first and last make one half, the others another."""
 BATCH = 64
 STEPS = {"first": 250, "second": 125, "ratings": 400}
 RATE = 0.01
@@ -91,8 +88,8 @@ def _trained(
     return replace(group, nets=tuple(result.net for result in train(nets, inputs, loss, schedule)))
 
 
-def _pretrain(inputs: Matrix, width: int, seed: int, device: str) -> NetGroup:
-    rng, size, measures = np.random.default_rng(seed), NETS // len(WIDTHS), inputs.shape[1]
+def _pretrain(inputs: Matrix, width: int, size: int, seed: int, device: str) -> NetGroup:
+    rng, measures = np.random.default_rng(seed), inputs.shape[1]
     group = NetGroup((), rng.uniform(0.15, 0.45, size).tolist(), rng.uniform(0, 0.25, size).tolist(), seed)
     loss = Reconstruction(group.sparsity)
     nets = [
@@ -116,7 +113,9 @@ def _teach(group: NetGroup, inputs: Matrix, loss: RatingLoss, device: str) -> Ne
 def pretrain(inputs: Matrix, *, seed: int, runtime: Runtime) -> list[NetGroup]:
     """Each layer in turn as a sparse autoencoder of the one below. The decoders are then thrown away."""
     require_device(runtime.device)
-    tasks = [(inputs, width, seed * len(WIDTHS) + at, runtime.device) for at, width in enumerate(WIDTHS)]
+    # A stack for each width, so that none is padded.
+    size = runtime.effort.map_nets // len(widths := runtime.effort.map_widths)
+    tasks = [(inputs, width, size, seed * len(widths) + at, runtime.device) for at, width in enumerate(widths)]
     with one_thread():
         return runtime.map("Pretraining nets", _pretrain, tasks, share="threads")
 

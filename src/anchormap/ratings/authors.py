@@ -23,7 +23,7 @@ def _is_namesake(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
 
 def _author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
     """The rater whose unnamed lines these are: they change no rating, or are a new version of that rater's file."""
-    given, sure, possible, alike = own.groupby("card")["rating"].last(), [], [], []
+    given, sure, possible, alike = own.groupby("card")["rating"].last(), list[str](), list[str](), list[str]()
     for name, theirs in known.groupby("rater"):
         said, is_namesake = theirs.groupby("card")["rating"].last(), _is_namesake(own, theirs)
         shared = said.index.intersection(given.index)

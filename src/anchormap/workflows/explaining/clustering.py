@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from anchormap.anchors.clusters import (
-    MOST_CLUSTERS,
     QUICK_RESTARTS,
     cluster_each,
     mixture_kind,
@@ -17,7 +16,6 @@ from anchormap.anchors.clusters import (
     users_labels,
     why_no_clusters,
 )
-from anchormap.anchors.mixture import RESTARTS
 from anchormap.anchors.repeats import Replicate, in_order, match, memberships, reliability
 from anchormap.anchors.trends import POOLED_VARIANCE, pooled_p
 from anchormap.anchors.verdicts import RESAMPLED, SECOND
@@ -49,11 +47,11 @@ class Clusters:
     notices: tuple[Notice, ...] = ()
 
 
-def _sizes(embeddings: Sequence[Matrix], wanted: int | str) -> list[int]:
+def _sizes(embeddings: Sequence[Matrix], wanted: int | str, tried: int) -> list[int]:
     most = min(map(most_clusters, embeddings))
     if not isinstance(wanted, str) and wanted > most:
         raise InputError(f"--clusters is {wanted}, but the {len(embeddings[0]):,} anchor rows can fill {most}.")
-    return sorted({*range(2, min(most, MOST_CLUSTERS) + 1), 2 if isinstance(wanted, str) else int(wanted)})
+    return sorted({*range(2, min(most, tried) + 1), 2 if isinstance(wanted, str) else int(wanted)})
 
 
 @dataclass(frozen=True)
@@ -130,8 +128,8 @@ def _repeats(fit: Fit, labels: Indices, mixture: str, runtime: Runtime, seed: in
 def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: ClusterSettings, runtime: Runtime) -> Clusters:
     fits, embeddings = [each.fit for each in folds], [each.embedding for each in folds]
     seed, mixture = settings.seed, mixture_kind(embeddings[0], settings.mixture)
-    sizes = _sizes(embeddings, settings.clusters) if outcome else [int(settings.clusters)]
-    restarts = max(QUICK_RESTARTS, RESTARTS // len(folds))
+    sizes = _sizes(embeddings, settings.clusters, runtime.effort.most_clusters) if outcome else [int(settings.clusters)]
+    restarts = max(QUICK_RESTARTS, runtime.effort.restarts // len(folds))
     found = [
         cluster_each(mixture_space(each, mixture), sizes, runtime, seed=seed, restarts=restarts) for each in embeddings
     ]

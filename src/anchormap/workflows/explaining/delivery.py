@@ -8,9 +8,8 @@ from anchormap.evaluation.comparison import beats_chance, is_clearly_better
 from anchormap.evaluation.concordance import Concordance
 from anchormap.models.model import Model
 from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
-from anchormap.regression.plan import Plan
 from anchormap.runtime import Runtime
-from anchormap.workflows.explaining.ladder import Ladder, learn_formula
+from anchormap.workflows.explaining.ladder import Ladder
 from anchormap.workflows.explaining.stages import Study
 
 
@@ -35,11 +34,11 @@ def _choice_in_folds(study: Study, formula: Predictions) -> tuple[bool, Predicti
     return is_clearly_better(judge, net, formula), chosen[0] if is_alike else pool_predictions(chosen, fold)
 
 
-def _choice_on_validation(study: Study, ladder: Ladder, plan: Plan) -> tuple[bool, Predictions]:
+def _choice_on_validation(study: Study, ladder: Ladder) -> tuple[bool, Predictions]:
     """Test rows choose nothing. So the nets are set against a formula of their own training rows, on the
     validation rows."""
     part, net, cohort = study.fitted.lead.part, study.fitted.predictions, study.cohort
-    formula = learn_formula(cohort.patients, cohort.target, part, Runtime(), plan=plan).predict(cohort.patients)
+    formula = ladder.learner(cohort.patients, cohort.target, part, Runtime()).predict(cohort.patients)
     is_net = is_clearly_better(replace(study.judge, among=part.validating), net, formula)
     return is_net, net if is_net else ladder.rivals["formula"]
 
@@ -49,7 +48,7 @@ def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
 
 
 def deliver(
-    study: Study, of_net: Concordance, ladder: Ladder | None, plan: Plan, *, is_brought: bool, is_withheld: bool
+    study: Study, of_net: Concordance, ladder: Ladder | None, *, is_brought: bool, is_withheld: bool
 ) -> Delivered:
     """A model that the user brought is the one that is judged, if it predicts. It is the one to use only if it orders
     the rows at least as well as the formula."""
@@ -62,7 +61,7 @@ def deliver(
     elif ladder.is_resampled:
         is_net, predictions = _choice_in_folds(study, ladder.rivals["formula"])
     else:
-        is_net, predictions = _choice_on_validation(study, ladder, plan)
+        is_net, predictions = _choice_on_validation(study, ladder)
     ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
     is_own = is_brought and is_net
     is_usable = _beats_chance(ordering, is_resampled=ladder.is_resampled and not is_own)

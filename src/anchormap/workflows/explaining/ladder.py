@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from anchormap.arrays import Indices, sample
-from anchormap.evaluation.resampling import Folds, Part
+from anchormap.effort import Effort
+from anchormap.evaluation.resampling import Folds, Learner, Part
 from anchormap.models.patients import Patients
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.regression.plan import Plan
@@ -18,49 +19,47 @@ from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 from anchormap.tables.split import Role, draw_folds
 from anchormap.workflows.explaining.cohort import Cohort
-from anchormap.workflows.explaining.parts import FOLDS, LEAST, fold_count
+from anchormap.workflows.explaining.parts import LEAST, fold_count
 from anchormap.workflows.explaining.planning import Planned
 
 SIMPLE = ("linear", "additive", "formula")
 SMALLER: dict[str, Callable[[Column], bool]] = {"table": lambda column: not column.measure, "last_values": is_plain}
 """The features of the formulas that show what a history adds."""
-# The formula's intervals need this many imputations, and the predictions of its resamples only a few.
-IMPUTATIONS, FEW_IMPUTATIONS = 20, 3
-# In a smaller cohort a fifth of the rows is missed, so each fold is halved: stated figures would be too low.
-SMALL_ROWS = 1_500
 
 
 @dataclass(frozen=True)
 class Ladder:
     """`final` is the regression to deliver. `rivals` are the simple models' predictions, each row's from a fit that
-    didn't see it, and `without` the formula's with no markers. Terms are tested on the `confirming` rows."""
+    didn't see it, and `without` the formula's with no markers. Terms are tested on the `confirming` rows. The
+    `learner` fits the same recipe to other rows."""
 
     final: Regression
     rivals: dict[str, Predictions]
     without: Predictions | None
     confirming: Indices
     folds: int
+    learner: Learner[Regression]
 
     @property
     def is_resampled(self) -> bool:
         return self.folds > 1
 
 
-def _folds(cohort: Cohort, outcome: Outcome, known: Indices) -> Folds:
+def _folds(cohort: Cohort, outcome: Outcome, known: Indices, effort: Effort) -> Folds:
     """Without training rows set apart, all are cross-validated: in the nets' folds, if they have any."""
     taught, fold, none = cohort.rows(Role.TRAIN, Role.VALIDATION), cohort.folds.fold, known[:0]
     if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
         return Folds([Part(taught[outcome.known[taught]], none, none, none)], fold)
     person = cohort.units
     if len(cohort.folds.parts) == 1:
-        fold = draw_folds(fold_count(len(fold)), person=person, stratum=outcome.event, seed=0)
-    if len(known) < SMALL_ROWS and fold.max() < FOLDS:
+        fold = draw_folds(fold_count(len(fold), effort), person=person, stratum=outcome.event, seed=0)
+    if len(known) < effort.halved_below and fold.max() < effort.folds:
         fold = 2 * fold + draw_folds(2, person=person, stratum=2 * fold + outcome.event, seed=0)
     return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
 
 
 def learn_formula(
-    patients: Patients, outcome: Target, part: Part, runtime: Runtime, *, plan: Plan, imputations: int = FEW_IMPUTATIONS
+    patients: Patients, outcome: Target, part: Part, runtime: Runtime, *, plan: Plan, imputations: int
 ) -> Regression:
     assert isinstance(outcome, Outcome)
     return regress(
@@ -73,11 +72,13 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
     if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
         return None
     known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
-    folds = _folds(cohort, outcome, known)
+    folds = _folds(cohort, outcome, known, effort := runtime.effort)
     if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
         return None
     is_resampled = len(folds.parts) > 1
-    learner = partial(learn_formula, plan=plan, imputations=FEW_IMPUTATIONS if is_resampled else IMPUTATIONS)
+    learner = partial(
+        learn_formula, plan=plan, imputations=effort.fold_imputations if is_resampled else effort.imputations
+    )
     fitted = folds.fit(learner, patients, outcome, runtime, share="threads")
     regressions = [fit.model for fit in fitted.fits if isinstance(fit.model, Regression)]
     rivals = {
@@ -99,7 +100,14 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
         replace(folds.parts[0], training=known),
         known if is_resampled else known[np.isin(known, cohort.tested)],
     )
-    final = learner(patients, outcome, whole, runtime, imputations=IMPUTATIONS) if is_resampled else regressions[0]
+    final = (
+        learner(patients, outcome, whole, runtime, imputations=effort.imputations) if is_resampled else regressions[0]
+    )
     return Ladder(
-        final, rivals | {"formula": fitted.predictions}, without, sample(rows, TAUGHT_ROWS, seed=0), len(folds.parts)
+        final,
+        rivals | {"formula": fitted.predictions},
+        without,
+        sample(rows, TAUGHT_ROWS, seed=0),
+        len(folds.parts),
+        partial(learner, imputations=effort.fold_imputations),
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask
+from anchormap.effort import Effort
 from anchormap.evaluation.resampling import Part
 from anchormap.messages import InputError, Notice, count
 from anchormap.survival.outcome import Outcome, Target
@@ -18,7 +19,7 @@ LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Rol
 """The fewest rows with an outcome, and the fewest events, that each role needs."""
 FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
 # Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
-FOLDS, LARGE_ROWS = 5, 60_000
+LARGE_ROWS = 60_000
 # Here a split leaves more training rows than the formula or an epoch takes, and folds would cost gigabytes.
 HUGE_ROWS = 200_000
 
@@ -47,8 +48,8 @@ def split_units(person: Indices, target: Target, given: Indices) -> Indices:
     return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
 
 
-def fold_count(rows: int) -> int:
-    return FOLDS if rows < LARGE_ROWS else 2
+def fold_count(rows: int, effort: Effort) -> int:
+    return effort.folds if rows < LARGE_ROWS else 2
 
 
 def split_rows(
@@ -62,7 +63,7 @@ def split_rows(
         masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
         return roles, np.zeros(len(ids), int), [masks]
     # The folds follow the ids and not the seed, so the formula's figures are the same in every run.
-    fold = draw_folds(settings.folds or fold_count(len(ids)), person=person, stratum=stratum, seed=0)
+    fold = draw_folds(settings.folds or fold_count(len(ids), settings.work), person=person, stratum=stratum, seed=0)
     return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
 
 

@@ -67,7 +67,7 @@ def _described(study: Study, delivered: Delivered, noun: str | None) -> Found:
 @takes(ExplainSettings)
 def explain(settings: ExplainSettings) -> Explanation:
     """Find the directions in a net's embedding, and show who lies along each and how they fare."""
-    runtime, seed = Runtime.of(settings), settings.seed
+    runtime, seed = Runtime.of(settings, settings.work), settings.seed
     with runtime.stage("read"):
         cohort = read_cohort(settings, runtime)
         concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
@@ -86,9 +86,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("ladder"), single_threaded():
         ladder, is_brought = make_ladder(cohort, planned, runtime), settings.model is not None
         ordering = study.judge.concordance(predictions, None if ladder is None else ladder.rivals["linear"])
-        delivered = deliver(
-            study, ordering, ladder, planned.plan, is_brought=is_brought, is_withheld=doubts.is_withheld
-        )
+        delivered = deliver(study, ordering, ladder, is_brought=is_brought, is_withheld=doubts.is_withheld)
     anchors = anchored.found.tables[Tables.ANCHORS]
     notices = cautions.model_notices(
         ordering, list(anchors["trend_p"]), is_resampled=len(fitted.fits) > 1, is_brought=is_brought

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from anchormap.effort import Thoroughness
 from anchormap.messages import InputError, require_whole
 from anchormap.options import Settings, argument, option, several
 from anchormap.settings import (
@@ -35,7 +36,7 @@ class ModelChoice(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(ModelChoice, Choosing, NewHistory, Horizons, Reading, OutcomeColumns):
+class CohortSettings(ModelChoice, Thoroughness, Choosing, NewHistory, Horizons, Reading, OutcomeColumns):
     """Which columns and rows play which part."""
 
     table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))

@@ -7,7 +7,7 @@ import numpy as np
 
 from anchormap.anchors.anchor_set import AnchorSet
 from anchormap.anchors.clusters import quick_labels
-from anchormap.anchors.repeats import RESAMPLES, Labeller, Replicate, reliability, resampled_recurrence
+from anchormap.anchors.repeats import Labeller, Replicate, reliability, resampled_recurrence
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.evaluation.resampling import Fit
 from anchormap.runtime import Runtime
@@ -40,9 +40,10 @@ def resampled(
     runtime: Runtime,
     *,
     seed: int,
-    draws: range = range(RESAMPLES),
+    share: slice = slice(None),
 ) -> list[Vector]:
-    """Each anchor's correlation with itself in these bootstrap samples of the anchor rows."""
+    """Each anchor's correlation with itself in this `share` of the bootstrap samples of the anchor rows."""
+    draws = range(runtime.effort.resamples)[share]
     tasks = [(first, projections, is_cluster, concepts, label, [seed, number]) for number in draws]
     return runtime.map("Resampling", resampled_recurrence, tasks)
 
@@ -66,7 +67,7 @@ def recurrences(
         named = [np.isin(rows, anchor.members) for anchor in own.anchors if anchor.kind != "cluster"]
         projections = own.project(first.compared)
         question = (projections, is_cluster, np.array(named, bool).reshape(-1, len(rows)), label)
-        again += resampled(first, *question, runtime, seed=seed, draws=range(at, RESAMPLES, len(fits)))
+        again += resampled(first, *question, runtime, seed=seed, share=slice(at, None, len(fits)))
         by_fold.append(projections)
     found[0] = np.median(again, axis=0)
     if len(fits) > 1 and fit.model.search is not None:

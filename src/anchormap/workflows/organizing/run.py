@@ -74,7 +74,9 @@ def _judgement_tables(population: Population, evidence: Evidence, learned: Learn
 def _summary(
     deck: Deck, settings: OrganizeSettings, evidence: Evidence, learned: Learned, field: Field, runtime: Runtime
 ) -> AtlasSummary:
-    recorded: dict[str, Json] = {name: getattr(settings, name) for name in ("method", "map", "seed", "device")}
+    recorded: dict[str, Json] = {
+        name: getattr(settings, name) for name in ("method", "map", "seed", "device", "effort")
+    }
     rules = vars(field.rules) | {
         "required": [",".join(names) for names in field.rules.any_of],
         "cuts": field.cuts.tolist(),
@@ -97,7 +99,7 @@ def _summary(
 @takes(OrganizeSettings)
 def organize(settings: OrganizeSettings) -> Atlas:
     """Give every row of a deck's table a score, a rank, a band and a place on a map."""
-    deck, runtime = as_deck(settings.deck), Runtime.of(settings)
+    deck, runtime = as_deck(settings.deck), Runtime.of(settings, settings.work)
     prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
     evidence, rules = read_evidence(deck, population, settings), _band_rules(settings, prepared)
     if evidence.is_exact and (prepared := exact_table(prepared, settings.seed)) is not deck.prepared:

@@ -7,6 +7,7 @@ from math import isfinite
 from typing import TYPE_CHECKING
 
 from anchormap import limits
+from anchormap.effort import Thoroughness
 from anchormap.messages import InputError
 from anchormap.options import Settings, argument, option, several
 from anchormap.settings import (
@@ -154,7 +155,7 @@ class Banding(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrganizeSettings(Banding, Learning, Running, Expert):
+class OrganizeSettings(Banding, Thoroughness, Learning, Running, Expert):
     pass
 
 
