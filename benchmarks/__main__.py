@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 
 import anchormap as am
-from anchormap.report.csv_files import write_csv
+from anchormap.files.writing import write_csv
 from benchmarks.shared import DATA, hospitals, line
 
 SCRATCH = Path(tempfile.gettempdir(), "anchormap-benchmarks")

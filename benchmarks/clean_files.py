@@ -2,9 +2,9 @@
 
 from anchormap import InputError
 from anchormap.catalogue.codes import Urgency
+from anchormap.cli.checking import check
 from anchormap.settings import CheckSettings
 from anchormap.tables.features import Unusable
-from anchormap.workflows.check import check
 from benchmarks.shared import DATA, line
 
 PLAIN = {"time": "time", "event": "event"}

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
+from anchormap.explaining.settings import NewRows
 from anchormap.files.reader import read_table
-from anchormap.models.patients import Request
-from anchormap.workflows.explaining.settings import NewRows
+from anchormap.models.model import Request
 from benchmarks.shared import DATA, line
 
 OURS, THEIRS = 40, 3

@@ -11,13 +11,13 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import anchormap as am
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.fitting import train_nets
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import event_free
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.training import train_nets
 from benchmarks.shared import COLUMNS, DATA, line
 
 OUTCOME = {"time": "time", "event": "event", "jobs": 1, "quiet": True}

@@ -8,16 +8,15 @@ from joblib import Parallel, delayed
 from lifelines.utils import concordance_index
 
 from anchormap.evaluation.judge import Judge
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.formula.ladder import IMPUTATIONS, make_ladder
+from anchormap.explaining.formula.plan import Plan, read_plan
+from anchormap.explaining.formula.selection import regress
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.files.reader import read_table
-from anchormap.models.patients import Request
-from anchormap.regression.plan import Plan
-from anchormap.regression.selection import regress
+from anchormap.models.model import Request
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow, fit_cox
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.ladder import IMPUTATIONS, make_ladder
-from anchormap.workflows.explaining.planning import read_plan
-from anchormap.workflows.explaining.settings import ExplainSettings
 from benchmarks.shared import line
 
 HORIZON = 1.0

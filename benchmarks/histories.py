@@ -10,9 +10,9 @@ import xgboost
 from lifelines.utils import concordance_index
 
 import anchormap as am
+from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.pairs import concordance_statistic
 from benchmarks.shared import DATA, line
 
 HOME = DATA / "histories"

@@ -14,12 +14,12 @@ import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import anchormap as am
-from anchormap.ratings.cards import group_scores
-from anchormap.ratings.panel import fit_panel
-from anchormap.ratings.preparation import standardise
-from anchormap.report.organizing.interview_page import interview_page
+from anchormap.organizing.asking.cards import group_scores
+from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.asking.pages import interview_page
+from anchormap.organizing.scoring.measures import standardise
+from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
 from benchmarks.shared import DATA, colleges, hospitals, spearman
 

@@ -5,12 +5,12 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 import anchormap as am
-from anchormap.geometry.diagnostics import neighbours
-from anchormap.geometry.filling import tree_fill
-from anchormap.ratings.cards import group_scores
-from anchormap.ratings.gaps import fit_fill, trust_in
-from anchormap.ratings.preparation import are_directed
-from anchormap.tables.gaussian import fit_gaussian
+from anchormap.organizing.asking.cards import group_scores
+from anchormap.organizing.mapping import neighbours
+from anchormap.organizing.paper.trees import tree_fill
+from anchormap.organizing.scoring.measures import are_directed
+from anchormap.organizing.scoring.table import fit_fill, trust_in
+from anchormap.tables.filling import fit_gaussian
 from benchmarks.shared import hospitals, line, spearman
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
-from anchormap.ratings.cards import add_round, group_scores
-from anchormap.ratings.panel import fit_panel
-from anchormap.ratings.population import make_population
-from anchormap.ratings.preparation import CARD_ROWS, standardise
+from anchormap.organizing.asking.cards import add_round, group_scores
+from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.deck import card_tables
+from anchormap.organizing.scoring.measures import CARD_ROWS, standardise
+from anchormap.organizing.scoring.panel import fit_panel
+from anchormap.organizing.scoring.population import make_population
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.deck import card_tables
-from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.shared import DATA, hospitals, line, rank_intervals, spearman
 
 SEEDS = range(5)

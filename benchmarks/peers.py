@@ -13,9 +13,9 @@ def _support():
     from anchormap.files.reader import read_table
     from anchormap.settings import OutcomeColumns
     from anchormap.survival.reading import read_outcome
+    from anchormap.survival.splits import read_roles
     from anchormap.tables.columns import typed_column
     from anchormap.tables.encoding import encode, learn_coding
-    from anchormap.tables.split import read_roles
 
     table = read_table(DATA / "support/cohort.csv")
     roles, columns = read_roles(table, "split"), [typed_column(table, name) for name in list(table.columns)[1:-3]]
@@ -83,13 +83,13 @@ def _anchor_rows():
 
 
 def _space():
-    from anchormap.anchors.clusters import mixture_space
+    from anchormap.explaining.anchors.clusters import mixture_space
 
     return mixture_space(_anchor_rows(), "vmf")
 
 
 def batched_mixtures():
-    from anchormap.anchors.clusters import cluster_each
+    from anchormap.explaining.anchors.clusters import cluster_each
     from anchormap.runtime import Runtime
 
     space = _space()
@@ -99,7 +99,7 @@ def batched_mixtures():
 
 def single_mixtures():
     """The same starts and steps, each restart running until it settles."""
-    from anchormap.anchors.mixture import RESTARTS, STEPS, TOLERANCE, run_em, starting_sums
+    from anchormap.explaining.anchors.mixture import RESTARTS, STEPS, TOLERANCE, run_em, starting_sums
 
     space = _space()
     statistics = space.family.statistics(space.points)

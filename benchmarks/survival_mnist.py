@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 import anchormap as am
-from anchormap.datasets.digits import MEAN_TIMES
+from anchormap.datasets import MEAN_TIMES
 from benchmarks.shared import DATA, line
 
 if __name__ == "__main__":

@@ -5,14 +5,14 @@ import sys
 import numpy as np
 from joblib import Parallel, delayed
 
-from anchormap.regression.selection import regress
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.formula.ladder import Ladder
+from anchormap.explaining.formula.plan import read_plan
+from anchormap.explaining.formula.selection import regress
+from anchormap.explaining.formula.terms import term_tables
+from anchormap.explaining.formula.treatment import treatment_table
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.runtime import Runtime
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.ladder import Ladder
-from anchormap.workflows.explaining.named_terms import term_tables
-from anchormap.workflows.explaining.planning import read_plan
-from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.treatment import treatment_table
 from benchmarks.shared import line
 from benchmarks.simulated import simulate_terms
 

@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.cards import group_scores
-from anchormap.ratings.preparation import standardise
+from anchormap.organizing.asking.cards import group_scores
+from anchormap.organizing.scoring.measures import standardise
 
 ROOT = Path(__file__).parents[1]
 TASTE = {"mortality": 5, "readmission": 0.5, "experience": 2.5, "waiting": 1}
@@ -73,7 +73,7 @@ def effort(name):
 
 
 def without_figures():
-    return patch("anchormap.report.figures._draw", lambda *_: "<svg></svg>")
+    return patch("anchormap.pages.drawing._draw", lambda *_: "<svg></svg>")
 
 
 def save_undrawn(result, folder):

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from anchormap.messages import InputError
-from anchormap.report.figures import picture, with_figures
+from anchormap.pages.drawing import picture, with_figures
 from anchormap.runtime import Runtime, forking, meanwhile
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")

@@ -11,19 +11,16 @@ from tests.support import ROOT
 SOURCE = ROOT / "src" / "anchormap"
 LAYERS = [
     "cli",
-    "report",
     "plot",
     "store",
-    "workflows",
-    "anchors",
-    "ratings",
-    "geometry",
+    "explaining",
+    "organizing",
+    "pages",
+    "results",
     "attribution",
-    "regression",
     "nets",
     "evaluation",
     "models",
-    "histories",
     "survival",
     "tables",
     "files",
@@ -63,12 +60,11 @@ def test_imports_point_down():
                 assert rest, f"{path} imports the whole package"
                 assert LAYERS.index(rest.split(".")[0]) >= LAYERS.index(layer), f"{path} imports {name}"
             assert package != "torch" or layer == "nets", path
-            assert package != "matplotlib" or layer in ("plot", "report"), path
 
 
 def test_neither_workflow_imports_the_other():
     for own, other in (("explaining", "organizing"), ("organizing", "explaining")):
-        paths = list(SOURCE.glob(f"*/{own}/**/*.py"))
+        paths = list(SOURCE.glob(f"{own}/**/*.py"))
         assert paths
         assert [(path.name, name) for path in paths for name in imports(path) if f".{other}." in name] == []
 

@@ -82,7 +82,7 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
         client.scheduler.address,
     )
     cohort.to_csv(tmp_path / "all.csv", index=False)
-    monkeypatch.setattr("anchormap.files.grid.CELLS_PER_CHUNK", 10_000)
+    monkeypatch.setattr("anchormap.files.header.CELLS_PER_CHUNK", 10_000)
     assert (
         "First in rows 1 to 192" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
     )
@@ -96,7 +96,7 @@ def test_an_embedding_file_is_streamed_beside_its_table(embedded, command, tmp_p
     result = explain_ready(embedded, clusters=2)
     write_model(result, tmp_path)
     embedded[["id", "age"]].to_csv(tmp_path / "new.csv", index=False)
-    monkeypatch.setattr("anchormap.files.grid.CELLS_PER_CHUNK", 2_000)
+    monkeypatch.setattr("anchormap.files.header.CELLS_PER_CHUNK", 2_000)
     arguments = [
         "apply",
         tmp_path,

@@ -5,9 +5,14 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from anchormap.anchors.association import FeatureTests, log10_chi2_tail
-from anchormap.anchors.bins import feature_levels, feature_scale, projection_bins
-from anchormap.anchors.projection import length_p, project, top_rows
+from anchormap.explaining.anchors.association import (
+    FeatureTests,
+    feature_levels,
+    feature_scale,
+    log10_chi2_tail,
+    projection_bins,
+)
+from anchormap.explaining.anchors.projection import length_p, project, top_rows
 from anchormap.tables.columns import Column
 
 

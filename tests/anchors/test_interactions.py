@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from anchormap.anchors.archipelago import Hybrids, credit, islands, pair_strengths
-from anchormap.anchors.optimal_tree import cross_validated_tree, leaf_of, optimal_trees
-from anchormap.anchors.rules import make_questions
+from anchormap.explaining.anchors.interactions import Hybrids, credit, islands, pair_strengths
+from anchormap.explaining.anchors.trees import cross_validated_tree, leaf_of, make_questions, optimal_trees
 from anchormap.tables.columns import Column
 
 

@@ -6,10 +6,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import anchormap as am
-from anchormap.anchors.clusters import mixture_space, separated
-from anchormap.anchors.families import Gaussian, VonMisesFisher, log_bessel
-from anchormap.anchors.mixture import fit_mixture
 from anchormap.arrays import unit_rows
+from anchormap.explaining.anchors.clusters import mixture_space, separated
+from anchormap.explaining.anchors.mixture import Gaussian, VonMisesFisher, fit_mixture, log_bessel
 
 
 @pytest.mark.parametrize("dimension", [2, 10, 130, 512, 4096])

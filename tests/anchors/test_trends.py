@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2
 
-from anchormap.anchors.repeats import agreement, reliability
-from anchormap.anchors.trends import Trends
+from anchormap.explaining.anchors.outcomes import Trends
+from anchormap.explaining.anchors.stability import agreement, reliability
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from anchormap.anchors.association import FeatureTests
-from anchormap.anchors.bins import feature_levels, projection_bins
-from anchormap.anchors.description import shares_outlook, true_words, word, words_table
-from anchormap.anchors.projection import top_rows
+from anchormap.explaining.anchors.association import FeatureTests, feature_levels, projection_bins
+from anchormap.explaining.anchors.projection import top_rows
+from anchormap.explaining.anchors.views import shares_outlook, true_words, word, words_table
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.printing import print_cut, print_numbers

@@ -13,15 +13,14 @@ import pytest
 from pyarrow import dataset, parquet
 
 from anchormap import InputError
+from anchormap.cli.checking import check, check_text
 from anchormap.files.arrow_files import parquet_parts
 from anchormap.files.reader import read_table, read_tables, stack
-from anchormap.report.check_text import check_text
-from anchormap.report.csv_files import write_csv
+from anchormap.files.writing import write_csv
 from anchormap.settings import CheckSettings, OutcomeColumns, Reading
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import number_column, typed_column
 from anchormap.tables.conditions import rows_meeting
-from anchormap.workflows.check import check
 
 NAMES = ["id", "time", "event", "age", "sex", "bmi"]
 HEADER = ",".join(NAMES) + "\n"
@@ -108,7 +107,7 @@ def test_encodings(tmp_path):
 
 @pytest.mark.parametrize("blocks", [["a", "b"], ["é", "ü"], ["a", "b", "é", "c", "ü"]])
 def test_our_files_have_a_byte_order_mark_only_beyond_ascii(blocks, monkeypatch):
-    monkeypatch.setattr("anchormap.report.csv_files._MOVED_BYTES", 5)
+    monkeypatch.setattr("anchormap.files.writing._MOVED_BYTES", 5)
     stream = io.BytesIO()
     for at, text in enumerate(blocks):
         write_csv(pd.DataFrame({"id": [text]}), stream, header=at == 0)

@@ -7,11 +7,17 @@ from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
 
 import anchormap as am
-from anchormap.geometry.diagnostics import concentration, separation
-from anchormap.geometry.filling import tree_fill
-from anchormap.geometry.trees import Tree, cosine_affinity, coupled_trees, earth_movers_features, folders
-from anchormap.geometry.whitening import LocalMetric, fit_chart
-from anchormap.tables.gaussian import GaussianModel, fit_gaussian
+from anchormap.organizing.mapping import concentration, separation
+from anchormap.organizing.paper.fitted_map import LocalMetric, fit_chart
+from anchormap.organizing.paper.trees import (
+    Tree,
+    cosine_affinity,
+    coupled_trees,
+    earth_movers_features,
+    folders,
+    tree_fill,
+)
+from anchormap.tables.filling import GaussianModel, fit_gaussian
 
 
 @pytest.fixture
@@ -54,7 +60,7 @@ def test_a_solver_that_fails_is_replaced(strip, monkeypatch):
         raise ArpackNoConvergence("no", [], [])
 
     expected = am.DiffusionMap().fit_transform(strip)
-    monkeypatch.setattr("anchormap.geometry.diffusion.eigsh", fail)
+    monkeypatch.setattr("anchormap.organizing.paper.diffusion.eigsh", fail)
     assert am.DiffusionMap().fit_transform(strip) == pytest.approx(expected, abs=1e-7)
 
 

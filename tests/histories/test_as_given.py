@@ -7,20 +7,19 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.histories.landmarks import SUMS, Readings, track
+from anchormap.explaining.histories.later import follow_up
+from anchormap.explaining.histories.lines import HistoryColumns
+from anchormap.explaining.histories.source import as_history
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.files.reader import read_table
-from anchormap.histories.lines import HistoryColumns
-from anchormap.histories.measures import SUMS, track
-from anchormap.histories.readings import Readings
-from anchormap.histories.source import as_history
 from anchormap.people import inner_range
 from anchormap.runtime import Runtime
 from anchormap.settings import OutcomeColumns
 from anchormap.store.saved import write_model
 from anchormap.tables.columns import Column
 from anchormap.tables.stand_ins import made_up
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.later_history import follow_up
-from anchormap.workflows.explaining.settings import ExplainSettings
 
 OUTCOME = {"id": "id", "time": "time", "event": "event"}
 AT_200 = OUTCOME | {"history_time": "when", "landmark": 200}

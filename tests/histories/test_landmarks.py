@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.runtime import Runtime
-from anchormap.tables.feature_rows import as_frame
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.settings import ExplainSettings
+from anchormap.tables.stand_ins import as_frame
 
 TABLE, VISITS, _ = am.datasets.simulate_histories(200)
 VISITS.loc[[0, 30], "pulse"] = 750

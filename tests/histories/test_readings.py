@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.histories.measures import usual_range
-from anchormap.histories.readings import OF_NUMBERS, Readings, Summaries
+from anchormap.explaining.histories.landmarks import OF_NUMBERS, Readings, Summaries, usual_range
 
 
 def test_summaries_equal_a_direct_computation_in_any_order_and_with_copies(rng):

@@ -10,7 +10,7 @@ import torch
 
 import anchormap as am
 from anchormap.files.reader import read_table, stack
-from anchormap.tables.selection import chosen_rows
+from anchormap.tables.conditions import chosen_rows
 from tests.support import explain_ready
 
 SIZE = 40

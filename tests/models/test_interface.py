@@ -9,11 +9,10 @@ from lifelines.utils import concordance_index
 from anchormap.attribution.game import Game
 from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim, performance_tables
-from anchormap.evaluation.resampling import Folds, Part
-from anchormap.models.model import Model
-from anchormap.models.patients import Patients
+from anchormap.explaining.formula.pieces import feature_values
+from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import CoxCurves, Predictions
-from anchormap.regression.pieces import feature_values
+from anchormap.models.resampling import Folds, Part
 from anchormap.runtime import Runtime
 from anchormap.survival.curves import Steps
 from anchormap.survival.outcome import Outcome

@@ -19,13 +19,13 @@ from sksurv.util import Surv
 
 import anchormap as am
 from anchormap.files.reader import read_table, stack
-from anchormap.models import vetting
-from anchormap.models.inputs import model_frame
-from anchormap.models.outputs import Score
+from anchormap.models import brought as vetting
+from anchormap.models.model import Score
+from anchormap.models.predictor import model_frame
 from anchormap.models.ready import read_curves
 from anchormap.settings import Reading
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.selection import chosen_rows
+from anchormap.tables.conditions import chosen_rows
 from tests.support import codes
 
 ROWS = np.arange(300)

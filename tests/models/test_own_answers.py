@@ -11,7 +11,7 @@ from torch import nn
 
 import anchormap as am
 from anchormap.files.reader import read_table
-from anchormap.models.given_times import require_times
+from anchormap.models.predictions import require_times
 from tests.support import explain_ready
 
 ROWS = np.arange(257)

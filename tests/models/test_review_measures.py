@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.evaluation.concordance import uno_concordance
-from anchormap.evaluation.sample_size import held_out_r_squared, rows_needed, sample_size
-from anchormap.evaluation.smooth_calibration import smooth_calibration
+from anchormap.evaluation.calibration import smooth_calibration
+from anchormap.evaluation.judge import uno_concordance
+from anchormap.evaluation.performance import held_out_r_squared, rows_needed, sample_size
 from anchormap.survival.estimates import Z
 from anchormap.survival.outcome import Outcome
 

@@ -6,22 +6,20 @@ import pytest
 import torch
 from lifelines import CoxPHFitter
 
-from anchormap.evaluation.resampling import Part
-from anchormap.models.patients import Patients
+from anchormap.explaining.fitting import changes_with_time
+from anchormap.models.model import Patients
+from anchormap.models.resampling import Part
 from anchormap.models.weights import Ensemble, Net, layer_weights, random_net
 from anchormap.nets.calibration import calibrated
-from anchormap.nets.gaps import filled_inputs, net_filler
-from anchormap.nets.losses import CoxLoss
-from anchormap.nets.model import Nets
-from anchormap.nets.objectives import make_objective
+from anchormap.nets.losses import CoxLoss, make_objective
+from anchormap.nets.model import Nets, filled_inputs, net_filler
 from anchormap.nets.stack import Pass
 from anchormap.nets.trainer import Schedule, train
 from anchormap.survival.cox import Likelihood
+from anchormap.survival.horizons import episodes
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.periods import episodes
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import encode, input_codings
-from anchormap.workflows.explaining.training import changes_with_time
 
 CUTS = np.array([6.0, 15.0])
 

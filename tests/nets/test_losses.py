@@ -9,7 +9,7 @@ from pycox.models.loss import DeepHitSingleLoss
 from anchormap.models.predictions import BinnedCurves
 from anchormap.nets.losses import DeepHitLoss, LikelihoodLoss, WithUniformity, possible_bins
 from anchormap.nets.stack import Pass
-from anchormap.survival.antolini import antolini
+from anchormap.survival.concordance import antolini
 from anchormap.survival.outcome import Outcome
 
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from anchormap.ratings.intervals import inner_bounds, ranks_against, score_draws
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.scorer import Assessment
+from anchormap.organizing.scoring.panel import inner_bounds, ranks_against, score_draws
+from anchormap.organizing.scoring.scorer import Assessment, Judgement
 
 
 def rank_intervals(score, variance):

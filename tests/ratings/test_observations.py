@@ -1,7 +1,7 @@
 import numpy as np
 
-from anchormap.ratings.cards import Card
-from anchormap.ratings.observations import averaging, holdouts
+from anchormap.organizing.asking.cards import Card
+from anchormap.organizing.scoring.evidence import averaging, holdouts
 
 
 def test_a_held_out_card_takes_every_card_that_shares_its_rows():

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.settings import Reading
+from anchormap.store.legacy.upgrade import completed_organize
 from anchormap.store.saved import write_model
-from anchormap.store.upgrade_organize import completed_organize
-from anchormap.workflows.organizing.expert import deck_ratings
 
 
 def hand_in(deck, ratings, withdraw=()):

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.fitting import fit_judgement, held_out_by_fit
-from anchormap.ratings.panel import fit_panel
-from anchormap.ratings.population import make_population
-from anchormap.ratings.skill import skill, survival_skill
+from anchormap.organizing.asking.expert import read_evidence
+from anchormap.organizing.scoring.fitting import fit_judgement, held_out_by_fit
+from anchormap.organizing.scoring.panel import fit_panel
+from anchormap.organizing.scoring.population import make_population
+from anchormap.organizing.scoring.skill import skill, survival_skill
+from anchormap.organizing.settings import Expert
 from anchormap.survival.curves import event_free, restricted_means
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.organizing.expert import read_evidence
-from anchormap.workflows.organizing.settings import Expert
 
 ALL = ("entry", "weights", "strata")
 

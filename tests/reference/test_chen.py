@@ -5,12 +5,12 @@ import pytest
 
 import anchormap as am
 from anchormap.evaluation.judge import Judge
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.fitting import train_nets
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import breslow
 from anchormap.survival.outcome import Outcome
-from anchormap.workflows.explaining.cohort import read_cohort
-from anchormap.workflows.explaining.settings import ExplainSettings
-from anchormap.workflows.explaining.training import train_nets
 from tests.support import LABEL_FAULTS, codes, effort
 
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}

@@ -7,9 +7,9 @@ import pytest
 import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import OutcomeColumns
+from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.cox import fit_cox
-from anchormap.survival.observed import Observed
-from anchormap.survival.pairs import concordance_statistic
+from anchormap.survival.curves import Observed
 from anchormap.survival.reading import read_outcome
 
 

@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
-from anchormap.regression.evidence import outcome_evidence
-from anchormap.regression.fitting import Sample, with_baselines
-from anchormap.regression.pieces import feature_values, make_features, piece_values, term_columns
-from anchormap.regression.screening import screened
-from anchormap.regression.shrinkage import shrinkage
-from anchormap.regression.terms import make_catalogue
+from anchormap.explaining.formula.evidence import make_catalogue, outcome_evidence
+from anchormap.explaining.formula.fitting import Sample, with_baselines
+from anchormap.explaining.formula.pieces import feature_values, make_features, piece_values, term_columns
+from anchormap.explaining.formula.selection import screened, shrinkage
 from anchormap.survival.cox import fit_cox
+from anchormap.survival.horizons import episodes, period_cuts
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.periods import episodes, period_cuts
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
-from anchormap.tables.filler import learn_filler
+from anchormap.tables.filling import learn_filler
 
 
 @pytest.fixture(scope="module")

@@ -4,16 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anchormap.explaining.formula.plan import Arms, Plan, read_term
+from anchormap.explaining.formula.selection import regress
+from anchormap.explaining.formula.stage import likelihood_ratio
+from anchormap.explaining.formula.treatment import adjusted_ratios
 from anchormap.messages import InputError
-from anchormap.models.patients import Patients
-from anchormap.regression.added import likelihood_ratio
-from anchormap.regression.arms import Arms
-from anchormap.regression.plan import Plan, read_term
-from anchormap.regression.selection import regress
-from anchormap.regression.treatment import adjusted_ratios
+from anchormap.models.model import Patients
 from anchormap.survival.cox import baselines, fit_cox
+from anchormap.survival.horizons import episodes, period_cuts
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.periods import episodes, period_cuts
 from anchormap.tables.columns import Column
 from benchmarks.simulated import simulate_design, simulate_terms
 

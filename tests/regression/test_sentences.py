@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from anchormap.regression.shapes import curve_shape
-from anchormap.workflows.explaining.wording import terms as wording
+from anchormap.explaining.formula import terms as wording
+from anchormap.explaining.formula.effects import curve_shape
 
 STEPS = st.lists(st.tuples(st.integers(1, 30), st.floats(-0.8, 0.8)), min_size=2, max_size=7)
 RATIOS = st.lists(st.tuples(st.floats(0.2, 5), st.floats(1.01, 3)), min_size=2, max_size=3)

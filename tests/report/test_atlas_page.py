@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anchormap as am
-from anchormap.report.organizing import atlas_data
+from anchormap.organizing import page as atlas_data
 
 NAMES = ["Lakeside Clinic Hospital", "LAKESIDE CLINIC", "St. Mary's", "ST MARYS", "Saint-Rémy & Co"]
 WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting": 1}
@@ -65,7 +65,7 @@ def test_search_puts_exact_names_first_and_leaves_namesakes_to_the_reader(report
 
 
 def test_a_large_tables_page_keeps_each_name_with_its_rank(named, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr("anchormap.report.organizing.atlas_data.FULL_ROWS", 100)
+    monkeypatch.setattr("anchormap.organizing.page.FULL_ROWS", 100)
     page = visit(am.save(named, tmp_path, quiet=True))
     page.wait_for_selector("#matches a")
     held = page.evaluate("data.ids.map((id, row) => [id, data.names[row], columns.rank[row]])")

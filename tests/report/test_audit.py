@@ -8,7 +8,7 @@ import pytest
 from openpyxl import load_workbook
 
 import anchormap as am
-from anchormap.report.organizing.audit import write_audit
+from anchormap.organizing.publishing.audit import write_audit
 from benchmarks.sampling_error import Registry
 from tests.support import program, rated_with_veto, without_figures
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.report.explaining.calculator import calculator, calculator_page
+from anchormap.explaining.formula.calculator import calculator, calculator_page
 from tests.support import sheets_of
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "ensemble": 3, "quiet": True}
@@ -160,5 +160,5 @@ def test_there_is_none_without_a_model_that_a_page_can_run(run, monkeypatch):
     ]
     assert calculator(using(result, "none")) is None
     assert calculator(replace(result, fitted=replace(result.fitted, models=tuple(hit)))) is None
-    monkeypatch.setattr("anchormap.report.explaining.calculator.MOST_INPUTS", 3)
+    monkeypatch.setattr("anchormap.explaining.formula.calculator.MOST_INPUTS", 3)
     assert calculator(result) is None

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.expert import deck_ratings
 from tests.support import download, sign
 
 

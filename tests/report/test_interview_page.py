@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.population import make_population
+from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.scoring.population import make_population
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.expert import deck_ratings
 from tests.support import TASTE, codes, download, profile_worth, sign
 
 NAMES = "[...document.querySelectorAll('[data-profile]')].map(each => each.dataset.profile)"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.report.organizing.protection import require_demo, require_same_kind
+from anchormap.store.rounds import require_demo, require_same_kind
 from tests.support import contents
 
 SAVED = Path(__file__).parents[1] / "store/saved/format-2"

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 import anchormap as am
-from anchormap.report.figures import picture
-from anchormap.report.xml_text import xml_text
+from anchormap.files.writing import xml_text
+from anchormap.pages.drawing import picture
 from tests.support import save_undrawn
 
 ODD = "\ufffe\uffff\x01\x0b\x1b"

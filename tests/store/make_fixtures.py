@@ -7,8 +7,8 @@ from unittest.mock import patch
 import numpy as np
 
 import anchormap as am
+from anchormap.store.legacy.upgrade import FORMAT_VERSION
 from anchormap.store.saved import write_model
-from anchormap.store.upgrade import FORMAT_VERSION
 from benchmarks.sampling_error import Registry
 from benchmarks.simulated import simulate_design, simulate_terms
 from tests.support import TASTE, chosen, explain_ready, profile_worth, rated_with_veto, with_embedding
@@ -72,7 +72,7 @@ def atlases():
     # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
     with (
         patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
-        patch("anchormap.geometry.teaching.META_AXES", 6),
+        patch("anchormap.organizing.paper.teaching.META_AXES", 6),
     ):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
         keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))

@@ -58,7 +58,7 @@ def test_ctrl_c_and_a_full_disk_leave_the_folder_as_it_was(fault, deck, tmp_path
 
     am.save(deck, tmp_path, quiet=True)
     before = contents(tmp_path)
-    monkeypatch.setattr("anchormap.report.organizing.rounds.cards_page", fail)
+    monkeypatch.setattr("anchormap.store.rounds.cards_page", fail)
     with pytest.raises((KeyboardInterrupt, am.InputError)):
         am.save(deck, tmp_path, quiet=True)
     assert contents(tmp_path) == before

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import anchormap as am
-from anchormap.report.organizing.protection import updating
+from anchormap.store.rounds import updating
 from anchormap.store.transaction import locked, transaction
 from tests.support import contents, save_undrawn
 

@@ -11,11 +11,10 @@ from statsmodels.stats.multitest import multipletests
 from torchsurv.metrics.brier_score import BrierScore
 from torchsurv.stats.ipcw import get_ipcw
 
-from anchormap.survival.at_horizon import AtHorizon
 from anchormap.survival.cox import fit_linear_cox, hazard_ratio
-from anchormap.survival.curves import event_free, restricted_means
+from anchormap.survival.curves import Observed, event_free, restricted_means
 from anchormap.survival.estimates import holm, jackknife
-from anchormap.survival.observed import Observed
+from anchormap.survival.horizons import AtHorizon
 from anchormap.survival.outcome import Outcome
 
 

@@ -11,12 +11,10 @@ from anchormap.evaluation.calibration import calibration_slope
 from anchormap.models.predictions import BinnedCurves, CoxCurves, IncidenceCurves
 from anchormap.nets.losses import DesignCoxLoss
 from anchormap.nets.stack import Pass
-from anchormap.survival.cox import Likelihood, baselines, breslow, fit_cox, hazard_ratio
-from anchormap.survival.curves import Steps, censoring_curve, event_free
-from anchormap.survival.logrank import pairwise_logrank
-from anchormap.survival.observed import Observed
+from anchormap.survival.concordance import concordance_statistic
+from anchormap.survival.cox import Likelihood, baselines, breslow, fit_cox, hazard_ratio, pairwise_logrank
+from anchormap.survival.curves import Observed, Steps, censoring_curve, event_free
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.pairs import concordance_statistic
 
 DESIGNS = [(), ("entry",), ("weight",), ("stratum",), ("person",), ("entry", "weight", "stratum", "person")]
 

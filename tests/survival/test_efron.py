@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.evaluation.calibration import calibration_slope
-from anchormap.evaluation.smooth_calibration import smooth_calibration
-from anchormap.survival.cox import fit_cox
-from anchormap.survival.efron import Efron, efron
+from anchormap.evaluation.calibration import calibration_slope, smooth_calibration
+from anchormap.survival.cox import Efron, efron, fit_cox
 from anchormap.survival.outcome import Outcome
 
 

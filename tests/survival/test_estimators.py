@@ -8,9 +8,8 @@ from lifelines.utils import concordance_index, restricted_mean_survival_time
 from statsmodels.duration.hazard_regression import PHReg
 
 from anchormap.survival.concordance import harrell
-from anchormap.survival.cox import breslow
+from anchormap.survival.cox import breslow, pairwise_logrank
 from anchormap.survival.curves import Steps, kaplan_meier
-from anchormap.survival.logrank import pairwise_logrank
 from anchormap.survival.outcome import Outcome
 
 

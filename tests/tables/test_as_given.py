@@ -13,15 +13,13 @@ from anchormap import InputError
 from anchormap.files.reader import read_table
 from anchormap.settings import Reading
 from anchormap.tables.columns import number_column
+from anchormap.tables.conditions import chosen_rows
 from anchormap.tables.dictionary import read_dictionary
-from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import encode, learn_coding
+from anchormap.tables.encoding import encode, joined_notes, learn_coding, remarks
 from anchormap.tables.features import reading_notices, select_features
 from anchormap.tables.joining import Join, join_tables
 from anchormap.tables.measures import select_measures
-from anchormap.tables.notes import joined_notes, remarks
-from anchormap.tables.rereading import reread_column
-from anchormap.tables.selection import chosen_rows
+from anchormap.tables.rereading import judge_units, reread_column
 from anchormap.tables.standards import unit_column
 
 SEEDS = range(20)

@@ -8,14 +8,13 @@ import anchormap as am
 from anchormap.files.reader import read_table
 from anchormap.settings import Reading
 from anchormap.store.saved import write_model
-from anchormap.tables.changes import changed_table
 from anchormap.tables.columns import category_column, number_column, typed_column
 from anchormap.tables.conditions import rows_meeting
-from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
-from anchormap.tables.far_values import far_values
 from anchormap.tables.features import why_unusable
-from anchormap.tables.rereading import reread_column
+from anchormap.tables.printing import changed_table
+from anchormap.tables.questions import far_values
+from anchormap.tables.rereading import judge_units, reread_column
 from tests.support import codes, explain_ready
 
 

@@ -11,13 +11,12 @@ import anchormap as am
 from anchormap import InputError
 from anchormap.files.reader import PLAINLY, read_table, stack
 from anchormap.settings import Rereading
-from anchormap.tables.cases import Precision
 from anchormap.tables.columns import Column, number_column, typed_column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
-from anchormap.tables.drift import judge_units
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.features import reading_notices, select_features
-from anchormap.tables.rereading import reread_column, reread_columns
+from anchormap.tables.measures import Precision
+from anchormap.tables.rereading import judge_units, reread_column, reread_columns
 
 AGES = [str(age) for age in range(30, 86)]
 

@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 
 from anchormap import InputError
+from anchormap.explaining.cautions import design_notices
 from anchormap.files.reader import read_table
-from anchormap.survival.leaks import leak_notices
+from anchormap.survival.leaks import leak_notices, spans
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.spans import spans
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.far_values import far_values
 from anchormap.tables.features import select_features
+from anchormap.tables.questions import far_values
 from anchormap.tables.standards import unit_column
-from anchormap.workflows.explaining.wording.cautions import design_notices
 
 UNITS = ["mg/dL", "umol/L"] * 15
 VALUES = np.linspace(0.5, 90, 30)

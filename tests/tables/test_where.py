@@ -6,7 +6,7 @@ import pytest
 
 import anchormap as am
 from anchormap.files.reader import read_table, stack
-from anchormap.tables.selection import chosen_rows
+from anchormap.tables.conditions import chosen_rows
 from tests.support import explain_ready
 
 

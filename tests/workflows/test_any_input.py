@@ -5,7 +5,7 @@ from PIL import Image
 from sklearn.cluster import KMeans
 
 import anchormap as am
-from anchormap.datasets.digits import MEAN_TIMES
+from anchormap.datasets import MEAN_TIMES
 from tests.support import LABEL_FAULTS, codes, explain_ready
 
 QUICK = {"time": "time", "event": "event", "search": "quick", "folds": 1, "quiet": True}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.attribution.improvements import fewest_improvements
+from anchormap.attribution.shapley import fewest_improvements
 
 pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 SAVED = Path(__file__).parents[1] / "store/saved/format-1"

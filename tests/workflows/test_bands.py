@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.report.organizing.atlas_page import _ends
-from anchormap.store.upgrade_organize import completed_organize
+from anchormap.organizing.page import _ends
+from anchormap.store.legacy.upgrade import completed_organize
 
 pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 

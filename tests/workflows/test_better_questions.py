@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.cards import group_scores
+from anchormap.organizing.asking.cards import group_scores
 from benchmarks.organize_trust import agreement, coverage, scorer_of, with_chosen_cards, with_random_cards
 from tests.support import codes, fill_in, message
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.expert import deck_ratings
 from tests.support import TASTE, chosen, codes, message, profile_worth, save_undrawn
 
 OTHER = {"mortality": 0.2, "readmission": 5, "experience": 0.2, "waiting": 3}

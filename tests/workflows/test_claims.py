@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.evaluation.comparison import beats_chance
-from anchormap.regression.arms import possible_controls
-from anchormap.regression.one_sided import one_sided_ratio
+from anchormap.evaluation.judge import beats_chance
+from anchormap.explaining.formula.plan import possible_controls
+from anchormap.explaining.formula.treatment import one_sided_ratio
 from anchormap.survival.outcome import Outcome
 from tests.support import LABEL_FAULTS, codes, explain_ready, message, save_undrawn
 

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.evaluation.comparison import is_clearly_better
-from anchormap.evaluation.judge import Judge
+from anchormap.evaluation.judge import Judge, is_clearly_better
 from anchormap.models.predictions import Predictions, cox_curves
 from anchormap.survival.cox import baselines
 from anchormap.survival.outcome import Outcome

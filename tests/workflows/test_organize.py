@@ -8,7 +8,7 @@ import pytest
 import anchormap as am
 from anchormap.models.weights import lipschitz_bounds
 from anchormap.nets.rating_nets import run_rating_nets
-from anchormap.ratings.field import FIELD_RANKS
+from anchormap.organizing.scoring.field import FIELD_RANKS
 from anchormap.store.saved import write_model
 from tests.support import codes, message
 

@@ -6,9 +6,8 @@ import pytest
 
 import anchormap as am
 from anchormap.files.reader import read_table
-from anchormap.tables.changes import as_used, changed_table
 from anchormap.tables.encoding import Coding
-from anchormap.tables.printing import in_units, printed_form
+from anchormap.tables.printing import as_used, changed_table, in_units, printed_form
 from tests.support import codes, effort
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("undrawn")]

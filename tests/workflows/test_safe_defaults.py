@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.cli.checking import check
 from anchormap.files.reader import read_table
 from anchormap.settings import CheckSettings
 from anchormap.survival.design import looks_like_entry
@@ -14,7 +15,6 @@ from anchormap.survival.leaks import class_leak_notices
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import _between_dates
 from anchormap.tables.columns import Column
-from anchormap.workflows.check import check
 from tests.support import codes, explain_ready
 from tests.workflows.test_update import site
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.cli.checking import check
 from anchormap.settings import CheckSettings
-from anchormap.workflows.check import check
 from benchmarks.sampling_error import FEW_CASES, Registry
 
 

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.ratings.panel import fit_panel, rater_tables
-from anchormap.ratings.preparation import group_means
+from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.scoring.measures import group_means
+from anchormap.organizing.scoring.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
-from anchormap.workflows.organizing.expert import deck_ratings
 from benchmarks.organize_raters import Study
 from benchmarks.shared import rank_intervals
 from tests.support import codes, rated_with_veto, save_undrawn

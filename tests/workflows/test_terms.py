@@ -9,8 +9,8 @@ import pytest
 from lifelines.utils import concordance_index
 
 import anchormap as am
-from anchormap.regression.evidence import outcome_evidence
-from anchormap.regression.pieces import Factor, Term
+from anchormap.explaining.formula.evidence import outcome_evidence
+from anchormap.explaining.formula.pieces import Factor, Term
 from anchormap.survival.outcome import Outcome
 from benchmarks.simulated import simulate_design, simulate_terms
 from tests.support import LABEL_FAULTS, codes, save_undrawn

@@ -7,12 +7,11 @@ import pytest
 from lifelines import KaplanMeierFitter
 
 import anchormap as am
-from anchormap.anchors.description import NO_NAME
-from anchormap.anchors.verdicts import verdict_table
-from anchormap.anchors.views import AnchorViews, feature_tests
+from anchormap.explaining.anchors.verdicts import verdict_table
+from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, feature_tests
+from anchormap.explaining.headline import headline
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
-from anchormap.workflows.explaining.wording.headline import headline
 from tests.support import codes, explain_ready
 
 

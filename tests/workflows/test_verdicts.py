@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.anchors.verdicts import SECOND
+from anchormap.explaining.anchors.verdicts import SECOND
+from anchormap.explaining.cautions import model_notices
+from anchormap.explaining.findings import outlooks
+from anchormap.explaining.formula.wording import treatment_headline
+from anchormap.explaining.page import explain_page
 from anchormap.nets import search as nets_search
-from anchormap.report.explaining.page import explain_page
 from anchormap.runtime import Runtime
-from anchormap.workflows.explaining.wording.cautions import model_notices
-from anchormap.workflows.explaining.wording.findings import outlooks
-from anchormap.workflows.explaining.wording.treatment import treatment_headline
 from tests.support import codes, explain_ready, message, save_undrawn
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}

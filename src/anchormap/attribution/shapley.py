@@ -1,10 +1,10 @@
-"""Shapley values against a background of rows.
+"""Shapley values against a background of rows, and the fewest changes that lift a row's score.
 
 A function is asked about hybrids. Each is a line of row numbers that says, for each feature, whose value it has:
 the background's rows come first, and then those to explain.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import comb
 
 import numpy as np
@@ -77,3 +77,38 @@ def shapley_values(function: Function, features: int, background: int, rows: int
         found = [_sampled(function, row, features, base, whole[row]) for row in explained]
     # Sums taken in another order differ by rounding, which is no contribution.
     return base.mean(axis=0), np.where(np.abs(found) > 1e-13, found, 0.0)
+
+
+Step = tuple[int, float, float]
+"""A column, its new value, and the score with this change and those before it."""
+
+
+def _each_changed(row: Vector, columns: list[int], values: Vector) -> Matrix:
+    rows = np.tile(row, (len(columns), 1))
+    rows[np.arange(len(columns)), columns] = values
+    return rows
+
+
+def fewest_improvements(
+    score: Callable[[Matrix], Vector], row: Vector, ladders: Mapping[int, Vector], goal: float
+) -> list[Step]:
+    """Each ladder has the values that a column may take, the nearest first. No steps, if they can't reach the goal.
+
+    The largest gain goes first, which takes the fewest steps wherever gains add up. The last is as small as can be.
+    """
+    steps: list[Step] = []
+    row, left = row.copy(), [column for column in ladders if len(ladders[column])]
+    reached = score(row[None])[0]
+    while left:
+        scores = score(_each_changed(row, left, np.array([ladders[column][-1] for column in left])))
+        if scores.max() <= reached:
+            break
+        column, reached = left.pop(int(scores.argmax())), scores.max()
+        ladder = ladders[column]
+        if reached >= goal:
+            scores = score(_each_changed(row, [column] * len(ladder), ladder))
+            rung = int(np.argmax(scores >= min(goal, scores[-1])))
+            return [*steps, (column, float(ladder[rung]), float(scores[rung]))]
+        row[column] = ladder[-1]
+        steps.append((column, float(ladder[-1]), float(reached)))
+    return []

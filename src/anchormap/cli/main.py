@@ -10,12 +10,7 @@ from contextlib import contextmanager
 
 import click
 
-from anchormap.cli.apply import apply
-from anchormap.cli.check import check
-from anchormap.cli.demo import demo
-from anchormap.cli.explain import explain
-from anchormap.cli.organize import cards, more_cards, organize
-from anchormap.cli.reuse import compare, validate, why
+from anchormap.cli.commands import apply, cards, check, compare, demo, explain, more_cards, organize, validate, why
 from anchormap.messages import InputError
 from anchormap.version import __version__
 

@@ -7,20 +7,144 @@ from typing import TypedDict
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import least_squares
+from scipy.special import chdtri
 
-from anchormap.arrays import Indices, Vector
+from anchormap.arrays import Indices, Matrix, Vector, unit_rows
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.smooth_calibration import fit_pseudo_values
-from anchormap.models.given_times import is_coarse
-from anchormap.models.mean_curves import mean_curve
-from anchormap.models.predictions import Curves, log_hazard
-from anchormap.survival.at_horizon import AtHorizon
-from anchormap.survival.cox import fit_cox
-from anchormap.survival.curves import event_free
-from anchormap.survival.efron import Efron
-from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, around, as_ratio, named
-from anchormap.survival.observed import Observed
+from anchormap.models.predictions import Curves, is_coarse, log_hazard, mean_curve
+from anchormap.survival.cox import Efron, fit_cox
+from anchormap.survival.curves import Observed, event_free
+from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, Estimate, Statistic, Z, around, as_ratio, named
+from anchormap.survival.horizons import AtHorizon
 from anchormap.survival.outcome import Outcome
+
+# Three knots did best in Austin, Harrell and van Klaveren (2020). These are Harrell's places for them.
+KNOTS = np.array([0.1, 0.5, 0.9])
+# Five events for each of the curve's three coefficients.
+LEAST_EVENTS = 15
+CURVE_POINTS, DIRECTIONS = 50, 200
+
+
+def _risk(log_hazards: Matrix) -> Matrix:
+    return -np.expm1(-np.exp(np.minimum(log_hazards, 50)))
+
+
+def _quantiles(values: Vector, weights: Vector, shares: Vector) -> Vector:
+    order = np.argsort(values)
+    return values[order[np.searchsorted(np.cumsum(weights[order]) / weights.sum(), shares - 1e-9)]]
+
+
+def _basis(x: Vector, knots: Vector) -> Matrix:
+    """A constant and a restricted cubic spline, which is a line where knots coincide."""
+    (first, middle, last), cubes = knots, np.maximum(x[:, None] - knots, 0) ** 3
+    if np.diff(knots).min() < 1e-6:
+        return np.column_stack([np.ones(len(x)), x])
+    bend = cubes @ [1, -(last - first) / (last - middle), (middle - first) / (last - middle)] / (last - first) ** 2
+    return np.column_stack([np.ones(len(x)), x, bend])
+
+
+def fit_pseudo_values(x: Matrix, outcome: Outcome, moment: float) -> tuple[Vector, Matrix]:
+    """Pseudo-values of the risk, regressed with a complementary log-log link (van Geloven et al. 2022): the
+    coefficients, and each row's influence on them. `x` starts with a constant and the predicted log hazard."""
+    observed, weights = Observed(outcome), outcome.weights
+    pseudo = 1 - observed.curve.at(moment) + observed.influence(np.array([moment]))[:, 0] * weights.sum() / weights
+
+    def errors(beta: Vector) -> Vector:
+        return np.sqrt(weights) * (_risk(x @ beta) - pseudo)
+
+    def slopes(beta: Vector) -> Matrix:
+        line = np.minimum(x @ beta, 50)
+        return (np.sqrt(weights) * np.exp(line - np.exp(line)))[:, None] * x
+
+    fit = least_squares(errors, np.eye(x.shape[1])[1], jac=slopes, xtol=1e-12, ftol=1e-14)
+    return fit.x, (fit.jac * fit.fun[:, None]) @ np.linalg.pinv(fit.jac.T @ fit.jac)
+
+
+def _fit_hazards(x: Matrix, outcome: Outcome) -> tuple[Vector, Matrix] | None:
+    """The same from a Cox model, whose constant is the log of Efron's hazard at the end of follow-up."""
+    x = x[:, 1:]
+    if not (fit := fit_cox(x, outcome, ties=Efron)).is_finite:
+        return None
+    now = Efron(log_risk := x @ fit.beta, outcome)
+    on_slopes = now.influence(x) @ np.linalg.pinv(now.information(x))
+    counts = now.sets.times[now.turns] > outcome.origin
+    hazard, jumps = counts * now.hazard, now.at_event((counts / now.at_risk)[:, None])[:, 0]
+    on_hazard = outcome.weights * (jumps - now.risk * now.exposure((hazard / now.at_risk)[:, None])[:, 0])
+    on_constant = (on_hazard - on_slopes @ (hazard @ now.means(x))) / hazard.sum()
+    return np.r_[np.log(hazard.sum()) - log_risk.max(), fit.beta], np.column_stack([on_constant, on_slopes])
+
+
+@dataclass(frozen=True)
+class SmoothCalibration:
+    """The observed log cumulative hazard, as a spline of the `predicted` one of some rows."""
+
+    predicted: Vector
+    weights: Vector
+    knots: Vector
+    coefficients: Vector
+    covariance: Matrix
+
+    def curve(self) -> pd.DataFrame:
+        """With its pointwise 95% band, over the middle 98% of the predictions."""
+        ends = _risk(_quantiles(self.predicted, self.weights, np.array([0.01, 0.99])))
+        x = _basis(log_hazard(1 - (risks := np.linspace(ends[0], ends[1], CURVE_POINTS))), self.knots)
+        errors = np.sqrt(np.maximum(((x @ self.covariance) * x).sum(axis=1), 0))
+        band = _risk(x @ self.coefficients + np.outer([0, -Z, Z], errors))
+        return pd.DataFrame(
+            {"predicted": risks, "observed": band[0], "observed_low": band[1], "observed_high": band[2]}
+        )
+
+    def _gaps(self, predicted: Vector, coefficients: Matrix) -> Matrix:
+        return np.abs(_risk(coefficients @ _basis(predicted, self.knots).T) - _risk(predicted))
+
+    def _plausible(self) -> tuple[Matrix, Matrix]:
+        """Coefficients among which to seek the least error, and the greatest.
+
+        An error is a distance, so noise alone makes it positive, and neither a Wald interval nor a bootstrap's would
+        ever hold 0. The least is therefore that of the whole 95% region, which may hold the diagonal.
+        """
+        size, (spreads, axes) = len(self.coefficients), np.linalg.eigh(self.covariance)
+        root, radius = axes * np.sqrt(np.maximum(spreads, 1e-18)), np.sqrt(chdtri(len(spreads), LEVEL))
+        steps = unit_rows(np.random.default_rng(0).normal(size=(DIRECTIONS, size))) @ root.T
+        to_diagonal = np.eye(size)[1] - self.coefficients
+        reach = radius / max(radius, float(np.linalg.norm(np.linalg.solve(root, to_diagonal))))
+        return self.coefficients + np.vstack([radius * steps, reach * to_diagonal]), self.coefficients + Z * steps
+
+    def errors(self) -> dict[str, Estimate]:
+        """The mean distance from the diagonal (`ici`), and that which nine rows in ten are within (`e90`)."""
+        gaps = self._gaps(self.predicted, self.coefficients)
+        ici, e90 = np.average(gaps, weights=self.weights), _quantiles(gaps, self.weights, np.array([0.9]))[0]
+        some = _quantiles(self.predicted, self.weights, (np.arange(200) + 0.5) / 200)
+        near, far = (self._gaps(some, each) for each in self._plausible())
+        found = {
+            "ici": (ici, near.mean(axis=1), far.mean(axis=1)),
+            "e90": (e90, np.quantile(near, 0.9, axis=1), np.quantile(far, 0.9, axis=1)),
+        }
+        return {
+            name: (float(value), float(low.min(initial=value)), float(high.max(initial=value)))
+            for name, (value, low, high) in found.items()
+        }
+
+
+def smooth_calibration(free: Vector, outcome: Outcome, moment: float) -> SmoothCalibration | None:
+    """For `free`, the predicted chance of no event by `moment`. Strata are pooled, as the prediction has allowed for
+    them, and follow-up is cut at the moment, so that later hazards needn't be proportional.
+
+    There is none with few events or one prediction for all, nor for late entry with competing risks.
+    """
+    outcome, is_competing = outcome.pooled, outcome.competing.any()
+    rows, early = outcome.until(moment)
+    events = early.without(early.time <= early.origin).events
+    # Risks of 0 and 1 have no log hazard, and the nearest that do would decide the fit.
+    predicted = log_hazard(np.clip(free, 1e-4, 1 - 1e-4))
+    if events < LEAST_EVENTS or not np.ptp(predicted) > 1e-6 or (is_competing and outcome.entry is not None):
+        return None
+    x = _basis(predicted, knots := _quantiles(predicted, outcome.weights, KNOTS))
+    if (fit := fit_pseudo_values(x, outcome, moment) if is_competing else _fit_hazards(x[rows], early)) is None:
+        return None
+    influence = early.by_person(fit[1])
+    return SmoothCalibration(predicted, outcome.weights, knots, fit[0], influence.T @ influence)
 
 
 class Brier(TypedDict):

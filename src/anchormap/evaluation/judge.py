@@ -1,21 +1,81 @@
-"""How good predictions are on some rows, whichever model made them."""
+"""How good predictions are on some rows, alone and against another model's or chance."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from statistics import fmean
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from anchormap.arrays import Array, Indices, Mask, Vector
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.evaluation.calibration import Calibration, make_calibration
-from anchormap.evaluation.concordance import Concordance, by_classes, by_curves, mean_concordance
-from anchormap.models.given_times import is_coarse
-from anchormap.models.predictions import Curves, Predictions, class_probabilities, log_risk_of
-from anchormap.survival.at_horizon import AtHorizon
+from anchormap.models.predictions import Curves, Predictions, class_probabilities, is_coarse, log_risk_of
+from anchormap.survival.concordance import antolini, concordance_statistic, uno_weights
+from anchormap.survival.curves import event_free
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic, jackknife, named
+from anchormap.survival.horizons import AtHorizon
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
+
+
+class Concordance(TypedDict, total=False):
+    """`kind` is "harrell", "antolini" or "auc"; it and `test` are None without predictions. Intervals are 95%."""
+
+    kind: str | None
+    rows: int
+    test: float | None
+    test_interval: list[float]
+    linear: float
+    linear_interval: list[float]
+    gain: float
+    gain_interval: list[float]
+
+
+def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic:
+    """Harrell's C. With folds it is the folds' mean: two nets' risks don't compare."""
+    values, influence = [], np.zeros(len(fold))
+    for own in (fold == number for number in np.unique(fold)):
+        found = concordance_statistic(risk[own], outcome.take(own))
+        values.append(found.value)
+        influence[own] = found.influence
+    return Statistic(fmean(values), influence / len(values))
+
+
+def within_folds(outcome: Outcome, fold: Indices) -> Outcome:
+    """With strata that keep apart the rows of different folds' models."""
+    if not fold.any():
+        return outcome
+    return replace(outcome, stratum=fold if outcome.stratum is None else outcome.stratum * (fold.max() + 1) + fold)
+
+
+def uno_concordance(risk: Vector, outcome: Outcome, fold: Indices, moment: float) -> Estimate:
+    """Of the events by the `moment`, as if nobody had been lost. Its interval takes the censoring as known."""
+    if not (outcome.event & (outcome.time <= moment)).any():
+        return NO_ESTIMATE
+    found = concordance_statistic(risk, within_folds(outcome, fold), uno_weights(outcome, moment))
+    return found.estimate(outcome, 0, 1)
+
+
+def by_curves(curves: Curves, outcome: Outcome, rows: Indices) -> float:
+    """Until the curves part, rows are ordered as they are then, and not as ties."""
+    first = next((at for at in curves.times if np.ptp(curves.survival(rows, np.array([at]))) > 0), 0.0)
+
+    def survival_at(own: Indices, at: float) -> Vector:
+        return curves.survival(rows[own], np.array([max(at, first)]))[:, 0]
+
+    return antolini(survival_at, curves.times, outcome.take(rows))
+
+
+def by_classes(probabilities: Matrix, classes: Column, rows: Indices) -> float:
+    """The mean over classes of the area under the ROC curve, for that class against the rest."""
+    from sklearn.metrics import roc_auc_score
+
+    if len(present := np.unique(classes.values[rows]).astype(int)) < 2:
+        return 0.5
+    return float(roc_auc_score(classes.values[rows, None] == present, probabilities[np.ix_(rows, present)]))
 
 
 @dataclass(frozen=True)
@@ -102,3 +162,62 @@ class Judge:
             figures = named("concordance", ours.estimate(self.own, 0, 1)) | {"brier": brier} | named("net_gain", gain)
             lines.append({"model": name} | figures | named("over_linear", (ours - found["linear"]).estimate(self.own)))
         return pd.DataFrame(lines)
+
+
+# The times at which curves are scored, as shares of the events. The last tenth rests on few rows.
+SCORED_AT = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def beats_chance(concordance: float, low: float, *, is_resampled: bool) -> bool:
+    """Each fold's model learned from the other folds' outcomes. Where there is nothing to learn, that doubles the
+    variance of what they show together, and an interval doesn't know it."""
+    return bool(concordance - (concordance - low) * (np.sqrt(2) if is_resampled else 1) > 0.5)
+
+
+def lead(judge: Judge, ours: Predictions, theirs: Predictions) -> Estimate:
+    """How much lower our Brier score is, over the follow-up. A concordance can't see effects that change with time,
+    nor risks that are off, so it decides only where there is no such score."""
+    own = judge.own
+    if own.entry is not None or ours.curves is None or theirs.curves is None:
+        return (judge.harrell(ours) - judge.harrell(theirs)).estimate(own)
+    times, gains = np.quantile(own.time[own.event], SCORED_AT, method="lower"), []
+    for time in times:
+        at = AtHorizon(own, time)
+        first, second = (
+            at.brier(1 - each.survival(judge.rows, np.array([time]))[:, 0]) for each in (ours.curves, theirs.curves)
+        )
+        gains.append(second - first)
+    return Statistic(fmean(each.value for each in gains), np.mean([each.influence for each in gains], axis=0)).estimate(
+        own
+    )
+
+
+def is_clearly_better(judge: Judge, ours: Predictions, theirs: Predictions) -> bool:
+    return bool(judge.own.event.any() and lead(judge, ours, theirs)[1] > 0)
+
+
+def added_measures(
+    judge: Judge, without: Predictions, found: Predictions, horizons: Sequence[float]
+) -> Iterator[dict[str, object]]:
+    """What a model gains over a smaller one. Net benefit is at the risk of the whole cohort, where a model can
+    help most."""
+    own = judge.own
+
+    def line(measure: str, first: Statistic, second: Statistic, **more: float) -> dict[str, object]:
+        gain = second - first
+        p_value = 2 * special.ndtr(-abs(gain.value) / error) if (error := gain.error(own)) > 0 else 1.0
+        figures = {"without": first.value, "with": second.value, **named("gain", gain.estimate(own))}
+        return {"measure": measure, **more, **figures, "p_value": p_value}
+
+    yield line("concordance", judge.harrell(without), judge.harrell(found))
+    if own.entry is not None or without.curves is None or found.curves is None:
+        return
+    for horizon in sorted(horizons):
+        at, risk = AtHorizon(own, horizon), 1 - float(event_free(own).at(horizon))
+        risks = [1 - each.survival(judge.rows, np.array([horizon]))[:, 0] for each in (without.curves, found.curves)]
+        null = at.brier(risk)
+        yield line("scaled_brier", *((null - at.brier(each)) / null for each in risks), horizon=horizon)
+        benefit = np.where(at.cases, 1, -risk / max(1 - risk, 1e-9))
+        yield line(
+            "net_benefit", *(at.mean(benefit * (each >= risk)) for each in risks), horizon=horizon, threshold=risk
+        )

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from anchormap import limits
-from anchormap.files.grid import grid_tables
-from anchormap.files.header import HEAD_ROWS, Row, is_comment, read_head
+from anchormap.files.header import HEAD_ROWS, Row, grid_tables, is_comment, read_head
 from anchormap.files.numbers import shown_decimal
 from anchormap.files.table import Table
 from anchormap.messages import InputError

@@ -1,4 +1,4 @@
-"""Numbers as people type them and spreadsheets print them."""
+"""Numbers, units and words as people type them and spreadsheets print them."""
 
 import re
 import unicodedata
@@ -12,8 +12,43 @@ import pyarrow.compute as pc
 
 from anchormap.arrays import Mask, Vector
 from anchormap.files.table import is_text
-from anchormap.files.units import is_unit, unit_key
 from anchormap.messages import InputError, count, listing
+
+_TIME = {"hours": "h hr hour", "days": "d day", "weeks": "w wk week", "months": "mo mth mon month"}
+_TIME |= {"years": "y yr yo year", "minutes": "min minute"}
+_SPELLINGS = {word: unit for unit, words in _TIME.items() for word in words.split()}
+_SPELLINGS |= {"percent": "%", "pct": "%", "usd": "$", "dollar": "$", "eur": "€", "euro": "€", "gbp": "£"}
+_SPELLINGS |= {"kilogram": "kg", "gram": "g", "pound": "lb", "inche": "in", "inch": "in", "/min": "bpm", "1/min": "bpm"}
+_OTHERS = {"kg", "g", "mg", "μg", "ng", "lb", "oz", "m", "cm", "mm", "km", "in", "ft", "l", "dl", "ml", "cc"}
+_OTHERS |= {"mmhg", "kpa", "bpm", "iu", "gy", "kcal", "mmol", "°c", "°f", "°", "m2", "cm2", "cm3", "mm3"}
+_OTHERS |= {"μmol", "nmol", "pmol", "meq", "pg", "fl"}
+_DECLARED = re.compile(r"[%$€£¥]|\S{0,8}/([dmμ]?l|min|h|d|day|m2|mm3|kg)")
+
+
+def unit_key(unit: str) -> str:
+    """What `month`, `Months` and `mo.` share."""
+    key = "".join(unicodedata.normalize("NFKC", unit).casefold().split()).rstrip(".").replace("^", "")
+    key = re.sub(r"(?<![a-z])(u|mc)(?=(g|l|mol)\b)", "μ", key)
+    single = key.removesuffix("s") if len(key) > 2 else key
+    return _SPELLINGS.get(single, single)
+
+
+def is_unit(word: str) -> bool:
+    """Whether letters that touch a number are its unit, as in `70kg`, or part of a name, as in `2b` or `3D`."""
+    if len(word) == 1 and word.isupper():
+        return False
+    key = unit_key(word)
+    return key in _TIME or key.partition("/")[0] in _OTHERS
+
+
+def is_time_unit(unit: str) -> bool:
+    return unit_key(unit) in _TIME
+
+
+def names_unit(text: str) -> bool:
+    """Whether a cell by itself is a unit, such as `years`, `$` or `10^9/L`."""
+    return is_unit(text) or bool(_DECLARED.fullmatch(unit_key(text)))
+
 
 _TYPED = re.compile(
     r"(?P<before>[-+(]?)\s?(?P<currency>[$€£¥]?)\s?(?P<between>-?)"
@@ -242,3 +277,45 @@ def units_in(cells: Iterable[str]) -> list[str]:
     """The known units that these cells' numbers carry, each once."""
     units = (found["unit"] for cell in cells if len(cell) < 40 and (found := _match(cell)) and found["unit"])
     return list({unit_key(unit): unit for unit in units if is_unit(unit)}.values())
+
+
+# Never a category. `NA`, `None`, `unknown` and the like may be one, so they are gaps only among numbers.
+NEVER_A_VALUE = frozenset(
+    {".", "?", "-", "--", "—", "–", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "#div/0!", "#value!"}
+    | {"#ref!", "#num!", "#name?"}
+)
+GAP_WORDS = NEVER_A_VALUE | {"na", "n.a", "missing", "unknown", "not available", "not applicable"}
+SUPPRESSED = frozenset({"too few to report", "privacysuppressed", "suppressed", "*"})
+GAP_WORDS |= {"not reported", "infinity"} | SUPPRESSED
+GAP_WORDS |= {"not evaluated", "not assessed", "not done", "not known", "not recorded", "not collected", "no data"}
+GAP_WORDS |= {"discrepancy", "pending", "unk", "'--", "refused", "declined", "don't know", "no answer", "not stated"}
+GAP_WORDS |= {"not measured", "not tested", "not performed", "not given", "not specified", "unavailable", "nat"}
+_PLUS = re.compile(r"1?\++|\+ ?/? ?-|-/\+|±")
+_DASHES = str.maketrans("−–—", "---")
+TRUTH = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
+
+
+def level_key(text: str, decimal: str | None = ".") -> str:
+    """What the spellings of one category share. `decimal` tells whether `5,000` is 5 or 5000; None leaves it be.
+
+    Two letters keep their case, since `Aa` and `aa` are different genotypes.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", text).split())
+    if not key.strip("-−–—"):
+        return key.translate(_DASHES)
+    if key[0] in "[(<" and (inner := key[1:-1].strip().casefold()) in GAP_WORDS:
+        return inner
+    if grouped := re.fullmatch(r"(-?[1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]0+)?", key):
+        if decimal is None:
+            return key
+        if grouped[2] != decimal:
+            return grouped[1].replace(grouped[2], "")
+    if whole := re.fullmatch(r"(-?\d+)[.,]0+", key):
+        return whole[1]
+    key = key.removesuffix(".") or key
+    return key if len(key) == 2 and key[0].casefold() == key[1].casefold() else key.casefold()
+
+
+def minus_signs(keys: Iterable[str]) -> frozenset[str]:
+    """The dashes that are values among these levels: beside `+`, a `-` is a test's result and no gap."""
+    return frozenset({"-", "--"} if any(map(_PLUS.fullmatch, keys)) else ())

@@ -1,21 +1,31 @@
-"""The one reader behind every input: tables, dictionaries, ratings, labels and baselines."""
+"""The one reader behind every input: tables, dictionaries, ratings, labels, baselines and arrays."""
 
 import os
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from anchormap import limits
-from anchormap.files.arrow_files import FEATHER, PARQUET, Part, feather_tables, parquet_parts, parquet_tables
+from anchormap.arrays import Array
+from anchormap.files.arrow_files import (
+    FEATHER,
+    PARQUET,
+    Part,
+    feather_tables,
+    from_frame,
+    parquet_parts,
+    parquet_tables,
+)
 from anchormap.files.delimited import codec_name, delimited_tables
-from anchormap.files.frames import from_frame
+from anchormap.files.numbers import unit_key
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
-from anchormap.files.units import unit_key
 from anchormap.files.workbooks import WORKBOOKS, workbook_tables
 from anchormap.messages import InputError, listing
 from anchormap.options import several
@@ -136,3 +146,35 @@ def read_tables(sources: Source, reading: Reading = PLAINLY) -> list[Table]:
     if not (sources := sources if isinstance(sources, list | tuple) else [sources]):
         raise InputError("The table is missing: the list is empty.")
     return [read_table(source, reading) for source in sources]
+
+
+def is_array_file(source: Source) -> bool:
+    return Path(source).suffix.lower() in (".npy", ".npz")
+
+
+def _load(path: Path) -> Array:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return loaded
+    with loaded:
+        if len(loaded.files) != 1:
+            raise InputError(f"{path.name} holds {listing(loaded.files)}. Save the one to use as a .npy file.")
+        size = loaded.zip.infolist()[0].file_size
+        limits.enforce(path.name, size, limits.ARCHIVE_BYTES, "bytes unpacked")
+        return loaded[loaded.files[0]]
+
+
+def read_array(source: Source) -> Array:
+    """The file's array. A `.npy` file stays on disk until its rows are asked for."""
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"There is no file '{path}'.")
+    try:
+        array = _load(path)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} is not a whole array of numbers, as numpy.save writes one.") from error
+    if array.dtype.kind not in "biuf" or array.size == 0 or array.ndim == 0:
+        raise InputError(f"{path.name} holds {array.dtype} of shape {array.shape}. Give rows of numbers.")
+    return array

@@ -11,9 +11,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from anchormap import limits
-from anchormap.files.frames import from_frame
+from anchormap.files.arrow_files import from_frame
+from anchormap.files.numbers import GAP_WORDS, level_key
 from anchormap.files.table import Table
-from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, import_extra
 
 STATISTICAL = {

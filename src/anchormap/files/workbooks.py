@@ -15,8 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from anchormap import limits
 from anchormap.catalogue.codes import Code
-from anchormap.files.grid import grid_tables
-from anchormap.files.header import HEAD_ROWS, filled_cells, find_layout
+from anchormap.files.header import HEAD_ROWS, filled_cells, find_layout, grid_tables
 from anchormap.files.table import Table, is_row_names, name_key
 from anchormap.messages import InputError, Notice, listing
 

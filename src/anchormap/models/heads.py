@@ -1,7 +1,7 @@
-"""What a user's net puts out, as predictions. Shared by the adapters."""
+"""A user's net in batches: what it puts out as predictions, and one vector a row of a layer's values."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from anchormap.arrays import Array, Indices, Matrix
+from anchormap.arrays import Array, Indices, Mask, Matrix, thinned
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
-from anchormap.models.alignment import rows_of
-from anchormap.models.answers import as_array, as_numbers
-from anchormap.models.outputs import Answer, NetInputs, Outputs, Score
+from anchormap.models.answers import as_array, as_numbers, rows_of
+from anchormap.models.model import Answer, NetInputs, Outputs, Score
 from anchormap.models.ready import ReadyModel
 from anchormap.settings import Source
 
@@ -168,3 +167,137 @@ class AdaptedModel:
         return replace(
             found, embed=self.embed, net_inputs=self._net_inputs(rows), filters=filters, notices=self.notices
         )
+
+
+POOLS = ("mean", "channels_first", "channels_last", "flatten")
+BATCH, CHECKED_ROWS = 256, 4
+# As a share of the largest value. Single precision answers this much otherwise in a batch of another size.
+SAME = 1e-3
+Padding = bool | int | str | None
+
+
+def _may_mark_padding(values: Array, steps: int) -> bool:
+    """Whether an input may be a mask or the rows' lengths, or has rows that start or end in zeros."""
+    if values.ndim == 1:
+        return bool(values.dtype.kind in "iu" and 1 <= values.min() < values.max() <= steps)
+    ends = values[:, [0, -1]].reshape(2 * len(values), -1)
+    return values.dtype == bool or (values.shape[1] == steps and bool((ends == 0).all(axis=1).any()))
+
+
+def _default_padding(arrays: Sequence[Array], steps: int) -> tuple[int, object] | None:
+    """A mask is a later input of two values with a place for each step, and the value that fills a whole row is no
+    padding. Any other sign of padding is asked about."""
+    for at, each in enumerate(arrays[1:], 1):
+        if each.shape[1:] == (steps,) and np.isin(values := np.unique(each), (0, 1, -np.inf)).all():
+            unfilling = [value for value in values if not (each == value).all(axis=1).any()]
+            if len(unfilling) == len(values) - 1:
+                return (at, unfilling[0]) if unfilling else None
+    if not any(_may_mark_padding(each, steps) for each in arrays):
+        return None
+    raise InputError(
+        "The layer is averaged over its steps, and some may be padding. Say what marks it with `padding`: the value "
+        "in the mask or the tokens, such as True or 0; 'lengths', if an input has each row's; or 'none'."
+    )
+
+
+def find_padding(arrays: Sequence[Array], steps: int, padding: Padding) -> tuple[int, object] | None:
+    """Which input tells the padding, and by what value."""
+    if padding == "none":
+        return None
+    if padding is None:
+        return _default_padding(arrays, steps)
+    if padding == "lengths":
+        places = [at for at, each in enumerate(arrays) if each.ndim == 1 and each.dtype.kind in "iu"]
+    else:
+        places = [at for at, each in enumerate(arrays) if each.shape[1:2] == (steps,)]
+        places.sort(key=lambda at: (arrays[at].ndim, len(np.unique(arrays[at][:BATCH]))))
+    if not places:
+        raise InputError(f"padding is {padding!r}, and no input has each row's length, or the layer's {steps} steps.")
+    return places[0], padding
+
+
+def _real_steps(marks: Array, padding: object, steps: int) -> Mask:
+    if padding == "lengths":
+        return np.arange(steps) < marks[:, None]
+    return ~(marks == padding).reshape(len(marks), steps, -1).all(axis=2)
+
+
+@dataclass(frozen=True)
+class Passes:
+    """`one` gives a batch's layer and prediction. A sequence has its `channels` on that axis, and its `padding` as
+    `find_padding` gives it."""
+
+    one: Callable[[Sequence[Array]], tuple[Array, Array]]
+    pool: str = "flatten"
+    channels: int = 1
+    padding: tuple[int, object] | None = None
+
+    def batches(self, arrays: Sequence[Array]) -> Iterator[tuple[list[Array], Array, Array]]:
+        """A single row goes in twice, since a net that squeezes its output would lose the axis of rows."""
+        for start in range(0, len(arrays[0]), BATCH):
+            own = [each[start : start + BATCH] for each in arrays]
+            hidden, outputs = self.one(own if (size := len(own[0])) > 1 else [each[[0, 0]] for each in own])
+            yield own, hidden[:size], outputs[:size]
+
+    def _pooled(self, hidden: Array, arrays: Sequence[Array]) -> Matrix:
+        if self.pool == "flatten" or hidden.ndim <= 2:
+            return hidden.reshape(len(hidden), -1)
+        hidden = np.moveaxis(hidden, self.channels, 1)
+        if self.padding is None:
+            return hidden.mean(axis=tuple(range(2, hidden.ndim)))
+        is_real = _real_steps(arrays[self.padding[0]], self.padding[1], hidden.shape[2])[:, None]
+        return np.where(is_real, hidden, 0).sum(axis=2) / np.maximum(is_real.sum(axis=2), 1)
+
+    def run(self, inputs: object) -> tuple[Matrix, Matrix]:
+        """Each row's embedding and prediction."""
+        parts = [
+            (self._pooled(hidden, own), outputs.reshape(len(hidden), -1))
+            for own, hidden, outputs in self.batches(as_arrays(inputs))
+        ]
+        embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
+        return embedding, outputs.astype(float) if outputs.dtype.kind == "f" else outputs
+
+    def embed(self, inputs: object) -> Matrix:
+        return self.run(inputs)[0]
+
+    def checked_run(self, inputs: object, same: float = SAME) -> tuple[Matrix, Matrix]:
+        """`run`, refused unless some rows get the same again, together and alone."""
+        found, arrays = self.run(inputs), as_arrays(inputs)
+        alone = thinned(np.arange(len(arrays[0])), CHECKED_ROWS)[:, None]
+        for rows in (np.arange(min(BATCH, len(arrays[0]))), *alone):
+            for first, again in zip(found, self.run(tuple(each[rows] for each in arrays)), strict=True):
+                if first.dtype.kind == "f" and not np.allclose(
+                    first[rows], again, 0, same * np.abs(first[:BATCH]).max(), True
+                ):
+                    cause = "alone than in a batch" if len(rows) == 1 else "each time"
+                    raise InputError(
+                        f"The net gives the same row other answers {cause}. In eval mode it must use no chance, as "
+                        "F.dropout does without `training=self.training`, and no other row, as batch statistics do."
+                    )
+        return found
+
+
+def pooled_passes(
+    one: Callable[[Sequence[Array]], tuple[Array, Array]],
+    inputs: object,
+    pool: str,
+    channels: int | None,
+    padding: Padding,
+) -> Passes:
+    """`channels` is the axis on which the layer is known to keep a sequence's, or else it is the one that no mask
+    matches. An image has them first."""
+    require_choice("pool", pool, POOLS)
+    arrays = as_arrays(inputs)
+    hidden = next(Passes(one).batches([each[: CHECKED_ROWS + 1] for each in arrays]))[1]
+    masks = {each.shape[1] for each in arrays[1:] if each.ndim == 2}
+    if channels is None and len(others := [at for at in (1, -1) if hidden.shape[at] not in masks]) == 1:
+        channels = others[0]
+    axis = {"channels_first": 1, "channels_last": -1}.get(pool, channels if hidden.ndim == 3 else 1)
+    if pool == "flatten" or hidden.ndim != 3:
+        return Passes(one, pool, axis or 1)
+    if axis is None:
+        raise InputError(
+            f"The layer gives each row {hidden.shape[1]} by {hidden.shape[2]} values. Say which are its channels, and "
+            "not its steps, with pool='channels_first' or 'channels_last'."
+        )
+    return Passes(one, pool, axis, find_padding(arrays, hidden.shape[2 if axis == 1 else 1], padding))

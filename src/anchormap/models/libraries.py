@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError
-from anchormap.models.outputs import Score
+from anchormap.models.model import Score
 from anchormap.models.predictions import AcceleratedCurves
 from anchormap.models.predictor import Ask, Predictor
 

@@ -1,21 +1,134 @@
-"""The one way in which every model is asked. A new kind needs its `codings` and `predict`, and no more."""
+"""The one way in which every model is asked: what it reads, and what it answers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, StrEnum, auto
+from functools import cached_property
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Matrix
+from anchormap.arrays import Array, Indices, Matrix
 from anchormap.files.table import Table
-from anchormap.models.description import Description
-from anchormap.models.outputs import Outputs
-from anchormap.models.patients import Patients, Request
+from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
-from anchormap.tables.changes import changed_table
+from anchormap.models.weights import Description
+from anchormap.settings import Source
+from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, encode, encoding_notices
+from anchormap.tables.printing import changed_table
 from anchormap.tables.rereading import reread_column, reread_columns
+
+
+@dataclass(frozen=True)
+class NetInputs:
+    """A net's `inputs` for every row, the columns that belong to each feature, and the way to embed others."""
+
+    inputs: Matrix
+    features: dict[str, slice]
+    embed: Callable[[Matrix], Matrix]
+
+
+@dataclass(frozen=True)
+class Outputs(Predictions):
+    """A model's answers, with a row for each row of the table, and whatever else it can be asked.
+
+    `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
+    height, width). `second` embeds some rows with other nets that were trained alike. `dimensions` names the
+    embedding's columns, if they came with names. `digest` is that of a net's weights.
+    """
+
+    embedding: Matrix
+    embed: Callable[[object], Matrix] | None = None
+    net_inputs: NetInputs | None = None
+    filters: Callable[[Indices], Array] | None = None
+    notices: tuple[Notice, ...] = ()
+    second: Callable[[Indices], Matrix] | None = None
+    dimensions: tuple[str, ...] = ()
+    digest: str = ""
+
+
+class Score(Enum):
+    """`CLAIMED` is a log risk on the user's word alone."""
+
+    LOG_HAZARD = auto()
+    ORDER = auto()
+    CLAIMED = auto()
+
+
+class Answer(StrEnum):
+    """What a column of the table may hold of a model's."""
+
+    EMBEDDING = "the embedding"
+    PREDICTION = "a prediction"
+
+
+@runtime_checkable
+class ModelAnswers(Protocol):
+    """A model that the user brings, as the `from_` functions return it."""
+
+    def columns(self, table: Table) -> dict[str, Answer]:
+        """The table's columns that hold the model's answers, each with what it holds."""
+
+    def outputs(self, table: Table) -> Outputs:
+        """The model's answers, checked against the table."""
+
+
+Coder = Callable[[Sequence[Coding], Sequence[Column]], Matrix]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model is to read: a table, or some `rows` of it.
+
+    Attributes:
+        given: What goes with the whole table, by the option's name: its embedding, images, log risk or curves, or
+            the user's model again.
+        source: What the table was read from. It `is_fitted` if it was made of the saved rows.
+        known_columns: Those that the first table had.
+        needs_embedding: Whether rows that can't be placed are refused.
+    """
+
+    whole: Table
+    given: Mapping[str, Source] = field(default_factory=dict)
+    source: Source = None
+    rows: Indices | None = None
+    is_fitted: bool = False
+    known_columns: tuple[str, ...] = ()
+    needs_embedding: bool = True
+
+    @cached_property
+    def table(self) -> Table:
+        return self.whole if self.rows is None else replace(self.whole.take(self.rows), index=None)
+
+    @property
+    def chosen(self) -> Indices | slice:
+        return slice(None) if self.rows is None else self.rows
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Whatever some rows have that a model may take: features by name, a `frame` and the user's model to `ask` with
+    it, `images`, or the `answers` that came with them."""
+
+    size: int
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    stratum: Indices | None = None
+    frame: pd.DataFrame | None = None
+    ask: Callable[[pd.DataFrame], Predictions] | None = None
+    images: Array | None = None
+    answers: Outputs | None = None
+    notices: tuple[Notice, ...] = ()
+    device: str = "cpu"
+
+    def matrix(self, codings: Sequence[Coding], code: Coder) -> Matrix:
+        """These features, in a model's own form."""
+        return code(codings, [self.columns[coding.name] for coding in codings])
+
+    def with_columns(self, columns: Iterable[Column]) -> "Patients":
+        return replace(self, columns={**self.columns, **{column.name: column for column in columns}})
+
 
 MOST_PLAYERS = 300
 # Nets that give less of a model's variance than this don't speak for it.

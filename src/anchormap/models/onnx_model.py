@@ -8,9 +8,18 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
-from anchormap.models.heads import AdaptedModel, Wanted, as_arrays, ready_model, several_heads, weights_digest
-from anchormap.models.outputs import ModelAnswers
-from anchormap.models.passes import BATCH, Padding, pooled_passes
+from anchormap.models.heads import (
+    BATCH,
+    AdaptedModel,
+    Padding,
+    Wanted,
+    as_arrays,
+    pooled_passes,
+    ready_model,
+    several_heads,
+    weights_digest,
+)
+from anchormap.models.model import ModelAnswers
 from anchormap.settings import Source
 
 LINEAR = ("Gemm", "MatMul")

@@ -1,5 +1,6 @@
 """What a model predicts. Its curves are summarised in chunks and never held as rows by all times."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,11 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit, ndtr
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, thinned
-from anchormap.files.words import level_key
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
+from anchormap.files.numbers import level_key
 from anchormap.messages import InputError, listing
-from anchormap.survival.curves import Steps
+from anchormap.survival.curves import HALF, Steps
+from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 
 INCIDENCE_STEPS = 400
@@ -274,3 +276,106 @@ def log_risk_of(predictions: Predictions, rows: Indices) -> Vector | None:
         np.array([curves.middle]) if isinstance(curves, SmoothCurves) else curves.times[len(curves.times) // 2 :][:1]
     )
     return log_hazard(np.clip(curves.survival(rows, middle)[:, 0], 1e-6, 1 - 1e-6))
+
+
+# Between two times that are this close in mean risk, the earlier value stands for any time.
+CLOSE = 0.02
+# Curves with a larger step than this can't be drawn, and tie the rows whose events fall within it.
+COARSE = 0.1
+
+
+def _samples(curves: Curves | None) -> GridCurves | None:
+    curves = curves.curves if isinstance(curves, ConditionalCurves) else curves
+    return curves if isinstance(curves, GridCurves) and not curves.are_whole else None
+
+
+def _drops(curves: GridCurves) -> Vector:
+    """How far the mean curve falls on the way to each time."""
+    return -np.diff(curves.values.mean(axis=0), prepend=1)
+
+
+def is_coarse(curves: Curves | None) -> bool:
+    return (grid := _samples(curves)) is not None and bool(len(grid.times) == 1 or _drops(grid).max() > COARSE)
+
+
+def last_time(curves: Curves | None) -> float:
+    """Past this, a model that the user brought says nothing."""
+    curves = curves.curves if isinstance(curves, ConditionalCurves) else curves
+    if isinstance(curves, GridCurves):
+        return float(curves.times[-1])
+    return curves.end if isinstance(curves, CoxCurves) else np.inf
+
+
+def has_times(curves: Curves | None, times: Vector) -> Mask:
+    """Whether the risk by each time is known."""
+    is_within = times * (1 - SAME_TIME) <= last_time(curves)
+    if (grid := _samples(curves)) is None:
+        return is_within
+    after = np.minimum(np.searchsorted(grid.times, times * (1 - SAME_TIME)), len(grid.times) - 1)
+    return is_within & ((grid.times[after] <= times * (1 + SAME_TIME)) | (_drops(grid)[after] <= CLOSE))
+
+
+def require_times(curves: Curves | None, times: Sequence[float]) -> None:
+    for time, is_known in zip(times, has_times(curves, np.array(times, float)), strict=True):
+        if not is_known and time > (end := last_time(curves)):
+            raise InputError(
+                f"Your model gives no risk at {time:g}: its last time is {end:g}. Give an earlier --horizon."
+            )
+        if curves is not None and not is_known:
+            near = np.sort(curves.times[np.argsort(np.abs(curves.times - time))[:2]])
+            raise InputError(
+                f"Your model's curves have no value at {time:g}. The nearest are at "
+                f"{listing((f'{each:g}' for each in near), quote=False)}. Give one of their times as --horizon, or "
+                "give curves that have this one."
+            )
+
+
+def at_known_times(curves: Curves | None, horizons: Sequence[float], outcome: Outcome) -> tuple[float, ...]:
+    """Each horizon of our own choice, or else the nearest time within follow-up that the curves have."""
+    if curves is None or (known := has_times(curves, np.array(horizons))).all():
+        return tuple(horizons)
+    end = np.nanmax(outcome.time)
+    if not len(usable := curves.times[(curves.times > max(outcome.origin, 0)) & (curves.times <= end)]):
+        raise InputError(
+            f"Your model's curves run from {curves.times[0]:g} to {curves.times[-1]:g}, and have no time within the "
+            f"follow-up, which ends at {end:g}. Give both in one unit."
+        )
+    nearest = usable[np.abs(usable - np.array(horizons)[:, None]).argmin(axis=1)]
+    return tuple(dict.fromkeys(np.where(known, horizons, nearest).tolist()))
+
+
+STEPS = 100
+
+
+def _among_those_at_risk(curves: Curves, rows: Indices, times: Vector, outcome: Outcome) -> Vector:
+    """Rows that enter late have survived until then, so their mean curve is not that of a cohort followed from
+    the origin. Kaplan-Meier follows the mean hazard of those at risk, and so does this (Ederer and Heise 1959)."""
+    assert outcome.entry is not None
+    origin = max(outcome.origin, 0)
+    knots = np.unique(np.r_[np.linspace(origin, max(times.max(), origin), STEPS), times[times > origin]])
+    hazard, exposure = np.zeros((2, len(knots) - 1))
+    for own in (rows[part] for part in chunks(len(rows), width=4 * len(knots))):
+        overlap = np.minimum(outcome.time[own, None], knots[1:]) - np.maximum(outcome.entry[own, None], knots[:-1])
+        # Where nobody is at risk, all the rows count alike.
+        shares = outcome.weights[own, None] * np.nan_to_num(np.maximum(overlap / np.diff(knots), 0)) + 1e-9
+        hazard -= (shares * np.diff(np.log(np.maximum(curves.survival(own, knots), 1e-300)))).sum(axis=0)
+        exposure += shares.sum(axis=0)
+    return Steps(knots[1:], np.exp(-np.cumsum(hazard / exposure))).at(times)
+
+
+def mean_curve(curves: Curves, rows: Indices, times: Vector, outcome: Outcome) -> Vector:
+    """The rows' mean predicted survival at each time (Chen 2023, eq. 9), by their weights. No rows give NaN."""
+    weights = np.ones(len(rows)) if outcome.weight is None else outcome.weight[rows]
+    if not weights.any():
+        return np.full(len(times), np.nan)
+    if outcome.entry is not None and not outcome.competing.any():
+        return _among_those_at_risk(curves, rows, times, outcome)
+    parts = [weights[part] @ curves.survival(rows[part], times) for part in chunks(len(rows), width=len(times))]
+    return np.sum(parts, axis=0) / weights.sum()
+
+
+def median_time(curves: Curves, rows: Indices, outcome: Outcome) -> float:
+    """The first time at which the rows' mean curve is at most 1/2 (App. G); infinity if it never is."""
+    times = curves.times
+    first = bisect_left(times, True, key=lambda time: mean_curve(curves, rows, np.array([time]), outcome)[0] <= HALF)
+    return float(times[first]) if first < len(times) else np.inf

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector, name_rows
 from anchormap.catalogue.codes import Code
-from anchormap.files.array_files import read_array
-from anchormap.files.frames import from_frame
-from anchormap.files.reader import PLAINLY, is_path, read_table
+from anchormap.files.arrow_files import from_frame
+from anchormap.files.reader import PLAINLY, is_path, read_array, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.answers import (
@@ -23,7 +22,7 @@ from anchormap.models.answers import (
     numbers_of,
     read_answers,
 )
-from anchormap.models.outputs import Answer, ModelAnswers, Outputs, Score
+from anchormap.models.model import Answer, ModelAnswers, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.settings import Reading, Source
 from anchormap.survival.curves import Steps

@@ -10,15 +10,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from anchormap.arrays import Indices, Matrix, Vector, sample
-from anchormap.evaluation.resampling import Part
-from anchormap.models.patients import Patients
+from anchormap.models.model import Patients
+from anchormap.models.resampling import Part
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import log_risks
 from anchormap.nets.model import Nets
-from anchormap.survival.cox import baselines
-from anchormap.survival.efron import Efron, efron
+from anchormap.survival.cox import Efron, baselines, efron
+from anchormap.survival.horizons import episodes
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.periods import episodes
 
 # Slopes are thought to lie about this far from 1 beforehand, so that a few events move them little.
 SLOPE_SPREAD = 0.5

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from anchormap.arrays import Array, Indices, Matrix, chunks, sample
 from anchormap.models.weights import ConvNet, random_layer
-from anchormap.nets.objectives import Objective
+from anchormap.nets.losses import Objective
 from anchormap.nets.stack import Pass
 from anchormap.nets.trainer import Schedule, Trained, Validation, epoch_batches
 

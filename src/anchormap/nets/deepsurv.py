@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice, require_whole
-from anchormap.models.outputs import Outputs
+from anchormap.models.model import Outputs
 from anchormap.models.weights import Ensemble
 from anchormap.nets.calibration import with_baselines
 from anchormap.nets.embed import ensemble_outputs, log_risks
@@ -18,8 +18,8 @@ from anchormap.nets.search import GRIDS, Recipe, search_nets
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import harrell
 from anchormap.survival.reading import structured_outcome
+from anchormap.survival.splits import VALIDATION_SHARE, draw_share
 from anchormap.tables.encoding import CLIP
-from anchormap.tables.split import VALIDATION_SHARE, draw_share
 
 
 class DeepSurv(TransformerMixin, BaseEstimator):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from anchormap.arrays import Array, Indices, Matrix, chunks
-from anchormap.models.outputs import Outputs
+from anchormap.models.model import Outputs
 from anchormap.models.predictions import BinnedCurves, Curves, IncidenceCurves, cox_curves
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.runtime import within_memory

@@ -3,34 +3,128 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import UNSAVED_FIELD, Array, Indices, Matrix
-from anchormap.files.images import images_from_array, read_images
+from anchormap.arrays import UNSAVED_FIELD, Array, Indices, Matrix, Vector, chunks, thinned
+from anchormap.explaining.images.reading import images_from_array, read_images
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
 from anchormap.models.brought import Brought
-from anchormap.models.description import Description, Hazard, Input, Plain, gap_factor, level_factor, number_factor
-from anchormap.models.inputs import conformed
-from anchormap.models.model import LEAST_FIDELITY, MOST_PLAYERS, Model, with_predictions
-from anchormap.models.outputs import NetInputs, Outputs
-from anchormap.models.patients import Patients, Request
+from anchormap.models.model import (
+    LEAST_FIDELITY,
+    MOST_PLAYERS,
+    Coder,
+    Model,
+    NetInputs,
+    Outputs,
+    Patients,
+    Request,
+    with_predictions,
+)
 from anchormap.models.predictions import Predictions, log_risk_of
-from anchormap.models.weights import ConvNet, Ensemble, Net, layer_weights
-from anchormap.nets.bounds import Bounds
+from anchormap.models.predictor import conformed
+from anchormap.models.weights import (
+    ConvNet,
+    Description,
+    Ensemble,
+    Hazard,
+    Input,
+    Net,
+    Plain,
+    gap_factor,
+    layer_weights,
+    level_factor,
+    number_factor,
+)
 from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
-from anchormap.nets.gaps import filled_inputs
+from anchormap.people import inner_range
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
-from anchormap.tables.changes import changed_table
-from anchormap.tables.columns import typed_column
-from anchormap.tables.drift import judge_units
-from anchormap.tables.encoding import Coding, input_slices, learn_coding
-from anchormap.tables.filler import Filler
+from anchormap.tables.columns import Column, typed_column
+from anchormap.tables.encoding import CLIP, Coding, encode, input_slices, learn_coding
+from anchormap.tables.filling import Filler, column_starts, learn_filler
+from anchormap.tables.printing import changed_table
+from anchormap.tables.rereading import judge_units
+
+Bounds = dict[str, tuple[float, float]]
+
+
+def counted_range(values: Vector, coding: Coding, person: Indices | None) -> tuple[float, float]:
+    """A number counts within its inner range, and within CLIP standard deviations unless it has only two values.
+
+    So a wild value can't swamp a fit, and a later one counts as the most extreme that was learned from. A net that
+    went on past its data would often turn back.
+    """
+    is_flag = len(np.unique(values[~np.isnan(values)])) <= 2
+    low, high = np.clip(inner_range(values, person), *((-np.inf, np.inf) if is_flag else coding.clipped)).tolist()
+    return low, high
+
+
+def net_bounds(patients: Patients, codings: Sequence[Coding], rows: Indices, person: Indices | None) -> Bounds:
+    """A number that too few people have, or differ in, has none."""
+    numbers, person = (each for each in codings if each.levels is None), None if person is None else person[rows]
+    found = {each.name: counted_range(patients.columns[each.name].values[rows], each, person) for each in numbers}
+    return {name: (low, high) for name, (low, high) in found.items() if low < high}
+
+
+# A row costs the cube of its gaps, and every fold has a filler of its own. More rows would hardly move a fill.
+MOST_INPUTS, MOST_ROWS = 200, 3_000
+
+
+def _with_gaps(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    """A missing number is NaN. A missing category already shows, as no level."""
+    inputs = encode(codings, columns)
+    for coding, column, own in zip(codings, columns, input_slices(codings).values(), strict=True):
+        if coding.levels is None:
+            inputs[~column.known, own.start] = np.nan
+    return inputs
+
+
+def _values(codings: Sequence[Coding], inputs: Matrix) -> Matrix:
+    """Those inputs as a filler takes them."""
+    values = np.empty((len(inputs), len(codings)))
+    for at, (coding, own) in enumerate(zip(codings, input_slices(codings).values(), strict=True)):
+        if coding.levels is None:
+            values[:, at] = coding.mean + inputs[:, own.start].astype(float) * np.nan_to_num(coding.scale, posinf=0)
+        else:
+            levels = inputs[:, own][:, : len(coding.levels)]
+            values[:, at] = np.where(levels.any(axis=1), levels @ np.arange(len(coding.levels)), np.nan)
+    return values
+
+
+def net_filler(patients: Patients, codings: tuple[Coding, ...], rows: Indices) -> Filler | None:
+    if sum(coding.width for coding in codings) > MOST_INPUTS or not column_starts(codings)[-1]:
+        return None
+    columns = [patients.columns[coding.name].take(thinned(rows, MOST_ROWS)) for coding in codings]
+    return learn_filler(codings, _values(codings, _with_gaps(codings, columns)))
+
+
+def _held(code: Coder, bounds: Bounds, codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    pairs = zip(columns, (bounds.get(coding.name) for coding in codings), strict=True)
+    return code(codings, [replace(own, values=own.values.clip(*ends)) if ends else own for own, ends in pairs])
+
+
+def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler | None, bounds: Bounds) -> Matrix:
+    """Gaps are filled after the rows are fetched, so that a hybrid of two rows is filled from its own values."""
+    inputs = patients.matrix(codings, partial(_held, encode if filler is None else _with_gaps, bounds))
+    if filler is None:
+        return inputs
+    places = list(zip(codings, input_slices(codings).values(), pairwise(column_starts(codings)), strict=True))
+    for part in chunks(len(inputs), width=4 * inputs.shape[1]):
+        values = _values(codings, inputs[part])
+        expected = filler.expected(values)
+        for gaps, (coding, own, (start, stop)) in zip(np.isnan(values).T, places, strict=True):
+            fills = expected[gaps, start:stop]
+            if coding.levels is None:
+                fills = fills.clip(*bounds.get(coding.name, (-np.inf, np.inf)))
+                fills = np.clip((fills - coding.mean) / coding.scale, -CLIP, CLIP)
+            inputs[part][gaps, own.start : own.start + stop - start] = fills
+    return inputs
 
 
 def _input(coding: Coding, bounds: Bounds) -> Input:

@@ -8,13 +8,19 @@ import pandas as pd
 from anchormap.arrays import Array, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
-from anchormap.models.heads import AdaptedModel, Wanted, as_arrays
-from anchormap.models.outputs import ModelAnswers
-from anchormap.models.passes import Padding
+from anchormap.models.heads import AdaptedModel, Padding, Wanted, as_arrays
+from anchormap.models.model import ModelAnswers
 from anchormap.models.predictions import CoxCurves
 from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
-from anchormap.nets.layer_reader import TRIAL_ROWS, Hooked, as_tensors, evaluating, layer_reader
-from anchormap.nets.torch_model import filter_reader, net_digest
+from anchormap.nets.torch_model import (
+    TRIAL_ROWS,
+    Hooked,
+    as_tensors,
+    evaluating,
+    filter_reader,
+    layer_reader,
+    net_digest,
+)
 
 COX = ("CoxTime", "CoxPH", "CoxCC")
 DISCRETE = ("DeepHitSingle", "LogisticHazard", "PMF", "MTLR", "PCHazard")

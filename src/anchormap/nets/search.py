@@ -11,8 +11,7 @@ from anchormap.arrays import Array, Indices, Matrix, Vector, sample
 from anchormap.messages import InputError
 from anchormap.models.weights import ConvNet, Net, random_net
 from anchormap.nets.convolution import train_convolution
-from anchormap.nets.losses import WithUniformity
-from anchormap.nets.objectives import Objective, make_objective
+from anchormap.nets.losses import Objective, WithUniformity, make_objective
 from anchormap.nets.trainer import Schedule, Trained, Validation, one_thread, require_device, train
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Target

@@ -1,1 +1,1 @@
-"""The saved format."""
+"""The saved format, and the output folder."""

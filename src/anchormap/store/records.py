@@ -1,50 +1,40 @@
 """The classes that a saved folder may hold, under their saved names."""
 
-from anchormap.anchors.samples import Samples
-from anchormap.geometry.diffusion import Diffusion
-from anchormap.geometry.fitted_map import FittedMap, MetaFeatures, Regions
-from anchormap.geometry.kernel import Kernel
-from anchormap.geometry.trees import Tree
-from anchormap.geometry.whitening import Chart
-from anchormap.histories.landmarks import History
-from anchormap.histories.lines import HistoryColumns
-from anchormap.histories.measures import Tracked
-from anchormap.histories.readings import Readings
+from anchormap.explaining.explanation import Explanation, UpdatedModel
+from anchormap.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.explaining.formula.pieces import Factor, Formula
+from anchormap.explaining.histories.landmarks import History, Readings, Tracked
+from anchormap.explaining.histories.lines import HistoryColumns
+from anchormap.explaining.images.samples import Samples
+from anchormap.explaining.reuse.reference import KnownCohort, Profiles, Reference
+from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
 from anchormap.models.updated import Recalibration, Update
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.model import ImageNets, Imitated, Nets
-from anchormap.ratings.bands import BandRules
-from anchormap.ratings.cards import Card
-from anchormap.ratings.gaps import Fill, Reweight
-from anchormap.ratings.judgement import Judgement
-from anchormap.ratings.lanes import LaneMap, Profiler
-from anchormap.ratings.paper import PaperScore
-from anchormap.ratings.preparation import Measure
-from anchormap.ratings.profiles import Interview
-from anchormap.ratings.scorer import Scorer
-from anchormap.ratings.table import Layout, PreparedTable, Rows
-from anchormap.ratings.vetoes import Veto
-from anchormap.regression.formula import Formula
-from anchormap.regression.pieces import Factor
-from anchormap.store.conditional_scorer import ConditionalScorer
+from anchormap.organizing.asking.cards import Card
+from anchormap.organizing.asking.profiles import Interview
+from anchormap.organizing.atlas import Atlas
+from anchormap.organizing.deck import Deck
+from anchormap.organizing.paper.diffusion import Diffusion, Kernel
+from anchormap.organizing.paper.fitted_map import Chart, FittedMap, MetaFeatures, Regions
+from anchormap.organizing.paper.lanes import LaneMap, Profiler
+from anchormap.organizing.paper.method import PaperScore
+from anchormap.organizing.paper.trees import Tree
+from anchormap.organizing.publishing.comparison import Comparison
+from anchormap.organizing.scoring.bands import BandRules
+from anchormap.organizing.scoring.measures import Measure
+from anchormap.organizing.scoring.scorer import Judgement, Scorer, Veto
+from anchormap.organizing.scoring.table import Fill, Layout, PreparedTable, Reweight, Rows
+from anchormap.results import Sheets
+from anchormap.store.legacy.conditional_scorer import ConditionalScorer
 from anchormap.survival.curves import Steps
-from anchormap.tables.cases import Precision
 from anchormap.tables.encoding import Coding
-from anchormap.tables.feature_rows import FeatureRows
-from anchormap.tables.filler import Filler
-from anchormap.tables.gaussian import GaussianModel
+from anchormap.tables.filling import Filler, GaussianModel
 from anchormap.tables.joining import Join
-from anchormap.workflows.explaining.explanation import Explanation, UpdatedModel
-from anchormap.workflows.explaining.fitted import AnchoredModel, FittedAnchors
-from anchormap.workflows.explaining.known_cohorts import KnownCohort
-from anchormap.workflows.explaining.reference import Profiles, Reference
-from anchormap.workflows.explaining.validation import Validation
-from anchormap.workflows.organizing.atlas import Atlas
-from anchormap.workflows.organizing.comparison import Comparison
-from anchormap.workflows.organizing.deck import Deck
-from anchormap.workflows.sheets import Sheets
+from anchormap.tables.measures import Precision
+from anchormap.tables.stand_ins import FeatureRows
 
 # These names, and the fields of these classes, are the format: docs/formats.md says how to change them.
 RECORDS: dict[str, type] = {

@@ -1,15 +1,17 @@
-"""Cox's partial likelihood and Breslow's baseline, with tied times sharing one risk set."""
+"""Cox's partial likelihood and baseline, with Breslow's or Efron's ties, and the log-rank test."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, special
 from scipy.optimize import minimize
 from scipy.special import chdtrc
 
-from anchormap.arrays import Matrix, Vector, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, around, as_ratio
 from anchormap.survival.outcome import Outcome
@@ -180,3 +182,81 @@ def baselines(
         return (method(log_risk, outcome),)
     groups = pd.Series(outcome.stratum).groupby(outcome.stratum).indices.values()
     return tuple(method(log_risk[rows], outcome.take(rows)) for rows in groups) if len(groups) == strata else ()
+
+
+def pairwise_logrank(outcome: Outcome, group: Indices) -> dict[tuple[int, int], float]:
+    """The two-sided p-value for each pair of groups, with the hypergeometric variance for ties.
+
+    A pair that gives the test nothing to compare has p = 1. With weights or repeated ids, it is the robust score test.
+    """
+    sets = outcome.risk_sets
+    members = {int(label): group == label for label in np.unique(group)}
+    at_risk = {label: sets.at_risk(rows) for label, rows in members.items()}
+    events = {label: sets.ending(rows & outcome.event) for label, rows in members.items()}
+    p_values = {}
+    for first, second in combinations(members, 2):
+        if outcome.is_robust:
+            pair = members[first] | members[second]
+            p_value = score_test(members[first][pair].astype(float), outcome.take(pair))
+            p_values[first, second] = float(np.nan_to_num(p_value, nan=1))
+            continue
+        both, died = at_risk[first] + at_risk[second], events[first] + events[second]
+        share = at_risk[first] / np.maximum(both, 1)
+        excess = (events[first] - died * share).sum()
+        variance = (died * share * (1 - share) * (both - died) / np.maximum(both - 1, 1)).sum()
+        p_values[first, second] = float(special.chdtrc(1, excess**2 / variance)) if variance > 0 else 1.0
+    return p_values
+
+
+class Efron(Likelihood):
+    """Tied events happen in `turns`, and by each a share of all of them has `left` the risk set. Each turn has their
+    mean weight, as in R's coxph. `at_risk` and `hazard` are by turn, and not by time."""
+
+    def __init__(self, log_risk: Vector, outcome: Outcome) -> None:
+        super().__init__(log_risk, outcome)
+        self.turns = self.sets.last[outcome.event]
+        sizes, order = np.bincount(self.turns), np.argsort(self.turns, kind="stable")
+        self.ties, self.left = sizes[self.turns], np.empty(len(order))
+        self.left[order] = (np.arange(len(order)) - (np.cumsum(sizes) - sizes).repeat(sizes)) / self.ties[order]
+        self.events = self.events[self.turns] / self.ties
+        self.at_risk = self.at_risk[self.turns] - self.left * self.sets.ending(self.risk * outcome.event)[self.turns]
+        self.hazard = self.events / self.at_risk
+
+    def by_time(self, by_turn: Array) -> Array:
+        shape, size = (len(self.sets.times), len(self.turns)), len(self.turns)
+        return sparse.csc_array((np.ones(size), self.turns, np.arange(size + 1)), shape) @ by_turn
+
+    def exposure(self, by_turn: Matrix) -> Matrix:
+        """For each row, the sum over the turns at which it is at risk."""
+        spared = self.by_time(self.left[:, None] * by_turn)[self.sets.last]
+        return self.sets.exposure(self.by_time(by_turn)) - self.outcome.event[:, None] * spared
+
+    def at_event(self, by_turn: Matrix) -> Matrix:
+        """For each row with an event, the mean over the turns that may be its own; 0 for the others."""
+        return self.outcome.event[:, None] * self.by_time(by_turn / self.ties[:, None])[self.sets.last]
+
+    @cached_property
+    def expected(self) -> Vector:
+        return self.outcome.weights * self.risk * self.exposure(self.hazard[:, None])[:, 0]
+
+    def means(self, x: Matrix) -> Matrix:
+        sums = self.sets.sums(own := self.risk[:, None] * x)[self.turns]
+        tied = self.sets.ending(own * self.outcome.event[:, None])[self.turns]
+        return (sums - self.left[:, None] * tied) / self.at_risk[:, None]
+
+    def influence(self, x: Matrix) -> Matrix:
+        """Each row's part of the slope."""
+        means = self.means(x)
+        exposed = self.risk[:, None] * self.exposure(self.hazard[:, None] * means)
+        return self.residuals[:, None] * x - self.outcome.weights[:, None] * (self.at_event(means) - exposed)
+
+    def scores(self, x: Matrix, by_time: Vector | None = None) -> Matrix:
+        assert by_time is None
+        return self.outcome.by_person(self.influence(x))
+
+
+def efron(log_risk: Vector, outcome: Outcome) -> Steps:
+    """The cumulative baseline hazard of one stratum, from the origin."""
+    now = Efron(log_risk, outcome.pooled)
+    jumps = now.by_time(now.hazard) * (now.sets.times > outcome.origin) * np.exp(-log_risk.max())
+    return Steps(now.sets.times[jumps > 0], np.cumsum(jumps)[jumps > 0], start=0.0)

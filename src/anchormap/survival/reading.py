@@ -7,21 +7,17 @@ import numpy as np
 import scipy
 
 from anchormap.arrays import Array, Mask, Vector, name_rows
-from anchormap.files.numbers import read_literal, units_in
+from anchormap.files.numbers import TRUTH, is_time_unit, level_key, read_literal, unit_key, units_in
 from anchormap.files.table import Table, is_among, name_words
-from anchormap.files.units import is_time_unit, unit_key
-from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing, say, shorten
 from anchormap.people import inner_range, once_each
 from anchormap.settings import OutcomeColumns
-from anchormap.survival.design import read_design
+from anchormap.survival.design import read_design, refuse_repeats
 from anchormap.survival.horizons import UNITS
-from anchormap.survival.outcome import Outcome
-from anchormap.survival.risk_sets import tie_times
-from anchormap.survival.visits import refuse_repeats
+from anchormap.survival.outcome import Outcome, tie_times
 from anchormap.tables.columns import Column, by_level, category_column
 from anchormap.tables.dates import clock_changes, clock_times, is_placeholder, read_dates, time_numbers
-from anchormap.tables.far_values import far_values
+from anchormap.tables.questions import far_values
 
 _CENSORED = {"0", "false", "no", "censored", "censor", "alive", "living", "0:living", "0:alive", "none", "no event"}
 _LOST = {"lost", "lost to follow-up", "lost to follow up", "lost to followup", "ltfu", "withdrew", "withdrawn"}

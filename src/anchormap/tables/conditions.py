@@ -5,17 +5,17 @@ A comparison with a missing value is neither true nor false, and stays so under 
 
 import operator
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anchormap.arrays import Mask, Vector
-from anchormap.files.numbers import read_literal
-from anchormap.files.units import unit_key
-from anchormap.files.words import TRUTH, level_key
+from anchormap.files.numbers import TRUTH, level_key, read_literal, unit_key
+from anchormap.files.table import Table
 from anchormap.messages import InputError, listing, shorten
-from anchormap.tables.columns import Column, by_level
+from anchormap.tables.columns import Column, by_level, typed_column
 from anchormap.tables.questions import ask
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|[<>=≤≥≠()]|[^\s<>=!≤≥≠()"'`][^\s<>=!≤≥≠()]*)""")
@@ -136,3 +136,31 @@ def rows_meeting(condition: str, lookup: Callable[[str], Column]) -> Mask:
     except InputError as error:
         raise InputError(f"In the condition '{shorten(condition)}': {str(error).rstrip('.')}.") from None
     return truth == 1
+
+
+def chosen_rows(table: Table, condition: str | None) -> Table:
+    """The rows for which the condition is true. They remember their places, for files that follow the table's order."""
+    if condition is None:
+        return table
+    rows = np.flatnonzero(rows_meeting(condition, lambda name: typed_column(table, table.find(name, "--where"))))
+    if not len(rows):
+        raise InputError(f"No row of {table.name} meets --where '{shorten(condition)}'.")
+    folders, sizes = zip(*table.origins, strict=True)
+    kept = np.diff(rows.searchsorted(np.cumsum([0, *sizes]))).tolist()
+    return replace(
+        table.take(rows),
+        folders=tuple(zip(folders, kept, strict=True)),
+        index=None if table.index is None else table.index[rows],
+        source=(rows, len(table)),
+    )
+
+
+@contextmanager
+def counted_among_chosen(condition: str | None) -> Iterator[None]:
+    """A refusal counts and numbers the chosen rows, not the file's, and must say so."""
+    try:
+        yield
+    except InputError as error:
+        if condition is None:
+            raise
+        raise InputError(f"Among the rows where {shorten(condition)}: {error}") from error

@@ -9,11 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from anchormap.arrays import Indices, Vector
+from anchormap.files.numbers import GAP_WORDS, level_key
 from anchormap.files.table import Table, coded_texts, is_date
-from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, listing
-from anchormap.tables.columns import Column, number_column
-from anchormap.tables.missing_codes import without_codes
+from anchormap.tables.columns import Column, number_column, without_codes
 
 ORDERS = ("dmy", "mdy")
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")

@@ -8,13 +8,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from anchormap.catalogue.codes import Code
+from anchormap.files.numbers import TRUTH, level_key
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, name_key
-from anchormap.files.words import TRUTH, level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Reading, Source
-from anchormap.tables.columns import by_level, category_column, number_column
-from anchormap.tables.missing_codes import range_code
+from anchormap.tables.columns import by_level, category_column, number_column, range_code
 
 PRECISION = ("cases", "standard_error")
 FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", "low", "high", *PRECISION)

@@ -11,15 +11,21 @@ import pandas as pd
 from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.files.numbers import describe_words, units_in
+from anchormap.files.numbers import describe_words, names_unit, unit_key, units_in
 from anchormap.files.table import Table, is_date, is_row_names, name_words
-from anchormap.files.units import names_unit, unit_key
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
 from anchormap.people import count_people
-from anchormap.tables.columns import POOL, Column, category_column, number_column, pool_rare, typed_column
+from anchormap.tables.columns import (
+    POOL,
+    Column,
+    category_column,
+    number_column,
+    pool_rare,
+    possible_range,
+    typed_column,
+)
 from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
-from anchormap.tables.missing_codes import possible_range
 from anchormap.tables.questions import ask
 from anchormap.tables.standards import Standard, own_unit_column
 

@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 from anchormap import limits
 from anchormap.arrays import Array, Indices, name_rows
 from anchormap.catalogue.codes import Code
+from anchormap.files.numbers import GAP_WORDS, level_key, unit_key
 from anchormap.files.reader import shared_decimal
 from anchormap.files.table import Table, as_text, coded_texts, column_names, measure_key
-from anchormap.files.units import unit_key
-from anchormap.files.words import GAP_WORDS, level_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.options import several
 from anchormap.settings import Names

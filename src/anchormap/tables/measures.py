@@ -1,22 +1,200 @@
-"""Which columns of a wide table are measures, which describe its rows, and which look out of place."""
+"""Which columns of a wide table are measures, which say how precise one is, and which only describe rows."""
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from anchormap import limits
-from anchormap.arrays import sample
+from anchormap.arrays import Array, Mask, Vector, sample
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import Table, is_date, name_words
-from anchormap.messages import InputError, Notice, listing
-from anchormap.tables.cases import precision_field
-from anchormap.tables.columns import Column
-from anchormap.tables.dictionary import Dictionary
+from anchormap.files.numbers import GAP_WORDS, SUPPRESSED, level_key, read_literal, split_limit
+from anchormap.files.table import Table, is_among, is_date, name_words
+from anchormap.messages import InputError, Notice, count, listing
+from anchormap.tables.columns import Column, is_code, number_column
+from anchormap.tables.dictionary import Dictionary, Entry
 from anchormap.tables.features import Features, Unusable, declared_column, why_unusable
 from anchormap.tables.questions import ask
 from anchormap.tables.standards import Standard
+
+_WORDS = {
+    "standard_error": ({"se"}, {"stderr"}, {"sem"}, {"standard", "error"}, {"std", "err"}, {"std", "error"}),
+    "cases": ({"denominator"}, {"denom"}, {"cases"}, {"sample"}, {"n"}, {"discharges"}, {"patients"}, {"volume"}),
+}
+_FILLERS = {"number", "num", "no", "of", "size", "total", "count", "eligible"}
+RATE_SHARE = 0.9
+"""A measure with cases is a rate if this share of its values could be one."""
+MOST_SUPPRESSED = 10
+"""Publishers commonly hide the counts up to this."""
+
+
+def _hidden_count(text: str, column: Column) -> float:
+    """What a cell such as `<11`, `1-10` or `*` stands for, or NaN if it hides no small count.
+
+    It is the harmonic mean of the counts that it may be, since a variance goes with 1 / cases.
+    """
+    (sign, bound), key = split_limit(text), level_key(text)
+    least, most = 1.0, float(MOST_SUPPRESSED)
+    if text in column.limits:
+        most = read_literal(bound, ".")[0] - (sign == "<") if sign in "<≤" else np.nan
+    elif span := re.fullmatch(r"(\d+) ?(?:[-–]|to) ?(\d+)", key):
+        least, most = max(float(span[1]), 1), float(span[2])
+    elif key in GAP_WORDS - SUPPRESSED or is_code(text, column.missing, column.decimal):
+        return np.nan
+    return (most - least + 1) / (special.digamma(most + 1) - special.digamma(least)) if most >= least else np.nan
+
+
+def _hidden_counts(table: Table, column: Column) -> Vector:
+    """Each row's stand-in for a suppressed count, and NaN elsewhere."""
+    counts = {text: _hidden_count(text, column) for text in (*column.words, *column.limits)}
+    return pd.Series(table.text(column.name)).map(counts).to_numpy(float) if counts else column.values * np.nan
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A measure's sampling variance: `per_case` over its `column` of cases or, without that, the column's square.
+
+    `typical` stands in where the column has a gap. A rate lies between 0 and `whole`.
+    """
+
+    column: str
+    per_case: float | None
+    whole: float | None
+    typical: float = 0.0
+    missing: tuple[str, ...] = ()
+
+    def variances(self, table: Table, measure: Column, ids: Array) -> Vector:
+        """Of the field's rate, not the row's own: none of 5 cases is no certainty, and a better rate mustn't
+        change how far it is shrunk."""
+        name = table.match(self.column)
+        given = np.full(len(table), np.nan)
+        if name is not None and not is_among(name, table.without):
+            column = number_column(table.declaring(f"{name}={code}" for code in self.missing), name)
+            given = column.values if self.per_case is None else np.fmin(column.values, _hidden_counts(table, column))
+        _require_possible(self, measure, given, ids)
+        variances = given**2 if self.per_case is None else self.per_case / np.where(given > 0, given, np.nan)
+        return np.where(measure.known, np.nan_to_num(variances, nan=self.typical), np.nan)
+
+
+def _require_possible(precision: Precision, measure: Column, given: Vector, ids: Array) -> None:
+    def refuse(wrong: Mask, fact: str, way_out: str) -> None:
+        if (wrong := wrong & measure.known).any():
+            at = wrong.argmax()
+            where = "" if np.isnan(given[at]) else f", where '{precision.column}' is {given[at]:g}"
+            raise InputError(
+                f"'{measure.name}' is {measure.values[at]:g} for id '{ids[at]}'{where}. "
+                f"{fact} ({count(int(wrong.sum()), 'row')}). "
+                f"Correct it, or declare a code for a gap with --missing{way_out}."
+            )
+
+    if precision.per_case is None:
+        refuse(given < 0, "A standard error can't be negative", "")
+    else:
+        refuse(given <= 0, "A value needs at least one case", "")
+    if precision.whole:
+        outside = (measure.values < 0) | (measure.values > precision.whole)
+        fact = f"Its cases allow a rate from 0 to {precision.whole:g}"
+        refuse(outside, fact, ". If it is no rate, give its standard_error instead of its cases")
+
+
+def _funnel(values: Vector, cases: Vector) -> tuple[float, float]:
+    """How fast the values' variance grows with 1 / cases, and the standard error of that."""
+    if len(values) < 30 or np.ptp(cases) == 0:
+        return 0.0, np.inf
+    squares, inverse = (values - values.mean()) ** 2, 1 / cases - (1 / cases).mean()
+    slope = squares @ inverse / (inverse @ inverse)
+    residuals = squares - squares.mean() - slope * inverse
+    return float(slope), float(np.linalg.norm(residuals * inverse) / (inverse @ inverse))
+
+
+def _per_case(values: Vector, cases: Vector) -> tuple[float, float | None]:
+    """One case's variance, and a rate's upper limit.
+
+    It is binomial, for a share or a percentage, unless the rows plainly scatter less: a ratio, a mean, or a rate
+    that its publisher has already shrunk. If small rows scatter more than that, they truly differ more.
+    """
+    for whole in (1.0, 100.0):
+        if (inside := (values >= 0) & (values <= whole)).mean() < RATE_SHARE:
+            continue
+        rates, sizes = values[inside], cases[inside]
+        binomial, (slope, error) = float(rates.mean() * (whole - rates.mean())), _funnel(rates, sizes)
+        most = _most_per_case(rates, sizes)
+        if abs(binomial - slope) <= 3 * error + 0.25 * binomial and binomial <= 1.25 * most:
+            return min(binomial, most), whole
+        if whole == 100:
+            return float(np.clip(slope, 0, min(binomial, most))), whole
+    return float(np.clip(_funnel(values, cases)[0], 0, _most_per_case(values, cases))), None
+
+
+def _most_per_case(values: Vector, cases: Vector) -> float:
+    """Noise can't be more than nearly all of the values' variance."""
+    return float(0.95 * values.var() / (1 / cases).mean())
+
+
+def learn_precision(table: Table, measure: Column, entry: Entry, ids: Array) -> Precision | None:
+    if (name := entry.standard_error or entry.cases) is None:
+        return None
+    given = number_column(table, name)
+    precision = Precision(name, None if entry.standard_error else 1.0, None, missing=given.missing)
+    _require_possible(precision, measure, given.values, ids)
+    if not (both := measure.known & given.known).any():
+        raise InputError(
+            f"The dictionary takes the precision of '{measure.name}' from '{name}', which has no number beside any "
+            "of its values. Name another column, or leave the field empty."
+        )
+    if not entry.standard_error:
+        exact = both & np.isnan(_hidden_counts(table, given))
+        both = exact if exact.any() else both
+        per_case, whole = _per_case(measure.values[both], given.values[both])
+        precision = replace(precision, per_case=per_case, whole=whole)
+    return replace(precision, typical=float(precision.variances(table, measure, ids)[both].mean()))
+
+
+def precision_field(name: str) -> tuple[str, frozenset[str]] | None:
+    """The dictionary field that a column's name suggests, and the name's other words."""
+    words = set(name_words(name))
+    for field, signs in _WORDS.items():
+        if found := next((sign for sign in signs if sign <= words), None):
+            return field, frozenset(words - found - _FILLERS)
+    return None
+
+
+def is_bare(words: Collection[str]) -> bool:
+    """Whether these words, left of a name such as `Number of Patients 2`, name no measure."""
+    return all(word.isdigit() for word in words)
+
+
+def _could_hold(field: str, column: Column, measure: Column) -> bool:
+    given, values = (each.values[column.known & measure.known] for each in (column, measure))
+    if field == "standard_error":
+        return bool(len(given) and given.min() >= 0)
+    if len(values) and values.max() > 100 and (values <= 100).mean() >= RATE_SHARE:
+        return False
+    return bool(len(given) and given.min() > 0 and (given == given.round()).all() and values.min() >= 0)
+
+
+def guess_precision(columns: Sequence[Column]) -> dict[str, dict[str, str]]:
+    """For each measure, the fields to draft: from names such as `deaths_n`, or from counts that follow each rate."""
+    numbers = [column for column in columns if column.levels is None]
+    stems = {frozenset(name_words(c.name)) - _FILLERS - {"rate", "pct", "percent"}: c for c in reversed(numbers)}
+    stems |= {frozenset(name_words(c.name)): c for c in numbers}
+    by_name = {column.name: column for column in numbers}
+    hints = [(at, c, *hint) for at, c in enumerate(numbers) if (hint := precision_field(c.name.rpartition(": ")[2]))]
+    is_pattern = sum(is_bare(words) for *_, words in hints) > 1
+    guesses: dict[str, dict[str, str]] = {}
+    for at, column, field, words in hints:
+        measure = stems.get(words)
+        if (own := column.name.rpartition(": ")[0]) in by_name:
+            measure = by_name[own]
+        elif is_bare(words):
+            measure = numbers[at - 1] if is_pattern and at else None
+        if measure is not None and measure is not column and _could_hold(field, column, measure):
+            guesses.setdefault(measure.name, {}).setdefault(field, column.name)
+    return guesses
+
 
 DESCRIBES = "text, which describes the rows"
 PRECISE = "a measure's cases or standard error"

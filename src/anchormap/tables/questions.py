@@ -1,18 +1,100 @@
 """Cells among numbers that can be read in two ways. Only the user knows which, so they are refused with both."""
 
+import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from anchormap.messages import InputError, count, listing
+from anchormap.arrays import Mask, Vector
+from anchormap.files.table import name_words
+from anchormap.messages import FEW_ROWS, InputError, count, listing
 from anchormap.people import once_each
-from anchormap.tables.columns import Column
+from anchormap.tables.columns import Column, range_code
 from anchormap.tables.encoding import Coding
-from anchormap.tables.far_values import OLDEST, far_from, far_values, hidden_ages
-from anchormap.tables.missing_codes import range_code
+
+_CUSTOMARY = re.compile(r"-[1-9]|-?(9+[5-9]?|8+|7+|6{3,})(\.(9+|8+))?|-1{3,}|-10{2,}")
+# MIMIC-III makes those over 89 about 300 years old at their first stay, and follows them for up to 12 years.
+HIDDEN_AGES = 299, 312
+# Nobody is older than this.
+OLDEST = 125
+# As from 0 to 10.
+LONGEST_SCALE = 11
+
+
+def is_customary(value: float) -> bool:
+    """Whether a number is of the kind that registries use for a gap: -1, -9, 99, 998, 8888, 999.9."""
+    return bool(_CUSTOMARY.fullmatch(f"{value:.15g}") or (value % 1 and _CUSTOMARY.fullmatch(f"{value:.7g}")))
+
+
+def _is_customary_below(value: float) -> bool:
+    return value < 0 and is_customary(value)
+
+
+def _codes_above(core: Vector, tail: Vector, *, are_negative: bool, is_thin: bool) -> Vector:
+    """The part of a rising tail of customary codes that a clear gap parts from the core.
+
+    With `are_negative`, the values are mirrored, and the codes are the only negative ones of the column.
+    `is_thin` says that few rows have the core's last value.
+    """
+    gaps, step = np.diff([core[-1], *tail]), np.median(np.diff(core))
+    if are_negative:
+        # A short scale may start at -1, but counts and amounts don't.
+        is_apart = (gaps > 2.5 * step) | (np.diff([0, *tail]) > 2) | (len(core) > LONGEST_SCALE and len(tail) == 1)
+    else:
+        is_apart = gaps > np.maximum(2.5 * step, np.ptp(core) / np.where(np.abs(tail) < 100, 2, 4))
+        # A 7 or an 8 may well be the next of doses that double, or of counts that thin out.
+        is_apart &= (np.abs(tail) >= 10) | ((gaps > 2.5 * (core[-1] - core[-2])) & (gaps >= np.ptp(core) * is_thin))
+    return tail[is_apart.argmax() :] if is_apart.any() else tail[:0]
+
+
+def far_values(
+    values: Vector, *, repeats: int = 2, is_usual: Callable[[float], bool] | None = None
+) -> dict[float, int]:
+    """The customary codes, or those that are `is_usual`, that a clear gap parts from the other values, each with its
+    number of rows. One of them must have `repeats` rows."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    # A few typing errors beyond a common code must not hide it.
+    for at in range(max(len(distinct) - FEW_ROWS, 2), len(distinct) - 1):
+        beyond = [each for each in range(at + 1, len(distinct)) if not is_customary(distinct[each])]
+        if counts[at] >= FEW_ROWS > counts[beyond].sum() and distinct[at] >= 99 and is_customary(distinct[at]):
+            distinct, counts = np.delete(distinct, beyond), np.delete(counts, beyond)
+            break
+    first, end = 0, len(distinct)
+    while end - first > 2 and (is_usual or is_customary)(distinct[end - 1]):
+        end -= 1
+    while end - first > 2 and (is_usual or _is_customary_below)(distinct[first]):
+        first += 1
+    if len(core := distinct[first:end]) < 2:
+        return {}
+    is_thin, are_negative = counts < FEW_ROWS, distinct[0] < 0 <= core[0]
+    codes = [
+        *_codes_above(core, distinct[end:], are_negative=False, is_thin=is_thin[end - 1]),
+        *-_codes_above(-core[::-1], -distinct[:first][::-1], are_negative=are_negative, is_thin=is_thin[first]),
+    ]
+    is_code = np.isin(distinct, codes)
+    is_code &= counts[is_code].max(initial=0) >= repeats
+    return dict(zip(distinct[is_code].tolist(), counts[is_code].tolist(), strict=True))
+
+
+def far_from(values: Vector, least: float, most: float) -> list[float]:
+    """The customary codes clearly outside a fitted range. Each value is judged alone."""
+    outside = np.unique(values[(values > most) | (values < min(least, 0))])
+    # An 8 or an 88 is far likelier to be real than a 99 is, so it must lie twice as far out.
+    reach = (most - least) / np.where(np.abs(outside) < 99, 1, 2)
+    is_apart = (np.maximum(outside - most, least - outside) > reach) | ((outside < 0) & (least >= 0))
+    return list(filter(is_customary, outside[is_apart].tolist()))
+
+
+def hidden_ages(values: Vector, name: str, most: float | None = None) -> Mask:
+    """The rows aged about 300, if the others end at `most`. Under another name than age, they must end near 89."""
+    is_hidden = (values >= HIDDEN_AGES[0]) & (values <= HIDDEN_AGES[1])
+    if most is None:
+        most = values[values < HIDDEN_AGES[0]].max(initial=0) if is_hidden.sum() > 1 else np.inf
+    return is_hidden & (0 < most <= OLDEST if "age" in name_words(name) else 88 <= most <= 90)
+
 
 # More questions, or more answers to one, than fit on a screen are better met by a dictionary.
 MOST_SHOWN = 8

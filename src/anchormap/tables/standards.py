@@ -4,8 +4,8 @@ import re
 from enum import StrEnum
 from functools import cache
 
+from anchormap.files.numbers import names_unit
 from anchormap.files.table import Table, is_text, name_key, name_words
-from anchormap.files.units import names_unit
 
 # What a column holds shows in its first cells.
 FIRST_CELLS = 5_000

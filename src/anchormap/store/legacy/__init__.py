@@ -1,1 +1,1 @@
-"""What must know of the folders of earlier releases."""
+"""All that knows of older formats."""

@@ -1,1 +1,0 @@
-"""Directions in an embedding, and who lies along them."""

@@ -1,0 +1,208 @@
+"""The commands. Each imports what it needs only when it runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import anchormap as am
+from anchormap.cli import options
+from anchormap.cli.options import PATH, Command
+from anchormap.explaining.settings import ApplySettings, ExplainSettings, ValidateSettings, WhySettings
+from anchormap.options import flag
+from anchormap.organizing.settings import AppealSettings, CardsSettings, MoreCardsSettings, OrganizeSettings
+from anchormap.settings import CheckSettings, Quiet, Rereading, Seeded
+
+
+@click.command(cls=Command)
+@click.argument("table", type=PATH)
+@options.out
+@options.flags(ExplainSettings)
+@click.option("--embedding", metavar="COLS|FILE", help="Your model's embedding: 'emb_*', or a file.")
+@click.option("--log-risk", metavar="COL", help="Your model's log risk.")
+@click.option("--baseline", type=PATH, metavar="FILE", help="With --log-risk: time and cumulative_hazard.")
+@click.option("--curves", type=PATH, metavar="FILE", help="Your model's survival curves, times as header.")
+@click.option("--probabilities", metavar="COLS", help="Your classifier's probabilities, such as 'p_*'.")
+def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> None:
+    """Show what a survival net has learned about the cohort in TABLE."""
+    from anchormap.store.rounds import require_replaceable, require_unchanged
+
+    answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
+    require_replaceable(out, "Explanation")
+    require_unchanged(out)
+    options.use_cores(settings["jobs"])
+    model = am.from_arrays(embedding, **answers) if embedding or any(answers.values()) else None
+    result = am.explain(table, model=model, **settings)
+    options.tell(result, am.save(result, out, quiet=settings["quiet"]))
+
+
+# click has no option that takes any number of values, so those after the first arrive as arguments.
+more_ratings = click.argument("more", metavar="", type=PATH, nargs=-1)
+ratings = click.option(
+    "--ratings",
+    type=PATH,
+    multiple=True,
+    metavar="FILE...",
+    help="Saved answers or ratings, to add to the stored ones.",
+)
+
+
+@click.command(cls=Command)
+@options.tables
+@options.out
+@options.flags(CardsSettings)
+def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Turn the wide TABLE into an interview and cards for an expert."""
+    from anchormap.store.rounds import require_replaceable
+
+    require_replaceable(out, "Deck")
+    options.use_cores()
+    deck = am.make_cards(tables, **settings)
+    options.tell(deck, am.save(deck, out, quiet=settings["quiet"]))
+
+
+@click.command(cls=Command)
+@options.folder
+@more_ratings
+@ratings
+@options.flags(OrganizeSettings)
+def organize(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], **settings: Any) -> None:
+    """Give every row of the deck in DIR a score, a rank and a place on a map."""
+    from anchormap.store.rounds import require_unchanged, updating
+
+    options.use_cores(settings["jobs"])
+    with updating(folder):
+        require_unchanged(folder)
+        atlas = am.organize(am.load(folder), (*ratings, *more) or None, **settings)
+        options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
+
+
+@click.command(cls=Command)
+@options.folder
+@more_ratings
+@ratings
+@options.flags(MoreCardsSettings)
+@options.flags(Quiet)
+def more_cards(folder: Path, more: tuple[Path, ...], ratings: tuple[Path, ...], quiet: bool, **settings: Any) -> None:
+    """Add to the deck in DIR the cards whose ratings would teach the most."""
+    from anchormap.store.rounds import updating, what_stayed
+
+    with updating(folder):
+        deck = am.more_cards(am.load(folder), (*ratings, *more) or None, **settings)
+        options.tell(deck, am.save(deck, folder, quiet=quiet))
+        for sentence in what_stayed(deck, folder):
+            click.echo(sentence, err=True)
+
+
+@click.command(cls=Command)
+@options.folder
+@options.tables
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file to write.")
+@options.flags(ApplySettings)
+def apply(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Place the rows of TABLE with the result saved in DIR."""
+    from anchormap.store.applied import write_applied
+
+    rows, notices = write_applied(folder, tables, out, ApplySettings(**settings))
+    options.warn(notices)
+    click.echo(f"Placed {rows:,} rows.\n{out}")
+
+
+def _load(folder: Path, out: Path, makes: str, *kinds: type) -> Any:
+    from anchormap.explaining.explanation import UpdatedModel
+    from anchormap.store.rounds import require_replaceable
+
+    require_replaceable(out, makes)
+    if isinstance(result := am.load(folder), UpdatedModel):
+        result = result.model
+    if not isinstance(result, kinds):
+        wanted = " or ".join("`explain`" if kind is am.Explanation else "`organize`" for kind in kinds)
+        raise am.InputError(f"'{folder}' holds no result of {wanted}.")
+    return result
+
+
+@click.command(cls=Command)
+@options.folder
+@click.argument("table", type=PATH)
+@options.out
+@options.flags(ValidateSettings)
+def validate(folder: Path, table: Path, out: Path, **settings: Any) -> None:
+    """Judge the explain result in DIR on the cohort in TABLE. Its outcome is read as the first was, unless you say."""
+    result = _load(folder, out, "UpdatedModel" if settings["update"] else "Validation", am.Explanation).validate(
+        table, **settings
+    )
+    options.tell(result, am.save(result, out))
+
+
+@click.command(cls=Command)
+@options.folder
+@click.argument("tables", metavar="[TABLE]...", type=PATH, nargs=-1)
+@options.out
+@options.flags(WhySettings)
+def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Write a sheet on why a row has its risk or score. Without TABLE, it is a row that DIR was fitted on."""
+    saved = _load(folder, out, "Sheets", am.Explanation, am.Atlas)
+    if isinstance(saved, am.Atlas):
+        own = {each.name: settings.pop(each.name) for each, _ in AppealSettings.options()}
+        if others := [
+            flag(name) for name, value in settings.items() if value and value != getattr(WhySettings(), name)
+        ]:
+            raise am.InputError(f"'{folder}' holds a result of `organize`. Leave out {', '.join(others)}.")
+        result = saved.why(tables or None, **own)
+    elif len(tables) > 1:
+        raise am.InputError(f"A result of `explain` takes one table, not {len(tables)}.")
+    else:
+        result = saved.why(*tables, **settings)
+    options.tell(result, am.save(result, out))
+
+
+@click.command(cls=Command)
+@options.folder
+@options.tables
+@options.out
+@options.flags(Rereading)
+def compare(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
+    """Say which rows of the organize result in DIR got better or worse in the later period in TABLE."""
+    result = _load(folder, out, "Comparison", am.Atlas).compare(list(tables), **settings)
+    options.tell(result, am.save(result, out))
+
+
+@click.command(cls=Command)
+@options.tables
+@options.flags(CheckSettings)
+@click.option("--out", type=options.PATH, metavar="FILE", help="Write a draft dictionary to edit.")
+def check(tables: tuple[Path, ...], out: Path | None, **settings: Any) -> None:
+    """Show how each column of TABLE will be read, its gaps, what will be left out, and any outcome."""
+    from anchormap.cli.checking import check as run_check
+    from anchormap.cli.checking import check_text, write_draft
+
+    checks = run_check(tables, CheckSettings(**settings))
+    if out is not None:
+        write_draft(checks, out)
+    options.warn(notice for each in checks for notice in each.notices)
+    click.echo("\n\n".join(map(check_text, checks)) + (f"\n{out}" if out else ""))
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["survival", "ratings", "histories", "images"]), required=False)
+@click.option("--out", type=options.PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
+@options.flags(Seeded)
+@options.flags(Quiet)
+def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
+    """Write a report, and one row's sheet, on simulated data. With no name: survival and ratings, each in a folder of
+    DIR."""
+    import anchormap as am
+    from anchormap.cli.demos import DEMOS, demo_sheet
+    from anchormap.store.rounds import require_demo
+
+    folders = {name: out} if name else {each: out / each for each in ("survival", "ratings")}
+    for each, folder in folders.items():
+        for place in (folder, folder / "patient", folder / "appeal"):
+            require_demo(place, each)
+    options.use_cores()
+    for each, folder in folders.items():
+        result = DEMOS[each](seed=seed, quiet=quiet)
+        page = am.save(result, folder, quiet=quiet)
+        if sheet := demo_sheet(result):
+            options.tell(sheet[1], am.save(sheet[1], page.parent / sheet[0], quiet=quiet))
+        options.tell(result, page)

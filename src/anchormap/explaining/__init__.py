@@ -1,0 +1,1 @@
+"""The explain workflow. `run.py` lists its stages, and each folder is one capability."""

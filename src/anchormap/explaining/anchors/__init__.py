@@ -1,0 +1,1 @@
+"""Anchor directions (Chen 2023)."""

@@ -1,0 +1,179 @@
+"""Clusters of the anchor rows, and the choice of their number (Chen 2023, eq. 5)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Matrix, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.clusters import (
+    QUICK_RESTARTS,
+    cluster_each,
+    mixture_kind,
+    mixture_space,
+    most_clusters,
+    separated,
+    users_labels,
+    why_no_clusters,
+)
+from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, pooled_p
+from anchormap.explaining.anchors.stability import (
+    Replicate,
+    compared_rows,
+    in_order,
+    labeller,
+    match,
+    memberships,
+    reliability,
+    replicate,
+    resampled,
+)
+from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
+from anchormap.explaining.settings import ClusterSettings
+from anchormap.messages import InputError, Notice
+from anchormap.models.resampling import Fit
+from anchormap.runtime import Runtime
+from anchormap.survival.cox import pairwise_logrank
+from anchormap.survival.outcome import Outcome
+
+# With folds every row is an anchor row. So many fix ten directions far more closely than two folds' nets agree.
+FOLD_ROWS = 2_000
+# Enough to tell apart any two clusters whose survival differs enough to matter.
+TESTED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """For each fit, its anchor rows' labels; -1 is in no cluster. One label means one cluster in every fit."""
+
+    labels: Sequence[Indices | None]
+    method: str | None = None
+    scan: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Tables.CLUSTERS.columns))
+    tests: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Tables.CLUSTER_TESTS.columns))
+    notices: tuple[Notice, ...] = ()
+
+
+def _sizes(embeddings: Sequence[Matrix], wanted: int | str, tried: int) -> list[int]:
+    most = min(map(most_clusters, embeddings))
+    if not isinstance(wanted, str) and wanted > most:
+        raise InputError(f"--clusters is {wanted}, but the {len(embeddings[0]):,} anchor rows can fill {most}.")
+    return sorted({*range(2, min(most, tried) + 1), 2 if isinstance(wanted, str) else int(wanted)})
+
+
+@dataclass(frozen=True)
+class Clustered:
+    """A fit's anchor rows that are clustered: their `places` among them, and their `embedding`."""
+
+    fit: Fit
+    places: Indices
+    embedding: Matrix
+
+    @classmethod
+    def of(cls, fit: Fit, *, seed: int) -> "Clustered":
+        places = np.arange(len(fit.part.anchor_rows))
+        places = sample(places, FOLD_ROWS, seed=seed) if fit.part.of > 1 else places
+        return cls(fit, places, fit.outputs.embedding[fit.part.anchor_rows[places]].astype(float))
+
+    def projections(self, labels: Indices, rows: Indices) -> Matrix:
+        return Replicate(self.embedding, self.fit.outputs.embedding[rows]).projections(memberships(labels))
+
+    def of_all(self, labels: Indices) -> Indices:
+        """The labels of all its anchor rows."""
+        every = np.full(len(self.fit.part.anchor_rows), -1)
+        every[self.places] = labels
+        return every
+
+
+def _aligned(folds: Sequence[Clustered], labels: Sequence[Indices], seed: int) -> tuple[list[Indices], float]:
+    """The folds' labels, renumbered after the fold that agrees best with the rest; and the least reliability
+    of a cluster."""
+    if len(folds) == 1:
+        return list(labels), np.nan
+    compared = compared_rows([each.fit for each in folds], seed=seed)
+    projections = [np.nan_to_num(each.projections(own, compared)) for each, own in zip(folds, labels, strict=True)]
+    matches = [[match(own, other) for other in projections] for own in projections]
+    best = int(np.argmax([np.mean([correlation for _, correlation in row]) for row in matches]))
+    renumbered = [np.r_[row[best][0], -1][own] for row, own in zip(matches, labels, strict=True)]
+    likes = [in_order(own, partner) for own, (partner, _) in zip(projections, matches[best], strict=True)]
+    return renumbered, float(reliability(likes).min())
+
+
+def _logrank(folds: Sequence[Clustered], labels: Sequence[Indices], outcome: Outcome, seed: int) -> list[float]:
+    """On the anchor rows. With folds those were trained on, so each view row joins its nearest cluster."""
+    rows, groups, inflation = folds[0].fit.part.anchor_rows, labels[0], 1.0
+    if len(folds) > 1:
+        viewed = [sample(each.fit.part.view_rows, TESTED_ROWS // len(folds), seed=seed) for each in folds]
+        nearest = [
+            np.nan_to_num(each.projections(own, rows), nan=-2).argmax(axis=1)
+            for each, own, rows in zip(folds, labels, viewed, strict=True)
+        ]
+        rows, groups, inflation = np.concatenate(viewed), np.concatenate(nearest), POOLED_VARIANCE
+    known = ~np.isnan(outcome.time[rows])
+    return [pooled_p(p, inflation) for p in pairwise_logrank(outcome.take(rows[known]), groups[known]).values()]
+
+
+def _repeats(fit: Fit, labels: Indices, mixture: str, runtime: Runtime, seed: int) -> float:
+    """How well the least repeatable cluster comes back, in the second ensemble and under resampling."""
+    compared = compared_rows([fit], seed=seed)
+    rows, first = replicate(fit, compared, seed=seed)
+    assert fit.outputs.second is not None
+    second = Replicate(fit.outputs.second(rows), fit.outputs.second(compared))
+    members = memberships(labels)[:, pd.Index(fit.part.anchor_rows).get_indexer(rows)]
+    question = (
+        first.projections(members),
+        np.ones(len(members), bool),
+        members[:0],
+        labeller(None, mixture, len(members), seed),
+    )
+    again = float(second.recurrence(*question).min())
+    if again < RESAMPLED:
+        return again
+    return min(again, float(np.median(resampled(first, *question, runtime, seed=seed), axis=0).min()))
+
+
+def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: ClusterSettings, runtime: Runtime) -> Clusters:
+    fits, embeddings = [each.fit for each in folds], [each.embedding for each in folds]
+    seed, mixture = settings.seed, mixture_kind(embeddings[0], settings.mixture)
+    sizes = _sizes(embeddings, settings.clusters, runtime.effort.most_clusters) if outcome else [int(settings.clusters)]
+    restarts = max(QUICK_RESTARTS, runtime.effort.restarts // len(folds))
+    found = [
+        cluster_each(mixture_space(each, mixture), sizes, runtime, seed=seed, restarts=restarts) for each in embeddings
+    ]
+    labels, repeats, p_values = {}, {}, {}
+    for k in sizes:
+        labels[k], repeats[k] = _aligned(folds, [own[k].labels for own in found], seed)
+        p_values[k] = _logrank(folds, labels[k], outcome, seed) if outcome else []
+    max_p = {k: max(p) if len(p) == k * (k - 1) // 2 else 1.0 if outcome else np.nan for k, p in p_values.items()}
+    candidates = separated(p_values) if isinstance(settings.clusters, str) else [int(settings.clusters)]
+    chosen, notices = (candidates.pop(), []) if candidates else (2, [cautions.NO_CLUSTERS])
+    # The log-rank rule alone gives 3, 4 or 5 by the seed, so we step down until every cluster comes back.
+    while candidates and (len(fits) > 1 or fits[0].outputs.second):
+        if len(fits) == 1:
+            repeats[chosen] = _repeats(fits[0], labels[chosen][0], mixture, runtime, seed)
+        if repeats[chosen] >= (RESAMPLED if len(fits) == 1 else SECOND):
+            break
+        chosen = candidates.pop()
+    scan = [(k, np.mean([own[k].log_likelihood for own in found]), max_p[k], repeats[k], k == chosen) for k in sizes]
+    tests = pd.DataFrame([(k, p) for k in sizes for p in np.sort(p_values[k])], columns=Tables.CLUSTER_TESTS.columns)
+    every = list(map(Clustered.of_all, folds, labels[chosen]))
+    return Clusters(every, mixture, pd.DataFrame(scan, columns=Tables.CLUSTERS.columns), tests, tuple(notices))
+
+
+def find_clusters(
+    fits: Sequence[Fit], outcome: Outcome | None, settings: ClusterSettings, runtime: Runtime
+) -> Clusters:
+    """Fit a mixture for each k, and test every pair of its clusters. Classes get clusters only by number."""
+    folds = [Clustered.of(fit, seed=settings.seed) for fit in fits]
+    embeddings, nothing = [each.embedding for each in folds], [None] * len(fits)
+    if reason := next(filter(None, map(why_no_clusters, embeddings)), None):
+        return Clusters(nothing, notices=(cautions.degenerate(reason),))
+    if settings.clusterer is not None:
+        labels = [users_labels(settings.clusterer, each) for each in embeddings]
+        labels = _aligned(folds, labels, settings.seed)[0]
+        return Clusters(list(map(Clustered.of_all, folds, labels)), type(settings.clusterer).__name__)
+    if settings.clusters == "none" or (outcome is None and settings.clusters == "auto"):
+        return Clusters(nothing)
+    return _scan(folds, outcome, settings, runtime)

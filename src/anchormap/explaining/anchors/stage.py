@@ -1,0 +1,157 @@
+"""The anchors of a fitted model, with their views and verdicts.
+
+A net responds a little to any input, and that response leans along its axis of risk. So survival changes along
+the anchor of a coin flip too, and only the members' own outcomes tell a real group from one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from anchormap.arrays import Mask, Vector, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.clustering import find_clusters
+from anchormap.explaining.anchors.clusters import magnitude_notices
+from anchormap.explaining.anchors.concepts import Concept
+from anchormap.explaining.anchors.directions import (
+    RankedAnchors,
+    anchors_table,
+    embedded_examples,
+    make_anchor_sets,
+    rank_anchors,
+)
+from anchormap.explaining.anchors.interactions import interaction_tables, tree_tables
+from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
+from anchormap.explaining.anchors.overview import group_tables, overview_table
+from anchormap.explaining.anchors.projection import risk_shares
+from anchormap.explaining.anchors.stability import recurrences
+from anchormap.explaining.anchors.verdicts import verdict_table
+from anchormap.explaining.anchors.views import AnchorViews, feature_tests, point_tables, stacked
+from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.settings import ExplainSettings
+from anchormap.explaining.study import Found, Study
+from anchormap.messages import Notice
+from anchormap.models.predictions import log_risk_of, pool
+from anchormap.models.resampling import Fit
+from anchormap.runtime import Runtime, single_threaded
+from anchormap.survival.splits import Role, role_names
+
+MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
+
+
+def _stand_ins(concept: Concept, cohort: Cohort, fit: Fit, seed: int) -> Mask:
+    """Outside examples have no outcomes, so each is matched to a row of the cohort that is like it."""
+    known = cohort.order[cohort.target.known[cohort.order]]
+    rows = np.random.default_rng(seed).permutation(known)[:MOST_CANDIDATES]
+    examples = embedded_examples(concept, fit)
+    examples = examples[sample(np.arange(len(examples)), min(MOST_EXAMPLES, len(rows) // 10), seed=seed)]
+    matched = linear_sum_assignment(cdist(examples, fit.outputs.embedding[rows], "sqeuclidean"))[1]
+    return np.isin(np.arange(len(cohort.ids)), rows[matched])
+
+
+def members_table(
+    concepts: Sequence[Concept], ranked: RankedAnchors, cohort: Cohort, fit: Fit, views: AnchorViews, *, seed: int
+) -> pd.DataFrame:
+    """A line for each anchor, which is empty for a cluster."""
+    by_name, view = {concept.name: concept for concept in concepts}, views.outcomes
+    assert view is not None
+
+    def line(concept: Concept, projection: Vector) -> Mapping[str, object]:
+        if concept.examples is not None:
+            return {"own_p": view.against_rest(_stand_ins(concept, cohort, fit, seed))["own_p"]}
+        counts = {
+            "members_share": concept.members[views.top(projection)].mean(),
+            "own_rows": cohort.people(concept.members & cohort.target.known),
+        }
+        if concept.is_of_outcome:
+            return counts
+        figures = view.against_rest(concept.members)
+        if np.any(concept.unknown):
+            # Otherwise a coin that was flipped for the sick alone would stand for being sick.
+            figures["own_p"] = np.max([figures["own_p"], view.against_rest(concept.members, ~concept.unknown)["own_p"]])
+        return counts | figures
+
+    pairs = zip(ranked.names, ranked.projections[views.rows].T, strict=True)
+    lines = pd.DataFrame([line(by_name[name], projection) if name in by_name else {} for name, projection in pairs])
+    always = ["members_share", "own_rows", "own_p", *["own_hazard_ratio"] * (cohort.outcome is not None)]
+    return lines.reindex(columns=list(dict.fromkeys([*lines, *always]))).astype({"own_rows": "Int64"})
+
+
+def curves_table(
+    concepts: Sequence[Concept], ranked: RankedAnchors, views: AnchorViews, view: SurvivalView
+) -> dict[str, pd.DataFrame]:
+    """A curve that bears a group's name is of its members."""
+    members = {
+        each.name: np.flatnonzero(each.members) for each in concepts if each.examples is None and not each.is_of_outcome
+    }
+    curves = {
+        name: view.band(members[name] if name in members else views.top(ranked.projections[views.rows, at]))
+        for name, at in ranked.shown.items()
+    }
+    return {Tables.ANCHOR_CURVES: stacked(curves, "anchor")} if curves else {}
+
+
+MAGNITUDE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Anchored:
+    ranked: RankedAnchors
+    views: AnchorViews
+    found: Found
+
+
+def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Concept]) -> list[Notice]:
+    fit, outcome = study.fitted.lead, study.cohort.outcome
+    rows = sample(fit.part.view_rows, MAGNITUDE_ROWS, seed=study.seed)
+    return [
+        *[cautions.no_direction(ranked.left_out)] * bool(ranked.left_out),
+        *magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome and outcome.take(rows)),
+        *cautions.unknown_members([each.name for each in concepts if np.any(each.unknown)]),
+    ]
+
+
+def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
+    cohort, fits, lead, view, seed = study.cohort, study.fitted.fits, study.fitted.lead, study.view, study.seed
+    with runtime.stage("anchors"), single_threaded():
+        clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime), cohort.rows(Role.VIEW)
+        sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
+        projections = pool(
+            [own.project(fit.outputs.embedding) for fit, own in zip(fits, sets, strict=True)], study.fitted.fold
+        )
+    with runtime.stage("views"):
+        tests = feature_tests(cohort.features.columns, rows, settings.feature_test, cohort.person)
+        views = AnchorViews(rows, tests, view, settings.bins, settings.top_share, cohort.person)
+        ranked = rank_anchors(sets, projections, views, view)
+        tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime, ranked.clusters)
+        tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
+    with runtime.stage("verdicts"):
+        trends = view.trends(rows, viewed, POOLED_VARIANCE if len(fits) > 1 else 1.0)
+        again = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
+        members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
+        shares = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows])
+        anchors = anchors_table(ranked, words, views, view).join([trends, members]).assign(risk_share=shares)
+        anchors = verdict_table(anchors, viewed, again)
+    with runtime.stage("interactions"), single_threaded():
+        tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
+    with runtime.stage("overview"), single_threaded():
+        trees = partial(tree_tables, ranked, views, tables[Tables.FEATURES], seed=seed)
+        overview = partial(overview_table, lead, ranked.sets[0], view, cohort.person, seed=seed)
+        for found in runtime.forked("Overview", [trees, overview] * runtime.effort.has_side_views, per_fork=1):
+            tables |= found
+        tables |= group_tables(concepts, ranked.sets[0], views, viewed)
+    placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
+        zip(ranked.names, ranked.projections.T, strict=True)
+    )
+    tables |= {Tables.CLUSTERS: clusters.scan, Tables.CLUSTER_TESTS: clusters.tests, Tables.ROWS: pd.DataFrame(placed)}
+    notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts)]
+    summary = {"feature_test": tests.test if tests else None, "mixture": clusters.method}
+    return Anchored(
+        ranked, views, Found({Tables.ANCHORS: Tables.ANCHORS.arranged(anchors), **tables}, notices, summary)
+    )

@@ -1,0 +1,346 @@
+"""A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from anchormap import limits
+from anchormap.arrays import Array, Indices, Mask
+from anchormap.effort import Effort
+from anchormap.explaining import cautions
+from anchormap.explaining.histories.first import Landmarked, landmark_rows
+from anchormap.explaining.histories.landmarks import LANDMARK
+from anchormap.explaining.images.reading import read_images
+from anchormap.explaining.settings import CohortSettings
+from anchormap.explaining.summary import RowCounts
+from anchormap.files.reader import read_table, stack
+from anchormap.files.table import Table
+from anchormap.messages import InputError, Notice, count, listing, say
+from anchormap.models.model import ModelAnswers, Patients
+from anchormap.models.predictor import Predictor
+from anchormap.models.resampling import Folds, Part
+from anchormap.people import count_people
+from anchormap.runtime import Runtime
+from anchormap.survival.design import read_design, read_strata
+from anchormap.survival.horizons import given_horizons
+from anchormap.survival.leaks import class_leak_notices, leak_notices
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_outcome, structured_outcome
+from anchormap.survival.splits import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
+from anchormap.tables.columns import Column, category_column
+from anchormap.tables.conditions import chosen_rows, counted_among_chosen
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.features import Features, code_notices, reading_notices, select_features
+from anchormap.tables.ids import id_ranks, read_ids, refuse_undeclared_ids, repeated_people, row_order
+
+LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
+"""The fewest rows with an outcome, and the fewest events, that each role needs."""
+FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
+# Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
+LARGE_ROWS = 60_000
+# Here a split leaves more training rows than the formula or an epoch takes, and folds would cost gigabytes.
+HUGE_ROWS = 200_000
+
+
+def _balance(target: Target) -> Indices:
+    """What a split keeps even: the events of each stratum, or the classes."""
+    if isinstance(target, Column):
+        return np.nan_to_num(target.values).astype(int)
+    return target.event if target.stratum is None else target.event * target.strata + target.stratum
+
+
+def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
+    """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
+    takes only their embeddings, and a small cohort has none to spare."""
+    for number in range(fold.max() + 1):
+        others = (fold != number) & target.known
+        held = draw_share(others, VALIDATION_SHARE, person=person, stratum=_balance(target), seed=seed + number)
+        yield [others & ~held, held, others, fold == number]
+
+
+def split_units(person: Indices, target: Target, given: Indices) -> Indices:
+    """Small strata stay whole, or no test row would have another to be compared with; unless that parts a person."""
+    if not isinstance(target, Outcome) or target.stratum is None or len(person) >= MATCHED_SET * target.strata:
+        return person
+    sets = pd.factorize(target.stratum * len(Role) + given, sort=True)[0]
+    return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
+
+
+def fold_count(rows: int, effort: Effort) -> int:
+    return effort.folds if rows < LARGE_ROWS else 2
+
+
+def split_rows(
+    given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
+) -> tuple[Indices, Indices, list[list[Mask]]]:
+    """Each row's role and fold and, for each part, the rows of each role."""
+    stratum, seed, person = _balance(target), settings.seed, split_units(person, target, given)
+    is_split = settings.has_images or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS
+    if settings.folds == 1 or (settings.folds is None and is_split):
+        roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
+        masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
+        return roles, np.zeros(len(ids), int), [masks]
+    # The folds follow the ids and not the seed, so the formula's figures are the same in every run.
+    fold = draw_folds(settings.folds or fold_count(len(ids), settings.work), person=person, stratum=stratum, seed=0)
+    return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
+
+
+def size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
+    if len(parts) > 1 or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
+        return []
+    return [cautions.small_cohort(rows, could_fold=settings.model is None)]
+
+
+def require_enough(part: Part, viewed: Indices, target: Target, settings: CohortSettings) -> None:
+    trains = settings.model is None
+    for (role, (rows, events)), given in zip(
+        LEAST.items(), (part.training, part.validating, part.anchor_rows, viewed), strict=True
+    ):
+        own = target.take(given)
+        people, had = (own.people, own.events) if isinstance(own, Outcome) else (int(own.known.sum()), events)
+        if (trains or role >= Role.ANCHOR) and (people < rows or had < events):
+            fact = f"{people:,}, and need to be {rows}"
+            if isinstance(target, Outcome):
+                fact = f"{people:,} with {count(had, 'event')}, and need to be {rows} with {events}"
+            raise InputError(
+                f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
+                f"about {'85 rows and 15' if trains else '25 rows and 3'} events. One id's rows count once."
+            )
+
+
+OUTCOME, GROUP = "the outcome", "a --group"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`target` is the survival outcome, or the column of classes.
+
+    Every list of rows is in `order`, which follows the ids, so that sorting the file changes no result.
+    """
+
+    table: Table
+    dictionary: Dictionary
+    id_column: str | None
+    outcome_columns: frozenset[str]
+    ids: Array
+    order: Indices
+    features: Features
+    images: Array | None
+    target: Target
+    roles: Indices
+    folds: Folds
+    strata: Column | None
+    time_label: str
+    notices: tuple[Notice, ...]
+    outcome_as_read: str
+    time_unit: str
+    horizons: tuple[float, ...]
+    landmarked: Landmarked | None = None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.target if isinstance(self.target, Outcome) else None
+
+    @property
+    def anchor_pool(self) -> Indices:
+        """The rows that give directions."""
+        return np.unique(np.concatenate([part.anchor_rows for part in self.folds.parts]))
+
+    @property
+    def tested(self) -> Indices:
+        """The rows that no model learned from."""
+        return self.rows(Role.ANCHOR, Role.VIEW)
+
+    @cached_property
+    def units(self) -> Indices:
+        """The rows that share one of these stay in one fold."""
+        return split_units(id_ranks(self.ids), self.target, 0 * self.roles)
+
+    @cached_property
+    def patients(self) -> Patients:
+        stratum = None if self.outcome is None else self.outcome.stratum
+        return Patients(len(self.ids), stratum=stratum, images=self.images).with_columns(self.features.columns)
+
+    @cached_property
+    def person(self) -> Indices | None:
+        """Each row's, if anybody has several."""
+        return repeated_people(self.ids)
+
+    def people(self, rows: Mask) -> int:
+        return count_people(rows, self.person)
+
+    def rows(self, *roles: Role) -> Indices:
+        return self.order[np.isin(self.roles[self.order], roles)]
+
+
+def _read(settings: CohortSettings) -> tuple[Table, int]:
+    """The chosen rows of the table, with those of --test below them, and how many are the table's own."""
+    table = read_table(settings.table, settings)
+    tests = [] if settings.test is None else [read_table(settings.test, settings, name="The test table")]
+    whole = stack([table, *tests])
+    codes = () if settings.where is None else read_dictionary(settings.dictionary, whole).codes
+    chosen = chosen_rows(whole.declaring(codes), settings.where)
+    return chosen, len(table) if chosen.source is None else int((chosen.source[0] < len(table)).sum())
+
+
+def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
+    if settings.test is not None:
+        return np.repeat([Role.TRAIN, Role.TEST], [own, len(table) - own])
+    if settings.split is not None:
+        return read_roles(table, table.find(settings.split, "--split"))
+    return np.full(len(table), Role.ANY if settings.model is None else Role.TEST)
+
+
+def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
+    """The columns that flags have claimed, each with what it is."""
+    if settings.model is not None and not isinstance(settings.model, ModelAnswers | Predictor):
+        raise InputError("`model` must come from from_predictor, from_arrays, from_pycox, from_torch or from_onnx.")
+    roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
+    roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
+    claims = (
+        (settings.id, "--id", "the id"),
+        (settings.split, "--split", "the split"),
+        (settings.image_column, "--image-column", "the images' paths"),
+        (settings.entry, "--entry", "the entry time"),
+        (settings.weights, "--weights", "the weights"),
+        (settings.strata, "--strata", "the strata"),
+        (settings.time, "--time", OUTCOME),
+        (settings.start, "--start", OUTCOME),
+        (settings.event, "--event", OUTCOME),
+        (settings.class_column, "--class-column", OUTCOME),
+    )
+    return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
+
+
+def _parts(read: OutcomeReading) -> tuple[Target, str, tuple[Notice, ...], str]:
+    return read.outcome, read.sentence, read.notices, read.unit
+
+
+def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Target, str, tuple[Notice, ...], str]:
+    """The target, the sentence that says how it was read, the doubts about that, and the unit of time."""
+    if settings.y is not None:
+        outcome = read_design(structured_outcome(settings.y, len(table)), table, settings, ids)
+        say(sentence := outcome_sentence(outcome))
+        return outcome, sentence, (), ""
+    if settings.class_column is None:
+        return _parts(read_outcome(table, settings, ids, settings.time_unit or ""))
+    classes = category_column(table, table.find(settings.class_column, "--class-column"))
+    limits.enforce(f"Column '{classes.name}'", len(classes.levels or ()), limits.ANCHORS, "classes")
+    if len(classes.levels or ()) < 2:
+        raise InputError(f"Column '{classes.name}' holds fewer than two classes.")
+    sizes = (f"{(classes.values == at).sum():,} of '{level}'" for at, level in enumerate(classes.levels or ()))
+    left_out = count(int((~classes.known).sum()), "row")
+    say(sentence := f"Outcome: {listing(sizes, most=12, quote=False)}. {left_out} left out for a gap.")
+    return classes, sentence, (), ""
+
+
+def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
+    table, own = _read(settings)
+    with counted_among_chosen(settings.where):
+        return _cohort(table, _given_roles(table, own, settings), settings, runtime)
+
+
+def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Runtime) -> Cohort:
+    marked = None
+    if settings.landmarks:
+        marked = landmark_rows(table, given, settings)
+        table, given, dictionary, settings = marked.table, marked.roles, marked.dictionary, marked.settings
+    else:
+        table = table.declaring((dictionary := read_dictionary(settings.dictionary, table)).codes)
+    roles = _role_columns(table, settings) | ({} if marked is None else {LANDMARK: "the landmark"})
+    id_column = None if settings.id is None else table.find(settings.id, "--id")
+    ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
+    target, as_read, doubts, unit = _read_target(table, ids, settings) if marked is None else _parts(marked.read)
+    if id_column is None:
+        refuse_undeclared_ids(table)
+    horizons = (
+        given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
+    )
+    person = id_ranks(ids)
+    order = row_order(table, person)
+    split, fold, masks = split_rows(given, ids, person, target, settings)
+    parts = tuple(
+        replace(Part(*(order[mask[order]] for mask in own)), number=at, of=len(masks)) for at, own in enumerate(masks)
+    )
+    for part in parts:
+        require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
+    features = select_features(
+        table,
+        dictionary,
+        roles=roles,
+        chosen=None if settings.features is None else table.find_all(settings.features, "--features"),
+        drop=set(table.find_all(settings.drop, "--drop")),
+        categorical=set(table.find_all(settings.categorical, "--categorical")),
+        pools_rare=True,
+    )
+    owners = {} if marked is None else marked.landmarked.history.owners
+    features = replace(features, columns=tuple(replace(c, measure=owners.get(c.name, "")) for c in features.columns))
+    if settings.model is None and not features.columns and not settings.has_images:
+        raise InputError(f"No column of {table.name} is left to learn from: {features.why_left_out()}.")
+    images = (
+        read_images(table, settings.images, settings.image_column, runtime=runtime) if settings.has_images else None
+    )
+    vouched = set(table.find_all(settings.vouch, "--vouch"))
+    groups = [category_column(table, name) for name, role in roles.items() if role == GROUP]
+    suspects = [each for each in {c.name: c for c in (*groups, *features.columns)}.values() if each.name not in vouched]
+    notices = [
+        *doubts,
+        *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
+        *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and images is None else ()),
+        *cautions.design_notices(ids if marked is None else ids[:0], target, () if marked else suspects),
+        *size_notices(parts, settings),
+        *code_notices([each for each in features.columns if not each.measure]),
+        *table.notices,
+        *dictionary.notices,
+        *dictionary.unused_for("explain", ("group", "direction", "weight", "cases", "standard_error")),
+        *reading_notices(features.columns),
+        *features.notices(),
+    ]
+    label = settings.time_unit or unit or dictionary.label(table.match(settings.time or "") or "time")
+    return Cohort(
+        table,
+        dictionary,
+        id_column,
+        frozenset(name for name, role in roles.items() if role == OUTCOME),
+        ids,
+        order,
+        features,
+        images,
+        target,
+        split,
+        Folds(parts, fold),
+        None if settings.strata is None else read_strata(table, settings.strata),
+        label,
+        tuple(notices),
+        as_read,
+        settings.time_unit or unit,
+        horizons,
+        marked.landmarked if marked else None,
+    )
+
+
+def row_counts(cohort: Cohort) -> RowCounts:
+    train, validation, anchor, view = (cohort.people(cohort.roles == role) for role in LEAST)
+    total = cohort.people(np.ones(len(cohort.ids), bool))
+    counts = RowCounts(
+        total=total,
+        train=train,
+        validation=validation,
+        anchor=anchor,
+        view=view,
+        without_outcome=total - cohort.people(cohort.target.known),
+    )
+    if (outcome := cohort.outcome) is not None:
+        counts["events"], counts["competing_events"] = outcome.events, cohort.people(outcome.competing)
+    return counts
+
+
+def part_counts(cohort: Cohort) -> dict[str, list[int]]:
+    """The people and the events that taught the model, and that tested it."""
+    roles = {"training": (Role.TRAIN, Role.VALIDATION), "test": (Role.ANCHOR, Role.VIEW)}
+    parts = {name: np.isin(cohort.roles, own) for name, own in roles.items()}
+    events = np.zeros(len(cohort.ids), bool) if cohort.outcome is None else cohort.outcome.event
+    return {name: [cohort.people(rows), cohort.people(rows & events)] for name, rows in parts.items()}

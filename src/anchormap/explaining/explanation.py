@@ -1,0 +1,156 @@
+"""The result of `explain`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from anchormap.explaining.explained import Explained
+from anchormap.explaining.histories.later import later_rows, place_whole
+from anchormap.explaining.reuse.updating import update
+from anchormap.explaining.reuse.validation import Validation, validate
+from anchormap.explaining.reuse.why import explain_rows
+from anchormap.explaining.settings import ApplySettings, NewRows, ValidateSettings, WhySettings
+from anchormap.files.reader import read_table
+from anchormap.messages import InputError, say
+from anchormap.models.model import Request
+from anchormap.models.predictions import require_times
+from anchormap.models.ready import as_numbers
+from anchormap.results import Sheets, warn
+from anchormap.settings import Names, Source
+from anchormap.tables.rereading import judge_units
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Explained):
+    """What a net has learned about a cohort."""
+
+    def apply(
+        self,
+        table: Source,
+        *,
+        embedding: Source = None,
+        images: Source = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        missing: object = (),
+        real: Names = (),
+        without: Names = (),
+        same_units: bool = False,
+        horizon: object = (),
+        log_risk: Source = None,
+        curves: Source = None,
+        model: object = None,
+        formula: bool = False,
+        net: bool = False,
+        history: Source = None,
+        landmark: object = (),
+    ) -> pd.DataFrame:
+        """Place new rows along the anchors, with the columns of `rows`, then `log_risk`, each `risk_T`, and `notes`.
+
+        Args:
+            table: A frame or a file, with the first table's columns in any order.
+            embedding: For a model that you brought: the new rows' embedding, in any form that
+                `from_arrays` takes. By default, the same columns as in the first table.
+            images: For nets that learned from an array of images: those of the new rows.
+            sheet: The sheet to read, if `table` is a workbook.
+            encoding: That of a text file, such as `windows-1251`.
+            missing: Codes for a gap, beside those that the first table had.
+            real: Columns whose far values are real, and no codes for a gap.
+            without: Fitted columns to do without: they count as missing in every row.
+            same_units: Place rows far from the fitted ones: their units and codes are the same.
+            horizon: A time at which to give the risk, or a list of them. By default, those of this result.
+            log_risk: For a model that you brought: the new rows'. By default, the same column.
+            curves: Or their survival curves, with the times as header.
+            model: For a result that was loaded: the model again, from `from_predictor`.
+            formula: Predict with the formula, whichever model is recommended.
+            net: Or with the net.
+            history: For a model of histories: that of these patients.
+            landmark: The one from which to predict, or a list of them. By default, the first.
+        """
+        given = NewRows(
+            embedding=embedding,
+            images=images,
+            sheet=sheet,
+            encoding=encoding,
+            missing=missing,
+            real=real,
+            without=without,
+            horizon=self.horizons(horizon),
+            log_risk=log_risk,
+            curves=curves,
+            model=model,
+            formula=formula,
+            net=net,
+            history=history,
+            landmark=landmark,
+            same_units=same_units,
+        )
+        say(self.model_sentence(given))
+        placed, notices = place_whole(self, read_table(table, given), table, given)
+        warn([*self.cautions(given), *notices])
+        return placed
+
+    def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
+        """Each row's chance of being free of the event, with a line for each id and a column for each time.
+
+        By default the times are all those at which a curve steps. The options are those of `apply`.
+        """
+        given = ApplySettings(**options)
+        read = (later := later_rows(self, read_table(table, given), given)).table
+        drift = [*later.notices, *judge_units(read, self.fitted.given_codings, same_units=given.same_units)]
+        self.fitted.require_model(given)
+        patients = self.fitted.read(Request(read, source=table), given)
+        if (curves := self.fitted.model(given).predict(patients).curves) is None or not self.horizons():
+            raise InputError(
+                f"This result predicts no real risks over time. {self.fitted.reader.way_to_predictions}".strip()
+            )
+        at = curves.times if times is None else as_numbers(times, "`times`").ravel()
+        self.horizons([] if times is None else at[~(at <= self.origin)])
+        require_times(curves, list(at))
+        warn([*self.cautions(given), *drift, *patients.notices])
+        return later.indexed(
+            pd.DataFrame(curves.survival(np.arange(len(read)), at), pd.Index(self.fitted.ids(read), name="id"), at)
+        )
+
+    def validate(self, table: Source, **options: Any) -> Validation:
+        """Judge this result on another cohort, with no training. The options are the flags of `anchormap validate`,
+        and `model` as for `apply`. With `update=True` the result is also the recalibrated model."""
+        validation, trial = validate(self, table, settings := ValidateSettings(**options))
+        if not settings.update:
+            return validation
+        page, model = update(self, trial, validation, settings)
+        assert isinstance(model, Explanation)
+        return UpdatedModel(page.findings, page.warnings, page.summary, page.tables, model)
+
+    def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
+        """What raises and lowers the risk of each `row`, by its id. Without a table they are fitted rows.
+
+        `set={"age": 70}` adds a what-if. The other options are those of `apply`.
+        """
+        return explain_rows(self, table, WhySettings(row=row, **options))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class UpdatedModel(Validation):
+    """A validation with an update. It answers for the recalibrated `model`, with the arguments of `Explanation`."""
+
+    model: Explanation
+
+    def apply(self, table: Source, **options: Any) -> pd.DataFrame:
+        """New rows' projections and updated risks."""
+        return self.model.apply(table, **options)
+
+    def predict_survival(self, table: Source, **options: Any) -> pd.DataFrame:
+        """Their updated curves."""
+        return self.model.predict_survival(table, **options)
+
+    def validate(self, table: Source, **options: Any) -> Validation:
+        """Judge the updated model on a further cohort."""
+        return self.model.validate(table, **options)
+
+    def why(self, table: Source = None, **options: Any) -> Sheets:
+        """What raises and lowers the updated risk of some rows of a table."""
+        return self.model.why(table, **options)

@@ -1,0 +1,302 @@
+"""What a run keeps of its models, so that it can answer for any table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
+from anchormap.attribution.game import Game
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.anchors.projection import project
+from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.formula.pieces import Formula
+from anchormap.explaining.histories.first import Landmarked
+from anchormap.explaining.histories.landmarks import History, Readings
+from anchormap.explaining.reuse.reference import KnownCohort, Reference, make_reference, stand_in_groups
+from anchormap.explaining.settings import NewRows
+from anchormap.explaining.summary import risk_name
+from anchormap.files.table import Table
+from anchormap.messages import InputError, Notice
+from anchormap.models.model import Answer, Model, Patients, Request, mean_of
+from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
+from anchormap.models.resampling import Resampled
+from anchormap.models.updated import Update, Updated
+from anchormap.nets.model import Bounds
+from anchormap.options import flag
+from anchormap.people import one_row_each
+from anchormap.results import RunSummary, beside
+from anchormap.survival.horizons import given_horizons
+from anchormap.survival.splits import Role
+from anchormap.tables.columns import typed_column
+from anchormap.tables.encoding import Coding, joined_notes, learn_coding, remarks
+from anchormap.tables.ids import read_ids
+from anchormap.tables.rereading import require_columns, reread_column
+from anchormap.tables.stand_ins import FeatureRows
+
+GIVEN = ("embedding", "images", "log_risk", "curves", "model")
+
+
+@dataclass(frozen=True)
+class AnchoredModel:
+    """One model and its anchors."""
+
+    center: Vector
+    directions: Matrix
+    model: Model
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Some rows with their `predictions`, and their `projections` as (rows, anchors), and their `notes`."""
+
+    patients: Patients
+    predictions: Predictions
+    projections: Matrix
+    notes: Array
+
+
+@dataclass(frozen=True)
+class FittedAnchors:
+    """A model for each fold, with its anchors.
+
+    `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
+    population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
+    the "formula", the "net" or "none". Until the reference is made, `placed` has the folds' mean projections.
+
+    With a `history`, `readings` has each of its measures', under each patient's first row.
+
+    After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
+    """
+
+    id_column: str | None
+    anchors: tuple[str, ...]
+    models: tuple[AnchoredModel, ...]
+    known_columns: tuple[str, ...]
+    strata: Coding | None = None
+    features: FeatureRows | None = field(default=None, metadata=PRIVATE_FIELD)
+    background: Indices | None = field(default=None, metadata=PRIVATE_FIELD)
+    mean_image: Array | None = None
+    formula: Formula | None = None
+    times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
+    reference: Reference | None = None
+    use: str = "net"
+    updates: tuple[Update, ...] = ()
+    cohorts: tuple[KnownCohort, ...] = ()
+    made_up_strata: Indices | None = None
+    history: History | None = None
+    readings: tuple[Readings, ...] | None = field(default=None, metadata=PRIVATE_FIELD)
+    placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
+
+    @property
+    def reader(self) -> Model:
+        """The model by which a later table is read."""
+        return self.models[-1].model
+
+    @property
+    def given_codings(self) -> list[Coding]:
+        """Those of the columns that a later table itself has."""
+        made = self.history.owners if self.history else {}
+        return [coding for coding in self.reader.codings if coding.name not in made]
+
+    @property
+    def can_say_why(self) -> bool:
+        """Whether `why` works with the saved folder alone."""
+        return self.use == "formula" or (self.use == "net" and self.reader.can_say_why)
+
+    def chosen(self, given: NewRows) -> str:
+        chosen = "formula" if given.formula else "net" if given.net else self.use
+        if self.updates and chosen != self.use:
+            raise InputError(f"This is an update of the {self.use} alone. Omit --{chosen}, or use the first result.")
+        return chosen
+
+    def require_model(self, given: NewRows) -> None:
+        if self.chosen(given) == "none":
+            raise InputError(cautions.NO_MODEL.message)
+
+    def model(self, given: NewRows) -> Model:
+        """The one that predicts. Where none is recommended, it is the formula that the report judged."""
+        return reduce(Updated, self.updates, self._first_model(given))
+
+    def _first_model(self, given: NewRows) -> Model:
+        if self.chosen(given) == "net":
+            return mean_of([each.model for each in self.models])
+        if self.formula is None:
+            raise InputError("This result has no formula. Those of images, of classes and of release 0.1 have none.")
+        return self.formula
+
+    def ids(self, table: Table, start: int = 0) -> Array:
+        return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
+
+    def with_strata(self, patients: Patients, table: Table) -> Patients:
+        """A row's stratum is -1 if that has no baseline hazard."""
+        if self.strata is None:
+            return patients
+        require_columns(table, [self.strata.name], self.known_columns)
+        stratum = self.strata.codes(reread_column(table, self.strata))
+        unseen = [cautions.unseen_strata(int((stratum < 0).sum()), self.strata.name, self.strata.levels or ())]
+        return replace(patients, stratum=stratum, notices=(*patients.notices, *unseen * bool(stratum.min() < 0)))
+
+    def read(self, request: Request, given: NewRows) -> Patients:
+        """All that the anchors and the model in use need of some rows."""
+        aside = {name: value for name in GIVEN if (value := getattr(given, name)) is not None}
+        if idle := [flag(name) for name in aside if name not in self.reader.takes | {"images"}]:
+            raise InputError(f"This result's nets were trained here, and need no more than the table. Omit {idle[0]}.")
+        request = replace(
+            request,
+            whole=replace(request.whole, id_column=self.id_column),
+            given=aside,
+            known_columns=self.known_columns,
+            needs_embedding=request.needs_embedding and not given.formula,
+        )
+        patients = self.reader.read(request)
+        if self.chosen(given) != "net":
+            patients = replace(patients, columns={**self.model(given).read(request).columns, **patients.columns})
+        return self.with_strata(patients, request.table)
+
+    def answer(self, patients: Patients, given: NewRows) -> Answered:
+        """After a run with folds, each answer is the mean over the folds' models."""
+        outputs = [each.model.outputs(patients) for each in self.models]
+        pairs = zip(self.models, outputs, strict=True)
+        projections = pool([project(own.embedding, each.directions, center=each.center) for each, own in pairs], None)
+        is_answered = self.chosen(given) == "net" and not self.updates
+        predictions = pool_predictions(outputs, None) if is_answered else self.model(given).predict(patients)
+        return Answered(patients, predictions, projections, self._notes(patients, given))
+
+    def _notes(self, patients: Patients, given: NewRows) -> Array:
+        """What was filled in, held or unseen on each row. Of the folds' bounds the furthest is named, which gives the
+        same result as the value itself."""
+        models = [self._first_model(given)] if self.chosen(given) == "formula" else [each.model for each in self.models]
+        held: Bounds = {}
+        for name, (low, high) in (each for model in models for each in model.bounds().items()):
+            least, most = held.get(name, (low, high))
+            held[name] = min(low, least), max(high, most)
+        codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
+        said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
+        if self.strata is not None and patients.stratum is not None:
+            said = chain(said, [(f"{self.strata.name} has no baseline hazard", patients.stratum < 0)])
+        return joined_notes(said, patients.size)
+
+    def lines(self, ids: Array, answered: Answered, horizons: Sequence[float]) -> pd.DataFrame:
+        """What `apply` writes."""
+        predictions, rows = answered.predictions, np.arange(len(ids))
+        risks = {} if (log_risk := log_risk_of(predictions, rows)) is None else {"log_risk": log_risk}
+        if predictions.curves is not None and horizons:
+            require_times(predictions.curves, horizons)
+            values = 1 - predictions.curves.survival(rows, np.array(sorted(horizons)))
+            risks |= {risk_name(horizon): own for horizon, own in zip(sorted(horizons), values.T, strict=True)}
+        placed = dict(zip(self.anchors, answered.projections.T, strict=True))
+        return beside({"id": ids, "split": "new"}, placed, risks | {"notes": answered.notes})
+
+    def place(
+        self, request: Request, given: NewRows, start: int = 0, device: str = "cpu"
+    ) -> tuple[pd.DataFrame, list[Notice]]:
+        """The same for a table, whose rows are numbered from `start` if they have no ids. `given` has its horizons."""
+        ids, patients = self.ids(request.table, start), replace(self.read(request, given), device=device)
+        answered, notices = self.answer(patients, given), [*request.table.notices, *patients.notices]
+        if self.chosen(given) == "none":
+            return self.lines(ids, replace(answered, predictions=Predictions()), ()), [cautions.NO_MODEL, *notices]
+        lines = self.lines(ids, answered, given_horizons(given.horizon, 0, np.inf))
+        lacks_risks = self.reader.fidelity is not None and "log_risk" not in lines
+        return lines, notices + [cautions.no_risks(self.reader.way_to_predictions)] * lacks_risks
+
+    def stand_ins(self) -> Patients:
+        """The made-up rows that a patient is set against, which are the same wherever the model is opened."""
+        assert self.reference is not None
+        columns = self.reference.stand_ins.columns()
+        patients = Patients(len(self.reference.stand_ins.values)).with_columns(columns)
+        stratum = self.made_up_strata
+        if stratum is None and self.strata is not None:
+            stratum = self.strata.codes(patients.columns[self.strata.name])
+        return replace(patients, stratum=stratum, images=None if self.mean_image is None else self.mean_image[None])
+
+    def game(self, patients: Patients, given: NewRows) -> Game:
+        """Some rows against the stand-ins."""
+        strata, owners = self.strata.name if self.strata else None, self.history.owners if self.history else {}
+        return Game(self.model(given), self.stand_ins(), patients, strata, owners)
+
+    def with_update(
+        self, update: Update, given: NewRows, strata: Coding | None, stratum: Indices | None
+    ) -> "FittedAnchors":
+        """With the chosen model updated on rows of these strata, in whose shares the stand-ins are dealt."""
+        assert self.reference is not None
+        size = len(self.reference.stand_ins.values)
+        dealt = (
+            None
+            if stratum is None
+            else np.sort(stratum)[np.random.default_rng(0).permutation(size) * len(stratum) // size]
+        )
+        return replace(
+            self, use=self.chosen(given), updates=(*self.updates, update), strata=strata, made_up_strata=dealt
+        )
+
+    def with_reference(self, tables: Mapping[str, pd.DataFrame], summary: RunSummary) -> "FittedAnchors":
+        """With all that it needs of its rows in a form that holds none of them."""
+        assert self.features is not None
+        assert self.background is not None
+        grouped = stand_in_groups(self.features, self.background)
+        reference = make_reference(
+            tables, self.features, grouped, float(str(summary["settings"]["top_share"])), self.placed
+        )
+        models = tuple(replace(each, model=each.model.with_stand_ins(*grouped)) for each in self.models)
+        return replace(self, models=models, reference=reference, placed=None)
+
+
+BACKGROUND_ROWS = 5_000
+
+
+def _background(cohort: Cohort, seed: int) -> Indices:
+    """With weights, rows are drawn by them."""
+    rows = training if len(training := cohort.rows(Role.TRAIN)) else cohort.order
+    rows = rows[cohort.target.known[rows] | (not len(training))]
+    rows = one_row_each(rows, cohort.target.person)
+    if (outcome := cohort.outcome) is None or outcome.weight is None:
+        return sample(rows, BACKGROUND_ROWS, seed=seed)
+    shares = np.cumsum(outcome.weight[rows]) / outcome.weight[rows].sum()
+    return rows[np.searchsorted(shares, (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
+
+
+def _placed(fitted: Resampled, ranked: RankedAnchors) -> Matrix | None:
+    if len(fitted.fits) == 1:
+        return None
+    pairs = zip(fitted.fits, ranked.sets, strict=True)
+    return pool([project(fit.outputs.embedding, own.directions, center=own.center) for fit, own in pairs], None)
+
+
+def _kept_readings(marked: Landmarked) -> Iterator[Readings]:
+    """They are only ever drawn, so single precision will do."""
+    patients, firsts = np.unique(marked.places.patient, return_index=True)
+    rows = pd.Series(firsts, patients).reindex(range(marked.patients), fill_value=-1).to_numpy(np.int32)
+    for own in (each.take(rows[each.patient] >= 0) for each in marked.readings.values()):
+        yield Readings(rows[own.patient], own.time.astype(np.float32), own.value.astype(np.float32))
+
+
+def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: int) -> FittedAnchors:
+    pairs, background = zip(fitted.fits, ranked.sets, strict=True), _background(cohort, seed)
+    columns = {column.name: column for column in (*cohort.features.columns, *filter(None, [cohort.strata]))}
+    answers = [
+        name
+        for name, why in cohort.features.left_out.items()
+        if why is Answer.PREDICTION and fitted.predictions.log_risk is not None
+    ]
+    names = [*answers, *(coding.name for coding in fitted.model.codings)]
+    columns |= {name: typed_column(cohort.table, name) for name in names if name not in columns}
+    images = cohort.images if fitted.lead.outputs.filters else None
+    return FittedAnchors(
+        cohort.id_column,
+        tuple(ranked.names),
+        tuple(AnchoredModel(own.center, own.directions, fit.model) for fit, own in pairs),
+        tuple(cohort.table.columns),
+        None if cohort.strata is None else learn_coding(cohort.strata, cohort.order),
+        FeatureRows.of(list(columns.values()), len(cohort.ids)),
+        background,
+        None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
+        times=None if cohort.outcome is None else cohort.outcome.time,
+        history=cohort.landmarked.history if cohort.landmarked else None,
+        readings=tuple(_kept_readings(cohort.landmarked)) if cohort.landmarked else None,
+        placed=_placed(fitted, ranked),
+    )

@@ -1,0 +1,151 @@
+"""The model to explain: nets trained on the cohort, or the one that the user brought."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Indices, Vector, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.performance import Claim
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.views import stacked
+from anchormap.explaining.cohort import GROUP, Cohort
+from anchormap.explaining.formula.selection import changes_with_time
+from anchormap.explaining.settings import ExplainSettings
+from anchormap.messages import Notice
+from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
+from anchormap.models.model import Answer, Model, Outputs, Patients, with_predictions
+from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
+from anchormap.models.predictor import Predictor
+from anchormap.models.resampling import Part, Resampled
+from anchormap.nets.calibration import calibrated
+from anchormap.nets.model import Imitated
+from anchormap.runtime import Runtime, single_threaded
+from anchormap.survival.cox import baselines, efron
+from anchormap.survival.horizons import period_cuts
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.tables.encoding import encoding_notices
+from anchormap.tables.features import declared_column
+
+# Changes with time that this many rows can't show are too slight for a net to learn.
+TESTED_ROWS = 20_000
+
+
+def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
+    """The cuts of each part whose own rows show that effects change with time."""
+    columns = list(cohort.patients.columns.values())
+    return {
+        part.number: cuts
+        for part in cohort.folds.parts
+        if len(cuts := period_cuts(outcome.take(part.taught)))
+        and changes_with_time(columns, outcome, sample(part.taught, TESTED_ROWS, seed=0))
+    }
+
+
+def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
+    """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
+    from anchormap.nets.search import Recipe
+    from anchormap.nets.training import NetLearner
+
+    net = "deepsurv" if settings.net == "auto" and cohort.images is not None else settings.net
+    least = settings.ensemble * (2 if settings.search == "full" else 1)
+    recipe = Recipe(settings.search, net, settings.unit_norm, settings.uniformity, settings.seed, least=least)
+    patients, outcome = replace(cohort.patients, device=runtime.device), cohort.outcome
+    with single_threaded():
+        periods = _periods(cohort, outcome) if net == "auto" and outcome is not None else {}
+    learner = NetLearner(recipe, settings.ensemble, settings.image_column, periods)
+    # A process takes seconds to import torch, which only the paper's 96 nets repay. A heavy search shares itself.
+    is_long = net != "auto" and settings.search == "full" and cohort.images is None
+    models = cohort.folds.learn(learner, patients, cohort.target, runtime, share="processes" if is_long else None)
+    if outcome is not None:
+        models = calibrated(models, cohort.folds.parts, patients, outcome)
+    fitted = cohort.folds.answered(models, patients)
+    codings, search = fitted.model.codings, pd.DataFrame(fitted.lead.model.search)
+    notices = encoding_notices(codings, [patients.columns[coding.name] for coding in codings])
+    lost = int(search["validation_score"].isna().sum())
+    return fitted, notices + [cautions.diverged(lost)] * (lost > 0), Claim.RISKS
+
+
+def search_tables(cohort: Cohort, fitted: Resampled) -> dict[str, pd.DataFrame]:
+    """Every net that was tried, and each id's fold."""
+    searches = {fit.part.number + 1: fit.model.search for fit in fitted.fits if fit.model.search is not None}
+    if len(searches) < 2:
+        return {Tables.SEARCH: searches[1]} if searches else {}
+    return {
+        Tables.SEARCH: stacked(searches, "fold"),
+        Tables.FOLDS: pd.DataFrame({"id": cohort.ids, "fold": fitted.fold + 1}),
+    }
+
+
+def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSettings) -> pd.DataFrame:
+    groups = [name for name, why in cohort.features.left_out.items() if why == GROUP]
+    names = [column.name for column in (*cohort.features.columns, *filter(None, [cohort.strata]))]
+    ordered = [name for name in cohort.table.columns if name in {*names, *groups}]
+    sources = [source for source in (settings.table, settings.test) if source is not None]
+    return predictor.first_frame(sources, cohort.table, predictor.names or ordered)
+
+
+def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:
+    if isinstance(model := settings.model, Predictor):
+        found = model.checked_predictions(rows := _predictor_inputs(model, cohort, settings))
+        outputs = with_predictions(Outputs(np.empty((len(rows), 0))), found)
+        return outputs, Brought(rows=rows, answers=first_answers(model, rows), predictor=model)
+    assert model is not None
+    outputs, holds = model.outputs(cohort.table), model.columns(cohort.table)
+    risks, embedded = (
+        [name for name in holds if holds[name] is kind] for kind in (Answer.PREDICTION, Answer.EMBEDDING)
+    )
+    hazards = (outputs.curves.baseline,) if isinstance(outputs.curves, CoxCurves) else ()
+    column = risks[0] if risks and outputs.log_risk is not None else None
+    end, width = last_time(outputs.curves) if hazards else None, outputs.embedding.shape[1]
+    brought = Brought(column, tuple(embedded), width, hazards, end=end, dimensions=outputs.dimensions)
+    return outputs, replace(brought, digest=outputs.digest)
+
+
+def _completed(
+    brought: Brought, patients: Patients, target: Target, part: Part, runtime: Runtime, *, order: Indices, seed: int
+) -> Model:
+    """A model without an embedding is imitated and, if it has no curves, gets a baseline: from the training rows if
+    there are any. Under competing risks that would give no real risk."""
+    if brought.width:
+        return brought
+    found = brought.predict(patients)
+    answers = np.asarray(log_risk_of(found, np.arange(patients.size)))
+    if found.curves is None and not brought.is_order and isinstance(target, Outcome) and not target.competing.any():
+        rows = part.training if target.event[part.training].any() else np.flatnonzero(target.known)
+        brought = replace(
+            brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata, efron)
+        )
+    from anchormap.nets.training import imitate
+
+    return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
+
+
+def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
+    """Also its warnings, and the most that it can be held to here."""
+    (outputs, brought), outcome = _answers(cohort, settings), cohort.outcome
+    require_no_outcome(outputs, outcome)
+    assert settings.model is not None
+    origin = max(outcome.origin, 0) if outcome else 0.0
+    brought = replace(brought, is_order=is_order(settings.model, outputs, outcome), origin=origin)
+    patients = replace(cohort.patients, images=None, answers=outputs, device=runtime.device)
+    if brought.rows is not None:
+        names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
+        columns = {
+            name: patients.columns.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in names
+        }
+        patients = replace(patients, columns=columns)
+    fitted = cohort.folds.fit(
+        partial(_completed, brought, order=cohort.order, seed=settings.seed), patients, cohort.target, runtime
+    )
+    has_training = len(fitted.lead.part.training) > 0
+    is_baseline_ours = outputs.curves is None and fitted.predictions.curves is not None
+    notices = [cautions.TRAINED_ELSEWHERE, *outputs.notices]
+    notices += [cautions.FITTED_ON] * bool(outcome and was_fitted_on(brought.predictor, outcome.time[cohort.tested]))
+    notices += [cautions.ORDER_ONLY] * (brought.is_order and outputs.curves is None)
+    notices += [cautions.our_baseline(has_training=has_training)] * is_baseline_ours
+    # A baseline from these very rows would make their level of risk come true by construction.
+    claim = Claim.RATIOS if is_baseline_ours and not has_training else Claim.RISKS
+    return fitted, [*notices, *cautions.unfaithful(fitted.model.fidelity)], claim

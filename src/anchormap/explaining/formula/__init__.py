@@ -1,0 +1,1 @@
+"""The Cox formula: its terms, a treatment's effect, and the calculator."""

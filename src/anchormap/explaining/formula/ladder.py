@@ -1,0 +1,110 @@
+"""The simple models, which learn from the same rows as the net and are judged on the same others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from anchormap.arrays import Indices, sample
+from anchormap.effort import Effort
+from anchormap.explaining.cohort import LEAST, Cohort, fold_count
+from anchormap.explaining.formula.plan import Plan, Planned
+from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression, is_plain, regress
+from anchormap.models.model import Patients
+from anchormap.models.predictions import Predictions, pool_predictions
+from anchormap.models.resampling import Folds, Learner, Part
+from anchormap.runtime import Runtime
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.survival.splits import Role, draw_folds
+from anchormap.tables.columns import Column
+
+SIMPLE = ("linear", "additive", "formula")
+SMALLER: dict[str, Callable[[Column], bool]] = {"table": lambda column: not column.measure, "last_values": is_plain}
+"""The features of the formulas that show what a history adds."""
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """`final` is the regression to deliver. `rivals` are the simple models' predictions, each row's from a fit that
+    didn't see it, and `without` the formula's with no markers. Terms are tested on the `confirming` rows. The
+    `learner` fits the same recipe to other rows."""
+
+    final: Regression
+    rivals: dict[str, Predictions]
+    without: Predictions | None
+    confirming: Indices
+    folds: int
+    learner: Learner[Regression]
+
+    @property
+    def is_resampled(self) -> bool:
+        return self.folds > 1
+
+
+def _folds(cohort: Cohort, outcome: Outcome, known: Indices, effort: Effort) -> Folds:
+    """Without training rows set apart, all are cross-validated: in the nets' folds, if they have any."""
+    taught, fold, none = cohort.rows(Role.TRAIN, Role.VALIDATION), cohort.folds.fold, known[:0]
+    if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
+        return Folds([Part(taught[outcome.known[taught]], none, none, none)], fold)
+    person = cohort.units
+    if len(cohort.folds.parts) == 1:
+        fold = draw_folds(fold_count(len(fold), effort), person=person, stratum=outcome.event, seed=0)
+    if len(known) < effort.halved_below and fold.max() < effort.folds:
+        fold = 2 * fold + draw_folds(2, person=person, stratum=2 * fold + outcome.event, seed=0)
+    return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
+
+
+def learn_formula(
+    patients: Patients, outcome: Target, part: Part, runtime: Runtime, *, plan: Plan, imputations: int
+) -> Regression:
+    assert isinstance(outcome, Outcome)
+    return regress(
+        list(patients.columns.values()), outcome, sample(part.training, TAUGHT_ROWS, seed=0), plan, imputations
+    )
+
+
+def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | None:
+    """Images and classes have none."""
+    if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
+        return None
+    known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
+    folds = _folds(cohort, outcome, known, effort := runtime.effort)
+    if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
+        return None
+    is_resampled = len(folds.parts) > 1
+    learner = partial(
+        learn_formula, plan=plan, imputations=effort.fold_imputations if is_resampled else effort.imputations
+    )
+    fitted = folds.fit(learner, patients, outcome, runtime, share="threads")
+    regressions = [fit.model for fit in fitted.fits if isinstance(fit.model, Regression)]
+    rivals = {
+        name: pool_predictions([each.models[name].predict(patients) for each in regressions], folds.fold)
+        for name in SIMPLE[:2]
+    }
+
+    def of_some(is_kept: Callable[[Column], bool]) -> Predictions:
+        kept = {name: own for name, own in patients.columns.items() if is_kept(own)}
+        smaller = replace(plan, terms=tuple(term for term in plan.terms if term[1] <= set(kept)))
+        others = replace(patients, columns=kept)
+        return folds.fit(partial(learner, plan=smaller), others, outcome, runtime, share="threads").predictions
+
+    without = of_some(lambda column: column.name not in planned.markers) if planned.markers else None
+    if cohort.landmarked is not None:
+        parts = {name: is_kept for name, is_kept in SMALLER.items() if any(map(is_kept, cohort.features.columns))}
+        rivals = {name: of_some(is_kept) for name, is_kept in parts.items()} | rivals
+    whole, rows = (
+        replace(folds.parts[0], training=known),
+        known if is_resampled else known[np.isin(known, cohort.tested)],
+    )
+    final = (
+        learner(patients, outcome, whole, runtime, imputations=effort.imputations) if is_resampled else regressions[0]
+    )
+    return Ladder(
+        final,
+        rivals | {"formula": fitted.predictions},
+        without,
+        sample(rows, TAUGHT_ROWS, seed=0),
+        len(folds.parts),
+        partial(learner, imputations=effort.fold_imputations),
+    )

@@ -1,0 +1,124 @@
+"""What a straight line misses: the ladder, the terms, the formula, the treatment, the markers and the kinds."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.judge import added_measures
+from anchormap.evaluation.performance import Claim
+from anchormap.explaining.anchors.outcomes import SurvivalView
+from anchormap.explaining.formula import wording
+from anchormap.explaining.formula.effects import model_effects
+from anchormap.explaining.formula.ladder import SIMPLE, Ladder
+from anchormap.explaining.formula.pieces import term_columns
+from anchormap.explaining.formula.plan import Planned
+from anchormap.explaining.formula.selection import MOST_FEATURES, Regression
+from anchormap.explaining.formula.terms import baseline_table, formula_table, term_tables
+from anchormap.explaining.formula.treatment import arm_curves, predictors_of_arm, treatment_table
+from anchormap.explaining.formula.wording import imbalance
+from anchormap.explaining.study import Found, Study
+from anchormap.explaining.summary import Comparison
+from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.survival.cox import fit_cox
+
+
+def likelihood_ratio(regression: Regression, markers: Collection[str]) -> dict[str, object]:
+    """The markers' lines, and their terms that were named beforehand, beside the others' lines, bends and pairs; none
+    of them shrunk. Under weights or repeated ids the ratio has no chi-squared law, so the p-value is a robust
+    Wald's."""
+    own = {at for at, coding in enumerate(regression.codings) if coding.name in markers}
+    lines = [feature.linear() for feature in regression.catalogue.features if feature.whole]
+    shaped = [term for term in regression.terms if term.kind in ("curve", "interaction")]
+    planned = [each.term for each in regression.suggestions if each.is_planned]
+    base = [term for term in (*lines, *shaped) if not own & set(term.features)]
+    more = [term for term in (*lines, *(each for each in shaped if each in planned)) if own & set(term.features)]
+    values, outcome = regression.sample.values, regression.sample.outcome
+    small, large = (fit_cox(term_columns(terms, values), outcome, ridge=1e-4) for terms in (base, [*base, *more]))
+    statistic, new = 2 * (large.log_likelihood - small.log_likelihood), slice(len(small.beta), None)
+    beta = large.beta[new]
+    tested = beta @ np.linalg.pinv(large.covariance[new, new]) @ beta if outcome.is_robust else statistic
+    figures = {"without": small.log_likelihood, "with": large.log_likelihood, "gain": statistic}
+    return {
+        "measure": "likelihood_ratio",
+        **figures,
+        "p_value": float(special.chdtrc(len(beta), max(tested, 0))) if len(beta) else 1.0,
+    }
+
+
+def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: bool) -> Comparison:
+    lines, formula = models.set_index("model"), ladder.final.models["formula"]
+    has_gain = use != "none" and "net" in lines.index and lines.loc["net", "over_linear_low"] > 0
+    return {
+        "best_simple": str(lines["concordance"][list(SIMPLE)].idxmax()),
+        "use": use,
+        "gain_kept": float(lines.loc["formula", "over_linear"] / lines.loc["net", "over_linear"]) if has_gain else None,
+        "formula_terms": len({tuple(factor.feature for factor in piece) for piece in formula.by_period[0]}),
+        "is_linear": formula.pieces == ladder.final.models["linear"].pieces,
+        "periods": [] if formula.cuts is None else formula.cuts.tolist(),
+        "confirming_rows": len(ladder.confirming),
+        "is_cross_fitted": ladder.is_resampled,
+        "folds": ladder.folds,
+        "withheld": is_withheld,
+    }
+
+
+def formula_tables(study: Study, view: SurvivalView, ladder: Ladder, *, is_withheld: bool) -> Found:
+    cohort, final = study.cohort, ladder.final
+    labels = {column.name: column.label for column in cohort.features.columns}
+    terms, effects = term_tables(ladder, view.outcome, cohort.time_unit, is_withheld=is_withheld)
+    strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
+    effects = [*model_effects(final, study.fitted.model, view.horizons[0]), *effects]
+    tables: dict[str, pd.DataFrame] = {
+        Tables.TERMS: terms,
+        Tables.EFFECTS: pd.concat(effects, ignore_index=True)
+        .reindex(columns=Tables.EFFECTS.columns)
+        .astype({"term": "Int64", "context": object}),
+        Tables.FORMULA: formula_table(final.models["formula"], labels, cohort.time_unit),
+        Tables.FORMULA_BASELINE: baseline_table(final.models["formula"], view.horizons, strata),
+        Tables.LINEAR_COX: formula_table(final.models["linear"], labels, cohort.time_unit),
+    }
+    return Found(tables)
+
+
+def compared(study: Study, view: SurvivalView, ladder: Ladder, use: str, claim: Claim, *, is_withheld: bool) -> Found:
+    net, model = study.fitted.predictions, study.fitted.model
+    log_risk = log_risk_of(net, np.arange(len(study.cohort.ids)))
+    is_absolute = claim is Claim.RISKS and (model.is_incidence or not view.outcome.competing.any())
+    models = study.judge.compared(
+        ladder.rivals | {"net": net if is_absolute else Predictions(log_risk=log_risk)}, view.horizons[0]
+    )
+    notices = wording.left_out(
+        screened=len(study.cohort.features.columns) > MOST_FEATURES and study.cohort.landmarked is None,
+        has_kinds=study.fitted.lead.outputs.second is not None,
+        has_model=log_risk is not None,
+    )
+    return Found(
+        {Tables.MODELS: models}, notices, {"comparison": _comparison(models, ladder, use, is_withheld=is_withheld)}
+    )
+
+
+def planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: Planned, *, is_withheld: bool) -> Found:
+    found = Found()
+    if (arms := planned.arms) is not None:
+        table, tried = treatment_table(arms, ladder, view.outcome, planned.plan, view.horizons[0])
+        predictors = predictors_of_arm(arms, ladder.final, view.outcome)
+        verdict = "confounded" if predictors else "no_signal" if is_withheld else table["verdict"]
+        found = Found(
+            {Tables.TREATMENT: table.assign(verdict=verdict), Tables.ARM_CURVES: arm_curves(arms, view)},
+            imbalance(arms.column.name, predictors),
+            {"modifiers_tried": tried},
+        )
+    if ladder.without is not None:
+        lines = [
+            likelihood_ratio(ladder.final, planned.markers),
+            *added_measures(study.judge, ladder.without, ladder.rivals["formula"], view.horizons),
+        ]
+        found |= Found(
+            {Tables.ADDED_VALUE: pd.DataFrame(lines).reindex(columns=Tables.ADDED_VALUE.columns)},
+            (),
+            {"markers": list(planned.markers)},
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Repeated measurements, made a table at landmarks."""

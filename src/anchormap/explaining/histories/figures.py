@@ -1,0 +1,76 @@
+"""Measurements over time: along an anchor, or one patient's."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.explanation import Explanation
+from anchormap.messages import InputError, listing
+from anchormap.pages.drawing import BLUE, INK, MUTED, ORANGE, axes, literal, table_of, wrapped
+from anchormap.results import Sheets
+
+_COLOURS = {"most like it": ORANGE, "in the middle": MUTED, "least like it": BLUE}
+
+
+def _time_label(unit: str) -> str:
+    return f"Time from the start ({literal(unit, 20)})" if unit else "Time from the start"
+
+
+def measure_course(
+    result: Explanation, anchor: str, *, measure: str | None = None, legend: bool = True, ax: Axes | None = None
+) -> Axes:
+    """One measure up to the landmark, in the fifths of the patients least and most like an anchor, and in the middle.
+
+    By default it is the anchor's leading measure. A line is their median, and a band holds the middle half of them.
+    """
+    lines = table_of(result, Tables.COURSES, "a history").query("anchor == @anchor")
+    if not len(own := lines[lines["measure"] == (measure or next(iter(lines["measure"]), ""))]):
+        raise InputError(
+            f"'{anchor}' has no course of '{measure}'. It has {listing(lines['measure'].unique()) or 'none'}."
+        )
+    ax, (name, level) = axes(ax, height=2), own[["name", "level"]].fillna("").iloc[0]
+    for place, colour in _COLOURS.items():
+        part, is_end = own[own["place"] == place], colour != MUTED
+        ax.plot(part["time"], part["value"], "o-" if is_end else ":", color=colour, markersize=2.5, label=place)
+        if is_end:
+            ax.fill_between(part["time"], part["low"], part["high"], color=colour, alpha=0.15, linewidth=0)
+    is_mean = bool(own["low"].isna().all())
+    ax.set_title(wrapped(f"{name} = {level} (share)" if level else f"{name}{' (mean)' * is_mean}", 44, 2))
+    ax.yaxis.set_major_locator(MaxNLocator(4))
+    ax.update_datalim([(time, own["value"].iloc[0]) for time in lines["time"].agg(["min", "max"])])
+    ax.autoscale_view()
+    if legend:
+        ax.set_xlabel(_time_label(result.summary["time_unit"]))
+        ax.legend(
+            loc="upper center", bbox_to_anchor=(0.45, 0), borderaxespad=4, ncols=3, handlelength=1.4, columnspacing=0.9
+        )
+    return ax
+
+
+def _landmarks(ax: Axes, result: Sheets, id: str) -> None:
+    for landmark in result.tables[Tables.LANDMARK_RISKS].query("id == @id")["landmark"]:
+        ax.axvline(landmark, color=MUTED, linewidth=0.6, linestyle=":")
+    ax.set_xlabel(_time_label(result.summary["time_unit"]))
+
+
+def patient_readings(result: Sheets, id: str, measure: str, *, ax: Axes | None = None) -> Axes:
+    """One patient's readings of one measure, with the landmarks."""
+    own, ax = result.tables[Tables.MEASUREMENTS].query("id == @id and measure == @measure"), axes(ax, height=2)
+    values = own["value"] if own["level"].isna().all() else [literal(level, 16) for level in own["level"]]
+    ax.plot(own["time"], values, "o-", color=INK, markersize=2.5, linewidth=0.7)
+    ax.set_title(wrapped(result.summary["names"].get(measure, measure), 44, 2))
+    if own["value"].isin([0, 1]).all():
+        ax.set(ylim=(-0.2, 1.2), yticks=[0, 1])
+    _landmarks(ax, result, id)
+    return ax
+
+
+def landmark_risks(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
+    """One patient's risk within the main horizon, as it stood at each landmark."""
+    own, ax = result.tables[Tables.LANDMARK_RISKS].query("id == @id"), axes(ax)
+    ax.plot(own["landmark"], own["risk"], "o-", color=ORANGE)
+    ax.set(ylim=(0, min(1.02, 1.2 * np.nanmax([*own["risk"], 0.01]))), ylabel="Risk in the time that follows")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    _landmarks(ax, result, id)
+    return ax

@@ -1,0 +1,183 @@
+"""The first cohort's history: what is learned of its measures, and the rows at its landmarks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anchormap.arrays import Indices, Mask, Vector
+from anchormap.explaining.histories import wording
+from anchormap.explaining.histories.landmarks import (
+    History,
+    Places,
+    Readings,
+    Tracked,
+    measure_column,
+    summary_name,
+    track,
+    with_summaries,
+)
+from anchormap.explaining.histories.lines import HistoryColumns, Lines, fixed_columns, future_columns, start_column
+from anchormap.explaining.histories.source import Followed, as_history, pace, require_scale, with_history
+from anchormap.explaining.settings import CohortSettings
+from anchormap.files.table import Table, is_among
+from anchormap.messages import InputError, Notice
+from anchormap.options import several
+from anchormap.survival.reading import OutcomeReading, read_outcome
+from anchormap.survival.splits import Role
+from anchormap.tables.dictionary import Dictionary, Entry, read_dictionary
+from anchormap.tables.features import reading_notices
+from anchormap.tables.ids import read_ids
+
+# A patient's latest quarter of the time before the first landmark is recent.
+RECENT = 0.25
+
+
+@dataclass(frozen=True)
+class Landmarked:
+    """The `readings` by measure, of so many `patients` as the table had, and which of them each row is."""
+
+    history: History
+    readings: Mapping[str, Readings]
+    places: Places
+    patients: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a cohort is made of, with the `roles` that the user gave. `settings` name this table's columns."""
+
+    table: Table
+    roles: Indices
+    dictionary: Dictionary
+    read: OutcomeReading
+    settings: CohortSettings
+    landmarked: Landmarked
+
+
+def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[str, Lines]]:
+    """With the measures' lines. A column that a flag has claimed is no measure."""
+    id, until = table.find(str(settings.id), "--id"), settings.landmarks[-1]
+    time = settings.history_time or start_column(table, read_ids(table, id), settings)
+    columns = HistoryColumns(id, time, several(settings.long), settings.start, settings.date_order)
+    claimed = [settings.time, settings.event, settings.start, settings.entry, settings.weights, settings.strata]
+    besides = [name for name in (*claimed, settings.split) if name is not None]
+    if settings.history is not None:
+        followed = with_history(table, settings.history, columns, settings)
+        return followed, followed.rows.measures(until, besides)
+    followed = as_history(table, columns, settings)
+    lines = followed.rows.measures(until, [*besides, *fixed_columns(followed.rows, followed.table, until)])
+    own = {table.match(name) for name in (time, *columns.long)} - {table.match(name) for name in besides}
+    return followed.without({*lines, *filter(None, own)}), lines
+
+
+def _tracked(
+    lines: Mapping[str, Lines], may_teach: Mask, dictionary: Dictionary, settings: CohortSettings
+) -> tuple[dict[str, Tracked], dict[str, str]]:
+    """And why any measure is left out. Nothing is asked about one that the user leaves out."""
+    found, left_out, drop = {}, {}, set(several(settings.drop))
+    for name, own in lines.items():
+        if dictionary[name].type in ("ignore", "describe") or name in drop or is_among(name, drop - set(lines)):
+            continue
+        is_category = is_among(name, several(settings.categorical))
+        column, why = measure_column(name, own.take(may_teach[own.patient]), dictionary, is_category=is_category)
+        if why:
+            left_out[name] = why
+        else:
+            found[name] = track(column)
+    return found, left_out
+
+
+def _learned(
+    measures: Mapping[str, Tracked], lines: Mapping[str, Lines], taught: Sequence[tuple[float, Mask]]
+) -> tuple[list[Tracked], dict[str, Readings], float, list[Notice]]:
+    """The measures with their summaries, their readings, the time that is recent, and what reading them showed."""
+    readings, wild, columns = {}, {}, []
+    for name, measure in measures.items():
+        column, readings[name], wild[name] = measure.read(lines[name])
+        columns.append(column)
+    (landmark, teaches), counts = taught[0], list[Vector]()
+    times = (own.time[(own.time <= landmark) & teaches[own.patient]] for own in readings.values())
+    recent = RECENT * float(landmark - np.median([np.quantile(own, 0.01) for own in times if len(own)] or [landmark]))
+    found = [with_summaries(measure, readings[name], taught, recent, counts) for name, measure in measures.items()]
+    return found, readings, recent, [*wording.wild(wild), *reading_notices(columns)]
+
+
+def _chosen(
+    measures: Sequence[Tracked], unused: Iterable[str], table: Table, settings: CohortSettings
+) -> tuple[tuple[Tracked, ...], CohortSettings]:
+    """Without what is dropped. In an option, a measure stands for all its summaries. --features that names none of
+    them is about the table alone."""
+    names = {name: list[str]() for name in unused} | {measure.coding.name: measure.names for measure in measures}
+    made = [name for own in names.values() for name in own]
+    whole = table.with_empty([*names, *made])
+
+    def columns(patterns: object, option: str) -> list[str]:
+        found = whole.find_all(several(patterns), option)
+        return [
+            each for name in found for each in (*names.get(name, ()), *[name] * (name in table.columns or name in made))
+        ]
+
+    features, drop = columns(settings.features, "--features"), columns(settings.drop, "--drop")
+    wanted = (set(features) & set(made) or set(made)) - set(drop)
+    kinds = (
+        tuple(kind for kind, name in zip(each.kinds, each.names, strict=True) if name in wanted) for each in measures
+    )
+    own = [name for name in features if name not in made] + [name for name in made if name in wanted]
+    return tuple(replace(each, kinds=kept) for each, kept in zip(measures, kinds, strict=True) if kept), replace(
+        settings,
+        features=None if settings.features is None else own,
+        drop=[name for name in drop if name not in made],
+        vouch=[name for name in columns(settings.vouch, "--vouch") if name in wanted or name not in made],
+        categorical=[name for name in columns(settings.categorical, "--categorical") if name not in made],
+    )
+
+
+def _entries(history: History) -> dict[str, Entry]:
+    return {
+        name: Entry(summary_name(kind, each.label), type="category" if each.is_category(kind) else "number")
+        for each in history.measures
+        for kind, name in zip(each.kinds, each.names, strict=True)
+    }
+
+
+def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows:
+    """Test rows teach nothing, not even which readings are usual."""
+    (followed, lines), landmarks = _followed(table, settings), settings.landmarks
+    dictionary = read_dictionary(settings.dictionary, followed.table.with_empty(list(lines)))
+    table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
+    read = read_outcome(table, settings, followed.ids, settings.time_unit or "")
+    doubts = require_scale(followed.rows, read.outcome, settings.time_unit or read.unit, landmarks[0])
+    counted = followed.at_risk(read.outcome, landmarks)
+    may_teach = np.isin(roles, [Role.ANY, Role.TRAIN, Role.VALIDATION])
+    may_teach |= not may_teach.any()
+    future = [] if settings.history is None else future_columns(followed.rows, read.outcome)
+    lines = {
+        name: replace(own, cells=own.cells.declaring(dictionary.codes))
+        for name, own in lines.items()
+        if name not in future
+    }
+    measures, left_out = _tracked(lines, may_teach, dictionary, settings)
+    taught = [(landmark, own & may_teach) for landmark, own in zip(landmarks, counted, strict=True)]
+    learned, readings, recent, notices = _learned(measures, lines, taught)
+    chosen, named = _chosen(learned, lines, table, settings)
+    if not chosen:
+        why = "".join(f" {each.message}" for each in wording.left_out(left_out))
+        raise InputError(f"No measure of {followed.rows.file.name} tells patients apart by the landmark.{why}")
+    unused = tuple(name for name in lines if name not in {each.coding.name for each in chosen})
+    usual, is_table = pace(followed.rows, landmarks[0]), settings.history is None
+    history = History(followed.rows.columns, landmarks, chosen, recent, usual, is_table, settings.strata, unused)
+    places, readings = Places.of(landmarks, counted), {each.coding.name: readings[each.coding.name] for each in chosen}
+    table = history.table(table, readings, places)
+    left_out |= {each.coding.name: "alike in nearly all patients" for each in learned if not each.kinds}
+    notices += [*followed.rows.notices, *wording.left_out(left_out | dict.fromkeys(future, "known only afterwards"))]
+    notices += wording.away(int(np.isfinite(seen_until := followed.seen_until(places)).sum()))
+    outcome = history.outcome(read.outcome, table, places, seen_until)
+    return Rows(
+        table,
+        roles[places.patient],
+        replace(dictionary, entries=dictionary.entries | _entries(history)),
+        replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices)),
+        replace(named, strata=history.stratum_column),
+        Landmarked(history, readings, places, len(followed.ids)),
+    )

@@ -1,0 +1,93 @@
+"""What is said of a history."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from anchormap.arrays import Array
+from anchormap.catalogue.codes import Code
+from anchormap.explaining.findings import judged_name, print_moment, with_unit
+from anchormap.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
+from anchormap.messages import Notice, count, listing
+
+
+def wild(counts: Mapping[str, int]) -> list[Notice]:
+    if not (names := sorted((name for name, n in counts.items() if n), key=lambda name: -counts[name])):
+        return []
+    each = listing((f"{counts[name]:,} of '{name}'" for name in names), most=40, quote=False)
+    message = (
+        f"Readings far from the usual ones are kept, but damped in means, rises and variations: {each}. If they are "
+        "impossible, give the possible range as `low` and `high` in a dictionary."
+    )
+    return [Notice(Code.HISTORY, message)]
+
+
+def away(rows: int) -> list[Notice]:
+    message = f"In {count(rows, 'row')}, follow-up is censored where a gap between start-stop rows begins."
+    return [Notice(Code.HISTORY, message)] if rows else []
+
+
+def left_out(reasons: Mapping[str, str]) -> list[Notice]:
+    each = listing((f"{listing([name])} is {why}" for name, why in reasons.items()), most=8, quote=False)
+    return [Notice(Code.HISTORY, f"Left out of the history: {each}.")] if reasons else []
+
+
+def over(rows: int) -> list[Notice]:
+    message = f"In {count(rows, 'row')} the table's follow-up ends before the landmark, so they get no figures."
+    return [Notice(Code.HISTORY, message)] if rows else []
+
+
+def lost(ids: Array, *, is_shared: bool = False) -> list[Notice]:
+    """A report that `is_shared` names nobody."""
+    who = count(len(set(ids)), "patient") if is_shared else listing(dict.fromkeys(ids))
+    message = f"The history has no reading by the landmark of {who}, so they get no figures."
+    return [Notice(Code.NO_READINGS, message)] if len(ids) else []
+
+
+def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
+    pairs = zip(history["landmarks"], history["at_risk"], strict=True)
+    each = listing((f"{n:,} at {print_moment(time, summary)}" for time, n in pairs), most=12, quote=False)
+    again = " A patient is seen at each that they reach, and counted once." * (len(history["landmarks"]) > 1)
+    return (
+        f"Of {count(history['patients'], 'patient')}, those still at risk count: {each}. Only what was measured by "
+        f"then is seen, and all other times are from then on.{again}"
+    )
+
+
+def landmark_findings(summary: ValidationSummary) -> list[str]:
+    times = listing((print_moment(each, summary) for each in summary.get("landmarks", ())), quote=False)
+    return [f"A row is a patient still at risk at {times}, and all other times are from then on."] * (
+        "landmarks" in summary
+    )
+
+
+def history_findings(summary: ExplainSummary, models: pd.DataFrame | None) -> Iterator[str]:
+    if "history" not in summary or models is None or summary["withheld"] or summary["comparison"]["use"] == "none":
+        return
+    theirs, names = (
+        models.set_index("model")["concordance"],
+        {"table": "the table alone", "last_values": "the last values"},
+    )
+    said = [
+        f"{gain:+.3f} ({low:+.3f} to {high:+.3f}) to the {theirs[name]:.3f} of {names[name]}".replace("-", "−")
+        for name, (gain, low, high) in summary["history"]["gains"].items()
+    ]
+    if said:
+        yield f"With the whole history, {judged_name(summary)} adds a concordance of {', and '.join(said)}."
+
+
+def history_methods(summary: ExplainSummary) -> str:
+    if "history" not in summary:
+        return ""
+    history = summary["history"]
+    recent = with_unit(history["recent"], summary["time_unit"] or "units of time")
+    several = " Landmarks were strata of one model, and errors were clustered by patient." * (
+        len(history["landmarks"]) > 1
+    )
+    return (
+        f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} With "
+        f"extreme readings damped in sums, {count(history['measures'], 'measure')} gave "
+        f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the "
+        f"last {recent}, the standard deviation, the least-squares slope and the number of readings, less any that "
+        "repeated another. The formula's were chosen by forward selection, in each fold anew."
+    )

@@ -1,0 +1,176 @@
+"""The delivered model's performance, its sample size and its leading inputs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from anchormap.arrays import Indices, Matrix, sample
+from anchormap.attribution.game import prediction_shares, share_alone
+from anchormap.catalogue.codes import Code
+from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.calibration import calibration_table
+from anchormap.evaluation.performance import (
+    Claim,
+    SampleSize,
+    held_out_r_squared,
+    model_claim,
+    performance_tables,
+    sample_size,
+)
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.outcomes import SurvivalView
+from anchormap.explaining.cautions import design_cautions
+from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.delivery import Delivered
+from anchormap.explaining.study import Found, Study
+from anchormap.explaining.summary import design_summary
+from anchormap.messages import Notice, count
+from anchormap.models.model import Model, Patients
+from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.nets.model import Imitated
+from anchormap.survival.curves import Observed
+from anchormap.survival.splits import Role
+from anchormap.tables.columns import Column
+from anchormap.tables.stand_ins import MOST_DESCRIBED, characteristics
+
+
+def sample_size_sentence(size: SampleSize) -> str:
+    had, parameters = count(size["events"], "event"), count(size["parameters"], "candidate parameter")
+    if (needed := size["events_needed"]) is None:
+        return f"Unseen rows show no signal, so nothing says that {had} can support a regression with {parameters}."
+    return (
+        f"With {had}, there are {'enough' if size['is_enough'] else 'too few'} for a regression with {parameters}: "
+        f"Riley's criteria ask for about {needed:,}, at the held-out Cox-Snell R² of {size['r_squared']:.2g}."
+    )
+
+
+def sample_size_notices(size: SampleSize) -> list[Notice]:
+    advice = "Another sample of this size may give one patient quite another risk. Offer fewer features, or more rows."
+    return [] if size["is_enough"] else [Notice(Code.FEW_EVENTS, f"{sample_size_sentence(size)} {advice}")]
+
+
+def split_characteristics(cohort: Cohort) -> pd.DataFrame:
+    """With a history, of the patients at the first landmark."""
+    taught = cohort.rows(Role.TRAIN, Role.VALIDATION)
+    groups = {"training": taught, "test": cohort.tested} if len(taught) else {"all": cohort.tested}
+    if (marked := cohort.landmarked) is not None:
+        first = marked.history.landmarks[0]
+        groups = {f"{name} at {first:g}": rows[marked.places.landmark[rows] == first] for name, rows in groups.items()}
+    columns = cohort.features.columns[:MOST_DESCRIBED]
+    return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
+
+
+def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
+    """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
+    cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
+    log_risk, columns = log_risk_of(predictions, judge.rows), cohort.features.columns
+    if log_risk is None or not columns or cohort.images is not None:
+        return None
+    parameters = sum(
+        1 if each.levels is None else max(len(np.unique(each.values[each.known])) - 1, 0) for each in columns
+    )
+    taught = outcome.take_known(cohort.rows(Role.TRAIN, Role.VALIDATION))
+    r_squared = held_out_r_squared(log_risk, judge.own, judge.fold[judge.rows])
+    return sample_size(parameters, r_squared, taught if taught.event.any() else outcome.take(outcome.known), horizon)
+
+
+def judge_model(study: Study, view: SurvivalView, delivered: Delivered, most: Claim) -> Found:
+    """The times, the design and the model's performance."""
+    cohort, model, predictions = study.cohort, delivered.model, delivered.predictions
+    design = design_summary(view.outcome, is_ours=model.is_incidence)
+    summary: dict[str, Any] = {
+        "time_label": cohort.time_label,
+        "time_unit": cohort.time_unit,
+        "horizons": list(view.horizons),
+    }
+    summary |= {"curves_end": float(view.times[-1]), "follow_up": float(np.nanmax(view.outcome.time)), "design": design}
+    everyone = Observed(view.outcome.take(view.outcome.known)).curve
+    tables: dict[str, pd.DataFrame] = {
+        Tables.COHORT_CURVE: pd.DataFrame({"time": view.times, "risk": 1 - everyone.at(view.times)})
+    }
+    calibrations = study.judge.calibrations(None if design["cause_specific"] else predictions.curves, view.horizons[:1])
+    claim = model_claim(model, most, calibrations)
+    tables |= performance_tables(
+        study.judge, predictions, delivered.ordering, view.horizons, claim
+    ) | calibration_table(calibrations)
+    notices = design_cautions(design, has_curves=predictions.curves is not None, is_ours=model.is_incidence)
+    if claim is Claim.RISKS and (brier := calibrations[0].brier(view.times[-1])):
+        summary["brier"] = brier
+    if calibrations:
+        notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "On unseen rows")
+    # A model that takes its answers from outside learned from other rows than these.
+    if not model.takes and (size := _sample_size(study, predictions, view.horizons[0])):
+        summary["sample_size"] = size
+        notices += sample_size_notices(size)
+    return Found(tables, notices, summary)
+
+
+MOST_LEADING, MOST_ROWS = 5, 5_000
+# A net responds a little to every input, and that is not worth naming.
+LEAST_SHARE = 0.02
+# The chance that any column is said to go with a risk that none goes with.
+LEVEL = 0.01
+
+
+def _answers(predictions: Predictions, rows: Indices) -> Matrix | None:
+    if predictions.probabilities is not None:
+        return np.log(np.maximum(np.column_stack(list(predictions.probabilities.values()))[rows], 1e-6))
+    return None if (log_risk := log_risk_of(predictions, rows)) is None else log_risk[:, None]
+
+
+def _inputs(study: Study, model: Model) -> list[Column]:
+    """The features that a model is known to take. Of answers that came ready, none is."""
+    columns, table = study.cohort.features.columns, study.cohort.table
+    if not model.takes:
+        return list(columns)
+    if (net := study.fitted.lead.outputs.net_inputs) is not None and "embedding" in model.takes:
+        names = set(map(table.match, net.features))
+    else:
+        brought = model.brought if isinstance(model, Imitated) else None
+        if brought is None or brought.predictor is None or brought.rows is None:
+            return []
+        taught = {coding.name for coding in model.codings}
+        names = {
+            own
+            for name in brought.rows
+            if (own := table.match(name)) in taught and brought.predictor.uses(brought.rows, name)
+        }
+    return [column for column in columns if column.name in names]
+
+
+def going_with(study: Study, model: Model, predictions: Predictions) -> list[str]:
+    """Of the features that a model isn't known to take, those that go with its prediction beyond chance, the closest
+    first. Each person counts once, and ranks keep a few extreme risks from passing for a link."""
+    cohort, taken = study.cohort, {column.name for column in _inputs(study, model)}
+    rows = sample(cohort.order[~pd.Index(cohort.ids[cohort.order]).duplicated()], MOST_ROWS, seed=study.seed)
+    others = [column for column in cohort.features.columns if column.name not in taken]
+    if not others or (answers := _answers(predictions, rows)) is None:
+        return []
+    ranks = stats.rankdata(answers, axis=0)
+    found = [(*share_alone(column.take(rows), ranks), column.label) for column in others]
+    clear = [
+        label for share, p, label in sorted(found, reverse=True) if p * len(others) <= LEVEL and share >= LEAST_SHARE
+    ]
+    return clear[:MOST_LEADING]
+
+
+def leading_inputs(study: Study, model: Model, predictions: Predictions) -> list[str]:
+    """The names of its own inputs with the largest shares of the prediction, the largest first. A measure of a
+    history counts once, and goes by its strongest summary."""
+    rows = sample(study.cohort.order, MOST_ROWS, seed=study.seed)
+    columns = [column.take(rows) for column in _inputs(study, model)]
+    if not columns or (answers := _answers(predictions, rows)) is None:
+        return []
+    if (parts := model.contributions(Patients(len(rows)).with_columns(columns))) is None:
+        shares = prediction_shares(columns, answers)
+    else:
+        spreads = dict(zip((coding.name for coding in model.codings), parts.var(axis=0), strict=True))
+        shares = np.array([spreads.get(column.name, 0.0) for column in columns]) / (sum(spreads.values()) or 1)
+    owned = pd.Series(shares).groupby([column.measure or column.name for column in columns], sort=False)
+    return [
+        columns[owned.idxmax()[name]].label
+        for name, share in owned.sum().nlargest(MOST_LEADING).items()
+        if share >= LEAST_SHARE
+    ]

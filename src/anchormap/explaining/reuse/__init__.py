@@ -1,0 +1,1 @@
+"""A saved result on other rows: apply, validate, update and why."""

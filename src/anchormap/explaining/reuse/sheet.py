@@ -1,0 +1,161 @@
+"""A printable sheet for each patient."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from anchormap.attribution.game import PATCHES, patches
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.histories.figures import landmark_risks, patient_readings
+from anchormap.messages import count
+from anchormap.pages.drawing import BLUE, MUTED, ORANGE, PALETTE, Picture, axes, colour_bar, literal, picture
+from anchormap.pages.rendering import render
+from anchormap.results import Line, Sheets
+
+SHOWN_OVER_TIME = 5
+
+
+def _time_axis(ax: Axes, result: Sheets, times: pd.Series) -> None:
+    unit = result.summary["time_unit"]
+    ax.set(xlim=(times.min(), times.max()), xlabel=f"Time ({literal(unit, 20)})" if unit else "Time")
+
+
+def risk_curve(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
+    """The patient's predicted risk over time, beside the cohort's observed."""
+    own, ax = result.tables[Tables.ROW_CURVES].query("id == @id"), axes(ax)
+    styles = {
+        "risk": (f"this {literal(result.summary.get('noun', 'patient'), 20)}", ORANGE, "-"),
+        "what_if": ("what if", BLUE, "--"),
+        "cohort": ("the cohort", MUTED, ":"),
+    }
+    for name, (label, colour, line) in styles.items():
+        if name in own and own[name].notna().any():
+            ax.step(own["time"], own[name], where="post", color=colour, linestyle=line, label=label)
+    _time_axis(ax, result, own["time"])
+    ax.set(ylim=(0, None), ylabel="Risk of the event")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(loc="best")
+    return ax
+
+
+def contributions_over_time(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
+    """What the strongest features add to the risk by each time."""
+    own, ax = result.tables[Tables.RISK_ATTRIBUTIONS].query("id == @id and feature != '(base)'"), axes(ax)
+    lines = []
+    for name, colour in zip(names := own["feature"].unique()[:SHOWN_OVER_TIME], PALETTE, strict=False):
+        part = own[own["feature"] == name]
+        lines += ax.plot(part["time"], 100 * part["contribution"], color=colour)
+    ax.axhline(0, color=MUTED, linewidth=0.6)
+    _time_axis(ax, result, own["time"])
+    ax.set_ylabel("Points of risk added")
+    labels = [literal(result.summary["names"].get(name, name), 40, wrap=20) for name in names]
+    ax.legend(
+        lines,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.2),
+        ncols=2,
+        handlelength=1,
+        columnspacing=1,
+    )
+    return ax
+
+
+def pixel_contributions(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
+    """The image, with the patches that raise the risk in red and those that lower it in blue."""
+    assert result.images is not None
+    image, ax = result.images[list(result.tables[Tables.ROWS]["id"]).index(id)], axes(ax)
+    own = result.attributions.query("id == @id").set_index("feature")["contribution"]
+    values = np.array([own[f"patch {at // PATCHES + 1},{at % PATCHES + 1}"] for at in range(PATCHES**2)])
+    ax.imshow(image.mean(axis=2), cmap="gray")
+    limit = np.abs(values).max() or 1
+    shown = ax.imshow(values[patches(image.shape)], cmap="RdBu_r", vmin=-limit, vmax=limit, alpha=0.6)
+    ax.set(xticks=[], yticks=[])
+    colour_bar(ax, shown, "Added to the log risk")
+    return ax
+
+
+SHOWN_FEATURES, SHOWN_MEASURES = 10, 6
+Own = dict[str, pd.DataFrame]
+"""One patient's lines of each table."""
+
+
+def _pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
+    if Tables.ROW_CURVES in own:
+        reading, draw = "A higher line is a worse outlook.", partial(risk_curve, result, id)
+        yield picture(f"{key}-curve", "The risk over time", reading, draw, height=2.5)
+    if result.images is not None:
+        reading, draw = "Red raises the risk, and blue lowers it.", partial(pixel_contributions, result, id)
+        yield picture(f"{key}-pixels", "Which pixels count", reading, draw, height=2.5)
+    elif Tables.RISK_ATTRIBUTIONS in own:
+        reading = "Above zero, a feature raises the risk by that time."
+        draw = partial(contributions_over_time, result, id)
+        yield picture(f"{key}-over-time", "What counts when", reading, draw, height=2.5)
+    if Tables.MEASUREMENTS in own:
+        yield from _history_pictures(result, own, key, id)
+
+
+def _history_pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
+    """The readings are those of the measures that count most, or that moved the risk most."""
+    if own[Tables.LANDMARK_RISKS]["risk"].count() > 1:
+        reading, draw = "At each landmark, by what was known then.", partial(landmark_risks, result, id)
+        yield picture(f"{key}-landmarks", "How the risk moved", reading, draw, height=2.5)
+    measured = set(own[Tables.MEASUREMENTS]["measure"])
+    moved = [name for line in _moves(own) for name, _ in line["moves"][:1]]
+    names = [name for name in dict.fromkeys([*moved, *own[Tables.ATTRIBUTIONS]["feature"]]) if name in measured]
+    reading = "The measures that count most for this patient. A dotted line is a landmark."
+    for start in range(0, min(len(names), SHOWN_MEASURES), 3):
+        panels = [partial(patient_readings, result, id, name) for name in names[start : start + 3]]
+        title = "What else was measured" if start else "What was measured"
+        yield picture(f"{key}-readings{start // 3 + 1}", title, reading, panels, height=1.15)
+
+
+def _moves(own: Own) -> list[Line]:
+    """Each landmark, with the measures that have moved the risk most since the one before."""
+    if Tables.MOVES not in own:
+        return []
+    moves = own[Tables.MOVES].query("abs(change) >= 0.005")
+    return [
+        line
+        | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
+        for line in own[Tables.LANDMARK_RISKS].to_dict("records")
+    ]
+
+
+def _parts(own: Own, horizons: Sequence[float]) -> list[Line]:
+    """The strongest contributions and then the rest as one, each with its bar and its points at the main horizon."""
+    parts = own[Tables.ATTRIBUTIONS].assign(points=np.nan)
+    if (over_time := own.get(Tables.RISK_ATTRIBUTIONS)) is not None:
+        parts["points"] = 100 * over_time.loc[over_time["time"] == horizons[0], "contribution"].to_numpy()
+    lines, rest = parts.head(SHOWN_FEATURES + 1).to_dict("records"), parts.iloc[SHOWN_FEATURES + 1 :]
+    if len(rest):
+        sums = rest[["contribution", "points"]].sum(min_count=1).to_dict()
+        lines.append({"feature": f"({count(len(rest), 'other feature')})", "value": None} | sums)
+    widest = max(abs(line["contribution"]) for line in lines[1:]) or 1
+    return [line | {"bar": 50 * line["contribution"] / widest} for line in lines]
+
+
+def _sheet(result: Sheets, at: int, line: Line) -> Line:
+    tables, horizons = result.tables, result.summary.get("horizons", ())
+    own = {name: table[table["id"] == line["id"]] for name, table in tables.items() if "id" in table}
+    curve = own.get(Tables.ROW_CURVES)
+    return {
+        "line": line,
+        "risks": [] if curve is None else curve[curve["time"].isin(horizons)].to_dict("records"),
+        "parts": _parts(own, horizons),
+        "positions": own[Tables.POSITIONS].to_dict("records"),
+        "changed": tables[Tables.WHAT_IF].iloc[at].to_dict() if Tables.WHAT_IF in tables else None,
+        "moves": _moves(own),
+        "pictures": list(_pictures(result, own, f"row{at + 1:02}", line["id"])),
+    }
+
+
+def patient_page(result: Sheets) -> tuple[str, list[Picture]]:
+    sheets = [_sheet(result, at, line) for at, line in enumerate(result.tables[Tables.ROWS].to_dict("records"))]
+    noun = result.summary.get("noun", "patient")
+    page = render("patient.html", result=result, summary=result.summary, sheets=sheets, noun=noun)
+    return page, [each for sheet in sheets for each in sheet["pictures"]]

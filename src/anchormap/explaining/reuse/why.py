@@ -1,0 +1,192 @@
+"""Why one patient has their risk."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.attribution.game import Game, answers, unlike_any
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.explained import Explained
+from anchormap.explaining.fitted import Answered
+from anchormap.explaining.histories.courses import (
+    Trajectories,
+    fitted_trajectories,
+    new_trajectories,
+    trajectory_tables,
+)
+from anchormap.explaining.histories.landmarks import summary_name
+from anchormap.explaining.histories.later import asked_landmarks
+from anchormap.explaining.reuse.wording import patient_findings, unlike_notice
+from anchormap.explaining.settings import WhySettings
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table, is_among
+from anchormap.messages import InputError
+from anchormap.models.model import MOST_PLAYERS, Patients, Request
+from anchormap.models.predictions import Predictions, has_times
+from anchormap.results import BASE, Sheets, SheetSummary, by_column, chosen_rows, run_summary, sheet_ids
+from anchormap.runtime import Runtime
+from anchormap.settings import Source
+from anchormap.survival.curves import Steps
+from anchormap.tables.encoding import encode
+from anchormap.tables.printing import as_used, changed_table
+from anchormap.tables.rereading import judge_units
+from anchormap.tables.stand_ins import as_frame
+
+ATTRIBUTED_TIMES, CURVE_TIMES = 8, 200
+NOT_IMITATED = "(not imitated)"
+
+
+def _values(table: Table, name: str) -> Array:
+    """A measure of a history has its last one."""
+    found = table.match(summary_name("last", name)) or table.match(name)
+    return np.full(len(table), None) if found is None else table.text(found)
+
+
+def _attributions(game: Game, ids: Array, table: Table, own: Matrix | None, times: Vector) -> dict[str, pd.DataFrame]:
+    """If the game is an imitation's, `own` has the model's answers, of which it leaves a rest."""
+    base, found = game.shapley_values(times)
+    found, names = (
+        np.concatenate([np.broadcast_to(base, (len(found), 1, len(base))), found], axis=1),
+        [BASE, *game.players],
+    )
+    if own is not None:
+        found = np.concatenate([found, (own[:, : len(base)] - found.sum(axis=1))[:, None]], axis=1)
+        names.append(NOT_IMITATED)
+    order = np.argsort(np.where(np.array(names) == BASE, -np.inf, -np.abs(found[:, :, 0])), axis=1, kind="stable")
+    rows, values = np.arange(len(found))[:, None], np.array([_values(table, name) for name in names]).T
+    lines = pd.DataFrame({"id": np.repeat(ids, len(names)), "feature": np.array(names, object)[order].ravel()})
+    found = found[rows, order].reshape(len(lines), -1)
+    tables: dict[str, pd.DataFrame] = {
+        Tables.ATTRIBUTIONS: lines.assign(value=values[rows, order].ravel(), contribution=found[:, 0])
+    }
+    if found.shape[1] > 1:
+        repeated = lines.loc[lines.index.repeat(len(times))].reset_index(drop=True)
+        tables[Tables.RISK_ATTRIBUTIONS] = repeated.assign(
+            time=np.tile(times, len(lines)), contribution=found[:, 1:].ravel()
+        )
+    return tables
+
+
+def _curves(ids: Array, predictions: Sequence[Predictions], times: Vector, cohort: pd.DataFrame | None) -> pd.DataFrame:
+    """The cohort's risk is the observed one."""
+    rows = np.arange(len(ids))
+    lines = pd.DataFrame({"id": np.repeat(ids, len(times)), "time": np.tile(times, len(ids))})
+    for name, own in zip(("risk", "what_if"), predictions, strict=False):
+        lines[name] = np.nan if own.curves is None else 1 - own.curves.survival(rows, times).ravel()
+    if cohort is not None:
+        lines["cohort"] = np.tile(Steps(cohort["time"].to_numpy(), cohort["risk"].to_numpy(), 0.0).at(times), len(ids))
+    return lines
+
+
+def _cohort_curve(result: Explained, followed: Trajectories | None) -> pd.DataFrame | None:
+    """Of several landmarks, the sheet's own."""
+    if followed is None or result.fitted.history is None or len(result.fitted.history.landmarks) == 1:
+        return result.tables.get(Tables.COHORT_CURVE)
+    curves = result.tables.get(Tables.LANDMARK_CURVES)
+    return None if curves is None else curves[curves["landmark"] == followed.places.landmark[followed.main[0]]]
+
+
+def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
+    """Along the supported anchors."""
+    assert result.fitted.reference is not None
+    parts: list[tuple[object, ...]] = []
+    for at, anchor in enumerate(result.anchors.itertuples()):
+        if anchor.verdict == "supported":
+            own = lines[anchor.anchor].to_numpy(float)
+            places = zip(lines["id"], own, result.fitted.reference.percentile(at, own), strict=True)
+            parts += [(id, anchor.anchor, anchor.description, *place) for id, *place in places]
+    return pd.DataFrame(parts, columns=Tables.POSITIONS.columns)
+
+
+def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[Array, Request, Trajectories | None]:
+    """The chosen rows of a table or, without one, of the fitted rows."""
+    fitted = result.fitted
+    if source is not None:
+        table = read_table(source, settings)
+    elif fitted.features is None:
+        raise InputError("This result doesn't hold its rows' inputs. Give the table that has the row.")
+    else:
+        frame = as_frame(fitted.features.columns()).assign(**{fitted.id_column or "(row)": result.rows["id"]})
+        table = read_table(frame, name="The fitted table")
+    if asked_landmarks(fitted.history, settings) and fitted.history:
+        found = (fitted_trajectories if source is None else new_trajectories)(result, fitted.history, table, settings)
+        return found.ids[found.main], Request(found.table, rows=found.main, is_fitted=source is None), found
+    ids = fitted.ids(table)
+    rows = chosen_rows(settings.ids, ids, table.name, may_take_all=source is not None)
+    return sheet_ids(ids[rows]), Request(table, source=source, rows=rows, is_fitted=source is None), None
+
+
+def _what_if(result: Explained, patients: Patients, table: Table, settings: WhySettings) -> tuple[Answered, Mask]:
+    """The answers for the changed rows, and which of those are unlike any in the data."""
+    fitted, changes = result.fitted, settings.changes
+    if patients.images is not None:
+        raise InputError("--set changes a column, and these nets learned from images alone.")
+    strata = {name: value for name, value in changes.items() if fitted.strata and is_among(fitted.strata.name, [name])}
+    model, table = fitted.model(settings), changed_table(table, strata, list(filter(None, [fitted.strata])))
+    changed, table = model.altered(patients, table, {name: changes[name] for name in changes if name not in strata})
+    touched = [coding for coding in model.codings if is_among(coding.name, list(changes))]
+    codings = list(dict.fromkeys([*touched, *model.codings]))[:MOST_PLAYERS]
+    is_touched = np.repeat([coding in touched for coding in codings], [coding.width for coding in codings])
+    is_odd = unlike_any(changed.matrix(codings, encode), fitted.stand_ins().matrix(codings, encode), is_touched)
+    return fitted.answer(fitted.with_strata(changed, table), settings), is_odd
+
+
+def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sheets:
+    if "time_label" not in result.summary:
+        raise InputError("`why` explains a risk, and this result predicts classes.")
+    runtime, fitted, horizons = Runtime(), result.fitted, result.horizons(settings.horizon)
+    model = fitted.model(settings)
+    inputs = result.tables[Tables.INPUTS]
+    labels = dict(zip(inputs["column"], inputs["name"], strict=True))
+    settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
+    fitted.require_model(settings)
+    ids, request, followed = _request(result, source, settings)
+    notices = judge_units(request.table, fitted.given_codings, same_units=settings.same_units or source is None)
+    patients = fitted.read(replace(request, needs_embedding=False), settings)
+    is_exact, answered = model.is_exact(patients), fitted.answer(patients, settings)
+    if "log_risk" not in (lines := fitted.lines(ids, answered, horizons)):
+        raise InputError(f"There is no risk to explain. {model.way_to_predictions}")
+    predictions, tables = [answered.predictions], dict[str, pd.DataFrame]()
+    if settings.changes:
+        changed, is_odd = _what_if(result, patients, request.table, settings)
+        tables[Tables.WHAT_IF] = fitted.lines(ids, changed, horizons)
+        predictions.append(changed.predictions)
+        notices += [unlike_notice(ids[is_odd])] * bool(is_odd.any())
+    curves, is_known = answered.predictions.curves, patients.stratum is None or patients.stratum.min() >= 0
+    horizons = horizons if curves is not None and is_known else ()
+    origin, end = result.origin, max([*horizons, result.summary["curves_end"]])
+    times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
+    times = times[has_times(curves, times)]
+    with runtime.stage("contributions"):
+        game = fitted.game(patients, settings)
+        own = None if is_exact else answers(answered.predictions, len(ids), times)
+        tables = _attributions(game, ids, request.table, own, times) | tables
+    if horizons:
+        grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
+        tables[Tables.ROW_CURVES] = _curves(
+            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], _cohort_curve(result, followed)
+        )
+    tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
+    for own in (tables[name] for name in (Tables.ROWS, Tables.WHAT_IF) if name in tables):
+        of_history = followed.notes[followed.main] if followed else [""] * len(own)
+        own["notes"] = ["; ".join(filter(None, pair)) for pair in zip(of_history, own["notes"], strict=True)]
+    summary: SheetSummary = {
+        **run_summary("why", settings.summary(), runtime),
+        "of": "explain",
+        "model": result.model_name(settings),
+        "table": result.summary["table"],
+        "changes": as_used(settings.changes, model.codings),
+        "time_unit": result.summary["time_unit"],
+        "horizons": list(horizons),
+        "names": {column: name for column, name in labels.items() if column != name},
+        "noun": str(result.summary["settings"].get("noun") or "patient"),
+    }
+    if fitted.history and followed:
+        tables |= trajectory_tables(result, fitted.history, followed, settings)
+        summary["landmark"], notices = float(followed.places.landmark[followed.main[0]]), [*followed.notices, *notices]
+        summary["names"] |= {each.coding.name: each.label for each in fitted.history.measures}
+    notices += [each for each in patients.notices if source is not None] + result.cautions(settings)
+    return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.images)

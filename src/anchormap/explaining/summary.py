@@ -1,0 +1,142 @@
+"""What explain's `summary.json` holds."""
+
+from collections.abc import Mapping
+from typing import NotRequired, TypedDict
+
+from anchormap.evaluation.calibration import Brier
+from anchormap.evaluation.judge import Concordance
+from anchormap.evaluation.performance import SampleSize
+from anchormap.results import RunSummary
+from anchormap.survival.outcome import Outcome
+
+
+class RowCounts(TypedDict):
+    """Only a survival outcome has events."""
+
+    total: int
+    train: int
+    validation: int
+    anchor: int
+    view: int
+    without_outcome: int
+    events: NotRequired[int]
+    competing_events: NotRequired[int]
+
+
+class StudyDesign(TypedDict):
+    """`origin` is the time from which curves start under late entry."""
+
+    origin: float | None
+    weighted: bool
+    strata: int
+    repeated_ids: bool
+    competing: bool
+    cause_specific: bool
+
+
+def design_summary(outcome: Outcome, *, is_ours: bool) -> StudyDesign:
+    """A model that the user brought predicts one cause, as far as we know."""
+    competing = bool(outcome.competing.any())
+    return {
+        "origin": None if outcome.entry is None else max(outcome.origin, 0.0),
+        "weighted": outcome.weight is not None,
+        "strata": outcome.strata,
+        "repeated_ids": outcome.person is not None,
+        "competing": competing,
+        "cause_specific": competing and not is_ours,
+    }
+
+
+class Comparison(TypedDict):
+    """`use` is the delivered model, `gain_kept` the formula's share of any clear gain of the net over the line, and
+    `periods` the times at which the formula's effects change."""
+
+    best_simple: str
+    use: str
+    gain_kept: float | None
+    formula_terms: int
+    is_linear: NotRequired[bool]
+    periods: NotRequired[list[float]]
+    confirming_rows: int
+    is_cross_fitted: bool
+    folds: NotRequired[int]
+    withheld: bool
+
+
+class HistorySummary(TypedDict):
+    """`at_risk` counts the `patients` at each landmark. `gains` are the delivered model's concordance over that of
+    smaller formulas, with intervals."""
+
+    landmarks: list[float]
+    at_risk: list[int]
+    patients: int
+    measures: int
+    summaries: int
+    recent: float
+    gains: dict[str, list[float]]
+
+
+class ExplainSummary(RunSummary):
+    table: str
+    noun: NotRequired[str]
+    rows: RowCounts
+    features: int
+    feature_test: str | None
+    embedding_width: int
+    time_label: NotRequired[str]
+    time_unit: NotRequired[str]
+    horizons: NotRequired[list[float]]
+    follow_up: NotRequired[float]
+    fidelity: NotRequired[float]
+    curves_end: NotRequired[float]
+    design: NotRequired[StudyDesign]
+    comparison: NotRequired[Comparison]
+    modifiers_tried: NotRequired[int]
+    judged: NotRequired[str]
+    folds: NotRequired[int]
+    sample_size: NotRequired[SampleSize]
+    history: NotRequired[HistorySummary]
+    markers: NotRequired[list[str]]
+    parts: NotRequired[dict[str, list[int]]]
+    withheld: bool
+    outcome: str
+    leading_inputs: list[str]
+    goes_with: NotRequired[list[str]]
+    concordance: Concordance
+    net_concordance: NotRequired[Concordance]
+    mixture: str | None
+    brier: NotRequired[Brier]
+    methods: NotRequired[str]
+
+
+class ValidationSummary(RunSummary):
+    """`before` is the first cohort's table, and `concordance_before` is that of its test rows."""
+
+    table: str
+    before: str
+    noun: NotRequired[str]
+    model: NotRequired[str]
+    landmarks: NotRequired[list[float]]
+    outcome: str
+    rows: int
+    events: int
+    time_unit: str
+    horizons: list[float]
+    design: StudyDesign
+    concordance: Concordance
+    concordance_before: float | None
+    methods: NotRequired[str]
+
+
+def noun_of(summary: Mapping[str, object]) -> str:
+    """What the counts are of."""
+    return str(summary.get("noun", "row"))
+
+
+def with_outcome(summary: ExplainSummary) -> int:
+    """The first release did not count the rows without one."""
+    return summary["rows"]["total"] - summary["rows"].get("without_outcome", 0)
+
+
+def risk_name(horizon: float) -> str:
+    return f"risk_{horizon:.15g}"

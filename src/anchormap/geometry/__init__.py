@@ -1,1 +1,0 @@
-"""Affinities, coupled trees, filled gaps and diffusion maps."""

@@ -1,1 +1,0 @@
-"""Repeated measurements, and what was known of them at a landmark."""

@@ -1,0 +1,1 @@
+"""The organize workflow. `run.py` lists its stages, and each folder is one capability."""

@@ -1,0 +1,1 @@
+"""Asking the expert: cards, the interview, and raters' files."""

@@ -1,0 +1,209 @@
+"""The findings of a deck and of an atlas. An atlas's are a sentence each, and its page opens with the first five."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import count, listing, plural, shorten
+from anchormap.organizing.asking.cards import Card
+from anchormap.organizing.asking.raters import numbered, rater_label
+from anchormap.organizing.deck import AtlasSummary, DeckSummary
+from anchormap.organizing.scoring.bands import Unrated
+from anchormap.organizing.scoring.evidence import Evidence
+from anchormap.organizing.scoring.field import Field
+from anchormap.organizing.scoring.measures import group_label
+from anchormap.organizing.scoring.skill import Verdict
+from anchormap.organizing.scoring.table import PreparedTable
+
+NAMED = 3
+ByName = dict[str, pd.DataFrame]
+_WHY_NOT = {
+    Unrated.NO_SCORE: "report nothing that counts",
+    Unrated.FEW_GROUPS: "report too few groups",
+    Unrated.LACKS_GROUP: "lack a required group",
+    Unrated.SPARSE: "report too little to tell",
+    Unrated.GUESS: "could as well be in another band",
+}
+
+
+def deck_findings(summary: DeckSummary, prepared: PreparedTable, cards: int) -> tuple[str, ...]:
+    total, core, noun = summary["rows"]["total"], summary["rows"]["core"], prepared.layout.noun
+    least = int((~np.isnan(prepared.rows.values[prepared.core])).sum(axis=1).min())
+    return (
+        f"{count(total, noun)} by {count(summary['measures'], 'measure')}, {summary['missing']:.0%} missing.",
+        f"{cards} cards, one for each {noun}."
+        if cards == core
+        else f"{cards} cards, each the average of about {count(round(core / cards), noun)}. They hold {core:,} in "
+        f"all, each of which reports at least {count(least, 'measure')}.",
+        "Send the expert interview.html, which asks for about 30 choices between two, or cards.html beside it.",
+    )
+
+
+def round_findings(summary: DeckSummary, added: Sequence[Card]) -> tuple[str, ...]:
+    return (
+        f"Added {count(len(added), 'card')} to rate, {added[0].name} to {added[-1].name}.",
+        f"The ratings so far leave {summary['doubt']:.1%} of the scores' variance in doubt; these should "
+        f"bring it to {summary['expected_doubt']:.1%}.",
+    )
+
+
+def _surely(scores: pd.DataFrame, table: PreparedTable) -> str:
+    def named(end: str) -> tuple[int, str]:
+        rows = scores[scores["surely"] == end].sort_values("score", ascending=end == "bottom", kind="stable").index
+        names = listing((shorten(title, 50) for title in table.titles[rows[:NAMED]]), quote=False)
+        return len(rows), "" if rows.empty else f" ({'such as ' * (len(rows) > NAMED)}{names})"
+
+    (top, best), (bottom, worst), noun = named("top"), named("bottom"), table.layout.noun
+    if not top and not bottom:
+        return f"No {noun} is surely in the top band or the bottom one, by a chance of 95%."
+    start = f"{count(top, noun)} {'is' if top == 1 else 'are'}" if top else f"No {noun} is"
+    return f"{start} surely in the top band{best}, and {f'{bottom:,}' if bottom else 'none'} in the bottom one{worst}."
+
+
+def _source(evidence: Evidence, noun: str) -> str:
+    if evidence.is_exact:
+        return "the stated weights"
+    having = {"labels": " with a label", "survival": " with follow-up"}.get(evidence.kind, "")
+    parts = [count(len(evidence.cards), noun if having else "rated card") + having] * bool(evidence.cards)
+    parts += [f"{count(len(evidence.choices.signs), 'choice')} between two"] if evidence.choices else []
+    return " and ".join(parts) + ", starting from the stated weights" * (evidence.stated is not None)
+
+
+def _bands(scores: pd.DataFrame, field: Field) -> Iterator[str]:
+    noun, reasons = field.table.layout.noun, scores["not_rated_because"].value_counts()
+    if unrated := [(int(reasons[reason]), words) for reason, words in _WHY_NOT.items() if reason in reasons]:
+        each = listing((f"{number:,} that {words}" for number, words in unrated), quote=False)
+        rule = "" if field.rules.leaves_out_guesses else f" (a band needs {field.rules.needs})"
+        yield f"Not rated, of these {plural(noun)}: {each}{rule}."
+
+
+def _vetoes(tables: ByName, noun: str, digits: int) -> Iterator[str]:
+    for line in tables.get(Tables.VETOES, pd.DataFrame()).itertuples():
+        yield (
+            f"The answers{'' if line.raters == 1 else ' of one rater'} show a veto on {group_label(line.group)}: where "
+            f"{line.description}, as for {count(line.rows, noun)}, an otherwise average one loses "
+            f"{line.loss * line.raters:,.{digits}f} points."
+        )
+
+
+def _weights(tables: ByName, evidence: Evidence) -> str:
+    lines = tables[Tables.GROUP_WEIGHTS].query("weight > 0")
+    shares = [f"{group_label(line.group)} ({line.weight:.0%})" for line in lines.itertuples()]
+    if evidence.is_exact:
+        return f"The weights are taken as exact: {listing(shares, most=7, quote=False)}."
+    return f"The greatest weights go to {listing(shares[:3], quote=False)}."
+
+
+def _accuracy(summary: AtlasSummary, tables: ByName, noun: str, digits: int) -> Iterator[str]:
+    validation, by_card = summary["validation"], "card" in tables[Tables.VALIDATION]
+    if by_card and "row_accuracy" in summary:
+        yield (
+            f"Expect a rank correlation of about {summary['row_accuracy']['spearman']:.2f} between the scores and the "
+            f"expert's own view of the {plural(noun)}."
+        )
+    if "concordance" in validation:
+        yield (
+            f"The follow-up of held-out {plural(noun)} is ordered with a concordance of "
+            f"{validation['concordance']:.2f}."
+        )
+    elif validation["error"] is not None:
+        yield (
+            f"Held-out {'cards' if by_card else plural(noun)} are predicted to within "
+            f"{validation['error']:,.{digits}f} "
+            f"on average, with a rank correlation of {validation['spearman']:.2f}."
+        )
+    checks = tables.get(Tables.RATER_CHECKS, pd.DataFrame(columns=Tables.RATER_CHECKS.columns))
+    if (checks := checks[checks["verdict"] == Verdict.CONSISTENT])["repeated"].any():
+        yield (
+            f"Of {count(checks['repeated'].sum(), 'question')} that came again with the sides swapped, "
+            f"{checks['contradicted'].sum() or 'none'} got the opposite answer."
+        )
+
+
+def _against_baselines(tables: ByName, evidence: Evidence, digits: int) -> Iterator[str]:
+    def verdict(low: float, high: float) -> str:
+        return "beat" if low > 0 else "did worse than" if high < 0 else "did not clearly beat"
+
+    if len(lines := tables.get(Tables.BASELINES, pd.DataFrame())) > 1:
+        verdicts = [
+            f"{verdict(line.learned_gain_low, line.learned_gain_high)} {line.score} weights ({line.error:,.{digits}f})"
+            for line in lines[:-1].itertuples()
+        ]
+        source = "cards" if evidence.is_rated else "outcomes"
+        yield f"With a held-out error of {lines['error'].iloc[-1]:,.{digits}f}, the {source} {' and '.join(verdicts)}."
+
+
+def _departures(tables: ByName, evidence: Evidence) -> str:
+    lines = tables[Tables.STATED_WEIGHTS].query("departs")
+    source = "ratings" if evidence.is_rated else "outcomes" if evidence.cards else "choices"
+    if lines.empty:
+        return f"The {source} don't clearly depart from the stated weight of any group."
+    gaps = (
+        f"{group_label(line.group)} has a weight of {line.learned:.0%} (stated {line.stated:.0%})"
+        for line in lines.itertuples()
+    )
+    return f"The {source} depart from the stated weights: {listing(gaps, most=7, quote=False)}."
+
+
+def _sensitivity(tables: ByName, noun: str) -> Iterator[str]:
+    ways = {
+        "quarter": "whichever one weight moves by a quarter",
+        "equal": "under equal weights",
+        "left_out": "whichever one group is left out",
+        "gaps": "when gaps are treated the other way",
+    }
+    lines = tables.get(Tables.SENSITIVITY, pd.DataFrame())
+    kept = {words: lines[f"keeps_{way}"].dropna() for way, words in ways.items() if f"keeps_{way}" in lines}
+    if shares := [f"{own.mean():.0%} {words}" for words, own in kept.items() if len(own)]:
+        yield f"Of the rated {plural(noun)}, these keep their band: {listing(shares, quote=False)}."
+
+
+def _raters(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
+    if summary["evidence"].get("raters_disagree"):
+        own = numbered(tables, Tables.RATER_WEIGHTS).groupby("rater").head(1)
+        firsts = (f"{group_label(x.group)} ({x.weight:.0%}) for {rater_label(x.rater)}" for x in own.itertuples())
+        how = f": what counts most is {listing(firsts, most=4, quote=False)}" * (own["group"].nunique() > 1)
+        yield f"The raters judge differently, so the score is their mean and the intervals span them{how}."
+
+
+def _agreement(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
+    if Tables.RATERS in tables and tables[Tables.RATERS]["spearman"].notna().any():
+        yield (
+            f"The {summary['evidence']['raters']} raters agree with a mean rank correlation of "
+            f"{tables[Tables.RATERS]['spearman'].mean():.2f}, and dispute "
+            f"{count(len(tables[Tables.DISPUTED_CARDS]), 'card')}."
+        )
+
+
+def atlas_findings(
+    summary: AtlasSummary, tables: ByName, evidence: Evidence, field: Field, *, is_sound: bool
+) -> tuple[str, ...]:
+    scores, noun, chance = (
+        tables[Tables.SCORES],
+        field.table.layout.noun,
+        tables[Tables.SCORES]["band_probability"].dropna(),
+    )
+    scored, digits = scores["score"].dropna(), max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
+    got = f"{len(scored):,} of {count(summary['rows']['total'], noun)} got a score from {_source(evidence, noun)}"
+    if not is_sound:
+        return f"{got}.", *_agreement(summary, tables)
+    width = (scores["rank_high"] - scores["rank_low"])[chance.index if len(chance) else scored.index].median()
+    return (
+        _surely(scores, field.table),
+        f"{got}, and {len(chance):,} a band from 1 (worst) to {field.rules.bands} (best).",
+        *_bands(scores, field),
+        *_vetoes(tables, noun, digits),
+        *_raters(summary, tables),
+        _weights(tables, evidence),
+        f"A typical {'rated ' * bool(len(chance))}{noun}'s rank has a 90% interval that spans {width:,.0f} of the "
+        f"{len(scored):,} places" + (f", and its band a probability of {chance.median():.0%}." if len(chance) else "."),
+        *_accuracy(summary, tables, noun, digits),
+        *_against_baselines(tables, evidence, digits + 1),
+        *([_departures(tables, evidence)] if evidence.stated is not None and not evidence.is_exact else []),
+        *_sensitivity(tables, noun),
+        *_agreement(summary, tables),
+        f"The middle half of the scores lie between {scored.quantile(0.25):,.{digits}f} and "
+        f"{scored.quantile(0.75):,.{digits}f}.",
+    )

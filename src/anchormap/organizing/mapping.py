@@ -1,0 +1,255 @@
+"""The last stage, which can be left out: the map and its regions."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist, squareform
+from threadpoolctl import threadpool_limits
+
+from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.projection import project
+from anchormap.explaining.anchors.views import AnchorViews, feature_tests, stacked
+from anchormap.models.weights import layer_weights, lipschitz_bounds
+from anchormap.organizing.asking.cards import group_scores
+from anchormap.organizing.paper.diffusion import (
+    DIMENSION_CUTOFF,
+    SCALE_NEIGHBOUR,
+    fit_diffusion,
+    squared_distances,
+    unexplained,
+)
+from anchormap.organizing.paper.fitted_map import (
+    NEAREST,
+    FittedMap,
+    Placement,
+    Unplaced,
+    fit_chart,
+    fit_map,
+    nearest_rows,
+    region_names,
+)
+from anchormap.organizing.paper.lanes import LaneMap, aspects, describe_regions, fit_lanes, region_profiles
+from anchormap.organizing.scoring.measures import weights
+from anchormap.organizing.scoring.method import Learned, Method, Scored
+from anchormap.organizing.scoring.population import Population
+from anchormap.organizing.scoring.skill import r_squared, spearman
+from anchormap.organizing.scoring.table import measure_columns
+from anchormap.runtime import Runtime
+
+SCALES = (5, 10, 20, 50, 100, 200)
+BANDS = 4
+
+
+def neighbours(points: Matrix) -> Indices:
+    """Each row's ten nearest others."""
+    number, found = min(10, len(points) - 1), []
+    for part in chunks(len(points), width=len(points)):
+        squared = squared_distances(points[part], points)
+        squared[np.arange(len(squared)), np.arange(len(points))[part]] = np.inf
+        found.append(np.argpartition(squared, number - 1, axis=1)[:, :number])
+    return np.vstack(found)
+
+
+def _papers_kernel(ordered: Matrix, squared: Matrix, neighbour: int) -> Matrix:
+    """The kernel whose eps is the square of the mean distance to the given neighbour."""
+    return np.exp(-squared / max(np.sqrt(ordered[:, min(neighbour, len(ordered) - 1)]).mean() ** 2, 1e-300))
+
+
+def affinity_tails(points: Matrix, rating: Vector) -> pd.DataFrame:
+    """The share of pairs with affinity above each threshold, for equal and unequal first ratings (Fig. 5)."""
+    squared = pdist(points, "sqeuclidean")
+    affinity = _papers_kernel(np.sort(squareform(squared), axis=1), squared, SCALE_NEIGHBOUR)
+    equal, thresholds = pdist(rating[:, None]) == 0, np.arange(20) / 20
+    tails = {
+        name: np.cumsum(np.histogram(affinity[pairs], np.r_[thresholds, 1])[0][::-1])[::-1]
+        for name, pairs in (("equal", equal), ("unequal", ~equal))
+    }
+    shares = {name: tail / max(tail[0], 1) for name, tail in tails.items()}
+    # A ratio that rests on a handful of pairs is noise.
+    ratio = shares["unequal"] / np.where(tails["equal"] >= 10, shares["equal"], np.nan)
+    return pd.DataFrame({"threshold": thresholds, **shares, "ratio": ratio})
+
+
+def concentration(points: Matrix) -> pd.DataFrame:
+    """The share of rows that holds half of a row's transition probability (eq. 12), over scales (Fig. 6)."""
+    ordered = np.sort(squareform(pdist(points, "sqeuclidean")), axis=1)
+    lines = []
+    for neighbour in (scale for scale in SCALES if scale < len(points)):
+        mass = _papers_kernel(ordered, ordered, neighbour).cumsum(axis=1)
+        shares = ((mass < mass[:, -1:] / 2).sum(axis=1) + 1) / len(points)
+        lines.append((neighbour, shares.mean(), shares.std()))
+    return pd.DataFrame(lines, columns=["neighbour", "mean_share", "sd_share"])
+
+
+def spectrum(points: Matrix) -> pd.DataFrame:
+    """Eigenvalues, and their powers at the mixing time. Those above 0.01 count as dimensions."""
+    landmarks = np.unique(points, axis=0)
+    fit = fit_diffusion(landmarks, partial(squared_distances, landmarks=landmarks), number=40)
+    return pd.DataFrame({"number": np.arange(len(fit.values)) + 1, "eigenvalue": fit.values, "power": fit.weights()})
+
+
+def rating_bands(first: Vector, final: Vector) -> pd.DataFrame:
+    """Rows by first and final rating, in four equal bands of the first ratings' range (Table 1)."""
+    edges = np.linspace(first.min(), first.max(), BANDS + 1)
+    counts = np.histogram2d(first, np.clip(final, edges[0], edges[-1]), [edges, edges])[0].astype(int)
+    names = [f"{low:.3g} to {high:.3g}" for low, high in itertools.pairwise(edges)]
+    return pd.DataFrame({"first_rating": names} | dict(zip(names, counts.T, strict=True)))
+
+
+def separation(first: Vector, final: Vector) -> dict[str, float]:
+    """Both sides of Lemma 3.3. It doesn't hold as printed, so they are reported and never compared."""
+    unequal = pdist(first[:, None]) > 0
+    others = len(first) - np.unique(first, return_counts=True)[1].min()
+    scores, ratings = (pdist(each[:, None], "sqeuclidean")[unequal].mean() for each in (final, first))
+    penalty = 2 * others * len(first) / (2 * unequal.sum()) * np.mean((first - final) ** 2)
+    return {"left": float(scores), "right": float(ratings - penalty)}
+
+
+if TYPE_CHECKING:
+    from anchormap.organizing.paper.teaching import Taught
+
+PAIR_ROWS = 1_000
+Checks = tuple[dict[str, pd.DataFrame], dict[str, Any]]
+
+
+def _check_maps(
+    population: Population, first: Vector, score: Vector, maps: dict[str, Matrix], euclidean: Matrix
+) -> Checks:
+    """Whether neighbours are alike in their scores and groups, on each map and by plain distance."""
+    table, maps = population.table, maps | {"tree": population.table.tree_map}
+    near = {name: neighbours(own) for name, own in (maps | {"euclidean": euclidean}).items()}
+    columns = {"id": table.rows.ids[table.core], "score": score, "first_rating": first}
+    columns |= {f"{name}_{axis + 1}": own[:, axis] for name, own in maps.items() for axis in range(2)}
+    columns |= {f"{name}_neighbours": score[own].mean(axis=1) for name, own in near.items()}
+    groups = {name: np.nan_to_num(own) for name, own in group_scores(table.z[table.core], population.measures).items()}
+
+    def explained(by: str) -> dict[str, float]:
+        return {name: r_squared(own, own[near[by]].mean(axis=1)) for name, own in groups.items()}
+
+    return {Tables.CORE: pd.DataFrame(columns)}, {
+        "neighbours_r_squared": {name: r_squared(score, columns[f"{name}_neighbours"]) for name in near},
+        "groups_r_squared": explained("map"),
+        "euclidean_groups_r_squared": explained("euclidean"),
+        "second_axis_beyond_score": float(unexplained(score[:, None], maps["map"][:, 1:2])[0]),
+    }
+
+
+def _check_metrics(metrics: dict[str, Matrix], first: Vector, score: Vector, seed: int) -> Checks:
+    def both(function: Callable[[Matrix], pd.DataFrame]) -> pd.DataFrame:
+        return stacked({name: function(points) for name, points in metrics.items()}, "metric")
+
+    known, powers = np.flatnonzero(~np.isnan(first)), both(spectrum)
+    some, rated = (sample(rows, PAIR_ROWS, seed=seed) for rows in (np.arange(len(score)), known))
+    tables: dict[str, pd.DataFrame] = {Tables.SPECTRUM: powers}
+    tables[Tables.CONCENTRATION] = both(lambda points: concentration(points[some]))
+    figures = {"dimension": (powers["power"] > DIMENSION_CUTOFF).groupby(powers["metric"]).sum().to_dict()}
+    if len(np.unique(first[rated])) > 1 and len(rated) > 20:
+        tables[Tables.AFFINITY_TAILS] = both(lambda points: affinity_tails(points[rated], first[rated]))
+        tables[Tables.RATING_BANDS] = rating_bands(first[known], score[known])
+        figures["lemma_3_3"] = separation(first[rated], score[rated])
+    return tables, figures
+
+
+def check_lanes(population: Population, first: Vector, score: Vector, points: Matrix) -> Checks:
+    return _check_maps(population, first, score, {"map": points}, population.table.filled(population.table.core))
+
+
+def check_nets(
+    population: Population, first: Vector, score: Vector, points: Matrix, taught: "Taught", meta: Matrix, device: str
+) -> Checks:
+    untaught, measures, nets = taught.untaught_features(device), population.measures, taught.features.nets
+    maps, euclidean = (
+        {"map": points, "autoencoder": fit_chart(untaught).place(untaught)[0]},
+        taught.inputs / weights(measures),
+    )
+    tables, figures = _check_maps(population, first, score, maps, euclidean)
+    more, of_metrics = _check_metrics({"nets": meta, "euclidean": euclidean}, first, score, population.seed)
+    tables[Tables.CORE] = tables[Tables.CORE].assign(half_1=taught.halves[:, 0], half_2=taught.halves[:, 1])
+    names = pd.DataFrame({"measure": [m.name for m in measures], "name": [m.label for m in measures]})
+    tables[Tables.LAYER_WEIGHTS] = names.assign(
+        taught=layer_weights(nets), autoencoder=layer_weights(taught.autoencoders)
+    )
+    bounds = np.max([lipschitz_bounds(net) for net in nets], axis=0).tolist()
+    return tables | more, figures | of_metrics | {
+        "halves_spearman": spearman(*taught.halves.T),
+        "lipschitz": {"meta_features": bounds[0], "output": bounds[1]},
+        "meta_variance_kept": taught.variance_kept,
+    }
+
+
+Map = LaneMap | FittedMap
+PROFILED_ROWS = 50_000
+
+
+def place(fitted: Map | None, method: Method, scored: Scored, runtime: Runtime) -> Placement | None:
+    if fitted is None:
+        return None
+    measures = method.linear.measures
+    return fitted.place(
+        Unplaced(scored.z, scored.score, lambda: method.fills(scored.z, scored.assessment)[0] * weights(measures)),
+        runtime,
+    )
+
+
+def _sampled(population: Population, scored: Scored) -> Indices:
+    return population.rows[scored.is_scored[population.rows]]
+
+
+def draw_map(
+    population: Population, learned: Learned, scored: Scored, descriptors: tuple[str, ...], runtime: Runtime
+) -> tuple[Map, dict[str, pd.DataFrame], dict[str, Any]]:
+    """The nets' map if the method has nets, or else lanes; with the tables and headline numbers of its checks."""
+    core, rows = population.table.core, _sampled(population, scored)
+    with runtime.stage("map"), threadpool_limits(1):
+        if (taught := learned.taught) is None:
+            ways = aspects(population.measures, learned.method.linear.counts)
+            lanes = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), ways)
+            points = lanes.place(
+                Unplaced(scored.z[core], scored.score[core], lambda: scored.z[core]), runtime
+            ).coordinates
+            return lanes, *check_lanes(population, learned.first, scored.score[core], points)
+        meta = taught.features.read(taught.inputs, runtime.device)[0]
+        fitted, points = fit_map(taught.features, meta, scored.score[core], descriptors, population.seed)
+        tables, figures = check_nets(
+            population, learned.first, scored.score[core], points, taught, meta, runtime.device
+        )
+        return fitted, tables, figures | {"pieces": int(fitted.chart.first.pieces)}
+
+
+def _nearest(population: Population, scored: Scored, on_map: Placement) -> pd.DataFrame:
+    """A row that reports little is like many, so it is nobody's look-alike."""
+    rows, table = np.flatnonzero(scored.is_scored), population.table
+    among = np.flatnonzero(table.is_well_reported[rows])
+    found = nearest_rows(on_map.coordinates[rows], among if len(among) > NEAREST else np.arange(len(rows)))
+    ids = table.rows.ids[rows]
+    return pd.DataFrame({"id": ids} | {f"nearest_{at}": ids[own] for at, own in enumerate(found.T, 1)})
+
+
+def region_tables(
+    population: Population, method: Method, scored: Scored, on_map: Placement, runtime: Runtime
+) -> dict[str, pd.DataFrame]:
+    """What sets each region apart, who lies toward it, and who is nearest to whom."""
+    rows, names = np.flatnonzero(scored.is_scored), region_names(len(on_map.directions))
+    some = _sampled(population, scored)
+    columns = measure_columns(population.table.rows.take(some), population.measures)
+    # Chi-squared would rank measures by who reports them, since missing is a level of its own.
+    views = AnchorViews(np.arange(len(some)), feature_tests(columns, np.arange(len(some)), "rank"), None, 7, 0.1)
+    projections = project(on_map.embedding[some], on_map.directions, center=np.zeros(on_map.directions.shape[1]))
+    ways = aspects(population.measures, method.linear.counts)
+    most = sample(rows[np.argsort(population.table.rows.ids[rows], kind="stable")], PROFILED_ROWS, seed=0)
+    profiles = region_profiles(scored.z[most], scored.score[most], on_map.region[most], names, ways)
+    placed = pd.DataFrame(
+        {"mean_score": scored.score, "map_1": on_map.coordinates[:, 0], "map_2": on_map.coordinates[:, 1]}
+    )
+    own = placed[scored.is_scored].groupby(on_map.region[rows])
+    described = pd.DataFrame({"region": names, "description": pd.Series(names).map(describe_regions(profiles))})
+    return views.all_tables(names, np.nan_to_num(projections), runtime)[0] | {
+        Tables.REGIONS: described.join(own.size().rename("rows"), on="region").join(own.mean(), on="region"),
+        Tables.REGION_PROFILES: profiles,
+        Tables.NEAREST: _nearest(population, scored, on_map),
+    }

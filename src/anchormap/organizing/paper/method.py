@@ -1,0 +1,97 @@
+"""`--method paper`: gaps are filled from the tree, the nets learn the first ratings, and theirs is the score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.messages import InputError
+from anchormap.organizing.asking.cards import Card
+from anchormap.organizing.paper.fitted_map import MetaFeatures
+from anchormap.organizing.paper.trees import Tree, tree_fill
+from anchormap.organizing.scoring.evidence import Evidence, averaging, holdouts, on_cards
+from anchormap.organizing.scoring.measures import group_members, has_measures, weights
+from anchormap.organizing.scoring.method import Learned
+from anchormap.organizing.scoring.panel import fit_panel
+from anchormap.organizing.scoring.population import Population
+from anchormap.organizing.scoring.scorer import Assessment, Scorer
+from anchormap.runtime import Runtime
+
+NET_FOLDS = 8
+
+
+@dataclass(frozen=True)
+class PaperScore:
+    """A `Method`. The nets' spread is no interval, so it takes the linear fit's doubt, around the nets' own order.
+
+    `slopes` is the straight line nearest to the score, intercept last. That is all that can be said of its parts.
+    """
+
+    linear: Scorer
+    tree: Tree
+    nets: MetaFeatures
+    slopes: Vector
+    has_own_intervals = False
+    no_workbook = "The paper's method has no audit workbook: its score comes from nets, which no formula can follow."
+
+    @property
+    def parts(self) -> list[str]:
+        return [*self.linear.parts, "(not linear)"]
+
+    def is_scored(self, z: Matrix) -> Mask:
+        return has_measures(z)
+
+    def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
+        inputs = self.fills(z, assessment)[0] * weights(self.linear.measures)
+        (score,) = self.nets.each_block(lambda _, outputs: [outputs[:, 0]], inputs, runtime)
+        with threadpool_limits(1):
+            parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
+        return score, np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
+
+    def bounded(self, score: Array) -> Array:
+        return score
+
+    def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
+        """The nets see noisy values as cards do, shrunk."""
+        return tree_fill(np.where(np.isnan(z), np.nan, assessment.filled), self.tree)
+
+    def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
+        return np.interp(score, *line)
+
+    def from_linear(self, drawn: Matrix, line: Matrix) -> Matrix:
+        return np.interp(drawn, *line[::-1])
+
+
+def learn_paper(
+    population: Population, evidence: Evidence, cards: Sequence[Card], gaps: str, runtime: Runtime
+) -> Learned:
+    if gaps != "fill" and evidence.cards:
+        raise InputError("--method paper fills gaps from its tree. Leave --gaps out.")
+    if evidence.outcome is not None and not evidence.outcome.is_plain:
+        raise InputError(
+            "--method paper averages rows on cards, which can't allow for --entry, --weights or --strata. "
+            "Leave --method out."
+        )
+    if not evidence.cards:
+        raise InputError("--method paper learns from rated cards or labels, and there are none. Leave --method out.")
+    from sklearn.linear_model import Ridge
+
+    from anchormap.organizing.paper.teaching import teach_nets
+
+    z, core, tree, seed = population.z, population.table.core, population.table.measure_tree, population.seed
+    judged = on_cards(evidence, cards, len(z))
+    with runtime.stage("judgement"), threadpool_limits(1):
+        panel = fit_panel(population, evidence, gaps)
+    inputs, first = tree_fill(z[core], tree)[0] * weights(population.measures), judged.of_rows(len(z))[core]
+    with threadpool_limits(1):
+        taught = teach_nets(inputs, first, seed=seed, runtime=runtime)
+    with runtime.stage("validation"):
+        means = averaging(judged.cards, len(z))
+        fold = holdouts(means, min(NET_FOLDS, len(judged.cards)), seed=seed)[0]
+        predicted = taught.held_out(means[:, core], fold, runtime)
+    with threadpool_limits(1):
+        line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
+    method = PaperScore(panel.scorer, tree, taught.features, np.append(line.coef_, line.intercept_))
+    return Learned(method, panel, judged, predicted, first[:, 0], taught=taught)

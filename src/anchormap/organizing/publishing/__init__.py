@@ -1,0 +1,1 @@
+"""What goes with a published ranking: the audit workbook, appeals and changes."""

@@ -1,0 +1,175 @@
+"""A later period against a saved one, by the same rule."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Indices
+from anchormap.catalogue.codes import WITHHOLDS, Code
+from anchormap.catalogue.tables import Tables
+from anchormap.messages import InputError, Notice, count, listing, plural
+from anchormap.organizing.publishing.changes import measure_change, row_changes
+from anchormap.organizing.reading import Later, read_later
+from anchormap.organizing.scoring.bands import ChangeFlag
+from anchormap.organizing.scoring.field import Field, score_later, score_notes
+from anchormap.organizing.scoring.method import Method, score_rows
+from anchormap.results import Result, RunSummary, beside, run_summary
+from anchormap.runtime import Runtime
+from anchormap.settings import Rereading, Source
+from anchormap.tables.ids import locate_ids
+from anchormap.tables.printing import Form
+
+
+def change_findings(rows: dict[str, int], changes: pd.DataFrame, noun: str) -> tuple[str, ...]:
+    among = f"{count(rows['compared'], noun)} with measures in both periods"
+    findings = [
+        f"Of {among}, {rows['better']:,} got better and {rows['worse']:,} got worse, by more than chance explains; "
+        "up to one in ten of these verdicts may still be chance."
+        if rows["better"] + rows["worse"]
+        else f"The changes are no more than chance: none of the {among} clearly got better or worse."
+    ]
+    bands = changes[["band_before", "band"]].apply(pd.to_numeric, errors="coerce").dropna()
+    if len(moved := bands["band"] - bands["band_before"]):
+        findings.append(
+            f"Of the {len(moved):,} rated in both, {(moved > 0).sum():,} moved up a band or more and "
+            f"{(moved < 0).sum():,} down. Near a cut, one such move may be noise."
+        )
+    findings.append(f"New {plural(noun)}: {rows[ChangeFlag.NEW]:,}; gone: {rows[ChangeFlag.GONE]:,}.")
+    if differing := rows[ChangeFlag.FEWER] + rows[ChangeFlag.MORE]:
+        findings.append(
+            f"The reported measures differ between the periods for {count(differing, noun)}, whose change counts only "
+            "the measures of both, and so isn't the difference between the two scores."
+        )
+    if rows["withheld"]:
+        findings.append(
+            f"For {count(rows['withheld'], noun)} that would gain by no longer reporting a measure, the "
+            "earlier value counts."
+        )
+    return tuple(findings)
+
+
+def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
+    notices, printed = [], {measure.name: measure.printed for measure in method.linear.measures}
+    if len(withdrawn := lines[lines["status"] == "withdrawn"]):
+        message = (
+            f"Withdrawn, or nearly: {listing(withdrawn['measure'])}. Their loss moves scores, but counts as no change."
+        )
+        notices.append(Notice(Code.WITHDRAWN, message))
+    if len(shifted := lines[lines["status"] == "shifted"].sort_values("shift", key=abs, ascending=False)):
+        each = (
+            f"'{line.measure}' from {printed[line.measure](line.mean_before)} to {printed[line.measure](line.mean)}"
+            for line in shifted.itertuples()
+        )
+        message = (
+            f"The whole field shifted on {listing(each, most=4, quote=False)}. That counts in the rows' changes, so "
+            "check that no definition changed. The column `beyond_shift` leaves it out."
+        )
+        notices.append(Notice(Code.SHIFTED, message))
+    if exact := [measure.name for measure in method.linear.measures if measure.counts_as_exact]:
+        message = (
+            f"No sampling error is known for {listing(exact, most=3)}, so there the usual movement between the periods "
+            "counts as noise. Better and worse then mean more than is usual, for the field and for the row itself."
+        )
+        notices.append(Notice(Code.SAMPLING_ERROR, message))
+    if not method.has_own_intervals:
+        message = "These scores are the default method's, from the same ratings: the paper's nets give no interval."
+        notices.append(Notice(Code.OTHER_SCORE, message))
+    return notices
+
+
+class ComparisonSummary(RunSummary):
+    """`rows` counts the verdicts of the compared rows, and the flags."""
+
+    table: str
+    before: str
+    rows: dict[str, int]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    """Who got better or worse in a later period."""
+
+    summary: ComparisonSummary
+    noun: str = "row"
+    forms: dict[str, Form] = field(default_factory=dict)
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """A line for each row of the later table, and then for each row that is gone."""
+        return self.tables[Tables.CHANGES]
+
+    @property
+    def measures(self) -> pd.DataFrame:
+        """Whether each measure shifted for everyone, or was withdrawn."""
+        return self.tables[Tables.MEASURE_CHANGES]
+
+
+def _at(values: Array, places: Indices) -> Array:
+    return pd.Series(values).reindex(places).to_numpy()
+
+
+def change_table(
+    field: Field, bands: Array, later: Later, places: Indices, runtime: Runtime
+) -> tuple[pd.DataFrame, int]:
+    """The table, and how many rows' withheld values were carried forward.
+
+    `bands` are the saved rows', and `places` has each later row's place among them, or -1.
+    """
+    first, rows, scorer = field.table.rows, later.rows, field.method.linear
+    gone = np.delete(np.arange(len(first.ids)), places[places >= 0])
+    old, new = np.r_[places, gone], np.r_[np.arange(len(places)), np.full(len(gone), -1)]
+    describing = {name: np.r_[rows.describing[name], values[gone]] for name, values in first.describing.items()}
+    counted, published = score_later(field.method, rows, later.earlier, runtime)
+    now = published if field.method is scorer else score_later(scorer, rows, later.earlier, runtime)[1]
+    before, after = (np.where(each.is_scored, each.score, np.nan) for each in (score_rows(scorer, first, runtime), now))
+    band = np.asarray(field.columns(rows, published, field.standing(rows.values, published))["band"])
+    figures = {"score_before": _at(before, old), "score": _at(after, new)}
+    figures |= dict(row_changes(scorer, first, rows, old, new, float(np.nanstd(before))))
+    figures |= {"band_before": _at(bands, old), "band": _at(band, new)}
+    figures["notes"] = np.r_[score_notes(field, later.columns, counted), np.full(len(gone), "", object)]
+    return beside({"id": np.r_[rows.ids, first.ids[gone]]}, describing, figures), int(now.is_withheld.sum())
+
+
+def compare(saved: Result, before: str, field: Field, source: Source, reading: Rereading) -> Comparison:
+    runtime, first, layout = Runtime(), field.table.rows, field.table.layout
+    with runtime.stage("read"):
+        later = read_later(field.table, source, reading, may_lack=True)
+    if ((places := locate_ids(later.rows.ids, first.ids, later.name, before)) < 0).all():
+        raise InputError(
+            f"No id of {later.name}, such as '{later.rows.ids[0]}', is among the saved rows, which have "
+            f"'{first.ids[0]}'. `compare` needs the same rows in both periods; `apply` scores new ones."
+        )
+    with runtime.stage("compare"):
+        changes, withheld = change_table(field, saved.tables[Tables.SCORES]["band"].to_numpy(), later, places, runtime)
+        stayed = places >= 0
+        lines = pd.DataFrame(
+            measure_change(
+                measure, first.values[places[stayed], at], later.rows.values[stayed, at], len(layout.measures)
+            )
+            for at, measure in enumerate(layout.measures)
+        )
+    verdicts, flags = changes["verdict"][changes["change"].notna()].value_counts(), changes["flag"].value_counts()
+    rows = {"compared": int(verdicts.sum()), "withheld": withheld}
+    rows |= {each: int(verdicts.get(each, 0)) for each in ("better", "worse", "unclear")}
+    rows |= {flag.value: int(flags.get(flag, 0)) for flag in ChangeFlag}
+    summary: ComparisonSummary = {
+        **run_summary("compare", reading.summary(), runtime),
+        "table": later.name,
+        "before": before,
+        "rows": rows,
+    }
+    tables: dict[str, pd.DataFrame] = {Tables.CHANGES: changes, Tables.MEASURE_CHANGES: lines}
+    notices = (
+        *change_notices(field.method, lines),
+        *later.notices,
+        *(n for n in saved.warnings if n.urgency == WITHHOLDS),
+    )
+    return Comparison(
+        change_findings(rows, changes, layout.noun),
+        notices,
+        summary,
+        tables,
+        layout.noun,
+        {m.name: m.form for m in layout.measures},
+    )

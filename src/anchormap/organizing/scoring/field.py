@@ -1,0 +1,223 @@
+"""The fitted rows as the field against which any row gets its band and its rank."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, sample
+from anchormap.organizing.scoring.bands import (
+    MOST_UNKNOWN,
+    NOT_RATED,
+    SURE,
+    BandRules,
+    Unrated,
+    band_of,
+    equal_cuts,
+    first_flag,
+    has_few,
+    missing_groups,
+)
+from anchormap.organizing.scoring.measures import CLIP, standardise
+from anchormap.organizing.scoring.method import Method, Scored, score_rows
+from anchormap.organizing.scoring.panel import inner_bounds, ranks_against, score_draws
+from anchormap.organizing.scoring.scorer import DRAWS
+from anchormap.organizing.scoring.table import PreparedTable, Rows, peer_groups
+from anchormap.runtime import Runtime
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import joined_notes, remarks
+
+RANKS = ("rank", "rank_low", "rank_high")
+FIELD_RANKS = ("field_rank", "field_rank_low", "field_rank_high")
+FIELD_ROWS = 5_000
+"""Of a larger table, so many rows say where the paper's scores lie on the line, and how guesses move the cuts."""
+RECUTS = 6
+PEERS_PER_BAND = 3
+"""A smaller peer group gets no bands of its own."""
+
+
+class Standing(NamedTuple):
+    """Each row's band with its chance, the `bounds` of its score's 90% interval, and the `reason` if it isn't rated."""
+
+    band: Indices
+    chance: Vector
+    bounds: Matrix
+    reason: Array
+
+
+def _chances(drawn: Matrix, band: Indices, cuts: Sequence[float] | Vector) -> Vector:
+    edges = np.r_[-np.inf, cuts, np.inf] - 5e-10
+    return ((drawn >= edges[band - 1, None]) & (drawn < edges[band, None])).mean(axis=1)
+
+
+def _rank_columns(names: Sequence[str], ranks: Matrix, is_scored: Mask) -> dict[str, pd.Series]:
+    return {name: pd.Series(own).where(is_scored).astype("Int64") for name, own in zip(names, ranks, strict=True)}
+
+
+@dataclass(frozen=True)
+class Field:
+    """`scores` are the fitted rows', or NaN. `is_rated` says which of them got a band."""
+
+    table: PreparedTable
+    method: Method
+    rules: BandRules
+    scores: Vector
+    is_rated: Mask
+
+    @cached_property
+    def cuts(self) -> Vector:
+        return np.array(self.rules.cuts or equal_cuts(self.scores[self.is_rated], self.rules.bands))
+
+    @cached_property
+    def ordered(self) -> Vector:
+        return np.sort(self.scores[~np.isnan(self.scores)].round(9))
+
+    @cached_property
+    def some(self) -> Indices:
+        return np.sort(sample(np.argsort(self.scores, kind="stable")[: len(self.ordered)], FIELD_ROWS, seed=0))
+
+    @cached_property
+    def line(self) -> Matrix:
+        """Published scores beside the linear ones, on whose scale the doubt is drawn."""
+        rows = self.table.rows.take(self.some)
+        return np.sort(
+            [self.scores[self.some], self.method.linear.assess(self.method.linear.reported(rows), rows.noise).score]
+        )
+
+    def draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
+        """Those rows' scores as they might have been published."""
+        assessment = scored.assessment.take(rows)
+        centre = self.method.to_linear(scored.score[rows], assessment, self.line)
+        return self.method.from_linear(score_draws(centre, assessment, self.method.linear.judgement), self.line)
+
+    def unmet(self, values: Matrix, scored: Scored) -> dict[StrEnum, Mask]:
+        """The reasons against a band that don't depend on the cuts."""
+        is_sparse = scored.assessment.unknown > MOST_UNKNOWN * self.method.linear.unknown_variance
+        is_sparse |= has_few(self.table, values, self.method.linear.counts)
+        return {
+            Unrated.NO_SCORE: ~scored.is_scored,
+            **self.rules.unmet(values, self.table.layout.measures),
+            Unrated.SPARSE: is_sparse & self.rules.leaves_out_guesses,
+        }
+
+    def standing(self, values: Matrix, scored: Scored) -> Standing:
+        band, chance, bounds = band_of(scored.score, self.cuts), np.empty(len(values)), np.empty((len(values), 2))
+        for part in chunks(len(values), width=8 * DRAWS):
+            drawn = self.draws(scored, part)
+            chance[part], bounds[part] = _chances(drawn, band[part], self.cuts), inner_bounds(drawn)
+        reasons = self.unmet(values, scored) | {Unrated.GUESS: chance < self.rules.least_chance}
+        return Standing(band, chance, bounds, first_flag(reasons))
+
+    def peers(self, rows: Rows) -> list[Indices]:
+        """The peer groups of the fitted rows and of these, numbered alike."""
+        names = (each.describing[self.table.layout.peers or ""] for each in (self.table.rows, rows))
+        return np.split(peer_groups(np.concatenate(list(names))), [len(self.scores)])
+
+    def peer_cuts(self, rows: Rows) -> Matrix:
+        """The cuts among the fitted rows of each row's peer group, or NaN, as (rows, cuts)."""
+        fitted, own = self.peers(rows)
+        cuts = np.full((max(fitted.max(), own.max()) + 1, self.rules.bands - 1), np.nan)
+        for group in np.flatnonzero(np.bincount(fitted[self.is_rated]) >= PEERS_PER_BAND * self.rules.bands):
+            cuts[group] = equal_cuts(self.scores[self.is_rated & (fitted == group)], self.rules.bands)
+        return cuts[own]
+
+    def columns(self, rows: Rows, scored: Scored, standing: Standing) -> dict[str, Array | pd.Series]:
+        """Those of `scores` that say how each row stands against the field."""
+        band, chance, bounds, reason = standing
+        is_rated, is_sure = reason == "", (reason == "") & (chance >= SURE)
+        ends = [is_sure & (band == self.rules.bands), is_sure & (band == 1)]
+        ranks = ranks_against(self.ordered, scored.score, bounds, is_among=False)
+        ranks[2] = np.maximum(ranks[0], ranks[2] - np.isin(scored.score.round(9), self.ordered))
+        columns: dict[str, Array | pd.Series] = {
+            "band": np.array([NOT_RATED, *map(str, range(1, self.rules.bands + 1))], object)[band * is_rated],
+            "band_probability": np.where(is_rated, chance, np.nan),
+            **_rank_columns(FIELD_RANKS, ranks, scored.is_scored),
+            "missing_groups": missing_groups(rows.values, self.table.layout.measures),
+            "surely": np.array(["", "top", "bottom"], object)[np.select(ends, [1, 2])],
+            "not_rated_because": reason,
+        }
+        if self.table.layout.peers is not None:
+            cuts = self.peer_cuts(rows)
+            own = pd.Series(1 + (scored.score.round(9)[:, None] >= cuts).sum(axis=1), dtype="Int64")
+            columns["peer_band"] = own.where(is_rated & ~np.isnan(cuts[:, 0]))
+        return columns
+
+
+def own_ranks(scored: Scored, standing: Standing) -> dict[str, pd.Series]:
+    """Rows' ranks among themselves, with 90% intervals."""
+    ordered = np.sort(scored.score[scored.is_scored].round(9))
+    ranks = ranks_against(ordered, scored.score, standing.bounds, is_among=True)
+    return _rank_columns(RANKS, ranks, scored.is_scored)
+
+
+def _settled_cuts(field: Field, scored: Scored) -> Vector:
+    """Which bands are guesses depends on the cuts, and the cuts part the rows that are left."""
+    bands, may_be = field.rules.bands, ~np.any(list(field.unmet(field.table.rows.values, scored).values()), axis=0)
+    cuts = equal_cuts(scored.score[may_be if may_be.sum() >= bands else scored.is_scored], bands)
+    if not field.rules.leaves_out_guesses:
+        return cuts
+    some = field.some[may_be[field.some]]
+    score, drawn = scored.score[some], field.draws(scored, some)
+    for _ in range(RECUTS):
+        is_known = _chances(drawn, band_of(score, cuts), cuts) >= field.rules.least_chance
+        if is_known.all() or is_known.sum() < max(bands, len(some) / 4):
+            break
+        cuts = equal_cuts(score[is_known], bands)
+    return cuts
+
+
+def fit_field(table: PreparedTable, method: Method, rules: BandRules, scored: Scored) -> tuple[Field, Standing]:
+    """The field of the table's own rows, whose rules then hold its cuts; and how they stand in it."""
+    field = Field(table, method, rules, np.where(scored.is_scored, scored.score, np.nan), scored.is_scored)
+    if not rules.are_fixed:
+        field = replace(field, rules=replace(rules, cuts=tuple(_settled_cuts(field, scored).tolist())))
+    standing = field.standing(table.rows.values, scored)
+    return replace(field, is_rated=standing.reason == ""), standing
+
+
+GAP_REMARKS = {"fill": "was filled in", "reweight": "was left out"}
+
+
+def score_later(method: Method, rows: Rows, earlier: Rows, runtime: Runtime) -> tuple[Rows, Scored]:
+    """The rows with their `earlier` values in their gaps wherever that lowers the score, and their scores.
+
+    `earlier` has a line for each row, all gaps for a new one.
+    """
+    has, gains = ~np.isnan(rows.values), np.zeros(len(rows.ids), bool)
+    withheld = ~np.isnan(earlier.values) & ~has & has.any(axis=1, keepdims=True)
+
+    def with_earlier(cells: Mask) -> Rows:
+        noise = None if rows.noise is None or earlier.noise is None else np.where(cells, earlier.noise, rows.noise)
+        return replace(rows, values=np.where(cells, earlier.values, rows.values), noise=noise)
+
+    if len(some := np.flatnonzero(withheld.any(axis=1))):
+        now, then = (score_rows(method, each.take(some), runtime).score for each in (rows, with_earlier(withheld)))
+        gains[some] = now > then + 1e-9
+    counted = with_earlier(withheld & gains[:, None])
+    return counted, score_rows(method, counted, runtime)._replace(is_withheld=gains)
+
+
+def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iterator[tuple[str, Mask]]:
+    scorer = field.method.linear
+    is_held = np.abs(standardise(counted.values, scorer.measures, np.inf)) > scorer.bounds(counted)
+    for at, (measure, column) in enumerate(zip(field.table.layout.measures, columns, strict=True)):
+        yield f"{measure.name} was carried forward", ~column.known & ~np.isnan(counted.values[:, at])
+        yield f"{measure.name} was held at {CLIP:g} standard deviations", is_held[:, at]
+        if counted.noise is not None and measure.precision and measure.precision.typical:
+            is_typical = np.isclose(counted.noise[:, at], measure.precision.typical / measure.coding.scale**2, atol=0)
+            yield f"{measure.name} counts as being of typical precision", is_typical
+    if (peers := field.table.layout.peers) is not None:
+        fitted, own = field.peers(counted)
+        yield f"{peers} is an unseen category", ~np.isin(own, fitted)
+
+
+def score_notes(field: Field, columns: Sequence[Column], counted: Rows) -> Array:
+    """The column `notes`. `columns` are the measures as read, and the `counted` rows have what was carried forward."""
+    codings, gap = [measure.coding for measure in field.table.layout.measures], field.method.linear.gaps.name
+    used = [replace(column, values=own) for column, own in zip(columns, counted.values.T, strict=True)]
+    said = [*_own_remarks(field, columns, counted), *remarks(codings, used, gap=GAP_REMARKS[gap])]
+    return joined_notes(said, len(counted.ids))

@@ -1,0 +1,1 @@
+"""What every page shares: the shell, the styles and the drawing of figures."""

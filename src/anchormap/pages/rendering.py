@@ -1,0 +1,155 @@
+"""Templates to pages. Everything is escaped unless it is marked as our own markup."""
+
+import base64
+import json
+import re
+import zlib
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from anchormap.arrays import Array, Vector
+from anchormap.catalogue.codes import NOTE, Code
+from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
+from anchormap.explaining.findings import print_fate, print_moment, print_ratio, print_time
+from anchormap.explaining.reuse.wording import print_risk
+from anchormap.messages import Notice, shorten
+from anchormap.results import Result
+from anchormap.survival.estimates import LEVEL
+from anchormap.tables.printing import in_units, print_numbers
+from anchormap.version import __version__
+
+_LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
+_RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ _\u200c-]{_LETTERS})*")
+
+
+@cache
+def _loader() -> FileSystemLoader:
+    """Each capability keeps its templates, styles and scripts beside its code, under names that no other has."""
+    return FileSystemLoader(sorted({path.parent for path in Path(__file__).parents[1].rglob("*.html")}))
+
+
+def _asset(name: str) -> Markup:
+    return Markup(_loader().get_source(_environment(), name)[0])
+
+
+def _print_p(p_value: float) -> str:
+    return "–" if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+
+
+def _fixed(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None or np.isnan(value) else f"{round(value, digits) + 0.0:,.{digits}f}".replace("-", "−")
+
+
+def _signed(value: float, digits: int = 2) -> str:
+    return "+" * bool(round(value, digits) > 0) + _fixed(round(value, digits) + 0.0, digits)
+
+
+def _cell(text: str) -> str:
+    """A cell as it was typed, but for a number's digits past the fourth."""
+    return f"{float(text):.4g}" if re.fullmatch(r"-?\d{1,4}\.\d{4,}", text) else text
+
+
+def _amount(value: float, unit: str = "") -> str:
+    """A number in three digits, or whole if it has more."""
+    return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
+
+
+def isolated(page: str) -> str:
+    """Each run of right-to-left words in the page's text, kept from drawing the numbers and names beside it along."""
+    if not _RIGHT_TO_LEFT.search(page):
+        return page
+    parts = re.split(
+        r"(<(?:script|style|option|textarea)\b.*?</(?:script|style|option|textarea)>|<[^>]*>)", page, flags=re.DOTALL
+    )
+    parts[::2] = [_RIGHT_TO_LEFT.sub("\u2067\\g<0>\u2069", text) for text in parts[::2]]
+    return "".join(parts)
+
+
+def _leading(result: Result) -> list[Notice]:
+    """The warnings that open a page. Where no model is given, its lesser faults would bury the reason."""
+    comparison = result.summary.get("comparison")
+    is_bare = isinstance(comparison, dict) and comparison["use"] == "none"
+    moot = (Code.MISCALIBRATED, Code.NO_CLUSTERS) * is_bare
+    return [each for each in result.warnings if each.urgency != NOTE and each.code not in moot]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=_loader(),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "leading": _leading,
+        "time": print_time,
+        "p": _print_p,
+        "fixed": _fixed,
+        "shorten": shorten,
+        "fate": print_fate,
+        "ratio": print_ratio,
+        "moment": print_moment,
+        "risk": print_risk,
+        "cell": _cell,
+        "signed": _signed,
+        "whole": "{:,}".format,
+        "percent": lambda share: "–" if np.isnan(share) else f"{max(share, 0):.0%}",
+        "amount": _amount,
+        "in_units": in_units,
+    }
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {
+        "asset": _asset,
+        "version": __version__,
+        "nan": np.nan,
+        "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
+    }
+    return environment
+
+
+def render(template: str, **context: object) -> str:
+    return isolated(_environment().get_template(template).render(context))
+
+
+def numbers(values: Vector, digits: int = 6) -> list[float | None]:
+    return [None if value != value else float(f"{value:.{digits}g}") for value in values.tolist()]
+
+
+def rounded(values: pd.Series, decimals: int) -> list[float | None]:
+    return values.round(decimals).astype(object).where(values.notna(), None).tolist()
+
+
+def counts(values: pd.Series) -> list[int | None]:
+    return list(values.astype("Int64").to_numpy(object, na_value=None))
+
+
+def texts(values: Array | pd.Series) -> list[str]:
+    return pd.Series(values, dtype=object).fillna("").astype(str).str[:120].tolist()
+
+
+def _shared_start(first: str, second: str) -> str:
+    end = min(len(first), len(second))
+    while end and not second.startswith(first[:end]):
+        end -= 1
+    return first[:end]
+
+
+def front_coded(given: Sequence[str]) -> tuple[list[int], list[str]]:
+    """How much of its start each text shares with the one before, in a script's UTF-16 units, and the rest of it."""
+    starts = [_shared_start(*pair) for pair in pairwise(["", *given])]
+    shared = [len(start.encode("utf-16-le", "surrogatepass")) // 2 for start in starts]
+    return shared, [text[len(start) :] for text, start in zip(given, starts, strict=True)]
+
+
+def packed(data: object) -> str:
+    """JSON, deflated and in base 64."""
+    return base64.b64encode(zlib.compress(json.dumps(data, separators=(",", ":")).encode(), 4)).decode()

@@ -1,1 +1,0 @@
-"""Cards, and what their ratings imply."""

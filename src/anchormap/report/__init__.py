@@ -1,1 +1,0 @@
-"""Results to pages, workbooks and output folders."""

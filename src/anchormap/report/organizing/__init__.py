@@ -1,1 +1,0 @@
-"""The pages and workbooks of organize."""

@@ -1,1 +1,0 @@
-"""The two workflows: they compose the stages and own the result objects."""

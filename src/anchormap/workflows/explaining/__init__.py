@@ -1,1 +1,0 @@
-"""explain (Chen 2023): a cohort, a net, the anchors in its embedding, and how their rows fare."""

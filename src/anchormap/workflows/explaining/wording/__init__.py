@@ -1,1 +1,0 @@
-"""All that explain says in sentences. Nothing here computes a figure."""

@@ -1,1 +1,0 @@
-"""All that organize says in sentences."""
