@@ -60,7 +60,7 @@ def test_a_solver_that_fails_is_replaced(strip, monkeypatch):
         raise ArpackNoConvergence("no", [], [])
 
     expected = am.DiffusionMap().fit_transform(strip)
-    monkeypatch.setattr("anchormap.organizing.paper.diffusion.eigsh", fail)
+    monkeypatch.setattr("anchormap.diffusion.eigsh", fail)
     assert am.DiffusionMap().fit_transform(strip) == pytest.approx(expected, abs=1e-7)
 
 

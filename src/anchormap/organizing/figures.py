@@ -11,9 +11,9 @@ from matplotlib.ticker import AutoLocator
 
 from anchormap.arrays import Vector, sample
 from anchormap.catalogue.tables import Tables
+from anchormap.diffusion import DIMENSION_CUTOFF
 from anchormap.messages import InputError, listing, require_choice
 from anchormap.organizing.atlas import Atlas
-from anchormap.organizing.paper.diffusion import DIMENSION_CUTOFF
 from anchormap.organizing.paper.lanes import LEAST_REPORTING
 from anchormap.organizing.paper.trees import Tree
 from anchormap.organizing.scoring.measures import group_label

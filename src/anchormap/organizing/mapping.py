@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.projection import project
-from anchormap.explaining.anchors.views import AnchorViews, feature_tests, stacked
-from anchormap.models.weights import layer_weights, lipschitz_bounds
-from anchormap.organizing.asking.cards import group_scores
-from anchormap.organizing.paper.diffusion import (
+from anchormap.diffusion import (
     DIMENSION_CUTOFF,
     SCALE_NEIGHBOUR,
     fit_diffusion,
     squared_distances,
     unexplained,
 )
+from anchormap.explaining.anchors.projection import project
+from anchormap.explaining.anchors.views import AnchorViews, feature_tests, stacked
+from anchormap.models.weights import layer_weights, lipschitz_bounds
+from anchormap.organizing.asking.cards import group_scores
 from anchormap.organizing.paper.fitted_map import (
     NEAREST,
     FittedMap,

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations
+from anchormap.diffusion import Diffusion, fit_diffusion, independent_axes, squared_distances
 from anchormap.models.weights import Net
-from anchormap.organizing.paper.diffusion import Diffusion, fit_diffusion, independent_axes, squared_distances
 from anchormap.runtime import Runtime
 
 AXES = 3

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.organizing.paper.diffusion import markov_eigenpairs
+from anchormap.diffusion import markov_eigenpairs
 
 ROUNDS = 3
 
