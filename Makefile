@@ -3,8 +3,12 @@ BIN := .venv/bin
 # An older system gets the last release with a wheel for it, rather than the newest to compile.
 INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 PYTEST := pytest --numprocesses 2 --dist loadfile
-QUICK := $(addprefix tests/,anchors files geometry histories nets ratings regression survival models/test_evaluation.py \
-	tables/test_conditions.py workflows/test_regions.py test_layers.py)
+QUICK := $(addprefix tests/,files nets survival explaining/anchors evaluation/test_evaluation.py tables/test_conditions.py \
+	$(addprefix explaining/formula/test_,formula.py recipe.py sentences.py) \
+	$(addprefix explaining/histories/test_,as_given.py landmarks.py readings.py) \
+	$(addprefix organizing/asking/test_,reading.py stored.py survival.py) \
+	$(addprefix organizing/scoring/test_,intervals.py observations.py posterior.py) \
+	organizing/test_regions.py test_diffusion.py test_layers.py)
 
 # Two test processes share two cores, so neither should start threads of its own.
 test test-quick test-lowest test-newest: export OMP_NUM_THREADS = 1

@@ -15,8 +15,8 @@ from anchormap.survival.leaks import class_leak_notices
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import _between_dates
 from anchormap.tables.columns import Column
+from tests.explaining.reuse.test_update import site
 from tests.support import codes, explain_ready
-from tests.workflows.test_update import site
 
 OUTCOME = {"time": "time", "event": "event", "quiet": True}
 

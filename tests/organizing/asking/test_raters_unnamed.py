@@ -12,7 +12,7 @@ import anchormap as am
 from anchormap.store.rounds import require_demo, require_same_kind
 from tests.support import contents
 
-SAVED = Path(__file__).parents[1] / "store/saved/format-2"
+SAVED = Path(__file__).parents[2] / "store/saved/format-2"
 KINDS = {
     "deepsurv": {"Explanation"},
     "deck": {"Deck", "Atlas"},

@@ -10,7 +10,7 @@ import anchormap as am
 from anchormap.attribution.shapley import fewest_improvements
 
 pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
-SAVED = Path(__file__).parents[1] / "store/saved/format-1"
+SAVED = Path(__file__).parents[2] / "store/saved/format-1"
 
 
 def test_contributions_add_up_and_improvements_reach_the_next_band(atlas, hospitals):
