@@ -7,9 +7,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 from lifelines.utils import concordance_index
 
+from anchormap.effort import FULL
 from anchormap.evaluation.judge import Judge
 from anchormap.explaining.cohort import read_cohort
-from anchormap.explaining.formula.ladder import IMPUTATIONS, make_ladder
+from anchormap.explaining.formula.ladder import make_ladder
 from anchormap.explaining.formula.plan import Plan, read_plan
 from anchormap.explaining.formula.selection import regress
 from anchormap.explaining.settings import ExplainSettings
@@ -30,7 +31,7 @@ def followed(x, log_risk, rng):
 
 def fitted(table):
     cohort = read_cohort(ExplainSettings(table, time="time", event="event"), Runtime())
-    return regress(cohort.features.columns, cohort.outcome, cohort.order, Plan(), IMPUTATIONS), cohort.outcome
+    return regress(cohort.features.columns, cohort.outcome, cohort.order, Plan(), FULL.imputations), cohort.outcome
 
 
 def predicted(model, x):

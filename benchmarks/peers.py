@@ -136,7 +136,8 @@ def rating_nets_in_turn():
     import torch
     from torch import nn
 
-    from anchormap.nets.rating_nets import BATCH, DECAY, NETS, RATE, STEPS, WIDTHS
+    from anchormap.effort import FULL
+    from anchormap.nets.rating_nets import BATCH, DECAY, RATE, STEPS
 
     inputs, targets = (torch.tensor(each, dtype=torch.float32) for each in _rated_rows())
 
@@ -154,7 +155,7 @@ def rating_nets_in_turn():
         fit(nn.Sequential(second, nn.Linear(width, width)), hidden, hidden, STEPS["second"])
         fit(nn.Sequential(first, second, nn.Linear(width, 1), nn.Sigmoid()), inputs, targets, STEPS["ratings"])
 
-    return _timed(lambda: [one(WIDTHS[at % len(WIDTHS)]) for at in range(NETS)])[1], ""
+    return _timed(lambda: [one(FULL.map_widths[at % len(FULL.map_widths)]) for at in range(FULL.map_nets)])[1], ""
 
 
 if __name__ == "__main__":
