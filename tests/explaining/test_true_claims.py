@@ -9,7 +9,7 @@ from lifelines import KaplanMeierFitter
 import anchormap as am
 from anchormap.explaining.anchors.verdicts import verdict_table
 from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, feature_tests
-from anchormap.explaining.headline import headline
+from anchormap.explaining.telling import headline
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
 from tests.support import codes, explain_ready

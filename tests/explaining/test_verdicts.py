@@ -6,8 +6,8 @@ import pytest
 
 import anchormap as am
 from anchormap.explaining.anchors.verdicts import SECOND
+from anchormap.explaining.anchors.wording import outlooks
 from anchormap.explaining.cautions import model_notices
-from anchormap.explaining.findings import outlooks
 from anchormap.explaining.formula.wording import treatment_headline
 from anchormap.explaining.page import explain_page
 from anchormap.nets import search as nets_search

@@ -1,7 +1,9 @@
-"""The main results, in plain sentences."""
+"""What every capability's sentences share: their places, and how times, ratios and models are named."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
 import pandas as pd
@@ -10,13 +12,36 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Concordance
 from anchormap.explaining.anchors.views import NO_NAME
 from anchormap.explaining.summary import ExplainSummary, noun_of
-from anchormap.messages import count, listing, plural, shorten
 from anchormap.results import Line, RunSummary
 from anchormap.survival.horizons import UNITS
 from anchormap.tables.printing import print_numbers
 
 YEAR = 365
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
+
+
+class Place(Enum):
+    """Where a sentence stands, from first to last."""
+
+    FRAME = auto()  # What a row is, if it isn't plainly a patient.
+    ASKED = auto()  # The answer to a question that the user asked.
+    COHORT = auto()
+    KINDS = auto()
+    MODEL = auto()
+    BEYOND = auto()  # How other models compare.
+    CAVEATS = auto()
+
+
+Sentences = Mapping[Place, Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Told:
+    """What a capability says of a finished result: among its `findings`, on its first screen, and in its `methods`."""
+
+    findings: Sentences = field(default_factory=dict)
+    headline: Sentences = field(default_factory=dict)
+    methods: Sentences = field(default_factory=dict)
 
 
 def print_time(time: float) -> str:
@@ -89,32 +114,6 @@ def anchor_title(anchor: Line, *, is_own: bool) -> str:
     return str(anchor["anchor"] if is_own or anchor["kind"] == "cluster" else f"like {anchor['anchor']}")
 
 
-def _kind(anchor: Line, summary: ExplainSummary) -> str:
-    """A line that bears a group's name gives that group's figures."""
-    if not np.isnan(anchor["own_hazard_ratio"]):
-        return (
-            f"The {count(anchor['own_rows'], noun_of(summary))} of '{shorten(anchor['anchor'])}' have a hazard ratio "
-            f"of {print_ratio(anchor, 'own_hazard_ratio')} against the rest, and an observed "
-            f"{print_fate(anchor, summary, own=True)}."
-        )
-    who = anchor_title(anchor, is_own=True)
-    if np.isnan(anchor["risk"]):
-        return f"Likeness to '{who}' has a hazard ratio of {print_ratio(anchor)} for each standard deviation."
-    return (
-        f"The {count(anchor['top_rows'], noun_of(summary))} most like '{who}' have an observed "
-        f"{print_fate(anchor, summary, own=False)}."
-    )
-
-
-def kind_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> list[str]:
-    """The supported anchors with the highest risk and the lowest."""
-    if (supported := anchors.query("verdict == 'supported'")).empty:
-        return []
-    risk = supported.get("own_risk", supported["risk"]).fillna(supported["risk"])
-    first, *others = supported.iloc[np.lexsort((-supported["hazard_ratio"], -risk))].to_dict("records")
-    return [_kind(line, summary) for line in (first, *others[-1:])]
-
-
 def outlook_lines(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> dict[str, Line]:
     """At the horizon, or the last time before it to which the rows were followed. A model may predict although the
     rows at one end fared as everybody did, or the other way: those get no title."""
@@ -125,17 +124,6 @@ def outlook_lines(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -
     last = known.groupby("outlook").tail(1)
     sides = last["outlook"].map({"worst": 1, "best": -1}) * (last["risk"] - last["time"].map(everybody))
     return {line["outlook"]: line for line in last[sides > 0].to_dict("records")}
-
-
-def outlooks(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    for name, line in outlook_lines(summary, tables).items():
-        words = line["description"]
-        who = "no feature clearly marks most of them" if words == NO_NAME else f"most fit '{words}'"
-        yield (
-            f"{name.capitalize()} outlook: the {count(line['rows'], noun_of(summary))} with the "
-            f"{'highest' if name == 'worst' else 'lowest'} predicted risk have an observed risk of "
-            f"{print_share(line, 'risk')} by {print_moment(line['time'], summary)}; {who}."
-        )
 
 
 def unclaimed(summary: ExplainSummary) -> str:
@@ -150,81 +138,6 @@ def unclaimed(summary: ExplainSummary) -> str:
         net = "your model" if summary["settings"]["model"] else "the neural net"
         said = f"{net} does not clearly predict who has the event, so no kinds of {noun} are claimed"
     return said + "; the comparison of the arms doesn't rest on that" * has_arms
-
-
-def _timing(supported: pd.DataFrame) -> Iterator[str]:
-    """The anchors that go most with early events alone, and with late ones."""
-    for when, other in (("early", "late"), ("late", "early")):
-        ratio, rival = f"{when}_hazard_ratio", f"{other}_hazard_ratio"
-        own = supported[supported[f"{ratio}_low"] > supported[f"{rival}_high"].clip(lower=1)]
-        for line in own.assign(lead=own[ratio] / own[rival]).nlargest(1, "lead").to_dict("records"):
-            yield (
-                f"{when.capitalize()} events go with likeness to '{anchor_title(line, is_own=True)}': a hazard ratio "
-                f"of {print_ratio(line, ratio)} {when} on, against {print_ratio(line, rival)} {other}."
-            )
-
-
-def _support(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
-    if summary["withheld"]:
-        return unclaimed(summary)
-    if not (distinct := anchors["finding"].nunique()):
-        return f"the data supports 0 of {count(len(anchors), 'anchor')}"
-    seen = f"{anchors['finding'].count()} of the {count(len(anchors), 'anchor')}"
-    return f"the data supports {count(distinct, 'distinct finding')}, shown by {seen}"
-
-
-def explain_findings(
-    summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], beyond: Sequence[str]
-) -> tuple[str, ...]:
-    """Only supported anchors get a sentence of their own."""
-    rows, figures, anchors = summary["rows"], summary["concordance"], tables[Tables.ANCHORS]
-    events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
-    findings = [f"In {count(rows['total'], noun_of(summary))}{events}, {_support(summary, anchors)}."]
-    if "design" in summary and (origin := summary["design"]["origin"]):
-        findings.append(
-            f"Curves, medians and risks are for those still free of the event at {print_moment(origin, summary)}. "
-            "Few rows of a group may be at risk at first, when one event can drop its curve far."
-        )
-    if "events" in rows:
-        supported = anchors[anchors["verdict"] == "supported"]
-        findings += [
-            *outlooks(summary, tables),
-            *kind_findings(summary, anchors),
-            *(_timing(supported) if len(supported) else ()),
-        ]
-    unconfirmed = anchors["anchor"][
-        (anchors["verdict"] == "unstable") & (anchors["own_p"] * anchors["own_rows"]).notna()
-    ]
-    if len(unconfirmed) and not summary["withheld"]:
-        findings.append(
-            f"The members of {listing(unconfirmed)} fare differently from the rest, "
-            "but the net's view of them is not confirmed."
-        )
-    if figures["test"] is not None:
-        rival = f", and a linear Cox model gets {figures['linear']:.3f}" if "linear" in figures and not beyond else ""
-        findings.append(
-            f"For {judged_name(summary)}, on {plural(noun_of(summary))} that it didn't see, "
-            f"{CONCORDANCES[figures['kind'] or '']} is {with_interval(figures['test'], figures['test_interval'])}; "
-            f"chance is 0.5{rival}."
-        )
-    findings += beyond
-    if "fidelity" in summary:
-        findings.append(
-            f"The anchors are those of nets that imitate your model. On held-out rows they give "
-            f"{max(summary['fidelity'], 0):.1%} of the variance of its log risk."
-        )
-    if summary["leading_inputs"]:
-        when = "by the landmark" if "history" in summary else "at time zero"
-        findings.append(
-            f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
-            f"Was each known {when}? One recorded later makes findings worthless."
-        )
-    if others := summary.get("goes_with"):
-        findings.append(
-            f"Beyond chance, your model's predictions go with {listing(others)}. That doesn't say that it uses them. "
-            "Were all of its inputs known at time zero? One recorded later makes findings worthless."
-        )
-    return tuple(findings)
 
 
 def model_name(name: str, summary: RunSummary) -> str:

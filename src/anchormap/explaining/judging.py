@@ -1,7 +1,5 @@
 """The delivered model's performance, its sample size and its leading inputs."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -22,10 +20,11 @@ from anchormap.evaluation.performance import (
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.cautions import design_cautions
-from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.cohort import Cohort, part_counts, row_counts
 from anchormap.explaining.delivery import Delivered
+from anchormap.explaining.fitting import search_tables
 from anchormap.explaining.study import Found, Study
-from anchormap.explaining.summary import design_summary
+from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
 from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import Predictions, log_risk_of
@@ -62,6 +61,25 @@ def split_characteristics(cohort: Cohort) -> pd.DataFrame:
     return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
 
 
+def describe(study: Study, noun: str | None) -> Found:
+    """The cohort, and how its models were fitted."""
+    cohort, fitted = study.cohort, study.fitted
+    summary: Entries = {
+        "table": cohort.table.name,
+        "noun": (noun or "").strip() or ("row" if cohort.outcome is None else "patient"),
+        "rows": row_counts(cohort),
+        "features": len(cohort.features.columns),
+        "embedding_width": fitted.lead.outputs.embedding.shape[1],
+        "folds": len(fitted.fits),
+        "parts": part_counts(cohort),
+        "outcome": cohort.outcome_as_read,
+    }
+    if fitted.model.fidelity is not None:
+        summary["fidelity"] = fitted.model.fidelity
+    tables = {Tables.INPUTS: cohort.features.table(), Tables.CHARACTERISTICS: split_characteristics(cohort)}
+    return Found({**search_tables(cohort, fitted), **tables}, study.notices, summary)
+
+
 def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
     """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
     cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
@@ -76,22 +94,24 @@ def _sample_size(study: Study, predictions: Predictions, horizon: float) -> Samp
     return sample_size(parameters, r_squared, taught if taught.event.any() else outcome.take(outcome.known), horizon)
 
 
-def judge_model(study: Study, view: SurvivalView, delivered: Delivered, most: Claim) -> Found:
+def judge_model(study: Study, view: SurvivalView, delivered: Delivered) -> Found:
     """The times, the design and the model's performance."""
     cohort, model, predictions = study.cohort, delivered.model, delivered.predictions
     design = design_summary(view.outcome, is_ours=model.is_incidence)
-    summary: dict[str, Any] = {
+    summary: Entries = {
         "time_label": cohort.time_label,
         "time_unit": cohort.time_unit,
         "horizons": list(view.horizons),
+        "curves_end": float(view.times[-1]),
+        "follow_up": float(np.nanmax(view.outcome.time)),
+        "design": design,
     }
-    summary |= {"curves_end": float(view.times[-1]), "follow_up": float(np.nanmax(view.outcome.time)), "design": design}
     everyone = Observed(view.outcome.take(view.outcome.known)).curve
     tables: dict[str, pd.DataFrame] = {
         Tables.COHORT_CURVE: pd.DataFrame({"time": view.times, "risk": 1 - everyone.at(view.times)})
     }
     calibrations = study.judge.calibrations(None if design["cause_specific"] else predictions.curves, view.horizons[:1])
-    claim = model_claim(model, most, calibrations)
+    claim = model_claim(model, study.claim, calibrations)
     tables |= performance_tables(
         study.judge, predictions, delivered.ordering, view.horizons, claim
     ) | calibration_table(calibrations)
@@ -174,3 +194,13 @@ def leading_inputs(study: Study, model: Model, predictions: Predictions) -> list
         for name, share in owned.sum().nlargest(MOST_LEADING).items()
         if share >= LEAST_SHARE
     ]
+
+
+def judge_inputs(study: Study, delivered: Delivered, *, is_brought: bool, is_withheld: bool) -> Found:
+    """`is_withheld` is of the net: where it alone fails, the formula still has its inputs."""
+    has_model = delivered.use == "formula" or (delivered.use == "net" and not is_withheld)
+    asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.images is None
+    leading = leading_inputs(*asked) if has_inputs else []
+    return Found(
+        summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and is_brought else []}
+    )

@@ -1,23 +1,15 @@
-"""A paragraph for a paper's methods."""
+"""What a paper's methods say of every run: the cohort, its split, the model and its measures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from anchormap.catalogue.codes import NOTE, Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.verdicts import LEAST_TRIED, RESAMPLED, SECOND
 from anchormap.explaining.cautions import design_sentences
-from anchormap.explaining.findings import CONCORDANCES, judged_name, outlook_lines, with_interval
-from anchormap.explaining.formula.wording import ladder_methods
-from anchormap.explaining.histories.wording import history_methods
+from anchormap.explaining.findings import CONCORDANCES, Place, Sentences, judged_name, outlook_lines, with_interval
 from anchormap.explaining.summary import ExplainSummary, noun_of
-from anchormap.messages import Notice, count, listing
-from anchormap.survival.estimates import LEVEL
-
-_FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
-
-_MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixture"}
+from anchormap.messages import Notice, count
 
 _HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."
 
@@ -105,98 +97,48 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     )
 
 
-def _anchors(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
-    clusters, method = int((anchors["kind"] == "cluster").sum()), summary["mixture"] or ""
-    parts = [f"{count(len(anchors) - clusters, 'group')} that we named"] if len(anchors) > clusters else []
-    if clusters:
-        rule = "pairwise log-rank tests" + " and their repeatability" * bool(anchors["second_ensemble"].notna().any())
-        chosen = (
-            f" (their number chosen by {rule})"
-            if summary["settings"]["clusters"] == "auto" and method in _MIXTURES
-            else ""
-        )
-        parts.insert(0, f"{count(clusters, 'cluster')} of {_MIXTURES.get(method, method)}{chosen}")
-    return f"Anchor directions (Chen 2023) came from {' and '.join(parts)}." if parts else ""
-
-
-def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
-    sentences, has_folds = [], summary["folds"] > 1
-    if test := _FEATURE_TESTS.get(summary["feature_test"] or ""):
-        sentences.append(f"Features were ranked by effect size, from {test} with Benjamini-Yekutieli q-values.")
-    trend = "the class (Kruskal-Wallis test"
-    if "events" in summary["rows"]:
-        trend = "the hazard (Cox score tests over all of follow-up and by thirds of the events"
-        trend += ", with doubled variances for the folds" * has_folds
-    has_second = anchors["second_ensemble"].notna().any()
-    second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
-    if has_second and has_folds:
-        second = f", and their mean had a reliability of at least {SECOND} across the folds' nets"
-    checked = anchors["resampled"].notna()
-    sentences.append(
-        f"An anchor was called supported if {trend}, Holm-adjusted p ≤ {LEVEL}) changed along it, and its projections "
-        f"correlated at least {RESAMPLED} with its match under bootstrap resampling of the anchor rows{second}."
-    )
-    if not checked.any():
-        sentences.pop()
-    if anchors.loc[checked, "own_p"].notna().any():
-        sentences.append(
-            "Unless it was defined by the outcome, a group that we named had a signal only if its members' outcomes "
-            "differed from the rest, among all rows with an outcome "
-            f"(Holm-adjusted p ≤ {LEVEL}, for at least {LEAST_TRIED} tests)."
-        )
-    if not checked.all():
-        sentences.append(
-            "Anchors from outside examples were tested through the cohort's rows most like them. They could not be "
-            "resampled, and were never called supported."
-        )
-    if vouched := summary["settings"].get("vouch"):
-        names = vouched if isinstance(vouched, list) else [vouched]
-        sentences.append(f"We exempted {listing(names)} from the check for leaks, as known at time zero.")
-    if summary["withheld"]:
-        sentences.append("A warning undid the findings, so no anchor was called supported.")
-    if anchors["length_p"].notna().any():
-        sentences.append(
-            "A group that we named also had to give a longer direction than random sets of as many anchor rows "
-            f"(permutation test, Benjamini-Hochberg q ≤ {LEVEL})."
-        )
-    return " ".join(sentences)
-
-
-def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], notices: Sequence[Notice]) -> str:
-    anchors, search = tables[Tables.ANCHORS], tables.get(Tables.SEARCH)
-    rows, figures = summary["rows"], summary["concordance"]
+def _cohort(summary: ExplainSummary) -> Iterator[str]:
+    rows, noun, where = summary["rows"], noun_of(summary), summary["settings"].get("where")
     events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
     competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
-    noun, where = noun_of(summary), summary["settings"].get("where")
     source = f"The cohort, of the rows where {where}," if where else "The cohort"
-    sentences = [
-        history_methods(summary),
-        f"{source} had {count(rows['total'], noun)}{events}{competing}.",
-        f"{count(lost, noun)} had no outcome, and counted in no figure of outcomes."
-        if (lost := rows["without_outcome"])
-        else "",
-        *(design_sentences(summary["design"]) if "design" in summary else ()),
-        _design(summary),
-        _gaps(tables),
-        _model(summary, search),
-    ]
-    sentences += [_anchors(summary, anchors), _tests(summary, anchors)]
-    if figures["test"] is not None:
-        rival = (
-            f", against {with_interval(figures['linear'], figures['linear_interval'])} for a linear Cox model"
-            if "linear" in figures
-            else ""
-        )
-        sentences.append(
-            f"For {judged_name(summary)}, on {count(figures['rows'], noun)} that it had not seen, "
+    yield f"{source} had {count(rows['total'], noun)}{events}{competing}."
+    if lost := rows["without_outcome"]:
+        yield f"{count(lost, noun)} had no outcome, and counted in no figure of outcomes."
+    if "design" in summary:
+        yield from design_sentences(summary["design"])
+
+
+def _judged(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if (figures := summary["concordance"])["test"] is not None:
+        rival = ""
+        if "linear" in figures:
+            rival = f", against {with_interval(figures['linear'], figures['linear_interval'])} for a linear Cox model"
+        yield (
+            f"For {judged_name(summary)}, on {count(figures['rows'], noun_of(summary))} that it had not seen, "
             f"{CONCORDANCES[figures['kind'] or '']} was "
             f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
         )
     if outlook_lines(summary, tables):
-        sentences.append(
-            f"The worst and best outlooks are of the {summary['settings']['top_share']:.0%} at either end of its "
-            "held-out risks."
-        )
-    sentences += [ladder_methods(summary, tables), _measures(summary, tables), _warnings(notices)]
-    sentences.append(f"We used anchormap {summary['versions']['anchormap']} with seed {summary['settings']['seed']}.")
-    return " ".join(filter(None, sentences))
+        share = summary["settings"]["top_share"]
+        yield f"The worst and best outlooks are of the {share:.0%} at either end of its held-out risks."
+
+
+def shared_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
+    return {
+        Place.COHORT: [*_cohort(summary), _design(summary), _gaps(tables), _model(summary, tables.get(Tables.SEARCH))],
+        Place.MODEL: _judged(summary, tables),
+    }
+
+
+def closing_methods(
+    summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], notices: Sequence[Notice]
+) -> list[str]:
+    settings = summary["settings"]
+    effort = ", at its quick effort, which is for a first look: fewer folds, imputations and repeats"
+    return [
+        _measures(summary, tables),
+        _warnings(notices),
+        f"We used anchormap {summary['versions']['anchormap']} with seed {settings['seed']}"
+        f"{effort * (settings['effort'] == 'quick')}.",
+    ]

@@ -17,9 +17,9 @@ from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import anchor_title, model_name, outlook_lines
 from anchormap.explaining.formula.calculator import formula_inputs
 from anchormap.explaining.formula.wording import treatment_findings
-from anchormap.explaining.headline import headline
 from anchormap.explaining.judging import sample_size_sentence
 from anchormap.explaining.performance_page import performance_pictures, table_one
+from anchormap.explaining.telling import headline
 from anchormap.messages import plural
 from anchormap.models.model import Answer
 from anchormap.pages.drawing import PALETTE, Picture, line_count, picture, slug

@@ -9,11 +9,11 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcome_figures import calibration, decision_curve, updated_calibration
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.headline import SENTENCES
 from anchormap.explaining.histories.wording import landmark_findings
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.explaining.reuse.wording import validation_headline
 from anchormap.explaining.summary import noun_of
+from anchormap.explaining.telling import SENTENCES
 from anchormap.messages import plural
 from anchormap.pages.drawing import Picture, picture
 from anchormap.pages.rendering import render

@@ -76,37 +76,43 @@ class HistorySummary(TypedDict):
     gains: dict[str, list[float]]
 
 
-class ExplainSummary(RunSummary):
+class Entries(TypedDict, total=False):
+    """What the stages add to the summary."""
+
     table: str
-    noun: NotRequired[str]
+    noun: str
     rows: RowCounts
     features: int
     feature_test: str | None
     embedding_width: int
-    time_label: NotRequired[str]
-    time_unit: NotRequired[str]
-    horizons: NotRequired[list[float]]
-    follow_up: NotRequired[float]
-    fidelity: NotRequired[float]
-    curves_end: NotRequired[float]
-    design: NotRequired[StudyDesign]
-    comparison: NotRequired[Comparison]
-    modifiers_tried: NotRequired[int]
-    judged: NotRequired[str]
-    folds: NotRequired[int]
-    sample_size: NotRequired[SampleSize]
-    history: NotRequired[HistorySummary]
-    markers: NotRequired[list[str]]
-    parts: NotRequired[dict[str, list[int]]]
+    time_label: str
+    time_unit: str
+    horizons: list[float]
+    follow_up: float
+    fidelity: float
+    curves_end: float
+    design: StudyDesign
+    comparison: Comparison
+    modifiers_tried: int
+    judged: str
+    folds: int
+    sample_size: SampleSize
+    history: HistorySummary
+    markers: list[str]
+    parts: dict[str, list[int]]
     withheld: bool
     outcome: str
     leading_inputs: list[str]
-    goes_with: NotRequired[list[str]]
+    goes_with: list[str]
     concordance: Concordance
-    net_concordance: NotRequired[Concordance]
+    net_concordance: Concordance
     mixture: str | None
-    brier: NotRequired[Brier]
-    methods: NotRequired[str]
+    brier: Brier
+    methods: str
+
+
+class ExplainSummary(RunSummary, Entries):
+    """It is put together after the last stage. Sentences and pages read it, and no statistic does."""
 
 
 class ValidationSummary(RunSummary):

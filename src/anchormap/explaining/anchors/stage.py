@@ -31,7 +31,7 @@ from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table
 from anchormap.explaining.anchors.projection import risk_shares
 from anchormap.explaining.anchors.stability import recurrences
-from anchormap.explaining.anchors.verdicts import verdict_table
+from anchormap.explaining.anchors.verdicts import verdict_table, withhold
 from anchormap.explaining.anchors.views import AnchorViews, feature_tests, point_tables, stacked
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.settings import ExplainSettings
@@ -102,9 +102,17 @@ MAGNITUDE_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Anchored:
+    """`table` has a line for each anchor, `features` one for each anchor and feature, and `rows` the projections."""
+
     ranked: RankedAnchors
     views: AnchorViews
+    table: pd.DataFrame
+    features: pd.DataFrame
+    rows: pd.DataFrame
     found: Found
+
+    def claimed(self, *, is_withheld: bool) -> Found:
+        return Found({Tables.ANCHORS: withhold(self.table) if is_withheld else self.table}) | self.found
 
 
 def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Concept]) -> list[Notice]:
@@ -151,7 +159,9 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     )
     tables |= {Tables.CLUSTERS: clusters.scan, Tables.CLUSTER_TESTS: clusters.tests, Tables.ROWS: pd.DataFrame(placed)}
     notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts)]
-    summary = {"feature_test": tests.test if tests else None, "mixture": clusters.method}
+    if isinstance(view, SurvivalView):
+        tables |= curves_table(concepts, ranked, views, view)
+    found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
     return Anchored(
-        ranked, views, Found({Tables.ANCHORS: Tables.ANCHORS.arranged(anchors), **tables}, notices, summary)
+        ranked, views, Tables.ANCHORS.arranged(anchors), tables[Tables.FEATURES], tables[Tables.ROWS], found
     )
