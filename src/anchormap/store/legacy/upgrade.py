@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields as class_fields
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +30,6 @@ from anchormap.organizing.scoring.method import score_rows
 from anchormap.organizing.scoring.table import UNFITTED, fit_fill
 from anchormap.results import Result, beside
 from anchormap.runtime import Runtime
-from anchormap.store.records import RECORDS
 from anchormap.survival.horizons import round_horizons
 from anchormap.tables.columns import typed_column
 from anchormap.tables.stand_ins import FeatureRows
@@ -136,15 +135,10 @@ def _with_models(fields: Any) -> Fields:
     return fields | {"models": [anchored(each["Lens"]) for each in fields["models"]]}
 
 
-def _kept(kind: type) -> Callable[[Fields], Fields]:
-    names = {each.name for each in class_fields(kind)}
-    return lambda fields: {name: value for name, value in fields.items() if name in names}
-
-
 def _with_codes(fields: Any) -> Fields:
     """A single value that the first table's reader took for a code stays one, so that its rows read as they did."""
     codes = [f"{low:.15g}" for low, high in fields.get("far", ()) if low == high]
-    return _kept(RECORDS["Coding"])(fields | {"missing": [*fields.get("missing", ()), *codes]})
+    return {**fields, "missing": [*fields.get("missing", ()), *codes]}
 
 
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
@@ -156,30 +150,52 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Placer": _renamed(lenses="models"),
     },
     2: {"Atlas": atlas_fields, "Placer": _with_models},
-    3: {name: _kept(kind) for name, kind in RECORDS.items()} | {"Coding": _with_codes},
+    3: {
+        "Coding": _with_codes,
+    },
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
 
 FORMAT_VERSION = 1 + len(UPGRADES)
 
 
-def _rewritten(node: Json, changes: Mapping[str, Callable[[Fields], Fields]]) -> Json:
+# What else changed after format 3, under the names that it saved. A field that no table names is never dropped in
+# silence: its folder doesn't open.
+RETIRED_FIELDS: dict[str, set[str]] = {
+    "Coding": {"far", "rare", "tiny"},
+}
+RENAMED_FIELDS: dict[str, dict[str, str]] = {}
+RENAMED_RECORDS: dict[str, str | None] = {}
+"""A record that was retired has no new name, and is read as None."""
+
+
+def _rewritten(node: Json, rewrite: Callable[[str, Fields], Json]) -> Json:
+    """The tree with each record rewritten, the inner ones first. Only a record's name has a capital."""
     if isinstance(node, list):
-        return [_rewritten(each, changes) for each in node]
+        return [_rewritten(each, rewrite) for each in node]
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
-    if kind not in RECORDS or not isinstance(content, dict):
-        return {kind: _rewritten(content, changes)}
-    own = {name: _rewritten(each, changes) for name, each in content.items()}
-    return {kind: changes[kind](own) if kind in changes else own}
+    if kind.islower() or not isinstance(content, dict):
+        return {kind: _rewritten(content, rewrite)}
+    return rewrite(kind, {name: _rewritten(each, rewrite) for name, each in content.items()})
+
+
+def _step(version: int, kind: str, fields: Fields) -> Json:
+    return {kind: UPGRADES[version].get(kind, dict)(fields)}
+
+
+def _by_tables(kind: str, fields: Fields) -> Json:
+    kept = {name: value for name, value in fields.items() if name not in RETIRED_FIELDS.get(kind, ())}
+    today = RENAMED_RECORDS.get(kind, kind)
+    return None if today is None else {today: _renamed(**RENAMED_FIELDS.get(kind, {}))(kept)}
 
 
 def upgrade(content: Json, version: int) -> Json:
     """A tree that was saved in this version, as today's would hold it."""
     for older in range(version, FORMAT_VERSION):
-        content = _rewritten(content, UPGRADES[older])
-    return content
+        content = _rewritten(content, partial(_step, older))
+    return _rewritten(content, _by_tables) if version <= 3 else content
 
 
 def _first_summary(result: Explanation) -> dict[str, Any]:
