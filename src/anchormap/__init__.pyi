@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import plot as plot
+from .diffusion import DiffusionMap as DiffusionMap
 from .explaining.anchors.vmf_estimator import VonMisesFisherMixture as VonMisesFisherMixture
 from .explaining.explanation import Explanation as Explanation
 from .explaining.run import explain as explain
@@ -14,7 +15,6 @@ from .organizing.asking.choosing import more_cards as more_cards
 from .organizing.asking.dealing import make_cards as make_cards
 from .organizing.atlas import Atlas as Atlas
 from .organizing.deck import Deck as Deck
-from .organizing.paper.diffusion_estimator import DiffusionMap as DiffusionMap
 from .organizing.run import organize as organize
 from .store.folder import save as save
 from .store.saved import load as load

@@ -19,8 +19,9 @@ from anchormap.organizing.scoring.bands import RowFlag
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.measures import CARD_ROWS, LEAST_CARD_ROWS, Measure
 from anchormap.organizing.scoring.method import Method
-from anchormap.organizing.scoring.skill import LEAST_CHECKED, Verdict
+from anchormap.organizing.scoring.skill import Verdict
 from anchormap.organizing.scoring.table import PreparedTable, Rows
+from anchormap.organizing.tuning import LEAST_CHECKED
 from anchormap.survival.outcome import Outcome
 
 SHEET_GUIDE = "How to rate"

@@ -1,5 +1,6 @@
 """The classes that a saved folder may hold, under their saved names."""
 
+from anchormap.diffusion import Diffusion, Kernel
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.fitted import AnchoredModel, FittedAnchors
 from anchormap.explaining.formula.pieces import Factor, Formula
@@ -17,7 +18,6 @@ from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.profiles import Interview
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck
-from anchormap.organizing.paper.diffusion import Diffusion, Kernel
 from anchormap.organizing.paper.fitted_map import Chart, FittedMap, MetaFeatures, Regions
 from anchormap.organizing.paper.lanes import LaneMap, Profiler
 from anchormap.organizing.paper.method import PaperScore

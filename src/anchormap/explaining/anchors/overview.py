@@ -40,7 +40,7 @@ def overview_table(
     """PCA, t-SNE and diffusion coordinates of a few view rows, with what to colour them by."""
     from sklearn.manifold import TSNE
 
-    from anchormap.organizing.paper.diffusion_estimator import DiffusionMap
+    from anchormap.diffusion import DiffusionMap
 
     rows = np.random.default_rng(seed).permutation(
         sample(one_row_each(fit.part.view_rows, person), OVERVIEW_ROWS, seed=seed)

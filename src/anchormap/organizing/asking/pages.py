@@ -10,10 +10,9 @@ from anchormap.messages import plural, shorten
 from anchormap.organizing.asking.cards import Card, group_scores, percentiles
 from anchormap.organizing.asking.profiles import VETOED_SHARES, VETOED_Z, Interview
 from anchormap.organizing.deck import Deck
-from anchormap.organizing.scoring import posterior
-from anchormap.organizing.scoring.evidence import SLIP, TIE_REACH
 from anchormap.organizing.scoring.measures import CARD_ROWS, group_columns, group_label, standardise
 from anchormap.organizing.scoring.population import Population, make_population
+from anchormap.organizing.tuning import SCALES, SLIP, TIE_REACH, USUAL_NOISE
 from anchormap.pages.rendering import numbers, packed, render
 from anchormap.results import Line
 from anchormap.tables.printing import in_units
@@ -138,8 +137,8 @@ def _model(population: Population, weakest: Matrix) -> dict[str, object]:
         "isSigned": account.terms.is_signed[:-1].tolist(),
         "family": account.terms.family[:-1].tolist(),
         "prior": account.terms.prior.tolist(),
-        "scales": posterior.SCALES.tolist(),
-        "noise": posterior.USUAL_NOISE,
+        "scales": SCALES.tolist(),
+        "noise": USUAL_NOISE,
         "slip": SLIP,
         "tieReach": TIE_REACH,
     }

@@ -18,6 +18,7 @@ from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.files.numbers import level_key
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.scoring.measures import CLIP
 from anchormap.organizing.scoring.posterior import Responses
@@ -201,10 +202,6 @@ def on_cards(evidence: Evidence, cards: Sequence[Card], size: int) -> Evidence:
 
 
 T = TypeVar("T", "Items", Responses)
-SLIP = 0.04
-"""The chance that a choice is a wrong key, whatever the profiles."""
-TIE_REACH = 0.7
-"""The usual spread of the noisy difference between two profiles, from which ties get their width."""
 
 
 @dataclass(frozen=True)
@@ -264,13 +261,15 @@ def of_values(items: Items, values: Vector, counts: Vector, ends: tuple[float, f
 def of_choices(items: Items, pairs: Indices, signs: Vector, raters: Indices) -> Observations:
     """`signs` are 1 where the first of a pair was better, -1 where the second was, and 0 for a tie."""
     ties = np.bincount(raters, signs == 0) / (np.bincount(raters) + 2)
-    reach, size = TIE_REACH * ndtri(0.5 + ties / 2)[raters], len(signs)
+    reach, size = tuning.TIE_REACH * ndtri(0.5 + ties / 2)[raters], len(signs)
     low = np.select([signs > 0, signs == 0], [reach, -reach], -np.inf)
     high = np.select([signs < 0, signs == 0], [-reach, reach], np.inf)
     contrasts = sparse.csr_array(
         (np.tile([1.0, -1.0], size), pairs.ravel(), 2 * np.arange(size + 1)), (size, len(items.terms))
     )
-    responses = Responses(low, high, np.full(size, np.sqrt(2)), np.full(size, SLIP), 1 + raters, np.ones(size, bool))
+    responses = Responses(
+        low, high, np.full(size, np.sqrt(2)), np.full(size, tuning.SLIP), 1 + raters, np.ones(size, bool)
+    )
     return Observations(items, contrasts, responses)
 
 

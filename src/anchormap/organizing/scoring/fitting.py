@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anchormap.arrays import Mask, Matrix, Vector
+from anchormap.organizing import tuning
 from anchormap.organizing.scoring.evidence import Evidence, Observations, averaging, holdouts, of_values
 from anchormap.organizing.scoring.measures import are_directed, group_columns, group_means, group_members
 from anchormap.organizing.scoring.population import Account, Population, weighed_fits
@@ -14,17 +15,8 @@ from anchormap.organizing.scoring.posterior import Posterior
 from anchormap.organizing.scoring.scorer import DRAWS, Judgement, Scorer, Veto
 from anchormap.organizing.scoring.table import Fill, Reweight
 
-LEAST_ANSWERS, LEAST_STOPPED, REFITS, THRESHOLDS = 16, 3, 3, 24
-MOST_VETOED = 0.3
-"""A rule that stops more than this share of the rows is no veto, but a weight."""
-CAP_KEEPS = 0.1
-"""Even a cap keeps a little of the slope, so that vetoed rows stay in order."""
-CAPS, PENALTIES = np.linspace(0.4, 0, 9), np.linspace(0.25, 0.65, 5)
-"""As shares of the scale. A milder penalty is told from a weight only by chance."""
-VETO_LOG_ODDS, SINGLE_LOG_ODDS, PENALTY_LOG_ODDS = 6.0, 2.5, 1.0
-"""How much better a veto must predict the answers, as the best of hundreds; and how much more is asked of one on a
-single measure, of which there are many, and of a penalty, which a bend in the rater's scale can mimic."""
-NEAR_LOG_ODDS = 1.5
+REFITS, THRESHOLDS = 3, 24
+"""The search for a veto refits only so many suspects, and tries so many thresholds of each."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,7 @@ def _triggers(population: Population, observed: Observations) -> Iterator[_Trigg
         for veto in (Veto(group, columns, is_mean=True), *(Veto(group, own, is_mean=False) for own in kinds)):
             standing = np.nan_to_num(items.means[:, at], nan=np.inf) if veto.is_mean else veto.standing(items.shown)
             rows, steps = np.sort(veto.standing(z)), np.unique(standing[np.isfinite(standing)])
-            mildest = rows[int(MOST_VETOED * np.isfinite(rows).sum())]
+            mildest = rows[int(tuning.MOST_VETOED * np.isfinite(rows).sum())]
             if len(steps := steps[: 1 + min(np.searchsorted(steps, mildest), THRESHOLDS)]) > 1:
                 yield _Trigger(veto, standing, steps)
 
@@ -70,14 +62,17 @@ class _Trial:
     def forms(self, every: int) -> list[tuple[float, float]]:
         """Levels, each with what it keeps, the mildest of each kind first."""
         low, span = self.scale[0], self.scale[1] - self.scale[0]
-        caps = [(low + span * cap - CAP_KEEPS * (low + span / 2), CAP_KEEPS) for cap in CAPS[every // 2 :: every]]
-        return [*caps, *((-span * penalty, 1.0) for penalty in PENALTIES[every // 2 :: every])]
+        caps = [
+            (low + span * cap - tuning.CAP_KEEPS * (low + span / 2), tuning.CAP_KEEPS)
+            for cap in tuning.CAPS[every // 2 :: every]
+        ]
+        return [*caps, *((-span * penalty, 1.0) for penalty in tuning.PENALTIES[every // 2 :: every])]
 
     def _fits(self, veto: Veto, stops: Matrix) -> Vector:
         contrasts, loss = self.observed.contrasts, veto.loss(self.scores)
         capped = abs(contrasts) @ (stops * (loss > 0)[:, None]) / abs(contrasts).sum(axis=1)[:, None]
         chances = self.fit.log_chances(-(contrasts @ (stops * loss[:, None])).T, 1 - capped.T * (1 - veto.keep**2))
-        return chances.sum(axis=1) - PENALTY_LOG_ODDS * (veto.keep == 1)
+        return chances.sum(axis=1) - tuning.PENALTY_LOG_ODDS * (veto.keep == 1)
 
     def suspects(self, triggers: list[_Trigger], every: int) -> list[Suspect]:
         """Each trigger at its best threshold and level, likeliest first."""
@@ -89,10 +84,10 @@ class _Trial:
             step = own.max(axis=0).argmax()
             # A choice, or a rating at the scale's foot, fits every level below some point. The mildest is all it shows.
             form = np.argmax(own[:, step] >= own.max() - 0.3)
-            near, (level, keep) = np.flatnonzero(own[form] > own.max() - NEAR_LOG_ODDS), forms[form]
+            near, (level, keep) = np.flatnonzero(own[form] > own.max() - tuning.NEAR_LOG_ODDS), forms[form]
             low, high = trigger.steps[near[0]], trigger.steps[near[-1] + 1]
             veto = replace(trigger.veto, low=float(low), high=float(high), level=float(level), keep=keep)
-            price = SINGLE_LOG_ODDS * (len(veto.columns) == 1 and not veto.is_mean)
+            price = tuning.SINGLE_LOG_ODDS * (len(veto.columns) == 1 and not veto.is_mean)
             found.append(Suspect(veto, stopped[:, step], own.max() - price))
         return sorted(found, key=lambda each: -each.fit)
 
@@ -116,7 +111,7 @@ def suspected_vetoes(
 
     Stopped items distort the weights, so the best few are tried again under a fit that leaves those out.
     """
-    if observed.contrasts.shape[0] < LEAST_ANSWERS or not observed.items.means.size:
+    if observed.contrasts.shape[0] < tuning.LEAST_ANSWERS or not observed.items.means.size:
         return []
     if not (triggers := list(_triggers(population, observed))):
         return []
@@ -130,24 +125,13 @@ def suspected_vetoes(
 
 
 def clear_veto(suspects: list[Suspect], observed: Observations) -> Suspect | None:
-    clear = (each for each in suspects if each.fit > VETO_LOG_ODDS)
-    return next((each for each in clear if observed.touching(each.stops).sum() >= LEAST_STOPPED), None)
+    clear = (each for each in suspects if each.fit > tuning.VETO_LOG_ODDS)
+    return next((each for each in clear if observed.touching(each.stops).sum() >= tuning.LEAST_STOPPED), None)
 
 
 CARD_FOLDS, LABEL_FOLDS = 16, 8
-OPEN_MIND = 0.1
-"""The least share of the draws in which any measure may count for anything."""
 CHOSEN_MIDDLE, CHOSEN_SPREAD = 5.5, 1.5
 """Choices have no scale of their own, so their scores get this mean and standard deviation."""
-MEASURE_MISFIT, WEAKEST_MISFIT = 0.8, 0.23
-"""A rater who departs from weighing whole groups does so in more ways than the fit can find. So these shares of the
-spread that single measures and the weakest group add count again, as doubt about each row."""
-CARD_NARROWING = 0.68
-"""The prior leaves a little doubt about every measure that cards hardly vary. Summed over a row that is too much for a
-rater who weighs groups, and for the others the misfit counts it."""
-LEAST_WEAKEST, CHOSEN_WEAKEST_Z = 0.04, 1.0
-"""The weakest group is left out of a score to whose spread it adds less than this share. Choices leave more doubt of
-it, so it must also stand so many of its errors above nothing."""
 
 
 class Fit(NamedTuple):
@@ -183,13 +167,15 @@ def _draws(
 def _with_misfit(judgement: Judgement, filled: Matrix, least_z: float) -> Judgement:
     linear, least = filled @ judgement.weights.mean(axis=0), judgement.least(filled)
     by_weakest = judgement.weakest.mean() * least.std()
-    if by_weakest <= max(LEAST_WEAKEST * linear.std(), least_z * judgement.weakest.std() * least.std()):
+    if by_weakest <= max(tuning.LEAST_WEAKEST * linear.std(), least_z * judgement.weakest.std() * least.std()):
         intercept = judgement.intercept + judgement.weakest * least.mean()
         judgement, by_weakest = replace(judgement, intercept=intercept, weakest=np.zeros(len(intercept))), 0.0
     # Measures without a direction have no group to depart from.
     sums = np.column_stack([filled @ judgement.groups, filled[:, ~judgement.groups.any(axis=1)], np.ones(len(filled))])
     by_measures = (linear - sums @ np.linalg.lstsq(sums, linear, rcond=None)[0]).std()
-    return replace(judgement, misfit=float(np.hypot(MEASURE_MISFIT * by_measures, WEAKEST_MISFIT * by_weakest)))
+    return replace(
+        judgement, misfit=float(np.hypot(tuning.MEASURE_MISFIT * by_measures, tuning.WEAKEST_MISFIT * by_weakest))
+    )
 
 
 def found_veto(
@@ -201,16 +187,16 @@ def found_veto(
     return suspects, found, found.stops if found else np.zeros(len(observed.items.terms), bool)
 
 
-def fit_judgement(population: Population, evidence: Evidence, *, open_mind: float = OPEN_MIND) -> Fit:
+def fit_judgement(population: Population, evidence: Evidence, *, open_mind: float = tuning.OPEN_MIND) -> Fit:
     observed, groups = population.observed(evidence), population.design.groups
     low, high = ((end - observed.level) / observed.unit for end in evidence.scale)
     suspects, found, stopped = found_veto(population, observed, (low, high) if evidence.cards else None)
     draws, noise = _draws(population, evidence, observed, ~observed.touching(stopped), open_mind)
     weakest, vetoes = draws[:, -3:-1].sum(axis=1), (found.veto,) if found else ()
     judgement = Judgement(draws[:, -1], draws[:, :-3], weakest, groups, noise, vetoes)
-    judgement = _with_misfit(judgement, population.filled, CHOSEN_WEAKEST_Z if evidence.choices else 0.0)
+    judgement = _with_misfit(judgement, population.filled, tuning.CHOSEN_WEAKEST_Z if evidence.choices else 0.0)
     scores = judgement.mean_score(population.filled)
-    judgement = replace(judgement, narrowing=CARD_NARROWING if evidence.is_rated or evidence.choices else 1.0)
+    judgement = replace(judgement, narrowing=tuning.CARD_NARROWING if evidence.is_rated or evidence.choices else 1.0)
     if evidence.cards:
         judgement = judgement.rescaled(observed.level, observed.unit)
     else:
@@ -263,7 +249,7 @@ def held_out_by_fit(population: Population, evidence: Evidence, fit: Fit, *, onl
             continue
         if evidence.relabel:
             observed = of_values(observed.items, evidence.relabel(others), evidence.weights, None)
-        fits = weighed_fits(accounts, observed, used, OPEN_MIND)
+        fits = weighed_fits(accounts, observed, used, tuning.OPEN_MIND)
         values = sum(share * own.design[:size][fold == at] @ own.mean for _, own, share in fits)
         predicted[fold == at] = observed.level + observed.unit * values
     for veto in fit.judgement.vetoes:

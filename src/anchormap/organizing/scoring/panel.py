@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.catalogue.tables import Tables
+from anchormap.organizing import tuning
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.fitting import Fit, as_scorer, exact_judgement, fit_judgement
 from anchormap.organizing.scoring.measures import Measure, group_columns, group_members
@@ -133,8 +134,6 @@ def ranked(score: pd.Series, groups: Indices | None = None) -> pd.Series:
 
 
 LEAST_CARDS, MOST_RATERS = 12, 20
-APART = 2.0
-"""Two fits to one rater differ by about their doubt, and seldom by this many times it."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +178,8 @@ def disagree(judgements: Sequence[Judgement], filled: Matrix) -> bool:
     drawn = [each.draws(filled[:: 1 + len(filled) // 1_000]) for each in judgements]
     drawn = [(own - own.mean(axis=0)) / np.maximum(own.std(axis=0), 1e-12) for own in drawn]
     return len({tuple(veto.group for veto in each.vetoes) for each in judgements}) > 1 or any(
-        np.mean((one.mean(axis=1) - other.mean(axis=1)) ** 2) > APART * (one.var(axis=1) + other.var(axis=1)).mean()
+        np.mean((one.mean(axis=1) - other.mean(axis=1)) ** 2)
+        > tuning.APART * (one.var(axis=1) + other.var(axis=1)).mean()
         for one, other in combinations(drawn, 2)
     )
 

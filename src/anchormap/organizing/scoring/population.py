@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.cards import centroids, group_scores, shown_measures
 from anchormap.organizing.scoring.evidence import (
     Evidence,
@@ -36,27 +37,6 @@ from anchormap.organizing.scoring.measures import (
 from anchormap.organizing.scoring.posterior import STEPS, Posterior, Terms, fit_posterior
 from anchormap.organizing.scoring.scorer import least_of
 from anchormap.organizing.scoring.table import PreparedTable
-
-PRIOR = np.array(
-    [
-        [2, 2, 2, 1, 0.5, 0.3],  # All measures together may count for anything.
-        [2, 2, 2, 1, 0.3, 0.15],  # So may a group.
-        [24, 6, 2, 1.5, 1.2, 0.6],  # Most measures count only through their group, but any one may dominate.
-        [30, 1, 0.1, 0.1, 0.1, 0.2],  # Few raters judge by the weakest group.
-        [0.1, 0.1, 0.1, 0.1, 1, 4],  # A first guess at the groups' weights is most of the rating.
-        [0.05, 0.05, 0.3, 4, 3, 0.2],  # A stated weight is often a third off.
-    ]
-)
-STATED_LOG_ODDS = 3.0
-NARROW = [
-    ({0: [1, 1, 1, 1, 1, 0.1], 1: [0.2, 0.2, 1, 6, 4, 0.1], 3: [30, 1, 0.1, 1, 2, 1]}, 2.5),
-    ({2: [600, 0.1, 0.1, 5, 40, 2]}, 1.5),
-    ({0: [6, 1, 0.5, 0.3, 0.1, 0.01], 3: [0.1, 0.1, 0.1, 0.1, 3, 3]}, 0.0),
-]
-"""The priors of each family, and the log odds, of raters who weigh whole groups, mind a few measures, and judge by the
-weakest group."""
-TEMPER = 2.0
-"""Differences in predictive fit are noisy, so they count for this many times less than a likelihood."""
 
 
 @dataclass(frozen=True)
@@ -96,22 +76,24 @@ class Design:
         means /= means.sum(axis=0)
         guess, family = means @ stated[:, None], np.r_[4, np.full(len(stated), 5), 3, 3]
         basis = np.column_stack([guess, means * np.maximum(stated, 0.5 / len(stated))]) / _unit(guess, self.covariance)
-        return Account(block_diag(basis, np.eye(2)), Terms(family < 5, family, PRIOR), STATED_LOG_ODDS)
+        return Account(block_diag(basis, np.eye(2)), Terms(family < 5, family, tuning.PRIOR), tuning.STATED_LOG_ODDS)
 
     def exactly(self, stated: Vector) -> Account:
         """Only the slope and the level are learned."""
         guess = group_means(self.measures) @ stated[:, None]
         basis = np.vstack([guess / _unit(guess, self.covariance), [[0], [0]]])
-        return Account(basis, Terms(np.ones(1, bool), np.array([4]), PRIOR))
+        return Account(basis, Terms(np.ones(1, bool), np.array([4]), tuning.PRIOR))
 
     def _only(self, priors: dict[int, list[float]], log_odds: float) -> Account:
         """The free account's terms of these families, with other priors."""
-        terms, prior = self.free.terms, PRIOR.copy()
+        terms, prior = self.free.terms, tuning.PRIOR.copy()
         prior[list(priors)], kept = list(priors.values()), np.isin(terms.family, list(priors))
         return Account(self.free.basis[:, kept], Terms(terms.is_signed[kept], terms.family[kept], prior), log_odds)
 
     def accounts(self, stated: Vector | None, *, has_choices: bool) -> list[Account]:
-        narrow = [self._only(*each) for each in NARROW if self.groups.size or 2 in each[0]] if has_choices else []
+        narrow = (
+            [self._only(*each) for each in tuning.NARROW if self.groups.size or 2 in each[0]] if has_choices else []
+        )
         return [self.free, *narrow, *([] if stated is None else [self.near(stated)])]
 
 
@@ -126,7 +108,7 @@ def make_design(measures: Sequence[Measure], covariance: Matrix, reported: Vecto
     family = np.r_[np.minimum(np.arange(sums.shape[1]), 1), np.full(len(measures), 2), 3, 3]
     is_signed = np.r_[np.ones(sums.shape[1], bool), directed, True, True]
     basis = block_diag(np.column_stack([sums, np.eye(len(measures))]), np.eye(2))
-    return Design(measures, Account(basis, Terms(is_signed, family, PRIOR)), sums[:, 1:], covariance)
+    return Design(measures, Account(basis, Terms(is_signed, family, tuning.PRIOR)), sums[:, 1:], covariance)
 
 
 def weighed_fits(
@@ -139,7 +121,7 @@ def weighed_fits(
     if observed.responses.source.any():
         odds += [fit.log_evidence for fit in fits]
     else:
-        odds = (odds + [fit.log_chances()[used].sum() for fit in fits]) / TEMPER
+        odds = (odds + [fit.log_chances()[used].sum() for fit in fits]) / tuning.TEMPER
     shares = (1 - open_mind) * softmax(odds) + open_mind * np.eye(len(fits))[0]
     return list(zip(accounts, fits, shares, strict=True))
 

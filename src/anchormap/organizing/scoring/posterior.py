@@ -14,12 +14,8 @@ from scipy.linalg import solve_triangular
 from scipy.special import log_ndtr, ndtr
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
+from anchormap.organizing import tuning
 
-# A term's effect for one standard deviation of it, in standard deviations of the ratings. Rows spread
-# wider than the cards that average them, so one term's effect can exceed 1.
-SCALES = np.array([0.004, 0.02, 0.06, 0.18, 0.5, 1.4])
-USUAL_NOISE, NOISE_SPREAD = 0.35, 0.7
-"""The noise's prior is log-normal, with this median and this deviation of its log."""
 LEVEL_VARIANCE = 25.0
 STEPS, DAMPING, SETTLED = 40, 0.5, 0.002
 _TRIED = np.linspace(-2, 2, 5)
@@ -136,10 +132,10 @@ def _marginals(design: Matrix, prior: Matrix, seen: Matrix) -> tuple[Matrix, Mat
 def _prior_sites(precision: Vector, pull: Vector, shares: Matrix, is_signed: Mask) -> tuple[Matrix, Matrix, Vector]:
     """Each coefficient's site, given a likelihood exp(pull b - precision b^2 / 2); the chance of each scale; and the
     log of that likelihood's mean."""
-    spread = (precision[:, None] + SCALES**-2) ** -0.5
+    spread = (precision[:, None] + tuning.SCALES**-2) ** -0.5
     z = pull[:, None] * spread
     inside = log_ndtr(z) * is_signed[:, None]
-    odds = np.log(shares * spread / SCALES) + z**2 / 2 + inside
+    odds = np.log(shares * spread / tuning.SCALES) + z**2 / 2 + inside
     chances = np.exp(odds - odds.max(axis=1, keepdims=True))
     mass = np.log(chances.sum(axis=1) * (1 + is_signed) / shares.sum(axis=1)) + odds.max(axis=1)
     chances /= chances.sum(axis=1, keepdims=True)
@@ -148,7 +144,7 @@ def _prior_sites(precision: Vector, pull: Vector, shares: Matrix, is_signed: Mas
     mean = (chances * means).sum(axis=1)
     variance = (chances * (spread**2 * (1 - lift * (z + lift)) + (means - mean[:, None]) ** 2)).sum(axis=1)
     # Doubt about a term's scale can ask for a negative precision, which a normal site can't have.
-    own = np.maximum(1 / np.maximum(variance, 1e-10) - precision, SCALES[-1] ** -2)
+    own = np.maximum(1 / np.maximum(variance, 1e-10) - precision, tuning.SCALES[-1] ** -2)
     return np.array([own, mean * (own + precision) - pull]), chances, mass
 
 
@@ -158,7 +154,7 @@ def _noise_units(responses: Responses, without: Matrix, log_units: Vector) -> Ve
     tried = log_units + _TRIED[:, None] * np.minimum(0.3, (1 + of_source.sum(axis=0)) ** -0.5 + 0.05)
     noise = np.exp(tried)[:, responses.source] * responses.spread
     odds = np.log(responses.chance(without[0], without[1] + noise**2)) @ of_source
-    odds -= (tried - np.log(USUAL_NOISE)) ** 2 / (2 * NOISE_SPREAD**2)
+    odds -= (tried - np.log(tuning.USUAL_NOISE)) ** 2 / (2 * tuning.NOISE_SPREAD**2)
     chances = np.exp(odds - odds.max(axis=0))
     return np.maximum((chances * tried).sum(axis=0) / chances.sum(axis=0), np.log(0.02))
 
@@ -174,7 +170,7 @@ def fit_posterior(design: Matrix, responses: Responses, terms: Terms, *, steps: 
     )
     # Choices alone have no scale, so their noise is the unit. Learning it too makes the fit sure of a wrong answer.
     is_scaled, before = (responses.source == 0).any(), np.inf
-    log_units = np.full(responses.source.max(initial=0) + 1, np.log((1 + is_scaled) * USUAL_NOISE))
+    log_units = np.full(responses.source.max(initial=0) + 1, np.log((1 + is_scaled) * tuning.USUAL_NOISE))
     for step in range(steps + 1):
         (mean, variance), (values, doubt) = _marginals(design, prior, seen)
         rest = np.maximum(1 - doubt * seen[0], 1e-6)

@@ -14,6 +14,7 @@ from scipy.special import betainc, betaln
 
 from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.answers import UNDONE, as_choices
 from anchormap.organizing.asking.profiles import Interview
 from anchormap.organizing.scoring.evidence import Choices, Evidence, Observations
@@ -24,11 +25,6 @@ from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 
-SOUND_LOG_ODDS, LEAST_CHOICES, ONE_SIDED = 2.5, 15, 0.85
-FORGIVEN = 0.08
-"""No forecast is surer than this leaves, so that a few slips don't condemn a rater."""
-VETO_PRICE = 4.0
-"""The log of the number of vetoes that could be picked to excuse the answers."""
 FORECASTS = 60
 """A longer interview is refitted only so many times."""
 
@@ -36,7 +32,7 @@ FORECASTS = 60
 class Verdict(StrEnum):
     CONSISTENT = "consistent"
     TOO_FEW = "too few"
-    ONE_SIDED = "one-sided"
+    tuning.ONE_SIDED = "one-sided"
     RANDOM = "like chance"
 
 
@@ -47,7 +43,7 @@ def _forecasts(population: Population, observed: Observations, used: Vector) -> 
     for start in order[:: 1 + len(order) // FORECASTS]:
         fit = population.design.free.fit(observed, used & (order < start), steps=12)
         chances[start:] = first.chance(fit.without[0], fit.without[1] + fit.noise**2)[start:]
-    return chances.clip(FORGIVEN, 1 - FORGIVEN)
+    return chances.clip(tuning.FORGIVEN, 1 - tuning.FORGIVEN)
 
 
 def _repeats(choices: Choices) -> tuple[int, int]:
@@ -74,12 +70,20 @@ def _checked(population: Population, choices: Choices) -> tuple[int, int, int, f
             _forecasts(population, observed, ~observed.touching(suspect.stops)),
             observed.contrasts @ suspect.stops,
         )
-        bets.append((np.select([side > 0, side < 0], [FORGIVEN, 1 - FORGIVEN], first), VETO_PRICE))
+        bets.append((np.select([side > 0, side < 0], [tuning.FORGIVEN, 1 - tuning.FORGIVEN], first), tuning.VETO_PRICE))
     odds, first = max(((_bet(first, signs) - price, first) for first, price in bets), key=lambda each: each[0])
     hits = (np.sign(first - 0.5) == signs)[signs != 0]
     commonest = np.unique(choices.signs, return_counts=True)[1].max() / len(choices.signs)
-    verdict = Verdict.CONSISTENT if odds > SOUND_LOG_ODDS else Verdict.ONE_SIDED if commonest > ONE_SIDED else None
-    verdict = Verdict.TOO_FEW if len(choices.signs) < LEAST_CHOICES and odds <= SOUND_LOG_ODDS else verdict
+    verdict = (
+        Verdict.CONSISTENT
+        if odds > tuning.SOUND_LOG_ODDS
+        else Verdict.tuning.ONE_SIDED
+        if commonest > tuning.ONE_SIDED
+        else None
+    )
+    verdict = (
+        Verdict.TOO_FEW if len(choices.signs) < tuning.LEAST_CHOICES and odds <= tuning.SOUND_LOG_ODDS else verdict
+    )
     foreseen = float(hits.mean()) if len(hits) else np.nan
     return len(choices.signs), *_repeats(choices), foreseen, float(odds), (verdict or Verdict.RANDOM).value
 
@@ -111,10 +115,6 @@ def with_choices(
         tables=evidence.tables | tables,
         about=evidence.about | {"raters": len(raters), "choices": len(lines)},
     )
-
-
-LEAST_CHECKED = 12
-"""With fewer held-out ratings than this, even a careful rater often fails the test of skill."""
 
 
 class Skill(TypedDict):
@@ -179,4 +179,6 @@ def judged_skill(learned: Learned) -> tuple[Skill, bool]:
     """Choices that passed their own check vouch for a score whose cards are too few to be checked."""
     figures, is_clear = held_out_skill(learned.judged, learned.predicted)
     checks = learned.judged.tables.get(Tables.RATER_CHECKS, {"verdict": ()})
-    return figures, is_clear or (figures["held_out"] < LEAST_CHECKED and Verdict.CONSISTENT in set(checks["verdict"]))
+    return figures, is_clear or (
+        figures["held_out"] < tuning.LEAST_CHECKED and Verdict.CONSISTENT in set(checks["verdict"])
+    )

@@ -1,1 +1,0 @@
-from anchormap.diffusion import Diffusion, Kernel  # noqa: F401

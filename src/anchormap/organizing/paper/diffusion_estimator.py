@@ -1,1 +1,0 @@
-from anchormap.diffusion import DiffusionMap  # noqa: F401
