@@ -1,15 +1,12 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
-from anchormap.effort import Effort
 from anchormap.explaining import cautions
 from anchormap.explaining.histories.first import Landmarked, landmark_rows
 from anchormap.explaining.histories.landmarks import LANDMARK
@@ -21,7 +18,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.model import ModelAnswers, Patients
 from anchormap.models.predictor import Predictor
-from anchormap.models.resampling import Folds, Part
+from anchormap.models.resampling import LEAST, Folds, Part, split_rows
 from anchormap.people import count_people
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
@@ -29,67 +26,18 @@ from anchormap.survival.horizons import given_horizons
 from anchormap.survival.leaks import class_leak_notices, leak_notices
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_outcome, structured_outcome
-from anchormap.survival.splits import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share, read_roles
+from anchormap.survival.splits import Role, read_roles
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.conditions import chosen_rows, counted_among_chosen
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, refuse_undeclared_ids, repeated_people, row_order
 
-LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
-"""The fewest rows with an outcome, and the fewest events, that each role needs."""
-FEW_ANCHOR_ROWS, MATCHED_SET = 75, 20
-# Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
-LARGE_ROWS = 60_000
-# Here a split leaves more training rows than the formula or an epoch takes, and folds would cost gigabytes.
-HUGE_ROWS = 200_000
+FEW_ANCHOR_ROWS = 75
 
 
-def _balance(target: Target) -> Indices:
-    """What a split keeps even: the events of each stratum, or the classes."""
-    if isinstance(target, Column):
-        return np.nan_to_num(target.values).astype(int)
-    return target.event if target.stratum is None else target.event * target.strata + target.stratum
-
-
-def _fold_parts(fold: Indices, person: Indices, target: Target, seed: int) -> Iterator[list[Mask]]:
-    """Each fold is viewed by nets that learned from the others. Those rows also give the directions: that
-    takes only their embeddings, and a small cohort has none to spare."""
-    for number in range(fold.max() + 1):
-        others = (fold != number) & target.known
-        held = draw_share(others, VALIDATION_SHARE, person=person, stratum=_balance(target), seed=seed + number)
-        yield [others & ~held, held, others, fold == number]
-
-
-def split_units(person: Indices, target: Target, given: Indices) -> Indices:
-    """Small strata stay whole, or no test row would have another to be compared with; unless that parts a person."""
-    if not isinstance(target, Outcome) or target.stratum is None or len(person) >= MATCHED_SET * target.strata:
-        return person
-    sets = pd.factorize(target.stratum * len(Role) + given, sort=True)[0]
-    return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
-
-
-def fold_count(rows: int, effort: Effort) -> int:
-    return effort.folds if rows < LARGE_ROWS else 2
-
-
-def split_rows(
-    given: Indices, ids: Array, person: Indices, target: Target, settings: CohortSettings
-) -> tuple[Indices, Indices, list[list[Mask]]]:
-    """Each row's role and fold and, for each part, the rows of each role."""
-    stratum, seed, person = _balance(target), settings.seed, split_units(person, target, given)
-    is_split = settings.has_images or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS
-    if settings.folds == 1 or (settings.folds is None and is_split):
-        roles = complete_roles(given, ids=ids, person=person, stratum=stratum, known=target.known, seed=seed)
-        masks = [(roles == role) & (target.known | (role >= Role.ANCHOR)) for role in LEAST]
-        return roles, np.zeros(len(ids), int), [masks]
-    # The folds follow the ids and not the seed, so the formula's figures are the same in every run.
-    fold = draw_folds(settings.folds or fold_count(len(ids), settings.work), person=person, stratum=stratum, seed=0)
-    return np.full(len(ids), Role.VIEW), fold, list(_fold_parts(fold, person, target, seed))
-
-
-def size_notices(parts: tuple[Part, ...], settings: CohortSettings) -> list[Notice]:
-    if len(parts) > 1 or (rows := len(parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
+def size_notices(folds: Folds, settings: CohortSettings) -> list[Notice]:
+    if len(folds.parts) > 1 or (rows := len(folds.parts[0].anchor_rows)) >= FEW_ANCHOR_ROWS:
         return []
     return [cautions.small_cohort(rows, could_fold=settings.model is None)]
 
@@ -153,11 +101,6 @@ class Cohort:
     def tested(self) -> Indices:
         """The rows that no model learned from."""
         return self.rows(Role.ANCHOR, Role.VIEW)
-
-    @cached_property
-    def units(self) -> Indices:
-        """The rows that share one of these stay in one fold."""
-        return split_units(id_ranks(self.ids), self.target, 0 * self.roles)
 
     @cached_property
     def patients(self) -> Patients:
@@ -259,13 +202,18 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
     horizons = (
         given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
     )
-    person = id_ranks(ids)
-    order = row_order(table, person)
-    split, fold, masks = split_rows(given, ids, person, target, settings)
-    parts = tuple(
-        replace(Part(*(order[mask[order]] for mask in own)), number=at, of=len(masks)) for at, own in enumerate(masks)
+    order = row_order(table, id_ranks(ids))
+    split, folds = split_rows(
+        given,
+        ids,
+        order,
+        target,
+        folds=settings.folds,
+        is_split=settings.has_images,
+        effort=settings.work,
+        seed=settings.seed,
     )
-    for part in parts:
+    for part in folds.parts:
         require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
         table,
@@ -291,7 +239,7 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
         *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and images is None else ()),
         *cautions.design_notices(ids if marked is None else ids[:0], target, () if marked else suspects),
-        *size_notices(parts, settings),
+        *size_notices(folds, settings),
         *code_notices([each for each in features.columns if not each.measure]),
         *table.notices,
         *dictionary.notices,
@@ -311,7 +259,7 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
         images,
         target,
         split,
-        Folds(parts, fold),
+        folds,
         None if settings.strata is None else read_strata(table, settings.strata),
         label,
         tuple(notices),

@@ -20,6 +20,9 @@ from anchormap.tables.encoding import Coding, encode, encoding_notices
 from anchormap.tables.printing import changed_table
 from anchormap.tables.rereading import reread_column, reread_columns
 
+NET, FORMULA, NO_MODEL = "net", "formula", "none"
+"""The names of a result's models: the one that is explained, which may be the user's, and its simple rival."""
+
 
 @dataclass(frozen=True)
 class NetInputs:

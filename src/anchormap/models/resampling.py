@@ -4,17 +4,53 @@ A single split is one fold.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
-from anchormap.arrays import Indices
+from anchormap.arrays import Array, Indices
+from anchormap.effort import Effort
 from anchormap.models.model import Model, Outputs, Patients, mean_of
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.runtime import Runtime
-from anchormap.survival.outcome import Target
+from anchormap.survival.outcome import Outcome, Target
+from anchormap.survival.splits import VALIDATION_SHARE, Role, complete_roles, draw_folds, draw_share
+from anchormap.tables.ids import id_ranks
+
+LEAST = {Role.TRAIN: (40, 5), Role.VALIDATION: (10, 1), Role.ANCHOR: (6, 0), Role.VIEW: (18, 2)}
+"""The fewest rows with an outcome, and the fewest events, that each role needs."""
+# Strata with fewer rows than this on average are matched sets.
+MATCHED_SET = 20
+# Half of so large a cohort teaches a model all that the whole does, and each fold holds an embedding of every row.
+LARGE_ROWS = 60_000
+# Here a split leaves more training rows than the formula or an epoch takes, and folds would cost gigabytes.
+HUGE_ROWS = 200_000
+
+
+def _balance(target: Target) -> Indices:
+    """What a split keeps even: the events of each stratum, or the classes."""
+    if not isinstance(target, Outcome):
+        return np.nan_to_num(target.values).astype(int)
+    return target.event if target.stratum is None else target.event * target.strata + target.stratum
+
+
+def _units(ids: Array, target: Target, given: Indices | int = 0) -> Indices:
+    """The rows that share one of these stay together: a person's. Small strata stay whole, or no test row would have
+    another to be compared with; unless that parts a person."""
+    person = id_ranks(ids)
+    if not isinstance(target, Outcome) or target.stratum is None or len(person) >= MATCHED_SET * target.strata:
+        return person
+    sets = pd.factorize(target.stratum * len(Role) + given, sort=True)[0]
+    return sets if pd.Series(sets).groupby(person).nunique().max() == 1 else person
+
+
+def _drawn(count: int | None, units: Indices, balance: Indices, effort: Effort) -> Indices:
+    """The folds follow the ids and not the seed, so the formula's figures are the same in every run."""
+    count = count or (effort.folds if len(units) < LARGE_ROWS else 2)
+    return draw_folds(count, person=units, stratum=balance, seed=0)
 
 
 @dataclass(frozen=True)
@@ -55,6 +91,19 @@ class Folds:
     parts: Sequence[Part]
     fold: Indices
 
+    def for_regression(self, outcome: Outcome, ids: Array, order: Indices, effort: Effort) -> "Folds":
+        """For a learner that needs no validation rows. Without training rows set apart, all are cross-validated: in
+        these folds, if there are several. Those of a small cohort are halved, so that each model has most of it."""
+        known, fold, none = order[outcome.known[order]], self.fold, order[:0]
+        if len(self.parts) == 1:
+            taught = known[np.isin(known, self.parts[0].taught)]
+            if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
+                return Folds([Part(taught, none, none, none)], fold)
+            fold = _drawn(None, _units(ids, outcome), outcome.event, effort)
+        if len(known) < effort.halved_below and fold.max() < effort.folds:
+            fold = 2 * fold + _drawn(2, _units(ids, outcome), 2 * fold + outcome.event, effort)
+        return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
+
     def learn(
         self, learner: Learner[M], patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
     ) -> list[M]:
@@ -74,6 +123,37 @@ class Folds:
         self, learner: Learner[Model], patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
     ) -> "Resampled":
         return self.answered(self.learn(learner, patients, target, runtime, share=share), patients)
+
+
+def split_rows(
+    given: Indices,
+    ids: Array,
+    order: Indices,
+    target: Target,
+    *,
+    folds: int | None,
+    is_split: bool,
+    effort: Effort,
+    seed: int,
+) -> tuple[Indices, Folds]:
+    """Each row's role, and the folds, whose rows are in `order`. Unless so many `folds` are asked for, there is one
+    where it `is_split`, where roles are `given`, and where the cohort is huge.
+
+    Each of several folds is viewed by models that learned from the others. Those rows also give the directions: that
+    takes only their embeddings, and a small cohort has none to spare.
+    """
+    balance, units, known = _balance(target), _units(ids, target, given), target.known
+    if folds == 1 or (folds is None and (is_split or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS)):
+        roles = complete_roles(given, ids=ids, person=units, stratum=balance, known=known, seed=seed)
+        fold, masks = np.zeros(len(ids), int), [[(roles == role) & (known | (role >= Role.ANCHOR)) for role in LEAST]]
+    else:
+        roles, fold, masks = np.full(len(ids), Role.VIEW), _drawn(folds, units, balance, effort), []
+        for number in range(fold.max() + 1):
+            others = (fold != number) & known
+            held = draw_share(others, VALIDATION_SHARE, person=units, stratum=balance, seed=seed + number)
+            masks.append([others & ~held, held, others, fold == number])
+    parts = (Part(*(order[mask[order]] for mask in own)) for own in masks)
+    return roles, Folds([replace(part, number=at, of=len(masks)) for at, part in enumerate(parts)], fold)
 
 
 @dataclass(frozen=True)

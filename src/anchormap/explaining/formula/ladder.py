@@ -7,16 +7,14 @@ from functools import partial
 import numpy as np
 
 from anchormap.arrays import Indices, sample
-from anchormap.effort import Effort
-from anchormap.explaining.cohort import LEAST, Cohort, fold_count
+from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.plan import Plan, Planned
 from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression, is_plain, regress
 from anchormap.models.model import Patients
 from anchormap.models.predictions import Predictions, pool_predictions
-from anchormap.models.resampling import Folds, Learner, Part
+from anchormap.models.resampling import Learner, Part
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.survival.splits import Role, draw_folds
 from anchormap.tables.columns import Column
 
 SIMPLE = ("linear", "additive", "formula")
@@ -42,19 +40,6 @@ class Ladder:
         return self.folds > 1
 
 
-def _folds(cohort: Cohort, outcome: Outcome, known: Indices, effort: Effort) -> Folds:
-    """Without training rows set apart, all are cross-validated: in the nets' folds, if they have any."""
-    taught, fold, none = cohort.rows(Role.TRAIN, Role.VALIDATION), cohort.folds.fold, known[:0]
-    if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
-        return Folds([Part(taught[outcome.known[taught]], none, none, none)], fold)
-    person = cohort.units
-    if len(cohort.folds.parts) == 1:
-        fold = draw_folds(fold_count(len(fold), effort), person=person, stratum=outcome.event, seed=0)
-    if len(known) < effort.halved_below and fold.max() < effort.folds:
-        fold = 2 * fold + draw_folds(2, person=person, stratum=2 * fold + outcome.event, seed=0)
-    return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
-
-
 def learn_formula(
     patients: Patients, outcome: Target, part: Part, runtime: Runtime, *, plan: Plan, imputations: int
 ) -> Regression:
@@ -69,7 +54,7 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
     if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
         return None
     known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
-    folds = _folds(cohort, outcome, known, effort := runtime.effort)
+    folds = cohort.folds.for_regression(outcome, cohort.ids, cohort.order, effort := runtime.effort)
     if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
         return None
     is_resampled = len(folds.parts) > 1
