@@ -81,7 +81,7 @@ LEAST_CHECKED, LEAST_CHOICES = 12, 15
 SOUND_LOG_ODDS = 2.5
 """A rater who answers at random reaches these log odds on one bet at most once in 12 times."""
 ONE_SIDED = 0.85
-"""The sides are dealt at random, so a rater who judges seldom gives one answer this often."""
+"""The page puts the likelier winner on either side alike, so a rater who judges seldom gives one answer this often."""
 FORGIVEN = 0.08
 """No forecast is surer than this leaves, so that a few slips don't condemn a rater."""
 VETO_PRICE = 4.0

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from anchormap.organizing.scoring.posterior import LEVEL_VARIANCE, SCALES, Responses, Terms, fit_posterior
+from anchormap.organizing.scoring.posterior import LEVEL_VARIANCE, Responses, Terms, fit_posterior
+from anchormap.organizing.tuning import SCALES
 
 SHARES = np.array([0.2, 0.1, 0.1, 0.2, 0.3, 0.1])
 TERMS = Terms(np.array([True, False]), np.zeros(2, int), 1e6 * SHARES[None])

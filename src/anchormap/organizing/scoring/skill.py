@@ -32,7 +32,7 @@ FORECASTS = 60
 class Verdict(StrEnum):
     CONSISTENT = "consistent"
     TOO_FEW = "too few"
-    tuning.ONE_SIDED = "one-sided"
+    ONE_SIDED = "one-sided"
     RANDOM = "like chance"
 
 
@@ -77,7 +77,7 @@ def _checked(population: Population, choices: Choices) -> tuple[int, int, int, f
     verdict = (
         Verdict.CONSISTENT
         if odds > tuning.SOUND_LOG_ODDS
-        else Verdict.tuning.ONE_SIDED
+        else Verdict.ONE_SIDED
         if commonest > tuning.ONE_SIDED
         else None
     )
