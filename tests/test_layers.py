@@ -25,6 +25,7 @@ LAYERS = [
     "tables",
     "files",
     "datasets",
+    "diffusion",
     "runtime",
     "effort",
     "settings",

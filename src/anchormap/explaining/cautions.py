@@ -8,10 +8,10 @@ import pandas as pd
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.evaluation.judge import Concordance, beats_chance
-from anchormap.explaining.findings import print_moment, print_time
 from anchormap.explaining.summary import StudyDesign
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
+from anchormap.pages.printing import print_moment, print_time
 from anchormap.people import count_people
 from anchormap.results import Line
 from anchormap.survival.design import ENTRY_WORDS, refuse_undeclared_entry

@@ -1,6 +1,5 @@
 """What every capability's sentences share: their places, and how times, ratios and models are named."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -12,11 +11,9 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Concordance
 from anchormap.explaining.anchors.views import NO_NAME
 from anchormap.explaining.summary import ExplainSummary, noun_of
+from anchormap.pages.printing import print_moment, print_time, with_unit
 from anchormap.results import Line, RunSummary
-from anchormap.survival.horizons import UNITS
-from anchormap.tables.printing import print_numbers
 
-YEAR = 365
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
 
 
@@ -44,44 +41,8 @@ class Told:
     methods: Sentences = field(default_factory=dict)
 
 
-def print_time(time: float) -> str:
-    if np.isnan(time):
-        return "–"
-    if np.isinf(time):
-        return "not reached"
-    return re.sub(r"^\d{4,}", lambda whole: f"{int(whole[0]):,}", print_numbers([time])[0])
-
-
-def with_unit(time: float, unit: str, bare: str = "") -> str:
-    """'365 days' or, if the unit is unknown, the number after the word `bare`."""
-    text = print_time(time)
-    if not np.isfinite(time):
-        return text
-    return (
-        f"{text} {unit.removesuffix('s') if text == '1' and unit in UNITS else unit}"
-        if unit
-        else f"{bare} {text}".strip()
-    )
-
-
-def print_moment(time: float, summary: Mapping[str, object]) -> str:
-    """A horizon or a landmark. People count whole years of days as years."""
-    unit = str(summary.get("time_unit", ""))
-    if unit == "days" and 0 < time < np.inf and time % YEAR == 0:
-        return with_unit(time / YEAR, "years")
-    return with_unit(time, unit, "time")
-
-
 def with_interval(value: float, interval: Sequence[float]) -> str:
     return f"{value:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
-
-
-def print_ratio(line: Line, name: str = "hazard_ratio") -> str:
-    """A ratio with its interval. It runs off where one side has no events, or has them all first."""
-    ratio, low, high = (line[name + end] for end in ("", "_low", "_high"))
-    if np.isnan(low):
-        return "–" if np.isnan(ratio) else f"too {'high' if ratio > 1 else 'low'} to estimate"
-    return f"{ratio:.2f} ({low:.2f} to {high:.2f})"
 
 
 def print_share(line: Line, name: str) -> str:

@@ -13,8 +13,9 @@ from anchormap.explaining.anchors.directions import shown_anchors
 from anchormap.explaining.anchors.embedding_figures import COLOURINGS, METHODS, curve_labels, distinct_anchors
 from anchormap.explaining.anchors.feature_figures import BINS, feature_pictures, input_lines
 from anchormap.explaining.anchors.interactions import LEAST_STRENGTH
+from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import anchor_title, model_name, outlook_lines
+from anchormap.explaining.findings import anchor_title, model_name, outlook_lines, print_fate
 from anchormap.explaining.formula.calculator import formula_inputs
 from anchormap.explaining.formula.wording import treatment_findings
 from anchormap.explaining.judging import sample_size_sentence
@@ -26,6 +27,7 @@ from anchormap.pages.drawing import PALETTE, Picture, line_count, picture, slug
 from anchormap.pages.rendering import render
 from anchormap.results import Line
 from anchormap.runtime import Runtime
+from anchormap.survival.estimates import LEVEL
 
 MOST_TERMS = 6
 _OBSERVED = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
@@ -245,6 +247,8 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
         tables=result.tables,
         is_cause_specific=result.is_cause_specific,
         sections=sections,
+        fate=print_fate,
+        bars={"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
         headline=headline(result.summary, result.tables),
         noun=result.noun,
         nouns=plural(result.noun),

@@ -13,7 +13,6 @@ from anchormap.explaining.findings import (
     judged_name,
     outlook_lines,
     pairs_in_order,
-    print_moment,
     with_interval,
 )
 from anchormap.explaining.formula import told as formula
@@ -21,6 +20,7 @@ from anchormap.explaining.histories import told as histories
 from anchormap.explaining.methods import closing_methods, shared_methods
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing, plural
+from anchormap.pages.printing import print_moment
 
 # Within a place, sentences stand in this order.
 TELLERS = (anchors.tell, histories.tell, formula.tell)

@@ -26,7 +26,6 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.association import THIN_ROWS
 from anchormap.files.writing import xml_text
 from anchormap.messages import InputError, listing, shorten
 from anchormap.pages.rendering import isolated
@@ -37,6 +36,9 @@ COLUMN, PAGE = 3.5, 7.2
 
 SMALLEST = 7.2
 """The type that is 10 px when a column is 350 px wide, as on a phone."""
+
+THIN_ROWS = 10
+"""In a bin with fewer, one row moves a share by more than a tenth."""
 
 INK, MUTED, EMPTY = "#1c2733", "#5b6773", "#e4e4e4"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then four of Tol's.

@@ -16,13 +16,10 @@ from markupsafe import Markup
 
 from anchormap.arrays import Array, Vector
 from anchormap.catalogue.codes import NOTE, Code
-from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
-from anchormap.explaining.findings import print_fate, print_moment, print_ratio, print_time
-from anchormap.explaining.reuse.wording import print_risk
 from anchormap.messages import Notice, shorten
+from anchormap.pages import printing
 from anchormap.results import Result
-from anchormap.survival.estimates import LEVEL
-from anchormap.tables.printing import in_units, print_numbers
+from anchormap.tables.printing import in_units
 from anchormap.version import __version__
 
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
@@ -37,28 +34,6 @@ def _loader() -> FileSystemLoader:
 
 def _asset(name: str) -> Markup:
     return Markup(_loader().get_source(_environment(), name)[0])
-
-
-def _print_p(p_value: float) -> str:
-    return "–" if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
-
-
-def _fixed(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None or np.isnan(value) else f"{round(value, digits) + 0.0:,.{digits}f}".replace("-", "−")
-
-
-def _signed(value: float, digits: int = 2) -> str:
-    return "+" * bool(round(value, digits) > 0) + _fixed(round(value, digits) + 0.0, digits)
-
-
-def _cell(text: str) -> str:
-    """A cell as it was typed, but for a number's digits past the fourth."""
-    return f"{float(text):.4g}" if re.fullmatch(r"-?\d{1,4}\.\d{4,}", text) else text
-
-
-def _amount(value: float, unit: str = "") -> str:
-    """A number in three digits, or whole if it has more."""
-    return "–" if np.isnan(value) else f"{print_numbers([value])[0]} {unit}".strip().replace("-", "−")
 
 
 def isolated(page: str) -> str:
@@ -91,28 +66,22 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "leading": _leading,
-        "time": print_time,
-        "p": _print_p,
-        "fixed": _fixed,
+        "time": printing.print_time,
+        "p": printing.print_p,
+        "fixed": printing.print_fixed,
         "shorten": shorten,
-        "fate": print_fate,
-        "ratio": print_ratio,
-        "moment": print_moment,
-        "risk": print_risk,
-        "cell": _cell,
-        "signed": _signed,
+        "ratio": printing.print_ratio,
+        "moment": printing.print_moment,
+        "risk": printing.print_risk,
+        "cell": printing.print_cell,
+        "signed": printing.print_signed,
         "whole": "{:,}".format,
         "percent": lambda share: "–" if np.isnan(share) else f"{max(share, 0):.0%}",
-        "amount": _amount,
+        "amount": printing.print_amount,
         "in_units": in_units,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {
-        "asset": _asset,
-        "version": __version__,
-        "nan": np.nan,
-        "bars": {"level": LEVEL, "resampled": RESAMPLED, "second": SECOND},
-    }
+    environment.globals |= {"asset": _asset, "version": __version__, "nan": np.nan}
     return environment
 
 

@@ -20,7 +20,6 @@ from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
 from anchormap.tables.printing import print_numbers
 
 MISSING = "missing"
-THIN_ROWS = 10
 
 
 def projection_bins(projection: Vector, bins: int) -> tuple[Indices, Vector]:

@@ -11,10 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.association import THIN_ROWS
 from anchormap.explaining.anchors.clusters import P_LIMIT
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import print_moment
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import InputError
 from anchormap.pages.drawing import (
@@ -23,6 +21,7 @@ from anchormap.pages.drawing import (
     MUTED,
     ORANGE,
     PALETTE,
+    THIN_ROWS,
     axes,
     colour_bar,
     label_bins,
@@ -34,6 +33,7 @@ from anchormap.pages.drawing import (
     with_gaps,
     wrapped,
 )
+from anchormap.pages.printing import print_moment
 from anchormap.survival.horizons import time_grid
 
 CLASSES_SHOWN = 15

@@ -8,19 +8,10 @@ import pandas as pd
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.verdicts import LEAST_TRIED, RESAMPLED, SECOND
 from anchormap.explaining.anchors.views import NO_NAME
-from anchormap.explaining.findings import (
-    Place,
-    Told,
-    anchor_title,
-    outlook_lines,
-    print_fate,
-    print_moment,
-    print_ratio,
-    print_share,
-    unclaimed,
-)
+from anchormap.explaining.findings import Place, Told, anchor_title, outlook_lines, print_fate, print_share, unclaimed
 from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.messages import count, listing, shorten
+from anchormap.pages.printing import print_moment, print_ratio
 from anchormap.results import Line
 from anchormap.survival.estimates import LEVEL
 

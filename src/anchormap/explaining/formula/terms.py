@@ -8,7 +8,6 @@ import pandas as pd
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import print_time, with_unit
 from anchormap.explaining.formula.effects import (
     Confirming,
     Shape,
@@ -24,6 +23,7 @@ from anchormap.explaining.formula.evidence import adjusted, confirm
 from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.formula.pieces import GAP, PERIOD, Factor, Formula, Term
 from anchormap.messages import listing
+from anchormap.pages.printing import print_time, with_unit
 from anchormap.survival.estimates import LEVEL, around, as_ratio
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.printing import print_numbers

@@ -7,10 +7,11 @@ import pandas as pd
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import model_name, print_moment, print_ratio, print_share
+from anchormap.explaining.findings import model_name, print_share
 from anchormap.explaining.formula.selection import MOST_FEATURES
 from anchormap.explaining.summary import Comparison, ExplainSummary, noun_of
 from anchormap.messages import Notice, count, listing
+from anchormap.pages.printing import print_moment, print_ratio
 from anchormap.results import Line
 from anchormap.survival.estimates import LEVEL, Z
 from anchormap.tables.printing import print_numbers

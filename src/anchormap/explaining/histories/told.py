@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import Place, Told, print_moment
+from anchormap.explaining.findings import Place, Told
 from anchormap.explaining.histories.wording import history_findings, history_methods, landmark_sentence
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import count, listing
+from anchormap.pages.printing import print_moment
 
 
 def _opening(summary: ExplainSummary) -> str:

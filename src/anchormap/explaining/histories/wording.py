@@ -6,9 +6,10 @@ import pandas as pd
 
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
-from anchormap.explaining.findings import judged_name, print_moment, with_unit
+from anchormap.explaining.findings import judged_name
 from anchormap.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
 from anchormap.messages import Notice, count, listing
+from anchormap.pages.printing import print_moment, with_unit
 
 
 def wild(counts: Mapping[str, int]) -> list[Notice]:

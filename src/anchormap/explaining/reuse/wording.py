@@ -11,10 +11,11 @@ from anchormap.catalogue.codes import WITHHOLDS, Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import measured
 from anchormap.explaining.cautions import design_sentences
-from anchormap.explaining.findings import CONCORDANCES, pairs_in_order, print_moment, with_interval
+from anchormap.explaining.findings import CONCORDANCES, pairs_in_order, with_interval
 from anchormap.explaining.summary import ValidationSummary, noun_of, risk_name
 from anchormap.messages import Notice, count, listing, plural, shorten
 from anchormap.models.updated import SLOPE_SPREAD, STRATUM_EVENTS
+from anchormap.pages.printing import print_moment, print_risk
 from anchormap.results import Line, SheetSummary
 
 FEW_EVENTS = 100
@@ -164,10 +165,6 @@ def unlike_notice(ids: Array) -> Notice:
 def inherited_cautions(warnings: Sequence[Notice]) -> list[Notice]:
     """Those of the first run that bear on one patient's risk."""
     return [Notice(each.code, f"Of the model: {each.message}") for each in warnings if each.code in _INHERITED]
-
-
-def print_risk(risk: float) -> str:
-    return "under 0.1%" if risk < 0.001 else "over 99%" if risk > 0.99 else f"{risk:.{1 if risk < 0.1 else 0}%}"
 
 
 def _outlook(line: Line, summary: SheetSummary) -> str:
