@@ -1,11 +1,13 @@
 """Calibration where many times are tied."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from anchormap.evaluation.calibration import calibration_slope, smooth_calibration
-from anchormap.survival.cox import Efron, efron, fit_cox
+from anchormap.survival.cox import Efron, efron, fit_cox, fit_linear_cox
 from anchormap.survival.outcome import Outcome
 
 
@@ -44,3 +46,19 @@ def test_the_fit_and_baseline_equal_survival_with_entry_weights_strata_and_peopl
     )
     ours = [fit.beta.item(), fit.covariance.item(), efron(years["x"].to_numpy(), outcome).at(3.0)]
     assert ours == pytest.approx(expected, rel=1e-5)
+
+
+def test_both_optimisers_equal_survival_with_a_ridge_and_an_offset_in_strata(years, rng, r):
+    frame = years.assign(z=rng.normal(size=2_000), known=years["x"] / 2 + rng.random(2_000), s=np.arange(2_000) % 3)
+    x, offset = frame[["x", "z"]].to_numpy(), frame["known"].to_numpy()
+    outcome = replace(Outcome.of(frame["time"].to_numpy(), frame["event"].to_numpy()), stratum=frame["s"].to_numpy())
+    expected = r(
+        """fit <- coxph(Surv(time, event) ~ ridge(x, z, theta = 200, scale = FALSE) + offset(known) + strata(s), d,
+            ties = "breslow")
+        cat(coef(fit), diag(fit$var))""",
+        frame,
+    )
+    fit = fit_cox(x, outcome, ridge=200.0, offset=offset)
+    assert [*fit.beta, *fit.covariance.diagonal()] == pytest.approx(expected, rel=1e-5)
+    for inputs in (x, x.astype(np.float32)):
+        assert fit_linear_cox(inputs, outcome, ridge=200.0, offset=offset) == pytest.approx(expected[:2], abs=1e-4)

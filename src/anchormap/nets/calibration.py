@@ -7,60 +7,43 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 
-from anchormap.arrays import Indices, Matrix, Vector, sample
+from anchormap.arrays import Matrix, Vector, sample
 from anchormap.models.model import Patients
 from anchormap.models.resampling import Part
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import log_risks
 from anchormap.nets.model import Nets
-from anchormap.survival.cox import Efron, baselines, efron
+from anchormap.survival.cox import Block, Design, Efron, baselines, efron
 from anchormap.survival.horizons import episodes
 from anchormap.survival.outcome import Outcome
 
 # Slopes are thought to lie about this far from 1 beforehand, so that a few events move them little.
 SLOPE_SPREAD = 0.5
 # A slope of 0 or less would lose or reverse the rows' order. The departures of the periods may vanish.
-BOUNDS = ((0.1, 5.0), (0.0, 5.0))
+BOUNDS = np.array([(0.1, 5.0), (0.0, 5.0)])
 # This many rows give a slope to about a hundredth.
 MOST_ROWS = 20_000
-
-Held = tuple[Matrix, Outcome]
-"""Episodes: their one log risk and their period's departure from it, and what happened in them."""
-
-
-def _episodes(ensemble: Ensemble, outcome: Outcome) -> tuple[Indices, Indices, Outcome]:
-    if ensemble.periods is None:
-        return np.arange(len(outcome)), np.zeros(len(outcome), int), outcome
-    return episodes(outcome, ensemble.periods)
 
 
 def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
     """Efron's, from some rows' log `risks` as (rows, periods)."""
-    rows, period, own = _episodes(ensemble, outcome)
-    hazards = baselines(risks[rows, period], own, strata, efron)
+    hazards = baselines(risks, outcome, strata, efron, ensemble.periods)
     return replace(ensemble, baseline=hazards[0]) if outcome.stratum is None else replace(ensemble, strata=hazards)
 
 
-def _held(ensemble: Ensemble, risks: Matrix, outcome: Outcome) -> Held:
-    rows, period, own = _episodes(ensemble, outcome)
-    mean = (risks @ ensemble.weights)[rows]
-    return np.column_stack([mean, risks[rows, period] - mean]), own
+def _block(ensemble: Ensemble, risks: Matrix, outcome: Outcome) -> Block:
+    """Episodes' one log risk and their period's departure from it. The offset makes a coefficient its slope less 1."""
+    rows, period, own = episodes(outcome, ensemble.periods)
+    mean, log_risk = (risks @ ensemble.weights)[rows], risks[rows, period]
+    own = own if own.weight is None else replace(own, weight=own.weight / own.weight.mean())
+    return Block(np.column_stack([mean, log_risk - mean]), own, offset=log_risk)
 
 
-def held_out_slopes(held: Sequence[Held]) -> Vector:
-    """The two slopes that are likeliest. Rows are compared only with those that the same nets answered for."""
-
-    def loss(slopes: Vector) -> tuple[float, Vector]:
-        value, gradient = ((slopes - 1) ** 2).sum() / 2 / SLOPE_SPREAD**2, (slopes - 1) / SLOPE_SPREAD**2
-        for x, outcome in held:
-            if outcome.event.any():
-                now, unit = Efron(x @ slopes, outcome), outcome.weights.mean()
-                value, gradient = value - now.value / unit, gradient - now.residuals @ x / unit
-        return value, gradient
-
-    return minimize(loss, np.ones(2), jac=True, method="L-BFGS-B", bounds=BOUNDS, options={"ftol": 1e-13}).x
+def _slopes(held: Sequence[Block], outcome: Outcome) -> Vector:
+    """The two that are likeliest. Rows are compared only with those that the same nets answered for."""
+    blocks = [each for each in held if each.outcome.event.any()]
+    return 1 + Design(blocks, outcome, Efron).lbfgs(SLOPE_SPREAD**-2, BOUNDS - 1) if blocks else np.ones(2)
 
 
 def _calibrated(
@@ -71,9 +54,9 @@ def _calibrated(
     for ensemble, own, part in zip(ensembles, risks, parts, strict=True):
         rows = part.view_rows[outcome.known[part.view_rows]] if len(parts) > 1 else part.validating
         rows = sample(rows, MOST_ROWS, seed=0)
-        held.append(_held(ensemble, own[rows], outcome.take(rows)))
+        held.append(_block(ensemble, own[rows], outcome.take(rows)))
     for at, (ensemble, own, part) in enumerate(zip(ensembles, risks, parts, strict=True)):
-        overall, departures = held_out_slopes([*held[:at], *held[at + 1 :]] or held)
+        overall, departures = _slopes([*held[:at], *held[at + 1 :]] or held, outcome)
         mixing = departures * np.eye(len(ensemble.weights)) + (overall - departures) * ensemble.weights
         scaled = replace(
             ensemble, nets=tuple(replace(net, head=(mixing @ net.head).astype(net.head.dtype)) for net in ensemble.nets)

@@ -84,8 +84,10 @@ def period_cuts(outcome: Outcome) -> Vector:
     return cuts[cuts < times.max()] if cuts[0] < times.max() else np.unique(times)[-2:-1]
 
 
-def episodes(outcome: Outcome, cuts: Vector) -> tuple[Indices, Indices, Outcome]:
+def episodes(outcome: Outcome, cuts: Vector | None) -> tuple[Indices, Indices, Outcome]:
     """A row for each period in which a row was at risk: whose it is, the period, and what happened in it."""
+    if cuts is None:
+        return np.arange(len(outcome)), np.zeros(len(outcome), int), outcome
     starts, stops = np.r_[-1, cuts], np.r_[cuts, np.inf]
     entry = np.maximum(starts[:, None], np.full(len(outcome), -1.0) if outcome.entry is None else outcome.entry)
     period, rows = np.nonzero(np.minimum(outcome.time, stops[:, None]) > entry)

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
-from anchormap.explaining.formula.fitting import Design, Point, loaded
+from anchormap.explaining.formula.fitting import term_design
 from anchormap.explaining.formula.pieces import COURSES, Feature, Term, interaction, term_columns, term_places
+from anchormap.survival.cox import Point
 from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
 
@@ -91,16 +92,16 @@ class Evidence:
 def _with_times(point: Point, z: Matrix) -> tuple[Vector, Matrix, Matrix | None]:
     """The slope, the information and, under a design, the units' scores: of a point's terms, and then of the columns
     `z` times the share of the events so far."""
-    ((period, now),), outcome = point, point.design.outcome
-    x, events = period.x, np.sort(outcome.time[outcome.event])
+    ((block, now),), outcome = point, point.design.outcome
+    x, events = block.x, np.sort(outcome.time[outcome.event])
     clock = (events.searchsorted(now.sets.times) + events.searchsorted(now.sets.times, "right")) / len(events) - 1
-    means, timed_scores = now.event_means(x), outcome.by_person(now.scores(z, clock))
+    means, timed_scores = now.event_means(x), now.scores(z, clock)
     expected = outcome.weights * now.risk * now.sets.exposure(clock * now.hazard)
     timed_means = now.event_means(z) * clock[now.events > 0, None]
-    cross = period.loadings.T @ (x.T @ (z * expected[:, None]) - means.T @ timed_means)
-    own = loaded(now.information(x, means), period.loadings)
+    cross = block.load((z * expected[:, None]).T @ x - timed_means.T @ means).T
+    own = block.load_information(now.information(x, means))
     return (
-        np.r_[point.slope(), timed_scores.sum(axis=0)],
+        np.r_[point.gradient, timed_scores.sum(axis=0)],
         np.block([[own, cross], [cross.T, now.cross_information(z, z, clock**2)]]),
         np.hstack([point.scores(), timed_scores]) if outcome.is_robust else None,
     )
@@ -110,14 +111,14 @@ def outcome_evidence(
     fitted: Sequence[Term], more: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vector | None = None
 ) -> Evidence:
     """Around a Cox fit of the `fitted` terms, which may differ in the periods between the `cuts`."""
-    beta, point = Design.of(fitted, values, outcome, cuts).peak(wide_ridge(fitted), 1e-2)
+    beta, point, _ = term_design(fitted, values, outcome, cuts).peak(wide_ridge(fitted), 1e-2)
     timed, terms = [term for term in more if term.kind == "time"], [*fitted, *(t for t in more if t.kind != "time")]
     if len(terms) > len(fitted):
-        point = Point(Design.of(terms, values, outcome, cuts), point.likelihoods)
+        point = Point(term_design(terms, values, outcome, cuts), point.likelihoods)
     if timed:
         slope, information, scores = _with_times(point, term_columns(timed, values))
     else:
-        slope, information, scores = point.slope(), point.information(), point.scores() if outcome.is_robust else None
+        slope, information, scores = point.gradient, point.information, point.scores() if outcome.is_robust else None
     slope, variance = slope + information[:, : len(beta)] @ beta, information if scores is None else scores.T @ scores
     terms += timed
     return Evidence(term_places(terms), slope, information, variance, wide_ridge(terms), outcome.event.sum())

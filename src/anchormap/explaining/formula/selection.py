@@ -25,7 +25,7 @@ from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.histories.landmarks import summary_name
 from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import Predictions
-from anchormap.survival.cox import Likelihood, fit_cox
+from anchormap.survival.cox import Block, Design, Likelihood
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.horizons import period_cuts
 from anchormap.survival.outcome import Outcome
@@ -58,7 +58,7 @@ def _forward(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: 
     residuals, plain = Likelihood(np.zeros(len(rows)), own).residuals, np.array(list(map(is_plain, columns)))
     x = np.column_stack([_ranks(column, rows, residuals) for column in columns])
     # The likelihood is taken as quadratic around the fit of the plain ones, which is near the best.
-    beta = fit_cox(x[:, plain], own, ridge=RIDGE, tolerance=1e-2).beta if plain.any() else np.zeros(0)
+    beta = Design([Block(x[:, plain], own)], own).peak(RIDGE, 1e-2)[0] if plain.any() else np.zeros(0)
     information = (near := Likelihood(x[:, plain] @ beta, own)).information(x)
     trust = min(1.0, np.trace(information) / max((near.scores(x) ** 2).sum(), 1e-12)) if own.is_robust else 1.0
     score, chosen = trust * (near.residuals @ x + information[:, plain] @ beta), list[Column]()
