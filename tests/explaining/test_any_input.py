@@ -93,7 +93,7 @@ def test_deephit_without_the_unit_norm(cohort):
 
 def test_uniformity_spreads_the_embedding(cohort, trained):
     spread = am.explain(cohort, id="id", uniformity=1, clusters=3, **QUICK)
-    assert np.linalg.norm(spread.fitted.models[0].center) < np.linalg.norm(trained.fitted.models[0].center) / 2
+    assert np.linalg.norm(spread.fitted.spaces[0].center) < np.linalg.norm(trained.fitted.spaces[0].center) / 2
 
 
 @pytest.mark.parametrize("directions", ["one", "random"])

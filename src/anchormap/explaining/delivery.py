@@ -1,5 +1,6 @@
 """The one model that the page judges, and that later commands use."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,12 +8,12 @@ import pandas as pd
 
 from anchormap.arrays import Indices, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.judge import Concordance, beats_chance, is_clearly_better
+from anchormap.evaluation.judge import Concordance, Judge, beats_chance, is_clearly_better
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, phrase
 from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.study import Study
-from anchormap.models.model import Model
+from anchormap.models.model import FORMULA, NET, NO_MODEL, Model, mean_of
 from anchormap.models.predictions import Predictions, log_hazard, log_risk_of, pool_predictions
 from anchormap.runtime import Runtime
 from anchormap.survival.curves import Observed
@@ -20,72 +21,79 @@ from anchormap.survival.curves import Observed
 
 @dataclass(frozen=True)
 class Delivered:
-    """The model to `use`, and the `model` that is `judged`, which is the formula where there is none to use. Each row's
-    `predictions` are from the whole recipe, the choice included, without that row."""
+    """The result's `models` by name, each as those of its folds. The page recommends the one to `use`, if any, and
+    speaks of the one that is `judged`. Each row's `predictions` are from the whole recipe, the choice included, without
+    that row. Later commands take the `default`: a model that the user brought stays theirs, whatever is recommended."""
 
+    models: dict[str, tuple[Model, ...]]
     use: str
     judged: str
-    model: Model
+    default: str
     predictions: Predictions
     ordering: Concordance
 
+    @property
+    def model(self) -> Model:
+        return mean_of(self.models[self.judged])
 
-def _choice_in_folds(study: Study, formula: Predictions) -> tuple[bool, Predictions]:
-    """Whether the net is clearly better; and for each fold, the predictions of the one that the others choose."""
-    judge, net, fold = study.judge, study.fitted.predictions, study.fitted.fold
+    def has_say(self, *, is_net_withheld: bool) -> bool:
+        """Where the net alone fails, the formula still has its say."""
+        return self.use != NO_MODEL and not (is_net_withheld and self.judged == NET)
+
+
+def _choice(judge: Judge, rivals: Mapping[str, Predictions]) -> str:
+    """The formula, which can be printed and checked, unless the net is clearly better."""
+    return NET if is_clearly_better(judge, rivals[NET], rivals[FORMULA]) else FORMULA
+
+
+def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -> tuple[str, Predictions]:
+    """No row chooses the model that it judges. So each fold gets the predictions of the one that the others choose;
+    and with a split, the nets are set against a formula of their own training rows, on the validation rows."""
+    judge, fold, cohort, part = study.judge, study.fitted.fold, study.cohort, study.fitted.lead.part
+    if not ladder.is_resampled:
+        formula = ladder.learner(cohort.patients, cohort.target, part, Runtime()).predict(cohort.patients)
+        name = _choice(replace(judge, among=part.validating), {**held_out, FORMULA: formula})
+        return name, held_out[name]
     others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))
-    chosen = [net if is_clearly_better(each, net, formula) else formula for each in others]
-    is_alike = all(each is chosen[0] for each in chosen)
-    return is_clearly_better(judge, net, formula), chosen[0] if is_alike else pool_predictions(chosen, fold)
-
-
-def _choice_on_validation(study: Study, ladder: Ladder) -> tuple[bool, Predictions]:
-    """Test rows choose nothing. So the nets are set against a formula of their own training rows, on the
-    validation rows."""
-    part, net, cohort = study.fitted.lead.part, study.fitted.predictions, study.cohort
-    formula = ladder.learner(cohort.patients, cohort.target, part, Runtime()).predict(cohort.patients)
-    is_net = is_clearly_better(replace(study.judge, among=part.validating), net, formula)
-    return is_net, net if is_net else ladder.rivals["formula"]
+    names = [_choice(each, held_out) for each in others]
+    parts = [held_out[name] for name in (names if len(set(names)) > 1 else names[:1])]
+    return _choice(judge, held_out), pool_predictions(parts, fold)
 
 
 def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
     return beats_chance(ordering["test"] or 0, ordering["test_interval"][0], is_resampled=is_resampled)
 
 
+def _recommended(judge: Judge, own: Predictions, of_own: Concordance, ladder: Ladder) -> str:
+    """A model that the user brought is the one to use only if it orders the rows at least as well as the formula."""
+    formula, is_usable = ladder.rivals[FORMULA], _beats_chance(of_own, is_resampled=False)
+    is_behind = not is_usable or judge.harrell(own).value < judge.harrell(formula).value
+    if is_behind and _beats_chance(judge.concordance(formula), is_resampled=ladder.is_resampled):
+        return FORMULA
+    return NET if is_usable else NO_MODEL
+
+
 def deliver(
     study: Study, of_net: Concordance, ladder: Ladder | None, *, is_brought: bool, is_withheld: bool
 ) -> Delivered:
-    """A model that the user brought is the one that is judged, if it predicts. It is the one to use only if it orders
-    the rows at least as well as the formula."""
-    net, judge = study.fitted.predictions, study.judge
+    """A model that the user brought is the one that is judged, if it predicts. Where there is none to use, it is
+    otherwise the formula."""
+    net, judge, models = study.fitted.predictions, study.judge, {NET: tuple(fit.model for fit in study.fitted.fits)}
     if ladder is None:
-        return Delivered("net", "net", study.fitted.model, net, of_net)
-    if is_brought:
-        is_net = log_risk_of(net, np.arange(1)) is not None
-        predictions = net if is_net else ladder.rivals["formula"]
-    elif ladder.is_resampled:
-        is_net, predictions = _choice_in_folds(study, ladder.rivals["formula"])
-    else:
-        is_net, predictions = _choice_on_validation(study, ladder)
+        return Delivered(models, NET, NET, NET, net, of_net)
+    held_out, formula = {NET: net, FORMULA: ladder.rivals[FORMULA]}, ladder.final.models[FORMULA]
+    # Baselines that no held-out row could check, as those of matched sets, give no risks.
+    models[FORMULA] = (formula if held_out[FORMULA].curves else replace(formula, baselines=()),)
+    if is_brought and log_risk_of(net, np.arange(1)) is not None:
+        use = NO_MODEL if is_withheld else _recommended(judge, net, of_net, ladder)
+        return Delivered(models, use, NET, NET, net, of_net)
+    name, predictions = (FORMULA, held_out[FORMULA]) if is_brought else _chosen(study, ladder, held_out)
     ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
-    is_own = is_brought and is_net
-    is_usable = _beats_chance(ordering, is_resampled=ladder.is_resampled and not is_own)
-    is_best = is_net
-    formula = ladder.rivals["formula"]
-    is_behind = is_own and (not is_usable or judge.harrell(net).value < judge.harrell(formula).value)
-    if is_behind and _beats_chance(judge.concordance(formula), is_resampled=ladder.is_resampled):
-        is_usable, is_best = True, False
-    use = "none" if is_withheld or not is_usable else "net" if is_best else "formula"
-    if use == "none" and is_net and not is_own:
-        is_net, predictions = False, ladder.rivals["formula"]
-        ordering = judge.concordance(predictions, ladder.rivals["linear"])
-    return Delivered(
-        use,
-        "net" if is_net else "formula",
-        study.fitted.model if is_net else ladder.final.models["formula"],
-        predictions,
-        ordering,
-    )
+    if not is_withheld and _beats_chance(ordering, is_resampled=ladder.is_resampled):
+        return Delivered(models, name, name, name, predictions, ordering)
+    if name != FORMULA:
+        predictions, ordering = held_out[FORMULA], judge.concordance(held_out[FORMULA], ladder.rivals["linear"])
+    return Delivered(models, NO_MODEL, FORMULA, NO_MODEL, predictions, ordering)
 
 
 def _scores(predictions: Predictions, rows: Indices, horizon: float) -> Vector | None:
@@ -100,11 +108,10 @@ def _scores(predictions: Predictions, rows: Indices, horizon: float) -> Vector |
 def outlooks_table(
     delivered: Delivered, views: AnchorViews, view: SurvivalView, *, is_withheld: bool
 ) -> dict[str, pd.DataFrame]:
-    """The view rows at either end of their held-out risks, beside all of them. `is_withheld` is of the net: where it
-    alone fails, the formula still has its say."""
+    """The view rows at either end of their held-out risks, beside all of them."""
     horizon = view.horizons[0]
     scores, groups = _scores(delivered.predictions, views.rows, horizon), [("all", "", views.rows)]
-    if scores is not None and delivered.use != "none" and not (is_withheld and delivered.judged == "net"):
+    if scores is not None and delivered.has_say(is_net_withheld=is_withheld):
         for name, own in (("worst", scores), ("best", -scores)):
             words = phrase(views.name(own, views.tables(own)[Tables.FEATURES])) if views.tests else NO_NAME
             groups.append((name, words, views.top(own)))

@@ -15,6 +15,7 @@ from anchormap.explaining.reuse.wording import inherited_cautions
 from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.messages import InputError, Notice
+from anchormap.models.model import FORMULA, NO_MODEL
 from anchormap.results import Result
 from anchormap.survival.horizons import given_horizons
 
@@ -77,17 +78,17 @@ class Explained(Result):
 
     def stated_concordance(self, given: NewRows) -> float | None:
         """That model's, in the first cohort."""
-        if (chosen := self.fitted.chosen(given)) not in (self.fitted.use, "none"):
+        if (chosen := self.fitted.chosen(given)) not in (self.fitted.use, NO_MODEL):
             return self.tables[Tables.MODELS].set_index("model")["concordance"].get(chosen)
         return self.summary["concordance"]["test"]
 
     def model_sentence(self, given: NewRows) -> str:
-        return "Model: none." if self.fitted.chosen(given) == "none" else f"Model: {self.model_name(given)}."
+        return "Model: none." if self.fitted.chosen(given) == NO_MODEL else f"Model: {self.model_name(given)}."
 
     def bearing(self, given: NewRows) -> list[Notice]:
         """The warnings, less those that are about another model. An update has kept only its own."""
         use, chosen = self.fitted.use, self.fitted.chosen(given)
-        idle = {Code.NO_SIGNAL, Code.UNFAITHFUL} if chosen == use == "formula" else set()
+        idle = {Code.NO_SIGNAL, Code.UNFAITHFUL} if chosen == use == FORMULA else set()
         idle |= {Code.MISCALIBRATED} if chosen != use else set()
         return [notice for notice in self.warnings if self.fitted.updates or notice.code not in idle]
 

@@ -14,7 +14,7 @@ from anchormap.explaining import cautions
 from anchormap.explaining.anchors.directions import RankedAnchors
 from anchormap.explaining.anchors.projection import project
 from anchormap.explaining.cohort import Cohort
-from anchormap.explaining.formula.pieces import Formula
+from anchormap.explaining.delivery import Delivered
 from anchormap.explaining.histories.first import Landmarked
 from anchormap.explaining.histories.landmarks import History, Readings
 from anchormap.explaining.reuse.reference import KnownCohort, Reference, make_reference, stand_in_groups
@@ -22,7 +22,7 @@ from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import risk_name
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
-from anchormap.models.model import Answer, Model, Patients, Request, mean_of
+from anchormap.models.model import FORMULA, NET, NO_MODEL, Answer, Model, Outputs, Patients, Request, mean_of
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
 from anchormap.models.resampling import Resampled
 from anchormap.models.updated import Update, Updated
@@ -42,12 +42,14 @@ GIVEN = ("embedding", "images", "log_risk", "curves", "model")
 
 
 @dataclass(frozen=True)
-class AnchoredModel:
-    """One model and its anchors."""
+class Space:
+    """The anchors in the embedding of one fold's model."""
 
     center: Vector
     directions: Matrix
-    model: Model
+
+    def placed(self, outputs: Outputs) -> Matrix:
+        return project(outputs.embedding, self.directions, center=self.center)
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,12 @@ class Answered:
 
 @dataclass(frozen=True)
 class FittedAnchors:
-    """A model for each fold, with its anchors.
+    """The `models` by name, each as those of its folds, and the anchors' `spaces` in the net's. The one to `use` may
+    be none.
 
     `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
-    population. A model that was sent alone has none of those, and only the `reference`. The model to `use` is
-    the "formula", the "net" or "none". Until the reference is made, `placed` has the folds' mean projections.
+    population. A model that was sent alone has none of those, and only the `reference`. Until the reference is made,
+    `placed` has the folds' mean projections.
 
     With a `history`, `readings` has each of its measures', under each patient's first row.
 
@@ -75,16 +78,16 @@ class FittedAnchors:
 
     id_column: str | None
     anchors: tuple[str, ...]
-    models: tuple[AnchoredModel, ...]
+    models: dict[str, tuple[Model, ...]]
+    spaces: tuple[Space, ...]
     known_columns: tuple[str, ...]
     strata: Coding | None = None
     features: FeatureRows | None = field(default=None, metadata=PRIVATE_FIELD)
     background: Indices | None = field(default=None, metadata=PRIVATE_FIELD)
     mean_image: Array | None = None
-    formula: Formula | None = None
     times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     reference: Reference | None = None
-    use: str = "net"
+    use: str = NET
     updates: tuple[Update, ...] = ()
     cohorts: tuple[KnownCohort, ...] = ()
     made_up_strata: Indices | None = None
@@ -95,7 +98,7 @@ class FittedAnchors:
     @property
     def reader(self) -> Model:
         """The model by which a later table is read."""
-        return self.models[-1].model
+        return self.models[NET][-1]
 
     @property
     def given_codings(self) -> list[Coding]:
@@ -106,28 +109,26 @@ class FittedAnchors:
     @property
     def can_say_why(self) -> bool:
         """Whether `why` works with the saved folder alone."""
-        return self.use == "formula" or (self.use == "net" and self.reader.can_say_why)
+        return self.use in self.models and self.models[self.use][-1].can_say_why
 
     def chosen(self, given: NewRows) -> str:
-        chosen = "formula" if given.formula else "net" if given.net else self.use
+        chosen = FORMULA if given.formula else NET if given.net else self.use
         if self.updates and chosen != self.use:
             raise InputError(f"This is an update of the {self.use} alone. Omit --{chosen}, or use the first result.")
         return chosen
 
     def require_model(self, given: NewRows) -> None:
-        if self.chosen(given) == "none":
+        if self.chosen(given) == NO_MODEL:
             raise InputError(cautions.NO_MODEL.message)
 
     def model(self, given: NewRows) -> Model:
         """The one that predicts. Where none is recommended, it is the formula that the report judged."""
-        return reduce(Updated, self.updates, self._first_model(given))
+        return reduce(Updated, self.updates, mean_of(self._folds(given)))
 
-    def _first_model(self, given: NewRows) -> Model:
-        if self.chosen(given) == "net":
-            return mean_of([each.model for each in self.models])
-        if self.formula is None:
-            raise InputError("This result has no formula. Those of images, of classes and of release 0.1 have none.")
-        return self.formula
+    def _folds(self, given: NewRows) -> tuple[Model, ...]:
+        if (name := FORMULA if self.chosen(given) == NO_MODEL else self.chosen(given)) not in self.models:
+            raise InputError(f"This result has no {name}. Those of images, of classes and of release 0.1 have none.")
+        return self.models[name]
 
     def ids(self, table: Table, start: int = 0) -> Array:
         return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
@@ -154,23 +155,22 @@ class FittedAnchors:
             needs_embedding=request.needs_embedding and not given.formula,
         )
         patients = self.reader.read(request)
-        if self.chosen(given) != "net":
+        if self._folds(given) is not self.models[NET]:
             patients = replace(patients, columns={**self.model(given).read(request).columns, **patients.columns})
         return self.with_strata(patients, request.table)
 
     def answer(self, patients: Patients, given: NewRows) -> Answered:
         """After a run with folds, each answer is the mean over the folds' models."""
-        outputs = [each.model.outputs(patients) for each in self.models]
-        pairs = zip(self.models, outputs, strict=True)
-        projections = pool([project(own.embedding, each.directions, center=each.center) for each, own in pairs], None)
-        is_answered = self.chosen(given) == "net" and not self.updates
+        outputs = [model.outputs(patients) for model in self.models[NET]]
+        projections = pool(list(map(Space.placed, self.spaces, outputs)), None)
+        is_answered = self._folds(given) is self.models[NET] and not self.updates
         predictions = pool_predictions(outputs, None) if is_answered else self.model(given).predict(patients)
         return Answered(patients, predictions, projections, self._notes(patients, given))
 
     def _notes(self, patients: Patients, given: NewRows) -> Array:
         """What was filled in, held or unseen on each row. Of the folds' bounds the furthest is named, which gives the
         same result as the value itself."""
-        models = [self._first_model(given)] if self.chosen(given) == "formula" else [each.model for each in self.models]
+        models = self.models.get(self.chosen(given), self.models[NET])
         held: Bounds = {}
         for name, (low, high) in (each for model in models for each in model.bounds().items()):
             least, most = held.get(name, (low, high))
@@ -198,7 +198,7 @@ class FittedAnchors:
         """The same for a table, whose rows are numbered from `start` if they have no ids. `given` has its horizons."""
         ids, patients = self.ids(request.table, start), replace(self.read(request, given), device=device)
         answered, notices = self.answer(patients, given), [*request.table.notices, *patients.notices]
-        if self.chosen(given) == "none":
+        if self.chosen(given) == NO_MODEL:
             return self.lines(ids, replace(answered, predictions=Predictions()), ()), [cautions.NO_MODEL, *notices]
         lines = self.lines(ids, answered, given_horizons(given.horizon, 0, np.inf))
         lacks_risks = self.reader.fidelity is not None and "log_risk" not in lines
@@ -242,7 +242,7 @@ class FittedAnchors:
         reference = make_reference(
             tables, self.features, grouped, float(str(summary["settings"]["top_share"])), self.placed
         )
-        models = tuple(replace(each, model=each.model.with_stand_ins(*grouped)) for each in self.models)
+        models = {name: tuple(each.with_stand_ins(*grouped) for each in own) for name, own in self.models.items()}
         return replace(self, models=models, reference=reference, placed=None)
 
 
@@ -260,13 +260,6 @@ def _background(cohort: Cohort, seed: int) -> Indices:
     return rows[np.searchsorted(shares, (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
 
 
-def _placed(fitted: Resampled, ranked: RankedAnchors) -> Matrix | None:
-    if len(fitted.fits) == 1:
-        return None
-    pairs = zip(fitted.fits, ranked.sets, strict=True)
-    return pool([project(fit.outputs.embedding, own.directions, center=own.center) for fit, own in pairs], None)
-
-
 def _kept_readings(marked: Landmarked) -> Iterator[Readings]:
     """They are only ever drawn, so single precision will do."""
     patients, firsts = np.unique(marked.places.patient, return_index=True)
@@ -275,8 +268,11 @@ def _kept_readings(marked: Landmarked) -> Iterator[Readings]:
         yield Readings(rows[own.patient], own.time.astype(np.float32), own.value.astype(np.float32))
 
 
-def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: int) -> FittedAnchors:
-    pairs, background = zip(fitted.fits, ranked.sets, strict=True), _background(cohort, seed)
+def keep_fitted(
+    cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, delivered: Delivered, seed: int
+) -> FittedAnchors:
+    spaces, background = tuple(Space(own.center, own.directions) for own in ranked.sets), _background(cohort, seed)
+    placed = map(Space.placed, spaces, (fit.outputs for fit in fitted.fits))
     columns = {column.name: column for column in (*cohort.features.columns, *filter(None, [cohort.strata]))}
     answers = [
         name
@@ -289,7 +285,8 @@ def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: 
     return FittedAnchors(
         cohort.id_column,
         tuple(ranked.names),
-        tuple(AnchoredModel(own.center, own.directions, fit.model) for fit, own in pairs),
+        delivered.models,
+        spaces,
         tuple(cohort.table.columns),
         None if cohort.strata is None else learn_coding(cohort.strata, cohort.order),
         FeatureRows.of(list(columns.values()), len(cohort.ids)),
@@ -298,5 +295,6 @@ def keep_fitted(cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, seed: 
         times=None if cohort.outcome is None else cohort.outcome.time,
         history=cohort.landmarked.history if cohort.landmarked else None,
         readings=tuple(_kept_readings(cohort.landmarked)) if cohort.landmarked else None,
-        placed=_placed(fitted, ranked),
+        use=delivered.default,
+        placed=pool(list(placed), None) if len(spaces) > 1 else None,
     )

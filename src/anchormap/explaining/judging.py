@@ -198,7 +198,7 @@ def leading_inputs(study: Study, model: Model, predictions: Predictions) -> list
 
 def judge_inputs(study: Study, delivered: Delivered, *, is_brought: bool, is_withheld: bool) -> Found:
     """`is_withheld` is of the net: where it alone fails, the formula still has its inputs."""
-    has_model = delivered.use == "formula" or (delivered.use == "net" and not is_withheld)
+    has_model = delivered.has_say(is_net_withheld=is_withheld)
     asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.images is None
     leading = leading_inputs(*asked) if has_inputs else []
     return Found(

@@ -1,6 +1,5 @@
 """The stages of explain, in order."""
 
-from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -87,12 +86,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         samples = (
             {} if images is None else sample_images(images, anchored.ranked, fitted.lead, anchored.views, seed=seed)
         )
-    kept = keep_fitted(cohort, fitted, anchored.ranked, seed)
-    if ladder is not None:
-        # Baselines that no held-out row could check, as those of matched sets, give no risks.
-        formula, is_own = ladder.final.models["formula"], is_brought and delivered.judged == "net"
-        formula = formula if ladder.rivals["formula"].curves else replace(formula, baselines=())
-        kept = replace(kept, formula=formula, use="net" if is_own else delivered.use)
+    kept = keep_fitted(cohort, fitted, anchored.ranked, delivered, seed)
     whole = reduce(or_, found)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **whole.summary}
     summary["methods"] = telling.methods_paragraph(summary, whole.tables, whole.notices)

@@ -2,7 +2,7 @@
 
 from anchormap.diffusion import Diffusion, Kernel
 from anchormap.explaining.explanation import Explanation, UpdatedModel
-from anchormap.explaining.fitted import AnchoredModel, FittedAnchors
+from anchormap.explaining.fitted import FittedAnchors, Space
 from anchormap.explaining.formula.pieces import Factor, Formula
 from anchormap.explaining.histories.landmarks import History, Readings, Tracked
 from anchormap.explaining.histories.lines import HistoryColumns
@@ -61,7 +61,7 @@ RECORDS: dict[str, type] = {
     "Judgement": Judgement,
     "Kernel": Kernel,
     "Layout": Layout,
-    "Lens": AnchoredModel,
+    "Lens": Space,
     "Mapper": FittedMap,
     "Measure": Measure,
     "Net": Net,

@@ -154,11 +154,8 @@ def test_the_longest_form_prints_on_one_sheet_with_every_field_marked(run, visit
 
 def test_there_is_none_without_a_model_that_a_page_can_run(run, monkeypatch):
     result = using(run[1], "net")
-    hit = [
-        replace(each, model=replace(each.model, ensemble=replace(each.model.ensemble, cuts=np.arange(3.0))))
-        for each in result.fitted.models
-    ]
+    hit = [replace(each, ensemble=replace(each.ensemble, cuts=np.arange(3.0))) for each in result.fitted.models["net"]]
     assert calculator(using(result, "none")) is None
-    assert calculator(replace(result, fitted=replace(result.fitted, models=tuple(hit)))) is None
+    assert calculator(replace(result, fitted=replace(result.fitted, models={"net": tuple(hit)}))) is None
     monkeypatch.setattr("anchormap.explaining.formula.calculator.MOST_INPUTS", 3)
     assert calculator(result) is None

@@ -14,6 +14,7 @@ from anchormap.explaining.formula.wording import formula_words
 from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import with_outcome
 from anchormap.messages import count
+from anchormap.models.model import FORMULA
 from anchormap.models.weights import Description, Input, plain_model
 from anchormap.pages.rendering import render
 from anchormap.results import Line
@@ -60,9 +61,9 @@ def _lines(result: Explanation, inputs: Iterable[Sequence[Input]]) -> list[Line]
 
 def formula_inputs(result: Explanation) -> list[Line]:
     """The formula's own fields, whichever model is in use. Its terms count from their `start`s."""
-    if (formula := result.fitted.formula) is None:
+    if FORMULA not in (models := result.fitted.models):
         return []
-    return _lines(result, ([each] for each in formula.description()[0][0].inputs))
+    return _lines(result, ([each] for each in models[FORMULA][0].description()[0][0].inputs))
 
 
 def calculator(result: Explanation) -> Line | None:

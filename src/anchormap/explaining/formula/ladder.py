@@ -10,14 +10,14 @@ from anchormap.arrays import Indices, sample
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.plan import Plan, Planned
 from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression, is_plain, regress
-from anchormap.models.model import Patients
+from anchormap.models.model import FORMULA, Patients
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.models.resampling import Learner, Part
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 
-SIMPLE = ("linear", "additive", "formula")
+SIMPLE = ("linear", "additive", FORMULA)
 SMALLER: dict[str, Callable[[Column], bool]] = {"table": lambda column: not column.measure, "last_values": is_plain}
 """The features of the formulas that show what a history adds."""
 
@@ -87,7 +87,7 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
     )
     return Ladder(
         final,
-        rivals | {"formula": fitted.predictions},
+        rivals | {FORMULA: fitted.predictions},
         without,
         sample(rows, TAUGHT_ROWS, seed=0),
         len(folds.parts),

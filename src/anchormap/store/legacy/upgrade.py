@@ -141,6 +141,15 @@ def _with_codes(fields: Any) -> Fields:
     return {**fields, "missing": [*fields.get("missing", ()), *codes]}
 
 
+def _by_name(fields: Any) -> Fields:
+    """Each fold's anchors used to hold its model, and the formula stood apart."""
+    fields, spaces = dict(fields), [dict(each["Lens"]) for each in fields["models"]]
+    models: Any = [["net", [each.pop("model") for each in spaces]]]
+    if formula := fields.pop("formula", None):
+        models.append(["formula", [formula]])
+    return fields | {"models": {"map": models}, "spaces": [{"Lens": each} for each in spaces]}
+
+
 UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     1: {
         "Atlas": _renamed(mapper="fitted"),
@@ -152,6 +161,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     2: {"Atlas": atlas_fields, "Placer": _with_models},
     3: {
         "Coding": _with_codes,
+        "Placer": _by_name,
     },
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
@@ -253,9 +263,8 @@ def completed(result: Any, version: int) -> Any:
         return completed_organize(result)
     if version >= 3:
         return result
-    first = result.fitted.models[0]
-    if isinstance(first.model, Brought):
-        models = (replace(first, model=replace(first.model, width=len(first.center))),)
+    if isinstance(brought := result.fitted.reader, Brought):
+        models = result.fitted.models | {"net": (replace(brought, width=len(result.fitted.spaces[0].center)),)}
         result = replace(result, fitted=replace(result.fitted, models=models))
     if result.fitted.features is None:
         return _from_first_format(result)
