@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from torch.overrides import TorchFunctionMode
 
 from anchormap.cli.main import main
 from tests.support import contents, without_figures
@@ -64,9 +65,13 @@ BAD = {
 }
 
 
+class NoTraining(TorchFunctionMode):
+    def __torch_function__(self, *_, **__):
+        pytest.fail("trained on bad input")
+
+
 @pytest.mark.parametrize("said", BAD)
-def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earlier, said, tmp_path, monkeypatch):
-    monkeypatch.setattr("anchormap.nets.training.search_nets", lambda *_: pytest.fail("trained on bad input"))
+def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earlier, said, tmp_path):
     change, embedding = BAD[said]
     change(pd.read_csv(earlier / "cohort.csv")).to_csv(tmp_path / "bad.csv", index=False)
     flags = []
@@ -74,7 +79,10 @@ def test_bad_input_gets_one_message_and_leaves_the_earlier_result(command, earli
         np.save(tmp_path / "embedding.npy", embedding)
         flags = ["--embedding", tmp_path / "embedding.npy"]
     before = contents(earlier / "out")
-    result = command("explain", tmp_path / "bad.csv", *OUTCOME, *flags, "--out", earlier / "out", code=2)
+    with NoTraining():
+        result = command(
+            "explain", tmp_path / "bad.csv", *OUTCOME, *flags, "--jobs", 1, "--out", earlier / "out", code=2
+        )
     assert said in result.stderr
     assert result.stderr.count("\n") == 1
     assert contents(earlier / "out") == before

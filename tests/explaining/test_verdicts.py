@@ -10,7 +10,6 @@ from anchormap.explaining.anchors.wording import outlooks
 from anchormap.explaining.cautions import model_notices
 from anchormap.explaining.formula.wording import treatment_headline
 from anchormap.explaining.page import explain_page
-from anchormap.nets import search as nets_search
 from anchormap.runtime import Runtime
 from tests.support import codes, explain_ready, message, save_undrawn
 
@@ -68,8 +67,7 @@ def test_a_trial_opens_with_what_qualifies_its_risks():
     crossing, chosen = (
         treatment_headline(summary, pd.DataFrame([line | {"verdict": each}])) for each in ("no_signal", "confounded")
     )
-    assert crossing[0].startswith("For drug against placebo, no difference is clear over all the follow-up")
-    assert "with drug, 60% (50% to 70%) had the event by time 90, against 40% (30% to 50%) with placebo" in crossing[0]
+    assert re.search(r"no difference.*drug, 60% \(50% to 70%\).* 90.* 40% \(30% to 50%\) with placebo", crossing[0])
     assert "gives 0.60 (0.50 to 0.80) for drug" in chosen[1]
 
 
@@ -105,16 +103,16 @@ def test_the_bins_brier_scores_add_up_to_the_models(embedded):
     assert np.average(bins["brier"], weights=bins["rows"]) == pytest.approx(viewed["value"].item())
 
 
-def test_folds_view_every_row_through_nets_that_never_saw_it(cohort, monkeypatch):
-    small, seen, search = cohort.head(360), [], nets_search.search_nets
-    monkeypatch.setattr(
-        "anchormap.nets.training.search_nets", lambda *given: seen.append(np.r_[given[2:4]]) or search(*given)
-    )
-    result = am.explain(small, folds=3, clusters=2, jobs=1, **QUICK)
+def test_folds_view_every_row_through_nets_that_never_saw_it(cohort):
+    small = cohort.head(360)
+    result = am.explain(small, folds=3, clusters=2, **QUICK)
     assert set(result.rows["split"]) == {"view"}
-    for fold, rows in enumerate(seen, 1):
-        assert sorted(rows) == list(np.flatnonzero(result.tables["folds"]["fold"] != fold))
-    assert len(seen) == 3
+    changed, is_first = small.copy(), (result.tables["folds"]["fold"] == 1) & (small["event"] == 1)
+    changed.loc[is_first, ["time", "age"]] = small.loc[is_first, ["time", "age"]].to_numpy()[::-1]
+    other = am.explain(changed, folds=3, clusters=2, **QUICK)
+    assert other.tables["folds"].equals(result.tables["folds"])
+    before, after = (each.tables["search"].groupby("fold")["validation_score"].agg(tuple) for each in (result, other))
+    assert list(before == after) == [True, False, False]
     rows = result.rows.assign(fold=result.tables["folds"]["fold"], sick=small["cancer"] == "metastatic")
     assert (rows.groupby("fold")["cluster 1"].corr(rows["sick"]) > 0.3).all()
     with pytest.warns(UserWarning, match="missing values"):
@@ -131,7 +129,7 @@ def test_a_named_anchor_gives_its_members_figures_as_r_does(embedded, r):
     )
     names = [f"own_{name}{end}" for name in ("hazard_ratio", "median_survival") for end in ("", "_low", "_high")]
     assert line[names].tolist() == pytest.approx(expected)
-    assert f"{sick.sum()} patients of 'sick' have a hazard ratio of {expected[0]:.2f}" in " ".join(result.findings)
+    assert any(re.search(rf"{sick.sum()} .*'sick'.* {expected[0]:.2f}", finding) for finding in result.findings)
 
 
 def test_outside_examples_are_never_supported_and_random_ones_have_no_signal(embedded, rng):

@@ -106,8 +106,9 @@ def test_encodings(tmp_path):
 
 
 @pytest.mark.parametrize("blocks", [["a", "b"], ["é", "ü"], ["a", "b", "é", "c", "ü"]])
-def test_our_files_have_a_byte_order_mark_only_beyond_ascii(blocks, monkeypatch):
-    monkeypatch.setattr("anchormap.files.writing._MOVED_BYTES", 5)
+@pytest.mark.parametrize("length", [1, 5_000_000])
+def test_our_files_have_a_byte_order_mark_only_beyond_ascii(blocks, length):
+    blocks = [text * length for text in blocks]
     stream = io.BytesIO()
     for at, text in enumerate(blocks):
         write_csv(pd.DataFrame({"id": [text]}), stream, header=at == 0)

@@ -1,9 +1,12 @@
-"""What a release offers to programs. `python -m tests.release.surface NAME` records it as NAME.json."""
+"""What the manual shows to programs. On a release, `python -m tests.release.surface` records it in released.json."""
 
 import dataclasses
 import inspect
 import json
+import re
+import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -12,11 +15,10 @@ import numpy as np
 import pandas as pd
 
 import anchormap as am
-from anchormap.catalogue.codes import Code
 from anchormap.cli.main import main
-from tests.support import explain_ready, with_embedding
+from tests.support import ROOT, explain_ready, with_embedding
 
-HOME = Path(__file__).parent
+RECORD = Path(__file__).with_name("released.json")
 
 
 def _arguments(function):
@@ -109,15 +111,42 @@ def outputs(cohort, trained, hospitals, atlas):
     return found | {"apply": {name: list(table.columns) for name, table in placed.items()}}
 
 
-if __name__ == "__main__":
+def codes():
+    page = (ROOT / "docs/outputs.md").read_text(encoding="utf-8")
+    return sorted(re.findall(r"^\| `(\w+)` \|", page[page.index("## Warnings") :], re.MULTILINE))
+
+
+def _documented_calls(words):
+    """Those with an entry on the API's page, and the members that the manual's text or examples name."""
+    with tempfile.TemporaryDirectory() as site:
+        subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", site], cwd=ROOT, check=True)
+        page = Path(site, "api/index.html").read_text(encoding="utf-8")
+    shown = words | set(re.findall(r"<code>(\w+)</code>", page)) | {"__init__"}
+    return {path: own for path, own in calls().items() if f'id="{path}"' in page or path.split(".")[-1] in shown}
+
+
+def _documented_outputs(words):
     cohort, hospitals = am.datasets.simulate_cohort(1_200, seed=1), am.datasets.simulate_hospitals(700, seed=1)
     trained = am.explain(cohort, id="id", time="time", event="event", search="quick", clusters=3, folds=1, quiet=True)
     deck = am.make_cards(hospitals[0], id="id", dictionary=hospitals[1], quiet=True)
     atlas = am.organize(deck, am.datasets.simulate_ratings(deck, hospitals[2]), quiet=True)
-    parts = {"calls": calls(), "flags": flags(), "outputs": outputs(cohort, trained, hospitals, atlas)}
+    found = outputs(cohort, trained, hospitals, atlas)
+    for tables in found.values():
+        if "summary.json" in tables:
+            tables["summary.json"] = [key for key in tables["summary.json"] if set(key.split(".")) <= words]
+    return found
+
+
+def record():
+    pages = "\n".join(path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`\n]+`", pages, re.DOTALL))))
+    parts = {"calls": _documented_calls(words), "flags": flags(), "outputs": _documented_outputs(words)}
     lines = [
         f"{json.dumps(part)}: {{\n" + ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in own.items()) + "\n}"
         for part, own in parts.items()
     ]
-    text = "{" + ",\n".join([*lines, f'"codes": {json.dumps(sorted(Code))}']) + "}\n"
-    (HOME / f"{sys.argv[1]}.json").write_text(text, encoding="utf-8")
+    RECORD.write_text("{" + ",\n".join([*lines, f'"codes": {json.dumps(codes())}']) + "}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    record()

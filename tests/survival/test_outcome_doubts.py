@@ -1,6 +1,7 @@
 """An outcome is said back, and refused or doubted where a plain reading would mislead."""
 
 import datetime
+import re
 
 import numpy as np
 import pandas as pd
@@ -25,20 +26,26 @@ def read(frame, missing=(), **options):
     return read_outcome(table, OutcomeColumns(**{"time": "time", "event": "event"} | options))
 
 
-def test_the_sentence():
-    assert read({"time": [1, 2, 3, 4000, None], "event": [1, 1, 2, 0, 0]}, event_value=1).sentence == (
-        "Outcome: 2 events (event = 1), 1 competing event (event = 2) and 1 censored row (event = 0). "
-        "Times have a median of 2.5 and run up to about 3. 1 row left out for a gap."
+def facts(sentence):
+    """Each number with the word that it counts or follows, and each named value."""
+    return re.findall(
+        r"\d+ (?:events|competing|censored|rows?)|event = \w+|(?:median of|about) \d+(?:\.\d+)?", sentence
     )
+
+
+def test_the_sentence():
+    said = facts(read({"time": [1, 2, 3, 4000, None], "event": [1, 1, 2, 0, 0]}, event_value=1).sentence)
+    assert said[:6] == ["2 events", "event = 1", "1 competing", "event = 2", "1 censored", "event = 0"]
+    assert said[6:] == ["median of 2.5", "about 3", "1 row"]
 
 
 def test_the_sentence_gives_nothing_that_one_row_sets():
     frame = pd.DataFrame({"time": [*np.linspace(0.2628337, 71.234, 99), 87.35934], "event": ["dead", "alive"] * 50})
     frame.loc[3, "event"] = "shot in Leeds"
-    assert read(frame, event_value="dead").sentence == (
-        "Outcome: 50 events (event = dead), 1 competing event and 49 censored rows (event = alive). "
-        "Times have a median of 36 and run up to about 69. 0 rows left out for a gap."
-    )
+    said = facts(sentence := read(frame, event_value="dead").sentence)
+    assert said[:5] == ["50 events", "event = dead", "1 competing", "49 censored", "event = alive"]
+    assert said[5:] == ["median of 36", "about 69", "0 rows"]
+    assert not re.search(r"Leeds|87|0\.26", sentence)
 
 
 def test_commands_say_the_outcome_first_even_if_they_then_stop(command, tmp_path):

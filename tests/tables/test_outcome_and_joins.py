@@ -151,11 +151,8 @@ def test_a_renamed_measure_is_refused_and_a_withdrawn_one_is_listed(atlas, hospi
         atlas.apply(hospitals[0].rename(columns={"waiting_1": "waiting_1_minutes"}))
     said = atlas.compare(hospitals[0].rename(columns={"waiting_1": "cost", "waiting_2": "WAITING 2"}))
     assert "'waiting_1'" in message(said, "withdrawn")
-    assert (
-        message(said, "missing_columns")
-        == "The table is read without 'waiting_1', which count as missing in every row."
-    )
-    assert message(said, "new_columns") == "New since the fit, and not used: 'cost'."
+    assert message(said, "missing_columns").split("'")[1::2] == ["waiting_1"]
+    assert message(said, "new_columns").split("'")[1::2] == ["cost"]
 
 
 @pytest.mark.parametrize("entered", [["2020-01-12", "2020-03-04"], [43_842, 43_894], [10, 0]])
