@@ -83,13 +83,13 @@ def _anchor_rows():
 
 
 def _space():
-    from anchormap.explaining.anchors.clusters import mixture_space
+    from anchormap.explaining.anchors.mixture import mixture_space
 
     return mixture_space(_anchor_rows(), "vmf")
 
 
 def batched_mixtures():
-    from anchormap.explaining.anchors.clusters import cluster_each
+    from anchormap.explaining.anchors.clustering import cluster_each
     from anchormap.runtime import Runtime
 
     space = _space()

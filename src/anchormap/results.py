@@ -174,3 +174,14 @@ def by_column(changes: Mapping[str, str], labels: Mapping[str, str]) -> dict[str
             raise InputError(f"--set names '{given}', as {listing(meant)} are all called. Give one of those.")
         found[names.get(key, meant[0] if meant else given)] = value
     return found
+
+
+def stacked(tables: Mapping[str, pd.DataFrame] | Mapping[int, pd.DataFrame], key: str) -> pd.DataFrame:
+    """The tables one below the other, with their keys as the first column."""
+    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)
+
+
+def by_anchor(tables: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """Each anchor's tables, stacked by their names. Every anchor has the same ones."""
+    names = next(iter(tables.values()), ())
+    return {name: stacked({anchor: own[name] for anchor, own in tables.items()}, "anchor") for name in names}

@@ -7,8 +7,9 @@ import pytest
 from lifelines import KaplanMeierFitter
 
 import anchormap as am
+from anchormap.attribution.association import feature_tests
 from anchormap.explaining.anchors.verdicts import verdict_table
-from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, feature_tests
+from anchormap.explaining.anchors.views import NO_NAME, AnchorViews
 from anchormap.explaining.telling import headline
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column

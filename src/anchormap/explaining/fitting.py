@@ -10,7 +10,6 @@ from anchormap.arrays import Indices, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining import cautions
-from anchormap.explaining.anchors.views import stacked
 from anchormap.explaining.cohort import GROUP, Cohort
 from anchormap.explaining.formula.selection import changes_with_time
 from anchormap.explaining.settings import ExplainSettings
@@ -22,6 +21,7 @@ from anchormap.models.predictor import Predictor
 from anchormap.models.resampling import Part, Resampled
 from anchormap.nets.calibration import calibrated
 from anchormap.nets.model import Imitated
+from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.cox import baselines, efron
 from anchormap.survival.horizons import period_cuts

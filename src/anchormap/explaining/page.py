@@ -11,7 +11,7 @@ from anchormap import plot
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.directions import shown_anchors
 from anchormap.explaining.anchors.embedding_figures import COLOURINGS, METHODS, curve_labels, distinct_anchors
-from anchormap.explaining.anchors.feature_figures import BINS, feature_pictures, input_lines
+from anchormap.explaining.anchors.feature_figures import BINS, feature_pictures
 from anchormap.explaining.anchors.interactions import LEAST_STRENGTH
 from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.explaining.explanation import Explanation
@@ -24,7 +24,7 @@ from anchormap.explaining.telling import headline
 from anchormap.messages import plural
 from anchormap.models.model import Answer
 from anchormap.pages.drawing import PALETTE, Picture, line_count, picture, slug
-from anchormap.pages.rendering import render
+from anchormap.pages.rendering import input_lines, render
 from anchormap.results import Line
 from anchormap.runtime import Runtime
 from anchormap.survival.estimates import LEVEL

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from anchormap.catalogue.codes import NOTE, Code
+from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors import wording as anchors
+from anchormap.explaining.cautions import design_sentences
 from anchormap.explaining.findings import (
     CONCORDANCES,
     Place,
@@ -15,9 +18,8 @@ from anchormap.explaining.findings import (
     pairs_in_order,
     with_interval,
 )
-from anchormap.explaining.formula import told as formula
+from anchormap.explaining.formula import wording as formula
 from anchormap.explaining.histories import told as histories
-from anchormap.explaining.methods import closing_methods, shared_methods
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment
@@ -26,6 +28,7 @@ from anchormap.pages.printing import print_moment
 TELLERS = (anchors.tell, histories.tell, formula.tell)
 # The most that a reader takes in beside one picture.
 SENTENCES = 5
+_HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."
 
 
 def _cohort(summary: ExplainSummary) -> str:
@@ -114,6 +117,124 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     return _placed([*told, own])[:SENTENCES]
 
 
+def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
+    measures = set(tables[Tables.PERFORMANCE]["measure"]) if Tables.PERFORMANCE in tables else set()
+    said = {
+        "The ICI and E90 are from a calibration curve smoothed by a restricted cubic spline.": "ici" in measures,
+        "The sample's size was judged by the criteria of Riley et al. (2019).": "sample_size" in summary,
+    }
+    return " ".join(sentence for sentence, holds in said.items() if holds)
+
+
+def _design(summary: ExplainSummary) -> str:
+    rows, settings = summary["rows"], summary["settings"]
+    if not settings["model"] and not rows["train"]:
+        folds = summary["folds"]
+        return (
+            f"For the nets, the rows were divided into {folds} folds. For each, nets were trained and anchor "
+            "directions estimated on the other folds; anchors were matched across folds by their projections, and "
+            "every row was viewed through the nets that had not seen it. New rows get the mean of the folds' nets."
+        )
+    (taught, events), (tested, test_events) = summary["parts"].values()
+    had, tested_had = (f" with {count(each, 'event')}" * ("events" in rows) for each in (events, test_events))
+    how = (
+        "came from a second cohort"
+        if settings["test"]
+        else "were set apart beforehand"
+        if settings["split"]
+        else "were drawn at random"
+    )
+    test = f"{rows['anchor']:,} for estimating anchor directions and {rows['view']:,} for figures and tests along them"
+    if not taught:
+        return f"All were test rows of that model: {test}."
+    uses = "went to the simple models"
+    if not settings["model"]:
+        uses = f"developed the model: {rows['train']:,} for training and {rows['validation']:,} for validation"
+    return f"Of these, {taught:,}{had} {uses}. The other {tested:,}{tested_had} {how} as test rows: {test}."
+
+
+def _gaps(tables: Mapping[str, pd.DataFrame]) -> str:
+    inputs = tables[Tables.INPUTS]
+    if not (gaps := inputs["gaps"].dropna()).any():
+        return "No feature had missing values." * (len(gaps) > 0)
+    return (
+        f"{count(int(gaps.sum()), 'value')} in {count(int((gaps > 0).sum()), 'feature')} were missing. A prediction "
+        "fills each with its conditional mean, given the row's other features. The formula's coefficients and "
+        "intervals are pooled over imputations that also use the outcome, by Rubin's rules."
+    )
+
+
+def _warnings(notices: Sequence[Notice]) -> str:
+    meanings = [Code(code).meaning for code in dict.fromkeys(each.code for each in notices if each.urgency != NOTE)]
+    said = "; ".join(meaning[0].lower() + meaning[1:] for meaning in meanings)
+    return f"The analysis raised these warnings: {said}." if meanings else ""
+
+
+def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
+    settings = summary["settings"]
+    if search is None:
+        return f"We analysed the {summary['embedding_width']}-dimensional embedding of a previously trained model."
+    if "fidelity" in summary:
+        return (
+            f"We analysed a previously trained model through the embedding of {search['explained'].sum()} nets "
+            f"taught to imitate its log risk, which they did with an R² of {summary['fidelity']:.3f} on held-out rows."
+        )
+    folds = summary["folds"]
+    in_each = f", {len(search) // folds} in each of {folds} folds," * (folds > 1)
+    kind = (
+        "classifier"
+        if settings["class_column"]
+        else {"auto": "Cox", "deepsurv": "DeepSurv", "deephit": "DeepHit"}[str(settings["net"])]
+    )
+    inputs = "the images" if settings["images"] or settings["image_column"] else count(summary["features"], "feature")
+    penalty = f" and a uniformity penalty of weight {settings['uniformity']:g}" if settings["uniformity"] else ""
+    layers, width = (f"{search[name].min()} to {search[name].max()}" for name in ("layers", "width"))
+    is_auto = kind == "Cox" and inputs != "the images"
+    shape = "two convolutions" if inputs == "the images" else f"{layers} layers"
+    return (
+        f"We trained {len(search)} {kind} nets ({shape}, {width} wide; Adam, with early stopping){in_each} on "
+        f"{inputs}, with {'unit-norm' if settings['unit_norm'] else 'ReLU'} embeddings{penalty}, and analysed together "
+        f"the {search['explained'].sum() // folds} best on the validation rows{' of each fold' * (folds > 1)}."
+        + _HEADS * is_auto
+        + " Their log risks were rescaled by rows that they had not learned from." * (kind in ("Cox", "DeepSurv"))
+    )
+
+
+def _cohort_methods(summary: ExplainSummary) -> Iterator[str]:
+    rows, noun, where = summary["rows"], noun_of(summary), summary["settings"].get("where")
+    events = f" with {count(rows['events'], 'event')}" if "events" in rows else ""
+    competing = f" and {count(n, 'competing event')}" if (n := rows.get("competing_events")) else ""
+    source = f"The cohort, of the rows where {where}," if where else "The cohort"
+    yield f"{source} had {count(rows['total'], noun)}{events}{competing}."
+    if lost := rows["without_outcome"]:
+        yield f"{count(lost, noun)} had no outcome, and counted in no figure of outcomes."
+    if "design" in summary:
+        yield from design_sentences(summary["design"])
+
+
+def _judged(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if (figures := summary["concordance"])["test"] is not None:
+        rival = ""
+        if "linear" in figures:
+            rival = f", against {with_interval(figures['linear'], figures['linear_interval'])} for a linear Cox model"
+        yield (
+            f"For {judged_name(summary)}, on {count(figures['rows'], noun_of(summary))} that it had not seen, "
+            f"{CONCORDANCES[figures['kind'] or '']} was "
+            f"{with_interval(figures['test'], figures['test_interval'])}{rival}."
+        )
+    if outlook_lines(summary, tables):
+        share = summary["settings"]["top_share"]
+        yield f"The worst and best outlooks are of the {share:.0%} at either end of its held-out risks."
+
+
 def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame], notices: Sequence[Notice]) -> str:
-    own = {**shared_methods(summary, tables), Place.CAVEATS: closing_methods(summary, tables, notices)}
+    settings, model = summary["settings"], _model(summary, tables.get(Tables.SEARCH))
+    effort = ", at its quick effort, which is for a first look: fewer folds, imputations and repeats"
+    used = f"We used anchormap {summary['versions']['anchormap']} with seed {settings['seed']}"
+    used += effort * (settings["effort"] == "quick")
+    own: Sentences = {
+        Place.COHORT: [*_cohort_methods(summary), _design(summary), _gaps(tables), model],
+        Place.MODEL: _judged(summary, tables),
+        Place.CAVEATS: [_measures(summary, tables), _warnings(notices), f"{used}."],
+    }
     return " ".join(_placed([own, *(each.methods for each in _told(summary, tables))]))

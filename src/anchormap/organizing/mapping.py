@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
-from anchormap.arrays import Indices, Matrix, Vector, chunks, sample
+from anchormap.arrays import Indices, Matrix, Vector, chunks, sample, unit_rows
+from anchormap.attribution.association import feature_tests, projection_tables
 from anchormap.catalogue.tables import Tables
 from anchormap.diffusion import (
     DIMENSION_CUTOFF,
@@ -19,8 +20,6 @@ from anchormap.diffusion import (
     squared_distances,
     unexplained,
 )
-from anchormap.explaining.anchors.projection import project
-from anchormap.explaining.anchors.views import AnchorViews, feature_tests, stacked
 from anchormap.models.weights import layer_weights, lipschitz_bounds
 from anchormap.organizing.asking.cards import group_scores
 from anchormap.organizing.paper.fitted_map import (
@@ -39,6 +38,7 @@ from anchormap.organizing.scoring.method import Learned, Method, Scored
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.skill import r_squared, spearman
 from anchormap.organizing.scoring.table import measure_columns
+from anchormap.results import by_anchor, stacked
 from anchormap.runtime import Runtime
 
 SCALES = (5, 10, 20, 50, 100, 200)
@@ -238,8 +238,9 @@ def region_tables(
     some = _sampled(population, scored)
     columns = measure_columns(population.table.rows.take(some), population.measures)
     # Chi-squared would rank measures by who reports them, since missing is a level of its own.
-    views = AnchorViews(np.arange(len(some)), feature_tests(columns, np.arange(len(some)), "rank"), None, 7, 0.1)
-    projections = project(on_map.embedding[some], on_map.directions, center=np.zeros(on_map.directions.shape[1]))
+    tests = feature_tests(columns, np.arange(len(some)), "rank")
+    cosines = unit_rows(on_map.embedding[some].astype(float)) @ unit_rows(on_map.directions).T
+    projections = dict(zip(names, np.nan_to_num(cosines).clip(-1, 1).T, strict=True))
     ways = aspects(population.measures, method.linear.counts)
     most = sample(rows[np.argsort(population.table.rows.ids[rows], kind="stable")], PROFILED_ROWS, seed=0)
     profiles = region_profiles(scored.z[most], scored.score[most], on_map.region[most], names, ways)
@@ -248,7 +249,7 @@ def region_tables(
     )
     own = placed[scored.is_scored].groupby(on_map.region[rows])
     described = pd.DataFrame({"region": names, "description": pd.Series(names).map(describe_regions(profiles))})
-    return views.all_tables(names, np.nan_to_num(projections), runtime)[0] | {
+    return by_anchor({name: projection_tables(tests, each, 7) for name, each in projections.items()}) | {
         Tables.REGIONS: described.join(own.size().rename("rows"), on="region").join(own.mean(), on="region"),
         Tables.REGION_PROFILES: profiles,
         Tables.NEAREST: _nearest(population, scored, on_map),

@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from anchormap import plot
 from anchormap.arrays import Indices, sample
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.feature_figures import input_lines
 from anchormap.messages import plural
+from anchormap.organizing import figures
 from anchormap.organizing.asking.raters import numbered, rater_label
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.figures import LABELLED_MEASURES, MAP_ROWS
@@ -17,7 +16,7 @@ from anchormap.organizing.publishing.audit import audited_rows
 from anchormap.organizing.scoring.bands import RowFlag
 from anchormap.organizing.scoring.measures import group_label
 from anchormap.pages.drawing import Picture, picture
-from anchormap.pages.rendering import counts, front_coded, numbers, packed, render, rounded, texts
+from anchormap.pages.rendering import counts, front_coded, input_lines, numbers, packed, render, rounded, texts
 from anchormap.results import Line
 
 MAP_CELLS = 400_000
@@ -182,7 +181,7 @@ def _check_pictures(atlas: Atlas) -> list[Picture]:
     for name, title, reading, panels in _CHECKS:
         if name != "affinities" or Tables.AFFINITY_TAILS in atlas.tables:
             drawn = [
-                partial(plot.diagnostic, atlas, panel) for panel in panels if is_rated or panel != "first_rating_map"
+                partial(figures.diagnostic, atlas, panel) for panel in panels if is_rated or panel != "first_rating_map"
             ]
             pictures.append(picture(name, title, reading, drawn, height=2.0 if len(drawn) > 2 else 2.7))
     return pictures
@@ -192,17 +191,17 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     reading = "The weight of each group of measures in the score." + " A bar is a 90% interval." * (
         atlas.summary["evidence"]["kind"] != "weights"
     )
-    weights = picture("group-weights", "What counts", reading, partial(plot.group_weights, atlas), height=2.6)
+    weights = picture("group-weights", "What counts", reading, partial(figures.group_weights, atlas), height=2.6)
     reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
     height = max(2.8, 0.7 + 0.115 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
-    draw = partial(plot.reordered_table, atlas)
+    draw = partial(figures.reordered_table, atlas)
     table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, is_wide=True)
     checked = []
     if len(atlas.tables[Tables.VALIDATION]):
         reading = (
             "Each point was predicted by a fit that never saw it, nor any row in it. Points should follow the line."
         )
-        draw = partial(plot.diagnostic, atlas, "validation")
+        draw = partial(figures.diagnostic, atlas, "validation")
         checked.append(picture("validation", "Whether it predicts what it has not seen", reading, draw, height=2.6))
     return {"weights": [weights], "validation": checked, "table": [table]}
 
@@ -210,14 +209,14 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
 def _map_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
     noun, pictures = atlas.deck.prepared.layout.noun, {}
     reading = f"Each point is a {noun}. Two that lie above each other have one score, and come to it in different ways."
-    pictures["map"] = [picture("map", "The regions", reading, partial(plot.score_map, atlas), height=3.6)]
+    pictures["map"] = [picture("map", "The regions", reading, partial(figures.score_map, atlas), height=3.6)]
     if Tables.REGION_PROFILES in atlas.tables:
         reading = (
             f"How far a region's {plural(noun)} lie from others of the same score, in standard deviations. Blue is "
             "better (or higher), red worse, and grey reported by under half."
         )
         pictures["map"].append(
-            picture("region-profiles", "Their profiles", reading, partial(plot.region_profiles, atlas), height=3.6)
+            picture("region-profiles", "Their profiles", reading, partial(figures.region_profiles, atlas), height=3.6)
         )
     return pictures | {"checks": _check_pictures(atlas) if Tables.LAYER_WEIGHTS in atlas.tables else []}
 

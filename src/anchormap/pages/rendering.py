@@ -19,11 +19,13 @@ from anchormap.catalogue.codes import NOTE, Code
 from anchormap.messages import Notice, shorten
 from anchormap.pages import printing
 from anchormap.results import Result
+from anchormap.tables.features import ReadAs
 from anchormap.tables.printing import in_units
 from anchormap.version import __version__
 
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
 _RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ _\u200c-]{_LETTERS})*")
+INPUTS_SHOWN = 300
 
 
 @cache
@@ -122,3 +124,12 @@ def front_coded(given: Sequence[str]) -> tuple[list[int], list[str]]:
 def packed(data: object) -> str:
     """JSON, deflated and in base 64."""
     return base64.b64encode(zlib.compress(json.dumps(data, separators=(",", ":")).encode(), 4)).decode()
+
+
+def input_lines(inputs: pd.DataFrame) -> dict[str, object]:
+    """What a page shows of the table of columns."""
+    return {
+        "inputs": inputs.head(INPUTS_SHOWN).astype({"gaps": "string"}).fillna("").to_dict("records"),
+        "more_inputs": max(0, len(inputs) - INPUTS_SHOWN),
+        "used": list(inputs.loc[inputs["read_as"] != ReadAs.LEFT_OUT, "name"]),
+    }

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from anchormap.explaining.anchors.association import (
+from anchormap.attribution.association import (
     FeatureTests,
     feature_levels,
     feature_scale,

@@ -7,8 +7,8 @@ from sklearn.mixture import GaussianMixture
 
 import anchormap as am
 from anchormap.arrays import unit_rows
-from anchormap.explaining.anchors.clusters import mixture_space, separated
-from anchormap.explaining.anchors.mixture import Gaussian, VonMisesFisher, fit_mixture, log_bessel
+from anchormap.explaining.anchors.clustering import separated
+from anchormap.explaining.anchors.mixture import Gaussian, VonMisesFisher, fit_mixture, log_bessel, mixture_space
 
 
 @pytest.mark.parametrize("dimension", [2, 10, 130, 512, 4096])

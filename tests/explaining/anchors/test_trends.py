@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import chi2
 
 from anchormap.explaining.anchors.outcomes import Trends
-from anchormap.explaining.anchors.stability import agreement, reliability
+from anchormap.explaining.anchors.verdicts import agreement, reliability
 from anchormap.survival.cox import score_test
 from anchormap.survival.outcome import Outcome
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from anchormap.explaining.anchors.association import FeatureTests, feature_levels, projection_bins
+from anchormap.attribution.association import FeatureTests, feature_levels, projection_bins
 from anchormap.explaining.anchors.projection import top_rows
 from anchormap.explaining.anchors.views import shares_outlook, true_words, word, words_table
 from anchormap.survival.outcome import Outcome

@@ -1,7 +1,8 @@
 """Clusters of the anchor rows, and the choice of their number (Chen 2023, eq. 5)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,20 @@ import pandas as pd
 from anchormap.arrays import Indices, Matrix, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining import cautions
-from anchormap.explaining.anchors.clusters import (
+from anchormap.explaining.anchors.mixture import (
     QUICK_RESTARTS,
-    cluster_each,
+    RESTARTS,
+    Clustering,
+    Space,
     mixture_kind,
     mixture_space,
-    most_clusters,
-    separated,
     users_labels,
     why_no_clusters,
 )
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, pooled_p
-from anchormap.explaining.anchors.stability import (
+from anchormap.explaining.anchors.verdicts import (
+    RESAMPLED,
+    SECOND,
     Replicate,
     compared_rows,
     in_order,
@@ -31,18 +34,20 @@ from anchormap.explaining.anchors.stability import (
     replicate,
     resampled,
 )
-from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.explaining.settings import ClusterSettings
 from anchormap.messages import InputError, Notice
 from anchormap.models.resampling import Fit
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import pairwise_logrank
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
 
 # With folds every row is an anchor row. So many fix ten directions far more closely than two folds' nets agree.
 FOLD_ROWS = 2_000
 # Enough to tell apart any two clusters whose survival differs enough to matter.
 TESTED_ROWS = 20_000
+ROWS_PER_CLUSTER = 5
+P_LIMIT = 0.25
 
 
 @dataclass(frozen=True)
@@ -177,3 +182,28 @@ def find_clusters(
     if settings.clusters == "none" or (outcome is None and settings.clusters == "auto"):
         return Clusters(nothing)
     return _scan(folds, outcome, settings, runtime)
+
+
+def most_clusters(embeddings: Matrix) -> int:
+    """The largest k that the rows can fill."""
+    distinct = len({row.tobytes() for row in embeddings[:5_000] + 0.0})
+    return min(max(2, len(embeddings) // ROWS_PER_CLUSTER), distinct)
+
+
+def separated(p_values: Mapping[int, Sequence[float]]) -> list[int]:
+    """The numbers of clusters at which every pair's p-value is within P_LIMIT. One that fails rules out no later one:
+    two clusters may each hold half of a third. Where all fail, since some kinds fare alike, it is the number whose
+    best pair is clearest, if that is beyond chance among all the pairs tried."""
+    whole = {k: own for k, own in sorted(p_values.items()) if len(own) == k * (k - 1) // 2}
+    if passed := [k for k, own in whole.items() if max(own) <= P_LIMIT]:
+        return passed
+    adjusted = {k: min(own) * len(own) * len(whole) for k, own in whole.items()}
+    return [k for k in sorted(adjusted, key=adjusted.__getitem__)[:1] if adjusted[k] <= LEVEL]
+
+
+def cluster_each(
+    space: Space, sizes: Sequence[int], runtime: Runtime, *, seed: int, restarts: int = RESTARTS
+) -> dict[int, Clustering]:
+    """A clustering for each k. The largest go first, so that the threads finish together."""
+    sizes, cluster = sorted(sizes, reverse=True), partial(space.cluster, seed=seed, restarts=restarts)
+    return dict(zip(sizes, runtime.map("Clusters", cluster, [(k,) for k in sizes], share="threads"), strict=True))

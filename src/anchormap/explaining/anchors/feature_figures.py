@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from anchormap import plot
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, listing
 from anchormap.pages.drawing import (
@@ -27,7 +26,6 @@ from anchormap.pages.drawing import (
 )
 from anchormap.people import inner_range
 from anchormap.results import Result
-from anchormap.tables.features import ReadAs
 from anchormap.tables.printing import print_numbers
 
 HEATMAP_LINES, LEVELS_SHOWN, RANKED_SHOWN, SCATTERED_LEVELS = 30, 10, 12, 7
@@ -152,8 +150,6 @@ def scatter(result: Result, anchor: str, *, feature: str | None = None, ax: Axes
     return ax
 
 
-INPUTS_SHOWN = 300
-
 BINS = "Columns run from rows least like the anchor to rows most like it; grey is an empty bin, * a thin one."
 
 
@@ -166,19 +162,10 @@ def feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
     )
     shares = f"A darker cell holds more of its column's rows. {BINS}"
     bars = "A longer bar is a stronger association, from 0 to 1. A hollow bar could be chance."
-    heatmap, ranked = (partial(draw, result, anchor) for draw in (plot.feature_heatmap, plot.ranked_features))
+    heatmap, ranked = (partial(draw, result, anchor) for draw in (feature_heatmap, ranked_features))
     return [
         picture(f"{key}-feature-heatmap", "Who lies along it", shares, heatmap, height=max(2.4, 0.9 + 0.13 * lines)),
         picture(
             f"{key}-ranked-features", "The features that go with it", bars, ranked, height=max(2.0, 0.7 + 0.125 * names)
         ),
     ]
-
-
-def input_lines(inputs: pd.DataFrame) -> dict[str, object]:
-    """What a page shows of the table of columns."""
-    return {
-        "inputs": inputs.head(INPUTS_SHOWN).astype({"gaps": "string"}).fillna("").to_dict("records"),
-        "more_inputs": max(0, len(inputs) - INPUTS_SHOWN),
-        "used": list(inputs.loc[inputs["read_as"] != ReadAs.LEFT_OUT, "name"]),
-    }

@@ -9,15 +9,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, correlations, sample
+from anchormap.attribution.association import Levels
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.association import Levels
 from anchormap.explaining.anchors.directions import RankedAnchors
-from anchormap.explaining.anchors.projection import AnchorSet
 from anchormap.explaining.anchors.trees import cross_validated_tree, leaf_of, make_questions
-from anchormap.explaining.anchors.views import AnchorViews, gather
+from anchormap.explaining.anchors.views import AnchorViews
 from anchormap.messages import listing
-from anchormap.models.model import NetInputs
 from anchormap.models.resampling import Fit
+from anchormap.results import by_anchor, stacked
 from anchormap.tables.dictionary import Dictionary
 
 TOP_PAIRS = 3
@@ -114,16 +113,14 @@ def _typical(inputs: Matrix, features: Sequence[slice]) -> Vector:
     return baseline
 
 
-def _archipelago_tables(
-    net_inputs: NetInputs,
-    anchor_set: AnchorSet,
-    rows: Indices,
-    projections: Matrix,
-    dictionary: Dictionary,
-    *,
-    seed: int,
+def interaction_tables(
+    ranked: RankedAnchors, fit: Fit, dictionary: Dictionary, *, seed: int
 ) -> dict[str, pd.DataFrame]:
-    """Archipelago for each of the anchors. `projections` are those of the view `rows`."""
+    """Archipelago for the anchors that are shown, if the model can embed altered rows."""
+    if not (places := list(ranked.shown.values())) or (net_inputs := fit.outputs.net_inputs) is None:
+        return {}
+    rows, anchor_set = fit.part.view_rows, ranked.sets[0].take(places)
+    projections = ranked.projections[rows][:, places]
     some = sample(np.arange(len(rows)), 1_000, seed=seed)
     inputs = net_inputs.inputs[rows[some]]
     relevance = np.abs(correlations(inputs, np.nan_to_num(projections[some]))).max(axis=1)
@@ -140,7 +137,7 @@ def _archipelago_tables(
     )
     first, second, strengths = pair_strengths(hybrids)
     labels = np.array([dictionary.label(name) for name in names], dtype=object)
-    parts: list[tuple[str, dict[str, pd.DataFrame]]] = []
+    parts: dict[str, dict[str, pd.DataFrame]] = {}
     for at, anchor in enumerate(anchor_set.anchors):
         variance = max(float(np.nanvar(projections[:, at])), 1e-12)
         pairs = pd.DataFrame(
@@ -157,10 +154,9 @@ def _archipelago_tables(
         table = pd.DataFrame(sets, columns=["features", "mean_absolute_credit", "rows"]).astype(
             {"mean_absolute_credit": float, "rows": int}
         )
-        parts.append(
-            (anchor.name, {Tables.INTERACTIONS: pairs.nlargest(PAIRS_KEPT, "strength"), Tables.INTERACTION_SETS: table})
-        )
-    return gather(parts)
+        strongest = pairs.nlargest(PAIRS_KEPT, "strength")
+        parts[anchor.name] = {Tables.INTERACTIONS: strongest, Tables.INTERACTION_SETS: table}
+    return by_anchor(parts)
 
 
 def tree_tables(
@@ -170,19 +166,7 @@ def tree_tables(
     if (tests := views.tests) is None:
         return {}
     leading, viewed = features.groupby("anchor")["feature"].agg(list), ranked.projections[views.rows]
-    return gather(
-        [
-            (name, {Tables.TREES: _tree_table(tests.levels, leading[name], viewed[:, at], seed=seed)})
-            for name, at in ranked.shown.items()
-        ]
-    )
-
-
-def interaction_tables(
-    ranked: RankedAnchors, fit: Fit, dictionary: Dictionary, *, seed: int
-) -> dict[str, pd.DataFrame]:
-    """Archipelago for the anchors that are shown, if the model can embed altered rows."""
-    if not (places := list(ranked.shown.values())) or (net_inputs := fit.outputs.net_inputs) is None:
-        return {}
-    rows, anchors = fit.part.view_rows, ranked.sets[0].take(places)
-    return _archipelago_tables(net_inputs, anchors, rows, ranked.projections[rows][:, places], dictionary, seed=seed)
+    trees = {
+        name: _tree_table(tests.levels, leading[name], viewed[:, at], seed=seed) for name, at in ranked.shown.items()
+    }
+    return {Tables.TREES: stacked(trees, "anchor")} if trees else {}

@@ -1,4 +1,4 @@
-"""Mixtures by EM, with all restarts run as one batch.
+"""Clusters of embeddings, from mixtures fitted by EM with all restarts run as one batch.
 
 A component's log density is its `natural` parameters times a row's sufficient `statistics`. The last
 statistic is 1, so the last parameter carries the normaliser. The parameters follow from a component's mean statistics,
@@ -6,13 +6,20 @@ as (..., statistics), and its weight in rows.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, sample
+from anchormap.arrays import Array, Indices, Matrix, Vector, sample, unit_rows
+from anchormap.messages import InputError
 
 KAPPA_RANGE = (1e-6, 1e10)
+QUICK_RESTARTS = 20
+GAUSSIAN_WIDTH = 8
+# Restarts only have to tell their basins apart. Ten clusters' means span ten axes, and each gets a hundred rows.
+SKETCH_WIDTH, SKETCH_ROWS = 16, 1_000
 
 
 def log_bessel(order: float, x: Array) -> Array:
@@ -208,3 +215,98 @@ def fit_mixture(
     sums, _ = _expect(np.stack([fit.natural for fit in finalists]), statistics)
     settled = run_em(family, statistics, sums, steps=steps, tolerance=tolerance)
     return max(settled, key=lambda fit: fit.log_likelihood)
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Labels from 0, without gaps, for the anchor rows."""
+
+    labels: Indices
+    log_likelihood: float
+
+
+@dataclass(frozen=True)
+class Space:
+    """Embeddings as a mixture sees them."""
+
+    family: Family
+    points: Matrix
+
+    @cached_property
+    def _statistics(self) -> Matrix:
+        return self.family.statistics(self.points)
+
+    @cached_property
+    def _sketch(self) -> tuple[Indices, Matrix]:
+        """Some rows, on their leading axes."""
+        from sklearn.utils.extmath import randomized_svd
+
+        rows = sample(np.arange(len(self.points)), SKETCH_ROWS, seed=0)
+        scores, spread, _ = randomized_svd(self.points[rows], SKETCH_WIDTH, n_iter=2, random_state=0)
+        return rows, scores * spread
+
+    def _fit(self, k: int, seed: int, restarts: int) -> Mixture:
+        """The restarts of a wide embedding run on a sketch, and the best then settles on all rows and columns."""
+        if (width := self.points.shape[1]) <= SKETCH_WIDTH:
+            return fit_mixture(self.family, self.points, k, seed=seed, restarts=restarts)
+        (rows, sketch), family = self._sketch, VonMisesFisher(width)
+        labels = fit_mixture(family, sketch, k, seed=seed, restarts=restarts).labels(family.statistics(sketch))
+        sums = (np.unique(labels)[:, None] == labels) @ self._statistics[rows]
+        return run_em(self.family, self._statistics, sums[None], steps=STEPS, tolerance=TOLERANCE)[0]
+
+    def cluster(self, k: int, *, seed: int, restarts: int = RESTARTS) -> Clustering:
+        fit = self._fit(k, seed, restarts)
+        return Clustering(np.unique(fit.labels(self._statistics), return_inverse=True)[1], fit.log_likelihood)
+
+
+def is_unit(embeddings: Matrix) -> bool:
+    """Whether every row has length 1, to the few digits that a file may keep."""
+    return bool(np.abs(np.linalg.norm(embeddings, axis=1) - 1).max() < 0.02)
+
+
+def principal_components(points: Matrix, most: int) -> Matrix:
+    """The centred points on their leading axes, without those along which they don't vary."""
+    centred = points - points.mean(axis=0)
+    _, spread, axes = np.linalg.svd(centred[sample(np.arange(len(points)), 2_000, seed=0)], full_matrices=False)
+    scores = centred @ axes[:most][spread[:most] >= 1e-5 * spread[0]].T
+    return scores * np.where((scores**3).sum(axis=0) < 0, -1, 1)
+
+
+def mixture_kind(embeddings: Matrix, wanted: str) -> str:
+    return wanted if wanted != "auto" else "vmf" if is_unit(embeddings) else "gaussian"
+
+
+def mixture_space(embeddings: Matrix, mixture: str) -> Space:
+    """Von Mises-Fisher for unit vectors; otherwise Gaussian, on as many axes as the rows can fit."""
+    if mixture_kind(embeddings, mixture) == "vmf":
+        if not embeddings.any(axis=1).all():
+            raise InputError("Some embeddings are all zeros and have no direction. Use --mixture gaussian.")
+        return Space(VonMisesFisher(), unit_rows(embeddings))
+    points = principal_components(embeddings, int(np.clip(len(embeddings) // 15, 2, GAUSSIAN_WIDTH)))
+    return Space(Gaussian(points.shape[1]), points / np.sqrt(points.var(axis=0).sum()))
+
+
+def why_no_clusters(embeddings: Matrix) -> str | None:
+    """The reason why directions among clusters would mean nothing, if there is one."""
+    if np.ptp(embeddings, axis=0).max() <= 1e-6 * np.abs(embeddings).max():
+        return "has collapsed to a point"
+    if embeddings.shape[1] == 1:
+        return "is one column wide"
+    return None
+
+
+def users_labels(clusterer: Any, embeddings: Matrix) -> Indices:
+    """A scikit-learn clusterer's labels, from 0 without gaps; -1 stays in no cluster."""
+    from sklearn.base import clone
+
+    labels = np.asarray(clone(clusterer, safe=False).fit_predict(embeddings))
+    return np.where(labels < 0, -1, np.searchsorted(np.unique(labels[labels >= 0]), labels))
+
+
+def quick_labels(embeddings: Matrix, *, clusterer: Any, mixture: str, k: int, seed: int) -> Indices:
+    """Clusters of a resample or of another embedding, with fewer restarts."""
+    if why_no_clusters(embeddings):
+        return np.zeros(len(embeddings), int)
+    if clusterer is not None:
+        return users_labels(clusterer, embeddings)
+    return mixture_space(embeddings, mixture).cluster(k, seed=seed, restarts=QUICK_RESTARTS).labels

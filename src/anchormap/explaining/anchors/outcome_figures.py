@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from anchormap.arrays import Matrix
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.clusters import P_LIMIT
+from anchormap.explaining.anchors.clustering import P_LIMIT
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import InputError

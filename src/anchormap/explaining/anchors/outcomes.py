@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
+from anchormap.attribution.association import feature_levels, kruskal_wallis
 from anchormap.evaluation.calibration import Calibration, make_calibration
-from anchormap.explaining.anchors.association import feature_levels, kruskal_wallis
 from anchormap.models.predictions import Curves, at_known_times, is_coarse, mean_curve, median_time, require_times
 from anchormap.survival.cox import Likelihood, hazard_ratio
 from anchormap.survival.curves import HALF, Observed, Steps, event_free, horizon

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean, sample, unit_rows
+from anchormap.attribution.association import feature_levels
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.association import feature_levels
-from anchormap.explaining.anchors.clusters import principal_components
 from anchormap.explaining.anchors.concepts import Concept
 from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.projection import AnchorSet, two_kinds
-from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, name_from, stacked, word
+from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, name_from, word
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.pieces import feature_values
 from anchormap.explaining.formula.selection import Regression
@@ -22,6 +22,7 @@ from anchormap.messages import FEW_ROWS
 from anchormap.models.predictions import log_risk_of, mean_curve
 from anchormap.models.resampling import Fit
 from anchormap.people import one_row_each
+from anchormap.results import stacked
 from anchormap.runtime import single_threaded
 from anchormap.survival.curves import Observed
 

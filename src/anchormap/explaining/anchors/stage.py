@@ -13,11 +13,12 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from anchormap.arrays import Mask, Vector, sample
+from anchormap.arrays import Mask, Matrix, Vector, sample
+from anchormap.attribution.association import feature_tests
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.clustering import find_clusters
-from anchormap.explaining.anchors.clusters import magnitude_notices
 from anchormap.explaining.anchors.concepts import Concept
 from anchormap.explaining.anchors.directions import (
     RankedAnchors,
@@ -27,22 +28,29 @@ from anchormap.explaining.anchors.directions import (
     rank_anchors,
 )
 from anchormap.explaining.anchors.interactions import interaction_tables, tree_tables
+from anchormap.explaining.anchors.mixture import (
+    is_unit,
+)
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table
 from anchormap.explaining.anchors.projection import risk_shares
-from anchormap.explaining.anchors.stability import recurrences
-from anchormap.explaining.anchors.verdicts import verdict_table, withhold
-from anchormap.explaining.anchors.views import AnchorViews, feature_tests, point_tables, stacked
+from anchormap.explaining.anchors.verdicts import recurrences, verdict_table, withhold
+from anchormap.explaining.anchors.views import AnchorViews, point_tables
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study
 from anchormap.messages import Notice
 from anchormap.models.predictions import log_risk_of, pool
 from anchormap.models.resampling import Fit
+from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
+from anchormap.survival.concordance import harrell
+from anchormap.survival.outcome import Outcome
 from anchormap.survival.splits import Role, role_names
 
 MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
+EXTREME, CLUMPED, CROWDED = 0.95, 0.7, 0.97
+_REMEDY = "Train with a unit norm, and perhaps with --uniformity."
 
 
 def _stand_ins(concept: Concept, cohort: Cohort, fit: Fit, seed: int) -> Mask:
@@ -165,3 +173,35 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     return Anchored(
         ranked, views, Tables.ANCHORS.arranged(anchors), tables[Tables.FEATURES], tables[Tables.ROWS], found
     )
+
+
+def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) -> bool:
+    scores = np.vstack([np.linalg.norm(embeddings, axis=1), np.nan_to_num(projections.T)])[:, outcome.known]
+    known = outcome.take(outcome.known)
+    skill = np.abs(harrell(scores, known) - 0.5)
+    return bool(skill[0] > max(0.1, 1 / np.sqrt(max(known.event.sum(), 1)), 2 * skill[1:].max(initial=0)))
+
+
+def magnitude_notices(embeddings: Matrix, projections: Matrix, outcome: Outcome | None) -> list[Notice]:
+    """The arguments hold the same view rows."""
+    notices, unit = [], is_unit(embeddings)
+    # The share of projections near -1 or 1, for the typical anchor.
+    if projections.size and (share := np.median((np.abs(projections) > EXTREME).mean(axis=0))) > CLUMPED:
+        cause = (
+            "The rows differ along one line only. --uniformity may spread them."
+            if unit
+            else f"The information seems to be in the embedding's length. {_REMEDY}"
+        )
+        message = f"{share:.0%} of the projections clump at -1 and 1, so the bins between say little. {cause}"
+        notices.append(Notice(Code.CLUMPING, message))
+    elif not unit and outcome is not None and _norms_know_more(embeddings, projections, outcome):
+        message = (
+            f"The embedding's length says far more about survival than any anchor, and angles ignore it. {_REMEDY}"
+        )
+        notices.append(Notice(Code.CLUMPING, message))
+    if unit and (length := np.linalg.norm(embeddings.mean(axis=0))) > CROWDED:
+        message = (
+            f"The unit vectors crowd into one cap (their mean's length is {length:.2f}). --uniformity spreads them."
+        )
+        notices.append(Notice(Code.CROWDING, message))
+    return notices

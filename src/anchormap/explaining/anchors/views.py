@@ -1,7 +1,7 @@
 """The tables behind each anchor's figures, from the view rows alone."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,21 +10,21 @@ import pandas as pd
 import scipy
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
-from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.association import (
-    ROWS_FOR_CHI_SQUARED,
+from anchormap.attribution.association import (
+    PROFILED_FEATURES,
     FeatureTests,
     Levels,
-    feature_levels,
-    feature_shares,
     projection_bins,
+    projection_tables,
 )
+from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcomes import ClassView, SurvivalView, make_survival_view
 from anchormap.explaining.anchors.projection import top_rows
 from anchormap.files.numbers import TRUTH, level_key
 from anchormap.messages import shorten
 from anchormap.models.predictions import Predictions, class_probabilities
 from anchormap.people import inner_range, one_row_each
+from anchormap.results import by_anchor, stacked
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import Likelihood, score_test
 from anchormap.survival.estimates import LEVEL
@@ -195,7 +195,6 @@ def words_table(words: Sequence[Word], named: Indices, everybody: Indices) -> pd
     return pd.DataFrame(lines, columns=list(types)).astype(types)
 
 
-PROFILED_FEATURES = 100
 PLOTTED_FEATURES = 6
 PLOTTED_ROWS = 2_000
 OutcomeView = SurvivalView | ClassView
@@ -210,24 +209,6 @@ def outcome_view(
     return ClassView(target, None if chances is None else class_probabilities(target, chances))
 
 
-def feature_tests(
-    columns: Sequence[Column], rows: Indices, wanted: str, person: Indices | None = None
-) -> FeatureTests | None:
-    """The tests for these rows, or None if there are no features."""
-    if wanted == "auto":
-        wanted = "chi2" if len(rows) >= ROWS_FOR_CHI_SQUARED else "rank"
-    return FeatureTests(feature_levels(columns, rows, person), wanted) if columns else None
-
-
-def gather(parts: Sequence[tuple[str, dict[str, pd.DataFrame]]]) -> dict[str, pd.DataFrame]:
-    """Each anchor's tables, one below the other, with the anchor's name as the first column."""
-    gathered: dict[str, list[pd.DataFrame]] = {}
-    for anchor, tables in parts:
-        for name, table in tables.items():
-            gathered.setdefault(name, []).append(table.assign(anchor=anchor)[["anchor", *table.columns]])
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in gathered.items()}
-
-
 @dataclass(frozen=True)
 class AnchorViews:
     """Makes the tables for any projection of the view `rows`."""
@@ -239,20 +220,17 @@ class AnchorViews:
     top_share: float
     person: Indices | None = None
 
+    @property
+    def _viewed_person(self) -> Indices | None:
+        return None if self.person is None else self.person[self.rows]
+
     def tables(self, projection: Vector) -> dict[str, pd.DataFrame]:
-        bins, edges = projection_bins(projection, self.bins)
-        members = [self.rows[bins == at] for at in range(self.bins)]
-        sizes = list(map(self.people, members))
-        lines = pd.DataFrame({"bin": np.arange(self.bins) + 1, "low": edges[:-1], "high": edges[1:], "rows": sizes})
-        tables: dict[str, pd.DataFrame] = {Tables.BINS: lines}
+        tables = projection_tables(self.tests, projection, self.bins, self._viewed_person)
         if self.outcomes is not None:
-            tables[Tables.BINS] = lines.join(pd.DataFrame([self.outcomes.tally(rows) for rows in members]))
-            profiles = {at: self.outcomes.profile(rows) for at, rows in enumerate(members, 1)}
-            tables[Tables.OUTCOMES] = stacked(profiles, "bin")
-        if self.tests is not None:
-            counts = self.tests.levels.totals(bins, self.bins)
-            ranked = tables[Tables.FEATURES] = self.tests.run(projection, counts)
-            tables[Tables.FEATURE_SHARES] = feature_shares(self.tests.levels, counts, ranked.index[:PROFILED_FEATURES])
+            place = projection_bins(projection, self.bins)[0]
+            members = {at + 1: self.rows[place == at] for at in range(self.bins)}
+            tables[Tables.BINS] = tables[Tables.BINS].join(pd.DataFrame(map(self.outcomes.tally, members.values())))
+            tables[Tables.OUTCOMES] = stacked({at: self.outcomes.profile(rows) for at, rows in members.items()}, "bin")
         return tables
 
     def people(self, rows: Indices) -> int:
@@ -260,7 +238,7 @@ class AnchorViews:
 
     def _places(self, projection: Vector) -> Indices:
         """The top share, or more if its figures would be those of a few people."""
-        least = inner_range(projection, None if self.person is None else self.person[self.rows])[1]
+        least = inner_range(projection, self._viewed_person)[1]
         return np.union1d(top_rows(projection, self.top_share), np.flatnonzero(projection >= least))
 
     def top(self, projection: Vector) -> Indices:
@@ -281,9 +259,9 @@ class AnchorViews:
 
         The `clusters` go by their words, so one whose words are as true of another's rows keeps its number too.
         """
-        parts = [(name, self.tables(projections[:, at])) for at, name in runtime.bar("Anchors", list(enumerate(names)))]
+        parts = {name: self.tables(projections[:, at]) for at, name in runtime.bar("Anchors", list(enumerate(names)))}
         said, tops = [""] * len(names), [one_row_each(self.top(each), self.person) for each in projections.T]
-        for at, (_, own) in enumerate(parts if self.tests else ()):
+        for at, own in enumerate(parts.values() if self.tests else ()):
             assert self.tests is not None
             rivals = [tops[other] for other in clusters if other != at and at in clusters]
             words = self.name(projections[:, at], own[Tables.FEATURES], rivals)
@@ -291,7 +269,7 @@ class AnchorViews:
             said[at] = phrase(words) + (f" (kind {clusters.index(at) + 1})" if is_shared else "")
             if self.outcomes is not None:
                 own[Tables.ANCHOR_WORDS] = words_table(words, tops[at], self.tests.levels.everybody)
-        return {Tables.FEATURES: pd.DataFrame(columns=Tables.FEATURES.columns)} | gather(parts), said
+        return {Tables.FEATURES: pd.DataFrame(columns=Tables.FEATURES.columns)} | by_anchor(parts), said
 
 
 def point_tables(
@@ -310,8 +288,3 @@ def point_tables(
         Tables.POINT_FEATURES: as_frame(columns, views.rows[chosen]),
         Tables.POINT_PROJECTIONS: pd.DataFrame(projections[chosen], columns=list(names)),
     }
-
-
-def stacked(tables: Mapping[str, pd.DataFrame] | Mapping[int, pd.DataFrame], key: str) -> pd.DataFrame:
-    """The tables one below the other, with their keys as the first column."""
-    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)

@@ -13,7 +13,6 @@ from scipy.optimize import brentq
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcomes import SurvivalView
-from anchormap.explaining.anchors.views import stacked
 from anchormap.explaining.formula.effects import value_names
 from anchormap.explaining.formula.evidence import (
     PAIRED_FEATURES,
@@ -39,6 +38,7 @@ from anchormap.explaining.formula.pieces import (
 )
 from anchormap.explaining.formula.plan import Arms, Plan
 from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression
+from anchormap.results import stacked
 from anchormap.survival.cox import Likelihood, fit_cox, hazard_ratio
 from anchormap.survival.curves import Observed
 from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, Estimate, Statistic, Z, as_ratio, named

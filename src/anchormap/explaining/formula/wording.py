@@ -7,10 +7,10 @@ import pandas as pd
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import model_name, print_share
+from anchormap.explaining.findings import Place, Told, model_name, print_share
 from anchormap.explaining.formula.selection import MOST_FEATURES
 from anchormap.explaining.summary import Comparison, ExplainSummary, noun_of
-from anchormap.messages import Notice, count, listing
+from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment, print_ratio
 from anchormap.results import Line
 from anchormap.survival.estimates import LEVEL, Z
@@ -230,3 +230,27 @@ def treatment_headline(summary: ExplainSummary, table: pd.DataFrame) -> list[str
         return [*said, _modifier(arm_name(str(arm), summary), str(name), own, noun_of(summary))]
     is_tested = len(parts) > 0 or summary.get("modifiers_tried", 0) > 0
     return said + ["No subgroup was shown to respond differently, though one may."] * is_tested
+
+
+def _markers(summary: ExplainSummary, table: pd.DataFrame) -> str:
+    ratio, order = (table[table["measure"] == name].iloc[0] for name in ("likelihood_ratio", "concordance"))
+    adds = "information" if ratio["p_value"] <= LEVEL else "nothing clear"
+    return (
+        f"{listing(summary['markers'])} add{'s' * (len(summary['markers']) == 1)} {adds} to the other features: "
+        f"{order['with']:.1%} of pairs of {plural(noun_of(summary))} are put in the right order of risk, against "
+        f"{order['without']:.1%} without."
+    )
+
+
+def tell(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Told:
+    methods = {Place.BEYOND: [ladder_methods(summary, tables)]}
+    if "comparison" not in summary or summary["comparison"]["withheld"]:
+        return Told(methods=methods)
+    findings, asked = {Place.BEYOND: ladder_findings(summary, tables)}, []
+    if (treatment := tables.get(Tables.TREATMENT)) is not None:
+        findings[Place.ASKED] = list(treatment_findings(summary, treatment))
+        asked += treatment_headline(summary, treatment)
+    if Tables.ADDED_VALUE in tables:
+        asked.append(_markers(summary, tables[Tables.ADDED_VALUE]))
+    clearest = tables[Tables.TERMS].query("verdict == 'supported'")["description"][:1]
+    return Told(findings, {Place.ASKED: asked, Place.BEYOND: clearest}, methods)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Vector, correlations, sample
-from anchormap.explaining.anchors.association import projection_bins
+from anchormap.attribution.association import projection_bins
 
 PER_BIN = 10
 

@@ -1,6 +1,7 @@
 """How strongly each feature goes with a projection (Chen 2023, 3.4.3 and App. A.3).
 
-Every test runs on all features at once and gives log10 p directly, since p itself underflows.
+The tests give scipy's numbers. They are written out because scipy takes one feature at a time, which is many times
+slower on a wide table, and gives p, which underflows where these give log10 p.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,12 +15,14 @@ import scipy
 from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks
+from anchormap.catalogue.tables import Tables
 from anchormap.people import one_row_each
 from anchormap.survival.concordance import pair_counts
 from anchormap.tables.columns import MAX_NUMERIC_LEVELS, Column
 from anchormap.tables.printing import print_numbers
 
 MISSING = "missing"
+PROFILED_FEATURES = 100
 
 
 def projection_bins(projection: Vector, bins: int) -> tuple[Indices, Vector]:
@@ -252,3 +255,26 @@ class FeatureTests:
         # A sum's last digits follow the order of the levels, which must not decide a tie.
         ordered_by = table.round({"effect": 12, "log10_p": 9})
         return table.loc[ordered_by.sort_values(["effect", "log10_p", "feature"], ascending=[False, True, True]).index]
+
+
+def feature_tests(
+    columns: Sequence[Column], rows: Indices, wanted: str, person: Indices | None = None
+) -> FeatureTests | None:
+    """The tests for these rows, or None if there are no features."""
+    if wanted == "auto":
+        wanted = "chi2" if len(rows) >= ROWS_FOR_CHI_SQUARED else "rank"
+    return FeatureTests(feature_levels(columns, rows, person), wanted) if columns else None
+
+
+def projection_tables(
+    tests: FeatureTests | None, projection: Vector, bins: int, person: Indices | None = None
+) -> dict[str, pd.DataFrame]:
+    """A projection's bins, its ranked features and their shares by bin. `person` is of the projected rows."""
+    place, edges = projection_bins(projection, bins)
+    sizes = [len(one_row_each(np.flatnonzero(place == at), person)) for at in range(bins)]
+    lines = pd.DataFrame({"bin": np.arange(bins) + 1, "low": edges[:-1], "high": edges[1:], "rows": sizes})
+    if tests is None:
+        return {Tables.BINS: lines}
+    ranked = tests.run(projection, counts := tests.levels.totals(place, bins))
+    shares = feature_shares(tests.levels, counts, ranked.index[:PROFILED_FEATURES])
+    return {Tables.BINS: lines, Tables.FEATURES: ranked, Tables.FEATURE_SHARES: shares}
