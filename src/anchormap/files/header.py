@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice, takewhile
+from dataclasses import replace
+from itertools import accumulate, chain, islice, takewhile, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -23,17 +23,9 @@ Row = list[str]
 Line = TypeVar("Line", bound=Sequence[str])
 HEAD_ROWS = 60
 COMMENT_ROWS = 1_000
+# So many columns show what kind a row is, however wide the table.
+JUDGED_COLUMNS = 200
 _NUMBER = re.compile(r"[-+($€£]*[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%)]?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Header:
-    """Where the table starts: its column names and their units, and how many rows precede its data."""
-
-    names: list[str]
-    skip: int
-    notices: tuple[Notice, ...]
-    units: dict[str, str]
 
 
 def filled_cells(row: Sequence[str]) -> list[str]:
@@ -46,6 +38,10 @@ def _is_number(cell: str) -> bool:
 
 def _is_value(cell: str) -> bool:
     return len(cell) < 40 and _is_number(split_limit(cell.strip(PADDING))[1])
+
+
+def _is_stated(cell: str) -> bool:
+    return bool(cell.strip(PADDING)) and level_key(cell) not in GAP_WORDS
 
 
 def _header_row(head: Sequence[Row]) -> int:
@@ -66,16 +62,27 @@ def _header_row(head: Sequence[Row]) -> int:
     return first
 
 
+def _number_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold mostly numbers, gaps aside."""
+    columns = islice(zip_longest(*rows, fillvalue=""), JUDGED_COLUMNS)
+    stated = ([cell for cell in column if _is_stated(cell)] for column in columns)
+    return [at for at, cells in enumerate(stated) if 2 * sum(map(_is_value, cells)) > len(cells)]
+
+
+def _headings(row: Row, below: Sequence[Row]) -> list[str]:
+    """The one sign that a row is no data: it has no number, and above numbers it has words that never recur."""
+    if any(map(_is_number, row)):
+        return []
+    lower = {cell.strip() for other in below for cell in other}
+    words = (row[at].strip() for at in _number_columns(below) if at < len(row))
+    return [word for word in words if _is_stated(word) and word not in lower]
+
+
 def _labels_numbers(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row is only dashes, or has distinct words above columns that otherwise hold numbers."""
+    """Whether a row is only dashes, or has so many headings that they are no stray word in a row of data."""
     if set("".join(filled_cells(row))) == {"-"}:
         return True
-    columns = map(filled_cells, islice(zip(*below, strict=False), 200))
-    numeric = [at for at, cells in enumerate(columns) if len(cells) > 2 and all(map(_is_number, cells))]
-    words = filled_cells([row[at] for at in numeric if at < len(row)])
-    lower = {cell.strip() for other in below for cell in other}
-    new = {word for word in words if word not in lower and level_key(word) not in GAP_WORDS}
-    return not any(map(_is_number, row)) and len(new) >= min(2, len(numeric) or 2)
+    return len(below) > 2 and len(set(_headings(row, below))) >= min(2, len(_number_columns(below)) or 2)
 
 
 def _bare(cell: str) -> str:
@@ -91,7 +98,7 @@ def _form(cell: str) -> str:
 
 def _is_like_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether any cell has the form of most of those below it, as a first patient's id has."""
-    columns = zip(row[:200], map(filled_cells, zip(*below, strict=False)), strict=False)
+    columns = zip(row[:JUDGED_COLUMNS], map(filled_cells, zip(*below, strict=False)), strict=False)
     return any(2 * [*map(_form, cells)].count(_form(cell)) > len(cells) for cell, cells in columns)
 
 
@@ -99,37 +106,20 @@ def _is_units_row(row: Row, below: Sequence[Row]) -> bool:
     """Units or labels under the header. One known unit above numbers will do, and so will words above numbers only."""
     if not below or any(map(_is_value, row)):
         return False
-    lower, words = {cell.strip() for other in below for cell in other}, {}
-    for at, cell in enumerate(row[:200]):
-        if filled_cells([cell]) and level_key(cell) not in GAP_WORDS:
-            cells = filled_cells([other[at] for other in below if at < len(other)])
-            cells = [each for each in cells if level_key(each) not in GAP_WORDS]
-            words[at] = 2 * sum(map(_is_value, cells)) > len(cells)
-    if any(is_above_numbers and names_unit(_bare(row[at])) for at, is_above_numbers in words.items()):
+    if any(names_unit(_bare(row[at])) for at in _number_columns(below) if at < len(row)):
         return True
     if len(below) < 3 or len(row) < 2 or _is_like_data(row, below):
         return False
-    are_new = bool(words) and all(is_above and row[at].strip() not in lower for at, is_above in words.items())
-    return are_new or (len(row) > 2 and _labels_numbers(row, below))
+    are_all = 0 < len(_headings(row, below)) == sum(map(_is_stated, row[:JUDGED_COLUMNS]))
+    return are_all or (len(row) > 2 and _labels_numbers(row, below))
 
 
 def _units(names: Sequence[str], row: Row) -> dict[str, str]:
     """Beside known units, any short word is one too. A label or a type is none."""
     cells = {name: _bare(cell) for name, cell in zip(names, row, strict=False)}
     known = {name: cell for name, cell in cells.items() if names_unit(cell)}
-    words = {name: cell for name, cell in cells.items() if re.fullmatch(r"[^\s=]{1,12}", cell)}
-    are_units = 2 * len(known) >= len(words := {n: c for n, c in words.items() if level_key(c) not in GAP_WORDS})
-    return (words if are_units else {}) | known
-
-
-def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row is all words, and has a new one above a column that is mostly numbers."""
-    for at, word in enumerate(row[:200]):
-        cells = filled_cells([other[at] for other in below if at < len(other)])
-        is_new = filled_cells([word]) and word.strip() not in cells and level_key(word) not in GAP_WORDS
-        if is_new and 2 * sum(map(_is_number, cells)) > len(cells):
-            return not any(map(_is_number, row))
-    return False
+    words = {name: cell for name, cell in cells.items() if re.fullmatch(r"[^\s=]{1,12}", cell) and _is_stated(cell)}
+    return (words if 2 * len(known) >= len(words) else {}) | known
 
 
 def is_comment(line: Sequence[str]) -> bool:
@@ -152,7 +142,7 @@ def _comment_rows(head: Sequence[Row]) -> int:
         return 0
     wide = [len(filled_cells(row)) >= len(filled_cells(rest[0])) and len(row) <= len(rest[0]) for row in marked]
     are_words = sum(wide) > 1 and not any(map(_is_number, rest[0]))
-    is_header = wide[-1] and not (are_words or _names_numbers(rest[0], rest[1:]))
+    is_header = wide[-1] and not (are_words or _headings(rest[0], rest[1:]))
     return len(marked) - is_header
 
 
@@ -195,14 +185,14 @@ def _header(head: Sequence[Row]) -> tuple[Row, int, int]:
             continue
         # Cells merged downwards leave both rows so empty that the first full row is already data.
         is_above_data = last < at and any(map(_is_number, head[at]))
-        if last == at or is_above_data or (last > at and _names_numbers(head[last], head[last + 1 :])):
+        if last == at or is_above_data or (last > at and _headings(head[last], head[last + 1 :])):
             is_merged = names[: len(head[last])] != [cell.strip(PADDING) for cell in head[last]]
             return (names, last - 1, last) if is_merged else (list(head[last]), last, last)
     return list(head[at]), at, at
 
 
-def find_layout(head: Sequence[Row], name: str) -> Header:
-    """Find the header among a file's first rows."""
+def find_layout(head: Sequence[Row], name: str) -> tuple[Table, int]:
+    """The table's columns and units, as yet without rows, and how many of the file's first rows precede its data."""
     if not any(map(filled_cells, head)):
         raise InputError(f"{name} is empty.")
     header, first, at = _header(head)
@@ -222,7 +212,7 @@ def find_layout(head: Sequence[Row], name: str) -> Header:
         header.insert(0, ROW_NAMES)
         units = [""] * (len(units) < width) + units
     names = column_names(header)
-    return Header(names, at + 1, tuple(notices), _units(names, units))
+    return Table(name, dict.fromkeys(names, pa.nulls(0)), notices=tuple(notices), units=_units(names, units)), at + 1
 
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
@@ -238,9 +228,9 @@ def _fit(row: Row, width: int, number: int, name: str) -> Row:
     return row[:width] + [""] * (width - len(row))
 
 
-def _blocks(rows: Iterator[Row], layout: Header, name: str) -> Iterator[tuple[pa.Array, list[int]]]:
+def _blocks(rows: Iterator[Row], width: int, skip: int, name: str) -> Iterator[tuple[pa.Array, list[int]]]:
     """Tidy cells in row order, a block at a time, with the numbers of the rows that were short."""
-    width, done = len(layout.names), layout.skip
+    done = skip
     while block := list(islice(rows, max(1, CELLS_PER_CHUNK // 4 // width))):
         short = []
         for at in [at for at, row in enumerate(block) if len(row) != width]:
@@ -248,7 +238,7 @@ def _blocks(rows: Iterator[Row], layout: Header, name: str) -> Iterator[tuple[pa
                 short.append(done + at + 1)
             block[at] = _fit(block[at], width, done + at + 1, name)
         done += len(block)
-        limits.enforce_shape(name, done - layout.skip, width)
+        limits.enforce_shape(name, done - skip, width)
         yield tidy_text(pa.array(list(chain.from_iterable(block)), pa.string())), short
 
 
@@ -279,10 +269,10 @@ def _is_unique(table: Table, row: Row, end: int) -> bool:
 def grid_tables(rows: Iterator[Row], name: str) -> Iterator[Table]:
     """The table in blocks of rows, without titles, empty rows and totals."""
     head = read_head(rows)
-    layout = find_layout(head, name)
-    width, notices = len(layout.names), layout.notices
+    layout, skip = find_layout(head, name)
+    width, notices = len(layout.columns), layout.notices
     waiting = None
-    for cells, short in _blocks(chain(head[layout.skip :], rows), layout, name):
+    for cells, short in _blocks(chain(head[skip:], rows), width, skip, name):
         starts = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, width).any(1))
         if short:
             where = f"{count(len(short), 'row')} ({listing(short, most=3, quote=False)})"
@@ -291,10 +281,10 @@ def grid_tables(rows: Iterator[Row], name: str) -> Iterator[Table]:
         if not (size := len(starts)):
             continue
         by_column = cells.take((starts * width + np.arange(width)[:, None]).ravel())
-        columns = {column: by_column.slice(at * size, size) for at, column in enumerate(layout.names)}
+        columns = {column: by_column.slice(at * size, size) for at, column in enumerate(layout.columns)}
         if waiting is not None:
             yield waiting
-        waiting, notices = Table(name, columns, notices=notices, units=layout.units), ()
+        waiting, notices = replace(layout, columns=columns, notices=notices), ()
     if waiting is None:
         raise InputError(f"{name} has a header and no rows.")
     yield _without_footer(waiting)

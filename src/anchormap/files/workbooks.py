@@ -82,7 +82,7 @@ def _headings(book: CalamineWorkbook, sheet: str) -> set[str]:
     if (cells := book.get_sheet_by_name(sheet, load_merged_cells=False)).height < 2:
         return set()
     head = [[_text(cell) for cell in row] for row in islice(cells.iter_rows(), HEAD_ROWS)]
-    names = find_layout(head, sheet).names if any(map(filled_cells, head)) else []
+    names = list(find_layout(head, sheet)[0].columns) if any(map(filled_cells, head)) else []
     return {name_key(name) for name in names if not is_row_names(name)}
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import level_key
-from anchormap.messages import FEW_ROWS, Notice, listing
+from anchormap.messages import FEW_ROWS, Notice, count, listing
 from anchormap.people import count_people, inner_range, once_each
 from anchormap.tables.columns import POOL, Column, by_level, possible_range
 
@@ -150,7 +150,7 @@ def encoding_notices(codings: Sequence[Coding], columns: Sequence[Column]) -> li
     """Count the gaps that were filled and the categories that training never saw."""
     notices = []
     if gaps := [n for column in columns if (n := int((~column.known).sum()))]:
-        message = f"{sum(gaps):,} missing values in {len(gaps):,} of {len(columns):,} features were filled in."
+        message = f"Filled in {count(sum(gaps), 'missing value')} in {len(gaps):,} of {count(len(columns), 'feature')}."
         notices.append(Notice(Code.GAPS, message))
     unseen = [
         f"{n:,} in '{column.name}'"
