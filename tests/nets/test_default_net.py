@@ -10,11 +10,11 @@ from anchormap.explaining.fitting import changes_with_time
 from anchormap.models.model import Patients
 from anchormap.models.resampling import Part
 from anchormap.models.weights import Ensemble, Net, layer_weights, random_net
-from anchormap.nets.calibration import calibrated
 from anchormap.nets.losses import CoxLoss, make_objective
 from anchormap.nets.model import Nets, filled_inputs, net_filler
 from anchormap.nets.stack import Pass
 from anchormap.nets.trainer import Schedule, train
+from anchormap.nets.training import calibrated
 from anchormap.survival.cox import Likelihood
 from anchormap.survival.horizons import episodes
 from anchormap.survival.outcome import Outcome

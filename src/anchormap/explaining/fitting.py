@@ -19,7 +19,6 @@ from anchormap.models.model import Answer, Model, Outputs, Patients, with_predic
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
 from anchormap.models.predictor import Predictor
 from anchormap.models.resampling import Part, Resampled
-from anchormap.nets.calibration import calibrated
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
@@ -47,7 +46,7 @@ def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
 def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
     from anchormap.nets.search import Recipe
-    from anchormap.nets.training import NetLearner
+    from anchormap.nets.training import NetLearner, calibrated
 
     net = "deepsurv" if settings.net == "auto" and cohort.images is not None else settings.net
     least = settings.ensemble * (2 if settings.search == "full" else 1)

@@ -12,9 +12,9 @@ from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice, require_whole
 from anchormap.models.model import Outputs
 from anchormap.models.weights import Ensemble
-from anchormap.nets.calibration import with_baselines
 from anchormap.nets.embed import ensemble_outputs, log_risks
 from anchormap.nets.search import GRIDS, Recipe, search_nets
+from anchormap.nets.training import with_baselines
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import harrell
 from anchormap.survival.reading import structured_outcome

@@ -1,15 +1,11 @@
-"""Nets fitted to one part of a cohort, or taught to imitate a model that has no embedding.
-
-A net's embedding keeps a trace of every input, even of one that the model ignores. So the first nets only show
-which features it uses, and the second learn from those alone.
-"""
+"""Nets fitted to each part of a cohort and calibrated on other rows, or taught to imitate a model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, correlations
+from anchormap.arrays import Array, Indices, Matrix, Vector, correlations, sample
 from anchormap.messages import InputError
 from anchormap.models.model import Patients
 from anchormap.models.resampling import Part
@@ -18,7 +14,8 @@ from anchormap.nets.embed import log_risks
 from anchormap.nets.model import ImageNets, Nets, filled_inputs, net_bounds, net_filler
 from anchormap.nets.search import Recipe, search_nets
 from anchormap.runtime import Runtime
-from anchormap.survival.horizons import period_weights
+from anchormap.survival.cox import Block, Design, Efron, baselines, efron
+from anchormap.survival.horizons import episodes, period_weights
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import encode, input_codings, input_slices
@@ -71,6 +68,76 @@ class NetLearner:
         return ImageNets((), ensemble, others, table, inputs.shape[1:], self.image_column)
 
 
+# Slopes are thought to lie about this far from 1 beforehand, so that a few events move them little.
+SLOPE_SPREAD = 0.5
+# A slope of 0 or less would lose or reverse the rows' order. The departures of the periods may vanish.
+BOUNDS = np.array([(0.1, 5.0), (0.0, 5.0)])
+# This many rows give a slope to about a hundredth.
+SLOPE_ROWS = 20_000
+
+
+def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
+    """Efron's, from some rows' log `risks` as (rows, periods)."""
+    hazards = baselines(risks, outcome, strata, efron, ensemble.periods)
+    return replace(ensemble, baseline=hazards[0]) if outcome.stratum is None else replace(ensemble, strata=hazards)
+
+
+def _block(ensemble: Ensemble, risks: Matrix, outcome: Outcome) -> Block:
+    """Episodes' one log risk and their period's departure from it. The offset makes a coefficient its slope less 1."""
+    rows, period, own = episodes(outcome, ensemble.periods)
+    mean, log_risk = (risks @ ensemble.weights)[rows], risks[rows, period]
+    own = own if own.weight is None else replace(own, weight=own.weight / own.weight.mean())
+    return Block(np.column_stack([mean, log_risk - mean]), own, offset=log_risk)
+
+
+def _slopes(held: Sequence[Block], outcome: Outcome) -> Vector:
+    """The two that are likeliest. Rows are compared only with those that the same nets answered for."""
+    blocks = [each for each in held if each.outcome.event.any()]
+    return 1 + Design(blocks, outcome, Efron).lbfgs(SLOPE_SPREAD**-2, BOUNDS - 1) if blocks else np.ones(2)
+
+
+def _calibrated(
+    ensembles: Sequence[Ensemble], risks: Sequence[Matrix], parts: Sequence[Part], outcome: Outcome
+) -> list[Ensemble]:
+    """A fold is judged by its own rows, so its slopes come from the others'. A split has only its validation rows."""
+    held, found = [], []
+    for ensemble, own, part in zip(ensembles, risks, parts, strict=True):
+        rows = part.view_rows[outcome.known[part.view_rows]] if len(parts) > 1 else part.validating
+        rows = sample(rows, SLOPE_ROWS, seed=0)
+        held.append(_block(ensemble, own[rows], outcome.take(rows)))
+    for at, (ensemble, own, part) in enumerate(zip(ensembles, risks, parts, strict=True)):
+        overall, departures = _slopes([*held[:at], *held[at + 1 :]] or held, outcome)
+        mixing = departures * np.eye(len(ensemble.weights)) + (overall - departures) * ensemble.weights
+        scaled = replace(
+            ensemble, nets=tuple(replace(net, head=(mixing @ net.head).astype(net.head.dtype)) for net in ensemble.nets)
+        )
+        found.append(with_baselines(scaled, own[part.taught] @ mixing.T, outcome.take(part.taught), outcome.strata))
+    return found
+
+
+def calibrated(models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome) -> list[Nets]:
+    """Each part's model, with its heads rescaled by rows that it didn't learn from, and its baselines.
+
+    A net that is stopped early has its rows in a good order long before their risks are far enough apart. Its
+    embedding is unchanged, and so are DeepHit's own nets.
+    """
+
+    def of_cause(ensembles: Sequence[Ensemble], cause: Outcome) -> list[Ensemble]:
+        risks = [
+            log_risks(ensemble, model.inputs(patients), patients.device, np.arange(patients.size))
+            for model, ensemble in zip(models, ensembles, strict=True)
+        ]
+        return _calibrated(ensembles, risks, parts, cause)
+
+    ensembles = [model.ensemble for model in models]
+    if ensembles[0].is_cox:
+        ensembles = of_cause(ensembles, outcome)
+    if others := [each.competing for each in ensembles if each.competing is not None]:
+        pairs = zip(ensembles, of_cause(others, outcome.other_causes), strict=True)
+        ensembles = [replace(each, competing=competing) for each, competing in pairs]
+    return [replace(model, ensemble=ensemble) for model, ensemble in zip(models, ensembles, strict=True)]
+
+
 HELD_SHARE, ROWS_PER_EPOCH, MOST_FEATURES, NETS = 0.15, 4_000, 200, 8
 LEAST_IMPORTANCE = 0.001
 
@@ -109,7 +176,11 @@ def _importances(found: Nets, columns: Sequence[Column], rows: Indices, answers:
 def imitate(
     columns: Sequence[Column], answers: Vector, order: Indices, seed: int, runtime: Runtime
 ) -> tuple[Nets, float]:
-    """No outcome is used, so any row may teach."""
+    """Nets for a model that has no embedding. No outcome is used, so any row may teach.
+
+    A net's embedding keeps a trace of every input, even of one that the model ignores. So the first nets only show
+    which features it uses, and the second learn from those alone.
+    """
     if not columns or not np.ptp(answers) > 0:
         raise InputError("Your model gives every row the same risk, or the table has no features to imitate it from.")
     rows = np.split(

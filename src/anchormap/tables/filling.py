@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean, thinned
+from anchormap.tables.columns import Column
 from anchormap.tables.encoding import CLIP, Coding
 
 EM_STEPS = 12
@@ -114,6 +115,15 @@ def fit_gaussian(values: Matrix, prior_rows: float = PRIOR_ROWS) -> GaussianMode
 # A category of more levels than this would swamp the other columns, and is left out.
 MOST_LEVELS = 30
 MOST_ROWS = 20_000
+
+
+def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+    """A level that the coding lacks is a gap."""
+    values = np.empty((len(columns[0].values), len(codings)), order="F")
+    for at, (coding, column) in enumerate(zip(codings, columns, strict=True)):
+        codes = None if coding.levels is None else coding.codes(column)
+        values[:, at] = column.values if codes is None else np.where(codes < 0, np.nan, codes)
+    return values
 
 
 def column_starts(codings: Sequence[Coding]) -> list[int]:

@@ -18,9 +18,8 @@ from anchormap.models.weights import Description, Hazard, Input, Net, Plain, gap
 from anchormap.nets.model import counted_range
 from anchormap.survival.curves import Steps
 from anchormap.survival.estimates import Z
-from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding, commonest_first
-from anchormap.tables.filling import Filler, column_starts
+from anchormap.tables.filling import Filler, column_starts, feature_values
 
 KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 GAP, PERIOD = -1, -1
@@ -76,15 +75,6 @@ def by_periods(pieces: Sequence[Piece], figures: Array, periods: int) -> tuple[t
     for piece, own, figure in zip(pieces, plain, figures, strict=True):
         found[slice(None) if piece is own else piece[-1].level, places[own]] += figure
     return tuple(places), found
-
-
-def feature_values(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
-    """A level that the coding lacks is a gap."""
-    values = np.empty((len(columns[0].values), len(codings)), order="F")
-    for at, (coding, column) in enumerate(zip(codings, columns, strict=True)):
-        codes = None if coding.levels is None else coding.codes(column)
-        values[:, at] = column.values if codes is None else np.where(codes < 0, np.nan, codes)
-    return values
 
 
 def with_fills(values: Matrix, fills: Matrix | None = None) -> Matrix:
