@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +23,11 @@ from anchormap.store.transaction import whole_file
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.conditions import chosen_rows
-from anchormap.tables.dictionary import PRECISION, Dictionary, beside_name, precision_pairs, read_dictionary
+from anchormap.tables.dictionary import FIELDS, PRECISION, Dictionary, precision_pairs, read_dictionary
 from anchormap.tables.features import ReadAs, code_notices, range_notices, select_features
 from anchormap.tables.ids import read_ids
-from anchormap.tables.joining import Join, join_tables, make_join
-from anchormap.tables.measures import doubtful_measures, guess_precision, is_bare, precision_field
+from anchormap.tables.joining import join_tables, make_join
+from anchormap.tables.measures import doubtful_measures
 
 
 @dataclass(frozen=True)
@@ -50,29 +49,15 @@ def _values(column: Column) -> str:
     return f"{known.min():.6g} to {known.max():.6g} {column.unit}".strip()
 
 
-def _draft(
-    lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary, guesses: dict[str, dict[str, str]]
-) -> pd.DataFrame:
+def _draft(lines: pd.DataFrame, doubts: dict[str, str], dictionary: Dictionary) -> pd.DataFrame:
     """Columns that are left out, or that look like no measure, are marked so that they only describe rows."""
-    entries = [dictionary[name] for name in lines["column"]]
-    kinds = lines["read_as"].replace(ReadAs.LEFT_OUT, "describe").where(~lines["column"].isin(list(doubts)), "describe")
-    draft = {"column": lines["column"], "name": lines["name"], "group": [entry.group for entry in entries]}
-    draft["higher_is_better"] = [{1: "1", -1: "0", 0: None}[entry.direction] for entry in entries]
-    draft |= {
-        "weight": [entry.weight for entry in entries],
-        "type": [entry.type or kind for entry, kind in zip(entries, kinds, strict=True)],
-        "missing": ["; ".join(entry.missing) for entry in entries],
-        "low": [f"{entry.low:.15g}" if np.isfinite(entry.low) else None for entry in entries],
-        "high": [f"{entry.high:.15g}" if np.isfinite(entry.high) else None for entry in entries],
-    }
-    widened = set()
-    for field in PRECISION:
-        draft[field] = []
-        for name, entry in zip(lines["column"], entries, strict=True):
-            column = getattr(entry, field) or guesses.get(name, {}).get(field, "")
-            draft[field].append(short := column.removeprefix(beside_name(name, "")))
-            widened |= {column} - {short}
-    return pd.DataFrame(draft | {"note": lines["note"]})[~lines["column"].isin(widened)]
+    draft, widened = [], set()
+    for line in lines.itertuples():
+        entry, kind = dictionary[line.column], "describe" if line.read_as == ReadAs.LEFT_OUT else line.read_as
+        cells = entry.cells(line.column) | {"type": entry.type or ("describe" if line.column in doubts else kind)}
+        draft.append({"column": line.column} | cells | {"name": line.name, "note": line.note})
+        widened |= {getattr(entry, field) for field in PRECISION} - {cells[field] for field in PRECISION}
+    return pd.DataFrame(draft, columns=["column", *FIELDS, "note"])[~lines["column"].isin(widened)]
 
 
 def _lines(inputs: pd.DataFrame, table: Table, doubts: dict[str, str]) -> pd.DataFrame:
@@ -80,18 +65,6 @@ def _lines(inputs: pd.DataFrame, table: Table, doubts: dict[str, str]) -> pd.Dat
     lines = inputs.set_index("column").loc[list(table.columns)].reset_index()
     remarks = lines["column"].map({name: f"looks like {why}" for name, why in doubts.items()}).fillna("")
     return lines.assign(note=["; ".join(filter(None, pair)) for pair in zip(remarks, lines["note"], strict=True)])
-
-
-def _long_pairs(files: Sequence[Table], join: Join) -> list[tuple[str, str]]:
-    """Each measure of a long file, with each column that looks like its cases or standard error."""
-    pairs: list[tuple[str, str]] = []
-    for file, (measure, value) in product(files, join.long):
-        if (named := file.match(measure)) and file.match(value):
-            hinted = [name for name in file.columns if (hint := precision_field(name)) and is_bare(hint[1])]
-            pairs += product(
-                filter(None, pd.unique(file.text(named))), [name for name in hinted if name != file.match(value)]
-            )
-    return pairs
 
 
 def _outcome_notices(table: Table, settings: CheckSettings, id_column: str | None) -> tuple[Notice, ...]:
@@ -118,12 +91,9 @@ def _check(
     table = replace(table, id_column=id_column)
     features = select_features(table, dictionary, roles=roles, most_categories=limits.ROWS, pools_rare=is_cohort)
     doubts, values = doubtful_measures(features.columns, dictionary), {c.name: _values(c) for c in features.columns}
-    guesses = guess_precision(features.columns)
-    for measure, fields in guesses.items():
-        doubts |= {name: f"the {field.replace('_', ' ')} of '{measure}'" for field, name in fields.items()}
     lines = _lines(features.table(for_terminal=True), table, doubts)
     lines["values"] = lines["column"].map(values).fillna("")
-    draft = _draft(_lines(features.table(), table, doubts), doubts, dictionary, guesses)
+    draft = _draft(_lines(features.table(), table, doubts), doubts, dictionary)
     notices = [
         *outcome_notices,
         *range_notices(features.columns),
@@ -169,7 +139,7 @@ def _history_check(table: Table, settings: CheckSettings) -> Check:
         rows.file.name,
         len(rows.file),
         found,
-        _draft(found.assign(note=""), {}, dictionary, {}),
+        _draft(found.assign(note=""), {}, dictionary),
         tuple(notices),
         encodings,
     )
@@ -180,18 +150,14 @@ def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:
     read = [chosen_rows(each, settings.where) for each in read_tables(list(tables), settings)]
     if settings.history is not None:
         history = _history_check(table := stack(read), settings)
-        return [
-            _check(
-                table, settings, tuple(history.columns["column"]), id_column=table.find(several(settings.id)[0], "--id")
-            ),
-            history,
-        ]
+        id_column = table.find(several(settings.id)[0], "--id")
+        return [_check(table, settings, tuple(history.columns["column"]), id_column=id_column), history]
     if not (settings.id or settings.long):
         return [_check(table, settings) for table in read]
     join = make_join(settings.id, settings.long)
     if len(read) == 1 and not join.long:
         return [_check(read[0], settings, id_column=read[0].find(join.ids[0], "--id"))]
-    join = replace(join, beside=(*precision_pairs(settings.dictionary, read[0].beside), *_long_pairs(read, join)))
+    join = replace(join, beside=precision_pairs(settings.dictionary, read[0].beside))
     return [_check(join_tables(read, join)[1], settings, join.ids, read)]
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +31,11 @@ def unit_key(unit: str) -> str:
     key = re.sub(r"(?<![a-z])(u|mc)(?=(g|l|mol)\b)", "μ", key)
     single = key.removesuffix("s") if len(key) > 2 else key
     return _SPELLINGS.get(single, single)
+
+
+def require_one_unit(units: Collection[str], measure: str, where: str) -> None:
+    if len(set(map(unit_key, units))) > 1:
+        raise InputError(f"'{measure}' is in {listing(units)} in {where}. Convert it to one unit.")
 
 
 def is_unit(word: str) -> bool:

@@ -48,6 +48,13 @@ class Entry:
         is_bounded = np.isfinite([self.low, self.high]).any()
         return (*self.missing, range_code(self.low, self.high)) if is_bounded else self.missing
 
+    def cells(self, column: str) -> dict[str, object]:
+        """Its fields as a dictionary's file has them."""
+        cells = vars(self) | {"higher_is_better": {1: "1", -1: "0"}.get(self.direction)}
+        cells |= {end: f"{cells[end]:.15g}" if np.isfinite(cells[end]) else None for end in ("low", "high")}
+        cells |= {each: cells[each] and cells[each].removeprefix(beside_name(column, "")) for each in PRECISION}
+        return cells | {"missing": "; ".join(self.missing)}
+
 
 @dataclass(frozen=True)
 class Dictionary:

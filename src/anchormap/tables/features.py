@@ -1,5 +1,6 @@
 """Which columns are features, which are left out, and why."""
 
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -11,8 +12,8 @@ import pandas as pd
 from anchormap import limits
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.files.numbers import describe_words, names_unit, unit_key, units_in
-from anchormap.files.table import Table, is_date, is_row_names, name_words
+from anchormap.files.numbers import describe_words, names_unit, require_one_unit, units_in
+from anchormap.files.table import Table, is_date, is_row_names
 from anchormap.messages import FEW_ROWS, InputError, Notice, count, listing
 from anchormap.people import count_people
 from anchormap.tables.columns import (
@@ -28,10 +29,6 @@ from anchormap.tables.dates import looks_like_date
 from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.questions import ask
 from anchormap.tables.standards import Standard, own_unit_column
-
-_ID_WORDS = {"id", "pid", "uid", "mrn", "ssn", "patid", "ptid", "seqn", "seqno"}
-_CODE_WORDS = {"centre", "center", "site", "hospital", "clinic", "ward", "region", "county", "zip", "code"}
-_CODE_WORDS |= {"diagnosis", "dx", "icd", "drg", "race", "ethnicity", "type", "histology", "inst", "trial"}
 
 
 class ReadAs(StrEnum):
@@ -108,7 +105,7 @@ def _outside(column: Column) -> str:
 
 
 def is_id_name(name: str) -> bool:
-    return Standard.PATIENT.names(name) or Standard.STAY.names(name) or bool(_ID_WORDS & set(name_words(name)[-1:]))
+    return any(kind.names(name) for kind in (Standard.PATIENT, Standard.STAY, Standard.ID))
 
 
 def _why_not_numbers(column: Column) -> Unusable | None:
@@ -159,8 +156,26 @@ def declared_column(table: Table, name: str, dictionary: Dictionary, *, is_categ
 def _require_one_unit(table: Table, column: Column) -> None:
     if column.levels is None and (name := own_unit_column(table, column.name)):
         said = [unit for unit in pd.unique(table.text(name)[column.known]) if pd.notna(unit) and names_unit(unit)]
-        if len(set(map(unit_key, said))) > 1:
-            raise InputError(f"{table.name} has '{column.name}' in {listing(said)} ('{name}'). Convert it to one unit.")
+        require_one_unit(said, column.name, f"column '{name}' of {table.name}")
+
+
+def why_unread(table: Table, name: str, dictionary: Dictionary, drop: Collection[str]) -> str | None:
+    """The reason to leave out a feature or a measure without a look at its cells, if there is one."""
+    if name in drop:
+        return "dropped"
+    if (declared := dictionary[name].type) in ("ignore", "describe"):
+        return f"marked '{declared}' in the dictionary"
+    return Unusable.DATE if is_date(table.columns[name]) else None
+
+
+def _feature(table: Table, name: str, dictionary: Dictionary, *, is_category: bool) -> tuple[Column, Unusable | None]:
+    """The column under the type that the user, a standard or its cells give it, and what makes it unusable."""
+    column = declared_column(table, name, dictionary, is_category=is_category)
+    reason = why_unusable(column)
+    if reason or dictionary[name].type or not named_as_codes([column], Standard.CODE):
+        return column, reason
+    column = declared_column(table, name, dictionary, is_category=True)
+    return column, why_unusable(column) and Unusable.MANY_CODES
 
 
 def select_features(
@@ -176,57 +191,55 @@ def select_features(
 ) -> Features:
     """Type the features. A column in `roles` is one only if it is `chosen`.
 
-    With `pools_rare`, no level or column is kept that would single out a few rows.
+    With `pools_rare`, as for a cohort, no level or column is kept that would single out a few rows, and whole
+    numbers under a name such as `site` are asked about.
     """
-    columns, left_out = [], {}
+    columns, left_out = [], dict[str, str]()
     wanted = set(table.columns if chosen is None else chosen)
-    for name, cells in table.columns.items():
-        declared = dictionary[name].type
-        reason: str | None = None
+    for name in table.columns:
         if name in roles and (chosen is None or name not in wanted):
-            reason = roles[name]
-        elif name in drop or name not in wanted:
-            reason = "dropped" if name in drop else "not among --features"
-        elif declared in ("ignore", "describe"):
-            reason = f"marked '{declared}' in the dictionary"
-        elif is_date(cells):
-            reason = Unusable.DATE
+            left_out[name] = roles[name]
+        elif name not in wanted and name not in drop:
+            left_out[name] = "not among --features"
+        elif unread := why_unread(table, name, dictionary, drop):
+            left_out[name] = unread
         else:
-            column = declared_column(table, name, dictionary, is_category=name in categorical)
-            if (reason := why_unusable(column)) is None and not declared and _is_named_as_codes(column):
-                column = declared_column(table, name, dictionary, is_category=True)
-                reason = why_unusable(column) and Unusable.MANY_CODES
-            if reason not in (Unusable.EMPTY, Unusable.CONSTANT) and (declared or chosen or name in categorical):
-                reason = None
-            if reason is None:
-                subject = f"Column '{name}' (leave it out with --drop)"
-                limits.enforce(subject, len(column.levels or ()), most_categories, "categories")
-                column = pool_rare(column) if pools_rare else column
-                reason = Unusable.NEARLY_CONSTANT if pools_rare and _is_nearly_constant(column) else None
-            if reason is None:
-                _require_one_unit(table, column)
-                columns.append(column)
-        if reason is not None:
-            left_out[name] = reason
+            column, reason = _feature(table, name, dictionary, is_category=name in categorical)
+            is_asked_for = dictionary[name].type or chosen or name in categorical
+            if reason and (reason in (Unusable.EMPTY, Unusable.CONSTANT) or not is_asked_for):
+                left_out[name] = reason
+                continue
+            subject = f"Column '{name}' (leave it out with --drop)"
+            limits.enforce(subject, len(column.levels or ()), most_categories, "categories")
+            if pools_rare and _is_nearly_constant(column := pool_rare(column)):
+                left_out[name] = Unusable.NEARLY_CONSTANT
+                continue
+            _require_one_unit(table, column)
+            columns.append(column)
     ask(columns)
+    if pools_rare:
+        _ask_if_codes([each for each in columns if not (each.is_real or dictionary[each.name].type)])
     return Features(tuple(columns), left_out)
 
 
-def _are_codes(column: Column) -> bool:
-    return column.levels is None and column.is_whole and len(np.unique(column.present)) > 2
+def named_as_codes(columns: Iterable[Column], kind: Standard) -> list[str]:
+    """The columns of whole numbers with such a name. Two values give one model whether they are codes or amounts."""
+    named = (column for column in columns if kind.names(column.name) and column.levels is None)
+    return [column.name for column in named if column.is_whole and len(np.unique(column.present)) > 2]
 
 
-def _is_named_as_codes(column: Column) -> bool:
-    """Whether a standard says so, or the name leaves no doubt: `site` is a code, but `days_in_hospital` is none."""
-    words = name_words(column.name)
-    is_named = set(words) <= _CODE_WORDS | {"id", "no"} or words[-1] in ("type", "code")
-    return (Standard.CODE.names(column.name) or (is_named and bool(_CODE_WORDS & set(words)))) and _are_codes(column)
+def _ask_if_codes(columns: Sequence[Column]) -> None:
+    if names := named_as_codes(columns, Standard.LIKELY_CODE):
+        both = shlex.quote(",".join(names))
+        raise InputError(
+            f"The whole numbers in {listing(names)} may be codes or amounts. For codes, give --categorical {both}, "
+            f"or the type 'category' in a dictionary; for amounts, give --real {both}."
+        )
 
 
 def code_notices(columns: Sequence[Column]) -> list[Notice]:
     """Name the whole numbers that may stand for centres or diagnoses."""
-    named = (column for column in columns if (_CODE_WORDS | _ID_WORDS) & set(name_words(column.name)[-2:]))
-    if not (codes := [column.name for column in named if _are_codes(column)]):
+    if not (codes := named_as_codes((each for each in columns if not each.is_real), Standard.POSSIBLE_CODE)):
         return []
     message = f"Read as numbers, but they may be codes: {listing(codes)}. If so, name them in --categorical."
     return [Notice(Code.CODES, message)]

@@ -1,6 +1,5 @@
 """Ids, which are text throughout."""
 
-import re
 import shlex
 
 import numpy as np
@@ -9,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anchormap.arrays import Array, Indices, name_rows
-from anchormap.files.table import Table, as_text, is_among, name_words
+from anchormap.files.table import Table, as_text, is_among
 from anchormap.messages import InputError, listing
 from anchormap.tables.standards import Standard
 
 TIE_COLUMNS = 100
-# A site, a family or a provider has an id too, and is no person. With fewer values, `patient` may be a kind of one.
-_PERSON, LEAST_PEOPLE = re.compile("(pat|patient|pt|subject|person|participant)(id|no|number)?|p?id|mrn"), 20
+# With fewer values, `patient` may be a kind of one.
+LEAST_PEOPLE = 20
 
 
 def read_ids(table: Table, name: str | None, *, start: int = 0) -> Array:
@@ -53,7 +52,7 @@ def repeated_people(ids: Array | None) -> Indices | None:
 def refuse_undeclared_ids(table: Table) -> None:
     """Without --id each row is a person, which a column of people's ids that repeat would belie."""
     for name, cells in table.columns.items():
-        is_id = Standard.PATIENT.names(name) or _PERSON.fullmatch("".join(name_words(name)))
+        is_id = Standard.PATIENT.names(name) or Standard.LIKELY_PERSON.names(name)
         if is_id and not is_among(name, table.real):
             people, rows = len(cells.drop_null().unique()), len(cells.drop_null())
             if LEAST_PEOPLE <= people < rows:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from anchormap import limits
 from anchormap.arrays import Array, Indices, name_rows
 from anchormap.catalogue.codes import Code
-from anchormap.files.numbers import GAP_WORDS, level_key, unit_key
+from anchormap.files.numbers import GAP_WORDS, level_key, require_one_unit
 from anchormap.files.reader import shared_decimal
 from anchormap.files.table import Table, as_text, coded_texts, column_names, measure_key
 from anchormap.messages import InputError, Notice, listing
@@ -51,11 +51,6 @@ def _row_descriptions(
     return replace(table, columns=kept, notices=notices).take(first)
 
 
-def _require_one_unit(units: Collection[str], measure: str, where: str) -> None:
-    if len(set(map(unit_key, units))) > 1:
-        raise InputError(f"'{measure}' is in {listing(units)} in {where}. Convert it to one unit.")
-
-
 def _units(table: Table, value: str, measures: Array, column: Indices) -> dict[str, str]:
     """Each measure's unit, if the file has a column of them. A unit's code, as OMOP has it, is no name to print."""
     if (name := unit_column(table, value)) is None:
@@ -66,7 +61,7 @@ def _units(table: Table, value: str, measures: Array, column: Indices) -> dict[s
         if level_key(unit) not in GAP_WORDS | {"0"}:
             said.setdefault(measures[at], []).append(unit)
     for measure, units in said.items():
-        _require_one_unit(units, measure, f"column '{name}' of {table.name}")
+        require_one_unit(units, measure, f"column '{name}' of {table.name}")
     return {measure: units[0] for measure, units in said.items() if not units[0].isdigit()}
 
 
@@ -122,7 +117,7 @@ def _merge(joined: Table, part: Table) -> Table:
             columns[name] = cells
             continue
         old, new = typed_column(joined, shared), typed_column(part, name)
-        _require_one_unit([each.unit for each in (old, new) if each.unit], name, f"{joined.name} and {part.name}")
+        require_one_unit([each.unit for each in (old, new) if each.unit], name, f"{joined.name} and {part.name}")
         both = old.known & new.known
         if old.levels is None and new.levels is None and (old.values[both] != new.values[both]).any():
             columns[renamed := f"{name} ({part.name})"] = cells

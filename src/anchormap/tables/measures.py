@@ -12,19 +12,14 @@ from anchormap import limits
 from anchormap.arrays import Array, Mask, Vector, sample
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import GAP_WORDS, SUPPRESSED, level_key, read_literal, split_limit
-from anchormap.files.table import Table, is_among, is_date, name_words
+from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, Notice, count, listing
 from anchormap.tables.columns import Column, is_code, number_column
 from anchormap.tables.dictionary import Dictionary, Entry
-from anchormap.tables.features import Features, Unusable, declared_column, why_unusable
+from anchormap.tables.features import Features, Unusable, declared_column, named_as_codes, why_unread, why_unusable
 from anchormap.tables.questions import ask
 from anchormap.tables.standards import Standard
 
-_WORDS = {
-    "standard_error": ({"se"}, {"stderr"}, {"sem"}, {"standard", "error"}, {"std", "err"}, {"std", "error"}),
-    "cases": ({"denominator"}, {"denom"}, {"cases"}, {"sample"}, {"n"}, {"discharges"}, {"patients"}, {"volume"}),
-}
-_FILLERS = {"number", "num", "no", "of", "size", "total", "count", "eligible"}
 RATE_SHARE = 0.9
 """A measure with cases is a rate if this share of its values could be one."""
 MOST_SUPPRESSED = 10
@@ -153,54 +148,9 @@ def learn_precision(table: Table, measure: Column, entry: Entry, ids: Array) -> 
     return replace(precision, typical=float(precision.variances(table, measure, ids)[both].mean()))
 
 
-def precision_field(name: str) -> tuple[str, frozenset[str]] | None:
-    """The dictionary field that a column's name suggests, and the name's other words."""
-    words = set(name_words(name))
-    for field, signs in _WORDS.items():
-        if found := next((sign for sign in signs if sign <= words), None):
-            return field, frozenset(words - found - _FILLERS)
-    return None
-
-
-def is_bare(words: Collection[str]) -> bool:
-    """Whether these words, left of a name such as `Number of Patients 2`, name no measure."""
-    return all(word.isdigit() for word in words)
-
-
-def _could_hold(field: str, column: Column, measure: Column) -> bool:
-    given, values = (each.values[column.known & measure.known] for each in (column, measure))
-    if field == "standard_error":
-        return bool(len(given) and given.min() >= 0)
-    if len(values) and values.max() > 100 and (values <= 100).mean() >= RATE_SHARE:
-        return False
-    return bool(len(given) and given.min() > 0 and (given == given.round()).all() and values.min() >= 0)
-
-
-def guess_precision(columns: Sequence[Column]) -> dict[str, dict[str, str]]:
-    """For each measure, the fields to draft: from names such as `deaths_n`, or from counts that follow each rate."""
-    numbers = [column for column in columns if column.levels is None]
-    stems = {frozenset(name_words(c.name)) - _FILLERS - {"rate", "pct", "percent"}: c for c in reversed(numbers)}
-    stems |= {frozenset(name_words(c.name)): c for c in numbers}
-    by_name = {column.name: column for column in numbers}
-    hints = [(at, c, *hint) for at, c in enumerate(numbers) if (hint := precision_field(c.name.rpartition(": ")[2]))]
-    is_pattern = sum(is_bare(words) for *_, words in hints) > 1
-    guesses: dict[str, dict[str, str]] = {}
-    for at, column, field, words in hints:
-        measure = stems.get(words)
-        if (own := column.name.rpartition(": ")[0]) in by_name:
-            measure = by_name[own]
-        elif is_bare(words):
-            measure = numbers[at - 1] if is_pattern and at else None
-        if measure is not None and measure is not column and _could_hold(field, column, measure):
-            guesses.setdefault(measure.name, {}).setdefault(field, column.name)
-    return guesses
-
-
 DESCRIBES = "text, which describes the rows"
 PRECISE = "a measure's cases or standard error"
 CODE = "a ZIP code, phone number or other code"
-# The whole name must say so, for "Mobile phone subscriptions" and "Postal reliability" are measures.
-_CODE_NAME = re.compile(r"(zip|post|postal|fips|npi|ccn|phone|telephone|fax) ?(code|number|no)?|.*footnotes?( \d+)?")
 
 
 @dataclass(frozen=True)
@@ -211,11 +161,9 @@ class Measures:
     """The measures that may not be ones, each with the reason."""
 
 
-def _kind_of_code(column: Column) -> str | None:
+def _is_code(column: Column) -> bool:
     # A column that differs between joined files has its file's name after its own.
-    name = column.name.partition(" (")[0]
-    is_named = Standard.CODE.names(name) or _CODE_NAME.fullmatch(" ".join(name_words(name)))
-    return CODE if is_named and column.is_whole else None
+    return Standard.CODE.names(column.name.partition(" (")[0]) and column.is_whole
 
 
 def _why_no_measure(column: Column, is_declared: bool) -> str | None:
@@ -223,24 +171,21 @@ def _why_no_measure(column: Column, is_declared: bool) -> str | None:
         return DESCRIBES
     if len(known := column.present) == 0 or known.min() == known.max():
         return Unusable.CONSTANT if len(known) else Unusable.EMPTY
-    return None if is_declared else _kind_of_code(column) or why_unusable(column)
+    return None if is_declared else CODE if _is_code(column) else why_unusable(column)
 
 
-def _is_count(column: Column) -> bool:
-    field, _ = precision_field(column.name) or (None, None)
-    return bool(field == "cases" and column.is_whole and column.present.max() > 30)
+def _doubt(column: Column) -> str | None:
+    if _is_code(column) or named_as_codes([column], Standard.LIKELY_CODE):
+        return CODE
+    is_count = Standard.LIKELY_CASES.names(column.name) and column.is_whole and column.present.max() > 30
+    return "a count of cases" if is_count else None
 
 
 def _twins(columns: Sequence[Column]) -> dict[str, str]:
     """Measures that repeat an earlier one, perhaps in other units, on the rows that have both."""
     rows = sample(np.arange(len(columns[0].values)), 5_000, seed=0)
-    values = np.array([column.values[rows] for column in columns]).T
-    known = (~np.isnan(values)).astype(float)
-    centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1))
-    both, sums = np.maximum(known.T @ known, 1), centred.T @ known
-    squares = (centred**2).T @ known - sums**2 / both
-    alike = ((centred.T @ centred - sums * sums.T / both) ** 2 > 0.995 * squares * squares.T) & (both >= 20)
-    pairs = zip(*np.nonzero(np.triu(alike & (squares > 1e-12) & (squares.T > 1e-12), 1)), strict=True)
+    correlations = pd.DataFrame(np.array([column.values[rows] for column in columns]).T).corr(min_periods=20)
+    pairs = zip(*np.nonzero(np.triu(correlations**2 > 0.995, 1)), strict=True)
     return {columns[second].name: f"the same as '{columns[first].name}'" for first, second in pairs}
 
 
@@ -248,24 +193,22 @@ def doubtful_measures(columns: Sequence[Column], dictionary: Dictionary) -> dict
     """The columns of numbers that look like codes, counts or repeats, unless the user has declared them."""
     numbers = [column for column in columns if column.levels is None]
     undeclared = [c for c in numbers if not (dictionary[c.name].direction or dictionary[c.name].type)]
-    doubts = {c.name: why for c in undeclared if (why := _kind_of_code(c) or "a count of cases" * _is_count(c))}
+    doubts = {c.name: why for c in undeclared if (why := _doubt(c))}
     return (_twins(numbers) if 1 < len(numbers) <= limits.MEASURES else {}) | doubts
 
 
 def select_measures(table: Table, dictionary: Dictionary, *, drop: Collection[str]) -> Measures:
     """Numbers are measures. Text and dropped columns describe the rows, and ignored ones are forgotten."""
     columns, left_out, precision = [], {}, dictionary.precision_columns
-    for name, cells in table.columns.items():
-        entry, reason = dictionary[name], None
+    for name in table.columns:
+        entry, reason = dictionary[name], why_unread(table, name, dictionary, drop)
         if name in precision:
             reason = PRECISE
-        elif entry.type in ("ignore", "describe", "category"):
-            reason = f"marked '{entry.type}' in the dictionary"
-        elif name in drop or entry.weight == 0:
-            reason = "dropped" if name in drop else "of weight 0"
-        elif is_date(cells):
-            reason = Unusable.DATE
-        else:
+        elif entry.type == "category":
+            reason = "marked 'category' in the dictionary"
+        elif reason is None and entry.weight == 0:
+            reason = "of weight 0"
+        elif reason is None:
             column = declared_column(table, name, dictionary)
             if (reason := _why_no_measure(column, bool(entry.type or entry.direction))) is None:
                 columns.append(column)

@@ -16,7 +16,6 @@ from anchormap.tables.rereading import reread_column
 
 Form = tuple[str, int, str]
 """What stands before a printed value, what it is multiplied by, and what stands after it."""
-MONEY = {"$": "$", "usd": "$", "dollars": "$", "€": "€", "eur": "€", "euros": "€", "£": "£", "gbp": "£"}
 
 
 def _in_digits(value: float, digits: int) -> str:
@@ -51,7 +50,7 @@ def printed_form(unit: str, label: str = "") -> Form:
     """A number stays as the table has it, so that what a sheet prints is what `--set` takes. It has a percent sign
     only if its unit or its label says so."""
     unit = unit.strip() or "%" * label.endswith("(%)")
-    if sign := MONEY.get(unit.lower()):
+    if (sign := unit_key(unit)) in ("$", "€", "£"):
         return sign, 1, ""
     return "", 1, unit if unit in ("", "%") else f" {unit}"
 

@@ -1,4 +1,7 @@
-"""The names that a standard defines: CDISC (SDTM and ADaM), OMOP, MIMIC and eICU, and REDCap."""
+"""The names that a standard defines: CDISC (SDTM and ADaM), OMOP, MIMIC and eICU, REDCap, and CMS's files.
+
+Only these and the dictionary decide a column's type. Its customary name is at most a reason to ask or to warn.
+"""
 
 import re
 from enum import StrEnum
@@ -9,6 +12,8 @@ from anchormap.files.table import Table, is_text, name_key, name_words
 
 # What a column holds shows in its first cells.
 FIRST_CELLS = 5_000
+_CODED = "centre|center|site|inst|hospital|clinic|ward|region|county|trial|race|ethnicity|diagnosis|dx|icd|drg"
+_CODED += "|histology|zip|type|code"
 
 
 class Standard(StrEnum):
@@ -22,11 +27,23 @@ class Standard(StrEnum):
     UNIT = "units?|uom|[a-z]{2}(stres|orres)u|avalu|unit (concept id|source value)|(value|amount|rate)uom"
     ENDPOINT = "paramcd|param|paramn"
     CODED_RESULT = "[a-z]{2}stresc|avalc|value as (concept id|string)|value source value"
-    CODE = ".+ concept id|siteid|(care site|provider|location) id|itemid|icd(9|10)? code|racen|trt(\\d\\d)?[ap]n"
+    CODE = (
+        ".+ concept id|siteid|(care site|provider|location) id|itemid|icd(9|10)? code|racen|trt(\\d\\d)?[ap]n"
+        # The whole name must say so, for "Mobile phone subscriptions" and "Postal reliability" are measures.
+        "|(zip|fips|npi|ccn|(tele)?phone|fax) ?(code|number|no)?|post(al)? ?code|.*footnotes?( \\d+)?"
+    )
     LINE_NUMBER = (
         "(ae|cm|eg|ex|lb|mh|qs|rs|tr|vs|src|a)seq|row id|(measurement|observation|labevent) id|redcap repeat instance"
     )
     EVENT_NAME = "redcap (event name|repeat instrument)|a?visit|avisitn|visitnum"
+    ID = "(.+ )?(id|pid|uid|mrn|ssn|patid|ptid|seqn|seqno)"
+
+    # Customary names. `site` is very likely a code, and `days_in_hospital` only possibly.
+    LIKELY_CODE = f"((id|no) )?({_CODED})( ({_CODED}|id|no))*|.+ (type|code)"
+    POSSIBLE_CODE = f"(.+ )?({_CODED}|[pu]?id|mrn)( [^ ]+)?"
+    LIKELY_CASES = "(.+ )?(n|denom|denominator|cases|sample|discharges|patients|volume)( .+)?"
+    # A site, a family or a provider has an id too, and is no person.
+    LIKELY_PERSON = "(pat|patient|pt|subject|person|participant) ?(id|no|number)?|(p ?)?id|mrn"
 
     def names(self, name: str) -> bool:
         """Whether a column of this name is one."""
@@ -38,7 +55,8 @@ class Standard(StrEnum):
 
 @cache
 def _meanings(name: str) -> frozenset[Standard]:
-    return frozenset(each for each in Standard if re.fullmatch(each, name_key(name)))
+    spellings = {name_key(name), " ".join(name_words(name))}
+    return frozenset(each for each in Standard for spelling in spellings if re.fullmatch(each, spelling))
 
 
 def _holds_units(table: Table, name: str) -> bool:
