@@ -13,9 +13,15 @@ from anchormap.catalogue.codes import Code, Urgency
 FEW_ROWS = 5
 """What fewer rows share may point to a person, so no result names it. Five is the usual rule for a table's cells."""
 
+# A frame has no file name, so it goes by one of these, which may start a sentence or stand within it.
+_NAME_WITHIN = re.compile(r"(?<=[a-z,] )The(?= ((test|fitted|labels) )?(table|dictionary|history|baseline|curves)\b)")
+
 
 class InputError(ValueError):
     """Input that can't be used. The message gives the fact, the value and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(_NAME_WITHIN.sub("the", message))
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Notice:
     def __post_init__(self) -> None:
         # Only a code from the catalogue passes, and programs get it as a plain string.
         object.__setattr__(self, "code", Code(self.code).value)
+        object.__setattr__(self, "message", _NAME_WITHIN.sub("the", self.message))
 
     @property
     def urgency(self) -> Urgency:

@@ -83,7 +83,7 @@ def test_answers_that_cannot_be_joined_are_refused():
     for answers, said in (
         (frame.drop(["p03", "p07"]), "2 ids.*'p03' and 'p07'"),
         (pd.concat([frame, frame[5:6] / 2]), "repeats the id 'p05'"),
-        (frame.set_axis([f"slide {each}" for each in ids]), "labels that The table lacks"),
+        (frame.set_axis([f"slide {each}" for each in ids]), "labels that the table lacks"),
     ):
         with pytest.raises(am.InputError, match=said):
             embedding(answers, table_of(ids))

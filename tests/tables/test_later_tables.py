@@ -1,7 +1,7 @@
 """Limits, far values and rare text in a first table, and how a later one is held to it."""
 
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from anchormap import InputError
 from anchormap.files.reader import PLAINLY, read_table, stack
 from anchormap.settings import Rereading
 from anchormap.tables.columns import Column, number_column, typed_column
+from anchormap.tables.conditions import chosen_rows
 from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.features import reading_notices, select_features
@@ -132,9 +133,25 @@ def test_what_one_patient_has_is_quoted_on_the_terminal_only(first, tmp_path):
     assert ("'?'" in kept, "103.2" in kept) == (True, False)
 
 
-def test_numbered_sites_are_categories_and_days_in_hospital_are_not():
-    found = features({name: [1, 2, 5, 9] * 10 for name in ("site", "cell_type", "days_in_hospital")})
-    assert [each.levels is None for each in found.columns] == [False, False, True]
+@pytest.mark.parametrize("name", ["site", "Centre No", "hospitalCode", "cell_type"])
+def test_numbered_sites_are_asked_about_and_days_in_hospital_are_not(name):
+    table = read_table({each: [1, 2, 5, 9] * 10 for each in (name, "SITEID", "days_in_hospital")})
+
+    def are_numbers(table, **said):
+        found = select_features(table, Dictionary(), roles={}, pools_rare=True, **said)
+        return [each.levels is None for each in found.columns]
+
+    with pytest.raises(InputError, match=f"numbers in '{name}' may be codes.*--categorical.*--real"):
+        are_numbers(table)
+    assert are_numbers(table, categorical=[name]) == [False, False, True]
+    assert are_numbers(replace(table, real=(name,))) == [True, False, True]
+
+
+def test_a_frame_has_a_capital_only_at_the_start_of_a_sentence():
+    with pytest.raises(InputError, match=r"^No row of the table meets"):
+        chosen_rows(read_table({"age": [50, 60]}), "age > 70")
+    with pytest.raises(InputError, match=r"^The table has no column"):
+        read_table({"age": [50, 60]}).find("sex", "--group")
 
 
 @pytest.mark.parametrize(

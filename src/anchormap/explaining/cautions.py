@@ -9,6 +9,7 @@ from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.evaluation.judge import Concordance, beats_chance
 from anchormap.explaining.summary import StudyDesign
+from anchormap.files.table import name_words
 from anchormap.messages import Notice, count, listing
 from anchormap.nets.model import LEAST_FIDELITY
 from anchormap.pages.printing import print_moment, print_time
@@ -18,7 +19,6 @@ from anchormap.survival.design import ENTRY_WORDS, refuse_undeclared_entry
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
-from anchormap.tables.features import name_words
 
 WORST_RATIO, WORST_SLOPE = 1.25, 1.5
 

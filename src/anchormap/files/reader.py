@@ -23,7 +23,7 @@ from anchormap.files.arrow_files import (
     parquet_tables,
 )
 from anchormap.files.delimited import codec_name, delimited_tables
-from anchormap.files.numbers import require_one_unit
+from anchormap.files.numbers import unit_key
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
 from anchormap.files.workbooks import WORKBOOKS, workbook_tables
@@ -99,8 +99,8 @@ def _shared_units(tables: Sequence[Table]) -> dict[str, str]:
     units: dict[str, str] = {}
     for table in tables:
         for name, unit in table.units.items():
-            earlier = units.setdefault(tables[0].match(name) or name, unit)
-            require_one_unit([earlier, unit], name, f"{table.name} and the files before it")
+            if unit_key(earlier := units.setdefault(tables[0].match(name) or name, unit)) != unit_key(unit):
+                raise InputError(f"'{name}' is in {unit} in {table.name}, and in {earlier} before it. Convert one.")
     return units
 
 

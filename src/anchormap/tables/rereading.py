@@ -146,7 +146,9 @@ def _usual_range(coding: Coding) -> tuple[float, float]:
 
 
 def _tally(coding: Coding, column: Column, rows: int) -> Tally:
-    known = column.present
+    if not len(known := column.present):
+        # Words in place of all its numbers are the cause to name, and not that it is empty.
+        ask([column], coding)
     if coding.levels is not None:
         fitted = {*map(level_key, coding.other_texts), *coding.level_keys(column.decimal)}
         levels = zip(column.sizes.items(), column.keys, strict=True)

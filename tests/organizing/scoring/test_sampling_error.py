@@ -67,15 +67,17 @@ def test_an_impossible_rate_is_refused(registry, table, counted, column, value, 
         counted.apply(wrong)
 
 
-def test_check_drafts_cases_and_a_long_file_gives_the_same_deck(registry, table, counted):
+def test_a_draft_keeps_cases_and_a_long_file_gives_the_same_deck(registry, table, counted):
     draft = check([table], CheckSettings())[0].draft.set_index("column")
+    assert set(draft.loc[registry.counted["cases"], "type"]) == {"describe"}
+    draft = check([table], CheckSettings(dictionary=registry.counted))[0].draft.set_index("column")
     assert list(draft.loc[registry.names, "cases"]) == list(registry.counted["cases"])
     parts = [
         pd.DataFrame({"id": table["id"], "what": name, "rate": table[name], "Denominator": table[f"{name}_n"]})
         for name in registry.names
     ]
     long, how = pd.concat(parts, ignore_index=True), {"id": ("id",), "long": (("what", "rate"),)}
-    draft = check([long], CheckSettings(**how))[0].draft
+    draft = check([long], CheckSettings(dictionary=registry.dictionary.assign(cases="Denominator"), **how))[0].draft
     assert dict(zip(draft["column"], draft["cases"], strict=True)) == dict.fromkeys(registry.names, "Denominator")
     deck = am.make_cards(long, dictionary=registry.dictionary.assign(cases="Denominator"), quiet=True, **how)
     np.testing.assert_allclose(deck.prepared.z, counted.deck.prepared.z)

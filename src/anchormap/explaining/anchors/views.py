@@ -21,6 +21,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcomes import ClassView, SurvivalView, make_survival_view
 from anchormap.explaining.anchors.projection import top_rows
 from anchormap.files.numbers import TRUTH, level_key
+from anchormap.files.table import name_words
 from anchormap.messages import shorten
 from anchormap.models.predictions import Predictions, class_probabilities
 from anchormap.people import inner_range, one_row_each
@@ -30,7 +31,6 @@ from anchormap.survival.cox import Likelihood, score_test
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
-from anchormap.tables.features import name_words
 from anchormap.tables.printing import print_cut
 from anchormap.tables.stand_ins import as_frame
 
