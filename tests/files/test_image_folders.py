@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from anchormap.explaining.images.reading import read_images
+from anchormap.files.images import read_images
 from anchormap.files.reader import read_table, stack
 from anchormap.runtime import Runtime
 

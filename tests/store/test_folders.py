@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.store.legacy.upgrade import upgrade
 from anchormap.store.records import RECORDS
 from anchormap.store.saved import write_model
 from anchormap.store.transaction import LOCK, settle, transaction
@@ -123,7 +124,11 @@ def test_loading_builds_no_unlisted_class_and_unpickles_nothing(deck, tmp_path, 
 
 
 def test_every_kind_of_record_is_in_a_saved_folder():
-    saved = "".join(path.read_text() for path in FIXTURES.glob("format-*/*/*/*.json"))
+    """As it was saved, or as the upgrade makes it."""
+    paths = list(FIXTURES.glob("format-*/*/*/*.json"))
+    trees = [json.loads(path.read_text()) for path in paths]
+    upgraded = [upgrade(tree["content"], tree["format_version"]) for tree in trees if "format_version" in tree]
+    saved = json.dumps([trees, upgraded])
     assert [name for name in RECORDS if f'{{"{name}":' not in saved] == []
 
 

@@ -49,7 +49,7 @@ class Game:
     ) -> None:
         self.model, self.cohort, self.patients, self.strata, self.owners = model, cohort, patients, strata, owners
         self._pools: dict[int, tuple[Matrix, Indices]] = {}
-        if patients.images is not None:
+        if patients.array is not None:
             self.chosen, self.strata = np.arange(1), None
             self.players = [f"patch {at // PATCHES + 1},{at % PATCHES + 1}" for at in range(PATCHES**2)]
             return
@@ -80,10 +80,10 @@ class Game:
 
     def _hybrids(self, whose: Indices) -> Patients:
         own = _Hybrids(len(whose), mixed=partial(self._mixed, whose), ask=self.patients.ask)
-        if self.patients.images is not None:
-            pool = np.concatenate([np.asarray(self.cohort.images), self.patients.images])
+        if self.patients.array is not None:
+            pool = np.concatenate([np.asarray(self.cohort.array), self.patients.array])
             patch = patches(pool.shape[1:])
-            return replace(own, images=pool[whose[:, patch], *np.indices(patch.shape)])
+            return replace(own, array=pool[whose[:, patch], *np.indices(patch.shape)])
         if self.patients.frame is not None:
             cells = {name: self._frame[name].array.take(whose[:, at]) for at, name in enumerate(self._frame)}
             own = replace(own, frame=pd.DataFrame(cells))
@@ -93,7 +93,7 @@ class Game:
         return replace(own, stratum=strata[whose[:, self.players.index(self.strata)]])
 
     def answers(self, whose: Indices, times: Vector) -> Matrix:
-        images = self.patients.images
+        images = self.patients.array
         width = sum(coding.width for coding in self.model.codings) if images is None else images[0].size
         parts = (whose[part] for part in chunks(len(whose), width=width))
         return np.concatenate([answers(self.model.predict(self._hybrids(own)), len(own), times) for own in parts])

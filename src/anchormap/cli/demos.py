@@ -85,12 +85,12 @@ def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
     if isinstance(result, Atlas):
         middle = result.scores.query("flag == ''").sort_values("rank")["id"]
         return "appeal", _labelled(result.why(row=middle.iloc[len(middle) // 2]), "This hospital is simulated.")
-    if isinstance(result, Explanation) and result.fitted.mean_image is None:
+    if isinstance(result, Explanation) and result.fitted.input.is_tabular:
         viewed = result.rows[result.rows["split"] == "view"]
-        viewed = viewed[viewed["id"].duplicated()] if result.fitted.history else viewed
+        viewed = viewed[viewed["id"].duplicated()] if result.fitted.input.owners else viewed
         row, change = (
             viewed["id"][viewed[result.fitted.anchors[0]].idxmax()],
-            () if result.fitted.history else "cancer=none",
+            () if result.fitted.input.owners else "cancer=none",
         )
         return "patient", _labelled(result.why(row=row, set=change), "This patient is simulated.")
     return None

@@ -8,9 +8,9 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
 from anchormap.explaining import cautions
-from anchormap.explaining.histories.first import Landmarked, landmark_rows
-from anchormap.explaining.histories.landmarks import LANDMARK
-from anchormap.explaining.images.reading import read_images
+from anchormap.explaining.histories.first import landmark_rows
+from anchormap.explaining.images import image_rows
+from anchormap.explaining.inputs import Input, Rows, table_rows
 from anchormap.explaining.settings import CohortSettings
 from anchormap.explaining.summary import RowCounts
 from anchormap.files.reader import read_table, stack
@@ -33,6 +33,8 @@ from anchormap.tables.dictionary import Dictionary, read_dictionary
 from anchormap.tables.features import Features, code_notices, reading_notices, select_features
 from anchormap.tables.ids import id_ranks, read_ids, refuse_undeclared_ids, repeated_people, row_order
 
+KINDS = (landmark_rows, image_rows, table_rows)
+"""The kinds of input. The first whose options are given makes the rows."""
 FEW_ANCHOR_ROWS = 75
 
 
@@ -76,7 +78,7 @@ class Cohort:
     ids: Array
     order: Indices
     features: Features
-    images: Array | None
+    input: Input
     target: Target
     roles: Indices
     folds: Folds
@@ -86,7 +88,6 @@ class Cohort:
     outcome_as_read: str
     time_unit: str
     horizons: tuple[float, ...]
-    landmarked: Landmarked | None = None
 
     @property
     def outcome(self) -> Outcome | None:
@@ -105,7 +106,7 @@ class Cohort:
     @cached_property
     def patients(self) -> Patients:
         stratum = None if self.outcome is None else self.outcome.stratum
-        return Patients(len(self.ids), stratum=stratum, images=self.images).with_columns(self.features.columns)
+        return Patients(len(self.ids), stratum=stratum, array=self.input.array).with_columns(self.features.columns)
 
     @cached_property
     def person(self) -> Indices | None:
@@ -146,7 +147,6 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     claims = (
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
-        (settings.image_column, "--image-column", "the images' paths"),
         (settings.entry, "--entry", "the entry time"),
         (settings.weights, "--weights", "the weights"),
         (settings.strata, "--strata", "the strata"),
@@ -183,20 +183,16 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     table, own = _read(settings)
     with counted_among_chosen(settings.where):
-        return _cohort(table, _given_roles(table, own, settings), settings, runtime)
+        roles = _given_roles(table, own, settings)
+        return _cohort(next(filter(None, (kind(table, roles, settings) for kind in KINDS))), runtime)
 
 
-def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Runtime) -> Cohort:
-    marked = None
-    if settings.landmarks:
-        marked = landmark_rows(table, given, settings)
-        table, given, dictionary, settings = marked.table, marked.roles, marked.dictionary, marked.settings
-    else:
-        table = table.declaring((dictionary := read_dictionary(settings.dictionary, table)).codes)
-    roles = _role_columns(table, settings) | ({} if marked is None else {LANDMARK: "the landmark"})
+def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
+    table, dictionary, settings, kind = rows.table, rows.dictionary, rows.settings, rows.input
+    roles = _role_columns(table, settings) | dict(rows.claimed)
     id_column = None if settings.id is None else table.find(settings.id, "--id")
     ids, table = read_ids(table, id_column), replace(table, id_column=id_column)
-    target, as_read, doubts, unit = _read_target(table, ids, settings) if marked is None else _parts(marked.read)
+    target, as_read, doubts, unit = _read_target(table, ids, settings) if rows.read is None else _parts(rows.read)
     if id_column is None:
         refuse_undeclared_ids(table)
     horizons = (
@@ -204,12 +200,12 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
     )
     order = row_order(table, id_ranks(ids))
     split, folds = split_rows(
-        given,
+        rows.roles,
         ids,
         order,
         target,
         folds=settings.folds,
-        is_split=settings.has_images,
+        is_split=kind.is_costly,
         effort=settings.work,
         seed=settings.seed,
     )
@@ -224,21 +220,19 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
         categorical=set(table.find_all(settings.categorical, "--categorical")),
         pools_rare=True,
     )
-    owners = {} if marked is None else marked.landmarked.history.owners
+    owners = kind.owners
     features = replace(features, columns=tuple(replace(c, measure=owners.get(c.name, "")) for c in features.columns))
-    if settings.model is None and not features.columns and not settings.has_images:
+    if settings.model is None and not features.columns and kind.is_tabular:
         raise InputError(f"No column of {table.name} is left to learn from: {features.why_left_out()}.")
-    images = (
-        read_images(table, settings.images, settings.image_column, runtime=runtime) if settings.has_images else None
-    )
+    kind = kind.loaded(table, runtime)
     vouched = set(table.find_all(settings.vouch, "--vouch"))
     groups = [category_column(table, name) for name, role in roles.items() if role == GROUP]
     suspects = [each for each in {c.name: c for c in (*groups, *features.columns)}.values() if each.name not in vouched]
     notices = [
         *doubts,
-        *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and images is None else ()),
-        *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and images is None else ()),
-        *cautions.design_notices(ids if marked is None else ids[:0], target, () if marked else suspects),
+        *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and kind.is_tabular else ()),
+        *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and kind.is_tabular else ()),
+        *cautions.design_notices(ids[:0] if kind.keys else ids, target, () if kind.keys else suspects),
         *size_notices(folds, settings),
         *code_notices([each for each in features.columns if not each.measure]),
         *table.notices,
@@ -256,7 +250,7 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
         ids,
         order,
         features,
-        images,
+        kind,
         target,
         split,
         folds,
@@ -266,7 +260,6 @@ def _cohort(table: Table, given: Indices, settings: CohortSettings, runtime: Run
         as_read,
         settings.time_unit or unit,
         horizons,
-        marked.landmarked if marked else None,
     )
 
 

@@ -10,7 +10,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.findings import model_name
 from anchormap.explaining.fitted import FittedAnchors
-from anchormap.explaining.images.samples import Samples
+from anchormap.explaining.images import Samples
 from anchormap.explaining.reuse.wording import inherited_cautions
 from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import ExplainSummary, noun_of

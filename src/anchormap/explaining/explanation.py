@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.explaining.explained import Explained
-from anchormap.explaining.histories.later import later_rows, place_whole
+from anchormap.explaining.reuse.applying import place_whole
 from anchormap.explaining.reuse.updating import update
 from anchormap.explaining.reuse.validation import Validation, validate
 from anchormap.explaining.reuse.why import explain_rows
@@ -99,7 +99,7 @@ class Explanation(Explained):
         By default the times are all those at which a curve steps. The options are those of `apply`.
         """
         given = ApplySettings(**options)
-        read = (later := later_rows(self, read_table(table, given), given)).table
+        read = (later := self.fitted.input.later(read_table(table, given), given, self.summary["settings"])).table
         drift = [*later.notices, *judge_units(read, self.fitted.given_codings, same_units=given.same_units)]
         self.fitted.require_model(given)
         patients = self.fitted.read(Request(read, source=table), given)

@@ -1,6 +1,6 @@
 """What a run keeps of its models, so that it can answer for any table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -10,13 +10,13 @@ import pandas as pd
 
 from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
 from anchormap.attribution.game import Game
+from anchormap.catalogue.tables import Tables
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.directions import RankedAnchors
 from anchormap.explaining.anchors.projection import project
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.delivery import Delivered
-from anchormap.explaining.histories.first import Landmarked
-from anchormap.explaining.histories.landmarks import History, Readings
+from anchormap.explaining.inputs import SavedInput
 from anchormap.explaining.reuse.reference import KnownCohort, Reference, make_reference, stand_in_groups
 from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import risk_name
@@ -71,8 +71,6 @@ class FittedAnchors:
     population. A model that was sent alone has none of those, and only the `reference`. Until the reference is made,
     `placed` has the folds' mean projections.
 
-    With a `history`, `readings` has each of its measures', under each patient's first row.
-
     After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
     """
 
@@ -84,15 +82,13 @@ class FittedAnchors:
     strata: Coding | None = None
     features: FeatureRows | None = field(default=None, metadata=PRIVATE_FIELD)
     background: Indices | None = field(default=None, metadata=PRIVATE_FIELD)
-    mean_image: Array | None = None
+    input: SavedInput = field(default_factory=SavedInput)
     times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
     reference: Reference | None = None
     use: str = NET
     updates: tuple[Update, ...] = ()
     cohorts: tuple[KnownCohort, ...] = ()
     made_up_strata: Indices | None = None
-    history: History | None = None
-    readings: tuple[Readings, ...] | None = field(default=None, metadata=PRIVATE_FIELD)
     placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
 
     @property
@@ -103,7 +99,7 @@ class FittedAnchors:
     @property
     def given_codings(self) -> list[Coding]:
         """Those of the columns that a later table itself has."""
-        made = self.history.owners if self.history else {}
+        made = self.input.owners
         return [coding for coding in self.reader.codings if coding.name not in made]
 
     @property
@@ -154,7 +150,7 @@ class FittedAnchors:
             known_columns=self.known_columns,
             needs_embedding=request.needs_embedding and not given.formula,
         )
-        patients = self.reader.read(request)
+        patients = replace(self.reader.read(request), array=self.input.array(request))
         if self._folds(given) is not self.models[NET]:
             patients = replace(patients, columns={**self.model(given).read(request).columns, **patients.columns})
         return self.with_strata(patients, request.table)
@@ -212,12 +208,12 @@ class FittedAnchors:
         stratum = self.made_up_strata
         if stratum is None and self.strata is not None:
             stratum = self.strata.codes(patients.columns[self.strata.name])
-        return replace(patients, stratum=stratum, images=None if self.mean_image is None else self.mean_image[None])
+        return replace(patients, stratum=stratum, array=self.input.stand_in)
 
     def game(self, patients: Patients, given: NewRows) -> Game:
         """Some rows against the stand-ins."""
-        strata, owners = self.strata.name if self.strata else None, self.history.owners if self.history else {}
-        return Game(self.model(given), self.stand_ins(), patients, strata, owners)
+        strata = self.strata.name if self.strata else None
+        return Game(self.model(given), self.stand_ins(), patients, strata, self.input.owners)
 
     def with_update(
         self, update: Update, given: NewRows, strata: Coding | None, stratum: Indices | None
@@ -239,9 +235,8 @@ class FittedAnchors:
         assert self.features is not None
         assert self.background is not None
         grouped = stand_in_groups(self.features, self.background)
-        reference = make_reference(
-            tables, self.features, grouped, float(str(summary["settings"]["top_share"])), self.placed
-        )
+        top_share, described = float(str(summary["settings"]["top_share"])), self.input.described(tables[Tables.ROWS])
+        reference = make_reference(tables, self.features, grouped, top_share, self.placed, described)
         models = {name: tuple(each.with_stand_ins(*grouped) for each in own) for name, own in self.models.items()}
         return replace(self, models=models, reference=reference, placed=None)
 
@@ -260,14 +255,6 @@ def _background(cohort: Cohort, seed: int) -> Indices:
     return rows[np.searchsorted(shares, (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
 
 
-def _kept_readings(marked: Landmarked) -> Iterator[Readings]:
-    """They are only ever drawn, so single precision will do."""
-    patients, firsts = np.unique(marked.places.patient, return_index=True)
-    rows = pd.Series(firsts, patients).reindex(range(marked.patients), fill_value=-1).to_numpy(np.int32)
-    for own in (each.take(rows[each.patient] >= 0) for each in marked.readings.values()):
-        yield Readings(rows[own.patient], own.time.astype(np.float32), own.value.astype(np.float32))
-
-
 def keep_fitted(
     cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, delivered: Delivered, seed: int
 ) -> FittedAnchors:
@@ -281,7 +268,6 @@ def keep_fitted(
     ]
     names = [*answers, *(coding.name for coding in fitted.model.codings)]
     columns |= {name: typed_column(cohort.table, name) for name in names if name not in columns}
-    images = cohort.images if fitted.lead.outputs.filters else None
     return FittedAnchors(
         cohort.id_column,
         tuple(ranked.names),
@@ -291,10 +277,8 @@ def keep_fitted(
         None if cohort.strata is None else learn_coding(cohort.strata, cohort.order),
         FeatureRows.of(list(columns.values()), len(cohort.ids)),
         background,
-        None if images is None else np.asarray(images[np.sort(background)].mean(axis=0), np.float32),
+        cohort.input.saved(background),
         times=None if cohort.outcome is None else cohort.outcome.time,
-        history=cohort.landmarked.history if cohort.landmarked else None,
-        readings=tuple(_kept_readings(cohort.landmarked)) if cohort.landmarked else None,
         use=delivered.default,
         placed=pool(list(placed), None) if len(spaces) > 1 else None,
     )

@@ -48,15 +48,15 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     from anchormap.nets.search import Recipe
     from anchormap.nets.training import NetLearner, calibrated
 
-    net = "deepsurv" if settings.net == "auto" and cohort.images is not None else settings.net
+    net = "deepsurv" if settings.net == "auto" and not cohort.input.is_tabular else settings.net
     least = settings.ensemble * (2 if settings.search == "full" else 1)
     recipe = Recipe(settings.search, net, settings.unit_norm, settings.uniformity, settings.seed, least=least)
     patients, outcome = replace(cohort.patients, device=runtime.device), cohort.outcome
     with single_threaded():
         periods = _periods(cohort, outcome) if net == "auto" and outcome is not None else {}
-    learner = NetLearner(recipe, settings.ensemble, settings.image_column, periods)
+    learner = NetLearner(recipe, settings.ensemble, periods)
     # A process takes seconds to import torch, which only the paper's 96 nets repay. A heavy search shares itself.
-    is_long = net != "auto" and settings.search == "full" and cohort.images is None
+    is_long = net != "auto" and settings.search == "full" and cohort.input.is_tabular
     models = cohort.folds.learn(learner, patients, cohort.target, runtime, share="processes" if is_long else None)
     if outcome is not None:
         models = calibrated(models, cohort.folds.parts, patients, outcome)
@@ -129,7 +129,7 @@ def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -
     assert settings.model is not None
     origin = max(outcome.origin, 0) if outcome else 0.0
     brought = replace(brought, is_order=is_order(settings.model, outputs, outcome), origin=origin)
-    patients = replace(cohort.patients, images=None, answers=outputs, device=runtime.device)
+    patients = replace(cohort.patients, array=None, answers=outputs, device=runtime.device)
     if brought.rows is not None:
         names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
         columns = {

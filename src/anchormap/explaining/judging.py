@@ -51,12 +51,9 @@ def sample_size_notices(size: SampleSize) -> list[Notice]:
 
 
 def split_characteristics(cohort: Cohort) -> pd.DataFrame:
-    """With a history, of the patients at the first landmark."""
     taught = cohort.rows(Role.TRAIN, Role.VALIDATION)
     groups = {"training": taught, "test": cohort.tested} if len(taught) else {"all": cohort.tested}
-    if (marked := cohort.landmarked) is not None:
-        first = marked.history.landmarks[0]
-        groups = {f"{name} at {first:g}": rows[marked.places.landmark[rows] == first] for name, rows in groups.items()}
+    groups = cohort.input.first_rows(groups)
     columns = cohort.features.columns[:MOST_DESCRIBED]
     return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
 
@@ -84,7 +81,7 @@ def _sample_size(study: Study, predictions: Predictions, horizon: float) -> Samp
     """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
     cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
     log_risk, columns = log_risk_of(predictions, judge.rows), cohort.features.columns
-    if log_risk is None or not columns or cohort.images is not None:
+    if log_risk is None or not columns or not cohort.input.is_tabular:
         return None
     parameters = sum(
         1 if each.levels is None else max(len(np.unique(each.values[each.known])) - 1, 0) for each in columns
@@ -199,7 +196,7 @@ def leading_inputs(study: Study, model: Model, predictions: Predictions) -> list
 def judge_inputs(study: Study, delivered: Delivered, *, is_brought: bool, is_withheld: bool) -> Found:
     """`is_withheld` is of the net: where it alone fails, the formula still has its inputs."""
     has_model = delivered.has_say(is_net_withheld=is_withheld)
-    asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.images is None
+    asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.input.is_tabular
     leading = leading_inputs(*asked) if has_inputs else []
     return Found(
         summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and is_brought else []}

@@ -9,9 +9,8 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcome_figures import calibration, decision_curve, updated_calibration
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.histories.wording import landmark_findings
 from anchormap.explaining.reuse.validation import Validation
-from anchormap.explaining.reuse.wording import validation_headline
+from anchormap.explaining.reuse.wording import row_findings, validation_headline
 from anchormap.explaining.summary import noun_of
 from anchormap.explaining.telling import SENTENCES
 from anchormap.messages import plural
@@ -77,7 +76,7 @@ def _headline(result: Validation) -> list[str]:
         *validation_headline(result.summary, result.tables),
         *[helps.partition(":")[0].rstrip(".") + "."] * bool(helps),
         *["It had to do without some of its columns, as the notes say."] * lacking,
-        *landmark_findings(result.summary),
+        *row_findings(result.summary),
     ]
     return said[:SENTENCES]
 

@@ -19,7 +19,6 @@ from anchormap.explaining.fitting import fit_own_model, train_nets
 from anchormap.explaining.formula.ladder import Ladder, make_ladder
 from anchormap.explaining.formula.plan import Planned, read_plan
 from anchormap.explaining.formula.stage import compared, formula_tables, planned_tables
-from anchormap.explaining.histories.courses import history_found
 from anchormap.explaining.judging import describe, judge_inputs, judge_model
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study, withholds
@@ -78,11 +77,13 @@ def explain(settings: ExplainSettings) -> Explanation:
             found.append(_formula(study, view, ladder, planned, delivered.use))
             if fitted.lead.outputs.second is not None and not is_withheld:
                 found.append(Found({Tables.KINDS: kinds_table(cohort, fitted.lead, ladder.final, view, seed=seed)}))
-    if cohort.landmarked is not None:
-        found.append(history_found(study, cohort.landmarked, reduce(or_, found), ladder, delivered))
+    if isinstance(view, SurvivalView):
+        added = cohort.input.tables(reduce(or_, found).tables, study.judge.outcome, view.horizons)
+        rivals = {} if ladder is None else ladder.rivals
+        found.append(Found(added, (), cohort.input.summary(study.judge, delivered.predictions, rivals)))
     with runtime.stage("inputs"), single_threaded():
         found.append(judge_inputs(study, delivered, is_brought=is_brought, is_withheld=is_withheld))
-        images = cohort.images if settings.samples else None
+        images = cohort.input.array if settings.samples else None
         samples = (
             {} if images is None else sample_images(images, anchored.ranked, fitted.lead, anchored.views, seed=seed)
         )

@@ -19,7 +19,7 @@ from anchormap.explaining.findings import (
     with_interval,
 )
 from anchormap.explaining.formula import wording as formula
-from anchormap.explaining.histories import told as histories
+from anchormap.explaining.histories import wording as histories
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment

@@ -113,14 +113,14 @@ class Request:
 @dataclass(frozen=True)
 class Patients:
     """Whatever some rows have that a model may take: features by name, a `frame` and the user's model to `ask` with
-    it, `images`, or the `answers` that came with them."""
+    it, an `array` such as their images, or the `answers` that came with them."""
 
     size: int
     columns: Mapping[str, Column] = field(default_factory=dict)
     stratum: Indices | None = None
     frame: pd.DataFrame | None = None
     ask: Callable[[pd.DataFrame], Predictions] | None = None
-    images: Array | None = None
+    array: Array | None = None
     answers: Outputs | None = None
     notices: tuple[Notice, ...] = ()
     device: str = "cpu"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import UNSAVED_FIELD, Array, Indices, Matrix, Vector, chunks, thinned
-from anchormap.explaining.images.reading import images_from_array, read_images
+from anchormap.files.images import images_from_array
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
@@ -43,7 +43,6 @@ from anchormap.models.weights import (
 )
 from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
 from anchormap.people import inner_range
-from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.tables.columns import Column, typed_column
 from anchormap.tables.encoding import CLIP, Coding, encode, input_slices, learn_coding
@@ -213,13 +212,12 @@ class Nets(Model):
 
 @dataclass(frozen=True)
 class ImageNets(Nets):
-    """The same on images of one `shape`, whose paths may be in a `column`."""
+    """The same on images of one `shape`."""
 
     shape: tuple[int, ...] = ()
-    column: str | None = None
 
     def inputs(self, patients: Patients) -> Array:
-        return np.asarray(patients.images)
+        return np.asarray(patients.array)
 
     def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
         from anchormap.nets.convolution import first_filters
@@ -233,14 +231,7 @@ class ImageNets(Nets):
         )
 
     def read(self, request: Request) -> Patients:
-        if request.is_fitted and self.column:
-            raise InputError("This result doesn't hold its rows' images. Give the table that has the row.")
-        if "images" not in request.given and self.column is None:
-            raise InputError("These nets learned from images, so give those of the table's rows with --images.")
-        images = read_images(
-            request.whole, request.given.get("images"), self.column, shape=self.shape, runtime=Runtime()
-        )
-        return Patients(len(request.table), images=images[request.chosen])
+        return Patients(len(request.table))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ LEAST_COMPETING, COMPETING_NETS = 20, 12
 
 @dataclass(frozen=True)
 class NetLearner:
-    """A search by the `recipe`, of which the best `size` nets are kept. Images' paths may be in an `image_column`.
+    """A search by the `recipe`, of which the best `size` nets are kept.
 
     `periods` has the cuts of each part that gets a head for each period. Cox nets get their baselines when they are
     calibrated.
@@ -33,7 +33,6 @@ class NetLearner:
 
     recipe: Recipe
     size: int
-    image_column: str | None = None
     periods: Mapping[int, Vector] = field(default_factory=dict)
 
     def _competing(self, others: Outcome, part: Part, inputs: Array, runtime: Runtime) -> Ensemble:
@@ -46,15 +45,15 @@ class NetLearner:
         )
 
     def __call__(self, patients: Patients, target: Target, part: Part, runtime: Runtime) -> Nets:
-        codings = input_codings(patients.columns.values(), part.training) if patients.images is None else ()
+        codings = input_codings(patients.columns.values(), part.training) if patients.array is None else ()
         filler = net_filler(patients, codings, part.training) if codings else None
         bounds = net_bounds(patients, codings, part.taught, target.person)
-        inputs = filled_inputs(patients, codings, filler, bounds) if patients.images is None else patients.images
+        inputs = filled_inputs(patients, codings, filler, bounds) if patients.array is None else patients.array
         periods = self.periods.get(part.number)
         recipe = replace(self.recipe, seed=self.recipe.seed * part.of + part.number, periods=periods)
         search = search_nets(inputs, target, part.training, part.validating, recipe, runtime)
         # Few image nets are trained, and some must be left over to see whether the findings come back.
-        size = self.size if patients.images is None else min(self.size, -(-len(search.ranked) // 2))
+        size = self.size if patients.array is None else min(self.size, -(-len(search.ranked) // 2))
         ensemble, others = Ensemble(search.ranked[:size], cuts=search.cuts), search.ranked[size : 2 * size]
         if not isinstance(target, Outcome):
             ensemble = replace(ensemble, classes=target.levels or ())
@@ -63,9 +62,9 @@ class NetLearner:
         if isinstance(target, Outcome) and target.competing.any():
             ensemble = replace(ensemble, competing=self._competing(target.other_causes, part, inputs, runtime))
         table = search.table.assign(explained=search.table.index < len(ensemble.nets))
-        if patients.images is None:
+        if patients.array is None:
             return Nets(codings, ensemble, others, table, filler=filler, held=bounds)
-        return ImageNets((), ensemble, others, table, inputs.shape[1:], self.image_column)
+        return ImageNets((), ensemble, others, table, inputs.shape[1:])
 
 
 # Slopes are thought to lie about this far from 1 beforehand, so that a few events move them little.

@@ -10,10 +10,8 @@ from typing import IO
 
 from anchormap.catalogue.codes import Code
 from anchormap.explaining.explanation import UpdatedModel
-from anchormap.explaining.histories.later import asked_landmarks, place_whole
 from anchormap.explaining.reuse.applying import Placed, place_files
 from anchormap.explaining.settings import ApplySettings
-from anchormap.files.reader import read_tables, stack
 from anchormap.files.writing import write_csv
 from anchormap.messages import InputError, Notice, say
 from anchormap.organizing.atlas import Atlas, place_rows
@@ -87,10 +85,7 @@ def write_applied(folder: Path, tables: Sequence[Path], out: Path, settings: App
     else:
         say(result.model_sentence(settings))
         given = replace(settings, horizon=result.horizons(settings.horizon))
-        if asked_landmarks(result.fitted.history, given):
-            blocks = [place_whole(result, stack(read_tables(list(tables), given)), None, given)]
-        else:
-            blocks = place_files(result.fitted, tables, given, runtime)
+        blocks = place_files(result, tables, given, runtime)
     rows, found = 0, []
     with _applied_file(out) as stream:
         for placed, notices in blocks:

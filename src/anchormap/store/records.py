@@ -5,8 +5,10 @@ from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.fitted import FittedAnchors, Space
 from anchormap.explaining.formula.pieces import Factor, Formula
 from anchormap.explaining.histories.landmarks import History, Readings, Tracked
+from anchormap.explaining.histories.later import SavedHistory
 from anchormap.explaining.histories.lines import HistoryColumns
-from anchormap.explaining.images.samples import Samples
+from anchormap.explaining.images import Samples, SavedImages
+from anchormap.explaining.inputs import SavedInput
 from anchormap.explaining.reuse.reference import KnownCohort, Profiles, Reference
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import Notice
@@ -92,6 +94,9 @@ RECORDS: dict[str, type] = {
     "KnownCohort": KnownCohort,
     "Recalibration": Recalibration,
     "Update": Update,
+    "SavedInput": SavedInput,
+    "SavedImages": SavedImages,
+    "SavedHistory": SavedHistory,
     "History": History,
     "HistoryColumns": HistoryColumns,
     "Readings": Readings,

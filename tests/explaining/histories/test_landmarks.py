@@ -26,11 +26,7 @@ def frame(cohort):
     known = as_frame(cohort.features.columns).assign(
         id=cohort.ids, time=cohort.outcome.time, event=cohort.outcome.event
     )
-    return (
-        known.assign(at=cohort.landmarked.places.landmark)
-        .sort_values(["id", "at"], ignore_index=True)
-        .sort_index(axis=1)
-    )
+    return known.assign(at=cohort.input.places.landmark).sort_values(["id", "at"], ignore_index=True).sort_index(axis=1)
 
 
 def start_stop(visits=VISITS):
@@ -56,7 +52,7 @@ def test_those_at_risk_count_from_each_landmark_and_stay_in_one_fold(plain):
         assert list(own["time"]) == pytest.approx(list(expected["months"] - at))
         assert list(own["last mood"]) == list(VISITS[VISITS["month"] <= at].groupby("id")["mood"].last()[own["id"]])
     assert pd.Series(plain.folds.fold).groupby(plain.ids).nunique().max() == 1
-    assert list(plain.outcome.stratum) == list(plain.landmarked.places.landmark == 12)
+    assert list(plain.outcome.stratum) == list(plain.input.places.landmark == 12)
     assert plain.outcome.is_robust
     assert rows["highest pulse"].max() == 750
     assert rows["mean pulse"].max() < 130
@@ -100,7 +96,7 @@ def test_a_long_file_may_spell_a_measure_and_its_unit_in_several_ways(plain):
 
 def test_a_long_files_unit_is_its_measures_and_a_gap_is_no_unit():
     lines = long().assign(unit=lambda d: np.where((d["what"] == "weight") & (d.index % 5 > 0), "kg", "NA"))
-    measures = read(history=lines, long=("what", "value")).landmarked.history.measures
+    measures = read(history=lines, long=("what", "value")).input.history.measures
     assert {each.coding.name: each.coding.unit for each in measures if each.coding.unit} == {"weight": "kg"}
 
 
@@ -125,7 +121,7 @@ def test_nothing_after_the_landmark_changes_a_row(plain, seed):
 def test_test_rows_teach_nothing_about_the_measures():
     table = TABLE.assign(part=np.repeat(["train", "test"], 100))
     changed = VISITS.assign(pulse=VISITS["pulse"].mask(VISITS["id"].isin(table["id"][100:]), 3 * VISITS["pulse"]))
-    first, second = (read(table, each, split="part").landmarked.history.measures for each in (VISITS, changed))
+    first, second = (read(table, each, split="part").input.history.measures for each in (VISITS, changed))
     assert first == second
 
 
@@ -140,7 +136,7 @@ def test_options_and_the_dictionary_name_a_measure_for_all_its_summaries():
 def test_those_who_enter_later_and_their_weights_and_strata():
     table = TABLE.assign(came=np.where(TABLE.index % 3, 0, np.minimum(8, TABLE["months"] / 2)), w=1 + TABLE.index % 2)
     cohort = read(table, entry="came", weights="w", strata="sex")
-    rows, places = table.iloc[cohort.landmarked.places.patient], cohort.landmarked.places
+    rows, places = table.iloc[cohort.input.places.patient], cohort.input.places
     assert (rows["came"] <= places.landmark).all()
     assert (rows["came"] == 8).any()
     assert cohort.outcome.entry is None

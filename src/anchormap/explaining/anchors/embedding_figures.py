@@ -14,7 +14,7 @@ from anchormap.explaining.anchors.outcome_figures import risk_axes
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import anchor_title, outlook_lines
 from anchormap.explaining.formula.wording import arm_name
-from anchormap.explaining.images.samples import PER_BIN
+from anchormap.explaining.images import PER_BIN
 from anchormap.messages import InputError, count, listing, require_choice
 from anchormap.pages.drawing import (
     BLUE,

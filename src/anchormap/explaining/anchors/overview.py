@@ -17,7 +17,7 @@ from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, name_fr
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.pieces import feature_values
 from anchormap.explaining.formula.selection import Regression
-from anchormap.explaining.images.samples import Samples, draw_samples
+from anchormap.explaining.images import Samples, draw_samples
 from anchormap.messages import FEW_ROWS
 from anchormap.models.predictions import log_risk_of, mean_curve
 from anchormap.models.resampling import Fit

@@ -9,7 +9,7 @@ import numpy as np
 from anchormap.arrays import Indices, sample
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.plan import Plan, Planned
-from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression, is_plain, regress
+from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression, regress
 from anchormap.models.model import FORMULA, Patients
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.models.resampling import Learner, Part
@@ -18,8 +18,6 @@ from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 
 SIMPLE = ("linear", "additive", FORMULA)
-SMALLER: dict[str, Callable[[Column], bool]] = {"table": lambda column: not column.measure, "last_values": is_plain}
-"""The features of the formulas that show what a history adds."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def learn_formula(
 
 def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | None:
     """Images and classes have none."""
-    if (outcome := cohort.outcome) is None or not cohort.features.columns or cohort.images is not None:
+    if (outcome := cohort.outcome) is None or not cohort.features.columns or not cohort.input.is_tabular:
         return None
     known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
     folds = cohort.folds.for_regression(outcome, cohort.ids, cohort.order, effort := runtime.effort)
@@ -75,9 +73,8 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
         return folds.fit(partial(learner, plan=smaller), others, outcome, runtime, share="threads").predictions
 
     without = of_some(lambda column: column.name not in planned.markers) if planned.markers else None
-    if cohort.landmarked is not None:
-        parts = {name: is_kept for name, is_kept in SMALLER.items() if any(map(is_kept, cohort.features.columns))}
-        rivals = {name: of_some(is_kept) for name, is_kept in parts.items()} | rivals
+    parts = {name: kept for name, kept in cohort.input.smaller.items() if any(map(kept, cohort.features.columns))}
+    rivals = {name: of_some(is_kept) for name, is_kept in parts.items()} | rivals
     whole, rows = (
         replace(folds.parts[0], training=known),
         known if is_resampled else known[np.isin(known, cohort.tested)],

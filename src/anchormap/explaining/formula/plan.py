@@ -110,7 +110,7 @@ def read_plan(cohort: Cohort, settings: PlanSettings) -> Planned:
 
     def feature(name: str, option: str = "--term") -> Column:
         found = cohort.table.find(name, option)
-        if cohort.outcome is None or cohort.images is not None or found not in columns:
+        if cohort.outcome is None or not cohort.input.is_tabular or found not in columns:
             raise InputError(f"{option} needs a survival outcome, no images, and '{found}' among the features.")
         return columns[found]
 

@@ -22,7 +22,7 @@ from anchormap.explaining.formula.evidence import (
 from anchormap.explaining.formula.fitting import Sample, wide_line, with_baselines
 from anchormap.explaining.formula.pieces import Feature, Formula, Term, feature_values, make_features
 from anchormap.explaining.formula.plan import Plan
-from anchormap.explaining.histories.landmarks import summary_name
+from anchormap.explaining.histories.landmarks import is_plain
 from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import Predictions
 from anchormap.survival.cox import Block, Design, Likelihood
@@ -74,11 +74,6 @@ def _forward(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: 
         through, costs[best] = information[best] / information[best, best], np.inf
         score, information = score - through * score[best], information - np.outer(through, information[best])
     return chosen or [columns[int(np.argmax(gains))]]
-
-
-def is_plain(column: Column) -> bool:
-    """Whether it is the table's own, or a measure's last value."""
-    return not column.measure or column.name == summary_name("last", column.measure)
 
 
 def screened(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str] = ()) -> list[Column]:

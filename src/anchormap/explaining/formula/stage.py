@@ -91,7 +91,7 @@ def compared(study: Study, view: SurvivalView, ladder: Ladder, use: str, claim: 
         ladder.rivals | {"net": net if is_absolute else Predictions(log_risk=log_risk)}, view.horizons[0]
     )
     notices = wording.left_out(
-        screened=len(study.cohort.features.columns) > MOST_FEATURES and study.cohort.landmarked is None,
+        screened=len(study.cohort.features.columns) > MOST_FEATURES and not study.cohort.input.owners,
         has_kinds=study.fitted.lead.outputs.second is not None,
         has_model=log_risk is not None,
     )

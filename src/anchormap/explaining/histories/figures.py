@@ -1,15 +1,21 @@
 """Measurements over time: along an anchor, or one patient's."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.inputs import Frames
 from anchormap.messages import InputError, listing
-from anchormap.pages.drawing import BLUE, INK, MUTED, ORANGE, axes, literal, table_of, wrapped
-from anchormap.results import Sheets
+from anchormap.pages.drawing import BLUE, INK, MUTED, ORANGE, Picture, axes, literal, picture, table_of, wrapped
+from anchormap.results import Line, Sheets
 
+# Two rows of three panels fit on a sheet.
+SHOWN_MEASURES = 6
 _COLOURS = {"most like it": ORANGE, "in the middle": MUTED, "least like it": BLUE}
 
 
@@ -74,3 +80,32 @@ def landmark_risks(result: Sheets, id: str, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     _landmarks(ax, result, id)
     return ax
+
+
+def history_pictures(result: Sheets, own: Frames, key: str, id: str) -> Iterator[Picture]:
+    """The readings are those of the measures that count most, or that moved the risk most."""
+    if Tables.MEASUREMENTS not in own:
+        return
+    if own[Tables.LANDMARK_RISKS]["risk"].count() > 1:
+        reading, draw = "At each landmark, by what was known then.", partial(landmark_risks, result, id)
+        yield picture(f"{key}-landmarks", "How the risk moved", reading, draw, height=2.5)
+    measured = set(own[Tables.MEASUREMENTS]["measure"])
+    moved = [name for line in landmark_moves(own) for name, _ in line["moves"][:1]]
+    names = [name for name in dict.fromkeys([*moved, *own[Tables.ATTRIBUTIONS]["feature"]]) if name in measured]
+    reading = "The measures that count most for this patient. A dotted line is a landmark."
+    for start in range(0, min(len(names), SHOWN_MEASURES), 3):
+        panels = [partial(patient_readings, result, id, name) for name in names[start : start + 3]]
+        title = "What else was measured" if start else "What was measured"
+        yield picture(f"{key}-readings{start // 3 + 1}", title, reading, panels, height=1.15)
+
+
+def landmark_moves(own: Frames) -> list[Line]:
+    """Each landmark, with the measures that have moved the risk most since the one before."""
+    if Tables.MOVES not in own:
+        return []
+    moves = own[Tables.MOVES].query("abs(change) >= 0.005")
+    return [
+        line
+        | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
+        for line in own[Tables.LANDMARK_RISKS].to_dict("records")
+    ]

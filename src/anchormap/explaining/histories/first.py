@@ -1,30 +1,44 @@
 """The first cohort's history: what is learned of its measures, and the rows at its landmarks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import Indices, Mask, Vector
+from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.judge import Judge
 from anchormap.explaining.histories import wording
+from anchormap.explaining.histories.courses import courses_table
 from anchormap.explaining.histories.landmarks import (
+    LANDMARK,
     History,
     Places,
     Readings,
     Tracked,
+    is_plain,
     measure_column,
     summary_name,
     track,
     with_summaries,
 )
+from anchormap.explaining.histories.later import SavedHistory
 from anchormap.explaining.histories.lines import HistoryColumns, Lines, fixed_columns, future_columns, start_column
 from anchormap.explaining.histories.source import Followed, as_history, pace, require_scale, with_history
+from anchormap.explaining.inputs import Frames, Input, Rows
 from anchormap.explaining.settings import CohortSettings
+from anchormap.explaining.summary import Entries, HistorySummary
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, Notice
+from anchormap.models.predictions import Predictions
 from anchormap.options import several
-from anchormap.survival.reading import OutcomeReading, read_outcome
+from anchormap.survival.curves import event_free
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.reading import read_outcome
 from anchormap.survival.splits import Role
+from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary, Entry, read_dictionary
 from anchormap.tables.features import reading_notices
 from anchormap.tables.ids import read_ids
@@ -34,25 +48,67 @@ RECENT = 0.25
 
 
 @dataclass(frozen=True)
-class Landmarked:
+class Landmarked(Input):
     """The `readings` by measure, of so many `patients` as the table had, and which of them each row is."""
 
     history: History
     readings: Mapping[str, Readings]
     places: Places
     patients: int
+    smaller: ClassVar[Mapping[str, Callable[[Column], bool]]] = {
+        "table": lambda column: not column.measure,
+        "last_values": is_plain,
+    }
 
+    @property
+    def keys(self) -> dict[str, Vector]:
+        return {LANDMARK: self.places.landmark}
 
-@dataclass(frozen=True)
-class Rows:
-    """What a cohort is made of, with the `roles` that the user gave. `settings` name this table's columns."""
+    @property
+    def owners(self) -> dict[str, str]:
+        return self.history.owners
 
-    table: Table
-    roles: Indices
-    dictionary: Dictionary
-    read: OutcomeReading
-    settings: CohortSettings
-    landmarked: Landmarked
+    def saved(self, background: Indices) -> SavedHistory:
+        """The readings are only ever drawn, so single precision will do."""
+        patients, firsts = np.unique(self.places.patient, return_index=True)
+        rows = pd.Series(firsts, patients).reindex(range(self.patients), fill_value=-1).to_numpy(np.int32)
+        kept = (each.take(rows[each.patient] >= 0) for each in self.readings.values())
+        readings = (Readings(rows[own.patient], own.time.astype("f4"), own.value.astype("f4")) for own in kept)
+        return SavedHistory(self.history, tuple(readings))
+
+    def first_rows(self, groups: dict[str, Indices]) -> dict[str, Indices]:
+        first = self.history.landmarks[0]
+        return {f"{name} at {first:g}": rows[self.places.landmark[rows] == first] for name, rows in groups.items()}
+
+    def tables(self, tables: Frames, outcome: Outcome, horizons: Sequence[float]) -> dict[str, pd.DataFrame]:
+        """Each row's landmark, the courses, and the observed risk from each landmark on."""
+        rows, times = tables[Tables.ROWS].copy(), np.union1d(tables[Tables.COHORT_CURVE]["time"], horizons)
+        rows.insert(2, LANDMARK, self.places.landmark)
+        outcomes = {each: outcome.take(self.places.landmark == each) for each in self.history.landmarks}
+        curves = (
+            pd.DataFrame({LANDMARK: each, "time": times, "risk": 1 - event_free(own.take(own.known)).at(times)})
+            for each, own in outcomes.items()
+        )
+        viewed = rows.set_index(self.places.patient)
+        return {
+            Tables.ROWS: rows,
+            Tables.COURSES: courses_table(self.history, self.readings, self.patients, tables[Tables.FEATURES], viewed),
+            Tables.LANDMARK_CURVES: pd.concat(curves, ignore_index=True),
+        }
+
+    def summary(self, judge: Judge, predictions: Predictions, rivals: Mapping[str, Predictions]) -> Entries:
+        history, ours = self.history, judge.harrell(predictions)
+        gains = {name: ours - judge.harrell(rivals[name]) for name in self.smaller if name in rivals}
+        own: HistorySummary = {
+            "landmarks": list(history.landmarks),
+            "at_risk": [int((self.places.landmark == each).sum()) for each in history.landmarks],
+            "patients": self.patients,
+            "measures": len(history.measures),
+            "summaries": len(history.owners),
+            "recent": history.recent,
+            "gains": {name: list(gain.estimate(judge.own)) for name, gain in gains.items()},
+        }
+        return {"history": own}
 
 
 def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[str, Lines]]:
@@ -141,8 +197,10 @@ def _entries(history: History) -> dict[str, Entry]:
     }
 
 
-def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows:
+def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows | None:
     """Test rows teach nothing, not even which readings are usual."""
+    if not settings.landmarks:
+        return None
     (followed, lines), landmarks = _followed(table, settings), settings.landmarks
     dictionary = read_dictionary(settings.dictionary, followed.table.with_empty(list(lines)))
     table, roles = followed.table.declaring(dictionary.codes), roles[followed.firsts]
@@ -177,7 +235,8 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
         table,
         roles[places.patient],
         replace(dictionary, entries=dictionary.entries | _entries(history)),
-        replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices)),
         replace(named, strata=history.stratum_column),
         Landmarked(history, readings, places, len(followed.ids)),
+        {LANDMARK: "the landmark"},
+        replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices)),
     )

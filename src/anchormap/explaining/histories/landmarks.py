@@ -45,6 +45,11 @@ def summary_name(kind: str, measure: str) -> str:
     return f"share of {measure} = {kind.removeprefix(SHARE)}" if kind.startswith(SHARE) else WORDS[kind].format(measure)
 
 
+def is_plain(column: Column) -> bool:
+    """Whether it is the table's own, or a measure's last value."""
+    return not column.measure or column.name == summary_name("last", column.measure)
+
+
 @dataclass(frozen=True)
 class Readings:
     """In the order of `patient` and then of `time`. A `value` is a number, or a level's place."""

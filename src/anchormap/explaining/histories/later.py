@@ -1,32 +1,34 @@
 """A later table with its history, read as the first was."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Mask, Vector
-from anchormap.explaining.explained import Explained
+from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Mask, Vector
+from anchormap.attribution.game import Game
+from anchormap.catalogue.tables import Tables
 from anchormap.explaining.histories import wording
-from anchormap.explaining.histories.landmarks import LANDMARK, History, Places, Readings
+from anchormap.explaining.histories.landmarks import LANDMARK, History, Places, Readings, summary_name
 from anchormap.explaining.histories.lines import Lines
 from anchormap.explaining.histories.source import Followed, as_history, require_pace, require_scale, with_history
-from anchormap.explaining.settings import NewRows
+from anchormap.explaining.inputs import Chosen, Frames, IdReader, Later, SavedInput, Stated
+from anchormap.explaining.settings import NewRows, WhySettings
 from anchormap.files.table import Table, is_among, measure_key, near_name
 from anchormap.messages import InputError, Notice, listing
-from anchormap.models.model import Request
-from anchormap.settings import OutcomeColumns, Source
+from anchormap.results import chosen_rows
+from anchormap.settings import OutcomeColumns
 from anchormap.survival.reading import OutcomeReading, read_outcome
-from anchormap.tables.columns import number_column
+from anchormap.tables.columns import by_level, number_column
 from anchormap.tables.encoding import joined_notes, remarks
 from anchormap.tables.rereading import (
     EMPTY_BY_CHANCE,
     ROWS_TO_BE_EMPTY,
     ROWS_TO_REFUSE,
     drift_notices,
-    judge_units,
     tally_table,
 )
 
@@ -36,12 +38,8 @@ Remarks = dict[str, Readings]
 """What is to be said of some lines, and those lines."""
 
 
-def asked_landmarks(history: History | None, given: NewRows) -> tuple[float, ...]:
+def asked_landmarks(history: History, given: NewRows) -> tuple[float, ...]:
     """The first, unless others are given. Each has a baseline hazard of its own, so there is none in between."""
-    if history is None:
-        if given.history is not None or given.landmarks:
-            raise InputError("This model learned from no history. Omit --history and --landmark.")
-        return ()
     if unknown := [f"{each:g}" for each in given.landmarks if each not in history.landmarks]:
         known = listing((f"{each:g}" for each in history.landmarks), quote=False)
         raise InputError(f"--landmark is {unknown[0]}, and this model predicts from {known}. Run `explain` with it.")
@@ -119,40 +117,8 @@ def read_later(
     return readings, wild_remarks(history, readings) | noted, [*followed.rows.notices, *drift, *wording.wild(wild)]
 
 
-@dataclass(frozen=True)
-class Later:
-    """The `table` that the model reads. With a history its rows are at some `places`, and one `is_over` if its
-    follow-up is known to have ended before, or it has no history. `notes` are on each row's own lines."""
-
-    table: Table
-    notices: Sequence[Notice] = ()
-    places: Places | None = None
-    is_over: Mask | None = None
-    notes: Sequence[str] = ()
-
-    def marked(self, lines: pd.DataFrame) -> pd.DataFrame:
-        """Lines for these rows with their landmarks, and no figures for those that are over."""
-        if self.places is None or self.is_over is None:
-            return lines
-        lines = lines.copy()
-        lines.loc[self.is_over, lines.select_dtypes("float").columns] = np.nan
-        theirs = np.where(self.is_over, "", lines["notes"])
-        lines["notes"] = ["; ".join(filter(None, pair)) for pair in zip(self.notes, theirs, strict=True)]
-        lines.insert(2, LANDMARK, self.places.landmark)
-        return lines
-
-    def indexed(self, curves: pd.DataFrame) -> pd.DataFrame:
-        """The same for curves by id, which at several landmarks are by id and landmark."""
-        if self.places is None or self.is_over is None:
-            return curves
-        curves.loc[self.is_over] = np.nan
-        is_one = np.ptp(self.places.landmark) == 0
-        return curves if is_one else curves.set_index(pd.Index(self.places.landmark, name=LANDMARK), append=True)
-
-
-def first_outcome(result: Explained) -> OutcomeColumns:
-    said = result.summary["settings"]
-    return OutcomeColumns(**{name: said.get(name) for name in ("time", "event", "start", "date_order")})  # type: ignore[arg-type]
+def _first_outcome(first: Stated) -> OutcomeColumns:
+    return OutcomeColumns(**{name: first[name] for name in ("time", "event", "start", "date_order") if name in first})
 
 
 def follow_up(followed: Followed, outcome: OutcomeColumns) -> Vector:
@@ -174,41 +140,163 @@ def unmeasured(history: History, readings: Mapping[str, Readings], places: Place
     return found
 
 
-def later_rows(result: Explained, table: Table, given: NewRows) -> Later:
-    """Every patient, at each landmark that is asked for."""
-    landmarks = asked_landmarks(history := result.fitted.history, given)
-    if history is None:
-        return Later(table)
-    followed = follow(history, table, given, outcome := first_outcome(result))
-    readings, noted, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
-    places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
-    is_over = follow_up(followed, outcome)[places.patient] < places.landmark
-    is_lost = unmeasured(history, readings, places) & ~is_over
-    notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
-    reasons = ["follow-up ends before the landmark", "there is no reading by the landmark"]
-    notes = np.select([is_over, is_lost], reasons, place_notes(noted, places))
-    return Later(history.table(followed.table, readings, places), notices, places, is_over | is_lost, list(notes))
+@dataclass(frozen=True, kw_only=True)
+class Trajectories(Chosen):
+    """The table has some patients at each landmark that they reached: its rows are at `places`, and have `every` id."""
+
+    history: History
+    readings: Mapping[str, Readings]
+    places: Places
+    every: Array
+
+    def cohort_curve(self, tables: Frames) -> pd.DataFrame | None:
+        """Of several landmarks, the sheet's own."""
+        if len(self.history.landmarks) == 1:
+            return super().cohort_curve(tables)
+        curves = tables.get(Tables.LANDMARK_CURVES)
+        return None if curves is None else curves[curves[LANDMARK] == self.summary["landmark"]]
+
+    def _measurements(self) -> pd.DataFrame:
+        """Up to each patient's last landmark."""
+        ends, parts = pd.Series(self.places.landmark).groupby(self.places.patient).max(), []
+        ids = pd.Series(self.every).groupby(self.places.patient).first()
+        for coding in (each.coding for each in self.history.measures if each.coding.name in self.readings):
+            own = self.readings[coding.name]
+            own = own.take(own.time <= ends.reindex(own.patient).to_numpy(own.time.dtype))
+            lines = {"id": ids[own.patient].to_numpy(), "measure": coding.name, "time": own.time}
+            if coding.levels is None:
+                lines["value"] = own.value
+            else:
+                lines["level"] = by_level(own.value, np.array(coding.levels, object), None)
+            parts += [pd.DataFrame(lines)] * bool(len(own.time))
+        return pd.concat(parts or [pd.DataFrame()], ignore_index=True).reindex(columns=Tables.MEASUREMENTS.columns)
+
+    def tables(self, answer: Callable[[Array], tuple[pd.DataFrame, Game]]) -> dict[str, pd.DataFrame]:
+        """The changes of a patient's contributions add up to that of their log risk."""
+        lines, game = answer(self.every)
+        risks = pd.DataFrame({"id": self.every, LANDMARK: self.places.landmark, "log_risk": lines["log_risk"]})
+        risks["risk"] = lines["risk"]
+        tables: dict[str, pd.DataFrame] = {Tables.MEASUREMENTS: self._measurements(), Tables.LANDMARK_RISKS: risks}
+        if len(later := np.flatnonzero(np.diff(self.places.patient) == 0) + 1):
+            parts = game.shapley_values(np.array([]))[1][:, :, 0]
+            moves = risks.iloc[later.repeat(len(game.players)), :2].assign(
+                feature=np.tile(game.players, len(later)), change=(parts[later] - parts[later - 1]).ravel()
+            )
+            order = np.lexsort((-moves["change"].abs(), later.repeat(len(game.players))))
+            tables[Tables.MOVES] = moves.iloc[order].reset_index(drop=True)
+        return tables
 
 
-def place_whole(result: Explained, table: Table, source: Source, given: NewRows) -> tuple[pd.DataFrame, list[Notice]]:
-    """What `apply` gives for a table that is held whole."""
-    later = later_rows(result, table, given)
-    drift = judge_units(later.table, result.fitted.given_codings, same_units=given.same_units)
-    lines, notices = result.fitted.place(Request(later.table, source=source), given)
-    return later.marked(lines), [*later.notices, *drift, *notices]
+@dataclass(frozen=True)
+class SavedHistory(SavedInput):
+    """`readings` has each measure's, under each patient's first fitted row."""
+
+    history: History
+    readings: tuple[Readings, ...] | None = field(default=None, metadata=PRIVATE_FIELD)
+    is_streamed: ClassVar[bool] = False
+
+    @property
+    def owners(self) -> dict[str, str]:
+        return self.history.owners
+
+    def strata(self, named: str | None) -> str | None:
+        return self.history.stratum_column if len(self.history.landmarks) > 1 else named
+
+    def described(self, rows: pd.DataFrame) -> Indices:
+        """Each patient, as they were at their first landmark."""
+        return np.flatnonzero(~rows["id"].duplicated())
+
+    def without_rows(self) -> SavedInput:
+        return replace(self, readings=None)
+
+    def later(self, table: Table, given: NewRows, first: Stated) -> Later:
+        """Every patient, at each landmark that is asked for. Those whose follow-up is known to have ended before, or
+        who have no history, get no figures."""
+        landmarks = asked_landmarks(history := self.history, given)
+        followed = follow(history, table, given, outcome := _first_outcome(first))
+        readings, noted, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
+        places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
+        is_over = follow_up(followed, outcome)[places.patient] < places.landmark
+        is_lost = unmeasured(history, readings, places) & ~is_over
+        notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
+        reasons = ["follow-up ends before the landmark", "there is no reading by the landmark"]
+        notes = np.select([is_over, is_lost], reasons, place_notes(noted, places))
+        table, keys = history.table(followed.table, readings, places), {LANDMARK: places.landmark}
+        return Later(table, notices, keys=keys, notes=np.array(list(notes), object), is_void=is_over | is_lost)
+
+    def judged(
+        self, table: Table, given: NewRows, columns: OutcomeColumns, ids: IdReader
+    ) -> tuple[Later, OutcomeReading]:
+        """Those at risk at each landmark, with their outcomes from then on."""
+        landmarks = asked_landmarks(history := self.history, given)
+        followed = follow(history, table, given, columns)
+        read = read_outcome(followed.table, columns, followed.ids)
+        doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
+        places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
+        readings, _, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
+        if (is_lost := unmeasured(history, readings, places)).any():
+            notices += wording.lost(followed.ids[places.patient][is_lost], is_shared=True)
+            places = Places(places.patient[~is_lost], places.landmark[~is_lost])
+        table = history.table(followed.table, readings, places)
+        outcome = history.outcome(read.outcome, table, places, followed.seen_until(places))
+        later = Later(table, summary={"landmarks": list(landmarks)}, keys={LANDMARK: places.landmark})
+        return later, replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices))
+
+    def chosen(
+        self, table: Table, given: WhySettings, first: Stated, ids: IdReader, fitted: pd.DataFrame | None
+    ) -> Chosen:
+        landmark = asked_landmarks(self.history, given)[-1]
+        if fitted is None:
+            return self._new(table, given, _first_outcome(first), landmark)
+        if given.history is not None:
+            raise InputError("--history goes with a table of its patients. Give that too, or neither.")
+        every, firsts = fitted["id"].to_numpy(), self.described(fitted)
+        wanted = every[firsts][chosen_rows(given.ids, every[firsts], "The cohort at its landmarks", may_take_all=False)]
+        rows = np.flatnonzero(pd.Index(every).isin(wanted))
+        places = Places(firsts[pd.Index(every[firsts]).get_indexer(every[rows])], fitted[LANDMARK].to_numpy()[rows])
+        readings = dict(zip((each.coding.name for each in self.history.measures), self.readings or (), strict=False))
+        table = replace(table.take(rows), index=None, real=tuple(self.owners))
+        main, noted = _main_rows(every[rows], places, wanted, landmark), wild_remarks(self.history, readings)
+        return self._trajectories(table, every[rows], places, main, readings, noted)
+
+    def _new(self, table: Table, given: WhySettings, outcome: OutcomeColumns, landmark: float) -> Trajectories:
+        """Without a follow-up time, a patient has reached a later landmark if their history goes on to it."""
+        followed = follow(history := self.history, table, given, outcome)
+        chosen = chosen_rows(given.ids, followed.ids, table.name, may_take_all=True)
+        rows, time = followed.rows, follow_up(followed, outcome)
+        latest = pd.Series(rows.time).groupby(rows.patient).max().reindex(range(len(time))).to_numpy()
+        end, is_chosen = np.where(np.isnan(time), np.fmax(latest, landmark), time), np.isin(range(len(time)), chosen)
+        places = Places.of(history.landmarks, [is_chosen & (each <= end) for each in history.landmarks])
+        main = _main_rows(ids := followed.ids[places.patient], places, followed.ids[chosen], landmark)
+        readings, noted, notices = read_later(history, followed, places.landmark.max(), same_units=given.same_units)
+        if (is_lost := unmeasured(history, readings, places)[main]).any():
+            raise InputError(
+                f"The history has no reading by the landmark of {listing(ids[main][is_lost])}. Add theirs."
+            )
+        table = history.table(followed.table, readings, places)
+        return replace(self._trajectories(table, ids, places, main, readings, noted), notices=notices)
+
+    def _trajectories(
+        self, table: Table, ids: Array, places: Places, main: Indices, readings: Mapping[str, Readings], noted: Remarks
+    ) -> Trajectories:
+        names = {each.coding.name: each.label for each in self.history.measures}
+        return Trajectories(
+            table,
+            summary={"landmark": float(places.landmark[main[0]])},
+            notes=place_notes(noted, places)[main],
+            rows=main,
+            ids=ids[main],
+            names=names,
+            shown={name: summary_name("last", name) for name in names},
+            history=self.history,
+            readings=readings,
+            places=places,
+            every=ids,
+        )
 
 
-def judged_rows(
-    history: History, followed: Followed, columns: OutcomeColumns, landmarks: Sequence[float], *, same_units: bool
-) -> tuple[Table, OutcomeReading]:
-    """Those at risk at each landmark, with their outcomes from then on."""
-    read = read_outcome(followed.table, columns, followed.ids)
-    doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
-    places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
-    readings, _, notices = read_later(history, followed, landmarks[-1], same_units=same_units)
-    if (is_lost := unmeasured(history, readings, places)).any():
-        notices += wording.lost(followed.ids[places.patient][is_lost], is_shared=True)
-        places = Places(places.patient[~is_lost], places.landmark[~is_lost])
-    table = history.table(followed.table, readings, places)
-    outcome = history.outcome(read.outcome, table, places, followed.seen_until(places))
-    return table, replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices))
+def _main_rows(ids: Array, places: Places, wanted: Array, landmark: float) -> Indices:
+    rows = np.flatnonzero(places.landmark == landmark)
+    if (found := pd.Index(ids[rows]).get_indexer(wanted)).min() < 0:
+        raise InputError(f"The follow-up of {listing(wanted[found < 0])} ends before the landmark {landmark:g}.")
+    return rows[found]

@@ -1,13 +1,14 @@
 """What is said of a history."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
-from anchormap.explaining.findings import judged_name
-from anchormap.explaining.summary import ExplainSummary, HistorySummary, ValidationSummary
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.findings import Place, Told, judged_name
+from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing
 from anchormap.pages.printing import print_moment, with_unit
 
@@ -45,7 +46,8 @@ def lost(ids: Array, *, is_shared: bool = False) -> list[Notice]:
     return [Notice(Code.NO_READINGS, message)] if len(ids) else []
 
 
-def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) -> str:
+def _landmark_sentence(summary: ExplainSummary) -> str:
+    history = summary["history"]
     pairs = zip(history["landmarks"], history["at_risk"], strict=True)
     each = listing((f"{n:,} at {print_moment(time, summary)}" for time, n in pairs), most=12, quote=False)
     again = " A patient is seen at each that they reach, and counted once." * (len(history["landmarks"]) > 1)
@@ -55,16 +57,9 @@ def landmark_sentence(history: HistorySummary, summary: Mapping[str, object]) ->
     )
 
 
-def landmark_findings(summary: ValidationSummary) -> list[str]:
-    times = listing((print_moment(each, summary) for each in summary.get("landmarks", ())), quote=False)
-    return [f"A row is a patient still at risk at {times}, and all other times are from then on."] * (
-        "landmarks" in summary
-    )
-
-
-def history_findings(summary: ExplainSummary, models: pd.DataFrame | None) -> Iterator[str]:
-    if "history" not in summary or models is None or summary["withheld"] or summary["comparison"]["use"] == "none":
-        return
+def _gains(summary: ExplainSummary, models: pd.DataFrame | None) -> list[str]:
+    if models is None or summary["withheld"] or summary["comparison"]["use"] == "none":
+        return []
     theirs, names = (
         models.set_index("model")["concordance"],
         {"table": "the table alone", "last_values": "the last values"},
@@ -73,22 +68,42 @@ def history_findings(summary: ExplainSummary, models: pd.DataFrame | None) -> It
         f"{gain:+.3f} ({low:+.3f} to {high:+.3f}) to the {theirs[name]:.3f} of {names[name]}".replace("-", "−")
         for name, (gain, low, high) in summary["history"]["gains"].items()
     ]
-    if said:
-        yield f"With the whole history, {judged_name(summary)} adds a concordance of {', and '.join(said)}."
+    name = judged_name(summary)
+    return [f"With the whole history, {name} adds a concordance of {', and '.join(said)}."] if said else []
 
 
-def history_methods(summary: ExplainSummary) -> str:
-    if "history" not in summary:
-        return ""
+def _methods(summary: ExplainSummary) -> str:
     history = summary["history"]
     recent = with_unit(history["recent"], summary["time_unit"] or "units of time")
     several = " Landmarks were strata of one model, and errors were clustered by patient." * (
         len(history["landmarks"]) > 1
     )
     return (
-        f"We used landmarking (van Houwelingen 2007). {landmark_sentence(history, summary)}{several} With "
+        f"We used landmarking (van Houwelingen 2007). {_landmark_sentence(summary)}{several} With "
         f"extreme readings damped in sums, {count(history['measures'], 'measure')} gave "
         f"{count(history['summaries'], 'feature')}: the first, last, lowest, highest and mean value, the mean of the "
         f"last {recent}, the standard deviation, the least-squares slope and the number of readings, less any that "
         "repeated another. The formula's were chosen by forward selection, in each fold anew."
+    )
+
+
+def _opening(summary: ExplainSummary) -> str:
+    known, events = count(with_outcome(summary), noun_of(summary)), summary["rows"]["events"]
+    times = listing((print_moment(each, summary) for each in summary["history"]["landmarks"]), quote=False)
+    if len(summary["history"]["landmarks"]) > 1:
+        return (
+            f"Of {known}, {events:,} had the event; each is assessed at {times} while still at risk, and times count "
+            "from then."
+        )
+    return f"Of {known} still at risk at {times}, {events:,} had the event; times count from then."
+
+
+def tell(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Told:
+    if "history" not in summary:
+        return Told()
+    gains = _gains(summary, tables.get(Tables.MODELS))
+    return Told(
+        findings={Place.FRAME: [_landmark_sentence(summary)], Place.BEYOND: gains},
+        headline={Place.FRAME: [_opening(summary)]},
+        methods={Place.FRAME: [_methods(summary)]},
     )

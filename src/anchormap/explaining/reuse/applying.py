@@ -9,6 +9,7 @@ import pandas as pd
 from pyarrow import parquet
 
 from anchormap.arrays import Array
+from anchormap.explaining.explained import Explained
 from anchormap.explaining.fitted import FittedAnchors
 from anchormap.explaining.settings import NewRows
 from anchormap.files.arrow_files import PARQUET, Part, parquet_parts
@@ -17,7 +18,8 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing
 from anchormap.models.model import Request
 from anchormap.runtime import Runtime
-from anchormap.tables.rereading import Tally, drift_notices, tally_table
+from anchormap.settings import Source
+from anchormap.tables.rereading import Tally, drift_notices, judge_units, tally_table
 
 Placed = tuple[pd.DataFrame, list[Notice]]
 _Block = tuple[Placed, list[Tally]]
@@ -78,11 +80,23 @@ def _blocks(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtim
         yield from runtime.bar("Placing rows", _stream(fitted, paths, 0, given, runtime.device))
 
 
-def place_files(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtime: Runtime) -> Iterator[Placed]:
+def place_whole(result: Explained, table: Table, source: Source, given: NewRows) -> Placed:
+    """What `apply` gives for a table that is held whole."""
+    later = result.fitted.input.later(table, given, result.summary["settings"])
+    drift = judge_units(later.table, result.fitted.given_codings, same_units=given.same_units)
+    lines, notices = result.fitted.place(Request(later.table, source=source), given)
+    return later.marked(lines), [*later.notices, *drift, *notices]
+
+
+def place_files(result: Explained, paths: Sequence[Path], given: NewRows, runtime: Runtime) -> Iterator[Placed]:
     """The files' rows in order. With a cluster, its workers read the Parquet parts themselves.
 
     Units are judged on all the rows, so a refusal or a warning about them comes with the last block.
     """
+    if not (fitted := result.fitted).input.is_streamed:
+        yield place_whole(result, stack(read_tables(list(paths), given)), None, given)
+        return
+    fitted.input.require_own(given)
     codings, waiting = fitted.reader.codings, None
     tallies = [Tally()] * len(codings)
     for placed, own in _blocks(fitted, paths, given, runtime):

@@ -39,7 +39,7 @@ def known_cohorts(result: Explained, given: NewRows) -> tuple[KnownCohort, ...]:
     all_taught = (fitted.chosen(given) != "net" or not summary["settings"]["model"]) and not summary["rows"]["train"]
     first = replace(
         first,
-        features=fitted.features if fitted.mean_image is None else None,
+        features=fitted.features if fitted.input.is_tabular else None,
         projections=result.rows[list(fitted.anchors)].to_numpy(float),
         times=fitted.times,
         taught=result.rows["split"].isin(["train", "validation"]).to_numpy() | all_taught,
@@ -65,7 +65,7 @@ def remembered(
     """A cohort whose rows with an outcome taught an update."""
     assert result.fitted.reference is not None
     like, features = result.fitted.reference.stand_ins, None
-    if result.fitted.mean_image is None:
+    if result.fitted.input.is_tabular:
         (own, values), columns = _shared(result, like, table), like.columns(slice(0))
         features = FeatureRows.of(
             [replace(columns[at], values=each) for at, each in zip(own, values.T, strict=True)], len(table)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Mask, Matrix, Vector, thinned, unit_rows
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.histories.landmarks import LANDMARK
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table
 from anchormap.tables.columns import typed_column
@@ -108,9 +107,10 @@ def make_reference(
     features: FeatureRows,
     grouped: tuple[Indices, Indices],
     top_share: float,
-    placed: Matrix | None = None,
+    placed: Matrix | None,
+    described: Indices | slice,
 ) -> Reference:
-    """From a result's tables, and its rows' features.
+    """From a result's tables, and its rows' features, of which those `described` give Table 1.
 
     With folds, a new row is placed by the mean of their models, which is less extreme than any one. So it is set
     against the rows as `placed` in that way, and not by their own fold.
@@ -124,14 +124,12 @@ def make_reference(
         replace(each, values=made_up(each.values, each.name, group, are_levels=each.levels is not None, rows=rows))
         for each in features.columns(rows)
     ]
-    # At several landmarks, each patient is described as they were at their first.
-    firsts = np.flatnonzero(~fitted["id"].duplicated()) if LANDMARK in fitted else slice(None)
     return Reference(
         viewed.quantile(PERCENTILES / 100).to_numpy(float).T,
         cuts,
         viewed.std(ddof=0).to_numpy(float),
         _viewed_profiles(tables, features, placed, cuts),
-        characteristics({"development": [column for column in features.columns(firsts) if column.name in used]}),
+        characteristics({"development": [column for column in features.columns(described) if column.name in used]}),
         FeatureRows.of(stand_ins, len(rows)),
     )
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from anchormap.attribution.game import PATCHES, patches
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.histories.figures import landmark_risks, patient_readings
+from anchormap.explaining.histories.figures import history_pictures, landmark_moves
 from anchormap.messages import count
 from anchormap.pages.drawing import BLUE, MUTED, ORANGE, PALETTE, Picture, axes, colour_bar, literal, picture
 from anchormap.pages.rendering import render
@@ -79,7 +79,7 @@ def pixel_contributions(result: Sheets, id: str, *, ax: Axes | None = None) -> A
     return ax
 
 
-SHOWN_FEATURES, SHOWN_MEASURES = 10, 6
+SHOWN_FEATURES = 10
 Own = dict[str, pd.DataFrame]
 """One patient's lines of each table."""
 
@@ -95,35 +95,7 @@ def _pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
         reading = "Above zero, a feature raises the risk by that time."
         draw = partial(contributions_over_time, result, id)
         yield picture(f"{key}-over-time", "What counts when", reading, draw, height=2.5)
-    if Tables.MEASUREMENTS in own:
-        yield from _history_pictures(result, own, key, id)
-
-
-def _history_pictures(result: Sheets, own: Own, key: str, id: str) -> Iterator[Picture]:
-    """The readings are those of the measures that count most, or that moved the risk most."""
-    if own[Tables.LANDMARK_RISKS]["risk"].count() > 1:
-        reading, draw = "At each landmark, by what was known then.", partial(landmark_risks, result, id)
-        yield picture(f"{key}-landmarks", "How the risk moved", reading, draw, height=2.5)
-    measured = set(own[Tables.MEASUREMENTS]["measure"])
-    moved = [name for line in _moves(own) for name, _ in line["moves"][:1]]
-    names = [name for name in dict.fromkeys([*moved, *own[Tables.ATTRIBUTIONS]["feature"]]) if name in measured]
-    reading = "The measures that count most for this patient. A dotted line is a landmark."
-    for start in range(0, min(len(names), SHOWN_MEASURES), 3):
-        panels = [partial(patient_readings, result, id, name) for name in names[start : start + 3]]
-        title = "What else was measured" if start else "What was measured"
-        yield picture(f"{key}-readings{start // 3 + 1}", title, reading, panels, height=1.15)
-
-
-def _moves(own: Own) -> list[Line]:
-    """Each landmark, with the measures that have moved the risk most since the one before."""
-    if Tables.MOVES not in own:
-        return []
-    moves = own[Tables.MOVES].query("abs(change) >= 0.005")
-    return [
-        line
-        | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
-        for line in own[Tables.LANDMARK_RISKS].to_dict("records")
-    ]
+    yield from history_pictures(result, own, key, id)
 
 
 def _parts(own: Own, horizons: Sequence[float]) -> list[Line]:
@@ -149,7 +121,7 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
         "parts": _parts(own, horizons),
         "positions": own[Tables.POSITIONS].to_dict("records"),
         "changed": tables[Tables.WHAT_IF].iloc[at].to_dict() if Tables.WHAT_IF in tables else None,
-        "moves": _moves(own),
+        "moves": landmark_moves(own),
         "pictures": list(_pictures(result, own, f"row{at + 1:02}", line["id"])),
     }
 

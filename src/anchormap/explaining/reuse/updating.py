@@ -173,7 +173,7 @@ def _as_model(
         features=None,
         background=None,
         times=None,
-        readings=None,
+        input=fitted.input.without_rows(),
     )
     return type(result)((), (*earlier, *notices), cast(ExplainSummary, summary), tables, fitted)
 

@@ -1,6 +1,7 @@
 """A saved result, judged on another cohort."""
 
 from dataclasses import astuple, dataclass, fields, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,11 @@ from anchormap.explaining.anchors.outcomes import Trends, telling_period
 from anchormap.explaining.cautions import design_cautions
 from anchormap.explaining.explained import Explained
 from anchormap.explaining.fitted import Answered
-from anchormap.explaining.histories.landmarks import LANDMARK
-from anchormap.explaining.histories.later import asked_landmarks, follow, judged_rows
-from anchormap.explaining.histories.wording import landmark_findings
+from anchormap.explaining.inputs import Later
 from anchormap.explaining.reuse.recognition import known_cohorts, recognise, require_time_unit
 from anchormap.explaining.reuse.wording import (
     NO_OTHER_CAUSE,
+    row_findings,
     validation_cautions,
     validation_findings,
     validation_methods,
@@ -42,7 +42,7 @@ from anchormap.survival.cox import hazard_ratio
 from anchormap.survival.estimates import LEVEL, holm
 from anchormap.survival.horizons import given_horizons, own_horizons
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.reading import OutcomeReading, read_outcome
+from anchormap.survival.reading import OutcomeReading
 from anchormap.tables.conditions import chosen_rows
 from anchormap.tables.encoding import Coding
 from anchormap.tables.rereading import judge_units, reread_column
@@ -164,24 +164,19 @@ def _unseen(outcome: Outcome, seen: Mask) -> Outcome:
 
 def _read(
     result: Explained, source: Source, settings: ValidateSettings
-) -> tuple[Table, OutcomeReading, OutcomeColumns]:
+) -> tuple[Later, OutcomeReading, OutcomeColumns]:
     reference, codes = result.fitted.reference, Reading(missing=result.summary["settings"].get("missing")).codes
     codes += tuple(reference.stand_ins.codes) if reference else ()
     table = chosen_rows(read_table(source, settings).declaring(codes), settings.where)
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
-    landmarks = asked_landmarks(history := result.fitted.history, settings)
-    if history is None:
-        read = read_outcome(table, columns, result.fitted.ids(table))
-    else:
-        table, read = judged_rows(
-            history, follow(history, table, settings, columns), columns, landmarks, same_units=settings.same_units
-        )
+    later, read = result.fitted.input.judged(table, settings, columns, result.fitted.ids)
+    table = later.table
     require_time_unit(result, read, same_units=settings.same_units)
     if strata is not None and columns.strata is None and table.match(strata.name) is None:
         table = replace(table, without=(*table.without, strata.name))
     # A new baseline can't start before the cohort has rows at risk.
     origin = max(result.origin or -np.inf, read.outcome.origin if settings.update else -np.inf)
-    return table, replace(read, outcome=replace(read.outcome, origin=origin)), columns
+    return replace(later, table=table), replace(read, outcome=replace(read.outcome, origin=origin)), columns
 
 
 def validate(result: Explained, source: Source, settings: ValidateSettings) -> tuple[Validation, Trial]:
@@ -189,7 +184,8 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         raise InputError("`validate` judges survival, and this result predicts classes.")
     runtime, fitted = Runtime(), result.fitted
     with runtime.stage("read"):
-        table, read, columns = _read(result, source, settings)
+        later, read, columns = _read(result, source, settings)
+        table = later.table
         ids, horizons = fitted.ids(table), _horizons(result, read.outcome, settings.horizon)
         notices = [*read.notices, *judge_units(table, fitted.given_codings, same_units=settings.same_units)]
     with runtime.stage("model"):
@@ -229,7 +225,11 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     with runtime.stage("anchors"):
         anchors = _anchors_elsewhere(result, table, projections, _unseen(read.outcome, met[0][0]))
         described = _characteristics(result, table, np.flatnonzero(~taught | (not len(rows))))
-        tables |= {Tables.ANCHORS_ELSEWHERE: anchors, Tables.CHARACTERISTICS: described, Tables.ROWS: lines}
+        tables |= {
+            Tables.ANCHORS_ELSEWHERE: anchors,
+            Tables.CHARACTERISTICS: described,
+            Tables.ROWS: later.marked(lines),
+        }
     summary: ValidationSummary = {
         **run_summary("validate", settings.summary() | columns.summary(), runtime),
         "table": table.name,
@@ -245,9 +245,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         "concordance": ordering,
         "concordance_before": result.stated_concordance(settings),
     }
-    if landmarks := asked_landmarks(fitted.history, settings):
-        summary["landmarks"] = list(landmarks)
-        lines.insert(2, LANDMARK, table.columns[LANDMARK].cast("double").to_numpy())
+    summary = cast(ValidationSummary, {**summary, **later.summary})
     summary["methods"] = validation_methods(summary, tables)
     # An update gives baselines to the strata that lack one.
     idle = (Code.NEW_COLUMNS, Code.DESIGN) if settings.update else (Code.NEW_COLUMNS,)
@@ -258,13 +256,11 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     ]
     if Tables.CALIBRATION in tables:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "In this cohort")
-    has_several = fitted.history is not None and len(fitted.history.landmarks) > 1
-    strata = fitted.history.stratum_column if fitted.history and has_several else columns.strata
-    trial = Trial(table, columns, strata, read.outcome, judge, horizons, answered, risks)
+    trial = Trial(table, columns, fitted.input.strata(columns.strata), read.outcome, judge, horizons, answered, risks)
     return Validation(
         (
             verdict(summary, notices, tables),
-            *landmark_findings(summary),
+            *row_findings(summary),
             *(each.message for each in notices if each.code == Code.MISSING_COLUMNS),
             *validation_findings(summary, tables),
         ),

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,22 +13,16 @@ from anchormap.attribution.game import Game, answers, unlike_any
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explained import Explained
 from anchormap.explaining.fitted import Answered
-from anchormap.explaining.histories.courses import (
-    Trajectories,
-    fitted_trajectories,
-    new_trajectories,
-    trajectory_tables,
-)
-from anchormap.explaining.histories.landmarks import summary_name
-from anchormap.explaining.histories.later import asked_landmarks
+from anchormap.explaining.inputs import Chosen
 from anchormap.explaining.reuse.wording import patient_findings, unlike_notice
 from anchormap.explaining.settings import WhySettings
+from anchormap.explaining.summary import risk_name
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
 from anchormap.models.model import MOST_PLAYERS, Patients, Request
 from anchormap.models.predictions import Predictions, has_times
-from anchormap.results import BASE, Sheets, SheetSummary, by_column, chosen_rows, run_summary, sheet_ids
+from anchormap.results import BASE, Sheets, SheetSummary, by_column, run_summary
 from anchormap.runtime import Runtime
 from anchormap.settings import Source
 from anchormap.survival.curves import Steps
@@ -39,13 +35,14 @@ ATTRIBUTED_TIMES, CURVE_TIMES = 8, 200
 NOT_IMITATED = "(not imitated)"
 
 
-def _values(table: Table, name: str) -> Array:
-    """A measure of a history has its last one."""
-    found = table.match(summary_name("last", name)) or table.match(name)
+def _values(chosen: Chosen, table: Table, name: str) -> Array:
+    found = table.match(chosen.shown.get(name, name)) or table.match(name)
     return np.full(len(table), None) if found is None else table.text(found)
 
 
-def _attributions(game: Game, ids: Array, table: Table, own: Matrix | None, times: Vector) -> dict[str, pd.DataFrame]:
+def _attributions(
+    game: Game, chosen: Chosen, table: Table, own: Matrix | None, times: Vector
+) -> dict[str, pd.DataFrame]:
     """If the game is an imitation's, `own` has the model's answers, of which it leaves a rest."""
     base, found = game.shapley_values(times)
     found, names = (
@@ -56,8 +53,8 @@ def _attributions(game: Game, ids: Array, table: Table, own: Matrix | None, time
         found = np.concatenate([found, (own[:, : len(base)] - found.sum(axis=1))[:, None]], axis=1)
         names.append(NOT_IMITATED)
     order = np.argsort(np.where(np.array(names) == BASE, -np.inf, -np.abs(found[:, :, 0])), axis=1, kind="stable")
-    rows, values = np.arange(len(found))[:, None], np.array([_values(table, name) for name in names]).T
-    lines = pd.DataFrame({"id": np.repeat(ids, len(names)), "feature": np.array(names, object)[order].ravel()})
+    rows, values = np.arange(len(found))[:, None], np.array([_values(chosen, table, name) for name in names]).T
+    lines = pd.DataFrame({"id": np.repeat(chosen.ids, len(names)), "feature": np.array(names, object)[order].ravel()})
     found = found[rows, order].reshape(len(lines), -1)
     tables: dict[str, pd.DataFrame] = {
         Tables.ATTRIBUTIONS: lines.assign(value=values[rows, order].ravel(), contribution=found[:, 0])
@@ -81,14 +78,6 @@ def _curves(ids: Array, predictions: Sequence[Predictions], times: Vector, cohor
     return lines
 
 
-def _cohort_curve(result: Explained, followed: Trajectories | None) -> pd.DataFrame | None:
-    """Of several landmarks, the sheet's own."""
-    if followed is None or result.fitted.history is None or len(result.fitted.history.landmarks) == 1:
-        return result.tables.get(Tables.COHORT_CURVE)
-    curves = result.tables.get(Tables.LANDMARK_CURVES)
-    return None if curves is None else curves[curves["landmark"] == followed.places.landmark[followed.main[0]]]
-
-
 def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
     """Along the supported anchors."""
     assert result.fitted.reference is not None
@@ -101,7 +90,7 @@ def _positions(result: Explained, lines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts, columns=Tables.POSITIONS.columns)
 
 
-def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[Array, Request, Trajectories | None]:
+def _chosen(result: Explained, source: Source, settings: WhySettings) -> Chosen:
     """The chosen rows of a table or, without one, of the fitted rows."""
     fitted = result.fitted
     if source is not None:
@@ -111,18 +100,24 @@ def _request(result: Explained, source: Source, settings: WhySettings) -> tuple[
     else:
         frame = as_frame(fitted.features.columns()).assign(**{fitted.id_column or "(row)": result.rows["id"]})
         table = read_table(frame, name="The fitted table")
-    if asked_landmarks(fitted.history, settings) and fitted.history:
-        found = (fitted_trajectories if source is None else new_trajectories)(result, fitted.history, table, settings)
-        return found.ids[found.main], Request(found.table, rows=found.main, is_fitted=source is None), found
-    ids = fitted.ids(table)
-    rows = chosen_rows(settings.ids, ids, table.name, may_take_all=source is not None)
-    return sheet_ids(ids[rows]), Request(table, source=source, rows=rows, is_fitted=source is None), None
+    rows = result.rows if source is None else None
+    return fitted.input.chosen(table, settings, result.summary["settings"], fitted.ids, rows)
+
+
+def _answer(result: Explained, table: Table, settings: WhySettings, ids: Array) -> tuple[pd.DataFrame, Game]:
+    """A whole table's lines, with their `risk` at the main horizon, and their game."""
+    fitted, horizons = result.fitted, result.horizons(settings.horizon)[:1]
+    patients = fitted.read(Request(table, needs_embedding=False), settings)
+    lines = fitted.lines(ids, fitted.answer(patients, settings), horizons)
+    return lines.assign(risk=lines.get(risk_name(horizons[0]) if horizons else "", np.nan)), fitted.game(
+        patients, settings
+    )
 
 
 def _what_if(result: Explained, patients: Patients, table: Table, settings: WhySettings) -> tuple[Answered, Mask]:
     """The answers for the changed rows, and which of those are unlike any in the data."""
     fitted, changes = result.fitted, settings.changes
-    if patients.images is not None:
+    if patients.array is not None:
         raise InputError("--set changes a column, and these nets learned from images alone.")
     strata = {name: value for name, value in changes.items() if fitted.strata and is_among(fitted.strata.name, [name])}
     model, table = fitted.model(settings), changed_table(table, strata, list(filter(None, [fitted.strata])))
@@ -143,7 +138,8 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     labels = dict(zip(inputs["column"], inputs["name"], strict=True))
     settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
     fitted.require_model(settings)
-    ids, request, followed = _request(result, source, settings)
+    chosen = _chosen(result, source, settings)
+    ids, request = chosen.ids, Request(chosen.table, source=source, rows=chosen.rows, is_fitted=source is None)
     notices = judge_units(request.table, fitted.given_codings, same_units=settings.same_units or source is None)
     patients = fitted.read(replace(request, needs_embedding=False), settings)
     is_exact, answered = model.is_exact(patients), fitted.answer(patients, settings)
@@ -163,16 +159,15 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     with runtime.stage("contributions"):
         game = fitted.game(patients, settings)
         own = None if is_exact else answers(answered.predictions, len(ids), times)
-        tables = _attributions(game, ids, request.table, own, times) | tables
+        tables = _attributions(game, chosen, request.table, own, times) | tables
     if horizons:
         grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
         tables[Tables.ROW_CURVES] = _curves(
-            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], _cohort_curve(result, followed)
+            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], chosen.cohort_curve(result.tables)
         )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
-    for own in (tables[name] for name in (Tables.ROWS, Tables.WHAT_IF) if name in tables):
-        of_history = followed.notes[followed.main] if followed else [""] * len(own)
-        own["notes"] = ["; ".join(filter(None, pair)) for pair in zip(of_history, own["notes"], strict=True)]
+    tables |= {name: chosen.marked(tables[name]) for name in (Tables.ROWS, Tables.WHAT_IF) if name in tables}
+    tables |= chosen.tables(partial(_answer, result, chosen.table, settings))
     summary: SheetSummary = {
         **run_summary("why", settings.summary(), runtime),
         "of": "explain",
@@ -181,12 +176,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         "changes": as_used(settings.changes, model.codings),
         "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
-        "names": {column: name for column, name in labels.items() if column != name},
+        "names": {column: name for column, name in labels.items() if column != name} | dict(chosen.names),
         "noun": str(result.summary["settings"].get("noun") or "patient"),
     }
-    if fitted.history and followed:
-        tables |= trajectory_tables(result, fitted.history, followed, settings)
-        summary["landmark"], notices = float(followed.places.landmark[followed.main[0]]), [*followed.notices, *notices]
-        summary["names"] |= {each.coding.name: each.label for each in fitted.history.measures}
+    summary = cast(SheetSummary, {**summary, **chosen.summary})
     notices += [each for each in patients.notices if source is not None] + result.cautions(settings)
-    return Sheets(patient_findings(summary, tables), tuple(notices), summary, tables, patients.images)
+    return Sheets(patient_findings(summary, tables), (*chosen.notices, *notices), summary, tables, patients.array)

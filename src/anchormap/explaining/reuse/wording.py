@@ -60,6 +60,14 @@ def verdict(summary: ValidationSummary, notices: Sequence[Notice], tables: Mappi
     return f"The model holds here: it tells {nouns} apart, and no large fault in its risks is clear."
 
 
+def row_findings(summary: ValidationSummary) -> list[str]:
+    """What a row is, if not a patient from time zero."""
+    times = listing((print_moment(each, summary) for each in summary.get("landmarks", ())), quote=False)
+    return [f"A row is a patient still at risk at {times}, and all other times are from then on."] * (
+        "landmarks" in summary
+    )
+
+
 def validation_headline(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     """The figures behind the verdict, in plain words."""
     figures, horizon, said = summary["concordance"], summary["horizons"][0], []

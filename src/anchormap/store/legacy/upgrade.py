@@ -13,6 +13,7 @@ from anchormap.arrays import sample
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.images import SavedImages
 from anchormap.explaining.summary import ExplainSummary
 from anchormap.files.reader import read_table
 from anchormap.models.brought import Brought
@@ -135,6 +136,18 @@ def _with_models(fields: Any) -> Fields:
     return fields | {"models": [anchored(each["Lens"]) for each in fields["models"]]}
 
 
+def _with_input(fields: Any) -> Fields:
+    """What was kept of a history or of images becomes one record. Format 1 had no mean image."""
+    rest = dict(fields)
+    history, readings, mean = (rest.pop(name, None) for name in ("history", "readings", "mean_image"))
+    if history:
+        return rest | {"input": {"SavedHistory": {"history": history, "readings": readings}}}
+    columns = [nets.pop("column") for each in rest["models"] if (nets := each["Lens"]["model"].get("ImageNets"))]
+    if columns or mean:
+        return rest | {"input": {"SavedImages": {"mean": mean, "column": columns[0]} if columns else {}}}
+    return rest | {"input": {"SavedInput": {}}}
+
+
 def _with_codes(fields: Any) -> Fields:
     """A single value that the first table's reader took for a code stays one, so that its rows read as they did."""
     codes = [f"{low:.15g}" for low, high in fields.get("far", ()) if low == high]
@@ -161,7 +174,7 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     2: {"Atlas": atlas_fields, "Placer": _with_models},
     3: {
         "Coding": _with_codes,
-        "Placer": _by_name,
+        "Placer": lambda fields: _by_name(_with_input(fields)),
     },
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
@@ -253,7 +266,7 @@ def _from_first_format(result: Explanation) -> Explanation:
         result.fitted, reference=replace(reference, described=reference.described.assign(group="development sample"))
     )
     if isinstance(model, ImageNets) and isinstance(net := model.ensemble.nets[0], ConvNet):
-        fitted = replace(fitted, mean_image=np.full(model.shape, net.mean))
+        fitted = replace(fitted, input=replace(cast(SavedImages, fitted.input), mean=np.full(model.shape, net.mean)))
     return replace(result, fitted=fitted, summary=cast(ExplainSummary, _first_summary(result) | dict(result.summary)))
 
 

@@ -1,1 +1,0 @@
-"""Images as a kind of input."""
