@@ -8,7 +8,7 @@ import pytest
 
 from anchormap.messages import InputError
 from anchormap.pages.drawing import picture, with_figures
-from anchormap.runtime import Runtime, forking, meanwhile
+from anchormap.runtime import Runtime, forking
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
 
@@ -35,15 +35,6 @@ def test_answers_come_in_order_and_errors_as_they_are(jobs):
         assert Runtime().forked("Figures", [partial(pow, at, 2) for at in range(9)]) == [at**2 for at in range(9)]
         with pytest.raises(ZeroDivisionError):
             Runtime().forked("Figures", [lambda: 1 / 0] * 9)
-
-
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_file_that_is_written_meanwhile_is_there_afterwards_or_its_error_is(jobs, tmp_path):
-    with forking(jobs), meanwhile("the workbook", partial((tmp_path / "a").write_text, "whole")):
-        assert traces() == list(range(9))
-    assert (tmp_path / "a").read_text() == "whole"
-    with pytest.raises(FileNotFoundError), forking(jobs), meanwhile("the workbook", (tmp_path / "b/c").touch):
-        pass
 
 
 def test_a_killed_worker_is_named():

@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 
@@ -155,3 +157,17 @@ def test_apply_without_a_gpu(paper, hospitals, command, tmp_path, monkeypatch):
     hospitals[0].to_csv(tmp_path / "new.csv", index=False)
     arguments = ["apply", tmp_path, tmp_path / "new.csv", "--out", tmp_path / "a.csv", "--device", "cuda"]
     assert "finds no GPU" in command(*arguments, code=2).stderr
+
+
+def test_each_thread_of_a_map_is_held_to_one_thread():
+    """In a new interpreter, since OpenMP reads its default only once."""
+    script = """
+import sklearn.cluster, threadpoolctl
+from anchormap.runtime import Runtime
+pools = threadpoolctl.ThreadpoolController()
+assert "openmp" in {each["user_api"] for each in pools.info()}
+found = Runtime(jobs=2).map("Limits", pools.info, [()] * 4, share="threads")
+print({each["num_threads"] for own in found for each in own})
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"OMP_NUM_THREADS": "3"}, text=True)
+    assert said.strip() == "{1}"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices
-from anchormap.catalogue.codes import NOTE, Code
+from anchormap.catalogue.codes import NOTE, WITHHOLDS, Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import name_key
 from anchormap.messages import InputError, Notice, listing
@@ -66,6 +66,11 @@ class Result:
         # Only a name from the catalogue passes, and programs get it as a plain string.
         object.__setattr__(self, "tables", {Tables(name).value: table for name, table in self.tables.items()})
 
+    @property
+    def withholding(self) -> list[Notice]:
+        """The warnings that withhold its findings, and so go with whatever is made from it."""
+        return [notice for notice in self.warnings if notice.urgency == WITHHOLDS]
+
     def _preview(self) -> pd.DataFrame:
         """The table that a notebook shows."""
         return next(iter(self.tables.values()))
@@ -111,12 +116,12 @@ class FieldSummary(TypedDict):
     peers: str | None
     title: str
     is_shrunk: bool
-    table: NotRequired[str]
-    needs: NotRequired[str]
-    noun: NotRequired[str]
-    gaps: NotRequired[str]
-    weights: NotRequired[dict[str, float]]
-    forms: NotRequired[dict[str, list[Any]]]
+    table: str
+    needs: str
+    noun: str
+    gaps: str
+    weights: dict[str, float]
+    forms: dict[str, list[Any]]
 
 
 class SheetSummary(RunSummary):

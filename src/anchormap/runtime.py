@@ -113,9 +113,9 @@ class Runtime:
             return self._on_cluster(label, function, tasks)
         jobs = min(self.jobs or cpu_count(), len(tasks)) if self.is_shared(share, len(tasks)) else 1
         pool = Parallel(jobs, prefer=share, return_as="generator")
-        own = partial(_alone, function) if jobs > 1 and share == "processes" else function
-        with single_threaded(), within_memory(), _naming_kills(label):
-            return list(self.bar(label, pool(delayed(own)(*task) for task in tasks), total=len(tasks)))
+        alone = partial(_alone, function, None if share == "processes" else _thread_pools(len(sys.modules)))
+        with single_threaded(), _naming_kills(label):
+            return list(self.bar(label, pool(delayed(alone)(*task) for task in tasks), total=len(tasks)))
 
     def forked(self, label: str, tasks: Sequence[Callable[[], T]], *, per_fork: int = TASKS_PER_FORK) -> list[T]:
         """Each task's answer, in order, for work too short to pay for joblib's new interpreters. Where `forking`
@@ -139,11 +139,13 @@ class Runtime:
             raise InputError(f"No Dask scheduler answers at '{self.scheduler}': {error}") from error
 
     def _on_cluster(self, label: str, function: Callable[..., T], tasks: Sequence[tuple[object, ...]]) -> list[T]:
-        """Each task travels whole, so that the scheduler can rerun it if its worker dies. joblib's Dask back
-        end scatters large arguments to one worker instead, where they die with it."""
+        """Each task travels whole, so that the scheduler can rerun it if its worker dies. Not through joblib's Dask
+        back end: it waits for ever on a task that kills its workers, and runs a cluster of one thread here."""
         with self._connect() as client, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = [client.submit(partial(_alone, function, *task), key=f"{label}-{uuid4()}") for task in tasks]
+            futures = [
+                client.submit(partial(_alone, function, None, *task), key=f"{label}-{uuid4()}") for task in tasks
+            ]
             try:
                 return [future.result() for future in self.bar(label, futures)]
             except import_extra("distributed", "dask").KilledWorker as error:
@@ -156,21 +158,6 @@ class Runtime:
 
 
 @contextmanager
-def meanwhile(label: str, task: Callable[[], object]) -> Iterator[None]:
-    """Do a task that only writes a file, in a copy of this process while the block runs if `forking` allows."""
-    if _forks.get() <= 1:
-        task()
-        yield
-        return
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _inherit, ([task],))
-    # The pool has threads, so the block itself must not fork.
-    with pool, _naming_kills(label), forking(1):
-        done = pool.submit(_run_inherited, 0)
-        yield
-        done.result()
-
-
-@contextmanager
 def _naming_kills(label: str) -> Iterator[None]:
     try:
         yield
@@ -180,8 +167,10 @@ def _naming_kills(label: str) -> Iterator[None]:
         ) from error
 
 
-def _alone(function: Callable[..., T], *arguments: object) -> T:
-    with single_threaded(), within_memory():
+def _alone(function: Callable[..., T], pools: ThreadpoolController | None, *arguments: object) -> T:
+    """OpenMP's limit holds only in the thread that sets it, so each task sets its own. A thread is given the `pools`,
+    since a search for them while another thread imports could deadlock."""
+    with pools.limit(limits=1) if pools else single_threaded(), within_memory():
         return function(*arguments)
 
 

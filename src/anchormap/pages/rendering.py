@@ -1,4 +1,4 @@
-"""Templates to pages. Everything is escaped unless it is marked as our own markup."""
+"""Templates to pages. Outside a `.txt` template, everything is escaped unless it is marked as our own markup."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
 from anchormap.arrays import Array, Vector
@@ -61,7 +61,7 @@ def _leading(result: Result) -> list[Notice]:
 def _environment() -> Environment:
     environment = Environment(
         loader=_loader(),
-        autoescape=True,
+        autoescape=select_autoescape(disabled_extensions=["txt"], default=True),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -87,8 +87,12 @@ def _environment() -> Environment:
     return environment
 
 
+def render_text(template: str, **context: object) -> str:
+    return _environment().get_template(template).render(context)
+
+
 def render(template: str, **context: object) -> str:
-    return isolated(_environment().get_template(template).render(context))
+    return isolated(render_text(template, **context))
 
 
 def numbers(values: Vector, digits: int = 6) -> list[float | None]:

@@ -1,28 +1,23 @@
 """The output folder."""
 
 import json
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.formula.calculator import calculator, calculator_page
-from anchormap.explaining.page import explain_page
-from anchormap.explaining.performance_page import validation_page
-from anchormap.explaining.reuse.sheet import patient_page
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.files.writing import write_csv
 from anchormap.messages import InputError
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck
-from anchormap.organizing.page import atlas_page
 from anchormap.organizing.publishing.audit import write_audit
 from anchormap.organizing.publishing.comparison import Comparison
-from anchormap.organizing.publishing.pages import appeal_page, comparison_page
-from anchormap.pages.drawing import Picture, with_figures
 from anchormap.results import Result, Sheets
-from anchormap.runtime import Runtime, meanwhile
+from anchormap.runtime import Runtime
 from anchormap.store.rounds import (
     AUDIT,
     CARDS,
@@ -39,8 +34,17 @@ from anchormap.store.rounds import (
 from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
 from anchormap.store.transaction import recorded, transaction
 
+if TYPE_CHECKING:
+    from anchormap.pages.drawing import Picture
 
-def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list[Picture]]:
+
+def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
+    from anchormap.explaining.page import explain_page
+    from anchormap.explaining.performance_page import validation_page
+    from anchormap.explaining.reuse.sheet import patient_page
+    from anchormap.organizing.page import atlas_page
+    from anchormap.organizing.publishing.pages import appeal_page, comparison_page
+
     if isinstance(result, Atlas):
         return atlas_page(result)
     if isinstance(result, Comparison):
@@ -56,10 +60,18 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list[Pict
 
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
+    """Pages are imported only here, since cards have no figures, and start sooner without matplotlib."""
+    from anchormap.pages.drawing import with_figures
+
     page, pictures = _page(result, draft, runtime)
-    svgs = runtime.forked("Figures", [picture.draw for picture in pictures])
+    tasks: list[Callable[[], Any]] = [picture.draw for picture in pictures]
+    if isinstance(result, Atlas) and not result.fitted.no_workbook:
+        # The workbook takes as long as all the figures, so it starts first, and is worth a process.
+        svgs = runtime.forked("Figures", [partial(write_audit, result, draft / AUDIT), *tasks], per_fork=1)[1:]
+    else:
+        svgs = runtime.forked("Figures", tasks)
     drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
-    (draft / "report.html").write_text(with_figures(page, drawn), encoding="utf-8")
+    (draft / REPORT).write_text(with_figures(page, drawn), encoding="utf-8")
     (draft / "figures").mkdir()
     for name, svg in drawn.items():
         (draft / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8")
@@ -80,13 +92,6 @@ def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
         "warnings": [{"code": notice.code, "message": notice.message} for notice in result.warnings],
     }
     (draft / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
-
-
-def _auditing(result: Result, draft: Path) -> AbstractContextManager[None]:
-    """The workbook takes as long as all the rest."""
-    if isinstance(result, Atlas) and not result.fitted.no_workbook:
-        return meanwhile("the workbook", partial(write_audit, result, draft / AUDIT))
-    return nullcontext()
 
 
 def _require_not_source(result: Result, folder: Path) -> None:
@@ -117,17 +122,14 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
             require_answers_kept(folder, held, deck)
         require_same_kind(folder, type(result).__name__)
         _require_not_source(result, folder)
-        with _auditing(result, draft.path):
-            if not isinstance(result, Deck):
-                with runtime.stage("report"):
-                    # Cards have no figures, and start sooner without matplotlib.
-
-                    write_report(result, draft.path, runtime)
-            with runtime.stage("write"):
-                _write_tables(result, draft.path)
-                write_model(result, draft.path)
-                if deck is not None:
-                    write_expert_pages(deck, draft.path)
+        if not isinstance(result, Deck):
+            with runtime.stage("report"):
+                write_report(result, draft.path, runtime)
+        with runtime.stage("write"):
+            _write_tables(result, draft.path)
+            write_model(result, draft.path)
+            if deck is not None:
+                write_expert_pages(deck, draft.path)
         _write_summary(result, draft.path, runtime)
         if held is not None:
             # Looked at again, and last, since someone may have saved their ratings while we wrote.

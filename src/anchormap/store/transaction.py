@@ -19,7 +19,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from anchormap.messages import InputError, listing, say
-from anchormap.store.legacy.folders import as_digests
+from anchormap.store.legacy import as_digests
 
 MANIFEST = "model/files.json"
 

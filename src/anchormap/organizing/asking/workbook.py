@@ -12,10 +12,10 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from anchormap.catalogue.tables import Tables
+from anchormap.files.sheets import Sheet
 from anchormap.organizing.asking.expert import PERCENTILE
 from anchormap.organizing.cautions import SHEET_GUIDE
 from anchormap.organizing.deck import Deck
-from anchormap.organizing.publishing.audit_sheets import Sheet
 
 SHEET = "Ratings"
 MEASURES_SHOWN = 40

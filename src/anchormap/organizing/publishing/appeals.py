@@ -1,6 +1,6 @@
 """The appeal sheet: why a row has its score, and what would change its band."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from anchormap.arrays import Array, Indices, Matrix, Vector
 from anchormap.attribution.shapley import fewest_improvements, shapley_values
-from anchormap.catalogue.codes import WITHHOLDS, Code
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, count, listing
@@ -108,12 +108,8 @@ def improvements(field: Field, row: Rows, peers: Sequence[Vector], band: str) ->
 
 
 def _unrated(line: Line, field: FieldSummary) -> str:
-    reason = line.get("not_rated_because", Unrated.FEW_GROUPS)
-    if reason in (Unrated.SPARSE, Unrated.GUESS):
-        return "Not rated: " + (
-            "it reports too little to tell its band." if reason == Unrated.SPARSE else "its band would be a guess."
-        )
-    return f"Not rated: a band needs {field.get('needs', 'more groups of measures')}."
+    doubts = {Unrated.SPARSE: "it reports too little to tell its band", Unrated.GUESS: "its band would be a guess"}
+    return f"Not rated: {doubts.get(line['not_rated_because'], 'a band needs ' + field['needs'])}."
 
 
 def _chance(share: float) -> str:
@@ -128,14 +124,14 @@ def _among_peers(line: Line, field: FieldSummary) -> str:
     return f" Among its {line['peer_rows']:,} peers ({peers}: {name}) it ranks {line['peer_rank']:,}{band}."
 
 
-def noted(line: Line, told: str = "") -> str:
+def _noted(line: Line, told: str = "") -> str:
     """The row's notes beyond those `told`. The sheet marks each plain gap beside its measure instead."""
-    remarks = (each for each in line.get("notes", "").split("; ") if each not in ("", *told.split("; ")))
+    remarks = (each for each in line["notes"].split("; ") if each not in ("", *told.split("; ")))
     said = [each for each in remarks if ", and " in each or not each.endswith(tuple(GAP_REMARKS.values()))]
     return f" Note: {'; '.join(said)}." if said else ""
 
 
-def standing(line: Line, field: FieldSummary) -> str:
+def _standing(line: Line, field: FieldSummary) -> str:
     if pd.isna(line["score"]):
         return "No measure that counts is left, and so no score."
     band = (
@@ -146,15 +142,15 @@ def standing(line: Line, field: FieldSummary) -> str:
     )
     return (
         f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
-        f"{count(field['rows'], field.get('noun', 'row'))} "
+        f"{count(field['rows'], field['noun'])} "
         f"(90% interval {line['field_rank_low']:,} to "
         f"{line['field_rank_high']:,}).{_among_peers(line, field)}"
     )
 
 
-def next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
+def _next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
     if line["band"] == NOT_RATED:
-        if line.get("not_rated_because") == Unrated.GUESS:
+        if line["not_rated_because"] == Unrated.GUESS:
             return "It gets a band once the weights are better known, or it reports more."
         return "It gets a band once it reports enough."
     if (band := int(line["band"])) > len(field["cuts"]):
@@ -168,26 +164,23 @@ def next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
     )
 
 
-def what_if(line: Line, actual: Line, summary: SheetSummary) -> str:
+def sentences(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[Line]:
+    """Each row's line of `scores`, with what both its findings and its sheet say of it."""
+    steps, field = tables[Tables.IMPROVEMENTS], summary["field"]
     changes = ", ".join(f"{name} = {value or 'missing'}" for name, value in summary["changes"].items())
-    return f"What if {changes}? {standing(line, summary['field'])}{noted(line, actual.get('notes', ''))}"
-
-
-def appeal_findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
-    findings, steps, field = [], tables[Tables.IMPROVEMENTS], summary["field"]
     for at, line in enumerate(tables[Tables.SCORES].to_dict("records")):
-        findings.append(
-            f"{line['id']}: {standing(line, field)}{noted(line)} "
-            f"{next_band(line, steps[steps['id'] == line['id']], field)}"
-        )
-        if summary["changes"]:
-            findings.append(f"{line['id']}: {what_if(tables[Tables.WHAT_IF].to_dict('records')[at], line, summary)}")
-    return tuple(findings)
+        said = {"line": line, "standing": _standing(line, field), "noted": _noted(line), "what_if": ""}
+        if changes:
+            then = tables[Tables.WHAT_IF].to_dict("records")[at]
+            said["what_if"] = f"What if {changes}? {_standing(then, field)}{_noted(then, line['notes'])}"
+        yield said | {"next_band": _next_band(line, steps[steps["id"] == line["id"]], field)}
 
 
-def unlike_notices(measures: Sequence[str]) -> list[Notice]:
-    message = f"The what-if puts {listing(measures)} beyond every fitted row's value."
-    return [Notice(Code.UNLIKE, message)] if measures else []
+def _findings(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    for said in sentences(summary, tables):
+        yield f"{said['line']['id']}: {said['standing']}{said['noted']} {said['next_band']}"
+        if said["what_if"]:
+            yield f"{said['line']['id']}: {said['what_if']}"
 
 
 GAPS = "(gaps)"
@@ -255,7 +248,8 @@ def _changed(prepared: PreparedTable, rows: Rows, changes: Mapping[str, str]) ->
     noise = _noise(rows, read_noise(table, columns, measures, rows.ids), measures, changes)
     is_odd = (values != rows.values) & ((values < np.nanmin(everyone, axis=0)) | (values > np.nanmax(everyone, axis=0)))
     odd = [m.name for m, own in zip(measures, is_odd.T, strict=True) if own.any()]
-    return replace(rows, values=values, noise=noise), unlike_notices(odd)
+    unlike = Notice(Code.UNLIKE, f"The what-if puts {listing(odd)} beyond every fitted row's value.")
+    return replace(rows, values=values, noise=noise), [unlike] if odd else []
 
 
 def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
@@ -325,5 +319,4 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
         "names": names,
         "field": _field_summary(field, deck.summary["table"], rows),
     }
-    notices += [notice for notice in saved.warnings if notice.urgency == WITHHOLDS]
-    return Sheets(appeal_findings(summary, tables), tuple(notices), summary, tables)
+    return Sheets(tuple(_findings(summary, tables)), (*notices, *saved.withholding), summary, tables)

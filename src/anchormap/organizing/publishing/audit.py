@@ -15,13 +15,14 @@ from openpyxl import Workbook
 from openpyxl.utils import get_column_letter as letter
 
 from anchormap.catalogue.tables import Tables
+from anchormap.files.sheets import Formula, Sheet
 from anchormap.messages import plural
 from anchormap.organizing.atlas import Atlas
-from anchormap.organizing.publishing.audit_sheets import Formula, Sheet, guide
 from anchormap.organizing.scoring.bands import NOT_RATED, Unrated
 from anchormap.organizing.scoring.measures import CLIP, group_members, weights
 from anchormap.organizing.scoring.scorer import Scorer
 from anchormap.organizing.scoring.table import Fill
+from anchormap.pages.rendering import render_text
 
 MOST_CELLS, OF_LARGER = 1_000_000, 100_000
 """A table of more cells than a spreadsheet can recalculate gets a workbook with its first rows."""
@@ -46,6 +47,10 @@ class _Audit:
         prepared = self.atlas.deck.prepared
         return list(zip(prepared.rows.ids[: audited_rows(self.atlas)], prepared.titles, strict=False))
 
+    @property
+    def is_noisy(self) -> bool:
+        return self.atlas.deck.prepared.rows.noise is not None
+
     def of(self, sheet: str, width: int = 0) -> str:
         """A row's cells on a sheet."""
         return f"{sheet}!C{{r}}:{letter(2 + (width or len(self.scorer.measures)))}{{r}}"
@@ -60,10 +65,8 @@ class _Audit:
 
 def _weights(audit: _Audit) -> None:
     scorer, judgement, rules = audit.scorer, audit.scorer.judgement, audit.atlas.rules
-    totals, sheet = (
-        np.abs(judgement.weights.mean(axis=0)) @ group_members(scorer.measures)[1],
-        Sheet(audit.book, "Weights", [58, 18], columns=7),
-    )
+    totals = np.abs(judgement.weights.mean(axis=0)) @ group_members(scorer.measures)[1]
+    sheet = Sheet(audit.book, "Weights", [58, 18], columns=7)
     mix = float(judgement.groups.sum(axis=0).mean()) if judgement.weakest.any() else 0.0
     share = Formula(f"B{{r}}/(SUM(group_weight)+weakest_weight*{mix!r})")
     sheet.head("group", "weight", "as a share")
@@ -123,7 +126,7 @@ def _measures(audit: _Audit) -> None:
     names, members = [m.name for m in scorer.measures], group_members(scorer.measures)[1]
     sheet = Sheet(audit.book, "Measures", [16, 40, 14], columns=2 + width, frozen="C2")
     sheet.head("in formulas", "meaning", *names)
-    for name, meaning, values in _measure_lines(scorer, is_noisy=audit.atlas.deck.prepared.rows.noise is not None):
+    for name, meaning, values in _measure_lines(scorer, is_noisy=audit.is_noisy):
         sheet.block(name, 3, [(name, meaning, *values)], width)
     lines = (("member", f"1 if in {name}", *own) for name, own in zip(scorer.parts, members.T, strict=True))
     sheet.block("member", 3, lines, width)
@@ -277,17 +280,17 @@ def _appeal(audit: _Audit, heads: Sequence[str]) -> None:
         sheet.add(measure.label, measure.group, given, centre, *steps, weight, *adds)
 
 
+def _guide(audit: _Audit) -> None:
+    prepared, sheet = audit.atlas.deck.prepared, Sheet(audit.book, "Read me", [14, 150])
+    counts = {"held": len(audit.names), "rows": len(prepared.rows.ids), "nouns": plural(prepared.layout.noun)}
+    text = render_text("audit_guide.txt", scorer=audit.scorer, is_noisy=audit.is_noisy, clip=CLIP, **counts)
+    for line in text.split("\n"):
+        sheet.add(*line.split("|", 1))
+
+
 def write_audit(atlas: Atlas, path: Path) -> None:
-    audit, prepared = _Audit(atlas, Workbook(write_only=True)), atlas.deck.prepared
-    sheet = Sheet(audit.book, "Read me", [14, 150])
-    for line in guide(
-        audit.scorer,
-        plural(prepared.layout.noun),
-        len(audit.names),
-        len(prepared.rows.ids),
-        is_noisy=prepared.rows.noise is not None,
-    ):
-        sheet.add(*line)
+    audit = _Audit(atlas, Workbook(write_only=True))
+    _guide(audit)
     _appeal(audit, _scores(audit))
     _weights(audit)
     _measures(audit)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices
-from anchormap.catalogue.codes import WITHHOLDS, Code
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, Notice, count, listing, plural
 from anchormap.organizing.publishing.changes import measure_change, row_changes
@@ -160,16 +160,6 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
         "rows": rows,
     }
     tables: dict[str, pd.DataFrame] = {Tables.CHANGES: changes, Tables.MEASURE_CHANGES: lines}
-    notices = (
-        *change_notices(field.method, lines),
-        *later.notices,
-        *(n for n in saved.warnings if n.urgency == WITHHOLDS),
-    )
-    return Comparison(
-        change_findings(rows, changes, layout.noun),
-        notices,
-        summary,
-        tables,
-        layout.noun,
-        {m.name: m.form for m in layout.measures},
-    )
+    notices = (*change_notices(field.method, lines), *later.notices, *saved.withholding)
+    forms = {measure.name: measure.form for measure in layout.measures}
+    return Comparison(change_findings(rows, changes, layout.noun), notices, summary, tables, layout.noun, forms)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from anchormap.arrays import sample
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import plural, shorten
-from anchormap.organizing.publishing.appeals import GAPS, next_band, noted, standing, what_if
+from anchormap.organizing.publishing.appeals import GAPS, sentences
 from anchormap.organizing.publishing.comparison import Comparison
 from anchormap.organizing.scoring.bands import ChangeFlag
 from anchormap.pages.drawing import BLUE, MUTED, ORANGE, Picture, dots, picture
@@ -25,28 +25,21 @@ def _columns(lines: list[Line]) -> list[list[Line]]:
     return [lines] if len(lines) <= ONE_COLUMN else [lines[:half], lines[half:]]
 
 
-def _sheet(result: Sheets, at: int, line: Line) -> Line:
+def _sheet(result: Sheets, said: Line) -> Line:
     parts, measures, steps = (
-        result.tables[name][result.tables[name]["id"] == line["id"]]
+        result.tables[name][result.tables[name]["id"] == said["line"]["id"]]
         for name in (Tables.ATTRIBUTIONS, Tables.PEER_VALUES, Tables.IMPROVEMENTS)
     )
-    added, summary = parts.set_index("feature")["contribution"], result.summary
+    added = parts.set_index("feature")["contribution"]
     measures = measures.assign(contribution=measures["feature"].map(added))
-    forms = [
-        summary["field"].get("forms", {}).get(line.feature, ["", 1, f" {line.unit}"]) for line in measures.itertuples()
-    ]
+    forms = [result.summary["field"]["forms"][name] for name in measures["feature"]]
     measures["form"] = [
         (before, times, after if len(after) < 10 else f" {shorten(after, 8)}") for before, times, after in forms
     ]
     measures["bare"] = [(before, times, after * (after == "%")) for before, times, after in forms]
     measures["total"] = measures.groupby("group")["contribution"].transform("sum")
     measures["bar"] = 50 * measures["contribution"] / (measures["contribution"].abs().max() or 1)
-    return {
-        "line": line,
-        "standing": standing(line, summary["field"]),
-        "noted": noted(line),
-        "next_band": next_band(line, steps, summary["field"]),
-        "what_if": summary["changes"] and what_if(result.tables[Tables.WHAT_IF].to_dict("records")[at], line, summary),
+    return said | {
         "steps": steps.merge(measures[["feature", "form"]]).to_dict("records"),
         "columns": _columns(measures.sort_values(["total", "group", "contribution"]).to_dict("records")),
         "base": added[BASE],
@@ -56,7 +49,7 @@ def _sheet(result: Sheets, at: int, line: Line) -> Line:
 
 
 def appeal_page(result: Sheets) -> tuple[str, list[Picture]]:
-    sheets = [_sheet(result, at, line) for at, line in enumerate(result.tables[Tables.SCORES].to_dict("records"))]
+    sheets = [_sheet(result, said) for said in sentences(result.summary, result.tables)]
     return render("appeal.html", result=result, summary=result.summary, sheets=sheets), []
 
 

@@ -25,11 +25,12 @@ from anchormap.organizing.asking.dealing import GAUSSIAN_ROWS
 from anchormap.organizing.asking.profiles import NO_INTERVIEW, make_interview
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck, profile_table
+from anchormap.organizing.scoring.bands import NOT_RATED, Unrated
 from anchormap.organizing.scoring.field import FIELD_RANKS, fit_field
 from anchormap.organizing.scoring.measures import are_directed, standardise
 from anchormap.organizing.scoring.method import score_rows
 from anchormap.organizing.scoring.table import UNFITTED, fit_fill
-from anchormap.results import Result, beside
+from anchormap.results import Result, Sheets, beside
 from anchormap.runtime import Runtime
 from anchormap.survival.horizons import round_horizons
 from anchormap.tables.columns import typed_column
@@ -270,8 +271,24 @@ def _from_first_format(result: Explanation) -> Explanation:
     return replace(result, fitted=fitted, summary=cast(ExplainSummary, _first_summary(result) | dict(result.summary)))
 
 
+def _completed_appeal(result: Sheets) -> Sheets:
+    """The first sheets had no notes, one reason for no band, and one way to treat gaps."""
+    units = result.tables[Tables.PEER_VALUES].set_index("feature")["unit"]
+    field = {"table": result.summary["table"], "needs": "more groups of measures", "noun": "row", "gaps": "fill"}
+    later = {"weights": {}, "forms": {name: ["", 1, f" {unit}"] for name, unit in units.items()}}
+    tables = dict(result.tables)
+    for name in tables.keys() & {Tables.SCORES, Tables.WHAT_IF}:
+        reason = np.where(tables[name]["band"] == NOT_RATED, Unrated.FEW_GROUPS.value, "")
+        added = {"not_rated_because": reason, "notes": ""}
+        tables[name] = tables[name].assign(**{key: own for key, own in added.items() if key not in tables[name]})
+    summary: Any = result.summary | {"field": field | later | dict(result.summary["field"])}
+    return replace(result, summary=summary, tables=tables)
+
+
 def completed(result: Any, version: int) -> Any:
     """A decoded result, with what today's would have worked out before it was saved."""
+    if isinstance(result, Sheets) and "field" in result.summary:
+        return _completed_appeal(result)
     if not isinstance(result, Explanation):
         return completed_organize(result)
     if version >= 3:
