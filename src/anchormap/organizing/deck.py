@@ -8,9 +8,9 @@ import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.options import Json
+from anchormap.organizing.asking.answers import Answers
 from anchormap.organizing.asking.cards import Card, centroids, group_profiles, measure_profiles
-from anchormap.organizing.asking.profiles import NO_INTERVIEW, Interview
-from anchormap.organizing.asking.reading import Answers
+from anchormap.organizing.asking.profiles import Interview
 from anchormap.organizing.scoring.skill import Skill
 from anchormap.organizing.scoring.table import PreparedTable
 from anchormap.results import Result, RunSummary, beside
@@ -71,9 +71,9 @@ class Deck(Result):
     summary: DeckSummary
     prepared: PreparedTable
     card_list: tuple[Card, ...]
+    interview: Interview
     answers: pd.DataFrame | None = None
     former_raters: tuple[str, ...] = ()
-    interview: Interview = NO_INTERVIEW
     choices: pd.DataFrame | None = None
 
     @property

@@ -88,3 +88,24 @@ VETO_PRICE = 4.0
 """The log of the number of vetoes that could be picked to excuse the answers."""
 
 # The choice of cards and questions
+
+MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
+"""In standard deviations of a measure, and of a group's mean. Deeper cards would be rated low without any veto."""
+MEASURE_STEPS, SUSPECT_STEPS, GROUP_STEPS = (-2.4, -2.05, -1.85, -1.5), (-2.6, -2.15), (-2.0, -1.45, -1.2, -0.9)
+"""Depths that close in on a veto's threshold: on a suspect group's measures, on its worst one, and on its mean."""
+PROBE_SHARE, OPENING = 0.5, 8
+"""The share of a round that may probe for a veto, and how many probes that makes in a round of the usual size."""
+TILT = 0.3
+"""How far a probe leans along a way in which the score may be wrong, so as to teach the weights too."""
+SUSPICION, RIVAL_LOG_ODDS = 3.0, 3.0
+"""The log odds at which a veto is worth more cards. Groups are correlated, so a second suspect this near is too."""
+REUSE_PENALTY = 0.3
+"""In standard deviations. Without it a few extreme rows would be on every card, and their oddities pass for taste."""
+ASKING_OPEN_MIND = 0.6
+"""Cards chosen under a simple account of the rater would never show that it is too simple."""
+LEAST_GAIN = 0.005
+"""A round is worth the expert's time if it is expected to settle this share of the scores' variance."""
+TRADE_LOW, TRADE_HIGH, MEASURE_LOW, REACHES = -1.2, 2.5, -1.5, (1.0, 0.75, 0.55, 0.4, 0.27, 0.15)
+"""A trade's ends, as normal scores, and the shares of them that it may use. The low ones stay clear of vetoes."""
+VETOED_SHARES, VETOED_Z = (0.03, 0.06, 0.1, 0.15), (-2.3, -2.0, -1.6)
+"""The thresholds that the interview tells apart: a group's worst share of rows, and a measure's z-score."""

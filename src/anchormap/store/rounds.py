@@ -9,10 +9,10 @@ from pathlib import Path
 
 from anchormap.files.reader import read_table
 from anchormap.messages import InputError, listing
+from anchormap.organizing.asking.answers import Answers
 from anchormap.organizing.asking.expert import as_deck
 from anchormap.organizing.asking.pages import cards_page, interview_page
 from anchormap.organizing.asking.raters import RATER_TABLES
-from anchormap.organizing.asking.reading import Answers
 from anchormap.organizing.asking.workbook import SHEET, write_workbook
 from anchormap.organizing.deck import Deck
 from anchormap.settings import Reading

@@ -53,15 +53,6 @@ def test_nothing_is_shown_until_a_name_is_given_each_time(name, cards, visit):
     assert page.evaluate("localStorage.length") == 0
 
 
-def test_ratings_left_by_the_first_release_s_page_are_their_rater_s(cards, deck, visit):
-    page, card = visit(cards), deck.cards["card"][0]
-    left = {f"anchormap/{card[:4]}/{card}": "7", f"anchormap/{card[:4]}/rater": "A"}
-    page.evaluate("left => Object.assign(localStorage, left)", left)
-    assert shown(sign(page, "B")) == []
-    rate(page, 0, 2)
-    assert shown(sign(page, "A")) == [7]
-
-
 def test_a_slow_ten_rates_one_card(cards, visit):
     page = visit(cards)
     page.clock.install()

@@ -99,7 +99,7 @@ def test_stored_choices_are_withdrawn_only_on_request(deck, answers, ranked, tmp
     save_undrawn(ranked, tmp_path)
     with pytest.raises(am.InputError, match="that this result lacks"):
         save_undrawn(organized(deck, answers.assign(rater="B")), tmp_path)
-    with pytest.raises(am.InputError, match="has them too"):
+    with pytest.raises(am.InputError, match="they are also in"):
         organized(ranked.deck, answers, withdraw="A")
     assert organized(ranked.deck, answers.assign(rater="B"), withdraw="A").deck.raters == ["B"]
     assert len(am.more_cards(ranked.deck, None, cards=2).choices) == 60

@@ -5,8 +5,7 @@ let current = null;
 let lastOne = null;
 
 const entry = (card) => `by/${nameKey(rater)}/${card.dataset.card}`;
-// The first release's page kept one name, and one set of ratings beside it.
-const ratingOf = (card) => read(entry(card)) ?? (nameKey(read("rater")) === nameKey(rater) ? read(card.dataset.card) : null) ?? "";
+const ratingOf = (card) => read(entry(card)) ?? "";
 const timeOf = (card) => read(`at/${entry(card)}`) ?? "";
 // The time of a blank: just after the last rating that was saved or opened here, and none if there was no such rating.
 const blankTime = (card) => JSON.parse(read(`unsaved/${entry(card)}`) || "null") ?? (ratingOf(card) ? justAfter(timeOf(card)) : timeOf(card));

@@ -16,6 +16,7 @@ from anchormap import limits
 from anchormap.arrays import Indices, Matrix, Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.options import several, takes
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.cards import Card, add_round
 from anchormap.organizing.asking.expert import as_deck, deck_ratings, with_stated
 from anchormap.organizing.cautions import ENOUGH_CARDS
@@ -29,18 +30,6 @@ from anchormap.organizing.scoring.population import Population, make_population
 from anchormap.organizing.scoring.scorer import Judgement
 from anchormap.organizing.settings import MoreCardsSettings
 from anchormap.runtime import Runtime
-
-# In standard deviations of a measure, and of a group's mean. Deeper cards would be rated low without any veto.
-MEASURE_DEPTH, GROUP_BAR = -2.3, -1.0
-MEASURE_STEPS = (-2.4, -2.05, -1.85, -1.5)
-SUSPECT_STEPS = (-2.6, -2.15)
-GROUP_STEPS = (-2.0, -1.45, -1.2, -0.9)
-PROBE_SHARE, OPENING = 0.5, 8
-TILT = 0.3
-SUSPICION = 3.0
-"""The log odds at which a possible veto is worth more cards."""
-NEAR = 3.0
-"""Groups are correlated, so the second suspect is chased too if it is within this many log odds of the first."""
 
 
 @dataclass
@@ -59,7 +48,8 @@ class Prober:
 
     def _members(self, standing: Vector, depth: float, tilt: Vector) -> Indices:
         """The best rows whose mean `standing` is down at the `depth`, or as near as the pool allows."""
-        worth = self.score / max(self.score.std(), 1e-12) + TILT * tilt / max(tilt.std(), 1e-12) - 0.3 * self.uses
+        score, lean = (own / max(own.std(), 1e-12) for own in (self.score, tilt))
+        worth = score + tuning.TILT * lean - tuning.REUSE_PENALTY * self.uses
         # A row far beyond the depth adds nothing, or a few outliers would carry an otherwise ordinary card.
         shortfall = np.nan_to_num(np.maximum(standing, depth - 1), nan=np.inf)
         for price in np.geomspace(0.02, 30, 120):
@@ -92,15 +82,15 @@ class Prober:
 
 
 def _steps(prober: Prober, columns: Indices) -> Iterator[Indices]:
-    for at, (depth, mean) in enumerate(zip(MEASURE_STEPS, GROUP_STEPS, strict=True)):
+    for at, (depth, mean) in enumerate(zip(tuning.MEASURE_STEPS, tuning.GROUP_STEPS, strict=True)):
         # Half of the measures at a time, to tell a veto on any of them from a veto on one.
         yield from prober.by_measure(columns[at % min(len(columns), 2) :: 2], depth)
         yield from prober.by_group(columns, mean)
 
 
 def _chased(suspects: Sequence[Suspect]) -> list[str]:
-    likely = (each.veto.group for each in suspects if each.fit > max(SUSPICION, suspects[0].fit - NEAR))
-    return list(dict.fromkeys(likely))[:2]
+    least = max([tuning.SUSPICION, *(best.fit - tuning.RIVAL_LOG_ODDS for best in suspects[:1])])
+    return list(dict.fromkeys(each.veto.group for each in suspects if each.fit > least))[:2]
 
 
 def probe_cards(
@@ -112,7 +102,7 @@ def probe_cards(
     another for the measure alone. One or two suspects then get steps toward their thresholds.
     """
     # Few groups have few weights to learn, so their probes need serve no second purpose.
-    are_few = 2 * len(groups) <= OPENING
+    are_few = 2 * len(groups) <= tuning.OPENING
     chased = _chased(suspects) if dealt else []
     if are_few or chased:
         prober = replace(prober, tilts=repeat(np.zeros(len(prober.pool))))
@@ -120,20 +110,17 @@ def probe_cards(
         # The measure on which the stopped cards were worst is tried again, alone.
         columns = suspects[0].veto.columns
         worst = np.nan_to_num(shown[suspects[0].stops][:, columns]).mean(axis=0).argmin()
-        for depth in SUSPECT_STEPS:
+        for depth in tuning.SUSPECT_STEPS:
             yield from prober.by_measure(columns[[worst]], depth)
     for cards in zip_longest(*(_steps(prober, groups[group]) for group in chased)):
         yield from (card for card in cards if card is not None)
-    opening = [(columns, GROUP_BAR) for columns in groups.values()]
+    opening = [(columns, tuning.GROUP_BAR) for columns in groups.values()]
     opening += [(columns, np.inf) for columns in groups.values() if len(columns) > 1 and are_few]
-    for columns, bar in opening[int(dealt * PROBE_SHARE) : 2 * OPENING]:
-        yield from prober.by_measure(columns, MEASURE_DEPTH, bar)
+    for columns, bar in opening[int(dealt * tuning.PROBE_SHARE) : 2 * tuning.OPENING]:
+        yield from prober.by_measure(columns, tuning.MEASURE_DEPTH, bar)
 
 
 CANDIDATES, CLIMBS = 48, 4
-# In standard deviations along the direction. Without it a few extreme rows would be on every card, and
-# their own oddities would pass for the rater's taste.
-REUSE_PENALTY = 0.3
 
 
 @dataclass(frozen=True)
@@ -170,7 +157,7 @@ class _Search:
         best = (-1.0, np.arange(self.rows))
         for _ in range(CLIMBS):
             reach = self.pool @ directions
-            reach = reach / np.maximum(reach.std(axis=0), 1e-300) - REUSE_PENALTY * self.uses[:, None]
+            reach = reach / np.maximum(reach.std(axis=0), 1e-300) - tuning.REUSE_PENALTY * self.uses[:, None]
             members = np.argpartition(-reach, self.rows, axis=0)[: self.rows].T
             cards = self.pool[members].mean(axis=1)
             variance = ((cards @ self.doubt) * cards).sum(axis=1) + self.noise**2
@@ -200,9 +187,8 @@ def _shares_in_doubt(judgement: Judgement, filled: Matrix) -> tuple[float, float
 
 def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence, number: int) -> Choice:
     """Some cards probe for a veto, and the rest settle the weights."""
-    # Cards chosen under a simple account of the rater would never show that it is too simple.
-    fit, z, core = fit_judgement(population, evidence, open_mind=0.6), population.z, population.table.core
-    judgement = fit.judgement
+    fit = fit_judgement(population, evidence, open_mind=tuning.ASKING_OPEN_MIND)
+    judgement, z, core = fit.judgement, population.z, population.table.core
     later, pool = [card for card in dealt if card.round > 1], population.table.filled(core)
     uses = sum((np.isin(core, card.members) for card in later), np.zeros(len(core)))
     # As small as a small table's first cards, but for single rows, which have all been shown.
@@ -213,7 +199,7 @@ def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence
     )
     prober = Prober(z, z[core], pool @ mean, uses.copy(), (pool @ (draw - mean) for draw in cycle(shuffled)), rows)
     found = probe_cards(prober, group_columns(population.measures), fit.suspects, fit.observed.items.shown, len(later))
-    probes = list(islice(found, int(number * PROBE_SHARE)))
+    probes = list(islice(found, int(number * tuning.PROBE_SHARE)))
     draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
     spread, terms = np.cov(_terms(population.filled, judgement).T), _terms(pool, judgement)
     search = _Search(terms, spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, evidence.scale, uses, rows)
@@ -233,10 +219,6 @@ def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence
     return Choice([core[own] for own in members], doubt, doubt - float(settled) * reducible)
 
 
-LEAST_GAIN = 0.005
-"""A round is worth the expert's time if it is expected to settle this share of the scores' variance."""
-
-
 @takes(MoreCardsSettings)
 def more_cards(settings: MoreCardsSettings) -> Deck:
     """The deck with further cards: those whose ratings would teach the most.
@@ -253,7 +235,7 @@ def more_cards(settings: MoreCardsSettings) -> Deck:
         choice = next_round(population, deck.card_list, evidence, cards)
     every = add_round(deck.card_list, choice.members, prepared.rows)
     notices = [*evidence.notices, *deck.prepared.notices]
-    if choice.doubt - choice.doubt_after < LEAST_GAIN:
+    if choice.doubt - choice.doubt_after < tuning.LEAST_GAIN:
         notices.insert(0, ENOUGH_CARDS)
     summary = deck.summary | {"seconds": runtime.seconds, "doubt": choice.doubt, "expected_doubt": choice.doubt_after}
     findings = round_findings(summary, every[-cards:])

@@ -12,7 +12,7 @@ from anchormap.messages import InputError, shorten
 from anchormap.options import takes
 from anchormap.organizing.asking.cards import Card, add_round
 from anchormap.organizing.asking.profiles import make_interview
-from anchormap.organizing.asking.reading import LEAST_RATED
+from anchormap.organizing.asking.raters import LEAST_RATED
 from anchormap.organizing.cautions import coverage_notices, small_card_notices, spread_notices
 from anchormap.organizing.deck import Deck, DeckSummary, card_tables, profile_table
 from anchormap.organizing.findings import deck_findings
@@ -161,12 +161,5 @@ def make_cards(settings: CardsSettings) -> Deck:
         "missing": float(np.isnan(given.rows.values).mean()),
     }
     tables = card_tables(prepared, cards) | profile_table(prepared, interview) | {Tables.INPUTS: given.inputs}
-    return Deck(
-        deck_findings(summary, prepared, len(cards)),
-        prepared.notices,
-        summary,
-        tables,
-        prepared,
-        cards,
-        interview=interview,
-    )
+    findings = deck_findings(summary, prepared, len(cards))
+    return Deck(findings, prepared.notices, summary, tables, prepared, cards, interview)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anchormap.arrays import Matrix, known_mean
+from anchormap.arrays import Matrix, Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import plural, shorten
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.cards import Card, group_scores, percentiles
-from anchormap.organizing.asking.profiles import VETOED_SHARES, VETOED_Z, Interview
+from anchormap.organizing.asking.profiles import Interview
 from anchormap.organizing.deck import Deck
 from anchormap.organizing.scoring.measures import CARD_ROWS, group_columns, group_label, standardise
 from anchormap.organizing.scoring.population import Population, make_population
@@ -75,6 +76,10 @@ def _lists(matrix: Matrix) -> list[list[float | None]]:
     return [numbers(line, 4) for line in matrix]
 
 
+def _places(values: Vector, among: Vector) -> list[int]:
+    return [round(place) for place in np.nan_to_num(percentiles(values, among), nan=50)]
+
+
 def _measures(population: Population, interview: Interview) -> list[dict[str, object]]:
     """For each rung: its z-score, its text, and its percentile from worse to better."""
     steps, field = standardise(interview.ladder, population.measures), population.z[population.rows]
@@ -85,7 +90,7 @@ def _measures(population: Population, interview: Interview) -> list[dict[str, ob
             "direction": measure.direction,
             "z": numbers(steps[:, at], 4),
             "texts": [in_units(value, measure.form, 8) for value in interview.ladder[:, at]],
-            "places": numbers(np.nan_to_num(percentiles(steps[:, at], field[:, at]), nan=50).round()),
+            "places": _places(steps[:, at], field[:, at]),
         }
         for at, measure in enumerate(population.measures)
     ]
@@ -99,7 +104,7 @@ def _groups(population: Population, z: Matrix) -> list[dict[str, object]]:
         {
             "label": group_label(name),
             "columns": columns.tolist(),
-            "places": np.nan_to_num(percentiles(own[name], field[name]), nan=50).round().astype(int).tolist(),
+            "places": _places(own[name], field[name]),
         }
         for name, columns in group_columns(measures).items()
     ]
@@ -112,9 +117,9 @@ def _rules(population: Population, interview: Interview, z: Matrix) -> list[dict
         suspects = np.unique(interview.probes[interview.probes[:, 2] == at, 0])
         own, field = z[suspects][:, columns], known_mean(population.z[population.rows][:, columns], axis=1)
         kinds = [
-            (0.45, own.mean(axis=1)[:, None] < np.quantile(field[~np.isnan(field)], VETOED_SHARES)),
-            (0.45, own.min(axis=1)[:, None] < VETOED_Z),
-            (0.1, own < VETOED_Z[1]),
+            (0.45, own.mean(axis=1)[:, None] < np.quantile(field[~np.isnan(field)], tuning.VETOED_SHARES)),
+            (0.45, own.min(axis=1)[:, None] < tuning.VETOED_Z),
+            (0.1, own < tuning.VETOED_Z[1]),
         ]
         rules += [
             {"group": at, "prior": share / stops.shape[1], "stops": suspects[each].tolist()}

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, known_mean, sample
+from anchormap.organizing import tuning
 from anchormap.organizing.asking.cards import name_code
 from anchormap.organizing.scoring.measures import Measure, are_directed, group_columns, group_members, standardise
 from anchormap.organizing.scoring.table import PreparedTable
@@ -21,12 +22,8 @@ from anchormap.organizing.scoring.table import PreparedTable
 RUNGS = np.linspace(-2.75, 2.75, 45)
 """Normal scores. A rung has each measure's value at that quantile, from worse to better."""
 MIDDLE = len(RUNGS) // 2
-LOW, HIGH, MEASURE_LOW = -1.2, 2.5, -1.5
-"""The usual ends of a trade, as normal scores. The low ones stay clear of where vetoes begin."""
-REACHES = (1.0, 0.75, 0.55, 0.4, 0.27, 0.15)
 OF_TWO, OF_THREE, WITHIN, ACROSS = 400, 250, 400, 250
 PROBED_GROUPS, RIVALS, LADDER_ROWS = 12, 10, 20_000
-VETOED_SHARES, VETOED_Z = (0.03, 0.06, 0.1, 0.15), (-2.3, -2.0, -1.6)
 
 
 @dataclass(frozen=True)
@@ -47,10 +44,6 @@ class Interview:
     @property
     def values(self) -> Matrix:
         return np.take_along_axis(self.ladder, self.rungs.astype(int), axis=0)
-
-
-NO_INTERVIEW = Interview("", *np.empty((4, 0)))
-"""What a deck from before the interview has, until it is opened."""
 
 
 def _ladder(values: Matrix, measures: Sequence[Measure]) -> Matrix:
@@ -117,7 +110,11 @@ class _Maker:
 
     def __post_init__(self) -> None:
         self._ends = [
-            {reach: (aspect.at(HIGH * reach), aspect.at(LOW * reach)) for reach in REACHES} for aspect in self.aspects
+            {
+                reach: (aspect.at(tuning.TRADE_HIGH * reach), aspect.at(tuning.TRADE_LOW * reach))
+                for reach in tuning.REACHES
+            }
+            for aspect in self.aspects
         ]
 
     def _pair(self, *moves: tuple[int, float, int]) -> Indices:
@@ -135,12 +132,16 @@ class _Maker:
         count, rng = len(self.aspects), self.rng
         yield from (self._pair((at, 1.0, 1)) for at in range(count))
         twos = [
-            (one, other, reach) for one in range(count) for other in range(count) if one != other for reach in REACHES
+            (one, other, reach)
+            for one in range(count)
+            for other in range(count)
+            if one != other
+            for reach in tuning.REACHES
         ]
         for one, other, reach in (twos[at] for at in rng.permutation(len(twos))[:OF_TWO]):
             yield self._pair((one, 1.0, 1), (other, reach, self._side(one, other)))
         for _ in range(OF_THREE * (count > 2)):
-            (one, *others), reaches = rng.choice(count, 3, replace=False), rng.choice(REACHES[:4], 2)
+            (one, *others), reaches = rng.choice(count, 3, replace=False), rng.choice(tuning.REACHES[:4], 2)
             yield self._pair(
                 (one, 1.0, 1), *((at, own, self._side(one, at)) for at, own in zip(others, reaches, strict=True))
             )
@@ -149,7 +150,7 @@ class _Maker:
         """Some measures of a group against others of it, and then against another group."""
         wide, rng = [at for at, aspect in enumerate(self.aspects) if len(aspect.columns) > 1], self.rng
         sizes = np.array([len(self.aspects[at].columns) for at in wide])
-        ends = np.array([[_rung(HIGH)], [_rung(MEASURE_LOW)]])
+        ends = np.array([[_rung(tuning.TRADE_HIGH)], [_rung(tuning.MEASURE_LOW)]])
         for turn in range((WITHIN + ACROSS) * bool(wide)):
             at = rng.choice(wide, p=sizes / sizes.sum())
             columns, pair = rng.permutation(self.aspects[at].columns), self._pair()
@@ -158,15 +159,15 @@ class _Maker:
                 pair[:, columns[size : 2 * size]] = ends[::-1]
             else:
                 other = (at + rng.integers(1, len(self.aspects))) % len(self.aspects)
-                pair = self._pair((other, rng.choice(REACHES), -1))
+                pair = self._pair((other, rng.choice(tuning.REACHES), -1))
             pair[:, columns[:size]] = ends
             yield pair
 
     def _stopped(self, group: _Aspect) -> Iterator[Indices]:
         """The group's rungs where it is bad as a whole, in half of its measures, in one, and in both ways."""
         size, places = len(group.columns), np.arange(len(group.columns))
-        under = [np.maximum((self.steps[:, group.columns] < bar - 0.05).sum(axis=0) - 1, 0) for bar in VETOED_Z]
-        yield from (group.at(ndtri(share - 0.015)) for share in VETOED_SHARES)
+        under = [np.maximum((self.steps[:, group.columns] < bar - 0.05).sum(axis=0) - 1, 0) for bar in tuning.VETOED_Z]
+        yield from (group.at(ndtri(share - 0.015)) for share in tuning.VETOED_SHARES)
         for half in (places % 2 == 0, places % 2 == 1) if size > 1 else ():
             yield np.where(half, np.minimum(under[1], group.at(-1.9)), group.at(-1.5))
             yield from (np.where(half, rungs, group.at(0.6)) for rungs in under)

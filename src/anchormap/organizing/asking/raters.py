@@ -1,112 +1,44 @@
 """Several raters: their pooled ratings, their agreement, and the cards that they dispute."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, count
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Matrix, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.files.table import name_key
+from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.organizing.asking.answers import FRAME, SOLE_RATER, STORED
 from anchormap.organizing.asking.cards import Card
-from anchormap.organizing.scoring.evidence import Evidence, rating_scale
+from anchormap.organizing.scoring.evidence import (
+    Evidence,
+    are_ordered,
+    number_or_class,
+    ordered_classes,
+    rating_scale,
+    require_variety,
+)
 
-MOST_REVISED = 0.25
-"""The share of a rater's ratings that a revision may change. Everybody's workbook is called cards.xlsx, and a second
-expert differs on more cards than that."""
-
-
-def _is_namesake(own: pd.DataFrame, theirs: pd.DataFrame) -> bool:
-    """Two files that are handed in together are two files, whatever they are called. A blank name is not known."""
-    is_version = (theirs["source"] == STORED) | (own["source"].iloc[0] == STORED) | (theirs["file"] == FRAME)
-    return bool((theirs["file"].isin([*own["file"], ""]) & is_version).any())
-
-
-def _author(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """The rater whose unnamed lines these are: they change no rating, or are a new version of that rater's file."""
-    given, sure, possible, alike = own.groupby("card")["rating"].last(), list[str](), list[str](), list[str]()
-    for name, theirs in known.groupby("rater"):
-        said, is_namesake = theirs.groupby("card")["rating"].last(), _is_namesake(own, theirs)
-        shared = said.index.intersection(given.index)
-        changed = (said[shared] != given[shared]).sum()
-        if changed > MOST_REVISED * len(said) or (theirs["is_named"].any() and len(shared) < len(given)):
-            continue
-        if is_namesake or not changed:
-            (sure if is_namesake or len(shared) else possible).append(str(name))
-        elif len(shared) in (len(given), len(said)):
-            alike.append(theirs["file"].iloc[-1] or name)
-    if alike and not sure and own["source"].iloc[0] != STORED:
-        raise InputError(
-            f"{own['file'].iloc[0]} names no rater, and differs on few cards from {alike[0]}. Hand in both with a "
-            "`rater` column: the same name if one revises the other, and two names if they are two people's."
-        )
-    return sure[0] if sure else possible[0] if len(possible) == 1 else None
-
-
-def _stored_namesake(own: pd.DataFrame, known: pd.DataFrame) -> str | None:
-    """A program's frame is its new version of the one stored frame. A file may as well be another expert's."""
-    file, is_back = own["file"].iloc[0], known["rater"].isin(known["rater"][known["source"] != STORED])
-    alike = known[~known["is_named"] & ~is_back & known["file"].isin([file, ""]) & known["card"].isin(own["card"])]
-    if alike.empty:
-        return None
-    name = str(alike["rater"].iloc[0])
-    if file == FRAME and alike["rater"].nunique() == 1:
-        return name
-    raise InputError(
-        f"{file} names no rater, and differs much from the stored ratings of '{name}', who gave no name either. "
-        f"If it takes their place, add --withdraw '{name}'. If it is someone else's, give it a `rater` column."
-    )
-
-
-def _new_name(stem: str, known: pd.DataFrame) -> str:
-    names = chain([stem], (f"{stem} ({at})" for at in count(2)))
-    taken = set(known["rater"].map(name_key))
-    return next(name for name in names if name_key(name) not in taken)
-
-
-def name_raters(answers: pd.DataFrame) -> pd.DataFrame:
-    """The answers with a `rater` on every line, in one spelling each. A file that is nobody's is a new rater's."""
-    lines, named = answers.astype({"rater": object}), answers["rater"].dropna()
-    lines.loc[named.index, "rater"] = named.groupby(named.map(name_key)).transform("first")
-
-    stored, created = lines[lines["source"] == STORED], []
-    for _, own in stored[~stored["is_named"]].groupby("rater"):
-        # They may have put their name to their ratings since.
-        if name := _author(own, lines[lines["is_named"] & ~lines["rater"].isin(stored["rater"])]):
-            lines.loc[own.index, "rater"] = name
-    for _, own in lines[lines["rater"].isna()].groupby("source"):
-        known = lines[lines["rater"].notna()]
-        if not (name := _author(own, known) or _stored_namesake(own, known)):
-            created.append(name := _new_name(own["file"].iloc[0], known))
-        lines.loc[own.index, "rater"] = name
-    lines["is_named"] = lines.groupby("rater")["is_named"].transform("any")
-    if len(created) == lines["rater"][~lines["is_named"]].nunique() == 1:
-        is_new = lines["rater"] == created[0]
-        lines.loc[is_new, "rater"] = _new_name(SOLE_RATER, lines[~is_new])
-    return lines
+LEAST_RATED = 4
 
 
 def rater_label(number: float) -> str:
     return f"Rater {number:.0f}"
 
 
-def said_by_raters(ratings: pd.DataFrame | None, choices: pd.DataFrame | None) -> pd.DataFrame:
-    """Ratings and choices as one list of what each `rater` said, with any `rater_number` that they have."""
-    parts = [] if ratings is None else [ratings.sort_values("card", kind="stable").rename(columns={"rating": "said"})]
-    parts += [] if choices is None else [choices.assign(said=choices["choice"] + choices["a"])]
-    columns = ["rater", "rater_number", "said"]
-    return pd.DataFrame([line for own in parts for line in own.reindex(columns=columns).to_numpy()], columns=columns)
-
-
-def rater_numbers(said: pd.DataFrame) -> dict[str, int]:
+def rater_numbers(ratings: pd.DataFrame | None, choices: pd.DataFrame | None) -> dict[str, int]:
     """Raters keep their numbers, and new ones follow in the order of their answers' digests.
 
     The order of names, or of files, would tell anyone who knows the panel who is who.
     """
+    parts = [] if ratings is None else [ratings.sort_values("card", kind="stable").rename(columns={"rating": "said"})]
+    parts += [] if choices is None else [choices.assign(said=choices["choice"] + choices["a"])]
+    columns = ["rater", "rater_number", "said"]
+    said = pd.DataFrame([line for own in parts for line in own.reindex(columns=columns).to_numpy()], columns=columns)
     given = said.dropna(subset="rater_number").groupby("rater")["rater_number"].min()
     digests = {
         str(name): hashlib.sha256(str(own["said"].tolist()).encode()).digest()
@@ -114,16 +46,6 @@ def rater_numbers(said: pd.DataFrame) -> dict[str, int]:
     }
     new = zip(sorted(digests, key=digests.__getitem__), count(1 + int(max(given, default=0))))
     return {str(name): int(number) for name, number in given.items()} | dict(new)
-
-
-def withdrawn_raters(numbers: Mapping[str, int], wanted: Collection[str]) -> set[str]:
-    """The stored raters whom these names, or labels such as `Rater 2`, stand for."""
-    names = {name_key(rater_label(number)): name for name, number in numbers.items()}
-    names |= {name_key(name): name for name in numbers}
-    if unknown := [name for name in wanted if name_key(name) not in names]:
-        held = f"those of {listing(numbers, most=20)}" if numbers else "none"
-        raise InputError(f"--withdraw names {listing(unknown)}, who has no stored ratings. The deck has {held}.")
-    return {names[name_key(name)] for name in wanted}
 
 
 RATER_TABLES = (Tables.RATINGS, Tables.RATERS, Tables.DISPUTED_CARDS, Tables.RATER_CHOICES, Tables.RATER_CHECKS)
@@ -151,17 +73,13 @@ def agreement(ratings: pd.DataFrame) -> pd.DataFrame:
 
 def numbered(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
     """A table of raters as a report may show it: with their numbers for their names, and in that order."""
-    table, numbers = (
-        tables[name],
-        rater_numbers(said_by_raters(tables.get(Tables.RATINGS), tables.get(Tables.RATER_CHOICES))),
-    )
+    table, numbers = tables[name].copy(), rater_numbers(tables.get(Tables.RATINGS), tables.get(Tables.RATER_CHOICES))
     columns = [column for column in ("rater", "other_rater") if column in table]
-    table = table.copy()
     table[columns] = np.sort(table[columns].map(numbers.__getitem__).to_numpy(int), axis=1)
     return table.sort_values(columns, kind="stable")
 
 
-def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> Evidence:
+def _pooled(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> Evidence:
     """One line of values for each rated card. `lines` are the answers behind `values`, with `rating` as a number."""
     ratings = lines.pivot(index="card", columns="rater", values="rating")
     levelled = ratings - leniency(ratings)
@@ -178,3 +96,46 @@ def pool_raters(lines: pd.DataFrame, values: Matrix, cards: Sequence[Card]) -> E
         tables[Tables.DISPUTED_CARDS] = pd.DataFrame(ranges).reset_index(drop=True)
     about: dict[str, str | float] = {"raters": ratings.shape[1], "rated_cards": len(ratings)}
     return Evidence("ratings", tuple(cards[at] for at in ratings.index), pooled, tables=tables, about=about)
+
+
+def descriptor_columns(answers: pd.DataFrame) -> list[str]:
+    return [name for name in answers if name.startswith("score_") and answers[name].notna().any()]
+
+
+def _refuse_mixture(lines: pd.DataFrame) -> None:
+    is_number = pd.to_numeric(lines["rating"], errors="coerce").notna()
+    if is_number.any() and not is_number.all():
+        numbers, classes = (listing(lines["rater"][own].unique()) for own in (is_number, ~is_number))
+        raise InputError(
+            f"The ratings of {numbers} are numbers, and those of {classes} are classes such as "
+            f"'{lines['rating'][~is_number].iloc[0]}'. Use one or the other: --withdraw takes out stored ones."
+        )
+
+
+def _refuse_slips(lines: pd.DataFrame) -> None:
+    """A 77 among ratings from 1 to 10 is a slip of the finger, and would outweigh all the others."""
+    outside = lines["rating"][(lines["rating"] < 0) | (lines["rating"] > 10)]
+    inside = lines["rating"].drop(outside.index)
+    if 0 < len(outside) <= len(lines) / 10 and inside.max() - inside.min() >= 3 and outside.abs().max() >= 20:
+        raise InputError(
+            f"Nearly all ratings are from 1 to 10, but {listing(outside.map('{:g}'.format))} is not. Correct it."
+        )
+
+
+def rated_evidence(answers: pd.DataFrame, cards: Sequence[Card], worth: Vector) -> Evidence:
+    """Pool the answers. `worth` is each card's standing on the directed measures, which orders classes."""
+    lines = answers[answers["rating"] != ""]
+    _refuse_mixture(lines)
+    rating = number_or_class(Table("the ratings", {"rating": pa.array(list(lines["rating"]), pa.string())}), "rating")
+    if rating.levels is not None and not are_ordered(rating.levels) and np.isnan(worth).all():
+        raise InputError(
+            f"Nothing tells which of the classes {listing(rating.levels)} is best, since no measure has a "
+            "direction. Rate by numbers, or by words such as poor and good."
+        )
+    (values, classes), descriptors = ordered_classes(rating, worth[lines["card"]]), descriptor_columns(lines)
+    lines = lines.assign(rating=values[:, 0])
+    require_variety(values[:, 0], "ratings", LEAST_RATED)
+    _refuse_slips(lines)
+    pooled = _pooled(lines, np.column_stack([values, lines[descriptors].to_numpy(float)]), cards)
+    require_variety(pooled.values[:, 0], "rated cards", LEAST_RATED)
+    return replace(pooled, classes=classes, descriptors=tuple(descriptors), answers=answers)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from anchormap.arrays import Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.organizing.asking.cards import Card
-from anchormap.organizing.asking.reading import LEAST_RATED
+from anchormap.organizing.asking.raters import LEAST_RATED
 from anchormap.organizing.scoring.evidence import Evidence, on_cards
 from anchormap.organizing.scoring.fitting import Fit, descriptor_scorer, held_out_by_fit
 from anchormap.organizing.scoring.measures import group_columns

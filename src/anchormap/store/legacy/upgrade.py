@@ -22,7 +22,7 @@ from anchormap.nets.model import ImageNets
 from anchormap.options import Json
 from anchormap.organizing.asking.answers import FRAME, SOLE_RATER, as_ratings
 from anchormap.organizing.asking.dealing import GAUSSIAN_ROWS
-from anchormap.organizing.asking.profiles import NO_INTERVIEW, make_interview
+from anchormap.organizing.asking.profiles import Interview, make_interview
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck, profile_table
 from anchormap.organizing.scoring.bands import NOT_RATED, Unrated
@@ -77,7 +77,7 @@ def _with_fill(deck: Deck) -> Deck:
 
 
 def _with_interview(deck: Deck) -> Deck:
-    if deck.interview is not NO_INTERVIEW:
+    if isinstance(deck.interview, Interview):
         return deck
     interview = make_interview(deck.prepared)
     return replace(deck, interview=interview, tables=deck.tables | profile_table(deck.prepared, interview))
@@ -176,6 +176,8 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
     3: {
         "Coding": _with_codes,
         "Placer": lambda fields: _by_name(_with_input(fields)),
+        "Deck": lambda fields: {"interview": None} | fields,
+        "Placer": _by_name,
     },
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
