@@ -5,6 +5,7 @@ from .explaining.anchors.vmf_estimator import VonMisesFisherMixture as VonMisesF
 from .explaining.explanation import Explanation as Explanation
 from .explaining.run import explain as explain
 from .messages import InputError as InputError
+from .models.libraries import Model as Model
 from .models.libraries import from_predictor as from_predictor
 from .models.onnx_model import from_onnx as from_onnx
 from .models.ready import from_arrays as from_arrays

@@ -16,8 +16,8 @@ from anchormap.explaining.summary import RowCounts
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
-from anchormap.models.model import ModelAnswers, Patients
-from anchormap.models.predictor import Predictor
+from anchormap.models.libraries import as_brought
+from anchormap.models.model import Patients
 from anchormap.models.resampling import LEAST, Folds, Part, split_rows
 from anchormap.people import count_people
 from anchormap.runtime import Runtime
@@ -140,9 +140,7 @@ def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
 
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
-    if settings.model is not None and not isinstance(settings.model, ModelAnswers | Predictor):
-        raise InputError("`model` must come from from_predictor, from_arrays, from_pycox, from_torch or from_onnx.")
-    roles: dict[str, str] = {} if settings.model is None else dict(settings.model.columns(table))
+    roles: dict[str, str] = {} if settings.model is None else dict(as_brought(settings.model).columns(table))
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
         (settings.id, "--id", "the id"),

@@ -64,7 +64,7 @@ class Explanation(Explained):
             horizon: A time at which to give the risk, or a list of them. By default, those of this result.
             log_risk: For a model that you brought: the new rows'. By default, the same column.
             curves: Or their survival curves, with the times as header.
-            model: For a result that was loaded: the model again, from `from_predictor`.
+            model: For a result that was loaded: your model again.
             formula: Predict with the formula, whichever model is recommended.
             net: Or with the net.
             history: For a model of histories: that of these patients.

@@ -6,18 +6,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Vector, sample
+from anchormap.arrays import Indices, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining import cautions
 from anchormap.explaining.cohort import GROUP, Cohort
 from anchormap.explaining.formula.selection import changes_with_time
 from anchormap.explaining.settings import ExplainSettings
+from anchormap.files.reader import read_table
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
-from anchormap.models.model import Answer, Model, Outputs, Patients, with_predictions
+from anchormap.models.libraries import as_brought
+from anchormap.models.model import Answer, Model, ModelAnswers, Outputs, Patients
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
-from anchormap.models.predictor import Predictor
+from anchormap.models.predictor import Predictor, first_frame, model_frame
 from anchormap.models.resampling import Part, Resampled
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
@@ -25,7 +27,7 @@ from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.cox import baselines, efron
 from anchormap.survival.horizons import period_cuts
 from anchormap.survival.outcome import Outcome, Target
-from anchormap.tables.encoding import encoding_notices
+from anchormap.tables.encoding import encoding_notices, learn_coding
 from anchormap.tables.features import declared_column
 
 # Changes with time that this many rows can't show are too slight for a net to learn.
@@ -83,15 +85,20 @@ def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSet
     names = [column.name for column in (*cohort.features.columns, *filter(None, [cohort.strata]))]
     ordered = [name for name in cohort.table.columns if name in {*names, *groups}]
     sources = [source for source in (settings.table, settings.test) if source is not None]
-    return predictor.first_frame(sources, cohort.table, predictor.names or ordered)
+    return first_frame(sources, cohort.table, predictor.names or ordered, predictor.levels)
 
 
-def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:
-    if isinstance(model := settings.model, Predictor):
+def _answers(model: ModelAnswers | Predictor, cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:
+    if isinstance(model, Predictor):
         found = model.checked_predictions(rows := _predictor_inputs(model, cohort, settings))
-        outputs = with_predictions(Outputs(np.empty((len(rows), 0))), found)
-        return outputs, Brought(rows=rows, answers=first_answers(model, rows), predictor=model)
-    assert model is not None
+
+        def embed(others: object) -> Matrix:
+            return model.embedding(model_frame(others, read_table(others, name="The concept"), list(rows), rows))
+
+        brought = Brought(
+            width=found.embedding.shape[1], rows=rows, answers=first_answers(model, rows), predictor=model
+        )
+        return replace(found, embed=embed), brought
     outputs, holds = model.outputs(cohort.table), model.columns(cohort.table)
     risks, embedded = (
         [name for name in holds if holds[name] is kind] for kind in (Answer.PREDICTION, Answer.EMBEDDING)
@@ -106,9 +113,9 @@ def _answers(cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brough
 def _completed(
     brought: Brought, patients: Patients, target: Target, part: Part, runtime: Runtime, *, order: Indices, seed: int
 ) -> Model:
-    """A model without an embedding is imitated and, if it has no curves, gets a baseline: from the training rows if
-    there are any. Under competing risks that would give no real risk."""
-    if brought.width:
+    """A model without an embedding is imitated. That, and any that can be asked, gets a baseline if it has no curves:
+    from the training rows if there are any. Under competing risks that would give no real risk."""
+    if brought.width and brought.predictor is None:
         return brought
     found = brought.predict(patients)
     answers = np.asarray(log_risk_of(found, np.arange(patients.size)))
@@ -117,6 +124,8 @@ def _completed(
         brought = replace(
             brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata, efron)
         )
+    if brought.width:
+        return replace(brought, codings=tuple(learn_coding(column, order) for column in patients.columns.values()))
     from anchormap.nets.training import imitate
 
     return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
@@ -124,11 +133,11 @@ def _completed(
 
 def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also its warnings, and the most that it can be held to here."""
-    (outputs, brought), outcome = _answers(cohort, settings), cohort.outcome
+    model, outcome = as_brought(settings.model), cohort.outcome
+    outputs, brought = _answers(model, cohort, settings)
     require_no_outcome(outputs, outcome)
-    assert settings.model is not None
     origin = max(outcome.origin, 0) if outcome else 0.0
-    brought = replace(brought, is_order=is_order(settings.model, outputs, outcome), origin=origin)
+    brought = replace(brought, is_order=is_order(model, outputs, outcome), origin=origin)
     patients = replace(cohort.patients, array=None, answers=outputs, device=runtime.device)
     if brought.rows is not None:
         names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)

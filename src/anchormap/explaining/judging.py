@@ -28,7 +28,6 @@ from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
 from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import Predictions, log_risk_of
-from anchormap.nets.model import Imitated
 from anchormap.survival.curves import Observed
 from anchormap.survival.splits import Role
 from anchormap.tables.columns import Column
@@ -142,18 +141,8 @@ def _inputs(study: Study, model: Model) -> list[Column]:
     columns, table = study.cohort.features.columns, study.cohort.table
     if not model.takes:
         return list(columns)
-    if (net := study.fitted.lead.outputs.net_inputs) is not None and "embedding" in model.takes:
-        names = set(map(table.match, net.features))
-    else:
-        brought = model.brought if isinstance(model, Imitated) else None
-        if brought is None or brought.predictor is None or brought.rows is None:
-            return []
-        taught = {coding.name for coding in model.codings}
-        names = {
-            own
-            for name in brought.rows
-            if (own := table.match(name)) in taught and brought.predictor.uses(brought.rows, name)
-        }
+    net = study.fitted.lead.outputs.net_inputs if "embedding" in model.takes else None
+    names = set(map(table.match, model.taken() if net is None else net.features))
     return [column for column in columns if column.name in names]
 
 

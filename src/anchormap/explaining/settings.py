@@ -24,14 +24,15 @@ from anchormap.settings import (
 )
 
 if TYPE_CHECKING:
+    from anchormap.models.libraries import Model
     from anchormap.models.model import ModelAnswers
     from anchormap.models.predictor import Predictor
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice(Seeded):
-    model: "ModelAnswers | Predictor | None" = option(
-        None, "Your own model, from one of the `from_` functions. By default nets are trained.", is_flag=False
+    model: "Model | ModelAnswers | Predictor | None" = option(
+        None, "Your own `Model`, or one from a `from_` function. By default nets are trained.", is_flag=False
     )
 
 
@@ -213,7 +214,7 @@ class NewRows(Landmarks, Horizons, Rereading):
     curves: Source | None = option(None, "Or their survival curves, with the times as header.", "FILE")
     formula: bool = option(False, "Predict with the formula, whichever model the report recommends.")
     net: bool = option(False, "Predict with the net, or your own model, whichever the report recommends.")
-    model: object = option(None, "For a result that was loaded: the model again, from `from_predictor`.", is_flag=False)
+    model: object = option(None, "For a result that was loaded: your model again.", is_flag=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

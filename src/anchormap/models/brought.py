@@ -1,29 +1,41 @@
 """What a saved result knows of a model that the user brought."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Vector, correlations, thinned
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Matrix, Vector, correlations, thinned
+from anchormap.files.reader import read_table
+from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, listing
+from anchormap.models import libraries
 from anchormap.models.answers import named_columns
 from anchormap.models.heads import AdaptedModel
-from anchormap.models.libraries import from_predictor
 from anchormap.models.model import Model, ModelAnswers, Outputs, Patients, Request, Score, with_predictions
 from anchormap.models.predictions import ConditionalCurves, CoxCurves, GridCurves, Predictions, cox_curves, log_risk_of
-from anchormap.models.predictor import Predictor, model_frame
+from anchormap.models.predictor import SAME, Predictor, conformed, model_frame
 from anchormap.models.ready import ReadyModel
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.curves import Steps
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.columns import typed_column
+from anchormap.tables.encoding import Coding, learn_coding
+from anchormap.tables.printing import changed_table
 from anchormap.tables.stand_ins import made_up_frame
 
 KNOWN_BY = 20
 
 
 def first_answers(predictor: Predictor, frame: pd.DataFrame) -> Vector:
-    return np.asarray(log_risk_of(predictor.predict(frame.head(KNOWN_BY)), np.arange(min(KNOWN_BY, len(frame)))))
+    """With the embedding, since the anchors mean nothing on other axes."""
+    found = predictor.predict(first := frame.head(KNOWN_BY))
+    return np.r_[np.asarray(log_risk_of(found, np.arange(len(first)))), found.embedding.ravel()]
+
+
+def _are_same(first: Vector, second: Vector) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, atol=SAME)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,7 @@ class Brought(Model):
         rows: A predictor's columns, for every fitted row.
         answers: Its log risks for the first of those rows, by which it is known again.
         made_up_answers: The same for the `stand_in_frame`, by which it is known where the rows are not.
+        codings: A predictor's columns as we read them, by which a later table's units and levels are checked.
     """
 
     risk_column: str | None = None
@@ -58,8 +71,8 @@ class Brought(Model):
     dimensions: tuple[str, ...] = ()
     digest: str = ""
     predictor: Predictor | None = field(default=None, metadata=UNSAVED_FIELD)
+    codings: tuple[Coding, ...] = ()
 
-    codings = ()
     takes = frozenset({"embedding", "log_risk", "curves", "model"})
     is_incidence = False
 
@@ -83,9 +96,10 @@ class Brought(Model):
             raise InputError(
                 "This result wasn't made with `from_predictor`. Give `model` in the way that it was given then."
             )
-        if answers is not None and not np.allclose(first_answers(predictor, frame), answers, atol=1e-3):
+        if answers is not None and not _are_same(first_answers(predictor, frame), answers):
+            other = "risks, or another embedding," if self.width else "risks"
             raise InputError(
-                "This `model` gives the fitted rows other risks than the one that was explained. Pass that one."
+                f"This `model` gives the fitted rows other {other} than the one that was explained. Pass that one."
             )
         return predictor
 
@@ -105,7 +119,8 @@ class Brought(Model):
             found = ReadyModel(source, column, curves=given.get("curves"), dimensions=self.dimensions).outputs(table)
         if not (width := found.embedding.shape[1]) or not self.width:
             if self.width and request.needs_embedding:
-                raise InputError("The model was trained elsewhere, so give the new rows' embedding with --embedding.")
+                way_out = "The model was trained elsewhere, so give the new rows' embedding with --embedding."
+                raise InputError(way_out if self.stand_in_frame is None else self.way_to_predictions)
             return replace(found, embedding=np.full((len(table), self.width), np.nan))
         if width != self.width:
             raise InputError(f"The embedding is {width} wide, and the anchors are {self.width} wide.")
@@ -117,9 +132,17 @@ class Brought(Model):
         return found
 
     def read(self, request: Request) -> Patients:
+        if not self.codings:
+            return self._read(request)
+        own = super().read(request)
+        codes = [f"{name}={code}" for c in self.codings if (name := request.whole.match(c.name)) for code in c.missing]
+        found = self._read(replace(request, whole=request.whole.declaring(codes)))
+        return replace(found, columns=own.columns, notices=own.notices)
+
+    def _read(self, request: Request) -> Patients:
         model, table, rows, size = request.given.get("model"), request.whole, request.chosen, len(request.table)
-        is_answered = isinstance(model, ModelAnswers)
-        predictor = self.predictor if model is None or is_answered else self._checked(from_predictor(model))
+        is_answered = isinstance(model, ModelAnswers) and not isinstance(model, libraries.Model)
+        predictor = self.predictor if model is None or is_answered else self._checked(libraries.from_predictor(model))
         if predictor is not None and not is_answered and (like := self.stand_in_frame) is not None:
             frame = self.rows if request.is_fitted else model_frame(request.source, table, list(like.columns), like)
             return Patients(size, frame=pd.DataFrame(frame).iloc[rows], ask=predictor.predict)
@@ -139,18 +162,48 @@ class Brought(Model):
         curves = ConditionalCurves(curves, self.origin) if curves and self.origin > 0 else curves
         return Predictions(log_risk=log_risk, curves=curves, probabilities=predictions.probabilities)
 
+    def _given(self, patients: Patients) -> Outputs:
+        return patients.answers or (
+            patients.ask(patients.frame) if patients.ask else Outputs(np.empty((patients.size, 0)))
+        )
+
     def predict(self, patients: Patients) -> Predictions:
-        found = patients.answers or (patients.ask(patients.frame) if patients.ask else Predictions())
-        return self.completed(found, patients.stratum)
+        return self.completed(self._given(patients), patients.stratum)
 
     def outputs(self, patients: Patients) -> Outputs:
-        return with_predictions(patients.answers or Outputs(np.empty((patients.size, 0))), self.predict(patients))
+        return with_predictions(found := self._given(patients), self.completed(found, patients.stratum))
+
+    def taken(self) -> list[str]:
+        if self.predictor is None or self.rows is None:
+            return []
+        known = [coding.name for coding in self.codings]
+        return [name for name in self.rows if is_among(name, known) and self.predictor.uses(self.rows, name)]
+
+    def players(self, patients: Patients) -> list[str]:
+        return list(pd.DataFrame(patients.frame).columns)
+
+    def traits(self, patients: Patients) -> Matrix:
+        """Those of the inputs alone, as the made-up rows come without a model to ask."""
+        flat = Outputs(np.empty((patients.size, 0)), log_risk=np.zeros(patients.size))
+        return super().traits(replace(patients, answers=flat))
 
     def is_exact(self, patients: Patients) -> bool:
+        if patients.ask is not None:
+            return True
+        if self.stand_in_frame is not None:
+            raise InputError(f"`why` needs the model. {self.way_to_predictions}")
         raise InputError(
             "`why` must ask the model about altered rows, and this result has only its answers. Give --formula, or "
             "run `explain` with --log-risk or --curves and no --embedding or, in Python, with `from_predictor`."
         )
+
+    def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
+        known = read_table(like := pd.DataFrame(self.stand_in_frame))
+        codings = [learn_coding(typed_column(known, name), np.arange(len(known))) for name in known.columns]
+        table = changed_table(table, changes, codings)
+        touched = {name: conformed(table, like[name]).array for name in like if is_among(name, list(changes))}
+        frame = pd.DataFrame(patients.frame).assign(**touched)
+        return replace(super().altered(patients, table, {})[0], frame=frame), table
 
 
 # Another cohort would hold so many given times by chance far less than once in a thousand.

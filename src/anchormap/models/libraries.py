@@ -1,10 +1,10 @@
-"""The models of scikit-survival, lifelines and XGBoost, and plain functions, as predictors."""
+"""A user's own `Model`, those of scikit-survival, lifelines and XGBoost, and plain functions, as predictors."""
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,44 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError
-from anchormap.models.model import Score
+from anchormap.models.model import ModelAnswers, Score
 from anchormap.models.predictions import AcceleratedCurves
 from anchormap.models.predictor import Ask, Predictor
+from anchormap.options import several
 
 # Smooth curves are asked for at so many times, between which they are straight to four decimals.
 SMOOTH_TIMES = 1_000
 Levels = Iterator[tuple[str, pd.Series]]
 
 
+class Model(ABC):
+    """Subclass this to give `explain` a trained model of any kind. It reads, predicts and perhaps embeds.
+
+    It must answer each row by itself, without chance. It is never saved, so pass it again after `load`.
+
+    Attributes:
+        columns: The table's columns that it takes, in order. By default, every feature.
+        times: If it predicts survival curves: their times.
+    """
+
+    columns: Sequence[str] | None = None
+    times: ArrayLike | None = None
+
+    def read(self, rows: pd.DataFrame) -> Any:
+        """The inputs of `predict` and `embed`, from its `columns` as pandas reads them. By default, that frame."""
+        return rows
+
+    @abstractmethod
+    def predict(self, inputs: Any) -> ArrayLike:
+        """A log hazard ratio for each row or, with `times`, survival of shape (rows, times)."""
+
+    def embed(self, inputs: Any) -> ArrayLike | None:
+        """A vector for each row. Without one, nets are taught to imitate the model, and lend it theirs."""
+        return None
+
+
 def _names(names: Sequence[object] | None) -> tuple[str, ...] | None:
-    return None if names is None else tuple(map(str, names))
+    return None if names is None else tuple(map(str, several(names)))
 
 
 def _libraries(model: Any) -> set[str]:
@@ -196,8 +223,15 @@ def _xgboost(pipeline: _Pipeline) -> Predictor:
     )
 
 
-def _at_times(function: Ask, times: ArrayLike, frame: pd.DataFrame) -> tuple[ArrayLike, Matrix]:
-    return times, function(frame)
+def _function(function: Ask, times: ArrayLike | None) -> Predictor:
+    return Predictor(function) if times is None else Predictor(None, lambda frame: (times, function(frame)))
+
+
+def _own(model: Model) -> Predictor:
+    found = _function(lambda frame: model.predict(model.read(frame)), model.times)
+    embeds = type(model).embed is not Model.embed
+    embed = (lambda frame: model.embed(model.read(frame))) if embeds else None
+    return replace(found, names=_names(model.columns), embed=embed)
 
 
 def from_predictor(model: Any, *, columns: Sequence[str] | None = None, times: ArrayLike | None = None) -> Predictor:
@@ -214,17 +248,32 @@ def from_predictor(model: Any, *, columns: Sequence[str] | None = None, times: A
         return model
     pipeline = _Pipeline(_steps(model))
     libraries = _libraries(pipeline.steps[-1])
-    if "sksurv" in libraries:
+    if isinstance(model, Model):
+        found = _own(model)
+    elif "sksurv" in libraries:
         found = _scikit_survival(pipeline)
     elif "lifelines" in _libraries(model):
         found = _lifelines(model)
     elif "xgboost" in libraries:
         found = _xgboost(pipeline)
     elif callable(model):
-        found = Predictor(model) if times is None else Predictor(None, partial(_at_times, model, times))
+        found = _function(model, times)
     else:
         raise InputError(
             f"from_predictor takes a fitted model of scikit-survival, lifelines or XGBoost, not a "
             f"{type(model).__name__}. Pass a function from a frame to its log risks."
         )
     return found if columns is None else replace(found, names=_names(columns))
+
+
+def as_brought(model: object) -> ModelAnswers | Predictor:
+    """What `explain` was given as its model."""
+    if isinstance(model, Model):
+        return _own(model)
+    if isinstance(model, ModelAnswers | Predictor):
+        return model
+    kind = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+    raise InputError(
+        f"`model` is {kind}. It must come from from_predictor, from_arrays, from_pycox, from_torch or from_onnx, or be "
+        "an instance of your subclass of anchormap.Model."
+    )

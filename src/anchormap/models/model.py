@@ -119,7 +119,7 @@ class Patients:
     columns: Mapping[str, Column] = field(default_factory=dict)
     stratum: Indices | None = None
     frame: pd.DataFrame | None = None
-    ask: Callable[[pd.DataFrame], Predictions] | None = None
+    ask: Callable[[pd.DataFrame], Outputs] | None = None
     array: Array | None = None
     answers: Outputs | None = None
     notices: tuple[Notice, ...] = ()
@@ -184,6 +184,10 @@ class Model:
         notices += encoding_notices(self.codings, columns)
         by_name = {coding.name: column for coding, column in zip(self.codings, columns, strict=True)}
         return Patients(len(request.table), by_name, notices=tuple(notices))
+
+    def taken(self) -> list[str]:
+        """The columns that it is known to take."""
+        return [coding.name for coding in self.codings]
 
     def players(self, patients: Patients) -> list[str]:
         """The features among which a prediction is shared out. Any others play as one."""

@@ -21,7 +21,7 @@ from anchormap.files.reader import is_path
 from anchormap.files.table import Table, column_names, is_date
 from anchormap.messages import InputError, listing, shorten
 from anchormap.models.answers import as_numbers
-from anchormap.models.model import Answer, Score
+from anchormap.models.model import Answer, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves, Predictions, SmoothCurves
 from anchormap.models.ready import checked_curves
 from anchormap.settings import Source
@@ -220,6 +220,7 @@ class Predictor:
         fitted_times: The follow-up times that it was fitted on, if it keeps them.
         distribution: Gives the curves that follow from the scores, in place of `survival`.
         middle: For curves that are smooth between their times: the time at which their risk orders the rows.
+        embed: Gives a frame's embedding, if it has one.
     """
 
     risk: Ask | None
@@ -230,6 +231,7 @@ class Predictor:
     fitted_times: Vector | None = None
     distribution: Callable[[Vector], Curves] | None = None
     middle: float | None = None
+    embed: Ask | None = None
 
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
@@ -246,6 +248,16 @@ class Predictor:
         if (broken := ~np.isfinite(values.ravel())).any():
             raise InputError(f"The model's log risk is missing or infinite in {name_rows(broken)}.")
         return values.ravel()
+
+    def embedding(self, frame: pd.DataFrame) -> Matrix:
+        """It has no width if there is none."""
+        if self.embed is None or (found := _asked(self.embed, frame)) is None:
+            return np.empty((len(frame), 0))
+        if (values := as_numbers(found, "The model's embedding")).ndim != 2 or len(values) != len(frame):
+            raise InputError(f"For {len(frame):,} rows `embed` gave shape {values.shape}. It must give (rows, width).")
+        if (broken := ~np.isfinite(values).all(axis=1)).any():
+            raise InputError(f"The model's embedding is missing or infinite in {name_rows(broken)}.")
+        return values
 
     def _grid(self, frame: pd.DataFrame, rows: int) -> GridCurves:
         """So many `rows` that their curves would fill the memory get fewer times."""
@@ -271,7 +283,7 @@ class Predictor:
         curves = CoxCurves(log_risk, Steps(grid.times, hazard, 0.0), grid.times[-1], self.middle is not None)
         return curves if np.allclose(curves.survival(rows, grid.times), grid.values, atol=1e-6) else None
 
-    def predict(self, frame: pd.DataFrame) -> Predictions:
+    def predict(self, frame: pd.DataFrame) -> Outputs:
         log_risk = self._log_risk(frame)
         curves: Curves | None = None
         if log_risk is not None and self.distribution is not None:
@@ -279,25 +291,23 @@ class Predictor:
         elif self.survival is not None:
             is_cox = log_risk is not None and self.score is Score.LOG_HAZARD
             curves = (self._as_cox(frame, np.asarray(log_risk)) if is_cox else None) or self._grid(frame, len(frame))
-        return Predictions(log_risk=log_risk, curves=curves)
+        return Outputs(self.embedding(frame), log_risk=log_risk, curves=curves)
 
     def _own(self, frame: pd.DataFrame) -> Predictions:
         """Just what the model says, with nothing derived."""
         return Predictions(log_risk=self._log_risk(frame), curves=self._grid(frame, 1) if self.survival else None)
 
-    def checked_predictions(self, frame: pd.DataFrame) -> Predictions:
+    def checked_predictions(self, frame: pd.DataFrame) -> Outputs:
         """`predict`, refused unless a few rows get the same from the model itself, asked alone and in another order."""
         found, rows = self.predict(frame), thinned(np.arange(len(frame)), CHECKED_ROWS)[::-1]
-        if not _agree(found, rows, self._own(frame.iloc[rows])):
+        again, slack = self.embedding(frame.iloc[rows]), SAME * np.abs(found.embedding).max(initial=0)
+        is_same = again.shape == found.embedding[rows].shape and np.allclose(again, found.embedding[rows], 0, slack)
+        if not is_same or not _agree(found, rows, self._own(frame.iloc[rows])):
             raise InputError(
                 "The model gives the same rows other answers when they are asked about alone. It must answer each "
                 "row by itself, in the order given: without sorting, scaling or ranking by the other rows, or dropout."
             )
         return found
-
-    def first_frame(self, sources: Sequence[Source], table: Table, names: Sequence[str]) -> pd.DataFrame:
-        """Its columns of a table and any test table."""
-        return first_frame(sources, table, names, self.levels)
 
     def uses(self, frame: pd.DataFrame, name: str) -> bool:
         """Whether its answers change when the rows exchange their values of this column."""

@@ -12,7 +12,7 @@ import pandas as pd
 from anchormap.arrays import UNSAVED_FIELD, Array, Indices, Matrix, Vector, chunks, thinned
 from anchormap.files.images import images_from_array
 from anchormap.files.reader import read_table
-from anchormap.files.table import Table, is_among
+from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.models.brought import Brought
 from anchormap.models.model import (
@@ -27,7 +27,6 @@ from anchormap.models.model import (
     with_predictions,
 )
 from anchormap.models.predictions import Predictions, log_risk_of
-from anchormap.models.predictor import conformed
 from anchormap.models.weights import (
     ConvNet,
     Description,
@@ -44,10 +43,9 @@ from anchormap.models.weights import (
 from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
 from anchormap.people import inner_range
 from anchormap.settings import Source
-from anchormap.tables.columns import Column, typed_column
-from anchormap.tables.encoding import CLIP, Coding, encode, input_slices, learn_coding
+from anchormap.tables.columns import Column
+from anchormap.tables.encoding import CLIP, Coding, encode, input_slices
 from anchormap.tables.filling import Filler, column_starts, learn_filler
-from anchormap.tables.printing import changed_table
 from anchormap.tables.rereading import judge_units
 
 Bounds = dict[str, tuple[float, float]]
@@ -251,11 +249,15 @@ class Imitated(Model):
     stand_in_frame = property(attrgetter("brought.stand_in_frame"))
     way_to_predictions = property(attrgetter("brought.way_to_predictions"))
 
+    @property
+    def _own(self) -> Brought:
+        return replace(self.brought, codings=self.codings)
+
     def read(self, request: Request) -> Patients:
-        own = self.nets.read(request)
-        codes = [f"{name}={code}" for c in self.codings if (name := request.whole.match(c.name)) for code in c.missing]
-        request = replace(request, whole=request.whole.declaring(codes))
-        return replace(self.brought.read(request), columns=own.columns, notices=own.notices)
+        return self._own.read(request)
+
+    def taken(self) -> list[str]:
+        return self._own.taken()
 
     def predict(self, patients: Patients) -> Predictions:
         if patients.answers is None and patients.ask is None:
@@ -266,29 +268,25 @@ class Imitated(Model):
         return with_predictions(self.nets.outputs(patients), self.predict(patients))
 
     def players(self, patients: Patients) -> list[str]:
-        return self.nets.players(patients) if patients.frame is None else list(patients.frame.columns)
+        return (self.nets if patients.frame is None else self.brought).players(patients)
 
     def traits(self, patients: Patients) -> Matrix:
         return self.nets.traits(patients)
 
     def is_exact(self, patients: Patients) -> bool:
-        if self.stand_in_frame is not None and patients.ask is None:
-            raise InputError(f"`why` needs the model. {self.way_to_predictions}")
-        if patients.ask is None and (self.fidelity or 0) < LEAST_FIDELITY:
+        if self.stand_in_frame is not None:
+            return self.brought.is_exact(patients)
+        if (self.fidelity or 0) < LEAST_FIDELITY:
             raise InputError(
                 "`why` would rest on nets that don't follow your model closely. Give --formula or, in Python, run "
                 "`explain` with `from_predictor`."
             )
-        return patients.ask is not None
+        return False
 
     def altered(self, patients: Patients, table: Table, changes: Mapping[str, str]) -> tuple[Patients, Table]:
         """Without the model itself, the imitation's change is added to its own log risk."""
-        if patients.frame is not None and (like := self.stand_in_frame) is not None:
-            known = read_table(like)
-            codings = [learn_coding(typed_column(known, name), np.arange(len(known))) for name in known.columns]
-            table = changed_table(table, changes, codings)
-            touched = {name: conformed(table, like[name]).array for name in like if is_among(name, list(changes))}
-            return replace(super().altered(patients, table, {})[0], frame=patients.frame.assign(**touched)), table
+        if patients.frame is not None:
+            return self._own.altered(patients, table, changes)
         after, table = super().altered(patients, table, changes)
         answers = self.predict(patients), self.nets.predict(after), self.nets.predict(patients)
         own, now, before = (np.asarray(log_risk_of(each, np.arange(patients.size))) for each in answers)
