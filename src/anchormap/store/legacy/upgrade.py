@@ -177,7 +177,6 @@ UPGRADES: dict[int, Mapping[str, Callable[[Fields], Fields]]] = {
         "Coding": _with_codes,
         "Placer": lambda fields: _by_name(_with_input(fields)),
         "Deck": lambda fields: {"interview": None} | fields,
-        "Placer": _by_name,
     },
 }
 """For each older version: the records that the next one changed, each with the way to rewrite its fields."""
