@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import anchormap as am
-from anchormap.explaining.anchors.embedding_figures import distinct_anchors
+from anchormap.explaining.anchors.outcome_figures import distinct_anchors
 from anchormap.pages.drawing import RC
 from benchmarks.organize_trust import with_chosen_cards
 from benchmarks.shared import COLUMNS, DATA, hospitals

@@ -1,26 +1,25 @@
 """Results to figures. Each function draws on `ax`, or on a new figure, and returns the Axes."""
 
-from anchormap.explaining.anchors.embedding_figures import (
-    anchor_curves,
-    arm_curves,
+from anchormap.explaining.anchors.feature_figures import (
+    feature_heatmap,
     group_curves,
     group_projections,
-    outlook_curves,
     overview,
+    ranked_features,
     sample_images,
+    scatter,
 )
-from anchormap.explaining.anchors.feature_figures import feature_heatmap, ranked_features, scatter
 from anchormap.explaining.anchors.outcome_figures import (
-    calibration,
+    anchor_curves,
     class_heatmap,
     cluster_violins,
-    decision_curve,
     observed_curves,
+    outlook_curves,
     survival_heatmap,
-    updated_calibration,
 )
-from anchormap.explaining.formula.figures import term_effect, treatment_forest
+from anchormap.explaining.formula.figures import arm_curves, term_effect, treatment_forest
 from anchormap.explaining.histories.figures import measure_course
+from anchormap.explaining.page import calibration, decision_curve, updated_calibration
 from anchormap.organizing.figures import diagnostic, group_weights, region_profiles, reordered_table, score_map
 
 __all__ = [

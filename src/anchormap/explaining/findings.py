@@ -1,8 +1,9 @@
-"""What every capability's sentences share: their places, and how times, ratios and models are named."""
+"""What a capability gives to the report, in words and on the page; and how risks, anchors and models are named."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,14 @@ from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.pages.printing import print_moment, print_time, with_unit
 from anchormap.results import Line, RunSummary
 
+if TYPE_CHECKING:  # A run that draws nothing never loads matplotlib.
+    from anchormap.pages.drawing import Picture
+
 CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's concordance", "auc": "the mean AUC"}
 
 
 class Place(Enum):
-    """Where a sentence stands, from first to last."""
+    """Where a sentence or a section stands, from first to last."""
 
     FRAME = auto()  # What a row is, if it isn't plainly a patient.
     ASKED = auto()  # The answer to a question that the user asked.
@@ -30,15 +34,39 @@ class Place(Enum):
 
 
 Sentences = Mapping[Place, Iterable[str]]
+Tell = Callable[[ExplainSummary, Mapping[str, pd.DataFrame]], Sentences]
 
 
 @dataclass(frozen=True)
 class Told:
-    """What a capability says of a finished result: among its `findings`, on its first screen, and in its `methods`."""
+    """What a capability says of a finished result: among its `findings`, on its first screen, and in its `methods`.
 
-    findings: Sentences = field(default_factory=dict)
-    headline: Sentences = field(default_factory=dict)
-    methods: Sentences = field(default_factory=dict)
+    Only `headline` is asked again of a loaded result, whose summary may be an earlier release's.
+    """
+
+    findings: Tell
+    headline: Tell
+    methods: Tell
+
+
+@dataclass(frozen=True)
+class Section:
+    """A `question` of the page, which the macro named `key` in `template` answers. Several may share a key."""
+
+    place: Place
+    key: str
+    question: str
+    template: str
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A capability's part of the page: its `lead` pictures, and its sections with what their templates read."""
+
+    lead: Sequence["Picture"] = ()
+    sections: Sequence[Section] = ()
+    pictures: Mapping[str, list["Picture"]] = field(default_factory=dict)
+    context: Mapping[str, object] = field(default_factory=dict)
 
 
 def with_interval(value: float, interval: Sequence[float]) -> str:

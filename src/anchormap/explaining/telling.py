@@ -12,7 +12,6 @@ from anchormap.explaining.findings import (
     CONCORDANCES,
     Place,
     Sentences,
-    Told,
     judged_name,
     outlook_lines,
     pairs_in_order,
@@ -25,7 +24,7 @@ from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment
 
 # Within a place, sentences stand in this order.
-TELLERS = (anchors.tell, histories.tell, formula.tell)
+TELLERS = (anchors.TOLD, histories.TOLD, formula.TOLD)
 # The most that a reader takes in beside one picture.
 SENTENCES = 5
 _HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."
@@ -95,22 +94,18 @@ def _placed(told: Iterable[Sentences]) -> list[str]:
     return [sentence for place in Place for own in every for sentence in own.get(place, ()) if sentence]
 
 
-def _told(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[Told]:
-    return [tell(summary, tables) for tell in TELLERS]
-
-
 def findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
     late = (
         "Curves, medians and risks are for those still free of the event at {}. "
         "Few rows of a group may be at risk at first, when one event can drop its curve far."
     )
     own = {Place.COHORT: _origin(summary, late), Place.MODEL: _concordance(summary), Place.CAVEATS: _caveats(summary)}
-    return tuple(_placed([*(each.findings for each in _told(summary, tables)), own]))
+    return tuple(_placed([*(each.findings(summary, tables) for each in TELLERS), own]))
 
 
 def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     """The first screen starts with what the reader came for, and uses no word of ours."""
-    told = [each.headline for each in _told(summary, tables)]
+    told = [each.headline(summary, tables) for each in TELLERS]
     is_opened = any(each.get(Place.FRAME) or each.get(Place.ASKED) for each in told)
     late = _origin(summary, "Risks are for those still free of the event at {}.")
     own = {Place.FRAME: late if is_opened else [_cohort(summary), *late], Place.MODEL: _ordering(summary, tables)}
@@ -237,4 +232,4 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
         Place.MODEL: _judged(summary, tables),
         Place.CAVEATS: [_measures(summary, tables), _warnings(notices), f"{used}."],
     }
-    return " ".join(_placed([own, *(each.methods for each in _told(summary, tables))]))
+    return " ".join(_placed([own, *(each.methods(summary, tables) for each in TELLERS)]))

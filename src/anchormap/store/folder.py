@@ -39,8 +39,7 @@ if TYPE_CHECKING:
 
 
 def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
-    from anchormap.explaining.page import explain_page
-    from anchormap.explaining.performance_page import validation_page
+    from anchormap.explaining.page import explain_page, validation_page
     from anchormap.explaining.reuse.sheet import patient_page
     from anchormap.organizing.page import atlas_page
     from anchormap.organizing.publishing.pages import appeal_page, comparison_page

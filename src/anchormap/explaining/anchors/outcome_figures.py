@@ -1,5 +1,6 @@
 """How the rows along an anchor fare."""
 
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -9,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation
 from matplotlib.ticker import PercentFormatter
 
-from anchormap.arrays import Matrix
+from anchormap.arrays import Matrix, thinned
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.clustering import P_LIMIT
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.reuse.validation import Validation
-from anchormap.messages import InputError
+from anchormap.explaining.findings import anchor_title, outlook_lines
+from anchormap.messages import InputError, count, listing
 from anchormap.pages.drawing import (
     BLUE,
     COLUMN,
@@ -25,6 +26,7 @@ from anchormap.pages.drawing import (
     axes,
     colour_bar,
     label_bins,
+    legend_above,
     lines_of,
     literal,
     ordered_colours,
@@ -33,10 +35,14 @@ from anchormap.pages.drawing import (
     with_gaps,
     wrapped,
 )
-from anchormap.pages.printing import print_moment
 from anchormap.survival.horizons import time_grid
 
 CLASSES_SHOWN = 15
+MOST_CURVES = 5
+_COLOURS = [ORANGE, BLUE, *PALETTE[2:]]
+Curve = tuple[str, pd.DataFrame, str]
+"""A label, its lines of a table, and its colour."""
+OBSERVED = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
 
 
 def time_label(result: Explanation) -> str:
@@ -154,56 +160,87 @@ def class_heatmap(result: Explanation, anchor: str, *, observed: bool = False, a
     return ax
 
 
-def _smooth_curve(ax: Axes, curve: pd.DataFrame, colour: str, label: str | None = None) -> None:
-    ax.fill_between(curve["predicted"], curve["observed_low"], curve["observed_high"], color=colour, alpha=0.15, lw=0)
-    ax.plot(curve["predicted"], curve["observed"], color=colour, linewidth=1.2, label=label)
+def distinct_anchors(result: Explanation) -> list[str]:
+    """Each finding once in either direction or, if there is none, the anchors that have a signal and aren't
+    withheld."""
+    anchors = result.anchors[result.anchors["anchor"].isin(result.tables[Tables.ANCHOR_CURVES]["anchor"])]
+    chosen = anchors[anchors["verdict"] == "supported"]
+    if chosen.empty and not result.summary["withheld"]:
+        chosen = anchors[anchors["verdict"] == "unstable"]
+    names = chosen["anchor"][~chosen["same_as"].isin(chosen["anchor"]) | chosen["own_rows"].notna()]
+    return list(thinned(names.to_numpy(), MOST_CURVES))
 
 
-def _calibration_frame(ax: Axes, highest: float) -> Axes:
-    top = min(1.0, 1.05 * highest) or 1.0
-    ax.plot([0, top], [0, top], color=MUTED, linewidth=0.6, zorder=0)
-    ax.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted risk", ylabel="Observed risk")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(loc="upper left")
+def anchor_colours(result: Explanation) -> dict[str, str]:
+    """Each anchor keeps one colour in all figures. Of the distinct ones, the worst is orange and the best blue."""
+    distinct = distinct_anchors(result) if Tables.ANCHOR_CURVES in result.tables else []
+    names = dict.fromkeys([*distinct[:1], *distinct[-1:], *distinct, *result.anchors["anchor"]])
+    return dict(zip(names, cycle(_COLOURS)))
+
+
+def risk_curves(
+    result: Explanation, curves: Sequence[Curve], cohorts: Mapping[str, pd.DataFrame], ax: Axes | None
+) -> Axes:
+    """Curves with their bands, beside the cohorts' broken lines."""
+    ax, handles = axes(ax), []
+    for _, own, colour in curves:
+        ax.fill_between(own["time"], own["risk_low"], own["risk_high"], step="post", color=colour, alpha=0.15, lw=0)
+        handles += ax.step(own["time"], own["risk"], where="post", color=colour)
+    for own, style in zip(cohorts.values(), (":", "--"), strict=False):
+        handles += ax.step(own["time"], own["risk"], where="post", color=MUTED, linestyle=style)
+    drawn = pd.concat([*(own for _, own, _ in curves), *cohorts.values()])
+    risk_axes(ax, result, drawn["time"], np.nanmax(drawn.filter(["risk", "risk_high"]).to_numpy(), initial=0.01))
+    legend_above(ax, handles, [*(label for label, _, _ in curves), *cohorts])
     return ax
 
 
-def calibration(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
-    """Observed against predicted risk at each horizon: a smooth curve, and groups of rows, with 95% intervals."""
-    table, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
-    smooth = result.tables.get(Tables.CALIBRATION_CURVE, pd.DataFrame(columns=Tables.CALIBRATION_CURVE.columns))
-    for time, colour in zip(sorted({*table["time"], *smooth["horizon"]}), cycle(PALETTE)):
-        groups, curve = table[table["time"] == time], smooth[smooth["horizon"] == time]
-        risk, label = 1 - groups["predicted"], f"by {literal(print_moment(time, result.summary))}"
-        if len(curve):
-            _smooth_curve(ax, curve, colour, label)
-        ax.vlines(risk, 1 - groups["observed_high"], 1 - groups["observed_low"], color=colour, alpha=0.5, linewidth=0.7)
-        ax.plot(risk, 1 - groups["observed"], "o", color=colour, markersize=3, label=None if len(curve) else label)
-    highest = 1 - table[["predicted", "observed_low", "observed"]].min(axis=None)
-    return _calibration_frame(ax, max([highest, *smooth["predicted"], *smooth["observed"]]))
+def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
+    labels = []
+    for line in result.anchors.set_index("anchor", drop=False).loc[list(anchors)].to_dict("records"):
+        is_own = pd.notna(line["own_p"]) and pd.notna(line["own_rows"])
+        rows = count(line["own_rows" if is_own else "top_rows"], result.noun)
+        rows += ", not confirmed" * (line["verdict"] != "supported")
+        title = anchor_title(line, is_own=is_own)
+        labels.append(
+            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 50, 3)
+        )
+    return labels
 
 
-def updated_calibration(result: Validation, *, ax: Axes | None = None) -> Axes:
-    """The smooth curves after an update, on rows that it didn't see."""
-    smooth, ax = table_of(result, Tables.UPDATE_CURVE, "an update whose risks the design can check"), axes(ax)
-    for time, colour in zip(sorted(result.summary["horizons"]), cycle(PALETTE)):
-        if len(curve := smooth[smooth["horizon"] == time]):
-            _smooth_curve(ax, curve, colour, f"by {literal(print_moment(time, result.summary))}")
-    return _calibration_frame(ax, smooth[["predicted", "observed_high"]].max(axis=None))
+def _cohorts(result: Explanation, anchors: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """The curves of those from whom the anchors' rows were drawn, by their labels: a group's members are among
+    everybody, and top rows among the view rows."""
+    whole, rows = {"everybody": result.tables[Tables.COHORT_CURVE]}, result.summary["rows"]
+    if Tables.OUTLOOKS not in result.tables or rows["view"] == rows["total"]:
+        return whole
+    viewed = result.tables[Tables.OUTLOOKS].query("outlook == 'all'")
+    held_out = {f"everybody held out ({count(viewed['rows'].iloc[0], result.noun)})": viewed}
+    is_own = result.anchors.set_index("anchor").loc[list(anchors), ["own_p", "own_rows"]].notna().all(axis=1)
+    return held_out if not is_own.any() else whole if is_own.all() else held_out | whole
 
 
-def decision_curve(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
-    """The net benefit of acting on the model at the main horizon, beside treating all and treating none."""
-    table, ax = table_of(result, Tables.DECISION_CURVE, "predicted curves that the design can check"), axes(ax)
-    horizon = next(time for time in result.summary["horizons"] if (table["horizon"] == time).any())
-    own = table[table["horizon"] == horizon]
-    ax.plot(own["threshold"], own["net_benefit"], color=BLUE, label="the model")
-    ax.plot(own["threshold"], own["treat_all"], color=ORANGE, linestyle="--", label="treat all")
-    ax.axhline(0, color=MUTED, linewidth=0.8, label="treat none")
-    top = max(own[["net_benefit", "treat_all"]].max(axis=None), 0.01)
-    ax.set(xlim=(0, 1), ylim=(-0.15 * top, 1.1 * top), ylabel="Net benefit")
-    ax.set_xlabel(f"Threshold of risk by {literal(print_moment(horizon, result.summary))}")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(loc="upper right")
-    return ax
+def anchor_curves(result: Explanation, *, anchors: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """The observed risk over time, with 95% bands, for the distinct anchors or for `anchors`, beside that of
+    everybody from whom they were drawn.
+
+    A curve is of a group's members, or else of the rows most like the anchor.
+    """
+    curves = table_of(result, Tables.ANCHOR_CURVES, "anchors of survival")
+    names = distinct_anchors(result) if anchors is None else list(anchors)
+    if unknown := [name for name in names if name not in set(curves["anchor"])]:
+        raise InputError(
+            f"There is no curve for {listing(unknown)}. There are for {listing(curves['anchor'].unique())}."
+        )
+    colours, labels = anchor_colours(result), zip(names, curve_labels(result, names), strict=True)
+    drawn = [(label, curves[curves["anchor"] == name], colours[name]) for name, label in labels]
+    return risk_curves(result, drawn, _cohorts(result, names), ax)
+
+
+def outlook_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
+    """The observed risk over time, with 95% bands, of those given the highest and the lowest held-out risks."""
+    curves, colours = table_of(result, Tables.OUTLOOKS, "a survival outcome"), {"worst": ORANGE, "best": BLUE}
+    drawn = [
+        (f"{name} outlook ({count(line['rows'], result.noun)})", curves[curves["outlook"] == name], colours[name])
+        for name, line in outlook_lines(result.summary, result.tables).items()
+    ]
+    return risk_curves(result, drawn, _cohorts(result, []), ax)

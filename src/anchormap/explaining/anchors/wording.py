@@ -78,7 +78,7 @@ def _count(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return f"In {count(rows['total'], noun_of(summary))}{events}, {support}."
 
 
-def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+def _kinds(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     """Only supported anchors get a sentence of their own."""
     anchors = tables[Tables.ANCHORS]
     if "events" in summary["rows"]:
@@ -93,7 +93,7 @@ def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> It
         )
 
 
-def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+def _first_kinds(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     anchors, noun = tables[Tables.ANCHORS], noun_of(summary)
     said = list(outlooks(summary, tables))
     if summary["withheld"]:
@@ -163,10 +163,13 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def tell(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Told:
-    anchors = tables[Tables.ANCHORS]
-    return Told(
-        findings={Place.COHORT: [_count(summary, anchors)], Place.KINDS: _findings(summary, tables)},
-        headline={Place.KINDS: _headline(summary, tables)},
-        methods={Place.KINDS: [_sources(summary, anchors), _tests(summary, anchors)]},
-    )
+TOLD = Told(
+    findings=lambda summary, tables: {
+        Place.COHORT: [_count(summary, tables[Tables.ANCHORS])],
+        Place.KINDS: _kinds(summary, tables),
+    },
+    headline=lambda summary, tables: {Place.KINDS: _first_kinds(summary, tables)},
+    methods=lambda summary, tables: {
+        Place.KINDS: [each(summary, tables[Tables.ANCHORS]) for each in (_sources, _tests)]
+    },
+)

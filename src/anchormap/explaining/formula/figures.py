@@ -1,17 +1,43 @@
 """Named terms, and who benefits."""
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.outcome_figures import (
+    OBSERVED,
+    risk_curves,
+)
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.findings import Place, Section, Shown, model_name
+from anchormap.explaining.formula.calculator import formula_inputs
+from anchormap.explaining.formula.wording import arm_name, treatment_findings
 from anchormap.messages import InputError, plural
-from anchormap.pages.drawing import BLUE, COLUMN, INK, MUTED, PALETTE, axes, literal, table_of
+from anchormap.pages.drawing import (
+    BLUE,
+    COLUMN,
+    INK,
+    MUTED,
+    PALETTE,
+    Picture,
+    axes,
+    literal,
+    picture,
+    table_of,
+    wrapped,
+)
+from anchormap.results import Line
 
 OPEN = 3
 """An interval with one end is drawn as an arrow over this factor."""
+MOST_TERMS = 6
+_TERMS = {"curve": "A bend", "interaction": "An interaction", "time": "A change with time"}
 
 
 def _ratio_axis(ax: Axes, side: str, ratios: pd.DataFrame) -> None:
@@ -97,3 +123,54 @@ def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
     _ratio_axis(ax, "x", pd.DataFrame({"low": low, "high": high}))
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"Hazard ratio against {literal(table['against'].iloc[0], 16)}")
     return ax
+
+
+def arm_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
+    """Each arm's observed risk over time, with its 95% band. The control's is grey."""
+    arms = zip(
+        table_of(result, Tables.ARM_CURVES, "--treatment").groupby("arm", sort=False), cycle([MUTED, *PALETTE[2:]])
+    )
+    drawn = [(wrapped(arm_name(str(name), result.summary), 50, 1), own, colour) for (name, own), colour in arms]
+    return risk_curves(result, drawn, {}, ax)
+
+
+def _term_pictures(result: Explanation) -> Iterator[Picture]:
+    if Tables.TERMS in result.tables:
+        for line in result.tables[Tables.TERMS].query("verdict == 'supported'").head(MOST_TERMS).itertuples():
+            draw = partial(term_effect, result, line.term)
+            yield picture(f"term{line.term:02}-{line.kind}", _TERMS[line.kind], line.description, draw, height=1.9)
+
+
+def _treatment_pictures(result: Explanation) -> Iterator[Picture]:
+    if (table := result.tables.get(Tables.TREATMENT)) is None:
+        return
+    reading = (
+        "Left of the line, the treatment lowers the hazard. A hollow mark is a subgroup that was not shown to differ."
+    )
+    if (table["verdict"] == "confounded").any():
+        reading = "Left of the line, the arm had the lower hazard. The arms were not alike, so that is not its effect."
+    if table["hazard_ratio"].isin([0, np.inf]).any():
+        reading += " An arrow starts at the bound of a ratio that can't be estimated, as when an arm has no events."
+    draw = partial(treatment_forest, result)
+    yield picture("treatment", "The effect, by subgroup", reading, draw, height=0.8 + 0.3 * len(table))
+
+
+def show(result: Explanation, form: Line | None) -> Shown:
+    """`form` is the calculator's."""
+    if "comparison" not in (summary := result.summary):
+        return Shown()
+    tables, lead, said = result.tables, [], []
+    if (arms := tables.get(Tables.ARM_CURVES)) is not None:
+        height = 2.5 + 0.14 * arms["arm"].nunique()
+        lead = [picture("arms", "How each arm fared", OBSERVED, partial(arm_curves, result), height=height)]
+    if Tables.TREATMENT in tables and not summary["comparison"]["withheld"]:
+        said = list(treatment_findings(summary, tables[Tables.TREATMENT]))
+    sections = [
+        *[Section(Place.ASKED, "benefit", "Who benefits?", "beyond.html")] * (Tables.TREATMENT in tables),
+        Section(Place.BEYOND, "added", f"What did {model_name('net', summary)} add?", "beyond.html"),
+        *[Section(Place.BEYOND, "markers", "What do the markers add?", "beyond.html")] * (Tables.ADDED_VALUE in tables),
+        Section(Place.CAVEATS, "use", "How would I use it?", "beyond.html"),
+    ]
+    pictures = {"terms": list(_term_pictures(result)), "treatment": list(_treatment_pictures(result))}
+    context = {"calculator": form, "formula_inputs": formula_inputs(result), "treatment_sentences": said}
+    return Shown(lead, sections, pictures, context)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import Place, Told, model_name, print_share
+from anchormap.explaining.findings import Place, Sentences, Told, model_name, print_share
 from anchormap.explaining.formula.selection import MOST_FEATURES
 from anchormap.explaining.summary import Comparison, ExplainSummary, noun_of
 from anchormap.messages import Notice, count, listing, plural
@@ -242,15 +242,20 @@ def _markers(summary: ExplainSummary, table: pd.DataFrame) -> str:
     )
 
 
-def tell(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Told:
-    methods = {Place.BEYOND: [ladder_methods(summary, tables)]}
+def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
     if "comparison" not in summary or summary["comparison"]["withheld"]:
-        return Told(methods=methods)
-    findings, asked = {Place.BEYOND: ladder_findings(summary, tables)}, []
-    if (treatment := tables.get(Tables.TREATMENT)) is not None:
-        findings[Place.ASKED] = list(treatment_findings(summary, treatment))
-        asked += treatment_headline(summary, treatment)
+        return {}
+    asked = treatment_findings(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else ()
+    return {Place.ASKED: asked, Place.BEYOND: ladder_findings(summary, tables)}
+
+
+def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
+    if "comparison" not in summary or summary["comparison"]["withheld"]:
+        return {}
+    asked = treatment_headline(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else []
     if Tables.ADDED_VALUE in tables:
         asked.append(_markers(summary, tables[Tables.ADDED_VALUE]))
-    clearest = tables[Tables.TERMS].query("verdict == 'supported'")["description"][:1]
-    return Told(findings, {Place.ASKED: asked, Place.BEYOND: clearest}, methods)
+    return {Place.ASKED: asked, Place.BEYOND: tables[Tables.TERMS].query("verdict == 'supported'")["description"][:1]}
+
+
+TOLD = Told(_findings, _headline, methods=lambda summary, tables: {Place.BEYOND: [ladder_methods(summary, tables)]})

@@ -4,14 +4,28 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.outcome_figures import distinct_anchors
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.findings import Shown, anchor_title
 from anchormap.explaining.inputs import Frames
 from anchormap.messages import InputError, listing
-from anchormap.pages.drawing import BLUE, INK, MUTED, ORANGE, Picture, axes, literal, picture, table_of, wrapped
+from anchormap.pages.drawing import (
+    BLUE,
+    INK,
+    MUTED,
+    ORANGE,
+    Picture,
+    axes,
+    literal,
+    picture,
+    table_of,
+    wrapped,
+)
 from anchormap.results import Line, Sheets
 
 # Two rows of three panels fit on a sheet.
@@ -109,3 +123,24 @@ def landmark_moves(own: Frames) -> list[Line]:
         | {"moves": moves.loc[moves["landmark"] == line["landmark"], ["feature", "change"]].head(3).to_numpy().tolist()}
         for line in own[Tables.LANDMARK_RISKS].to_dict("records")
     ]
+
+
+def course_pictures(result: Explanation, anchor: str, key: str, title: str = "How they got there") -> Iterator[Picture]:
+    courses = result.tables.get(Tables.COURSES, pd.DataFrame(columns=["anchor", "measure"]))
+    measures = courses.loc[courses["anchor"] == anchor, "measure"].unique()
+    reading = (
+        "The leading measures up to the last landmark, in the fifth of the patients most like it, and least. A line is "
+        "the median of their latest values, and a band holds the middle half of them."
+    )
+    draw = partial(measure_course, result, anchor)
+    if panels := [partial(draw, measure=each, legend=each == measures[-1]) for each in measures]:
+        yield picture(f"{key}-courses", title, reading, panels, height=1.05 + 0.5 / len(panels))
+
+
+def show(result: Explanation) -> Shown:
+    """The first screen has the courses along the worst of the distinct anchors."""
+    distinct = distinct_anchors(result) if Tables.ANCHOR_CURVES in result.tables else []
+    for line in result.anchors[result.anchors["anchor"].isin(distinct)].head(1).to_dict("records"):
+        title = f"On the way to “{anchor_title(line, is_own=True)}”"
+        return Shown(list(course_pictures(result, line["anchor"], "lead", title)))
+    return Shown()

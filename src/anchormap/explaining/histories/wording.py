@@ -7,7 +7,7 @@ import pandas as pd
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import Place, Told, judged_name
+from anchormap.explaining.findings import Place, Sentences, Told, judged_name
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing
 from anchormap.pages.printing import print_moment, with_unit
@@ -98,12 +98,14 @@ def _opening(summary: ExplainSummary) -> str:
     return f"Of {known} still at risk at {times}, {events:,} had the event; times count from then."
 
 
-def tell(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Told:
+def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
     if "history" not in summary:
-        return Told()
-    gains = _gains(summary, tables.get(Tables.MODELS))
-    return Told(
-        findings={Place.FRAME: [_landmark_sentence(summary)], Place.BEYOND: gains},
-        headline={Place.FRAME: [_opening(summary)]},
-        methods={Place.FRAME: [_methods(summary)]},
-    )
+        return {}
+    return {Place.FRAME: [_landmark_sentence(summary)], Place.BEYOND: _gains(summary, tables.get(Tables.MODELS))}
+
+
+TOLD = Told(
+    findings=_findings,
+    headline=lambda summary, _: {Place.FRAME: [_opening(summary)]} if "history" in summary else {},
+    methods=lambda summary, _: {Place.FRAME: [_methods(summary)]} if "history" in summary else {},
+)
