@@ -232,10 +232,8 @@ def model_effects(regression: Regression, net: Model, horizon: float) -> Iterato
         for each in (*net.codings, *regression.models["linear"].codings)
     }
     values |= {each.name: (own, each.levels) for each, own in zip(regression.codings, rows.T, strict=True)}
-    everyone, patients = (
-        np.arange(len(rows)),
-        Patients(len(rows), {name: Column(name, name, *own) for name, own in values.items()}),
-    )
+    everyone = np.arange(len(rows))
+    patients = Patients(len(rows), {name: Column(name, name, *own) for name, own in values.items()})
     names = [
         (regression.codings[at].name, name)
         for at, grid in grids.items()

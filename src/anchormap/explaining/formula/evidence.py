@@ -10,7 +10,15 @@ from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.explaining.formula.fitting import term_design
-from anchormap.explaining.formula.pieces import COURSES, Feature, Term, interaction, term_columns, term_places
+from anchormap.explaining.formula.pieces import (
+    COURSES,
+    Feature,
+    Term,
+    by_coefficient,
+    interaction,
+    term_columns,
+    term_places,
+)
 from anchormap.survival.cox import Point
 from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
@@ -21,7 +29,7 @@ LIKELY = 0.1
 
 
 def wide_ridge(terms: Sequence[Term]) -> Vector:
-    return np.repeat([WIDE[term.kind] ** -2 for term in terms], [term.loadings.shape[1] for term in terms])
+    return by_coefficient(terms, [WIDE[term.kind] ** -2 for term in terms])
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,9 @@ class Evidence:
 
     def together(self, terms: Sequence[Term], given: Sequence[Term]) -> float:
         """The p-value of any of the terms having an effect."""
-        return (
-            self._signals([np.concatenate([self.places[term] for term in terms])], given)[0].p_value() if terms else 1.0
-        )
+        if not terms:
+            return 1.0
+        return self._signals([np.concatenate([self.places[term] for term in terms])], given)[0].p_value()
 
     def _signals(self, tested: Sequence[Indices], given: Sequence[Term]) -> list[Signal]:
         """The variance grows by the share of the events that the `given` terms use up."""
@@ -151,6 +159,10 @@ class Catalogue:
     interactions: list[Term]
     times: list[Term]
 
+    def straight(self) -> list[Term]:
+        """The features' lines, each in its own one piece."""
+        return [feature.linear() for feature in self.features if feature.whole]
+
     @property
     def additive(self) -> list[Term]:
         return [*self.lines, *self.gaps, *self.curves]
@@ -166,10 +178,10 @@ def make_catalogue(features: Sequence[Feature]) -> Catalogue:
     return Catalogue(
         features,
         [feature.linear(is_bent=bool(feature.segments)) for feature in features if feature.whole],
-        [feature.missing() for feature in features if feature.gap],
+        [Term.of("gap", feature.at, feature.gap) for feature in features if feature.gap],
         [feature.curve() for feature in features if feature.segments],
         [interaction(*pair) for pair in combinations(paired, 2)],
-        [feature.over_time() for feature in paired],
+        [Term.of("time", feature.at, feature.simple) for feature in paired],
     )
 
 

@@ -15,7 +15,6 @@ from anchormap.explaining.formula.pieces import (
     Piece,
     Term,
     by_periods,
-    feature_values,
     piece_values,
     term_loadings,
     with_fills,
@@ -25,7 +24,7 @@ from anchormap.survival.horizons import episodes, period_weights
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import CLIP, encode, learn_coding
-from anchormap.tables.filling import Filler
+from anchormap.tables.filling import Filler, feature_values
 
 # Most fits end within this many steps. In one that doesn't, the information changes too fast for gradients to follow.
 FRESH_STEPS = 8

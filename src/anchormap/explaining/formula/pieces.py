@@ -5,7 +5,7 @@ them come the columns that fill their gaps, and last the period of follow-up.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 
@@ -96,6 +96,15 @@ class Term:
     pieces: tuple[Piece, ...]
     loadings: Matrix
 
+    @classmethod
+    def of(cls, kind: str, at: int, scales: dict[Factor, float]) -> "Term":
+        """A coefficient for each of one feature's factors."""
+        return cls(kind, (at,), tuple((each,) for each in scales), np.diag(list(scales.values())))
+
+    @property
+    def width(self) -> int:
+        return self.loadings.shape[1]
+
     def columns(self, values: Matrix) -> Matrix:
         return piece_values(self.pieces, values) @ self.loadings
 
@@ -111,18 +120,21 @@ def term_columns(terms: Sequence[Term], values: Matrix) -> Matrix:
 
 
 def term_places(terms: Sequence[Term]) -> dict[Term, Indices]:
-    ends = accumulate(term.loadings.shape[1] for term in terms)
-    return {term: np.arange(end - term.loadings.shape[1], end) for term, end in zip(terms, ends, strict=True)}
+    ends = accumulate(term.width for term in terms)
+    return {term: np.arange(end - term.width, end) for term, end in zip(terms, ends, strict=True)}
+
+
+def by_coefficient(terms: Sequence[Term], figures: Sequence[float]) -> Array:
+    """Each term's figure, repeated for each of its coefficients."""
+    return np.repeat(figures, [term.width for term in terms])
 
 
 def term_loadings(terms: Sequence[Term]) -> tuple[tuple[Piece, ...], Matrix]:
     """The terms' distinct pieces, and all their loadings on those. A line and its curve share their pieces."""
     pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
-    loadings, start = np.zeros((len(pieces), sum(term.loadings.shape[1] for term in terms))), 0
-    for term in terms:
-        loadings[[pieces[piece] for piece in term.pieces], start : (start := start + term.loadings.shape[1])] = (
-            term.loadings
-        )
+    loadings = np.zeros((len(pieces), sum(term.width for term in terms)))
+    for term, places in term_places(terms).items():
+        loadings[np.ix_([pieces[piece] for piece in term.pieces], places)] = term.loadings
     return tuple(pieces), loadings
 
 
@@ -146,13 +158,9 @@ class Feature:
 
     def linear(self, *, is_bent: bool = False) -> Term:
         """A line that a curve will bend is written in the curve's segments."""
-        loadings = np.diag(list(self.whole.values())).repeat(len(self.segments) if is_bent else 1, axis=0)
-        return Term(
-            "linear", (self.at,), tuple((each,) for each in (self.segments if is_bent else self.whole)), loadings
-        )
-
-    def missing(self) -> Term:
-        return Term("gap", (self.at,), tuple((each,) for each in self.gap), np.diag(list(self.gap.values())))
+        line = Term.of("linear", self.at, self.whole)
+        pieces = tuple((each,) for each in self.segments)
+        return replace(line, pieces=pieces, loadings=line.loadings.repeat(len(pieces), axis=0)) if is_bent else line
 
     def curve(self) -> Term:
         """Beyond the line: a line in the feature's ranks, which suits a skewed one, and a turn at each knot."""
@@ -164,9 +172,6 @@ class Feature:
         )
         loadings = np.column_stack([2 * (by_rank - next(iter(self.whole.values()))), by_rank[:, None] * turns])
         return Term("curve", (self.at,), tuple((each,) for each in self.segments), loadings)
-
-    def over_time(self) -> Term:
-        return Term("time", (self.at,), tuple((each,) for each in self.simple), np.diag(list(self.simple.values())))
 
 
 def interaction(first: Feature, second: Feature) -> Term:

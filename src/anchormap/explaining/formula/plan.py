@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.formula.pieces import Term
 from anchormap.explaining.settings import PlanSettings
 from anchormap.files.table import is_among
 from anchormap.messages import InputError, listing
 from anchormap.options import several
 from anchormap.tables.columns import Column, category_column
+from anchormap.tables.encoding import Coding
 
 Named = tuple[str, frozenset[str]]
 """A term's kind, and its features' names."""
@@ -28,6 +30,9 @@ class Plan:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.kept, *(name for _, names in self.terms for name in sorted(names))]))
+
+    def named(self, terms: Sequence[Term], codings: Sequence[Coding]) -> list[Term]:
+        return [term for term in terms if (term.kind, {codings[at].name for at in term.features}) in self.terms]
 
 
 def read_term(text: str, find: Callable[[str], Column]) -> Named:

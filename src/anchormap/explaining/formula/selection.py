@@ -20,7 +20,7 @@ from anchormap.explaining.formula.evidence import (
     suggest,
 )
 from anchormap.explaining.formula.fitting import Sample, wide_line, with_baselines
-from anchormap.explaining.formula.pieces import Feature, Formula, Term, feature_values, make_features
+from anchormap.explaining.formula.pieces import Feature, Formula, Term, by_coefficient, make_features
 from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.histories.landmarks import is_plain
 from anchormap.models.model import Model, Patients
@@ -31,7 +31,7 @@ from anchormap.survival.horizons import period_cuts
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
-from anchormap.tables.filling import learn_filler
+from anchormap.tables.filling import feature_values, learn_filler
 
 MOST_FEATURES = 60
 # With a few interactions, that is the longest formula that still fits on a page.
@@ -130,9 +130,7 @@ class Shrinkage:
     def ridge(self, terms: Sequence[Term]) -> Vector:
         """Terms are known by their kind and features, so a line may be written another way."""
         sizes = {(term.kind, term.features): size for term, size in self.sizes.items()}
-        return np.repeat(
-            [sizes[term.kind, term.features] ** -2 for term in terms], [term.loadings.shape[1] for term in terms]
-        )
+        return by_coefficient(terms, [sizes[term.kind, term.features] ** -2 for term in terms])
 
 
 def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vector | None = None) -> Shrinkage:
@@ -140,7 +138,7 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vec
     events a term's own evidence says little."""
     evidence = outcome_evidence(terms, (), values, outcome, cuts)
     kinds = pd.factorize(np.array([term.kind for term in terms]))[0]
-    owner = np.repeat(np.arange(len(terms)), [len(places) for places in evidence.places.values()])
+    owner = by_coefficient(terms, range(len(terms)))
     # Weights and repeated rows hold less information than the likelihood takes them to.
     trust = min(1.0, np.trace(evidence.information) / max(np.trace(evidence.variance), 1e-12))
     first = np.array([FIRST_SIZE[term.kind] ** 2 for term in terms])
@@ -151,15 +149,11 @@ def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vec
         squares, used = np.bincount(owner, beta**2), np.bincount(owner, 1 - inverse.diagonal() / variances[owner])
         usual = (np.bincount(kinds, squares)[kinds] + first / 4) / (np.bincount(kinds, used)[kinds] + 1 / 4)
         variances = (squares + POOLING * usual) / (used + POOLING)
-    blocks = [np.ix_(own, own) for own in evidence.places.values()]
-    gains = [
-        beta[own] @ np.linalg.solve(inverse[block], beta[own])
-        for own, block in zip(evidence.places.values(), blocks, strict=True)
-    ]
-    spreads = [
-        np.sqrt(max(beta[own] @ evidence.information[block] @ beta[own], 0) / evidence.events)
-        for own, block in zip(evidence.places.values(), blocks, strict=True)
-    ]
+    gains, spreads = [], []
+    for own in evidence.places.values():
+        block = np.ix_(own, own)
+        gains.append(beta[own] @ np.linalg.solve(inverse[block], beta[own]))
+        spreads.append(np.sqrt(max(beta[own] @ evidence.information[block] @ beta[own], 0) / evidence.events))
     columns = (np.sqrt(variances * trust), np.array(gains) - 1.5 * used, spreads)
     return Shrinkage(*(dict(zip(terms, map(float, column), strict=True)) for column in columns))
 
@@ -218,6 +212,11 @@ class Regression(Model):
         """One row."""
         return np.array([[feature.typical for feature in self.catalogue.features]], float)
 
+    @property
+    def shapes(self) -> list[Term]:
+        """The formula's bends and pairs."""
+        return [term for term in self.terms if term.kind in ("curve", "interaction")]
+
     def sample_of(self, rows: Indices, outcome: Outcome) -> Sample:
         """Any rows, read as the taught ones were."""
         if np.array_equal(rows, self.taught):
@@ -250,11 +249,8 @@ def _formula(
     found = shrinkage(offered, sample.values, sample.outcome)
     terms, timed = short_list(catalogue.features, found, kept), {term.features for term in kept if term.kind == "time"}
     cuts = period_cuts(sample.outcome) if changes or timed else np.array([])
-    varying = (
-        [term for term in _over_time(catalogue.features, terms, len(cuts) + 1) if changes or term.features in timed]
-        if len(cuts)
-        else []
-    )
+    ways = _over_time(catalogue.features, terms, len(cuts) + 1) if len(cuts) else []
+    varying = [term for term in ways if changes or term.features in timed]
     named = {(term.kind, term.features) for term in planned}
     named |= {(kind, features) for own, features in named for kind in ("fading", "swinging") if own == "time"}
     if varying:
@@ -262,15 +258,12 @@ def _formula(
         needed = named | {("fading", features) for features in timed}
         varying = [term for term in varying if (term.kind, term.features) in needed or found.worth[term] > 0]
     terms += varying
-    is_named = np.repeat(
-        [(term.kind, term.features) in named for term in terms], [term.loadings.shape[1] for term in terms]
-    )
+    is_named = by_coefficient(terms, [(term.kind, term.features) in named for term in terms])
     return terms, sample.formula(terms, np.where(is_named, 1.0, found.ridge(terms)), cuts if varying else None)
 
 
 def _suggestions(sample: Sample, catalogue: Catalogue, plan: Plan) -> tuple[list[Suggestion], Evidence]:
-    names = [coding.name for coding in sample.filler.codings]
-    planned = [term for term in catalogue.candidates if (term.kind, {names[at] for at in term.features}) in plan.terms]
+    planned = plan.named(catalogue.candidates, sample.filler.codings)
     more = [term for term in (*catalogue.interactions, *catalogue.times) if plan.discovers or term in planned]
     evidence = outcome_evidence(catalogue.additive, more, sample.values, sample.outcome)
     found = suggest(catalogue, planned, evidence) if plan.discovers else []
@@ -305,10 +298,8 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
     kept = [
         each.term for each, p_value in zip(suggestions, p_values, strict=True) if each.is_planned or p_value <= LEVEL
     ]
-    kinds, joint = (
-        {term.kind for term in kept if term not in planned},
-        [term for term in kept if term.kind == "interaction"],
-    )
+    kinds = {term.kind for term in kept if term not in planned}
+    joint = [term for term in kept if term.kind == "interaction"]
     signals = evidence.signals(catalogue.gaps, [*catalogue.lines, *catalogue.curves])
     gaps = [term for term, signal in zip(catalogue.gaps, signals, strict=True) if signal.p_value() <= SURE]
     bends = "curve" in kinds or (
@@ -318,8 +309,8 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
         plan.discovers and evidence.together(catalogue.times, [*catalogue.additive, *joint]) <= SURE
     )
 
-    terms = [*(feature.linear() for feature in catalogue.features if feature.whole), *gaps]
-    width, additive = sum(term.loadings.shape[1] for term in terms), [*catalogue.lines, *gaps, *catalogue.curves]
+    terms = [*catalogue.straight(), *gaps]
+    width, additive = sum(term.width for term in terms), [*catalogue.lines, *gaps, *catalogue.curves]
     models = {
         "linear": sample.formula(terms, np.full(width, 1 + width**2 / own.event.sum())),
         "additive": sample.formula(additive, shrinkage(additive, sample.values, own).ridge(additive)),

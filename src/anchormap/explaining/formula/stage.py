@@ -30,8 +30,7 @@ def likelihood_ratio(regression: Regression, markers: Collection[str]) -> dict[s
     of them shrunk. Under weights or repeated ids the ratio has no chi-squared law, so the p-value is a robust
     Wald's."""
     own = {at for at, coding in enumerate(regression.codings) if coding.name in markers}
-    lines = [feature.linear() for feature in regression.catalogue.features if feature.whole]
-    shaped = [term for term in regression.terms if term.kind in ("curve", "interaction")]
+    lines, shaped = regression.catalogue.straight(), regression.shapes
     planned = [each.term for each in regression.suggestions if each.is_planned]
     base = [term for term in (*lines, *shaped) if not own & set(term.features)]
     more = [term for term in (*lines, *(each for each in shaped if each in planned)) if own & set(term.features)]

@@ -88,11 +88,9 @@ def interaction(labels: Sequence[str], values: Sequence[Sequence[str]], ratios: 
 def _period(start: float, stop: float, unit: str) -> str:
     if np.isinf(stop):
         return f"after {with_unit(start, unit, 'time')}"
-    return (
-        f"up to {with_unit(stop, unit, 'time')}"
-        if start < 0
-        else f"from {print_time(start)} to {with_unit(stop, unit)}"
-    )
+    if start < 0:
+        return f"up to {with_unit(stop, unit, 'time')}"
+    return f"from {print_time(start)} to {with_unit(stop, unit)}"
 
 
 def periods(edges: Sequence[float], unit: str) -> list[str]:
@@ -109,11 +107,8 @@ def over_time(label: str, values: Sequence[str], ratios: Matrix, periods: Sequen
 
 def unconfirmed(kind: str, labels: Sequence[str]) -> str:
     names = " and ".join(map(_name, labels))
-    return {
-        "curve": f"A bend in {names}",
-        "interaction": f"An interaction of {names}",
-        "time": f"A change with time in {names}",
-    }[kind] + "."
+    said = {"curve": "A bend in", "interaction": "An interaction of", "time": "A change with time in"}
+    return f"{said[kind]} {names}."
 
 
 Measured = tuple[str, float, pd.DataFrame]
@@ -176,11 +171,7 @@ def term_tables(
     lines, effects = [], []
     for number, at in enumerate(np.argsort(p_values, kind="stable"), 1):
         term = terms[at]
-        sentence, sign, verdict = (
-            unconfirmed(term.kind, list(map(rows.label, term.features))),
-            np.nan,
-            "no_signal",
-        )
+        sentence, sign, verdict = unconfirmed(term.kind, list(map(rows.label, term.features))), np.nan, "no_signal"
         if term in supported and formula is not None:
             (sentence, sign, own), verdict = _measured(rows, term, formula, unit), "supported"
             effects.append(own.assign(model="confirming rows", term=number))
@@ -208,14 +199,8 @@ def _factor(factor: Factor | None, formula: Formula) -> list[object]:
         return [TIME, None, *_edges(formula)[factor.level or 0 :][:2], np.nan, np.nan]
     coding = formula.codings[factor.feature]
     if factor.level is None:
-        return [
-            coding.name,
-            None,
-            factor.low,
-            factor.high,
-            factor.base,
-            factor.fill if factor.filled is None else np.nan,
-        ]
+        fill = factor.fill if factor.filled is None else np.nan
+        return [coding.name, None, factor.low, factor.high, factor.base, fill]
     return [coding.name, "(missing)" if factor.level == GAP else (coding.levels or ())[factor.level], *[np.nan] * 4]
 
 

@@ -26,16 +26,7 @@ from anchormap.explaining.formula.evidence import (
     wide_ridge,
 )
 from anchormap.explaining.formula.ladder import Ladder
-from anchormap.explaining.formula.pieces import (
-    LEAST_SHARE,
-    STEP,
-    Factor,
-    Feature,
-    Term,
-    feature_values,
-    interaction,
-    term_columns,
-)
+from anchormap.explaining.formula.pieces import LEAST_SHARE, STEP, Factor, Feature, Term, interaction, term_columns
 from anchormap.explaining.formula.plan import Arms, Plan
 from anchormap.explaining.formula.selection import TAUGHT_ROWS, Regression
 from anchormap.results import stacked
@@ -43,6 +34,7 @@ from anchormap.survival.cox import Likelihood, fit_cox, hazard_ratio
 from anchormap.survival.curves import Observed
 from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, Estimate, Statistic, Z, as_ratio, named
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.filling import feature_values
 from anchormap.tables.printing import print_cut
 
 FAR = 20.0
@@ -123,10 +115,11 @@ def arm_effects(arms: Arms, outcome: Outcome, rows: Indices, horizon: float) -> 
 
 
 def modifiers(regression: Regression, arms: Arms) -> Catalogue:
-    """The catalogue whose pairs are each treated arm times each other feature."""
+    """The catalogue whose pairs are each treated arm times each other feature, in `arm_values`."""
     catalogue, own = regression.catalogue, treatment_place(regression, arms)
     others = [feature for feature in catalogue.features if feature.simple and feature.at != own][:PAIRED_FEATURES]
-    each_arm = [Feature(own, np.nan, {factor: STEP}, {}, {factor: STEP}) for factor in arm_factors(regression, arms)]
+    factors = [{Factor(own, arm): STEP} for arm in arms.treated]
+    each_arm = [Feature(own, np.nan, factor, {}, factor) for factor in factors]
     lines = [*(term for term in catalogue.lines if term.features != (own,)), *(arm.linear() for arm in each_arm)]
     curves = [term for term in catalogue.curves if term.features != (own,)]
     pairs = [interaction(arm, feature) for arm in each_arm for feature in others]
@@ -135,11 +128,6 @@ def modifiers(regression: Regression, arms: Arms) -> Catalogue:
 
 def treatment_place(regression: Regression, arms: Arms) -> int:
     return [coding.name for coding in regression.codings].index(arms.column.name)
-
-
-def arm_factors(regression: Regression, arms: Arms) -> list[Factor]:
-    """One for each treated arm, in `arm_values`."""
-    return [Factor(treatment_place(regression, arms), arm) for arm in arms.treated]
 
 
 def arm_values(regression: Regression, arms: Arms, outcome: Outcome, rows: Indices) -> tuple[Matrix, Outcome]:
@@ -154,8 +142,7 @@ def adjusted_ratios(regression: Regression, arms: Arms, outcome: Outcome, rows: 
     """Each arm's hazard ratio given every other feature's line, and the formula's bends and pairs among them. Those
     are hardly shrunk, since what is shrunk is not adjusted for."""
     own, rows = treatment_place(regression, arms), rows[arms.column.known[rows]]
-    terms = [feature.linear() for feature in regression.catalogue.features if feature.whole and feature.at != own]
-    terms += [term for term in regression.terms if term.kind in ("curve", "interaction") and own not in term.features]
+    terms = [term for term in (*regression.catalogue.straight(), *regression.shapes) if own not in term.features]
     treated = (arms.column.values[rows, None] == arms.treated) * 1.0
     ridge = np.r_[wide_ridge(terms), np.full(len(arms.treated), 1e-4)]
     fit = regression.sample_of(rows, outcome).cox(terms, ridge, beside=treated)
@@ -196,11 +183,8 @@ def predictors_of_arm(arms: Arms, regression: Regression, outcome: Outcome) -> l
     rows = np.flatnonzero(arms.column.known)
     if outcome.person is not None:
         rows = rows[np.unique(outcome.person[rows], return_index=True)[1]]
-    values, own = (
-        arm_values(regression, arms, outcome, rows := sample(rows, TAUGHT_ROWS, seed=0))[0],
-        treatment_place(regression, arms),
-    )
-    terms = [feature.linear() for feature in regression.catalogue.features if feature.whole and feature.at != own]
+    values = arm_values(regression, arms, outcome, rows := sample(rows, TAUGHT_ROWS, seed=0))[0]
+    terms = [term for term in regression.catalogue.straight() if treatment_place(regression, arms) not in term.features]
     arm = (arms.column.values[rows, None] == arms.treated) * 1.0
 
     def p_value(some: Sequence[Term]) -> float:
@@ -220,10 +204,7 @@ def _tested(ladder: Ladder, arms: Arms, outcome: Outcome, plan: Plan) -> tuple[l
     """The modifiers that were named or suggested, their adjusted p-values, and the number of features that were
     tried."""
     regression, catalogue = ladder.final, modifiers(ladder.final, arms)
-    names = [coding.name for coding in regression.codings]
-    planned = [
-        term for term in catalogue.interactions if ("interaction", {names[at] for at in term.features}) in plan.terms
-    ]
+    planned = plan.named(catalogue.interactions, regression.codings)
     suggestions = [Suggestion(term, is_planned=True) for term in planned]
     if plan.discovers:
         evidence = outcome_evidence(
