@@ -8,7 +8,8 @@ from scipy.optimize import linear_sum_assignment
 
 import anchormap as am
 from anchormap.arrays import correlations
-from anchormap.organizing.scoring.panel import inner_bounds, ranks_against, score_draws
+from anchormap.organizing.scoring.field import inner_bounds, ranks_against
+from anchormap.organizing.scoring.scorer import score_draws
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 COLUMNS = {"id": "id", "time": "time", "event": "event", "split": "split", "quiet": True}

@@ -21,7 +21,7 @@ def classed(deck, ratings):
 
 
 def test_class_chances_equal_those_of_a_plain_simulation(classed, rng):
-    scorer, chances = classed.fitted.linear, classed.scores[[f"p_{name}" for name in CLASSES]].to_numpy()
+    scorer, chances = classed.fitted, classed.scores[[f"p_{name}" for name in CLASSES]].to_numpy()
     rows = scorer.assess(classed.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 8)
     spread = np.sqrt(rows.gap_variance + scorer.judgement.misfit**2)

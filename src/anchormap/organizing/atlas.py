@@ -55,7 +55,7 @@ class Atlas(Result):
     @cached_property
     def fitted_field(self) -> Field:
         scores, is_rated = self.scores["score"].to_numpy(), self.scores["band_probability"].notna().to_numpy()
-        table = self.deck.prepared.on_scales(self.fitted.linear.measures)
+        table = self.deck.prepared.on_scales(self.fitted.measures)
         return Field(table, self.fitted, self.rules, scores, is_rated)
 
     @property

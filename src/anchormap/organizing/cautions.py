@@ -1,7 +1,6 @@
 """The warnings on a table, its cards and its scores, and what is said of the expert's files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,11 @@ from anchormap.messages import Notice, count, listing, plural, say, shorten
 from anchormap.organizing.asking.answers import FRAME
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import numbered, rater_label
-from anchormap.organizing.deck import AtlasSummary
 from anchormap.organizing.scoring.bands import RowFlag
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.measures import CARD_ROWS, LEAST_CARD_ROWS, Measure
 from anchormap.organizing.scoring.method import Method
-from anchormap.organizing.scoring.skill import Verdict
+from anchormap.organizing.scoring.skill import Skill, Verdict
 from anchormap.organizing.scoring.table import PreparedTable, Rows
 from anchormap.organizing.tuning import LEAST_CHECKED
 from anchormap.survival.outcome import Outcome
@@ -130,13 +128,16 @@ def _more_evidence(core: int, separate: int, rated: int, cards: int) -> str:
     return "Rate the other cards." if cards >= max(LEAST_CHECKED, rated + 1) else "Add cards with `more-cards`."
 
 
-def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Sequence[Card]) -> Notice:
-    """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them."""
+def no_signal(kind: str, skill: Skill, tables: dict[str, pd.DataFrame], core: int, cards: Sequence[Card]) -> Notice:
+    """Why held-out ratings weren't predicted: too few of them to tell, or no pattern in them.
+
+    `kind` is that of the evidence, and `core` the number of core rows.
+    """
     validation = tables[Tables.VALIDATION]
-    if summary["evidence"]["kind"] == "choices":
+    if kind == "choices":
         each = " ".join(careless_raters(tables))
         return Notice(Code.NO_SIGNAL, f"{each} So the scores, ranks and map below can't be relied on.")
-    checked, core, by_card = summary["validation"]["held_out"], summary["rows"]["core"], "card" in validation
+    checked, by_card = skill["held_out"], "card" in validation
     # Later rounds' cards overlap, so a small table has no more separate cards than its rows can fill.
     separate = max(core // CARD_ROWS, sum(card.round == 1 for card in cards))
     if min(checked, separate if by_card else checked) >= LEAST_CHECKED:
@@ -145,7 +146,6 @@ def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Seq
             "Held-out ratings could not be predicted from the measures any better than by their average. "
             "The scores, ranks and map below mean nothing: check that each rating belongs to its card or row.",
         )
-    is_rated = summary["evidence"]["kind"] == "ratings"
     return Notice(
         Code.NO_SIGNAL,
         f"Too few {'cards' if by_card else 'rows'} could be held out to check the scores: {checked}, where about "
@@ -153,7 +153,7 @@ def no_signal(summary: AtlasSummary, tables: dict[str, pd.DataFrame], cards: Seq
         "but the scores and ranks are unconfirmed. "
         + (
             _more_evidence(core, separate, len(validation), len(cards))
-            if is_rated
+            if kind == "ratings"
             else "Give outcomes or labels for more rows."
         ),
     )
@@ -251,24 +251,21 @@ def _sampling_notices(measures: Sequence[Measure], noun: str) -> list[Notice]:
     return [Notice(Code.SAMPLING_ERROR, message)]
 
 
-def _map_notices(figures: dict[str, Any]) -> list[Notice]:
+def map_notices(beyond_score: float, pieces: int) -> list[Notice]:
+    """`beyond_score` is the share of the second axis that the score doesn't predict."""
     notices = []
-    if figures["second_axis_beyond_score"] < 0.3:
+    if beyond_score < 0.3:
         message = "The map has nearly collapsed to a curve: it repeats the score, and shows little else."
         notices.append(Notice(Code.COLLAPSED_MAP, message))
-    if figures.get("pieces", 1) > 1:
-        message = f"The rows fall into {figures['pieces']} separate pieces. Distances between pieces mean nothing."
+    if pieces > 1:
+        message = f"The rows fall into {pieces} separate pieces. Distances between pieces mean nothing."
         notices.append(Notice(Code.PIECES, message))
     return notices
 
 
-def atlas_notices(
-    summary: AtlasSummary, scores: pd.DataFrame, evidence: Evidence, method: Method, prepared: PreparedTable
-) -> list[Notice]:
-    notices, noun = list(evidence.notices), prepared.layout.noun
-    if "diagnostics" in summary:
-        notices += _map_notices(summary["diagnostics"])
-    elif not set(evidence.descriptors) <= set(scores):
+def atlas_notices(scores: pd.DataFrame, evidence: Evidence, method: Method, prepared: PreparedTable) -> list[Notice]:
+    notices, noun = [], prepared.layout.noun
+    if not set(evidence.descriptors) <= set(scores):
         notices.append(NO_DESCRIPTORS)
     if method.no_workbook:
         notices.append(Notice(Code.NO_WORKBOOK, method.no_workbook))

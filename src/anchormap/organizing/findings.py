@@ -9,12 +9,13 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import count, listing, plural, shorten
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import numbered, rater_label
-from anchormap.organizing.deck import AtlasSummary, DeckSummary
+from anchormap.organizing.deck import DeckSummary
 from anchormap.organizing.scoring.bands import Unrated
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field
 from anchormap.organizing.scoring.measures import group_label
-from anchormap.organizing.scoring.skill import Verdict
+from anchormap.organizing.scoring.method import Learned
+from anchormap.organizing.scoring.skill import Skill, Verdict
 from anchormap.organizing.scoring.table import PreparedTable
 
 NAMED = 3
@@ -96,11 +97,11 @@ def _weights(tables: ByName, evidence: Evidence) -> str:
     return f"The greatest weights go to {listing(shares[:3], quote=False)}."
 
 
-def _accuracy(summary: AtlasSummary, tables: ByName, noun: str, digits: int) -> Iterator[str]:
-    validation, by_card = summary["validation"], "card" in tables[Tables.VALIDATION]
-    if by_card and "row_accuracy" in summary:
+def _accuracy(learned: Learned, validation: Skill, tables: ByName, noun: str, digits: int) -> Iterator[str]:
+    by_card = "card" in tables[Tables.VALIDATION]
+    if by_card and learned.row_accuracy:
         yield (
-            f"Expect a rank correlation of about {summary['row_accuracy']['spearman']:.2f} between the scores and the "
+            f"Expect a rank correlation of about {learned.row_accuracy['spearman']:.2f} between the scores and the "
             f"expert's own view of the {plural(noun)}."
         )
     if "concordance" in validation:
@@ -160,50 +161,47 @@ def _sensitivity(tables: ByName, noun: str) -> Iterator[str]:
         yield f"Of the rated {plural(noun)}, these keep their band: {listing(shares, quote=False)}."
 
 
-def _raters(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
-    if summary["evidence"].get("raters_disagree"):
+def _raters(learned: Learned, tables: ByName) -> Iterator[str]:
+    if learned.raters_disagree:
         own = numbered(tables, Tables.RATER_WEIGHTS).groupby("rater").head(1)
         firsts = (f"{group_label(x.group)} ({x.weight:.0%}) for {rater_label(x.rater)}" for x in own.itertuples())
         how = f": what counts most is {listing(firsts, most=4, quote=False)}" * (own["group"].nunique() > 1)
         yield f"The raters judge differently, so the score is their mean and the intervals span them{how}."
 
 
-def _agreement(summary: AtlasSummary, tables: ByName) -> Iterator[str]:
+def _agreement(evidence: Evidence, tables: ByName) -> Iterator[str]:
     if Tables.RATERS in tables and tables[Tables.RATERS]["spearman"].notna().any():
         yield (
-            f"The {summary['evidence']['raters']} raters agree with a mean rank correlation of "
+            f"The {evidence.about['raters']} raters agree with a mean rank correlation of "
             f"{tables[Tables.RATERS]['spearman'].mean():.2f}, and dispute "
             f"{count(len(tables[Tables.DISPUTED_CARDS]), 'card')}."
         )
 
 
 def atlas_findings(
-    summary: AtlasSummary, tables: ByName, evidence: Evidence, field: Field, *, is_sound: bool
+    evidence: Evidence, learned: Learned, skill: Skill, tables: ByName, field: Field, *, is_sound: bool
 ) -> tuple[str, ...]:
-    scores, noun, chance = (
-        tables[Tables.SCORES],
-        field.table.layout.noun,
-        tables[Tables.SCORES]["band_probability"].dropna(),
-    )
+    scores, noun = tables[Tables.SCORES], field.table.layout.noun
+    chance = scores["band_probability"].dropna()
     scored, digits = scores["score"].dropna(), max(0, 1 - int(np.floor(np.log10(np.ptp(evidence.scale)))))
-    got = f"{len(scored):,} of {count(summary['rows']['total'], noun)} got a score from {_source(evidence, noun)}"
+    got = f"{len(scored):,} of {count(len(scores), noun)} got a score from {_source(evidence, noun)}"
     if not is_sound:
-        return f"{got}.", *_agreement(summary, tables)
+        return f"{got}.", *_agreement(evidence, tables)
     width = (scores["rank_high"] - scores["rank_low"])[chance.index if len(chance) else scored.index].median()
     return (
         _surely(scores, field.table),
         f"{got}, and {len(chance):,} a band from 1 (worst) to {field.rules.bands} (best).",
         *_bands(scores, field),
         *_vetoes(tables, noun, digits),
-        *_raters(summary, tables),
+        *_raters(learned, tables),
         _weights(tables, evidence),
         f"A typical {'rated ' * bool(len(chance))}{noun}'s rank has a 90% interval that spans {width:,.0f} of the "
         f"{len(scored):,} places" + (f", and its band a probability of {chance.median():.0%}." if len(chance) else "."),
-        *_accuracy(summary, tables, noun, digits),
+        *_accuracy(learned, skill, tables, noun, digits),
         *_against_baselines(tables, evidence, digits + 1),
         *([_departures(tables, evidence)] if evidence.stated is not None and not evidence.is_exact else []),
         *_sensitivity(tables, noun),
-        *_agreement(summary, tables),
+        *_agreement(evidence, tables),
         f"The middle half of the scores lie between {scored.quantile(0.25):,.{digits}f} and "
         f"{scored.quantile(0.75):,.{digits}f}.",
     )

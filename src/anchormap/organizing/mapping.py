@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,10 @@ from anchormap.diffusion import (
     squared_distances,
     unexplained,
 )
+from anchormap.messages import Notice
 from anchormap.models.weights import layer_weights, lipschitz_bounds
 from anchormap.organizing.asking.cards import group_scores
+from anchormap.organizing.cautions import map_notices
 from anchormap.organizing.paper.fitted_map import (
     NEAREST,
     FittedMap,
@@ -34,12 +36,16 @@ from anchormap.organizing.paper.fitted_map import (
 )
 from anchormap.organizing.paper.lanes import LaneMap, aspects, describe_regions, fit_lanes, region_profiles
 from anchormap.organizing.scoring.measures import weights
-from anchormap.organizing.scoring.method import Learned, Method, Scored
+from anchormap.organizing.scoring.method import Learned, Method
 from anchormap.organizing.scoring.population import Population
+from anchormap.organizing.scoring.scorer import Scored
 from anchormap.organizing.scoring.skill import r_squared, spearman
 from anchormap.organizing.scoring.table import measure_columns
 from anchormap.results import by_anchor, stacked
 from anchormap.runtime import Runtime
+
+if TYPE_CHECKING:
+    from anchormap.organizing.paper.teaching import Taught
 
 SCALES = (5, 10, 20, 50, 100, 200)
 BANDS = 4
@@ -110,9 +116,6 @@ def separation(first: Vector, final: Vector) -> dict[str, float]:
     return {"left": float(scores), "right": float(ratings - penalty)}
 
 
-if TYPE_CHECKING:
-    from anchormap.organizing.paper.teaching import Taught
-
 PAIR_ROWS = 1_000
 Checks = tuple[dict[str, pd.DataFrame], dict[str, Any]]
 
@@ -135,7 +138,6 @@ def _check_maps(
         "neighbours_r_squared": {name: r_squared(score, columns[f"{name}_neighbours"]) for name in near},
         "groups_r_squared": explained("map"),
         "euclidean_groups_r_squared": explained("euclidean"),
-        "second_axis_beyond_score": float(unexplained(score[:, None], maps["map"][:, 1:2])[0]),
     }
 
 
@@ -153,10 +155,6 @@ def _check_metrics(metrics: dict[str, Matrix], first: Vector, score: Vector, see
         tables[Tables.RATING_BANDS] = rating_bands(first[known], score[known])
         figures["lemma_3_3"] = separation(first[rated], score[rated])
     return tables, figures
-
-
-def check_lanes(population: Population, first: Vector, score: Vector, points: Matrix) -> Checks:
-    return _check_maps(population, first, score, {"map": points}, population.table.filled(population.table.core))
 
 
 def check_nets(
@@ -189,36 +187,45 @@ PROFILED_ROWS = 50_000
 def place(fitted: Map | None, method: Method, scored: Scored, runtime: Runtime) -> Placement | None:
     if fitted is None:
         return None
-    measures = method.linear.measures
-    return fitted.place(
-        Unplaced(scored.z, scored.score, lambda: method.fills(scored.z, scored.assessment)[0] * weights(measures)),
-        runtime,
-    )
+    rows = Unplaced(scored.z, scored.score, lambda: method.fills(scored)[0] * weights(method.measures))
+    return fitted.place(rows, runtime)
 
 
 def _sampled(population: Population, scored: Scored) -> Indices:
     return population.rows[scored.is_scored[population.rows]]
 
 
+class Drawn(NamedTuple):
+    """A map, with the tables, the headline `figures` and the warnings of its checks."""
+
+    fitted: Map
+    tables: dict[str, pd.DataFrame]
+    figures: dict[str, Any]
+    notices: list[Notice]
+
+
 def draw_map(
     population: Population, learned: Learned, scored: Scored, descriptors: tuple[str, ...], runtime: Runtime
-) -> tuple[Map, dict[str, pd.DataFrame], dict[str, Any]]:
-    """The nets' map if the method has nets, or else lanes; with the tables and headline numbers of its checks."""
+) -> Drawn:
+    """The nets' map if the method has nets, or else lanes."""
+    fitted: Map
     core, rows = population.table.core, _sampled(population, scored)
+    score, pieces = scored.score[core], 1
     with runtime.stage("map"), threadpool_limits(1):
         if (taught := learned.taught) is None:
-            ways = aspects(population.measures, learned.method.linear.counts)
-            lanes = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), ways)
-            points = lanes.place(
-                Unplaced(scored.z[core], scored.score[core], lambda: scored.z[core]), runtime
-            ).coordinates
-            return lanes, *check_lanes(population, learned.first, scored.score[core], points)
-        meta = taught.features.read(taught.inputs, runtime.device)[0]
-        fitted, points = fit_map(taught.features, meta, scored.score[core], descriptors, population.seed)
-        tables, figures = check_nets(
-            population, learned.first, scored.score[core], points, taught, meta, runtime.device
-        )
-        return fitted, tables, figures | {"pieces": int(fitted.chart.first.pieces)}
+            ways = aspects(population.measures, learned.method.counts)
+            fitted = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), ways)
+            points = fitted.place(Unplaced(scored.z[core], score, lambda: scored.z[core]), runtime).coordinates
+            tables, figures = _check_maps(
+                population, learned.first, score, {"map": points}, population.table.filled(core)
+            )
+        else:
+            meta = taught.features.read(taught.inputs, runtime.device)[0]
+            fitted, points = fit_map(taught.features, meta, score, descriptors, population.seed)
+            tables, figures = check_nets(population, learned.first, score, points, taught, meta, runtime.device)
+            pieces = figures["pieces"] = int(fitted.chart.first.pieces)
+    beyond = figures["second_axis_beyond_score"] = float(unexplained(score[:, None], points[:, 1:2])[0])
+    return Drawn(fitted, tables, figures, map_notices(beyond, pieces))
 
 
 def _nearest(population: Population, scored: Scored, on_map: Placement) -> pd.DataFrame:
@@ -241,7 +248,7 @@ def region_tables(
     tests = feature_tests(columns, np.arange(len(some)), "rank")
     cosines = unit_rows(on_map.embedding[some].astype(float)) @ unit_rows(on_map.directions).T
     projections = dict(zip(names, np.nan_to_num(cosines).clip(-1, 1).T, strict=True))
-    ways = aspects(population.measures, method.linear.counts)
+    ways = aspects(population.measures, method.counts)
     most = sample(rows[np.argsort(population.table.rows.ids[rows], kind="stable")], PROFILED_ROWS, seed=0)
     profiles = region_profiles(scored.z[most], scored.score[most], on_map.region[most], names, ways)
     placed = pd.DataFrame(

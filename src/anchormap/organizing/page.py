@@ -95,7 +95,7 @@ def _detail(atlas: Atlas, rows: Indices) -> dict[str, object]:
     scores, prepared, parts = atlas.scores.iloc[rows], atlas.deck.prepared, atlas.contributions.iloc[rows, 1:]
     return {
         "base": float((scores["score"] - parts.sum(axis=1)).median()),
-        "gaps": atlas.fitted.linear.gaps.name,
+        "gaps": atlas.fitted.gap_treatment,
         "contributions": [
             {"group": group, "label": group_label(group), "values": numbers(column.to_numpy(float), 4)}
             for group, (_, column) in zip(atlas.fitted.parts, parts.items(), strict=True)

@@ -20,11 +20,10 @@ from anchormap.organizing.scoring.bands import BandRules, required_groups
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field, fit_field
 from anchormap.organizing.scoring.linear import learn_linear
-from anchormap.organizing.scoring.method import Learned, score_rows
-from anchormap.organizing.scoring.panel import rater_tables, stated_table, weight_tables
-from anchormap.organizing.scoring.population import Population, make_population
+from anchormap.organizing.scoring.method import Learned
+from anchormap.organizing.scoring.population import make_population
 from anchormap.organizing.scoring.scores import part_tables, reordered, score_table, sensitivity_tables
-from anchormap.organizing.scoring.skill import judged_skill
+from anchormap.organizing.scoring.skill import Skill, judged_skill
 from anchormap.organizing.scoring.table import PreparedTable
 from anchormap.organizing.settings import Banding, OrganizeSettings
 from anchormap.results import run_summary
@@ -57,19 +56,21 @@ def _require_cuts_in_reach(field: Field) -> None:
         )
 
 
-def _judgement_tables(population: Population, evidence: Evidence, learned: Learned) -> dict[str, pd.DataFrame]:
-    judgement, judged = learned.method.linear.judgement, learned.judged
-    tables = weight_tables(judgement, population.measures, population.filled)
-    tables |= evidence.tables | learned.tables | rater_tables(population, learned.panel.raters)
-    if evidence.stated is not None:
-        tables[Tables.STATED_WEIGHTS] = stated_table(population.measures, evidence.stated, judgement)
+def _validation_table(learned: Learned) -> pd.DataFrame:
+    judged = learned.judged
     unit = "card" if all(card.round for card in judged.cards) else "id"
     lines = {unit: np.array([card.name for card in judged.cards], object), "rating": judged.values[:, 0]}
-    return tables | {Tables.VALIDATION: pd.DataFrame(lines | {"predicted": learned.predicted})}
+    return pd.DataFrame(lines | {"predicted": learned.predicted})
 
 
 def _summary(
-    deck: Deck, settings: OrganizeSettings, evidence: Evidence, learned: Learned, field: Field, runtime: Runtime
+    deck: Deck,
+    settings: OrganizeSettings,
+    evidence: Evidence,
+    learned: Learned,
+    skill: Skill,
+    field: Field,
+    runtime: Runtime,
 ) -> AtlasSummary:
     recorded: dict[str, Json] = {
         name: getattr(settings, name) for name in ("method", "map", "seed", "device", "effort")
@@ -80,16 +81,16 @@ def _summary(
     }
     summary: AtlasSummary = {
         **deck.summary,
-        **run_summary("organize", recorded | {"gaps": learned.method.linear.gaps.name}, runtime),
+        **run_summary("organize", recorded | {"gaps": learned.method.gap_treatment}, runtime),
         "cards": deck.summary["settings"],
         "bands": rules,
         "evidence": {"kind": evidence.kind, "scale": list(evidence.scale), **evidence.about},
-        "validation": judged_skill(learned)[0],
+        "validation": skill,
     }
     if learned.row_accuracy:
         summary["row_accuracy"] = learned.row_accuracy
-    if learned.panel.raters:
-        summary["evidence"]["raters_disagree"] = learned.panel.is_divided
+    if learned.raters_disagree is not None:
+        summary["evidence"]["raters_disagree"] = learned.raters_disagree
     return summary
 
 
@@ -104,21 +105,23 @@ def organize(settings: OrganizeSettings) -> Atlas:
     gaps = settings.gaps or ("reweight" if evidence.is_exact else "fill")
     learned = METHODS[settings.method](population, evidence, deck.card_list, gaps, runtime)
     method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
-    has_signal = evidence.is_exact or judged_skill(learned)[1]
+    skill, is_clear = judged_skill(learned)
+    has_signal = evidence.is_exact or is_clear
     is_sound = has_signal and not any(each.urgency == WITHHOLDS for each in evidence.notices)
     with runtime.stage("scores"):
-        scored = score_rows(method, prepared.rows, runtime, prepared.reported)
+        scored = method.score(prepared.rows, runtime, prepared.reported)
         field, standing = fit_field(prepared, method, rules, scored)
         _require_cuts_in_reach(field)
-        tables |= part_tables(prepared, method, scored) | _judgement_tables(population, evidence, learned)
-        if method.has_own_intervals and is_sound:
-            tables |= sensitivity_tables(population, field, scored, runtime)
-    summary, fitted_map = _summary(deck, settings, evidence, learned, field, runtime), None
+        tables |= part_tables(prepared, method, scored) | evidence.tables | learned.tables
+        tables[Tables.VALIDATION] = _validation_table(learned)
+        if learned.alternatives and is_sound:
+            tables |= sensitivity_tables(field, learned.alternatives(scored, field.is_rated, runtime))
+    notices = [] if has_signal else [no_signal(evidence.kind, skill, tables, len(prepared.core), deck.card_list)]
+    notices += evidence.notices
+    drawn, fitted_map = None, None
     if settings.map:
-        fitted_map, checks, summary["diagnostics"] = draw_map(
-            population, learned, scored, evidence.descriptors, runtime
-        )
-        tables |= checks
+        drawn = draw_map(population, learned, scored, evidence.descriptors, runtime)
+        fitted_map, tables, notices = drawn.fitted, tables | drawn.tables, notices + drawn.notices
     with runtime.stage("place"):
         on_map = place(fitted_map, method, scored, runtime)
         scores = score_table(
@@ -127,19 +130,12 @@ def organize(settings: OrganizeSettings) -> Atlas:
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
             tables |= region_tables(population, method, scored, on_map, runtime)
-    notices = [] if has_signal else [no_signal(summary, tables, deck.card_list)]
-    notices += atlas_notices(summary, scores, evidence, method, prepared)
-    findings = atlas_findings(summary, tables, evidence, field, is_sound=is_sound)
-    deck = deck.storing(evidence.answers, evidence.chosen)
+    notices += atlas_notices(scores, evidence, method, prepared)
+    findings = atlas_findings(evidence, learned, skill, tables, field, is_sound=is_sound)
+    summary = _summary(deck, settings, evidence, learned, skill, field, runtime)
+    if drawn:
+        summary["diagnostics"] = drawn.figures
+    deck, classes = deck.storing(evidence.answers, evidence.chosen), evidence.classes
     return Atlas(
-        findings,
-        tuple(notices),
-        summary,
-        tables,
-        deck,
-        method,
-        field.rules,
-        evidence.classes,
-        fitted_map,
-        learned.descriptors,
+        findings, tuple(notices), summary, tables, deck, method, field.rules, classes, fitted_map, learned.descriptors
     )

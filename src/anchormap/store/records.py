@@ -26,11 +26,12 @@ from anchormap.organizing.paper.method import PaperScore
 from anchormap.organizing.paper.trees import Tree
 from anchormap.organizing.publishing.comparison import Comparison
 from anchormap.organizing.scoring.bands import BandRules
+from anchormap.organizing.scoring.judgement import Judgement, Veto
 from anchormap.organizing.scoring.measures import Measure
-from anchormap.organizing.scoring.scorer import Judgement, Scorer, Veto
+from anchormap.organizing.scoring.scorer import Scorer
 from anchormap.organizing.scoring.table import Fill, Layout, PreparedTable, Reweight, Rows
 from anchormap.results import Sheets
-from anchormap.store.legacy.conditional_scorer import ConditionalScorer
+from anchormap.store.legacy.conditional_scorer import ClippingScorer, ConditionalScorer
 from anchormap.survival.curves import Steps
 from anchormap.tables.encoding import Coding
 from anchormap.tables.filling import Filler, GaussianModel
@@ -79,6 +80,7 @@ RECORDS: dict[str, type] = {
     "Rows": Rows,
     "Samples": Samples,
     "Scorer": ConditionalScorer,
+    "ClippingScorer": ClippingScorer,
     "LinearScorer": Scorer,
     "Fill": Fill,
     "Reweight": Reweight,

@@ -24,7 +24,7 @@ def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
 
 
 def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
-    scorer, scores = atlas.fitted.linear, atlas.scores
+    scorer, scores = atlas.fitted, atlas.scores
     rows = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 4)
     drawn = (drawn - drawn.mean(axis=0)) / drawn.std(axis=0) * rows.score.std() * scorer.judgement.narrowing
@@ -39,7 +39,7 @@ def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
 
 
 def test_rank_intervals_widen_with_gaps_and_cover_the_truth(atlas, hospitals):
-    found = coverage(atlas.fitted.linear, atlas.deck.prepared.z, hospitals[2].to_numpy())
+    found = coverage(atlas.fitted, atlas.deck.prepared.z, hospitals[2].to_numpy())
     sparse, full = found.query("observed <= 10"), found.query("observed == 20")
     assert sparse["width"].median() > 1.5 * full["width"].median()
     assert 0.85 < sparse["covered"].mean() < 0.97

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 
 
 def test_bands_are_equal_shares_with_the_chances_of_a_plain_simulation(atlas, rng):
-    scores, scorer, cuts = atlas.scores, atlas.fitted.linear, atlas.summary["bands"]["cuts"]
+    scores, scorer, cuts = atlas.scores, atlas.fitted, atlas.summary["bands"]["cuts"]
     rated, band = scores["band"] != "not rated", 1 + np.digitize(scores["score"].round(9), cuts)
     assert list(scores["band"][rated]) == list(band[rated].astype(str))
     assert scores["band"][rated].value_counts(normalize=True).to_numpy() == pytest.approx(0.2, abs=0.015)

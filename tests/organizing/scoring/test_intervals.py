@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from anchormap.organizing.scoring.panel import inner_bounds, ranks_against, score_draws
-from anchormap.organizing.scoring.scorer import Assessment, Judgement
+from anchormap.organizing.scoring.field import inner_bounds, ranks_against
+from anchormap.organizing.scoring.judgement import Judgement
+from anchormap.organizing.scoring.scorer import Assessment, score_draws
 
 
 def rank_intervals(score, variance):

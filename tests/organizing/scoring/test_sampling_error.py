@@ -43,7 +43,7 @@ def test_only_a_result_without_cases_says_what_its_intervals_leave_out(atlas, co
 
 
 def test_improving_a_noisy_measure_never_lowers_a_score(counted):
-    prepared, scorer = counted.deck.prepared, counted.fitted.linear
+    prepared, scorer = counted.deck.prepared, counted.fitted
     z, noise = prepared.reported[:150], prepared.rows.noise[:150]
     before = scorer.assess(z, noise).score
     for step in np.eye(20):

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations
 from anchormap.diffusion import Diffusion, fit_diffusion, independent_axes, squared_distances
 from anchormap.models.weights import Net
+from anchormap.organizing.scoring.table import in_blocks
 from anchormap.runtime import Runtime
 
 AXES = 3
@@ -97,23 +98,6 @@ def fit_chart(points: Matrix) -> Chart:
     first = _without_harmonics(first, int(np.clip(first.dimension, *DIMENSIONS)))
     metric = LocalMetric(first.vectors * _lengths(first))
     return Chart(landmarks, first, _without_harmonics(fit_diffusion(metric.landmarks, metric), AXES))
-
-
-BLOCK_ROWS, HELD_ROWS = 1_000, 50_000
-"""Only so many rows' results are held twice."""
-
-
-def in_blocks(function: Callable[..., Sequence[Array]], arrays: Sequence[Array], runtime: Runtime) -> list[Array]:
-    """Each of the function's results for all rows of the arrays. Threads share the blocks."""
-    rows, results = len(arrays[0]), list[Array]()
-    for first in range(0, rows, HELD_ROWS):
-        starts = range(first, min(first + HELD_ROWS, rows), BLOCK_ROWS)
-        tasks = [tuple(each[at : at + BLOCK_ROWS] for each in arrays) for at in starts]
-        parts = runtime.map("Placing rows", function, tasks, share="threads")
-        results = results or [np.empty((rows, *each.shape[1:]), each.dtype) for each in parts[0]]
-        for result, own in zip(results, zip(*parts, strict=True), strict=True):
-            np.concatenate(own, out=result[first : first + HELD_ROWS])
-    return results
 
 
 REGIONS, NEAREST = 5, 5

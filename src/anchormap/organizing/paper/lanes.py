@@ -16,8 +16,9 @@ from scipy.cluster.vq import kmeans, vq
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import shorten
-from anchormap.organizing.paper.fitted_map import Placement, Unplaced, in_blocks, region_names
+from anchormap.organizing.paper.fitted_map import Placement, Unplaced, region_names
 from anchormap.organizing.scoring.measures import Measure, are_directed, group_columns, group_label
+from anchormap.organizing.scoring.table import in_blocks
 from anchormap.runtime import Runtime
 
 REGIONS, REGION_ROWS, LANE_ROWS, MOST_LANES = 6, 15, 70, 80

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.messages import InputError
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.paper.fitted_map import MetaFeatures
 from anchormap.organizing.paper.trees import Tree, tree_fill
 from anchormap.organizing.scoring.evidence import Evidence, averaging, holdouts, on_cards
-from anchormap.organizing.scoring.measures import group_members, has_measures, weights
+from anchormap.organizing.scoring.measures import Measure, group_members, has_measures, weights
 from anchormap.organizing.scoring.method import Learned
 from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import Population
-from anchormap.organizing.scoring.scorer import Assessment, Scorer
+from anchormap.organizing.scoring.scorer import Sampler, Scored, Scorer, score_draws
+from anchormap.organizing.scoring.table import Rows
 from anchormap.runtime import Runtime
 
 NET_FOLDS = 8
@@ -24,7 +27,7 @@ NET_FOLDS = 8
 
 @dataclass(frozen=True)
 class PaperScore:
-    """A `Method`. The nets' spread is no interval, so it takes the linear fit's doubt, around the nets' own order.
+    """A `Method`. The nets' spread is no interval, so it takes the linear fit's draws, around the nets' own order.
 
     `slopes` is the straight line nearest to the score, intercept last. That is all that can be said of its parts.
     """
@@ -33,35 +36,65 @@ class PaperScore:
     tree: Tree
     nets: MetaFeatures
     slopes: Vector
-    has_own_intervals = False
+    gap_treatment = "fill"
     no_workbook = "The paper's method has no audit workbook: its score comes from nets, which no formula can follow."
 
     @property
     def parts(self) -> list[str]:
         return [*self.linear.parts, "(not linear)"]
 
-    def is_scored(self, z: Matrix) -> Mask:
-        return has_measures(z)
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        return self.linear.measures
 
-    def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
-        inputs = self.fills(z, assessment)[0] * weights(self.linear.measures)
+    @property
+    def counts(self) -> Mask:
+        return self.linear.counts
+
+    @property
+    def average(self) -> Vector:
+        return self.linear.average
+
+    @property
+    def compared_by(self) -> Scorer:
+        return self.linear
+
+    def is_held(self, rows: Rows) -> Mask:
+        return self.linear.is_held(rows)
+
+    def group_weights(self, filled: Matrix) -> pd.DataFrame:
+        return self.linear.group_weights(filled)
+
+    def score(self, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
+        scored = self.linear.score(rows, runtime, z)
+        inputs = self.fills(scored)[0] * weights(self.measures)
         (score,) = self.nets.each_block(lambda _, outputs: [outputs[:, 0]], inputs, runtime)
         with threadpool_limits(1):
-            parts = (inputs * self.slopes[:-1]) @ group_members(self.linear.measures)[1]
-        return score, np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
+            parts = (inputs * self.slopes[:-1]) @ group_members(self.measures)[1]
+        parts = np.column_stack([parts, score - parts.sum(axis=1) - self.slopes[-1]])
+        return scored._replace(score=score, contributions=parts, is_scored=has_measures(scored.z))
+
+    def unbounded(self, rows: Rows) -> Vector:
+        return self.score(rows, Runtime()).score
 
     def bounded(self, score: Array) -> Array:
         return score
 
-    def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
+    def fills(self, scored: Scored) -> tuple[Matrix, Matrix]:
         """The nets see noisy values as cards do, shrunk."""
-        return tree_fill(np.where(np.isnan(z), np.nan, assessment.filled), self.tree)
+        return tree_fill(np.where(np.isnan(scored.z), np.nan, scored.assessment.filled), self.tree)
 
-    def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
-        return np.interp(score, *line)
+    def _draws(self, line: Matrix, scored: Scored, rows: Indices | slice) -> Matrix:
+        centre = np.interp(scored.score[rows], *line)
+        return np.interp(score_draws(centre, scored.assessment.take(rows), self.linear.judgement), *line[::-1])
 
-    def from_linear(self, drawn: Matrix, line: Matrix) -> Matrix:
-        return np.interp(drawn, *line[::-1])
+    def sampler(self, field: Rows, scores: Vector) -> Sampler:
+        """A score is carried to the linear one of the same rank, drawn there, and carried back."""
+        return partial(self._draws, np.sort([scores, self.linear.unbounded(field)]))
+
+    def class_chances(self, scored: Scored, classes: int) -> Matrix:
+        around_nets = scored._replace(assessment=scored.assessment._replace(score=scored.score))
+        return self.linear.class_chances(around_nets, classes)
 
 
 def learn_paper(
@@ -94,4 +127,5 @@ def learn_paper(
     with threadpool_limits(1):
         line = Ridge(alpha=1.0).fit(inputs, taught.features.read(inputs, runtime.device)[1][:, 0])
     method = PaperScore(panel.scorer, tree, taught.features, np.append(line.coef_, line.intercept_))
-    return Learned(method, panel, judged, predicted, first[:, 0], taught=taught)
+    tables = panel.tables(population, evidence.stated)
+    return Learned(method, judged, predicted, first[:, 0], tables, panel.raters_disagree, taught=taught)

@@ -18,8 +18,8 @@ from anchormap.organizing.reading import Later, read_later
 from anchormap.organizing.scoring.bands import NOT_RATED, Unrated, row_flags
 from anchormap.organizing.scoring.field import GAP_REMARKS, Field, score_later, score_notes
 from anchormap.organizing.scoring.measures import CARD_ROWS, Measure, own_units, read_noise
-from anchormap.organizing.scoring.method import Method, Scored, bend
-from anchormap.organizing.scoring.panel import group_weights
+from anchormap.organizing.scoring.method import Method
+from anchormap.organizing.scoring.scorer import Scored, bend
 from anchormap.organizing.scoring.table import PreparedTable, Rows, measure_columns
 from anchormap.organizing.settings import AppealSettings
 from anchormap.results import (
@@ -44,21 +44,16 @@ REACHES = (0.75, 0.9)
 RUNGS = 40
 
 
-def _unbounded(method: Method, z: Matrix, noise: Matrix | None = None) -> Vector:
-    return method.unbounded(z, method.linear.assess(z, noise), Runtime())[0]
-
-
 def _variants(method: Method, row: Rows, values: Matrix) -> Vector:
     """The unbounded scores of one row with other values, and the same gaps and numbers of cases."""
-    rows = replace(row.take([0] * len(values)), values=values)
-    return _unbounded(method, method.linear.reported(rows), rows.noise)
+    return method.unbounded(replace(row.take([0] * len(values)), values=values))
 
 
 def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, float]:
     """The score of a row that is average in every measure; each measure's Shapley value against the average, with
     the row's own gaps; and what those gaps alone do. All share the bend at the scale's ends in proportion."""
-    values, mean = row.values[0], method.linear.average
-    average, known = own_units(mean, method.linear.measures), np.flatnonzero(~np.isnan(values))
+    values, average = row.values[0], method.average
+    known = np.flatnonzero(~np.isnan(values))
 
     def hybrid_scores(is_own: Indices) -> Matrix:
         hybrids = np.tile(values, (len(is_own), 1))
@@ -66,8 +61,8 @@ def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, flo
         return _variants(method, row, hybrids)[:, None]
 
     (with_gaps,), shares = shapley_values(hybrid_scores, len(known), background=1, rows=1)
-    base, parts = _unbounded(method, mean[None]), np.zeros(len(values))
-    (kept,) = bend(method, _variants(method, row, row.values), base[0])
+    base, parts = method.unbounded(replace(row, values=average[None], noise=None)), np.zeros(len(values))
+    (kept,) = bend(method.bounded, _variants(method, row, row.values), base[0])
     parts[known] = shares.ravel() * kept
     return float(method.bounded(base)[0]), parts, float((with_gaps - base[0]) * kept)
 
@@ -190,7 +185,7 @@ def _lines(field: Field, rows: Rows, scored: Scored, notes: Array) -> pd.DataFra
     """What `apply` gives, but for the map, and so without its flag for rows unlike the core."""
     columns: dict[str, object] = {"score": np.where(scored.is_scored, scored.score, np.nan)}
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
-    columns["flag"] = row_flags(field.table, rows.values, field.method.linear.counts, scored.is_withheld)
+    columns["flag"] = row_flags(field.table, rows.values, field.method.counts, scored.is_withheld)
     if field.table.layout.peers is not None:
         fitted, own = field.peers(rows)
         rivals = np.where(own[:, None] == fitted, field.scores.round(9), np.nan)
@@ -204,7 +199,7 @@ def _attributions(method: Method, row: Rows) -> pd.DataFrame:
     (base, parts, gaps), id = measure_contributions(method, row), row.ids[0]
     lines = [
         (id, measure.name, None if np.isnan(value) else f"{value:.12g}", part)
-        for measure, value, part in zip(method.linear.measures, row.values[0], parts, strict=True)
+        for measure, value, part in zip(method.measures, row.values[0], parts, strict=True)
     ]
     lines.sort(key=lambda line: -abs(line[3]))
     rest = [(id, GAPS, None, gaps)] if abs(gaps) > 1e-12 else []
@@ -213,9 +208,8 @@ def _attributions(method: Method, row: Rows) -> pd.DataFrame:
 
 def _peer_table(field: Field, row: Rows, peers: Sequence[Vector]) -> pd.DataFrame:
     measures, everyone = field.table.layout.measures, field.table.rows.values
-    z = field.method.linear.reported(row)
-    fills = own_units(field.method.fills(z, field.method.linear.assess(z, row.noise))[0], measures)
-    fills = np.where(np.isnan(z), fills.clip(np.nanmin(everyone, axis=0), np.nanmax(everyone, axis=0)), np.nan)
+    fills = own_units(field.method.fills(field.method.score(row, Runtime()))[0], measures)
+    fills = np.where(np.isnan(row.values), fills.clip(np.nanmin(everyone, axis=0), np.nanmax(everyone, axis=0)), np.nan)
     lines = [
         (row.ids[0], m.name, m.group, m.unit, m.direction, value, fill, len(own), *np.quantile(own, [0.25, 0.5, 0.75]))
         for m, value, fill, own in zip(measures, row.values[0], fills[0], peers, strict=True)
@@ -254,7 +248,7 @@ def _changed(prepared: PreparedTable, rows: Rows, changes: Mapping[str, str]) ->
 
 def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
     layout = field.table.layout
-    weights = group_weights(field.method.linear.judgement, layout.measures, field.table.filled(field.table.core))
+    weights = field.method.group_weights(field.table.filled(field.table.core))
     return {
         "table": table,
         "rows": len(field.ordered),
@@ -266,7 +260,7 @@ def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
         "peers": layout.peers,
         "title": layout.title or "id",
         "noun": layout.noun,
-        "gaps": field.method.linear.gaps.name,
+        "gaps": field.method.gap_treatment,
         "weights": dict(zip(weights["group"], weights["weight"], strict=True)),
         "forms": {measure.name: list(measure.form) for measure in layout.measures},
     }

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from openpyxl import Workbook
@@ -40,7 +40,8 @@ class _Audit:
 
     @property
     def scorer(self) -> Scorer:
-        return self.atlas.fitted.linear
+        """Any other method says why it has `no_workbook`."""
+        return cast(Scorer, self.atlas.fitted)
 
     @cached_property
     def names(self) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from anchormap.organizing.publishing.changes import measure_change, row_changes
 from anchormap.organizing.reading import Later, read_later
 from anchormap.organizing.scoring.bands import ChangeFlag
 from anchormap.organizing.scoring.field import Field, score_later, score_notes
-from anchormap.organizing.scoring.method import Method, score_rows
+from anchormap.organizing.scoring.method import Method
 from anchormap.results import Result, RunSummary, beside, run_summary
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
@@ -50,7 +50,7 @@ def change_findings(rows: dict[str, int], changes: pd.DataFrame, noun: str) -> t
 
 
 def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
-    notices, printed = [], {measure.name: measure.printed for measure in method.linear.measures}
+    notices, printed = [], {measure.name: measure.printed for measure in method.measures}
     if len(withdrawn := lines[lines["status"] == "withdrawn"]):
         message = (
             f"Withdrawn, or nearly: {listing(withdrawn['measure'])}. Their loss moves scores, but counts as no change."
@@ -66,13 +66,13 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
             "check that no definition changed. The column `beyond_shift` leaves it out."
         )
         notices.append(Notice(Code.SHIFTED, message))
-    if exact := [measure.name for measure in method.linear.measures if measure.counts_as_exact]:
+    if exact := [measure.name for measure in method.measures if measure.counts_as_exact]:
         message = (
             f"No sampling error is known for {listing(exact, most=3)}, so there the usual movement between the periods "
             "counts as noise. Better and worse then mean more than is usual, for the field and for the row itself."
         )
         notices.append(Notice(Code.SAMPLING_ERROR, message))
-    if not method.has_own_intervals:
+    if method.compared_by is not method:
         message = "These scores are the default method's, from the same ratings: the paper's nets give no interval."
         notices.append(Notice(Code.OTHER_SCORE, message))
     return notices
@@ -116,13 +116,13 @@ def change_table(
 
     `bands` are the saved rows', and `places` has each later row's place among them, or -1.
     """
-    first, rows, scorer = field.table.rows, later.rows, field.method.linear
+    first, rows, scorer = field.table.rows, later.rows, field.method.compared_by
     gone = np.delete(np.arange(len(first.ids)), places[places >= 0])
     old, new = np.r_[places, gone], np.r_[np.arange(len(places)), np.full(len(gone), -1)]
     describing = {name: np.r_[rows.describing[name], values[gone]] for name, values in first.describing.items()}
     counted, published = score_later(field.method, rows, later.earlier, runtime)
     now = published if field.method is scorer else score_later(scorer, rows, later.earlier, runtime)[1]
-    before, after = (np.where(each.is_scored, each.score, np.nan) for each in (score_rows(scorer, first, runtime), now))
+    before, after = (np.where(each.is_scored, each.score, np.nan) for each in (scorer.score(first, runtime), now))
     band = np.asarray(field.columns(rows, published, field.standing(rows.values, published))["band"])
     figures = {"score_before": _at(before, old), "score": _at(after, new)}
     figures |= dict(row_changes(scorer, first, rows, old, new, float(np.nanstd(before))))

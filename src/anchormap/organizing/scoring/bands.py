@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.files.table import name_key
@@ -16,8 +17,6 @@ NOT_RATED = "not rated"
 SURE = 0.95
 GUESS = 0.3
 """A band is a guess if it is less likely than this or, among many bands, than one and a half times a blind pick."""
-MOST_UNKNOWN = 0.5
-"""So it is if the row's gaps leave this share of the doubt that there is about a row that reports nothing."""
 
 
 class Unrated(StrEnum):
@@ -46,6 +45,12 @@ def missing_groups(values: Matrix, measures: Sequence[Measure]) -> Array:
 def band_of(score: Array, cuts: Sequence[float] | Vector) -> Indices:
     """`cuts` has the least score of each band from the second up."""
     return 1 + np.searchsorted(cuts, score.round(9), "right")
+
+
+def ranked(score: Vector, groups: Indices | None = None) -> Vector:
+    """Each row's rank or NaN, perhaps within its group. Equal scores share the better one."""
+    rounded = pd.Series(score.round(9))
+    return (rounded if groups is None else rounded.groupby(groups)).rank(method="min", ascending=False).to_numpy()
 
 
 def equal_cuts(scores: Vector, bands: int) -> Vector:

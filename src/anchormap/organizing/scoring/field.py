@@ -1,4 +1,8 @@
-"""The fitted rows as the field against which any row gets its band and its rank."""
+"""The fitted rows as the field against which any row gets its band and its rank.
+
+A band's probability and a rank's interval are read off the same draws, against the published scores and cuts, so they
+can't disagree.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +15,6 @@ import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, sample
 from anchormap.organizing.scoring.bands import (
-    MOST_UNKNOWN,
     NOT_RATED,
     SURE,
     BandRules,
@@ -22,10 +25,10 @@ from anchormap.organizing.scoring.bands import (
     has_few,
     missing_groups,
 )
-from anchormap.organizing.scoring.measures import CLIP, standardise
-from anchormap.organizing.scoring.method import Method, Scored, score_rows
-from anchormap.organizing.scoring.panel import inner_bounds, ranks_against, score_draws
-from anchormap.organizing.scoring.scorer import DRAWS
+from anchormap.organizing.scoring.judgement import DRAWS
+from anchormap.organizing.scoring.measures import CLIP
+from anchormap.organizing.scoring.method import Method
+from anchormap.organizing.scoring.scorer import Sampler, Scored
 from anchormap.organizing.scoring.table import PreparedTable, Rows, peer_groups
 from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column
@@ -34,7 +37,7 @@ from anchormap.tables.encoding import joined_notes, remarks
 RANKS = ("rank", "rank_low", "rank_high")
 FIELD_RANKS = ("field_rank", "field_rank_low", "field_rank_high")
 FIELD_ROWS = 5_000
-"""Of a larger table, so many rows say where the paper's scores lie on the line, and how guesses move the cuts."""
+"""Of a larger table, so many rows stand for it in the method's sampler, and say how guesses move the cuts."""
 RECUTS = 6
 PEERS_PER_BAND = 3
 """A smaller peer group gets no bands of its own."""
@@ -52,6 +55,22 @@ class Standing(NamedTuple):
 def _chances(drawn: Matrix, band: Indices, cuts: Sequence[float] | Vector) -> Vector:
     edges = np.r_[-np.inf, cuts, np.inf] - 5e-10
     return ((drawn >= edges[band - 1, None]) & (drawn < edges[band, None])).mean(axis=1)
+
+
+def inner_bounds(drawn: Matrix) -> Matrix:
+    """Each row's 90% interval, as (rows, 2). It lies within any range that holds 95% of the draws."""
+    return drawn[:, [DRAWS // 20, -1 - DRAWS // 20]]
+
+
+def ranks_against(field: Vector, score: Vector, bounds: Matrix, *, is_among: bool) -> Matrix:
+    """The rank of each score, and the best and worst within its `bounds`, as (3, rows).
+
+    `field` is rounded and in rising order. A row that `is_among` it doesn't count as its own rival.
+    """
+    own, best, worst = (
+        1 + len(field) - np.searchsorted(field, each.round(9), "right") for each in (score, bounds[:, 1], bounds[:, 0])
+    )
+    return np.array([own, np.minimum(own, best), np.maximum(own, worst - is_among)], float)
 
 
 def _rank_columns(names: Sequence[str], ranks: Matrix, is_scored: Mask) -> dict[str, pd.Series]:
@@ -81,23 +100,12 @@ class Field:
         return np.sort(sample(np.argsort(self.scores, kind="stable")[: len(self.ordered)], FIELD_ROWS, seed=0))
 
     @cached_property
-    def line(self) -> Matrix:
-        """Published scores beside the linear ones, on whose scale the doubt is drawn."""
-        rows = self.table.rows.take(self.some)
-        return np.sort(
-            [self.scores[self.some], self.method.linear.assess(self.method.linear.reported(rows), rows.noise).score]
-        )
-
-    def draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
-        """Those rows' scores as they might have been published."""
-        assessment = scored.assessment.take(rows)
-        centre = self.method.to_linear(scored.score[rows], assessment, self.line)
-        return self.method.from_linear(score_draws(centre, assessment, self.method.linear.judgement), self.line)
+    def draws(self) -> Sampler:
+        return self.method.sampler(self.table.rows.take(self.some), self.scores[self.some])
 
     def unmet(self, values: Matrix, scored: Scored) -> dict[StrEnum, Mask]:
         """The reasons against a band that don't depend on the cuts."""
-        is_sparse = scored.assessment.unknown > MOST_UNKNOWN * self.method.linear.unknown_variance
-        is_sparse |= has_few(self.table, values, self.method.linear.counts)
+        is_sparse = scored.is_sparse | has_few(self.table, values, self.method.counts)
         return {
             Unrated.NO_SCORE: ~scored.is_scored,
             **self.rules.unmet(values, self.table.layout.measures),
@@ -195,15 +203,14 @@ def score_later(method: Method, rows: Rows, earlier: Rows, runtime: Runtime) -> 
         return replace(rows, values=np.where(cells, earlier.values, rows.values), noise=noise)
 
     if len(some := np.flatnonzero(withheld.any(axis=1))):
-        now, then = (score_rows(method, each.take(some), runtime).score for each in (rows, with_earlier(withheld)))
+        now, then = (method.score(each.take(some), runtime).score for each in (rows, with_earlier(withheld)))
         gains[some] = now > then + 1e-9
     counted = with_earlier(withheld & gains[:, None])
-    return counted, score_rows(method, counted, runtime)._replace(is_withheld=gains)
+    return counted, method.score(counted, runtime)._replace(is_withheld=gains)
 
 
 def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iterator[tuple[str, Mask]]:
-    scorer = field.method.linear
-    is_held = np.abs(standardise(counted.values, scorer.measures, np.inf)) > scorer.bounds(counted)
+    is_held = field.method.is_held(counted)
     for at, (measure, column) in enumerate(zip(field.table.layout.measures, columns, strict=True)):
         yield f"{measure.name} was carried forward", ~column.known & ~np.isnan(counted.values[:, at])
         yield f"{measure.name} was held at {CLIP:g} standard deviations", is_held[:, at]
@@ -217,7 +224,7 @@ def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iter
 
 def score_notes(field: Field, columns: Sequence[Column], counted: Rows) -> Array:
     """The column `notes`. `columns` are the measures as read, and the `counted` rows have what was carried forward."""
-    codings, gap = [measure.coding for measure in field.table.layout.measures], field.method.linear.gaps.name
+    codings, gap = [measure.coding for measure in field.table.layout.measures], field.method.gap_treatment
     used = [replace(column, values=own) for column, own in zip(columns, counted.values.T, strict=True)]
     said = [*_own_remarks(field, columns, counted), *remarks(codings, used, gap=GAP_REMARKS[gap])]
     return joined_notes(said, len(counted.ids))

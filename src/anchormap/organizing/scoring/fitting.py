@@ -9,10 +9,11 @@ import numpy as np
 from anchormap.arrays import Mask, Matrix, Vector
 from anchormap.organizing import tuning
 from anchormap.organizing.scoring.evidence import Evidence, Observations, averaging, holdouts, of_values
+from anchormap.organizing.scoring.judgement import DRAWS, Judgement, Veto
 from anchormap.organizing.scoring.measures import are_directed, group_columns, group_means, group_members
 from anchormap.organizing.scoring.population import Account, Population, weighed_fits
 from anchormap.organizing.scoring.posterior import Posterior
-from anchormap.organizing.scoring.scorer import DRAWS, Judgement, Scorer, Veto
+from anchormap.organizing.scoring.scorer import Scorer
 from anchormap.organizing.scoring.table import Fill, Reweight
 
 REFITS, THRESHOLDS = 3, 24
@@ -217,9 +218,7 @@ def as_scorer(population: Population, evidence: Evidence, judgement: Judgement, 
     low, high = (-np.inf, np.inf) if evidence.is_exact else evidence.scale
     margin = min(0.1 * (high - low), 0.25 * float(evidence.values[:, 0].std()) if evidence.cards else 1.0)
     way = treating_gaps(population, judgement, gaps)
-    return Scorer(
-        population.measures, population.table.gaussian, judgement, (low, high, margin), way, shrinks_first=True
-    )
+    return Scorer(population.measures, population.table.gaussian, judgement, (low, high, margin), way)
 
 
 def descriptor_scorer(population: Population, evidence: Evidence, column: int) -> Scorer:

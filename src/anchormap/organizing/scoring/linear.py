@@ -1,24 +1,28 @@
-"""The default method: the linear fit is the score."""
+"""The default method: the linear fit is the score. With its checks, and the other choices that it might make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
-from anchormap.arrays import Vector, known_mean
+from anchormap.arrays import Mask, Vector, known_mean
 from anchormap.catalogue.tables import Tables
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import LEAST_RATED
 from anchormap.organizing.scoring.evidence import Evidence, on_cards
-from anchormap.organizing.scoring.fitting import Fit, descriptor_scorer, held_out_by_fit
-from anchormap.organizing.scoring.measures import group_columns
-from anchormap.organizing.scoring.method import Learned, score_rows
+from anchormap.organizing.scoring.fitting import Fit, descriptor_scorer, exact_judgement, held_out_by_fit, treating_gaps
+from anchormap.organizing.scoring.judgement import veto_table
+from anchormap.organizing.scoring.measures import group_columns, group_members
+from anchormap.organizing.scoring.method import Choice, Learned, Tried
 from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import Population
-from anchormap.organizing.scoring.scorer import Scorer, veto_table
+from anchormap.organizing.scoring.scorer import Scored, Scorer
 from anchormap.organizing.scoring.skill import spearman
+from anchormap.organizing.scoring.table import in_blocks
 from anchormap.runtime import Runtime
 
 ACCURACY_ROWS, ACCURACY_DRAWS = 2_500, 100
@@ -48,7 +52,7 @@ def row_accuracy(population: Population, scorer: Scorer) -> dict[str, float]:
     reports, so that a gap counts as the rest of its group, or as average if the whole group is missing.
     """
     some, judgement = population.rows[:: 1 + len(population.rows) // ACCURACY_ROWS], scorer.judgement
-    score = score_rows(scorer, population.table.rows.take(some), Runtime()).score
+    score = scorer.score(population.table.rows.take(some), Runtime()).score
     z, rest, rng = population.z[some], np.zeros((len(some), len(scorer.measures))), np.random.default_rng(0)
     for own in group_columns(population.measures).values():
         rest[:, own] = np.nan_to_num(known_mean(z[:, own], axis=1))[:, None]
@@ -63,15 +67,57 @@ def row_accuracy(population: Population, scorer: Scorer) -> dict[str, float]:
     return {"spearman": float(np.mean(each)), "low": float(low), "high": float(high)}
 
 
+MOST_GROUPS = 12
+"""Of more groups than this, only the heaviest are moved and left out."""
+
+
+def _reweighted(scorer: Scorer, scored: Scored) -> Iterator[Tried]:
+    """One group at a time counts for more, less or nothing. The fills stay as published."""
+    names, members = group_members(scorer.measures)
+    weights, parts = np.abs(scorer.judgement.weights.mean(axis=0)) @ members, scored.assessment.contributions
+    counted = scorer.gaps.counted(~np.isnan(scored.z), members)
+    # A group's veto, and its turn as the weakest, go with it. What it got from missing groups is taken back first.
+    weight = counted @ weights
+    parts = parts * (weight / weights.sum())[:, None]
+    total = parts.sum(axis=1)
+    for at in np.argsort(-weights, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(weights))]:
+        for times in (1.25, 0.75, 0.0) if np.count_nonzero(weights) > 1 else ():
+            left = weight + (times - 1) * weights[at] * counted[:, at]
+            mean = (total + (times - 1) * parts[:, at]) / np.where(left > 1e-12, left, np.nan)
+            score = scorer.bounded(scorer.base + mean * weights.sum())
+            yield Choice.QUARTER if times else Choice.LEFT_OUT, names[at], times, score
+
+
+def _alternatives(
+    population: Population, scorer: Scorer, scored: Scored, rated: Mask, runtime: Runtime
+) -> Iterator[Tried]:
+    """Each group's weight moved, then equal weights, then the other treatment of gaps."""
+    yield from _reweighted(scorer, scored)
+    z, noise = scorer.reported(population.table.rows), population.table.rows.noise
+
+    def scores(other: Scorer) -> Vector:
+        return in_blocks(lambda *own: [other.published(*own)], [z] if noise is None else [z, noise], runtime)[0]
+
+    if groups := len(group_columns(scorer.measures)):
+        equal, endless = exact_judgement(population, np.ones(groups) / groups), (-np.inf, np.inf, 1.0)
+        gaps = treating_gaps(population, equal, scorer.gap_treatment)
+        score = scores(replace(scorer, judgement=equal, scale=endless, gaps=gaps))
+        if scorer.scale != endless:
+            score = (score - np.nanmean(score[rated])) / np.nanstd(score[rated])
+            score = score * scored.score[rated].std() + scored.score[rated].mean()
+        yield Choice.EQUAL, "", np.nan, score
+    other = "fill" if scorer.gap_treatment == "reweight" else "reweight"
+    yield Choice.GAPS, "", np.nan, scores(replace(scorer, gaps=treating_gaps(population, scorer.judgement, other)))
+
+
 def learn_linear(
     population: Population, evidence: Evidence, cards: Sequence[Card], gaps: str, runtime: Runtime
 ) -> Learned:
     size = len(population.z)
     first = (on_cards(evidence, cards, size) if evidence.classes else evidence).of_rows(size)[population.table.core]
-    tables: dict[str, pd.DataFrame] = {}
     with runtime.stage("judgement"), threadpool_limits(1):
         panel, predicted = fit_panel(population, evidence, gaps), np.empty(0)
-        scorer, fit = panel.scorer, panel.pooled
+        scorer, fit, tables = panel.scorer, panel.pooled, panel.tables(population, evidence.stated)
         if fit and evidence.cards:
             predicted = held_out_by_fit(population, evidence, fit)
             # Labels that came from a model would flatter whichever score is most like that model.
@@ -82,4 +128,7 @@ def learn_linear(
         accuracy = row_accuracy(population, scorer) if fit else None
         columns = enumerate(evidence.descriptors, 1 + len(evidence.classes))
         descriptors = {name: descriptor_scorer(population, evidence, at) for at, name in columns}
-    return Learned(scorer, panel, evidence, predicted, first[:, 0], tables, accuracy, descriptors)
+    tried = partial(_alternatives, population, scorer)
+    return Learned(
+        scorer, evidence, predicted, first[:, 0], tables, panel.raters_disagree, accuracy, descriptors, tried
+    )

@@ -1,8 +1,4 @@
-"""Each rater's own judgement, and that of a panel whose members disagree.
-
-A band's probability and a rank's interval are both read off these draws, against the published scores and cuts, so
-they can't disagree.
-"""
+"""Each rater's own judgement, and that of a panel whose members disagree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,128 +6,16 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
+from anchormap.arrays import Array, Matrix, Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.organizing import tuning
+from anchormap.organizing.scoring.bands import ranked
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.fitting import Fit, as_scorer, exact_judgement, fit_judgement
-from anchormap.organizing.scoring.measures import Measure, group_columns, group_members
+from anchormap.organizing.scoring.judgement import DRAWS, Judgement, stated_table, weight_tables
 from anchormap.organizing.scoring.population import Population
-from anchormap.organizing.scoring.scorer import DRAWS, Assessment, Judgement, Scorer
-
-WEAKEST = "(whichever is weakest)"
-
-
-def _with_interval(draws: Matrix, name: str, least: Vector | float = 0.0) -> dict[str, Vector]:
-    mean, (low, high) = draws.mean(axis=0), np.quantile(draws, [0.05, 0.95], axis=0)
-    return {name: mean, f"{name}_low": np.clip(low, least, mean), f"{name}_high": np.maximum(high, mean)}
-
-
-def _shares(parts: Matrix, published: Vector, name: str) -> dict[str, Vector]:
-    """The published score's own shares, within those of the draws."""
-    low, high = np.quantile(parts / np.maximum(np.abs(parts).sum(axis=1, keepdims=True), 1e-300), [0.05, 0.95], axis=0)
-    share = published / max(published.sum(), 1e-300)
-    return {name: share, f"{name}_low": np.clip(low, 0, share), f"{name}_high": np.maximum(high, share)}
-
-
-def group_weights(judgement: Judgement, measures: Sequence[Measure], filled: Matrix) -> pd.DataFrame:
-    """A group's weight is its share of the score's rise when every z-score improves by the same step. Its influence
-    is its share of the spread that the groups add to the scores of the `filled` rows. Intervals hold 90%."""
-    names, members = group_members(measures)
-    weights = np.vstack([judgement.weights.mean(axis=0), judgement.weights])
-    rises, covariance = weights * np.sign(weights[0]) @ members, np.atleast_2d(np.cov(filled.T))
-    parts = (weights * own for own in members.T)
-    spreads = np.column_stack([np.sqrt(np.abs((part @ covariance * part).sum(axis=1))) for part in parts])
-    if judgement.weakest.any():
-        weakest, names = np.r_[judgement.weakest.mean(), judgement.weakest], [*names, WEAKEST]
-        rises = np.column_stack([rises, weakest * judgement.groups.sum(axis=0).mean()])
-        spreads = np.column_stack([spreads, weakest * judgement.least(filled).std()])
-    columns = _shares(rises[1:], rises[0], "weight") | _shares(spreads[1:], spreads[0], "influence")
-    return pd.DataFrame({"group": names} | columns).sort_values(
-        "weight", key=lambda own: -own.round(12), kind="stable", ignore_index=True
-    )
-
-
-def weight_tables(judgement: Judgement, measures: Sequence[Measure], filled: Matrix) -> dict[str, pd.DataFrame]:
-    """A measure's weight is the score's rise for one standard deviation."""
-    each = {
-        "measure": [m.name for m in measures],
-        "name": [m.label for m in measures],
-        "group": [m.group for m in measures],
-        "direction": [("lower", "undeclared", "higher")[m.direction + 1] for m in measures],
-        **_with_interval(judgement.weights, "weight", np.array([0 if m.direction else -np.inf for m in measures])),
-        "mean": [m.coding.mean for m in measures],
-        "standard_deviation": [m.coding.scale for m in measures],
-        "weight_in_weakest": judgement.weakest.mean() * judgement.groups.sum(axis=1),
-    }
-    return {
-        Tables.GROUP_WEIGHTS: group_weights(judgement, measures, filled),
-        Tables.MEASURE_WEIGHTS: pd.DataFrame(each),
-    }
-
-
-def stated_table(measures: Sequence[Measure], stated: Vector, judgement: Judgement) -> pd.DataFrame:
-    """Each group's stated share beside the one that the score gives it."""
-    columns = group_columns(measures)
-    rises = np.column_stack([judgement.weights[:, own].sum(axis=1) for own in columns.values()])
-    found = _shares(rises, rises.mean(axis=0), "learned")
-    learned, low, high = found.values()
-    # A stated 0 lies outside every interval, so a departure must also be large enough to matter.
-    departs = ((stated < low) | (stated > high)) & (np.abs(learned - stated) > 0.05)
-    return pd.DataFrame({"group": list(columns), "stated": stated, **found, "departs": departs})
-
-
-_NOISE = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
-_TURNS = _NOISE[(np.arange(DRAWS)[:, None] + np.arange(DRAWS)) % DRAWS]
-
-
-def score_draws(score: Vector, assessment: Assessment, judgement: Judgement) -> Matrix:
-    """Unbounded scores as (rows, draws), each row's in rising order. A row takes the noise in an order of its own."""
-    turn = (np.abs(score) * 1e6).round().astype(np.int64) % DRAWS
-    own = np.sqrt(assessment.gap_variance + judgement.misfit**2)[:, None] * _TURNS[turn]
-    spaced = np.linspace(0, len(judgement.intercept) - 1, DRAWS).astype(int)
-    return np.sort(score[:, None] + judgement.deviations(assessment.filled, assessment.least)[:, spaced] + own)
-
-
-def inner_bounds(drawn: Matrix) -> Matrix:
-    """Each row's 90% interval, as (rows, 2). It lies within any range that holds 95% of the draws."""
-    return drawn[:, [DRAWS // 20, -1 - DRAWS // 20]]
-
-
-def ranks_against(field: Vector, score: Vector, bounds: Matrix, *, is_among: bool) -> Matrix:
-    """The rank of each score, and the best and worst within its `bounds`, as (3, rows).
-
-    `field` is rounded and in rising order. A row that `is_among` it doesn't count as its own rival.
-    """
-    own, best, worst = (
-        1 + len(field) - np.searchsorted(field, each.round(9), "right") for each in (score, bounds[:, 1], bounds[:, 0])
-    )
-    return np.array([own, np.minimum(own, best), np.maximum(own, worst - is_among)], float)
-
-
-def class_chances(score: Vector, assessment: Assessment, judgement: Judgement, classes: int) -> Matrix:
-    """The chance that a rating of each row is nearest to each class's place, 1 and up, as (rows, classes).
-
-    The row's gaps and the rater's own scatter are normal about each draw of the weights.
-    """
-    below = np.empty((len(score), classes - 1))
-    for part in chunks(len(score), width=len(judgement.intercept)):
-        drawn = judgement.draws(assessment.filled[part], assessment.least[part])
-        drawn += score[part, None] - drawn.mean(axis=1, keepdims=True)
-        spread = np.sqrt(assessment.gap_variance[part] + judgement.misfit**2 + judgement.noise**2)[:, None]
-        below[part] = np.column_stack(
-            [ndtr((place + 0.5 - drawn) / spread).mean(axis=1) for place in range(1, classes)]
-        )
-    return np.diff(below, axis=1, prepend=0, append=1)
-
-
-def ranked(score: pd.Series, groups: Indices | None = None) -> pd.Series:
-    """Each row's rank, perhaps within its group. Equal scores share the better one."""
-    among = score.round(9) if groups is None else score.round(9).groupby(groups)
-    return among.rank(method="min", ascending=False).astype("Int64")
-
+from anchormap.organizing.scoring.scorer import Scorer
 
 LEAST_CARDS, MOST_RATERS = 12, 20
 
@@ -144,6 +28,15 @@ class Panel:
     pooled: Fit | None
     raters: dict[str, Scorer]
     is_divided: bool
+
+    def tables(self, population: Population, stated: Vector | None) -> dict[str, pd.DataFrame]:
+        judgement, measures = self.scorer.judgement, population.measures
+        tables = weight_tables(judgement, measures, population.filled) | rater_tables(population, self.raters)
+        return tables if stated is None else tables | {Tables.STATED_WEIGHTS: stated_table(measures, stated, judgement)}
+
+    @property
+    def raters_disagree(self) -> bool | None:
+        return self.is_divided if self.raters else None
 
 
 def _each_rater(evidence: Evidence) -> Iterator[tuple[str, Evidence, int]]:
@@ -228,10 +121,10 @@ def fit_panel(population: Population, evidence: Evidence, gaps: str, pooled: Fit
 def rater_tables(population: Population, raters: dict[str, Scorer]) -> dict[str, pd.DataFrame]:
     weights, ranks, rows = [], [], population.table.rows
     for name, scorer in raters.items():
-        own = group_weights(scorer.judgement, population.measures, population.filled)
+        own = scorer.group_weights(population.filled)
         weights.append(pd.DataFrame({"rater": name} | dict(own.items())))
-        z = scorer.reported(rows)
-        score = pd.Series(scorer.bounded(scorer.assess(z, rows.noise).score)).where(scorer.is_scored(z))
-        ranks.append(pd.DataFrame({"rater": name, "id": rows.ids, "score": score, "rank": ranked(score)}))
+        score = scorer.published(scorer.reported(rows), rows.noise)
+        rank = pd.Series(ranked(score), dtype="Int64")
+        ranks.append(pd.DataFrame({"rater": name, "id": rows.ids, "score": score, "rank": rank}))
     tables = {Tables.RATER_WEIGHTS: weights, Tables.RATER_RANKS: ranks}
     return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if parts}

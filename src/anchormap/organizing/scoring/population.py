@@ -25,6 +25,7 @@ from anchormap.organizing.scoring.evidence import (
     of_choices,
     of_values,
 )
+from anchormap.organizing.scoring.judgement import least_of
 from anchormap.organizing.scoring.measures import (
     Measure,
     are_directed,
@@ -35,7 +36,6 @@ from anchormap.organizing.scoring.measures import (
     weights,
 )
 from anchormap.organizing.scoring.posterior import STEPS, Posterior, Terms, fit_posterior
-from anchormap.organizing.scoring.scorer import least_of
 from anchormap.organizing.scoring.table import PreparedTable
 
 

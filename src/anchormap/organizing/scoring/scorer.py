@@ -1,142 +1,23 @@
 """The linear score of rows with gaps, which never falls when a measure improves."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean
-from anchormap.catalogue.tables import Tables
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks
+from anchormap.organizing.scoring.judgement import DRAWS, Judgement, group_weights
 from anchormap.organizing.scoring.measures import CLIP, Measure, group_members, own_units, standardise
-from anchormap.organizing.scoring.table import Fill, Reweight, Rows, trust_in
+from anchormap.organizing.scoring.table import Fill, Reweight, Rows, in_blocks, trust_in
 from anchormap.runtime import Runtime
 from anchormap.tables.filling import GaussianModel
 
-
-@dataclass(frozen=True)
-class Veto:
-    """It looks at the mean, or else the worst, of the z-scores that a row reports in `columns`.
-
-    The threshold lies anywhere from `low` to `high`. Below it a score is at most `level + keep * score`.
-    `share` is that of the raters who hold it.
-    """
-
-    group: str
-    columns: Indices
-    is_mean: bool
-    low: float = 0.0
-    high: float = 0.0
-    level: float = 0.0
-    keep: float = 1.0
-    share: float = 1.0
-
-    def standing(self, z: Matrix) -> Vector:
-        own = z[:, self.columns]
-        return np.nan_to_num(known_mean(own, axis=1) if self.is_mean else np.fmin.reduce(own, axis=1), nan=np.inf)
-
-    def chance(self, standing: Vector) -> Vector:
-        return self.share * np.clip((self.high - standing) / (self.high - self.low), 0, 1)
-
-    def loss(self, score: Array) -> Array:
-        """What a vetoed row loses."""
-        return np.maximum((1 - self.keep) * score - self.level, 0)
-
-
-def _described(veto: Veto, measures: Sequence[Measure], z: Matrix) -> str:
-    threshold, standing = (veto.low + veto.high) / 2, veto.standing(z)
-    if len(veto.columns) == 1:
-        measure = measures[veto.columns[0]]
-        value = own_units(np.array([threshold]), [measure])[0]
-        return f"'{measure.label}' is {'below' if measure.direction > 0 else 'above'} about {measure.printed(value)}"
-    if veto.is_mean:
-        return (
-            f"{veto.group} as a whole is in about the worst {np.mean(standing[np.isfinite(standing)] < threshold):.0%}"
-        )
-    return f"any measure of {veto.group} is more than about {-threshold:.1f} standard deviations worse than average"
-
-
-def veto_table(vetoes: Sequence[Veto], measures: Sequence[Measure], z: Matrix, typical: float) -> pd.DataFrame:
-    """`typical` is an average row's score before any veto."""
-    lines = []
-    for veto in vetoes:
-        loss, rows = float(veto.loss(np.array(typical))), int((veto.standing(z) < (veto.low + veto.high) / 2).sum())
-        lines.append((veto.group, _described(veto, measures, z), veto.low, veto.high, loss, rows, veto.share))
-    return pd.DataFrame(lines, columns=Tables.VETOES.columns)
-
-
-DRAWS = 300
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """Posterior draws of: rating = intercept + weights . z + weakest * (the least of z's group means).
-
-    `groups` is (measures, groups with a direction), and gives means of unit variance. `noise` is the scatter of one
-    rating, and `misfit` that of the rater's view of a row about the nearest that can be expressed so.
-    Times `stretch`, plus `shift`, each draw's scores have the mean and the spread of the published ones.
-    The share `narrowing` of their departures from those counts as doubt about rows.
-    """
-
-    intercept: Vector
-    weights: Matrix
-    weakest: Vector
-    groups: Matrix
-    noise: float
-    vetoes: tuple[Veto, ...] = ()
-    misfit: float = 0.0
-    stretch: Vector | float = 1.0
-    shift: Vector | float = 0.0
-    narrowing: float = 1.0
-
-    def least(self, filled: Matrix) -> Vector:
-        return least_of(filled @ self.groups)
-
-    def mean_score(self, filled: Matrix) -> Vector:
-        """Unbounded, and before any veto."""
-        return self.intercept.mean() + filled @ self.weights.mean(axis=0) + self.least(filled) * self.weakest.mean()
-
-    def draws(self, filled: Matrix, least: Vector | None = None) -> Matrix:
-        """Such scores as (rows, draws)."""
-        terms = np.column_stack([filled, self.least(filled) if least is None else least, np.ones(len(filled))])
-        return terms @ np.vstack([self.weights.T, self.weakest, self.intercept])
-
-    def deviations(self, filled: Matrix, least: Vector) -> Matrix:
-        """How far each draw moves the scores within the field, as (rows, draws)."""
-        scores = self.draws(filled, least)
-        return self.narrowing * (scores * self.stretch + self.shift - scores.mean(axis=1, keepdims=True))
-
-    def levelled(self, filled: Matrix) -> Self:
-        """A draw that moves or spreads all rows alike changes no rank, so it is to change no band either."""
-        scores, published = self.draws(filled), self.mean_score(filled)
-        stretch = published.std() / np.maximum(scores.std(axis=0), 1e-12)
-        return replace(self, stretch=stretch, shift=published.mean() - stretch * scores.mean(axis=0))
-
-    def rescaled(self, level: float, unit: float) -> Self:
-        """The judgement whose scores are level + unit * these."""
-        return replace(
-            self,
-            intercept=level + unit * self.intercept,
-            weights=unit * self.weights,
-            weakest=unit * self.weakest,
-            noise=unit * self.noise,
-            vetoes=tuple(replace(veto, level=unit * veto.level + (1 - veto.keep) * level) for veto in self.vetoes),
-            misfit=unit * self.misfit,
-        )
-
-    def slopes(self, filled: Matrix) -> Matrix:
-        """How each row's score follows each measure, near where the row is."""
-        slopes = np.broadcast_to(self.weights.mean(axis=0), filled.shape)
-        if self.groups.shape[1] < 2:
-            return slopes
-        return slopes + self.weakest.mean() * self.groups.T[(filled @ self.groups).argmin(axis=1)]
-
-
-def least_of(means: Matrix) -> Vector:
-    """Each row's weakest group; 0 where there aren't two groups to compare."""
-    return means.min(axis=1) if means.shape[1] > 1 else np.zeros(len(means))
+MOST_UNKNOWN = 0.5
+"""A row is sparse if its gaps leave this share of the variance of a row that reports nothing."""
 
 
 class Assessment(NamedTuple):
@@ -156,6 +37,43 @@ class Assessment(NamedTuple):
         return Assessment(*(part[rows] for part in self))
 
 
+class Scored(NamedTuple):
+    """Rows as a `Method` scored them. `z` is as reported, and only the method reads the `assessment`.
+
+    A row that `is_sparse` reports too little to tell its band. One that `is_withheld` was scored with the earlier
+    values that it no longer reports.
+    """
+
+    z: Matrix
+    assessment: Assessment
+    score: Vector
+    contributions: Matrix
+    is_scored: Mask
+    is_sparse: Mask
+    is_withheld: Mask
+
+
+Sampler = Callable[[Scored, Indices | slice], Matrix]
+"""Some of the rows' scores as they might have been published, as (rows, DRAWS), each row's in rising order."""
+
+_NOISE = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+_TURNS = _NOISE[(np.arange(DRAWS)[:, None] + np.arange(DRAWS)) % DRAWS]
+
+
+def score_draws(score: Vector, assessment: Assessment, judgement: Judgement) -> Matrix:
+    """Unbounded scores as (rows, draws), each row's in rising order. A row takes the noise in an order of its own."""
+    turn = (np.abs(score) * 1e6).round().astype(np.int64) % DRAWS
+    own = np.sqrt(assessment.gap_variance + judgement.misfit**2)[:, None] * _TURNS[turn]
+    spaced = np.linspace(0, len(judgement.intercept) - 1, DRAWS).astype(int)
+    return np.sort(score[:, None] + judgement.deviations(assessment.filled, assessment.least)[:, spaced] + own)
+
+
+def bend(bounded: Callable[[Array], Array], score: Vector, base: float) -> Vector:
+    """The share of each unbounded score's distance from the `base` that is left on the scale, as of its parts."""
+    left = bounded(score) - bounded(np.array(base))
+    return np.divide(left, score - base, out=np.ones(len(score)), where=np.abs(score - base) > 1e-9)
+
+
 def quadratic(slopes: Matrix, covariance: Matrix) -> Vector:
     """The variance of each row's linear function."""
     return np.maximum((slopes @ covariance * slopes).sum(axis=1), 0)
@@ -166,7 +84,6 @@ class Scorer:
     """The linear judgement, the scale that its scores stay on as (low, high, margin), and its way with gaps.
 
     It is the default `Method`. It takes z-scores as reported, and their sampling variances as `noise`.
-    One that was saved before format 4 clips a noisy value before it shrinks it, and so not `shrinks_first`.
     """
 
     measures: tuple[Measure, ...]
@@ -174,16 +91,16 @@ class Scorer:
     judgement: Judgement
     scale: tuple[float, float, float]
     gaps: Fill | Reweight
-    shrinks_first: bool = False
-    has_own_intervals = True
+    shrinks_first = True
+    no_workbook = ""
 
     @property
-    def linear(self) -> Self:
+    def compared_by(self) -> Self:
         return self
 
     @property
-    def no_workbook(self) -> str:
-        return ""
+    def gap_treatment(self) -> str:
+        return self.gaps.name
 
     @property
     def parts(self) -> list[str]:
@@ -191,8 +108,8 @@ class Scorer:
 
     @property
     def average(self) -> Vector:
-        """The z-scores of a row that is average in every measure."""
-        return np.zeros(len(self.measures))
+        """A row that is average in every measure."""
+        return own_units(np.zeros(len(self.measures)), self.measures)
 
     @cached_property
     def base(self) -> float:
@@ -201,7 +118,7 @@ class Scorer:
 
     @cached_property
     def unknown_variance(self) -> float:
-        """The doubt in that score."""
+        """The variance of that score."""
         return float(self.assess(np.full((1, len(self.measures)), np.nan)).unknown[0])
 
     @property
@@ -215,13 +132,16 @@ class Scorer:
 
     def bounds(self, rows: Rows) -> Matrix | float:
         """Where z-scores are clipped. A noisy one is clipped as shrunk, or no small row could ever be extreme."""
-        if rows.noise is None or not self.shrinks_first:
+        if rows.noise is None:
             return CLIP
         return CLIP * (1 + np.nan_to_num(rows.noise) / np.diag(self.gaussian.covariance))
 
     def reported(self, rows: Rows) -> Matrix:
         """The z-scores to assess."""
         return standardise(rows.values, self.measures, self.bounds(rows))
+
+    def is_held(self, rows: Rows) -> Mask:
+        return np.abs(standardise(rows.values, self.measures, np.inf)) > self.bounds(rows)
 
     def on_reported(self, slopes: Matrix, z: Matrix, noise: Matrix | None) -> Matrix:
         """A score's slopes on the values as used, as slopes on the reported ones."""
@@ -265,8 +185,8 @@ class Scorer:
             variance += chance * (1 - chance) * loss**2
         return plain._replace(score=self.base + contributions.sum(axis=1), gap_variance=np.maximum(variance, 0))
 
-    def unbounded(self, z: Matrix, assessment: Assessment, runtime: Runtime) -> tuple[Vector, Matrix]:
-        return assessment.score, assessment.contributions
+    def unbounded(self, rows: Rows) -> Vector:
+        return self.assess(self.reported(rows), rows.noise).score
 
     def bounded(self, score: Array) -> Array:
         """The score itself, bent within the margin of either end so that it stays on the scale and in order.
@@ -277,11 +197,41 @@ class Scorer:
         inner = np.clip(score, low + margin, high - margin)
         return inner + (score - inner) / (1 + np.abs(score - inner) / margin)
 
-    def fills(self, z: Matrix, assessment: Assessment) -> tuple[Matrix, Matrix]:
-        return assessment.filled, assessment.spread * np.array([m.coding.scale for m in self.measures], np.float32)
+    def score(self, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
+        z = standardise(rows.values, self.measures) if z is None else z
+        own = Assessment(
+            *in_blocks(self.assess, [z] if rows.noise is None else [self.reported(rows), rows.noise], runtime)
+        )
+        parts = own.contributions * bend(self.bounded, own.score, self.base)[:, None]
+        is_sparse = own.unknown > MOST_UNKNOWN * self.unknown_variance
+        return Scored(z, own, self.bounded(own.score), parts, self.is_scored(z), is_sparse, np.zeros(len(z), bool))
 
-    def to_linear(self, score: Vector, assessment: Assessment, line: Matrix) -> Vector:
-        return assessment.score
+    def published(self, z: Matrix, noise: Matrix | None = None) -> Vector:
+        """The scores alone, with NaN where a row gets none."""
+        return np.where(self.is_scored(z), self.bounded(self.assess(z, noise).score), np.nan)
 
-    def from_linear(self, drawn: Matrix, line: Matrix) -> Matrix:
-        return self.bounded(drawn)
+    def fills(self, scored: Scored) -> tuple[Matrix, Matrix]:
+        own = scored.assessment
+        return own.filled, own.spread * np.array([m.coding.scale for m in self.measures], np.float32)
+
+    def _draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
+        own = scored.assessment.take(rows)
+        return self.bounded(score_draws(own.score, own, self.judgement))
+
+    def sampler(self, field: Rows, scores: Vector) -> Sampler:
+        return self._draws
+
+    def class_chances(self, scored: Scored, classes: int) -> Matrix:
+        """The row's gaps and the rater's own scatter are normal about each draw of the weights."""
+        judgement, below = self.judgement, np.empty((len(scored.z), classes - 1))
+        for part in chunks(len(below), width=len(judgement.intercept)):
+            own = scored.assessment.take(part)
+            drawn = judgement.draws(own.filled, own.least)
+            drawn += own.score[:, None] - drawn.mean(axis=1, keepdims=True)
+            spread = np.sqrt(own.gap_variance + judgement.misfit**2 + judgement.noise**2)[:, None]
+            for at in range(classes - 1):
+                below[part, at] = ndtr((at + 1.5 - drawn) / spread).mean(axis=1)
+        return np.diff(below, axis=1, prepend=0, append=1)
+
+    def group_weights(self, filled: Matrix) -> pd.DataFrame:
+        return group_weights(self.judgement, self.measures, filled)

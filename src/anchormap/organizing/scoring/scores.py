@@ -1,28 +1,21 @@
 """The tables with a line for every row: scores and ranks, contributions and fills."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from enum import StrEnum
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.arrays import Array, Mask, Matrix, Vector, chunks
 from anchormap.catalogue.tables import Tables
-from anchormap.organizing.paper.fitted_map import Placement, in_blocks
-from anchormap.organizing.scoring.bands import band_of, row_flags
+from anchormap.organizing.paper.fitted_map import Placement
+from anchormap.organizing.scoring.bands import band_of, ranked, row_flags
 from anchormap.organizing.scoring.field import FIELD_RANKS, Field, Standing, own_ranks
-from anchormap.organizing.scoring.fitting import exact_judgement, treating_gaps
-from anchormap.organizing.scoring.measures import group_columns, group_members
-from anchormap.organizing.scoring.method import Method, Scored, fills_in_range
-from anchormap.organizing.scoring.panel import class_chances, ranked
-from anchormap.organizing.scoring.population import Population
-from anchormap.organizing.scoring.scorer import Scorer
+from anchormap.organizing.scoring.measures import own_units
+from anchormap.organizing.scoring.method import Choice, Method, Tried
+from anchormap.organizing.scoring.scorer import Scored, Scorer
 from anchormap.organizing.scoring.table import PreparedTable, Rows, peer_groups
 from anchormap.results import beside
-from anchormap.runtime import Runtime
 
 MAP_AXES = ["map_1", "map_2", "map_3"]
 
@@ -49,29 +42,42 @@ def score_table(
     if on_map:
         columns |= _if_scored(scored, [*zip(MAP_AXES, on_map.coordinates.T, strict=True), ("region", on_map.region)])
     columns["flag"] = row_flags(
-        table, rows.values, method.linear.counts, scored.is_withheld, on_map.is_far if on_map else False
+        table, rows.values, method.counts, scored.is_withheld, on_map.is_far if on_map else False
     )
     if (peers := table.layout.peers) is not None:
         score, groups = pd.Series(columns["score"]), peer_groups(rows.describing[peers])
-        columns |= {"peer_rank": ranked(score, groups), "peer_rows": score.groupby(groups).transform("count")}
+        columns |= {
+            "peer_rank": pd.Series(ranked(columns["score"], groups), dtype="Int64"),
+            "peer_rows": score.groupby(groups).transform("count"),
+        }
     if classes:
-        chances = class_chances(scored.unbounded, scored.assessment, method.linear.judgement, len(classes))
+        chances = method.class_chances(scored, len(classes))
         each = ((f"p_{name}", own) for name, own in zip(classes, chances.T, strict=True))
         columns |= _if_scored(scored, [("class", np.array(classes, object)[chances.argmax(axis=1)]), *each])
-    further = {
-        name: own.bounded(own.assess(own.reported(counted), counted.noise).score) for name, own in descriptors.items()
-    }
+    further = {name: own.bounded(own.unbounded(counted)) for name, own in descriptors.items()}
     columns |= _if_scored(scored, (further | (on_map.descriptors if on_map else {})).items())
     against = field.columns(rows, scored, standing)
     columns |= {name: own for name, own in against.items() if rows is not table.rows or name not in FIELD_RANKS}
     return beside({"id": rows.ids}, rows.describing, columns)
 
 
+def _fills_in_range(filled: Matrix, table: PreparedTable) -> Matrix:
+    """Fills in their own units, within each measure's reported values. Those ends are rounded inward to 32 bits."""
+    low, high = np.nanmin(table.rows.values, axis=0), np.nanmax(table.rows.values, axis=0)
+    least, most = low.astype(np.float32), high.astype(np.float32)
+    least = np.where(least < low, np.nextafter(least, most), least)
+    most = np.where(most > high, np.nextafter(most, least), most)
+    fills = np.empty(filled.shape, np.float32)
+    for part in chunks(len(filled), width=filled.shape[1]):
+        fills[part] = own_units(filled[part], table.layout.measures)
+    return np.clip(fills, least, most, out=fills)
+
+
 def part_tables(table: PreparedTable, method: Method, scored: Scored) -> dict[str, pd.DataFrame]:
     """What the fitted rows' scores are made of."""
     ids, names, is_gap = {"id": table.rows.ids}, [measure.name for measure in table.layout.measures], np.isnan(scored.z)
-    filled, doubt = method.fills(scored.z, scored.assessment)
-    fills = {Tables.FILLS: fills_in_range(filled, table), Tables.FILL_UNCERTAINTY: doubt.astype(np.float32)}
+    filled, doubt = method.fills(scored)
+    fills = {Tables.FILLS: _fills_in_range(filled, table), Tables.FILL_UNCERTAINTY: doubt.astype(np.float32)}
     del filled, doubt
     parts = _if_scored(scored, zip(method.parts, scored.contributions.T, strict=True))
     tables: dict[str, pd.DataFrame] = {Tables.CONTRIBUTIONS: beside(ids, parts)}
@@ -87,64 +93,6 @@ def reordered(prepared: PreparedTable) -> pd.DataFrame:
     return beside({"id": prepared.rows.ids[rows]}, columns)
 
 
-MOST_GROUPS = 12
-"""Of more groups than this, only the heaviest are moved and left out."""
-
-
-class Choice(StrEnum):
-    """The kinds of choice, each with a `keeps_` column."""
-
-    QUARTER = "quarter"
-    EQUAL = "equal"
-    LEFT_OUT = "left_out"
-    GAPS = "gaps"
-
-
-Tried = tuple[Choice, str, float, Vector]
-
-
-def _reweighted(scorer: Scorer, scored: Scored) -> Iterator[Tried]:
-    """One group at a time counts for more, less or nothing. The fills stay as published."""
-    names, members = group_members(scorer.measures)
-    weights, parts = np.abs(scorer.judgement.weights.mean(axis=0)) @ members, scored.assessment.contributions
-    counted = scorer.gaps.counted(~np.isnan(scored.z), members)
-    # A group's veto, and its turn as the weakest, go with it. What it got from missing groups is taken back first.
-    weight = counted @ weights
-    parts = parts * (weight / weights.sum())[:, None]
-    total = parts.sum(axis=1)
-    for at in np.argsort(-weights, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(weights))]:
-        for times in (1.25, 0.75, 0.0) if np.count_nonzero(weights) > 1 else ():
-            left = weight + (times - 1) * weights[at] * counted[:, at]
-            mean = (total + (times - 1) * parts[:, at]) / np.where(left > 1e-12, left, np.nan)
-            score = scorer.bounded(scorer.base + mean * weights.sum())
-            yield Choice.QUARTER if times else Choice.LEFT_OUT, names[at], times, score
-
-
-def _scores(scorer: Scorer, z: Matrix, noise: Matrix | None = None) -> list[Vector]:
-    return [np.where(scorer.is_scored(z), scorer.bounded(scorer.assess(z, noise).score), np.nan)]
-
-
-def _rescored(population: Population, field: Field, runtime: Runtime) -> Iterator[Tried]:
-    scorer, rated = field.method.linear, field.is_rated
-    z = scorer.reported(field.table.rows)
-
-    def scores(other: Scorer) -> Vector:
-        arrays = [z] if (noise := field.table.rows.noise) is None else [z, noise]
-        return in_blocks(partial(_scores, other), arrays, runtime)[0]
-
-    if groups := len(group_columns(scorer.measures)):
-        equal, endless = exact_judgement(population, np.ones(groups) / groups), (-np.inf, np.inf, 1.0)
-        score = scores(
-            replace(scorer, judgement=equal, scale=endless, gaps=treating_gaps(population, equal, scorer.gaps.name))
-        )
-        if scorer.scale != endless:
-            score = (score - np.nanmean(score[rated])) / np.nanstd(score[rated])
-            score = score * field.scores[rated].std() + field.scores[rated].mean()
-        yield Choice.EQUAL, "", np.nan, score
-    other = "fill" if scorer.gaps.name == "reweight" else "reweight"
-    yield Choice.GAPS, "", np.nan, scores(replace(scorer, gaps=treating_gaps(population, scorer.judgement, other)))
-
-
 def _bands(field: Field, score: Vector, band: Vector) -> Vector:
     """Fixed cuts stay. Otherwise each band keeps its share of the rated rows."""
     known, cuts = field.is_rated & ~np.isnan(score), field.cuts
@@ -154,27 +102,20 @@ def _bands(field: Field, score: Vector, band: Vector) -> Vector:
     return np.where(known, band_of(score, cuts), np.nan)
 
 
-def _ranks(score: Vector) -> Vector:
-    return pd.Series(score.round(9)).rank(method="min", ascending=False).to_numpy()
-
-
-def sensitivity_tables(
-    population: Population, field: Field, scored: Scored, runtime: Runtime
-) -> dict[str, pd.DataFrame]:
+def sensitivity_tables(field: Field, alternatives: Iterable[Tried]) -> dict[str, pd.DataFrame]:
     """A choice under which a row has no score doesn't keep its band."""
-    is_rated, rank = field.is_rated, _ranks(field.scores)
+    is_rated, rank = field.is_rated, ranked(field.scores)
     band = np.where(is_rated, band_of(field.scores, field.cuts), np.nan)
     ends = {"band_low": band, "band_high": band, "rank_low": rank, "rank_high": rank}
     keeps: dict[Choice, Mask] = {}
     lines = []
-    for source in (_reweighted(field.method.linear, scored), _rescored(population, field, runtime)):
-        for choice, group, times, score in source:
-            score = np.where(scored.is_scored, score, np.nan)
-            tried = {"band": _bands(field, score, band), "rank": _ranks(score)}
-            ends = {name: (np.fmin if "low" in name else np.fmax)(own, tried[name[:4]]) for name, own in ends.items()}
-            keeps[choice] = keeps.get(choice, is_rated) & (tried["band"] == band)
-            moved = np.abs(tried["band"] - band)[is_rated]
-            lines.append((choice.value, group, times, np.mean(moved == 0), np.mean(moved > 1)))
+    for choice, group, times, score in alternatives:
+        score = np.where(np.isnan(field.scores), np.nan, score)
+        tried = {"band": _bands(field, score, band), "rank": ranked(score)}
+        ends = {name: (np.fmin if "low" in name else np.fmax)(own, tried[name[:4]]) for name, own in ends.items()}
+        keeps[choice] = keeps.get(choice, is_rated) & (tried["band"] == band)
+        moved = np.abs(tried["band"] - band)[is_rated]
+        lines.append((choice.value, group, times, np.mean(moved == 0), np.mean(moved > 1)))
     columns = {name: pd.Series(own).astype("Int64") for name, own in ({"band": band, "rank": rank} | ends).items()}
     columns |= {f"keeps_{choice}": pd.Series(own, dtype="Int64").where(is_rated) for choice, own in keeps.items()}
     return {

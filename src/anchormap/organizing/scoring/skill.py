@@ -61,6 +61,15 @@ def _bet(first: Vector, signs: Vector) -> float:
     return float(np.log(chances).sum() - max(sides.sum() * np.log(0.5), betaln(*(sides + 0.5)) - betaln(0.5, 0.5)))
 
 
+def _verdict(log_odds: float, signs: Vector) -> Verdict:
+    if log_odds > tuning.SOUND_LOG_ODDS:
+        return Verdict.CONSISTENT
+    if len(signs) < tuning.LEAST_CHOICES:
+        return Verdict.TOO_FEW
+    commonest = np.unique(signs, return_counts=True)[1].max() / len(signs)
+    return Verdict.ONE_SIDED if commonest > tuning.ONE_SIDED else Verdict.RANDOM
+
+
 def _checked(population: Population, choices: Choices) -> tuple[int, int, int, float, float, str]:
     """The better of two bets counts: on weights alone, and on weights with the likeliest veto."""
     observed, signs = population.observed(Evidence("choices", choices=choices)), choices.signs
@@ -73,19 +82,9 @@ def _checked(population: Population, choices: Choices) -> tuple[int, int, int, f
         bets.append((np.select([side > 0, side < 0], [tuning.FORGIVEN, 1 - tuning.FORGIVEN], first), tuning.VETO_PRICE))
     odds, first = max(((_bet(first, signs) - price, first) for first, price in bets), key=lambda each: each[0])
     hits = (np.sign(first - 0.5) == signs)[signs != 0]
-    commonest = np.unique(choices.signs, return_counts=True)[1].max() / len(choices.signs)
-    verdict = (
-        Verdict.CONSISTENT
-        if odds > tuning.SOUND_LOG_ODDS
-        else Verdict.ONE_SIDED
-        if commonest > tuning.ONE_SIDED
-        else None
-    )
-    verdict = (
-        Verdict.TOO_FEW if len(choices.signs) < tuning.LEAST_CHOICES and odds <= tuning.SOUND_LOG_ODDS else verdict
-    )
+    verdict = _verdict(odds, signs)
     foreseen = float(hits.mean()) if len(hits) else np.nan
-    return len(choices.signs), *_repeats(choices), foreseen, float(odds), (verdict or Verdict.RANDOM).value
+    return len(choices.signs), *_repeats(choices), foreseen, float(odds), verdict.value
 
 
 def rater_checks(population: Population, choices: Choices) -> pd.DataFrame:

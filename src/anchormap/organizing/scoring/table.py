@@ -3,7 +3,7 @@
 Each takes z-scores with 0 at a gap, and the `trust` in each: 0 at a gap, 1 for an exact value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -17,6 +17,7 @@ from anchormap.files.arrow_files import from_frame
 from anchormap.messages import Notice
 from anchormap.organizing.paper.trees import Tree
 from anchormap.organizing.scoring.measures import Measure, are_directed, own_units, standardise
+from anchormap.runtime import Runtime
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.filling import GaussianModel
 from anchormap.tables.joining import Join
@@ -292,3 +293,20 @@ def peer_groups(values: Array) -> Indices:
     column = category_column(from_frame({"peers": values}, "--peers"), "peers")
     limits.enforce("The --peers column", len(column.levels or ()), limits.CATEGORIES, "categories")
     return np.nan_to_num(column.values, nan=len(column.levels or ())).astype(int)
+
+
+BLOCK_ROWS, HELD_ROWS = 1_000, 50_000
+"""Only so many rows' results are held twice."""
+
+
+def in_blocks(function: Callable[..., Sequence[Array]], arrays: Sequence[Array], runtime: Runtime) -> list[Array]:
+    """Each of the function's results for all rows of the arrays. Threads share the blocks."""
+    rows, results = len(arrays[0]), list[Array]()
+    for first in range(0, rows, HELD_ROWS):
+        starts = range(first, min(first + HELD_ROWS, rows), BLOCK_ROWS)
+        tasks = [tuple(each[at : at + BLOCK_ROWS] for each in arrays) for at in starts]
+        parts = runtime.map("Placing rows", function, tasks, share="threads")
+        results = results or [np.empty((rows, *each.shape[1:]), each.dtype) for each in parts[0]]
+        for result, own in zip(results, zip(*parts, strict=True), strict=True):
+            np.concatenate(own, out=result[first : first + HELD_ROWS])
+    return results

@@ -1,7 +1,4 @@
-"""The score of an atlas from before the audit workbook, which goes on scoring as it was published.
-
-It fills and shrinks by conditional means under one normal model, without any term by which improving could cost.
-"""
+"""The scorers of older atlases, which go on scoring as they were published."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from anchormap.arrays import UNSAVED_FIELD, Array, Mask, Matrix, Vector, chunks
-from anchormap.organizing.scoring.measures import are_directed, estimate_gains, group_members, has_measures
+from anchormap.organizing.scoring.measures import (
+    CLIP,
+    are_directed,
+    estimate_gains,
+    group_members,
+    has_measures,
+    own_units,
+)
 from anchormap.organizing.scoring.scorer import Assessment, Scorer, quadratic
-from anchormap.organizing.scoring.table import UNFITTED, Fill
+from anchormap.organizing.scoring.table import UNFITTED, Fill, Rows
 from anchormap.tables.filling import GaussianModel
 
 GROUP_DRAWS = 16
@@ -44,19 +48,28 @@ def _expected_least(means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
     return drawn.min(axis=2).mean(axis=1), np.eye(means.shape[1])[drawn.argmin(axis=2)].mean(axis=1)
 
 
-@dataclass(frozen=True)
-class ConditionalScorer(Scorer):
-    gaps: Fill = field(default=UNFITTED, metadata=UNSAVED_FIELD)
+class ClippingScorer(Scorer):
+    """Before format 4, a noisy value was clipped before it was shrunk."""
 
-    @property
-    def no_workbook(self) -> str:
-        return (
-            "These scores were fitted by an earlier version, whose fills no formula can follow. Run `organize` again."
-        )
+    shrinks_first = False
+
+    def bounds(self, rows: Rows) -> float:
+        return CLIP
+
+
+@dataclass(frozen=True)
+class ConditionalScorer(ClippingScorer):
+    """From before the audit workbook. It fills and shrinks by conditional means under one normal model, without any
+    term by which improving could cost."""
+
+    gaps: Fill = field(default=UNFITTED, metadata=UNSAVED_FIELD)
+    no_workbook = (
+        "These scores were fitted by an earlier version, whose fills no formula can follow. Run `organize` again."
+    )
 
     @property
     def average(self) -> Vector:
-        return self.gaussian.mean
+        return own_units(self.gaussian.mean, self.measures)
 
     @cached_property
     def _typical_least(self) -> Vector:

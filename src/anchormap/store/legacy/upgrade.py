@@ -28,7 +28,6 @@ from anchormap.organizing.deck import Deck, profile_table
 from anchormap.organizing.scoring.bands import NOT_RATED, Unrated
 from anchormap.organizing.scoring.field import FIELD_RANKS, fit_field
 from anchormap.organizing.scoring.measures import are_directed, standardise
-from anchormap.organizing.scoring.method import score_rows
 from anchormap.organizing.scoring.table import UNFITTED, fit_fill
 from anchormap.results import Result, Sheets, beside
 from anchormap.runtime import Runtime
@@ -87,7 +86,7 @@ def _with_bands(atlas: Atlas) -> Atlas:
     if "surely" in atlas.scores:
         return atlas
     prepared, score = atlas.deck.prepared, np.nan_to_num(atlas.scores["score"].to_numpy())
-    scored = score_rows(atlas.fitted.linear, prepared.rows, Runtime(quiet=True))._replace(score=score)
+    scored = atlas.fitted.compared_by.score(prepared.rows, Runtime(quiet=True))._replace(score=score)
     field, standing = fit_field(prepared, atlas.fitted, atlas.rules, scored)
     columns = field.columns(prepared.rows, scored, standing)
     added = {name: own for name, own in columns.items() if name not in (*FIELD_RANKS, *atlas.scores)}
@@ -190,7 +189,9 @@ RETIRED_FIELDS: dict[str, set[str]] = {
     "Coding": {"far", "rare", "tiny"},
 }
 RENAMED_FIELDS: dict[str, dict[str, str]] = {}
-RENAMED_RECORDS: dict[str, str | None] = {}
+RENAMED_RECORDS: dict[str, str | None] = {
+    "LinearScorer": "ClippingScorer",
+}
 """A record that was retired has no new name, and is read as None."""
 
 
