@@ -4,8 +4,7 @@ from math import factorial
 import numpy as np
 import pytest
 
-from anchormap.attribution.game import unlike_any
-from anchormap.attribution.shapley import representatives, shapley_values
+from anchormap.attribution.shapley import representatives, shapley_values, unlike_any
 
 
 def tangled(x):

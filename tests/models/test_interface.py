@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from lifelines.utils import concordance_index
 
-from anchormap.attribution.game import Game
+from anchormap.attribution.shapley import Game
 from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim, performance_tables
-from anchormap.explaining.formula.pieces import feature_values
 from anchormap.models.model import Model, Patients
 from anchormap.models.predictions import CoxCurves, Predictions
 from anchormap.models.resampling import Folds, Part
@@ -18,6 +17,7 @@ from anchormap.survival.curves import Steps
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
+from anchormap.tables.filling import feature_values
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector, sample
-from anchormap.attribution.game import Game
+from anchormap.attribution.shapley import Game
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.directions import RankedAnchors

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Vector
-from anchormap.attribution.game import Game
+from anchormap.attribution.shapley import Game
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Judge
 from anchormap.explaining.settings import CohortSettings, NewRows, WhySettings

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 
 from anchormap.arrays import Indices, Matrix, sample
-from anchormap.attribution.game import prediction_shares, share_alone
+from anchormap.attribution.association import prediction_shares, share_alone
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table

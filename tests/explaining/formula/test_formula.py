@@ -8,14 +8,14 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from anchormap.explaining.formula.evidence import make_catalogue, outcome_evidence
 from anchormap.explaining.formula.fitting import Sample, with_baselines
-from anchormap.explaining.formula.pieces import feature_values, make_features, piece_values, term_columns
+from anchormap.explaining.formula.pieces import make_features, piece_values, term_columns
 from anchormap.explaining.formula.selection import screened, shrinkage
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.horizons import episodes, period_cuts
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
-from anchormap.tables.filling import learn_filler
+from anchormap.tables.filling import feature_values, learn_filler
 
 
 @pytest.fixture(scope="module")

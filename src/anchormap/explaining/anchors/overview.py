@@ -15,7 +15,6 @@ from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.projection import AnchorSet, two_kinds
 from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, name_from, word
 from anchormap.explaining.cohort import Cohort
-from anchormap.explaining.formula.pieces import feature_values
 from anchormap.explaining.formula.selection import Regression
 from anchormap.explaining.images import Samples, draw_samples
 from anchormap.messages import FEW_ROWS
@@ -25,6 +24,7 @@ from anchormap.people import one_row_each
 from anchormap.results import stacked
 from anchormap.runtime import single_threaded
 from anchormap.survival.curves import Observed
+from anchormap.tables.filling import feature_values
 
 # A panel two inches wide shows no more points than this, and t-SNE takes longer than all of an anchor's tables.
 OVERVIEW_ROWS = 500

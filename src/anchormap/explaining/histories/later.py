@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Mask, Vector
-from anchormap.attribution.game import Game
+from anchormap.attribution.shapley import Game
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.histories import wording
 from anchormap.explaining.histories.landmarks import LANDMARK, History, Places, Readings, summary_name

@@ -8,7 +8,6 @@ import pandas as pd
 from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explained import Explained
-from anchormap.explaining.formula.pieces import feature_values
 from anchormap.explaining.reuse.reference import KnownCohort
 from anchormap.explaining.settings import NewRows
 from anchormap.files.numbers import is_time_unit, unit_key
@@ -19,6 +18,7 @@ from anchormap.survival.curves import event_free
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import OutcomeReading
 from anchormap.tables.encoding import Coding
+from anchormap.tables.filling import feature_values
 from anchormap.tables.rereading import reread_column
 from anchormap.tables.stand_ins import MOST_DESCRIBED, FeatureRows
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from anchormap.attribution.game import PATCHES, patches
+from anchormap.attribution.shapley import PATCHES, patches
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.histories.figures import history_pictures, landmark_moves
 from anchormap.messages import count

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Mask, Matrix, Vector
-from anchormap.attribution.game import Game, answers, unlike_any
+from anchormap.attribution.shapley import Game, answers, unlike_any
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explained import Explained
 from anchormap.explaining.fitted import Answered
