@@ -22,11 +22,10 @@ from anchormap.files.arrow_files import (
     parquet_parts,
     parquet_tables,
 )
-from anchormap.files.delimited import codec_name, delimited_tables
+from anchormap.files.grids import WORKBOOKS, codec_name, delimited_tables, workbook_tables
 from anchormap.files.numbers import unit_key
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
-from anchormap.files.workbooks import WORKBOOKS, workbook_tables
 from anchormap.messages import InputError, listing
 from anchormap.options import several
 from anchormap.settings import Reading, Rereading, Source
