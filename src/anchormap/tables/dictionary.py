@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,8 @@ class Entry:
 
     def cells(self, column: str) -> dict[str, object]:
         """Its fields as a dictionary's file has them."""
-        cells = vars(self) | {"higher_is_better": {1: "1", -1: "0"}.get(self.direction)}
+        cells: dict[str, Any] = dict(vars(self))
+        cells |= {"higher_is_better": {1: "1", -1: "0"}.get(self.direction)}
         cells |= {end: f"{cells[end]:.15g}" if np.isfinite(cells[end]) else None for end in ("low", "high")}
         cells |= {each: cells[each] and cells[each].removeprefix(beside_name(column, "")) for each in PRECISION}
         return cells | {"missing": "; ".join(self.missing)}
