@@ -11,9 +11,9 @@ from benchmarks.shared import DATA
 
 def _support():
     from anchormap.files.reader import read_table
+    from anchormap.models.resampling import read_roles
     from anchormap.settings import OutcomeColumns
     from anchormap.survival.reading import read_outcome
-    from anchormap.survival.splits import read_roles
     from anchormap.tables.columns import typed_column
     from anchormap.tables.encoding import encode, learn_coding
 

@@ -12,6 +12,7 @@ from scipy import special
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.evaluation.calibration import Calibration, make_calibration
+from anchormap.models.model import NET
 from anchormap.models.predictions import Curves, Predictions, class_probabilities, is_coarse, log_risk_of
 from anchormap.survival.concordance import antolini, concordance_statistic, uno_weights
 from anchormap.survival.curves import event_free
@@ -158,7 +159,7 @@ class Judge:
             brier, curves = np.nan, models[name].curves
             if at is not None and curves is not None:
                 brier = at.brier(1 - curves.survival(self.rows, np.array([horizon]))[:, 0]).value
-            gain = (found["net"] - ours).estimate(self.own) if "net" in found else NO_ESTIMATE
+            gain = (found[NET] - ours).estimate(self.own) if NET in found else NO_ESTIMATE
             figures = named("concordance", ours.estimate(self.own, 0, 1)) | {"brier": brier} | named("net_gain", gain)
             lines.append({"model": name} | figures | named("over_linear", (ours - found["linear"]).estimate(self.own)))
         return pd.DataFrame(lines)

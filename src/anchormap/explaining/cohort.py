@@ -18,7 +18,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.libraries import as_brought
 from anchormap.models.model import Patients
-from anchormap.models.resampling import LEAST, Folds, Part, split_rows
+from anchormap.models.resampling import LEAST, Folds, Part, Role, read_roles, split_rows
 from anchormap.people import count_people
 from anchormap.runtime import Runtime
 from anchormap.survival.design import read_design, read_strata
@@ -26,7 +26,6 @@ from anchormap.survival.horizons import given_horizons
 from anchormap.survival.leaks import class_leak_notices, leak_notices
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.survival.reading import OutcomeReading, outcome_sentence, read_outcome, structured_outcome
-from anchormap.survival.splits import Role, read_roles
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.conditions import chosen_rows, counted_among_chosen
 from anchormap.tables.dictionary import Dictionary, read_dictionary

@@ -1,22 +1,25 @@
-"""The one model that the page judges, and that later commands use."""
+"""The one choice of the model that the page judges and later commands use, and what a result keeps of its models."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from anchormap.arrays import Indices, Vector
-from anchormap.catalogue.tables import Tables
+from anchormap.arrays import Indices, sample
 from anchormap.evaluation.judge import Concordance, Judge, beats_chance, is_clearly_better
-from anchormap.explaining.anchors.outcomes import SurvivalView
-from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, phrase
+from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.study import Study
-from anchormap.models.model import FORMULA, NET, NO_MODEL, Model, mean_of
-from anchormap.models.predictions import Predictions, log_hazard, log_risk_of, pool_predictions
+from anchormap.models.model import FORMULA, NET, NO_MODEL, Answer, Model, mean_of
+from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
+from anchormap.models.resampling import Resampled, Role
+from anchormap.people import one_row_each
 from anchormap.runtime import Runtime
-from anchormap.survival.curves import Observed
+from anchormap.tables.columns import typed_column
+from anchormap.tables.encoding import learn_coding
+from anchormap.tables.stand_ins import FeatureRows
 
 
 @dataclass(frozen=True)
@@ -96,31 +99,44 @@ def deliver(
     return Delivered(models, NO_MODEL, FORMULA, NO_MODEL, predictions, ordering)
 
 
-def _scores(predictions: Predictions, rows: Indices, horizon: float) -> Vector | None:
-    """Risks by the horizon come first, since each fold's log risk has its own zero, and curves may cross."""
-    if predictions.curves is not None:
-        scores = log_hazard(predictions.curves.survival(rows, np.array([horizon]))[:, 0])
-        if np.ptp(scores) > 0:
-            return scores
-    return log_risk_of(predictions, rows)
+BACKGROUND_ROWS = 5_000
 
 
-def outlooks_table(
-    delivered: Delivered, views: AnchorViews, view: SurvivalView, *, is_withheld: bool
-) -> dict[str, pd.DataFrame]:
-    """The view rows at either end of their held-out risks, beside all of them."""
-    horizon = view.horizons[0]
-    scores, groups = _scores(delivered.predictions, views.rows, horizon), [("all", "", views.rows)]
-    if scores is not None and delivered.has_say(is_net_withheld=is_withheld):
-        for name, own in (("worst", scores), ("best", -scores)):
-            words = phrase(views.name(own, views.tables(own)[Tables.FEATURES])) if views.tests else NO_NAME
-            groups.append((name, words, views.top(own)))
-    curves = []
-    for name, words, rows in groups:
-        curve, known = view.band(rows), rows[view.outcome.known[rows]]
-        # A risk of 0 or 1 has no band, but it has an exact interval.
-        curve.loc[curve["time"] == horizon, ["risk", "risk_low", "risk_high"]] = Observed(
-            view.outcome.take(known)
-        ).risk(horizon)
-        curves.append(curve.assign(outlook=name, description=words, rows=views.people(known)))
-    return {Tables.OUTLOOKS: pd.concat(curves, ignore_index=True)[list(Tables.OUTLOOKS.columns)]}
+def _background(cohort: Cohort, seed: int) -> Indices:
+    """With weights, rows are drawn by them."""
+    rows = training if len(training := cohort.rows(Role.TRAIN)) else cohort.order
+    rows = rows[cohort.target.known[rows] | (not len(training))]
+    rows = one_row_each(rows, cohort.target.person)
+    if (outcome := cohort.outcome) is None or outcome.weight is None:
+        return sample(rows, BACKGROUND_ROWS, seed=seed)
+    shares = np.cumsum(outcome.weight[rows]) / outcome.weight[rows].sum()
+    return rows[np.searchsorted(shares, (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
+
+
+def keep_fitted(
+    cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, delivered: Delivered, seed: int
+) -> FittedAnchors:
+    spaces, background = tuple(Space(own.center, own.directions) for own in ranked.sets), _background(cohort, seed)
+    placed = map(Space.placed, spaces, (fit.outputs for fit in fitted.fits))
+    columns = {column.name: column for column in (*cohort.features.columns, *filter(None, [cohort.strata]))}
+    answers = [
+        name
+        for name, why in cohort.features.left_out.items()
+        if why is Answer.PREDICTION and fitted.predictions.log_risk is not None
+    ]
+    names = [*answers, *(coding.name for coding in fitted.model.codings)]
+    columns |= {name: typed_column(cohort.table, name) for name in names if name not in columns}
+    return FittedAnchors(
+        cohort.id_column,
+        tuple(ranked.names),
+        delivered.models,
+        spaces,
+        tuple(cohort.table.columns),
+        None if cohort.strata is None else learn_coding(cohort.strata, cohort.order),
+        FeatureRows.of(list(columns.values()), len(cohort.ids)),
+        background,
+        cohort.input.saved(background),
+        times=None if cohort.outcome is None else cohort.outcome.time,
+        use=delivered.default,
+        placed=pool(list(placed), None) if len(spaces) > 1 else None,
+    )

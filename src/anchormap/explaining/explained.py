@@ -1,23 +1,241 @@
-"""What `explain` found and fitted, as its later questions see it."""
+"""What `explain` found and fitted, so that it can answer for any table."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import PRIVATE_FIELD
+from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Array, Indices, Matrix, Vector
+from anchormap.attribution.shapley import Game
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining import cautions
+from anchormap.explaining.anchors.projection import project
 from anchormap.explaining.findings import model_name
-from anchormap.explaining.fitted import FittedAnchors
 from anchormap.explaining.images import Samples
+from anchormap.explaining.inputs import SavedInput
+from anchormap.explaining.reuse.reference import KnownCohort, Reference, make_reference, stand_in_groups
 from anchormap.explaining.reuse.wording import inherited_cautions
 from anchormap.explaining.settings import NewRows
-from anchormap.explaining.summary import ExplainSummary, noun_of
+from anchormap.explaining.summary import ExplainSummary, noun_of, risk_name
+from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
-from anchormap.models.model import FORMULA, NO_MODEL
-from anchormap.results import Result
+from anchormap.models.model import FORMULA, NET, NO_MODEL, Model, Outputs, Patients, Request, mean_of
+from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
+from anchormap.models.updated import Update, Updated
+from anchormap.nets.model import Bounds
+from anchormap.options import flag
+from anchormap.results import Result, RunSummary, beside
 from anchormap.survival.horizons import given_horizons
+from anchormap.tables.encoding import Coding, joined_notes, remarks
+from anchormap.tables.ids import read_ids
+from anchormap.tables.rereading import require_columns, reread_column
+from anchormap.tables.stand_ins import FeatureRows
+
+GIVEN = ("embedding", "images", "log_risk", "curves", "model")
+
+
+@dataclass(frozen=True)
+class Space:
+    """The anchors in the embedding of one fold's model."""
+
+    center: Vector
+    directions: Matrix
+
+    def placed(self, outputs: Outputs) -> Matrix:
+        return project(outputs.embedding, self.directions, center=self.center)
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Some rows with their `predictions`, and their `projections` as (rows, anchors), and their `notes`."""
+
+    patients: Patients
+    predictions: Predictions
+    projections: Matrix
+    notes: Array
+
+
+@dataclass(frozen=True)
+class FittedAnchors:
+    """The `models` by name, each as those of its folds, and the anchors' `spaces` in the net's. The one to `use` may
+    be none.
+
+    `features` has every fitted row's, `times` their follow-up, and `background` some training rows that stand for the
+    population. A model that was sent alone has none of those, and only the `reference`. Until the reference is made,
+    `placed` has the folds' mean projections.
+
+    After `updates`, the `strata` are the last one's, `made_up_strata` the stand-ins', and the rows are in `cohorts`.
+    """
+
+    id_column: str | None
+    anchors: tuple[str, ...]
+    models: dict[str, tuple[Model, ...]]
+    spaces: tuple[Space, ...]
+    known_columns: tuple[str, ...]
+    strata: Coding | None = None
+    features: FeatureRows | None = field(default=None, metadata=PRIVATE_FIELD)
+    background: Indices | None = field(default=None, metadata=PRIVATE_FIELD)
+    input: SavedInput = field(default_factory=SavedInput)
+    times: Vector | None = field(default=None, metadata=PRIVATE_FIELD)
+    reference: Reference | None = None
+    use: str = NET
+    updates: tuple[Update, ...] = ()
+    cohorts: tuple[KnownCohort, ...] = ()
+    made_up_strata: Indices | None = None
+    placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
+
+    @property
+    def reader(self) -> Model:
+        """The model by which a later table is read."""
+        return self.models[NET][-1]
+
+    @property
+    def given_codings(self) -> list[Coding]:
+        """Those of the columns that a later table itself has."""
+        made = self.input.owners
+        return [coding for coding in self.reader.codings if coding.name not in made]
+
+    @property
+    def can_say_why(self) -> bool:
+        """Whether `why` works with the saved folder alone."""
+        return self.use in self.models and self.models[self.use][-1].can_say_why
+
+    def chosen(self, given: NewRows) -> str:
+        chosen = FORMULA if given.formula else NET if given.net else self.use
+        if self.updates and chosen != self.use:
+            raise InputError(f"This is an update of the {self.use} alone. Omit --{chosen}, or use the first result.")
+        return chosen
+
+    def require_model(self, given: NewRows) -> None:
+        if self.chosen(given) == NO_MODEL:
+            raise InputError(cautions.NO_MODEL.message)
+
+    def model(self, given: NewRows) -> Model:
+        """The one that predicts. Where none is recommended, it is the formula that the report judged."""
+        return reduce(Updated, self.updates, mean_of(self._folds(given)))
+
+    def _folds(self, given: NewRows) -> tuple[Model, ...]:
+        if (name := FORMULA if self.chosen(given) == NO_MODEL else self.chosen(given)) not in self.models:
+            raise InputError(f"This result has no {name}. Those of images, of classes and of release 0.1 have none.")
+        return self.models[name]
+
+    def ids(self, table: Table, start: int = 0) -> Array:
+        return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
+
+    def with_strata(self, patients: Patients, table: Table) -> Patients:
+        """A row's stratum is -1 if that has no baseline hazard."""
+        if self.strata is None:
+            return patients
+        require_columns(table, [self.strata.name], self.known_columns)
+        stratum = self.strata.codes(reread_column(table, self.strata))
+        unseen = [cautions.unseen_strata(int((stratum < 0).sum()), self.strata.name, self.strata.levels or ())]
+        return replace(patients, stratum=stratum, notices=(*patients.notices, *unseen * bool(stratum.min() < 0)))
+
+    def read(self, request: Request, given: NewRows) -> Patients:
+        """All that the anchors and the model in use need of some rows."""
+        aside = {name: value for name in GIVEN if (value := getattr(given, name)) is not None}
+        if idle := [flag(name) for name in aside if name not in self.reader.takes | {"images"}]:
+            raise InputError(f"This result's nets were trained here, and need no more than the table. Omit {idle[0]}.")
+        request = replace(
+            request,
+            whole=replace(request.whole, id_column=self.id_column),
+            given=aside,
+            known_columns=self.known_columns,
+            needs_embedding=request.needs_embedding and not given.formula,
+        )
+        patients = replace(self.reader.read(request), array=self.input.array(request))
+        if self._folds(given) is not self.models[NET]:
+            patients = replace(patients, columns={**self.model(given).read(request).columns, **patients.columns})
+        return self.with_strata(patients, request.table)
+
+    def answer(self, patients: Patients, given: NewRows) -> Answered:
+        """After a run with folds, each answer is the mean over the folds' models."""
+        outputs = [model.outputs(patients) for model in self.models[NET]]
+        projections = pool(list(map(Space.placed, self.spaces, outputs)), None)
+        is_answered = self._folds(given) is self.models[NET] and not self.updates
+        predictions = pool_predictions(outputs, None) if is_answered else self.model(given).predict(patients)
+        return Answered(patients, predictions, projections, self._notes(patients, given))
+
+    def _notes(self, patients: Patients, given: NewRows) -> Array:
+        """What was filled in, held or unseen on each row. Of the folds' bounds the furthest is named, which gives the
+        same result as the value itself."""
+        models = self.models.get(self.chosen(given), self.models[NET])
+        held: Bounds = {}
+        for name, (low, high) in (each for model in models for each in model.bounds().items()):
+            least, most = held.get(name, (low, high))
+            held[name] = min(low, least), max(high, most)
+        codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
+        said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
+        if self.strata is not None and patients.stratum is not None:
+            said = chain(said, [(f"{self.strata.name} has no baseline hazard", patients.stratum < 0)])
+        return joined_notes(said, patients.size)
+
+    def lines(self, ids: Array, answered: Answered, horizons: Sequence[float]) -> pd.DataFrame:
+        """What `apply` writes."""
+        predictions, rows = answered.predictions, np.arange(len(ids))
+        risks = {} if (log_risk := log_risk_of(predictions, rows)) is None else {"log_risk": log_risk}
+        if predictions.curves is not None and horizons:
+            require_times(predictions.curves, horizons)
+            values = 1 - predictions.curves.survival(rows, np.array(sorted(horizons)))
+            risks |= {risk_name(horizon): own for horizon, own in zip(sorted(horizons), values.T, strict=True)}
+        placed = dict(zip(self.anchors, answered.projections.T, strict=True))
+        return beside({"id": ids, "split": "new"}, placed, risks | {"notes": answered.notes})
+
+    def place(
+        self, request: Request, given: NewRows, start: int = 0, device: str = "cpu"
+    ) -> tuple[pd.DataFrame, list[Notice]]:
+        """The same for a table, whose rows are numbered from `start` if they have no ids. `given` has its horizons."""
+        ids, patients = self.ids(request.table, start), replace(self.read(request, given), device=device)
+        answered, notices = self.answer(patients, given), [*request.table.notices, *patients.notices]
+        if self.chosen(given) == NO_MODEL:
+            return self.lines(ids, replace(answered, predictions=Predictions()), ()), [cautions.NO_MODEL, *notices]
+        lines = self.lines(ids, answered, given_horizons(given.horizon, 0, np.inf))
+        lacks_risks = self.reader.fidelity is not None and "log_risk" not in lines
+        return lines, notices + [cautions.no_risks(self.reader.way_to_predictions)] * lacks_risks
+
+    def stand_ins(self) -> Patients:
+        """The made-up rows that a patient is set against, which are the same wherever the model is opened."""
+        assert self.reference is not None
+        columns = self.reference.stand_ins.columns()
+        patients = Patients(len(self.reference.stand_ins.values)).with_columns(columns)
+        stratum = self.made_up_strata
+        if stratum is None and self.strata is not None:
+            stratum = self.strata.codes(patients.columns[self.strata.name])
+        return replace(patients, stratum=stratum, array=self.input.stand_in)
+
+    def game(self, patients: Patients, given: NewRows) -> Game:
+        """Some rows against the stand-ins."""
+        strata = self.strata.name if self.strata else None
+        return Game(self.model(given), self.stand_ins(), patients, strata, self.input.owners)
+
+    def with_update(
+        self, update: Update, given: NewRows, strata: Coding | None, stratum: Indices | None
+    ) -> "FittedAnchors":
+        """With the chosen model updated on rows of these strata, in whose shares the stand-ins are dealt."""
+        assert self.reference is not None
+        size = len(self.reference.stand_ins.values)
+        dealt = (
+            None
+            if stratum is None
+            else np.sort(stratum)[np.random.default_rng(0).permutation(size) * len(stratum) // size]
+        )
+        return replace(
+            self, use=self.chosen(given), updates=(*self.updates, update), strata=strata, made_up_strata=dealt
+        )
+
+    def with_reference(self, tables: Mapping[str, pd.DataFrame], summary: RunSummary) -> "FittedAnchors":
+        """With all that it needs of its rows in a form that holds none of them."""
+        assert self.features is not None
+        assert self.background is not None
+        grouped = stand_in_groups(self.features, self.background)
+        top_share, described = float(str(summary["settings"]["top_share"])), self.input.described(tables[Tables.ROWS])
+        reference = make_reference(tables, self.features, grouped, top_share, self.placed, described)
+        models = {name: tuple(each.with_stand_ins(*grouped) for each in own) for name, own in self.models.items()}
+        return replace(self, models=models, reference=reference, placed=None)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

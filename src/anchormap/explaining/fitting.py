@@ -19,7 +19,7 @@ from anchormap.models.brought import Brought, first_answers, is_order, require_n
 from anchormap.models.libraries import as_brought
 from anchormap.models.model import Answer, Model, ModelAnswers, Outputs, Patients
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
-from anchormap.models.predictor import Predictor, first_frame, model_frame
+from anchormap.models.predictor import Predictor, model_frame
 from anchormap.models.resampling import Part, Resampled
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
@@ -85,7 +85,7 @@ def _predictor_inputs(predictor: Predictor, cohort: Cohort, settings: ExplainSet
     names = [column.name for column in (*cohort.features.columns, *filter(None, [cohort.strata]))]
     ordered = [name for name in cohort.table.columns if name in {*names, *groups}]
     sources = [source for source in (settings.table, settings.test) if source is not None]
-    return first_frame(sources, cohort.table, predictor.names or ordered, predictor.levels)
+    return predictor.first_frame(sources, cohort.table, predictor.names or ordered)
 
 
 def _answers(model: ModelAnswers | Predictor, cohort: Cohort, settings: ExplainSettings) -> tuple[Outputs, Brought]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from anchormap.arrays import Indices, Matrix, sample
+from anchormap.arrays import Indices, Matrix, Vector, sample
 from anchormap.attribution.association import prediction_shares, share_alone
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
@@ -19,6 +19,7 @@ from anchormap.evaluation.performance import (
 )
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.outcomes import SurvivalView
+from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, phrase
 from anchormap.explaining.cautions import design_cautions
 from anchormap.explaining.cohort import Cohort, part_counts, row_counts
 from anchormap.explaining.delivery import Delivered
@@ -27,9 +28,9 @@ from anchormap.explaining.study import Found, Study
 from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
 from anchormap.models.model import Model, Patients
-from anchormap.models.predictions import Predictions, log_risk_of
+from anchormap.models.predictions import Predictions, log_hazard, log_risk_of
+from anchormap.models.resampling import Role
 from anchormap.survival.curves import Observed
-from anchormap.survival.splits import Role
 from anchormap.tables.columns import Column
 from anchormap.tables.stand_ins import MOST_DESCRIBED, characteristics
 
@@ -190,3 +191,33 @@ def judge_inputs(study: Study, delivered: Delivered, *, is_brought: bool, is_wit
     return Found(
         summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and is_brought else []}
     )
+
+
+def _scores(predictions: Predictions, rows: Indices, horizon: float) -> Vector | None:
+    """Risks by the horizon come first, since each fold's log risk has its own zero, and curves may cross."""
+    if predictions.curves is not None:
+        scores = log_hazard(predictions.curves.survival(rows, np.array([horizon]))[:, 0])
+        if np.ptp(scores) > 0:
+            return scores
+    return log_risk_of(predictions, rows)
+
+
+def outlooks_table(
+    delivered: Delivered, views: AnchorViews, view: SurvivalView, *, is_withheld: bool
+) -> dict[str, pd.DataFrame]:
+    """The view rows at either end of their held-out risks, beside all of them."""
+    horizon = view.horizons[0]
+    scores, groups = _scores(delivered.predictions, views.rows, horizon), [("all", "", views.rows)]
+    if scores is not None and delivered.has_say(is_net_withheld=is_withheld):
+        for name, own in (("worst", scores), ("best", -scores)):
+            words = phrase(views.name(own, views.tables(own)[Tables.FEATURES])) if views.tests else NO_NAME
+            groups.append((name, words, views.top(own)))
+    curves = []
+    for name, words, rows in groups:
+        curve, known = view.band(rows), rows[view.outcome.known[rows]]
+        # A risk of 0 or 1 has no band, but it has an exact interval.
+        curve.loc[curve["time"] == horizon, ["risk", "risk_low", "risk_high"]] = Observed(
+            view.outcome.take(known)
+        ).risk(horizon)
+        curves.append(curve.assign(outlook=name, description=words, rows=views.people(known)))
+    return {Tables.OUTLOOKS: pd.concat(curves, ignore_index=True)[list(Tables.OUTLOOKS.columns)]}

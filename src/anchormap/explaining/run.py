@@ -12,21 +12,20 @@ from anchormap.explaining.anchors.overview import kinds_table, sample_images
 from anchormap.explaining.anchors.stage import find_anchors
 from anchormap.explaining.anchors.views import outcome_view
 from anchormap.explaining.cohort import Cohort, read_cohort
-from anchormap.explaining.delivery import deliver, outlooks_table
+from anchormap.explaining.delivery import deliver, keep_fitted
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.fitted import keep_fitted
 from anchormap.explaining.fitting import fit_own_model, train_nets
 from anchormap.explaining.formula.ladder import Ladder, make_ladder
 from anchormap.explaining.formula.plan import Planned, read_plan
 from anchormap.explaining.formula.stage import compared, formula_tables, planned_tables
-from anchormap.explaining.judging import describe, judge_inputs, judge_model
+from anchormap.explaining.judging import describe, judge_inputs, judge_model, outlooks_table
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study, withholds
 from anchormap.explaining.summary import Entries, ExplainSummary
+from anchormap.models.resampling import Role
 from anchormap.options import takes
 from anchormap.results import run_summary
 from anchormap.runtime import Runtime, single_threaded
-from anchormap.survival.splits import Role
 
 
 def _study(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> Study:

@@ -12,7 +12,6 @@ from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, listing
 from anchormap.models import libraries
 from anchormap.models.answers import named_columns
-from anchormap.models.heads import AdaptedModel
 from anchormap.models.model import Model, ModelAnswers, Outputs, Patients, Request, Score, with_predictions
 from anchormap.models.predictions import ConditionalCurves, CoxCurves, GridCurves, Predictions, cox_curves, log_risk_of
 from anchormap.models.predictor import SAME, Predictor, conformed, model_frame
@@ -235,9 +234,8 @@ def is_order(model: ModelAnswers | Predictor, outputs: Outputs, outcome: Outcome
 
     The outcome decides nothing. Where it flatly contradicts the user's word, they are asked.
     """
-    score = model.answers.score if isinstance(model, AdaptedModel) else getattr(model, "score", None)
-    if score is not Score.CLAIMED or outcome is None or isinstance(model, AdaptedModel):
-        return score is Score.ORDER
+    if model.score is not Score.CLAIMED or outcome is None:
+        return model.score is Score.ORDER
     if (values := log_risk_of(outputs, rows := np.flatnonzero(outcome.known))) is None:
         return False
     z, likelihood = _fit(values, own := outcome.take(rows))

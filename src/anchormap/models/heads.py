@@ -113,7 +113,7 @@ def ready_model(
     if head in ("weibull", "survival") and times is None:
         raise InputError(f"head is '{head}', so give the `times` of the curves.")
     if head == "log_hazard":
-        return ReadyModel(embedding, _one_output(outputs, head), baseline, score=Score.LOG_HAZARD)
+        return ReadyModel(embedding, _one_output(outputs, head), baseline)
     if head == "log_time":
         return ReadyModel(embedding, -_one_output(outputs, head), score=Score.ORDER)
     if head == "weibull":
@@ -142,6 +142,11 @@ class AdaptedModel:
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
     digest: str = ""
+
+    @property
+    def score(self) -> Score:
+        """The `head` has said what the net puts out, so its values are not asked."""
+        return Score.ORDER if self.answers.score is Score.ORDER else Score.LOG_HAZARD
 
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}

@@ -71,6 +71,10 @@ class Answer(StrEnum):
 class ModelAnswers(Protocol):
     """A model that the user brings, as the `from_` functions return it."""
 
+    @property
+    def score(self) -> Score:
+        """What kind of number its log risk is."""
+
     def columns(self, table: Table) -> dict[str, Answer]:
         """The table's columns that hold the model's answers, each with what it holds."""
 

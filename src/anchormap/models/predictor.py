@@ -175,25 +175,6 @@ def _stated(frame: pd.DataFrame | None, table: Table, names: Sequence[str]) -> d
     return columns
 
 
-def first_frame(
-    sources: Sequence[Source], table: Table, names: Sequence[str], levels: Mapping[str, pd.Series]
-) -> pd.DataFrame:
-    """A predictor's columns, of a table and any test table: in the type that the source states, or else by the `levels`
-    that the model knows, or else as pandas reads them."""
-    frames = [_typed_frame(source) for source in sources]
-    typed = [frame for frame in frames if frame is not None]
-    stated = _stated(pd.concat(typed, ignore_index=True) if len(typed) == len(frames) else None, table, names)
-
-    def column(name: str) -> pd.Series:
-        own = table.find(name, WHY)
-        like = typed[0][own].rename(name) if typed and own in typed[0] else levels.get(name)
-        if like is None:
-            return _untyped(table, own)
-        return stated[name] if name in stated and _is_like(stated[name], like) else conformed(table, like)
-
-    return pd.DataFrame({name: column(name) for name in names})
-
-
 def model_frame(source: Source, table: Table, names: Sequence[str], like: pd.DataFrame) -> pd.DataFrame:
     """The columns that a predictor takes, as pandas reads them. Any whose type is unstated, or is not `like` that
     which it was first given, is made so."""
@@ -308,6 +289,21 @@ class Predictor:
                 "row by itself, in the order given: without sorting, scaling or ranking by the other rows, or dropout."
             )
         return found
+
+    def first_frame(self, sources: Sequence[Source], table: Table, names: Sequence[str]) -> pd.DataFrame:
+        """Its columns of a table and any test table: in the type that the source states, or else by the `levels` that
+        it knows, or else as pandas reads them."""
+        typed = [frame for frame in map(_typed_frame, sources) if frame is not None]
+        stated = _stated(pd.concat(typed, ignore_index=True) if len(typed) == len(sources) else None, table, names)
+
+        def column(name: str) -> pd.Series:
+            own = table.find(name, WHY)
+            like = typed[0][own].rename(name) if typed and own in typed[0] else self.levels.get(name)
+            if like is None:
+                return _untyped(table, own)
+            return stated[name] if name in stated and _is_like(stated[name], like) else conformed(table, like)
+
+        return pd.DataFrame({name: column(name) for name in names})
 
     def uses(self, frame: pd.DataFrame, name: str) -> bool:
         """Whether its answers change when the rows exchange their values of this column."""

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice, require_whole
 from anchormap.models.model import Outputs
+from anchormap.models.resampling import VALIDATION_SHARE, draw_share
 from anchormap.models.weights import Ensemble
 from anchormap.nets.embed import ensemble_outputs, log_risks
 from anchormap.nets.search import GRIDS, Recipe, search_nets
@@ -18,7 +19,6 @@ from anchormap.nets.training import with_baselines
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import harrell
 from anchormap.survival.reading import structured_outcome
-from anchormap.survival.splits import VALIDATION_SHARE, draw_share
 from anchormap.tables.encoding import CLIP
 
 

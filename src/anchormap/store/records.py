@@ -1,8 +1,8 @@
 """The classes that a saved folder may hold, under their saved names."""
 
 from anchormap.diffusion import Diffusion, Kernel
+from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.explanation import Explanation, UpdatedModel
-from anchormap.explaining.fitted import FittedAnchors, Space
 from anchormap.explaining.formula.pieces import Factor, Formula
 from anchormap.explaining.histories.landmarks import History, Readings, Tracked
 from anchormap.explaining.histories.later import SavedHistory

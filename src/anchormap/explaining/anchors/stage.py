@@ -41,12 +41,11 @@ from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study
 from anchormap.messages import Notice
 from anchormap.models.predictions import log_risk_of, pool
-from anchormap.models.resampling import Fit
+from anchormap.models.resampling import Fit, Role, role_names
 from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.concordance import harrell
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.splits import Role, role_names
 
 MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
 EXTREME, CLUMPED, CROWDED = 0.95, 0.7, 0.97

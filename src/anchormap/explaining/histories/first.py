@@ -33,11 +33,11 @@ from anchormap.explaining.summary import Entries, HistorySummary
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, Notice
 from anchormap.models.predictions import Predictions
+from anchormap.models.resampling import Role
 from anchormap.options import several
 from anchormap.survival.curves import event_free
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import read_outcome
-from anchormap.survival.splits import Role
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary, Entry, read_dictionary
 from anchormap.tables.features import reading_notices

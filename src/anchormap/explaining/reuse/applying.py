@@ -9,8 +9,7 @@ import pandas as pd
 from pyarrow import parquet
 
 from anchormap.arrays import Array
-from anchormap.explaining.explained import Explained
-from anchormap.explaining.fitted import FittedAnchors
+from anchormap.explaining.explained import Explained, FittedAnchors
 from anchormap.explaining.settings import NewRows
 from anchormap.files.arrow_files import PARQUET, Part, parquet_parts
 from anchormap.files.reader import is_array_file, read_array, read_blocks, read_tables, stack

@@ -13,8 +13,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Judge, lead
 from anchormap.evaluation.performance import Claim, performance_tables
 from anchormap.explaining import cautions
-from anchormap.explaining.explained import Explained
-from anchormap.explaining.fitted import FittedAnchors
+from anchormap.explaining.explained import Explained, FittedAnchors
 from anchormap.explaining.reuse.recognition import known_cohorts, remembered
 from anchormap.explaining.reuse.validation import Trial, Validation
 from anchormap.explaining.reuse.wording import (
@@ -28,13 +27,13 @@ from anchormap.explaining.settings import ValidateSettings
 from anchormap.explaining.summary import ExplainSummary, design_summary
 from anchormap.messages import InputError, Notice, count
 from anchormap.models.predictions import Curves, Predictions, log_risk_of, mean_curve, pool_predictions
+from anchormap.models.resampling import draw_folds
 from anchormap.models.updated import STRATUM_EVENTS, learn_update, of_cause, period_hazards, without_strata
 from anchormap.survival.curves import event_free
 from anchormap.survival.curves import horizon as last_time
 from anchormap.survival.design import read_strata
 from anchormap.survival.estimates import NO_ESTIMATE, Estimate, Statistic
 from anchormap.survival.horizons import AtHorizon
-from anchormap.survival.splits import draw_folds
 from anchormap.tables.encoding import Coding, learn_coding
 
 # With ten, each fold's update has nearly all the events of the one that is delivered.

@@ -15,8 +15,7 @@ from anchormap.evaluation.performance import Claim, model_claim, performance_tab
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.outcomes import Trends, telling_period
 from anchormap.explaining.cautions import design_cautions
-from anchormap.explaining.explained import Explained
-from anchormap.explaining.fitted import Answered
+from anchormap.explaining.explained import Answered, Explained
 from anchormap.explaining.inputs import Later
 from anchormap.explaining.reuse.recognition import known_cohorts, recognise, require_time_unit
 from anchormap.explaining.reuse.wording import (

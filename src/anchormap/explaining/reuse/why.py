@@ -11,8 +11,7 @@ import pandas as pd
 from anchormap.arrays import Array, Mask, Matrix, Vector
 from anchormap.attribution.shapley import Game, answers, unlike_any
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.explained import Explained
-from anchormap.explaining.fitted import Answered
+from anchormap.explaining.explained import Answered, Explained
 from anchormap.explaining.inputs import Chosen
 from anchormap.explaining.reuse.wording import patient_findings, unlike_notice
 from anchormap.explaining.settings import WhySettings
