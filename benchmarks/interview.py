@@ -17,8 +17,8 @@ import anchormap as am
 from anchormap.organizing.asking.cards import group_scores
 from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.organizing.asking.pages import interview_page
+from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.measures import standardise
-from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.settings import Reading
 from benchmarks.organize_raters import Study
 from benchmarks.shared import DATA, colleges, hospitals, spearman

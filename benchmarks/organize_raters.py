@@ -14,9 +14,8 @@ from scipy.special import ndtr
 from anchormap.organizing.asking.cards import add_round, centroids, group_scores, shown_measures
 from anchormap.organizing.asking.choosing import next_round
 from anchormap.organizing.scoring.evidence import Evidence
-from anchormap.organizing.scoring.linear import row_accuracy
+from anchormap.organizing.scoring.linear import fit_panel, row_accuracy
 from anchormap.organizing.scoring.measures import group_columns
-from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import make_population
 from benchmarks.shared import hospitals, rank_intervals
 

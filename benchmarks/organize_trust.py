@@ -12,8 +12,8 @@ import anchormap as am
 from anchormap.organizing.asking.cards import add_round, group_scores
 from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.organizing.deck import card_tables
+from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.measures import CARD_ROWS, standardise
-from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import make_population
 from anchormap.settings import Reading
 from benchmarks.shared import DATA, hospitals, line, rank_intervals, spearman

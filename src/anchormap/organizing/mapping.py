@@ -161,10 +161,8 @@ def check_nets(
     population: Population, first: Vector, score: Vector, points: Matrix, taught: "Taught", meta: Matrix, device: str
 ) -> Checks:
     untaught, measures, nets = taught.untaught_features(device), population.measures, taught.features.nets
-    maps, euclidean = (
-        {"map": points, "autoencoder": fit_chart(untaught).place(untaught)[0]},
-        taught.inputs / weights(measures),
-    )
+    maps = {"map": points, "autoencoder": fit_chart(untaught).place(untaught)[0]}
+    euclidean = taught.inputs / weights(measures)
     tables, figures = _check_maps(population, first, score, maps, euclidean)
     more, of_metrics = _check_metrics({"nets": meta, "euclidean": euclidean}, first, score, population.seed)
     tables[Tables.CORE] = tables[Tables.CORE].assign(half_1=taught.halves[:, 0], half_2=taught.halves[:, 1])

@@ -235,11 +235,8 @@ def _band_lines(atlas: Atlas) -> list[Line]:
 
 
 def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
-    pictures, ends, noun = (
-        _main_pictures(atlas) | (_map_pictures(atlas) if atlas.map else {}),
-        _ends(atlas),
-        atlas.deck.prepared.layout.noun,
-    )
+    pictures = _main_pictures(atlas) | (_map_pictures(atlas) if atlas.map else {})
+    ends, noun = _ends(atlas), atlas.deck.prepared.layout.noun
     detailed = detailed_rows(atlas, np.array([line["place"] for part in ends.values() for line in part], int))
     page = render(
         "atlas.html",

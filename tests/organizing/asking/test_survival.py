@@ -7,7 +7,7 @@ import pytest
 import anchormap as am
 from anchormap.organizing.asking.expert import read_evidence
 from anchormap.organizing.scoring.fitting import fit_judgement, held_out_by_fit
-from anchormap.organizing.scoring.panel import fit_panel
+from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.population import make_population
 from anchormap.organizing.scoring.skill import skill, survival_skill
 from anchormap.organizing.settings import Expert

@@ -4,8 +4,8 @@ import pytest
 
 import anchormap as am
 from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.scoring.linear import fit_panel, rater_tables
 from anchormap.organizing.scoring.measures import group_means
-from anchormap.organizing.scoring.panel import fit_panel, rater_tables
 from anchormap.settings import Reading
 from benchmarks.organize_raters import Study
 from benchmarks.shared import rank_intervals

@@ -25,8 +25,8 @@ from anchormap.organizing.findings import round_findings
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.fitting import Suspect, fit_judgement
 from anchormap.organizing.scoring.judgement import Judgement
+from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.measures import CARD_ROWS, group_columns
-from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import Population, make_population
 from anchormap.organizing.settings import MoreCardsSettings
 from anchormap.runtime import Runtime

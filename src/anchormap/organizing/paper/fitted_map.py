@@ -144,17 +144,13 @@ class Regions:
     spread: Vector
     directions: Matrix
 
-    @property
-    def names(self) -> list[str]:
-        return region_names(len(self.directions))
-
     def plane(self, coordinates: Matrix) -> Matrix:
         return (coordinates[:, :2] - self.center) / self.spread
 
     def of(self, coordinates: Matrix) -> Array:
         """The region whose centre is nearest to each row."""
         distances = ((self.plane(coordinates)[:, None] - self.directions) ** 2).sum(axis=2)
-        return np.array(self.names, dtype=object)[distances.argmin(axis=1)]
+        return np.array(region_names(len(self.directions)), dtype=object)[distances.argmin(axis=1)]
 
 
 def find_regions(coordinates: Matrix, score: Vector, *, seed: int) -> Regions:

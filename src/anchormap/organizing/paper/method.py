@@ -14,9 +14,9 @@ from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.paper.fitted_map import MetaFeatures
 from anchormap.organizing.paper.trees import Tree, tree_fill
 from anchormap.organizing.scoring.evidence import Evidence, averaging, holdouts, on_cards
+from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.measures import Measure, group_members, has_measures, weights
 from anchormap.organizing.scoring.method import Learned
-from anchormap.organizing.scoring.panel import fit_panel
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.scorer import Sampler, Scored, Scorer, score_draws
 from anchormap.organizing.scoring.table import Rows

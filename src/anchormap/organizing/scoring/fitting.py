@@ -179,19 +179,12 @@ def _with_misfit(judgement: Judgement, filled: Matrix, least_z: float) -> Judgem
     )
 
 
-def found_veto(
-    population: Population, observed: Observations, scale: tuple[float, float] | None
-) -> tuple[list[Suspect], Suspect | None, Mask]:
-    """The suspects, the one that is clear, and the items that it stops."""
-    suspects = suspected_vetoes(population, observed, scale)
-    found = clear_veto(suspects, observed)
-    return suspects, found, found.stops if found else np.zeros(len(observed.items.terms), bool)
-
-
 def fit_judgement(population: Population, evidence: Evidence, *, open_mind: float = tuning.OPEN_MIND) -> Fit:
     observed, groups = population.observed(evidence), population.design.groups
     low, high = ((end - observed.level) / observed.unit for end in evidence.scale)
-    suspects, found, stopped = found_veto(population, observed, (low, high) if evidence.cards else None)
+    suspects = suspected_vetoes(population, observed, (low, high) if evidence.cards else None)
+    found = clear_veto(suspects, observed)
+    stopped = found.stops if found else np.zeros(len(observed.items.terms), bool)
     draws, noise = _draws(population, evidence, observed, ~observed.touching(stopped), open_mind)
     weakest, vetoes = draws[:, -3:-1].sum(axis=1), (found.veto,) if found else ()
     judgement = Judgement(draws[:, -1], draws[:, :-3], weakest, groups, noise, vetoes)

@@ -199,9 +199,8 @@ class Scorer:
 
     def score(self, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
         z = standardise(rows.values, self.measures) if z is None else z
-        own = Assessment(
-            *in_blocks(self.assess, [z] if rows.noise is None else [self.reported(rows), rows.noise], runtime)
-        )
+        given = [z] if rows.noise is None else [self.reported(rows), rows.noise]
+        own = Assessment(*in_blocks(self.assess, given, runtime))
         parts = own.contributions * bend(self.bounded, own.score, self.base)[:, None]
         is_sparse = own.unknown > MOST_UNKNOWN * self.unknown_variance
         return Scored(z, own, self.bounded(own.score), parts, self.is_scored(z), is_sparse, np.zeros(len(z), bool))

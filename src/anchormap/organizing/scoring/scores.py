@@ -45,11 +45,9 @@ def score_table(
         table, rows.values, method.counts, scored.is_withheld, on_map.is_far if on_map else False
     )
     if (peers := table.layout.peers) is not None:
-        score, groups = pd.Series(columns["score"]), peer_groups(rows.describing[peers])
-        columns |= {
-            "peer_rank": pd.Series(ranked(columns["score"], groups), dtype="Int64"),
-            "peer_rows": score.groupby(groups).transform("count"),
-        }
+        groups = peer_groups(rows.describing[peers])
+        columns["peer_rank"] = pd.Series(ranked(columns["score"], groups), dtype="Int64")
+        columns["peer_rows"] = pd.Series(columns["score"]).groupby(groups).transform("count")
     if classes:
         chances = method.class_chances(scored, len(classes))
         each = ((f"p_{name}", own) for name, own in zip(classes, chances.T, strict=True))

@@ -167,17 +167,12 @@ def survival_skill(outcome: Outcome, predicted: Vector) -> tuple[Skill, bool]:
     return figures, concordance > 0.5 and score_test(predicted, outcome) < 0.02
 
 
-def held_out_skill(evidence: Evidence, predicted: Vector) -> tuple[Skill, bool]:
-    if evidence.relabel and evidence.outcome is not None:
-        return survival_skill(evidence.outcome, predicted)
-    known = ~np.isnan(predicted)
-    return skill(evidence.values[known, 0], predicted[known], evidence.weights[known])
-
-
 def judged_skill(learned: Learned) -> tuple[Skill, bool]:
     """Choices that passed their own check vouch for a score whose cards are too few to be checked."""
-    figures, is_clear = held_out_skill(learned.judged, learned.predicted)
-    checks = learned.judged.tables.get(Tables.RATER_CHECKS, {"verdict": ()})
-    return figures, is_clear or (
-        figures["held_out"] < tuning.LEAST_CHECKED and Verdict.CONSISTENT in set(checks["verdict"])
-    )
+    judged, known = learned.judged, ~np.isnan(learned.predicted)
+    if judged.relabel and judged.outcome is not None:
+        figures, is_clear = survival_skill(judged.outcome, learned.predicted)
+    else:
+        figures, is_clear = skill(judged.values[known, 0], learned.predicted[known], judged.weights[known])
+    verdicts = set(judged.tables.get(Tables.RATER_CHECKS, {"verdict": ()})["verdict"])
+    return figures, is_clear or (figures["held_out"] < tuning.LEAST_CHECKED and Verdict.CONSISTENT in verdicts)

@@ -235,14 +235,10 @@ class PreparedTable:
     def z(self) -> Matrix:
         return self.rows.shrunk(self.layout.measures, self.gaussian, self.fill)
 
-    @cached_property
-    def usual_measures(self) -> float:
-        """How many measures a typical core row reports."""
-        return float(np.median((~np.isnan(self.rows.values[self.core])).sum(axis=1)))
-
     @property
     def is_well_reported(self) -> Mask:
-        return (~np.isnan(self.rows.values)).sum(axis=1) >= WELL_REPORTED * self.usual_measures
+        observed = (~np.isnan(self.rows.values)).sum(axis=1)
+        return observed >= WELL_REPORTED * np.median(observed[self.core])
 
     @cached_property
     def titles(self) -> Array:
