@@ -134,7 +134,7 @@ def term_loadings(terms: Sequence[Term]) -> tuple[tuple[Piece, ...], Matrix]:
     pieces = {piece: at for at, piece in enumerate(dict.fromkeys(piece for term in terms for piece in term.pieces))}
     loadings = np.zeros((len(pieces), sum(term.width for term in terms)))
     for term, places in term_places(terms).items():
-        loadings[np.ix_([pieces[piece] for piece in term.pieces], places)] = term.loadings
+        loadings[np.array([pieces[piece] for piece in term.pieces], int)[:, None], places] = term.loadings
     return tuple(pieces), loadings
 
 
