@@ -3,7 +3,7 @@
 from anchormap import InputError
 from anchormap.catalogue.codes import Urgency
 from anchormap.cli.checking import check
-from anchormap.settings import CheckSettings
+from anchormap.cli.options import CheckSettings
 from anchormap.tables.features import Unusable
 from benchmarks.shared import DATA, line
 

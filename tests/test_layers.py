@@ -88,3 +88,11 @@ def test_no_files_import_each_other_in_a_circle():
     }
     assert sum(map(len, graph.values())) > len(graph)
     TopologicalSorter(graph).prepare()
+
+
+def test_histories_are_reached_only_where_they_are_listed():
+    outside = (path for path in SOURCE.rglob("*.py") if path.parent.name != "histories")
+    assert {path.stem for path in outside if any(".histories" in name for name in imports(path))} == {
+        *("cohort", "settings", "selection", "telling", "page", "sheet"),
+        *("plot", "records", "checking", "options"),
+    }

@@ -103,6 +103,28 @@ class Settings:
         return {name: _plain(vars(self)[name], is_path=about.is_path) for name, about in recorded}
 
 
+def _documented(run: object, settings: type[Settings], names: Iterable[str]) -> str:
+    lines = {each.name: f"{about.help} {about.python}".strip() for each, about in settings.options()}
+    return (
+        f"{inspect.getdoc(run)}\n\nArgs:\n"
+        + "".join(f"    {name}: {lines[name]}\n" for name in names)
+        + "\nRaises:\n    InputError: If the input can't be used. The message says why.\n"
+    )
+
+
+def with_options(settings: type[Settings]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Show a method's `**options` as that class's fields, in its signature and its docstring."""
+
+    def decorate(method: Callable[P, T]) -> Callable[P, T]:
+        signature, named = inspect.signature(method), inspect.signature(settings).parameters
+        *own, _ = signature.parameters.values()
+        vars(method)["__signature__"] = signature.replace(parameters=[*own, *named.values()])
+        method.__doc__ = _documented(method, settings, named)
+        return method
+
+    return decorate
+
+
 def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], T]], Callable[P, T]]:
     """Turn a function of one settings object into a public one, whose arguments are that class's fields."""
 
@@ -114,12 +136,7 @@ def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], T]], Callable[P, 
         assert isinstance(settings, type)
         assert issubclass(settings, Settings)
         signature = inspect.signature(settings).replace(return_annotation=inspect.signature(run).return_annotation)
-        lines = {each.name: f"{about.help} {about.python}".strip() for each, about in settings.options()}
-        public.__doc__ = (
-            f"{inspect.getdoc(run)}\n\nArgs:\n"
-            + "".join(f"    {name}: {lines[name]}\n" for name in signature.parameters)
-            + "\nRaises:\n    InputError: If the input can't be used. The message says why.\n"
-        )
+        public.__doc__ = _documented(run, settings, signature.parameters)
         # Tools that document a function would follow `__wrapped__`, and show the one argument.
         del vars(public)["__wrapped__"]
         vars(public)["__signature__"] = signature

@@ -1,6 +1,5 @@
 """The options that both workflows have."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -151,37 +150,3 @@ class Joining(Reading):
         repeats=True,
     )
     dictionary: Source | None = option(None, "Names, groups, directions and more, by column.", "FILE")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Landmarks(Settings):
-    """A history, and the times from which to predict."""
-
-    history: Source | None = option(None, "Repeated measurements, with the table's ids.", "FILE")
-    landmark: object = option(
-        (),
-        "With a history: a time from which to predict, by what was measured up to it.",
-        "T",
-        python="It may be a list.",
-        repeats=True,
-    )
-
-    @property
-    def landmarks(self) -> tuple[float, ...]:
-        try:
-            times = sorted({float(each) for each in several(self.landmark)})
-        except (TypeError, ValueError):
-            times = [math.nan]
-        if not all(0 <= each < math.inf for each in times):
-            raise InputError(f"--landmark is {listing(map(str, several(self.landmark)))}. Give a time from 0 up.")
-        return tuple(times)
-
-
-@dataclass(frozen=True, kw_only=True)
-class NewHistory(Landmarks):
-    history_time: str | None = option(None, "The history's column of times, on the scale of `time`, or dates.", "COL")
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckSettings(Choosing, OutcomeColumns, NewHistory, Joining):
-    pass

@@ -8,8 +8,8 @@ import pytest
 
 import anchormap as am
 from anchormap.cli.checking import check
+from anchormap.cli.options import CheckSettings
 from anchormap.files.reader import read_table
-from anchormap.settings import CheckSettings
 from anchormap.survival.design import looks_like_entry
 from anchormap.survival.leaks import class_leak_notices
 from anchormap.survival.outcome import Outcome

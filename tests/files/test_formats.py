@@ -14,10 +14,11 @@ from pyarrow import dataset, parquet
 
 from anchormap import InputError
 from anchormap.cli.checking import check, check_text
+from anchormap.cli.options import CheckSettings
 from anchormap.files.arrow_files import parquet_parts
 from anchormap.files.reader import read_table, read_tables, stack
 from anchormap.files.writing import write_csv
-from anchormap.settings import CheckSettings, OutcomeColumns, Reading
+from anchormap.settings import OutcomeColumns, Reading
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import number_column, typed_column
 from anchormap.tables.conditions import rows_meeting

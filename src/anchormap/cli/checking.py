@@ -5,20 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from anchormap import limits
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.histories.landmarks import measure_column, track
-from anchormap.explaining.histories.lines import HistoryColumns
-from anchormap.explaining.histories.source import require_scale, with_history
+from anchormap.cli.options import CheckSettings
+from anchormap.explaining.histories.source import checked_measures
 from anchormap.files.reader import read_tables, stack
 from anchormap.files.table import Table
 from anchormap.files.writing import write_csv
 from anchormap.messages import InputError, Notice, count, shorten
 from anchormap.options import several
-from anchormap.settings import CheckSettings, Source
+from anchormap.settings import Source
 from anchormap.store.transaction import whole_file
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import Column
@@ -106,43 +104,15 @@ def _check(
 
 
 def _history_check(table: Table, settings: CheckSettings) -> Check:
-    """A line for each measure. Its gaps are the patients without a reading."""
-    ids, long = several(settings.id), np.ravel(settings.long).tolist()
-    if not (ids and settings.history_time):
-        raise InputError("A history needs --id and --history-time.")
-    columns = HistoryColumns(ids[0], settings.history_time, tuple(long[:2]), settings.start, settings.date_order)
-    followed = with_history(table, settings.history, columns, settings)
-    rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), list[tuple[object, ...]]()
-    notices = list(rows.notices)
-    if settings.time and settings.event and settings.landmarks:
-        read = read_outcome(table, settings, followed.ids)
-        notices += require_scale(rows, read.outcome, read.unit, settings.landmarks[0])
-    measures = rows.measures(until, list(filter(None, (settings.time, settings.event))))
-    dictionary = read_dictionary(settings.dictionary, table.with_empty(list(measures)))
-    for name, own in measures.items():
-        own = replace(own, cells=own.cells.declaring(dictionary.codes))
-        column, why = measure_column(name, own, dictionary)
-        if why:
-            lines.append((name, column.label, ReadAs.LEFT_OUT.value, None, why, ""))
-            continue
-        _, readings, wild = track(column).read(own)
-        note = f"{count(len(readings.time), 'reading')}, at {readings.time.min():.4g} to {readings.time.max():.4g}"
-        note += f"; {wild:,} far from the rest" * bool(wild)
-        kind, lacking = (
-            ReadAs.CATEGORY if column.levels else ReadAs.NUMBER,
-            len(table) - len(np.unique(readings.patient)),
-        )
-        lines.append((name, column.label, kind.value, lacking, note, _values(replace(column, values=readings.value))))
+    """A line for each measure."""
+    file, dictionary, measures, notices = checked_measures(table, settings)
+    lines = [(*line, "" if column is None else _values(column)) for *line, column in measures]
     found = pd.DataFrame(lines, columns=[*Tables.INPUTS.columns, "values"]).astype({"gaps": "Int64"})
-    encodings = {rows.file.name: rows.file.encoding} if rows.file.encoding else {}
-    return Check(
-        rows.file.name,
-        len(rows.file),
-        found,
+    draft, encodings = (
         _draft(found.assign(note=""), {}, dictionary),
-        tuple(notices),
-        encodings,
+        {file.name: file.encoding} if file.encoding else {},
     )
+    return Check(file.name, len(file), found, draft, tuple(notices), encodings)
 
 
 def check(tables: Sequence[Source], settings: CheckSettings) -> list[Check]:

@@ -12,12 +12,12 @@ import click
 
 import anchormap as am
 from anchormap.cli import options
-from anchormap.cli.options import PATH, Command
+from anchormap.cli.options import PATH, CheckSettings, Command
 from anchormap.explaining.settings import ApplySettings, ExplainSettings, ValidateSettings, WhySettings
 from anchormap.messages import InputError, count
 from anchormap.options import flag
 from anchormap.organizing.settings import AppealSettings, CardsSettings, MoreCardsSettings, OrganizeSettings
-from anchormap.settings import CheckSettings, Quiet, Rereading, Seeded
+from anchormap.settings import Quiet, Rereading, Seeded
 from anchormap.version import __version__
 
 

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, Field
+from dataclasses import MISSING, Field, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from anchormap.explaining.histories.settings import CheckedHistory
 from anchormap.messages import Notice
 from anchormap.options import Option, Settings, flag
+from anchormap.settings import Choosing
 
 if TYPE_CHECKING:
     from anchormap.results import Result
@@ -20,6 +22,11 @@ PATH = click.Path(path_type=Path)
 folder = click.argument("folder", metavar="DIR", type=PATH)
 tables = click.argument("tables", metavar="TABLE...", type=PATH, nargs=-1, required=True)
 out = click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings(Choosing, CheckedHistory):
+    """The options of `check`."""
 
 
 def _flag(field: Field[object], about: Option) -> Callable[[F], F]:

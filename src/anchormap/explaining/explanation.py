@@ -1,6 +1,6 @@
 """The result of `explain`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from anchormap.messages import InputError, say
 from anchormap.models.model import Request
 from anchormap.models.predictions import require_times
 from anchormap.models.ready import as_numbers
+from anchormap.options import with_options
 from anchormap.results import Sheets, warn
-from anchormap.settings import Names, Source
+from anchormap.settings import Source
 from anchormap.tables.rereading import judge_units
 
 
@@ -27,67 +28,14 @@ from anchormap.tables.rereading import judge_units
 class Explanation(Explained):
     """What a net has learned about a cohort."""
 
-    def apply(
-        self,
-        table: Source,
-        *,
-        embedding: Source = None,
-        images: Source = None,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        missing: object = (),
-        real: Names = (),
-        without: Names = (),
-        same_units: bool = False,
-        horizon: object = (),
-        log_risk: Source = None,
-        curves: Source = None,
-        model: object = None,
-        formula: bool = False,
-        net: bool = False,
-        history: Source = None,
-        landmark: object = (),
-    ) -> pd.DataFrame:
+    @with_options(NewRows)
+    def apply(self, table: Source, **options: Any) -> pd.DataFrame:
         """Place new rows along the anchors, with the columns of `rows`, then `log_risk`, each `risk_T`, and `notes`.
 
-        Args:
-            table: A frame or a file, with the first table's columns in any order.
-            embedding: For a model that you brought: the new rows' embedding, in any form that
-                `from_arrays` takes. By default, the same columns as in the first table.
-            images: For nets that learned from an array of images: those of the new rows.
-            sheet: The sheet to read, if `table` is a workbook.
-            encoding: That of a text file, such as `windows-1251`.
-            missing: Codes for a gap, beside those that the first table had.
-            real: Columns whose far values are real, and no codes for a gap.
-            without: Fitted columns to do without: they count as missing in every row.
-            same_units: Place rows far from the fitted ones: their units and codes are the same.
-            horizon: A time at which to give the risk, or a list of them. By default, those of this result.
-            log_risk: For a model that you brought: the new rows'. By default, the same column.
-            curves: Or their survival curves, with the times as header.
-            model: For a result that was loaded: your model again.
-            formula: Predict with the formula, whichever model is recommended.
-            net: Or with the net.
-            history: For a model of histories: that of these patients.
-            landmark: The one from which to predict, or a list of them. By default, the first.
+        `table` is a frame or a file, with the first table's columns in any order. By default, the horizons are this
+        result's, and the landmark is its first.
         """
-        given = NewRows(
-            embedding=embedding,
-            images=images,
-            sheet=sheet,
-            encoding=encoding,
-            missing=missing,
-            real=real,
-            without=without,
-            horizon=self.horizons(horizon),
-            log_risk=log_risk,
-            curves=curves,
-            model=model,
-            formula=formula,
-            net=net,
-            history=history,
-            landmark=landmark,
-            same_units=same_units,
-        )
+        given = replace(given := NewRows(**options), horizon=self.horizons(given.horizon))
         say(self.model_sentence(given))
         placed, notices = place_whole(self, read_table(table, given), table, given)
         warn([*self.cautions(given), *notices])

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from anchormap.effort import Thoroughness
+from anchormap.explaining.histories.settings import FirstHistory, Landmarks
 from anchormap.messages import InputError, require_whole
-from anchormap.options import Settings, argument, option, several
+from anchormap.options import Settings, argument, option
 from anchormap.settings import (
     Choosing,
     Horizons,
-    Landmarks,
     Names,
-    NewHistory,
     OutcomeColumns,
     Quiet,
     Reading,
@@ -37,7 +36,7 @@ class ModelChoice(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(ModelChoice, Thoroughness, Choosing, NewHistory, Horizons, Reading, OutcomeColumns):
+class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons, Reading, OutcomeColumns):
     """Which columns and rows play which part."""
 
     table: Source = field(kw_only=False, metadata=argument("A frame or a file, with a row for each patient."))
@@ -69,9 +68,6 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, NewHistory, Horizons, 
     )
     images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
     image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")
-    long: Names | None = option(
-        None, "For a history with a line for each reading: its measure and value columns.", "MEASURE_COL VALUE_COL"
-    )
     group: Names = option((), "A column that gives an anchor for each of its values.", "COL", repeats=True)
     concept: Names | Mapping[str, object] = option(
         (),
@@ -95,14 +91,7 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, NewHistory, Horizons, 
         ways = sum(each is not None for each in (self.time, self.class_column, self.y))
         if ways != 1 or (self.time is None) != (self.event is None):
             raise InputError("Name the outcome in one way: with both --time and --event, or with --class-column.")
-        if not self.landmarks and not (self.history is None and self.history_time is None and not self.long):
-            raise InputError("A history needs a --landmark: the time from which to predict.")
-        if self.landmarks and (self.id is None or self.time is None or self.model is not None or self.has_images):
-            raise InputError("A history needs --id, --time and --event, and goes with no images or model of your own.")
-        if self.history is not None and self.history_time is None:
-            raise InputError("Name the history's column of times with --history-time.")
-        if self.long and len(several(self.long)) != 2:
-            raise InputError(f"`long` is {self.long}. Give the column of measures and that of values.")
+        self.require_usable(is_possible=bool(self.id and self.time) and self.model is None and not self.has_images)
 
     @property
     def has_images(self) -> bool:

@@ -153,7 +153,7 @@ def test_those_who_enter_later_and_their_weights_and_strata():
         ("long before the landmark", {"history": VISITS.assign(month=VISITS["month"] / 12), "landmark": 24}),
         ("seems to be in days", {"history": VISITS.rename(columns={"month": "day"}), "history_time": "day"}),
         ("should hold times", {"history": VISITS.assign(month=["screening", *VISITS["month"][1:]])}),
-        ("'value' of The history is empty", {"history": long().assign(value=None), "long": ("what", "value")}),
+        ("'value' of the history is empty", {"history": long().assign(value=None), "long": ("what", "value")}),
         ("Nobody at risk at the landmark 99", {"landmark": [6, 99]}),
         ("needs a --landmark", {"landmark": ()}),
         ("Give a time from 0 up", {"landmark": "soon"}),

@@ -4,7 +4,7 @@ import pytest
 
 import anchormap as am
 from anchormap.cli.checking import check
-from anchormap.settings import CheckSettings
+from anchormap.cli.options import CheckSettings
 from benchmarks.sampling_error import FEW_CASES, Registry
 
 

@@ -1,6 +1,6 @@
-"""The first cohort's history: what is learned of its measures, and the rows at its landmarks."""
+"""The first cohort's history: what is learned of its measures, the rows at its landmarks, and what they add."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -11,12 +11,12 @@ from anchormap.arrays import Indices, Mask, Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Judge
 from anchormap.explaining.histories import wording
-from anchormap.explaining.histories.courses import courses_table
 from anchormap.explaining.histories.landmarks import (
     LANDMARK,
     History,
     Places,
     Readings,
+    Summaries,
     Tracked,
     is_plain,
     measure_column,
@@ -35,7 +35,9 @@ from anchormap.messages import InputError, Notice
 from anchormap.models.predictions import Predictions
 from anchormap.models.resampling import Role
 from anchormap.options import several
+from anchormap.results import Line
 from anchormap.survival.curves import event_free
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import Column
@@ -45,6 +47,34 @@ from anchormap.tables.ids import read_ids
 
 # A patient's latest quarter of the time before the first landmark is recent.
 RECENT = 0.25
+MEASURES, MOMENTS = 3, 8
+# The quartiles of fewer patients would all but be somebody's readings.
+LEAST_PATIENTS = 10
+# The few who were measured early are not like the rest.
+MOST_OF_THEM = 0.7
+PLACES = {"least like it": (0.0, 0.2), "in the middle": (0.4, 0.6), "most like it": (0.8, 1.0)}
+
+
+def _course(measure: Tracked, readings: Readings, rank: Vector, moments: Vector) -> Iterator[Line]:
+    """`rank` is each patient's along the anchor. At each moment a patient has their latest value, so the points are of
+    the same patients. A category, or a number with few values, gets a mean, since its median would hardly move."""
+    own, level = readings.take(~np.isnan(rank[readings.patient])), ""
+    if levels := measure.coding.levels:
+        leaning = [(own.value == at) @ (rank[own.patient] - rank[own.patient].mean()) for at in range(len(levels))]
+        own, level = replace(own, value=1.0 * (own.value == np.argmax(leaning))), levels[int(np.argmax(leaning))]
+    is_coarse = len(np.unique(own.value)) <= 4
+    latest = np.array([Summaries(own.until(moment), len(rank)).of("last") for moment in moments])
+    for place, (low, high) in PLACES.items():
+        values = [each[~np.isnan(each)] for each in latest[:, (rank > low) & (rank <= high)]]
+        for moment, known in zip(moments, values, strict=True):
+            if len(known) >= max(LEAST_PATIENTS, MOST_OF_THEM * len(values[-1])):
+                figures = [known.mean()] if is_coarse else np.quantile(known, [0.5, 0.25, 0.75])
+                line = {"measure": measure.coding.name, "name": measure.label, "level": level, "place": place}
+                yield (
+                    line
+                    | {"time": moment, "patients": len(known)}
+                    | dict(zip(("value", "low", "high"), figures, strict=False))
+                )
 
 
 @dataclass(frozen=True)
@@ -80,6 +110,25 @@ class Landmarked(Input):
         first = self.history.landmarks[0]
         return {f"{name} at {first:g}": rows[self.places.landmark[rows] == first] for name, rows in groups.items()}
 
+    def _courses(self, features: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+        """Of the view rows at the last landmark, whose histories are the longest. `rows` are indexed by patient."""
+        measures, end, parts = (
+            {each.coding.name: each for each in self.history.measures},
+            self.history.landmarks[-1],
+            [],
+        )
+        counted = rows[(rows[LANDMARK] == end) & (rows["split"] == "view")]
+        start = np.median([np.quantile(own.time, 0.01) for own in self.readings.values()])
+        for anchor, ranked in features[features["q_value"] <= LEVEL].groupby("anchor", sort=False):
+            rank = counted[anchor].rank(pct=True).reindex(range(self.patients)).to_numpy(float)
+            owners = ranked["feature"].map(self.owners).dropna()
+            # A measure that few patients have says little about them all.
+            strengths = ranked["effect"][owners.index] * [measures[name].share for name in owners]
+            for name in strengths.groupby(owners).max().nlargest(MEASURES).index:
+                found = _course(measures[name], self.readings[name], rank, np.linspace(start, end, MOMENTS + 1))
+                parts += [{"anchor": anchor} | each for each in found]
+        return pd.DataFrame(parts, columns=Tables.COURSES.columns)
+
     def tables(self, tables: Frames, outcome: Outcome, horizons: Sequence[float]) -> dict[str, pd.DataFrame]:
         """Each row's landmark, the courses, and the observed risk from each landmark on."""
         rows, times = tables[Tables.ROWS].copy(), np.union1d(tables[Tables.COHORT_CURVE]["time"], horizons)
@@ -89,10 +138,9 @@ class Landmarked(Input):
             pd.DataFrame({LANDMARK: each, "time": times, "risk": 1 - event_free(own.take(own.known)).at(times)})
             for each, own in outcomes.items()
         )
-        viewed = rows.set_index(self.places.patient)
         return {
             Tables.ROWS: rows,
-            Tables.COURSES: courses_table(self.history, self.readings, self.patients, tables[Tables.FEATURES], viewed),
+            Tables.COURSES: self._courses(tables[Tables.FEATURES], rows.set_index(self.places.patient)),
             Tables.LANDMARK_CURVES: pd.concat(curves, ignore_index=True),
         }
 

@@ -10,15 +10,21 @@ import scipy
 
 from anchormap.arrays import Array, Indices, Mask, Vector, thinned
 from anchormap.catalogue.codes import Code
-from anchormap.explaining.histories.landmarks import Places
+from anchormap.explaining.histories.landmarks import Places, measure_column, track
 from anchormap.explaining.histories.lines import HistoryColumns, HistoryFile, absences, patient_rows
+from anchormap.explaining.histories.settings import CheckedHistory
 from anchormap.files.numbers import is_time_unit, unit_key
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among, name_words
-from anchormap.messages import InputError, Notice
+from anchormap.messages import InputError, Notice, count
+from anchormap.options import several
 from anchormap.settings import OutcomeColumns, Reading, Source
 from anchormap.survival.design import way_to_choose
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.reading import read_outcome
+from anchormap.tables.columns import Column
+from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.features import ReadAs
 from anchormap.tables.ids import read_ids, repeated_people, require_unique
 
 
@@ -154,3 +160,40 @@ def require_pace(rows: HistoryFile, before: float, until: float) -> None:
             f"The unit of time seems to have changed: a patient's lines in {rows.file.name} are about {now:.3g} apart, "
             f"and those of the first history {before:.3g}. Convert it, or give --same-units if the unit is the same."
         )
+
+
+CheckedLine = tuple[str, str, str, int | None, str, Column | None]
+"""A measure's line of the table of inputs, and its readings. Its gaps are the patients without one."""
+
+
+def checked_measures(
+    table: Table, settings: CheckedHistory
+) -> tuple[Table, Dictionary, list[CheckedLine], list[Notice]]:
+    """For `check`: the history's file, the dictionary, and how each measure will be read."""
+    if not ((ids := several(settings.id)) and settings.history_time):
+        raise InputError("A history needs --id and --history-time.")
+    long = tuple(np.ravel(settings.long).tolist()[:2])
+    columns = HistoryColumns(ids[0], settings.history_time, long, settings.start, settings.date_order)
+    followed = with_history(table, settings.history, columns, settings)
+    rows, until, lines = followed.rows, max(settings.landmarks, default=np.inf), list[CheckedLine]()
+    notices = list(rows.notices)
+    if settings.time and settings.event and settings.landmarks:
+        read = read_outcome(table, settings, followed.ids)
+        notices += require_scale(rows, read.outcome, read.unit, settings.landmarks[0])
+    measures = rows.measures(until, list(filter(None, (settings.time, settings.event))))
+    dictionary = read_dictionary(settings.dictionary, table.with_empty(list(measures)))
+    for name, own in measures.items():
+        own = replace(own, cells=own.cells.declaring(dictionary.codes))
+        column, why = measure_column(name, own, dictionary)
+        if why:
+            lines.append((name, column.label, ReadAs.LEFT_OUT.value, None, why, None))
+            continue
+        _, readings, wild = track(column).read(own)
+        note = f"{count(len(readings.time), 'reading')}, at {readings.time.min():.4g} to {readings.time.max():.4g}"
+        note += f"; {wild:,} far from the rest" * bool(wild)
+        kind, lacking = (
+            ReadAs.CATEGORY if column.levels else ReadAs.NUMBER,
+            len(table) - len(np.unique(readings.patient)),
+        )
+        lines.append((name, column.label, kind.value, lacking, note, replace(column, values=readings.value)))
+    return rows.file, dictionary, lines, notices
