@@ -1,4 +1,4 @@
-"""A new kind of model needs a few lines, and is then resampled, judged and explained like any other."""
+"""A new kind of fitted model needs a few lines, and is then resampled, judged and explained like any other."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from lifelines.utils import concordance_index
 from anchormap.attribution.shapley import Game
 from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim, performance_tables
-from anchormap.models.model import Model, Patients
+from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import CoxCurves, Predictions
 from anchormap.models.resampling import Folds, Part
 from anchormap.runtime import Runtime
@@ -21,7 +21,7 @@ from anchormap.tables.filling import feature_values
 
 
 @dataclass(frozen=True)
-class Toy(Model):
+class Toy(FittedModel):
     """Exponential survival, with a log rate that is the sum of the first two features."""
 
     codings: tuple

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
-from anchormap.models.model import Coder, Model, Patients
+from anchormap.models.model import Coder, FittedModel, Patients
 from anchormap.models.predictions import Predictions, log_risk_of
 from anchormap.tables.encoding import Coding
 
@@ -115,7 +115,7 @@ class Game:
     the log risk, but it does to the risk. Features with one of the `owners` play as one, under its name."""
 
     def __init__(
-        self, model: Model, cohort: Patients, patients: Patients, strata: str | None, owners: Mapping[str, str]
+        self, model: FittedModel, cohort: Patients, patients: Patients, strata: str | None, owners: Mapping[str, str]
     ) -> None:
         self.model, self.cohort, self.patients, self.strata, self.owners = model, cohort, patients, strata, owners
         self._pools: dict[int, tuple[Matrix, Indices]] = {}

@@ -18,7 +18,7 @@ from anchormap.evaluation.calibration import (
     smooth_calibration,
 )
 from anchormap.evaluation.judge import Concordance, Judge, uno_concordance, within_folds
-from anchormap.models.model import Model
+from anchormap.models.model import FittedModel
 from anchormap.models.predictions import Curves, Predictions, log_risk_of
 from anchormap.survival.cox import Efron, Likelihood, fit_cox
 from anchormap.survival.curves import event_free
@@ -110,7 +110,7 @@ def measured(performance: pd.DataFrame | None, measure: str, horizon: float) -> 
     return NO_ESTIMATE
 
 
-def model_claim(model: Model, most: Claim, calibrations: Sequence[Calibration]) -> Claim:
+def model_claim(model: FittedModel, most: Claim, calibrations: Sequence[Calibration]) -> Claim:
     """Risks are judged only where they can be checked."""
     if most is Claim.RISKS and calibrations:
         return Claim.RISKS

@@ -12,7 +12,7 @@ from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.study import Study
-from anchormap.models.model import FORMULA, NET, NO_MODEL, Answer, Model, mean_of
+from anchormap.models.model import FORMULA, NET, NO_MODEL, Answer, FittedModel, mean_of
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions
 from anchormap.models.resampling import Resampled, Role
 from anchormap.people import one_row_each
@@ -28,7 +28,7 @@ class Delivered:
     speaks of the one that is `judged`. Each row's `predictions` are from the whole recipe, the choice included, without
     that row. Later commands take the `default`: a model that the user brought stays theirs, whatever is recommended."""
 
-    models: dict[str, tuple[Model, ...]]
+    models: dict[str, tuple[FittedModel, ...]]
     use: str
     judged: str
     default: str
@@ -36,7 +36,7 @@ class Delivered:
     ordering: Concordance
 
     @property
-    def model(self) -> Model:
+    def model(self) -> FittedModel:
         return mean_of(self.models[self.judged])
 
     def has_say(self, *, is_net_withheld: bool) -> bool:

@@ -23,7 +23,7 @@ from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import ExplainSummary, noun_of, risk_name
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
-from anchormap.models.model import FORMULA, NET, NO_MODEL, Model, Outputs, Patients, Request, mean_of
+from anchormap.models.model import FORMULA, NET, NO_MODEL, FittedModel, Outputs, Patients, Request, mean_of
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
 from anchormap.models.updated import Update, Updated
 from anchormap.nets.model import Bounds
@@ -73,7 +73,7 @@ class FittedAnchors:
 
     id_column: str | None
     anchors: tuple[str, ...]
-    models: dict[str, tuple[Model, ...]]
+    models: dict[str, tuple[FittedModel, ...]]
     spaces: tuple[Space, ...]
     known_columns: tuple[str, ...]
     strata: Coding | None = None
@@ -89,7 +89,7 @@ class FittedAnchors:
     placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
 
     @property
-    def reader(self) -> Model:
+    def reader(self) -> FittedModel:
         """The model by which a later table is read."""
         return self.models[NET][-1]
 
@@ -114,11 +114,11 @@ class FittedAnchors:
         if self.chosen(given) == NO_MODEL:
             raise InputError(cautions.NO_MODEL.message)
 
-    def model(self, given: NewRows) -> Model:
+    def model(self, given: NewRows) -> FittedModel:
         """The one that predicts. Where none is recommended, it is the formula that the report judged."""
         return reduce(Updated, self.updates, mean_of(self._folds(given)))
 
-    def _folds(self, given: NewRows) -> tuple[Model, ...]:
+    def _folds(self, given: NewRows) -> tuple[FittedModel, ...]:
         if (name := FORMULA if self.chosen(given) == NO_MODEL else self.chosen(given)) not in self.models:
             raise InputError(f"This result has no {name}. Those of images, of classes and of release 0.1 have none.")
         return self.models[name]

@@ -17,7 +17,7 @@ from anchormap.files.reader import read_table
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
 from anchormap.models.libraries import as_brought
-from anchormap.models.model import Answer, Model, ModelAnswers, Outputs, Patients
+from anchormap.models.model import Answer, FittedModel, ModelAnswers, Outputs, Patients
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
 from anchormap.models.predictor import Predictor, model_frame
 from anchormap.models.resampling import Part, Resampled
@@ -112,7 +112,7 @@ def _answers(model: ModelAnswers | Predictor, cohort: Cohort, settings: ExplainS
 
 def _completed(
     brought: Brought, patients: Patients, target: Target, part: Part, runtime: Runtime, *, order: Indices, seed: int
-) -> Model:
+) -> FittedModel:
     """A model without an embedding is imitated. That, and any that can be asked, gets a baseline if it has no curves:
     from the training rows if there are any. Under competing risks that would give no real risk."""
     if brought.width and brought.predictor is None:

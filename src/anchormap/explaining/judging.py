@@ -27,7 +27,7 @@ from anchormap.explaining.fitting import search_tables
 from anchormap.explaining.study import Found, Study
 from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
-from anchormap.models.model import Model, Patients
+from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import Predictions, log_hazard, log_risk_of
 from anchormap.models.resampling import Role
 from anchormap.survival.curves import Observed
@@ -137,7 +137,7 @@ def _answers(predictions: Predictions, rows: Indices) -> Matrix | None:
     return None if (log_risk := log_risk_of(predictions, rows)) is None else log_risk[:, None]
 
 
-def _inputs(study: Study, model: Model) -> list[Column]:
+def _inputs(study: Study, model: FittedModel) -> list[Column]:
     """The features that a model is known to take. Of answers that came ready, none is."""
     columns, table = study.cohort.features.columns, study.cohort.table
     if not model.takes:
@@ -147,7 +147,7 @@ def _inputs(study: Study, model: Model) -> list[Column]:
     return [column for column in columns if column.name in names]
 
 
-def going_with(study: Study, model: Model, predictions: Predictions) -> list[str]:
+def going_with(study: Study, model: FittedModel, predictions: Predictions) -> list[str]:
     """Of the features that a model isn't known to take, those that go with its prediction beyond chance, the closest
     first. Each person counts once, and ranks keep a few extreme risks from passing for a link."""
     cohort, taken = study.cohort, {column.name for column in _inputs(study, model)}
@@ -163,7 +163,7 @@ def going_with(study: Study, model: Model, predictions: Predictions) -> list[str
     return clear[:MOST_LEADING]
 
 
-def leading_inputs(study: Study, model: Model, predictions: Predictions) -> list[str]:
+def leading_inputs(study: Study, model: FittedModel, predictions: Predictions) -> list[str]:
     """The names of its own inputs with the largest shares of the prediction, the largest first. A measure of a
     history counts once, and goes by its strongest summary."""
     rows = sample(study.cohort.order, MOST_ROWS, seed=study.seed)

@@ -10,9 +10,9 @@ from anchormap.arrays import PRIVATE_FIELD, UNSAVED_FIELD, Indices, Matrix, Vect
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError, listing
-from anchormap.models import libraries
 from anchormap.models.answers import named_columns
-from anchormap.models.model import Model, ModelAnswers, Outputs, Patients, Request, Score, with_predictions
+from anchormap.models.libraries import Model, from_predictor
+from anchormap.models.model import FittedModel, ModelAnswers, Outputs, Patients, Request, Score, with_predictions
 from anchormap.models.predictions import ConditionalCurves, CoxCurves, GridCurves, Predictions, cox_curves, log_risk_of
 from anchormap.models.predictor import SAME, Predictor, conformed, model_frame
 from anchormap.models.ready import ReadyModel
@@ -38,7 +38,7 @@ def _are_same(first: Vector, second: Vector) -> bool:
 
 
 @dataclass(frozen=True)
-class Brought(Model):
+class Brought(FittedModel):
     """The model itself is never saved, since opening it would run code. Its answers come with each table, or else
     it is passed again.
 
@@ -140,8 +140,8 @@ class Brought(Model):
 
     def _read(self, request: Request) -> Patients:
         model, table, rows, size = request.given.get("model"), request.whole, request.chosen, len(request.table)
-        is_answered = isinstance(model, ModelAnswers) and not isinstance(model, libraries.Model)
-        predictor = self.predictor if model is None or is_answered else self._checked(libraries.from_predictor(model))
+        is_answered = isinstance(model, ModelAnswers) and not isinstance(model, Model)
+        predictor = self.predictor if model is None or is_answered else self._checked(from_predictor(model))
         if predictor is not None and not is_answered and (like := self.stand_in_frame) is not None:
             frame = self.rows if request.is_fitted else model_frame(request.source, table, list(like.columns), like)
             return Patients(size, frame=pd.DataFrame(frame).iloc[rows], ask=predictor.predict)

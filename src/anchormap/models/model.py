@@ -142,8 +142,8 @@ MOST_PLAYERS = 300
 LEAST_FIDELITY = 0.9
 
 
-class Model:
-    """Something that was fitted.
+class FittedModel:
+    """A model as a result holds it. A user's own `Model` stands behind one of these.
 
     Attributes:
         codings: The features that it reads.
@@ -222,7 +222,7 @@ class Model:
         """What a page needs to work out its risks. It is empty if a page can't."""
         return []
 
-    def with_stand_ins(self, rows: Indices, group: Indices) -> "Model":
+    def with_stand_ins(self, rows: Indices, group: Indices) -> "FittedModel":
         """With made-up rows in place of any fitted ones that it needs."""
         return self
 
@@ -231,10 +231,10 @@ def with_predictions(outputs: Outputs, found: Predictions) -> Outputs:
     return replace(outputs, log_risk=found.log_risk, curves=found.curves, probabilities=found.probabilities)
 
 
-class Mean(Model):
+class Mean(FittedModel):
     """The mean of the models that one recipe gave on several folds."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, models: Sequence[FittedModel]) -> None:
         self.models, self.codings = models, models[0].codings
 
     def predict(self, patients: Patients) -> Predictions:
@@ -250,5 +250,5 @@ class Mean(Model):
         return [causes for model in self.models for causes in model.description()]
 
 
-def mean_of(models: Sequence[Model]) -> Model:
+def mean_of(models: Sequence[FittedModel]) -> FittedModel:
     return models[0] if len(models) == 1 else Mean(models)

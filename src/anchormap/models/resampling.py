@@ -16,7 +16,7 @@ from anchormap.effort import Effort
 from anchormap.files.numbers import level_key
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.models.model import Model, Outputs, Patients, mean_of
+from anchormap.models.model import FittedModel, Outputs, Patients, mean_of
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.runtime import Runtime
 from anchormap.survival.outcome import Outcome, Target
@@ -149,7 +149,7 @@ class Part:
         return np.r_[self.training, self.validating]
 
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=FittedModel)
 Learner = Callable[[Patients, Target, Part, Runtime], M]
 """Fits a model to a part's training rows."""
 
@@ -159,7 +159,7 @@ class Fit:
     """A part's model, and its answers for every row."""
 
     part: Part
-    model: Model
+    model: FittedModel
     outputs: Outputs
 
 
@@ -194,12 +194,18 @@ class Folds:
         tasks = [(patients, target, part, Runtime(1, runtime.device)) for part in self.parts]
         return runtime.map("Folds", learner, tasks, share=share)
 
-    def answered(self, models: Sequence[Model], patients: Patients) -> "Resampled":
+    def answered(self, models: Sequence[FittedModel], patients: Patients) -> "Resampled":
         pairs = zip(self.parts, models, strict=True)
         return Resampled([Fit(part, model, model.outputs(patients)) for part, model in pairs], self.fold)
 
     def fit(
-        self, learner: Learner[Model], patients: Patients, target: Target, runtime: Runtime, *, share: str | None = None
+        self,
+        learner: Learner[FittedModel],
+        patients: Patients,
+        target: Target,
+        runtime: Runtime,
+        *,
+        share: str | None = None,
     ) -> "Resampled":
         return self.answered(self.learn(learner, patients, target, runtime, share=share), patients)
 
@@ -246,7 +252,7 @@ class Resampled:
         return self.fits[0]
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> FittedModel:
         """The model for new rows."""
         return mean_of([fit.model for fit in self.fits])
 

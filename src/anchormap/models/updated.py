@@ -8,7 +8,7 @@ import numpy as np
 from anchormap.arrays import Indices, Matrix, Vector, thinned
 from anchormap.files.table import Table
 from anchormap.messages import InputError
-from anchormap.models.model import Model, Patients, Request
+from anchormap.models.model import FittedModel, Patients, Request
 from anchormap.models.predictions import (
     ConditionalCurves,
     CoxCurves,
@@ -160,15 +160,15 @@ def learn_update(table: str, found: Predictions, outcome: Outcome, rows: Indices
     return Update(table, _recalibrate(found, outcome, rows, others=False), other)
 
 
-def without_strata(model: Model, patients: Patients) -> Predictions:
+def without_strata(model: FittedModel, patients: Patients) -> Predictions:
     """Its predictions as if all rows were of its first stratum. That leaves their hazard ratios as they are."""
     return model.predict(replace(patients, stratum=np.zeros(patients.size, int)))
 
 
-class Updated(Model):
+class Updated(FittedModel):
     """A model with an update. It reads and is explained as the model is, and its strata are the update's."""
 
-    def __init__(self, model: Model, update: Update) -> None:
+    def __init__(self, model: FittedModel, update: Update) -> None:
         self.model, self.update, self.codings = model, update, model.codings
         self.stand_in_frame, self.way_to_predictions = model.stand_in_frame, model.way_to_predictions
 

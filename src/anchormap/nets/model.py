@@ -19,7 +19,7 @@ from anchormap.models.model import (
     LEAST_FIDELITY,
     MOST_PLAYERS,
     Coder,
-    Model,
+    FittedModel,
     NetInputs,
     Outputs,
     Patients,
@@ -142,7 +142,7 @@ def _terms(coding: Coding, bounds: Bounds) -> list[tuple[float, list[Plain]]]:
 
 
 @dataclass(frozen=True)
-class Nets(Model):
+class Nets(FittedModel):
     """An ensemble on a table's features. The `others` are the search's next best. Without a `filler`, a gap is
     the median, or no level. Numbers are `held` between bounds."""
 
@@ -233,7 +233,7 @@ class ImageNets(Nets):
 
 
 @dataclass(frozen=True)
-class Imitated(Model):
+class Imitated(FittedModel):
     """A model that the user brought, with the embedding of nets that imitate it. They also answer for made-up rows,
     where it can't be asked."""
 

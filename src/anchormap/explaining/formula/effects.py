@@ -14,7 +14,7 @@ from anchormap.explaining.formula.fitting import Sample
 from anchormap.explaining.formula.pieces import Factor, Feature, Formula, Piece, Term
 from anchormap.explaining.formula.selection import Regression
 from anchormap.messages import FEW_ROWS
-from anchormap.models.model import Model, Patients
+from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import log_risk_of
 from anchormap.people import count_people, inner_range
 from anchormap.survival.cox import fit_cox
@@ -218,7 +218,7 @@ def effect_change(ratios: Matrix) -> Change:
 MOST_EFFECTS = 20
 
 
-def model_effects(regression: Regression, net: Model, horizon: float) -> Iterator[pd.DataFrame]:
+def model_effects(regression: Regression, net: FittedModel, horizon: float) -> Iterator[pd.DataFrame]:
     """Each model's view of the typical row as one feature changes. With strata there is no one risk. A feature that
     was screened out is at its median, or unknown."""
     features = [each for each in regression.catalogue.features if each.whole][:MOST_EFFECTS]

@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise, product
 import numpy as np
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
-from anchormap.models.model import MOST_PLAYERS, Model, Patients
+from anchormap.models.model import MOST_PLAYERS, FittedModel, Patients
 from anchormap.models.predictions import IncidenceCurves, Predictions, cox_curves
 from anchormap.models.weights import Description, Hazard, Input, Net, Plain, gap_factor, level_factor, number_factor
 from anchormap.nets.model import counted_range
@@ -234,7 +234,7 @@ def make_features(codings: Sequence[Coding], values: Matrix, person: Indices | N
 
 
 @dataclass(frozen=True)
-class Formula(Model):
+class Formula(FittedModel):
     """The log risk is the sum of each piece times its coefficient, and is 0 for the typical row.
 
     `baselines` has one for each stratum, and `competing` is the like model of the other causes. Where pieces hold in

@@ -23,7 +23,7 @@ from anchormap.explaining.formula.fitting import Sample, wide_line, with_baselin
 from anchormap.explaining.formula.pieces import Feature, Formula, Term, by_coefficient, make_features
 from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.histories.landmarks import is_plain
-from anchormap.models.model import Model, Patients
+from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import Predictions
 from anchormap.survival.cox import Block, Design, Likelihood
 from anchormap.survival.estimates import LEVEL
@@ -190,7 +190,7 @@ EVENTS_TO_SCREEN = 2
 
 
 @dataclass(frozen=True)
-class Regression(Model):
+class Regression(FittedModel):
     """The screened `columns`, and what the `taught` rows make of them. It predicts as its formula does.
 
     `p_values` are the suggestions' in those same rows, and `terms` are the formula's.
