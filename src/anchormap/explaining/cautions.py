@@ -26,9 +26,6 @@ NO_MODEL = Notice(
     Code.NO_SIGNAL,
     "The report recommends no model, so no risks are given. To have them all the same, give --formula or --net.",
 )
-NO_CLUSTERS = Notice(
-    Code.NO_CLUSTERS, "However many clusters are tried, none clearly differ in survival. Two are shown all the same."
-)
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
     "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "
@@ -76,18 +73,6 @@ def small_cohort(anchor_rows: int, *, could_fold: bool) -> Notice:
 
 def diverged(nets: int) -> Notice:
     return Notice(Code.DIVERGED, f"{nets} of the nets were dropped: their loss was not finite.")
-
-
-def degenerate(reason: str) -> Notice:
-    return Notice(
-        Code.DEGENERATE, f"The embedding {reason}, so it has no directions to find, and no clusters are offered."
-    )
-
-
-def no_direction(names: Sequence[str]) -> Notice:
-    return Notice(
-        Code.NO_DIRECTION, f"Left out for having no anchor rows, or no direction from the centre: {listing(names)}."
-    )
 
 
 def model_notices(
@@ -140,11 +125,6 @@ def calibration_notices(performance: pd.DataFrame | None, summary: Mapping[str, 
         )
     message = f"{where}, {', and '.join(faults)}. Trust the observed figures, not the predicted ones."
     return [Notice(Code.MISCALIBRATED, message)] if faults else []
-
-
-def unknown_members(names: Sequence[str]) -> list[Notice]:
-    message = f"For {listing(names)}, rows with a gap count among the rest. A signal had to hold without them as well."
-    return [Notice(Code.GAPS, message)] if names else []
 
 
 def our_baseline(*, has_training: bool) -> Notice:

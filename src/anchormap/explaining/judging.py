@@ -1,5 +1,8 @@
 """The delivered model's performance, its sample size and its leading inputs."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -9,6 +12,7 @@ from anchormap.attribution.association import prediction_shares, share_alone
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table
+from anchormap.evaluation.judge import Concordance
 from anchormap.evaluation.performance import (
     Claim,
     SampleSize,
@@ -22,9 +26,10 @@ from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, phrase
 from anchormap.explaining.cautions import design_cautions
 from anchormap.explaining.cohort import Cohort, part_counts, row_counts
-from anchormap.explaining.delivery import Delivered
+from anchormap.explaining.delivery import Delivered, deliver
 from anchormap.explaining.fitting import search_tables
-from anchormap.explaining.study import Found, Study
+from anchormap.explaining.formula.ladder import Ladder
+from anchormap.explaining.study import Found, Study, withholds
 from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
 from anchormap.models.model import FittedModel, Patients
@@ -58,8 +63,27 @@ def split_characteristics(cohort: Cohort) -> pd.DataFrame:
     return characteristics({name: [each.take(rows) for each in columns] for name, rows in groups.items() if len(rows)})
 
 
-def describe(study: Study, noun: str | None) -> Found:
-    """The cohort, and how its models were fitted."""
+@dataclass(frozen=True)
+class Verdict:
+    """The `delivered` model, and the net's own concordance and warnings. `is_withheld` is of what rests on the net."""
+
+    delivered: Delivered
+    of_net: Concordance
+    notices: Sequence[Notice]
+    is_withheld: bool
+
+
+def judge_net(study: Study, ladder: Ladder | None, trend_p: Sequence[float]) -> Verdict:
+    """`trend_p` are the anchors', which speak for a model that came without predictions."""
+    fitted, is_brought = study.fitted, study.is_brought
+    of_net = study.judge.concordance(fitted.predictions, None if ladder is None else ladder.rivals["linear"])
+    delivered = deliver(study, of_net, ladder, is_brought=is_brought, is_withheld=study.is_withheld)
+    notices = cautions.model_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1, is_brought=is_brought)
+    return Verdict(delivered, of_net, notices, study.is_withheld or withholds(notices))
+
+
+def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
+    """The cohort, how its models were fitted, and how well they order its rows."""
     cohort, fitted = study.cohort, study.fitted
     summary: Entries = {
         "table": cohort.table.name,
@@ -70,11 +94,15 @@ def describe(study: Study, noun: str | None) -> Found:
         "folds": len(fitted.fits),
         "parts": part_counts(cohort),
         "outcome": cohort.outcome_as_read,
+        "net_concordance": verdict.of_net,
+        "concordance": verdict.delivered.ordering,
+        "judged": verdict.delivered.judged,
+        "withheld": verdict.is_withheld,
     }
     if fitted.model.fidelity is not None:
         summary["fidelity"] = fitted.model.fidelity
     tables = {Tables.INPUTS: cohort.features.table(), Tables.CHARACTERISTICS: split_characteristics(cohort)}
-    return Found({**search_tables(cohort, fitted), **tables}, study.notices, summary)
+    return Found({**search_tables(cohort, fitted), **tables}, [*verdict.notices, *study.notices], summary)
 
 
 def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
@@ -183,13 +211,13 @@ def leading_inputs(study: Study, model: FittedModel, predictions: Predictions) -
     ]
 
 
-def judge_inputs(study: Study, delivered: Delivered, *, is_brought: bool, is_withheld: bool) -> Found:
-    """`is_withheld` is of the net: where it alone fails, the formula still has its inputs."""
-    has_model = delivered.has_say(is_net_withheld=is_withheld)
+def judge_inputs(study: Study, verdict: Verdict) -> Found:
+    delivered = verdict.delivered
+    has_model = delivered.has_say(is_net_withheld=verdict.is_withheld)
     asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.input.is_tabular
     leading = leading_inputs(*asked) if has_inputs else []
     return Found(
-        summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and is_brought else []}
+        summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and study.is_brought else []}
     )
 
 

@@ -8,11 +8,14 @@ import pandas as pd
 from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim
-from anchormap.explaining.anchors.views import OutcomeView
+from anchormap.explaining.anchors.views import OutcomeView, outcome_view
 from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.fitting import fit_own_model, train_nets
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.summary import Entries
 from anchormap.messages import Notice
-from anchormap.models.resampling import Resampled
+from anchormap.models.resampling import Resampled, Role
+from anchormap.runtime import Runtime
 
 
 def withholds(notices: Sequence[Notice]) -> bool:
@@ -31,6 +34,7 @@ class Study:
     seed: int
     claim: Claim
     notices: Sequence[Notice]
+    is_brought: bool
 
     @property
     def is_withheld(self) -> bool:
@@ -40,7 +44,7 @@ class Study:
 
 @dataclass(frozen=True)
 class Found:
-    """A stage's tables, warnings and entries of the summary. They go to the result, and never to another stage."""
+    """A stage's tables, warnings and entries of the summary. No stage reads another's entries."""
 
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notices: Sequence[Notice] = ()
@@ -48,3 +52,13 @@ class Found:
 
     def __or__(self, other: "Found") -> "Found":
         return Found(self.tables | other.tables, [*self.notices, *other.notices], self.summary | other.summary)
+
+
+def fit_study(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> Study:
+    fitted, notices, claim = (train_nets if settings.model is None else fit_own_model)(cohort, settings, runtime)
+    rows, is_ours = cohort.rows(Role.VIEW), fitted.model.is_incidence
+    view = outcome_view(cohort.target, fitted.predictions, rows, cohort.horizons, cohort.time_unit, is_ours=is_ours)
+    judge = Judge(cohort.target, cohort.tested, cohort.ids, fitted.fold, settings.seed)
+    return Study(
+        cohort, fitted, judge, view, settings.seed, claim, [*cohort.notices, *notices], settings.model is not None
+    )

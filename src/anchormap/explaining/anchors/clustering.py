@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, sample
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining import cautions
 from anchormap.explaining.anchors.mixture import (
     QUICK_RESTARTS,
     RESTARTS,
@@ -48,6 +48,9 @@ FOLD_ROWS = 2_000
 TESTED_ROWS = 20_000
 ROWS_PER_CLUSTER = 5
 P_LIMIT = 0.25
+NO_CLUSTERS = Notice(
+    Code.NO_CLUSTERS, "However many clusters are tried, none clearly differ in survival. Two are shown all the same."
+)
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,7 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
         p_values[k] = _logrank(folds, labels[k], outcome, seed) if outcome else []
     max_p = {k: max(p) if len(p) == k * (k - 1) // 2 else 1.0 if outcome else np.nan for k, p in p_values.items()}
     candidates = separated(p_values) if isinstance(settings.clusters, str) else [int(settings.clusters)]
-    chosen, notices = (candidates.pop(), []) if candidates else (2, [cautions.NO_CLUSTERS])
+    chosen, notices = (candidates.pop(), []) if candidates else (2, [NO_CLUSTERS])
     # The log-rank rule alone gives 3, 4 or 5 by the seed, so we step down until every cluster comes back.
     while candidates and (len(fits) > 1 or fits[0].outputs.second):
         if len(fits) == 1:
@@ -174,7 +177,8 @@ def find_clusters(
     folds = [Clustered.of(fit, seed=settings.seed) for fit in fits]
     embeddings, nothing = [each.embedding for each in folds], [None] * len(fits)
     if reason := next(filter(None, map(why_no_clusters, embeddings)), None):
-        return Clusters(nothing, notices=(cautions.degenerate(reason),))
+        message = f"The embedding {reason}, so it has no directions to find, and no clusters are offered."
+        return Clusters(nothing, notices=(Notice(Code.DEGENERATE, message),))
     if settings.clusterer is not None:
         labels = [users_labels(settings.clusterer, each) for each in embeddings]
         labels = _aligned(folds, labels, settings.seed)[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean, sample, unit_rows
+from anchormap.arrays import Indices, Mask, Matrix, Vector, known_mean, sample, unit_rows
 from anchormap.attribution.association import feature_levels
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.concepts import Concept
@@ -14,9 +14,9 @@ from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.projection import AnchorSet, two_kinds
 from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, name_from, word
-from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.formula.selection import Regression
 from anchormap.explaining.images import Samples, draw_samples
+from anchormap.explaining.study import Found, Study
 from anchormap.messages import FEW_ROWS
 from anchormap.models.predictions import log_risk_of, mean_curve
 from anchormap.models.resampling import Fit
@@ -113,12 +113,12 @@ def group_tables(
     return tables
 
 
-def sample_images(
-    images: Array, ranked: RankedAnchors, fit: Fit, views: AnchorViews, *, seed: int
-) -> dict[str, Samples]:
-    viewed = ranked.projections[views.rows]
+def sample_images(study: Study, ranked: RankedAnchors, views: AnchorViews) -> dict[str, Samples]:
+    if (images := study.cohort.input.array) is None:
+        return {}
+    viewed, filters = ranked.projections[views.rows], study.fitted.lead.outputs.filters
     return {
-        name: draw_samples(images, views.rows, viewed[:, at], views.bins, fit.outputs.filters, seed=seed)
+        name: draw_samples(images, views.rows, viewed[:, at], views.bins, filters, seed=study.seed)
         for name, at in ranked.shown.items()
     }
 
@@ -162,12 +162,15 @@ def _band(
     return kinds if all(words for _, words, _ in kinds) else []
 
 
-def kinds_table(cohort: Cohort, fit: Fit, regression: Regression, view: SurvivalView, *, seed: int) -> pd.DataFrame:
+def find_kinds(study: Study, view: SurvivalView, regression: Regression, *, is_withheld: bool) -> Found:
     """In each third of the predicted risk, two kinds of row, if the next best nets find the same two.
 
     Rows that the nets learned from may help to find the kinds, which takes no outcome. Only the others are counted.
     """
-    tested = one_row_each(cohort.tested, cohort.person)
+    fit, seed = study.fitted.lead, study.seed
+    if is_withheld or fit.outputs.second is None:
+        return Found()
+    tested = one_row_each(study.cohort.tested, study.cohort.person)
     is_seen = np.isin(tested, np.r_[fit.part.training, fit.part.validating])
     unseen, lines, at = sample(tested[~is_seen], MOST_ROWS, seed=seed), [], np.array(view.horizons[:1])
     rows = np.r_[unseen, sample(tested[is_seen], MOST_ROWS - len(unseen), seed=seed)]
@@ -182,4 +185,4 @@ def kinds_table(cohort: Cohort, fit: Fit, regression: Regression, view: Survival
             lines.append(
                 (name, words, len(kind), predicted, *Observed(view.outcome.take_known(kind)).risk(at[0]), agreement)
             )
-    return pd.DataFrame(lines, columns=Tables.KINDS.columns)
+    return Found({Tables.KINDS: pd.DataFrame(lines, columns=Tables.KINDS.columns)})

@@ -17,7 +17,6 @@ from anchormap.arrays import Mask, Matrix, Vector, sample
 from anchormap.attribution.association import feature_tests
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining import cautions
 from anchormap.explaining.anchors.clustering import find_clusters
 from anchormap.explaining.anchors.concepts import Concept
 from anchormap.explaining.anchors.directions import (
@@ -39,7 +38,7 @@ from anchormap.explaining.anchors.views import AnchorViews, point_tables
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study
-from anchormap.messages import Notice
+from anchormap.messages import Notice, listing
 from anchormap.models.predictions import log_risk_of, pool
 from anchormap.models.resampling import Fit, Role, role_names
 from anchormap.results import stacked
@@ -109,13 +108,11 @@ MAGNITUDE_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Anchored:
-    """`table` has a line for each anchor, `features` one for each anchor and feature, and `rows` the projections."""
+    """`table` has a line for each anchor, with the verdict that it gets unless the findings are withheld."""
 
     ranked: RankedAnchors
     views: AnchorViews
     table: pd.DataFrame
-    features: pd.DataFrame
-    rows: pd.DataFrame
     found: Found
 
     def claimed(self, *, is_withheld: bool) -> Found:
@@ -125,11 +122,17 @@ class Anchored:
 def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Concept]) -> list[Notice]:
     fit, outcome = study.fitted.lead, study.cohort.outcome
     rows = sample(fit.part.view_rows, MAGNITUDE_ROWS, seed=study.seed)
-    return [
-        *[cautions.no_direction(ranked.left_out)] * bool(ranked.left_out),
-        *magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome and outcome.take(rows)),
-        *cautions.unknown_members([each.name for each in concepts if np.any(each.unknown)]),
-    ]
+    notices = []
+    if ranked.left_out:
+        message = f"Left out for having no anchor rows, or no direction from the centre: {listing(ranked.left_out)}."
+        notices.append(Notice(Code.NO_DIRECTION, message))
+    notices += magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome and outcome.take(rows))
+    if names := [each.name for each in concepts if np.any(each.unknown)]:
+        message = (
+            f"For {listing(names)}, rows with a gap count among the rest. A signal had to hold without them as well."
+        )
+        notices.append(Notice(Code.GAPS, message))
+    return notices
 
 
 def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
@@ -169,9 +172,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     if isinstance(view, SurvivalView):
         tables |= curves_table(concepts, ranked, views, view)
     found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
-    return Anchored(
-        ranked, views, Tables.ANCHORS.arranged(anchors), tables[Tables.FEATURES], tables[Tables.ROWS], found
-    )
+    return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found)
 
 
 def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) -> bool:

@@ -64,10 +64,10 @@ def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: 
     }
 
 
-def formula_tables(study: Study, view: SurvivalView, ladder: Ladder, *, is_withheld: bool) -> Found:
+def _formula_tables(study: Study, view: SurvivalView, ladder: Ladder) -> Found:
     cohort, final = study.cohort, ladder.final
     labels = {column.name: column.label for column in cohort.features.columns}
-    terms, effects = term_tables(ladder, view.outcome, cohort.time_unit, is_withheld=is_withheld)
+    terms, effects = term_tables(ladder, view.outcome, cohort.time_unit, is_withheld=study.is_withheld)
     strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
     effects = [*model_effects(final, study.fitted.model, view.horizons[0]), *effects]
     tables: dict[str, pd.DataFrame] = {
@@ -82,10 +82,10 @@ def formula_tables(study: Study, view: SurvivalView, ladder: Ladder, *, is_withh
     return Found(tables)
 
 
-def compared(study: Study, view: SurvivalView, ladder: Ladder, use: str, claim: Claim, *, is_withheld: bool) -> Found:
+def _compared(study: Study, view: SurvivalView, ladder: Ladder, use: str) -> Found:
     net, model = study.fitted.predictions, study.fitted.model
     log_risk = log_risk_of(net, np.arange(len(study.cohort.ids)))
-    is_absolute = claim is Claim.RISKS and (model.is_incidence or not view.outcome.competing.any())
+    is_absolute = study.claim is Claim.RISKS and (model.is_incidence or not view.outcome.competing.any())
     models = study.judge.compared(
         ladder.rivals | {"net": net if is_absolute else Predictions(log_risk=log_risk)}, view.horizons[0]
     )
@@ -95,16 +95,18 @@ def compared(study: Study, view: SurvivalView, ladder: Ladder, use: str, claim: 
         has_model=log_risk is not None,
     )
     return Found(
-        {Tables.MODELS: models}, notices, {"comparison": _comparison(models, ladder, use, is_withheld=is_withheld)}
+        {Tables.MODELS: models},
+        notices,
+        {"comparison": _comparison(models, ladder, use, is_withheld=study.is_withheld)},
     )
 
 
-def planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: Planned, *, is_withheld: bool) -> Found:
+def _planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: Planned) -> Found:
     found = Found()
     if (arms := planned.arms) is not None:
         table, tried = treatment_table(arms, ladder, view.outcome, planned.plan, view.horizons[0])
         predictors = predictors_of_arm(arms, ladder.final, view.outcome)
-        verdict = "confounded" if predictors else "no_signal" if is_withheld else table["verdict"]
+        verdict = "confounded" if predictors else "no_signal" if study.is_withheld else table["verdict"]
         found = Found(
             {Tables.TREATMENT: table.assign(verdict=verdict), Tables.ARM_CURVES: arm_curves(arms, view)},
             imbalance(arms.column.name, predictors),
@@ -121,3 +123,12 @@ def planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: Pl
             {"markers": list(planned.markers)},
         )
     return found
+
+
+def judge_formula(study: Study, view: SurvivalView, ladder: Ladder, planned: Planned, use: str) -> Found:
+    """A net that predicts nothing undoes none of this. Only a fault of the data does."""
+    return (
+        _compared(study, view, ladder, use)
+        | _formula_tables(study, view, ladder)
+        | _planned_tables(study, view, ladder, planned)
+    )
