@@ -123,6 +123,10 @@ class FittedAnchors:
             raise InputError(f"This result has no {name}. Those of images, of classes and of release 0.1 have none.")
         return self.models[name]
 
+    def is_brought(self, given: NewRows) -> bool:
+        """Whether the one that predicts was trained elsewhere."""
+        return "model" in self._folds(given)[-1].takes
+
     def ids(self, table: Table, start: int = 0) -> Array:
         return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
 

@@ -36,7 +36,7 @@ def known_cohorts(result: Explained, given: NewRows) -> tuple[KnownCohort, ...]:
     first = KnownCohort(summary["rows"]["total"], result.tables.get(Tables.COHORT_CURVE))
     if fitted.cohorts or Tables.ROWS not in result.tables:
         return fitted.cohorts or (first,)
-    all_taught = (fitted.chosen(given) != "net" or not summary["settings"]["model"]) and not summary["rows"]["train"]
+    all_taught = not fitted.is_brought(given) and not summary["rows"]["train"]
     first = replace(
         first,
         features=fitted.features if fitted.input.is_tabular else None,

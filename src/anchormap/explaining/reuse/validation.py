@@ -191,11 +191,7 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         model = fitted.model(settings)
         answered = fitted.answer(fitted.read(Request(table, source=source), settings), settings)
         predictions, projections, stratum = answered.predictions, answered.projections, answered.patients.stratum
-        if (
-            log_risk_of(predictions, np.arange(1)) is None
-            and result.summary["concordance"]["test"] is not None
-            and not (settings.net and fitted.use == "formula")
-        ):
+        if log_risk_of(predictions, np.arange(1)) is None and result.stated_concordance(settings) is not None:
             raise InputError(f"There are no predictions to judge. {model.way_to_predictions}")
         if not given_horizons(settings.horizon, 0, np.inf):
             horizons = at_known_times(predictions.curves, horizons, read.outcome)
