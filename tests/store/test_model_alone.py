@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.store.legacy import upgrade
 from anchormap.store.saved import write_model
 from anchormap.tables.stand_ins import made_up, similar_groups
 from tests.support import ROOT, codes, save_undrawn
@@ -80,3 +81,13 @@ def test_stand_ins_keep_the_spread_and_the_links_between_features(rng):
     assert made.mean(axis=0) == pytest.approx(real.mean(axis=0), abs=0.01)
     assert np.corrcoef(made.T) == pytest.approx(np.corrcoef(real.T), abs=0.1)
     assert not np.isin(real[:, :2], made).any()
+
+
+def test_only_a_field_that_is_named_as_retired_is_dropped(monkeypatch):
+    old = {"Old": {"spent": 1, "was": {"Gone": {}}, "unknown": 3}}
+    monkeypatch.setitem(upgrade.RETIRED_FIELDS, "Old", {"spent"})
+    monkeypatch.setitem(upgrade.RENAMED_FIELDS, "Old", {"was": "now"})
+    for name, today in (("Old", "New"), ("Gone", None)):
+        monkeypatch.setitem(upgrade.RENAMED_RECORDS, name, today)
+    assert upgrade.upgrade(old, 3) == {"New": {"now": None, "unknown": 3}}
+    assert upgrade.upgrade(old, 4) == old

@@ -140,8 +140,7 @@ def noun_of(summary: Mapping[str, object]) -> str:
 
 
 def with_outcome(summary: ExplainSummary) -> int:
-    """The first release did not count the rows without one."""
-    return summary["rows"]["total"] - summary["rows"].get("without_outcome", 0)
+    return summary["rows"]["total"] - summary["rows"]["without_outcome"]
 
 
 def risk_name(horizon: float) -> str:

@@ -270,7 +270,9 @@ def _from_first_format(result: Explanation) -> Explanation:
     )
     if isinstance(model, ImageNets) and isinstance(net := model.ensemble.nets[0], ConvNet):
         fitted = replace(fitted, input=replace(cast(SavedImages, fitted.input), mean=np.full(model.shape, net.mean)))
-    return replace(result, fitted=fitted, summary=cast(ExplainSummary, _first_summary(result) | dict(result.summary)))
+    rows = {"without_outcome": 0} | dict(result.summary["rows"])
+    summary = _first_summary(result) | dict(result.summary) | {"rows": rows}
+    return replace(result, fitted=fitted, summary=cast(ExplainSummary, summary))
 
 
 def _completed_appeal(result: Sheets) -> Sheets:
