@@ -11,7 +11,7 @@ from hypothesis import settings
 
 import anchormap as am
 from anchormap.cli.main import main
-from tests.support import ROOT, effort, skip_or_fail, with_embedding, without_figures
+from tests.support import ROOT, effort, explain_ready, skip_or_fail, with_embedding, without_figures
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -61,6 +61,12 @@ def cohort():
 @pytest.fixture(scope="session")
 def embedded(cohort):
     return with_embedding(cohort.head(600))
+
+
+@pytest.fixture(scope="session")
+def ready(embedded):
+    with effort("quick"):
+        return explain_ready(embedded, clusters=2)
 
 
 @pytest.fixture(scope="session")

@@ -57,11 +57,13 @@ def test_a_graph_in_pieces_is_joined_and_reported(strip):
 
 def test_a_solver_that_fails_is_replaced(strip, monkeypatch):
     def fail(*_, **__):
-        raise ArpackNoConvergence("no", [], [])
+        failures.append(ArpackNoConvergence("no", [], []))
+        raise failures[-1]
 
-    expected = am.DiffusionMap().fit_transform(strip)
-    monkeypatch.setattr("anchormap.diffusion.eigsh", fail)
+    expected, failures = am.DiffusionMap().fit_transform(strip), []
+    monkeypatch.setattr("scipy.sparse.linalg.LinearOperator.matvec", fail)
     assert am.DiffusionMap().fit_transform(strip) == pytest.approx(expected, abs=1e-7)
+    assert failures
 
 
 def test_local_metric_equals_its_formula(strip):

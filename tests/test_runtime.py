@@ -16,9 +16,9 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_limits
 
 import anchormap as am
+from anchormap.arrays import CELLS_PER_CHUNK
 from anchormap.runtime import Runtime
 from anchormap.store.saved import write_model
-from tests.support import explain_ready
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "quiet": True}
 
@@ -69,7 +69,13 @@ def test_heavy_searches_give_the_same_in_one_process_or_two(cohort, monkeypatch)
     assert_same_tables(*(am.explain(cohort.head(300), jobs=jobs, folds=1, clusters=2, **QUICK) for jobs in (1, 2)))
 
 
-def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command, tmp_path, monkeypatch):
+def in_blocks(table, path, rows):
+    """With so many empty columns that a block of the file has about these `rows`."""
+    width = CELLS_PER_CHUNK // 4 // rows - table.shape[1]
+    table.reindex(columns=[*table, *(f"empty_{at}" for at in range(width))]).to_csv(path, index=False)
+
+
+def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command, tmp_path):
     write_model(trained, tmp_path)
     (tmp_path / "parts").mkdir()
     for start in range(0, 1_200, 500):
@@ -83,10 +89,9 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
         "--scheduler",
         client.scheduler.address,
     )
-    cohort.to_csv(tmp_path / "all.csv", index=False)
-    monkeypatch.setattr("anchormap.files.header.CELLS_PER_CHUNK", 10_000)
+    in_blocks(cohort, tmp_path / "all.csv", 500)
     assert (
-        "First in rows 1 to 192" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
+        "First in rows 1 to 500" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
     )
     for name in ("a.csv", "b.csv"):
         pd.testing.assert_frame_equal(
@@ -94,11 +99,9 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
         )
 
 
-def test_an_embedding_file_is_streamed_beside_its_table(embedded, command, tmp_path, monkeypatch):
-    result = explain_ready(embedded, clusters=2)
-    write_model(result, tmp_path)
-    embedded[["id", "age"]].to_csv(tmp_path / "new.csv", index=False)
-    monkeypatch.setattr("anchormap.files.header.CELLS_PER_CHUNK", 2_000)
+def test_an_embedding_file_is_streamed_beside_its_table(ready, embedded, command, tmp_path):
+    write_model(ready, tmp_path)
+    in_blocks(embedded[["id", "age"]], tmp_path / "new.csv", 250)
     arguments = [
         "apply",
         tmp_path,
@@ -113,11 +116,11 @@ def test_an_embedding_file_is_streamed_beside_its_table(embedded, command, tmp_p
     assert not (tmp_path / "a.csv").exists()
     np.save(tmp_path / "e.npy", embedded.filter(like="emb_"))
     command(*arguments)
-    assert pd.read_csv(tmp_path / "a.csv")["cluster 2"].to_numpy() == pytest.approx(result.rows["cluster 2"])
+    assert pd.read_csv(tmp_path / "a.csv")["cluster 2"].to_numpy() == pytest.approx(ready.rows["cluster 2"])
 
 
 def test_a_scheduler_that_does_not_answer(cohort, monkeypatch):
-    monkeypatch.setattr("anchormap.runtime.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("distributed.Client", lambda address, **given: Client(address, **given | {"timeout": 0.3}))
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
         with pytest.raises(am.InputError, match="No Dask scheduler answers"):

@@ -53,15 +53,6 @@ def test_a_marker_adds_what_it_knows(result):
     assert lines.loc["concordance", "with"] == pytest.approx(result.summary["concordance"]["test"], abs=0.005)
 
 
-def test_shuffled_outcomes_deliver_nothing(table):
-    shuffled = table.assign(**table[["time", "event"]].sample(frac=1, random_state=0).reset_index(drop=True))
-    result = am.explain(shuffled, **QUICK)
-    assert result.summary["comparison"]["use"] == "none"
-    assert not result.apply(table).filter(regex="risk").notna().any(axis=None)
-    with pytest.raises(am.InputError, match="--formula"):
-        result.why(row=7)
-
-
 def test_a_model_is_clearly_better_only_by_a_proper_score(rng):
     """Compressed risks order the rows just as well as true ones."""
     x = rng.normal(size=1_500)

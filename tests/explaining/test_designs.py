@@ -41,10 +41,9 @@ def test_true_risks_are_found_well_calibrated(design):
     assert "miscalibrated" not in codes(result)
 
 
-def test_entry_at_zero_and_one_stratum_change_nothing(embedded):
-    plain = explain_ready(embedded, clusters=2)
+def test_entry_at_zero_and_one_stratum_change_nothing(embedded, ready):
     idle = explain_ready(embedded.assign(began=0, site="a"), clusters=2, entry="began", strata="site")
-    pd.testing.assert_frame_equal(plain.anchors, idle.anchors)
+    pd.testing.assert_frame_equal(ready.anchors, idle.anchors)
 
 
 @pytest.mark.parametrize(

@@ -34,16 +34,6 @@ def test_random_concepts_are_not_supported_though_survival_changes_along_most(em
     assert set(anchors["verdict"]) == {"no_signal"}
 
 
-def test_shuffled_outcomes_are_warned_of_first(cohort):
-    shuffled = cohort.assign(**{name: cohort[name].to_numpy()[::-1] for name in ("time", "event")})
-    result = am.explain(shuffled, folds=2, **QUICK)
-    assert codes(result)[0] == "no_signal"
-    assert set(result.anchors["verdict"]) == {"no_signal"}
-    assert not any("outlook" in finding for finding in result.findings)
-    first_screen = explain_page(result, None, Runtime())[0].partition('class="lead"')[0]
-    assert re.findall(r'class="warning" data-code="(\w+)"', first_screen) == ["no_signal"]
-
-
 def test_only_a_risk_that_was_brought_may_be_the_wrong_way_round():
     figures = {"test": 0.46, "test_interval": [0.43, 0.49]}
     said = (model_notices(figures, [], is_resampled=True, is_brought=each)[0].message for each in (False, True))

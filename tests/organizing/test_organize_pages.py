@@ -33,6 +33,7 @@ def test_rate_reload_save_organize_and_find_a_row(folder, ratings, atlas, visit,
     assert page.evaluate(LABEL_FAULTS) == []
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_workbook_is_read_back_as_it_is_and_never_overwritten(folder, deck, ratings, hospitals, command, tmp_path):
     fill_in(folder / "cards.xlsx", ratings)
     filled = (folder / "cards.xlsx").read_bytes()

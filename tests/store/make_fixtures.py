@@ -2,7 +2,6 @@
 
 import warnings
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from anchormap.store.legacy.upgrade import FORMAT_VERSION
 from anchormap.store.saved import write_model
 from benchmarks.sampling_error import Registry
 from benchmarks.simulated import simulate_design, simulate_terms
-from tests.support import TASTE, chosen, explain_ready, profile_worth, rated_with_veto, with_embedding
+from tests.support import TASTE, chosen, effort, explain_ready, profile_worth, rated_with_veto, with_embedding
 
 HOME = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
 SMALL = {"search": "quick", "ensemble": 2, "clusters": 2, "bins": 3, "quiet": True}
@@ -70,10 +69,7 @@ def atlases():
     ratings = am.datasets.simulate_ratings(deck, quality)
     ratings.to_csv(keep("deck", deck) / "ratings.csv", index=False)
     # Fewer and narrower nets keep the folders small, and are stored just like the real ones.
-    with (
-        patch.multiple("anchormap.nets.rating_nets", NETS=8, WIDTHS=(4, 5, 6, 7)),
-        patch("anchormap.organizing.paper.teaching.META_AXES", 6),
-    ):
+    with effort("quick"):
         keep("atlas", am.organize(deck, ratings, quiet=True), table.head(8))
         keep("atlas-paper", am.organize(deck, ratings, method="paper", quiet=True), table.head(8))
         with_veto()

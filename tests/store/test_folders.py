@@ -1,6 +1,7 @@
 """Output appears whole or not at all, and what was saved opens again."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -54,12 +55,12 @@ def test_a_kill_before_any_rename_leaves_the_old_result_or_the_new(step, tmp_pat
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_ctrl_c_and_a_full_disk_leave_the_folder_as_it_was(fault, deck, tmp_path, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise fault
 
     am.save(deck, tmp_path, quiet=True)
     before = contents(tmp_path)
-    monkeypatch.setattr("anchormap.store.rounds.cards_page", fail)
+    monkeypatch.setattr(np, "savez", fail)
     with pytest.raises((KeyboardInterrupt, am.InputError)):
         am.save(deck, tmp_path, quiet=True)
     assert contents(tmp_path) == before
@@ -111,16 +112,23 @@ def test_a_newer_or_damaged_model_gets_a_clear_message(said, deck, tmp_path):
         am.load(tmp_path)
 
 
-def test_loading_builds_no_unlisted_class_and_unpickles_nothing(deck, tmp_path, monkeypatch):
-    monkeypatch.setattr("anchormap.store.saved._checksum", lambda *_: "")
+def reseal(folder):
+    """Gives a changed model the checksum that anyone could work out."""
+    tree = json.loads((path := folder / "model/model.json").read_text())
+    digest = hashlib.sha256((folder / "model/arrays.npz").read_bytes() + json.dumps(tree["content"]).encode())
+    path.write_text(json.dumps(tree | {"sha256": digest.hexdigest()}))
+    return folder
+
+
+def test_loading_builds_no_unlisted_class_and_unpickles_nothing(deck, tmp_path):
     write_model(deck, tmp_path)
     tree = tmp_path / "model/model.json"
     tree.write_text(tree.read_text().replace('{"Deck":', '{"os.system":'))
     with pytest.raises(am.InputError, match=r"damaged.*os\.system"):
-        am.load(tmp_path)
+        am.load(reseal(tmp_path))
     np.savez(tmp_path / "model/arrays.npz", a0=np.array([print], dtype=object))
     with pytest.raises(am.InputError, match=r"damaged.*pickle"):
-        am.load(tmp_path)
+        am.load(reseal(tmp_path))
 
 
 def test_every_kind_of_record_is_in_a_saved_folder():

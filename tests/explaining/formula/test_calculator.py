@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.explaining.formula.calculator import calculator, calculator_page
+from anchormap.explaining.formula.calculator import MOST_INPUTS, calculator, calculator_page
 from tests.support import sheets_of
 
 QUICK = {"id": "id", "time": "time", "event": "event", "search": "quick", "ensemble": 3, "quiet": True}
@@ -152,10 +152,14 @@ def test_the_longest_form_prints_on_one_sheet_with_every_field_marked(run, visit
     assert sheets_of(page) == [1, 1]
 
 
-def test_there_is_none_without_a_model_that_a_page_can_run(run, monkeypatch):
+def test_there_is_none_without_a_model_that_a_page_can_run(run):
     result = using(run[1], "net")
     hit = [replace(each, ensemble=replace(each.ensemble, cuts=np.arange(3.0))) for each in result.fitted.models["net"]]
     assert calculator(using(result, "none")) is None
     assert calculator(replace(result, fitted=replace(result.fitted, models={"net": tuple(hit)}))) is None
-    monkeypatch.setattr("anchormap.explaining.formula.calculator.MOST_INPUTS", 3)
-    assert calculator(result) is None
+
+
+def test_there_is_none_for_more_inputs_than_anyone_would_type(rng):
+    table = pd.DataFrame(rng.normal(size=(200, MOST_INPUTS + 1))).add_prefix("x")
+    table = table.assign(id=range(200), time=rng.exponential(np.exp(-table["x0"])), event=1)
+    assert calculator(using(am.explain(table, **QUICK, folds=1, clusters=2), "net")) is None

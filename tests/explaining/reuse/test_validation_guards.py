@@ -40,9 +40,9 @@ def test_a_fault_of_calibration_at_any_horizon_is_warned_of(trained, other):
     assert found.performance.query("measure == 'calibration_slope'")["value"].nunique() == 2
 
 
-def test_the_fitting_rows_under_new_ids_bear_nothing_out(cohort, embedded, tmp_path):
+def test_the_fitting_rows_under_new_ids_bear_nothing_out(cohort, embedded, tmp_path, ready):
     small = cohort.head(300)
-    folded, ready = am.explain(small, folds=2, **QUICK), explain_ready(embedded, clusters=2)
+    folded = am.explain(small, folds=2, **QUICK)
     for found in (folded.validate(small[::-1]), ready.validate(embedded.assign(id=np.arange(600)), formula=True)):
         assert "not_new" in codes(found)
         assert "performance" not in found.tables

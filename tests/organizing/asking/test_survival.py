@@ -11,6 +11,7 @@ from anchormap.organizing.scoring.linear import fit_panel
 from anchormap.organizing.scoring.population import make_population
 from anchormap.organizing.scoring.skill import skill, survival_skill
 from anchormap.organizing.settings import Expert
+from anchormap.store.saved import write_model
 from anchormap.survival.curves import event_free, restricted_means
 from anchormap.survival.outcome import Outcome
 
@@ -86,8 +87,8 @@ def test_organize_under_a_design(tmp_path):
     assert atlas.summary["validation"]["concordance"] > 0.6
     assert atlas.summary["validation"]["error"] is None
     assert "concordance" in " ".join(atlas.findings)
-    am.save(atlas, tmp_path / "atlas")
-    assert am.load(tmp_path / "atlas").summary["validation"] == atlas.summary["validation"]
+    write_model(atlas, tmp_path)
+    assert am.load(tmp_path).summary["validation"] == atlas.summary["validation"]
     with pytest.raises(am.InputError, match="--method paper"):
         am.organize(deck, **given, weights="weights", method="paper")
     for name in ALL:
