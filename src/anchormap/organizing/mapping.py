@@ -235,9 +235,7 @@ def _nearest(population: Population, scored: Scored, on_map: Placement) -> pd.Da
     return pd.DataFrame({"id": ids} | {f"nearest_{at}": ids[own] for at, own in enumerate(found.T, 1)})
 
 
-def region_tables(
-    population: Population, method: Method, scored: Scored, on_map: Placement, runtime: Runtime
-) -> dict[str, pd.DataFrame]:
+def region_tables(population: Population, method: Method, scored: Scored, on_map: Placement) -> dict[str, pd.DataFrame]:
     """What sets each region apart, who lies toward it, and who is nearest to whom."""
     rows, names = np.flatnonzero(scored.is_scored), region_names(len(on_map.directions))
     some = _sampled(population, scored)

@@ -129,7 +129,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         )
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
-            tables |= region_tables(population, method, scored, on_map, runtime)
+            tables |= region_tables(population, method, scored, on_map)
     notices += atlas_notices(scores, evidence, method, prepared)
     findings = atlas_findings(evidence, learned, skill, tables, field, is_sound=is_sound)
     summary = _summary(deck, settings, evidence, learned, skill, field, runtime)
