@@ -255,7 +255,7 @@ def test_answers_the_wrong_way_round_or_exponentiated_are_refused(rows):
         ({"log_risk": np.exp(truth), "baseline": baseline}, "as with hazard ratios"),
     ):
         with pytest.raises(am.InputError, match=cause):
-            am.explain(rows, model=am.from_arrays(**given), **OUTCOME)
+            am.explain(rows, model=am.from_arrays(**given), categorical="site", **OUTCOME)
 
 
 def test_an_order_gives_no_risks_and_fitted_rows_are_recognised(rows):
