@@ -211,6 +211,6 @@ def test_a_group_that_dies_early_and_then_does_well_is_supported_and_the_page_sa
 
 @pytest.mark.parametrize("effort", ["quick", "full"])
 def test_the_page_and_the_methods_say_when_effort_is_quick(embedded, effort):
-    result = explain_ready(embedded, clusters="none", effort=effort)
+    result = explain_ready(embedded, clusters=2, effort=effort)
     first_screen = explain_page(result, None, Runtime())[0].partition('class="lead"')[0]
     assert ('id="effort"' in first_screen) == ("quick effort" in result.summary["methods"]) == (effort == "quick")
