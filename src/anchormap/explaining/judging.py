@@ -101,7 +101,10 @@ def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
     }
     if fitted.model.fidelity is not None:
         summary["fidelity"] = fitted.model.fidelity
-    tables = {Tables.INPUTS: cohort.features.table(), Tables.CHARACTERISTICS: split_characteristics(cohort)}
+    tables: dict[str, pd.DataFrame] = {
+        Tables.INPUTS: cohort.features.table(),
+        Tables.CHARACTERISTICS: split_characteristics(cohort),
+    }
     return Found({**search_tables(cohort, fitted), **tables}, [*verdict.notices, *study.notices], summary)
 
 

@@ -161,8 +161,8 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     with runtime.stage("overview"), single_threaded():
         trees = partial(tree_tables, ranked, views, tables[Tables.FEATURES], seed=seed)
         overview = partial(overview_table, lead, ranked.sets[0], view, cohort.person, seed=seed)
-        for found in runtime.forked("Overview", [trees, overview] * runtime.effort.has_side_views, per_fork=1):
-            tables |= found
+        for side_view in runtime.forked("Overview", [trees, overview] * runtime.effort.has_side_views, per_fork=1):
+            tables |= side_view
         tables |= group_tables(concepts, ranked.sets[0], views, viewed)
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
