@@ -1,5 +1,6 @@
 """A table as a cohort: ids, features, an outcome and a split, all checked before any training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +18,7 @@ from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
 from anchormap.models.libraries import as_brought
-from anchormap.models.model import Patients
+from anchormap.models.model import Answer, Patients
 from anchormap.models.resampling import LEAST, Folds, Part, Role, read_roles, split_rows
 from anchormap.people import count_people
 from anchormap.runtime import Runtime
@@ -60,7 +61,7 @@ def require_enough(part: Part, viewed: Indices, target: Target, settings: Cohort
             )
 
 
-OUTCOME, GROUP = "the outcome", "a --group"
+OUTCOME, GROUP, NUISANCE = "the outcome", "a --group", "a --nuisance"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Cohort:
     outcome_as_read: str
     time_unit: str
     horizons: tuple[float, ...]
+    nuisance: tuple[Column, ...] = ()
 
     @property
     def outcome(self) -> Outcome | None:
@@ -140,6 +142,7 @@ def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
     roles: dict[str, str] = {} if settings.model is None else dict(as_brought(settings.model).columns(table))
+    roles |= dict.fromkeys(table.find_all(settings.nuisance, "--nuisance"), NUISANCE)
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
         (settings.id, "--id", "the id"),
@@ -153,6 +156,22 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
         (settings.class_column, "--class-column", OUTCOME),
     )
     return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
+
+
+def _nuisance(table: Table, name: str, roles: Mapping[str, str]) -> Column:
+    """Its levels, of which a gap is one: patients of no known site are as alike as those of one."""
+    if roles[name] in (OUTCOME, "the id", *Answer):
+        raise InputError(f"Column '{name}' is {roles[name]}, so it can't be a --nuisance. Name a site or a batch.")
+    column = category_column(table, name)
+    levels, people = tuple(column.levels or ()), column.known.sum()
+    if len(levels) > people / 2:
+        raise InputError(
+            f"--nuisance takes categories, and column '{name}' has {len(levels):,} values in {count(people, 'row')}. "
+            "Put its values in groups."
+        )
+    if column.known.all():
+        return column
+    return replace(column, values=np.nan_to_num(column.values, nan=len(levels)), levels=(*levels, "(missing)"))
 
 
 def _parts(read: OutcomeReading) -> tuple[Target, str, tuple[Notice, ...], str]:
@@ -196,6 +215,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
     )
     order = row_order(table, id_ranks(ids))
+    nuisance = tuple(_nuisance(table, name, roles) for name in table.find_all(settings.nuisance, "--nuisance"))
     split, folds = split_rows(
         rows.roles,
         ids,
@@ -257,6 +277,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         as_read,
         settings.time_unit or unit,
         horizons,
+        nuisance,
     )
 
 

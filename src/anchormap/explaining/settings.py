@@ -55,6 +55,9 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
         (), "Columns that seem to leak the outcome, but were known at time zero.", "A,B", repeats=True
     )
     categorical: Names = option((), "Columns of numbers that stand for categories.", "A,B", repeats=True)
+    nuisance: Names = option(
+        (), "Columns that should not matter, such as site or scanner. They are no features.", "A,B", repeats=True
+    )
     dictionary: Source | None = option(None, "Names, types and more, by column.", "FILE")
     split: str | None = option(
         None, "A column of train, validation, anchor, view or test. By default all rows are learned from.", "COL"
