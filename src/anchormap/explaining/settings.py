@@ -49,6 +49,7 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
     )
     class_column: str | None = option(None, "In place of `time` and `event`: classes. Each gets an anchor.", "COL")
     id: str | None = option(None, "The column of ids. Without one, rows are numbered from 1.", "COL")
+    item: str | None = option(None, "The column that names a row's file or lines in the embedding, if not `id`.", "COL")
     features: Names | None = option(None, "The only columns to use. A name may hold *.", "A,B", repeats=True)
     drop: Names = option((), "Columns to leave out. A name may hold *.", "A,B", repeats=True)
     vouch: Names = option(
@@ -199,6 +200,7 @@ class NewRows(Landmarks, Horizons, Rereading):
     embedding: Source | None = option(
         None, "For a model that you brought: the new rows' embedding. By default, the same columns.", "COLS|FILE"
     )
+    item: str | None = option(None, "The column that names their files or lines in it. By default, the same.", "COL")
     images: Source | None = option(None, "For nets that learned from an array of images: the new rows'.", "FILE.npy")
     log_risk: Source | None = option(
         None, "For a model that you brought: the new rows' log risk. By default, the same column.", "COL"

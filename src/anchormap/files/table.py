@@ -72,7 +72,7 @@ class Table:
     `decimal` is the mark that the file's numbers show, or None where they show none.
     `categories` names the columns that the source itself declared to be categories.
     `folders` has, for each run of rows, where the paths in its cells start, and how many rows it has.
-    `index` is a pandas frame's own, and `id_column` the one that the user named.
+    `index` is a pandas frame's own, and `id_column` and `item_column` are those that the user named.
     `labels` has the value labels of a column by their codes. Its cells hold the labels if it is among
     `categories`, and otherwise the codes.
     `nested` names the columns of lists or records, which were not read.
@@ -92,6 +92,7 @@ class Table:
     folders: tuple[tuple[Path, int], ...] = ()
     index: pd.Index | None = None
     id_column: str | None = None
+    item_column: str | None = None
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     nested: tuple[str, ...] = ()
     encoding: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from functools import cached_property
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -33,13 +33,26 @@ class NetInputs:
     embed: Callable[[Matrix], Matrix]
 
 
+class Bag(NamedTuple):
+    """The `vectors` (tiles, width) of one `item`, such as a slide, and their `coordinates` (tiles, 2) if it has any.
+
+    A `row` of the table may have several items.
+    """
+
+    row: int
+    item: str
+    vectors: Matrix
+    coordinates: Matrix | None = None
+
+
 @dataclass(frozen=True)
 class Outputs(Predictions):
     """A model's answers, with a row for each row of the table, and whatever else it can be asked.
 
     `embed` takes outside examples, and `filters` gives some rows' first convolution as (rows, filters,
     height, width). `second` embeds some rows with other nets that were trained alike. `dimensions` names the
-    embedding's columns, if they came with names. `digest` is that of a net's weights.
+    embedding's columns, if they came with names. `digest` is that of a net's weights. Where a row's embedding is the
+    mean of several vectors, each pass over `bags` reads those again, an item at a time.
     """
 
     embedding: Matrix
@@ -50,6 +63,7 @@ class Outputs(Predictions):
     second: Callable[[Indices], Matrix] | None = None
     dimensions: tuple[str, ...] = ()
     digest: str = ""
+    bags: Iterable[Bag] | None = None
 
 
 class Score(Enum):

@@ -8,13 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector, name_rows
-from anchormap.catalogue.codes import Code
 from anchormap.files.arrow_files import from_frame
 from anchormap.files.reader import PLAINLY, is_path, read_array, read_table
 from anchormap.files.table import Table
-from anchormap.messages import InputError, Notice, listing
+from anchormap.messages import InputError, listing
 from anchormap.models.answers import (
-    Answers,
     answers_table,
     as_numbers,
     is_table,
@@ -22,6 +20,7 @@ from anchormap.models.answers import (
     numbers_of,
     read_answers,
 )
+from anchormap.models.embedding import Embedding, read_embedding
 from anchormap.models.model import Answer, ModelAnswers, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
 from anchormap.settings import Reading, Source
@@ -144,9 +143,9 @@ class ReadyModel:
         return embedding | dict.fromkeys(predictions, Answer.PREDICTION)
 
     def outputs(self, table: Table) -> Outputs:
-        embedding, log_risk = Answers(np.empty((len(table), 0))), None
+        embedding, log_risk = Embedding(np.empty((len(table), 0))), None
         if self.embedding is not None:
-            embedding = read_answers(self.embedding, table, "--embedding", self.dimensions)
+            embedding = read_embedding(self.embedding, table, self.dimensions)
         curves: Curves | None = None
         if self.log_risk is not None:
             risks = read_answers(self.log_risk, table, "--log-risk").values
@@ -159,12 +158,11 @@ class ReadyModel:
         if self.curves is not None:
             curves = read_curves(self.curves, self.times, table)
         probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
-        said = f"The embedding is without {listing(embedding.left_out)}, which hold words or the table's own values."
-        notices = (Notice(Code.LEFT_OUT, said),) * bool(embedding.left_out)
         return Outputs(
             embedding.values,
-            notices=notices,
-            dimensions=embedding.names,
+            notices=embedding.notices,
+            bags=embedding.bags,
+            dimensions=embedding.dimensions,
             log_risk=log_risk,
             curves=curves,
             probabilities=probabilities,
