@@ -1,5 +1,6 @@
 """Seeded simulators. Nothing here is a real patient, a real hospital or a real expert."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array
+from anchormap.messages import InputError
 
 __all__ = [
     "simulate_cohort",
     "simulate_histories",
     "simulate_hospitals",
     "simulate_ratings",
+    "simulate_slides",
     "survival_digits",
     "survival_mnist",
 ]
@@ -84,6 +87,78 @@ def simulate_histories(rows: int = 1_000, *, seed: int = 0) -> tuple[pd.DataFram
         history[is_kept.ravel()].reset_index(drop=True),
         pd.Series(slope, pd.Index(ids, name="id"), name="slope"),
     )
+
+
+_TISSUES = ("low-grade tumour", "high-grade tumour", "stroma", "necrosis")
+# For each site: its chances of stages I to III, and the opening of its reports.
+_SITES = {
+    "north": ((0.6, 0.3, 0.1), "Specimen received in formalin."),
+    "east": ((0.4, 0.4, 0.2), "Container labelled with two identifiers."),
+    "south": ((0.3, 0.4, 0.3), "Sections were reviewed at conference."),
+    "west": ((0.2, 0.3, 0.5), "Outside material sent for consultation."),
+    "central": ((0.1, 0.3, 0.6), "Frozen section preceded the resection."),
+}
+
+
+def _slide_patients(rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    site, has_necrosis = rng.choice(list(_SITES), rows), rng.random(rows) < 0.3
+    stage, age = np.array([rng.choice(3, p=_SITES[own][0]) for own in site]), rng.normal(63, 11, rows).round()
+    hazard = 4.0**has_necrosis * 1.8**stage * 1.4 ** ((age - 63) / 10) / 140
+    death, last_seen = rng.exponential(1 / hazard), rng.uniform(24, 96, rows)
+    is_told = has_necrosis & (rng.random(rows) < 0.8)
+    seen = np.where(is_told, "Carcinoma with areas of necrosis.", "Carcinoma.")
+    margins = rng.choice(["Margins are clear.", "Margins are close."], rows)
+    return pd.DataFrame(
+        {
+            "id": [f"sim{number:05}" for number in range(1, rows + 1)],
+            "site": site,
+            "age": age,
+            "sex": rng.choice(["female", "male"], rows),
+            "stage": np.array(["I", "II", "III"])[stage],
+            "grade": rng.choice(["low", "high"], rows),
+            "report": [f"{_SITES[own][1]} {what} {rest}" for own, what, rest in zip(site, seen, margins, strict=True)],
+            "months": np.minimum(death, last_seen).round(1),
+            "event": 1 * (death <= last_seen),
+            "has_necrosis": has_necrosis,
+        }
+    )
+
+
+def simulate_slides(folder: str | Path, rows: int = 400, *, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Simulated slides of `rows` patients, a fifth of whom have two. Each is written to a new or empty `folder` as an
+    `.h5` file, with the `features` (32 wide) and `coords` of 40 to 80 tiles.
+
+    Three patients in ten have tiles of necrosis, and four times the hazard. No clinical column tells who, though most
+    of their reports do. `stage` sets the share of tumour, and the risk; `grade` shows in the tiles, and carries no
+    risk; `age` carries risk, and doesn't show; `sex` does neither. Each `site` has its own stain, mix of stages and
+    opening of its reports.
+
+    Returns:
+        A table with a row for each `slide`, which also has `id`, `report`, `months` and `event`; and the true `tissue`
+        of each tile, by its `slide` and `index`.
+    """
+    import h5py
+
+    rng, folder, width = np.random.default_rng(seed), Path(folder), 32
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise InputError(f"'{folder}' is not empty. Give a new folder, so that simulated slides never mix with others.")
+    table = _slide_patients(rows, rng)
+    table = table.loc[table.index.repeat(1 + (rng.random(rows) < 0.2))].reset_index(drop=True)
+    table.insert(1, "slide", table["id"] + "-" + (table.groupby("id").cumcount() + 1).astype(str))
+    looks, stains = rng.normal(size=(len(_TISSUES), width)), {site: rng.normal(0, 0.12, width) for site in _SITES}
+    tiles = []
+    for line in table.to_dict("records"):
+        tumour, necrosis = {"I": 0.4, "II": 0.5, "III": 0.6}[line["stage"]], 0.35 * line["has_necrosis"]
+        high = tumour * (0.65 if line["grade"] == "high" else 0.35)
+        shares = np.r_[(1 - necrosis) * np.array([tumour - high, high, 1 - tumour]), necrosis]
+        index = np.arange(rng.integers(40, 81))
+        tissue = rng.choice(len(_TISSUES), len(index), p=shares)
+        features = looks[tissue] + stains[line["site"]] + rng.normal(0, 0.7, (len(index), width))
+        with h5py.File(folder / f"{line['slide']}.h5", "w") as file:
+            file["features"], file["coords"] = features.astype(np.float32), 256 * np.c_[index % 8, index // 8]
+        tiles.append(pd.DataFrame({"slide": line["slide"], "index": index, "tissue": np.array(_TISSUES)[tissue]}))
+    return table.drop(columns="has_necrosis"), pd.concat(tiles, ignore_index=True)
 
 
 MEAN_TIMES = (11.25, 2.25, 5.25, 5.0, 4.75, 8.0, 2.0, 11.0, 1.75, 10.75)
