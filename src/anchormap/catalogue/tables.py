@@ -57,7 +57,8 @@ class Tables(StrEnum):
         "rows",
         EXPLAIN,
         "id split *",
-        "Each row's projection, under each anchor's name. `apply` adds `log_risk`, each `risk_T` and `notes`",
+        "Each row's projection, under each anchor's name, with its `fold` and held-out `log_risk`. `apply` has no "
+        "fold, and adds each `risk_T` and `notes`",
     )
     OUTCOMES = (
         "outcomes",

@@ -61,24 +61,46 @@ def main() -> None:
     """Show what a neural net has learned about a cohort. Start with `anchormap demo`."""
 
 
+def _ready(answers: dict[str, tuple[Any, ...]]) -> Any:
+    """The model that these flags give, or one for each fold. A flag that is given once serves every fold."""
+    given = {name: values for name, values in answers.items() if values}
+    most = max(map(len, given.values()), default=0)
+    if odd := [name for name, values in given.items() if len(values) not in (1, most)]:
+        raise InputError(
+            f"{flag(odd[0])} is given {len(given[odd[0]])} times, for {most} models. Give it once, or for each fold."
+        )
+    models = [am.from_arrays(**{name: own[at % len(own)] for name, own in given.items()}) for at in range(most)]
+    return models if most > 1 else next(iter(models), None)
+
+
 @main.command
 @click.argument("table", type=PATH)
 @options.out
 @options.flags(ExplainSettings)
-@click.option("--embedding", metavar="COLS|FILE", help="Your model's embedding: 'emb_*', or a file.")
-@click.option("--log-risk", metavar="COL", help="Your model's log risk.")
-@click.option("--baseline", type=PATH, metavar="FILE", help="With --log-risk: time and cumulative_hazard.")
-@click.option("--curves", type=PATH, metavar="FILE", help="Your model's survival curves, times as header.")
-@click.option("--probabilities", metavar="COLS", help="Your classifier's probabilities, such as 'p_*'.")
-def explain(table: Path, out: Path, embedding: str | None, **settings: Any) -> None:
+@click.option(
+    "--embedding",
+    metavar="COLS|FILE",
+    multiple=True,
+    help="Your model's embedding: 'emb_*', or a file. With --fold-column, once or for each fold.",
+)
+@click.option("--log-risk", metavar="COL", multiple=True, help="Your model's log risk.")
+@click.option(
+    "--baseline", type=PATH, metavar="FILE", multiple=True, help="With --log-risk: time and cumulative_hazard."
+)
+@click.option(
+    "--curves", type=PATH, metavar="FILE", multiple=True, help="Your model's survival curves, times as header."
+)
+@click.option("--probabilities", metavar="COLS", multiple=True, help="Your classifier's probabilities, such as 'p_*'.")
+def explain(table: Path, out: Path, **settings: Any) -> None:
     """Show what a survival net has learned about the cohort in TABLE."""
     from anchormap.store.rounds import require_replaceable, require_unchanged
 
-    answers = {name: settings.pop(name) for name in ("log_risk", "baseline", "curves", "probabilities")}
+    model = _ready(
+        {name: settings.pop(name) for name in ("embedding", "log_risk", "baseline", "curves", "probabilities")}
+    )
     require_replaceable(out, "Explanation")
     require_unchanged(out)
     options.use_cores(settings["jobs"])
-    model = am.from_arrays(embedding, **answers) if embedding or any(answers.values()) else None
     result = am.explain(table, model=model, **settings)
     options.tell(result, am.save(result, out, quiet=settings["quiet"]))
 

@@ -1,8 +1,8 @@
 """The options of `explain` and `apply`, by the stage that reads them. They are checked before any work is done."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from anchormap.effort import Thoroughness
 from anchormap.explaining.histories.settings import FirstHistory, Landmarks
@@ -27,11 +27,16 @@ if TYPE_CHECKING:
     from anchormap.models.model import ModelAnswers
     from anchormap.models.predictor import Predictor
 
+    OneModel = Model | ModelAnswers | Predictor
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice(Seeded):
-    model: "Model | ModelAnswers | Predictor | None" = option(
-        None, "Your own `Model`, or one from a `from_` function. By default nets are trained.", is_flag=False
+    model: "OneModel | Sequence[OneModel] | Mapping[Any, OneModel] | None" = option(
+        None,
+        "Your own `Model`, or one from a `from_` function. By default nets are trained.",
+        python="With `fold_column`, also a list in the order of the folds, or a mapping by fold.",
+        is_flag=False,
     )
 
 
@@ -70,6 +75,9 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
         "K",
         within=(1, 20),
     )
+    fold_column: str | None = option(
+        None, "For your models from cross-validation: the fold whose model didn't learn from the row.", "COL"
+    )
     images: Source | None = option(None, "An image for each row. Nets then learn from the images alone.", "FILE.npy")
     image_column: str | None = option(None, "Or a column of the images' paths, from the table's folder.", "COL")
     group: Names = option((), "A column that gives an anchor for each of its values.", "COL", repeats=True)
@@ -88,6 +96,12 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
             raise InputError("--images and --image-column both give the images. Give one of them.")
         if self.folds is not None and any(each is not None for each in (self.split, self.test, self.model)):
             raise InputError("--folds splits the rows and trains nets itself: omit --split, --test and your model.")
+        if self.fold_column is not None and (self.model is None or self.split or self.test is not None):
+            raise InputError(
+                "--fold-column is for your own models, which held out each row: give them, and omit --split and --test."
+            )
+        if self.fold_column is None and isinstance(self.model, list | tuple | Mapping):
+            raise InputError("There are several models. Say in --fold-column which of them held out each row.")
         if self.split is not None and self.test is not None:
             raise InputError("--split and --test both say which rows are test rows. Give one of them.")
         if self.class_column is not None and (self.entry or self.weights or self.strata):

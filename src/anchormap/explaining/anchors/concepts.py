@@ -128,7 +128,7 @@ def read_concepts(cohort: Cohort, settings: CohortSettings) -> list[Concept]:
     concepts = [group for name, kind in kinds.items() for group in _groups(cohort, name, kind)]
     concepts += [_concept(cohort, *pair) for pair in _definitions(settings.concept)]
     limits.enforce("The list of groups and concepts", len(concepts), limits.ANCHORS, "anchors")
-    taken = {"", "id", "split", "fold", *(f"cluster {number}" for number in range(1, 51))}
+    taken = {"", "id", "split", "fold", "log_risk", *(f"cluster {number}" for number in range(1, 51))}
     for concept in concepts:
         if concept.name in taken:
             raise InputError(f"An anchor can't be called {listing([concept.name])}: choose another name.")

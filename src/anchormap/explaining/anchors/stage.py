@@ -167,6 +167,8 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
     )
+    held_out = log_risk_of(study.fitted.predictions, np.arange(len(cohort.ids)))
+    placed |= {"fold": study.fitted.fold + 1, "log_risk": np.nan if held_out is None else held_out}
     tables |= {Tables.CLUSTERS: clusters.scan, Tables.CLUSTER_TESTS: clusters.tests, Tables.ROWS: pd.DataFrame(placed)}
     notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts)]
     if isinstance(view, SurvivalView):
