@@ -122,6 +122,13 @@ class Tables(StrEnum):
         "anchor word meaning rows top_rows cohort_share",
         "Each word of a description, with how many of the top rows fit it, and what share of all rows",
     )
+    ANCHOR_PHRASES = (
+        "anchor_phrases",
+        EXPLAIN,
+        "anchor phrase end rows q_value end_rows cohort_share",
+        "From `--text`: the phrases of each anchor's `high` and `low` end, the strongest first. `rows` of the "
+        "`end_rows` people there have the phrase, and `cohort_share` of all whose text was read",
+    )
     ANCHOR_CURVES = (
         "anchor_curves",
         EXPLAIN,

@@ -62,6 +62,7 @@ def require_enough(part: Part, viewed: Indices, target: Target, settings: Cohort
 
 
 OUTCOME, GROUP, NUISANCE = "the outcome", "a --group", "a --nuisance"
+TEXT = "the --text"
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,10 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
         (settings.event, "--event", OUTCOME),
         (settings.class_column, "--class-column", OUTCOME),
     )
-    return roles | {table.find(name, flag): role for name, flag, role in claims if name is not None}
+    roles |= {table.find(name, flag): role for name, flag, role in claims if name is not None}
+    if settings.text is not None and roles.setdefault(name := table.find(settings.text, "--text"), TEXT) != TEXT:
+        raise InputError(f"Column '{name}' is {roles[name]}, so it can't be the --text. Name a column of notes.")
+    return roles
 
 
 def _nuisance(table: Table, name: str, roles: Mapping[str, str]) -> Column:
@@ -233,7 +237,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         dictionary,
         roles=roles,
         chosen=None if settings.features is None else table.find_all(settings.features, "--features"),
-        drop=set(table.find_all(settings.drop, "--drop")),
+        drop={*table.find_all(settings.drop, "--drop"), *(name for name, role in roles.items() if role == TEXT)},
         categorical=set(table.find_all(settings.categorical, "--categorical")),
         pools_rare=True,
     )

@@ -4,6 +4,7 @@ from anchormap.explaining import telling
 from anchormap.explaining.anchors.concepts import read_concepts
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import find_kinds, sample_images
+from anchormap.explaining.anchors.phrases import read_texts, with_phrases
 from anchormap.explaining.anchors.stage import find_anchors
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.delivery import keep_fitted
@@ -27,9 +28,13 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("read"):
         cohort = read_cohort(settings, runtime)
         concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
+        texts = read_texts(cohort, settings.text)
     with runtime.stage("model"):
         study = fit_study(cohort, settings, runtime)
     anchored = find_anchors(study, concepts, settings, runtime)
+    if texts is not None:
+        with runtime.stage("phrases"):
+            anchored = with_phrases(anchored, cohort, texts, settings.seed)
     with runtime.stage("ladder"), single_threaded():
         ladder = make_ladder(cohort, planned, runtime)
         verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))

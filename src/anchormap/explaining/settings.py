@@ -64,6 +64,9 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
     nuisance: Names = option(
         (), "Columns that should not matter, such as site or scanner. They are no features.", "A,B", repeats=True
     )
+    text: str | None = option(
+        None, "A column of free text, whose phrases describe the anchors. It is no feature.", "COL"
+    )
     dictionary: Source | None = option(None, "Names, types and more, by column.", "FILE")
     split: str | None = option(
         None, "A column of train, validation, anchor, view or test. By default all rows are learned from.", "COL"

@@ -99,6 +99,7 @@ class Entries(TypedDict, total=False):
     sample_size: SampleSize
     history: HistorySummary
     markers: list[str]
+    texts: int
     parts: dict[str, list[int]]
     withheld: bool
     outcome: str

@@ -152,7 +152,8 @@ def _evidence(result: Explanation, number: int, line: Line, makers: Sequence[Alo
     anchor = line["anchor"]
     key = f"anchor{number:02}-{slug(anchor)}".strip("-")
     tables = {
-        name: result.tables.get(name) for name in (Tables.ANCHOR_WORDS, Tables.BINS, Tables.TREES, Tables.INTERACTIONS)
+        name: result.tables.get(name)
+        for name in (Tables.ANCHOR_WORDS, Tables.ANCHOR_PHRASES, Tables.BINS, Tables.TREES, Tables.INTERACTIONS)
     }
     lines: dict[str, list[Line]] = {
         name: [] if table is None else table[table["anchor"] == anchor].head(20).to_dict("records")

@@ -165,7 +165,7 @@ def _followed(table: Table, settings: CohortSettings) -> tuple[Followed, dict[st
     time = settings.history_time or start_column(table, read_ids(table, id), settings)
     columns = HistoryColumns(id, time, several(settings.long), settings.start, settings.date_order)
     claimed = [settings.time, settings.event, settings.start, settings.entry, settings.weights, settings.strata]
-    besides = [name for name in (*claimed, settings.split) if name is not None]
+    besides = [name for name in (*claimed, settings.text, settings.split) if name is not None]
     if settings.history is not None:
         followed = with_history(table, settings.history, columns, settings)
         return followed, followed.rows.measures(until, besides)
