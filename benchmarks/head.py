@@ -1,0 +1,75 @@
+"""The head on a frozen embedding against scikit-survival's ridge Cox, both tuned in the same folds of TCGA.
+
+python -m benchmarks.head [--small] [--only accuracy|speed] [--seeds N]
+"""
+
+import argparse
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
+
+from anchormap.evaluation.judge import mean_concordance, within_folds
+from anchormap.models.resampling import draw_folds
+from anchormap.survival.cox import fit_cox
+from anchormap.survival.outcome import Outcome
+from anchormap.survival.ridge import fit_ridge
+from benchmarks.shared import DATA
+
+CANCERS = ("BLCA", "BRCA", "GBM", "HNSC", "KIRC", "LGG", "LIHC", "LUAD", "LUSC", "SKCM", "STAD", "UCEC")
+ALPHAS = (10, 100, 1_000, 10_000, 100_000)
+
+
+def ours(x, outcome, rows, inner):
+    return fit_ridge(x, outcome, rows, inner).log_risk(x)
+
+
+def theirs(x, outcome, rows, inner):
+    model = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
+    search = GridSearchCV(model, {"coxphsurvivalanalysis__alpha": ALPHAS}, cv=PredefinedSplit(inner))
+    return search.fit(x[rows], Surv.from_arrays(outcome.event[rows], outcome.time[rows])).predict(x)
+
+
+def held_out(fit, x, outcome, seed):
+    """The concordance, the calibration slope and the seconds."""
+    five = partial(draw_folds, 5, seed=seed)
+    fold, risk, start = five(person=np.arange(len(x)), stratum=outcome.event), np.zeros(len(x)), time.perf_counter()
+    for at in range(5):
+        rows = np.flatnonzero(fold != at)
+        inner = five(person=np.arange(len(rows)), stratum=outcome.event[rows])
+        risk[fold == at] = fit(x, outcome, rows, inner)[fold == at]
+    seconds, slope = time.perf_counter() - start, fit_cox(risk[:, None], within_folds(outcome, fold)).beta[0]
+    return {"concordance": mean_concordance(risk, outcome, fold).value, "slope": slope, "seconds": seconds}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--only", choices=("accuracy", "speed"))
+    parser.add_argument("--seeds", type=int, default=1)
+    given = parser.parse_args()
+    table, x = pd.read_csv(DATA / "tcga/patients.csv"), np.load(DATA / "tcga/slides.npy").astype(float)
+    known = table["time"].notna() & table["event"].notna()
+    cohorts = {name: known & (table["cancer"] == name) for name in CANCERS[: 1 if given.small else None]}
+    cohorts = {} if given.only == "speed" else cohorts
+    if given.only != "accuracy":
+        cohorts["all"] = known & (table.index % (30 if given.small else 1) == 0)
+    x, lines = x[:, : 16 if given.small else None], []
+    for name, rows in cohorts.items():
+        outcome = Outcome.of(table["time"][rows].to_numpy(float), table["event"][rows].to_numpy(bool))
+        for seed in range(1 if name == "all" else given.seeds):
+            for fit in (ours, theirs):
+                lines.append({"cohort": name, "fit": fit.__name__} | held_out(fit, x[rows], outcome, seed))
+                print(lines[-1], flush=True)
+    found = pd.DataFrame(lines).pivot_table(index="cohort", columns="fit")
+    print(found.round(3), "Over the cancers:", found.drop("all", errors="ignore").mean().round(3), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
