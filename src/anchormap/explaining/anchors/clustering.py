@@ -13,6 +13,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.mixture import (
     QUICK_RESTARTS,
     RESTARTS,
+    WIDE,
     Clustering,
     Space,
     mixture_kind,
@@ -20,14 +21,15 @@ from anchormap.explaining.anchors.mixture import (
     users_labels,
     why_no_clusters,
 )
-from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, pooled_p
+from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, Trends, pooled_p
+from anchormap.explaining.anchors.subtypes import TIED, partitions
 from anchormap.explaining.anchors.verdicts import (
     RESAMPLED,
     SECOND,
+    Labeller,
     Replicate,
     compared_rows,
     in_order,
-    labeller,
     match,
     memberships,
     reliability,
@@ -55,13 +57,21 @@ NO_CLUSTERS = Notice(
 
 @dataclass(frozen=True)
 class Clusters:
-    """For each fit, its anchor rows' labels; -1 is in no cluster. One label means one cluster in every fit."""
+    """For each fit, its anchor rows' labels; -1 is in no cluster. One label means one cluster in every fit.
+
+    Where the view rows' own outcomes chose the clusters, each one's test stands for so many `trials`.
+    """
 
     labels: Sequence[Indices | None]
     method: str | None = None
     scan: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Tables.CLUSTERS.columns))
     tests: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Tables.CLUSTER_TESTS.columns))
     notices: tuple[Notice, ...] = ()
+    trials: float = 1.0
+
+    def inflation(self, folds: int) -> float:
+        """Of the variance of a trend over all the folds. Subtypes lie in one space, which no fold's outcomes shaped."""
+        return POOLED_VARIANCE if folds > 1 and self.method != TIED else 1.0
 
 
 def _sizes(embeddings: Sequence[Matrix], wanted: int | str, tried: int) -> list[int]:
@@ -134,7 +144,7 @@ def _repeats(fit: Fit, labels: Indices, mixture: str, runtime: Runtime, seed: in
         first.projections(members),
         np.ones(len(members), bool),
         members[:0],
-        labeller(None, mixture, len(members), seed),
+        Labeller(None, mixture, len(members), seed),
     )
     again = float(second.recurrence(*question).min())
     if again < RESAMPLED:
@@ -170,6 +180,30 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
     return Clusters(every, mixture, pd.DataFrame(scan, columns=Tables.CLUSTERS.columns), tests, tuple(notices))
 
 
+def _is_one_wide_space(fits: Sequence[Fit]) -> bool:
+    embedding = fits[0].outputs.embedding
+    is_wide = embedding.shape[1] > WIDE and fits[0].model.search is None
+    return is_wide and all(np.array_equal(embedding, fit.outputs.embedding) for fit in fits[1:])
+
+
+def _subtypes(fits: Sequence[Fit], outcome: Outcome, seed: int, runtime: Runtime) -> Clusters | None:
+    """Of the partitions that the embedding alone suggests, the one whose cluster differs most clearly in survival, if
+    that is beyond chance among all their clusters. One space is clustered once, for all the folds."""
+    rows = sample(pd.unique(np.concatenate([fit.part.anchor_rows for fit in fits])), FOLD_ROWS, seed=seed)
+    embedding, known = fits[0].outputs.embedding[rows].astype(float), outcome.known[rows]
+    most = min(runtime.effort.most_clusters, most_clusters(embedding))
+    found = partitions(embedding, most, seed=seed, restarts=runtime.effort.restarts)
+    trends, tried = Trends(outcome.take(rows[known])), sum(len(each.members) for each in found)
+    p_values = [np.fmin.reduce([trends.overall(1.0 * own[known], per=1)[1] for own in each.members]) for each in found]
+    if not found or min(p_values) * tried > LEVEL:
+        return None
+    best, labels = found[int(np.argmin(p_values))], np.full(len(outcome.time), -1)
+    labels[rows] = best.labels
+    lines = [(len(each.members), each.gain, np.nan, np.nan, each is best) for each in found]
+    scan = pd.DataFrame(lines, columns=Tables.CLUSTERS.columns)
+    return Clusters([labels[fit.part.anchor_rows] for fit in fits], TIED, scan, trials=tried / len(best.members))
+
+
 def find_clusters(
     fits: Sequence[Fit], outcome: Outcome | None, settings: ClusterSettings, runtime: Runtime
 ) -> Clusters:
@@ -185,6 +219,9 @@ def find_clusters(
         return Clusters(list(map(Clustered.of_all, folds, labels)), type(settings.clusterer).__name__)
     if settings.clusters == "none" or (outcome is None and settings.clusters == "auto"):
         return Clusters(nothing)
+    is_open = settings.clusters == settings.mixture == "auto" and _is_one_wide_space(fits)
+    if is_open and outcome is not None and (found := _subtypes(fits, outcome, settings.seed, runtime)):
+        return found
     return _scan(folds, outcome, settings, runtime)
 
 

@@ -7,7 +7,7 @@ as (..., statistics), and its weight in rows.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,8 @@ QUICK_RESTARTS = 20
 GAUSSIAN_WIDTH = 8
 # Restarts only have to tell their basins apart. Ten clusters' means span ten axes, and each gets a hundred rows.
 SKETCH_WIDTH, SKETCH_ROWS = 16, 1_000
+# Our own nets and the paper's are no wider than this. Beyond it, a full SVD costs more than the mixtures.
+WIDE = 128
 
 
 def log_bessel(order: float, x: Array) -> Array:
@@ -97,7 +99,10 @@ class Gaussian:
         return np.concatenate([linear, quadratic, constant[..., None]], axis=-1)
 
 
-Family = VonMisesFisher | Gaussian
+class Family(Protocol):
+    def statistics(self, points: Matrix) -> Matrix: ...
+
+    def natural(self, means: Array, sizes: Array) -> Array: ...
 
 
 RESTARTS, STEPS, TOLERANCE = 100, 100, 1e-5
@@ -217,6 +222,12 @@ def fit_mixture(
     return max(settled, key=lambda fit: fit.log_likelihood)
 
 
+def _truncated_svd(points: Matrix, axes: int, *, steps: int) -> tuple[Matrix, Vector, Matrix]:
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(points, axes, n_iter=steps, random_state=0)
+
+
 @dataclass(frozen=True)
 class Clustering:
     """Labels from 0, without gaps, for the anchor rows."""
@@ -239,10 +250,8 @@ class Space:
     @cached_property
     def _sketch(self) -> tuple[Indices, Matrix]:
         """Some rows, on their leading axes."""
-        from sklearn.utils.extmath import randomized_svd
-
         rows = sample(np.arange(len(self.points)), SKETCH_ROWS, seed=0)
-        scores, spread, _ = randomized_svd(self.points[rows], SKETCH_WIDTH, n_iter=2, random_state=0)
+        scores, spread, _ = _truncated_svd(self.points[rows], SKETCH_WIDTH, steps=2)
         return rows, scores * spread
 
     def _fit(self, k: int, seed: int, restarts: int) -> Mixture:
@@ -267,7 +276,9 @@ def is_unit(embeddings: Matrix) -> bool:
 def principal_components(points: Matrix, most: int) -> Matrix:
     """The centred points on their leading axes, without those along which they don't vary."""
     centred = points - points.mean(axis=0)
-    _, spread, axes = np.linalg.svd(centred[sample(np.arange(len(points)), 2_000, seed=0)], full_matrices=False)
+    some = centred[sample(np.arange(len(points)), 2_000, seed=0)]
+    is_wide = points.shape[1] > WIDE
+    _, spread, axes = _truncated_svd(some, most, steps=4) if is_wide else np.linalg.svd(some, full_matrices=False)
     scores = centred @ axes[:most][spread[:most] >= 1e-5 * spread[0]].T
     return scores * np.where((scores**3).sum(axis=0) < 0, -1, 1)
 

@@ -30,7 +30,7 @@ from anchormap.explaining.anchors.interactions import interaction_tables, tree_t
 from anchormap.explaining.anchors.mixture import (
     is_unit,
 )
-from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
+from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table
 from anchormap.explaining.anchors.projection import risk_shares
 from anchormap.explaining.anchors.verdicts import recurrences, verdict_table, withhold
@@ -150,7 +150,8 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime, ranked.clusters)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
     with runtime.stage("verdicts"):
-        trends = view.trends(rows, viewed, POOLED_VARIANCE if len(fits) > 1 else 1.0)
+        trends = view.trends(rows, viewed, clusters.inflation(len(fits)))
+        trends.loc[ranked.clusters, "trend_p"] = (trends["trend_p"] * clusters.trials).clip(upper=1)
         again = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
         members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
         shares = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows])

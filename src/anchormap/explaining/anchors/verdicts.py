@@ -6,7 +6,7 @@ nets. Embeddings of different nets share no axes, so anchors are only ever compa
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from itertools import combinations
@@ -18,8 +18,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, sample
-from anchormap.explaining.anchors.mixture import quick_labels
+from anchormap.explaining.anchors.mixture import WIDE, principal_components, quick_labels, why_no_clusters
 from anchormap.explaining.anchors.projection import AnchorSet, project
+from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, subtype_members
 from anchormap.explaining.settings import ClusterSettings
 from anchormap.models.resampling import Fit
 from anchormap.runtime import Runtime
@@ -35,8 +36,9 @@ ONE_FINDING = 0.9
 JUST_RISK = 0.8
 # Users try their groups one run after another, so even a lone group is judged as one of this many.
 LEAST_TRIED = 5
-Labeller = Callable[[Matrix], Indices]
 REPLICATE_ROWS = 2_000
+# A correlation over fewer rows is mostly chance.
+LEAST_COMPARED = 20
 
 
 class Doubt(StrEnum):
@@ -147,11 +149,36 @@ def memberships(labels: Indices) -> Mask:
 
 
 @dataclass(frozen=True)
+class Labeller:
+    """Finds k clusters afresh, in the way that the first were found."""
+
+    clusterer: object
+    mixture: str
+    k: int
+    seed: int
+
+    def reduced(self, embedding: Matrix) -> Matrix:
+        """All that a Gaussian mixture reads of a wide embedding, so that resamples need not reduce it again."""
+        is_reduced = self.k and self.mixture in ("gaussian", TIED) and embedding.shape[1] > WIDE
+        return (
+            principal_components(embedding, MOST_AXES) if is_reduced and not why_no_clusters(embedding) else embedding
+        )
+
+    def members(self, points: Matrix) -> Mask:
+        if self.mixture == TIED and not why_no_clusters(points):
+            return subtype_members(points, k=self.k, seed=self.seed)
+        labels = quick_labels(points, clusterer=self.clusterer, mixture=self.mixture, k=self.k, seed=self.seed)
+        return memberships(labels)
+
+
+@dataclass(frozen=True)
 class Replicate:
-    """One embedding of the anchor rows, and of the rows on which projections are compared."""
+    """One embedding of the anchor rows, and of the rows on which projections are compared. Clusters are sought in the
+    `reduced` anchor rows, if those are given."""
 
     anchors: Matrix
     compared: Matrix
+    reduced: Matrix | None = None
 
     def projections(self, members: Mask) -> Matrix:
         """Along the anchors of these (anchors, anchor rows) memberships."""
@@ -164,7 +191,7 @@ class Replicate:
         `concepts` has the other anchors' memberships."""
         found = np.zeros(len(is_cluster))
         if is_cluster.any():
-            afresh = self.projections(memberships(labeller(self.anchors)))
+            afresh = self.projections(labeller.members(self.anchors if self.reduced is None else self.reduced))
             found[is_cluster] = match(projections[:, is_cluster], afresh)[1]
         found[~is_cluster] = agreement(projections[:, ~is_cluster], self.projections(concepts))
         return found
@@ -175,7 +202,8 @@ def resampled_recurrence(
 ) -> Vector:
     """The same, for one bootstrap sample of the anchor rows."""
     rows = np.random.default_rng(seed).integers(len(replicate.anchors), size=len(replicate.anchors))
-    resampled = Replicate(replicate.anchors[rows], replicate.compared)
+    assert replicate.reduced is not None
+    resampled = Replicate(replicate.anchors[rows], replicate.compared, replicate.reduced[rows])
     return resampled.recurrence(projections, is_cluster, concepts[:, rows], labeller)
 
 
@@ -190,10 +218,6 @@ def replicate(fit: Fit, compared: Indices, *, seed: int) -> tuple[Indices, Repli
     return rows, Replicate(embedding[rows].astype(float), embedding[compared].astype(float))
 
 
-def labeller(clusterer: object, mixture: str, k: int, seed: int) -> Labeller:
-    return partial(quick_labels, clusterer=clusterer, mixture=mixture, k=k, seed=seed)
-
-
 def resampled(
     first: Replicate,
     projections: Matrix,
@@ -206,7 +230,7 @@ def resampled(
     share: slice = slice(None),
 ) -> list[Vector]:
     """Each anchor's correlation with itself in this `share` of the bootstrap samples of the anchor rows."""
-    draws = range(runtime.effort.resamples)[share]
+    draws, first = range(runtime.effort.resamples)[share], replace(first, reduced=label.reduced(first.anchors))
     tasks = [(first, projections, is_cluster, concepts, label, [seed, number]) for number in draws]
     return runtime.map("Resampling", resampled_recurrence, tasks)
 
@@ -223,10 +247,12 @@ def recurrences(
     found, is_cluster = np.full((2, len(anchors)), np.nan), np.array([each.kind == "cluster" for each in anchors], bool)
     if not anchors:
         return found
-    label = labeller(settings.clusterer, mixture or "auto", int(is_cluster.sum()), seed)
+    label = Labeller(settings.clusterer, mixture or "auto", int(is_cluster.sum()), seed)
     compared, again, by_fold = compared_rows(fits, seed=seed), [], []
     for at, (fit, own) in enumerate(zip(fits, sets, strict=True)):
-        rows, first = replicate(fit, compared, seed=seed)
+        # In many dimensions a row's own noise is much of its projection on a direction that it helped to make.
+        is_own = mixture == TIED and len(fit.part.view_rows) >= LEAST_COMPARED
+        rows, first = replicate(fit, compared_rows([fit], seed=seed) if is_own else compared, seed=seed)
         named = [np.isin(rows, anchor.members) for anchor in own.anchors if anchor.kind != "cluster"]
         projections = own.project(first.compared)
         question = (projections, is_cluster, np.array(named, bool).reshape(-1, len(rows)), label)

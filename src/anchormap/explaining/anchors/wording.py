@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.subtypes import TIED
 from anchormap.explaining.anchors.verdicts import LEAST_TRIED, RESAMPLED, SECOND
 from anchormap.explaining.anchors.views import NO_NAME
 from anchormap.explaining.findings import Place, Told, anchor_title, outlook_lines, print_fate, print_share, unclaimed
@@ -17,6 +18,10 @@ from anchormap.survival.estimates import LEVEL
 
 _FEATURE_TESTS = {"chi2": "chi-squared tests over projection bins", "rank": "Kendall and Kruskal-Wallis tests"}
 _MIXTURES = {"vmf": "a von Mises-Fisher mixture", "gaussian": "a Gaussian mixture"}
+_SUBTYPES = (
+    "a Gaussian mixture with one covariance on the leading principal axes (of the partitions that passed the Bayesian "
+    "information criterion, the one that differed most in survival, with Bonferroni's allowance for the choice)"
+)
 
 
 def _kind(anchor: Line, summary: ExplainSummary) -> str:
@@ -116,7 +121,10 @@ def _sources(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
             if summary["settings"]["clusters"] == "auto" and method in _MIXTURES
             else ""
         )
-        parts.insert(0, f"{count(clusters, 'cluster')} of {_MIXTURES.get(method, method)}{chosen}")
+        parts.insert(
+            0,
+            f"{count(clusters, 'cluster')} of {_SUBTYPES if method == TIED else _MIXTURES.get(method, method)}{chosen}",
+        )
     return f"Anchor directions (Chen 2023) came from {' and '.join(parts)}." if parts else ""
 
 
@@ -127,7 +135,7 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     trend = "the class (Kruskal-Wallis test"
     if "events" in summary["rows"]:
         trend = "the hazard (Cox score tests over all of follow-up and by thirds of the events"
-        trend += ", with doubled variances for the folds" * has_folds
+        trend += ", with doubled variances for the folds" * (has_folds and summary["mixture"] != TIED)
     has_second = anchors["second_ensemble"].notna().any()
     second = f" and at least {SECOND} with its match in a second ensemble" if has_second else ""
     if has_second and has_folds:
