@@ -74,7 +74,7 @@ def run(case, seed, effort):
     """Whether any anchor is supported; the best correlation of one that is with the subtype; and the peer's."""
     table, vectors, member = (PLANTED | NULLS)[case](seed)
     options = {"id": "id", "time": "time", "event": "event", "jobs": 1, "quiet": True}
-    result = am.explain(table, embedding=vectors, seed=seed, effort=effort, **options)
+    result = am.explain(table, model=am.from_arrays(embedding=vectors), seed=seed, effort=effort, **options)
     supported = result.anchors.loc[result.anchors["verdict"] == "supported", "anchor"]
     if case in NULLS:
         return len(supported) > 0, np.nan, np.nan
