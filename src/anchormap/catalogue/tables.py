@@ -263,6 +263,13 @@ class Tables(StrEnum):
         "Survival by group",
     )
     MATCHES = ("matches", EXPLAIN, "cluster concept cosine", "Each cluster's nearest named anchor")
+    ANCHOR_ITEMS = (
+        "anchor_items",
+        EXPLAIN,
+        "anchor end id item index projection x y",
+        "Private. With bags: the vectors at each anchor's `high` and `low` end, one from each of 20 patients. `index` "
+        "counts from 0 within the `item`",
+    )
     POINT_FEATURES = ("point_features", EXPLAIN, "*", "The features of the scatter plots' rows")
     POINT_PROJECTIONS = ("point_projections", EXPLAIN, "*", "The projections of the same rows")
     OVERVIEW = (
@@ -437,5 +444,7 @@ class Tables(StrEnum):
     RATING_BANDS = ("rating_bands", ORGANIZE, "first_rating *", "Core rows by first rating and by score")
 
 
-OF_PATIENTS = (Tables.ROWS, Tables.FOLDS, Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS, Tables.OVERVIEW)
+PRIVATE_TABLES = (Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS, Tables.ANCHOR_ITEMS)
+"""Those that show patients' own values or files, and are written to the private folder."""
+OF_PATIENTS = (Tables.ROWS, Tables.FOLDS, Tables.OVERVIEW, *PRIVATE_TABLES)
 """explain's tables that have a line for each of some patients. They are saved apart from the model."""

@@ -2,6 +2,7 @@
 
 from anchormap.explaining import telling
 from anchormap.explaining.anchors.concepts import read_concepts
+from anchormap.explaining.anchors.items import items_table
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import find_kinds, sample_images
 from anchormap.explaining.anchors.phrases import read_texts, with_phrases
@@ -55,6 +56,8 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("inputs"), single_threaded():
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
+    with runtime.stage("tiles"):
+        found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids, runtime))
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from anchormap.catalogue.tables import Tables
+from anchormap.catalogue.tables import PRIVATE_TABLES, Tables
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.formula.calculator import calculator, calculator_page
 from anchormap.explaining.reuse.validation import Validation
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 
 def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
+    from anchormap.explaining.anchors.section import items_page
     from anchormap.explaining.page import explain_page, validation_page
     from anchormap.explaining.reuse.sheet import patient_page
     from anchormap.organizing.page import atlas_page
@@ -55,6 +56,9 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
     assert isinstance(result, Explanation)
     if form := calculator(result):
         (draft / "calculator.html").write_text(calculator_page(result, form), encoding="utf-8")
+    if Tables.ANCHOR_ITEMS in result.tables:
+        (draft / PRIVATE).mkdir(exist_ok=True)
+        (draft / PRIVATE / f"{Tables.ANCHOR_ITEMS}.html").write_text(items_page(result), encoding="utf-8")
     return explain_page(result, form, runtime)
 
 
@@ -78,8 +82,7 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
 
 def _write_tables(result: Result, draft: Path) -> None:
     for name, table in result.tables.items():
-        is_private = name in (Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS)
-        (folder := draft / (PRIVATE if is_private else "tables")).mkdir(exist_ok=True)
+        (folder := draft / (PRIVATE if name in PRIVATE_TABLES else "tables")).mkdir(exist_ok=True)
         with (folder / f"{name}.csv").open("wb") as stream:
             write_csv(table, stream)
 

@@ -36,6 +36,7 @@ _DEMOS = {
     "survival": "A simulated cohort",
     "ratings": "Simulated hospitals",
     "histories": "A simulated cohort with visits",
+    "slides": "Simulated slides",
     "images": "Handwritten digits with simulated survival times",
 }
 """The table of each demo."""

@@ -46,6 +46,7 @@ from anchormap.pages.drawing import (
     picture,
     slug,
 )
+from anchormap.pages.rendering import render
 from anchormap.results import Line, Result
 from anchormap.runtime import Runtime
 from anchormap.survival.estimates import LEVEL
@@ -209,6 +210,18 @@ def _overview_pictures(result: Explanation) -> list[Picture]:
         for color, words in COLOURINGS.items()
         if color in table
     ]
+
+
+def items_page(result: Explanation) -> str:
+    """The private page of the tiles at each anchor's ends."""
+    return render(
+        "items.html",
+        summary=result.summary,
+        noun=result.noun,
+        nouns=plural(result.noun),
+        sections=[_evidence(result, at + 1, line, ()) for at, line in enumerate(result.anchors.to_dict("records"))],
+        lines=result.tables[Tables.ANCHOR_ITEMS].to_dict("records"),
+    )
 
 
 def show(result: Explanation, runtime: Runtime, along: Sequence[Along]) -> Shown:

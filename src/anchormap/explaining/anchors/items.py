@@ -1,0 +1,63 @@
+"""The tiles, or other vectors of patients' bags, that lie at the two ends of each anchor."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from anchormap.arrays import Array, Matrix, unit_rows
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.anchors.projection import AnchorSet
+from anchormap.models.model import Bag
+from anchormap.models.resampling import Resampled
+from anchormap.runtime import Runtime
+
+# Enough to see what they share, and few enough for a pathologist to look up.
+PER_END = 20
+ENDS = {"high": 1, "low": -1}
+
+
+def project_bag(vectors: Matrix, anchors: AnchorSet) -> Matrix:
+    """The cosines of `project`, as (vectors, anchors), in single precision: a cohort has millions of tiles.
+
+    Expanding |v - c|² would save the centred copy, but loses every digit where the centre is far from zero.
+    """
+    centred = np.subtract(vectors, anchors.center, dtype=np.float32)
+    lengths = np.sqrt(np.vecdot(centred, centred))[:, None]
+    products = centred @ unit_rows(anchors.directions).astype(np.float32).T
+    return np.clip(products / np.where(lengths > 0, lengths, np.nan), -1, 1)
+
+
+def _own_bags(fitted: Resampled) -> Iterator[Bag]:
+    """Each row's bags, as its own fold's model embeds them. Bags that the folds share are read once."""
+    sources = [fit.outputs.bags for fit in fitted.fits]
+    for bags in {id(each): each for each in sources if each is not None}.values():
+        yield from (bag for bag in bags if sources[fitted.fold[bag.row]] is bags)
+
+
+def _furthest(bag: Bag, anchors: AnchorSet) -> Matrix:
+    """For each end and anchor, the index, projection, x and y of the bag's vector that lies furthest that way."""
+    cosines = project_bag(bag.vectors, anchors)
+    index = np.concatenate([np.nan_to_num(sign * cosines, nan=-np.inf).argmax(axis=0) for sign in ENDS.values()])
+    places = np.full((len(index), 2), np.nan) if bag.coordinates is None else bag.coordinates[index, :2]
+    found = np.c_[index, cosines[index, np.arange(len(index)) % cosines.shape[1]], places]
+    return found.reshape(len(ENDS), cosines.shape[1], -1)
+
+
+def items_table(fitted: Resampled, ranked: RankedAnchors, ids: Array, runtime: Runtime) -> dict[str, pd.DataFrame]:
+    """A patient gives one vector to an end, or a single slide's neighbouring tiles would fill it."""
+    if not ranked.names or fitted.lead.outputs.bags is None:
+        return {}
+    named, furthest = [], []
+    for bag in runtime.bar("Tiles", _own_bags(fitted)):
+        named.append((ids[bag.row], bag.item))
+        furthest.append(_furthest(bag, ranked.sets[fitted.fold[bag.row]]))
+    items, found, ends = pd.DataFrame(named, columns=["id", "item"]), np.array(furthest), []
+    for at, anchor in enumerate(ranked.names):
+        for side, (end, sign) in enumerate(ENDS.items()):
+            own = items.join(pd.DataFrame(found[:, side, at], columns=["index", "projection", "x", "y"]))
+            own = own.dropna(subset="projection").sort_values(["projection", "id"], ascending=[sign < 0, True])
+            ends.append(own.drop_duplicates("id").head(PER_END).assign(anchor=anchor, end=end))
+    table = pd.concat(ends, ignore_index=True).dropna(axis=1, how="all").astype({"index": int})
+    return {Tables.ANCHOR_ITEMS: Tables.ANCHOR_ITEMS.arranged(table)}
