@@ -171,6 +171,10 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
+_ITEMS = (
+    "Each vector of a patient's bag was projected on the anchors too, and the most extreme were listed, at most one "
+    "from a patient at each end."
+)
 TOLD = Told(
     findings=lambda summary, tables: {
         Place.COHORT: [_count(summary, tables[Tables.ANCHORS])],
@@ -179,5 +183,6 @@ TOLD = Told(
     headline=lambda summary, tables: {Place.KINDS: _first_kinds(summary, tables)},
     methods=lambda summary, tables: {
         Place.KINDS: [each(summary, tables[Tables.ANCHORS]) for each in (_sources, _tests)]
+        + [_ITEMS] * (Tables.ANCHOR_ITEMS in tables)
     },
 )
