@@ -34,19 +34,35 @@ def simulate(seed, *, decay=0.0, gap=8.0, sites=0, is_unit=False, is_prognostic=
     vectors += gap * member[:, None] * unit_rows(rng.normal(size=(1, WIDTH)))
     if sites:
         vectors += (1.5 * gap / np.sqrt(2) * unit_rows(rng.normal(size=(sites, WIDTH))))[rng.integers(sites, size=ROWS)]
-    death = rng.exponential(size=ROWS) / rng.uniform(2.5, 3) ** (member * is_prognostic)
-    end = rng.uniform(0, 2.5, ROWS)
+    return outcomes(rng, member & is_prognostic), (unit_rows(vectors) if is_unit else vectors).astype("f4"), member
+
+
+def outcomes(rng, member):
+    death, end = rng.exponential(size=ROWS) / rng.uniform(2.5, 3) ** member, rng.uniform(0, 2.5, ROWS)
     table = pd.DataFrame({"id": range(ROWS), "time": 1_000 * np.minimum(death, end), "event": 1 * (death <= end)})
-    table["age"] = rng.normal(60, 10, ROWS).round()
-    return table, (unit_rows(vectors) if is_unit else vectors).astype(np.float32), member
+    return table.assign(age=rng.normal(60, 10, ROWS).round())
+
+
+def slides(rng, cancers):
+    table = pd.read_csv(DATA / "tcga/patients.csv")
+    rows = rng.choice(np.flatnonzero(table["cancer"].isin(cancers)), ROWS, replace=False)
+    return table.loc[rows, ["time", "event"]], np.load(DATA / "tcga/slides.npy")[rows].astype("f4")
+
+
+def planted_slides(seed):
+    """Real kidney slides, 192 wide, with their sites and outliers. The gap is to their first axis as in `simulate`."""
+    rng = np.random.default_rng(seed)
+    vectors, member = slides(rng, ["KIRC"])[1], rng.random(ROWS) < rng.uniform(0.15, 0.35)
+    gap = 8 / 6 * PCA(1, random_state=0).fit_transform(vectors).std()
+    return outcomes(rng, member), vectors + gap * member[:, None] * unit_rows(rng.normal(size=(1, 192))), member
 
 
 def shuffled_slides(seed):
     """Real slides of three cancers, with each other's outcomes."""
-    rng, table = np.random.default_rng(seed), pd.read_csv(DATA / "tcga/patients.csv")
-    rows = rng.choice(np.flatnonzero(table["cancer"].isin(["KIRC", "LGG", "LIHC"])), ROWS, replace=False)
-    table = table.loc[rng.permutation(rows), ["time", "event"]].assign(id=range(ROWS), age=rng.normal(60, 10, ROWS))
-    return table.reset_index(drop=True), np.load(DATA / "tcga/slides.npy")[rows].astype(np.float32), None
+    rng = np.random.default_rng(seed)
+    table, vectors = slides(rng, ["KIRC", "LGG", "LIHC"])
+    table = table.iloc[rng.permutation(ROWS)].assign(id=range(ROWS), age=rng.normal(60, 10, ROWS).round())
+    return table.reset_index(drop=True), vectors, None
 
 
 PLANTED = {
@@ -55,6 +71,8 @@ PLANTED = {
     "unit": partial(simulate, decay=1.0, is_unit=True),
     "sites": partial(simulate, decay=1.0, sites=3),
     "faint": partial(simulate, decay=1.0, gap=6.0),
+    "buried": partial(simulate, decay=1.0, gap=4.0),
+    "slides": planted_slides,
 }
 NULLS = {
     "noise": partial(simulate, gap=0.0, is_prognostic=False),
