@@ -100,6 +100,22 @@ def model_notices(
     return []
 
 
+def head_notices(figures: Concordance, trend_p: Sequence[float], *, is_resampled: bool) -> list[Notice]:
+    """A frozen embedding's anchors don't rest on its head, so one along which the outcome changes still stands."""
+    low, high = figures["test_interval"]
+    if beats_chance(figures["test"] or 0, low, is_resampled=is_resampled):
+        return []
+    message = (
+        f"A head on your embedding does not clearly predict the outcome: it put {low:.0%} to {high:.0%} of unseen "
+        "pairs in the right order, where a coin gets 50%."
+    )
+    if any(each <= LEVEL for each in trend_p):
+        return [Notice(Code.WEAK_HEAD, f"{message} So its risks are not claimed. The anchors have their own tests.")]
+    return [
+        Notice(Code.NO_SIGNAL, f"{message} Nor does the outcome clearly change along an anchor, so none is claimed.")
+    ]
+
+
 def _worst(performance: pd.DataFrame, measure: str, factor: float) -> Line | None:
     """Of the horizons at which a measure is far from 1, and beyond chance, the one where it is furthest."""
     lines = performance[performance["measure"] == measure]

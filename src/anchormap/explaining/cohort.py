@@ -9,6 +9,7 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
 from anchormap.explaining import cautions
+from anchormap.explaining.frozen import split_for_head
 from anchormap.explaining.histories.first import landmark_rows
 from anchormap.explaining.images import image_rows
 from anchormap.explaining.inputs import Input, Rows, table_rows
@@ -90,6 +91,7 @@ class Cohort:
     time_unit: str
     horizons: tuple[float, ...]
     nuisance: tuple[Column, ...] = ()
+    has_head: bool = False
 
     @property
     def outcome(self) -> Outcome | None:
@@ -220,16 +222,19 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     )
     order = row_order(table, id_ranks(ids))
     nuisance = tuple(_nuisance(table, name, roles) for name in table.find_all(settings.nuisance, "--nuisance"))
-    split, folds = split_rows(
-        rows.roles,
-        ids,
-        order,
-        target,
-        folds=settings.folds,
-        is_split=kind.is_costly,
-        effort=settings.work,
-        seed=settings.seed,
-    )
+    split, folds, of_head = split_for_head(rows.roles, ids, order, target, next(iter(nuisance), None), settings)
+    has_head = folds is not None
+    if folds is None:
+        split, folds = split_rows(
+            rows.roles,
+            ids,
+            order,
+            target,
+            folds=settings.folds if settings.model is None else None,
+            is_split=kind.is_costly,
+            effort=settings.work,
+            seed=settings.seed,
+        )
     for part in folds.parts:
         require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
@@ -251,6 +256,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     suspects = [each for each in {c.name: c for c in (*groups, *features.columns)}.values() if each.name not in vouched]
     notices = [
         *doubts,
+        *of_head,
         *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and kind.is_tabular else ()),
         *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and kind.is_tabular else ()),
         *cautions.design_notices(ids[:0] if kind.keys else ids, target, () if kind.keys else suspects),
@@ -282,6 +288,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         settings.time_unit or unit,
         horizons,
         nuisance,
+        has_head,
     )
 
 

@@ -26,7 +26,8 @@ from anchormap.tables.stand_ins import FeatureRows
 class Delivered:
     """The result's `models` by name, each as those of its folds. The page recommends the one to `use`, if any, and
     speaks of the one that is `judged`. Each row's `predictions` are from the whole recipe, the choice included, without
-    that row. Later commands take the `default`: a model that the user brought stays theirs, whatever is recommended."""
+    that row. Later commands take the `default`: a model that the user brought stays theirs, whatever is recommended.
+    A head that is judged, and doesn't beat chance, `is_weak`."""
 
     models: dict[str, tuple[FittedModel, ...]]
     use: str
@@ -34,6 +35,7 @@ class Delivered:
     default: str
     predictions: Predictions
     ordering: Concordance
+    is_weak: bool = False
 
     @property
     def model(self) -> FittedModel:
@@ -41,7 +43,7 @@ class Delivered:
 
     def has_say(self, *, is_net_withheld: bool) -> bool:
         """Where the net alone fails, the formula still has its say."""
-        return self.use != NO_MODEL and not (is_net_withheld and self.judged == NET)
+        return self.use != NO_MODEL and not self.is_weak and not (is_net_withheld and self.judged == NET)
 
 
 def _choice(judge: Judge, rivals: Mapping[str, Predictions]) -> str:
@@ -67,29 +69,37 @@ def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
     return beats_chance(ordering["test"] or 0, ordering["test_interval"][0], is_resampled=is_resampled)
 
 
-def _recommended(judge: Judge, own: Predictions, of_own: Concordance, ladder: Ladder) -> str:
+def _recommended(judge: Judge, own: Predictions, ladder: Ladder | None, *, is_usable: bool) -> str:
     """A model that the user brought is the one to use only if it orders the rows at least as well as the formula."""
-    formula, is_usable = ladder.rivals[FORMULA], _beats_chance(of_own, is_resampled=False)
-    is_behind = not is_usable or judge.harrell(own).value < judge.harrell(formula).value
-    if is_behind and _beats_chance(judge.concordance(formula), is_resampled=ladder.is_resampled):
-        return FORMULA
+    if ladder is not None:
+        formula = ladder.rivals[FORMULA]
+        is_behind = not is_usable or judge.harrell(own).value < judge.harrell(formula).value
+        if is_behind and _beats_chance(judge.concordance(formula), is_resampled=ladder.is_resampled):
+            return FORMULA
     return NET if is_usable else NO_MODEL
 
 
 def deliver(
     study: Study, of_net: Concordance, ladder: Ladder | None, *, is_brought: bool, is_withheld: bool
 ) -> Delivered:
-    """A model that the user brought is the one that is judged, if it predicts. Where there is none to use, it is
+    """A model that the user brought, or its head, is the one that is judged. Where there is none to use, it is
     otherwise the formula."""
     net, judge, models = study.fitted.predictions, study.judge, {NET: tuple(fit.model for fit in study.fitted.fits)}
+    if ladder is not None:
+        formula = ladder.final.models[FORMULA]
+        # Baselines that no held-out row could check, as those of matched sets, give no risks.
+        models[FORMULA] = (formula if ladder.rivals[FORMULA].curves else replace(formula, baselines=()),)
+    if study.cohort.has_head:
+        is_usable = _beats_chance(of_net, is_resampled=len(models[NET]) > 1)
+        use = NO_MODEL if is_withheld else _recommended(judge, net, ladder, is_usable=is_usable)
+        return Delivered(models, use, NET, NO_MODEL if use == NO_MODEL else NET, net, of_net, not is_usable)
     if ladder is None:
         return Delivered(models, NET, NET, NET, net, of_net)
-    held_out, formula = {NET: net, FORMULA: ladder.rivals[FORMULA]}, ladder.final.models[FORMULA]
-    # Baselines that no held-out row could check, as those of matched sets, give no risks.
-    models[FORMULA] = (formula if held_out[FORMULA].curves else replace(formula, baselines=()),)
     if is_brought and log_risk_of(net, np.arange(1)) is not None:
-        use = NO_MODEL if is_withheld else _recommended(judge, net, of_net, ladder)
+        is_usable = _beats_chance(of_net, is_resampled=False)
+        use = NO_MODEL if is_withheld else _recommended(judge, net, ladder, is_usable=is_usable)
         return Delivered(models, use, NET, NET, net, of_net)
+    held_out = {NET: net, FORMULA: ladder.rivals[FORMULA]}
     name, predictions = (FORMULA, held_out[FORMULA]) if is_brought else _chosen(study, ladder, held_out)
     ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
     if not is_withheld and _beats_chance(ordering, is_resampled=ladder.is_resampled):

@@ -25,6 +25,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
 from anchormap.models.model import FORMULA, NET, NO_MODEL, FittedModel, Outputs, Patients, Request, mean_of
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
+from anchormap.models.ridge_head import RidgeHead
 from anchormap.models.updated import Update, Updated
 from anchormap.nets.model import Bounds
 from anchormap.options import flag
@@ -94,6 +95,10 @@ class FittedAnchors:
         return self.models[NET][-1]
 
     @property
+    def has_head(self) -> bool:
+        return isinstance(self.reader, RidgeHead)
+
+    @property
     def given_codings(self) -> list[Coding]:
         """Those of the columns that a later table itself has."""
         made = self.input.owners
@@ -115,17 +120,20 @@ class FittedAnchors:
             raise InputError(cautions.NO_MODEL.message)
 
     def model(self, given: NewRows) -> FittedModel:
-        """The one that predicts. Where none is recommended, it is the formula that the report judged."""
+        """The one that predicts. Where none is recommended, it is the formula or the head that the report judged."""
         return reduce(Updated, self.updates, mean_of(self._folds(given)))
 
     def _folds(self, given: NewRows) -> tuple[FittedModel, ...]:
-        if (name := FORMULA if self.chosen(given) == NO_MODEL else self.chosen(given)) not in self.models:
-            raise InputError(f"This result has no {name}. Those of images, of classes and of release 0.1 have none.")
+        judged = NET if self.has_head else FORMULA
+        if (name := judged if self.chosen(given) == NO_MODEL else self.chosen(given)) not in self.models:
+            raise InputError(
+                f"This result has no {name}. Those of images, of classes, of no features and of release 0.1 have none."
+            )
         return self.models[name]
 
     def is_brought(self, given: NewRows) -> bool:
         """Whether the one that predicts was trained elsewhere."""
-        return "model" in self._folds(given)[-1].takes
+        return "log_risk" in self._folds(given)[-1].takes
 
     def ids(self, table: Table, start: int = 0) -> Array:
         return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
@@ -143,7 +151,12 @@ class FittedAnchors:
         """All that the anchors and the model in use need of some rows."""
         aside = {name: value for name in GIVEN if (value := getattr(given, name)) is not None}
         if idle := [flag(name) for name in aside if name not in self.reader.takes | {"images"}]:
-            raise InputError(f"This result's nets were trained here, and need no more than the table. Omit {idle[0]}.")
+            needs = (
+                "head needs only the embedding"
+                if self.has_head
+                else "nets were trained here, and need no more than the table"
+            )
+            raise InputError(f"This result's {needs}. Omit {idle[0]}.")
         request = replace(
             request,
             whole=replace(request.whole, id_column=self.id_column),
@@ -174,6 +187,7 @@ class FittedAnchors:
             held[name] = min(low, least), max(high, most)
         codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
         said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
+        said = chain(said, models[-1].remarks(patients))
         if self.strata is not None and patients.stratum is not None:
             said = chain(said, [(f"{self.strata.name} has no baseline hazard", patients.stratum < 0)])
         return joined_notes(said, patients.size)
@@ -296,11 +310,12 @@ class Explained(Result):
     def model_name(self, given: NewRows) -> str:
         """The model that answers, as a sentence calls it."""
         updates = "".join(f" as updated on {each.table}" for each in self.fitted.updates[-1:])
-        return model_name(self.fitted.chosen(given), self.summary) + updates
+        is_head = self.fitted.has_head and self.fitted.chosen(given) != FORMULA
+        return model_name(NET if is_head else self.fitted.chosen(given), self.summary) + updates
 
     def stated_concordance(self, given: NewRows) -> float | None:
         """That model's, in the first cohort."""
-        if (chosen := self.fitted.chosen(given)) not in (self.fitted.use, NO_MODEL):
+        if (chosen := self.fitted.chosen(given)) not in (self.fitted.use, NO_MODEL) and Tables.MODELS in self.tables:
             return self.tables[Tables.MODELS].set_index("model")["concordance"].get(chosen)
         return self.summary["concordance"]["test"]
 
@@ -311,6 +326,7 @@ class Explained(Result):
         """The warnings, less those that are about another model. An update has kept only its own."""
         use, chosen = self.fitted.use, self.fitted.chosen(given)
         idle = {Code.NO_SIGNAL, Code.UNFAITHFUL} if chosen == use == FORMULA else set()
+        idle |= {Code.WEAK_HEAD} if chosen == FORMULA else set()
         idle |= {Code.MISCALIBRATED} if chosen != use else set()
         return [notice for notice in self.warnings if self.fitted.updates or notice.code not in idle]
 

@@ -124,13 +124,18 @@ def unclaimed(summary: ExplainSummary) -> str:
     if comparison["use"] == "none":
         said = f"no model clearly predicts who has the event, so no risks and no kinds of {noun} are claimed"
     else:
-        net = "your model" if summary["settings"]["model"] else "the neural net"
+        net = net_name(summary, "the neural net")
         said = f"{net} does not clearly predict who has the event, so no kinds of {noun} are claimed"
     return said + "; the comparison of the arms doesn't rest on that" * has_arms
 
 
+def net_name(summary: RunSummary, ours: str) -> str:
+    """The model that is explained. Nets that were trained here are called `ours`."""
+    return "a head on your embedding" if "head" in summary else "your model" if summary["settings"]["model"] else ours
+
+
 def model_name(name: str, summary: RunSummary) -> str:
-    return "the formula" if name != "net" else "your model" if summary["settings"]["model"] else "the net"
+    return net_name(summary, "the net") if name == "net" else "the formula"
 
 
 def judged_name(summary: ExplainSummary) -> str:

@@ -12,7 +12,9 @@ from anchormap.evaluation.performance import Claim
 from anchormap.explaining import cautions
 from anchormap.explaining.cohort import GROUP, Cohort
 from anchormap.explaining.formula.selection import changes_with_time
+from anchormap.explaining.frozen import FROZEN, is_held_out
 from anchormap.explaining.settings import ExplainSettings
+from anchormap.explaining.summary import Entries
 from anchormap.files.reader import read_table
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
@@ -20,7 +22,8 @@ from anchormap.models.libraries import as_brought
 from anchormap.models.model import Answer, FittedModel, ModelAnswers, Outputs, Patients
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
 from anchormap.models.predictor import Predictor, model_frame
-from anchormap.models.resampling import Part, Resampled
+from anchormap.models.resampling import Part, Resampled, units_of
+from anchormap.models.ridge_head import RidgeHead, fit_head
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
@@ -129,6 +132,26 @@ def _completed(
     from anchormap.nets.training import imitate
 
     return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
+
+
+def fit_heads(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
+    """The same for a frozen embedding."""
+    outputs, source = _answers(as_brought(settings.model), cohort, settings)
+    outcome = cohort.outcome
+    assert outcome is not None
+    require_no_outcome(outputs, outcome)
+    level = cohort.nuisance[0].values.astype(int) if cohort.nuisance else None
+    fit = partial(fit_head, source, outputs.embedding, outcome, unit=units_of(cohort.ids, outcome), level=level)
+    heads = runtime.map("Heads", fit, [(part.taught,) for part in cohort.folds.parts], share="threads")
+    patients = replace(cohort.patients, array=None, answers=outputs)
+    return cohort.folds.answered(heads, patients), [FROZEN, *outputs.notices], Claim.RISKS
+
+
+def head_summary(cohort: Cohort, fitted: Resampled) -> Entries:
+    if not (heads := [fit.model for fit in fitted.fits if isinstance(fit.model, RidgeHead)]):
+        return {}
+    held_out = next((each.name for each in cohort.nuisance[:1] if is_held_out(each, cohort.folds)), None)
+    return {"head": {"penalties": [float(f"{each.ridge.penalty:.3g}") for each in heads], "held_out": held_out}}
 
 
 def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:

@@ -27,7 +27,7 @@ from anchormap.explaining.anchors.views import NO_NAME, AnchorViews, phrase
 from anchormap.explaining.cautions import design_cautions
 from anchormap.explaining.cohort import Cohort, part_counts, row_counts
 from anchormap.explaining.delivery import Delivered, deliver
-from anchormap.explaining.fitting import search_tables
+from anchormap.explaining.fitting import head_summary, search_tables
 from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.study import Found, Study, withholds
 from anchormap.explaining.summary import Entries, design_summary
@@ -78,7 +78,10 @@ def judge_net(study: Study, ladder: Ladder | None, trend_p: Sequence[float]) -> 
     fitted, is_brought = study.fitted, study.is_brought
     of_net = study.judge.concordance(fitted.predictions, None if ladder is None else ladder.rivals["linear"])
     delivered = deliver(study, of_net, ladder, is_brought=is_brought, is_withheld=study.is_withheld)
-    notices = cautions.model_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1, is_brought=is_brought)
+    if study.cohort.has_head:
+        notices = cautions.head_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1)
+    else:
+        notices = cautions.model_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1, is_brought=is_brought)
     return Verdict(delivered, of_net, notices, study.is_withheld or withholds(notices))
 
 
@@ -105,7 +108,11 @@ def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
         Tables.INPUTS: cohort.features.table(),
         Tables.CHARACTERISTICS: split_characteristics(cohort),
     }
-    return Found({**search_tables(cohort, fitted), **tables}, [*verdict.notices, *study.notices], summary)
+    return Found(
+        {**search_tables(cohort, fitted), **tables},
+        [*verdict.notices, *study.notices],
+        summary | head_summary(cohort, fitted),
+    )
 
 
 def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:

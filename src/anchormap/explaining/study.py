@@ -10,7 +10,7 @@ from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining.anchors.views import OutcomeView, outcome_view
 from anchormap.explaining.cohort import Cohort
-from anchormap.explaining.fitting import fit_own_model, train_nets
+from anchormap.explaining.fitting import fit_heads, fit_own_model, train_nets
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.summary import Entries
 from anchormap.messages import Notice
@@ -55,7 +55,8 @@ class Found:
 
 
 def fit_study(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> Study:
-    fitted, notices, claim = (train_nets if settings.model is None else fit_own_model)(cohort, settings, runtime)
+    fit = train_nets if settings.model is None else fit_heads if cohort.has_head else fit_own_model
+    fitted, notices, claim = fit(cohort, settings, runtime)
     rows, is_ours = cohort.rows(Role.VIEW), fitted.model.is_incidence
     view = outcome_view(cohort.target, fitted.predictions, rows, cohort.horizons, cohort.time_unit, is_ours=is_ours)
     judge = Judge(cohort.target, cohort.tested, cohort.ids, fitted.fold, settings.seed)

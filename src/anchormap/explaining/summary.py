@@ -76,6 +76,13 @@ class HistorySummary(TypedDict):
     gains: dict[str, list[float]]
 
 
+class HeadSummary(TypedDict):
+    """Each fold's penalty, and the nuisance whose levels were `held_out`, if they were."""
+
+    penalties: list[float]
+    held_out: str | None
+
+
 class Entries(TypedDict, total=False):
     """What the stages add to the summary."""
 
@@ -98,6 +105,7 @@ class Entries(TypedDict, total=False):
     folds: int
     sample_size: SampleSize
     history: HistorySummary
+    head: HeadSummary
     markers: list[str]
     texts: int
     parts: dict[str, list[int]]

@@ -14,11 +14,13 @@ from anchormap.explaining.findings import (
     Place,
     Sentences,
     judged_name,
+    net_name,
     outlook_lines,
     pairs_in_order,
     with_interval,
 )
 from anchormap.explaining.formula import wording as formula
+from anchormap.explaining.frozen import head_methods
 from anchormap.explaining.histories import wording as histories
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing, plural
@@ -43,7 +45,7 @@ def _ordering(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> It
     figures, comparison = summary["concordance"], summary.get("comparison")
     if figures["test"] is None or (summary["withheld"] and not outlook_lines(summary, tables)):
         return
-    name = "your model" if summary["settings"]["model"] else "a neural net"
+    name = net_name(summary, "a neural net")
     if summary.get("judged", "net") != "net":
         name = "a Cox regression"
     ending = ", so it is not recommended" if comparison and comparison["use"] == "none" else ""
@@ -79,8 +81,9 @@ def _caveats(summary: ExplainSummary) -> Iterator[str]:
         )
     if others := summary.get("goes_with"):
         yield (
-            f"Beyond chance, your model's predictions go with {listing(others)}. That doesn't say that it uses them. "
-            "Were all of its inputs known at time zero? One recorded later makes findings worthless."
+            f"Beyond chance, the predictions of {net_name(summary, 'the net')} go with {listing(others)}. "
+            "That doesn't say that it uses them. Were all of its inputs known at time zero? "
+            "One recorded later makes findings worthless."
         )
 
 
@@ -124,6 +127,8 @@ def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> st
 
 def _design(summary: ExplainSummary) -> str:
     rows, settings = summary["rows"], summary["settings"]
+    if "head" in summary and not rows["train"]:
+        return ""
     if not settings["model"] and not rows["train"]:
         folds = summary["folds"]
         return (
@@ -143,7 +148,7 @@ def _design(summary: ExplainSummary) -> str:
     test = f"{rows['anchor']:,} for estimating anchor directions and {rows['view']:,} for figures and tests along them"
     if not taught:
         return f"All were test rows of that model: {test}."
-    uses = "went to the simple models"
+    uses = "went to the head and any simple models" if "head" in summary else "went to the simple models"
     if not settings["model"]:
         uses = f"developed the model: {rows['train']:,} for training and {rows['validation']:,} for validation"
     return f"Of these, {taught:,}{had} {uses}. The other {tested:,}{tested_had} {how} as test rows: {test}."
@@ -168,6 +173,8 @@ def _warnings(notices: Sequence[Notice]) -> str:
 
 def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     settings = summary["settings"]
+    if "head" in summary:
+        return head_methods(summary)
     if search is None:
         return f"We analysed the {summary['embedding_width']}-dimensional embedding of a previously trained model."
     if "fidelity" in summary:

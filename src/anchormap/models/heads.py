@@ -148,6 +148,10 @@ class AdaptedModel:
         """The `head` has said what the net puts out, so its values are not asked."""
         return Score.ORDER if self.answers.score is Score.ORDER else Score.LOG_HAZARD
 
+    @property
+    def is_frozen(self) -> bool:
+        return self.answers.is_frozen
+
     def columns(self, table: Table) -> dict[str, Answer]:
         return {}
 

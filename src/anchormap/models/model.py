@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Array, Indices, Matrix
+from anchormap.arrays import Array, Indices, Mask, Matrix
 from anchormap.files.table import Table
 from anchormap.messages import Notice
 from anchormap.models.predictions import Predictions, log_risk_of, pool_predictions
@@ -171,7 +171,7 @@ class FittedModel:
     """
 
     codings: tuple[Coding, ...]
-    takes: ClassVar[frozenset[str]] = frozenset()
+    takes: frozenset[str] = frozenset()
     is_incidence: ClassVar[bool] = True
     is_order: bool = False
     fidelity: float | None = None
@@ -191,6 +191,10 @@ class FittedModel:
     def bounds(self) -> dict[str, tuple[float, float]]:
         """For each number that it damps: the ends beyond which a value counts no further."""
         return {}
+
+    def remarks(self, patients: Patients) -> Iterable[tuple[str, Mask]]:
+        """What it has to note of some rows beyond their columns, and of which."""
+        return ()
 
     def outputs(self, patients: Patients) -> Outputs:
         """Its predictions with its embedding, which has no width if it has none."""
@@ -249,10 +253,13 @@ class Mean(FittedModel):
     """The mean of the models that one recipe gave on several folds."""
 
     def __init__(self, models: Sequence[FittedModel]) -> None:
-        self.models, self.codings = models, models[0].codings
+        self.models, self.codings, self.takes = models, models[0].codings, models[0].takes
 
     def predict(self, patients: Patients) -> Predictions:
         return pool_predictions([model.predict(patients) for model in self.models], None)
+
+    def is_exact(self, patients: Patients) -> bool:
+        return self.models[0].is_exact(patients)
 
     def players(self, patients: Patients) -> list[str]:
         return self.models[0].players(patients)

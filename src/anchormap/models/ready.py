@@ -136,6 +136,10 @@ class ReadyModel:
     score: Score = Score.CLAIMED
     dimensions: tuple[str, ...] = ()
 
+    @property
+    def is_frozen(self) -> bool:
+        return self.log_risk is None and self.curves is None and self.probabilities is None
+
     def columns(self, table: Table) -> dict[str, Answer]:
         embedding = dict.fromkeys(named_columns(self.embedding, table, "--embedding"), Answer.EMBEDDING)
         predictions = named_columns(self.log_risk, table, "--log-risk")
@@ -186,6 +190,7 @@ def from_arrays(
     Args:
         embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.
             Without one, nets are taught to imitate the `log_risk` or `curves`, and lend them theirs.
+            Without those, it gets a Cox head.
         log_risk: A log hazard ratio for each row; or a file, or a column's name. A score on another scale gives an
             order and no risks.
         baseline: With `log_risk`: a table or file of `time` and `cumulative_hazard`.

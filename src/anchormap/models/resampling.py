@@ -116,7 +116,7 @@ def _balance(target: Target) -> Indices:
     return target.event if target.stratum is None else target.event * target.strata + target.stratum
 
 
-def _units(ids: Array, target: Target, given: Indices | int = 0) -> Indices:
+def units_of(ids: Array, target: Target, given: Indices | int = 0) -> Indices:
     """The rows that share one of these stay together: a person's. Small strata stay whole, or no test row would have
     another to be compared with; unless that parts a person."""
     person = id_ranks(ids)
@@ -178,9 +178,9 @@ class Folds:
             taught = known[np.isin(known, self.parts[0].taught)]
             if outcome.event[taught].sum() >= LEAST[Role.TRAIN][1]:
                 return Folds([Part(taught, none, none, none)], fold)
-            fold = _drawn(None, _units(ids, outcome), outcome.event, effort)
+            fold = _drawn(None, units_of(ids, outcome), outcome.event, effort)
         if len(known) < effort.halved_below and fold.max() < effort.folds:
-            fold = 2 * fold + _drawn(2, _units(ids, outcome), 2 * fold + outcome.event, effort)
+            fold = 2 * fold + _drawn(2, units_of(ids, outcome), 2 * fold + outcome.event, effort)
         return Folds([Part(known[fold[known] != at], none, none, none) for at in range(fold.max() + 1)], fold)
 
     def learn(
@@ -227,7 +227,7 @@ def split_rows(
     Each of several folds is viewed by models that learned from the others. Those rows also give the directions: that
     takes only their embeddings, and a small cohort has none to spare.
     """
-    balance, units, known = _balance(target), _units(ids, target, given), target.known
+    balance, units, known = _balance(target), units_of(ids, target, given), target.known
     if folds == 1 or (folds is None and (is_split or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS)):
         roles = complete_roles(given, ids=ids, person=units, stratum=balance, known=known, seed=seed)
         fold, masks = np.zeros(len(ids), int), [[(roles == role) & (known | (role >= Role.ANCHOR)) for role in LEAST]]

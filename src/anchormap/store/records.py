@@ -13,6 +13,7 @@ from anchormap.explaining.reuse.reference import KnownCohort, Profiles, Referenc
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
+from anchormap.models.ridge_head import RidgeHead
 from anchormap.models.updated import Recalibration, Update
 from anchormap.models.weights import ConvNet, Ensemble, Net
 from anchormap.nets.model import ImageNets, Imitated, Nets
@@ -33,6 +34,7 @@ from anchormap.organizing.scoring.table import Fill, Layout, PreparedTable, Rewe
 from anchormap.results import Sheets
 from anchormap.store.legacy.conditional_scorer import ClippingScorer, ConditionalScorer
 from anchormap.survival.curves import Steps
+from anchormap.survival.ridge import Ridge
 from anchormap.tables.encoding import Coding
 from anchormap.tables.filling import Filler, GaussianModel
 from anchormap.tables.joining import Join
@@ -77,6 +79,8 @@ RECORDS: dict[str, type] = {
     "Profiles": Profiles,
     "Reference": Reference,
     "Regions": Regions,
+    "Ridge": Ridge,
+    "RidgeHead": RidgeHead,
     "Rows": Rows,
     "Samples": Samples,
     "Scorer": ConditionalScorer,

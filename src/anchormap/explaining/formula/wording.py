@@ -58,7 +58,7 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         else "adds nothing clear to"
     )
     said = f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}."
-    advice = " For risks, use the formula: give --formula, since later commands otherwise answer by your model."
+    advice = f" For risks, use the formula: give --formula, since later commands otherwise answer by {ours}."
     return said + advice * (comparison["use"] == "formula")
 
 

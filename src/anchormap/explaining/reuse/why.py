@@ -13,13 +13,14 @@ from anchormap.attribution.shapley import Game, answers, unlike_any
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explained import Answered, Explained
 from anchormap.explaining.inputs import Chosen
+from anchormap.explaining.reuse.along_anchors import AlongAnchors, along_anchors
 from anchormap.explaining.reuse.wording import patient_findings, unlike_notice
 from anchormap.explaining.settings import WhySettings
 from anchormap.explaining.summary import risk_name
 from anchormap.files.reader import read_table
 from anchormap.files.table import Table, is_among
 from anchormap.messages import InputError
-from anchormap.models.model import MOST_PLAYERS, Patients, Request
+from anchormap.models.model import MOST_PLAYERS, NET, Patients, Request
 from anchormap.models.predictions import Predictions, has_times
 from anchormap.results import BASE, Sheets, SheetSummary, by_column, run_summary
 from anchormap.runtime import Runtime
@@ -40,7 +41,7 @@ def _values(chosen: Chosen, table: Table, name: str) -> Array:
 
 
 def _attributions(
-    game: Game, chosen: Chosen, table: Table, own: Matrix | None, times: Vector
+    game: Game | AlongAnchors, chosen: Chosen, table: Table, own: Matrix | None, times: Vector
 ) -> dict[str, pd.DataFrame]:
     """If the game is an imitation's, `own` has the model's answers, of which it leaves a rest."""
     base, found = game.shapley_values(times)
@@ -137,7 +138,9 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     labels = dict(zip(inputs["column"], inputs["name"], strict=True))
     settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
     fitted.require_model(settings)
-    chosen = _chosen(result, source, settings)
+    chosen, is_head = _chosen(result, source, settings), fitted.has_head and fitted.chosen(settings) == NET
+    if is_head and settings.changes:
+        raise InputError("--set changes a column, and the head reads the embedding alone. Omit it, or give --formula.")
     ids, request = chosen.ids, Request(chosen.table, source=source, rows=chosen.rows, is_fitted=source is None)
     notices = judge_units(request.table, fitted.given_codings, same_units=settings.same_units or source is None)
     patients = fitted.read(replace(request, needs_embedding=False), settings)
@@ -156,7 +159,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     times = np.unique(np.r_[np.linspace(origin, end, ATTRIBUTED_TIMES + 1)[1:], horizons]) if horizons else np.array([])
     times = times[has_times(curves, times)]
     with runtime.stage("contributions"):
-        game = fitted.game(patients, settings)
+        game = along_anchors(result, patients, settings) if is_head else fitted.game(patients, settings)
         own = None if is_exact else answers(answered.predictions, len(ids), times)
         tables = _attributions(game, chosen, request.table, own, times) | tables
     if horizons:

@@ -162,7 +162,15 @@ def validation_methods(summary: ValidationSummary, tables: Mapping[str, pd.DataF
 SENTENCES = 20
 # About two lines. The sheet has a row's notes whole.
 NOTE_LENGTH = 200
-_INHERITED = (Code.NO_SIGNAL, Code.LEAK, Code.EVENT_VALUE, Code.LATE_ENTRY, Code.MISCALIBRATED, Code.UNFAITHFUL)
+_INHERITED = (
+    Code.NO_SIGNAL,
+    Code.LEAK,
+    Code.EVENT_VALUE,
+    Code.LATE_ENTRY,
+    Code.MISCALIBRATED,
+    Code.UNFAITHFUL,
+    Code.WEAK_HEAD,
+)
 
 
 def unlike_notice(ids: Array) -> Notice:
