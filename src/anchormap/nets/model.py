@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -18,7 +17,6 @@ from anchormap.models.brought import Brought
 from anchormap.models.model import (
     LEAST_FIDELITY,
     MOST_PLAYERS,
-    Coder,
     FittedModel,
     NetInputs,
     Outputs,
@@ -44,8 +42,8 @@ from anchormap.nets.embed import ensemble_embedding, ensemble_outputs
 from anchormap.people import inner_range
 from anchormap.settings import Source
 from anchormap.tables.columns import Column
-from anchormap.tables.encoding import CLIP, Coding, encode, input_slices
-from anchormap.tables.filling import Filler, column_starts, learn_filler
+from anchormap.tables.encoding import Coding, encode, input_slices
+from anchormap.tables.filling import Filler, column_starts, feature_values, learn_filler
 from anchormap.tables.rereading import judge_units
 
 Bounds = dict[str, tuple[float, float]]
@@ -73,54 +71,47 @@ def net_bounds(patients: Patients, codings: Sequence[Coding], rows: Indices, per
 MOST_INPUTS, MOST_ROWS = 200, 3_000
 
 
-def _with_gaps(codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
-    """A missing number is NaN. A missing category already shows, as no level."""
-    inputs = encode(codings, columns)
-    for coding, column, own in zip(codings, columns, input_slices(codings).values(), strict=True):
-        if coding.levels is None:
-            inputs[~column.known, own.start] = np.nan
-    return inputs
-
-
-def _values(codings: Sequence[Coding], inputs: Matrix) -> Matrix:
-    """Those inputs as a filler takes them."""
-    values = np.empty((len(inputs), len(codings)))
-    for at, (coding, own) in enumerate(zip(codings, input_slices(codings).values(), strict=True)):
-        if coding.levels is None:
-            values[:, at] = coding.mean + inputs[:, own.start].astype(float) * np.nan_to_num(coding.scale, posinf=0)
-        else:
-            levels = inputs[:, own][:, : len(coding.levels)]
-            values[:, at] = np.where(levels.any(axis=1), levels @ np.arange(len(coding.levels)), np.nan)
-    return values
+def _ends(codings: Sequence[Coding], bounds: Bounds) -> Matrix:
+    """Where each feature's values are held, as (2, features). A number that never varied in training stays put."""
+    ends = np.tile([[-np.inf], [np.inf]], len(codings))
+    for at, each in enumerate(codings):
+        if each.levels is None:
+            is_learned = np.isfinite(each.scale)
+            ends[:, at] = np.clip(bounds.get(each.name, each.clipped), *each.clipped) if is_learned else each.mean
+    return ends
 
 
 def net_filler(patients: Patients, codings: tuple[Coding, ...], rows: Indices) -> Filler | None:
     if sum(coding.width for coding in codings) > MOST_INPUTS or not column_starts(codings)[-1]:
         return None
     columns = [patients.columns[coding.name].take(thinned(rows, MOST_ROWS)) for coding in codings]
-    return learn_filler(codings, _values(codings, _with_gaps(codings, columns)))
+    return learn_filler(codings, feature_values(codings, columns).clip(*_ends(codings, {})))
 
 
-def _held(code: Coder, bounds: Bounds, codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
+def _encode_held(bounds: Bounds, codings: Sequence[Coding], columns: Sequence[Column]) -> Matrix:
     pairs = zip(columns, (bounds.get(coding.name) for coding in codings), strict=True)
-    return code(codings, [replace(own, values=own.values.clip(*ends)) if ends else own for own, ends in pairs])
+    return encode(codings, [replace(own, values=own.values.clip(*ends)) if ends else own for own, ends in pairs])
+
+
+def _encode_imputed(coding: Coding, values: Vector, imputed: Matrix, ends: Vector) -> Matrix:
+    """One feature's inputs. A missing category has each level's chance, unless it has too many to be imputed."""
+    gaps = np.isnan(own := values[:, None])
+    if coding.levels is None:
+        inputs = (np.where(gaps, imputed, own).clip(*ends) - coding.mean) / coding.scale
+    else:
+        inputs = np.where(gaps, imputed if imputed.size else 0, own == np.arange(len(coding.levels)))
+    return np.hstack([inputs, gaps]) if coding.marks_gaps else inputs
 
 
 def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler | None, bounds: Bounds) -> Matrix:
-    """Gaps are filled after the rows are fetched, so that a hybrid of two rows is filled from its own values."""
-    inputs = patients.matrix(codings, partial(_held, encode if filler is None else _with_gaps, bounds))
+    """Gaps are imputed after the rows are fetched, so that a hybrid of two rows is imputed from its own values."""
     if filler is None:
-        return inputs
-    places = list(zip(codings, input_slices(codings).values(), pairwise(column_starts(codings)), strict=True))
+        return patients.matrix(codings, partial(_encode_held, bounds))
+    values = patients.matrix(codings, feature_values).clip(*(ends := _ends(codings, bounds)))
+    inputs = np.empty((len(values), sum(coding.width for coding in codings)), np.float32)
     for part in chunks(len(inputs), width=4 * inputs.shape[1]):
-        values = _values(codings, inputs[part])
-        expected = filler.expected(values)
-        for gaps, (coding, own, (start, stop)) in zip(np.isnan(values).T, places, strict=True):
-            fills = expected[gaps, start:stop]
-            if coding.levels is None:
-                fills = fills.clip(*bounds.get(coding.name, (-np.inf, np.inf)))
-                fills = np.clip((fills - coding.mean) / coding.scale, -CLIP, CLIP)
-            inputs[part][gaps, own.start : own.start + stop - start] = fills
+        imputed = np.hsplit(filler.expected(values[part]), column_starts(codings)[1:-1])
+        inputs[part] = np.hstack(list(map(_encode_imputed, codings, values[part].T, imputed, ends.T)))
     return inputs
 
 
@@ -157,8 +148,8 @@ class Nets(FittedModel):
         return filled_inputs(patients, self.codings, self.filler, self.held)
 
     def bounds(self) -> Bounds:
-        numbers = (each for each in self.codings if each.levels is None and np.isfinite(each.scale))
-        return {c.name: tuple(np.clip(self.held.get(c.name, c.clipped), *c.clipped).tolist()) for c in numbers}
+        ends = zip(self.codings, *_ends(self.codings, self.held).tolist(), strict=True)
+        return {each.name: (low, high) for each, low, high in ends if each.levels is None and np.isfinite(each.scale)}
 
     def _abilities(self, outputs: Outputs, inputs: Array, embed: Callable[[Array], Matrix]) -> Outputs:
         def embed_rows(frame: Source) -> Matrix:
@@ -192,20 +183,12 @@ class Nets(FittedModel):
         bounds = self.bounds()
         inputs = [_input(coding, bounds) for coding in self.codings]
         terms = [term for coding in self.codings for term in _terms(coding, bounds)]
-        return [
-            [
-                Hazard(
-                    inputs,
-                    self.filler,
-                    terms,
-                    [net for net in each.nets if isinstance(net, Net)],
-                    each.baselines,
-                    each.periods,
-                    each.weights,
-                )
-                for each in filter(None, (self.ensemble, self.ensemble.competing))
-            ]
-        ]
+
+        def hazard(own: Ensemble) -> Hazard:
+            nets = [net for net in own.nets if isinstance(net, Net)]
+            return Hazard(inputs, self.filler, terms, nets, own.baselines, own.periods, own.weights)
+
+        return [[hazard(each) for each in (self.ensemble, self.ensemble.competing) if each]]
 
 
 @dataclass(frozen=True)
