@@ -179,8 +179,10 @@ class Trajectories(Chosen):
         tables: dict[str, pd.DataFrame] = {Tables.MEASUREMENTS: self._measurements(), Tables.LANDMARK_RISKS: risks}
         if len(later := np.flatnonzero(np.diff(self.places.patient) == 0) + 1):
             parts = game.shapley_values(np.array([]))[1][:, :, 0]
+            # Rounded, so that measures which did not move keep their order.
+            changes = np.round(parts[later] - parts[later - 1], 12)
             moves = risks.iloc[later.repeat(len(game.players)), :2].assign(
-                feature=np.tile(game.players, len(later)), change=(parts[later] - parts[later - 1]).ravel()
+                feature=np.tile(game.players, len(later)), change=changes.ravel()
             )
             order = np.lexsort((-moves["change"].abs(), later.repeat(len(game.players))))
             tables[Tables.MOVES] = moves.iloc[order].reset_index(drop=True)
