@@ -26,6 +26,11 @@ NO_MODEL = Notice(
     Code.NO_SIGNAL,
     "The report recommends no model, so no risks are given. To have them all the same, give --formula or --net.",
 )
+TRAINED_IN_FOLDS = Notice(
+    Code.READY,
+    "The models were trained elsewhere. Each must have had no use of its own fold's rows, not even to stop early or to "
+    "choose among nets, or these findings flatter it.",
+)
 TRAINED_ELSEWHERE = Notice(
     Code.READY,
     "The model was trained elsewhere. The anchor and view rows must be rows that it was not trained on, or "

@@ -9,6 +9,7 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
 from anchormap.explaining import cautions
+from anchormap.explaining.fold_models import given_models, read_folds
 from anchormap.explaining.frozen import split_for_head
 from anchormap.explaining.histories.first import landmark_rows
 from anchormap.explaining.images import image_rows
@@ -18,7 +19,6 @@ from anchormap.explaining.summary import RowCounts
 from anchormap.files.reader import read_table, stack
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, count, listing, say
-from anchormap.models.libraries import as_brought
 from anchormap.models.model import Answer, Patients
 from anchormap.models.resampling import LEAST, Folds, Part, Role, read_roles, split_rows
 from anchormap.people import count_people
@@ -56,6 +56,10 @@ def require_enough(part: Part, viewed: Indices, target: Target, settings: Cohort
             fact = f"{people:,}, and need to be {rows}"
             if isinstance(target, Outcome):
                 fact = f"{people:,} with {count(had, 'event')}, and need to be {rows} with {events}"
+            if settings.fold_column is not None:
+                raise InputError(
+                    f"Too few rows or events: those of one fold are {fact}. Use fewer folds, or more rows."
+                )
             raise InputError(
                 f"Too few rows or events: the {role.name.lower()} rows are {fact}. With the usual split that takes "
                 f"about {'85 rows and 15' if trains else '25 rows and 3'} events. One id's rows count once."
@@ -144,12 +148,15 @@ def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
 
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
-    roles: dict[str, str] = {} if settings.model is None else dict(as_brought(settings.model).columns(table))
+    roles: dict[str, str] = {
+        name: role for model in given_models(settings.model) for name, role in model.columns(table).items()
+    }
     roles |= dict.fromkeys(table.find_all(settings.nuisance, "--nuisance"), NUISANCE)
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
+        (settings.fold_column, "--fold-column", "the fold"),
         (settings.entry, "--entry", "the entry time"),
         (settings.weights, "--weights", "the weights"),
         (settings.strata, "--strata", "the strata"),
@@ -225,7 +232,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     split, folds, of_head = split_for_head(rows.roles, ids, order, target, next(iter(nuisance), None), settings)
     has_head = folds is not None
     if folds is None:
-        split, folds = split_rows(
+        split, folds = read_folds(table, ids, order, settings) or split_rows(
             rows.roles,
             ids,
             order,
@@ -236,7 +243,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
             seed=settings.seed,
         )
     for part in folds.parts:
-        require_enough(part, np.flatnonzero(split == Role.VIEW), target, settings)
+        require_enough(part, part.view_rows if folds.names else np.flatnonzero(split == Role.VIEW), target, settings)
     features = select_features(
         table,
         dictionary,

@@ -148,5 +148,5 @@ def keep_fitted(
         cohort.input.saved(background),
         times=None if cohort.outcome is None else cohort.outcome.time,
         use=delivered.default,
-        placed=pool(list(placed), None) if len(spaces) > 1 else None,
+        placed=pool(list(placed), fitted.fold if fitted.lead.part.is_apart else None) if len(spaces) > 1 else None,
     )

@@ -1,7 +1,8 @@
 """The model to explain: nets trained on the cohort, or the one that the user brought."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import combinations, cycle
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,18 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining import cautions
 from anchormap.explaining.cohort import GROUP, Cohort
+from anchormap.explaining.fold_models import fold_models, refuse_stacked
 from anchormap.explaining.formula.selection import changes_with_time
 from anchormap.explaining.frozen import FROZEN, is_held_out
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.summary import Entries
 from anchormap.files.reader import read_table
-from anchormap.messages import Notice
+from anchormap.messages import InputError, Notice
 from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
-from anchormap.models.libraries import as_brought
 from anchormap.models.model import Answer, FittedModel, ModelAnswers, Outputs, Patients
 from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
 from anchormap.models.predictor import Predictor, model_frame
-from anchormap.models.resampling import Part, Resampled, units_of
+from anchormap.models.resampling import Fit, Part, Resampled, units_of
 from anchormap.models.ridge_head import RidgeHead, fit_head
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
@@ -79,7 +80,7 @@ def search_tables(cohort: Cohort, fitted: Resampled) -> dict[str, pd.DataFrame]:
         return {Tables.SEARCH: searches[1]} if searches else {}
     return {
         Tables.SEARCH: stacked(searches, "fold"),
-        Tables.FOLDS: pd.DataFrame({"id": cohort.ids, "fold": fitted.fold + 1}),
+        Tables.FOLDS: pd.DataFrame({"id": cohort.ids, "fold": cohort.folds.labels}),
     }
 
 
@@ -117,13 +118,15 @@ def _completed(
     brought: Brought, patients: Patients, target: Target, part: Part, runtime: Runtime, *, order: Indices, seed: int
 ) -> FittedModel:
     """A model without an embedding is imitated. That, and any that can be asked, gets a baseline if it has no curves:
-    from the training rows if there are any. Under competing risks that would give no real risk."""
+    from the training rows if there are any, and for a fold's model from its own fold, as each has its own zero. Under
+    competing risks that would give no real risk."""
     if brought.width and brought.predictor is None:
         return brought
     found = brought.predict(patients)
     answers = np.asarray(log_risk_of(found, np.arange(patients.size)))
     if found.curves is None and not brought.is_order and isinstance(target, Outcome) and not target.competing.any():
         rows = part.training if target.event[part.training].any() else np.flatnonzero(target.known)
+        rows = np.intersect1d(rows, part.view_rows) if brought.is_of_fold else rows
         brought = replace(
             brought, baselines=baselines(np.clip(answers[rows], -500, 500), target.take(rows), target.strata, efron)
         )
@@ -134,9 +137,18 @@ def _completed(
     return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
 
 
+def _require_one_space(cohort: Cohort, outputs: Outputs, settings: ExplainSettings) -> None:
+    """A model that we ran ourselves embedded every row."""
+    if outputs.embed is None and not outputs.digest:
+        skipped = {*cohort.outcome_columns, *cohort.table.find_all(settings.vouch, "--vouch")}
+        skipped |= {name for name, why in cohort.features.left_out.items() if isinstance(why, Answer)}
+        refuse_stacked(outputs.embedding, cohort.table, cohort.order, cohort.target, skipped)
+
+
 def fit_heads(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """The same for a frozen embedding."""
-    outputs, source = _answers(as_brought(settings.model), cohort, settings)
+    outputs, source = _answers(fold_models(settings.model, cohort.folds)[0], cohort, settings)
+    _require_one_space(cohort, outputs, settings)
     outcome = cohort.outcome
     assert outcome is not None
     require_no_outcome(outputs, outcome)
@@ -154,28 +166,58 @@ def head_summary(cohort: Cohort, fitted: Resampled) -> Entries:
     return {"head": {"penalties": [float(f"{each.ridge.penalty:.3g}") for each in heads], "held_out": held_out}}
 
 
+def _patients(cohort: Cohort, brought: Brought, outputs: Outputs, device: str) -> Patients:
+    patients = replace(cohort.patients, array=None, answers=outputs, device=device)
+    if brought.rows is None:
+        return patients
+    names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
+    columns = {
+        name: patients.columns.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in names
+    }
+    return replace(patients, columns=columns)
+
+
+def _parts(cohort: Cohort, answers: Sequence[Outputs], settings: ExplainSettings) -> Sequence[Part]:
+    """One embedding for several folds has each row in its own fold's axes, so a fold has only its own rows."""
+    parts, embedding = cohort.folds.parts, answers[0].embedding
+    if not cohort.folds.names:
+        _require_one_space(cohort, answers[0], settings)
+        return parts
+    if len(answers) == 1 and (answers[0].embed is not None or not embedding.size):
+        raise InputError(
+            "--fold-column needs a model for each fold, or an --embedding with each row from its own fold's model."
+        )
+    if len({(own.embedding.size > 0, own.log_risk is None, own.curves is None) for own in answers}) > 1:
+        raise InputError("Some folds' models give an embedding, a log risk or curves that others lack. Give all alike.")
+    twins = [np.array_equal(own.embedding, other.embedding) for own, other in combinations(answers, 2)]
+    if embedding.size and any(twins) and not all(twins):
+        raise InputError("Two folds have the same embedding. Give each fold's own, in the order of the folds.")
+    return [replace(part, anchor_rows=part.view_rows) for part in parts] if embedding.size and all(twins) else parts
+
+
 def fit_own_model(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
-    """Also its warnings, and the most that it can be held to here."""
-    model, outcome = as_brought(settings.model), cohort.outcome
-    outputs, brought = _answers(model, cohort, settings)
-    require_no_outcome(outputs, outcome)
+    """Also its warnings, and the most that it can be held to here. With --fold-column, each fold has one."""
+    models, outcome, has_folds = fold_models(settings.model, cohort.folds), cohort.outcome, bool(cohort.folds.names)
+    answers = [_answers(model, cohort, settings) for model in models]
+    only_orders = False
+    for given, (outputs, _) in zip(models, answers, strict=True):
+        require_no_outcome(outputs, outcome)
+        only_orders |= is_order(given, outputs, outcome)
+    parts, fits, is_seen = _parts(cohort, [outputs for outputs, _ in answers], settings), [], False
     origin = max(outcome.origin, 0) if outcome else 0.0
-    brought = replace(brought, is_order=is_order(model, outputs, outcome), origin=origin)
-    patients = replace(cohort.patients, array=None, answers=outputs, device=runtime.device)
-    if brought.rows is not None:
-        names = (cohort.table.find(name, "the model takes it") for name in brought.rows.columns)
-        columns = {
-            name: patients.columns.get(name) or declared_column(cohort.table, name, cohort.dictionary) for name in names
-        }
-        patients = replace(patients, columns=columns)
-    fitted = cohort.folds.fit(
-        partial(_completed, brought, order=cohort.order, seed=settings.seed), patients, cohort.target, runtime
-    )
+    for part, (outputs, brought) in zip(parts, cycle(answers)):
+        patients = _patients(cohort, brought, outputs, runtime.device)
+        own = replace(brought, is_order=only_orders, origin=origin, is_of_fold=has_folds)
+        model = _completed(own, patients, cohort.target, part, runtime, order=cohort.order, seed=settings.seed)
+        fits.append(Fit(part, model, model.outputs(patients)))
+        tested = part.view_rows if has_folds else cohort.tested
+        is_seen |= bool(outcome and was_fitted_on(brought.predictor, outcome.time[tested]))
+    fitted, has_curves = Resampled(fits, cohort.folds.fold), answers[0][0].curves is not None
     has_training = len(fitted.lead.part.training) > 0
-    is_baseline_ours = outputs.curves is None and fitted.predictions.curves is not None
-    notices = [cautions.TRAINED_ELSEWHERE, *outputs.notices]
-    notices += [cautions.FITTED_ON] * bool(outcome and was_fitted_on(brought.predictor, outcome.time[cohort.tested]))
-    notices += [cautions.ORDER_ONLY] * (brought.is_order and outputs.curves is None)
+    is_baseline_ours = not has_curves and fitted.predictions.curves is not None
+    notices = [cautions.TRAINED_IN_FOLDS if has_folds else cautions.TRAINED_ELSEWHERE]
+    notices += dict.fromkeys(notice for outputs, _ in answers for notice in outputs.notices)
+    notices += [cautions.FITTED_ON] * is_seen + [cautions.ORDER_ONLY] * (only_orders and not has_curves)
     notices += [cautions.our_baseline(has_training=has_training)] * is_baseline_ours
     # A baseline from these very rows would make their level of risk come true by construction.
     claim = Claim.RATIOS if is_baseline_ours and not has_training else Claim.RISKS

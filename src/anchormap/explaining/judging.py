@@ -95,6 +95,7 @@ def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
         "features": len(cohort.features.columns),
         "embedding_width": fitted.lead.outputs.embedding.shape[1],
         "folds": len(fitted.fits),
+        "is_stacked": fitted.lead.part.is_apart,
         "parts": part_counts(cohort),
         "outcome": cohort.outcome_as_read,
         "net_concordance": verdict.of_net,
@@ -231,21 +232,23 @@ def judge_inputs(study: Study, verdict: Verdict) -> Found:
     )
 
 
-def _scores(predictions: Predictions, rows: Indices, horizon: float) -> Vector | None:
+def _scores(predictions: Predictions, rows: Indices, horizon: float, fold: Indices) -> Vector | None:
     """Risks by the horizon come first, since each fold's log risk has its own zero, and curves may cross."""
     if predictions.curves is not None:
         scores = log_hazard(predictions.curves.survival(rows, np.array([horizon]))[:, 0])
         if np.ptp(scores) > 0:
             return scores
-    return log_risk_of(predictions, rows)
+    if (log_risk := log_risk_of(predictions, rows)) is None or not fold.any():
+        return log_risk
+    return pd.Series(log_risk).groupby(fold[rows]).rank(pct=True).to_numpy()
 
 
 def outlooks_table(
-    delivered: Delivered, views: AnchorViews, view: SurvivalView, *, is_withheld: bool
+    delivered: Delivered, views: AnchorViews, view: SurvivalView, fold: Indices, *, is_withheld: bool
 ) -> dict[str, pd.DataFrame]:
     """The view rows at either end of their held-out risks, beside all of them."""
     horizon = view.horizons[0]
-    scores, groups = _scores(delivered.predictions, views.rows, horizon), [("all", "", views.rows)]
+    scores, groups = _scores(delivered.predictions, views.rows, horizon, fold), [("all", "", views.rows)]
     if scores is not None and delivered.has_say(is_net_withheld=is_withheld):
         for name, own in (("worst", scores), ("best", -scores)):
             words = phrase(views.name(own, views.tables(own)[Tables.FEATURES])) if views.tests else NO_NAME

@@ -43,7 +43,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     found = describe(study, verdict, settings.noun) | anchored.claimed(is_withheld=is_withheld)
     if isinstance(view := study.view, SurvivalView):
         with runtime.stage("performance"):
-            found |= Found(outlooks_table(delivered, anchored.views, view, is_withheld=is_withheld))
+            found |= Found(outlooks_table(delivered, anchored.views, view, study.fitted.fold, is_withheld=is_withheld))
             found |= judge_model(study, view, delivered)
         if ladder is not None:
             with runtime.stage("terms"), single_threaded():

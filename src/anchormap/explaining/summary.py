@@ -103,6 +103,7 @@ class Entries(TypedDict, total=False):
     modifiers_tried: int
     judged: str
     folds: int
+    is_stacked: bool
     sample_size: SampleSize
     history: HistorySummary
     head: HeadSummary

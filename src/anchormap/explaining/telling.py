@@ -136,6 +136,24 @@ def _design(summary: ExplainSummary) -> str:
             "directions estimated on the other folds; anchors were matched across folds by their projections, and "
             "every row was viewed through the nets that had not seen it. New rows get the mean of the folds' nets."
         )
+    if summary.get("is_stacked"):
+        return (
+            f"Each row was embedded by the one of {summary['folds']} cross-validated models that had not seen it. "
+            "Directions were estimated within each fold, those of named groups without the row projected. Clusters "
+            "were matched across folds by their members' features and predicted risk, their sizes and their distances, "
+            "and never by outcomes. Risks were compared within folds."
+        )
+    if settings.get("fold_column"):
+        return (
+            f"Each row was viewed through the one of {summary['folds']} cross-validated models that had not seen it, "
+            "whose anchor directions were estimated on the other folds. Anchors were matched across folds by their "
+            "projections, and risks were compared within folds."
+        )
+    if not rows["train"] and not rows["anchor"]:
+        return (
+            "All were test rows of that model. All gave the anchor directions, which takes no outcomes, and all were "
+            "viewed along them; a named group's direction was estimated without the row projected."
+        )
     (taught, events), (tested, test_events) = summary["parts"].values()
     had, tested_had = (f" with {count(each, 'event')}" * ("events" in rows) for each in (events, test_events))
     how = (
@@ -176,7 +194,10 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     if "head" in summary:
         return head_methods(summary)
     if search is None:
-        return f"We analysed the {summary['embedding_width']}-dimensional embedding of a previously trained model."
+        which = "each fold's" if settings.get("fold_column") else "a"
+        return (
+            f"We analysed the {summary['embedding_width']}-dimensional embedding of {which} previously trained model."
+        )
     if "fidelity" in summary:
         return (
             f"We analysed a previously trained model through the embedding of {search['explained'].sum()} nets "

@@ -25,6 +25,10 @@ from anchormap.tables.printing import changed_table
 from anchormap.tables.stand_ins import made_up_frame
 
 KNOWN_BY = 20
+OF_FOLDS = (
+    "This result is of your models from cross-validation, each with its own axes and risks, and no one of them speaks "
+    "for a new row. Give --formula, without your model's answers; or run `explain` on the one model that you will use."
+)
 
 
 def first_answers(predictor: Predictor, frame: pd.DataFrame) -> Vector:
@@ -50,6 +54,7 @@ class Brought(FittedModel):
         dimensions: The names of its embedding's columns in a file or frame.
         digest: That of a net's weights, by which it is known again.
         origin: With late entry, where its curves are made to start.
+        is_of_fold: Whether it is one of several from cross-validation, which answer only for the fitted rows.
         rows: A predictor's columns, for every fitted row.
         answers: Its log risks for the first of those rows, by which it is known again.
         made_up_answers: The same for the `stand_in_frame`, by which it is known where the rows are not.
@@ -71,12 +76,15 @@ class Brought(FittedModel):
     digest: str = ""
     predictor: Predictor | None = field(default=None, metadata=UNSAVED_FIELD)
     codings: tuple[Coding, ...] = ()
+    is_of_fold: bool = False
 
     takes = frozenset({"embedding", "log_risk", "curves", "model"})
     is_incidence = False
 
     @property
     def way_to_predictions(self) -> str:  # type: ignore[override]
+        if self.is_of_fold:
+            return OF_FOLDS
         if self.stand_in_frame is not None:
             return "A saved result holds no model of yours. In Python, pass it again as `model=`."
         return "Give your model's predictions for these rows with --log-risk or --curves."
@@ -140,6 +148,10 @@ class Brought(FittedModel):
 
     def _read(self, request: Request) -> Patients:
         model, table, rows, size = request.given.get("model"), request.whole, request.chosen, len(request.table)
+        if self.is_of_fold:
+            if request.given or (self.width and request.needs_embedding):
+                raise InputError(OF_FOLDS)
+            return Patients(size, answers=Outputs(np.full((size, self.width), np.nan)))
         is_answered = isinstance(model, ModelAnswers) and not isinstance(model, Model)
         predictor = self.predictor if model is None or is_answered else self._checked(from_predictor(model))
         if predictor is not None and not is_answered and (like := self.stand_in_frame) is not None:
@@ -189,7 +201,7 @@ class Brought(FittedModel):
     def is_exact(self, patients: Patients) -> bool:
         if patients.ask is not None:
             return True
-        if self.stand_in_frame is not None:
+        if self.is_of_fold or self.stand_in_frame is not None:
             raise InputError(f"`why` needs the model. {self.way_to_predictions}")
         raise InputError(
             "`why` must ask the model about altered rows, and this result has only its answers. Give --formula, or "

@@ -172,7 +172,7 @@ class FittedModel:
 
     codings: tuple[Coding, ...]
     takes: frozenset[str] = frozenset()
-    is_incidence: ClassVar[bool] = True
+    is_incidence: bool = True
     is_order: bool = False
     fidelity: float | None = None
     search: pd.DataFrame | None = None
@@ -253,7 +253,14 @@ class Mean(FittedModel):
     """The mean of the models that one recipe gave on several folds."""
 
     def __init__(self, models: Sequence[FittedModel]) -> None:
-        self.models, self.codings, self.takes = models, models[0].codings, models[0].takes
+        first = models[0]
+        self.models, self.codings, self.takes = models, first.codings, first.takes
+        self.is_order, self.is_incidence = first.is_order, first.is_incidence
+        self.way_to_predictions = first.way_to_predictions
+        self.fidelity = min((model.fidelity for model in models if model.fidelity is not None), default=None)
+
+    def taken(self) -> list[str]:
+        return self.models[0].taken()
 
     def predict(self, patients: Patients) -> Predictions:
         return pool_predictions([model.predict(patients) for model in self.models], None)

@@ -148,6 +148,16 @@ class Part:
         """All whose outcomes the model may learn from."""
         return np.r_[self.training, self.validating]
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the rows that are viewed give the directions too."""
+        return np.array_equal(self.anchor_rows, self.view_rows)
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether it is one of several whose models embedded only their own rows. Its outputs hold for no other row."""
+        return self.of > 1 and self.is_own
+
 
 M = TypeVar("M", bound=FittedModel)
 Learner = Callable[[Patients, Target, Part, Runtime], M]
@@ -163,12 +173,28 @@ class Fit:
     outputs: Outputs
 
 
+def share_axes(fits: Sequence[Fit]) -> bool:
+    """Whether one model embedded the rows of all."""
+    first, *others = (fit.outputs.embedding for fit in fits)
+    return not fits[0].part.is_apart and all(own is first or np.array_equal(own, first) for own in others)
+
+
 @dataclass(frozen=True)
 class Folds:
-    """The `parts` of a cohort, and the `fold` that says which part's model answers for each row."""
+    """The `parts` of a cohort, and the `fold` that says which part's model answers for each row. A user's folds have
+    `names`."""
 
     parts: Sequence[Part]
     fold: Indices
+    names: tuple[str, ...] = ()
+
+    @property
+    def labels(self) -> Array:
+        """Each row's fold, as the user calls it or else numbered from 1."""
+        if not self.names:
+            return self.fold + 1
+        is_whole = all(name.isdecimal() and name == str(int(name)) for name in self.names)
+        return np.array(self.names, int if is_whole else object)[self.fold]
 
     def for_regression(self, outcome: Outcome, ids: Array, order: Indices, effort: Effort) -> "Folds":
         """For a learner that needs no validation rows. Without training rows set apart, all are cross-validated: in
@@ -225,9 +251,12 @@ def split_rows(
     where it `is_split`, where roles are `given`, and where the cohort is huge.
 
     Each of several folds is viewed by models that learned from the others. Those rows also give the directions: that
-    takes only their embeddings, and a small cohort has none to spare.
+    takes only their embeddings, and a small cohort has none to spare. For the same reason, where all are test rows
+    of a model from elsewhere, all give directions and all are viewed.
     """
     balance, units, known = _balance(target), units_of(ids, target, given), target.known
+    if (given == Role.TEST).all():
+        return np.full(len(ids), Role.VIEW), Folds([Part(order[:0], order[:0], order, order)], np.zeros(len(ids), int))
     if folds == 1 or (folds is None and (is_split or (given != Role.ANY).any() or len(ids) >= HUGE_ROWS)):
         roles = complete_roles(given, ids=ids, person=units, stratum=balance, known=known, seed=seed)
         fold, masks = np.zeros(len(ids), int), [[(roles == role) & (known | (role >= Role.ANCHOR)) for role in LEAST]]

@@ -10,6 +10,7 @@ import pandas as pd
 from anchormap.arrays import Indices, Matrix, sample
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.matching import cluster_reliability, match_profiles, profiles
 from anchormap.explaining.anchors.mixture import (
     QUICK_RESTARTS,
     RESTARTS,
@@ -38,11 +39,12 @@ from anchormap.explaining.anchors.verdicts import (
 )
 from anchormap.explaining.settings import ClusterSettings
 from anchormap.messages import InputError, Notice
-from anchormap.models.resampling import Fit
+from anchormap.models.resampling import Fit, share_axes
 from anchormap.runtime import Runtime
 from anchormap.survival.cox import pairwise_logrank
 from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.columns import Column
 
 # With folds every row is an anchor row. So many fix ten directions far more closely than two folds' nets agree.
 FOLD_ROWS = 2_000
@@ -83,17 +85,18 @@ def _sizes(embeddings: Sequence[Matrix], wanted: int | str, tried: int) -> list[
 
 @dataclass(frozen=True)
 class Clustered:
-    """A fit's anchor rows that are clustered: their `places` among them, and their `embedding`."""
+    """A fit's anchor rows that are clustered: their `places` among them, their `embedding`, and the features."""
 
     fit: Fit
     places: Indices
     embedding: Matrix
+    columns: Sequence[Column]
 
     @classmethod
-    def of(cls, fit: Fit, *, seed: int) -> "Clustered":
+    def of(cls, fit: Fit, columns: Sequence[Column], *, seed: int) -> "Clustered":
         places = np.arange(len(fit.part.anchor_rows))
-        places = sample(places, FOLD_ROWS, seed=seed) if fit.part.of > 1 else places
-        return cls(fit, places, fit.outputs.embedding[fit.part.anchor_rows[places]].astype(float))
+        places = sample(places, FOLD_ROWS, seed=seed) if fit.part.of > 1 or fit.part.is_own else places
+        return cls(fit, places, fit.outputs.embedding[fit.part.anchor_rows[places]].astype(float), columns)
 
     def projections(self, labels: Indices, rows: Indices) -> Matrix:
         return Replicate(self.embedding, self.fit.outputs.embedding[rows]).projections(memberships(labels))
@@ -110,6 +113,17 @@ def _aligned(folds: Sequence[Clustered], labels: Sequence[Indices], seed: int) -
     of a cluster."""
     if len(folds) == 1:
         return list(labels), np.nan
+    if folds[0].fit.part.is_apart:
+        k = max(own.max() for own in labels) + 1
+        if k == 0:
+            return list(labels), 0.0
+        rows = [each.fit.part.anchor_rows[each.places] for each in folds]
+        members = [[own[label == at] for at in range(k)] for own, label in zip(rows, labels, strict=True)]
+        found, sizes = profiles([each.fit for each in folds], members, folds[0].columns)
+        orders = match_profiles(found)
+        renumbered = [np.r_[np.argsort(order), -1][own] for order, own in zip(orders, labels, strict=True)]
+        matched = np.arange(len(folds))[:, None], orders
+        return renumbered, float(cluster_reliability(found[matched], sizes[matched]).min())
     compared = compared_rows([each.fit for each in folds], seed=seed)
     projections = [np.nan_to_num(each.projections(own, compared)) for each, own in zip(folds, labels, strict=True)]
     matches = [[match(own, other) for other in projections] for own in projections]
@@ -121,7 +135,7 @@ def _aligned(folds: Sequence[Clustered], labels: Sequence[Indices], seed: int) -
 
 def _logrank(folds: Sequence[Clustered], labels: Sequence[Indices], outcome: Outcome, seed: int) -> list[float]:
     """On the anchor rows. With folds those were trained on, so each view row joins its nearest cluster."""
-    rows, groups, inflation = folds[0].fit.part.anchor_rows, labels[0], 1.0
+    rows, groups, inflation = folds[0].fit.part.anchor_rows[folds[0].places], labels[0], 1.0
     if len(folds) > 1:
         viewed = [sample(each.fit.part.view_rows, TESTED_ROWS // len(folds), seed=seed) for each in folds]
         nearest = [
@@ -170,7 +184,7 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
     # The log-rank rule alone gives 3, 4 or 5 by the seed, so we step down until every cluster comes back.
     while candidates and (len(fits) > 1 or fits[0].outputs.second):
         if len(fits) == 1:
-            repeats[chosen] = _repeats(fits[0], labels[chosen][0], mixture, runtime, seed)
+            repeats[chosen] = _repeats(fits[0], folds[0].of_all(labels[chosen][0]), mixture, runtime, seed)
         if repeats[chosen] >= (RESAMPLED if len(fits) == 1 else SECOND):
             break
         chosen = candidates.pop()
@@ -181,9 +195,7 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
 
 
 def _is_one_wide_space(fits: Sequence[Fit]) -> bool:
-    embedding = fits[0].outputs.embedding
-    is_wide = embedding.shape[1] > WIDE and fits[0].model.search is None
-    return is_wide and all(np.array_equal(embedding, fit.outputs.embedding) for fit in fits[1:])
+    return fits[0].outputs.embedding.shape[1] > WIDE and fits[0].model.search is None and share_axes(fits)
 
 
 def _subtypes(fits: Sequence[Fit], outcome: Outcome, seed: int, runtime: Runtime) -> Clusters | None:
@@ -205,10 +217,17 @@ def _subtypes(fits: Sequence[Fit], outcome: Outcome, seed: int, runtime: Runtime
 
 
 def find_clusters(
-    fits: Sequence[Fit], outcome: Outcome | None, settings: ClusterSettings, runtime: Runtime
+    fits: Sequence[Fit],
+    outcome: Outcome | None,
+    settings: ClusterSettings,
+    runtime: Runtime,
+    columns: Sequence[Column] = (),
 ) -> Clusters:
-    """Fit a mixture for each k, and test every pair of its clusters. Classes get clusters only by number."""
-    folds = [Clustered.of(fit, seed=settings.seed) for fit in fits]
+    """Fit a mixture for each k, and test every pair of its clusters. Classes get clusters only by number.
+
+    The features' `columns` help to match the clusters of folds that share no rows.
+    """
+    folds = [Clustered.of(fit, columns, seed=settings.seed) for fit in fits]
     embeddings, nothing = [each.embedding for each in folds], [None] * len(fits)
     if reason := next(filter(None, map(why_no_clusters, embeddings)), None):
         message = f"The embedding {reason}, so it has no directions to find, and no clusters are offered."

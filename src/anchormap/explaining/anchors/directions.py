@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import combine_pvalues
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.concepts import Concept
-from anchormap.explaining.anchors.projection import Anchor, AnchorSet, length_p, mean_embedding
+from anchormap.explaining.anchors.projection import Anchor, AnchorSet, length_p, mean_embedding, project
 from anchormap.explaining.anchors.views import AnchorViews, OutcomeView
 from anchormap.messages import InputError
 from anchormap.models.ready import as_numbers
-from anchormap.models.resampling import Fit
+from anchormap.models.resampling import Fit, share_axes
 
 # Among so many members, any length that matters is far beyond chance.
 LENGTH_ROWS = 2_500
@@ -46,7 +47,7 @@ def _length_p(embedding: Matrix, rows: Indices, is_member: Mask, seed: int) -> f
 def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Concept], seed: int) -> AnchorSet:
     """Cluster anchors (Chen 2023, eq. 4) and concept anchors (eq. 6). A concept with no row has no length.
 
-    The folds share most of their anchor rows, so only the first tests a length.
+    The folds share most of their anchor rows, so only the first tests a length, unless they are apart.
     """
     embedding, rows = fit.outputs.embedding, fit.part.anchor_rows
     center = mean_embedding(embedding, rows)
@@ -64,7 +65,8 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
             )
             continue
         members = rows[concept.members[rows]]
-        p_value = _length_p(embedding, rows, concept.members[rows], seed) if fit.part.number == 0 else np.nan
+        is_tested = fit.part.number == 0 or fit.part.is_apart
+        p_value = _length_p(embedding, rows, concept.members[rows], seed) if is_tested else np.nan
         anchors.append(Anchor(concept.name, concept.kind, members, toward(members), p_value))
     return AnchorSet(center, tuple(anchors))
 
@@ -73,8 +75,36 @@ def make_anchor_sets(
     fits: Sequence[Fit], labels: Sequence[Indices | None], concepts: Sequence[Concept], *, seed: int
 ) -> list[AnchorSet]:
     """For each fit, the same anchors in the same order."""
+    for concept in concepts:
+        if concept.examples is not None and fits[0].outputs.embed is None and not share_axes(fits):
+            raise InputError(
+                f"The examples of '{concept.name}' lie in one model's axes, and each fold has its own. Define the "
+                "concept by a condition or by ids."
+            )
     k = max(0 if own is None else own.max() + 1 for own in labels)
     return [_anchor_set(fit, own, k, concepts, seed) for fit, own in zip(fits, labels, strict=True)]
+
+
+# A direction from nine tenths of the rows is nearly that from all.
+HELD_OUT_SETS = 10
+
+
+def held_out_projections(fit: Fit, own: AnchorSet, person: Indices, *, seed: int) -> Matrix:
+    """Every row's projections. Where the view rows give the directions, a member would pull a named group's toward
+    itself, and in many dimensions be known by that alone. So each tenth of the people gets those of the rest."""
+    embedding, rows, projections = fit.outputs.embedding, fit.part.view_rows, own.project(fit.outputs.embedding)
+    named = [at for at, anchor in enumerate(own.anchors) if anchor.kind != "cluster" and not anchor.examples]
+    if not fit.part.is_own or not named:
+        return projections
+    people = pd.factorize(person[rows], sort=True)[0]
+    held = np.random.default_rng(seed).permutation(people.max() + 1)[people] % HELD_OUT_SETS
+    is_member = [np.isin(rows, own.anchors[at].members) for at in named]
+    for is_held in (held == number for number in np.unique(held)):
+        center = mean_embedding(embedding, rows[~is_held])
+        members = (rows[each & ~is_held] for each in is_member)
+        means = np.array([mean_embedding(embedding, each) if len(each) else center for each in members])
+        projections[np.ix_(rows[is_held], named)] = project(embedding[rows[is_held]], means - center, center=center)
+    return projections
 
 
 MOST_SHOWN = 15
@@ -124,17 +154,18 @@ def rank_anchors(
 
 
 def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorViews, view: OutcomeView) -> pd.DataFrame:
-    """With folds, an anchor's rows and length are the folds' mean, and its length_p the first fold's."""
+    """With folds, an anchor's rows and length are the folds' mean, and its length_p joins those that were tested."""
     lines = []
     for at, anchor in enumerate(ranked.sets[0].anchors):
         own = [each.anchors[at] for each in ranked.sets]
+        tested = [each.length_p for each in own if not np.isnan(each.length_p)]
         line = {
             "anchor": anchor.name,
             "kind": anchor.kind,
             "description": words[at],
             "rows": round(np.mean([each.examples or views.people(each.members) for each in own])),
             "length": np.mean([np.linalg.norm(each.direction) for each in own]),
-            "length_p": anchor.length_p,
+            "length_p": combine_pvalues(tested).pvalue if len(tested) > 1 else anchor.length_p,
         }
         top = views.top(ranked.projections[views.rows, at])
         lines.append(line | view.summary(top) | {"top_rows": views.people(top)})

@@ -23,6 +23,7 @@ from anchormap.explaining.anchors.directions import (
     RankedAnchors,
     anchors_table,
     embedded_examples,
+    held_out_projections,
     make_anchor_sets,
     rank_anchors,
 )
@@ -30,7 +31,7 @@ from anchormap.explaining.anchors.interactions import interaction_tables, tree_t
 from anchormap.explaining.anchors.mixture import (
     is_unit,
 )
-from anchormap.explaining.anchors.outcomes import SurvivalView
+from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table
 from anchormap.explaining.anchors.projection import risk_shares
 from anchormap.explaining.anchors.verdicts import recurrences, verdict_table, withhold
@@ -45,6 +46,7 @@ from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.concordance import harrell
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.ids import id_ranks
 
 MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
 EXTREME, CLUMPED, CROWDED = 0.95, 0.7, 0.97
@@ -137,11 +139,13 @@ def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Conc
 
 def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
     cohort, fits, lead, view, seed = study.cohort, study.fitted.fits, study.fitted.lead, study.view, study.seed
+    columns, person = cohort.features.columns, id_ranks(cohort.ids)
     with runtime.stage("anchors"), single_threaded():
-        clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime), cohort.rows(Role.VIEW)
+        clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime, columns), cohort.rows(Role.VIEW)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
         projections = pool(
-            [own.project(fit.outputs.embedding) for fit, own in zip(fits, sets, strict=True)], study.fitted.fold
+            [held_out_projections(fit, own, person, seed=seed) for fit, own in zip(fits, sets, strict=True)],
+            study.fitted.fold,
         )
     with runtime.stage("views"):
         tests = feature_tests(cohort.features.columns, rows, settings.feature_test, cohort.person)
@@ -150,9 +154,13 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime, ranked.clusters)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
     with runtime.stage("verdicts"):
-        trends = view.trends(rows, viewed, clusters.inflation(len(fits)))
+        # A group of the outcome takes its direction from the other rows' outcomes, as a fold's nets do.
+        is_learned = lead.part.is_own and any(each.is_of_outcome for each in concepts)
+        trends = view.trends(rows, viewed, POOLED_VARIANCE if is_learned else clusters.inflation(len(fits)))
         trends.loc[ranked.clusters, "trend_p"] = (trends["trend_p"] * clusters.trials).clip(upper=1)
-        again = recurrences(fits, ranked.sets, clusters.method, settings, runtime)
+        again = recurrences(
+            fits, ranked.sets, clusters.method, settings, runtime, held_out=ranked.projections, columns=columns
+        )
         members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
         shares = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows])
         anchors = anchors_table(ranked, words, views, view).join([trends, members]).assign(risk_share=shares)
@@ -169,7 +177,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         zip(ranked.names, ranked.projections.T, strict=True)
     )
     held_out = log_risk_of(study.fitted.predictions, np.arange(len(cohort.ids)))
-    placed |= {"fold": study.fitted.fold + 1, "log_risk": np.nan if held_out is None else held_out}
+    placed |= {"fold": cohort.folds.labels, "log_risk": np.nan if held_out is None else held_out}
     tables |= {Tables.CLUSTERS: clusters.scan, Tables.CLUSTER_TESTS: clusters.tests, Tables.ROWS: pd.DataFrame(placed)}
     notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts)]
     if isinstance(view, SurvivalView):

@@ -18,13 +18,15 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, sample
+from anchormap.explaining.anchors.matching import reliability_apart
 from anchormap.explaining.anchors.mixture import WIDE, principal_components, quick_labels, why_no_clusters
 from anchormap.explaining.anchors.projection import AnchorSet, project
 from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, subtype_members
 from anchormap.explaining.settings import ClusterSettings
-from anchormap.models.resampling import Fit
+from anchormap.models.resampling import Fit, share_axes
 from anchormap.runtime import Runtime
 from anchormap.survival.estimates import LEVEL, holm
+from anchormap.tables.columns import Column
 
 RESAMPLED = 0.9
 # The second ensemble saw the same batches and stopped on the same rows, so it agrees more readily than
@@ -236,12 +238,20 @@ def resampled(
 
 
 def recurrences(
-    fits: Sequence[Fit], sets: Sequence[AnchorSet], mixture: str | None, settings: ClusterSettings, runtime: Runtime
+    fits: Sequence[Fit],
+    sets: Sequence[AnchorSet],
+    mixture: str | None,
+    settings: ClusterSettings,
+    runtime: Runtime,
+    *,
+    held_out: Matrix,
+    columns: Sequence[Column],
 ) -> Matrix:
     """(2, anchors): correlations under resampling and in other nets; NaN where that can't be tried.
 
     With one split, the other nets are the next best. Folds share the resamples, and are each other's other nets. Every
     figure of an anchor pools them, and new rows get their mean projection, so it is that mean which must come back.
+    Folds that share no rows are compared by their `held_out` projections and the features' `columns`.
     """
     anchors, seed = sets[0].anchors, settings.seed
     found, is_cluster = np.full((2, len(anchors)), np.nan), np.array([each.kind == "cluster" for each in anchors], bool)
@@ -251,7 +261,7 @@ def recurrences(
     compared, again, by_fold = compared_rows(fits, seed=seed), [], []
     for at, (fit, own) in enumerate(zip(fits, sets, strict=True)):
         # In many dimensions a row's own noise is much of its projection on a direction that it helped to make.
-        is_own = mixture == TIED and len(fit.part.view_rows) >= LEAST_COMPARED
+        is_own = fit.part.is_apart or (mixture == TIED and len(fit.part.view_rows) >= LEAST_COMPARED)
         rows, first = replicate(fit, compared_rows([fit], seed=seed) if is_own else compared, seed=seed)
         named = [np.isin(rows, anchor.members) for anchor in own.anchors if anchor.kind != "cluster"]
         projections = own.project(first.compared)
@@ -259,7 +269,9 @@ def recurrences(
         again += resampled(first, *question, runtime, seed=seed, share=slice(at, None, len(fits)))
         by_fold.append(projections)
     found[0] = np.median(again, axis=0)
-    if len(fits) > 1 and fit.model.search is not None:
+    if fit.part.is_apart:
+        found[1] = reliability_apart(fits, sets, held_out, columns)
+    elif not share_axes(fits):
         found[1] = reliability(by_fold)
     elif (second := fit.outputs.second) is not None:
         found[1] = Replicate(second(rows), second(compared)).recurrence(*question)
