@@ -34,8 +34,9 @@ def planted(rng):
     return background(rng) + 10 * member[:, None] * axes[3] + 12 * axes[site], member
 
 
-def in_folds(embeddings):
-    fold, rows = np.arange(ROWS) % len(embeddings), np.arange(ROWS)
+def in_folds(embeddings, fold=None):
+    rows = np.arange(ROWS)
+    fold = rows % len(embeddings) if fold is None else fold
     return [
         Fit(
             Part(rows[fold != at], rows[:0], rows[fold != at], rows[fold == at], at, len(embeddings)),
@@ -87,3 +88,9 @@ def test_other_clusters_keep_the_doubled_variance(rng, ratio, noise):
     found = find_clusters(fits, deaths(rng, ratio**member), ClusterSettings(), RUNTIME)
     assert found.method != TIED
     assert found.inflation(2) == 2
+
+
+def test_a_cluster_that_lies_in_one_fold_is_no_subtype(rng):
+    embedding, member = planted(rng)
+    fits = in_folds([embedding] * 3, np.where(member, 2, np.arange(ROWS) % 2))
+    assert find_clusters(fits, deaths(rng, 3.0**member), ClusterSettings(), RUNTIME).method != TIED
