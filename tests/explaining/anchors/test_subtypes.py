@@ -78,7 +78,8 @@ def test_a_subtype_across_sites_is_chosen_pays_for_the_choice_and_comes_back(rng
     assert found.trials == found.scan["k"].sum() / 2 > 1
     assert found.inflation(3) == 1
     sets = make_anchor_sets(fits, found.labels, [], seed=0)
-    assert recurrences(fits, sets, found.method, settings, RUNTIME)[0].min() >= RESAMPLED
+    again = recurrences(fits, sets, found.method, settings, RUNTIME, held_out=np.zeros((ROWS, 2)), columns=())
+    assert again[0].min() >= RESAMPLED
 
 
 @pytest.mark.parametrize(("ratio", "noise"), [(1.0, 0.0), (3.0, 0.01)], ids=["unrelated", "a space for each fold"])

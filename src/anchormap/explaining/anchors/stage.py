@@ -155,7 +155,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
     with runtime.stage("verdicts"):
         # A group of the outcome takes its direction from the other rows' outcomes, as a fold's nets do.
-        is_learned = lead.part.is_own and any(each.is_of_outcome for each in concepts)
+        is_learned = (lead.part.is_own or len(fits) > 1) and any(each.is_of_outcome for each in concepts)
         trends = view.trends(rows, viewed, POOLED_VARIANCE if is_learned else clusters.inflation(len(fits)))
         trends.loc[ranked.clusters, "trend_p"] = (trends["trend_p"] * clusters.trials).clip(upper=1)
         again = recurrences(
