@@ -1,52 +1,55 @@
-"""A user's net in batches: what it puts out as predictions, and one vector a row of a layer's values."""
+"""What a user's net puts out, as predictions; and the net with its inputs as a model."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, thinned
+from anchormap.arrays import Array, Indices, Matrix, Vector
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice, listing, require_choice
-from anchormap.models.answers import as_array, as_numbers, rows_of
-from anchormap.models.model import Answer, NetInputs, Outputs, Score
+from anchormap.models.answers import as_array, as_numbers, lines_of
+from anchormap.models.feeding import Feed
+from anchormap.models.model import Answer, NetInputs, Outputs, Score, Shuffler
 from anchormap.models.ready import ReadyModel
 from anchormap.settings import Source
 
-HEADS = ("log_hazard", "log_time", "weibull", "survival", "logits", "probabilities", "none")
+DISCRETE = ("hazards", "hazard_logits")
+TIMED = ("log_hazard", "log_time", "weibull", "survival", *DISCRETE)
+HEADS = (*TIMED, "logits", "probabilities", "none")
 
 
-def as_arrays(inputs: object) -> tuple[Array, ...]:
-    """A net's inputs as arrays with equally many rows. Integers stay integers, for embedding layers."""
-    parts = inputs if isinstance(inputs, tuple) else (inputs,)
-    arrays = tuple(as_array(part) for part in parts)
-    arrays = tuple(as_numbers(part, "`inputs`") if part.dtype.kind not in "biuf" else part for part in arrays)
-    if len({len(part) if part.ndim else 0 for part in arrays}) != 1 or not arrays[0].size:
-        raise InputError(
-            f"`inputs` has shapes {listing((a.shape for a in arrays), quote=False)}. Each needs the same rows."
-        )
-    return arrays
+def _are_chances(values: Array) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _is_survival_of(values: Array, hazards: Array) -> bool:
+    """To the two digits of half precision."""
+    return values is not hazards and values.shape == hazards.shape and np.allclose(values, (1 - hazards).cumprod(axis=-1), 0, 0.01)
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the user has said of the prediction, by which it is found among several outputs."""
+    """What the user has said of the prediction: by which it is found among several outputs, and what it means."""
 
     head: str | None = None
     output: int | str | None = None
     times: ArrayLike | None = None
     classes: Sequence[object] | None = None
+    baseline: Source = None
 
-    def _fits(self, values: Array) -> bool:
+    def _fits(self, values: Array, outputs: Iterable[Array]) -> bool:
         width = values[0].size
         if self.head in ("logits", "probabilities"):
             return self.classes is None or max(width, 2) == len(self.classes)
         if self.head == "survival":
             return self.times is None or width == as_array(self.times).size
+        if self.head in DISCRETE:
+            is_kind = _are_chances(values) == (self.head == "hazards") and np.squeeze(values[0]).ndim == 1
+            return is_kind and not any(_is_survival_of(values, each) for each in outputs)
         return width <= (2 if self.head == "weibull" else 1)
 
     def among(self, outputs: Mapping[str, Array], rows: int) -> list[str]:
@@ -61,12 +64,72 @@ class Wanted:
         scores = [name for name in names if outputs[name].dtype.kind == "f"]
         if self.head not in HEADS[:-1] and names:
             return scores or names
-        fitting = scores if len(scores) == 1 else [name for name in scores if self._fits(outputs[name])]
-        if len(fitting) == 1:
+        fitting = scores
+        if len(scores) > 1 or self.head in DISCRETE:
+            fitting = [name for name in scores if self._fits(outputs[name], outputs.values())]
+        # Attention over a few inputs may look like hazards, but no survival follows from it.
+        proven = [name for name in fitting if any(_is_survival_of(each, outputs[name]) for each in outputs.values())]
+        if len(fitting := proven if self.head == "hazards" and proven else fitting) == 1:
             return fitting
-        found = listing((f"'{name}' ({each.dtype}, {each.shape})" for name, each in outputs.items()), quote=False)
+        shapes = {name: f"{own.dtype}, {own.shape}" if own.size else "of no one size" for name, own in outputs.items()}
+        found = listing((f"'{name}' ({shape})" for name, shape in shapes.items()), quote=False)
         way_out = "Say which is the prediction with `output`." if fitting else f"None fits head='{self.head}'."
+        if self.head in DISCRETE and not fitting:
+            way_out += " A patient's 'hazards' lie in 0 to 1, one for each bin; 'hazard_logits' are before the sigmoid."
         raise InputError(f"For {rows} rows, the net puts out {found or 'no tensor'}. {way_out}")
+
+    def _survival(self, outputs: Matrix) -> Matrix:
+        """At `times`, or at the end of each bin."""
+        if self.head == "weibull":
+            shape = np.exp(outputs[:, 1:2]) if outputs.shape[1] > 1 else 1
+            return np.exp(-((as_numbers(self.times, "`times`") / np.exp(outputs[:, :1])) ** shape))
+        if self.head in DISCRETE:
+            return (1 - outputs if self.head == "hazards" else expit(-outputs)).cumprod(axis=1)
+        return outputs
+
+    def risk(self, outputs: Matrix) -> Vector:
+        """What orders the rows. For discrete hazards it is minus the sum of survival, as in MCAT and SurvPath."""
+        if self.head in ("log_hazard", "log_time"):
+            return _one_output(outputs, self.head) * (1 if self.head == "log_hazard" else -1)
+        survival = self._survival(outputs)
+        return -(survival.sum(axis=1) if self.head in DISCRETE else survival[:, survival.shape[1] // 2])
+
+    def _binned(self, embedding: Matrix, outputs: Matrix) -> ReadyModel:
+        """Without the bins' edges there is only an order. An endless last bin gives no point of a curve."""
+        ordered, bins = ReadyModel(embedding, self.risk(outputs), score=Score.ORDER), outputs.shape[1]
+        if self.times is None:
+            return ordered
+        if len(edges := as_numbers(self.times, "`times`").ravel()) != bins + 1:
+            raise InputError(
+                f"The net has {bins} bins, and `times` has {len(edges)} values. Give all {bins + 1} edges, from the "
+                "start of the first bin to the end of the last."
+            )
+        has_end = edges[1:] != np.inf
+        return replace(ordered, curves=self._survival(outputs)[:, has_end], times=edges[1:][has_end])
+
+    def require_whole(self) -> None:
+        if self.head is None:
+            raise InputError(
+                f"Say what the net's output is with `head`: {listing(HEADS, most=len(HEADS))}. A single number may be "
+                "a log hazard or a log time, and their signs are opposite."
+            )
+        require_choice("head", self.head, HEADS)
+        if self.baseline is not None and self.head != "log_hazard":
+            raise InputError("`baseline` goes with head='log_hazard' only.")
+        if self.head in ("weibull", "survival") and self.times is None:
+            raise InputError(f"head is '{self.head}', so give the `times` of the curves.")
+
+    def answers(self, embedding: Matrix, outputs: Matrix) -> ReadyModel:
+        """The net's outputs under the meaning that the user gave them."""
+        if (head := self.head) in DISCRETE:
+            return self._binned(embedding, outputs)
+        if head in ("log_hazard", "log_time"):
+            score = Score.ORDER if head == "log_time" else Score.CLAIMED
+            return ReadyModel(embedding, self.risk(outputs), self.baseline, score=score)
+        if head in TIMED:
+            return ReadyModel(embedding, curves=self._survival(outputs), times=self.times)
+        classes = None if head == "none" else _class_predictions(outputs, str(head), self.classes)
+        return ReadyModel(embedding, probabilities=classes)
 
 
 def several_heads(heads: Sequence[str], layers: Sequence[str]) -> InputError:
@@ -92,38 +155,6 @@ def _class_predictions(outputs: Matrix, head: str, classes: Sequence[object] | N
     return dict(zip(map(str, classes), (softmax(outputs, axis=1) if head == "logits" else outputs).T, strict=True))
 
 
-def ready_model(
-    embedding: Matrix,
-    outputs: Matrix,
-    head: str | None,
-    *,
-    baseline: Source,
-    times: ArrayLike | None,
-    classes: Sequence[object] | None,
-) -> ReadyModel:
-    """The net's outputs under the meaning that the user gave them."""
-    if head is None:
-        raise InputError(
-            f"Say what the net's output is with `head`: {listing(HEADS, most=7)}. A single number may be a log "
-            "hazard or a log time, and their signs are opposite."
-        )
-    require_choice("head", head, HEADS)
-    if baseline is not None and head != "log_hazard":
-        raise InputError("`baseline` goes with head='log_hazard' only.")
-    if head in ("weibull", "survival") and times is None:
-        raise InputError(f"head is '{head}', so give the `times` of the curves.")
-    if head == "log_hazard":
-        return ReadyModel(embedding, _one_output(outputs, head), baseline)
-    if head == "log_time":
-        return ReadyModel(embedding, -_one_output(outputs, head), score=Score.ORDER)
-    if head == "weibull":
-        shape = np.exp(outputs[:, 1:2]) if outputs.shape[1] > 1 else 1
-        outputs = np.exp(-((as_numbers(times, "`times`") / np.exp(outputs[:, :1])) ** shape))
-    if head in ("weibull", "survival"):
-        return ReadyModel(embedding, curves=outputs, times=times)
-    return ReadyModel(embedding, probabilities=None if head == "none" else _class_predictions(outputs, head, classes))
-
-
 def weights_digest(weights: Iterable[Array]) -> str:
     """By which a net is known again, in single or double precision. Neither a weight nor a patient follows from it."""
     digest = hashlib.sha256()
@@ -134,14 +165,20 @@ def weights_digest(weights: Iterable[Array]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class AdaptedModel:
-    """A net's answers for its `inputs`, and the way to embed others."""
+    """A net's answers for its `feed`, and the way to embed others. `columns_fed` are those of a single frame.
+
+    `risks` runs it on a device for other inputs, so that each of its `groups` of inputs can be shuffled.
+    """
 
     answers: ReadyModel
-    inputs: object
+    feed: Feed
     embed: Callable[[object], Matrix]
+    columns_fed: Sequence[object] | None = None
     filters: Callable[[Indices], Array] | None = None
     notices: tuple[Notice, ...] = ()
     digest: str = ""
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    risks: Callable[[Feed, str], Vector] | None = None
 
     @property
     def score(self) -> Score:
@@ -157,156 +194,29 @@ class AdaptedModel:
 
     def _net_inputs(self, rows: Indices) -> NetInputs | None:
         """Inputs can be exchanged one by one only if they are a single matrix."""
-        (inputs, *more) = as_arrays(self.inputs)
-        if more or inputs.ndim != 2:
+        feed = self.feed
+        if feed.is_alone or len(feed.names) > 1 or feed.first[0].ndim != 2:
             return None
-        names = getattr(self.inputs, "columns", [f"input {at + 1}" for at in range(inputs.shape[1])])
-        return NetInputs(inputs[rows], {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
+        (inputs,) = feed.read(rows)
+        names = [f"input {at + 1}" for at in range(inputs.shape[1])] if self.columns_fed is None else self.columns_fed
+        return NetInputs(inputs, {str(name): slice(at, at + 1) for at, name in enumerate(names)}, self.embed)
+
+    def _shuffler(self, rows: Indices) -> Shuffler | None:
+        if (risks := self.risks) is None or not self.groups:
+            return None
+
+        def risk(own: Indices, group: str | None, donors: Indices, device: str) -> Vector:
+            names = () if group is None else self.groups[group]
+            return risks(self.feed.take(rows[own]).mixed(self.feed.take(rows[donors]), names), device)
+
+        return Shuffler(tuple(self.groups), risk)
 
     def outputs(self, table: Table) -> Outputs:
-        """The net saw its inputs side by side, so the index of any of them says whose they all are."""
-        parts = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
-        indexed = [part for part in parts if isinstance(part, pd.DataFrame | pd.Series)] or [self.answers.embedding]
-        rows, *others = (rows_of(part, table, "`inputs`") for part in indexed)
+        """The net saw its inputs side by side, so the labels of any of them say whose they all are."""
+        rows, *others = (lines_of(own, self.feed.size, table, "`inputs`")[0] for own in self.feed.labels() or [{}])
         if not all(np.array_equal(rows, each) for each in others):
             raise InputError("The frames of `inputs` have their rows in different orders. Sort them alike.")
-        found = self.answers.outputs(replace(table, source=(rows, len(self.answers.embedding))))
+        found = self.answers.outputs(replace(table, source=(rows, self.feed.size)))
         filters = (read := self.filters) and (lambda chosen: read(rows[chosen]))
-        found = replace(found, digest=self.digest)
-        return replace(
-            found, embed=self.embed, net_inputs=self._net_inputs(rows), filters=filters, notices=self.notices
-        )
-
-
-POOLS = ("mean", "channels_first", "channels_last", "flatten")
-BATCH, CHECKED_ROWS = 256, 4
-# As a share of the largest value. Single precision answers this much otherwise in a batch of another size.
-SAME = 1e-3
-Padding = bool | int | str | None
-
-
-def _may_mark_padding(values: Array, steps: int) -> bool:
-    """Whether an input may be a mask or the rows' lengths, or has rows that start or end in zeros."""
-    if values.ndim == 1:
-        return bool(values.dtype.kind in "iu" and 1 <= values.min() < values.max() <= steps)
-    ends = values[:, [0, -1]].reshape(2 * len(values), -1)
-    return values.dtype == bool or (values.shape[1] == steps and bool((ends == 0).all(axis=1).any()))
-
-
-def _default_padding(arrays: Sequence[Array], steps: int) -> tuple[int, object] | None:
-    """A mask is a later input of two values with a place for each step, and the value that fills a whole row is no
-    padding. Any other sign of padding is asked about."""
-    for at, each in enumerate(arrays[1:], 1):
-        if each.shape[1:] == (steps,) and np.isin(values := np.unique(each), (0, 1, -np.inf)).all():
-            unfilling = [value for value in values if not (each == value).all(axis=1).any()]
-            if len(unfilling) == len(values) - 1:
-                return (at, unfilling[0]) if unfilling else None
-    if not any(_may_mark_padding(each, steps) for each in arrays):
-        return None
-    raise InputError(
-        "The layer is averaged over its steps, and some may be padding. Say what marks it with `padding`: the value "
-        "in the mask or the tokens, such as True or 0; 'lengths', if an input has each row's; or 'none'."
-    )
-
-
-def find_padding(arrays: Sequence[Array], steps: int, padding: Padding) -> tuple[int, object] | None:
-    """Which input tells the padding, and by what value."""
-    if padding == "none":
-        return None
-    if padding is None:
-        return _default_padding(arrays, steps)
-    if padding == "lengths":
-        places = [at for at, each in enumerate(arrays) if each.ndim == 1 and each.dtype.kind in "iu"]
-    else:
-        places = [at for at, each in enumerate(arrays) if each.shape[1:2] == (steps,)]
-        places.sort(key=lambda at: (arrays[at].ndim, len(np.unique(arrays[at][:BATCH]))))
-    if not places:
-        raise InputError(f"padding is {padding!r}, and no input has each row's length, or the layer's {steps} steps.")
-    return places[0], padding
-
-
-def _real_steps(marks: Array, padding: object, steps: int) -> Mask:
-    if padding == "lengths":
-        return np.arange(steps) < marks[:, None]
-    return ~(marks == padding).reshape(len(marks), steps, -1).all(axis=2)
-
-
-@dataclass(frozen=True)
-class Passes:
-    """`one` gives a batch's layer and prediction. A sequence has its `channels` on that axis, and its `padding` as
-    `find_padding` gives it."""
-
-    one: Callable[[Sequence[Array]], tuple[Array, Array]]
-    pool: str = "flatten"
-    channels: int = 1
-    padding: tuple[int, object] | None = None
-
-    def batches(self, arrays: Sequence[Array]) -> Iterator[tuple[list[Array], Array, Array]]:
-        """A single row goes in twice, since a net that squeezes its output would lose the axis of rows."""
-        for start in range(0, len(arrays[0]), BATCH):
-            own = [each[start : start + BATCH] for each in arrays]
-            hidden, outputs = self.one(own if (size := len(own[0])) > 1 else [each[[0, 0]] for each in own])
-            yield own, hidden[:size], outputs[:size]
-
-    def _pooled(self, hidden: Array, arrays: Sequence[Array]) -> Matrix:
-        if self.pool == "flatten" or hidden.ndim <= 2:
-            return hidden.reshape(len(hidden), -1)
-        hidden = np.moveaxis(hidden, self.channels, 1)
-        if self.padding is None:
-            return hidden.mean(axis=tuple(range(2, hidden.ndim)))
-        is_real = _real_steps(arrays[self.padding[0]], self.padding[1], hidden.shape[2])[:, None]
-        return np.where(is_real, hidden, 0).sum(axis=2) / np.maximum(is_real.sum(axis=2), 1)
-
-    def run(self, inputs: object) -> tuple[Matrix, Matrix]:
-        """Each row's embedding and prediction."""
-        parts = [
-            (self._pooled(hidden, own), outputs.reshape(len(hidden), -1))
-            for own, hidden, outputs in self.batches(as_arrays(inputs))
-        ]
-        embedding, outputs = (np.vstack(each) for each in zip(*parts, strict=True))
-        return embedding, outputs.astype(float) if outputs.dtype.kind == "f" else outputs
-
-    def embed(self, inputs: object) -> Matrix:
-        return self.run(inputs)[0]
-
-    def checked_run(self, inputs: object, same: float = SAME) -> tuple[Matrix, Matrix]:
-        """`run`, refused unless some rows get the same again, together and alone."""
-        found, arrays = self.run(inputs), as_arrays(inputs)
-        alone = thinned(np.arange(len(arrays[0])), CHECKED_ROWS)[:, None]
-        for rows in (np.arange(min(BATCH, len(arrays[0]))), *alone):
-            for first, again in zip(found, self.run(tuple(each[rows] for each in arrays)), strict=True):
-                if first.dtype.kind == "f" and not np.allclose(
-                    first[rows], again, 0, same * np.abs(first[:BATCH]).max(), True
-                ):
-                    cause = "alone than in a batch" if len(rows) == 1 else "each time"
-                    raise InputError(
-                        f"The net gives the same row other answers {cause}. In eval mode it must use no chance, as "
-                        "F.dropout does without `training=self.training`, and no other row, as batch statistics do."
-                    )
-        return found
-
-
-def pooled_passes(
-    one: Callable[[Sequence[Array]], tuple[Array, Array]],
-    inputs: object,
-    pool: str,
-    channels: int | None,
-    padding: Padding,
-) -> Passes:
-    """`channels` is the axis on which the layer is known to keep a sequence's, or else it is the one that no mask
-    matches. An image has them first."""
-    require_choice("pool", pool, POOLS)
-    arrays = as_arrays(inputs)
-    hidden = next(Passes(one).batches([each[: CHECKED_ROWS + 1] for each in arrays]))[1]
-    masks = {each.shape[1] for each in arrays[1:] if each.ndim == 2}
-    if channels is None and len(others := [at for at in (1, -1) if hidden.shape[at] not in masks]) == 1:
-        channels = others[0]
-    axis = {"channels_first": 1, "channels_last": -1}.get(pool, channels if hidden.ndim == 3 else 1)
-    if pool == "flatten" or hidden.ndim != 3:
-        return Passes(one, pool, axis or 1)
-    if axis is None:
-        raise InputError(
-            f"The layer gives each row {hidden.shape[1]} by {hidden.shape[2]} values. Say which are its channels, and "
-            "not its steps, with pool='channels_first' or 'channels_last'."
-        )
-    return Passes(one, pool, axis, find_padding(arrays, hidden.shape[2 if axis == 1 else 1], padding))
+        found = replace(found, digest=self.digest, shuffler=self._shuffler(rows), notices=self.notices)
+        return replace(found, embed=self.embed, net_inputs=self._net_inputs(rows), filters=filters)

@@ -1,6 +1,6 @@
 """Any ONNX graph as a model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,10 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Array, Matrix
 from anchormap.messages import InputError, import_extra, listing
-from anchormap.models.heads import (
-    BATCH,
-    AdaptedModel,
-    Padding,
-    Wanted,
-    as_arrays,
-    pooled_passes,
-    ready_model,
-    several_heads,
-    weights_digest,
-)
+from anchormap.models.feeding import Feed, Groups, feed_of, shuffled_together
+from anchormap.models.heads import TIMED, AdaptedModel, Wanted, several_heads, weights_digest
 from anchormap.models.model import ModelAnswers
+from anchormap.models.passes import Padding, pooled_passes
 from anchormap.settings import Source
 
 LINEAR = ("Gemm", "MatMul")
@@ -113,28 +105,22 @@ def _tensor_name(graph: Any, layer: str | None, outputs: Sequence[str]) -> str:
     return str(next(iter(inputs)))
 
 
-def _batches(session: Any, names: Sequence[str], inputs: object) -> Iterator[list[Array]]:
-    """The named tensors, for a batch of rows at a time."""
-    arrays, wanted = as_arrays(inputs), session.get_inputs()
-    if len(arrays) != len(wanted):
-        raise InputError(
-            f"The graph takes {listing(each.name for each in wanted)}, and `inputs` has {len(arrays)} parts."
-        )
+def _run(session: Any, names: Sequence[str], arrays: Sequence[Array]) -> list[Array]:
+    """The named tensors. A graph that was exported for one batch size gets its last batch filled up with repeats."""
+    wanted, size, parts = session.get_inputs(), len(arrays[0]), []
     types = [each.type[7:-1].replace("double", "float64") for each in wanted]
-    fixed = wanted[0].shape[0] if wanted[0].shape and isinstance(wanted[0].shape[0], int) else None
-    for start in range(0, len(arrays[0]), fixed or BATCH):
-        rows = np.arange(start, min(start + (fixed or BATCH), len(arrays[0])))
-        # A graph that was exported for one batch size gets its last batch filled up with repeats.
-        padded = np.resize(rows, fixed or len(rows))
+    step = wanted[0].shape[0] if wanted[0].shape and isinstance(wanted[0].shape[0], int) else size
+    for rows in np.split(np.arange(size), np.arange(step, size, step)):
         try:
-            feed = {
-                each.name: array[padded].astype("float32" if kind == "float" else kind)
+            given = {
+                each.name: array[np.resize(rows, step)].astype("float32" if kind == "float" else kind)
                 for each, array, kind in zip(wanted, arrays, types, strict=True)
             }
-            found = [np.atleast_1d(each) for each in session.run(names, feed)]
+            found = [np.atleast_1d(each) for each in session.run(names, given)]
         except Exception as error:
             raise InputError(f"The graph refused `inputs`: {error}") from error
-        yield [each[: len(rows)] if len(each) == len(padded) else each for each in found]
+        parts.append([each[: len(rows)] if len(each) == step else each for each in found])
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
 def _require_own_labels(outputs: Mapping[str, Array], scores: Matrix, classes: Sequence[object]) -> None:
@@ -164,12 +150,14 @@ def from_onnx(
     baseline: Source = None,
     times: ArrayLike | None = None,
     classes: Sequence[object] | None = None,
+    groups: Groups = None,
 ) -> ModelAnswers:
     """An ONNX graph as a model for `explain`. It needs the `onnx` extra.
 
     Args:
         model: A file's path, its bytes, or a `ModelProto`.
-        inputs: An array with the table's rows in order, or a tuple of them in the graph's order.
+        inputs: An array or a list of bags with the table's rows in order; a tuple of them in the graph's order, or a
+            mapping by its names. The graph has its rows first.
         head: What the graph's prediction is, as for `from_torch`.
         output: The place or name of the prediction. By default, the only output of floats that fits `head`.
         layer: The node or tensor to read. By default, the input of the linear layer that the prediction comes from.
@@ -178,24 +166,34 @@ def from_onnx(
         baseline: As for `from_torch`.
         times: As for `from_torch`.
         classes: As for `from_torch`.
+        groups: As for `from_torch`.
     """
-    copy = _load(model)
-    tensors = _output_names(copy.graph)
-    names = list(tensors.values())
-    trial = dict(zip(tensors, next(_batches(_session(copy, names), names, inputs)), strict=True))
-    chosen = Wanted(head, output, times, classes).among(trial, rows := max(map(len, trial.values())))
+    (wanted := Wanted(head, output, times, classes, baseline)).require_whole()
+    tensors = _output_names((copy := _load(model)).graph)
+    whole = _session(copy, names := list(tensors.values()))
+
+    def fed(given: object) -> Feed:
+        return feed_of(given).arranged([each.name for each in whole.get_inputs()])
+
+    trial = (feed := fed(inputs)).trial(lambda arrays: dict(zip(tensors, _run(whole, names, arrays), strict=True)))
+    chosen = wanted.among(trial, rows := feed.head().size)
     if classes is not None:
         _require_own_labels(trial, trial[chosen[0]].reshape(rows, -1), classes)
     hidden = _tensor_name(copy.graph, layer, [tensors[name] for name in chosen])
     session, channels = _session(copy, [hidden]), -1 if layer is None else _channel_axis(copy.graph, hidden)
 
     def one(arrays: Sequence[Array]) -> tuple[Array, Array]:
-        parts = _batches(session, [hidden, tensors[chosen[0]]], tuple(arrays))
-        values, scores = (np.concatenate(each) for each in zip(*parts, strict=True))
+        values, scores = _run(session, [hidden, tensors[chosen[0]]], arrays)
         return values, scores
 
-    passes = pooled_passes(one, inputs, pool, channels, padding)
-    answers = ready_model(*passes.checked_run(inputs), head, baseline=baseline, times=times, classes=classes)
+    passes = pooled_passes(one, feed, pool, channels, padding)
     weights = map(import_extra("onnx", "onnx").numpy_helper.to_array, copy.graph.initializer)
-    digest = weights_digest(each for each in weights if each.dtype.kind == "f")
-    return AdaptedModel(answers, inputs, passes.embed, digest=digest)
+    return AdaptedModel(
+        wanted.answers(*passes.checked_run(feed)),
+        feed,
+        lambda others: passes.run(fed(others))[0],
+        getattr(inputs, "columns", None),
+        digest=weights_digest(each for each in weights if each.dtype.kind == "f"),
+        groups=shuffled_together(feed, groups) if head in TIMED else {},
+        risks=lambda others, _: wanted.risk(passes.run(others)[1]),
+    )

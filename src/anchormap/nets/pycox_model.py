@@ -8,19 +8,13 @@ import pandas as pd
 from anchormap.arrays import Array, Matrix
 from anchormap.catalogue.codes import Code
 from anchormap.messages import InputError, Notice, listing
-from anchormap.models.heads import AdaptedModel, Padding, Wanted, as_arrays
+from anchormap.models.feeding import TRIAL_ROWS, Feed, feed_of
+from anchormap.models.heads import AdaptedModel, Wanted
 from anchormap.models.model import ModelAnswers
+from anchormap.models.passes import Padding
 from anchormap.models.predictions import CoxCurves
 from anchormap.models.ready import ROUNDING, ReadyModel, read_baseline
-from anchormap.nets.torch_model import (
-    TRIAL_ROWS,
-    Hooked,
-    as_tensors,
-    evaluating,
-    filter_reader,
-    layer_reader,
-    net_digest,
-)
+from anchormap.nets.hooks import Hooked, as_tensors, evaluating, layer_reader, net_digest
 
 COX = ("CoxTime", "CoxPH", "CoxCC")
 DISCRETE = ("DeepHitSingle", "LogisticHazard", "PMF", "MTLR", "PCHazard")
@@ -40,9 +34,15 @@ def _kind(model: Any) -> str:
     return kinds[0]
 
 
+def _arrays(inputs: object) -> tuple[Array, ...]:
+    if (feed := feed_of(inputs)).is_alone or feed.constants is not None:
+        raise InputError("pycox takes an array, or a tuple of them. For bags or keywords, give its net to from_torch.")
+    return tuple(feed.read(np.arange(feed.size)))
+
+
 def _ask(model: Any, method: str, inputs: object) -> Any:
     with evaluating(model.net):
-        arrays = tuple(tensor.cpu().numpy() for tensor in as_tensors(model.net, as_arrays(inputs)))
+        arrays = tuple(tensor.cpu().numpy() for tensor in as_tensors(model.net, _arrays(inputs)))
         return getattr(model, method)(arrays if len(arrays) > 1 else arrays[0])
 
 
@@ -59,7 +59,7 @@ def _curves(model: Any, inputs: object) -> pd.DataFrame:
 def _with_time(model: Any, inputs: object, time: float) -> tuple[Array, ...]:
     """CoxTime takes the time, scaled as in training, as its last input."""
     scaled = time if model.labtrans is None else model.labtrans.transform(np.array([float(time)]), np.ones(1))[0][0]
-    arrays = as_arrays(inputs)
+    arrays = _arrays(inputs)
     return (*arrays, np.full((len(arrays[0]), 1), float(scaled)))
 
 
@@ -71,7 +71,7 @@ def _by_log_risk(model: Any, embedding: Matrix, inputs: object) -> ReadyModel | 
     """A log risk and a baseline take far less room than curves, and serve if they give the model's own."""
     hazard, log_risk = model.baseline_cumulative_hazards_, np.ravel(_ask(model, "predict", inputs)).astype(float)
     baseline = {"time": hazard.index, "cumulative_hazard": hazard.to_numpy()}
-    own = _ask(model, "predict_surv_df", tuple(each[:TRIAL_ROWS] for each in as_arrays(inputs)))
+    own = _ask(model, "predict_surv_df", tuple(each[:TRIAL_ROWS] for each in _arrays(inputs)))
     ours = CoxCurves(log_risk, read_baseline(baseline)).survival(np.arange(own.shape[1]), own.index.to_numpy(float))
     return ReadyModel(embedding, log_risk, baseline) if np.allclose(ours, own.T, atol=10 * ROUNDING) else None
 
@@ -98,23 +98,28 @@ def from_pycox(
         time: For CoxTime, whose embedding depends on time: when to read it. By default, the middle one of
             its curves' times.
     """
+    kind = _kind(model)
+    notices: tuple[Notice, ...] = ()
+    curves = _curves(model, inputs) if kind == "CoxTime" else None
+    if curves is not None:
+        time = float(np.median(curves.index)) if time is None else time
+        said = f"CoxTime's embedding depends on time. It was read at time {time:.4g}."
+        notices = (Notice(Code.EMBEDDING_TIME, said),)
+
+    def fed(given: object) -> Feed:
+        return feed_of(_arrays(given) if curves is None or time is None else _with_time(model, given, time))
+
     # pycox predicts with the net's own `predict`, where it has one.
-    kind, net = _kind(model), Hooked(model.net, getattr(model.net, "predict", model.net))
-    if kind == "CoxTime":
-        curves = _curves(model, inputs)
-        at = float(np.median(curves.index)) if time is None else time
-        reader = layer_reader(net, timed := _with_time(model, inputs, at), Wanted(output=0), layer, call)
-        passes = reader.passes(timed, pool, padding)
-
-        def embed(others: object) -> Matrix:
-            return passes.embed(_with_time(model, others, at))
-
-        notice = Notice(Code.EMBEDDING_TIME, f"CoxTime's embedding depends on time. It was read at time {at:.4g}.")
-        answered = _by_curves(passes.checked_run(timed, reader.same)[0], curves)
-        return AdaptedModel(answered, inputs, embed, notices=(notice,), digest=net_digest(model.net))
-    reader = layer_reader(net, inputs, Wanted(output=0), layer, call)
-    passes = reader.passes(inputs, pool, padding)
-    embedding = passes.checked_run(inputs, reader.same)[0]
-    answers = _by_log_risk(model, embedding, inputs) if kind in COX else None
-    answers = answers or _by_curves(embedding, _curves(model, inputs))
-    return AdaptedModel(answers, inputs, passes.embed, filter_reader(reader, inputs), digest=net_digest(model.net))
+    net = Hooked(model.net, getattr(model.net, "predict", model.net), fed(inputs))
+    reader = layer_reader(net, Wanted(output=0), layer, call)
+    embedding = reader.checked_run(passes := reader.passes(pool, padding))[0]
+    answers = _by_log_risk(model, embedding, inputs) if kind in COX and curves is None else None
+    return AdaptedModel(
+        answers or _by_curves(embedding, _curves(model, inputs) if curves is None else curves),
+        feed_of(inputs),
+        lambda others: passes.run(fed(others))[0],
+        getattr(inputs, "columns", None),
+        reader.filters(),
+        notices,
+        net_digest(model.net),
+    )
