@@ -72,6 +72,12 @@ class Tables(StrEnum):
         f"group rows {_TALLY}",
         "Test rows in groups by their prediction. The columns without `_risk` in their names hold survival",
     )
+    SHUFFLED_INPUTS = (
+        "shuffled_inputs",
+        EXPLAIN,
+        "input concordance shuffled lost lost_low lost_high",
+        "For a net with several inputs: Harrell's concordance, and what is left and `lost` when one is shuffled",
+    )
     MODELS = (
         "models",
         EXPLAIN,

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import section as anchors
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, judged_name, model_name
@@ -190,6 +191,7 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
         formula.show(result, form),
         histories.show(result),
         anchors.show(result, runtime, along=[histories.course_pictures]),
+        shuffling.show(result.tables),
         _show_model(result),
     ]
     questions: dict[str, list[Section]] = {}

@@ -15,6 +15,7 @@ from anchormap.explaining.formula.plan import read_plan
 from anchormap.explaining.formula.stage import judge_formula
 from anchormap.explaining.judging import describe, judge_inputs, judge_model, judge_net, outlooks_table
 from anchormap.explaining.settings import ExplainSettings
+from anchormap.explaining.shuffling import shuffled_inputs
 from anchormap.explaining.study import Found, fit_study
 from anchormap.explaining.summary import ExplainSummary
 from anchormap.options import takes
@@ -58,6 +59,8 @@ def explain(settings: ExplainSettings) -> Explanation:
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
     with runtime.stage("tiles"):
         found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids, runtime))
+    with runtime.stage("inputs"):
+        found |= shuffled_inputs(study, runtime)
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)

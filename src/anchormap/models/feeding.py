@@ -118,7 +118,9 @@ def feed_of(inputs: Any, names: Sequence[str] = ()) -> Feed:
     parts = [each if _is_bags(each) else numbers(each) for each in given.values()]
     sizes = [len(part) if getattr(part, "ndim", 1) else 0 for part in parts]
     if len(set(sizes)) != 1 or not all(sizes) or not any(0 not in np.shape(part[0]) for part in parts):
-        raise InputError(f"`inputs` has {listing(sizes, quote=False) or 'no'} rows. Each needs the same rows of numbers.")
+        raise InputError(
+            f"`inputs` has {listing(sizes, quote=False) or 'no'} rows. Each needs the same rows of numbers."
+        )
     bags = [_is_bags(part) for part in parts]
 
     def read(rows: Indices) -> list[Array]:

@@ -28,7 +28,11 @@ def _are_chances(values: Array) -> bool:
 
 def _is_survival_of(values: Array, hazards: Array) -> bool:
     """To the two digits of half precision."""
-    return values is not hazards and values.shape == hazards.shape and np.allclose(values, (1 - hazards).cumprod(axis=-1), 0, 0.01)
+    return (
+        values is not hazards
+        and values.shape == hazards.shape
+        and np.allclose(values, (1 - hazards).cumprod(axis=-1), 0, 0.01)
+    )
 
 
 @dataclass(frozen=True)

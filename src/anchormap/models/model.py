@@ -33,6 +33,14 @@ class NetInputs:
     embed: Callable[[Matrix], Matrix]
 
 
+class Shuffler(NamedTuple):
+    """A net's `groups` of inputs, and the `risk` of some rows when one group, or none, comes from as many donors. Its
+    arguments are the rows, the group, the donors and the device."""
+
+    groups: tuple[str, ...]
+    risk: Callable[[Indices, str | None, Indices, str], Array]
+
+
 class Bag(NamedTuple):
     """The `vectors` (tiles, width) of one `item`, such as a slide, and their `coordinates` (tiles, 2) if it has any.
 
@@ -63,6 +71,7 @@ class Outputs(Predictions):
     second: Callable[[Indices], Matrix] | None = None
     dimensions: tuple[str, ...] = ()
     digest: str = ""
+    shuffler: Shuffler | None = None
     bags: Iterable[Bag] | None = None
 
 

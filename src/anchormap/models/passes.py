@@ -129,7 +129,10 @@ def _marks(feed: Feed) -> list[Array]:
         return np.stack([values.min(axis=within), values.max(axis=within)], axis=2)
 
     batches = ([brief(each)[:size] for each in arrays] for arrays, size in feed.batches())
-    return [np.concatenate(own) if len({each.shape[1:] for each in own}) == 1 else np.zeros((1, 0)) for own in zip(*batches, strict=True)]
+    return [
+        np.concatenate(own) if len({each.shape[1:] for each in own}) == 1 else np.zeros((1, 0))
+        for own in zip(*batches, strict=True)
+    ]
 
 
 def pooled_passes(

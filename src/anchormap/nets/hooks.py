@@ -1,4 +1,4 @@
-"""A torch module run with hooks: the shape of its inputs, its head and its layers. It is left exactly as it was found."""
+"""A torch module run with hooks: its inputs' shape, its head and its layers. It is left as it was found."""
 
 import sys
 from collections import Counter
@@ -49,13 +49,15 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             each.training = mode
 
 
-def as_tensors(module: nn.Module, arrays: Sequence[Array]) -> tuple[Tensor, ...]:
+def as_tensors(module: nn.Module, arrays: Sequence[Array], *, is_ordered: bool = True) -> tuple[Tensor, ...]:
     """Floats take the net's own type and device; integers keep theirs. So do masks, but a first input is none."""
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
     return tuple(
         torch.tensor(
             np.asarray(a, order="C"),
-            dtype=like.dtype if a.dtype.kind in ("f" if at else "fb") else None,
+            dtype=like.dtype
+            if a.dtype.kind in ("fb" if at == 0 and (is_ordered or len(arrays) == 1) else "f")
+            else None,
             device=like.device,
         )
         for at, a in enumerate(arrays)
@@ -92,14 +94,18 @@ class Hooked:
         named = self.module.named_modules(remove_duplicate=False)
         return {name.replace("_orig_mod", "").replace("..", ".").strip("."): each for name, each in named}
 
-    def run(self, arrays: Sequence[Array], layers: Sequence[nn.Module] = (), hook: Hook | None = None) -> dict[str, Array]:
+    def run(
+        self, arrays: Sequence[Array], layers: Sequence[nn.Module] = (), hook: Hook | None = None
+    ) -> dict[str, Array]:
         with evaluating(self.module), ExitStack() as hooks:
             for layer in dict.fromkeys(layers):
                 hooks.enter_context(layer.register_forward_hook(hook))  # type: ignore[arg-type]
-            tensors = zip(self.feed.names, as_tensors(self.module, arrays), strict=True)
-            given = {name: each[0] if name in self.bare else each for name, each in tensors}
             constants = self.feed.constants
-            return _named_arrays(self.predict(*given.values()) if constants is None else self.predict(**given, **constants))
+            tensors = zip(self.feed.names, as_tensors(self.module, arrays, is_ordered=constants is None), strict=True)
+            given = {name: each[0] if name in self.bare else each for name, each in tensors}
+            return _named_arrays(
+                self.predict(*given.values()) if constants is None else self.predict(**given, **constants)
+            )
 
     def predictions(self, wanted: Wanted) -> dict[str, Array]:
         """The first rows' prediction or, where none is wanted, whatever could be one."""
@@ -107,7 +113,7 @@ class Hooked:
         return {name: found[name] for name in wanted.among(found, self.feed.head().size)}
 
 
-def laid_out(net: Hooked, wanted: Wanted, batch_axis: bool | Sequence[str] | None, *, is_loader: bool) -> Hooked:
+def laid_out(net: Hooked, wanted: Wanted, batch_axis: bool | Sequence[str] | None) -> Hooked:
     """The net with its inputs in the shape that it takes: in batches if it can, or else a patient at a time.
 
     One patient's inputs all have an axis of rows (a loader's way), or none has (MCAT's), or only the bags have
@@ -117,7 +123,9 @@ def laid_out(net: Hooked, wanted: Wanted, batch_axis: bool | Sequence[str] | Non
     bags = [name for name, each in zip(feed.names, feed.first, strict=True) if each.ndim > 2]
 
     def alone(batched: bool | Sequence[str]) -> Hooked:
-        batched = feed.names * batched if isinstance(batched, bool) else [batched] if isinstance(batched, str) else batched
+        batched = (
+            feed.names * batched if isinstance(batched, bool) else [batched] if isinstance(batched, str) else batched
+        )
         for name in batched:
             require_choice("batch_axis", name, feed.names)
         return replace(net, feed=replace(feed, is_alone=True), bare=tuple(n for n in feed.names if n not in batched))
@@ -136,14 +144,15 @@ def laid_out(net: Hooked, wanted: Wanted, batch_axis: bool | Sequence[str] | Non
         return alone(batch_axis)
     if not feed.is_alone and (not bags or tried(net) is not None):
         return net
-    if is_loader and tried(alone(True)) is not None:
-        return alone(True)
     ways = {way.bare: way for way in map(alone, (True, False, bags))}.values()
     if not (working := [(way, found) for way in ways if (found := tried(way)) is not None]):
         # A net that ran says more of what is wrong than one that was given the wrong shape.
         raise next((each for each in errors[::-1] if each.__cause__ is None), errors[0])
     (way, first), *others = working
-    if not all(each.shape == first.shape and np.allclose(each, first, 0, _same(net.module) * np.abs(first).max()) for _, each in others):
+    if not all(
+        each.shape == first.shape and np.allclose(each, first, 0, _same(net.module) * np.abs(first).max())
+        for _, each in others
+    ):
         raise InputError(
             "The net runs on a patient's inputs both with and without a first axis of size 1, and gives other answers. "
             "Say which it takes with `batch_axis`: True, False, or the names of the inputs that have one."
@@ -178,7 +187,7 @@ def _head(net: Hooked, outputs: Mapping[str, Array]) -> nn.Module:
     linear = [each for each in net.module.modules() if isinstance(each, nn.Linear)]
     widths = {each[0].size for each in outputs.values()}
 
-    def run(arrays: Sequence[Array]) -> dict[tuple[nn.Module, int, str], Array]:
+    def run(arrays: Sequence[Array]) -> dict[Any, Array]:
         """Only of the calls that read or give as much as a prediction, so never a value for each tile."""
         kept, calls, sizes = {}, Counter[nn.Module](), {width * len(arrays[0]) for width in widths}
 
@@ -187,13 +196,14 @@ def _head(net: Hooked, outputs: Mapping[str, Array]) -> nn.Module:
             if given and sizes & {given[0].numel(), result.numel()}:
                 kept[layer, calls[layer], "in"], kept[layer, calls[layer], "out"] = map(_first_array, (given, result))
 
-        net.run(arrays, linear, keep)
-        return kept
+        answered = net.run(arrays, linear, keep)
+        return {**kept, **{(None, 0, name): answered[name] for name in outputs}}
 
     found = net.feed.trial(run)
-    calls = [(layer, x, found[layer, call, "out"]) for (layer, call, side), x in found.items() if side == "in"]
+    calls = [(layer, x, found[layer, call, "out"]) for (layer, call, side), x in found.items() if side == "in" and call]
     # A net may put out its embedding beside the prediction, and that is no second head.
-    predictions = [each for each in outputs.values() if not any(np.array_equal(each, x) for _, x, _ in calls)]
+    predictions = [found[None, 0, name] for name in outputs]
+    predictions = [each for each in predictions if not any(np.array_equal(each, x) for _, x, _ in calls)]
     heads = {layer: x for layer, x, y in calls if any(_gives(y, each) for each in predictions)}
     names = list(filter(None, net.layers))
     if not heads:
@@ -260,7 +270,9 @@ class LayerReader:
             batches = Passes(replace(self, layer=layer, name=name, call=0).batch).batches(self.net.feed.take(rows))
             return np.concatenate([np.maximum(hidden, 0) for _, hidden, _ in batches])
 
-        is_image = not self.net.feed.is_alone or any(each.ndim == 4 and len(each[0]) <= 4 for each in self.net.feed.first)
+        is_image = not self.net.feed.is_alone or any(
+            each.ndim == 4 and len(each[0]) <= 4 for each in self.net.feed.first
+        )
         return read if convolutions and is_image else None
 
 
@@ -281,5 +293,3 @@ def layer_reader(net: Hooked, wanted: Wanted, name: str | None, call: int | None
 def net_digest(module: nn.Module) -> str:
     tensors = (each for each in module.state_dict().values() if isinstance(each, Tensor) and each.is_floating_point())
     return weights_digest(each.detach().to_dense().cpu().float().numpy() for each in tensors)
-
-

@@ -20,7 +20,9 @@ BY_PLACE = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 def own_collate(inputs: object) -> Any:
     """A loader's `collate_fn`, if the user wrote it."""
     is_batched = isinstance(inputs, data.DataLoader) and inputs.batch_sampler is not None
-    return collate if is_batched and (collate := getattr(inputs, "collate_fn", None)) is not data.default_collate else None
+    return (
+        collate if is_batched and (collate := getattr(inputs, "collate_fn", None)) is not data.default_collate else None
+    )
 
 
 def _dataset(inputs: Any) -> Any:

@@ -8,7 +8,6 @@ from dataclasses import replace
 import torch
 from numpy.typing import ArrayLike
 from torch import nn
-from torch.utils.data import DataLoader
 
 from anchormap.arrays import Matrix, Vector
 from anchormap.messages import InputError, require_choice
@@ -49,7 +48,9 @@ def _parameters(module: nn.Module) -> list[inspect.Parameter]:
     module = getattr(module, "_orig_mod", module)
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return _parameters(module.module)
-    return [] if isinstance(module, torch.jit.ScriptModule) else [*inspect.signature(module.forward).parameters.values()]
+    return (
+        [] if isinstance(module, torch.jit.ScriptModule) else [*inspect.signature(module.forward).parameters.values()]
+    )
 
 
 def from_torch(
@@ -110,7 +111,7 @@ def from_torch(
     net = Hooked(module, module, torch_feed(inputs, parameters, takes))
     # What the user's own collate_fn gives is already as the net takes it.
     batch_axis = False if batch_axis is None and own_collate(inputs) else batch_axis
-    net = laid_out(net, wanted, batch_axis, is_loader=isinstance(inputs, DataLoader))
+    net = laid_out(net, wanted, batch_axis)
     reader, feed = layer_reader(net, wanted, layer, call), net.feed
     passes, together = reader.passes(pool, padding), shuffled_together(feed, groups) if head in TIMED else {}
 
