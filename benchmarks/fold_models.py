@@ -4,7 +4,8 @@ python -m benchmarks.fold_models [--small] [--seeds N]
 
 Three kinds of patient differ in 30 inputs and in hazard. The table has no column that names them, only age and noise.
 Models are `turned` copies of one embedding, or small `nets`, each trained on four folds. With `noise`, the kinds are
-there and the outcome has nothing to do with them. A kind is found if a supported anchor correlates 0.7 with it.
+there and the outcome has nothing to do with them. With `unrelated` it hasn't either, but the models' risks are
+right, so no warning withholds the anchors. A kind is found if a supported anchor correlates 0.7 with it.
 """
 
 import argparse
@@ -35,17 +36,18 @@ def trained(inputs, table, taught, seed):
         return body(x).numpy(), head(body(x))[:, 0].numpy()
 
 
-def simulate(rows, models, effect, seed):
+def simulate(rows, models, truth, seed):
     rng = np.random.default_rng(seed)
     kind, fold = rng.integers(3, size=rows), rng.permutation(rows) % FOLDS
     inputs = rng.normal(size=(3, 30))[kind] + 0.8 * rng.normal(size=(rows, 30))
-    death, end = rng.exponential(40 * np.exp(effect * (1 - kind))), rng.uniform(20, 100, rows)
+    hazard = {"kinds": kind - 1, "noise": 0 * kind, "unrelated": rng.normal(size=rows)}[truth]
+    death, end = rng.exponential(40 * np.exp(-hazard)), rng.uniform(20, 100, rows)
     table = pd.DataFrame({"age": rng.normal(65, 9, rows), "other": rng.normal(size=rows), "fold": fold})
     table = table.assign(time=np.minimum(death, end), event=1 * (death <= end))
     if models == "nets":
         return table, kind, [trained(inputs, table, fold != at, FOLDS * seed + at) for at in range(FOLDS)]
     turns = np.linalg.qr(rng.normal(size=(FOLDS, 30, 30)))[0]
-    return table, kind, [(inputs @ turn, kind - 1 + rng.normal(0, 0.3, rows)) for turn in turns]
+    return table, kind, [(inputs @ turn, hazard + rng.normal(0, 0.3, rows)) for turn in turns]
 
 
 def forms(table, answers, models):
@@ -86,8 +88,8 @@ def main():
     given, lines = parser.parse_args(), []
     warnings.simplefilter("ignore")
     for seed in range(1 if given.small else given.seeds):
-        for models, truth in (("turned", "kinds"), ("nets", "kinds"), ("nets", "noise")):
-            table, kind, answers = simulate(300 if given.small else 600, models, truth == "kinds", seed)
+        for models, truth in (("turned", "kinds"), ("nets", "kinds"), ("nets", "noise"), ("turned", "unrelated")):
+            table, kind, answers = simulate(300 if given.small else 600, models, truth, seed)
             for form, (model, column) in forms(table, answers, models).items():
                 lines.append({"models": models, "truth": truth, "form": form} | run(table, kind, model, column))
                 print(seed, lines[-1], flush=True)

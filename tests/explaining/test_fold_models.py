@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.stats import zscore
 
 import anchormap as am
 from anchormap.cli.main import main
@@ -43,6 +44,13 @@ def share(values, by):
     return values.groupby(by).transform("mean").var() / values.var()
 
 
+def overfitted(held_out):
+    """A model that has partly memorised the other folds' times."""
+    return am.from_arrays(
+        EMBEDDINGS[held_out], log_risk=RISKS[0] - (OWN[0] != held_out) * zscore(np.log(TABLE["time"].to_numpy()))
+    )
+
+
 @pytest.fixture(scope="module", params=[dict(reversed(list(enumerate(MODELS)))), STACKED], ids=["all rows", "stacked"])
 def result(request):
     return am.explain(TABLE, model=request.param, fold_column="fold", **OPTIONS)
@@ -53,9 +61,7 @@ def test_the_anchors_are_the_kinds_and_not_the_folds(result):
     assert (result.anchors["verdict"] == "supported").sum() >= 2
     assert (result.anchors["second_ensemble"] > 0.95).all()
     for name in result.anchors["anchor"]:
-        # By chance the folds hold the kinds in unequal shares, which is no fault of the anchors.
-        left = (own := result.rows[name]) - own.groupby(TABLE["grade"]).transform("mean")
-        assert share(left, TABLE["fold"]) * left.var() / own.var() < 0.02
+        assert share(result.rows[name], TABLE["fold"]) < 0.02
         assert share(result.rows[name], TABLE["grade"]) > 0.8
 
 
@@ -115,6 +121,8 @@ def test_the_command_takes_an_embedding_for_each_fold(tmp_path):
     [
         (TABLE, STACKED, None, "--fold-column fold"),
         (TABLE.rename(columns={"fold": "part"}), STACKED, None, "--fold-column part"),
+        (TABLE, am.from_arrays(np.array(EMBEDDINGS)[OWN]), None, "--fold-column fold"),
+        (TABLE, [overfitted(at) for at in (1, 2, 0)], "fold", "held out '1', '2' and '0'"),
         (TABLE, MODELS, None, "several models"),
         (TABLE, MODELS[:2], "fold", "2 models and 3 folds"),
         (TABLE, dict(enumerate(MODELS, 1)), "fold", "Give one for each"),
@@ -127,6 +135,17 @@ def test_the_command_takes_an_embedding_for_each_fold(tmp_path):
 def test_what_would_mix_the_folds_is_refused(table, model, column, message):
     with pytest.raises(am.InputError, match=message):
         am.explain(table, model=model, fold_column=column, **OPTIONS)
+
+
+def test_a_fold_gets_a_head_only_where_its_model_embedded_the_other_folds():
+    whole = am.explain(TABLE, model=list(map(am.from_arrays, EMBEDDINGS)), fold_column="fold", **OPTIONS)
+    assert share(whole.rows["log_risk"], TABLE["grade"]) > 0.7
+    for ask in (whole.apply, whole.validate, lambda table, **more: whole.why(table, row="p1", **more)):
+        with pytest.raises(am.InputError, match="cross-validation"):
+            ask(TABLE.assign(age=TABLE["age"] + 0.5), embedding=EMBEDDINGS[0], net=True)
+    stacked = am.explain(TABLE, model=am.from_arrays(np.array(EMBEDDINGS)[OWN]), fold_column="fold", **OPTIONS)
+    assert stacked.rows["log_risk"].isna().all()
+    assert (stacked.anchors["verdict"] == "supported").sum() >= 2
 
 
 def test_one_model_is_viewed_on_every_row_whatever_folds_the_table_has():

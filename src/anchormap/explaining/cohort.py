@@ -10,7 +10,7 @@ from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
 from anchormap.explaining import cautions
 from anchormap.explaining.fold_models import given_models, read_folds
-from anchormap.explaining.frozen import split_for_head
+from anchormap.explaining.frozen import split_for_fold_heads, split_for_head
 from anchormap.explaining.histories.first import landmark_rows
 from anchormap.explaining.images import image_rows
 from anchormap.explaining.inputs import Input, Rows, table_rows
@@ -229,10 +229,14 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     )
     order = row_order(table, id_ranks(ids))
     nuisance = tuple(_nuisance(table, name, roles) for name in table.find_all(settings.nuisance, "--nuisance"))
-    split, folds, of_head = split_for_head(rows.roles, ids, order, target, next(iter(nuisance), None), settings)
+    split, folds, of_head = (
+        split_for_fold_heads(*given, target, settings)
+        if (given := read_folds(table, ids, order, settings))
+        else split_for_head(rows.roles, ids, order, target, next(iter(nuisance), None), settings)
+    )
     has_head = folds is not None
     if folds is None:
-        split, folds = read_folds(table, ids, order, settings) or split_rows(
+        split, folds = given or split_rows(
             rows.roles,
             ids,
             order,

@@ -13,7 +13,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining import cautions
 from anchormap.explaining.cohort import GROUP, Cohort
-from anchormap.explaining.fold_models import fold_models, refuse_stacked
+from anchormap.explaining.fold_models import fold_models, refuse_stacked, require_in_order
 from anchormap.explaining.formula.selection import changes_with_time
 from anchormap.explaining.frozen import FROZEN, is_held_out
 from anchormap.explaining.settings import ExplainSettings
@@ -138,26 +138,28 @@ def _completed(
     return Imitated(brought, *imitate(list(patients.columns.values()), answers, order, seed, runtime))
 
 
-def _require_one_space(cohort: Cohort, outputs: Outputs, settings: ExplainSettings) -> None:
-    """A model that we ran ourselves embedded every row."""
-    if outputs.embed is None and not outputs.digest:
-        skipped = {*cohort.outcome_columns, *cohort.table.find_all(settings.vouch, "--vouch")}
-        skipped |= {name for name, why in cohort.features.left_out.items() if isinstance(why, Answer)}
-        refuse_stacked(outputs.embedding, cohort.table, cohort.order, cohort.target, skipped)
-
-
 def fit_heads(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
-    """The same for a frozen embedding."""
-    outputs, source = _answers(fold_models(settings.model, cohort.folds)[0], cohort, settings)
-    _require_one_space(cohort, outputs, settings)
-    outcome = cohort.outcome
+    """The same for a frozen embedding, or for one of each fold."""
+    answers = [_answers(model, cohort, settings) for model in fold_models(settings.model, cohort.folds)]
+    outcome, has_folds, fits = cohort.outcome, bool(cohort.folds.names), []
     assert outcome is not None
-    require_no_outcome(outputs, outcome)
-    level = cohort.nuisance[0].values.astype(int) if cohort.nuisance else None
-    fit = partial(fit_head, source, outputs.embedding, outcome, unit=units_of(cohort.ids, outcome), level=level)
-    heads = runtime.map("Heads", fit, [(part.taught,) for part in cohort.folds.parts], share="threads")
-    patients = replace(cohort.patients, array=None, answers=outputs)
-    return cohort.folds.answered(heads, patients), [FROZEN, *outputs.notices], Claim.RISKS
+    for outputs, _ in answers:
+        require_no_outcome(outputs, outcome)
+    parts = _parts(cohort, [outputs for outputs, _ in answers], settings)
+    if parts[0].is_apart:
+        raise InputError(
+            "Every fold has the same embedding. Give it once, and omit --fold-column if one model made it."
+        )
+    level, own = cohort.nuisance[0].values.astype(int) if cohort.nuisance else None, list(zip(parts, cycle(answers)))
+    tasks = [
+        (replace(source, is_of_fold=has_folds), outputs.embedding, outcome, part.taught)
+        for part, (outputs, source) in own
+    ]
+    fit = partial(fit_head, unit=units_of(cohort.ids, outcome), level=level)
+    for head, (part, (outputs, _)) in zip(runtime.map("Heads", fit, tasks, share="threads"), own, strict=True):
+        fits.append(Fit(part, head, head.outputs(replace(cohort.patients, array=None, answers=outputs))))
+    said = dict.fromkeys(notice for outputs, _ in answers for notice in outputs.notices)
+    return Resampled(fits, cohort.folds.fold), [cautions.TRAINED_IN_FOLDS if has_folds else FROZEN, *said], Claim.RISKS
 
 
 def head_summary(cohort: Cohort, fitted: Resampled) -> Entries:
@@ -182,7 +184,11 @@ def _parts(cohort: Cohort, answers: Sequence[Outputs], settings: ExplainSettings
     """One embedding for several folds has each row in its own fold's axes, so a fold has only its own rows."""
     parts, embedding = cohort.folds.parts, answers[0].embedding
     if not cohort.folds.names:
-        _require_one_space(cohort, answers[0], settings)
+        # A model that we ran ourselves embedded every row.
+        if answers[0].embed is None and not answers[0].digest:
+            skipped = {*cohort.outcome_columns, *cohort.table.find_all(settings.vouch, "--vouch")}
+            skipped |= {name for name, why in cohort.features.left_out.items() if isinstance(why, Answer)}
+            refuse_stacked(embedding, cohort.table, cohort.order, cohort.target, skipped)
         return parts
     if len(answers) == 1 and (answers[0].embed is not None or not embedding.size):
         raise InputError(
@@ -190,6 +196,7 @@ def _parts(cohort: Cohort, answers: Sequence[Outputs], settings: ExplainSettings
         )
     if len({(own.embedding.size > 0, own.log_risk is None, own.curves is None) for own in answers}) > 1:
         raise InputError("Some folds' models give an embedding, a log risk or curves that others lack. Give all alike.")
+    require_in_order(answers, cohort.folds, cohort.outcome)
     twins = [np.array_equal(own.embedding, other.embedding) for own, other in combinations(answers, 2)]
     if embedding.size and any(twins) and not all(twins):
         raise InputError("Two folds have the same embedding. Give each fold's own, in the order of the folds.")

@@ -1,24 +1,29 @@
 """A user's models from cross-validation: which of them held out each row, and embeddings that were stacked unsaid."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import chi2_contingency, norm
 
 from anchormap.arrays import Array, Indices, Matrix, name_rows, thinned, unit_rows
+from anchormap.evaluation.judge import mean_concordance
 from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.settings import CohortSettings
 from anchormap.files.numbers import level_key
 from anchormap.files.table import Table
 from anchormap.messages import InputError, count, listing
 from anchormap.models.libraries import as_brought
-from anchormap.models.model import ModelAnswers
+from anchormap.models.model import ModelAnswers, Outputs
+from anchormap.models.predictions import log_risk_of, pool
 from anchormap.models.predictor import Predictor
 from anchormap.models.resampling import Folds, Part, Role
+from anchormap.survival.concordance import harrell
 from anchormap.survival.cox import pairwise_logrank
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import category_column
 
@@ -81,6 +86,30 @@ def fold_models(model: object, folds: Folds) -> list[ModelAnswers | Predictor]:
             "for each fold, in that order; or one embedding, with each row from its own fold's model."
         )
     return models
+
+
+# Standard errors that chance seldom passes, even for the likeliest of all the orders.
+MISPLACED = 4.0
+
+
+def require_in_order(answers: Sequence[Outputs], folds: Folds, outcome: Outcome | None) -> None:
+    """A model does worst on the rows that it didn't see. Refuse where those are clearly another fold's."""
+    risks = [own for each in answers if (own := log_risk_of(each, np.arange(len(folds.fold)))) is not None]
+    if outcome is None or len(risks) < 2:
+        return
+    rows = np.flatnonzero(outcome.known)
+    known, fold, scores = outcome.take(rows), folds.fold[rows], np.array(risks)[:, rows]
+    table = [harrell(scores[:, fold == at], known.take(fold == at)) for at in range(len(risks))]
+    likeliest = linear_sum_assignment(np.nan_to_num(table))[1]
+    given, other = (mean_concordance(pool(list(scores), own), known, fold) for own in (fold, likeliest[fold]))
+    seeming = listing((folds.names[at] for at in np.argsort(likeliest)), most=MOST_FOLDS)
+    gain, low, _ = (given - other).estimate(known)
+    if gain > MISPLACED * (gain - low) / norm.isf(LEVEL / 2):
+        raise InputError(
+            "The models seem to be out of order: they predict the folds that they should not have seen clearly better "
+            f"than others. In the order given, they seem to have held out {seeming}. "
+            f"Give them in the order {listing(folds.names, most=MOST_FOLDS)}."
+        )
 
 
 # These rows and axes show how each of twenty folds is spread.

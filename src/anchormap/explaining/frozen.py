@@ -7,6 +7,7 @@ import numpy as np
 
 from anchormap.arrays import Array, Indices
 from anchormap.catalogue.codes import Code
+from anchormap.explaining.fold_models import given_models
 from anchormap.explaining.settings import CohortSettings
 from anchormap.explaining.summary import ExplainSummary
 from anchormap.messages import Notice, count, listing
@@ -77,17 +78,37 @@ def split_for_head(
     return HeadSplit(roles, folds, (Notice(Code.SHARED_LEVELS, message),))
 
 
+def split_for_fold_heads(roles: Indices, folds: Folds, target: Target, settings: CohortSettings) -> HeadSplit:
+    """Each of a user's folds gets a head, from the other folds' rows in its own model's axes."""
+    models = given_models(settings.model)
+    if not isinstance(target, Outcome) or not all(getattr(model, "is_frozen", False) for model in models):
+        return HeadSplit(roles)
+    if len(models) == 1:
+        message = "No head was fitted: each fold has its own axes, and no other rows in them. Give --log-risk."
+        return HeadSplit(roles, None, (Notice(Code.NO_HEAD, message),))
+    parts = [replace(part, training=part.anchor_rows[target.known[part.anchor_rows]]) for part in folds.parts]
+    taught = [target.take(part.training) for part in parts]
+    if any(own.people < LEAST[Role.TRAIN][0] or own.events < LEAST_EVENTS for own in taught):
+        message = (
+            f"No head was fitted: that takes {LEAST[Role.TRAIN][0]} rows with {LEAST_EVENTS} events beside each fold."
+        )
+        return HeadSplit(roles, None, (Notice(Code.NO_HEAD, message),))
+    return HeadSplit(roles, replace(folds, parts=parts))
+
+
 def head_methods(summary: ExplainSummary) -> str:
     head, folds = summary["head"], summary["folds"]
     penalties = listing((f"{each:g}" for each in head["penalties"]), most=folds, quote=False)
+    is_frozen = not summary["settings"].get("fold_column")
+    which = "a frozen" if is_frozen else "each fold's"
     said = {
-        f"We analysed a frozen {summary['embedding_width']}-dimensional embedding, and fitted a head on it: a ridge "
+        f"We analysed {which} {summary['embedding_width']}-dimensional embedding, and fitted a head on it: a ridge "
         "Cox regression of its standardised dimensions, with Efron's ties.": True,
         f"The penalty ({penalties}) was chosen by the held-out partial likelihood, in up to {INNER_FOLDS} folds within "
         f"the training rows{' of each fold' * (folds > 1)}.": True,
         f"The rows were divided into {folds} folds. Each row's risk and projections came from the head and the anchor "
         "directions of the other folds, and concordance was taken within folds. New rows get the mean of the folds' "
-        "heads.": folds > 1,
+        "heads.": folds > 1 and is_frozen,
         f"Each level of '{head['held_out']}' was held out whole.": head["held_out"] is not None,
     }
     return " ".join(sentence for sentence, holds in said.items() if holds)

@@ -128,7 +128,7 @@ def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> st
 
 def _design(summary: ExplainSummary) -> str:
     rows, settings = summary["rows"], summary["settings"]
-    if "head" in summary and not rows["train"]:
+    if "head" in summary and not rows["train"] and not settings.get("fold_column"):
         return ""
     if not settings["model"] and not rows["train"]:
         folds = summary["folds"]
@@ -148,7 +148,7 @@ def _design(summary: ExplainSummary) -> str:
         return (
             f"Each row was viewed through the one of {summary['folds']} cross-validated models that had not seen it, "
             "whose anchor directions were estimated on the other folds. Anchors were matched across folds by their "
-            "projections, and risks were compared within folds."
+            "projections, which were centred within each fold, and risks were compared within folds."
         )
     if not rows["train"] and not rows["anchor"]:
         return (

@@ -66,11 +66,16 @@ class RidgeHead(FittedModel):
 
     codings = ()
     takes = frozenset({"embedding", "model"})
-    way_to_predictions = "The head needs these rows' embedding: give their table, and --embedding."
+
+    @property
+    def way_to_predictions(self) -> str:  # type: ignore[override]
+        if self.source.is_of_fold:
+            return self.source.way_to_predictions
+        return "The head needs these rows' embedding: give their table, and --embedding."
 
     @property
     def can_say_why(self) -> bool:
-        return True
+        return not self.source.is_of_fold
 
     def read(self, request: Request) -> Patients:
         return self.source.read(request)

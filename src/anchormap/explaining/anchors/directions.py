@@ -72,9 +72,18 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
 
 
 def make_anchor_sets(
-    fits: Sequence[Fit], labels: Sequence[Indices | None], concepts: Sequence[Concept], *, seed: int
+    fits: Sequence[Fit],
+    labels: Sequence[Indices | None],
+    concepts: Sequence[Concept],
+    *,
+    seed: int,
+    are_centred: bool = False,
 ) -> list[AnchorSet]:
-    """For each fit, the same anchors in the same order."""
+    """For each fit, the same anchors in the same order.
+
+    A user's model may place the rows that it didn't see apart from those that it did, each model in its own way. So
+    where the folds `are_centred`, angles are taken from the centre of each one's view rows.
+    """
     for concept in concepts:
         if concept.examples is not None and fits[0].outputs.embed is None and not share_axes(fits):
             raise InputError(
@@ -82,7 +91,9 @@ def make_anchor_sets(
                 "concept by a condition or by ids."
             )
     k = max(0 if own is None else own.max() + 1 for own in labels)
-    return [_anchor_set(fit, own, k, concepts, seed) for fit, own in zip(fits, labels, strict=True)]
+    sets = [_anchor_set(fit, own, k, concepts, seed) for fit, own in zip(fits, labels, strict=True)]
+    centres = (mean_embedding(fit.outputs.embedding, fit.part.view_rows) for fit in fits)
+    return [AnchorSet(center, own.anchors) for center, own in zip(centres, sets, strict=True)] if are_centred else sets
 
 
 # A direction from nine tenths of the rows is nearly that from all.

@@ -142,7 +142,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     columns, person = cohort.features.columns, id_ranks(cohort.ids)
     with runtime.stage("anchors"), single_threaded():
         clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime, columns), cohort.rows(Role.VIEW)
-        sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed)
+        sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed, are_centred=bool(cohort.folds.names))
         projections = pool(
             [held_out_projections(fit, own, person, seed=seed) for fit, own in zip(fits, sets, strict=True)],
             study.fitted.fold,
