@@ -58,7 +58,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
     with runtime.stage("tiles"):
-        found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids, runtime))
+        found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids))
     with runtime.stage("inputs"):
         found |= shuffled_inputs(study, runtime)
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)

@@ -13,7 +13,6 @@ from anchormap.explaining.anchors.items import items_table, project_bag
 from anchormap.explaining.anchors.projection import Anchor, AnchorSet
 from anchormap.models.model import Bag
 from anchormap.models.resampling import Resampled
-from anchormap.runtime import Runtime
 
 PATIENTS, WIDTH = 60, 24
 IDS = np.array([f"p{row:02}" for row in range(PATIENTS)], dtype=object)
@@ -25,7 +24,7 @@ def one_anchor(center, direction):
 
 def listed(sources, sets, fold):
     fitted = Resampled([SimpleNamespace(outputs=SimpleNamespace(bags=bags)) for bags in sources], fold)
-    return items_table(fitted, RankedAnchors(sets, np.empty((0, 1)), []), IDS, Runtime(quiet=True))["anchor_items"]
+    return items_table(fitted, RankedAnchors(sets, np.empty((0, 1)), []), IDS)["anchor_items"]
 
 
 @pytest.fixture

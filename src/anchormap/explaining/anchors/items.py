@@ -11,7 +11,6 @@ from anchormap.explaining.anchors.directions import RankedAnchors
 from anchormap.explaining.anchors.projection import AnchorSet
 from anchormap.models.model import Bag
 from anchormap.models.resampling import Resampled
-from anchormap.runtime import Runtime
 
 # Enough to see what they share, and few enough for a pathologist to look up.
 PER_END = 20
@@ -45,12 +44,12 @@ def _furthest(bag: Bag, anchors: AnchorSet) -> Matrix:
     return found.reshape(len(ENDS), cosines.shape[1], -1)
 
 
-def items_table(fitted: Resampled, ranked: RankedAnchors, ids: Array, runtime: Runtime) -> dict[str, pd.DataFrame]:
+def items_table(fitted: Resampled, ranked: RankedAnchors, ids: Array) -> dict[str, pd.DataFrame]:
     """A patient gives one vector to an end, or a single slide's neighbouring tiles would fill it."""
     if not ranked.names or fitted.lead.outputs.bags is None:
         return {}
     named, furthest = [], []
-    for bag in runtime.bar("Tiles", _own_bags(fitted)):
+    for bag in _own_bags(fitted):
         named.append((ids[bag.row], bag.item))
         furthest.append(_furthest(bag, ranked.sets[fitted.fold[bag.row]]))
     items, found, ends = pd.DataFrame(named, columns=["id", "item"]), np.array(furthest), []

@@ -58,7 +58,8 @@ def _level_phrase(column: Column, labels: list[str], at: int) -> str:
         is_flag = not any(each.isdigit() and each not in "01" for each in column.levels)
     if (truth is not None and is_flag) or level_key(level) == "none":
         return name if truth else f"{'not' if name.lower() in ('male', 'female') else 'no'} {name}"
-    is_adjective = level.isalpha() and len(level) > 2 and " " not in name
+    is_numeral = set(level.upper().rstrip("ABC")) <= set("IVX")
+    is_adjective = level.isalpha() and len(level) > 2 and " " not in name and not is_numeral
     return f"{level} {name}" if is_adjective else f"{name}: {shorten(level, 80)}"
 
 
