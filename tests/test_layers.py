@@ -60,7 +60,8 @@ def test_imports_point_down():
             if package == "anchormap" and layer != "cli":
                 assert rest, f"{path} imports the whole package"
                 assert LAYERS.index(rest.split(".")[0]) >= LAYERS.index(layer), f"{path} imports {name}"
-            assert package != "torch" or layer == "nets", path
+            # Only torch can read its own files.
+            assert package != "torch" or layer == "nets" or path.match("files/vectors.py"), path
 
 
 def test_neither_workflow_imports_the_other():

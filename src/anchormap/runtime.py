@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from joblib import Parallel, cpu_count, delayed
@@ -69,6 +69,14 @@ def within_memory() -> Iterator[None]:
         raise
 
 
+_is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=True)
+
+
+def progress(label: str, items: Iterable[T]) -> Iterable[T]:
+    """A bar as the latest run would show it, for a reader that is called through a model, without the runtime."""
+    return cast(Iterable[T], Runtime(quiet=_is_quiet.get()).bar(label, items))
+
+
 @dataclass(frozen=True)
 class Runtime:
     """The workers of one run, and the time that its stages have taken."""
@@ -86,6 +94,7 @@ class Runtime:
 
     @classmethod
     def of(cls, settings: Running, effort: Effort = FULL) -> "Runtime":
+        _is_quiet.set(settings.quiet)
         return cls(settings.jobs, settings.device, settings.quiet, settings.scheduler, effort)
 
     @contextmanager

@@ -86,7 +86,9 @@ def test_answers_that_cannot_be_joined_are_refused():
         (frame.set_axis([f"slide {each}" for each in ids]), "labels that the table lacks"),
     ):
         with pytest.raises(am.InputError, match=said):
-            embedding(answers, table_of(ids))
+            am.from_arrays(VALUES, log_risk=answers[0]).outputs(table_of(ids))
+    with pytest.raises(am.InputError, match="labels that the table lacks"):
+        embedding(frame.set_axis([f"slide {each}" for each in ids]), table_of(ids))
 
 
 def test_a_count_of_lines_is_no_id_and_is_asked_about_where_it_may_be():

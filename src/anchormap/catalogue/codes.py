@@ -84,6 +84,12 @@ class Code(StrEnum):
     NEW_COLUMNS = "new_columns", NOTE, "A later table has columns that the first lacked"
     MISSING_OUTCOME = "missing_outcome", NOTE, "Rows without an outcome were not learned from"
     REPEATED_IDS = "repeated_ids", NOTE, "Some ids have several rows"
+    AVERAGED = "averaged", NOTE, "A patient's several vectors or rows were made one"
+    NO_VECTOR = (
+        "no_vector",
+        NOTE,
+        "Patients without a vector in the embedding, or files without a patient, were left out",
+    )
     READY = "ready", NOTE, "The model was trained elsewhere"
     EMBEDDING_TIME = "embedding_time", NOTE, "The time at which a CoxTime net's embedding was read"
     DIVERGED = "diverged", NOTE, "Nets whose loss was not finite were dropped"

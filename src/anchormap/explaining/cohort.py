@@ -9,6 +9,7 @@ import numpy as np
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask
 from anchormap.explaining import cautions
+from anchormap.explaining.bags import embedded_patients, with_keys
 from anchormap.explaining.fold_models import given_models, read_folds
 from anchormap.explaining.frozen import split_for_fold_heads, split_for_head
 from anchormap.explaining.histories.first import landmark_rows
@@ -146,6 +147,23 @@ def _given_roles(table: Table, own: int, settings: CohortSettings) -> Indices:
     return np.full(len(table), Role.ANY if settings.model is None else Role.TEST)
 
 
+def _patients(table: Table, roles: Indices, settings: CohortSettings) -> tuple[Table, Indices]:
+    """With a ready embedding, those who have a vector, each on one row."""
+    if settings.model is None:
+        if settings.item is not None:
+            raise InputError("--item names each row's vectors in an --embedding. Give one, or omit --item.")
+        return table, roles
+    names = ("time", "start", "event", "class_column", "entry", "weights", "strata", "fold_column")
+    table, rows = embedded_patients(
+        with_keys(table, settings.id, settings.item),
+        given_models(settings.model),
+        [getattr(settings, name) for name in names],
+        roles if settings.y is None else np.arange(len(table)),
+        settings.text,
+    )
+    return table, roles[rows]
+
+
 def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     """The columns that flags have claimed, each with what it is."""
     roles: dict[str, str] = {
@@ -154,6 +172,7 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
     roles |= dict.fromkeys(table.find_all(settings.nuisance, "--nuisance"), NUISANCE)
     roles |= dict.fromkeys(table.find_all(settings.group, "--group"), GROUP)
     claims = (
+        (settings.item, "--item", "the item"),
         (settings.id, "--id", "the id"),
         (settings.split, "--split", "the split"),
         (settings.fold_column, "--fold-column", "the fold"),
@@ -212,7 +231,7 @@ def _read_target(table: Table, ids: Array, settings: CohortSettings) -> tuple[Ta
 def read_cohort(settings: CohortSettings, runtime: Runtime) -> Cohort:
     table, own = _read(settings)
     with counted_among_chosen(settings.where):
-        roles = _given_roles(table, own, settings)
+        table, roles = _patients(table, _given_roles(table, own, settings), settings)
         return _cohort(next(filter(None, (kind(table, roles, settings) for kind in KINDS))), runtime)
 
 

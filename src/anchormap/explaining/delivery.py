@@ -148,5 +148,6 @@ def keep_fitted(
         cohort.input.saved(background),
         times=None if cohort.outcome is None else cohort.outcome.time,
         use=delivered.default,
+        item_column=cohort.table.item_column,
         placed=pool(list(placed), fitted.fold if fitted.lead.part.is_apart else None) if len(spaces) > 1 else None,
     )

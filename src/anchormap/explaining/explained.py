@@ -87,6 +87,7 @@ class FittedAnchors:
     updates: tuple[Update, ...] = ()
     cohorts: tuple[KnownCohort, ...] = ()
     made_up_strata: Indices | None = None
+    item_column: str | None = None
     placed: Matrix | None = field(default=None, metadata=UNSAVED_FIELD)
 
     @property
@@ -138,6 +139,11 @@ class FittedAnchors:
     def ids(self, table: Table, start: int = 0) -> Array:
         return read_ids(table, self.id_column and table.find(self.id_column, "the id column"), start=start)
 
+    def keyed(self, table: Table, given: NewRows) -> Table:
+        """With the columns by which an embedding is joined to it."""
+        item = table.find(given.item, "--item") if given.item else self.item_column and table.match(self.item_column)
+        return replace(table, id_column=self.id_column and table.match(self.id_column), item_column=item)
+
     def with_strata(self, patients: Patients, table: Table) -> Patients:
         """A row's stratum is -1 if that has no baseline hazard."""
         if self.strata is None:
@@ -159,7 +165,7 @@ class FittedAnchors:
             raise InputError(f"This result's {needs}. Omit {idle[0]}.")
         request = replace(
             request,
-            whole=replace(request.whole, id_column=self.id_column),
+            whole=self.keyed(request.whole, given),
             given=aside,
             known_columns=self.known_columns,
             needs_embedding=request.needs_embedding and not given.formula,
@@ -188,6 +194,8 @@ class FittedAnchors:
         codings = list({each.name: each for each in (*self.reader.codings, *models[0].codings)}.values())
         said = remarks(codings, [patients.columns[each.name] for each in codings], held=held)
         said = chain(said, models[-1].remarks(patients))
+        if patients.answers is not None and not (is_absent := np.isnan(patients.answers.embedding).any(axis=1)).all():
+            said = chain(said, [("no vector in the embedding", is_absent)])
         if self.strata is not None and patients.stratum is not None:
             said = chain(said, [(f"{self.strata.name} has no baseline hazard", patients.stratum < 0)])
         return joined_notes(said, patients.size)

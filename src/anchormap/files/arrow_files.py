@@ -1,6 +1,7 @@
 """Parquet and Feather files, and frames: the sources that already know their types."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from pyarrow import parquet
 from anchormap import limits
 from anchormap.arrays import CELLS_PER_CHUNK
 from anchormap.catalogue.codes import Code
-from anchormap.files.table import Table, column_names, tidy_text
+from anchormap.files.table import ROW_NAMES, Table, column_names, tidy_text
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Source
 
@@ -66,11 +67,18 @@ def _table(name: str, header: list[object], arrays: list[pa.Array | pa.ChunkedAr
     whole = (array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array for array in arrays)
     stored = (array.storage if isinstance(array, pa.ExtensionArray) else array for array in whole)
     given = dict(zip(names, stored, strict=True))
-    nested = tuple(column for column, array in given.items() if pa.types.is_nested(array.type))
+    nested = {column: array for column, array in given.items() if pa.types.is_nested(array.type)}
     pairs = [(column, array) for column, array in given.items() if column not in nested]
-    if not pairs:
-        raise InputError(f"Column '{nested[0]}' holds lists or records. Give each value a column of its own.")
-    notices = (Notice(Code.LEFT_OUT, f"{name}: left out the lists or records in {listing(nested)}."),) if nested else ()
+    # Lists of floats are vectors, which nobody expects to be a feature.
+    others = [
+        column
+        for column, array in nested.items()
+        if not re.search(r": (halffloat|float|double)\b[^,]*$", str(array.type)) or pa.types.is_struct(array.type)
+    ]
+    if others and not pairs:
+        raise InputError(f"Column '{others[0]}' holds lists or records. Give each value a column of its own.")
+    pairs = pairs or [(ROW_NAMES, pa.nulls(rows))]
+    notices = (Notice(Code.LEFT_OUT, f"{name}: left out the lists or records in {listing(others)}."),) if others else ()
     categories = frozenset(column for column, array in pairs if pa.types.is_dictionary(array.type))
     units = {column: "days" for column, array in pairs if pa.types.is_duration(array.type)}
     columns = {column: _cells(array) for column, array in pairs}

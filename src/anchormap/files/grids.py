@@ -126,10 +126,14 @@ def _decimal(table: Table, separator: str) -> str | None:
     return shown_decimal(marked) or ("." if usual else None)
 
 
+def open_text(path: Path, given_encoding: str | None) -> io.TextIOWrapper:
+    encoding = _encoding(path, given_encoding)
+    return io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+
+
 def delimited_tables(path: Path, given_encoding: str | None) -> Iterator[Table]:
     """The file's table in blocks of rows."""
-    encoding = _encoding(path, given_encoding)
-    with io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
+    with open_text(path, given_encoding) as text:
         lines = _lines(text, path.name)
         head = read_head(lines)
         if head and head[0].lower().startswith("sep="):
@@ -146,7 +150,7 @@ def delimited_tables(path: Path, given_encoding: str | None) -> Iterator[Table]:
         limits.enforce_shape(path.name, rows, len(first.columns))
         decimal = _decimal(first, separator)
         for table in chain([first], tables):
-            yield replace(table, decimal=decimal, encoding=encoding)
+            yield replace(table, decimal=decimal, encoding=text.encoding.removesuffix("-sig"))
 
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

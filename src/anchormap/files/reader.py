@@ -1,7 +1,6 @@
 """The one reader behind every input: tables, dictionaries, ratings, labels, baselines and arrays."""
 
 import os
-import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,11 +25,12 @@ from anchormap.files.grids import WORKBOOKS, codec_name, delimited_tables, workb
 from anchormap.files.numbers import unit_key
 from anchormap.files.statistical import STATISTICAL, statistical_tables
 from anchormap.files.table import Table, as_text
+from anchormap.files.vectors import ARRAYS, read_arrays
 from anchormap.messages import InputError, listing
 from anchormap.options import several
 from anchormap.settings import Reading, Rereading, Source
 
-UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".npy", ".npz", ".pdf")
+UNREAD = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rda", ".rdata", ".json", ".pkl", ".pickle", ".pdf", *ARRAYS)
 PLAINLY = Reading()
 
 
@@ -127,6 +127,11 @@ def stack(tables: Sequence[Table]) -> Table:
         folders=tuple(run for table in tables for run in table.origins),
         index=indexes[0].append(indexes[1:]) if len(indexes) == len(tables) else None,
         columns=columns,
+        nested={
+            name: pa.concat_arrays([table.nested[name] for table in tables])
+            for name, cells in first.nested.items()
+            if all(name in table.nested and table.nested[name].type == cells.type for table in tables)
+        },
         decimal=shared_decimal(tables),
         labels=labels,
         units=_shared_units(tables),
@@ -148,32 +153,14 @@ def read_tables(sources: Source, reading: Reading = PLAINLY) -> list[Table]:
 
 
 def is_array_file(source: Source) -> bool:
-    return Path(source).suffix.lower() in (".npy", ".npz")
-
-
-def _load(path: Path) -> Array:
-    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        return loaded
-    with loaded:
-        if len(loaded.files) != 1:
-            raise InputError(f"{path.name} holds {listing(loaded.files)}. Save the one to use as a .npy file.")
-        size = loaded.zip.infolist()[0].file_size
-        limits.enforce(path.name, size, limits.ARCHIVE_BYTES, "bytes unpacked")
-        return loaded[loaded.files[0]]
+    return Path(source).suffix.lower() in ARRAYS
 
 
 def read_array(source: Source) -> Array:
-    """The file's array. A `.npy` file stays on disk until its rows are asked for."""
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"There is no file '{path}'.")
-    try:
-        array = _load(path)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path.name} is not a whole array of numbers, as numpy.save writes one.") from error
+    """The file's one array, of any shape. A `.npy` file stays on disk until its rows are asked for."""
+    array, *others = (arrays := read_arrays(path := Path(source))).values() or [np.empty(0)]
+    if others:
+        raise InputError(f"{path.name} holds {listing(arrays)}. Save the one to use as a .npy file.")
     if array.dtype.kind not in "biuf" or array.size == 0 or array.ndim == 0:
         raise InputError(f"{path.name} holds {array.dtype} of shape {array.shape}. Give rows of numbers.")
     return array

@@ -75,13 +75,14 @@ class Table:
     `index` is a pandas frame's own, and `id_column` and `item_column` are those that the user named.
     `labels` has the value labels of a column by their codes. Its cells hold the labels if it is among
     `categories`, and otherwise the codes.
-    `nested` names the columns of lists or records, which were not read.
+    `nested` has the columns of lists or records, which only an embedding is read from.
     `encoding` is the one that a text file was read in, and `beside` is how to read the files that go with the table.
     `missing` holds the codes for a gap, each as `CODE` or `COLUMN=CODE`. `outside 0 to 120` is a code too.
     `units` has those that the file declares for its columns.
     `real` names the columns whose far values the user vouches for, and `without` the fitted ones to do without.
     `may_lack` says that a fitted column may be absent because its measure was withdrawn.
     `source` has, where only some rows were chosen, their places in the file and the file's number of rows.
+    `merged` has, where a patient's several rows were made one, the table as it was and each of its rows' place here.
     """
 
     name: str
@@ -94,7 +95,7 @@ class Table:
     id_column: str | None = None
     item_column: str | None = None
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
-    nested: tuple[str, ...] = ()
+    nested: dict[str, pa.Array] = field(default_factory=dict)
     encoding: str | None = None
     beside: Reading = field(default_factory=Reading)
     missing: tuple[str, ...] = ()
@@ -103,6 +104,7 @@ class Table:
     without: tuple[str, ...] = ()
     may_lack: bool = False
     source: tuple[Indices, int] | None = None
+    merged: "tuple[Table, Indices] | None" = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -235,7 +237,18 @@ class Table:
     def take(self, rows: Indices) -> "Table":
         """The given rows; a negative number gives an empty row."""
         chosen = pa.array(rows, mask=np.asarray(rows) < 0)
-        return replace(self, columns={name: cells.take(chosen) for name, cells in self.columns.items()})
+        columns, nested = ({name: own[name].take(chosen) for name in own} for own in (self.columns, self.nested))
+        return replace(self, columns=columns, nested=nested, merged=None)
+
+    def only(self, rows: Indices) -> "Table":
+        """Some rows, in rising order. They remember their places, for files that follow the table's order."""
+        folders, sizes = zip(*self.origins, strict=True)
+        kept = np.diff(rows.searchsorted(np.cumsum([0, *sizes]))).tolist()
+        places, size = self.source or (np.arange(len(self)), len(self))
+        index = None if self.index is None else self.index[rows]
+        return replace(
+            self.take(rows), folders=tuple(zip(folders, kept, strict=True)), index=index, source=(places[rows], size)
+        )
 
 
 def _renamed(cells: pa.Array, names: dict[str, str]) -> pa.Array:

@@ -5,8 +5,9 @@ A line's labels are its columns that could be ids, and its pandas index. A row's
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from anchormap.arrays import Array, Indices, Matrix, Vector, name_rows
 from anchormap.files.arrow_files import FEATHER, PARQUET, from_frame
 from anchormap.files.reader import is_array_file, is_path, read_array, read_table
 from anchormap.files.table import Table, is_row_names, is_text, name_key
+from anchormap.files.vectors import as_array
 from anchormap.messages import InputError, count, listing
 from anchormap.settings import Source
 from anchormap.tables.columns import number_column
@@ -49,7 +51,9 @@ def _keys(table: Table, labels: Labels) -> dict[str, Array]:
     def is_key(name: str) -> bool:
         cells = table.columns[name]
         may_be = is_text(cells) or name in shared or is_named_as_id(name, table)
-        return name == table.id_column or (may_be and pc.count_distinct(cells).as_py() == len(table))
+        return name in (table.id_column, table.item_column) or (
+            may_be and pc.count_distinct(cells).as_py() == len(table)
+        )
 
     shared = set(map(table.match, labels))
     keys = {name: table.text(name) for name in table.columns if is_key(name)}
@@ -139,41 +143,66 @@ def _by_order(labels: Labels, keys: Labels, size: int, table: Table, what: str) 
     return rows
 
 
-def lines_of(labels: Labels, size: int, table: Table, what: str) -> tuple[Indices, set[str]]:
-    """Each row's line among `size`, and the names of the labels that hold ids."""
-    keys = _keys(table, labels) if labels else {}
+def _readings(labels: Labels, keys: Labels, table: Table, what: str) -> list[_Reading]:
+    """The plainest first, unless two are as plain and disagree."""
     pairs = (_reading(*label, *key, table, what) for label in labels.items() for key in keys.items())
-    if not (readings := sorted(filter(None, pairs), key=lambda each: (each.rank, (each.lines < 0).sum()))):
-        return _by_order(labels, keys, size, table, what), set()
-    best, *others = readings
-    if len(lacking := pd.unique(keys[best.column][best.lines < 0])):
-        raise InputError(
-            f"{what} has no answer for {count(len(lacking), 'id')} of {table.name}: {listing(lacking)}. Add them, or "
-            "leave those rows out, as with --where."
-        )
-    if len(best.repeats):
-        raise InputError(f"{what} repeats the id {listing(pd.unique(best.repeats), most=3)}. Give each id once.")
-    for other in others:
-        if other.rank == best.rank and other.lines.min() >= 0 and not np.array_equal(other.lines, best.lines):
+    readings = sorted(filter(None, pairs), key=lambda each: (each.rank, (each.lines < 0).sum()))
+    for best, other in product(readings[:1], readings[1:]):
+        is_rival = other.rank == best.rank and np.array_equal(other.lines < 0, best.lines < 0)
+        if is_rival and not np.array_equal(other.lines, best.lines):
             raise InputError(
                 f"{what} fits {table.name} in two ways: by '{best.name}' as '{best.column}', and by '{other.name}' "
                 f"as '{other.column}'. Keep one column of ids, under the name that the table has for it."
             )
-    return best.lines, {each.name for each in (readings if size >= TELLING_LINES else [best])}
+    return readings
+
+
+class Pairs(NamedTuple):
+    """`rows` of the table, rising, each beside one of its `lines`; and the names of the labels that hold ids."""
+
+    rows: Indices
+    lines: Indices
+    held: set[str]
+
+
+def _refuse_shift(own: Array, key: Array, what: str, table: Table) -> None:
+    """Ids counted from 0 on one side and from 1 on the other would give all but one row their neighbour's line."""
+    ours, theirs = (np.unique(pd.to_numeric(each, errors="coerce")) for each in (key, own))
+    if len(ours) == len(theirs) > 1 and {ours[0], theirs[0]} == {0, 1} and (np.abs(ours - theirs) == 1).all():
+        raise InputError(
+            f"{what} counts its ids from {theirs[0]:g}, and {table.name} from {ours[0]:g}. Number them alike."
+        )
+
+
+def pairs_of(labels: Labels, size: int, table: Table, what: str, *, are_bags: bool = False) -> Pairs:
+    """Each row has one line among `size` or, if they `are_bags`, any number."""
+    keys, every = _keys(table, labels) if labels else {}, np.arange(len(table))
+    if are_bags and labels and table.item_column:
+        keys = {table.item_column: keys[table.item_column]}
+    if not (readings := _readings(labels, keys, table, what)):
+        return Pairs(every, _by_order(labels, keys, size, table, what), set())
+    best, held = readings[0], {each.name for each in readings[: None if size >= TELLING_LINES else 1]}
+    own, key, rows = labels[best.name], keys[best.column], every[best.lines >= 0]
+    if len(lacking := pd.unique(key[best.lines < 0])):
+        if not are_bags or not len(rows):
+            raise InputError(
+                f"{what} has no answer for {count(len(lacking), 'id')} of {table.name}: {listing(lacking)}. It has "
+                f"{listing(pd.unique(own), most=3)}. Add them, or leave those rows out, as with --where."
+            )
+        _refuse_shift(own, key, what, table)
+    if not len(best.repeats):
+        return Pairs(rows, best.lines[rows], held)
+    if not are_bags:
+        raise InputError(f"{what} repeats the id {listing(pd.unique(best.repeats), most=3)}. Give each id once.")
+    both = pd.DataFrame({"key": key[rows], "row": rows}).merge(pd.DataFrame({"key": own, "line": np.arange(size)}))
+    rows, lines = both.sort_values(["row", "line"])[["row", "line"]].to_numpy().T
+    return Pairs(rows, lines, held)
 
 
 def rows_of(values: Any, table: Table, what: str) -> Indices:
     """Each row's place in an array, or in a pandas frame or series by its index."""
     labels = index_labels(values.index) if isinstance(values, pd.DataFrame | pd.Series) else {}
-    return lines_of(labels, len(values), table, what)[0]
-
-
-def as_array(values: Any) -> Array:
-    """Also of a tensor on any device. numpy has no bfloat16, so short floats become single ones."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
-    return np.asarray(values)
+    return pairs_of(labels, len(values), table, what).lines
 
 
 def as_numbers(values: Any, what: str) -> Matrix:
@@ -199,11 +228,11 @@ def named_columns(source: Source, table: Table, option: str) -> list[str]:
     """The columns that `source` names, if it is a name, a pattern or a list of them."""
     if isinstance(source, list | tuple) and source and all(isinstance(each, str) for each in source):
         return table.find_all(source, option)
-    if not isinstance(source, str) or is_array_file(source):
+    if not isinstance(source, str) or is_array_file(source) or source in table.nested:
         return []
     if table.match(source) is not None:
         return [table.find(source, option)]
-    return [] if Path(source).is_file() else table.find_all(source, option)
+    return [] if Path(source).exists() else table.find_all(source, option)
 
 
 def is_table(source: Source) -> bool:
@@ -217,7 +246,7 @@ def answers_table(source: Source, table: Table, what: str) -> Table:
     if isinstance(source, pd.DataFrame | pd.Series):
         return replace(read_table(source.reset_index(drop=True), name=what), index=source.index)
     own, suffix = read_table(source, table.beside, name=what), Path(source).suffix.lower() if is_path(source) else ""
-    if suffix in PARQUET:
+    if suffix in PARQUET and Path(source).is_file():
         return replace(own, index=pd.read_parquet(source, columns=[]).index)
     return replace(own, index=pd.read_feather(source).index) if suffix in FEATHER else own
 
@@ -239,8 +268,11 @@ def _doubted(numbers: dict[str, Vector]) -> list[str]:
     return distinct if len(numbers) > 1 else []
 
 
-def _joined(own: Table, table: Table, wanted: tuple[str, ...]) -> Answers:
-    """Ids and words are no answers. Nor are copies of the table's columns, unless there is nothing else."""
+def joined(own: Table, table: Table, wanted: tuple[str, ...] = (), *, are_bags: bool = False) -> tuple[Answers, Pairs]:
+    """Ids and words are no answers. Nor are copies of the table's columns, unless there is nothing else.
+
+    If the `wanted` columns are there, it gives those, in that order.
+    """
     numbers = {name: numbers_of(own, name) for name in own.columns}
     ids = {name for name in own.named if is_named_as_id(name, table) and not is_row_names(name)}
     ids |= set(own.columns) - set(own.named)
@@ -248,27 +280,27 @@ def _joined(own: Table, table: Table, wanted: tuple[str, ...]) -> Answers:
     labels = {name: own.text(name) for name in own.columns if name in ids or name in doubted}
     labels = {name: cells for name, cells in labels.items() if pd.notna(cells).any()}
     indexed = {} if own.index is None else index_labels(own.index)
-    lines, held = lines_of(labels | indexed, len(own), table, own.name)
+    rows, lines, held = pairs = pairs_of(labels | indexed, len(own), table, own.name, are_bags=are_bags)
     names = [name for name in own.named if name not in {*ids, *held, *indexed}]
 
     def is_other(name: str) -> bool:
         values, column = numbers[name][lines], table.match(name)
-        is_copy = column is not None and np.allclose(values, numbers_of(table, column), 1e-6, 0, equal_nan=True)
+        is_copy = column is not None and np.allclose(values, numbers_of(table, column)[rows], 1e-6, 0, equal_nan=True)
         return is_copy or bool(np.isnan(numbers[name]).all() and name in labels)
 
     kept = [name for name in names if not is_other(name)] or names
     kept = list(wanted) if wanted and set(wanted) <= set(names) else kept
     values = np.array([numbers[name][lines] for name in kept]).T
-    return Answers(values, tuple(kept), tuple(name for name in names if name not in kept))
+    return Answers(values, tuple(kept), tuple(name for name in names if name not in kept)), pairs
 
 
-def read_answers(source: Source, table: Table, option: str, wanted: tuple[str, ...] = ()) -> Answers:
-    """From wherever `source` says. A file that has the `wanted` columns gives those, in that order."""
+def read_answers(source: Source, table: Table, option: str) -> Answers:
+    """From wherever `source` says."""
     what = f"The {option.removeprefix('--').replace('-', ' ')}"
     if names := named_columns(source, table, option):
         found = Answers(np.array([numbers_of(table, name) for name in names]).T, tuple(names))
     elif is_table(source):
-        found = _joined(source if isinstance(source, Table) else answers_table(source, table, what), table, wanted)
+        found = joined(source if isinstance(source, Table) else answers_table(source, table, what), table)[0]
     else:
         values = as_numbers(read_array(source) if is_path(source) else source, what)
         found = Answers(values[table.places(len(values), what)] if values.ndim else values)

@@ -1,7 +1,7 @@
 """A model given as its answers: arrays, files, or columns of the table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -151,8 +151,14 @@ class ReadyModel:
         if self.embedding is not None:
             embedding = read_embedding(self.embedding, table, self.dimensions)
         curves: Curves | None = None
+        table, owner = table.merged or (table, None)
+
+        def mean(values: Matrix) -> Matrix:
+            """Over each patient's rows, as the embedding is."""
+            return values if owner is None else pd.DataFrame(values).groupby(owner).mean().to_numpy()
+
         if self.log_risk is not None:
-            risks = read_answers(self.log_risk, table, "--log-risk").values
+            risks = mean(read_answers(self.log_risk, table, "--log-risk").values)
             if risks.shape[1] != 1:
                 raise InputError(f"The log risk has {risks.shape[1]} columns. Give one number for each row.")
             log_risk = risks[:, 0].astype(float)
@@ -160,8 +166,9 @@ class ReadyModel:
                 baseline = read_baseline(self.baseline, table.beside)
                 curves = CoxCurves(log_risk, baseline, end=baseline.times[-1])
         if self.curves is not None:
-            curves = read_curves(self.curves, self.times, table)
+            curves = replace(grid := read_curves(self.curves, self.times, table), values=mean(grid.values))
         probabilities = None if self.probabilities is None else _read_probabilities(self.probabilities, table)
+        probabilities = probabilities and {name: mean(own).ravel() for name, own in probabilities.items()}
         return Outputs(
             embedding.values,
             notices=embedding.notices,
@@ -188,7 +195,8 @@ def from_arrays(
     the table's order.
 
     Args:
-        embedding: An array of shape (rows, width), a file, or columns of the table such as `"emb_*"`.
+        embedding: An array of shape (rows, width), a file, a folder with a file for each patient or `item`, a column
+            of lists, or columns such as `"emb_*"`. A patient's several vectors are averaged.
             Without one, nets are taught to imitate the `log_risk` or `curves`, and lend them theirs.
             Without those, it gets a Cox head.
         log_risk: A log hazard ratio for each row; or a file, or a column's name. A score on another scale gives an

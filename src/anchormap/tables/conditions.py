@@ -7,7 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -145,14 +145,7 @@ def chosen_rows(table: Table, condition: str | None) -> Table:
     rows = np.flatnonzero(rows_meeting(condition, lambda name: typed_column(table, table.find(name, "--where"))))
     if not len(rows):
         raise InputError(f"No row of {table.name} meets --where '{shorten(condition)}'.")
-    folders, sizes = zip(*table.origins, strict=True)
-    kept = np.diff(rows.searchsorted(np.cumsum([0, *sizes]))).tolist()
-    return replace(
-        table.take(rows),
-        folders=tuple(zip(folders, kept, strict=True)),
-        index=None if table.index is None else table.index[rows],
-        source=(rows, len(table)),
-    )
+    return table.only(rows)
 
 
 @contextmanager

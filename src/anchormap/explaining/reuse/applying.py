@@ -60,6 +60,7 @@ def _blocks(fitted: FittedAnchors, paths: Sequence[Path], given: NewRows, runtim
     are_parquet = all(path.is_dir() or (path.suffix.lower() in PARQUET and path.exists()) for path in paths)
     if (
         not all(map(is_array_file, files))
+        or (given.embedding and Path(given.embedding).exists() and Path(given.embedding).suffix.lower() != ".npy")
         or given.curves is not None
         or (given.log_risk and Path(given.log_risk).is_file())
     ):
