@@ -79,9 +79,9 @@ def _ready(answers: dict[str, tuple[Any, ...]]) -> Any:
 @options.flags(ExplainSettings)
 @click.option(
     "--embedding",
-    metavar="COLS|FILE",
+    metavar="COLS|FILE|FOLDER",
     multiple=True,
-    help="Your model's embedding: 'emb_*', or a file. With --fold-column, once or for each fold.",
+    help="Your model's embedding: 'emb_*', a file, or a folder of them. With --fold-column, once or for each fold.",
 )
 @click.option("--log-risk", metavar="COL", multiple=True, help="Your model's log risk.")
 @click.option(

@@ -91,7 +91,7 @@ HEADINGS = {
     "Bands and reporting rules": "bands cuts min_groups min_measures require_group",
     "How scores are learned": "method gaps withdraw labels time event",
     "The model": "formula net search ensemble unit_norm uniformity",
-    "Your own model": "embedding log_risk baseline curves probabilities fold_column",
+    "Your own model": "embedding item log_risk baseline curves probabilities fold_column",
     "Images": "images image_column samples",
     "Reading files": "sheet encoding missing real long",
     "Running": "effort seed quiet jobs device scheduler",

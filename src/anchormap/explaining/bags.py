@@ -24,12 +24,12 @@ def _absence_notices(table: Table, has: Mask) -> list[Notice]:
     is_lost = ~pd.Series(ids).isin(ids[has]).to_numpy()
     if len(lost := pd.unique(ids[is_lost])):
         said = (
-            f"Left out for want of a vector in the embedding: {len(lost):,} of {count(len(set(ids)), 'patient')}. "
+            f"We left out {len(lost):,} of {count(len(set(ids)), 'patient')} for having no vector in the embedding. "
             "If they differ from the rest, the figures don't speak for them."
         )
         notices.append(Notice(Code.NO_VECTOR, said, f"They are {listing(lost, most=NAMED)}."))
     if (spare := ~has & ~is_lost).any():
-        said = f"Left out for want of a vector: {count(int(spare.sum()), 'row')} of patients who have others."
+        said = f"We left out {count(int(spare.sum()), 'row')} without a vector, of patients who have others."
         items = table.text(table.item_column)[spare] if table.item_column else ids[spare]
         notices.append(Notice(Code.NO_VECTOR, said, f"They are {listing(items, most=NAMED)}."))
     return notices

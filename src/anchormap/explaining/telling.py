@@ -190,6 +190,15 @@ def _warnings(notices: Sequence[Notice]) -> str:
     return f"The analysis raised these warnings: {said}." if meanings else ""
 
 
+def _vectors(notices: Sequence[Notice]) -> str:
+    """How vectors were averaged and who had none, which a paper must say."""
+    return " ".join(
+        each.message.partition(". ")[0].rstrip(".") + "."
+        for each in notices
+        if each.code in (Code.AVERAGED, Code.NO_VECTOR)
+    )
+
+
 def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
     settings = summary["settings"]
     if "head" in summary:
@@ -258,7 +267,7 @@ def methods_paragraph(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame
     used = f"We used anchormap {summary['versions']['anchormap']} with seed {settings['seed']}"
     used += effort * (settings["effort"] == "quick")
     own: Sentences = {
-        Place.COHORT: [*_cohort_methods(summary), _design(summary), _gaps(tables), model],
+        Place.COHORT: [*_cohort_methods(summary), _design(summary), _gaps(tables), _vectors(notices), model],
         Place.MODEL: _judged(summary, tables),
         Place.CAVEATS: [_measures(summary, tables), _warnings(notices), f"{used}."],
     }

@@ -52,7 +52,7 @@ def _require_once(key: str, paths: list[Path], folder: Path) -> None:
 def _near_notices(left: list[Path], ids: set[str]) -> tuple[Notice, ...]:
     """A name that only starts with an id may be that patient's slide, or another's."""
     near = [path for path in left if any(path.stem[: at.start()] in ids for at in re.finditer(r"[\W_]", path.stem))]
-    said = f"Left unread: {count(len(near), 'file')} whose names only start with an id. {EXPLICITLY}"
+    said = f"We did not read {count(len(near), 'file')} whose names only start with an id. {EXPLICITLY}"
     return (Notice(Code.NO_VECTOR, said, f"Such as {listing(near, most=3)}."),) * bool(near)
 
 

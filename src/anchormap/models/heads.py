@@ -10,8 +10,9 @@ from scipy.special import expit, softmax
 
 from anchormap.arrays import Array, Indices, Matrix, Vector
 from anchormap.files.table import Table
+from anchormap.files.vectors import as_array
 from anchormap.messages import InputError, Notice, listing, require_choice
-from anchormap.models.answers import as_array, as_numbers, lines_of
+from anchormap.models.answers import as_numbers, pairs_of
 from anchormap.models.feeding import Feed
 from anchormap.models.model import Answer, NetInputs, Outputs, Score, Shuffler
 from anchormap.models.ready import ReadyModel
@@ -217,7 +218,7 @@ class AdaptedModel:
 
     def outputs(self, table: Table) -> Outputs:
         """The net saw its inputs side by side, so the labels of any of them say whose they all are."""
-        rows, *others = (lines_of(own, self.feed.size, table, "`inputs`")[0] for own in self.feed.labels() or [{}])
+        rows, *others = (pairs_of(own, self.feed.size, table, "`inputs`").lines for own in self.feed.labels() or [{}])
         if not all(np.array_equal(rows, each) for each in others):
             raise InputError("The frames of `inputs` have their rows in different orders. Sort them alike.")
         found = self.answers.outputs(replace(table, source=(rows, self.feed.size)))

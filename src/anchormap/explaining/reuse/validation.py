@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices, Mask, Matrix
+from anchormap.arrays import Indices, Mask, Matrix, name_rows
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table
@@ -14,6 +14,7 @@ from anchormap.evaluation.judge import Judge
 from anchormap.evaluation.performance import Claim, model_claim, performance_tables
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.outcomes import Trends, telling_period
+from anchormap.explaining.bags import embedded_patients
 from anchormap.explaining.cautions import design_cautions
 from anchormap.explaining.explained import Answered, Explained
 from anchormap.explaining.inputs import Later
@@ -33,6 +34,7 @@ from anchormap.files.table import Table
 from anchormap.messages import InputError
 from anchormap.models.model import Request
 from anchormap.models.predictions import ConditionalCurves, Curves, Predictions, at_known_times, log_risk_of
+from anchormap.models.ready import ReadyModel
 from anchormap.people import count_people
 from anchormap.results import Line, Result, run_summary
 from anchormap.runtime import Runtime
@@ -168,6 +170,9 @@ def _read(
     codes += tuple(reference.stand_ins.codes) if reference else ()
     table = chosen_rows(read_table(source, settings).declaring(codes), settings.where)
     columns, strata = _outcome_columns(result, settings), result.fitted.strata
+    model = settings.model if settings.embedding is None else ReadyModel(settings.embedding, settings.log_risk)
+    fixed = (columns.time, columns.start, columns.event, columns.entry, columns.weights, columns.strata)
+    table, _ = embedded_patients(result.fitted.keyed(table, settings), [model], fixed, np.zeros(len(table)))
     later, read = result.fitted.input.judged(table, settings, columns, result.fitted.ids)
     table = later.table
     require_time_unit(result, read, same_units=settings.same_units)
@@ -191,6 +196,11 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
         model = fitted.model(settings)
         answered = fitted.answer(fitted.read(Request(table, source=source), settings), settings)
         predictions, projections, stratum = answered.predictions, answered.projections, answered.patients.stratum
+        if 0 < (is_absent := np.isnan(projections).all(axis=1)).sum() < len(ids) and answered.patients.answers:
+            raise InputError(
+                f"{table.name} has no embedding in {name_rows(is_absent)}. Name its columns with --embedding, and "
+                "those rows are left out."
+            )
         if log_risk_of(predictions, np.arange(1)) is None and result.stated_concordance(settings) is not None:
             raise InputError(f"There are no predictions to judge. {model.way_to_predictions}")
         if not given_horizons(settings.horizon, 0, np.inf):
