@@ -164,3 +164,24 @@ def test_an_ignored_input_loses_nothing_and_a_mask_goes_with_its_bag(tmp_path):
     again = am.from_torch(kept, DataLoader(TensorDataset(*inputs), shuffle=True), head="log_hazard")
     assert result.apply(FRAME, model=again)["log_risk"].to_numpy() == pytest.approx(risk, abs=1e-5)
     assert result.validate(FRAME.assign(id="n" + FRAME["id"]), model=again).summary["rows"] == SIZE
+
+
+def test_each_fold_is_shuffled_by_its_own_net():
+    nets, table = [Ignoring(seed=seed) for seed in range(2)], FRAME.assign(fold=np.arange(SIZE) % 2)
+    nets[1].attend.weight.data *= 30
+    models = [am.from_torch(net, (PADDED, MASK, OMICS), head="log_hazard") for net in nets]
+    result = am.explain(table, model=models, fold_column="fold", **QUICK)
+    risk = each(lambda row: nets[row % 2].head(nets[row % 2].pooled(BAGS[row])))
+    own = np.mean([concordance_index(table["time"][at::2], -risk[at::2]) for at in range(2)])
+    assert result.tables["shuffled_inputs"]["concordance"].to_numpy() == pytest.approx(own)
+    assert (result.tables["shuffled_inputs"]["lost"] > 0).tolist() == [True, False]
+
+
+def test_what_has_a_line_for_each_tile_is_shuffled_with_its_bag():
+    def groups(given=None, **inputs):
+        return {name: set(own) for name, own in feeding.shuffled_together(feeding.feed_of(inputs), given).items()}
+
+    assert list(groups(a=BAGS, xy=[bag[:, :2] for bag in BAGS], b=OMICS)) == ["a + xy", "b"]
+    assert list(groups(a=PADDED, n=LENGTHS, stage=np.arange(SIZE) % 3 + 1, b=OMICS > 0)) == ["a + n", "stage", "b"]
+    assert list(groups(a=BAGS, **{f"omic{at}": OMICS for at in range(9)})) == ["a", "omic*"]
+    assert groups({"slide": "a"}, a=PADDED, m=MASK, b=OMICS) == {"slide": {"a", "m"}}

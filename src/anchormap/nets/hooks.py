@@ -52,12 +52,11 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 def as_tensors(module: nn.Module, arrays: Sequence[Array], *, is_ordered: bool = True) -> tuple[Tensor, ...]:
     """Floats take the net's own type and device; integers keep theirs. So do masks, but a first input is none."""
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
+    first = "fb" if is_ordered or len(arrays) == 1 else "f"
     return tuple(
         torch.tensor(
             np.asarray(a, order="C"),
-            dtype=like.dtype
-            if a.dtype.kind in ("fb" if at == 0 and (is_ordered or len(arrays) == 1) else "f")
-            else None,
+            dtype=like.dtype if a.dtype.kind in ("f" if at else first) else None,
             device=like.device,
         )
         for at, a in enumerate(arrays)
