@@ -1,6 +1,6 @@
 """The head on a frozen embedding against scikit-survival's ridge Cox, both tuned in the same folds of TCGA.
 
-python -m benchmarks.head [--small] [--only accuracy|speed] [--seeds N]
+python -m benchmarks.head [--small] [--only accuracy|speed|calibration] [--seeds N]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from anchormap.evaluation.judge import mean_concordance, within_folds
+from anchormap.evaluation.judge import beats_chance, mean_concordance, within_folds
 from anchormap.models.resampling import draw_folds
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
@@ -48,13 +48,36 @@ def held_out(fit, x, outcome, seed):
     return {"concordance": mean_concordance(risk, outcome, fold).value, "slope": slope, "seconds": seconds}
 
 
+def planted(x, spread, seed):
+    """A linear log risk of real slides. 400 patients teach the folds' heads, whose mean is judged on 3,000 others."""
+    rng, fold = np.random.default_rng(seed), np.arange(400) % 5
+    x = x[rng.permutation(len(x))[:3_400]]
+    truth = x @ rng.normal(size=x.shape[1])
+    life, end = rng.exponential(np.exp(-spread * truth / truth.std())), rng.exponential(0.7, len(x))
+    outcome = Outcome.of(np.minimum(life, end), life < end)
+    risks = np.array([ours(x, outcome, np.flatnonzero(fold != at), np.arange(320) // 4 % 5) for at in range(5)])
+    own, new = outcome.take(np.arange(400)), outcome.take(np.arange(400, len(x)))
+    value, low, _ = mean_concordance(risks[fold, np.arange(400)], own, fold).estimate(own, 0, 1)
+    slope = fit_cox(risks.mean(axis=0)[400:, None], new).beta[0]
+    return {"spread": spread, "slope": slope, "claimed": beats_chance(value, low, is_resampled=True)}
+
+
+def calibration(x, runs):
+    x = StandardScaler().fit_transform(x)
+    found = pd.DataFrame(planted(x, spread, seed) for spread in (0, 0.4, 0.8) for seed in range(runs))
+    print(found.groupby("spread").agg({"slope": ["min", "median", "max"], "claimed": "sum"}).round(2))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true")
-    parser.add_argument("--only", choices=("accuracy", "speed"))
+    parser.add_argument("--only", choices=("accuracy", "speed", "calibration"))
     parser.add_argument("--seeds", type=int, default=1)
     given = parser.parse_args()
     table, x = pd.read_csv(DATA / "tcga/patients.csv"), np.load(DATA / "tcga/slides.npy").astype(float)
+    if given.only == "calibration":
+        calibration(x, 2 if given.small else 20)
+        return
     known = table["time"].notna() & table["event"].notna()
     cohorts = {name: known & (table["cancer"] == name) for name in CANCERS[: 1 if given.small else None]}
     cohorts = {} if given.only == "speed" else cohorts

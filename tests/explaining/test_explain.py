@@ -112,7 +112,7 @@ def test_rotating_the_embedding_and_shuffling_the_rows_changes_nothing(embedded)
 
 
 def test_without_predictions_only_observed_survival_is_given(embedded, tmp_path):
-    result = explain_ready(embedded, model=am.from_arrays("emb_*"), clusters=2)
+    result = explain_ready(embedded.assign(split="test"), split="split", model=am.from_arrays("emb_*"), clusters=2)
     assert result.anchors["median_survival"].isna().all()
     assert result.anchors["observed_median_survival"].is_monotonic_increasing
     am.save(result, tmp_path, quiet=True)

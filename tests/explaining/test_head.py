@@ -170,3 +170,22 @@ def test_every_design_at_once_beside_the_formula():
     assert not result.summary["design"]["cause_specific"]
     sheets = result.why(table[:1], embedding=x[:1], row="0", quiet=True)
     assert "centre" in set(sheets.attributions["feature"])
+
+
+@pytest.mark.parametrize("folds", [None, 1])
+def test_a_head_that_could_learn_only_the_site_claims_nothing(folds):
+    (table, x), rng, site = cohort(600, effect=0, width=40), np.random.default_rng(1), np.arange(600) % 20
+    table, x = (
+        table.assign(site=site, time=table["time"] * np.exp(2.5 * rng.normal(size=20))[site]),
+        x + 2 * rng.normal(size=(20, 40))[site],
+    )
+    flattered, held = (explain(table, x, folds=folds, clusters=2, **{way: "site"}) for way in ("drop", "nuisance"))
+    assert flattered.summary["concordance"]["test_interval"][0] > 0.58
+    assert held.summary["concordance"]["test"] < flattered.summary["concordance"]["test"] - 0.05
+    assert held.summary["head"]["held_out"] == "site"
+
+
+def test_classes_get_anchors_and_are_told_of_no_head():
+    table, x = cohort()
+    result = am.explain(table[["id", "event"]], id="id", class_column="event", model=am.from_arrays(x), quiet=True)
+    assert "no_head" in codes(result)

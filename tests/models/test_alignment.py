@@ -135,7 +135,8 @@ def test_the_tables_own_columns_are_no_dimensions_then_or_later(embedded):
     result = explain_ready(table, model=am.from_arrays(answers), clusters=2)
     assert result.summary["embedding_width"] == 4
     placed = result.apply(table.drop(columns=["time", "event"])[:9], embedding=answers.iloc[:, ::-1])
-    assert list(placed["cluster 1"]) == pytest.approx(list(result.rows["cluster 1"][:9]))
+    plainly = result.apply(table[:9], embedding=embedded.filter(like="emb_").to_numpy()[:9])
+    assert list(placed["cluster 1"]) == pytest.approx(list(plainly["cluster 1"]))
     for copy in (table["time"] / 12, 1 - table["event"]):
         with pytest.raises(am.InputError, match="holds the outcome itself"):
             explain_ready(table, model=am.from_arrays(np.c_[embedded.filter(like="emb_"), copy]))

@@ -46,7 +46,7 @@ class Code(StrEnum):
     WITHHELD = "withheld", LEADS, "Rows that would gain by withholding a measure are scored with its earlier value"
     NO_GAIN = "no_gain", NOTE, "The net is not clearly better than a linear Cox model"
     WEAK_HEAD = "weak_head", LEADS, "The head on a frozen embedding predicts no better than chance"
-    NO_HEAD = "no_head", NOTE, "Too few training rows or events to fit a head on the embedding"
+    NO_HEAD = "no_head", NOTE, "The embedding got no head: the outcome is classes, or too few rows could teach it"
     SHARED_LEVELS = "shared_levels", LEADS, "The head was judged on levels of the nuisance that it learned from"
     NO_CLUSTERS = "no_clusters", LEADS, "No number of clusters gives any that differ in survival"
     COMPETING_RISKS = "competing_risks", LEADS, "Some rows ended in another cause"

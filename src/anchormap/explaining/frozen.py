@@ -45,8 +45,11 @@ def split_for_head(
     given: Indices, ids: Array, order: Indices, target: Target, nuisance: Column | None, settings: CohortSettings
 ) -> HeadSplit:
     """Where rows can't teach a head, the embedding is explained without one."""
-    if not settings.is_frozen or not isinstance(target, Outcome):
+    if not settings.is_frozen:
         return HeadSplit(given)
+    if not isinstance(target, Outcome):
+        message = "A head is fitted for survival only. To have classes' predictions judged, give --probabilities."
+        return HeadSplit(given, None, (Notice(Code.NO_HEAD, message),))
     is_given = settings.split is not None or settings.test is not None
     taught = target.take((given <= Role.VALIDATION) | (not is_given))
     if taught.people < (least := LEAST[Role.TRAIN][0]) or taught.events < LEAST_EVENTS:

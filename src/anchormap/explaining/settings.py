@@ -97,7 +97,7 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
         super().__post_init__()
         if self.images is not None and self.image_column is not None:
             raise InputError("--images and --image-column both give the images. Give one of them.")
-        is_trained_here = self.model is None or self.is_frozen
+        is_trained_here = self.model is None or (self.is_frozen and self.class_column is None)
         if self.folds is not None and (self.split is not None or self.test is not None or not is_trained_here):
             raise InputError("--folds splits the rows and trains nets itself: omit --split, --test and your model.")
         if self.fold_column is not None and (self.model is None or self.split or self.test is not None):
@@ -117,8 +117,8 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
 
     @property
     def is_frozen(self) -> bool:
-        """Whether the model is one embedding without predictions, for a survival outcome."""
-        return getattr(self.model, "is_frozen", False) and self.fold_column is None and self.class_column is None
+        """Whether the model is one embedding without predictions."""
+        return getattr(self.model, "is_frozen", False) and self.fold_column is None
 
     @property
     def has_images(self) -> bool:

@@ -55,6 +55,8 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         if formula["net_gain_low"] > 0
         else "does worse than"
         if formula["net_gain_high"] < 0
+        else "is not clearly better or worse than"
+        if "head" in summary
         else "adds nothing clear to"
     )
     said = f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}."

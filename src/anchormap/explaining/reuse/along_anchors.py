@@ -18,7 +18,7 @@ MOST_ANCHORS = 8
 LEAST_SPAN = 0.2
 # Stand-ins that give the strata their shares to a twentieth.
 STRATA_ROWS = 20
-REST = "(the rest of the embedding)"
+REST = "the rest of the embedding"
 
 
 @dataclass(frozen=True)
