@@ -29,8 +29,8 @@ from anchormap.survival.estimates import LEVEL
 
 # Twice a table's threshold: a patient's name may stand in relatives' notes too.
 LEAST_PEOPLE = 2 * FEW_ROWS
-# Enough for "no evidence of vascular invasion".
-MOST_WORDS = 5
+# Enough for "no evidence of vascular invasion". From a clause's start, where a denial often stands, a line's worth.
+MOST_WORDS, MOST_OPENING = 5, 12
 # Comparing within blocks of ten costs a tenth of the information.
 BLOCK = 10
 # A smaller end could show, with FEW_ROWS people, only the phrases that most of it has.
@@ -42,7 +42,8 @@ MOST_CHARACTERS = 10_000_000
 
 # No phrase runs across a clause's end, a date, or four digits in a row (a year, a record's number). A colon or a line's
 # end is only a space: "necrosis: absent" is one phrase, and scanned reports are wrapped anywhere.
-_BREAK = re.compile(r"\d+(?:[./-]\d+){2,}|\d{4,}|(?<!\d)[.,]|[.,](?!\d)|[;!?()\[\]|•،؛؟।。，]")
+_NUMBERED = r"(?<![\w./-])(?=[\w./-]{0,30}?(?:\d{4}|\d[./-]\d+[./-]\d))[\w./-]+|\(\d{3}\)"
+_BREAK = re.compile(_NUMBERED + r"|\d{4,}|(?<!\d)[.,]|[.,](?!\d)|[;!?()\[\]|•،؛؟।。，]")
 # Not \w, which would cut the words of Indian scripts at each vowel sign.
 _WORD = re.compile(r"[^\s:\"“”„«»*_=#–—-]+(?:-[^\s:\"“”„«»*_=#–—-]+)*-?")
 
@@ -65,16 +66,17 @@ def read_texts(cohort: Cohort, name: str | None) -> Array | None:
 
 
 def phrases_of(text: str) -> Iterator[str]:
-    """Every run of a few words within a clause. No word is a stop word, since "no" would be one."""
+    """Each short run of words in a clause, and its longer openings. There are no stop words: "no" would be one."""
     for clause in _BREAK.split(text.lower()):
         words = _WORD.findall(clause)
         for size in range(1, min(MOST_WORDS, len(words)) + 1):
             yield from map(" ".join, zip(*(words[at:] for at in range(size)), strict=False))
+        yield from (" ".join(words[:size]) for size in range(MOST_WORDS + 1, min(MOST_OPENING, len(words)) + 1))
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Who `has` each of the `phrases`, as sparse (people, phrases); and each person's log `length` and `block`."""
+    """Who `has` each of the `phrases`, as sparse (people, phrases); and each person's `length` and `block`."""
 
     phrases: Array
     has: "scipy.sparse.csc_array"
@@ -84,23 +86,24 @@ class Corpus:
     def trend(self, projection: Vector) -> Vector:
         """Each phrase's z in a stratified rank-sum test (van Elteren 1960), with the variance of permuting in blocks.
 
-        Ranks have no tails, so the normal approximation errs on the safe side for a rare phrase.
+        Ranks have no tails, so the normal approximation errs on the safe side for a rare phrase. Lengths still differ
+        in a block, and a phrase's chance may be flat in length or proportional to it: the weaker z of the two counts.
         """
-        blocks = pd.DataFrame({"rank": projection, "length": self.length}).groupby(self.block)
         sizes = np.bincount(self.block)
-        score = blocks["rank"].rank().to_numpy() / (sizes[self.block] + 1) - 0.5
-        # A small site is one block, whose lengths still differ.
-        longer = self.length - blocks["length"].transform("mean").to_numpy()
-        score -= longer * (longer @ score) / max(longer @ longer, 1e-9)
+        score = pd.Series(projection).groupby(self.block).rank().to_numpy() / (sizes[self.block] + 1) - 0.5
         having = scipy.sparse.csr_array((np.ones(len(score)), (self.block, np.arange(len(score))))) @ self.has
         spread = np.bincount(self.block, score**2) / np.maximum(sizes - 1, 1)
         variance = spread @ having - (spread / sizes) @ having.power(2)
-        return np.where(variance > 1e-9, score @ self.has / np.sqrt(np.maximum(variance, 1e-9)), 0)
+        flat = score @ self.has
+        by_length = (np.bincount(self.block, score * self.length) / np.bincount(self.block, self.length)) @ having
+        weaker = np.median([flat, flat - by_length, np.zeros(len(flat))], axis=0)
+        return np.where(variance > 1e-9, weaker / np.sqrt(np.maximum(variance, 1e-9)), 0)
 
     def distinct(self, candidates: Indices) -> Iterator[int]:
         """One form of each phrase, from the strongest of the `candidates` down.
 
         A phrase gives way to a longer one that most of its people have, or "no necrosis" would be shown as "necrosis".
+        The one that reaches furthest back is taken, as most languages deny a thing before they name it.
         """
         spaced, has = [f" {each} " for each in self.phrases[candidates]], self.has[:, candidates]
         people, left = has.sum(axis=0), np.ones(len(candidates), bool)
@@ -108,7 +111,7 @@ class Corpus:
             first = int(left.argmax())
             shared = has[:, [first]].toarray()[:, 0] @ has
             forms = np.flatnonzero(left & (shared > people[first] / 2) & [spaced[first] in each for each in spaced])
-            longest = max(forms, key=lambda at: spaced[at].count(" "))
+            longest = max(forms, key=lambda at: (spaced[at].index(spaced[first]), len(spaced[at])))
             yield int(candidates[longest])
             words = set(spaced[longest].split())
             is_akin = np.array([not words.isdisjoint(each.split()) for each in spaced])
@@ -126,19 +129,18 @@ def make_corpus(texts: Array, level: Indices) -> Corpus | None:
         has = scipy.sparse.csc_array(vectoriser.fit_transform(texts))
     except ValueError:  # Its only way to say that no phrase is left.
         return None
-    length = pd.Series(np.log1p([len(each.split()) for each in texts]))
-    levels = length.groupby(level)
-    size = levels.transform("size")
-    part = (levels.rank(method="first") - 1) * np.maximum(size // BLOCK, 1) // size
-    return Corpus(
-        vectoriser.get_feature_names_out(), has, length.to_numpy(), length.groupby([level, part]).ngroup().to_numpy()
-    )
+    length = np.array([len(each.split()) or 1 for each in texts])
+    # Matched exactly, a phrase would hide behind the length that it adds itself. So lengths are blurred by up to twice.
+    blurred = pd.Series((length + MOST_OPENING) * np.random.default_rng(0).uniform(1, 2, len(texts)))
+    size = blurred.groupby(level).transform("size")
+    part = (blurred.groupby(level).rank(method="first") - 1) * np.maximum(size // BLOCK, 1) // size
+    return Corpus(vectoriser.get_feature_names_out(), has, length, blurred.groupby([level, part]).ngroup().to_numpy())
 
 
 def phrase_table(texts: Array, level: Indices, names: Sequence[str], projections: Matrix, share: float) -> pd.DataFrame:
     """The arguments have a row for each person. An end is the `share` of them that lies furthest one way."""
     lines = []
-    if names and (corpus := make_corpus(texts, level)):
+    if len(names) and (corpus := make_corpus(texts, level)):
         z = np.array([corpus.trend(each) for each in projections.T])
         p_values = 2 * scipy.stats.norm.sf(np.abs(z))
         q_values = scipy.stats.false_discovery_control(p_values, axis=None, method="by").reshape(z.shape)
@@ -173,7 +175,6 @@ def with_phrases(anchored: Anchored, cohort: Cohort, texts: Array, seed: int) ->
     """From one view row of each person who has a text, or of a random sample of them."""
     ranked, rows = anchored.ranked, anchored.views.rows
     rows = one_row_each(rows[(texts[rows] != "") & ~np.isnan(ranked.projections[rows]).any(axis=1)], cohort.person)
-    # In random order, so that ties in length are not broken by the ids, which often follow the site.
     rows = np.random.default_rng(seed).permutation(rows)
     rows = rows[np.cumsum([len(each) for each in texts[rows]]) <= MOST_CHARACTERS]
     levels = np.column_stack([np.zeros(len(rows)), *(each.values[rows] for each in cohort.nuisance)])
@@ -208,10 +209,10 @@ def _methods(summary: ExplainSummary) -> Iterator[str]:
         nuisance, noun = several(summary["settings"]["nuisance"]), noun_of(summary)
         strata = f"{listing(nuisance)} and length" if nuisance else "length"
         yield (
-            f"In one text from each of {count(summary['texts'], noun)}, every phrase of up to {MOST_WORDS} words that "
-            f"at least {LEAST_PEOPLE} {plural(noun)} had was tested along each anchor (rank-sum test, stratified by "
-            f"{strata}; Benjamini-Yekutieli q ≤ {LEVEL} over "
-            "all phrases and anchors)."
+            f"In one text from each of {count(summary['texts'], noun)}, every phrase of up to {MOST_WORDS} words "
+            f"({MOST_OPENING} from a clause's start) that at least {LEAST_PEOPLE} {plural(noun)} had was tested "
+            f"along each anchor (rank-sum test, stratified by {strata}; Benjamini-Yekutieli q ≤ {LEVEL} over all "
+            "phrases and anchors)."
         )
 
 
