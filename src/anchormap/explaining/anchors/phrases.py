@@ -161,11 +161,11 @@ def phrase_table(texts: Array, level: Indices, names: Sequence[str], projections
 
 
 def _described(anchors: pd.DataFrame, phrases: pd.DataFrame) -> pd.DataFrame:
-    """An anchor that no feature names takes a phrase that most at its high end have, and that names no other."""
+    """An anchor that no feature names takes its high end's leading phrase, if most there have it and it is free."""
     unnamed, names = set(anchors["anchor"][anchors["description"].isin(["", NO_NAME])]), dict[str, str]()
-    for line in phrases.query("end == 'high' and rows > end_rows / 2").itertuples():
+    for line in phrases.drop_duplicates("anchor").query("end == 'high' and rows > end_rows / 2").itertuples():
         if line.anchor in unnamed and (name := f"text with “{line.phrase}”") not in names.values():
-            names.setdefault(line.anchor, name)
+            names[line.anchor] = name
     return anchors.assign(
         description=[names.get(*pair) for pair in zip(anchors["anchor"], anchors["description"], strict=True)]
     )
