@@ -38,6 +38,8 @@ from anchormap.tables.encoding import Coding, learn_coding
 
 # With ten, each fold's update has nearly all the events of the one that is delivered.
 FOLDS = 10
+# A needless update always loses a little, by estimating anew. This is a hundredth of a usual Brier score.
+SLIGHT_LOSS = 0.002
 
 
 def held_out_update(judge: Judge, found: Predictions, stratum: Indices | None) -> Predictions:
@@ -190,7 +192,7 @@ def update(
     after = performance_tables(judge, held_out, judge.concordance(held_out), trial.horizons, claim)
     before, final = trial.risks, learned.of(found, len(trial.table), stratum)
     score, gain = (None, None) if before is None else overall_gain(judge, Predictions(curves=before), held_out)
-    if gain is not None and gain[2] < 0:
+    if gain is not None and gain[2] < 0 and gain[0] < -SLIGHT_LOSS:
         raise InputError(
             f"The update predicts worse than the model as it is, on rows of {trial.table.name} that it didn't see: its "
             f"gain is {gain[0]:.4f} (95% interval {gain[1]:.4f} to {gain[2]:.4f}). Validate without --update."

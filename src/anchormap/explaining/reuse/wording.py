@@ -242,6 +242,8 @@ def _verdict(update: UpdateSummary) -> str:
     figure = f"the gain in the {score} over the follow-up is {gain:.4f} (95% interval {low:.4f} to {high:.4f})"
     if low > 0:
         return f"The update helps on rows that it didn't see: {figure}."
+    if high < 0:
+        return f"The update loses a little on rows that it didn't see: {figure}. Keep the model as it was."
     return f"The update doesn't clearly help on rows that it didn't see: {figure}. The model as it was may do."
 
 
