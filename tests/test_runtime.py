@@ -93,10 +93,9 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
     assert (
         "First in rows 1 to 500" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
     )
+    fitted = trained.rows.assign(split="new").drop(columns="fold")
     for name in ("a.csv", "b.csv"):
-        pd.testing.assert_frame_equal(
-            pd.read_csv(tmp_path / name)[trained.rows.columns], trained.rows.assign(split="new"), atol=1e-6
-        )
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[fitted.columns], fitted, atol=1e-6)
 
 
 def test_an_embedding_file_is_streamed_beside_its_table(ready, embedded, command, tmp_path):

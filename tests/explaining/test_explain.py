@@ -32,9 +32,8 @@ def test_the_split_has_the_papers_shares(trained):
 def test_apply_gives_the_fitted_values_for_any_rows_and_column_order(trained, cohort):
     with pytest.warns(UserWarning, match="missing values"):
         placed = trained.apply(cohort[cohort.columns[::-1]])
-    pd.testing.assert_frame_equal(
-        placed[trained.rows.columns].drop(columns="split"), trained.rows.drop(columns="split"), atol=1e-6
-    )
+    fitted = trained.rows.drop(columns=["split", "fold"])
+    pd.testing.assert_frame_equal(placed[fitted.columns], fitted, atol=1e-6)
     assert trained.apply(cohort.iloc[5:7])["cluster 1"].tolist() == pytest.approx(placed["cluster 1"][5:7].tolist())
 
 
@@ -62,7 +61,8 @@ def test_test_rows_never_shape_the_nets(cohort):
 
 def test_numbers_equal_a_direct_computation(embedded):
     model = am.from_arrays("emb_*", log_risk="log_risk", baseline=BASELINE)
-    result = explain_ready(embedded, model=model, clusters="none", concept="sick: cancer == metastatic")
+    table = embedded.assign(split=np.where(np.arange(600) % 4, "view", "anchor"))
+    result = explain_ready(table, model=model, split="split", clusters="none", concept="sick: cancer == metastatic")
     vectors, split = embedded.filter(like="emb_").to_numpy(), result.rows["split"]
     centred = vectors - vectors[split == "anchor"].mean(axis=0)
     direction = centred[(split == "anchor") & (embedded["cancer"] == "metastatic")].mean(axis=0)
