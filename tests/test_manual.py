@@ -9,7 +9,7 @@ import pytest
 
 import anchormap as am
 from anchormap import limits
-from tests.support import ROOT, run_examples
+from tests.support import ROOT, run_examples, skip_or_fail
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/explain.md", "docs/histories.md", "docs/own-model.md"])
@@ -17,6 +17,16 @@ def test_a_pages_examples_run_in_order(page, command, tmp_path, monkeypatch, und
     monkeypatch.chdir(tmp_path)
     run_examples(ROOT / page, command)
     assert list(tmp_path.glob("out/*/report.html"))
+
+
+def test_the_tutorial_on_slides_runs_on_the_real_ones(command, tmp_path, monkeypatch, undrawn):
+    if not (data := ROOT.parent / "shared/data/tcga").is_dir():
+        skip_or_fail("the reference data is not in ../shared/data")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tcga").symlink_to(data)
+    run_examples(ROOT / "docs/slides.md", command)
+    assert (tmp_path / "out/kidney/private-patient-rows/anchor_items.html").is_file()
+    assert "anchor_phrases" in am.load("out/reports").tables
 
 
 @pytest.mark.parametrize("name", ["explain", "organize"])

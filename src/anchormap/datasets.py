@@ -98,6 +98,13 @@ _SITES = {
     "west": ((0.2, 0.3, 0.5), "Outside material sent for consultation."),
     "central": ((0.1, 0.3, 0.6), "Frozen section preceded the resection."),
 }
+_REMARKS = (
+    "The margins are inked.",
+    "The cut surface is tan and firm.",
+    "Photographs were taken.",
+    "Some tissue is kept for further studies.",
+    "The surgeon was told by telephone.",
+)
 
 
 def _slide_patients(rows: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -107,7 +114,7 @@ def _slide_patients(rows: int, rng: np.random.Generator) -> pd.DataFrame:
     death, last_seen = rng.exponential(1 / hazard), rng.uniform(24, 96, rows)
     is_told = has_necrosis & (rng.random(rows) < 0.8)
     seen = np.where(is_told, "Carcinoma with areas of necrosis.", "Carcinoma.")
-    margins = rng.choice(["Margins are clear.", "Margins are close."], rows)
+    remarks = [" ".join(rng.permutation(_REMARKS)[:number]) for number in rng.integers(1, len(_REMARKS) + 1, rows)]
     return pd.DataFrame(
         {
             "id": [f"sim{number:05}" for number in range(1, rows + 1)],
@@ -116,7 +123,7 @@ def _slide_patients(rows: int, rng: np.random.Generator) -> pd.DataFrame:
             "sex": rng.choice(["female", "male"], rows),
             "stage": np.array(["I", "II", "III"])[stage],
             "grade": rng.choice(["low", "high"], rows),
-            "report": [f"{_SITES[own][1]} {what} {rest}" for own, what, rest in zip(site, seen, margins, strict=True)],
+            "report": [f"{_SITES[own][1]} {what} {rest}" for own, what, rest in zip(site, seen, remarks, strict=True)],
             "months": np.minimum(death, last_seen).round(1),
             "event": 1 * (death <= last_seen),
             "has_necrosis": has_necrosis,
@@ -126,7 +133,7 @@ def _slide_patients(rows: int, rng: np.random.Generator) -> pd.DataFrame:
 
 def simulate_slides(folder: str | Path, rows: int = 400, *, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Simulated slides of `rows` patients, a fifth of whom have two. Each is written to a new or empty `folder` as an
-    `.h5` file, with the `features` (32 wide) and `coords` of 40 to 80 tiles.
+    `.h5` file, with the `features` (192 wide) and `coords` of 40 to 80 tiles.
 
     Three patients in ten have tiles of necrosis, and four times the hazard. No clinical column tells who, though most
     of their reports do. `stage` sets the share of tumour, and the risk; `grade` shows in the tiles, and carries no
@@ -139,7 +146,7 @@ def simulate_slides(folder: str | Path, rows: int = 400, *, seed: int = 0) -> tu
     """
     import h5py
 
-    rng, folder, width = np.random.default_rng(seed), Path(folder), 32
+    rng, folder, width = np.random.default_rng(seed), Path(folder), 192
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise InputError(f"'{folder}' is not empty. Give a new folder, so that simulated slides never mix with others.")

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from anchormap import datasets
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.run import explain
 from anchormap.files.reader import read_table
+from anchormap.models.ready import from_arrays
 from anchormap.organizing.asking.dealing import make_cards
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.run import organize
@@ -80,12 +83,31 @@ def histories_demo(*, seed: int, quiet: bool) -> Explanation:
     return _labelled(result, "These patients are simulated. The planted risk is how fast the marker rises.")
 
 
+def slides_demo(*, seed: int, quiet: bool) -> Explanation:
+    with TemporaryDirectory() as scratch:
+        frame, _ = datasets.simulate_slides(folder := Path(scratch, "simulated-slides"), seed=seed)
+        result = explain(
+            read_table(frame, name="Simulated slides"),
+            id="id",
+            time="months",
+            event="event",
+            model=from_arrays(folder),
+            item="slide",
+            nuisance="site",
+            text="report",
+            seed=seed,
+            quiet=quiet,
+        )
+    planted = "stage, age, and tiles of necrosis, which no clinical column records"
+    return _labelled(result, f"These patients, slides and reports are simulated. The planted risks are {planted}.")
+
+
 def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
     """A sheet for one row of a demo, with its folder's name."""
     if isinstance(result, Atlas):
         middle = result.scores.query("flag == ''").sort_values("rank")["id"]
         return "appeal", _labelled(result.why(row=middle.iloc[len(middle) // 2]), "This hospital is simulated.")
-    if isinstance(result, Explanation) and result.fitted.input.is_tabular:
+    if isinstance(result, Explanation) and result.fitted.input.is_tabular and not result.fitted.has_head:
         viewed = result.rows[result.rows["split"] == "view"]
         viewed = viewed[viewed["id"].duplicated()] if result.fitted.input.owners else viewed
         row, change = (
@@ -99,6 +121,7 @@ def demo_sheet(result: Result) -> tuple[str, Sheets] | None:
 DEMOS: dict[str, Callable[..., Result]] = {
     "histories": histories_demo,
     "images": images_demo,
+    "slides": slides_demo,
     "survival": survival_demo,
     "ratings": ratings_demo,
 }

@@ -253,7 +253,7 @@ def check(tables: tuple[Path, ...], out: Path | None, **settings: Any) -> None:
 
 
 @main.command
-@click.argument("name", type=click.Choice(["survival", "ratings", "histories", "images"]), required=False)
+@click.argument("name", type=click.Choice(["survival", "ratings", "histories", "images", "slides"]), required=False)
 @click.option("--out", type=PATH, default="demo", show_default=True, metavar="DIR", help="The folder to write.")
 @options.flags(Seeded)
 @options.flags(Quiet)

@@ -2,17 +2,20 @@
 
 from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import ortho_group
 
+import anchormap as am
 from anchormap.explaining.anchors.directions import RankedAnchors
-from anchormap.explaining.anchors.items import items_table, project_bag
+from anchormap.explaining.anchors.items import PER_END, items_table, project_bag
 from anchormap.explaining.anchors.projection import Anchor, AnchorSet
 from anchormap.models.model import Bag
 from anchormap.models.resampling import Resampled
+from tests.support import contents
 
 PATIENTS, WIDTH = 60, 24
 IDS = np.array([f"p{row:02}" for row in range(PATIENTS)], dtype=object)
@@ -70,3 +73,28 @@ def test_one_patients_slides_do_not_fill_an_end_and_a_tile_at_the_centre_is_at_n
     assert list(table.loc[0, ["id", "projection", "x", "y"]]) == ["p00", 1, 0, 1]
     assert_planted(table.assign(index=[3, *table["index"][1:]]))
     assert table["x"][1:].isna().all()
+
+
+def test_the_demo_finds_the_planted_tissue_and_only_its_private_folder_names_slides(command, tmp_path, undrawn):
+    command("demo", "slides", "--out", out := tmp_path / "out", "--quiet")
+    result, tiles = am.load(out), am.datasets.simulate_slides(folder := tmp_path / "slides")[1]
+    anchor = result.anchors.iloc[0]
+    assert (anchor["verdict"], "necrosis" in anchor["description"]) == ("supported", True)
+    items = result.tables["anchor_items"].merge(tiles.assign(item=tiles["slide"] + ".h5"))
+    worst = items[(items["anchor"] == anchor["anchor"]) & (items["end"] == "high")]
+    assert list(worst["tissue"]) == ["necrosis"] * PER_END
+    for line in worst.to_dict("records"):
+        with h5py.File(folder / line["item"]) as file:
+            assert list(file["coords"][line["index"]]) == [line["x"], line["y"]]
+        assert line["item"].startswith(line["id"])
+    files = contents(out)
+    naming = {name for name, content in files.items() if worst["slide"].iloc[0].encode() in content}
+    assert naming == {f"private-patient-rows/{name}" for name in ("anchor_items.csv", "anchor_items.html", "rows.json")}
+    assert b"private-patient-rows/anchor_items.html" in files["report.html"]
+    assert b"are simulated" in files["report.html"]
+
+
+def test_simulated_slides_never_join_other_files(tmp_path):
+    (tmp_path / "real.h5").touch()
+    with pytest.raises(am.InputError, match="not empty"):
+        am.datasets.simulate_slides(tmp_path)
