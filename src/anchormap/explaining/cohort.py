@@ -272,7 +272,10 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         dictionary,
         roles=roles,
         chosen=None if settings.features is None else table.find_all(settings.features, "--features"),
-        drop={*table.find_all(settings.drop, "--drop"), *(name for name, role in roles.items() if role == TEXT)},
+        drop={
+            *table.find_all(settings.drop, "--drop"),
+            *(name for name, role in roles.items() if role in (TEXT, NUISANCE)),
+        },
         categorical=set(table.find_all(settings.categorical, "--categorical")),
         pools_rare=True,
     )

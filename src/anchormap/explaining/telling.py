@@ -50,9 +50,11 @@ def _ordering(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> It
     if summary.get("judged", "net") != "net":
         name = "a Cox regression"
     ending = ", so it is not recommended" if comparison and comparison["use"] == "none" else ""
+    held_out = summary["head"]["held_out"] if "head" in summary else None
+    unseen = f"whose '{held_out}'" if held_out else "that"
     yield (
-        f"Among {plural(noun_of(summary))} that it had not seen, {name} put {pairs_in_order(figures)} of pairs in the "
-        f"right order, where a coin gets 50%{ending}."
+        f"Among {plural(noun_of(summary))} {unseen} it had not seen, {name} put {pairs_in_order(figures)} "
+        f"of pairs in the right order, where a coin gets 50%{ending}."
     )
 
 

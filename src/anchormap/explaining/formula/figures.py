@@ -165,9 +165,12 @@ def show(result: Explanation, form: Line | None) -> Shown:
         lead = [picture("arms", "How each arm fared", OBSERVED, partial(arm_curves, result), height=height)]
     if Tables.TREATMENT in tables and not summary["comparison"]["withheld"]:
         said = list(treatment_findings(summary, tables[Tables.TREATMENT]))
+    question = f"What did {model_name('net', summary)} add?"
+    # The head never sees the features, so it is their rival and no addition to them.
+    question = "Does the head beat the table's columns?" if "head" in summary else question
     sections = [
         *[Section(Place.ASKED, "benefit", "Who benefits?", "beyond.html")] * (Tables.TREATMENT in tables),
-        Section(Place.BEYOND, "added", f"What did {model_name('net', summary)} add?", "beyond.html"),
+        Section(Place.BEYOND, "added", question, "beyond.html"),
         *[Section(Place.BEYOND, "markers", "What do the markers add?", "beyond.html")] * (Tables.ADDED_VALUE in tables),
         Section(Place.CAVEATS, "use", "How would I use it?", "beyond.html"),
     ]

@@ -91,7 +91,7 @@ def _compared(study: Study, view: SurvivalView, ladder: Ladder, use: str) -> Fou
     )
     notices = wording.left_out(
         screened=len(study.cohort.features.columns) > MOST_FEATURES and not study.cohort.input.owners,
-        has_kinds=study.fitted.lead.outputs.second is not None,
+        has_kinds=study.fitted.lead.outputs.second is not None or study.cohort.has_head,
         has_model=log_risk is not None,
     )
     return Found(

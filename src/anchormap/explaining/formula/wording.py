@@ -55,7 +55,7 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         if formula["net_gain_low"] > 0
         else "does worse than"
         if formula["net_gain_high"] < 0
-        else "is not clearly better or worse than"
+        else "is not clearly different from"
         if "head" in summary
         else "adds nothing clear to"
     )
