@@ -1,7 +1,6 @@
 """Parquet and Feather files, and frames: the sources that already know their types."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +57,14 @@ def _cells(array: pa.Array) -> pa.Array:
     return tidy_text(array)
 
 
+def holds_vectors(cells: pa.Array) -> bool:
+    """Lists of floats, or lists of those."""
+    kind = cells.type
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    return bool(pa.types.is_floating(kind))
+
+
 def _table(name: str, header: list[object], arrays: list[pa.Array | pa.ChunkedArray]) -> Table:
     names = column_names(header)
     rows = len(arrays[0]) if arrays else 0
@@ -70,11 +77,7 @@ def _table(name: str, header: list[object], arrays: list[pa.Array | pa.ChunkedAr
     nested = {column: array for column, array in given.items() if pa.types.is_nested(array.type)}
     pairs = [(column, array) for column, array in given.items() if column not in nested]
     # Lists of floats are vectors, which nobody expects to be a feature.
-    others = [
-        column
-        for column, array in nested.items()
-        if not re.search(r": (halffloat|float|double)\b[^,]*$", str(array.type)) or pa.types.is_struct(array.type)
-    ]
+    others = [column for column, array in nested.items() if not holds_vectors(array)]
     if others and not pairs:
         raise InputError(f"Column '{others[0]}' holds lists or records. Give each value a column of its own.")
     pairs = pairs or [(ROW_NAMES, pa.nulls(rows))]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Matrix
-from anchormap.files.arrow_files import from_frame
+from anchormap.files.arrow_files import from_frame, holds_vectors
 from anchormap.files.grids import open_text
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing, shorten
@@ -175,7 +175,7 @@ def read_vectors(path: Path) -> Vectors:
 
 
 def vector_column(table: Table) -> str:
-    names = [name for name in table.nested if name.lower() not in COORDINATES]
+    names = [name for name, cells in table.nested.items() if holds_vectors(cells) and name.lower() not in COORDINATES]
     if len(names := [name for name in names if name.lower() in FEATURES] or names) != 1:
         raise InputError(f"{table.name} has lists in {listing(table.nested)}. Name the one to use '{FEATURES[0]}'.")
     return names[0]

@@ -16,7 +16,7 @@ import pandas as pd
 from anchormap import limits
 from anchormap.arrays import Array, Indices, Mask, Matrix, chunks, name_rows
 from anchormap.catalogue.codes import Code
-from anchormap.files.arrow_files import PARQUET
+from anchormap.files.arrow_files import PARQUET, holds_vectors
 from anchormap.files.reader import is_array_file, is_path
 from anchormap.files.table import Table, name_words
 from anchormap.files.vectors import Vectors, headless_table, listed_vectors, read_vectors, vector_column
@@ -122,7 +122,7 @@ def _from_vectors(found: Vectors, table: Table, what: str) -> _Found:
 
 
 def _from_table(own: Table, table: Table, wanted: tuple[str, ...]) -> _Found:
-    if own.nested and any("list" in str(cells.type) for cells in own.nested.values()):
+    if any(map(holds_vectors, own.nested.values())):
         labels = {
             name: own.text(name)
             for name, cells in own.columns.items()
@@ -227,5 +227,5 @@ def read_embedding(source: Source, table: Table, wanted: tuple[str, ...] = ()) -
     if total == (people := len({item.row for item in bags.items})):
         return Embedding(values, found.dimensions, found.notices)
     how = f"within each of {count(len(bags.items), 'item')} and then " * (people < len(bags.items) < total)
-    said = f"The {total:,} vectors were averaged {how}for each of {count(people, 'patient')}, who counts once."
+    said = f"The {total:,} vectors were averaged {how}for each of {count(people, 'patient')}."
     return Embedding(values, found.dimensions, (*found.notices, Notice(Code.AVERAGED, said)), bags)
