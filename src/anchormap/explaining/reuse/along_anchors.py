@@ -66,4 +66,5 @@ def along_anchors(result: Explained, patients: Patients, given: NewRows) -> Alon
     named = {f"along {fitted.anchors[at]}": directions[at] for at in thinned(supported, MOST_ANCHORS)}
     strata, usual = fitted.stand_ins().stratum, np.zeros(1, int)
     usual = usual if strata is None else thinned(np.sort(strata), STRATA_ROWS)
-    return AlongAnchors(fitted.model(given), patients, center, named, fitted.strata and fitted.strata.name, usual)
+    column = fitted.strata.name if fitted.strata else None
+    return AlongAnchors(fitted.model(given), patients, center, named, column, usual)
