@@ -94,7 +94,12 @@ def main():
                 lines.append({"models": models, "truth": truth, "form": form} | run(table, kind, model, column))
                 print(seed, lines[-1], flush=True)
     counts = dict.fromkeys(("refused", "both_found", "supported"), "sum")
-    print(pd.DataFrame(lines).groupby(["models", "truth", "form"]).agg(counts | {"fold_share": ["mean", "max"]}))
+    print(
+        pd.DataFrame(lines)
+        .groupby(["models", "truth", "form"])
+        .agg(counts | {"fold_share": ["mean", "max"]})
+        .to_string()
+    )
 
 
 if __name__ == "__main__":

@@ -95,7 +95,8 @@ def with_embedding(cohort):
     """The cohort with a made-up unit embedding that knows two of the planted risks, and a log risk."""
     metastatic, kidney = cohort["cancer"] == "metastatic", cohort["creatinine"] > 1.6
     noise = np.random.default_rng(0).normal(0, 0.2, (len(cohort), 4))
-    raw = np.column_stack([2 * metastatic, 2 * kidney, np.ones(len(cohort)), np.zeros(len(cohort))]) + noise
+    # The two groups are of about one size. If they lay equally far out, there would be two ways to make two clusters.
+    raw = np.column_stack([1.5 * metastatic, 3 * kidney, np.ones(len(cohort)), np.zeros(len(cohort))]) + noise
     unit = pd.DataFrame(raw / np.linalg.norm(raw, axis=1, keepdims=True), index=cohort.index).add_prefix("emb_")
     return cohort.join(unit).assign(log_risk=1.6 * metastatic + 1.1 * kidney)
 
