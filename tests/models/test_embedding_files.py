@@ -167,6 +167,9 @@ def test_what_has_two_readings_is_refused(tmp_path):
     hdf5(folder_of(tmp_path) / f"{IDS[3]}.h5", features=BAGS[3])
     with pytest.raises(am.InputError, match="more than one file"):
         read_embedding(tmp_path, table_of())
+    (path := tmp_path / "titled.csv").write_text("My vectors\n" + FRAME.to_csv(header=False))
+    with pytest.raises(am.InputError, match="stands as the header"):
+        read_embedding(path, table_of())
     with pytest.raises(am.InputError, match="counts its ids from 0"):
         read_embedding(pd.DataFrame(MEANS).assign(id=range(12)), table_of(id=range(1, 13)))
 

@@ -263,7 +263,9 @@ class Answers:
 
 def _doubted(numbers: dict[str, Vector]) -> list[str]:
     """The columns that may be ids by their values: words, and whole numbers that all differ and are no chances."""
-    whole = [name for name, own in numbers.items() if not (own % 1 > 0).any() and not np.isin(own, (0, 1)).all()]
+    whole = [
+        name for name, own in numbers.items() if not (own > np.floor(own)).any() and not np.isin(own, (0, 1)).all()
+    ]
     distinct = [name for name in whole if np.isnan(numbers[name]).any() or pd.Index(numbers[name]).is_unique]
     return distinct if len(numbers) > 1 else []
 

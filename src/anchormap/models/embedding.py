@@ -131,6 +131,12 @@ def _from_table(own: Table, table: Table, wanted: tuple[str, ...]) -> _Found:
         labels |= {} if own.index is None else index_labels(own.index)
         return _from_vectors(replace(listed_vectors(own, vector_column(own)), labels=labels), table, own.name)
     answers, (rows, lines, _) = joined(own, table, wanted, are_bags=True)
+    first, key = next(iter(own.columns)), table.item_column or table.id_column
+    if key and first in np.delete(table.text(key), rows):
+        raise InputError(
+            f"The line of '{first}' stands as the header of {own.name}. Give the file a header, or let it start with "
+            "that line and hold only plain numbers after the id."
+        )
     names, values, points = list(answers.names), answers.values, None
     # Tiles come with their places, and those are no dimensions.
     if len(axes := [name for name in names if name.lower() in AXES]) == len(AXES) < len(names) and len(set(rows)) < len(
