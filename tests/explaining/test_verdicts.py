@@ -180,7 +180,7 @@ def test_a_scatter_counts_the_levels_that_it_cannot_name(embedded):
     result = explain_ready(embedded.assign(ward=ward), clusters=2)
     ax = am.plot.scatter(result, "cluster 1", feature="ward")
     assert {"oncology", "(6 others)"} <= {label.get_text() for label in ax.get_yticklabels()}
-    assert np.isfinite(ax.lines[0].get_ydata()).sum() == 450
+    assert np.isfinite(ax.lines[0].get_ydata()).sum() == 600
 
 
 def test_a_coin_flipped_for_the_sick_alone_has_no_signal(embedded, rng):
