@@ -93,7 +93,7 @@ def test_apply_over_parquet_parts_and_in_blocks(client, trained, cohort, command
     assert (
         "First in rows 1 to 500" in command("apply", tmp_path, tmp_path / "all.csv", "--out", tmp_path / "b.csv").stderr
     )
-    fitted = trained.rows.assign(split="new").drop(columns="fold")
+    fitted = trained.rows.assign(split="new").drop(columns=["fold", "log_risk"])
     for name in ("a.csv", "b.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[fitted.columns], fitted, atol=1e-6)
 

@@ -32,7 +32,7 @@ def test_the_split_has_the_papers_shares(trained):
 def test_apply_gives_the_fitted_values_for_any_rows_and_column_order(trained, cohort):
     with pytest.warns(UserWarning, match="missing values"):
         placed = trained.apply(cohort[cohort.columns[::-1]])
-    fitted = trained.rows.drop(columns=["split", "fold"])
+    fitted = trained.rows.drop(columns=["split", "fold", "log_risk"])
     pd.testing.assert_frame_equal(placed[fitted.columns], fitted, atol=1e-6)
     assert trained.apply(cohort.iloc[5:7])["cluster 1"].tolist() == pytest.approx(placed["cluster 1"][5:7].tolist())
 

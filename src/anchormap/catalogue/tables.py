@@ -57,8 +57,8 @@ class Tables(StrEnum):
         "rows",
         EXPLAIN,
         "id split *",
-        "Each row's projection, under each anchor's name, with its `fold` and held-out `log_risk`. `apply` has no "
-        "fold, and adds each `risk_T` and `notes`",
+        "Each row's projection, under each anchor's name, with its `fold` and the net's held-out `log_risk`. "
+        "`apply` has no fold, and gives the `log_risk` of the model in use, each `risk_T` and `notes`",
     )
     OUTCOMES = (
         "outcomes",
