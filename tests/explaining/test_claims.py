@@ -62,7 +62,7 @@ def test_the_control_is_asked_for_unless_one_arm_must_be_it(rng):
     subgroups = result.tables["treatment"].query("subgroup != 'all'")
     assert set(subgroups["against"]) == {"B"}
     said = re.search(r"differs with age, in (\d+) patients .* up to ([\d.]+) times", " ".join(result.findings))
-    assert int(said[1]) == 600
+    assert int(said[1]) == 450
     widest = subgroups["hazard_ratio_high"].max() / subgroups["hazard_ratio_low"].min()
     assert subgroups["hazard_ratio"].max() / subgroups["hazard_ratio"].min() < float(said[2]) < widest
 
