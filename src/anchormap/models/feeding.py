@@ -130,7 +130,9 @@ def feed_of(inputs: Any, names: Sequence[str] = ()) -> Feed:
         ]
 
     is_ragged = any(len({tuple(each.shape) for each in part}) > 1 for part in filter(_is_bags, parts))
-    labels = [index_labels(each.index) for each in given.values() if isinstance(each, pd.DataFrame | pd.Series)]
+    labels: list[Labels] = [
+        index_labels(each.index) for each in given.values() if isinstance(each, pd.DataFrame | pd.Series)
+    ]
     return Feed(tuple(given), sizes[0], read, is_ragged, constants, lambda: labels)
 
 

@@ -143,7 +143,7 @@ def laid_out(net: Hooked, wanted: Wanted, batch_axis: bool | Sequence[str] | Non
         return alone(batch_axis)
     if not feed.is_alone and (not bags or tried(net) is not None):
         return net
-    ways = {way.bare: way for way in map(alone, (True, False, bags))}.values()
+    ways = {way.bare: way for way in (alone(True), alone(False), alone(bags))}.values()
     if not (working := [(way, found) for way in ways if (found := tried(way)) is not None]):
         # A net that ran says more of what is wrong than one that was given the wrong shape.
         raise next((each for each in errors[::-1] if each.__cause__ is None), errors[0])

@@ -70,7 +70,8 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
     tasks: list[Callable[[], Any]] = [picture.draw for picture in pictures]
     if isinstance(result, Atlas) and not result.fitted.no_workbook:
         # The workbook takes as long as all the figures, so it starts first, and is worth a process.
-        svgs = runtime.forked("Figures", [partial(write_audit, result, draft / AUDIT), *tasks], per_fork=1)[1:]
+        tasks.insert(0, partial(write_audit, result, draft / AUDIT))
+        svgs = runtime.forked("Figures", tasks, per_fork=1)[1:]
     else:
         svgs = runtime.forked("Figures", tasks)
     drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
