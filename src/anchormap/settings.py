@@ -70,7 +70,12 @@ class Running(Quiet):
     jobs: int | None = option(
         None, "The most processes to use. By default, one for each core.", "N", within=(1, 1024), is_recorded=False
     )
-    device: str = option("cpu", "Where nets run.", choices=("cpu", "cuda"), is_recorded=False)
+    device: str = option(
+        "cpu",
+        "Where nets run. One from from_torch is embedded on that call's own device.",
+        choices=("cpu", "cuda"),
+        is_recorded=False,
+    )
     scheduler: str | None = option(None, "A Dask scheduler to send the heavy work to.", "ADDRESS", is_recorded=False)
 
 

@@ -8,6 +8,7 @@ import pytest
 from lifelines import CoxPHFitter
 
 import anchormap as am
+from anchormap.evaluation.performance import slope_of_heads
 from anchormap.models.ridge_head import level_folds
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.ridge import fit_ridge
@@ -189,3 +190,13 @@ def test_classes_get_anchors_and_are_told_of_no_head():
     table, x = cohort()
     result = am.explain(table[["id", "event"]], id="id", class_column="event", model=am.from_arrays(x), quiet=True)
     assert "no_head" in codes(result)
+
+
+def test_the_slope_ignores_the_folds_baselines_and_has_twice_lifelines_variance(rng):
+    risk, fold = rng.normal(0, 0.5, 300), np.arange(300) % 3
+    table = pd.DataFrame({"risk": risk, "fold": fold, "time": rng.exponential(np.exp(-risk - fold / 2))})
+    theirs = CoxPHFitter().fit(table, "time", strata="fold")
+    outcome = Outcome.of(table["time"].to_numpy(), np.ones(300, bool))
+    slope, low, high = slope_of_heads(np.exp(-np.exp(risk - fold / 2)), outcome, fold, table["time"].max())
+    assert slope == pytest.approx(theirs.params_["risk"], rel=1e-3)
+    assert (high - low) / 3.92 == pytest.approx(np.sqrt(2) * theirs.standard_errors_["risk"], rel=1e-2)

@@ -38,7 +38,17 @@ class Claim(Enum):
     RISKS = auto()
 
 
-def _at_horizon(judge: Judge, predictions: Predictions, moment: float, *, is_absolute: bool) -> Iterator[Measured]:
+def slope_of_heads(free: Vector, outcome: Outcome, fold: Indices, moment: float) -> Estimate:
+    """Each fold's head took its baseline and its penalty from the other folds' outcomes, so it is too high and too
+    bold just where its own fold happens to say otherwise. Hence within folds, and with a doubled variance."""
+    slope, low, high = calibration_slope(free, within_folds(outcome, fold), moment)
+    wider = 2**0.5 if np.ptp(fold) else 1.0
+    return slope, slope - wider * (slope - low), slope + wider * (high - slope)
+
+
+def _at_horizon(
+    judge: Judge, predictions: Predictions, moment: float, *, is_absolute: bool, is_head: bool
+) -> Iterator[Measured]:
     curves, outcome, own, rows = predictions.curves, judge.outcome, judge.own, judge.rows
     free = None if curves is None else curves.survival(rows, np.array([moment]))[:, 0]
     if outcome.entry is None:
@@ -53,7 +63,8 @@ def _at_horizon(judge: Judge, predictions: Predictions, moment: float, *, is_abs
             yield "scaled_brier", moment, ((null - brier) / null).estimate(own, most=1)
     if curves is not None and free is not None and is_absolute:
         yield "observed_expected", moment, observed_over_expected(curves, outcome, rows, moment)
-        yield "calibration_slope", moment, calibration_slope(free, own, moment)
+        slope = slope_of_heads(free, own, judge.fold[rows], moment) if is_head else calibration_slope(free, own, moment)
+        yield "calibration_slope", moment, slope
 
 
 def _smooth(judge: Judge, curves: Curves, horizons: Sequence[float]) -> dict[float, SmoothCalibration]:
@@ -76,7 +87,13 @@ def decision_curve(risk: Vector, outcome: Outcome, moment: float) -> pd.DataFram
 
 
 def performance_tables(
-    judge: Judge, predictions: Predictions, ordering: Concordance, horizons: Sequence[float], claim: Claim
+    judge: Judge,
+    predictions: Predictions,
+    ordering: Concordance,
+    horizons: Sequence[float],
+    claim: Claim,
+    *,
+    is_head: bool = False,
 ) -> dict[str, pd.DataFrame]:
     """With late entry, whatever needs the chance of being censored is left out."""
     if ordering["test"] is None:
@@ -84,7 +101,11 @@ def performance_tables(
     rows, own, (low, high), is_absolute = judge.rows, judge.own, ordering["test_interval"], claim is Claim.RISKS
     horizons = [moment for moment in sorted(horizons) if moment <= own.time.max()]
     lines: list[Measured] = [("concordance", np.nan, (ordering["test"], low, high))]
-    lines += [line for at in horizons for line in _at_horizon(judge, predictions, at, is_absolute=is_absolute)]
+    lines += [
+        line
+        for at in horizons
+        for line in _at_horizon(judge, predictions, at, is_absolute=is_absolute, is_head=is_head)
+    ]
     if claim is Claim.RATIOS and predictions.log_risk is not None:
         fit = fit_cox(predictions.log_risk[rows, None], own, ties=Efron)
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))

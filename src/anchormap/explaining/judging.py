@@ -35,6 +35,7 @@ from anchormap.messages import Notice, count
 from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import Predictions, log_hazard, log_risk_of
 from anchormap.models.resampling import Role
+from anchormap.models.ridge_head import RidgeHead
 from anchormap.survival.curves import Observed
 from anchormap.tables.columns import Column
 from anchormap.tables.stand_ins import MOST_DESCRIBED, characteristics
@@ -148,8 +149,9 @@ def judge_model(study: Study, view: SurvivalView, delivered: Delivered) -> Found
     }
     calibrations = study.judge.calibrations(None if design["cause_specific"] else predictions.curves, view.horizons[:1])
     claim = model_claim(model, study.claim, calibrations)
+    is_head = isinstance(delivered.models[delivered.judged][0], RidgeHead)
     tables |= performance_tables(
-        study.judge, predictions, delivered.ordering, view.horizons, claim
+        study.judge, predictions, delivered.ordering, view.horizons, claim, is_head=is_head
     ) | calibration_table(calibrations)
     notices = design_cautions(design, has_curves=predictions.curves is not None, is_ours=model.is_incidence)
     if claim is Claim.RISKS and (brier := calibrations[0].brier(view.times[-1])):

@@ -95,3 +95,13 @@ def test_a_cluster_that_lies_in_one_fold_is_no_subtype(rng):
     embedding, member = planted(rng)
     fits = in_folds([embedding] * 3, np.where(member, 2, np.arange(ROWS) % 2))
     assert find_clusters(fits, deaths(rng, 3.0**member), ClusterSettings(), RUNTIME).method != TIED
+
+
+@pytest.mark.parametrize("width", [16, 32])
+def test_a_subtype_beside_strong_axes_is_found_in_a_narrow_embedding(rng, width):
+    member, embedding = rng.random(ROWS) < 0.3, background(rng)[:, :width]
+    embedding[:, 12] += 9 * member
+    fits = in_folds([embedding] * 3)
+    found = find_clusters(fits, deaths(rng, 4.0**member), ClusterSettings(), RUNTIME)
+    assert found.method == TIED
+    assert adjusted_rand_score(found.labels[0], member[fits[0].part.anchor_rows]) > 0.9

@@ -14,7 +14,6 @@ from anchormap.explaining.anchors.matching import cluster_reliability, match_pro
 from anchormap.explaining.anchors.mixture import (
     QUICK_RESTARTS,
     RESTARTS,
-    WIDE,
     Clustering,
     Space,
     mixture_kind,
@@ -23,7 +22,7 @@ from anchormap.explaining.anchors.mixture import (
     why_no_clusters,
 )
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, Trends, pooled_p
-from anchormap.explaining.anchors.subtypes import TIED, partitions
+from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, partitions
 from anchormap.explaining.anchors.verdicts import (
     RESAMPLED,
     SECOND,
@@ -195,7 +194,8 @@ def _scan(folds: Sequence[Clustered], outcome: Outcome | None, settings: Cluster
 
 
 def _is_one_wide_space(fits: Sequence[Fit]) -> bool:
-    return fits[0].outputs.embedding.shape[1] > WIDE and fits[0].model.search is None and share_axes(fits)
+    """In fewer axes than subtypes are sought on, an ordinary mixture reads them all."""
+    return fits[0].outputs.embedding.shape[1] >= MOST_AXES and fits[0].model.search is None and share_axes(fits)
 
 
 def _subtypes(fits: Sequence[Fit], outcome: Outcome, seed: int, runtime: Runtime) -> Clusters | None:
