@@ -15,6 +15,7 @@ from anchormap.explaining.anchors.directions import held_out_projections, make_a
 from anchormap.explaining.anchors.matching import cluster_reliability, match_profiles
 from anchormap.models.model import FittedModel, Outputs
 from anchormap.models.resampling import Fit, Part
+from tests.support import save_undrawn
 
 OPTIONS = {"id": "id", "time": "time", "event": "event", "effort": "quick", "quiet": True}
 
@@ -171,3 +172,16 @@ def test_clusters_that_nothing_tells_apart_do_not_come_back():
     found = np.array([rng.permutation([[2.0], [-1.0], [-1.0]]) for _ in range(5)]) + rng.normal(0, 0.2, (5, 3, 1))
     matched = np.take_along_axis(found, match_profiles(found)[:, :, None], axis=1)
     assert list(cluster_reliability(matched, np.full((5, 3), 25)) > 0.95) == list(matched.mean(axis=0)[:, 0] > 1)
+
+
+def test_the_page_promises_no_model_for_new_rows(result, tmp_path):
+    save_undrawn(result, tmp_path / "out")
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "No one of the folds' models speaks for a new" in page
+    assert not any(each in page for each in ("learned from every patient", "places new", "otherwise answer by"))
+
+
+def test_embeddings_of_only_their_own_folds_are_told_to_be_stacked():
+    own = [pd.DataFrame(each, index=TABLE["id"])[OWN[0] == at] for at, each in enumerate(EMBEDDINGS)]
+    with pytest.raises(am.InputError, match="No row has a vector in all 3 embeddings"):
+        am.explain(TABLE, model=list(map(am.from_arrays, own)), fold_column="fold", **OPTIONS)

@@ -90,6 +90,7 @@ def test_the_headline_is_the_heads_with_sites_held_out(saved):
     assert "Each level of 'site' was held out" in result.summary["methods"]
     page = re.sub(r"<(script|style|svg).*?</\1>", "", (folder / "report.html").read_text("utf-8"), flags=re.S).lower()
     assert "a head on your embedding" in page
+    assert "head on your embedding sees" not in page
     assert re.findall(r".{0,60}(?:your model|neural net|the nets?\b).{0,60}", page) == []
 
 

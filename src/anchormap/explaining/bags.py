@@ -10,7 +10,7 @@ import pyarrow as pa
 from anchormap.arrays import Indices, Mask
 from anchormap.catalogue.codes import Code
 from anchormap.files.table import Table, coded_texts
-from anchormap.messages import Notice, count, listing
+from anchormap.messages import InputError, Notice, count, listing
 from anchormap.models.embedding import has_vector
 from anchormap.models.ready import ReadyModel
 from anchormap.tables.ids import read_ids
@@ -72,6 +72,11 @@ def embedded_patients(
     if not ready or len(ready) < len(models):
         return table, np.arange(len(table))
     kept = np.flatnonzero(has := np.all([has_vector(each.embedding, table) for each in ready], axis=0))
+    if len(ready) > 1 and not has.any():
+        raise InputError(
+            f"No row has a vector in all {len(ready)} embeddings. If each holds only its own fold's rows, put them in "
+            "one file, and give that once with --fold-column."
+        )
     if not has.all():
         table = replace(table.only(kept), notices=(*table.notices, *_absence_notices(table, has)))
     owner = pd.factorize(read_ids(table, table.id_column))[0]

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import anchormap as am
-from anchormap.explaining.anchors.phrases import make_corpus, phrase_table, phrases_of
+from anchormap.explaining.anchors.phrases import _described, make_corpus, phrase_table, phrases_of
 from tests.support import contents, save_undrawn
 
 ROWS = 400
@@ -129,3 +129,17 @@ def test_a_phrase_of_few_people_is_not_shown_however_many_rows_they_have():
 def test_a_column_that_cannot_serve_is_refused(options, error):
     with pytest.raises(am.InputError, match=error):
         explain(cohort().assign(few=["a note"] * 3 + [None] * (ROWS - 3)), **options)
+
+
+def test_a_phrase_that_is_about_as_common_at_an_end_does_not_mark_it():
+    rank = np.arange(1000)
+    has = ((rank >= 600) & (rank < 850)) | (rank >= 900) & (rank % 10 < 3)
+    texts = np.where(has, "template", "other").astype(object)
+    phrases = phrase_table(texts, np.zeros(1000, int), ["a"], rank[:, None].astype(float), 0.1)
+    assert phrases[["phrase", "end"]].to_numpy().tolist() == [["other", "low"]]
+
+
+def test_a_phrase_that_most_have_names_no_anchor():
+    anchors = pd.DataFrame({"anchor": ["a", "b"], "description": ""})
+    phrases = anchors.assign(phrase=["gland", "thrombus"], end="high", rows=47, end_rows=48, cohort_share=[0.76, 0.2])
+    assert list(_described(anchors, phrases)["description"]) == ["", "text with “thrombus”"]

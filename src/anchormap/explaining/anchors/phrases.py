@@ -152,7 +152,9 @@ def phrase_table(texts: Array, level: Indices, names: Sequence[str], projections
             for end, side in (("high", 1), ("low", -1)):
                 is_end = (along := side * projections[:, at]) >= np.sort(along)[-size]
                 rows, people = (is_end @ corpus.has).astype(int), int(is_end.sum())
-                found = (q_values[at] <= LEVEL) & (side * z[at] > 0) & (rows >= FEW_ROWS) & (rows / people > usual)
+                # A trend in the middle doesn't mark an end, which must be a standard error above everybody.
+                is_marked = (rows >= FEW_ROWS) & (rows / people > usual + np.sqrt(usual * (1 - usual) / people))
+                found = (q_values[at] <= LEVEL) & (side * z[at] > 0) & is_marked
                 order = np.argsort(-side * z[at].round(9), kind="stable")
                 for each in islice(corpus.distinct(order[found[order]]), MOST_SHOWN):
                     lines.append((name, corpus.phrases[each], end, rows[each], q_values[at, each], people, usual[each]))
@@ -161,9 +163,11 @@ def phrase_table(texts: Array, level: Indices, names: Sequence[str], projections
 
 
 def _described(anchors: pd.DataFrame, phrases: pd.DataFrame) -> pd.DataFrame:
-    """An anchor that no feature names takes its high end's leading phrase, if most there have it and it is free."""
+    """An anchor that no feature names takes its high end's leading phrase, if most there have it, most of all don't,
+    and it is free."""
     unnamed, names = set(anchors["anchor"][anchors["description"].isin(["", NO_NAME])]), dict[str, str]()
-    for line in phrases.drop_duplicates("anchor").query("end == 'high' and rows > end_rows / 2").itertuples():
+    leading = phrases.drop_duplicates("anchor")
+    for line in leading.query("end == 'high' and rows > end_rows / 2 and cohort_share <= 0.5").itertuples():
         if line.anchor in unnamed and (name := f"text with “{line.phrase}”") not in names.values():
             names[line.anchor] = name
     return anchors.assign(
@@ -191,6 +195,8 @@ def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> It
     supported = tables[Tables.ANCHORS].query("verdict == 'supported'")
     marked = supported[supported["anchor"].isin(phrases["anchor"])].to_dict("records")
     within = f", within each level of {listing(nuisance)}" if nuisance else ""
+    if supported.empty:
+        return
     if not marked:
         yield f"In {count(summary['texts'], 'text')}, no phrase goes with a supported anchor beyond chance{within}."
         return

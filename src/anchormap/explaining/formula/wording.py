@@ -60,7 +60,8 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         else "adds nothing clear to"
     )
     said = f"{ours.capitalize()} {word} the formula, {formula_words(comparison)}: {figures}."
-    advice = f" For risks, use the formula: give --formula, since later commands otherwise answer by {ours}."
+    otherwise = "" if summary["settings"].get("fold_column") else f", since later commands otherwise answer by {ours}"
+    advice = f" For risks, use the formula: give --formula{otherwise}."
     return said + advice * (comparison["use"] == "formula")
 
 
