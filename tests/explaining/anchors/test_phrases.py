@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import anchormap as am
-from anchormap.explaining.anchors.phrases import _described, make_corpus, phrase_table, phrases_of
+from anchormap.explaining.anchors.phrases import TOLD, _described, make_corpus, phrase_table, phrases_of
 from tests.support import contents, save_undrawn
 
 ROWS = 400
@@ -143,3 +143,9 @@ def test_a_phrase_that_most_have_names_no_anchor():
     anchors = pd.DataFrame({"anchor": ["a", "b"], "description": ""})
     phrases = anchors.assign(phrase=["gland", "thrombus"], end="high", rows=47, end_rows=48, cohort_share=[0.76, 0.2])
     assert list(_described(anchors, phrases)["description"]) == ["", "text with “thrombus”"]
+
+
+def test_without_a_supported_anchor_the_texts_are_not_said_to_lack_phrases():
+    result = explain(cohort())
+    tables = dict(result.tables) | {"anchors": result.anchors.assign(verdict="no_signal")}
+    assert not [each for said in TOLD.findings(result.summary, tables).values() for each in said]
