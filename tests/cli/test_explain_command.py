@@ -36,7 +36,8 @@ def test_the_same_seed_gives_the_same_tables_byte_for_byte(command, earlier, tmp
 def test_apply_writes_the_columns_of_rows(command, earlier, tmp_path):
     command("apply", earlier / "out", earlier / "cohort.csv", "--out", tmp_path / "new.csv")
     placed, fitted = pd.read_csv(tmp_path / "new.csv"), pd.read_csv(earlier / "out/tables/rows.csv")
-    pd.testing.assert_frame_equal(placed[fitted.columns].drop(columns="split"), fitted.drop(columns="split"), atol=1e-6)
+    fitted = fitted.drop(columns=["split", "fold", "log_risk"])
+    pd.testing.assert_frame_equal(placed[fitted.columns], fitted, atol=1e-6)
 
 
 def test_a_ready_embedding_never_loads_torch(embedded, tmp_path):

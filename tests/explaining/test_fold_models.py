@@ -13,6 +13,7 @@ from anchormap.cli.main import main
 from anchormap.explaining.anchors.concepts import Concept
 from anchormap.explaining.anchors.directions import held_out_projections, make_anchor_sets
 from anchormap.explaining.anchors.matching import cluster_reliability, match_profiles
+from anchormap.explaining.fold_models import _have_own_axes
 from anchormap.models.model import FittedModel, Outputs
 from anchormap.models.resampling import Fit, Part
 from tests.support import save_undrawn
@@ -185,3 +186,8 @@ def test_embeddings_of_only_their_own_folds_are_told_to_be_stacked():
     own = [pd.DataFrame(each, index=TABLE["id"])[OWN[0] == at] for at, each in enumerate(EMBEDDINGS)]
     with pytest.raises(am.InputError, match="No row has a vector in all 3 embeddings"):
         am.explain(TABLE, model=list(map(am.from_arrays, own)), fold_column="fold", **OPTIONS)
+
+
+def test_a_narrow_embedding_is_not_called_stacked_by_chance(rng):
+    level = np.arange(300) % 3
+    assert not any(_have_own_axes(rng.normal(size=(300, 4)), level) for _ in range(100))

@@ -57,7 +57,7 @@ def test_the_top_rows_are_of_five_people_however_many_rows_each_has(rng):
 def test_three_kinds_are_found_though_two_clusters_fare_alike(rng):
     """The middle kind lies far from the other two, so two clusters set it against their mixture."""
     kind = np.arange(600) % 3
-    table = with_outcomes(rng, pd.DataFrame({"grade": kind}), np.array([-1.2, -0.27, 1.2])[kind])
+    table = with_outcomes(rng, pd.DataFrame({"grade": kind}), np.array([-1.2, -0.15, 1.2])[kind])
     embedding = np.array([[2, 0, 0], [0, 9, 0], [-2, 0, 0]])[kind] + rng.normal(0, 0.4, (600, 3))
     result = am.explain(table, id="id", time="time", event="event", model=am.from_arrays(embedding), quiet=True)
     assert result.clusters["max_p"].iloc[0] > 0.25

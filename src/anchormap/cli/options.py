@@ -85,7 +85,7 @@ HEADINGS = {
         "event_value censored_value start entry weights strata date_order allow_missing_outcomes class_column"
     ),
     "Repeated measurements": "history history_time landmark",
-    "Which columns count": "features categorical vouch without same_units",
+    "Which columns count": "features categorical nuisance text vouch without same_units",
     "Held-out rows": "split test folds",
     "Kinds of patient": "group concept clusters mixture feature_test",
     "Bands and reporting rules": "bands cuts min_groups min_measures require_group",

@@ -121,6 +121,8 @@ LEAST_ROWS, MOST_UNEVEN = 12, 2.0
 # Cosines between covariances. Halves of noise agree by about 0, and kinds of patient in one model's axes agree with
 # each other nearly as well as with themselves.
 OWN_AXES, SHARED_AXES = 0.25, 0.4
+# In a few dimensions, chance alone gives such cosines. It doesn't give so many deviations, even among all the columns.
+SHUFFLES, BEYOND_CHANCE = 100, 6.0
 # Folds are dealt at random, so they fare alike.
 ALIKE = 0.001
 
@@ -148,7 +150,15 @@ def _have_own_axes(points: Matrix, level: Indices) -> bool:
         cosines.diagonal().mean(),
         np.mean([cosines[pair] for pair in combinations(range(len(levels)), 2)]),
     )
-    return bool(within >= OWN_AXES and between <= SHARED_AXES * within)
+    if within < OWN_AXES or between > SHARED_AXES * within:
+        return False
+
+    def spread(dealt: Indices) -> float:
+        return float(np.var([shape(points[dealt == at]) for at in range(len(levels))], axis=0).sum())
+
+    rng = np.random.default_rng(0)
+    by_chance = [spread(rng.permutation(level)) for _ in range(SHUFFLES)]
+    return bool(spread(level) > np.mean(by_chance) + BEYOND_CHANCE * np.std(by_chance))
 
 
 def refuse_stacked(embedding: Matrix, table: Table, order: Indices, target: Target, skipped: set[str]) -> None:
