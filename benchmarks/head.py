@@ -48,6 +48,17 @@ def held_out(fit, x, outcome, seed):
     return {"concordance": mean_concordance(risk, outcome, fold).value, "slope": slope, "seconds": seconds}
 
 
+def speed(x, outcome):
+    """One of the five outer folds, with its search for a penalty: the peer takes minutes over each."""
+    rows, seconds = np.flatnonzero(np.arange(len(x)) % 5), []
+    inner = draw_folds(5, seed=0, person=np.arange(len(rows)), stratum=outcome.event[rows])
+    for fit in (ours, theirs):
+        start = time.perf_counter()
+        fit(x, outcome, rows, inner)
+        seconds.append(time.perf_counter() - start)
+    print(f"The head {seconds[0]:.2f} s, scikit-survival {seconds[1]:.1f} s: {seconds[1] / seconds[0]:.0f} times")
+
+
 def planted(x, spread, seed):
     """A linear log risk of real slides. 400 patients teach the folds' heads, whose mean is judged on 3,000 others."""
     rng, fold = np.random.default_rng(seed), np.arange(400) % 5
@@ -80,18 +91,20 @@ def main():
         return
     known = table["time"].notna() & table["event"].notna()
     cohorts = {name: known & (table["cancer"] == name) for name in CANCERS[: 1 if given.small else None]}
-    cohorts = {} if given.only == "speed" else cohorts
-    if given.only != "accuracy":
-        cohorts["all"] = known & (table.index % (30 if given.small else 1) == 0)
     x, lines = x[:, : 16 if given.small else None], []
+    if given.only != "accuracy":
+        rows = known & (table.index % (30 if given.small else 1) == 0)
+        speed(x[rows], Outcome.of(table["time"][rows].to_numpy(float), table["event"][rows].to_numpy(bool)))
+    if given.only == "speed":
+        return
     for name, rows in cohorts.items():
         outcome = Outcome.of(table["time"][rows].to_numpy(float), table["event"][rows].to_numpy(bool))
-        for seed in range(1 if name == "all" else given.seeds):
+        for seed in range(given.seeds):
             for fit in (ours, theirs):
                 lines.append({"cohort": name, "fit": fit.__name__} | held_out(fit, x[rows], outcome, seed))
                 print(lines[-1], flush=True)
     found = pd.DataFrame(lines).pivot_table(index="cohort", columns="fit")
-    print(found.round(3), "Over the cancers:", found.drop("all", errors="ignore").mean().round(3), sep="\n")
+    print(found.round(3), "Over the cancers:", found.mean().round(3), sep="\n")
 
 
 if __name__ == "__main__":

@@ -36,9 +36,14 @@ def trials(texts, site, projections, rng):
     rank = pd.Series(projections[:, 0]).rank(pct=True).to_numpy()
     cut = [" ".join(each.split()[: int(20 + 300 * at)]) for each, at in zip(shuffled, rank, strict=True)]
     yield "Shuffled, and cut shorter toward one end", np.array(cut, object), site
-    is_planted = rng.random(len(texts)) < np.where(rank > 0.75, 0.5, 0.02)
-    yield "Planted", shuffled + np.where(is_planted, f". {PLANTED}.", ""), one
-    yield "Planted, with sites as the nuisance", within + np.where(is_planted, f". {PLANTED}.", ""), site
+    rank_in_site = pd.Series(rank).groupby(site).rank(pct=True).to_numpy()
+    for trial, own, level, at in (
+        ("Planted", shuffled, one, rank),
+        ("Planted at the end, which is mostly one site", within, site, rank),
+        ("Planted at each site's own end", within, site, rank_in_site),
+    ):
+        is_planted = rng.random(len(texts)) < np.where(at > 0.75, 0.5, 0.02)
+        yield trial, own + np.where(is_planted, f". {PLANTED}.", ""), level
 
 
 def accuracy(table, embedding, runs):
