@@ -24,11 +24,13 @@ CONCORDANCES = {"harrell": "Harrell's concordance", "antolini": "Antolini's conc
 class Place(Enum):
     """Where a sentence or a section stands, from first to last."""
 
+    ALARM = auto()  # What changes the meaning of all the rest, such as a shortcut.
     FRAME = auto()  # What a row is, if it isn't plainly a patient.
     ASKED = auto()  # The answer to a question that the user asked.
     COHORT = auto()
     KINDS = auto()
     MODEL = auto()
+    AUDIT = auto()  # What the model knows, leans on and adds.
     BEYOND = auto()  # How other models compare.
     CAVEATS = auto()
 

@@ -12,6 +12,7 @@ from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import section as anchors
+from anchormap.explaining.audit import section as audit
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, judged_name, model_name
 from anchormap.explaining.formula import figures as formula
@@ -191,6 +192,7 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
         formula.show(result, form),
         histories.show(result),
         anchors.show(result, runtime, along=[histories.course_pictures]),
+        *audit.show(result),
         shuffling.show(result.tables),
         _show_model(result),
     ]

@@ -7,6 +7,7 @@ from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import find_kinds, sample_images
 from anchormap.explaining.anchors.phrases import read_texts, with_phrases
 from anchormap.explaining.anchors.stage import find_anchors
+from anchormap.explaining.audit.stage import audit
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.delivery import keep_fitted
 from anchormap.explaining.explanation import Explanation
@@ -57,6 +58,8 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("inputs"), single_threaded():
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
+    with runtime.stage("audit"), single_threaded():
+        found |= audit(study)
     with runtime.stage("tiles"):
         found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids))
     with runtime.stage("inputs"):

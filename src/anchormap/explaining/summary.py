@@ -109,6 +109,7 @@ class Entries(TypedDict, total=False):
     head: HeadSummary
     markers: list[str]
     texts: int
+    audited: int
     parts: dict[str, list[int]]
     withheld: bool
     outcome: str

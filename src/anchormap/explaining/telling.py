@@ -9,6 +9,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import phrases
 from anchormap.explaining.anchors import wording as anchors
+from anchormap.explaining.audit import wording as audit
 from anchormap.explaining.cautions import design_sentences
 from anchormap.explaining.findings import (
     CONCORDANCES,
@@ -28,7 +29,7 @@ from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment
 
 # Within a place, sentences stand in this order.
-TELLERS = (anchors.TOLD, phrases.TOLD, histories.TOLD, formula.TOLD, shuffling.TOLD)
+TELLERS = (anchors.TOLD, phrases.TOLD, histories.TOLD, formula.TOLD, *audit.TOLD, shuffling.TOLD)
 # The most that a reader takes in beside one picture.
 SENTENCES = 5
 _HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."

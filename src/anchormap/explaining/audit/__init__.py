@@ -1,0 +1,1 @@
+"""What a model knows, what it leans on, and whether it adds anything."""

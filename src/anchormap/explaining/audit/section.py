@@ -1,0 +1,12 @@
+"""The audit's part of the page."""
+
+from collections.abc import Callable
+
+from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.findings import Shown
+
+PARTS: tuple[Callable[[Explanation], Shown], ...] = ()
+
+
+def show(result: Explanation) -> list[Shown]:
+    return [part(result) for part in PARTS]

@@ -1,0 +1,5 @@
+"""What the audit's parts tell, in the order in which their sentences stand."""
+
+from anchormap.explaining.findings import Told
+
+TOLD: tuple[Told, ...] = ()
