@@ -25,6 +25,7 @@ class Place(Enum):
     """Where a sentence or a section stands, from first to last."""
 
     ALARM = auto()  # What changes the meaning of all the rest, such as a shortcut.
+    DISCOVERY = auto()  # What the model sees that the table lacks.
     FRAME = auto()  # What a row is, if it isn't plainly a patient.
     ASKED = auto()  # The answer to a question that the user asked.
     COHORT = auto()

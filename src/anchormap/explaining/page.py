@@ -13,6 +13,8 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import section as anchors
 from anchormap.explaining.audit import section as audit
+from anchormap.explaining.audit.main_figure import main_panels
+from anchormap.explaining.audit.opening import discovery
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, judged_name, model_name
 from anchormap.explaining.formula import figures as formula
@@ -31,6 +33,7 @@ from anchormap.pages.drawing import (
     PALETTE,
     Picture,
     axes,
+    in_pairs,
     literal,
     picture,
     table_of,
@@ -187,7 +190,7 @@ def _show_model(result: Explanation) -> Shown:
 
 
 def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tuple[str, list[Picture]]:
-    """`form` is its calculator's. The first lead picture is for the first screen."""
+    """`form` is its calculator's. The first screen has an audit's panels, or else the first lead picture."""
     shown = [
         formula.show(result, form),
         histories.show(result),
@@ -202,8 +205,15 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
     pictures = {"lead": [each for own in shown for each in own.lead]} | {
         name: group for own in shown for name, group in own.pictures.items()
     }
+    panels = main_panels(result, (each for group in pictures.values() for each in group))
+    first = panels or pictures["lead"][:1]
+    lifted = {each.name for each in first}
+    pictures = {name: [each for each in group if each.name not in lifted] for name, group in pictures.items()}
     page = render(
         "explain.html",
+        first=first,
+        is_audit_first=bool(panels),
+        discovery=discovery(result.summary, result.tables),
         result=result,
         summary=result.summary,
         tables=result.tables,
@@ -217,4 +227,5 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
         pictures=pictures,
         **{name: value for own in shown for name, value in own.context.items()},
     )
-    return page, [each for group in pictures.values() for each in group]
+    main = [in_pairs("main-figure", panels)] if len(panels) > 1 else []
+    return page, [*main, *first, *(each for group in pictures.values() for each in group)]

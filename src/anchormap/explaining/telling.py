@@ -9,6 +9,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import phrases
 from anchormap.explaining.anchors import wording as anchors
+from anchormap.explaining.audit import opening
 from anchormap.explaining.audit import wording as audit
 from anchormap.explaining.cautions import design_sentences
 from anchormap.explaining.findings import (
@@ -29,9 +30,11 @@ from anchormap.messages import Notice, count, listing, plural
 from anchormap.pages.printing import print_moment
 
 # Within a place, sentences stand in this order.
-TELLERS = (anchors.TOLD, phrases.TOLD, histories.TOLD, formula.TOLD, *audit.TOLD, shuffling.TOLD)
+TELLERS = (opening.TOLD, anchors.TOLD, phrases.TOLD, histories.TOLD, formula.TOLD, *audit.TOLD, shuffling.TOLD)
 # The most that a reader takes in beside one picture.
 SENTENCES = 5
+# The panels of an audit stand below its sentences, which have the page's width.
+AUDIT_SENTENCES = 6
 _HEADS = " Where a score test showed effects that change with time, each had a head for each third of the events."
 
 
@@ -97,9 +100,9 @@ def _origin(summary: ExplainSummary, sentence: str) -> list[str]:
     return [sentence.format(print_moment(origin, summary))] if origin else []
 
 
-def _placed(told: Iterable[Sentences]) -> list[str]:
+def _placed(told: Iterable[Sentences], places: Iterable[Place] = Place) -> list[str]:
     every = list(told)
-    return [sentence for place in Place for own in every for sentence in own.get(place, ()) if sentence]
+    return [sentence for place in places for own in every for sentence in own.get(place, ()) if sentence]
 
 
 def findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> tuple[str, ...]:
@@ -117,6 +120,9 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     is_opened = any(each.get(Place.FRAME) or each.get(Place.ASKED) for each in told)
     late = _origin(summary, "Risks are for those still free of the event at {}.")
     own = {Place.FRAME: late if is_opened else [_cohort(summary), *late], Place.MODEL: _ordering(summary, tables)}
+    if opening.is_audit_first(summary):
+        kinds_last = sorted(Place, key=lambda place: place is Place.KINDS)
+        return _placed([*told, own], kinds_last)[:AUDIT_SENTENCES]
     return _placed([*told, own])[:SENTENCES]
 
 

@@ -21,7 +21,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
 from matplotlib.colors import Colormap
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from anchormap.arrays import Matrix, Vector
@@ -182,13 +182,18 @@ Draw = Callable[..., object]
 
 @dataclass(frozen=True)
 class Picture:
-    """One figure. `name` is its file's name, and `reading` says in a line how to read it."""
+    """One figure. `name` is its file's name, and `reading` says in a line how to read it. `paint` fills a figure,
+    or a part of one, that is `height` inches high."""
 
     name: str
     title: str
     reading: str
-    draw: Callable[[], str]
+    paint: Callable[[FigureBase], None]
+    height: float
     is_wide: bool
+
+    def draw(self) -> str:
+        return _draw(self.name, self.paint, (PAGE if self.is_wide else COLUMN, self.height))
 
     @property
     def inline(self) -> Markup:
@@ -218,19 +223,36 @@ def picture(
 ) -> Picture:
     """Draw each panel, as `panel(ax=ax)`, one below the other, so that it can be read on a phone. `height` is
     that of one, in inches."""
-    task = partial(_draw, name, [panels] if callable(panels) else panels, (PAGE if is_wide else COLUMN, height))
-    return Picture(name, title, reading, task, is_wide)
+    panels = [panels] if callable(panels) else panels
+    return Picture(name, title, reading, partial(_stack, panels), height * len(panels), is_wide)
 
 
-def _draw(name: str, panels: Sequence[Draw], size: tuple[float, float]) -> str:
+def _stack(panels: Sequence[Draw], figure: FigureBase) -> None:
+    grid = figure.add_gridspec(len(panels))
+    for at, panel in enumerate(panels):
+        panel(ax=figure.add_subplot(grid[at]))
+
+
+def in_pairs(name: str, pictures: Sequence[Picture]) -> Picture:
+    """Pictures of a column's width as one of a page's, two to a row, under their titles."""
+    heights = [max(each.height for each in pictures[at : at + 2]) + 0.3 for at in range(0, len(pictures), 2)]
+    return Picture(name, "", "", partial(_pair, pictures, heights), sum(heights), is_wide=True)
+
+
+def _pair(pictures: Sequence[Picture], heights: Sequence[float], figure: FigureBase) -> None:
+    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights)
+    for at, each in enumerate(pictures):
+        each.paint(part := figure.add_subfigure(grid[at]))
+        part.suptitle(wrapped(each.title, 50), x=0.02, ha="left", weight="bold", size=8)
+
+
+def _draw(name: str, paint: Callable[[FigureBase], None], size: tuple[float, float]) -> str:
     with matplotlib.style.context(["default", RC | {"svg.hashsalt": name}]), warnings.catch_warnings():
         # The reader's own fonts draw the text, so a script that our measuring font lacks is no fault.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure((size[0], size[1] * len(panels)), dpi=72, layout="constrained")
+        figure = Figure(size, dpi=72, layout="constrained")
         FigureCanvasSVG(figure)
-        grid = figure.add_gridspec(len(panels))
-        for at, panel in enumerate(panels):
-            panel(ax=figure.add_subplot(grid[at]))
+        paint(figure)
         # An empty label is given a place, or all its ticks would be measured three times to find one.
         for axis in (each for ax in figure.axes for each in (ax.xaxis, ax.yaxis) if not each.get_label_text()):
             axis.set_label_coords(0.5, 0.5)

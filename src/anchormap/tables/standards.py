@@ -14,6 +14,7 @@ from anchormap.files.table import Table, is_text, name_key, name_words
 FIRST_CELLS = 5_000
 _CODED = "centre|center|site|inst|hospital|clinic|ward|region|county|trial|race|ethnicity|diagnosis|dx|icd|drg"
 _CODED += "|histology|zip|type|code"
+_PLACES = "site|centre|center|inst|institution|hospital|clinic|lab|scanner|batch|plate"
 
 
 class Standard(StrEnum):
@@ -41,6 +42,8 @@ class Standard(StrEnum):
     # Customary names. `site` is very likely a code, and `days_in_hospital` only possibly.
     LIKELY_CODE = f"((id|no) )?({_CODED})( ({_CODED}|id|no))*|.+ (type|code)"
     POSSIBLE_CODE = f"(.+ )?({_CODED}|[pu]?id|mrn)( [^ ]+)?"
+    # The site of a tumour is no such thing, so only a few words may come first.
+    LIKELY_NUISANCE = f"((study|trial|source|sending|tissue source) )?({_PLACES})( ?(id|no|code|name))?"
     LIKELY_CASES = "(.+ )?(n|denom|denominator|cases|sample|discharges|patients|volume)( .+)?"
     # A site, a family or a provider has an id too, and is no person.
     LIKELY_PERSON = "(pat|patient|pt|subject|person|participant) ?(id|no|number)?|(p ?)?id|mrn"

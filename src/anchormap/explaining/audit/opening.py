@@ -1,0 +1,78 @@
+"""What an audited model's first screen says beside the parts' own sentences: a discovery, and a site left unnamed."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from anchormap.catalogue.tables import Tables
+from anchormap.explaining.findings import Place, Sentences, Told, anchor_title, net_name, print_fate
+from anchormap.explaining.summary import ExplainSummary, noun_of
+from anchormap.messages import count, listing, plural
+from anchormap.options import several
+from anchormap.pages.printing import print_p
+from anchormap.results import Line
+from anchormap.survival.estimates import LEVEL
+from anchormap.tables.standards import Standard
+
+
+def is_audit_first(summary: ExplainSummary) -> bool:
+    """Who brings a model or names a nuisance asks about the model. Who gives only a table, or arms, asks about the
+    patients."""
+    settings = summary["settings"]
+    is_asked = bool(settings["model"] or settings.get("nuisance")) and not settings.get("treatment")
+    return is_asked and "audited" in summary and not summary["withheld"]
+
+
+def discovery(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Line | None:
+    """Of the supported anchors that tell something beyond the features, the clearest. One that goes with a worse
+    outcome comes first, since its opposite says the same."""
+    anchors = tables[Tables.ANCHORS]
+    if "beyond_p" not in anchors or not is_audit_first(summary):
+        return None
+    beyond = anchors[(anchors["verdict"] == "supported") & (anchors["beyond_p"] <= LEVEL)]
+    ranked = beyond.assign(is_better=beyond["hazard_ratio"] < 1).sort_values(["is_better", "beyond_p"], kind="stable")
+    return next(iter(ranked.to_dict("records")), None)
+
+
+def _discovered(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if (line := discovery(summary, tables)) is None:
+        return
+    nuisance, p_value = several(summary["settings"].get("nuisance")), print_p(line["beyond_p"])
+    known = f"the table's features and {listing(nuisance)}" if nuisance else "the table's features"
+    phrases = tables.get(Tables.ANCHOR_PHRASES, pd.DataFrame(columns=Tables.ANCHOR_PHRASES.columns))
+    marks = phrases.loc[(phrases["anchor"] == line["anchor"]) & (phrases["end"] == "high"), "phrase"][:3]
+    texts = f", and their texts more often have {listing(map('“{}”'.format, marks), quote=False)}" if len(marks) else ""
+    yield (
+        f"Likeness to '{anchor_title(line, is_own=True)}' goes with the outcome beyond {known} "
+        f"(p {p_value if '<' in p_value else '= ' + p_value}): the {count(line['top_rows'], noun_of(summary))} most "
+        f"like it have an observed {print_fate(line, summary, own=False)}{texts}."
+    )
+
+
+def _unnamed_sites(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """Only the user knows whether a column should matter, so its name is just a reason to ask."""
+    if (table := tables.get("shortcuts")) is None or summary["withheld"]:
+        return
+    leaned_on = table.loc[table["leans"] & (table["role"] == "feature"), "column"]
+    if sites := [name for name in leaned_on if Standard.LIKELY_NUISANCE.names(name)]:
+        yield (
+            f"Much of what {net_name(summary, 'the net')} predicts is a difference between the levels of "
+            f"{listing(sites)}: if that should not matter, run again with --nuisance {','.join(sites)}."
+        )
+
+
+def _opening(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
+    return {Place.ALARM: _unnamed_sites(summary, tables), Place.DISCOVERY: _discovered(summary, tables)}
+
+
+def _methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
+    if "audited" not in summary:
+        return {}
+    noun, people = noun_of(summary), summary["audited"]
+    tested = summary["net_concordance"].get("rows", people)
+    who = f"a random sample of {people:,} of the {tested:,}" if people < tested else f"the {people:,}"
+    folds = ", whose risks were compared only within folds" * (summary["folds"] > 1)
+    return {Place.AUDIT: [f"We audited {net_name(summary, 'the net')} on {who} held-out {plural(noun)}{folds}."]}
+
+
+TOLD = Told(findings=_opening, headline=_opening, methods=_methods)
