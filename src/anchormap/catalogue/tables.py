@@ -114,7 +114,7 @@ class Tables(StrEnum):
         "added_value",
         EXPLAIN,
         "measure horizon without with gain gain_low gain_high p_value threshold",
-        "From `--added`: the formula without and with the markers",
+        "The features without and with the model's risk, within the nuisance; or, from `--added`, the markers",
     )
     KINDS = (
         "kinds",

@@ -197,19 +197,21 @@ def is_clearly_better(judge: Judge, ours: Predictions, theirs: Predictions) -> b
     return bool(judge.own.event.any() and lead(judge, ours, theirs)[1] > 0)
 
 
+def gain_line(measure: str, first: Statistic, second: Statistic, outcome: Outcome, **more: float) -> dict[str, object]:
+    """A measure without and with something, and their paired difference."""
+    gain = second - first
+    p_value = 2 * special.ndtr(-abs(gain.value) / error) if (error := gain.error(outcome)) > 0 else 1.0
+    figures = {"without": first.value, "with": second.value, **named("gain", gain.estimate(outcome))}
+    return {"measure": measure, **more, **figures, "p_value": p_value}
+
+
 def added_measures(
     judge: Judge, without: Predictions, found: Predictions, horizons: Sequence[float]
 ) -> Iterator[dict[str, object]]:
     """What a model gains over a smaller one. Net benefit is at the risk of the whole cohort, where a model can
     help most."""
     own = judge.own
-
-    def line(measure: str, first: Statistic, second: Statistic, **more: float) -> dict[str, object]:
-        gain = second - first
-        p_value = 2 * special.ndtr(-abs(gain.value) / error) if (error := gain.error(own)) > 0 else 1.0
-        figures = {"without": first.value, "with": second.value, **named("gain", gain.estimate(own))}
-        return {"measure": measure, **more, **figures, "p_value": p_value}
-
+    line = partial(gain_line, outcome=own)
     yield line("concordance", judge.harrell(without), judge.harrell(found))
     if own.entry is not None or without.curves is None or found.curves is None:
         return

@@ -47,6 +47,17 @@ def design_summary(outcome: Outcome, *, is_ours: bool) -> StudyDesign:
     }
 
 
+class Added(TypedDict):
+    """Whether the model's risk `adds` to the `features`, `within` the nuisances; or that is `unclear`, `reversed` or
+    `untested`. The `events` are those that had somebody to be compared with."""
+
+    verdict: str
+    features: list[str]
+    within: list[str]
+    events: int
+    is_resampled: bool
+
+
 class Comparison(TypedDict):
     """`use` is the delivered model, `gain_kept` the formula's share of any clear gain of the net over the line, and
     `periods` the times at which the formula's effects change."""
@@ -108,6 +119,7 @@ class Entries(TypedDict, total=False):
     history: HistorySummary
     head: HeadSummary
     markers: list[str]
+    added: Added
     texts: int
     audited: int
     parts: dict[str, list[int]]

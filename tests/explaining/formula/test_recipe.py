@@ -6,7 +6,7 @@ import pytest
 
 from anchormap.explaining.formula.plan import Arms, Plan, read_term
 from anchormap.explaining.formula.selection import regress
-from anchormap.explaining.formula.stage import likelihood_ratio
+from anchormap.explaining.formula.stage import marker_test
 from anchormap.explaining.formula.treatment import adjusted_ratios
 from anchormap.messages import InputError
 from anchormap.models.model import Patients
@@ -132,7 +132,7 @@ def test_a_markers_likelihood_ratio_and_an_adjusted_hazard_ratio_equal_rs(design
     table[["x0", "x1", "x2"]] = table[["x0", "x1", "x2"]].clip(-1.5, 1.5)
     table["arm"] = rng.integers(2, size=len(table))
     found, arm = fitted(table, LINES_ONLY), Column("arm", "arm", table["arm"].to_numpy(float), ("0", "1"))
-    test = likelihood_ratio(found, ["x1", "x2"])
+    test = marker_test(found, ["x1", "x2"], found.sample.outcome).line
     ratio = adjusted_ratios(found, Arms(arm, 0), outcome_of(table), np.arange(len(table)))[1]
     start = "Surv(entry, time, event) ~ strata(strata) +" if design else "Surv(time, event) ~"
     expected = r(

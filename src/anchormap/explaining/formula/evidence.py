@@ -19,7 +19,7 @@ from anchormap.explaining.formula.pieces import (
     term_columns,
     term_places,
 )
-from anchormap.survival.cox import Point
+from anchormap.survival.cox import Point, fit_cox
 from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
 
@@ -130,6 +130,35 @@ def outcome_evidence(
     slope, variance = slope + information[:, : len(beta)] @ beta, information if scores is None else scores.T @ scores
     terms += timed
     return Evidence(term_places(terms), slope, information, variance, wide_ridge(terms), outcome.event.sum())
+
+
+@dataclass(frozen=True)
+class NestedTest:
+    """The log likelihoods `without` and `with_more` columns, and the coefficients of those."""
+
+    without: float
+    with_more: float
+    beta: Vector
+    covariance: Matrix
+    p_value: float
+
+    @property
+    def line(self) -> dict[str, object]:
+        """Of the table of added value."""
+        figures = {"without": self.without, "with": self.with_more, "gain": 2 * (self.with_more - self.without)}
+        return {"measure": "likelihood_ratio", **figures, "p_value": self.p_value}
+
+
+def likelihood_ratio(base: Matrix, more: Matrix, outcome: Outcome, inflation: float = 1.0) -> NestedTest:
+    """Whether `more` columns add to a Cox model of the `base`; none of them shrunk. Under weights or repeated ids the
+    ratio has no chi-squared law, so the p-value is a robust Wald's. Either's variance is taken times the `inflation`."""
+    small, large = (fit_cox(x, outcome, ridge=1e-4) for x in (base, np.hstack([base, more])))
+    statistic, new = 2 * (large.log_likelihood - small.log_likelihood), slice(base.shape[1], None)
+    beta, covariance = large.beta[new], large.covariance[new, new] * inflation
+    tested = beta @ np.linalg.pinv(covariance) @ beta if outcome.is_robust else statistic / inflation
+    # Columns that the base already holds take a share of its coefficients, which a Wald test would find.
+    p_value = float(special.chdtrc(len(beta), max(tested, 0))) if statistic > 1e-3 else 1.0
+    return NestedTest(small.log_likelihood, large.log_likelihood, beta, covariance, p_value)
 
 
 PAIRED_FEATURES, MOST_SUGGESTED = 30, {"interaction": 6, "curve": 10, "time": 6}

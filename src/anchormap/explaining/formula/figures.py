@@ -171,7 +171,7 @@ def show(result: Explanation, form: Line | None) -> Shown:
     sections = [
         *[Section(Place.ASKED, "benefit", "Who benefits?", "beyond.html")] * (Tables.TREATMENT in tables),
         Section(Place.BEYOND, "added", question, "beyond.html"),
-        *[Section(Place.BEYOND, "markers", "What do the markers add?", "beyond.html")] * (Tables.ADDED_VALUE in tables),
+        *[Section(Place.BEYOND, "markers", "What do the markers add?", "beyond.html")] * ("markers" in summary),
         Section(Place.CAVEATS, "use", "How would I use it?", "beyond.html"),
     ]
     pictures = {"terms": list(_term_pictures(result)), "treatment": list(_treatment_pictures(result))}

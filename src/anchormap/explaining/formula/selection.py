@@ -270,7 +270,7 @@ def _suggestions(sample: Sample, catalogue: Catalogue, plan: Plan) -> tuple[list
     return [*(Suggestion(term, is_planned=True) for term in planned), *found], evidence
 
 
-def _prepared(chosen: Sequence[Column], outcome: Outcome, rows: Indices, imputations: int) -> tuple[Sample, Catalogue]:
+def prepared(chosen: Sequence[Column], outcome: Outcome, rows: Indices, imputations: int) -> tuple[Sample, Catalogue]:
     codings = tuple(learn_coding(column, rows) for column in chosen)
     values = feature_values(codings, [column.take(rows) for column in chosen])
     sample = Sample(learn_filler(codings, values), values, outcome.take(rows), imputations)
@@ -279,7 +279,7 @@ def _prepared(chosen: Sequence[Column], outcome: Outcome, rows: Indices, imputat
 
 def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices) -> bool:
     """The score test of all features' changes together, beside their curves."""
-    sample, catalogue = _prepared(screened(columns, rows, outcome), outcome, rows, 0)
+    sample, catalogue = prepared(screened(columns, rows, outcome), outcome, rows, 0)
     if not catalogue.times:
         return False
     evidence = outcome_evidence(catalogue.additive, catalogue.times, sample.values, sample.outcome)
@@ -289,7 +289,7 @@ def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices
 def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: Plan, imputations: int) -> Regression:
     """The linear model, the additive one and the formula, which is the linear model unless a term earns its place."""
     chosen = screened(columns, taught, outcome, plan.names)
-    sample, catalogue = _prepared(chosen, outcome, taught, imputations)
+    sample, catalogue = prepared(chosen, outcome, taught, imputations)
     own, codings, values = sample.outcome, sample.filler.codings, sample.features
     suggestions, evidence = _suggestions(sample, catalogue, plan)
     shapeless = [replace(each, direction=None) for each in suggestions]

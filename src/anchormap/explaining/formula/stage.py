@@ -4,14 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.judge import added_measures
+from anchormap.evaluation.judge import added_measures, within_folds
 from anchormap.evaluation.performance import Claim
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.formula import wording
 from anchormap.explaining.formula.effects import model_effects
+from anchormap.explaining.formula.evidence import NestedTest, likelihood_ratio
 from anchormap.explaining.formula.ladder import SIMPLE, Ladder
 from anchormap.explaining.formula.pieces import term_columns
 from anchormap.explaining.formula.plan import Planned
@@ -22,29 +22,19 @@ from anchormap.explaining.formula.wording import imbalance
 from anchormap.explaining.study import Found, Study
 from anchormap.explaining.summary import Comparison
 from anchormap.models.predictions import Predictions, log_risk_of
-from anchormap.survival.cox import fit_cox
+from anchormap.survival.outcome import Outcome
 
 
-def likelihood_ratio(regression: Regression, markers: Collection[str]) -> dict[str, object]:
-    """The markers' lines, and their terms that were named beforehand, beside the others' lines, bends and pairs; none
-    of them shrunk. Under weights or repeated ids the ratio has no chi-squared law, so the p-value is a robust
-    Wald's."""
+def marker_test(regression: Regression, markers: Collection[str], outcome: Outcome) -> NestedTest:
+    """The markers' lines, and their terms that were named beforehand, beside the others' lines, bends and pairs. The
+    `outcome` is that of the taught rows."""
     own = {at for at, coding in enumerate(regression.codings) if coding.name in markers}
     lines, shaped = regression.catalogue.straight(), regression.shapes
     planned = [each.term for each in regression.suggestions if each.is_planned]
     base = [term for term in (*lines, *shaped) if not own & set(term.features)]
     more = [term for term in (*lines, *(each for each in shaped if each in planned)) if own & set(term.features)]
-    values, outcome = regression.sample.values, regression.sample.outcome
-    small, large = (fit_cox(term_columns(terms, values), outcome, ridge=1e-4) for terms in (base, [*base, *more]))
-    statistic, new = 2 * (large.log_likelihood - small.log_likelihood), slice(len(small.beta), None)
-    beta = large.beta[new]
-    tested = beta @ np.linalg.pinv(large.covariance[new, new]) @ beta if outcome.is_robust else statistic
-    figures = {"without": small.log_likelihood, "with": large.log_likelihood, "gain": statistic}
-    return {
-        "measure": "likelihood_ratio",
-        **figures,
-        "p_value": float(special.chdtrc(len(beta), max(tested, 0))) if len(beta) else 1.0,
-    }
+    values = regression.sample.values
+    return likelihood_ratio(term_columns(base, values), term_columns(more, values), outcome)
 
 
 def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: bool) -> Comparison:
@@ -113,8 +103,11 @@ def _planned_tables(study: Study, view: SurvivalView, ladder: Ladder, planned: P
             {"modifiers_tried": tried},
         )
     if ladder.without is not None:
+        outcome = ladder.final.sample.outcome
+        for column in study.cohort.nuisance:
+            outcome = within_folds(outcome, column.values[ladder.final.taught].astype(int))
         lines = [
-            likelihood_ratio(ladder.final, planned.markers),
+            marker_test(ladder.final, planned.markers, outcome).line,
             *added_measures(study.judge, ladder.without, ladder.rivals["formula"], view.horizons),
         ]
         found |= Found(

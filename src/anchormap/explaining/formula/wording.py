@@ -90,7 +90,7 @@ def term_findings(terms: pd.DataFrame) -> list[str]:
 def ladder_findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     if "comparison" not in summary or summary["comparison"]["withheld"]:
         return []
-    added = added_findings(summary, tables[Tables.ADDED_VALUE]) if Tables.ADDED_VALUE in tables else ()
+    added = added_findings(summary, tables[Tables.ADDED_VALUE]) if "markers" in summary else ()
     return [ladder_finding(summary, tables[Tables.MODELS]), *added, *term_findings(tables[Tables.TERMS])]
 
 
@@ -256,7 +256,7 @@ def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
     if "comparison" not in summary or summary["comparison"]["withheld"]:
         return {}
     asked = treatment_headline(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else []
-    if Tables.ADDED_VALUE in tables:
+    if "markers" in summary:
         asked.append(_markers(summary, tables[Tables.ADDED_VALUE]))
     return {Place.ASKED: asked, Place.BEYOND: tables[Tables.TERMS].query("verdict == 'supported'")["description"][:1]}
 
