@@ -39,9 +39,7 @@ def test_the_test_and_the_hazard_ratio_equal_rs_stratified_cox(design, r):
     time, (age, stage) = audited.outcome.time, audited.features
     more = {"entry": time * rng.random(SIZE) / 2, "weight": rng.uniform(0.5, 2, SIZE), "person": np.arange(SIZE) // 2}
     given = {name: own for name, own in more.items() if name == design}
-    # Two ages leave no bend to be chosen.
-    age = replace(age, values=1.0 * (age.values > 0))
-    audited = replace(audited, outcome=replace(audited.outcome, **given), features=(age, stage))
+    audited = replace(audited, outcome=replace(audited.outcome, **given))
     columns = {"time": time, "event": audited.outcome.event, "age": age.values, "stage": stage.values}
     columns |= {"site": audited.level, "risk": audited.risk, "entry": 0, "weight": 1, "person": np.arange(SIZE)}
     statistic, beta, error = r(

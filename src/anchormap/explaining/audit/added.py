@@ -1,6 +1,7 @@
 """What a model's held-out risk adds to a Cox model of the features, among rows of one level of the nuisance."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Sentences, Shown, Told, net_name
 from anchormap.explaining.formula.evidence import likelihood_ratio, outcome_evidence
-from anchormap.explaining.formula.pieces import term_columns
+from anchormap.explaining.formula.pieces import Feature, Term, term_columns
 from anchormap.explaining.formula.selection import prepared, screened
 from anchormap.explaining.study import Found
 from anchormap.explaining.summary import Added, ExplainSummary, noun_of
@@ -25,10 +26,17 @@ from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.cox import Block, Design
 from anchormap.survival.estimates import LEVEL, NO_ESTIMATE, around, as_ratio, named
 from anchormap.survival.outcome import Outcome
+from anchormap.tables.encoding import Coding
 
 FOLDS = 5
 # With fewer events than these, in all or for each coefficient, the likelihood ratio has no chi-squared law.
 LEAST_EVENTS, EVENTS_EACH = 10, 3
+
+
+def _line(feature: Feature, coding: Coding) -> Term:
+    """The formula's line stops short of the last few values, and a model would add by knowing those."""
+    low, high = coding.clipped
+    return Term.of("linear", feature.at, {replace(each, low=low, high=high): by for each, by in feature.whole.items()})
 
 
 def adjusting_columns(audited: Audited, outcome: Outcome) -> tuple[list[str], Matrix]:
@@ -37,7 +45,7 @@ def adjusting_columns(audited: Audited, outcome: Outcome) -> tuple[list[str], Ma
     rows = np.arange(len(outcome))
     chosen = screened(audited.features, rows, outcome)
     sample, catalogue = prepared(chosen, outcome, rows, 0)
-    terms = [*catalogue.straight(), *catalogue.gaps]
+    terms = [*(_line(each, sample.filler.codings[each.at]) for each in catalogue.features if each.whole), *catalogue.gaps]
     if catalogue.curves:
         signals = outcome_evidence(terms, catalogue.curves, sample.values, outcome).signals(catalogue.curves, terms)
         terms += [term for term, signal in zip(catalogue.curves, signals, strict=True) if signal.p_value() <= LEVEL]
