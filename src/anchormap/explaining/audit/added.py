@@ -45,7 +45,10 @@ def adjusting_columns(audited: Audited, outcome: Outcome) -> tuple[list[str], Ma
     rows = np.arange(len(outcome))
     chosen = screened(audited.features, rows, outcome)
     sample, catalogue = prepared(chosen, outcome, rows, 0)
-    terms = [*(_line(each, sample.filler.codings[each.at]) for each in catalogue.features if each.whole), *catalogue.gaps]
+    terms = [
+        *(_line(each, sample.filler.codings[each.at]) for each in catalogue.features if each.whole),
+        *catalogue.gaps,
+    ]
     if catalogue.curves:
         signals = outcome_evidence(terms, catalogue.curves, sample.values, outcome).signals(catalogue.curves, terms)
         terms += [term for term, signal in zip(catalogue.curves, signals, strict=True) if signal.p_value() <= LEVEL]
@@ -190,4 +193,6 @@ def show(result: Explanation) -> Shown:
     if not (said := sentences(result.summary, result.tables)):
         return Shown()
     question = f"Does {net_name(result.summary, 'the net')} add to the features?"
-    return Shown(sections=[Section(Place.AUDIT, "added_value", question, "added.html")], context={"added_sentences": said})
+    return Shown(
+        sections=[Section(Place.AUDIT, "added_value", question, "added.html")], context={"added_sentences": said}
+    )

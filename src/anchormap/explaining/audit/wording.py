@@ -1,5 +1,6 @@
 """What the audit's parts tell, in the order in which their sentences stand."""
 
+from anchormap.explaining.audit import added
 from anchormap.explaining.findings import Told
 
-TOLD: tuple[Told, ...] = ()
+TOLD: tuple[Told, ...] = (added.TOLD,)

@@ -151,7 +151,7 @@ class NestedTest:
 
 def likelihood_ratio(base: Matrix, more: Matrix, outcome: Outcome, inflation: float = 1.0) -> NestedTest:
     """Whether `more` columns add to a Cox model of the `base`; none of them shrunk. Under weights or repeated ids the
-    ratio has no chi-squared law, so the p-value is a robust Wald's. Either's variance is taken times the `inflation`."""
+    ratio has no chi-squared law, so the p-value is a robust Wald's. Either is divided by the `inflation`."""
     small, large = (fit_cox(x, outcome, ridge=1e-4) for x in (base, np.hstack([base, more])))
     statistic, new = 2 * (large.log_likelihood - small.log_likelihood), slice(base.shape[1], None)
     beta, covariance = large.beta[new], large.covariance[new, new] * inflation
