@@ -78,6 +78,21 @@ class Tables(StrEnum):
         "input concordance shuffled lost lost_low lost_high",
         "For a net with several inputs: Harrell's concordance, and what is left and `lost` when one is shuffled",
     )
+    SHORTCUTS = (
+        "shortcuts",
+        EXPLAIN,
+        "column role levels concordance concordance_low concordance_high within within_low within_high alone alone_low "
+        "alone_high lost lost_low lost_high verdict leans erased erased_low erased_high erased_copy erased_copy_low "
+        "erased_copy_high swapped swapped_low swapped_high offered",
+        "For each nuisance and categorical feature: the held-out concordance overall, `within` its levels, and of the "
+        "column `alone`. A nuisance is also `erased`, and `swapped` is a head that can learn nothing but its levels",
+    )
+    SUBGROUPS = (
+        "subgroups",
+        EXPLAIN,
+        "column level rows events concordance concordance_low concordance_high",
+        "The held-out concordance in `all` rows, and in each level that has 10 events",
+    )
     MODELS = (
         "models",
         EXPLAIN,

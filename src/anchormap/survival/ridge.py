@@ -66,8 +66,9 @@ def _best_penalty(x: Matrix, outcome: Outcome, fold: Indices, penalties: Sequenc
     return penalties[int(np.argmax(scores or [0]))]
 
 
-def fit_ridge(matrix: Matrix, outcome: Outcome, rows: Indices, fold: Indices) -> Ridge:
-    """Learn from these `rows` alone, whose outcomes are known. `fold` parts them, to choose the penalty.
+def fit_ridge(matrix: Matrix, outcome: Outcome, rows: Indices, fold: Indices, penalty: float | None = None) -> Ridge:
+    """Learn from these `rows` alone, whose outcomes are known. `fold` parts them, to choose the penalty
+    unless one is given.
 
     Columns are standardised, and a constant one gets no weight. Without events, none does.
     """
@@ -81,5 +82,5 @@ def fit_ridge(matrix: Matrix, outcome: Outcome, rows: Indices, fold: Indices) ->
     x -= center
     x /= scale
     x = x @ (axes := _components(x))
-    penalty = _best_penalty(x, own, fold, penalties)
+    penalty = penalty or _best_penalty(x, own, fold, penalties)
     return Ridge(center, scale, axes @ next(_path(x, own, [penalty], EXACT)) / scale, penalty)
