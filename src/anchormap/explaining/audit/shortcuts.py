@@ -35,7 +35,7 @@ MOST_FEATURES = 20
 FOLDS = 5
 # One swap of a small cohort is noisy, so it is repeated until about so many rows have been judged.
 SWAPPED_ROWS, MOST_SWAPS = 2_000, 3
-# Of a risk's variance. A last layer leaves only rounding; the rows to spare keep a wide embedding from fitting anything.
+# Of a risk's variance: a last layer leaves only rounding. Without rows to spare, a wide embedding would fit any risk.
 UNEXPLAINED, SPARE_ROWS = 1e-4, 20
 
 
