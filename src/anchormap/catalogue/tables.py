@@ -131,6 +131,14 @@ class Tables(StrEnum):
         "measure horizon without with gain gain_low gain_high p_value threshold",
         "The features without and with the model's risk, within the nuisance; or, from `--added`, the markers",
     )
+    PROBES = (
+        "probes",
+        EXPLAIN,
+        "column role rows encoded encoded_share encoded_share_low encoded_share_high encoded_p used used_share "
+        "used_share_low used_share_high used_p prognostic prognostic_share prognostic_share_low prognostic_share_high "
+        "prognostic_p",
+        "Whether each column is `encoded`, `used` and `prognostic`: `yes`, `no` or `unclear`. P-values are adjusted",
+    )
     KINDS = (
         "kinds",
         EXPLAIN,

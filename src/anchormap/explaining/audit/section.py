@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from anchormap.explaining.audit import added
+from anchormap.explaining.audit import added, probe_figure
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Shown
 
-PARTS: tuple[Callable[[Explanation], Shown], ...] = (added.show,)
+PARTS: tuple[Callable[[Explanation], Shown], ...] = (added.show, probe_figure.show)
 
 
 def show(result: Explanation) -> list[Shown]:

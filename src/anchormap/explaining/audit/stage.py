@@ -6,6 +6,7 @@ import numpy as np
 
 from anchormap.arrays import sample
 from anchormap.explaining.audit.audited import Audited
+from anchormap.explaining.audit.probes import probe_columns
 from anchormap.explaining.audit.shortcuts import shortcuts
 from anchormap.explaining.audit.subgroups import subgroups
 from anchormap.explaining.cohort import GROUP
@@ -13,7 +14,7 @@ from anchormap.explaining.study import Found, Study
 from anchormap.models.predictions import log_risk_of
 from anchormap.tables.columns import Column, category_column
 
-PARTS: tuple[Callable[[Audited], Found], ...] = (shortcuts, subgroups)
+PARTS: tuple[Callable[[Audited], Found], ...] = (shortcuts, subgroups, probe_columns)
 # With so many rows, a concordance's interval is already narrower than 0.01 either way.
 MOST_ROWS = 50_000
 
