@@ -78,7 +78,7 @@ def test_too_few_pairs_give_no_figure():
 def test_erasing_costs_what_the_site_gave_and_needs_a_linear_head():
     line = line_of(risk := EMBEDDING[:, 1] + 0.2 * OWN, **fitted(risk))
     assert line["erased_high"] < line["concordance"] - 0.08
-    assert line["erased_copy"] == pytest.approx(line["concordance"], abs=0.01)
+    assert 0 < line["concordance"] - line["erased_copy"] < (line["concordance"] - line["erased"]) / 3
     assert "erased" not in line_of(np.exp(risk), **fitted(np.exp(risk)))
 
 

@@ -73,7 +73,10 @@ def _subgroup_marks(table: pd.DataFrame) -> list[Mark]:
 
     marks = [mark(table.iloc[0], "All", INK)]
     for column, own in table.iloc[1 : MOST_SUBGROUPS + 1].groupby("column", sort=False):
-        marks += [(literal(column, 24), None, INK, ""), *(mark(line, line["level"], BLUE) for _, line in own.iterrows())]
+        marks += [
+            (literal(column, 24), None, INK, ""),
+            *(mark(line, line["level"], BLUE) for _, line in own.iterrows()),
+        ]
     return marks
 
 

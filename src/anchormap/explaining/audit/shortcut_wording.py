@@ -100,7 +100,10 @@ def subgroup_sentence(summary: ExplainSummary, table: pd.DataFrame) -> str:
 
 def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
     nuisances = _lines(tables, NUISANCE)
-    said = [*(each for line in nuisances for each in _nuisance(line, summary)), *_leaning(summary, _lines(tables, FEATURE))]
+    said = [
+        *(each for line in nuisances for each in _nuisance(line, summary)),
+        *_leaning(summary, _lines(tables, FEATURE)),
+    ]
     return {Place.ALARM: list(_alarms(summary, nuisances)), Place.AUDIT: [] if summary["withheld"] else said}
 
 

@@ -1,6 +1,6 @@
 """What the audit's parts tell, in the order in which their sentences stand."""
 
-from anchormap.explaining.audit import added, probe_wording
+from anchormap.explaining.audit import added, probe_wording, shortcut_wording
 from anchormap.explaining.findings import Told
 
-TOLD: tuple[Told, ...] = (added.TOLD, probe_wording.TOLD)
+TOLD: tuple[Told, ...] = (shortcut_wording.TOLD, added.TOLD, probe_wording.TOLD)
