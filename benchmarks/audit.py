@@ -41,7 +41,7 @@ def cancers(table, x, names):
     line("Cancer", "χ²", "R's", "Hazard ratio", "R's", "p", "Without", "With", "Verdict")
     for name in names:
         own = table[rows := table["cancer"] == name]
-        result = explained(own, x[rows], [each for each in CLINICAL if own[each].nunique() > 1], effort="quick")
+        result = explained(own, x[rows], [each for each in CLINICAL if own[each].nunique() > 1], effort="full")
         test, ratio, order = result.tables["added_value"].to_dict("records")
         given = own.merge(result.rows[["id", "log_risk", "fold"]], on="id").to_csv(index=False)
         said = subprocess.run(["Rscript", "-e", IN_R], input=given, capture_output=True, text=True, check=True).stdout
@@ -147,7 +147,7 @@ def by_hand(table, x, features):
 
 def speed(table, x):
     """Neither side's time holds the head's, which `benchmarks.head` compares."""
-    result = explained(table, x, features := ["cancer", "sex", "race", *CLINICAL], effort="quick")
+    result = explained(table, x, features := ["cancer", "sex", "race", *CLINICAL], effort="full")
     ours = result.summary["seconds"]["audit"]
     theirs = by_hand(table.merge(result.rows[["id", "log_risk", "fold"]], on="id"), x, features)
     for name, seconds in theirs.items():
