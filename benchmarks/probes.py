@@ -12,8 +12,10 @@ import pandas as pd
 
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.probes import QUESTIONS, probe_columns
+from anchormap.files.arrow_files import from_frame
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.columns import Column
+from anchormap.tables.columns import Column, category_column, typed_column
+from benchmarks.shared import DATA
 
 TRUTH = pd.DataFrame(
     {
@@ -63,6 +65,25 @@ def answered(audited):
     return probe_columns(audited).tables["probes"].set_index("column")
 
 
+def shuffled_slides(seeds):
+    """The kidney's slides and outcomes, with all its columns shuffled together and 200 random levels."""
+    table = pd.read_csv(DATA / "tcga/patients.csv")
+    slides, table = np.load(DATA / "tcga/slides.npy")[table["cancer"] == "KIRC"], table.query("cancer == 'KIRC'")
+    outcome = Outcome.of(table["time"].to_numpy(float), table["event"].to_numpy(bool))
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        own = table[["age", "year", "sex", "race", "stage", "grade", "site"]].iloc[rng.permutation(len(table))]
+        own = own.assign(many=rng.integers(200, size=len(own)).astype(str))
+        read = from_frame(own, "The kidney's table")
+        yield audited_of(
+            [typed_column(read, name) for name in own.columns[:2]]
+            + [category_column(read, name) for name in own.columns[2:]],
+            slides,
+            slides @ rng.normal(size=192),
+            outcome,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
@@ -79,6 +100,9 @@ def main():
             f"({false_yes[:, -1].any(axis=1).sum()} for 200 levels) and {false_no.any(axis=(1, 2)).sum()} a false no"
         )
         print(pd.DataFrame((said == truth).mean(axis=0), TRUTH.index, QUESTIONS).to_string(float_format="%.3f"))
+    if (DATA / "tcga").exists():
+        found = [(answered(each)[list(QUESTIONS)] == "yes").any(axis=None) for each in shuffled_slides(seeds)]
+        print(f"\nReal slides, shuffled columns: of {len(found)} runs, {sum(found)} have a yes")
 
 
 if __name__ == "__main__":

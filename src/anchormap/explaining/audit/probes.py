@@ -91,12 +91,12 @@ class Probe:
 
 
 def _held_out_share(errors: Matrix, terms: int) -> Share:
-    """A probe's R². Under chance it does worse than the mean, so the test is cautious. A column of many levels
-    spreads what is known of it over as many terms, and its "no" takes a narrower interval."""
+    """A probe's R². Any two rows help to predict each other, which under chance doubles its variance. A column of
+    many levels spreads what is known of it over as many terms, and its "no" takes a narrower interval."""
     if errors.shape[1] < LEAST_PEOPLE or (total := errors[0].sum()) < 1e-9:
         return Share()
     left = errors[1].sum() / total
-    error = max(np.linalg.norm(errors[1] - left * errors[0]) / total, 1e-12)
+    error = max(np.sqrt(2) * np.linalg.norm(errors[1] - left * errors[0]) / total, 1e-12)
     share, low, high = np.clip(around(1 - left, error), 0, 1)
     return Share(share, low, high, special.ndtr((left - 1) / error), high * np.sqrt(max(terms - 1, 1)))
 
