@@ -49,9 +49,11 @@ class Tables(StrEnum):
         "risk_low risk_high members_share own_rows own_hazard_ratio own_hazard_ratio_low own_hazard_ratio_high own_p "
         "own_median_survival own_median_survival_low own_median_survival_high own_risk own_risk_low own_risk_high "
         "own_commonest_class own_class_share risk_share early_hazard_ratio early_hazard_ratio_low "
-        "early_hazard_ratio_high late_hazard_ratio late_hazard_ratio_low late_hazard_ratio_high",
+        "early_hazard_ratio_high late_hazard_ratio late_hazard_ratio_low late_hazard_ratio_high "
+        "nuisance_share beyond_p",
         "Each anchor, with its verdict. `rows` counts its anchor rows. `own_` figures are a named group's members', "
-        "in all rows; other medians and risks are the `top_rows`'. `hazard_ratio` is per standard deviation",
+        "in all rows; other medians and risks are the `top_rows`'. `hazard_ratio` is per standard deviation, "
+        "within any nuisance. `beyond_p` tests its trend given the features",
     )
     ROWS = (
         "rows",

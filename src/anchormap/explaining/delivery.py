@@ -126,7 +126,10 @@ def _background(cohort: Cohort, seed: int) -> Indices:
 def keep_fitted(
     cohort: Cohort, fitted: Resampled, ranked: RankedAnchors, delivered: Delivered, seed: int
 ) -> FittedAnchors:
-    spaces, background = tuple(Space(own.center, own.directions) for own in ranked.sets), _background(cohort, seed)
+    spaces, background = (
+        tuple(Space(own.center, own.directions, own.eraser) for own in ranked.sets),
+        _background(cohort, seed),
+    )
     placed = map(Space.placed, spaces, (fit.outputs for fit in fitted.fits))
     columns = {column.name: column for column in (*cohort.features.columns, *filter(None, [cohort.strata]))}
     answers = [

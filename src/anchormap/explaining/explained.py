@@ -23,6 +23,7 @@ from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import ExplainSummary, noun_of, risk_name
 from anchormap.files.table import Table
 from anchormap.messages import InputError, Notice
+from anchormap.models.erasure import Eraser
 from anchormap.models.model import FORMULA, NET, NO_MODEL, FittedModel, Outputs, Patients, Request, mean_of
 from anchormap.models.predictions import Predictions, log_risk_of, pool, pool_predictions, require_times
 from anchormap.models.ridge_head import RidgeHead
@@ -41,13 +42,14 @@ GIVEN = ("embedding", "images", "log_risk", "curves", "model")
 
 @dataclass(frozen=True)
 class Space:
-    """The anchors in the embedding of one fold's model."""
+    """The anchors in the embedding of one fold's model, or in what the `eraser` leaves of it."""
 
     center: Vector
     directions: Matrix
+    eraser: Eraser | None = None
 
     def placed(self, outputs: Outputs) -> Matrix:
-        return project(outputs.embedding, self.directions, center=self.center)
+        return project(outputs.embedding, self.directions, center=self.center, eraser=self.eraser)
 
 
 @dataclass(frozen=True)

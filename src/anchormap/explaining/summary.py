@@ -130,6 +130,7 @@ class Entries(TypedDict, total=False):
     concordance: Concordance
     net_concordance: Concordance
     mixture: str | None
+    erased: int
     brier: Brier
     methods: str
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from anchormap.arrays import Array, Matrix, Vector
+from anchormap.arrays import Array, Matrix, Vector, chunks
 
 # Relative to the largest, smaller variances and singular values are rounding.
 ROUNDING = 1e-10
@@ -21,7 +21,10 @@ class Eraser:
     writes: Matrix
 
     def __call__(self, embedding: Matrix) -> Matrix:
-        return embedding - (embedding - self.center) @ self.reads @ self.writes
+        erased = embedding.astype(np.result_type(embedding, np.float32))
+        for part in chunks(len(erased), width=erased.shape[1]):
+            erased[part] -= (erased[part] - self.center) @ self.reads @ self.writes
+        return erased
 
 
 def indicators(levels: Array) -> scipy.sparse.csr_array:
@@ -40,17 +43,19 @@ def shrunk_covariance(centred: Matrix) -> Matrix:
     return (1 - share) * covariance + share * trace / width * np.eye(width)
 
 
-def fit_eraser(embedding: Matrix, levels: Array) -> Eraser:
+def fit_eraser(embedding: Matrix, levels: Array, *, least_share: float = 0.0, most: int | None = None) -> Eraser:
     """The least change after which every level has the same mean among these rows.
 
-    Each level but one costs a dimension, so with more levels than dimensions nothing is left.
+    Each level but one costs a dimension, so with more levels than dimensions nothing is left. To leave more, erase only
+    the directions of whose variance the levels give the `least_share`, and at `most` so many, the largest shares first.
     """
     center = embedding.mean(axis=0, dtype=float)
     centred = embedding - center
     variances, axes = np.linalg.eigh(shrunk_covariance(centred))
     kept = variances > ROUNDING * variances[-1]
     axes, spreads = axes[:, kept], np.sqrt(variances[kept])
-    sums = indicators(levels).T @ centred @ (axes / spreads)
-    _, sizes, erased = np.linalg.svd(sums / len(centred), full_matrices=False)
-    erased = erased[sizes > ROUNDING]
+    members = indicators(levels)
+    sums = members.T @ centred @ (axes / spreads)
+    _, correlation, erased = np.linalg.svd(sums / np.sqrt(len(centred) * members.sum(axis=0))[:, None], False)
+    erased = erased[correlation > max(ROUNDING, np.sqrt(least_share))][:most]
     return Eraser(center, (axes / spreads) @ erased.T, erased @ (axes * spreads).T)

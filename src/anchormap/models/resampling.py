@@ -16,6 +16,7 @@ from anchormap.effort import Effort
 from anchormap.files.numbers import level_key
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
+from anchormap.models.erasure import Eraser
 from anchormap.models.model import FittedModel, Outputs, Patients, mean_of
 from anchormap.models.predictions import Predictions, pool_predictions
 from anchormap.runtime import Runtime
@@ -166,11 +167,12 @@ Learner = Callable[[Patients, Target, Part, Runtime], M]
 
 @dataclass(frozen=True)
 class Fit:
-    """A part's model, and its answers for every row."""
+    """A part's model, and its answers for every row. The `eraser` is what was applied to their embedding."""
 
     part: Part
     model: FittedModel
     outputs: Outputs
+    eraser: Eraser | None = None
 
 
 def share_axes(fits: Sequence[Fit]) -> bool:

@@ -13,6 +13,7 @@ from anchormap.explaining.reuse.reference import KnownCohort, Profiles, Referenc
 from anchormap.explaining.reuse.validation import Validation
 from anchormap.messages import Notice
 from anchormap.models.brought import Brought
+from anchormap.models.erasure import Eraser
 from anchormap.models.ridge_head import RidgeHead
 from anchormap.models.updated import Recalibration, Update
 from anchormap.models.weights import ConvNet, Ensemble, Net
@@ -55,6 +56,7 @@ RECORDS: dict[str, type] = {
     "Diffusion": Diffusion,
     "Ensemble": Ensemble,
     "Explanation": Explanation,
+    "Eraser": Eraser,
     "Factor": Factor,
     "FeatureRows": FeatureRows,
     "Filler": Filler,

@@ -1,7 +1,7 @@
 """From clusters and concepts to anchors, in order from the shortest survival to the longest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def embedded_examples(concept: Concept, fit: Fit) -> Matrix:
         raise InputError(f"The concept '{concept.name}' has shape {np.shape(examples)}. Give embeddings {width} wide.")
     if len(examples) == 0 or not np.isfinite(examples).all():
         raise InputError(f"The concept '{concept.name}' has no examples, or has NaN among them.")
-    return examples
+    return examples if fit.eraser is None else fit.eraser(examples)
 
 
 def _length_p(embedding: Matrix, rows: Indices, is_member: Mask, seed: int) -> float:
@@ -68,7 +68,7 @@ def _anchor_set(fit: Fit, labels: Indices | None, k: int, concepts: Sequence[Con
         is_tested = fit.part.number == 0 or fit.part.is_apart
         p_value = _length_p(embedding, rows, concept.members[rows], seed) if is_tested else np.nan
         anchors.append(Anchor(concept.name, concept.kind, members, toward(members), p_value))
-    return AnchorSet(center, tuple(anchors))
+    return AnchorSet(center, tuple(anchors), fit.eraser)
 
 
 def make_anchor_sets(
@@ -93,7 +93,7 @@ def make_anchor_sets(
     k = max(0 if own is None else own.max() + 1 for own in labels)
     sets = [_anchor_set(fit, own, k, concepts, seed) for fit, own in zip(fits, labels, strict=True)]
     centres = (mean_embedding(fit.outputs.embedding, fit.part.view_rows) for fit in fits)
-    return [AnchorSet(center, own.anchors) for center, own in zip(centres, sets, strict=True)] if are_centred else sets
+    return [replace(own, center=center) for center, own in zip(centres, sets, strict=True)] if are_centred else sets
 
 
 # A direction from nine tenths of the rows is nearly that from all.

@@ -27,7 +27,8 @@ def project_bag(vectors: Matrix, anchors: AnchorSet) -> Matrix:
     center, directions = anchors.center.astype(np.float32), unit_rows(anchors.directions).astype(np.float32).T
     cosines = []
     for start in range(0, len(vectors), CACHED):
-        centred = vectors[start : start + CACHED] - center
+        block = vectors[start : start + CACHED]
+        centred = (block if anchors.eraser is None else anchors.eraser(block)) - center
         lengths = np.sqrt(np.vecdot(centred, centred))[:, None]
         cosines.append(centred @ directions / np.where(lengths > 0, lengths, np.nan))
     return np.clip(np.concatenate(cosines), -1, 1)

@@ -1,7 +1,7 @@
 """How the rows along each anchor fare: their curves or classes, and the trend of their hazard."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy.special import chdtrc, chdtri
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, thinned
 from anchormap.attribution.association import feature_levels, kruskal_wallis
 from anchormap.evaluation.calibration import Calibration, make_calibration
+from anchormap.evaluation.judge import within_folds
 from anchormap.models.predictions import Curves, at_known_times, is_coarse, mean_curve, median_time, require_times
 from anchormap.survival.cox import Likelihood, hazard_ratio
 from anchormap.survival.curves import HALF, Observed, Steps, event_free, horizon
@@ -120,6 +121,10 @@ class SurvivalView:
     horizons: tuple[float, ...]
     calibration: Calibration | None
 
+    def within(self, level: Indices) -> "SurvivalView":
+        """For tests that compare rows only inside one level."""
+        return replace(self, outcome=within_folds(self.outcome, level))
+
     def trends(self, rows: Indices, projections: Matrix, inflation: float) -> pd.DataFrame:
         """For each of the rows' projections, its hazard ratios for one standard deviation, and `trend_p`."""
         known = self.outcome.known[rows]
@@ -218,15 +223,34 @@ def make_survival_view(
     return SurvivalView(outcome, None if is_coarse(curves) else curves, times, horizons, calibration)
 
 
+def mantel_haenszel(x: Vector, classes: Vector, level: Indices, inflation: float = 1.0) -> float:
+    """The p-value of x having one mean in all classes of each level (Landis, Heyman and Koch 1978)."""
+    known = ~np.isnan(x + classes)
+    frame = pd.DataFrame(np.column_stack([x[known], classes[known, None] == np.unique(classes[known])]))
+    centred = (frame - frame.groupby(level[known]).transform("mean")).to_numpy()
+    spread = frame[0].groupby(level[known]).transform("var").fillna(0).to_numpy()
+    score, variance = centred[:, 0] @ centred[:, 1:], centred[:, 1:].T @ (centred[:, 1:] * spread[:, None])
+    inverse, freedom = scipy.linalg.pinvh(variance, atol=1e-9, rtol=1e-9, return_rank=True)
+    return float(chdtrc(freedom, score @ inverse @ score / inflation)) if freedom else 1.0
+
+
 @dataclass(frozen=True)
 class ClassView:
     """Observed classes, and predicted probabilities as (rows, classes) (Chen 2023, Section 4)."""
 
     classes: Column
     probabilities: Array | None
+    level: Indices | None = None
+
+    def within(self, level: Indices) -> "ClassView":
+        return replace(self, level=level)
 
     def trends(self, rows: Indices, projections: Matrix, inflation: float) -> pd.DataFrame:
         """Whether each projection's ranks differ between the classes."""
+        if self.level is not None:
+            ranks, classes = scipy.stats.rankdata(projections.T, axis=1, nan_policy="omit"), self.classes.values[rows]
+            p_values = [mantel_haenszel(each, classes, self.level[rows], inflation) for each in ranks]
+            return pd.DataFrame({"trend_p": np.array(p_values)})
         known = self.classes.known[rows]
         levels = feature_levels([self.classes], rows[known])
         log10_p = [kruskal_wallis(levels, projection[known], inflation)[1][0] for projection in projections.T]
@@ -250,6 +274,10 @@ class ClassView:
         known, own = self.classes.known & among, self.summary(np.flatnonzero(members))
         counts = pd.crosstab(members[known], self.classes.values[known])
         figures = {f"own_{name}": own[name] for name in ("commonest_class", "class_share")}
+        if self.level is not None:
+            return figures | {
+                "own_p": mantel_haenszel(1.0 * members[known], self.classes.values[known], self.level[known])
+            }
         return figures | {"own_p": float(scipy.stats.chi2_contingency(counts).pvalue)}
 
     def rank_key(self, rows: Indices) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, chunks
+from anchormap.models.erasure import Eraser
 
 # Shorter than this share of the centre's length, a difference of embeddings is rounding noise.
 ROUNDING = 1e-7
@@ -22,7 +23,7 @@ def _units(vectors: Matrix, center: Vector) -> Matrix:
     return vectors / np.where(lengths > ROUNDING * np.linalg.norm(center), lengths, np.nan)
 
 
-def project(embeddings: Matrix, directions: Matrix, *, center: Vector) -> Matrix:
+def project(embeddings: Matrix, directions: Matrix, *, center: Vector, eraser: Eraser | None = None) -> Matrix:
     """Cosine between each centred embedding and each anchor, as (rows, anchors) (Chen 2023, eq. 7).
 
     A row at the centre, or an anchor of no length, has no angle and gives NaN.
@@ -30,7 +31,8 @@ def project(embeddings: Matrix, directions: Matrix, *, center: Vector) -> Matrix
     anchors = _units(directions, center)
     cosines = np.empty((len(embeddings), len(directions)))
     for part in chunks(len(embeddings), width=embeddings.shape[1]):
-        cosines[part] = _units(embeddings[part] - center, center) @ anchors.T
+        own = embeddings[part] if eraser is None else eraser(embeddings[part])
+        cosines[part] = _units(own - center, center) @ anchors.T
     return np.clip(cosines, -1, 1, out=cosines)
 
 
@@ -72,23 +74,24 @@ class Anchor:
 
 @dataclass(frozen=True)
 class AnchorSet:
-    """One embedding's anchors."""
+    """One embedding's anchors. They lie in what the `eraser` leaves of it, and erasing twice changes nothing more."""
 
     center: Vector
     anchors: tuple[Anchor, ...]
+    eraser: Eraser | None = None
 
     @property
     def directions(self) -> Matrix:
         return np.array([anchor.direction for anchor in self.anchors]).reshape(-1, len(self.center))
 
     def project(self, embeddings: Matrix) -> Matrix:
-        return project(embeddings, self.directions, center=self.center)
+        return project(embeddings, self.directions, center=self.center, eraser=self.eraser)
 
     def take(self, order: Sequence[int], names: Sequence[str] | None = None) -> "AnchorSet":
         """The anchors at these places, under new names if given."""
         anchors = [self.anchors[at] for at in order]
         names = [anchor.name for anchor in anchors] if names is None else names
-        return AnchorSet(self.center, tuple(replace(a, name=n) for a, n in zip(anchors, names, strict=True)))
+        return replace(self, anchors=tuple(replace(a, name=n) for a, n in zip(anchors, names, strict=True)))
 
 
 def beyond_risk(values: Matrix, log_risk: Vector) -> Matrix:

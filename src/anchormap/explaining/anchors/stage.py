@@ -5,7 +5,7 @@ the anchor of a coin flip too, and only the members' own outcomes tell a real gr
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +13,11 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from anchormap.arrays import Mask, Matrix, Vector, sample
+from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.attribution.association import feature_tests
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.anchors.beyond import beyond_features
 from anchormap.explaining.anchors.clustering import find_clusters
 from anchormap.explaining.anchors.concepts import Concept
 from anchormap.explaining.anchors.directions import (
@@ -31,20 +32,23 @@ from anchormap.explaining.anchors.interactions import interaction_tables, tree_t
 from anchormap.explaining.anchors.mixture import (
     is_unit,
 )
+from anchormap.explaining.anchors.nuisance import erased_fits, joint_level, nuisance_shares
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table
 from anchormap.explaining.anchors.projection import risk_shares
 from anchormap.explaining.anchors.verdicts import recurrences, verdict_table, withhold
-from anchormap.explaining.anchors.views import AnchorViews, point_tables
+from anchormap.explaining.anchors.views import AnchorViews, OutcomeView, point_tables
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.explaining.study import Found, Study
 from anchormap.messages import Notice, listing
 from anchormap.models.predictions import log_risk_of, pool
 from anchormap.models.resampling import Fit, Role, role_names
+from anchormap.people import one_row_each
 from anchormap.results import stacked
 from anchormap.runtime import Runtime, single_threaded
 from anchormap.survival.concordance import harrell
+from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.ids import id_ranks
 
@@ -105,7 +109,25 @@ def curves_table(
     return {Tables.ANCHOR_CURVES: stacked(curves, "anchor")} if curves else {}
 
 
-MAGNITUDE_ROWS = 20_000
+MAGNITUDE_ROWS = BEYOND_ROWS = 20_000
+# Given a nuisance, the anchors and the model's added value each get half of the level.
+SHARED_LEVEL = 2
+
+
+def _beyond_p(study: Study, view: OutcomeView, projections: Matrix, inflation: float) -> Vector:
+    """A net that reads only the table knows nothing beyond it, though a regression may fit the table less well."""
+    cohort, rows = study.cohort, study.cohort.rows(Role.VIEW)
+    fed, features = study.fitted.lead.outputs.net_inputs, {column.name for column in cohort.features.columns}
+    is_of_table = fed is not None and set(fed.features) <= features and cohort.input.array is None
+    if is_of_table or not isinstance(view, SurvivalView):
+        return np.full(projections.shape[1], np.nan)
+    rows = sample(rows[view.outcome.known[rows]], BEYOND_ROWS, seed=study.seed)
+    return beyond_features(projections[rows], cohort.features.columns, rows, view.outcome.take(rows), inflation)
+
+
+def _nuisance_shares(projections: Matrix, level: Indices | None, cohort: Cohort) -> Vector | float:
+    rows = one_row_each(cohort.rows(Role.VIEW), cohort.person)
+    return np.nan if level is None else nuisance_shares(projections[rows], level[rows])
 
 
 @dataclass(frozen=True)
@@ -138,10 +160,15 @@ def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Conc
 
 
 def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
-    cohort, fits, lead, view, seed = study.cohort, study.fitted.fits, study.fitted.lead, study.view, study.seed
-    columns, person = cohort.features.columns, id_ranks(cohort.ids)
+    """With a nuisance, they are found in what erasing it leaves, and every test is within its levels."""
+    cohort, view, seed = study.cohort, study.view, study.seed
+    columns, person, level = cohort.features.columns, id_ranks(cohort.ids), joint_level(cohort.nuisance)
+    tested = view if level is None else view.within(level)
+    outcome = tested.outcome if isinstance(tested, SurvivalView) else None
     with runtime.stage("anchors"), single_threaded():
-        clusters, rows = find_clusters(fits, cohort.outcome, settings, runtime, columns), cohort.rows(Role.VIEW)
+        fits = erased_fits(study.fitted.fits, level, one_row_each(cohort.order, cohort.person), seed=seed)
+        lead = fits[0]
+        clusters, rows = find_clusters(fits, outcome, settings, runtime, columns), cohort.rows(Role.VIEW)
         sets = make_anchor_sets(fits, clusters.labels, concepts, seed=seed, are_centred=bool(cohort.folds.names))
         projections = pool(
             [held_out_projections(fit, own, person, seed=seed) for fit, own in zip(fits, sets, strict=True)],
@@ -156,12 +183,17 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     with runtime.stage("verdicts"):
         # A group of the outcome takes its direction from the other rows' outcomes, as a fold's nets do.
         is_learned = (lead.part.is_own or len(fits) > 1) and any(each.is_of_outcome for each in concepts)
-        trends = view.trends(rows, viewed, POOLED_VARIANCE if is_learned else clusters.inflation(len(fits)))
-        trends.loc[ranked.clusters, "trend_p"] = (trends["trend_p"] * clusters.trials).clip(upper=1)
+        inflation = POOLED_VARIANCE if is_learned else clusters.inflation(len(fits))
+        trends, trials = tested.trends(rows, viewed, inflation), np.ones(len(ranked.names))
+        trials[ranked.clusters] = clusters.trials
+        trends["beyond_p"] = holm(trials * _beyond_p(study, tested, ranked.projections, inflation))
+        trials *= SHARED_LEVEL if cohort.nuisance and outcome is not None else 1
+        trends["trend_p"] = (trials * trends["trend_p"]).clip(upper=1)
+        trends["nuisance_share"] = _nuisance_shares(ranked.projections, level, cohort)
         again = recurrences(
             fits, ranked.sets, clusters.method, settings, runtime, held_out=ranked.projections, columns=columns
         )
-        members = members_table(concepts, ranked, cohort, lead, views, seed=seed)
+        members = members_table(concepts, ranked, cohort, lead, replace(views, outcomes=tested), seed=seed)
         shares = risk_shares(viewed, log_risk_of(study.fitted.predictions, rows), study.fitted.fold[rows])
         anchors = anchors_table(ranked, words, views, view).join([trends, members]).assign(risk_share=shares)
         anchors = verdict_table(anchors, viewed, again)
@@ -183,6 +215,8 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     if isinstance(view, SurvivalView):
         tables |= curves_table(concepts, ranked, views, view)
     found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
+    if cohort.nuisance:
+        found |= Found(summary={"erased": max(0 if fit.eraser is None else len(fit.eraser.writes) for fit in fits)})
     return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found)
 
 

@@ -12,6 +12,7 @@ from anchormap.explaining.anchors.views import NO_NAME
 from anchormap.explaining.findings import Place, Told, anchor_title, outlook_lines, print_fate, print_share, unclaimed
 from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.messages import count, listing, shorten
+from anchormap.options import several
 from anchormap.pages.printing import print_moment, print_ratio
 from anchormap.results import Line
 from anchormap.survival.estimates import LEVEL
@@ -171,6 +172,29 @@ def _tests(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
+def _allowances(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
+    """For the nuisance, and for the features."""
+    sentences, is_survival = [], "events" in summary["rows"]
+    if "erased" in summary:
+        nuisance = listing(several(summary["settings"]["nuisance"]))
+        erased = (
+            f"Before anchors were sought, we erased the {count(summary['erased'], 'direction')} of the embedding that "
+            f"went most with {nuisance} (LEACE; Belrose et al. 2023)."
+        )
+        how = "stratified; a trend's p-value was doubled, to share the level with the test of added value"
+        sentences += [
+            erased if summary["erased"] else f"No direction of the embedding went enough with {nuisance} to be erased.",
+            f"Every test of an anchor was within the levels of {nuisance} "
+            f"({how if is_survival else 'in its Cochran-Mantel-Haenszel form'}).",
+        ]
+    if anchors.filter(["beyond_p"]).notna().any(axis=None):
+        sentences.append(
+            "An anchor was said to tell something beyond the features if its trend held in a Cox model of them, "
+            f"without interactions (score test, Holm-adjusted p ≤ {LEVEL})."
+        )
+    return " ".join(sentences) if len(anchors) else ""
+
+
 _ITEMS = (
     "Each vector of a patient's bag was projected on the anchors too, and the most extreme were listed, at most one "
     "from a patient at each end."
@@ -182,7 +206,7 @@ TOLD = Told(
     },
     headline=lambda summary, tables: {Place.KINDS: _first_kinds(summary, tables)},
     methods=lambda summary, tables: {
-        Place.KINDS: [each(summary, tables[Tables.ANCHORS]) for each in (_sources, _tests)]
+        Place.KINDS: [each(summary, tables[Tables.ANCHORS]) for each in (_sources, _tests, _allowances)]
         + [_ITEMS] * (Tables.ANCHOR_ITEMS in tables)
     },
 )

@@ -10,6 +10,7 @@ from anchormap.arrays import Array, Indices, Matrix, Vector, chunks, thinned, un
 from anchormap.attribution.shapley import answers, shapley_values
 from anchormap.explaining.explained import Explained
 from anchormap.explaining.settings import NewRows
+from anchormap.models.erasure import Eraser
 from anchormap.models.model import FittedModel, Outputs, Patients
 
 # As many as a sheet shows.
@@ -24,7 +25,8 @@ REST = "the rest of the embedding"
 @dataclass(frozen=True)
 class AlongAnchors:
     """The `patients` against the cohort's `center`. Each one's way from there is split, by least squares, into a step
-    along each of the `directions` and a rest. If there are `strata`, that column plays too, against `usual` ones."""
+    along each of the `directions` and a rest. If there are `strata`, that column plays too, against `usual` ones.
+    What the `eraser` takes out belongs to the rest."""
 
     model: FittedModel
     patients: Patients
@@ -32,6 +34,7 @@ class AlongAnchors:
     directions: Mapping[str, Vector]
     strata: str | None
     usual: Indices
+    eraser: Eraser | None = None
 
     @property
     def players(self) -> list[str]:
@@ -48,7 +51,8 @@ class AlongAnchors:
         assert self.patients.answers is not None
         axes = unit_rows(np.reshape(list(self.directions.values()), (-1, len(self.center))))
         ways = np.pad(self.patients.answers.embedding - self.center, ((len(self.usual), 0), (0, 0)))
-        steps = ways @ np.linalg.pinv(axes, LEAST_SPAN)
+        kept = ways if self.eraser is None else ways - ways @ self.eraser.reads @ self.eraser.writes
+        steps = kept @ np.linalg.pinv(axes, LEAST_SPAN)
         ask = partial(self._answers, times=times, axes=axes, steps=steps, rest=ways - steps @ axes)
 
         def in_chunks(whose: Indices) -> Matrix:
@@ -67,4 +71,4 @@ def along_anchors(result: Explained, patients: Patients, given: NewRows) -> Alon
     strata, usual = fitted.stand_ins().stratum, np.zeros(1, int)
     usual = usual if strata is None else thinned(np.sort(strata), STRATA_ROWS)
     column = fitted.strata.name if fitted.strata else None
-    return AlongAnchors(fitted.model(given), patients, center, named, column, usual)
+    return AlongAnchors(fitted.model(given), patients, center, named, column, usual, fitted.spaces[0].eraser)
