@@ -17,6 +17,7 @@ from anchormap.explaining.anchors.outcome_figures import (
     outlook_curves,
     survival_heatmap,
 )
+from anchormap.explaining.audit.probe_figure import probes
 from anchormap.explaining.formula.figures import arm_curves, term_effect, treatment_forest
 from anchormap.explaining.histories.figures import measure_course
 from anchormap.explaining.page import calibration, decision_curve, updated_calibration
@@ -38,6 +39,7 @@ __all__ = [
     "observed_curves",
     "outlook_curves",
     "overview",
+    "probes",
     "ranked_features",
     "region_profiles",
     "reordered_table",

@@ -82,7 +82,7 @@ class Evidence:
             return "not tested"
         if line["verdict"] == "unstable":
             return "withheld" if line.get("doubt") == "withheld" else "not confirmed"
-        return str(line["verdict"]).replace("_", " ")
+        return "no clear link to the outcome" if line["verdict"] == "no_signal" else str(line["verdict"])
 
 
 def _feature_pictures(result: Result, anchor: str, key: str) -> list[Picture]:
