@@ -59,7 +59,7 @@ def explain(settings: ExplainSettings) -> Explanation:
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
     with runtime.stage("audit"), single_threaded():
-        found |= audit(study)
+        found |= audit(study, has_markers=bool(planned.markers))
     with runtime.stage("tiles"):
         found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids))
     with runtime.stage("inputs"):

@@ -68,7 +68,7 @@ def _folds(outcome: Outcome) -> Indices:
     return draw_folds(FOLDS, person=person, stratum=outcome.event, seed=0) if fold is None else fold
 
 
-def held_out_gain(base: Matrix, risk: Vector, outcome: Outcome) -> dict[str, object]:
+def held_out_gain(base: Matrix, risk: Vector, outcome: Outcome, inflation: float = 1.0) -> dict[str, object]:
     """The concordance of Cox models without and with the risk, each row's from a fit to the other folds.
 
     A risk that points the wrong way gets no weight: turning it round would be no gain of the model's.
@@ -84,7 +84,9 @@ def held_out_gain(base: Matrix, risk: Vector, outcome: Outcome) -> dict[str, obj
         if large[-1] > 0:
             scores[1, held] = x[held] @ large
     within = within_folds(outcome, fold)
-    return gain_line("concordance", *(concordance_statistic(each, within) for each in scores), outcome)
+    found = (concordance_statistic(each, within) for each in scores)
+    first, second = (replace(each, influence=each.influence * np.sqrt(inflation)) for each in found)
+    return gain_line("concordance", first, second, outcome)
 
 
 def added_value(audited: Audited) -> Found:
@@ -110,7 +112,7 @@ def added_value(audited: Audited) -> Found:
     lines = [
         test.line,
         {"measure": "hazard_ratio", **named("gain", ratio)},
-        held_out_gain(base, risk, outcome) | {"p_value": np.nan},
+        held_out_gain(base, risk, outcome, 1 + is_resampled) | {"p_value": np.nan},
     ]
     table = pd.DataFrame(lines).reindex(columns=Tables.ADDED_VALUE.columns)
     return Found({Tables.ADDED_VALUE: table}, (), {"added": added})
@@ -163,8 +165,8 @@ def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
         return {}
     order = _lines(tables)["concordance"]
     figures = f"{order['with']:.0%} of pairs are in the right order with it, and {order['without']:.0%} without"
-    if summary["added"]["verdict"] == "adds" and order["gain_low"] <= 0:
-        figures += ", a difference that may be chance"
+    if summary["added"]["verdict"] != "adds" or order["gain_low"] <= 0:
+        figures += ", a gain that may be chance" * (round(order["with"], 2) > round(order["without"], 2))
     return {Place.AUDIT: [f"{_claim(summary)}: {figures}."]}
 
 

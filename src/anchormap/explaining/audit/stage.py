@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from anchormap.arrays import sample
+from anchormap.explaining.audit.added import added_value
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.probes import probe_columns
 from anchormap.explaining.audit.shortcuts import shortcuts
@@ -44,12 +45,13 @@ def gather(study: Study) -> Audited:
     )
 
 
-def audit(study: Study) -> Found:
-    """Classes have no risks to audit, and a fault of the data undoes whatever would be found."""
+def audit(study: Study, *, has_markers: bool = False) -> Found:
+    """Classes have no risks to audit, and a fault of the data undoes whatever would be found. Where the user
+    named markers, the added value is theirs."""
     if study.cohort.outcome is None or study.is_withheld:
         return Found()
     audited = gather(study)
     found = Found(summary={"audited": audited.outcome.people})
-    for part in PARTS:
+    for part in PARTS if has_markers else (*PARTS, added_value):
         found |= part(audited)
     return found
