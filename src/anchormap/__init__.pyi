@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import plot as plot
 from .diffusion import DiffusionMap as DiffusionMap
 from .explaining.anchors.vmf_estimator import VonMisesFisherMixture as VonMisesFisherMixture
+from .explaining.audit.comparison import compare as compare
 from .explaining.explanation import Explanation as Explanation
 from .explaining.run import explain as explain
 from .messages import InputError as InputError

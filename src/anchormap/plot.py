@@ -17,6 +17,7 @@ from anchormap.explaining.anchors.outcome_figures import (
     outlook_curves,
     survival_heatmap,
 )
+from anchormap.explaining.audit.comparison_page import compared_concordance
 from anchormap.explaining.audit.probe_figure import probes
 from anchormap.explaining.formula.figures import arm_curves, term_effect, treatment_forest
 from anchormap.explaining.histories.figures import measure_course
@@ -29,6 +30,7 @@ __all__ = [
     "calibration",
     "class_heatmap",
     "cluster_violins",
+    "compared_concordance",
     "decision_curve",
     "diagnostic",
     "feature_heatmap",

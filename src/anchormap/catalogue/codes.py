@@ -90,6 +90,7 @@ class Code(StrEnum):
         NOTE,
         "Patients without a vector in the embedding, or files without a patient, were left out",
     )
+    UNPAIRED = "unpaired", NOTE, "Patients whom only one of two compared results held out were left out"
     READY = "ready", NOTE, "The model was trained elsewhere"
     EMBEDDING_TIME = "embedding_time", NOTE, "The time at which a CoxTime net's embedding was read"
     DIVERGED = "diverged", NOTE, "Nets whose loss was not finite were dropped"

@@ -218,6 +218,21 @@ class Tables(StrEnum):
         "trend_p hazard_ratio_before period",
         "From `validate`: whether each anchor holds, in `all` follow-up or only `early` or `late`",
     )
+    COMPARED_MODELS = (
+        "compared_models",
+        EXPLAIN,
+        "result within concordance concordance_low concordance_high lead lead_low lead_high leads hazard_ratio "
+        "hazard_ratio_low hazard_ratio_high adds",
+        "From `compare`: each result on the same pairs, `within` any nuisance and then regardless of it. `lead` is "
+        "over the other, and `hazard_ratio` is per standard deviation, given the other",
+    )
+    SHARED_ANCHORS = (
+        "shared_anchors",
+        EXPLAIN,
+        "anchor result description verdict recovered by_itself",
+        "From `compare`: the share of each anchor's variance, within any nuisance, that the other embedding predicts, "
+        "and that its own does",
+    )
     ATTRIBUTIONS = (
         "attributions",
         BOTH,

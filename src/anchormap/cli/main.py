@@ -227,12 +227,25 @@ def why(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> N
 
 @main.command
 @options.folder
-@options.tables
+@click.argument("tables", metavar="DIR|TABLE...", type=PATH, nargs=-1, required=True)
 @options.out
 @options.flags(Rereading)
 def compare(folder: Path, tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
-    """Say which rows of the organize result in DIR got better or worse in the later period in TABLE."""
-    result = _load(folder, out, "Comparison", am.Atlas).compare(list(tables), **settings)
+    """Compare the models of two explain results. Or say which rows of the organize result in DIR got better or worse
+    in the later period in TABLE."""
+    from anchormap.store.saved import saved_kind
+
+    if saved_kind(folder) != "Explanation":
+        result = _load(folder, out, "Comparison", am.Atlas).compare(list(tables), **settings)
+    elif len(tables) > 1 or any(settings.values()):
+        raise InputError(f"'{folder}' holds a result of `explain`. Give one other such folder, and only --out.")
+    else:
+        folders = (folder, tables[0])
+        names = [each.resolve().name for each in folders]
+        if folder.resolve() == tables[0].resolve():
+            raise InputError(f"'{folder}' is given twice. Give the folders of two results.")
+        first, second = (_load(each, out, "ModelComparison", am.Explanation) for each in folders)
+        result = am.compare(first, second, names=names if names[0] != names[1] else list(map(str, folders)))
     options.tell(result, am.save(result, out))
 
 

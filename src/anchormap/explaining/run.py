@@ -7,6 +7,7 @@ from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import find_kinds, sample_images
 from anchormap.explaining.anchors.phrases import read_texts, with_phrases
 from anchormap.explaining.anchors.stage import find_anchors
+from anchormap.explaining.audit.held_out import keep_held_out
 from anchormap.explaining.audit.stage import audit
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.delivery import keep_fitted
@@ -68,4 +69,4 @@ def explain(settings: ExplainSettings) -> Explanation:
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)
     findings, kept = telling.findings(summary, found.tables), kept.with_reference(found.tables, summary)
-    return Explanation(findings, tuple(found.notices), summary, found.tables, kept, samples)
+    return Explanation(findings, tuple(found.notices), summary, found.tables, kept, samples, keep_held_out(study))

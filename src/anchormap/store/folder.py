@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from anchormap.catalogue.tables import PRIVATE_TABLES, Tables
+from anchormap.explaining.audit.comparison import ModelComparison
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.formula.calculator import calculator, calculator_page
 from anchormap.explaining.reuse.validation import Validation
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
     from anchormap.explaining.anchors.section import items_page
+    from anchormap.explaining.audit.comparison_page import model_comparison_page
     from anchormap.explaining.page import explain_page, validation_page
     from anchormap.explaining.reuse.sheet import patient_page
     from anchormap.organizing.page import atlas_page
@@ -49,6 +51,8 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
         return atlas_page(result)
     if isinstance(result, Comparison):
         return comparison_page(result)
+    if isinstance(result, ModelComparison):
+        return model_comparison_page(result)
     if isinstance(result, Validation):
         return validation_page(result)
     if isinstance(result, Sheets):

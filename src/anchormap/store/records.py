@@ -1,6 +1,8 @@
 """The classes that a saved folder may hold, under their saved names."""
 
 from anchormap.diffusion import Diffusion, Kernel
+from anchormap.explaining.audit.comparison import ModelComparison
+from anchormap.explaining.audit.held_out import HeldOut
 from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.formula.pieces import Factor, Formula
@@ -62,6 +64,7 @@ RECORDS: dict[str, type] = {
     "Filler": Filler,
     "Formula": Formula,
     "GaussianModel": GaussianModel,
+    "HeldOut": HeldOut,
     "ImageNets": ImageNets,
     "Imitated": Imitated,
     "Join": Join,
@@ -71,6 +74,7 @@ RECORDS: dict[str, type] = {
     "Lens": Space,
     "Mapper": FittedMap,
     "Measure": Measure,
+    "ModelComparison": ModelComparison,
     "Net": Net,
     "Nets": Nets,
     "Notice": Notice,

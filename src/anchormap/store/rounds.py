@@ -30,6 +30,7 @@ _HELD = {
     "Validation": "a result of `validate`",
     "Sheets": "a result of `why`",
     "Comparison": "a result of `compare`",
+    "ModelComparison": "a comparison of two models",
 }
 """Each class of result in words. Those with the same words are one kind, and may follow each other in a folder."""
 _DEMOS = {
