@@ -22,7 +22,7 @@ from anchormap.explaining.anchors.mixture import (
     why_no_clusters,
 )
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, Trends, pooled_p
-from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, partitions
+from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, Partition, partitions
 from anchormap.explaining.anchors.verdicts import (
     RESAMPLED,
     SECOND,
@@ -204,10 +204,13 @@ def _subtypes(fits: Sequence[Fit], outcome: Outcome, seed: int, runtime: Runtime
     rows = sample(pd.unique(np.concatenate([fit.part.anchor_rows for fit in fits])), FOLD_ROWS, seed=seed)
     embedding, known = fits[0].outputs.embedding[rows].astype(float), outcome.known[rows]
     most = min(runtime.effort.most_clusters, most_clusters(embedding))
-    found = partitions(embedding, most, seed=seed, restarts=runtime.effort.restarts)
-    # A cluster that lies in one fold, as a site may, has no direction in the other folds by which to view its rows.
     taken = [np.isin(rows, fit.part.anchor_rows) for fit in fits]
-    found = [each for each in found if min(each.members[:, own].sum(axis=1).min() for own in taken) >= ROWS_PER_CLUSTER]
+
+    def is_usable(each: Partition) -> bool:
+        """A cluster that lies in one fold, as a site may, has no direction in the others by which to view its rows."""
+        return bool(min(each.members[:, own].sum(axis=1).min() for own in taken) >= ROWS_PER_CLUSTER)
+
+    found = partitions(embedding, most, seed=seed, restarts=runtime.effort.restarts, is_usable=is_usable)
     trends, tried = Trends(outcome.take(rows[known])), sum(len(each.members) for each in found)
     p_values = [np.fmin.reduce([trends.overall(1.0 * own[known], per=1)[1] for own in each.members]) for each in found]
     if not found or min(p_values) * tried > LEVEL:

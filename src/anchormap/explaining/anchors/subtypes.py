@@ -4,6 +4,7 @@ A foundation model's strongest axes are stain, scanner and site, and an ordinary
 Clusters that share one covariance look for gaps between rows instead, however much or little the rows vary there.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,11 +89,15 @@ def splits(points: Matrix, seed: int, restarts: int) -> list[Partition]:
     return found
 
 
-def partitions(embedding: Matrix, most: int, *, seed: int, restarts: int) -> list[Partition]:
-    """The best partition into at `most` so many clusters, and the splits that are not one of its clusters."""
+def partitions(
+    embedding: Matrix, most: int, *, seed: int, restarts: int, is_usable: Callable[[Partition], bool] = bool
+) -> list[Partition]:
+    """The best usable partition into at `most` so many clusters, and the splits that are not one of its clusters."""
     points = whitened(embedding)
-    halves = [each for each in splits(points, seed, restarts) if each.is_real]
-    wholes = [each for k in range(3, most + 1) if (each := partition(points, k, seed, restarts)).is_real]
+    halves = [each for each in splits(points, seed, restarts) if each.is_real and is_usable(each)]
+    wholes = [
+        each for k in range(3, most + 1) if (each := partition(points, k, seed, restarts)).is_real and is_usable(each)
+    ]
     best = max([*halves[:1], *wholes], key=lambda each: each.evidence, default=None)
     if best is None:
         return []
