@@ -19,6 +19,7 @@ from anchormap.explaining.anchors.outcome_figures import (
 )
 from anchormap.explaining.audit.comparison_page import compared_concordance
 from anchormap.explaining.audit.probe_figure import probes
+from anchormap.explaining.audit.shortcut_figures import shortcut_forest, subgroup_forest
 from anchormap.explaining.formula.figures import arm_curves, term_effect, treatment_forest
 from anchormap.explaining.histories.figures import measure_course
 from anchormap.explaining.page import calibration, decision_curve, updated_calibration
@@ -48,6 +49,8 @@ __all__ = [
     "sample_images",
     "scatter",
     "score_map",
+    "shortcut_forest",
+    "subgroup_forest",
     "survival_heatmap",
     "term_effect",
     "treatment_forest",

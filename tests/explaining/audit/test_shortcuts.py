@@ -8,13 +8,15 @@ import pytest
 
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.shortcut_wording import TOLD
-from anchormap.explaining.audit.shortcuts import by_levels_alone, shortcuts
+from anchormap.explaining.audit.shortcuts import shortcuts
 from anchormap.explaining.audit.subgroups import subgroups
 from anchormap.explaining.findings import Place
 from anchormap.models.model import FittedModel, Outputs
 from anchormap.models.resampling import Fit, Part
+from anchormap.models.ridge_head import RidgeHead
 from anchormap.survival.estimates import Z
 from anchormap.survival.outcome import Outcome
+from anchormap.survival.ridge import fit_ridge
 from anchormap.tables.columns import Column
 
 ROWS = 600
@@ -82,9 +84,16 @@ def test_erasing_costs_what_the_site_gave_and_needs_a_linear_head():
     assert "erased" not in line_of(np.exp(risk), **fitted(np.exp(risk)))
 
 
-def test_swapped_embeddings_keep_only_what_the_sites_give():
-    assert by_levels_alone(EMBEDDING[:, :3], SITE, OUTCOME, 10, 0).value > 0.68
-    assert by_levels_alone(EMBEDDING[:, [0, 2]], SITE, OUTCOME, 10, 0).value == pytest.approx(0.5, abs=0.04)
+@pytest.mark.parametrize("tells_site", [True, False])
+def test_held_out_sites_do_not_hide_that_the_embedding_offers_them(tells_site):
+    x, fold, fits = EMBEDDING[:, [0, 1 if tells_site else 2]], SITE // 2, []
+    for rows in (EVERY[fold != at] for at in range(3)):
+        head = RidgeHead(None, fit_ridge(x, OUTCOME, rows, rows % 2, 10), (), np.inf)
+        fits.append(Fit(Part(rows, rows[:0], rows, np.setdiff1d(EVERY, rows)), head, Outputs(x)))
+    line = line_of(OWN, fold=fold, fits=fits, rows=EVERY)
+    assert line["offered"] == tells_site
+    assert line["swapped"] == pytest.approx(line["alone"] if tells_site else 0.5, abs=0.04)
+    assert "erased" not in line
 
 
 def test_a_nuisance_opens_the_page_and_a_feature_is_called_no_shortcut():

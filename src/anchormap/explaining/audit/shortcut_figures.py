@@ -20,9 +20,9 @@ from anchormap.pages.drawing import BLUE, COLUMN, INK, MUTED, ORANGE, axes, lite
 MOST_COLUMNS, MOST_SUBGROUPS = 4, 45
 _MEASURES = {
     "within": ("within its levels", BLUE, "s"),
-    "alone": ("it alone", ORANGE, "o"),
-    "swapped": ("learning only it", ORANGE, "D"),
-    "erased": ("it erased", MUTED, "s"),
+    "alone": ("the column alone", ORANGE, "o"),
+    "swapped": ("a head taught only it", ORANGE, "D"),
+    "erased": ("the column erased", MUTED, "s"),
     "erased_copy": ("a shuffled copy erased", MUTED, "o"),
 }
 Mark = tuple[str, Vector | None, str, str]
@@ -95,8 +95,8 @@ def show(result: Explanation) -> Shown:
     sections, pictures, context, nouns = [], {}, {}, plural(result.noun)
     if (table := result.tables.get(Tables.SHORTCUTS)) is not None:
         reading = (
-            "The share of pairs in the right order, where chance is 0.5. The further a blue mark falls from the dashed "
-            "line, the more the model rests on telling that column's levels apart."
+            "The share of pairs in the right order, where chance is 0.5. The further a blue mark lies left of the "
+            "dashed line, the more the model rests on that column."
         )
         draw, height = partial(shortcut_forest, result), _height(_shortcut_marks(table))
         pictures["shortcuts"] = [picture("shortcuts", "What the model leans on", reading, draw, height=height)]

@@ -24,10 +24,6 @@ def _figure(line: Line, name: str) -> str:
     return with_interval(line[name], (line[f"{name}_low"], line[f"{name}_high"]))
 
 
-def _is_offered(line: Line) -> bool:
-    return bool(pd.notna(line.get("offered")) and line["offered"])
-
-
 def _fall(line: Line, summary: ExplainSummary) -> str:
     return (
         f"it puts {line['concordance']:.0%} of all pairs in the right order, but {print_share(line, 'within')} "
@@ -41,12 +37,12 @@ def _alarms(summary: ExplainSummary, nuisances: list[Line]) -> Iterator[str]:
             f"Much of what {model_name('net', summary)} gets right is a shortcut through {listing([line['column']])}: "
             f"{_fall(line, summary)}."
         )
-    for line in filter(_is_offered, nuisances):
+    for line in (each for each in nuisances if each["offered"]):
         name = listing([line["column"]])
         yield (
-            f"Your embedding offers a shortcut through {name}: tested on random {plural(noun_of(summary))}, a model "
-            f"puts {print_share(line, 'swapped')} of pairs in the right order by recognising {name} alone, "
-            f"so here each {name} is held out whole."
+            f"Your embedding offers a shortcut through {name}: with {plural(noun_of(summary))} split at random, a "
+            f"model would put {print_share(line, 'swapped')} of pairs in the right order just by recognising {name}. "
+            f"Here, each {name} was held out whole."
         )
 
 

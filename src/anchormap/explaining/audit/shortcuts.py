@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from anchormap.arrays import Indices, Matrix, Vector, thinned
+from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import beats_chance, mean_concordance, within_folds
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.study import Found
-from anchormap.models.erasure import fit_eraser
+from anchormap.models.erasure import Eraser, fit_eraser
 from anchormap.models.predictions import log_risk_of
 from anchormap.models.resampling import Fit, draw_folds, share_axes
 from anchormap.models.ridge_head import RidgeHead
@@ -37,6 +37,8 @@ FOLDS = 5
 SWAPPED_ROWS, MOST_SWAPS = 2_000, 3
 # Of a risk's variance: a last layer leaves only rounding. Without rows to spare, a wide embedding would fit any risk.
 UNEXPLAINED, SPARE_ROWS = 1e-4, 20
+# Of a risk's variance too. With less, rounding would order the rows.
+NOTHING_LEFT = 1e-10
 
 
 def levels_of(column: Column) -> Indices:
@@ -111,7 +113,6 @@ def _head(fit: Fit, rows: Indices) -> Vector | None:
     if isinstance(fit.model, RidgeHead):
         return fit.model.ridge.weights
     width = fit.outputs.embedding.shape[1]
-    rows = thinned(rows, 4 * width + SPARE_ROWS)
     if not 0 < width <= len(rows) - SPARE_ROWS or (risk := log_risk_of(fit.outputs, rows)) is None:
         return None
     embedding, risk = fit.outputs.embedding[rows].astype(float), risk - risk.mean()
@@ -121,23 +122,27 @@ def _head(fit: Fit, rows: Indices) -> Vector | None:
 
 
 def erased_risks(audited: Audited, levels: Sequence[Indices]) -> Matrix | None:
-    """The held-out risks with each of these columns erased, as (columns, rows); None if a head can't be run.
+    """The held-out risks with each of these columns erased, as (columns, rows); None if a head can't be run, or if
+    the levels take up all of the embedding's dimensions.
 
     Erasers read no outcome, so they are fitted to all rows: held-out levels would otherwise stay.
     """
     if audited.rows is None or not audited.fits:
         return None
-    risks, is_shared, erasers = np.zeros((len(levels), len(audited.rows))), share_axes(audited.fits), []
+    risks, is_shared = np.zeros((len(levels), len(audited.rows))), share_axes(audited.fits)
+    erasers: list[Eraser] = []
     for number in np.unique(audited.fold):
         fit, own = audited.fits[number], audited.fold == number
         seen = own | (not fit.part.is_apart)
-        if (weights := _head(fit, audited.rows[seen])) is None:
+        most = max(len(np.unique(level[seen])) for level in levels)
+        if most > fit.outputs.embedding.shape[1] or (weights := _head(fit, audited.rows[seen])) is None:
             return None
         if not (erasers and is_shared):
             erasers = [fit_eraser(fit.outputs.embedding[audited.rows[seen]], level[seen]) for level in levels]
-        if any(len(eraser.writes) >= len(weights) for eraser in erasers):
-            return None  # Nothing is left, and rounding would order the rows.
-        risks[:, own] = [eraser(fit.outputs.embedding[audited.rows[own]]) @ weights for eraser in erasers]
+        embedding = fit.outputs.embedding[audited.rows[own]]
+        risks[:, own] = [eraser(embedding) @ weights for eraser in erasers]
+        if risks[:, own].var(axis=1).min() <= NOTHING_LEFT * np.var(embedding @ weights):
+            return None
     return risks
 
 
@@ -189,12 +194,12 @@ def _lines(audited: Audited, risk: Vector, role: str, columns: Sequence[Column])
             line |= named(name, found.estimate(outcome, 0, 1))
         line |= named("lost", (overall - within).estimate(outcome))
         line["verdict"] = verdict(overall, within, outcome, MUCH[role], len(columns))
-        line["leans"] = line["verdict"] == "shortcut"
+        line |= {"leans": line["verdict"] == "shortcut", "offered": False}
         # A model that was handed the stage is meant to use it. Only the user knows if the same holds of a hospital.
         if line["leans"] and role == FEATURE and any(column.name in fit.model.taken() for fit in audited.fits[:1]):
             line["verdict"] = "unclear"
         if role == NUISANCE:
-            line |= _erased(audited, level) | _offered(audited, level, overall.value)
+            line |= _erased(audited, level) | ({} if line["leans"] else _offered(audited, level, overall.value))
         yield line
 
 
