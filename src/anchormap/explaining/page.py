@@ -14,7 +14,7 @@ from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import section as anchors
 from anchormap.explaining.audit import section as audit
 from anchormap.explaining.audit.main_figure import main_panels
-from anchormap.explaining.audit.opening import discovery
+from anchormap.explaining.audit.opening import discovery, places
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, judged_name, model_name
 from anchormap.explaining.formula import figures as formula
@@ -200,7 +200,8 @@ def explain_page(result: Explanation, form: Line | None, runtime: Runtime) -> tu
         _show_model(result),
     ]
     questions: dict[str, list[Section]] = {}
-    for section in sorted((each for own in shown for each in own.sections), key=lambda each: each.place.value):
+    order = places(result.summary)
+    for section in sorted((each for own in shown for each in own.sections), key=lambda each: order.index(each.place)):
         questions.setdefault(section.key, []).append(section)
     pictures = {"lead": [each for own in shown for each in own.lead]} | {
         name: group for own in shown for name, group in own.pictures.items()

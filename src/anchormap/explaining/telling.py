@@ -120,10 +120,8 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     is_opened = any(each.get(Place.FRAME) or each.get(Place.ASKED) for each in told)
     late = _origin(summary, "Risks are for those still free of the event at {}.")
     own = {Place.FRAME: late if is_opened else [_cohort(summary), *late], Place.MODEL: _ordering(summary, tables)}
-    if opening.is_audit_first(summary):
-        kinds_last = sorted(Place, key=lambda place: place is Place.KINDS)
-        return _placed([*told, own], kinds_last)[:AUDIT_SENTENCES]
-    return _placed([*told, own])[:SENTENCES]
+    most = AUDIT_SENTENCES if opening.is_audit_first(summary) else SENTENCES
+    return _placed([*told, own], opening.places(summary))[:most]
 
 
 def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:

@@ -13,6 +13,8 @@ from anchormap.pages.drawing import Picture, line_count, picture
 
 # In the order of the questions: what it leans on, what it knows, how its patients fared, and for whom it works.
 PANELS = ("shortcuts", "probes", "discovery", "risk-ends", "subgroups")
+# In inches. Two rows of such panels fill a journal's page, so a taller picture stays in its section.
+TALLEST = 4.3
 
 
 def _discovery_pictures(result: Explanation) -> list[Picture]:
@@ -32,7 +34,7 @@ def main_panels(result: Explanation, pictures: Iterable[Picture]) -> list[Pictur
     named = {each.name: each for each in (*pictures, *_discovery_pictures(result))}
     if "discovery" in named:
         named.pop("risk-ends", None)
-    chosen = [named[name] for name in PANELS if name in named]
+    chosen = [named[name] for name in PANELS if name in named and named[name].height <= TALLEST]
     return [
         replace(each, title=f"{letter}. {each.title}") for letter, each in zip(ascii_uppercase, chosen, strict=False)
     ]

@@ -1,5 +1,6 @@
 """What an audited model's first screen says beside the parts' own sentences: a discovery, and a site left unnamed."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -21,6 +22,15 @@ def is_audit_first(summary: ExplainSummary) -> bool:
     settings = summary["settings"]
     is_asked = bool(settings["model"] or settings.get("nuisance")) and not settings.get("treatment")
     return is_asked and "audited" in summary and not summary["withheld"]
+
+
+def places(summary: ExplainSummary) -> list[Place]:
+    """The order of the first screen's sentences, and of the page's sections."""
+    order = list(Place)
+    if is_audit_first(summary):
+        order.remove(Place.KINDS)
+        order.insert(order.index(Place.AUDIT) + 1, Place.KINDS)
+    return order
 
 
 def discovery(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Line | None:
@@ -51,13 +61,17 @@ def _discovered(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> 
 
 def _unnamed_sites(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     """Only the user knows whether a column should matter, so its name is just a reason to ask."""
-    if (table := tables.get("shortcuts")) is None or summary["withheld"]:
-        return
-    leaned_on = table.loc[table["leans"] & (table["role"] == "feature"), "column"]
-    if sites := [name for name in leaned_on if Standard.LIKELY_NUISANCE.names(name)]:
+    shortcuts, probes, leaned_on = tables.get(Tables.SHORTCUTS), tables.get(Tables.PROBES), []
+    if shortcuts is not None and not summary["withheld"]:
+        leaned_on += list(shortcuts.query("role == 'feature' and leans")["column"])
+    # One cohort seldom has the pairs to prove a shortcut, while it shows plainly that the risk follows the site.
+    if probes is not None and is_audit_first(summary):
+        leaned_on += list(probes.query("role == 'feature' and used == 'yes'")["column"])
+    if sites := [name for name in dict.fromkeys(leaned_on) if Standard.LIKELY_NUISANCE.names(name)]:
+        named = shlex.quote(",".join([*several(summary["settings"].get("nuisance")), *sites]))
         yield (
-            f"Much of what {net_name(summary, 'the net')} predicts is a difference between the levels of "
-            f"{listing(sites)}: if that should not matter, run again with --nuisance {','.join(sites)}."
+            f"The risks of {net_name(summary, 'the net')} depend on {listing(sites)}, which may be a shortcut: if it "
+            f"should not matter, run again with --nuisance {named}."
         )
 
 
