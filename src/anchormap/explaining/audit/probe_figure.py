@@ -34,8 +34,8 @@ def _cell(ax: Axes, line: Line, question: str, x: float, y: float) -> None:
     if answer != "unclear":
         ax.add_patch(Rectangle((x + 0.02, y - 0.46), 0.96, 0.92, color=colour if is_yes else EMPTY, alpha=0.25, lw=0))
     words = f"{answer} {share:.0%}" if is_yes else answer
-    style = {"color": INK, "weight": "bold"} if is_yes else {"color": MUTED}
-    ax.text(x + 0.08, y - 0.12, words, va="center", size=SMALLEST, **style)
+    ink, weight = (INK, "bold") if is_yes else (MUTED, "normal")
+    ax.text(x + 0.08, y - 0.12, words, va="center", size=SMALLEST, color=ink, weight=weight)
     if not np.isnan(share):
         ends = x + 0.08 + 0.84 * np.array([[0, 1], [low, high], [share, share]])
         ax.plot(ends[0], [y + 0.28] * 2, color=MUTED, linewidth=0.3)
