@@ -165,7 +165,9 @@ def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
         return {}
     order = _lines(tables)["concordance"]
     figures = f"{order['with']:.0%} of pairs are in the right order with it, and {order['without']:.0%} without"
-    if summary["added"]["verdict"] != "adds" or order["gain_low"] <= 0:
+    if summary["added"]["verdict"] == "adds":
+        figures += ", though the size of that gain is uncertain" * (order["gain_low"] <= 0)
+    else:
         figures += ", a gain that may be chance" * (round(order["with"], 2) > round(order["without"], 2))
     return {Place.AUDIT: [f"{_claim(summary)}: {figures}."]}
 
