@@ -66,6 +66,11 @@ def test_only_a_model_that_follows_the_sites_takes_a_shortcut():
     assert [line_of(risk)["verdict"] for risk in risks] == ["shortcut", "none", "unclear"]
 
 
+def test_uneven_folds_lose_nothing_within_a_column_that_parts_no_pairs():
+    fold = (EVERY < 60).astype(int)
+    assert line_of(np.where(fold, OWN + SHIFT, -OWN), fold, fold=fold)["lost"] == pytest.approx(0)
+
+
 def test_many_levels_of_noise_predict_nothing_alone():
     assert line_of(OWN)["alone_low"] > 0.65
     assert abs(line_of(OWN, EVERY % 200)["alone"] - 0.5) < 0.05

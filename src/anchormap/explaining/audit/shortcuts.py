@@ -154,7 +154,7 @@ def _erased(audited: Audited, level: Indices) -> dict[str, float]:
     copy = np.random.default_rng(audited.seed).permutation(level[first])[person]
     if (risks := erased_risks(audited, [level, copy])) is None:
         return {}
-    real, control = (mean_concordance(risk, outcome, audited.fold) for risk in risks)
+    real, control = (concordance_statistic(risk, within_folds(outcome, audited.fold)) for risk in risks)
     return named("erased", real.estimate(outcome, 0, 1)) | named("erased_copy", control.estimate(outcome, 0, 1))
 
 
@@ -185,7 +185,8 @@ def _offered(audited: Audited, level: Indices, overall: float) -> dict[str, obje
 
 def _lines(audited: Audited, risk: Vector, role: str, columns: Sequence[Column]) -> Iterator[dict[str, object]]:
     outcome, fold = audited.outcome, _random_folds(audited.outcome, audited.seed)
-    overall, in_folds = mean_concordance(risk, outcome, audited.fold), within_folds(outcome, fold)
+    # Pairs are pooled, as within levels. Against the mean of uneven folds, the weighting alone would look like a loss.
+    overall, in_folds = concordance_statistic(risk, within_folds(outcome, audited.fold)), within_folds(outcome, fold)
     for column in columns:
         within = supported_concordance(risk, audited.within(level := levels_of(column)))
         alone = supported_concordance(level_risks(level, outcome, fold), in_folds)

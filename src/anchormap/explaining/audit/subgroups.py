@@ -8,7 +8,7 @@ import pandas as pd
 
 from anchormap.arrays import Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.judge import mean_concordance, within_folds
+from anchormap.evaluation.judge import within_folds
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.shortcuts import (
     LEAST_EVENTS,
@@ -19,6 +19,7 @@ from anchormap.explaining.audit.shortcuts import (
 )
 from anchormap.explaining.study import Found
 from anchormap.people import count_people, inner_range
+from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.estimates import named
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
@@ -66,6 +67,6 @@ def subgroups(audited: Audited) -> Found:
     ]
     if not lines:
         return Found()
-    overall = mean_concordance(risk, audited.outcome, audited.fold).estimate(outcome, 0, 1)
+    overall = concordance_statistic(risk, outcome).estimate(outcome, 0, 1)
     everybody = {"column": ALL, "level": ALL, "rows": outcome.people, "events": outcome.events}
     return Found({Tables.SUBGROUPS: pd.DataFrame([everybody | named("concordance", overall), *lines])})
