@@ -153,3 +153,11 @@ def test_the_command_compares_saved_folders_and_names_nobody(two, command, tmp_p
     assert "only --out" in command(*given, "--same-units", code=2).output
     shutil.rmtree(tmp_path / "other/private-patient-rows")
     assert "lacks its held-out rows" in command(*given, code=2).output
+
+
+def test_large_results_keep_the_embeddings_of_the_same_people(two, monkeypatch):
+    monkeypatch.setattr("anchormap.explaining.audit.held_out.MOST_EMBEDDED", 60)
+    given = {"id": "id", "time": "time", "event": "event", "features": "noise", "clusters": 2, "effort": "quick"}
+    model = am.from_arrays("a,b", log_risk="of_site")
+    result = am.compare(*(am.explain(d, model=model, quiet=True, **given) for d in (two[0], two[0].iloc[::-1])))
+    assert (result.summary["embedded"], result.summary["cka"]) == (60, pytest.approx(1))
