@@ -29,6 +29,7 @@ def explanations():
     cohort = am.datasets.simulate_cohort(150)[["id", "age", "cancer", "albumin", "creatinine", "time", "event"]]
     outcome = {"id": "id", "time": "time", "event": "event"}
     keep("deepsurv", plain := am.explain(cohort, net="deepsurv", folds=2, **outcome, **SMALL), cohort.head(8))
+    keep("two-models", am.compare(plain, am.explain(cohort, net="deepsurv", folds=2, seed=1, **outcome, **SMALL)))
     keep("validation", plain.validate(other := am.datasets.simulate_cohort(130, seed=1)))
     keep("updated", plain.validate(other, update=True), cohort.head(8))
     fading = simulate_terms(900, "fading").filter(["x4", "x5", "time", "event"]).round(2)
