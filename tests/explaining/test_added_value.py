@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import anchormap as am
+
 from anchormap.explaining.audit.added import added_value
 from anchormap.explaining.audit.audited import Audited
 from anchormap.survival.outcome import Outcome
@@ -97,3 +99,19 @@ def test_too_few_events_are_not_tested(rng):
     few = replace(audited.outcome, event=audited.outcome.event & (np.cumsum(audited.outcome.event) <= 11))
     found = added_value(replace(audited, outcome=few))
     assert (found.summary["added"]["verdict"], found.tables) == ("untested", {})
+
+
+def test_named_markers_take_the_table_and_are_tested_within_the_nuisance_too(r):
+    audited = cohort(np.random.default_rng(1))
+    columns = {"time": audited.outcome.time, "event": 1 * audited.outcome.event, "site": audited.level}
+    table = pd.DataFrame(columns | {"old": 1 * (audited.features[0].values > 0), "marker": 1 * (audited.risk > 1)})
+    model = am.from_arrays(embedding=np.random.default_rng(0).normal(size=(SIZE, 3)), log_risk=audited.risk)
+    options = {"added": "marker", "nuisance": "site", "clusters": 2, "discover": False, "effort": "quick"}
+    result = am.explain(table, time="time", event="event", model=model, quiet=True, **options)
+    (expected,) = r(
+        "a <- coxph(Surv(time, event) ~ old + strata(site), d, ties = 'breslow');"
+        "cat(2 * (update(a, ~ . + marker)$loglik[2] - a$loglik[2]))",
+        table,
+    )
+    assert "added" not in result.summary
+    assert result.tables["added_value"]["gain"][0] == pytest.approx(expected, rel=1e-3)
