@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-
 from anchormap.explaining.audit.added import added_value
 from anchormap.explaining.audit.audited import Audited
 from anchormap.survival.outcome import Outcome
