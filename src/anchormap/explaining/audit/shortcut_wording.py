@@ -31,19 +31,23 @@ def _fall(line: Line, summary: ExplainSummary) -> str:
     )
 
 
+def _offer(line: Line, summary: ExplainSummary) -> str:
+    name = listing([line["column"]])
+    return (
+        f"Your embedding offers a shortcut through {name}: with {plural(noun_of(summary))} split at random, a model "
+        f"would put {print_share(line, 'swapped')} of pairs in the right order just by recognising {name}. "
+        f"Here, each {name} was held out whole."
+    )
+
+
 def _alarms(summary: ExplainSummary, nuisances: list[Line]) -> Iterator[str]:
     for line in (each for each in nuisances if each["leans"]):
         yield (
             f"Much of what {model_name('net', summary)} gets right is a shortcut through {listing([line['column']])}: "
             f"{_fall(line, summary)}."
         )
-    for line in (each for each in nuisances if each["offered"]):
-        name = listing([line["column"]])
-        yield (
-            f"Your embedding offers a shortcut through {name}: with {plural(noun_of(summary))} split at random, a "
-            f"model would put {print_share(line, 'swapped')} of pairs in the right order just by recognising {name}. "
-            f"Here, each {name} was held out whole."
-        )
+    # Where the head's lead is shown to hold, the offer undoes nothing, and is only among the findings.
+    yield from (_offer(line, summary) for line in nuisances if line["offered"] and line["verdict"] != "none")
 
 
 def _leaning(summary: ExplainSummary, features: list[Line]) -> Iterator[str]:
@@ -77,6 +81,8 @@ def _nuisance(line: Line, summary: ExplainSummary) -> Iterator[str]:
     )
     if line["leans"] and summary["settings"]["model"] and "head" not in summary:
         yield f"If it learned from other {nouns} of the same {name}, the figure within levels is a lower bound."
+    if line["offered"] and line["verdict"] == "none":
+        yield _offer(line, summary)
     if pd.notna(line.get("erased")):
         yield (
             f"With {name} erased from the embedding it has {_figure(line, 'erased')}. Erasing a shuffled copy, "
