@@ -130,7 +130,8 @@ def _claim(summary: ExplainSummary) -> str:
     among = f"Among {plural(noun_of(summary))} of the same {listing(added['within'])}, " * bool(added["within"])
     adds = "adds" if added["verdict"] == "adds" else "adds nothing clear"
     said = f"{among}{net_name(summary, 'the net')} {adds} to a Cox model of {_features(summary)}"
-    return said[0].upper() + said[1:]
+    # A net of the same features may add to this model and still not to the formula, which has their interactions.
+    return said[0].upper() + said[1:] + " without interactions" * (not summary["settings"]["model"])
 
 
 def _lines(tables: Mapping[str, pd.DataFrame]) -> dict[str, Line]:
@@ -163,13 +164,13 @@ def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
     """A net that was trained here read those same features, and the first screen already sets it against them."""
     if not is_tested(summary) or not summary["settings"]["model"]:
         return {}
-    order = _lines(tables)["concordance"]
-    figures = f"{order['with']:.0%} of pairs are in the right order with it, and {order['without']:.0%} without"
+    _, ratio, order = _lines(tables).values()
+    pairs = f"{order['with']:.0%} of pairs are in the right order with it, and {order['without']:.0%} without"
     if summary["added"]["verdict"] == "adds":
-        figures += ", though the size of that gain is uncertain" * (order["gain_low"] <= 0)
+        said = f"a standard deviation of its risk multiplies the hazard by {print_ratio(ratio, 'gain')}; {pairs}"
     else:
-        figures += ", a gain that may be chance" * (round(order["with"], 2) > round(order["without"], 2))
-    return {Place.AUDIT: [f"{_claim(summary)}: {figures}."]}
+        said = pairs + ", a gain that may be chance" * (round(order["with"], 2) > round(order["without"], 2))
+    return {Place.AUDIT: [f"{_claim(summary)}: {said}."]}
 
 
 def _methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
