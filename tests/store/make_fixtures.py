@@ -57,6 +57,7 @@ def explanations():
     )
     keep("deephit-folds", am.explain(cohort, net="deephit", folds=2, **outcome, **SMALL), cohort.head(8))
     keep("ready", explain_ready(with_embedding(cohort), **SMALL), with_embedding(cohort).head(8))
+    keep("erased", explain_ready(with_embedding(cohort), nuisance="cancer", **SMALL), with_embedding(cohort).head(8))
     frozen = with_embedding(cohort).drop(columns="log_risk")
     keep("head", am.explain(frozen, model=am.from_arrays("emb_*"), **outcome, **SMALL), frozen.head(8))
     table, images = (each[:130] for each in am.datasets.survival_digits())
