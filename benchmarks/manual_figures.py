@@ -1,5 +1,6 @@
-"""The figures of the README and the manual."""
+"""The figures of the README and the manual: all, or those named on the command line."""
 
+import sys
 import textwrap
 from pathlib import Path
 
@@ -12,6 +13,26 @@ from benchmarks.organize_trust import with_chosen_cards
 from benchmarks.shared import COLUMNS, DATA, hospitals
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def audit():
+    result = am.explain(
+        DATA / "tcga/patients.csv",
+        id="id",
+        time="time",
+        event="event",
+        where="cancer == 'LIHC'",
+        model=am.from_arrays(DATA / "tcga/slides.npy"),
+        features=["age", "sex", "stage", "grade"],
+        nuisance="site",
+    )
+    figure = plt.figure(figsize=(8, 3.3), layout="constrained")
+    left, right = figure.subfigures(1, 2)
+    am.plot.shortcut_forest(result, ax=left.subplots())
+    am.plot.probes(result, ax=right.subplots())
+    left.suptitle("What a model of 355 patients' liver slides leans on", x=0.02, ha="left", weight="bold")
+    right.suptitle("What it knows, and misses (* a nuisance)", x=0.02, ha="left", weight="bold")
+    figure.savefig(IMAGES / "audit.png", dpi=130)
 
 
 def history():
@@ -57,5 +78,6 @@ def organize():
 
 if __name__ == "__main__":
     plt.rcParams.update(RC)
-    for draw in (history, explain, organize):
-        draw()
+    for draw in (audit, history, explain, organize):
+        if draw.__name__ in (sys.argv[1:] or [draw.__name__]):
+            draw()

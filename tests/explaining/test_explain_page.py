@@ -27,12 +27,12 @@ def test_the_first_screen_has_a_picture_and_none_of_our_terms(report, visit):
     page = visit(report)
     box = page.locator(".lead svg").bounding_box()
     assert box["y"] + box["height"] < 800
-    assert page.locator("h2").all_inner_texts()[:4] == [
+    assert page.locator("h2").all_inner_texts()[:3] == [
         "Can I trust this?",
         "Which kinds of patient are there?",
         "What did the net add?",
-        "How would I use it?",
     ]
+    assert page.locator("section#knows ~ section#use h2").inner_text() == "How would I use it?"
     first = page.locator("header").inner_text() + page.locator(".lead").inner_text()
     assert re.findall(r"anchor|formula|concordance|\brows?\b|the net", first, re.IGNORECASE) == []
     said = page.locator(".lead li").all_inner_texts()

@@ -31,8 +31,8 @@ class Place(Enum):
     COHORT = auto()
     KINDS = auto()
     MODEL = auto()
-    AUDIT = auto()  # What the model knows, leans on and adds.
     BEYOND = auto()  # How other models compare.
+    AUDIT = auto()  # What the model knows, leans on and adds.
     CAVEATS = auto()
 
 

@@ -1,6 +1,7 @@
 """The first screen of an audited model."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,9 @@ import pytest
 import anchormap as am
 from anchormap.explaining.audit import stage
 from anchormap.explaining.audit.opening import discovery
+from anchormap.explaining.page import explain_page
 from anchormap.explaining.telling import headline
+from anchormap.runtime import Runtime
 from anchormap.tables.standards import Standard
 from tests.support import LABEL_FAULTS, PHONE_FAULTS
 
@@ -59,6 +62,17 @@ def test_only_a_supported_anchor_that_tells_more_is_a_discovery(audited, change)
     assert discovery(audited.summary, audited.tables)["hazard_ratio"] > 1
     assert discovery(audited.summary, {"anchors": audited.anchors.assign(**change)}) is None
     assert discovery(audited.summary | {"withheld": True}, audited.tables) is None
+
+
+def test_withheld_findings_leave_only_the_shortcut(audited):
+    withheld = replace(audited, summary=audited.summary | {"withheld": True})
+    pictures = explain_page(withheld, None, Runtime())[1]
+    assert pictures[0].name == "shortcuts"
+    assert not {"main-figure", "discovery"} & {each.name for each in pictures}
+
+
+def test_an_anchor_whose_opposite_a_feature_marks_is_no_discovery(audited):
+    assert discovery(audited.summary, audited.tables | {"anchor_words": audited.anchors[["anchor"]][-1:]}) is None
 
 
 def test_a_site_among_the_features_is_asked_about_only_if_the_model_leans_on_it():

@@ -7,8 +7,10 @@ from string import ascii_uppercase
 
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.outcome_figures import OBSERVED, anchor_curves, curve_labels
+from anchormap.explaining.audit import shortcut_wording
 from anchormap.explaining.audit.opening import discovery, is_audit_first
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.findings import Place
 from anchormap.pages.drawing import Picture, line_count, picture
 
 # In the order of the questions: what it leans on, what it knows, how its patients fared, and for whom it works.
@@ -28,10 +30,13 @@ def _discovery_pictures(result: Explanation) -> list[Picture]:
 
 
 def main_panels(result: Explanation, pictures: Iterable[Picture]) -> list[Picture]:
-    """Those of the report's `pictures` that open it, lettered. A discovery's curve stands for the outlooks."""
-    if not is_audit_first(result.summary):
-        return []
+    """Those of the report's `pictures` that open it, lettered. A discovery's curve stands for the outlooks.
+
+    Where the findings are withheld, a shortcut may be all that there is to show."""
     named = {each.name: each for each in (*pictures, *_discovery_pictures(result))}
+    if not is_audit_first(result.summary):
+        alarms = shortcut_wording.TOLD.headline(result.summary, result.tables).get(Place.ALARM)
+        return [named["shortcuts"]] if alarms and result.summary["withheld"] else []
     if "discovery" in named:
         named.pop("risk-ends", None)
     chosen = [named[name] for name in PANELS if name in named and named[name].height <= TALLEST]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import Place, Sentences, Told, anchor_title, net_name, print_fate
+from anchormap.explaining.findings import Place, Sentences, Told, net_name, print_fate
 from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.messages import count, listing, plural
 from anchormap.options import several
@@ -26,20 +26,23 @@ def is_audit_first(summary: ExplainSummary) -> bool:
 
 def places(summary: ExplainSummary) -> list[Place]:
     """The order of the first screen's sentences, and of the page's sections."""
-    order = list(Place)
-    if is_audit_first(summary):
-        order.remove(Place.KINDS)
-        order.insert(order.index(Place.AUDIT) + 1, Place.KINDS)
-    return order
+    later = (Place.KINDS, Place.BEYOND, Place.CAVEATS) if is_audit_first(summary) else ()
+    return sorted(Place, key=lambda place: place in later)
 
 
 def discovery(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Line | None:
     """Of the supported anchors that tell something beyond the features, the clearest. One that goes with a worse
-    outcome comes first, since its opposite says the same."""
+    outcome comes first, since its opposite says the same.
+
+    If a feature marks it, its twin or its opposite, it is passed over: it may be only a step in that feature, which no
+    smooth term holds.
+    """
     anchors = tables[Tables.ANCHORS]
     if "beyond_p" not in anchors or not is_audit_first(summary):
         return None
+    marked = tables[Tables.ANCHOR_WORDS]["anchor"] if Tables.ANCHOR_WORDS in tables else ()
     beyond = anchors[(anchors["verdict"] == "supported") & (anchors["beyond_p"] <= LEVEL)]
+    beyond = beyond[~beyond["finding"].isin(anchors["finding"][anchors["anchor"].isin(marked)])]
     ranked = beyond.assign(is_better=beyond["hazard_ratio"] < 1).sort_values(["is_better", "beyond_p"], kind="stable")
     return next(iter(ranked.to_dict("records")), None)
 
@@ -53,9 +56,10 @@ def _discovered(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> 
     marks = phrases.loc[(phrases["anchor"] == line["anchor"]) & (phrases["end"] == "high"), "phrase"][:3]
     texts = f", and their texts more often have {listing(map('“{}”'.format, marks), quote=False)}" if len(marks) else ""
     yield (
-        f"Likeness to '{anchor_title(line, is_own=True)}' goes with the outcome beyond {known} "
-        f"(p {p_value if '<' in p_value else '= ' + p_value}): the {count(line['top_rows'], noun_of(summary))} most "
-        f"like it have an observed {print_fate(line, summary, own=False)}{texts}."
+        f"Likeness to one kind of {noun_of(summary)}, {listing([line['anchor']])}, goes with the outcome beyond "
+        f"{known} (p {p_value if '<' in p_value else '= ' + p_value}): "
+        f"the {count(line['top_rows'], noun_of(summary))} most like it have an observed "
+        f"{print_fate(line, summary, own=False)}{texts}."
     )
 
 
