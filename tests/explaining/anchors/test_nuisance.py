@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import chi2
 
 import anchormap as am
-from anchormap.explaining.anchors.beyond import beyond_features
+from anchormap.explaining.anchors.beyond import beyond_features, trends_given
 from anchormap.explaining.anchors.items import project_bag
 from anchormap.explaining.anchors.nuisance import erased_fits, nuisance_shares
 from anchormap.explaining.anchors.outcomes import mantel_haenszel
@@ -65,16 +65,25 @@ def test_the_trend_given_the_features_is_rs_score_test(rng, r):
         cat(coxph(Surv(time, event) ~ flag + x + strata(site), d, init = c(coef(base), 0), iter.max = 0)$score)""",
         pd.DataFrame({"time": outcome.time, "event": outcome.event, "flag": flag, "x": x, "site": site}),
     )
-    (found,) = beyond_features(x[:, None], [Column("flag", "flag", flag)], np.arange(600), outcome)
+    (found,) = trends_given(flag[:, None], x[:, None], outcome)
     assert chi2.isf(found, 1) == pytest.approx(expected, rel=0.02)
 
 
-def test_an_anchor_that_repeats_a_bent_feature_tells_nothing_beyond_it(rng):
-    age, rows = rng.normal(size=500), np.arange(500)
-    outcome, copies = outcome_of(np.abs(age), rng), np.abs(age)[:, None] + rng.normal(size=(500, 400))
-    assert (beyond_features(copies, [Column("age", "age", age)], rows, outcome) <= 0.05).mean() < 0.08
+@pytest.mark.parametrize(
+    "shape", [lambda a, _: np.abs(a), lambda a, _: 1.0 * (a > 0.6), lambda a, b: 1.0 * (a * b > 0)]
+)
+def test_an_anchor_that_repeats_a_bend_a_step_or_a_product_tells_nothing_beyond_the_features(rng, shape):
+    (age, dose, hidden), rows = rng.normal(size=(3, 1_000)), np.arange(1_000)
+    outcome, columns = outcome_of(shape(age, dose) + hidden / 2, rng), [Column("a", "a", age), Column("b", "b", dose)]
+    anchors = np.column_stack([shape(age, dose) + rng.normal(0, 0.1, 1_000), hidden])
+    repeat, news = beyond_features(anchors, columns, rows, outcome)
+    assert repeat > 0.05 > 1e-6 > news
+
+
+def test_too_many_features_for_the_events_give_no_answer(rng):
+    rows, outcome, copies = np.arange(500), outcome_of(np.zeros(500), rng), rng.normal(size=(500, 1))
     many = [Column(f"x{at}", f"x{at}", rng.normal(size=500)) for at in range(200)]
-    assert np.isnan(beyond_features(copies[:, :1], many, rows, outcome)).all()
+    assert np.isnan(beyond_features(copies, many, rows, outcome)).all()
 
 
 def test_tiles_are_projected_with_the_nuisance_erased(rng):

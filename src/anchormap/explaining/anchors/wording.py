@@ -189,8 +189,8 @@ def _allowances(summary: ExplainSummary, anchors: pd.DataFrame) -> str:
         ]
     if anchors.filter(["beyond_p"]).notna().any(axis=None):
         sentences.append(
-            "An anchor was said to tell something beyond the features if its trend held in a Cox model of them, "
-            f"without interactions (score test, Holm-adjusted p ≤ {LEVEL})."
+            "An anchor was said to tell something beyond the features if its trend held in a Cox model of them and "
+            f"of a random forest's prediction of it from them (score test, Holm-adjusted p ≤ {LEVEL})."
         )
     return " ".join(sentences) if len(anchors) else ""
 
