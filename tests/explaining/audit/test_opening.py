@@ -71,10 +71,6 @@ def test_withheld_findings_leave_only_the_shortcut(audited):
     assert not {"main-figure", "discovery"} & {each.name for each in pictures}
 
 
-def test_an_anchor_whose_opposite_a_feature_marks_is_no_discovery(audited):
-    assert discovery(audited.summary, audited.tables | {"anchor_words": audited.anchors[["anchor"]][-1:]}) is None
-
-
 def test_a_site_among_the_features_is_asked_about_only_if_the_model_leans_on_it():
     leaning = explain(1.0, features=["age", "site"])
     assert "--nuisance site" in headline(leaning.summary, leaning.tables)[0]

@@ -32,17 +32,11 @@ def places(summary: ExplainSummary) -> list[Place]:
 
 def discovery(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Line | None:
     """Of the supported anchors that tell something beyond the features, the clearest. One that goes with a worse
-    outcome comes first, since its opposite says the same.
-
-    If a feature marks it, its twin or its opposite, it is passed over: it may be only a step in that feature, which no
-    smooth term holds.
-    """
+    outcome comes first, since its opposite says the same."""
     anchors = tables[Tables.ANCHORS]
     if "beyond_p" not in anchors or not is_audit_first(summary):
         return None
-    marked = tables[Tables.ANCHOR_WORDS]["anchor"] if Tables.ANCHOR_WORDS in tables else ()
     beyond = anchors[(anchors["verdict"] == "supported") & (anchors["beyond_p"] <= LEVEL)]
-    beyond = beyond[~beyond["finding"].isin(anchors["finding"][anchors["anchor"].isin(marked)])]
     ranked = beyond.assign(is_better=beyond["hazard_ratio"] < 1).sort_values(["is_better", "beyond_p"], kind="stable")
     return next(iter(ranked.to_dict("records")), None)
 
