@@ -12,7 +12,19 @@ from anchormap.explaining.audit.probe_wording import KINDS, claimed_probes, sort
 from anchormap.explaining.audit.probes import LEAST_USED, QUESTIONS, RULED_OUT
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown
-from anchormap.pages.drawing import BLUE, EMPTY, INK, MUTED, ORANGE, SMALLEST, axes, literal, picture, table_of
+from anchormap.pages.drawing import (
+    BLUE,
+    EMPTY,
+    INK,
+    MUTED,
+    ORANGE,
+    SMALLEST,
+    axes,
+    line_count,
+    picture,
+    table_of,
+    wrapped,
+)
 from anchormap.results import Line
 
 # So many fit the first screen.
@@ -26,6 +38,12 @@ def _drawn(table: pd.DataFrame) -> pd.DataFrame:
     """The leading columns of each kind in turn, so that what is used can't crowd out what is missed."""
     turn = table.groupby("kind").cumcount() + len(table) * (table["kind"] == "other")
     return table.iloc[np.sort(np.argsort(turn.to_numpy(), kind="stable")[:MOST_DRAWN])]
+
+
+def _name(line: Line) -> tuple[str, float]:
+    """With the height that it needs, in cells."""
+    name = wrapped(line["column"], 17, 5) + "*" * (line["role"] == "nuisance")
+    return name, max(1, 0.6 * line_count(name))
 
 
 def _cell(ax: Axes, line: Line, question: str, x: float, y: float) -> None:
@@ -55,10 +73,11 @@ def probes(result: Explanation, *, ax: Axes | None = None) -> Axes:
         ax.text(-NAMES_WIDTH, y := y + 0.9, title, va="center", size=SMALLEST, weight="bold")
         y -= 0.15
         for line in own.to_dict("records"):
-            name = literal(line["column"], 17) + "*" * (line["role"] == "nuisance")
-            ax.text(-0.04, y := y + 1, name, va="center", ha="right", size=SMALLEST)
+            name, cells = _name(line)
+            middle, y = y + (cells + 1) / 2, y + cells
+            ax.text(-0.04, middle, name, va="center", ha="right", size=SMALLEST)
             for at, question in enumerate(QUESTIONS):
-                _cell(ax, line, question, at, y)
+                _cell(ax, line, question, at, middle)
     ax.set(xlim=(-NAMES_WIDTH, len(QUESTIONS)), ylim=(y + 0.5, -0.4))
     ax.set_axis_off()
     return ax
@@ -71,7 +90,8 @@ def show(result: Explanation) -> Shown:
         "Can a column be read from the model, does its risk move with it, and does the outcome? Each scale is the "
         "share explained, from 0 to 100%, with its 95% interval."
     ) + " A star marks a nuisance." * bool((table["role"] == "nuisance").any())
-    height = 0.3 + 0.24 * len(drawn := _drawn(table)) + 0.18 * drawn["kind"].nunique()
+    drawn = _drawn(table)
+    height = 0.3 + 0.24 * sum(_name(line)[1] for line in drawn.to_dict("records")) + 0.18 * drawn["kind"].nunique()
     figure = picture("probes", "What the model knows, and misses", reading, partial(probes, result), height=height)
     listed = {"lines": table.head(MOST_LISTED).to_dict("records"), "bars": RULED_OUT, "least": LEAST_USED}
     return Shown(

@@ -14,7 +14,7 @@ from anchormap.explaining.audit.shortcuts import NUISANCE
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown
 from anchormap.messages import plural
-from anchormap.pages.drawing import BLUE, COLUMN, INK, MUTED, ORANGE, axes, literal, picture, table_of
+from anchormap.pages.drawing import BLUE, COLUMN, INK, MUTED, ORANGE, axes, line_count, picture, table_of, wrapped
 
 # What fits on a first screen, and on a printed page.
 MOST_COLUMNS, MOST_SUBGROUPS = 4, 45
@@ -36,32 +36,38 @@ def _estimate(line: "pd.Series[float]", name: str) -> Vector:
 def _forest(marks: list[Mark], ax: Axes | None) -> Axes:
     """The first mark is of all rows, and a dashed line carries it down."""
     ax = axes(ax, COLUMN, _height(marks))
-    drawn = [(at, found, colour, marker) for at, (_, found, colour, marker) in enumerate(marks) if found is not None]
+    lines = np.array([line_count(each[0]) for each in marks])
+    middles = lines.cumsum() - lines / 2
+    drawn = [
+        (at, found, colour, marker)
+        for at, (_, found, colour, marker) in zip(middles, marks, strict=True)
+        if found is not None
+    ]
     places, (values, low, high) = [each[0] for each in drawn], np.array([each[1] for each in drawn]).T
     ax.hlines(places, low, high, color=[each[2] for each in drawn])
     for at, found, colour, marker in drawn:
         ax.add_line(Line2D(found[:1], [at], color=colour, marker=marker, markersize=4))
     ax.axvline(0.5, color=MUTED, linewidth=0.6)
     ax.axvline(values[0], color=INK, linewidth=0.6, linestyle="--")
-    ax.set_yticks(range(len(marks)), [each[0] for each in marks])
+    ax.set_yticks(middles, [each[0] for each in marks])
     for label, mark in zip(ax.get_yticklabels(), marks, strict=True):
         label.set_fontweight("bold" if mark[1] is None else "normal")
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.set(xlim=(min(low.min(), 0.5) - 0.02, max(high.max(), 0.5) + 0.02), ylim=(len(marks) - 0.4, -0.6))
+    ax.set(xlim=(min(low.min(), 0.5) - 0.02, max(high.max(), 0.5) + 0.02), ylim=(lines.sum() + 0.1, -0.1))
     ax.set_xlabel("Concordance")
     return ax
 
 
 def _height(marks: list[Mark]) -> float:
-    return 0.6 + 0.16 * len(marks)
+    return 0.6 + 0.16 * sum(line_count(each[0]) for each in marks)
 
 
 def _shortcut_marks(table: pd.DataFrame) -> list[Mark]:
     marks: list[Mark] = [("All pairs", _estimate(table.iloc[0], "concordance"), INK, "s")]
     ranked = table.assign(first=table["role"] == NUISANCE).sort_values(["first", "leans", "lost"], ascending=False)
     for _, line in ranked.head(MOST_COLUMNS).iterrows():
-        marks.append((literal(line["column"], 22), None, INK, ""))
+        marks.append((wrapped(line["column"], 22), None, INK, ""))
         known = (name for name in _MEASURES if pd.notna(line.get(name)))
         marks += [(_MEASURES[name][0], _estimate(line, name), *_MEASURES[name][1:]) for name in known]
     return marks
@@ -69,12 +75,12 @@ def _shortcut_marks(table: pd.DataFrame) -> list[Mark]:
 
 def _subgroup_marks(table: pd.DataFrame) -> list[Mark]:
     def mark(line: "pd.Series[float]", name: object, colour: str) -> Mark:
-        return f"{literal(name, 18)} ({line['events']:,}/{line['rows']:,})", _estimate(line, "concordance"), colour, "s"
+        return f"{wrapped(name, 18)} ({line['events']:,}/{line['rows']:,})", _estimate(line, "concordance"), colour, "s"
 
     marks = [mark(table.iloc[0], "All", INK)]
     for column, own in table.iloc[1 : MOST_SUBGROUPS + 1].groupby("column", sort=False):
         marks += [
-            (literal(column, 24), None, INK, ""),
+            (wrapped(column, 22), None, INK, ""),
             *(mark(line, line["level"], BLUE) for _, line in own.iterrows()),
         ]
     return marks
