@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from anchormap.evaluation.judge import beats_chance, mean_concordance, within_folds
+from anchormap.evaluation.judge import beats_chance, fold_concordance, within_folds
 from anchormap.models.resampling import draw_folds
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
@@ -45,7 +45,7 @@ def held_out(fit, x, outcome, seed):
         inner = five(person=np.arange(len(rows)), stratum=outcome.event[rows])
         risk[fold == at] = fit(x, outcome, rows, inner)[fold == at]
     seconds, slope = time.perf_counter() - start, fit_cox(risk[:, None], within_folds(outcome, fold)).beta[0]
-    return {"concordance": mean_concordance(risk, outcome, fold).value, "slope": slope, "seconds": seconds}
+    return {"concordance": fold_concordance(risk, outcome, fold).value, "slope": slope, "seconds": seconds}
 
 
 def speed(x, outcome):
@@ -68,7 +68,7 @@ def planted(x, spread, seed):
     outcome = Outcome.of(np.minimum(life, end), life < end)
     risks = np.array([ours(x, outcome, np.flatnonzero(fold != at), np.arange(320) // 4 % 5) for at in range(5)])
     own, new = outcome.take(np.arange(400)), outcome.take(np.arange(400, len(x)))
-    value, low, _ = mean_concordance(risks[fold, np.arange(400)], own, fold).estimate(own, 0, 1)
+    value, low, _ = fold_concordance(risks[fold, np.arange(400)], own, fold).estimate(own, 0, 1)
     slope = fit_cox(risks.mean(axis=0)[400:, None], new).beta[0]
     return {"spread": spread, "slope": slope, "claimed": beats_chance(value, low, is_resampled=True)}
 

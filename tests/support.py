@@ -192,3 +192,9 @@ def run_examples(page, command):
         else:
             for line in code.replace("\\\n", " ").splitlines():
                 command(*shlex.split(line)[1:])
+
+
+def concordance_in_folds(time, risk, event, fold):
+    """By counting every pair, for times without ties."""
+    time, risk, event, fold = (np.asarray(each)[:, None] for each in (time, risk, event, fold))
+    return ((np.sign(risk - risk.T) + 1) / 2)[(time < time.T) & (event > 0) & (fold == fold.T)].mean()

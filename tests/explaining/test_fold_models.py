@@ -16,7 +16,7 @@ from anchormap.explaining.anchors.matching import cluster_reliability, match_pro
 from anchormap.explaining.fold_models import _have_own_axes
 from anchormap.models.model import FittedModel, Outputs
 from anchormap.models.resampling import Fit, Part
-from tests.support import save_undrawn
+from tests.support import concordance_in_folds, save_undrawn
 
 OPTIONS = {"id": "id", "time": "time", "event": "event", "effort": "quick", "quiet": True}
 
@@ -68,12 +68,9 @@ def test_the_anchors_are_the_kinds_and_not_the_folds(result):
 
 
 def test_each_row_has_its_own_folds_risk_and_pairs_are_within_folds(result):
-    from lifelines.utils import concordance_index
-
     assert list(result.rows["fold"]) == list(TABLE["fold"])
     assert np.allclose(result.rows["log_risk"], np.array(RISKS)[OWN], atol=1e-6)
-    folds = TABLE.assign(risk=np.array(RISKS)[OWN]).groupby("fold")
-    expected = np.mean([concordance_index(own["time"], -own["risk"], own["event"]) for _, own in folds])
+    expected = concordance_in_folds(TABLE["time"], np.array(RISKS)[OWN], TABLE["event"], TABLE["fold"])
     assert result.summary["concordance"]["test"] == pytest.approx(expected)
 
 

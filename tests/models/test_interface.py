@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from lifelines.utils import concordance_index
 
 from anchormap.attribution.shapley import Game
 from anchormap.evaluation.judge import Judge
@@ -18,6 +17,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import learn_coding
 from anchormap.tables.filling import feature_values
+from tests.support import concordance_in_folds
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ def test_a_toy_model_is_resampled_judged_and_explained(rng):
 
     judge = Judge(outcome, rows, rows, rows % 3, seed=0)
     ordering = judge.concordance(fitted.predictions)
-    by_fold = [concordance_index(outcome.time[at::3], -(x[0] + x[1])[at::3], outcome.event[at::3]) for at in range(3)]
-    assert ordering["test"] == pytest.approx(np.mean(by_fold))
+    assert ordering["test"] == pytest.approx(concordance_in_folds(outcome.time, x[0] + x[1], outcome.event, rows % 3))
     found = performance_tables(judge, fitted.predictions, ordering, [1.0], Claim.RISKS)["performance"]
     assert found.set_index("measure")["value"]["observed_expected"] == pytest.approx(1, abs=0.05)
 

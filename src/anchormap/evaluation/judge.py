@@ -35,14 +35,12 @@ class Concordance(TypedDict, total=False):
     gain_interval: list[float]
 
 
-def mean_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic:
-    """Harrell's C. With folds it is the folds' mean: two nets' risks don't compare."""
-    values, influence = [], np.zeros(len(fold))
-    for own in (fold == number for number in np.unique(fold)):
-        found = concordance_statistic(risk[own], outcome.take(own))
-        values.append(found.value)
-        influence[own] = found.influence
-    return Statistic(fmean(values), influence / len(values))
+def fold_concordance(risk: Vector, outcome: Outcome, fold: Indices) -> Statistic:
+    """Harrell's C, of the pairs that share a fold: two nets' risks don't compare.
+
+    Every pair counts alike, as within a column's levels. The mean of uneven folds would be a second overall figure.
+    """
+    return concordance_statistic(risk, within_folds(outcome, fold))
 
 
 def within_folds(outcome: Outcome, fold: Indices) -> Outcome:
@@ -103,7 +101,7 @@ class Judge:
         return self.outcome.take(self.rows)
 
     def harrell(self, predictions: Predictions) -> Statistic:
-        return mean_concordance(np.asarray(log_risk_of(predictions, self.rows)), self.own, self.fold[self.rows])
+        return fold_concordance(np.asarray(log_risk_of(predictions, self.rows)), self.own, self.fold[self.rows])
 
     def _by_jackknife(self, measures: Sequence[Callable[[Indices], float]], groups: int) -> list[Estimate]:
         """Each measure's mean over the folds, and the first's lead over the second."""

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import chi2_contingency, norm
 
 from anchormap.arrays import Array, Indices, Matrix, name_rows, thinned, unit_rows
-from anchormap.evaluation.judge import mean_concordance
+from anchormap.evaluation.judge import fold_concordance
 from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.settings import CohortSettings
 from anchormap.files.numbers import level_key
@@ -101,7 +101,7 @@ def require_in_order(answers: Sequence[Outputs], folds: Folds, outcome: Outcome 
     known, fold, scores = outcome.take(rows), folds.fold[rows], np.array(risks)[:, rows]
     table = [harrell(scores[:, fold == at], known.take(fold == at)) for at in range(len(risks))]
     likeliest = linear_sum_assignment(np.nan_to_num(table))[1]
-    given, other = (mean_concordance(pool(list(scores), own), known, fold) for own in (fold, likeliest[fold]))
+    given, other = (fold_concordance(pool(list(scores), own), known, fold) for own in (fold, likeliest[fold]))
     seeming = listing((folds.names[at] for at in np.argsort(likeliest)), most=MOST_FOLDS)
     gain, low, _ = (given - other).estimate(known)
     if gain > MISPLACED * (gain - low) / norm.isf(LEVEL / 2):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.judge import mean_concordance
+from anchormap.evaluation.judge import fold_concordance
 from anchormap.explaining.findings import Place, Section, Sentences, Shown, Told, with_interval
 from anchormap.explaining.study import Found, Study
 from anchormap.explaining.summary import ExplainSummary, noun_of
@@ -35,7 +35,7 @@ def shuffled_inputs(study: Study, runtime: Runtime) -> Found:
             rows = judge.rows[fold == number]
             donors = rows if group is None else rng.permutation(rows)
             risk[fold == number] = shufflers[number].risk(rows, group, donors, runtime.device)
-        return mean_concordance(risk, judge.own, fold)
+        return fold_concordance(risk, judge.own, fold)
 
     groups = [name for name in shufflers[0].groups if all(name in each.groups for each in shufflers)]
     whole, lines = concordance(None), []

@@ -19,7 +19,7 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.ridge import Ridge, fit_ridge
 
 INNER_FOLDS = 5
-# Of an even share of the events. Every fold's concordance counts alike, so none may rest on few.
+# Of an even share of the events. Only a fold's own rows are compared, so none may have few.
 LEAST_SHARE = 0.5
 # A row that lies twice as far out as all but 1% of the training rows is no longer one of their tail.
 FAR, TAIL = 2.0, 0.99

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anchormap.evaluation.judge import Judge
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.shortcut_wording import TOLD
 from anchormap.explaining.audit.shortcuts import shortcuts
 from anchormap.explaining.audit.subgroups import subgroups
 from anchormap.explaining.findings import Place
 from anchormap.models.model import FittedModel, Outputs
+from anchormap.models.predictions import Predictions
 from anchormap.models.resampling import Fit, Part
 from anchormap.models.ridge_head import RidgeHead
 from anchormap.survival.estimates import Z
@@ -68,7 +70,10 @@ def test_only_a_model_that_follows_the_sites_takes_a_shortcut():
 
 def test_uneven_folds_lose_nothing_within_a_column_that_parts_no_pairs():
     fold = (EVERY < 60).astype(int)
-    assert line_of(np.where(fold, OWN + SHIFT, -OWN), fold, fold=fold)["lost"] == pytest.approx(0)
+    line = line_of(risk := np.where(fold, OWN + SHIFT, -OWN), fold, fold=fold)
+    assert line["lost"] == pytest.approx(0)
+    headline = Judge(OUTCOME, EVERY, EVERY, fold, seed=0).concordance(Predictions(log_risk=risk))
+    assert line["concordance"] == pytest.approx(headline["test"])
 
 
 def test_many_levels_of_noise_predict_nothing_alone():

@@ -99,19 +99,16 @@ def subgroup_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
 
 def show(result: Explanation) -> Shown:
     sections, pictures, context, nouns = [], {}, {}, plural(result.noun)
-    pooled = " Pairs are pooled over the folds, not averaged by fold." * (result.summary.get("folds", 1) > 1)
     if (table := result.tables.get(Tables.SHORTCUTS)) is not None:
         reading = (
             "The share of pairs in the right order, where chance is 0.5. The further a blue mark lies left of the "
-            f"dashed line, the more the model rests on that column.{pooled}"
+            "dashed line, the more the model rests on that column."
         )
         draw, height = partial(shortcut_forest, result), _height(_shortcut_marks(table))
         pictures["shortcuts"] = [picture("shortcuts", "What the model leans on", reading, draw, height=height)]
         sections.append(Section(Place.AUDIT, "shortcuts", "Does it take a shortcut?", "shortcuts.html"))
     if (table := result.tables.get(Tables.SUBGROUPS)) is not None and not result.summary["withheld"]:
-        reading = (
-            f"The share of pairs in the right order, with 95% intervals. In brackets are events and {nouns}.{pooled}"
-        )
+        reading = f"The share of pairs in the right order, with 95% intervals. In brackets are events and {nouns}."
         reading += f" These are the first {MOST_SUBGROUPS} subgroups." * (len(table) > MOST_SUBGROUPS + 1)
         draw, height = partial(subgroup_forest, result), _height(_subgroup_marks(table))
         pictures["subgroups"] = [picture("subgroups", "Concordance by subgroup", reading, draw, height=height)]

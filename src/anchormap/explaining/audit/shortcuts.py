@@ -10,7 +10,7 @@ from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.catalogue.tables import Tables
-from anchormap.evaluation.judge import beats_chance, mean_concordance, within_folds
+from anchormap.evaluation.judge import beats_chance, fold_concordance, within_folds
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.study import Found
 from anchormap.models.erasure import Eraser, fit_eraser
@@ -154,7 +154,7 @@ def _erased(audited: Audited, level: Indices) -> dict[str, float]:
     copy = np.random.default_rng(audited.seed).permutation(level[first])[person]
     if (risks := erased_risks(audited, [level, copy])) is None:
         return {}
-    real, control = (concordance_statistic(risk, within_folds(outcome, audited.fold)) for risk in risks)
+    real, control = (fold_concordance(risk, outcome, audited.fold) for risk in risks)
     return named("erased", real.estimate(outcome, 0, 1)) | named("erased_copy", control.estimate(outcome, 0, 1))
 
 
@@ -167,7 +167,7 @@ def by_levels_alone(embedding: Matrix, level: Indices, outcome: Outcome, penalty
         swapped[order] = embedding[np.lexsort((rng.random(len(level)), level))]
         for own in (fold == number for number in np.unique(fold)):
             risk[own] = fit_ridge(swapped, outcome, np.flatnonzero(~own), fold[~own], penalty).log_risk(swapped[own])
-        found.append(mean_concordance(risk, outcome, fold))
+        found.append(fold_concordance(risk, outcome, fold))
     return Statistic(fmean(each.value for each in found), np.mean([each.influence for each in found], axis=0))
 
 
@@ -185,8 +185,7 @@ def _offered(audited: Audited, level: Indices, overall: float) -> dict[str, obje
 
 def _lines(audited: Audited, risk: Vector, role: str, columns: Sequence[Column]) -> Iterator[dict[str, object]]:
     outcome, fold = audited.outcome, _random_folds(audited.outcome, audited.seed)
-    # Pairs are pooled, as within levels. Against the mean of uneven folds, the weighting alone would look like a loss.
-    overall, in_folds = concordance_statistic(risk, within_folds(outcome, audited.fold)), within_folds(outcome, fold)
+    overall, in_folds = fold_concordance(risk, outcome, audited.fold), within_folds(outcome, fold)
     for column in columns:
         within = supported_concordance(risk, audited.within(level := levels_of(column)))
         alone = supported_concordance(level_risks(level, outcome, fold), in_folds)
