@@ -30,6 +30,8 @@ from anchormap.tables.dictionary import Dictionary
 from anchormap.tables.questions import ask
 from anchormap.tables.standards import Standard, own_unit_column
 
+NOT_CHOSEN = "not among --features"
+
 
 class ReadAs(StrEnum):
     NUMBER = "number"
@@ -200,7 +202,7 @@ def select_features(
         if name in roles and (chosen is None or name not in wanted):
             left_out[name] = roles[name]
         elif name not in wanted and name not in drop:
-            left_out[name] = "not among --features"
+            left_out[name] = NOT_CHOSEN
         elif unread := why_unread(table, name, dictionary, drop):
             left_out[name] = unread
         else:

@@ -10,6 +10,7 @@ import pytest
 import anchormap as am
 from anchormap.explaining.audit import stage
 from anchormap.explaining.audit.opening import discovery
+from anchormap.explaining.audit.probe_wording import claimed_probes
 from anchormap.explaining.page import explain_page
 from anchormap.explaining.telling import headline
 from anchormap.runtime import Runtime
@@ -69,6 +70,8 @@ def test_withheld_findings_leave_only_the_shortcut(audited):
     pictures = explain_page(withheld, None, Runtime())[1]
     assert pictures[0].name == "shortcuts"
     assert not {"main-figure", "discovery"} & {each.name for each in pictures}
+    assert claimed_probes(withheld.summary, withheld.tables) is None
+    assert "site" in set(claimed_probes(withheld.summary | {"head": {}}, withheld.tables)["column"])
 
 
 def test_a_site_among_the_features_is_asked_about_only_if_the_model_leans_on_it():
@@ -85,7 +88,9 @@ def test_a_site_among_the_features_is_asked_about_only_if_the_model_leans_on_it(
     assert list(filter(Standard.LIKELY_NUISANCE.names, names)) == names[:4]
 
 
-def test_the_methods_say_when_a_sample_was_audited(audited, monkeypatch):
+def test_the_report_says_when_a_sample_was_audited_or_a_site_left_unread(audited, monkeypatch):
     assert "audited your model on the 400 held-out patients" in audited.summary["methods"]
     monkeypatch.setattr(stage, "MOST_ROWS", 150)
-    assert "a random sample of 150 of the 400 held-out" in explain(0.0, features=["age"]).summary["methods"]
+    sampled = explain(0.0, features=["age"])
+    assert "a random sample of 150 of the 400 held-out" in sampled.summary["methods"]
+    assert re.match("Nothing here allows for 'site'.*--nuisance site", headline(sampled.summary, sampled.tables)[0])

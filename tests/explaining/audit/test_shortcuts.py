@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from anchormap.evaluation.judge import Judge
+from anchormap.explaining.audit import shortcut_wording
 from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.audit.shortcut_wording import TOLD
 from anchormap.explaining.audit.shortcuts import shortcuts
@@ -122,3 +123,25 @@ def test_subgroups_hold_the_rows_that_their_names_say_and_none_is_small():
     table = subgroups(Audited(OUTCOME, OWN, ONE_FOLD, (age, rare))).tables["subgroups"]
     assert table["column"].tolist() == ["all", "age", "age", "rare"]
     assert table["rows"][2] == (age.values > float(table["level"][2].removeprefix("over "))).sum()
+
+
+def test_more_shuffled_copies_depend_less_on_the_seed(monkeypatch):
+    def spread():
+        risk = EMBEDDING[:, 0]
+        return np.std([line_of(risk, EVERY % 20, seed=seed, **fitted(risk))["erased_copy"] for seed in range(8)])
+
+    of_many = spread()
+    monkeypatch.setattr("anchormap.explaining.audit.shortcuts.MOST_COPIES", 1)
+    assert of_many < spread() / 2
+
+
+def test_coin_flips_alone_seldom_differ_from_chance():
+    lines = pd.DataFrame(line_of(OWN, level) for level in np.random.default_rng(0).integers(2, size=(150, ROWS)))
+    assert ((lines["alone_high"] < 0.5) | (lines["alone_low"] > 0.5)).mean() <= 0.05
+
+
+def test_the_first_screen_answers_for_a_nuisance_that_is_no_shortcut():
+    tables = {"shortcuts": (line := line_of(OWN)).to_frame().T}
+    (said,) = shortcut_wording.TOLD.headline(SUMMARY, tables)[Place.AUDIT]
+    assert f"same 'site', your model puts {line['within']:.0%}" in said
+    assert "most of its lead holds" in said

@@ -38,7 +38,8 @@ from anchormap.explaining.anchors.outcome_figures import (
 from anchormap.explaining.anchors.verdicts import RESAMPLED, SECOND
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, anchor_title, model_name, outlook_lines, print_fate
-from anchormap.messages import plural
+from anchormap.messages import listing, plural
+from anchormap.options import several
 from anchormap.pages.drawing import (
     PALETTE,
     Picture,
@@ -169,7 +170,9 @@ def _lead_pictures(result: Explanation) -> Iterator[Picture]:
         return
     if outlook_lines(result.summary, result.tables):
         draw = partial(outlook_curves, result)
-        yield picture("risk-ends", "How those given the highest and lowest risks fared", OBSERVED, draw, height=2.9)
+        nuisance = several(result.summary["settings"].get("nuisance"))
+        reading = f"{OBSERVED} They are not adjusted for {listing(nuisance)}." if nuisance else OBSERVED
+        yield picture("risk-ends", "How those given the highest and lowest risks fared", reading, draw, height=2.9)
     draw, lines = partial(anchor_curves, result), sum(map(line_count, curve_labels(result, distinct_anchors(result))))
     yield picture("outlooks", f"How each kind of {result.noun} fared", OBSERVED, draw, height=2.5 + 0.14 * lines)
 

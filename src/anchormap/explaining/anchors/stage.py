@@ -17,6 +17,7 @@ from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.attribution.association import feature_tests
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.judge import within_folds
 from anchormap.explaining.anchors.beyond import beyond_features
 from anchormap.explaining.anchors.clustering import find_clusters
 from anchormap.explaining.anchors.concepts import Concept
@@ -145,6 +146,9 @@ class Anchored:
 
 def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Concept]) -> list[Notice]:
     fit, outcome = study.fitted.lead, study.cohort.outcome
+    # The anchors have lost the nuisance, so a length that only tells it must not outdo them.
+    if outcome is not None and (level := joint_level(study.cohort.nuisance)) is not None:
+        outcome = within_folds(outcome, level)
     rows = sample(fit.part.view_rows, MAGNITUDE_ROWS, seed=study.seed)
     notices = []
     if ranked.left_out:

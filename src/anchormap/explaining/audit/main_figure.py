@@ -32,14 +32,18 @@ def _discovery_pictures(result: Explanation) -> list[Picture]:
 def main_panels(result: Explanation, pictures: Iterable[Picture]) -> list[Picture]:
     """Those of the report's `pictures` that open it, lettered. A discovery's curve stands for the outlooks.
 
-    Where the findings are withheld, a shortcut may be all that there is to show."""
+    Where the findings are withheld, a shortcut and what is encoded may be all that there is to show."""
     named = {each.name: each for each in (*pictures, *_discovery_pictures(result))}
     if not is_audit_first(result.summary):
         alarms = shortcut_wording.TOLD.headline(result.summary, result.tables).get(Place.ALARM)
-        return [named["shortcuts"]] if alarms and result.summary["withheld"] else []
+        if not (alarms and result.summary["withheld"]):
+            return []
+        named = {name: named[name] for name in ("shortcuts", "probes") if name in named}
     if "discovery" in named:
         named.pop("risk-ends", None)
     chosen = [named[name] for name in PANELS if name in named and named[name].height <= TALLEST]
+    if len(chosen) == 1:
+        return chosen
     return [
         replace(each, title=f"{letter}. {each.title}") for letter, each in zip(ascii_uppercase, chosen, strict=False)
     ]

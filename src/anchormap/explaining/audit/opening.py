@@ -13,6 +13,7 @@ from anchormap.options import several
 from anchormap.pages.printing import print_p
 from anchormap.results import Line
 from anchormap.survival.estimates import LEVEL
+from anchormap.tables.features import NOT_CHOSEN
 from anchormap.tables.standards import Standard
 
 
@@ -73,8 +74,21 @@ def _unnamed_sites(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         )
 
 
+def _unread_sites(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """A site that is no feature shows in no part of the audit, and the model that knows it seems to add."""
+    if not is_audit_first(summary) or summary["settings"].get("nuisance") or Tables.INPUTS not in tables:
+        return
+    unread = tables[Tables.INPUTS].loc[tables[Tables.INPUTS]["note"] == NOT_CHOSEN, "column"]
+    if sites := list(filter(Standard.LIKELY_NUISANCE.names, unread)):
+        yield (
+            f"Nothing here allows for {listing(sites)}, and a model can seem to predict and to add just by recognising "
+            f"that: if it should not matter, run again with --nuisance {shlex.quote(','.join(sites))}."
+        )
+
+
 def _opening(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
-    return {Place.ALARM: _unnamed_sites(summary, tables), Place.DISCOVERY: _discovered(summary, tables)}
+    sites = [*_unnamed_sites(summary, tables), *_unread_sites(summary, tables)]
+    return {Place.ALARM: sites[:1], Place.DISCOVERY: _discovered(summary, tables)}
 
 
 def _methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:

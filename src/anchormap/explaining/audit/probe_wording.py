@@ -31,7 +31,9 @@ def sorted_probes(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def claimed_probes(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:
-    return None if Tables.PROBES not in tables or summary["withheld"] else sorted_probes(tables[Tables.PROBES])
+    """What a frozen embedding encodes doesn't rest on its head."""
+    is_withheld = summary["withheld"] and "head" not in summary
+    return None if Tables.PROBES not in tables or is_withheld else sorted_probes(tables[Tables.PROBES])
 
 
 def _names(table: pd.DataFrame, most: int) -> dict[str, str]:

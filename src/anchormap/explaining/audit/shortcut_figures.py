@@ -12,7 +12,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining.audit.shortcut_wording import subgroup_sentence
 from anchormap.explaining.audit.shortcuts import NUISANCE
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import Place, Section, Shown
+from anchormap.explaining.findings import Place, Section, Shown, model_name
 from anchormap.messages import plural
 from anchormap.pages.drawing import BLUE, COLUMN, INK, MUTED, ORANGE, axes, line_count, picture, table_of, wrapped
 
@@ -99,16 +99,17 @@ def subgroup_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
 
 def show(result: Explanation) -> Shown:
     sections, pictures, context, nouns = [], {}, {}, plural(result.noun)
+    pairs = f"The share of pairs that {model_name('net', result.summary)} puts in the right order"
     if (table := result.tables.get(Tables.SHORTCUTS)) is not None:
         reading = (
-            "The share of pairs in the right order, where chance is 0.5. The further a blue mark lies left of the "
+            f"{pairs}, where chance is 0.5. The further a blue mark lies left of the "
             "dashed line, the more the model rests on that column."
         )
         draw, height = partial(shortcut_forest, result), _height(_shortcut_marks(table))
         pictures["shortcuts"] = [picture("shortcuts", "What the model leans on", reading, draw, height=height)]
         sections.append(Section(Place.AUDIT, "shortcuts", "Does it take a shortcut?", "shortcuts.html"))
     if (table := result.tables.get(Tables.SUBGROUPS)) is not None and not result.summary["withheld"]:
-        reading = f"The share of pairs in the right order, with 95% intervals. In brackets are events and {nouns}."
+        reading = f"{pairs}, with 95% intervals. In brackets are events and {nouns}."
         reading += f" These are the first {MOST_SUBGROUPS} subgroups." * (len(table) > MOST_SUBGROUPS + 1)
         draw, height = partial(subgroup_forest, result), _height(_subgroup_marks(table))
         pictures["subgroups"] = [picture("subgroups", "Concordance by subgroup", reading, draw, height=height)]

@@ -1,6 +1,7 @@
 """What is said of shortcuts and subgroups. A nuisance should not matter, and a feature may."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -58,10 +59,25 @@ def _leaning(summary: ExplainSummary, features: list[Line]) -> Iterator[str]:
         )
 
 
+def _within(summary: ExplainSummary, nuisances: list[Line]) -> Iterator[str]:
+    """Who names a nuisance is told the answer also where it is no alarm."""
+    for line in (each for each in nuisances if pd.notna(each["within"]) and not each["leans"]):
+        name = listing([line["column"]])
+        ending = (
+            "so most of its lead holds" if line["verdict"] == "none" else "which neither shows nor rules out a shortcut"
+        )
+        yield (
+            f"Of pairs with the same {name}, {model_name('net', summary)} puts {print_share(line, 'within')} in the "
+            f"right order, against {line['concordance']:.0%} of all pairs, {ending}."
+        )
+
+
 def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
-    alarms = list(_alarms(summary, _lines(tables, NUISANCE)))[:1]
-    leaning = [] if alarms or summary["withheld"] else list(_leaning(summary, _lines(tables, FEATURE)))[:1]
-    return {Place.ALARM: alarms, Place.AUDIT: leaning}
+    nuisances = _lines(tables, NUISANCE)
+    if (alarms := list(_alarms(summary, nuisances))[:1]) or summary["withheld"]:
+        return {Place.ALARM: alarms}
+    said = (_within(summary, nuisances), _leaning(summary, _lines(tables, FEATURE)))
+    return {Place.ALARM: [], Place.AUDIT: [first for each in said for first in islice(each, 1)]}
 
 
 def _nuisance(line: Line, summary: ExplainSummary) -> Iterator[str]:
@@ -116,7 +132,7 @@ def _methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sen
         f"We compared the model's held-out concordance with that stratified by each of {names}, with paired "
         f"intervals from the infinitesimal jackknife, and with that of the column alone in {FOLDS} random "
         "folds.": "within" in columns,
-        "We also ran the model's head on its embedding with each nuisance, and a permuted copy of it, erased by LEACE "
+        "We also ran the model's head on its embedding with each nuisance, and permuted copies of it, erased by LEACE "
         "(Belrose et al. 2023).": "erased" in columns,
         f"As a control, we refitted the head in random folds after permuting the embeddings between {nouns} of the "
         "same level of the nuisance.": "swapped" in columns,

@@ -35,6 +35,8 @@ MOST_FEATURES = 20
 FOLDS = 5
 # One swap of a small cohort is noisy, so it is repeated until about so many rows have been judged.
 SWAPPED_ROWS, MOST_SWAPS = 2_000, 3
+# What one shuffled copy costs a small, narrow embedding is mostly luck, so copies are erased from about so many cells.
+COPIED_CELLS, MOST_COPIES = 1_000_000, 10
 # Of a risk's variance: a last layer leaves only rounding. Without rows to spare, a wide embedding would fit any risk.
 UNEXPLAINED, SPARE_ROWS = 1e-4, 20
 # Of a risk's variance too. With less, rounding would order the rows.
@@ -146,15 +148,22 @@ def erased_risks(audited: Audited, levels: Sequence[Indices]) -> Matrix | None:
     return risks
 
 
+def _mean(found: Sequence[Statistic]) -> Statistic:
+    return Statistic(fmean(each.value for each in found), np.mean([each.influence for each in found], axis=0))
+
+
 def _erased(audited: Audited, level: Indices) -> dict[str, float]:
-    """Beside a shuffled copy, since each level costs the embedding a dimension whatever it means."""
+    """Beside shuffled copies, since each level costs the embedding a dimension whatever it means."""
     outcome = audited.outcome
     person = np.arange(len(level)) if outcome.person is None else outcome.person
     _, first, person = np.unique(person, return_index=True, return_inverse=True)
-    copy = np.random.default_rng(audited.seed).permutation(level[first])[person]
-    if (risks := erased_risks(audited, [level, copy])) is None:
+    cells = len(level) * max((fit.outputs.embedding.shape[1] for fit in audited.fits), default=0)
+    rng, draws = np.random.default_rng(audited.seed), np.clip(COPIED_CELLS // max(cells, 1), 1, MOST_COPIES)
+    copies = [rng.permutation(level[first])[person] for _ in range(draws)]
+    if (risks := erased_risks(audited, [level, *copies])) is None:
         return {}
-    real, control = (fold_concordance(risk, outcome, audited.fold) for risk in risks)
+    real, *controls = (fold_concordance(risk, outcome, audited.fold) for risk in risks)
+    control = _mean(controls)
     return named("erased", real.estimate(outcome, 0, 1)) | named("erased_copy", control.estimate(outcome, 0, 1))
 
 
@@ -168,7 +177,7 @@ def by_levels_alone(embedding: Matrix, level: Indices, outcome: Outcome, penalty
         for own in (fold == number for number in np.unique(fold)):
             risk[own] = fit_ridge(swapped, outcome, np.flatnonzero(~own), fold[~own], penalty).log_risk(swapped[own])
         found.append(fold_concordance(risk, outcome, fold))
-    return Statistic(fmean(each.value for each in found), np.mean([each.influence for each in found], axis=0))
+    return _mean(found)
 
 
 def _offered(audited: Audited, level: Indices, overall: float) -> dict[str, object]:
@@ -189,6 +198,8 @@ def _lines(audited: Audited, risk: Vector, role: str, columns: Sequence[Column])
     for column in columns:
         within = supported_concordance(risk, audited.within(level := levels_of(column)))
         alone = supported_concordance(level_risks(level, outcome, fold), in_folds)
+        # Each fold's scores come from the others' outcomes, which doubles the variance for a column of noise.
+        alone = replace(alone, influence=alone.influence * np.sqrt(2))
         line: dict[str, object] = {"column": column.name, "role": role, "levels": len(np.unique(level))}
         for name, found in {"concordance": overall, "within": within, "alone": alone}.items():
             line |= named(name, found.estimate(outcome, 0, 1))
