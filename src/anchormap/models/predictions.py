@@ -275,7 +275,7 @@ def log_risk_of(predictions: Predictions, rows: Indices) -> Vector | None:
     middle = (
         np.array([curves.middle]) if isinstance(curves, SmoothCurves) else curves.times[len(curves.times) // 2 :][:1]
     )
-    return log_hazard(np.clip(curves.survival(rows, middle)[:, 0], 1e-6, 1 - 1e-6))
+    return log_hazard(np.clip(curves.survival(rows, middle)[:, 0], 1e-30, 1 - 1e-6))
 
 
 # Between two times that are this close in mean risk, the earlier value stands for any time.

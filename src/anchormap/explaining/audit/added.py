@@ -154,9 +154,12 @@ def sentences(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> li
     is_reversed = summary["added"]["verdict"] == "reversed"
     size = f"hazard ratio {print_ratio(ratio, 'gain')} for a standard deviation of its log risk, p {p_value}"
     size = "its risk leaves the fit as it was" if np.isnan(ratio["gain"]) else size
+    moved = f"goes from {order['without']:.3f} to {order['with']:.3f} ({gain})"
+    if order["gain_low"] == order["gain_high"]:
+        moved = f"stays at {order['without']:.3f}, since the risk gets no weight in it"
     return [
         f"{_claim(summary)}: {size}{', which is the wrong way round' * is_reversed}. On unseen rows, that Cox model's "
-        f"concordance goes from {order['without']:.3f} to {order['with']:.3f} ({gain})."
+        f"concordance {moved}."
     ]
 
 
