@@ -120,8 +120,14 @@ def headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> lis
     is_opened = any(each.get(Place.FRAME) or each.get(Place.ASKED) for each in told)
     late = _origin(summary, "Risks are for those still free of the event at {}.")
     own = {Place.FRAME: late if is_opened else [_cohort(summary), *late], Place.MODEL: _ordering(summary, tables)}
-    most = AUDIT_SENTENCES if opening.is_audit_first(summary) else SENTENCES
-    return _placed([*told, own], opening.places(summary))[:most]
+    said = _placed([*told, own], opening.places(summary))
+    if not opening.is_audit_first(summary):
+        return said[:SENTENCES]
+    # The worst outlook alone would mislead, so the two stand or fall together.
+    kinds = _placed(told, [Place.KINDS])
+    if set(kinds) & set(said[AUDIT_SENTENCES:]):
+        said = [each for each in said if each not in kinds]
+    return said[:AUDIT_SENTENCES]
 
 
 def _measures(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:

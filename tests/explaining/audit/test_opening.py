@@ -94,3 +94,17 @@ def test_the_report_says_when_a_sample_was_audited_or_a_site_left_unread(audited
     sampled = explain(0.0, features=["age"])
     assert "a random sample of 150 of the 400 held-out" in sampled.summary["methods"]
     assert re.match("Nothing here allows for 'site'.*--nuisance site", headline(sampled.summary, sampled.tables)[0])
+
+
+def test_the_worst_outlook_never_stands_without_the_best(audited, monkeypatch):
+    counts = set()
+    for most in range(1, 10):
+        monkeypatch.setattr("anchormap.explaining.telling.AUDIT_SENTENCES", most)
+        counts.add(sum(" outlook:" in each for each in headline(audited.summary, audited.tables)))
+    assert counts == {0, 2}
+
+
+def test_a_slight_gain_is_not_rounded_away(audited):
+    table = audited.tables["added_value"].assign(without=0.786, gain=0.003, **{"with": 0.789})
+    summary = audited.summary | {"added": audited.summary["added"] | {"verdict": "adds"}}
+    assert re.search(r"78\.9% .* 78\.6% without", " ".join(headline(summary, audited.tables | {"added_value": table})))

@@ -168,7 +168,9 @@ def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
     if not is_tested(summary) or not summary["settings"]["model"]:
         return {}
     _, ratio, order = _lines(tables).values()
-    pairs = f"{order['with']:.0%} of pairs are in the right order with it, and {order['without']:.0%} without"
+    is_slight = summary["added"]["verdict"] == "adds" and abs(order["gain"]) < 0.01
+    ours, theirs = (f"{order[name]:.{int(is_slight)}%}" for name in ("with", "without"))
+    pairs = f"{ours} of pairs are in the right order with it, and {theirs} without"
     if summary["added"]["verdict"] == "adds":
         said = f"a standard deviation of its risk multiplies the hazard by {print_ratio(ratio, 'gain')}; {pairs}"
     else:
