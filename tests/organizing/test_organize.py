@@ -99,7 +99,7 @@ def test_sparse_labels_score_the_other_rows(deck, hospitals):
     )
     assert atlas.scores.set_index("id")["score"].drop(labels["id"]).corr(hospitals[2]) > 0.92
     assert "'stray'" in message(atlas, "unknown_ids")
-    with pytest.raises(am.InputError, match="one of the deck's measures"):
+    with pytest.raises(am.InputError, match="one of the measures"):
         am.organize(deck, labels=hospitals[0][["id", "waiting_1"]])
 
 

@@ -88,6 +88,7 @@ HEADINGS = {
     "Which columns count": "features categorical nuisance text vouch without same_units",
     "Held-out rows": "split test folds",
     "Kinds of patient": "group concept clusters mixture feature_test",
+    "A declared index": "scale mean",
     "Bands and reporting rules": "bands cuts min_groups min_measures require_group",
     "How scores are learned": "method gaps withdraw labels time event",
     "The model": "formula net search ensemble unit_norm uniformity",

@@ -7,7 +7,7 @@ from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError
 from anchormap.options import Json, several, takes
-from anchormap.organizing.asking.dealing import exact_table
+from anchormap.organizing.asking.dealing import exact_table, without_cards
 from anchormap.organizing.asking.expert import as_deck, read_evidence
 from anchormap.organizing.asking.raters import RATER_TABLES
 from anchormap.organizing.atlas import Atlas
@@ -26,7 +26,7 @@ from anchormap.organizing.scoring.scores import part_tables, reordered, score_ta
 from anchormap.organizing.scoring.skill import Skill, judged_skill
 from anchormap.organizing.scoring.table import PreparedTable
 from anchormap.organizing.settings import Banding, OrganizeSettings
-from anchormap.results import run_summary
+from anchormap.results import Result, run_summary
 from anchormap.runtime import Runtime
 
 METHODS = {"auto": learn_linear, "paper": learn_paper}
@@ -94,10 +94,26 @@ def _summary(
     return summary
 
 
+def _start(settings: OrganizeSettings, runtime: Runtime) -> tuple[Deck, OrganizeSettings]:
+    """The deck that was given or, of a table, one without cards; and the options that are left for the rest."""
+    if not isinstance(settings.deck, Result):
+        reading, rest = settings.for_table()
+        return without_cards(reading, runtime), rest
+    deck = as_deck(settings.deck)
+    if flags := settings.table_flags:
+        raise InputError(
+            f"A deck's table has been read already. Leave out {', '.join(flags)}, or start again from the table."
+        )
+    if settings.method == "paper" and not deck.card_list:
+        raise InputError("--method paper needs cards, and this result has none. Make some with `cards`.")
+    return deck, settings
+
+
 @takes(OrganizeSettings)
 def organize(settings: OrganizeSettings) -> Atlas:
-    """Give every row of a deck's table a score, a rank, a band and a place on a map."""
-    deck, runtime = as_deck(settings.deck), Runtime.of(settings, settings.work)
+    """Give every row of a table, or of a deck's table, a score, a rank, a band and a place on a map."""
+    runtime = Runtime.of(settings, settings.work)
+    deck, settings = _start(settings, runtime)
     prepared, population = deck.prepared, make_population(deck.prepared, settings.seed)
     evidence, rules = read_evidence(deck, population, settings), _band_rules(settings, prepared)
     if evidence.is_exact and (prepared := exact_table(prepared, settings.seed)) is not deck.prepared:

@@ -1,7 +1,7 @@
 """The options of `make_cards`, `more_cards` and `organize`."""
 
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, replace
 from itertools import pairwise
 from math import isfinite
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anchormap import limits
 from anchormap.effort import Thoroughness
 from anchormap.messages import InputError
-from anchormap.options import Settings, argument, option, several
+from anchormap.options import Settings, argument, flag, option, several
 from anchormap.settings import (
     Choosing,
     Joining,
@@ -29,18 +29,22 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WideTable(Choosing, Joining):
-    """Where the table is, and which of its columns are no measures."""
+class Describing(Choosing, Joining):
+    """Which of a table's columns are no measures, and what its rows are."""
 
+    drop: Names = option((), "Columns that only describe the rows. A name may hold *.", "A,B", repeats=True)
+    peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked and banded within.", "COL")
+    noun: str = option("row", "What a row is, such as hospital or college, for the pages to say.", "WORD")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideTable(Describing):
     table: Source | Sequence[Source] = field(
         kw_only=False, metadata=argument("A frame or a file, or a list of them to join on the id.")
     )
     id: Names = option(
         MISSING, "The id column. With several, each file takes the first that it has.", "COL", repeats=True
     )
-    drop: Names = option((), "Columns that only describe the rows. A name may hold *.", "A,B", repeats=True)
-    peers: str | None = option(None, "Peer groups, which the cards cover and rows are ranked and banded within.", "COL")
-    noun: str = option("row", "What a row is, such as hospital or college, for the pages to say.", "WORD")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +64,8 @@ class CardsSettings(Quiet, Dealing, WideTable):
 class Stating(Reading):
     group_weights: Source | None = option(
         None,
-        "A group and a weight column, for each group's mean z-score. Exact without ratings, and else a first guess.",
+        "A group and a weight column. Exact without ratings, and else a first guess. With a table and nothing else to "
+        "go by, groups weigh equally.",
         "FILE",
         python="Also a frame, or a mapping from group to weight.",
     )
@@ -115,6 +120,15 @@ class Learning(Settings):
         "weights alone reweight, and all else fills.",
         choices=("reweight", "fill"),
     )
+    scale: str | None = option(
+        None,
+        "What each measure becomes: its z-score (the default), its place from the worst (0) to the best (1), its "
+        "percentile rank, or the value as it is.",
+        choices=("z", "range", "rank", "none"),
+    )
+    mean: str | None = option(
+        None, "How the top level of groups is averaged. By default, arithmetic.", choices=("arithmetic", "geometric")
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,8 +169,42 @@ class Banding(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrganizeSettings(Banding, Thoroughness, Learning, Running, Expert):
-    pass
+class OrganizeSettings(Banding, Thoroughness, Learning, Running, Expert, Describing):
+    deck: "Deck | Source" = field(
+        kw_only=False,
+        metadata=argument(
+            "A deck from `make_cards`, `more_cards` or `load`. Or a table, as `make_cards` takes it, with `id`: "
+            "then no cards are made."
+        ),
+    )
+
+    @property
+    def table_flags(self) -> list[str]:
+        """Those that were given, of the flags that say how a table is read."""
+        shared = {each.name for each, _ in Reading.options()}
+        given = (each.name for each, _ in Describing.options() if _is_given(vars(self)[each.name], each.default))
+        return [flag(name) for name in given if name not in shared]
+
+    def for_table(self) -> tuple[CardsSettings, "OrganizeSettings"]:
+        """The options that read the table, and those left for the other files, to which its sheet and its codes for
+        a gap don't apply."""
+        if self.ratings is not None or several(self.withdraw) or self.method == "paper":
+            raise InputError(
+                "--ratings, --withdraw and --method paper need cards. Run `cards` on the table, and give `organize` "
+                "that folder."
+            )
+        if not several(self.id):
+            raise InputError("Name the table's id column with --id.")
+        outcome = filter(None, (self.time, self.event, self.start, self.entry, self.weights, self.strata))
+        own = {each.name: vars(self)[each.name] for each, _ in Describing.options()}
+        own["drop"] = (*several(self.drop), *outcome)
+        is_bare = self.group_weights is None and self.labels is None and not self.time
+        rest = replace(self, sheet=None, missing=(), group_weights={} if is_bare else self.group_weights)
+        return CardsSettings(self.deck, seed=self.seed, quiet=self.quiet, **own), rest
+
+
+def _is_given(value: object, default: object) -> bool:
+    return value is not None and not (isinstance(value, str | tuple) and value == default)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,7 @@ from anchormap.store.rounds import (
     keep_report,
     keep_workbooks,
     require_answers_kept,
+    require_no_cards,
     require_same_kind,
     require_writable,
     write_expert_pages,
@@ -128,6 +129,9 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
         if (held := held_deck(folder)) is not None:
             require_answers_kept(folder, held, deck)
         require_same_kind(folder, type(result).__name__)
+        if deck is not None and not deck.card_list:
+            require_no_cards(folder, held)
+            deck = None
         _require_not_source(result, folder)
         if not isinstance(result, Deck):
             with runtime.stage("report"):

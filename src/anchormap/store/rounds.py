@@ -103,13 +103,18 @@ def held_deck(folder: Path) -> Deck | None:
         ) from error
 
 
+def _card_names(deck: Deck) -> set[str]:
+    return {card.name for card in deck.card_list}
+
+
 def continues(deck: Deck | None, held: Deck) -> bool:
-    return deck is not None and set(held.cards["card"]) <= set(deck.cards["card"])
+    """Whether `deck` has all the cards of the held one, which has some."""
+    return deck is not None and set() < _card_names(held) <= _card_names(deck)
 
 
 def _answer_files(folder: Path, held: Deck) -> list[str]:
     """Answers that lie in the folder, and would mean nothing without their deck."""
-    names, manifest = {*held.cards["card"], *held.interview.names}, recorded(folder)
+    names, manifest = {*_card_names(held), *held.interview.names}, recorded(folder)
     others = [path for path in sorted(folder.iterdir()) if path.name not in manifest and path.is_file()]
     tables = [path for path in others if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".ods")]
     found = [path.name for path in tables if path.stat().st_size <= LARGEST_RATINGS_FILE and names & _named_cards(path)]
@@ -125,9 +130,18 @@ def require_answers_kept(folder: Path, held: Deck, deck: Deck | None) -> None:
                 f"'{folder}' stores ratings of {listing(lost)} that this result lacks. Go on from the deck that "
                 "`load` gives for that folder, or choose another."
             )
-    elif (files := _answer_files(folder, held)) or held.raters or held.card_list[-1].round > 1:
+    elif (files := _answer_files(folder, held)) or held.raters or any(card.round > 1 for card in held.card_list):
         where = f" (in {listing(files)})" if files else ""
         raise InputError(f"'{folder}' holds a deck with notes or with ratings{where}. Choose another --out.")
+
+
+def require_no_cards(folder: Path, held: Deck | None) -> None:
+    """Refuse to put a result without cards in the place of cards, which may be out with an expert."""
+    if held is not None and held.card_list:
+        raise InputError(
+            f"'{folder}' holds cards, which this would remove. Give `organize` that folder in place of the table, "
+            "or choose another --out."
+        )
 
 
 def require_unchanged(folder: Path) -> None:

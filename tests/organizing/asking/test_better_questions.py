@@ -97,5 +97,5 @@ def test_survival_can_stand_in_for_the_expert(cohort):
     assert atlas.scores["score"].between(0, atlas.summary["evidence"]["horizon"]).all()
     assert set(atlas.tables["group_weights"]["group"][:3]) == {"creatinine", "age", "albumin"}
     assert "no_signal" not in codes(atlas)
-    with pytest.raises(am.InputError, match="'age' is one of the deck's measures"):
+    with pytest.raises(am.InputError, match="'age' is one of the measures"):
         am.organize(deck, time="age", event="event")

@@ -92,7 +92,7 @@ def test_organize_under_a_design(tmp_path):
     with pytest.raises(am.InputError, match="--method paper"):
         am.organize(deck, **given, weights="weights", method="paper")
     for name in ALL:
-        with pytest.raises(am.InputError, match="'x2' is one of the deck's measures"):
+        with pytest.raises(am.InputError, match="'x2' is one of the measures"):
             am.organize(deck, **given, **{name: "x2"})
     with pytest.raises(am.InputError, match="describe follow-up"):
         am.organize(deck, labels=table, weights="weights")

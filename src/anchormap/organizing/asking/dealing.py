@@ -11,7 +11,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, shorten
 from anchormap.options import takes
 from anchormap.organizing.asking.cards import Card, add_round
-from anchormap.organizing.asking.profiles import make_interview
+from anchormap.organizing.asking.profiles import Interview, make_interview
 from anchormap.organizing.asking.raters import LEAST_RATED
 from anchormap.organizing.cautions import coverage_notices, small_card_notices, spread_notices
 from anchormap.organizing.deck import Deck, DeckSummary, card_tables, profile_table
@@ -63,7 +63,9 @@ def choose_core(z: Matrix, by_id: Indices, peer: Indices, cards: int, seed: int)
         chosen[_most_complete(known, own, least=least, most=round(CORE_ROWS * share), seed=seed)] = True
     core = by_id[chosen[by_id]]
     if len(core) < LEAST_ROWS:
-        raise InputError(f"Cards need {LEAST_ROWS} rows with measures, and the table has {len(core)}. Add more rows.")
+        raise InputError(
+            f"A ranking needs {LEAST_ROWS} rows with measures, and the table has {len(core)}. Add more rows."
+        )
     return core
 
 
@@ -126,7 +128,8 @@ def exact_table(prepared: PreparedTable, seed: int) -> PreparedTable:
     return replace(table, gaussian=gaussian, fill=fill, notices=notices)
 
 
-def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[PreparedTable, tuple[Card, ...]]:
+def _prepare(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[PreparedTable, CoupledTrees, Indices]:
+    """The table, and its core's trees and peer groups."""
     rows, layout = given.rows, given.layout
     with runtime.bar("Trees and gaps", total=2) as bar, threadpool_limits(1):
         gaussian, fill = _fit_gaps(rows, layout.measures, settings.seed)
@@ -135,12 +138,41 @@ def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[Prepa
         peer = np.zeros(len(z), int) if layout.peers is None else peer_groups(rows.describing[layout.peers])
         core = choose_core(z, np.argsort(rows.ids, kind="stable"), peer, settings.cards, settings.seed)
         trees = coupled_trees(z[core] * weights(layout.measures))
-        members = [core[np.sort(own)] for own in card_folders(trees, peer[core], _card_count(len(core), settings))]
         axes = diffusion_axes(trees.row_affinity, 2)
     layout = replace(layout, measures=with_groups(layout.measures, trees))
-    notices = (*small_card_notices(members, layout.noun), *coverage_notices(rows, core, layout.noun), *given.notices)
-    prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, notices, fill)
-    return prepared, add_round((), members, rows)
+    prepared = PreparedTable(layout, rows, core, trees.rows, trees.measures, axes, gaussian, (*given.notices,), fill)
+    return prepared, trees, peer[core]
+
+
+def _deal(given: FirstTable, settings: Dealing, runtime: Runtime) -> tuple[PreparedTable, tuple[Card, ...]]:
+    prepared, trees, peer = _prepare(given, settings, runtime)
+    rows, core, noun = given.rows, prepared.core, given.layout.noun
+    with threadpool_limits(1):
+        members = [core[np.sort(own)] for own in card_folders(trees, peer, _card_count(len(core), settings))]
+    notices = (*small_card_notices(members, noun), *coverage_notices(rows, core, noun), *given.notices)
+    return replace(prepared, notices=notices), add_round((), members, rows)
+
+
+def _summary(given: FirstTable, prepared: PreparedTable, settings: CardsSettings, runtime: Runtime) -> DeckSummary:
+    join = given.layout.join
+    return {
+        **run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime),
+        "table": given.name,
+        "rows": {"total": len(given.rows.ids), "core": len(prepared.core)},
+        "measures": len(given.layout.measures),
+        "missing": float(np.isnan(given.rows.values).mean()),
+    }
+
+
+def without_cards(settings: CardsSettings, runtime: Runtime) -> Deck:
+    """The table alone, prepared as for cards, so that it gets the same scores either way."""
+    with runtime.stage("read"):
+        given = read_first(settings)
+    with runtime.stage("trees"):
+        prepared, _, _ = _prepare(given, settings, runtime)
+    summary, none = _summary(given, prepared, settings, runtime), np.zeros((0, len(given.layout.measures)), int)
+    interview = Interview("", none.astype(float), none, np.zeros((0, 2), int), np.zeros((0, 3), int))
+    return Deck((), prepared.notices, summary, {Tables.INPUTS: given.inputs}, prepared, (), interview)
 
 
 @takes(CardsSettings)
@@ -152,14 +184,7 @@ def make_cards(settings: CardsSettings) -> Deck:
     with runtime.stage("trees"):
         prepared, cards = _deal(given, settings, runtime)
         interview = make_interview(prepared)
-    join = given.layout.join
-    summary: DeckSummary = {
-        **run_summary("cards", replace(settings, id=join.ids, long=join.long).summary(), runtime),
-        "table": given.name,
-        "rows": {"total": len(given.rows.ids), "core": len(prepared.core)},
-        "measures": len(given.layout.measures),
-        "missing": float(np.isnan(given.rows.values).mean()),
-    }
+    summary = _summary(given, prepared, settings, runtime)
     tables = card_tables(prepared, cards) | profile_table(prepared, interview) | {Tables.INPUTS: given.inputs}
     findings = deck_findings(summary, prepared, len(cards))
     return Deck(findings, prepared.notices, summary, tables, prepared, cards, interview)

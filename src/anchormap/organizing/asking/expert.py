@@ -42,8 +42,8 @@ LEAST_LABELS, MOST_LABELS = 10, 20_000
 def _refuse_measure(name: str, measures: Sequence[Measure]) -> None:
     if name_key(name) in (name_key(measure.name) for measure in measures):
         raise InputError(
-            f"'{name}' is one of the deck's measures, so the score would only copy it. "
-            f"Make the cards again with --drop '{name}'."
+            f"'{name}' is one of the measures, so the score would only copy it. "
+            f"Start again from the table, with --drop '{name}'."
         )
 
 
@@ -213,6 +213,8 @@ def deck_ratings(
     deck: Deck, ratings: Source, reading: Reading, withdraw: Sequence[str] = (), population: Population | None = None
 ) -> Evidence:
     """The deck's stored ratings and choices, and any more as files or frames, or as a mapping from card to rating."""
+    if not deck.card_list:
+        raise InputError("This result was made from a table, and has no cards to rate. Make some with `cards`.")
     shown = [*deck.cards.columns, *map(PERCENTILE.format, deck.tables[Tables.CARD_GROUPS]["group"].unique())]
     rated, chosen, notices, cards = [], [], [], deck.card_list
     for source in _sources(ratings):

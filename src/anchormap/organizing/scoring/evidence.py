@@ -188,7 +188,7 @@ def require_variety(values: Vector, what: str, least: int) -> None:
 
 def on_cards(evidence: Evidence, cards: Sequence[Card], size: int) -> Evidence:
     """Sparse labels as ratings of the first cards: each one's mean label, or its commonest class (Section 5)."""
-    if evidence.is_rated:
+    if evidence.is_rated or not cards:
         return evidence
     cards, of_rows = [card for card in cards if card.round == 1], evidence.of_rows(size)
     values = np.array([known_mean(of_rows[card.members]) for card in cards])
