@@ -122,13 +122,11 @@ class Learning(Settings):
     )
     scale: str | None = option(
         None,
-        "What each measure becomes: its z-score (the default), its place from the worst (0) to the best (1), its "
-        "percentile rank, or the value as it is.",
+        "What each measure becomes: its z-score, its place from the worst (0) to the best (1), its percentile rank, "
+        "or the value as it is. By default z, or range with goalposts or a geometric mean.",
         choices=("z", "range", "rank", "none"),
     )
-    mean: str | None = option(
-        None, "How the top level of groups is averaged. By default, arithmetic.", choices=("arithmetic", "geometric")
-    )
+    mean: str = option("arithmetic", "How the top level of groups is averaged.", choices=("arithmetic", "geometric"))
 
 
 @dataclass(frozen=True, kw_only=True)
