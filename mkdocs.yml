@@ -29,7 +29,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Tutorials: [explain.md, histories.md, slides.md, organize.md]
+  - Tutorials: [explain.md, histories.md, slides.md, organize.md, indices.md]
   - Guides: [figures.md, beyond-cox.md, designs.md, reuse.md, own-model.md, embeddings.md, audit.md, compare.md, ranking.md, files.md, large-data.md]
   - Reference: [commands.md, api.md, outputs.md, formats.md]
   - upgrading.md
