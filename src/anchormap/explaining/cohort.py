@@ -297,7 +297,9 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
         *code_notices([each for each in features.columns if not each.measure]),
         *table.notices,
         *dictionary.notices,
-        *dictionary.unused_for("explain", ("group", "direction", "weight", "cases", "standard_error")),
+        *dictionary.unused_for(
+            "explain", ("group", "direction", "weight", "cases", "standard_error", "transform", "worst", "best")
+        ),
         *reading_notices(features.columns),
         *features.notices(),
     ]

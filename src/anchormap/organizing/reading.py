@@ -38,6 +38,9 @@ def _measure(column: Column, entry: Entry, table: Table, ids: Array) -> Measure:
     coding = learn_coding(column, np.flatnonzero(column.known))
     precision = learn_precision(table, without_extremes(column, coding), entry, ids)
     own = Measure(coding, column.label, column.unit, entry.group or "", entry.direction, entry.weight or 1.0, precision)
+    own = replace(own, transform=entry.transform or "", worst=entry.worst, best=entry.best)
+    if own.transform:
+        return scaled_by(own, column.values)
     reach = WILD * (coding.high - coding.low) or np.inf
     return scaled_by(own, column.values.clip(coding.median - reach, coding.median + reach))
 

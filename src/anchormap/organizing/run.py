@@ -17,6 +17,7 @@ from anchormap.organizing.findings import atlas_findings
 from anchormap.organizing.mapping import draw_map, place, region_tables
 from anchormap.organizing.paper.method import learn_paper
 from anchormap.organizing.scoring.bands import BandRules, required_groups
+from anchormap.organizing.scoring.declared import declared_scale, learn_declared
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field, fit_field
 from anchormap.organizing.scoring.linear import learn_linear
@@ -119,7 +120,11 @@ def organize(settings: OrganizeSettings) -> Atlas:
     if evidence.is_exact and (prepared := exact_table(prepared, settings.seed)) is not deck.prepared:
         population = make_population(prepared, settings.seed)
     gaps = settings.gaps or ("reweight" if evidence.is_exact else "fill")
-    learned = METHODS[settings.method](population, evidence, deck.card_list, gaps, runtime)
+    scale = declared_scale(population.measures, evidence, settings.scale, settings.mean)
+    if scale and settings.method != "paper":
+        learned = learn_declared(population, evidence, gaps, scale, settings.mean)
+    else:
+        learned = METHODS[settings.method](population, evidence, deck.card_list, gaps, runtime)
     method, tables = learned.method, {name: own for name, own in deck.tables.items() if name not in RATER_TABLES}
     skill, is_clear = judged_skill(learned)
     has_signal = evidence.is_exact or is_clear

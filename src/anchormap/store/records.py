@@ -30,6 +30,7 @@ from anchormap.organizing.paper.method import PaperScore
 from anchormap.organizing.paper.trees import Tree
 from anchormap.organizing.publishing.comparison import Comparison
 from anchormap.organizing.scoring.bands import BandRules
+from anchormap.organizing.scoring.declared import DeclaredIndex
 from anchormap.organizing.scoring.judgement import Judgement, Veto
 from anchormap.organizing.scoring.measures import Measure
 from anchormap.organizing.scoring.scorer import Scorer
@@ -55,6 +56,7 @@ RECORDS: dict[str, type] = {
     "Comparison": Comparison,
     "ConvNet": ConvNet,
     "Deck": Deck,
+    "DeclaredIndex": DeclaredIndex,
     "Diffusion": Diffusion,
     "Ensemble": Ensemble,
     "Explanation": Explanation,

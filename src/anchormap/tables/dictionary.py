@@ -17,12 +17,26 @@ from anchormap.settings import Reading, Source
 from anchormap.tables.columns import by_level, category_column, number_column, range_code
 
 PRECISION = ("cases", "standard_error")
-FIELDS = ("name", "group", "higher_is_better", "weight", "type", "missing", "low", "high", *PRECISION)
+GOALPOSTS = ("worst", "best")
+FIELDS = (
+    "name",
+    "group",
+    "higher_is_better",
+    "weight",
+    "type",
+    "missing",
+    "low",
+    "high",
+    *PRECISION,
+    "transform",
+    *GOALPOSTS,
+)
 TYPES = ("number", "category", "describe", "ignore")
 # Names this alike differ by a letter or two.
 SLIP = 0.85
 _DIRECTIONS = {word: 2 * truth - 1 for word, truth in TRUTH.items()} | {"+1": 1, "-1": -1, "−1": -1}
-_NUMBERS = ("weight", "low", "high")
+_NUMBERS = ("weight", "low", "high", *GOALPOSTS)
+_TRANSFORMS = {"log": "log", "ln": "log", "none": None}
 _BLANK = ("", "na", "n/a")
 
 
@@ -30,7 +44,7 @@ _BLANK = ("", "na", "n/a")
 class Entry:
     """One column's line. `direction` is 1 if higher is better, -1 if lower is, and 0 if unsaid.
 
-    Numbers from `low` to `high` are possible.
+    Numbers from `low` to `high` are possible. Those beyond the goalposts `worst` and `best` are held there.
     """
 
     name: str | None = None
@@ -43,6 +57,9 @@ class Entry:
     standard_error: str | None = None
     low: float = -np.inf
     high: float = np.inf
+    transform: str | None = None
+    worst: float | None = None
+    best: float | None = None
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -53,7 +70,8 @@ class Entry:
         """Its fields as a dictionary's file has them."""
         cells: dict[str, Any] = dict(vars(self))
         cells |= {"higher_is_better": {1: "1", -1: "0"}.get(self.direction)}
-        cells |= {end: f"{cells[end]:.15g}" if np.isfinite(cells[end]) else None for end in ("low", "high")}
+        ends = {end: cells[end] for end in ("low", "high", *GOALPOSTS)}
+        cells |= {end: None if own is None or np.isinf(own) else f"{own:.15g}" for end, own in ends.items()}
         cells |= {each: cells[each] and cells[each].removeprefix(beside_name(column, "")) for each in PRECISION}
         return cells | {"missing": "; ".join(self.missing)}
 
@@ -83,7 +101,11 @@ class Dictionary:
 
     def unused_for(self, command: str, attributes: tuple[str, ...]) -> list[Notice]:
         """Report the fields that were filled in, and that this command has no use for."""
-        given = [name for name in attributes if any(getattr(entry, name) for entry in self.entries.values())]
+        given = [
+            name
+            for name in attributes
+            if any(getattr(entry, name) != getattr(Entry, name) for entry in self.entries.values())
+        ]
         names = listing(name.replace("direction", "higher_is_better") for name in given)
         return [Notice(Code.DICTIONARY, f"The dictionary's {names} had no effect on {command}.")] if given else []
 
@@ -108,9 +130,34 @@ def _entry(column: str, cells: dict[str, str], numbers: dict[str, float], table:
     if low > high:
         raise refuse("high", f"a number above its low, which is {low:g}")
     direction = _DIRECTIONS.get(keys.get("higher_is_better", ""), 0)
+    if keys.get("transform", "none") not in _TRANSFORMS:
+        raise refuse("transform", "log, or leave it empty")
+    transform, worst, best = _TRANSFORMS[keys.get("transform", "none")], stated.get("worst"), stated.get("best")
+    if transform and (unlogged := [end for end in GOALPOSTS if stated.get(end, 1) <= 0]):
+        raise refuse(unlogged[0], "a number above 0, in the measure's own unit: its logarithm is taken")
+    if worst is not None and best is not None:
+        if worst == best or direction * (best - worst) < 0:
+            side = {1: "above", -1: "below", 0: "other than"}[direction]
+            raise refuse("best", f"a number {side} its worst, which is {worst:g}, or correct higher_is_better")
+        direction = 1 if best > worst else -1
+    elif (worst, best) != (None, None) and not direction:
+        raise InputError(f"The dictionary gives '{column}' one goalpost. Give the other too, or higher_is_better.")
     name, group = (" ".join(cells[each].split()) if each in keys else None for each in ("name", "group"))
     missing = tuple(filter(None, map(str.strip, re.split(r"[;|,]", cells.get("missing", "")))))
-    return Entry(name, group, direction, weight, keys.get("type"), missing, **precision, low=low, high=high)
+    return Entry(
+        name,
+        group,
+        direction,
+        weight,
+        keys.get("type"),
+        missing,
+        **precision,
+        low=low,
+        high=high,
+        transform=transform,
+        worst=worst,
+        best=best,
+    )
 
 
 def beside_name(measure: str, column: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.reader import is_path, read_table
 from anchormap.files.table import Table, name_key
@@ -20,7 +21,8 @@ from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.cautions import evidence_notices, file_notices, revision_notices, unweighted_notices
 from anchormap.organizing.deck import Deck
 from anchormap.organizing.scoring.evidence import Evidence, number_or_class, ordered_classes, require_variety
-from anchormap.organizing.scoring.measures import Measure, group_columns, group_members, has_measures
+from anchormap.organizing.scoring.hierarchy import stated_shares
+from anchormap.organizing.scoring.measures import Measure, group_columns, has_measures
 from anchormap.organizing.scoring.population import Population, make_population
 from anchormap.organizing.scoring.skill import with_choices
 from anchormap.organizing.scoring.table import measure_columns
@@ -165,36 +167,14 @@ def _survival_labels(outcome: Outcome, population: Population) -> Evidence:
     return replace(evidence, values=labels(np.ones(len(rows), bool))[:, None], relabel=labels)
 
 
-def _groups(table: Table, known: Sequence[str]) -> list[str]:
-    given = [name or "" for name in table.text(table.find("group", "--group-weights needs it"))]
-    spelled = {name_key(name): name for name in known}
-    if unknown := [name for name in given if name_key(name) not in spelled]:
-        raise InputError(
-            f"{table.name} names an unknown group: {listing(unknown, most=3)}. "
-            f"The deck's groups are {listing(known, most=12)}."
-        )
-    groups = [name if name in known else spelled[name_key(name)] for name in given]
-    if repeated := [name for name in known if groups.count(name) > 1]:
-        raise InputError(f"{table.name} weighs {listing(repeated, most=3)} more than once. Give each group one line.")
-    return groups
-
-
-def _read_group_weights(table: Table, measures: Sequence[Measure]) -> Vector:
-    """A share for each group that has a direction. A group that the table leaves out gets none."""
-    groups, column = _groups(table, group_members(measures)[0]), table.find("weight", "--group-weights needs it")
-    weights, directed = dict(zip(groups, number_column(table, column).values, strict=True)), group_columns(measures)
-    for (group, weight), text in zip(weights.items(), table.text(column), strict=True):
+def _weight_lines(table: Table) -> list[tuple[str, float]]:
+    groups, column = (table.find(name, "--group-weights needs it") for name in ("group", "weight"))
+    lines = list(zip((name or "" for name in table.text(groups)), number_column(table, column).values, strict=True))
+    for (group, weight), text in zip(lines, table.text(column), strict=True):
         if not 0 <= weight < np.inf:
             fact = f"a negative weight, {weight:g}" if weight < 0 else f"the weight '{text}'" if text else "no weight"
             raise InputError(f"{table.name} gives '{group}' {fact}. Give a number from 0 up.")
-        if weight and group not in directed:
-            raise InputError(
-                f"{table.name} weighs '{group}', but none of its measures has a direction. "
-                "Fill in higher_is_better in the dictionary, and make the cards again."
-            )
-    if not (total := sum(weights.values())):
-        raise InputError(f"{table.name} has no weight above 0. Give at least one group a weight.")
-    return np.array([weights.get(group, 0) for group in directed]) / total
+    return lines
 
 
 def as_deck(result: object) -> Deck:
@@ -239,11 +219,18 @@ def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
     """The evidence with the expert's group weights, if any were given."""
     if (given := settings.group_weights) is None:
         return evidence
+    measures = deck.prepared.layout.measures
+    if isinstance(given, Mapping) and not given:
+        return replace(evidence, stated=stated_shares(measures, [])[0])
     if isinstance(given, pd.Series) or (isinstance(given, Mapping) and np.ndim(given.get("group", 0)) == 0):
         given = pd.DataFrame(list(given.items()), columns=["group", "weight"])
-    table, measures = read_table(given, settings, name="The table of group weights"), deck.prepared.layout.measures
-    stated = _read_group_weights(table, measures)
+    table = read_table(given, settings, name="The table of group weights")
+    stated, implied = stated_shares(measures, _weight_lines(table), table.name)
     unweighted = unweighted_notices(dict(zip(group_columns(measures), stated, strict=True)))
+    if implied:
+        each = listing((f"'{name}' {share:.0%}" for name, share in implied.items()), most=8, quote=False)
+        message = f"The stated weights name their siblings but not these groups, which get among them: {each}."
+        unweighted.append(Notice(Code.UNWEIGHTED, message))
     return replace(evidence, stated=stated, notices=(*evidence.notices, *file_notices(table), *unweighted))
 
 

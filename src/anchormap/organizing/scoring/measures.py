@@ -7,6 +7,7 @@ import numpy as np
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean
 from anchormap.files.table import Table
+from anchormap.messages import InputError
 from anchormap.tables.columns import Column
 from anchormap.tables.encoding import Coding
 from anchormap.tables.filling import PRIOR_ROWS, GaussianModel, fit_gaussian
@@ -22,7 +23,11 @@ LEAST_CARD_ROWS = 3
 
 @dataclass(frozen=True)
 class Measure:
-    """`direction` is 1 if higher is better, -1 if lower is, and 0 if the ratings are to decide."""
+    """`direction` is 1 if higher is better, -1 if lower is, and 0 if the ratings are to decide.
+
+    Values are held at the goalposts `worst` and `best`, and then take the `transform`. The coding's mean and scale are
+    of what that gives.
+    """
 
     coding: Coding
     label: str
@@ -31,6 +36,9 @@ class Measure:
     direction: int
     weight: float
     precision: Precision | None = None
+    transform: str = ""
+    worst: float | None = None
+    best: float | None = None
 
     @property
     def name(self) -> str:
@@ -39,6 +47,31 @@ class Measure:
     @property
     def form(self) -> Form:
         return printed_form(self.unit, label=self.label)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The goalposts in rising order, and infinite where there are none."""
+        low, high = (self.best, self.worst) if self.direction < 0 else (self.worst, self.best)
+        return -np.inf if low is None else low, np.inf if high is None else high
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its values count as they are."""
+        return not self.transform and self.worst is None and self.best is None
+
+    @property
+    def deviation(self) -> float:
+        """One standard deviation in its own unit, near its mean."""
+        return self.coding.scale * (float(np.exp(self.coding.mean)) if self.transform else 1.0)
+
+    def transformed(self, values: Array) -> Array:
+        held = np.clip(values, *self.limits)
+        if self.transform and (held <= 0).any():
+            raise InputError(
+                f"'{self.name}' holds {np.nanmin(held):g}, which has no logarithm. In the dictionary, give it a "
+                f"`{'best' if self.direction < 0 else 'worst'}` above 0 to hold such values at, or no `transform`."
+            )
+        return np.log(held) if self.transform else held
 
     def printed(self, value: float) -> str:
         return in_units(value, self.form)
@@ -51,21 +84,43 @@ class Measure:
 
 def scaled_by(measure: Measure, values: Vector) -> Measure:
     """The measure with the mean and the standard deviation of these values."""
+    values = measure.transformed(values)
     mean, scale = float(np.nanmean(values)), float(np.nanstd(values))
-    is_same = abs(scale / measure.coding.scale - 1) < 1e-9
+    if not measure.is_plain and np.nanmin(values) == np.nanmax(values):
+        raise InputError(
+            f"Every value of '{measure.name}' lies beyond one of its goalposts. Give `worst` and `best` in the "
+            "measure's own unit, before any transform."
+        )
+    is_same = abs(scale / measure.coding.scale - 1) < 1e-9 and abs(mean - measure.coding.mean) < 1e-6 * scale
     return measure if is_same else replace(measure, coding=replace(measure.coding, mean=mean, scale=scale))
+
+
+def transformed(values: Matrix, measures: Sequence[Measure]) -> Matrix:
+    """A copy of the values, held at their goalposts and transformed."""
+    values = np.array(values, float)
+    for at, measure in enumerate(measures):
+        if not measure.is_plain:
+            values[..., at] = measure.transformed(values[..., at])
+    return values
+
+
+def beyond_goalposts(values: Matrix, measures: Sequence[Measure]) -> Mask:
+    low, high = np.transpose([measure.limits for measure in measures])
+    return (values < low) | (values > high)
 
 
 def standardise(values: Matrix, measures: Sequence[Measure], bound: Matrix | float = CLIP) -> Matrix:
     """Z-scores, flipped where lower is better and clipped. Gaps stay NaN."""
-    z = values - np.array([measure.coding.mean for measure in measures])
+    z = transformed(values, measures)
+    z -= np.array([measure.coding.mean for measure in measures])
     z *= np.array([(measure.direction or 1) / measure.coding.scale for measure in measures])
     return np.clip(z, -bound, bound, out=z)
 
 
 def own_units(z: Matrix, measures: Sequence[Measure]) -> Matrix:
     scales = np.array([(measure.direction or 1) * measure.coding.scale for measure in measures])
-    return z * scales + np.array([measure.coding.mean for measure in measures])
+    values = z * scales + np.array([measure.coding.mean for measure in measures])
+    return np.exp(values, out=values, where=[bool(measure.transform) for measure in measures])
 
 
 def weights(measures: Sequence[Measure]) -> Vector:
@@ -158,5 +213,8 @@ def read_noise(table: Table, columns: Sequence[Column], measures: Sequence[Measu
     noise = np.empty((len(ids), len(measures)), np.float32)
     for at, (column, measure) in enumerate(zip(columns, measures, strict=True)):
         own = measure.precision.variances(table, column, ids) if measure.precision else column.values * 0
-        noise[:, at] = own / measure.coding.scale**2
+        # The delta method. A variance from cases is that of the field's rate, and a standard error is the row's own.
+        is_own = measure.transform and measure.precision and measure.precision.per_case is None
+        deviation = measure.coding.scale * np.clip(column.values, *measure.limits) if is_own else measure.deviation
+        noise[:, at] = own / deviation**2
     return noise

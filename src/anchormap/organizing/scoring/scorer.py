@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks
 from anchormap.organizing.scoring.judgement import DRAWS, Judgement, group_weights
-from anchormap.organizing.scoring.measures import CLIP, Measure, group_members, own_units, standardise
+from anchormap.organizing.scoring.measures import CLIP, Measure, beyond_goalposts, group_members, own_units, standardise
 from anchormap.organizing.scoring.table import Fill, Reweight, Rows, in_blocks, trust_in
 from anchormap.runtime import Runtime
 from anchormap.tables.filling import GaussianModel
@@ -130,6 +130,9 @@ class Scorer:
         """Only a row that reports something that counts gets a score."""
         return (~np.isnan(z) & self.counts).any(axis=1)
 
+    def is_sparse(self, assessment: Assessment) -> Mask:
+        return assessment.unknown > MOST_UNKNOWN * self.unknown_variance
+
     def bounds(self, rows: Rows) -> Matrix | float:
         """Where z-scores are clipped. A noisy one is clipped as shrunk, or no small row could ever be extreme."""
         if rows.noise is None:
@@ -141,7 +144,8 @@ class Scorer:
         return standardise(rows.values, self.measures, self.bounds(rows))
 
     def is_held(self, rows: Rows) -> Mask:
-        return np.abs(standardise(rows.values, self.measures, np.inf)) > self.bounds(rows)
+        is_far = np.abs(standardise(rows.values, self.measures, np.inf)) > self.bounds(rows)
+        return is_far | beyond_goalposts(rows.values, self.measures)
 
     def on_reported(self, slopes: Matrix, z: Matrix, noise: Matrix | None) -> Matrix:
         """A score's slopes on the values as used, as slopes on the reported ones."""
@@ -202,7 +206,7 @@ class Scorer:
         given = [z] if rows.noise is None else [self.reported(rows), rows.noise]
         own = Assessment(*in_blocks(self.assess, given, runtime))
         parts = own.contributions * bend(self.bounded, own.score, self.base)[:, None]
-        is_sparse = own.unknown > MOST_UNKNOWN * self.unknown_variance
+        is_sparse = self.is_sparse(own)
         return Scored(z, own, self.bounded(own.score), parts, self.is_scored(z), is_sparse, np.zeros(len(z), bool))
 
     def published(self, z: Matrix, noise: Matrix | None = None) -> Vector:
@@ -211,7 +215,10 @@ class Scorer:
 
     def fills(self, scored: Scored) -> tuple[Matrix, Matrix]:
         own = scored.assessment
-        return own.filled, own.spread * np.array([m.coding.scale for m in self.measures], np.float32)
+        spread = own.spread * np.array([m.coding.scale for m in self.measures], np.float32)
+        if logged := [at for at, m in enumerate(self.measures) if m.transform]:
+            spread[:, logged] *= own_units(own.filled[:, logged], [self.measures[at] for at in logged])
+        return own.filled, spread
 
     def _draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
         own = scored.assessment.take(rows)
