@@ -44,7 +44,7 @@ def test_the_workbook_is_read_back_as_it_is_and_never_overwritten(folder, deck, 
     am.save(deck, folder, quiet=True)
     command("organize", folder, "--ratings", folder / "cards.xlsx", "--no-map")
     assert (folder / "cards.xlsx").read_bytes() == filled
-    assert list(pd.read_csv(folder / "tables/ratings.csv")["rating"]) == list(ratings["rating"])
+    assert list(pd.read_csv(folder / "private-raters/ratings.csv")["rating"]) == list(ratings["rating"])
     assert "score_" not in (folder / "tables/scores.csv").read_text().splitlines()[0]
 
 

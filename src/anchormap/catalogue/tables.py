@@ -494,3 +494,12 @@ PRIVATE_TABLES = (Tables.POINT_FEATURES, Tables.POINT_PROJECTIONS, Tables.ANCHOR
 """Those that show patients' own values or files, and are written to the private folder."""
 OF_PATIENTS = (Tables.ROWS, Tables.FOLDS, Tables.OVERVIEW, *PRIVATE_TABLES)
 """explain's tables that have a line for each of some patients. They are saved apart from the model."""
+OF_RATERS = (
+    Tables.RATINGS,
+    Tables.RATER_CHOICES,
+    Tables.RATER_CHECKS,
+    Tables.RATERS,
+    Tables.RATER_WEIGHTS,
+    Tables.RATER_RANKS,
+)
+"""organize's tables that name a rater. They are saved apart from the model, and written to the private folder."""

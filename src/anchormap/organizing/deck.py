@@ -1,12 +1,14 @@
 """The result of `make_cards`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired
 
 import numpy as np
 import pandas as pd
 
+from anchormap.arrays import PRIVATE_FIELD
 from anchormap.catalogue.tables import Tables
+from anchormap.messages import InputError
 from anchormap.options import Json
 from anchormap.organizing.asking.answers import Answers
 from anchormap.organizing.asking.cards import Card, centroids, group_profiles, measure_profiles
@@ -66,15 +68,25 @@ class Deck(Result):
         answers: Every rating handed in so far, which later commands add to.
         choices: Every answer to the interview, likewise.
         former_raters: Those whose stored ratings were withdrawn, or have since been given a name.
+        was_answered: Whether answers were stored. They are missing if it was loaded without `private-raters/`.
     """
 
     summary: DeckSummary
     prepared: PreparedTable
     card_list: tuple[Card, ...]
     interview: Interview
-    answers: pd.DataFrame | None = None
-    former_raters: tuple[str, ...] = ()
-    choices: pd.DataFrame | None = None
+    answers: pd.DataFrame | None = field(default=None, metadata=PRIVATE_FIELD)
+    former_raters: tuple[str, ...] = field(default=(), metadata=PRIVATE_FIELD)
+    choices: pd.DataFrame | None = field(default=None, metadata=PRIVATE_FIELD)
+    was_answered: bool = False
+
+    def require_answers(self) -> None:
+        """Going on without the stored answers would quietly give the scores of a smaller panel."""
+        if self.was_answered and self.answers is None and self.choices is None:
+            raise InputError(
+                "This deck's stored answers are missing. Put its private-raters/ back beside model/, or make the "
+                "same cards in another folder and give all the raters' files again."
+            )
 
     @property
     def raters(self) -> list[str]:
@@ -86,7 +98,7 @@ class Deck(Result):
         if answers is None and choices is None:
             return self
         former = {*self.former_raters, *Answers(answers, choices).lacking(Answers(self.answers, self.choices))}
-        return replace(self, answers=answers, choices=choices, former_raters=tuple(sorted(former)))
+        return replace(self, answers=answers, choices=choices, former_raters=tuple(sorted(former)), was_answered=True)
 
     @property
     def cards(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from anchormap.catalogue.tables import PRIVATE_TABLES, Tables
+from anchormap.catalogue.tables import OF_RATERS, PRIVATE_TABLES, Tables
 from anchormap.explaining.audit.comparison import ModelComparison
 from anchormap.explaining.explanation import Explanation, UpdatedModel
 from anchormap.explaining.formula.calculator import calculator, calculator_page
@@ -33,7 +33,7 @@ from anchormap.store.rounds import (
     require_writable,
     write_expert_pages,
 )
-from anchormap.store.saved import PRIVATE, load, saved_kind, write_model
+from anchormap.store.saved import PRIVATE, PRIVATE_RATERS, load, saved_kind, write_model
 from anchormap.store.transaction import recorded, transaction
 
 if TYPE_CHECKING:
@@ -88,7 +88,8 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
 
 def _write_tables(result: Result, draft: Path) -> None:
     for name, table in result.tables.items():
-        (folder := draft / (PRIVATE if name in PRIVATE_TABLES else "tables")).mkdir(exist_ok=True)
+        folder = draft / (PRIVATE if name in PRIVATE_TABLES else PRIVATE_RATERS if name in OF_RATERS else "tables")
+        folder.mkdir(exist_ok=True)
         with (folder / f"{name}.csv").open("wb") as stream:
             write_csv(table, stream)
 

@@ -16,7 +16,7 @@ from anchormap.organizing.asking.raters import RATER_TABLES
 from anchormap.organizing.asking.workbook import SHEET, write_workbook
 from anchormap.organizing.deck import Deck
 from anchormap.settings import Reading
-from anchormap.store.saved import ARRAYS, TREE, load, saved_kind
+from anchormap.store.saved import ARRAYS, PRIVATE_RATERS, TREE, load, saved_kind
 from anchormap.store.transaction import is_unchanged, locked, recorded, refuse_work, settle
 
 LARGEST_RATINGS_FILE = 5_000_000
@@ -123,6 +123,8 @@ def _answer_files(folder: Path, held: Deck) -> list[str]:
 
 def require_answers_kept(folder: Path, held: Deck, deck: Deck | None) -> None:
     """Refuse to put `deck`, or a result without one, in the place of answers to the `held` one."""
+    if deck is None or not deck.raters:
+        held.require_answers()
     if deck is not None and continues(deck, held):
         lacking = Answers(deck.answers, deck.choices).lacking(Answers(held.answers, held.choices))
         if lost := sorted(lacking - set(deck.former_raters)):
@@ -196,8 +198,9 @@ def keep_workbooks(deck: Deck, draft: Path, folder: Path) -> set[str]:
 def keep_report(deck: Deck, draft: Path, folder: Path) -> set[str]:
     """Mark the report and tables of an organized folder as the earlier round's. Gives the files that stay."""
     manifest, report = recorded(folder), folder / REPORT
-    outdated = {f"tables/{name}.csv" for name in RATER_TABLES if deck.tables.keys() & RATER_TABLES}
-    earlier = {name for name in manifest if name.startswith(("tables/", "figures/", f"{EARLIER_MODEL}/", AUDIT))}
+    outdated = {name for name in manifest if Path(name).stem in RATER_TABLES and deck.tables.keys() & RATER_TABLES}
+    places = ("tables/", "figures/", f"{PRIVATE_RATERS}/", f"{EARLIER_MODEL}/", AUDIT)
+    earlier = {name for name in manifest if name.startswith(places)}
     kept = {name for name in earlier - outdated if not (draft / name).exists()} | {REPORT}
     if saved_kind(folder) == "Atlas":
         # Scores that were published must still answer `apply`, `why` and `compare` while the next round is out.

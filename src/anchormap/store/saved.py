@@ -1,4 +1,4 @@
-"""The `model/` folder, and the patients' rows beside it: each one JSON file and one npz. Never pickle."""
+"""The `model/` folder, and what is private beside it: each one JSON file and one npz. Never pickle."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array
-from anchormap.catalogue.tables import OF_PATIENTS
+from anchormap.catalogue.tables import OF_PATIENTS, OF_RATERS
 from anchormap.messages import InputError
 from anchormap.options import Json
 from anchormap.results import Result
@@ -27,8 +27,8 @@ from anchormap.version import __version__
 class Codec:
     """Every JSON object of the tree has one key that says what it is.
 
-    What is patients' own goes through the `private` codec into its `parts`, and the tree only points there. Without
-    that codec, decoding leaves it out.
+    What is patients' or raters' own goes through the `private` codec into its `parts`, and the tree only points
+    there. Without that codec, decoding leaves it out.
     """
 
     classes: Mapping[str, type]
@@ -63,7 +63,8 @@ class Codec:
         if isinstance(value, list):
             return {"list": [self.encode(each) for each in value]}
         if isinstance(value, dict):
-            are_rows = {key: isinstance(each, pd.DataFrame) and key in OF_PATIENTS for key, each in value.items()}
+            of_people = (*OF_PATIENTS, *OF_RATERS)
+            are_rows = {key: isinstance(each, pd.DataFrame) and key in of_people for key, each in value.items()}
             return {"map": [[key, self._entry(each, is_private=are_rows[key])] for key, each in value.items()]}
         if isinstance(value, pd.DataFrame):
             return {"table": [[name, self._column(column)] for name, column in value.items()]}
@@ -122,8 +123,12 @@ class Codec:
 
 
 TREE, ARRAYS = "model/model.json", "model/arrays.npz"
-PRIVATE = "private-patient-rows"
-PRIVATE_TREE, PRIVATE_ARRAYS = f"{PRIVATE}/rows.json", f"{PRIVATE}/rows.npz"
+PRIVATE, PRIVATE_RATERS = "private-patient-rows", "private-raters"
+
+
+def _private_files(folder: Path, kind: str | None) -> tuple[Path, Path]:
+    own = folder / (PRIVATE_RATERS if kind in ("Deck", "Atlas") else PRIVATE)
+    return own / "rows.json", own / "rows.npz"
 
 
 def _checksum(content: Json, arrays: Path) -> str:
@@ -150,7 +155,7 @@ def write_model(result: Result, folder: Path) -> None:
     }
     checksum = _write(folder / TREE, folder / ARRAYS, header, codec.encode(result), codec)
     if private.parts:
-        _write(folder / PRIVATE_TREE, folder / PRIVATE_ARRAYS, {"model": checksum}, private.parts, private)
+        _write(*_private_files(folder, type(result).__name__), {"model": checksum}, private.parts, private)
 
 
 def _arrays(tree: dict[str, Any], path: Path) -> dict[str, Array]:
@@ -164,14 +169,15 @@ def _arrays(tree: dict[str, Any], path: Path) -> dict[str, Array]:
 
 
 def _private(folder: Path, model: dict[str, Any]) -> Codec | None:
-    """The patients' rows, if this model's lie beside it."""
-    if not (path := folder / PRIVATE_TREE).is_file():
+    """The private parts, if this model's lie beside it."""
+    path, arrays = _private_files(folder, model.get("kind"))
+    if not path.is_file():
         return None
     if (tree := json.loads(path.read_bytes()))["model"] != model["sha256"]:
         return None
     parts = upgrade(tree["content"], model["format_version"])
     assert isinstance(parts, list)
-    return Codec(RECORDS, _arrays(tree, folder / PRIVATE_ARRAYS), parts=parts)
+    return Codec(RECORDS, _arrays(tree, arrays), parts=parts)
 
 
 def _tree_file(folder: Path) -> Path:
@@ -194,7 +200,7 @@ def _read(folder: Path) -> Any:
 def load(folder: str | Path) -> Any:
     """Open what `save` or a command wrote: an `Explanation`, a `Deck` or an `Atlas`. It runs no code.
 
-    The folder may also be a `model/` folder alone, which has none of explain's tables of patients.
+    The folder may also be a `model/` folder alone, which has none of explain's tables of patients, and names no rater.
 
     Raises:
         InputError: If the folder holds no result, a damaged one, or one from a newer release.

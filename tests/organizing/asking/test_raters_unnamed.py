@@ -38,15 +38,25 @@ def organized(deck, hospitals, command, tmp_path_factory):
     return folder
 
 
-def test_only_the_tables_and_the_model_name_a_rater(organized):
-    ratings = pd.read_csv(organized / "tables/ratings.csv")
+def test_only_the_private_folder_names_a_rater(organized):
+    ratings = pd.read_csv(organized / "private-raters/ratings.csv")
     assert ratings.groupby(["rater", "rater_number"]).size().to_dict() == {("rater", 1): 32, ("Okonkwo", 2): 32}
-    public = {name: data for name, data in contents(organized).items() if not name.startswith(("tables/", "model/"))}
+    public = {name: data for name, data in contents(organized).items() if not name.startswith("private-raters/")}
     with ZipFile(organized / "cards.xlsx") as book:
         public |= {name: book.read(name) for name in book.namelist()}
     assert [name for name, data in public.items() if b"okonkwo" in data.lower() or b"lindqvist" in data.lower()] == []
     assert b"Rater 1 and Rater 2" in public["report.html"]
     assert b"for Rater 2" in public["summary.json"]
+
+
+def test_a_published_folder_answers_but_takes_no_more_ratings(organized, hospitals, command, tmp_path):
+    folder = shutil.copytree(organized, tmp_path / "public", ignore=shutil.ignore_patterns("private-raters"))
+    whole, public, rows = am.load(organized), am.load(folder), hospitals[0].head(5)
+    assert (whole.deck.raters, public.deck.raters) == (["Okonkwo", "rater"], [])
+    pd.testing.assert_frame_equal(public.apply(rows), whole.apply(rows))
+    more = ["--ratings", organized / "private-raters/ratings.csv"]
+    for words in (["organize", folder], ["organize", folder, *more], ["more-cards", folder, *more]):
+        assert "private-raters/ back" in command(*words, code=2).stderr
 
 
 def test_the_cards_page_is_the_same_whoever_has_rated(deck, atlas, tmp_path):

@@ -195,6 +195,7 @@ def deck_ratings(
     """The deck's stored ratings and choices, and any more as files or frames, or as a mapping from card to rating."""
     if not deck.card_list:
         raise InputError("This result was made from a table, and has no cards to rate. Make some with `cards`.")
+    deck.require_answers()
     shown = [*deck.cards.columns, *map(PERCENTILE.format, deck.tables[Tables.CARD_GROUPS]["group"].unique())]
     rated, chosen, notices, cards = [], [], [], deck.card_list
     for source in _sources(ratings):
@@ -254,7 +255,9 @@ def _follow_up(deck: Deck, population: Population, expert: Expert) -> Evidence:
 def read_evidence(deck: Deck, population: Population, expert: Expert) -> Evidence:
     ratings, labels = expert.ratings, expert.labels
     is_alone = labels is None and not expert.time and expert.group_weights is None
-    is_rated = ratings is not None or bool(several(expert.withdraw)) or (is_alone and bool(deck.raters))
+    is_rated = (
+        ratings is not None or bool(several(expert.withdraw)) or (is_alone and (deck.was_answered or bool(deck.raters)))
+    )
     ways = is_rated + (labels is not None) + bool(expert.time)
     if ways > 1 or (not ways and expert.group_weights is None) or bool(expert.time) != bool(expert.event):
         raise InputError("Give one of --ratings, --labels, or --time with --event; or --group-weights.")
