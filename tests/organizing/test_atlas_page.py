@@ -1,8 +1,11 @@
 """The organize report in a browser: its search, its table, its addresses and its paper."""
 
 import re
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import anchormap as am
@@ -10,9 +13,9 @@ from anchormap.organizing import page as atlas_data
 
 NAMES = ["Lakeside Clinic Hospital", "LAKESIDE CLINIC", "St. Mary's", "ST MARYS", "Saint-Rémy & Co"]
 WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting": 1}
-ZOOM = "view"
-IS_IN_VIEW = """detail.axes.slice(0, 2).map((axis) => axis[data.ids.indexOf(address().get('row'))])
-    .every((own, at) => view[2 * at] <= own && own <= view[2 * at + 1])"""
+ZOOM = "map.view"
+IS_IN_VIEW = """detail.axes.map((axis) => axis[data.ids.indexOf(address().get('row'))])
+    .every((own, at) => map.view[2 * at] <= own && own <= map.view[2 * at + 1])"""
 OFF_SCREEN = """[...document.querySelectorAll('table, .drawing, select, button')]
     .filter((each) => each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML.slice(0, 200))"""
 
@@ -91,14 +94,13 @@ def test_an_address_keeps_the_row_the_colour_and_the_zoom_and_back_works(mapped,
     page = visit(mapped)
     find(page, "saint remy co")
     page.get_by_label("Colour by").select_option(label="Added by patient experience")
-    page.locator("#map").scroll_into_view_if_needed()
-    box, whole = page.locator("#map").bounding_box(), page.evaluate(ZOOM)
-    page.mouse.move(box["x"] + 100, box["y"] + 100)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 250, box["y"] + 250, steps=3)
-    page.mouse.up()
+    whole = page.evaluate(ZOOM)
+    page.get_by_role("button", name="Zoom in").click()
     page.wait_for_url("**zoom=*")
     zoom = page.evaluate(ZOOM)
+    alike = page.locator(".peers a").evaluate_all("links => links.map((link) => link.dataset.id)")
+    nearest = pd.read_csv(mapped.parent / "tables" / "nearest.csv", index_col="id")
+    assert alike == list(nearest.loc["a&b #5=é"])
     page.get_by_role("link", name="How was it made?").click()
     page.locator(".peers a").first.click()
     assert page.evaluate(IS_IN_VIEW)
@@ -126,6 +128,33 @@ def test_those_surely_at_the_top_are_named_first_and_can_be_listed(named, report
     assert page.get_by_role("status").inner_text() == f"1 to 10 of {len(sure)}"
     page.get_by_label("Show").select_option(label="Not rated")
     assert listed(page) == list(named.scores.query("band == 'not rated'")["id"][:10])
+
+
+def test_search_and_filter_never_hide_each_others_results(named, report, visit):
+    page, worst = visit(report), named.scores.loc[named.scores["rank"].idxmax()]
+    page.get_by_label("Show").select_option("top")
+    find(page, worst["id"])
+    assert listed(page) == [worst["id"]]
+    page.get_by_label("Show").select_option("top")
+    assert len(listed(page)) == min(10, (named.scores["surely"] == "top").sum())
+    line = named.tables["sensitivity"].dropna().loc[lambda own: own["rank_low"] < own["rank_high"]].iloc[0]
+    find(page, line["id"])
+    assert f"{line['rank_low']} to {line['rank_high']} under other choices" in page.locator("#row").inner_text()
+
+
+def test_a_small_tables_map_names_its_points_and_axes(mapped, visit):
+    page = visit(mapped)
+    assert page.locator("#regions svg").first.text_content().count("Simulated hospital") > 20
+    assert "higher score" in page.locator("#axes").inner_text()
+    assert "higher score" in page.locator(".across").inner_text().lower()
+    page.wait_for_function("() => map?.named?.length > 20")
+
+
+def test_a_column_of_words_that_seldom_repeat_names_the_rows(named_deck):
+    table, words = named_deck.prepared, np.array(["".join(each) for each in product("abcdefg", repeat=3)][:300], object)
+    describing = {"town": np.repeat(words[:100], 3), "code": table.rows.ids, "country": words}
+    layout, rows = replace(table.layout, describing=tuple(describing)), replace(table.rows, describing=describing)
+    assert replace(table, layout=layout, rows=rows).title == "country"
 
 
 def test_bars_add_up_from_their_base_and_own_up_to_a_missing_group(named, report, visit):

@@ -467,9 +467,15 @@ class Tables(StrEnum):
     REGION_PROFILES = (
         "region_profiles",
         ORGANIZE,
-        "region aspect has_direction reporting mean departure",
-        "The share of a region's rows that report each group, their mean z-score, and its departure from what is usual "
-        "at their scores",
+        "region aspect has_direction reporting mean departure above_median",
+        "The share of a region's rows that report each group, their mean z-score, its departure from what is usual "
+        "at their scores, and the share of them that are above the table's median",
+    )
+    MAP_AXES = (
+        "map_axes",
+        ORGANIZE,
+        "aspect has_direction rows map_1 map_2",
+        "The rank correlation of the score, and of each group's mean z-score, with the map's first two axes",
     )
     CORE = ("core", ORGANIZE, "id score first_rating *", "The core rows on each map, and their neighbours' scores")
     REORDERED = ("reordered", ORGANIZE, "id *", "The core rows' z-scores, in the order of the trees")

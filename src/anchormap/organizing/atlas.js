@@ -3,6 +3,9 @@
 let data, columns, detail, spots;
 const titleOf = (row) => data.names?.[row] || data.ids[row];
 const chanceOf = (row) => (columns.chance[row] > 99 ? ">99%" : `${columns.chance[row]}%`);
+const spanOf = (low, high) => (low < high ? `${whole(low)} to ${whole(high)}` : "");
+const rankInterval = (row) => spanOf(columns.rank_low[row], columns.rank_high[row]);
+const otherRanks = (row) => spanOf(columns.other_low?.[row], columns.other_high?.[row]).replace(/.+/, "$& under other choices");
 const flagOf = (row) => data.notes[columns.note[row]][0];
 
 // Scores all take the same decimals, so that a column of them lines up and a row's parts add up.

@@ -3,11 +3,8 @@ const reportTitle = document.title;
 const isMapped = (spot) => spot !== undefined && columns.score[detail.rows[spot]] !== null;
 const measuresOf = (group) => detail.measures.filter((measure) => measure.group === group);
 
-function nearest(spot) {
-  const distance = (other) => Math.hypot(...detail.axes.map((axis) => axis[other] - axis[spot]));
-  const others = [...detail.rows.keys()].filter((other) => other !== spot && isMapped(other) && detail.isWellReported[other]).map((other) => [distance(other), other]);
-  return others.sort((a, b) => a[0] - b[0]).slice(0, 5).map(([, other]) => other);
-}
+// A look-alike is a row, which the page may not hold in detail.
+const nearest = (spot) => detail.nearest.map((rows) => rows[spot]).filter((row) => row >= 0);
 
 function band(row) {
   if (columns.band[row] === null) return `Not rated: ${data.notes[columns.note[row]][1]}. `;
@@ -18,7 +15,9 @@ function band(row) {
 
 function standing(row) {
   if (columns.score[row] === null) return "No score.";
-  const interval = `, and could be ${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])} (90% interval)`;
+  if (columns.rank[row] === null) return `${band(row)}Score ${points(columns.score[row])}, with no rank.`;
+  const ranges = [rankInterval(row) && `${rankInterval(row)} (90% interval)`, otherRanks(row)].filter(Boolean);
+  const interval = ranges.length ? `, and could be ${ranges.join(", or ")}` : "";
   const peerBand = columns.peer_band?.[row] ? `, in band ${columns.peer_band[row]}` : "";
   const peers = columns.band[row] && columns.peer_rank?.[row] ? ` Among its ${whole(columns.peer_rows[row])} peers it ranks ${whole(columns.peer_rank[row])}${peerBand}.` : "";
   return `${band(row)}Score ${points(columns.score[row])}. It ranks ${whole(columns.rank[row])} of ${whole(data.scored)}${interval}.${peers}`;
@@ -66,7 +65,7 @@ function profile(spot) {
 function reasons(spot) {
   if (spot === undefined) return [aside("The table is too large for the page to hold its measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
-  const peers = detail.axes && columns.band[detail.rows[spot]] ? [element("h3", {}, "Most like it on the map"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map((other) => peer(detail.rows[other])))] : [];
+  const peers = detail.axes && columns.band[detail.rows[spot]] ? [element("h3", {}, "Most like it"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map(peer))] : [];
   const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside(detail.gaps === "fill" ? "What it doesn't report is estimated from what it does, and the bars include that." : "What it doesn't report passes its weight to what it does.")] : [];
   return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, ...peers];
 }

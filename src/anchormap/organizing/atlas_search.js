@@ -31,7 +31,7 @@ function matches(typed) {
   const tiers = [[], [], [], [], []];
   haystacks.forEach((haystack, row) => {
     const isMatch = words.length ? words.every((word) => haystack.includes(word)) : data.ids[row] === typed;
-    if (isMatch && isShown(row)) tiers[remoteness(row, typed, words)].push(row);
+    if (isMatch) tiers[remoteness(row, typed, words)].push(row);
   });
   return tiers.filter((tier) => tier.length);
 }
@@ -70,7 +70,9 @@ function list(column = null, sign = 1) {
   return tiers;
 }
 
+// The filter and the search box each clear the other, so that neither hides what the other finds.
 function show(filter) {
+  byId("search").value = "";
   byId("filter").value = filter;
   list(...({ top: [tableColumns[2], 1], bottom: [tableColumns[2], -1] }[filter] ?? []));
 }
@@ -83,8 +85,8 @@ function openClosest() {
 }
 
 function startSearch() {
-  const withNote = (text, note) => [`${text} `, element("span", { className: "interval" }, `(${note})`)];
-  const rank = (row) => withNote(whole(columns.rank[row]), `${whole(columns.rank_low[row])} to ${whole(columns.rank_high[row])}`);
+  const withNote = (text, note) => [`${text} `, ...(note ? [element("span", { className: "interval" }, `(${note})`)] : [])];
+  const rank = (row) => [...withNote(whole(columns.rank[row]), rankInterval(row)), element("span", { className: "other" }, otherRanks(row))];
   const numeric = (label, values, sign, content, absent) => ({ label, sign, key: (row) => values[row], content: (row) => (values[row] === null ? absent : content(row)) });
   tableColumns = [
     { label: data.names ? "Name" : "Id", sign: 1, key: titleOf, content: nameCell },
@@ -105,7 +107,10 @@ function startSearch() {
     });
   }
   byId("filter").addEventListener("change", ({ target }) => show(target.value));
-  byId("search").addEventListener("input", () => list());
+  byId("search").addEventListener("input", () => {
+    byId("filter").value = "all";
+    list();
+  });
   byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && openClosest());
   list();
 }

@@ -7,15 +7,14 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import AutoLocator
 
-from anchormap.arrays import Vector, sample
+from anchormap.arrays import Array, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.diffusion import DIMENSION_CUTOFF
 from anchormap.messages import InputError, listing, require_choice
 from anchormap.organizing.atlas import Atlas
-from anchormap.organizing.paper.lanes import LEAST_REPORTING
 from anchormap.organizing.paper.trees import Tree
+from anchormap.organizing.regions import LEAST_REPORTING, axis_changes
 from anchormap.organizing.scoring.measures import group_label
 from anchormap.pages.drawing import (
     BLUE,
@@ -24,6 +23,7 @@ from anchormap.pages.drawing import (
     MUTED,
     ORANGE,
     PAGE,
+    SMALLEST,
     axes,
     colour_bar,
     dots,
@@ -31,14 +31,47 @@ from anchormap.pages.drawing import (
     scatter_map,
     table_of,
     with_gaps,
+    wrapped,
 )
 
 MAP_ROWS = 8_000
+NAMED_ROWS = 300
+"""Of more rows, so few names would fit that they would seem to have been chosen."""
 LABELLED_MEASURES, PROFILED = 90, 14
 
 
+def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None:
+    """Each name in turn, on a side of its point where it covers no other. Boxes are a centre and a half size."""
+    ax.autoscale_view()
+    to_points = 72 / ax.figure.dpi
+    corner, size = (to_points * np.array(each) for each in (ax.bbox.min, ax.bbox.size))
+    taken = [np.r_[centre, 7, 7] for centre in to_points * ax.transData.transform(badges)]
+    for place, point, name in zip(places, to_points * ax.transData.transform(places), names, strict=True):
+        text = literal(name, 28)
+        half = SMALLEST * np.array([0.3 * len(text), 0.55])
+        for offset in (half + 2.5) * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
+            boxes, centre = np.array(taken), point + offset
+            is_within = (abs(centre - corner - size / 2) + half <= size / 2).all()
+            if is_within and (abs(boxes[:, :2] - centre) > boxes[:, 2:] + half).any(axis=1).all():
+                style = {"ha": "center", "va": "center", "size": SMALLEST, "in_layout": False}
+                ax.annotate(text, tuple(place), tuple(offset), textcoords="offset points", **style)
+                taken += [np.r_[centre, half], np.r_[point, 2, 2]]
+                break
+
+
+def axis_labels(atlas: Atlas) -> list[str]:
+    """What changes along the first two axes. A result that was saved without that table has only their names."""
+    if Tables.MAP_AXES not in atlas.tables:
+        return ["First axis", "Second axis"]
+    changes = (", ".join(axis_changes(atlas.tables[Tables.MAP_AXES], axis, 2)) for axis in ("map_1", "map_2"))
+    return [f"{text[:1].upper()}{text[1:]} →" if text else "Nothing rises or falls steadily" for text in changes]
+
+
 def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> Axes:
-    """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions."""
+    """The map, coloured by the score, another numeric column of `scores`, or a measure, with its regions.
+
+    Of up to 300 rows, as many are named as there is room for, from the ends of the ranking inward.
+    """
     regions, scores, prepared = table_of(atlas, Tables.REGIONS, "a map"), atlas.scores, atlas.deck.prepared
     measures = {
         measure.name: (measure.label, prepared.rows.values[:, at])
@@ -52,9 +85,13 @@ def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> 
     rows = sample(np.flatnonzero(scores["score"].notna()), MAP_ROWS, seed=0)
     ax, (label, values) = axes(ax), options[color]
     scatter_map(ax, scores["map_1"].to_numpy()[rows], scores["map_2"].to_numpy()[rows], values[rows], label)
-    if Tables.LAYER_WEIGHTS not in atlas.tables:
-        ax.xaxis.set_major_locator(AutoLocator())
-        ax.set(xlabel="Score", ylabel="Ways of coming to it")
+    across, up = (wrapped(text, 44, 2) for text in axis_labels(atlas))
+    ax.set(xlabel=across, ylabel=up)
+    if len(rows) <= NAMED_ROWS:
+        named = rows[np.argsort(-abs(scores["score"].iloc[rows].rank() - len(rows) / 2).to_numpy(), kind="stable")]
+        places, badges = (each[["map_1", "map_2"]].to_numpy(float) for each in (scores.iloc[named], regions.dropna()))
+        ax.margins(0.08)
+        _name_points(ax, places, prepared.titles[named], badges)
     for region in regions.dropna().itertuples():
         badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
         ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)
@@ -62,13 +99,13 @@ def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> 
 
 
 def region_profiles(atlas: Atlas, *, ax: Axes | None = None) -> Axes:
-    """How far each region's reported groups lie from what is usual at the same score, in standard deviations."""
+    """Each region's mean z-score in each group, over the rows that report it."""
     lines = table_of(atlas, Tables.REGION_PROFILES, "a map")
     lines = lines.assign(
-        departure=lines["departure"].where(lines["reporting"] >= LEAST_REPORTING),
+        mean=lines["mean"].where(lines["reporting"] >= LEAST_REPORTING),
         place=lines.groupby("region").cumcount(),
     )
-    grid = lines.pivot(index=["place", "aspect"], columns="region", values="departure")
+    grid = lines.pivot(index=["place", "aspect"], columns="region", values="mean")
     grid = grid.loc[grid.abs().max(axis=1).nlargest(PROFILED).index].sort_index()
     ax = axes(ax)
     ax.imshow(grid, cmap=with_gaps("RdBu"), vmin=-2.5, vmax=2.5, aspect="auto")

@@ -10,7 +10,7 @@ from anchormap.messages import count, listing, plural, shorten
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import numbered, rater_label
 from anchormap.organizing.deck import DeckSummary
-from anchormap.organizing.scoring.bands import Unrated
+from anchormap.organizing.scoring.bands import RowFlag, Unrated
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field
 from anchormap.organizing.scoring.measures import group_label
@@ -20,6 +20,12 @@ from anchormap.organizing.scoring.table import PreparedTable
 
 NAMED = 3
 ByName = dict[str, pd.DataFrame]
+FLAG_WORDS = {
+    RowFlag.NO_MEASURES: "reports no measure",
+    RowFlag.FEW_MEASURES: "reports few measures",
+    RowFlag.UNUSUAL: "unlike the well-reported ones",
+    RowFlag.MISSING_GROUP: "lacks a whole group",
+}
 _WHY_NOT = {
     Unrated.NO_SCORE: "report nothing that counts",
     Unrated.FEW_GROUPS: "report too few groups",
@@ -53,7 +59,10 @@ def round_findings(summary: DeckSummary, added: Sequence[Card]) -> tuple[str, ..
 def _surely(scores: pd.DataFrame, table: PreparedTable) -> str:
     def named(end: str) -> tuple[int, str]:
         rows = scores[scores["surely"] == end].sort_values("score", ascending=end == "bottom", kind="stable").index
-        names = listing((shorten(title, 50) for title in table.titles[rows[:NAMED]]), quote=False)
+        flags = {flag: f" [{words}]" for flag, words in FLAG_WORDS.items()}
+        names = listing(
+            (shorten(table.titles[row], 50) + flags.get(scores["flag"][row], "") for row in rows[:NAMED]), quote=False
+        )
         return len(rows), "" if rows.empty else f" ({'such as ' * (len(rows) > NAMED)}{names})"
 
     (top, best), (bottom, worst), noun = named("top"), named("bottom"), table.layout.noun
@@ -178,6 +187,25 @@ def _agreement(evidence: Evidence, tables: ByName) -> Iterator[str]:
         )
 
 
+def _rank_ranges(tables: ByName, noun: str) -> Iterator[str]:
+    """The interval beside the range under other choices, since either alone looks surer than the rank is."""
+    scores, chance = tables[Tables.SCORES], tables[Tables.SCORES]["band_probability"].dropna()
+    rows, clauses = chance.index if len(chance) else scores["rank"].dropna().index, []
+    if rows.empty:
+        return
+    if width := (scores["rank_high"] - scores["rank_low"])[rows].median():
+        clauses.append(f"has a 90% interval that spans {count(round(width) + 1, 'place')}")
+    if Tables.SENSITIVITY in tables:
+        moves = (tables[Tables.SENSITIVITY]["rank_high"] - tables[Tables.SENSITIVITY]["rank_low"])[rows].dropna()
+        clauses += (
+            [f"ranges over {count(round(moves.median()) + 1, 'place')} under other choices"] if len(moves) else []
+        )
+    if clauses:
+        band = f" Its band has a probability of {chance.median():.0%}." if width and len(chance) else ""
+        among = f"{'rated ' * bool(len(chance))}{noun}'s rank among {scores['rank'].count():,}"
+        yield f"A typical {among} {', and '.join(clauses)}.{band}"
+
+
 def atlas_findings(
     evidence: Evidence, learned: Learned, skill: Skill, tables: ByName, field: Field, *, is_sound: bool
 ) -> tuple[str, ...]:
@@ -187,19 +215,22 @@ def atlas_findings(
     got = f"{len(scored):,} of {count(len(scores), noun)} got a score from {_source(evidence, noun)}"
     if not is_sound:
         return f"{got}.", *_agreement(evidence, tables)
-    width = (scores["rank_high"] - scores["rank_low"])[chance.index if len(chance) else scored.index].median()
+    # Whether asking was worth it belongs on the first screen: the nearest thing to an answer goes there.
+    worth = [
+        *_against_baselines(tables, evidence, digits + 1),
+        *([_departures(tables, evidence)] if evidence.stated is not None and not evidence.is_exact else []),
+        *_accuracy(learned, skill, tables, noun, digits),
+    ]
     return (
         _surely(scores, field.table),
         f"{got}, and {len(chance):,} a band from 1 (worst) to {field.rules.bands} (best).",
+        *worth[:1],
         *_bands(scores, field),
         *_vetoes(tables, noun, digits),
         *_raters(learned, tables),
         _weights(tables, evidence),
-        f"A typical {'rated ' * bool(len(chance))}{noun}'s rank has a 90% interval that spans {width:,.0f} of the "
-        f"{len(scored):,} places" + (f", and its band a probability of {chance.median():.0%}." if len(chance) else "."),
-        *_accuracy(learned, skill, tables, noun, digits),
-        *_against_baselines(tables, evidence, digits + 1),
-        *([_departures(tables, evidence)] if evidence.stated is not None and not evidence.is_exact else []),
+        *_rank_ranges(tables, noun),
+        *worth[1:],
         *_sensitivity(tables, noun),
         *_agreement(evidence, tables),
         f"The middle half of the scores lie between {scored.quantile(0.25):,.{digits}f} and "

@@ -11,9 +11,10 @@ from anchormap.messages import plural
 from anchormap.organizing import figures
 from anchormap.organizing.asking.raters import numbered, rater_label
 from anchormap.organizing.atlas import Atlas
-from anchormap.organizing.figures import LABELLED_MEASURES, MAP_ROWS
+from anchormap.organizing.figures import LABELLED_MEASURES, MAP_ROWS, NAMED_ROWS
+from anchormap.organizing.findings import FLAG_WORDS, NAMED
 from anchormap.organizing.publishing.audit import audited_rows
-from anchormap.organizing.scoring.bands import RowFlag
+from anchormap.organizing.regions import axes_sentence
 from anchormap.organizing.scoring.measures import group_label
 from anchormap.pages.drawing import Picture, picture
 from anchormap.pages.rendering import counts, front_coded, input_lines, numbers, packed, render, rounded, texts
@@ -23,12 +24,6 @@ MAP_CELLS = 400_000
 DESCRIBING_SHOWN = 8
 FULL_ROWS = 100_000
 """Of a larger table the page leaves out the describing columns, and rounds rank intervals outward."""
-FLAG_WORDS = {
-    RowFlag.NO_MEASURES: "reports no measure",
-    RowFlag.FEW_MEASURES: "reports few measures",
-    RowFlag.UNUSUAL: "unlike those on the cards",
-    RowFlag.MISSING_GROUP: "lacks a whole group",
-}
 _COUNTS = ("rank_low", "rank_high", "peer_rank", "peer_rows", "peer_band", "observed")
 
 
@@ -44,11 +39,11 @@ def detailed_rows(atlas: Atlas, listed: Indices) -> Indices:
 
 def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
     scores, layout, is_full = atlas.scores.iloc[order], atlas.deck.prepared.layout, len(order) <= FULL_ROWS
-    describing, scored = atlas.deck.prepared.rows.describing, int(scores["score"].count())
-    others = sorted((name for name in layout.describing if name != layout.title), key=lambda name: name != layout.peers)
-    decimals = score_decimals(scores)
+    describing, scored = atlas.deck.prepared.rows.describing, int(scores["rank"].count())
+    title, decimals = atlas.deck.prepared.title, score_decimals(scores)
+    others = sorted((name for name in layout.describing if name != title), key=lambda name: name != layout.peers)
     if not is_full:
-        step = 10 ** int(np.log10(scored) - 2)
+        step = 10 ** int(np.log10(max(scored, 100)) - 2)
         low, high = scores["rank_low"] // step * step, -(-scores["rank_high"] // step) * step
         scores = scores.assign(rank_low=low.clip(lower=1), rank_high=high.clip(upper=scored))
     columns: dict[str, object] = {name: counts(scores[name]) for name in _COUNTS if name in scores}
@@ -58,13 +53,15 @@ def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
     columns["chance"] = counts((100 * scores["band_probability"]).round())
     columns["surely"] = counts(scores["surely"].map({"top": 1, "": 0, "bottom": -1}))
     if is_full and Tables.SENSITIVITY in atlas.tables:
-        columns |= {name: counts(atlas.tables[Tables.SENSITIVITY][name]) for name in ("band_low", "band_high")}
+        other = atlas.tables[Tables.SENSITIVITY]
+        columns |= {name: counts(other[name]) for name in ("band_low", "band_high")}
+        columns |= {f"other_{end}": counts(other[f"rank_{end}"]) for end in ("low", "high")}
     notes = scores["flag"].map(FLAG_WORDS).fillna("") + "|" + scores["not_rated_because"]
     places, kinds = notes.factorize()
     return {
         "order": order.tolist(),
         "ids": front_coded(atlas.scores["id"].astype(str).tolist()),
-        "names": front_coded(texts(describing[layout.title])) if layout.title else None,
+        "names": front_coded(texts(describing[title])) if title else None,
         "describing": [[name, texts(describing[name])] for name in others[: (DESCRIBING_SHOWN - 1) * is_full]],
         "columns": columns | {"note": places.tolist()},
         "notes": [kind.split("|") for kind in kinds],
@@ -76,13 +73,15 @@ def _everyone(atlas: Atlas, order: Indices) -> dict[str, object]:
     }
 
 
-def _places(atlas: Atlas, rows: Indices) -> dict[str, object]:
+def _places(atlas: Atlas, rows: Indices, place: Indices) -> dict[str, object]:
+    """Look-alikes are given by their `place` on the page, or -1."""
     scores, first = atlas.scores.iloc[rows], atlas.tables[Tables.CORE].set_index("id")["first_rating"]
     regions = atlas.tables[Tables.REGIONS].dropna()
+    ids = pd.Index(atlas.scores["id"])
+    nearest = atlas.tables[Tables.NEAREST].set_index("id").reindex(scores["id"])
     return {
-        "axes": [numbers(scores[f"map_{axis}"].to_numpy(float), 8) for axis in (1, 2, 3)],
-        "isScoreAcross": Tables.LAYER_WEIGHTS not in atlas.tables,
-        "isWellReported": atlas.deck.prepared.is_well_reported[rows].astype(int).tolist(),
+        "axes": [numbers(scores[f"map_{axis}"].to_numpy(float), 8) for axis in (1, 2)],
+        "nearest": [np.r_[place, -1][ids.get_indexer(column)].tolist() for _, column in nearest.items()],
         "firstRating": numbers(scores["id"].map(first).to_numpy(float), 3),
         "regions": texts(scores["region"]),
         "regionWords": dict(zip(regions["region"], regions["description"], strict=True)),
@@ -114,11 +113,12 @@ def packed_data(atlas: Atlas, detailed: Indices) -> str:
     order = np.arange(len(atlas.scores))
     if len(order) > FULL_ROWS:
         order = np.argsort(-atlas.scores["score"].to_numpy(), kind="stable")
-    detail = _detail(atlas, detailed) | (_places(atlas, detailed) if atlas.map else {})
-    return packed(_everyone(atlas, order) | {"detail": detail | {"rows": np.argsort(order)[detailed].tolist()}})
+    place = np.argsort(order)
+    detail = _detail(atlas, detailed) | (_places(atlas, detailed, place) if atlas.map else {})
+    return packed(_everyone(atlas, order) | {"detail": detail | {"rows": place[detailed].tolist()}})
 
 
-LISTED, FIRST_FINDINGS = 10, 5
+LISTED, FIRST_FINDINGS = 10, 6
 _OF_RATERS = (Tables.RATERS, Tables.RATER_WEIGHTS, Tables.RATER_CHECKS)
 
 # For each figure: its name, title, how to read it, and its panels.
@@ -166,6 +166,9 @@ _CHECKS = (
 def _ends(atlas: Atlas) -> dict[str, list[Line]]:
     """Each list starts at its extreme. Rows that aren't surely there only fill what room the others leave."""
     rated = atlas.scores.assign(title=atlas.deck.prepared.titles).dropna(subset="band_probability")
+    if Tables.SENSITIVITY in atlas.tables:
+        other = atlas.tables[Tables.SENSITIVITY]
+        rated = rated.assign(other_low=other["rank_low"], other_high=other["rank_high"])
     above, ends = rated["score"] >= rated["score"].median(), {}
     for end, part in (
         ("top", rated[above].sort_values("rank", kind="stable")),
@@ -192,10 +195,6 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
         atlas.summary["evidence"]["kind"] != "weights"
     )
     weights = picture("group-weights", "What counts", reading, partial(figures.group_weights, atlas), height=2.6)
-    reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
-    height = max(2.8, 0.7 + 0.115 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
-    draw = partial(figures.reordered_table, atlas)
-    table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, is_wide=True)
     checked = []
     if len(atlas.tables[Tables.VALIDATION]):
         reading = (
@@ -203,22 +202,35 @@ def _main_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
         )
         draw = partial(figures.diagnostic, atlas, "validation")
         checked.append(picture("validation", "Whether it predicts what it has not seen", reading, draw, height=2.6))
-    return {"weights": [weights], "validation": checked, "table": [table]}
+    return {"weights": [weights], "validation": checked}
 
 
-def _map_pictures(atlas: Atlas) -> dict[str, list[Picture]]:
-    noun, pictures = atlas.deck.prepared.layout.noun, {}
-    reading = f"Each point is a {noun}. Two that lie above each other have one score, and come to it in different ways."
-    pictures["map"] = [picture("map", "The regions", reading, partial(figures.score_map, atlas), height=3.6)]
+def _map_pictures(atlas: Atlas) -> list[Picture]:
+    noun, is_named = atlas.deck.prepared.layout.noun, bool(atlas.scores["score"].count() <= NAMED_ROWS)
+    reading = f"Each point is a {noun}{', named where there is room' * is_named}, and the numbers mark the regions."
+    draw = partial(figures.score_map, atlas)
+    pictures = [picture("map", "The map", reading, draw, height=4.8 if is_named else 3.6, is_wide=is_named)]
     if Tables.REGION_PROFILES in atlas.tables:
         reading = (
-            f"How far a region's {plural(noun)} lie from others of the same score, in standard deviations. Blue is "
-            "better (or higher), red worse, and grey reported by under half."
+            f"The mean z-score of a region's {plural(noun)}, where 0 is the mean of all. Blue is better (or higher), "
+            "red worse, and grey reported by under half."
         )
-        pictures["map"].append(
-            picture("region-profiles", "Their profiles", reading, partial(figures.region_profiles, atlas), height=3.6)
-        )
-    return pictures | {"checks": _check_pictures(atlas) if Tables.LAYER_WEIGHTS in atlas.tables else []}
+        draw, aspects = partial(figures.region_profiles, atlas), atlas.tables[Tables.REGION_PROFILES]["aspect"]
+        height = 0.9 + 0.3 * min(aspects.nunique(), 9)
+        pictures.append(picture("region-profiles", "The regions' profiles", reading, draw, height=height))
+    return pictures
+
+
+def _region_lines(atlas: Atlas) -> list[Line]:
+    """Each region, with the ends of its scores and the well-reported rows nearest to its middle."""
+    prepared, lines = atlas.deck.prepared, atlas.tables[Tables.REGIONS].dropna().to_dict("records")
+    scores = atlas.scores.assign(title=prepared.titles, is_sparse=~prepared.is_well_reported).dropna(subset="score")
+    for line in lines:
+        own = scores[scores["region"] == line["region"]]
+        own = own.assign(away=np.hypot(own["map_1"] - line["map_1"], own["map_2"] - line["map_2"]))
+        middle = own.sort_values(["is_sparse", "away"])[:NAMED][["id", "title"]].to_dict("records")
+        line |= {"low": own["score"].min(), "high": own["score"].max(), "middle": middle}
+    return lines
 
 
 def _band_lines(atlas: Atlas) -> list[Line]:
@@ -235,7 +247,7 @@ def _band_lines(atlas: Atlas) -> list[Line]:
 
 
 def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
-    pictures = _main_pictures(atlas) | (_map_pictures(atlas) if atlas.map else {})
+    pictures = _main_pictures(atlas) | {"map": _map_pictures(atlas) if atlas.map else []}
     ends, noun = _ends(atlas), atlas.deck.prepared.layout.noun
     detailed = detailed_rows(atlas, np.array([line["place"] for part in ends.values() for line in part], int))
     page = render(
@@ -247,7 +259,9 @@ def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
         nouns=plural(noun),
         first_findings=FIRST_FINDINGS,
         pictures=pictures,
-        regions=atlas.tables[Tables.REGIONS].dropna().to_dict("records") if atlas.map else [],
+        regions=_region_lines(atlas) if atlas.map else [],
+        axis_labels=figures.axis_labels(atlas) if atlas.map else [],
+        axes=axes_sentence(atlas.tables[Tables.MAP_AXES]) if Tables.MAP_AXES in atlas.tables else "",
         ends=ends,
         decimals=score_decimals(atlas.scores),
         sure=atlas.scores["surely"].value_counts().to_dict(),
@@ -259,6 +273,24 @@ def atlas_page(atlas: Atlas) -> tuple[str, list[Picture]]:
         rater_label=rater_label,
         flag_words=FLAG_WORDS,
         group_label=group_label,
-        **input_lines(atlas.tables[Tables.INPUTS]),
     )
     return page, [each for group in pictures.values() for each in group]
+
+
+def analyst_page(atlas: Atlas) -> tuple[str, list[Picture]]:
+    """What the analyst checks before publishing: the notes on the data, how it was read, and the map's checks."""
+    reading = "Similar rows and similar measures are side by side. Blue is better (or higher), red worse, grey missing."
+    height = max(2.8, 0.7 + 0.115 * min(len(atlas.deck.prepared.layout.measures), LABELLED_MEASURES))
+    draw = partial(figures.reordered_table, atlas)
+    table = picture("reordered-table", "The table and its two trees", reading, draw, height=height, is_wide=True)
+    checks = _check_pictures(atlas) if Tables.LAYER_WEIGHTS in atlas.tables else []
+    page = render(
+        "analyst.html",
+        result=atlas,
+        summary=atlas.summary,
+        tables=atlas.tables,
+        pictures={"table": [table], "checks": checks},
+        group_label=group_label,
+        **input_lines(atlas.tables[Tables.INPUTS]),
+    )
+    return page, [table, *checks]

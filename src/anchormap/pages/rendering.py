@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from anchormap.arrays import Array, Vector
 from anchormap.catalogue.codes import NOTE, Code
@@ -49,6 +49,11 @@ def isolated(page: str) -> str:
     return "".join(parts)
 
 
+def _with_code(message: str) -> Markup:
+    """A message as it is written for a terminal, with what stands between backticks set as code."""
+    return Markup(re.sub(r"`([\w -]+)`", r"<code>\1</code>", str(escape(message))))
+
+
 def _leading(result: Result) -> list[Notice]:
     """The warnings that open a page. Where no model is given, its lesser faults would bury the reason."""
     comparison = result.summary.get("comparison")
@@ -68,6 +73,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "leading": _leading,
+        "with_code": _with_code,
         "time": printing.print_time,
         "p": printing.print_p,
         "fixed": printing.print_fixed,

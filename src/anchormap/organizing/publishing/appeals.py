@@ -258,7 +258,7 @@ def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
         "needs": field.rules.needs,
         "is_shrunk": rows.noise is not None,
         "peers": layout.peers,
-        "title": layout.title or "id",
+        "title": field.table.title or "id",
         "noun": layout.noun,
         "gaps": field.method.gap_treatment,
         "weights": dict(zip(weights["group"], weights["weight"], strict=True)),

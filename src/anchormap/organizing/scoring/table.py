@@ -165,6 +165,8 @@ def fit_fill(z: Matrix, noise: Matrix | None, model: GaussianModel, directed: Ma
 
 WELL_REPORTED = 0.75
 """The share of a typical core row's measures."""
+NAMING_SHARE, NAMING_ROWS = 0.9, 5_000
+"""Some hospitals share a name, but far more share a town."""
 
 
 @dataclass(frozen=True)
@@ -177,11 +179,6 @@ class Layout:
     known_columns: tuple[str, ...]
     peers: str | None
     noun: str = "row"
-
-    @property
-    def title(self) -> str | None:
-        """The describing column that names a row."""
-        return next((name for name in self.describing if "name" in name.lower()), None)
 
 
 @dataclass(frozen=True)
@@ -241,9 +238,20 @@ class PreparedTable:
         return observed >= WELL_REPORTED * np.median(observed[self.core])
 
     @cached_property
+    def title(self) -> str | None:
+        """The describing column that names a row: by its heading, or else by holding words that seldom repeat."""
+
+        def holds_names(column: str) -> bool:
+            cells = pd.Series(self.rows.describing[column][:NAMING_ROWS], dtype="string")
+            return cells[~cells.str.contains(r"\d", na=True)].nunique() >= NAMING_SHARE * len(cells)
+
+        headed = (name for name in self.layout.describing if "name" in name.lower())
+        return next(headed, None) or next(filter(holds_names, self.layout.describing), None)
+
+    @cached_property
     def titles(self) -> Array:
         """Each row's name, or else its id."""
-        names = self.rows.describing.get(self.layout.title or "", self.rows.ids)
+        names = self.rows.describing.get(self.title or "", self.rows.ids)
         return np.where(pd.isna(names), self.rows.ids, names)
 
     @property
