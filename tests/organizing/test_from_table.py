@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import zscore
 
 import anchormap as am
-from tests.support import codes
+from tests.support import codes, message
 
 WEIGHTS = {"Care": 3, "Cost": 1}
 DICTIONARY = pd.DataFrame({"column": ["a", "b", "c"], "group": ["Care", "Care", "Cost"], "higher_is_better": [1, 1, 0]})
@@ -45,6 +46,20 @@ def test_without_weights_the_groups_weigh_equally(table):
     np.testing.assert_allclose(am.organize(table, **READ, **QUICK).scores["score"], by_hand(table, 0.5))
 
 
+@pytest.mark.parametrize("measures", [4, 14])
+def test_without_groups_the_dictionary_weighs_the_measures(rng, measures):
+    values, weights = rng.normal(size=(40, measures)) + rng.normal(size=(40, 1)), 1 + np.arange(measures)
+    table = pd.DataFrame(values).add_prefix("CO2/m")
+    dictionary = pd.DataFrame({"column": table.columns, "higher_is_better": 1, "weight": weights})
+    atlas = am.organize(table.assign(id=range(40)), id="id", dictionary=dictionary, **QUICK)
+    np.testing.assert_allclose(atlas.scores["score"], np.average(zscore(values), axis=1, weights=weights))
+
+
+def test_a_weight_that_has_nothing_to_count_against_is_reported(table):
+    atlas = am.organize(table, id="id", dictionary=DICTIONARY.assign(weight=[25, 25, 50]), **QUICK)
+    assert "no effect on 'c'" in message(atlas, "dictionary")
+
+
 def test_the_tables_codes_for_a_gap_are_not_read_into_the_weights(table):
     coded = table.assign(b=table["b"].mask(table.index == 0, 3))
     scores = am.organize(coded, missing=3, group_weights=WEIGHTS, **READ, **QUICK).scores["score"]
@@ -70,6 +85,7 @@ def test_cards_that_may_be_out_with_an_expert_are_not_removed(files, table, comm
         (("deck", "--dictionary", "dictionary.csv"), "Leave out --dictionary"),
         (("deck", "--out", "other"), "Leave out --out"),
         (FLAGS, "Give --out"),
+        ((*FLAGS, "--out", "other", "--weights", "weights.csv"), "give --group-weights"),
         (("table.csv", "--out", "other"), "--id"),
         ((*FLAGS, "--out", "other", "--ratings", "weights.csv"), "need cards"),
     ):

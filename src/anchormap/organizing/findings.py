@@ -11,10 +11,11 @@ from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import numbered, rater_label
 from anchormap.organizing.deck import DeckSummary
 from anchormap.organizing.scoring.bands import RowFlag, Unrated
+from anchormap.organizing.scoring.declared import DeclaredIndex
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field
 from anchormap.organizing.scoring.measures import group_label
-from anchormap.organizing.scoring.method import Learned
+from anchormap.organizing.scoring.method import Learned, Method
 from anchormap.organizing.scoring.skill import Skill, Verdict
 from anchormap.organizing.scoring.table import PreparedTable
 
@@ -96,6 +97,31 @@ def _vetoes(tables: ByName, noun: str, digits: int) -> Iterator[str]:
             f"{line.description}, as for {count(line.rows, noun)}, an otherwise average one loses "
             f"{line.loss * line.raters:,.{digits}f} points."
         )
+
+
+def _declared(method: Method) -> Iterator[str]:
+    """The same table and weights give other ranks under another method, so a reader is told which this is."""
+    if not isinstance(method, DeclaredIndex):
+        return
+    used = [measure for measure, counts in zip(method.measures, method.counts, strict=True) if counts]
+    posts = np.isfinite([measure.limits for measure in used])
+    ends = "goalposts" if posts.all() else "goalposts or else its ends here" if posts.any() else "ends in this table"
+    form = {
+        "z": "as a z-score",
+        "range": f"from 0 to 1 between its {ends}",
+        "rank": "as a percentile rank",
+        "none": "unscaled",
+    }[method.scale]
+    logged = listing([measure.label for measure in used if measure.transform], most=3, quote=False)
+    top = listing(
+        [group_label(group.name) for group in method.root.children if method.counts[group.columns].any()],
+        most=4,
+        quote=False,
+    )
+    yield (
+        f"The score is the {method.mean} mean of {top}, with each measure {form}"
+        f"{f', and {logged} on a log scale' if logged else ''}."
+    )
 
 
 def _weights(tables: ByName, evidence: Evidence) -> str:
@@ -215,6 +241,9 @@ def atlas_findings(
     got = f"{len(scored):,} of {count(len(scores), noun)} got a score from {_source(evidence, noun)}"
     if not is_sound:
         return f"{got}.", *_agreement(evidence, tables)
+    low, high = scored.quantile([0.25, 0.75])
+    if evidence.is_exact and high > low:
+        digits = max(digits, 1 - int(np.floor(np.log10(high - low))))
     # Whether asking was worth it belongs on the first screen: the nearest thing to an answer goes there.
     worth = [
         *_against_baselines(tables, evidence, digits + 1),
@@ -228,11 +257,11 @@ def atlas_findings(
         *_bands(scores, field),
         *_vetoes(tables, noun, digits),
         *_raters(learned, tables),
+        *_declared(learned.method),
         _weights(tables, evidence),
         *_rank_ranges(tables, noun),
         *worth[1:],
         *_sensitivity(tables, noun),
         *_agreement(evidence, tables),
-        f"The middle half of the scores lie between {scored.quantile(0.25):,.{digits}f} and "
-        f"{scored.quantile(0.75):,.{digits}f}.",
+        f"The middle half of the scores lie between {low:,.{digits}f} and {high:,.{digits}f}.",
     )

@@ -75,7 +75,7 @@ def _summary(
     runtime: Runtime,
 ) -> AtlasSummary:
     recorded: dict[str, Json] = {
-        name: getattr(settings, name) for name in ("method", "map", "seed", "device", "effort")
+        name: getattr(settings, name) for name in ("method", "map", "seed", "device", "effort", "scale", "mean")
     }
     rules = vars(field.rules) | {
         "required": [",".join(names) for names in field.rules.any_of],
@@ -99,8 +99,7 @@ def _summary(
 def _start(settings: OrganizeSettings, runtime: Runtime) -> tuple[Deck, OrganizeSettings]:
     """The deck that was given or, of a table, one without cards; and the options that are left for the rest."""
     if not isinstance(settings.deck, Result):
-        reading, rest = settings.for_table()
-        return without_cards(reading, runtime), rest
+        return without_cards(settings, runtime)
     deck = as_deck(settings.deck)
     if flags := settings.table_flags:
         raise InputError(

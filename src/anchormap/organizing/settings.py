@@ -193,11 +193,12 @@ class OrganizeSettings(Banding, Thoroughness, Learning, Running, Expert, Describ
             )
         if not several(self.id):
             raise InputError("Name the table's id column with --id.")
+        if self.weights and not self.time:
+            raise InputError("--weights is for the sampling weights of follow-up. For groups, give --group-weights.")
         outcome = filter(None, (self.time, self.event, self.start, self.entry, self.weights, self.strata))
         own = {each.name: vars(self)[each.name] for each, _ in Describing.options()}
         own["drop"] = (*several(self.drop), *outcome)
-        is_bare = self.group_weights is None and self.labels is None and not self.time
-        rest = replace(self, sheet=None, missing=(), group_weights={} if is_bare else self.group_weights)
+        rest = replace(self, sheet=None, missing=())
         return CardsSettings(self.deck, seed=self.seed, quiet=self.quiet, **own), rest
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from anchormap.arrays import Indices, Mask, Matrix, sample
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError, shorten
+from anchormap.messages import InputError, Notice, listing, shorten
 from anchormap.options import takes
 from anchormap.organizing.asking.cards import Card, add_round
 from anchormap.organizing.asking.profiles import Interview, make_interview
@@ -23,12 +24,13 @@ from anchormap.organizing.scoring.measures import (
     Measure,
     are_directed,
     fit_true_values,
+    group_columns,
     scaled_by,
     standardise,
     weights,
 )
 from anchormap.organizing.scoring.table import Fill, PreparedTable, Rows, fit_fill, peer_groups
-from anchormap.organizing.settings import CardsSettings, Dealing
+from anchormap.organizing.settings import CardsSettings, Dealing, OrganizeSettings
 from anchormap.results import run_summary
 from anchormap.runtime import Runtime
 from anchormap.tables.filling import GaussianModel, fit_gaussian
@@ -164,15 +166,40 @@ def _summary(given: FirstTable, prepared: PreparedTable, settings: CardsSettings
     }
 
 
-def without_cards(settings: CardsSettings, runtime: Runtime) -> Deck:
-    """The table alone, prepared as for cards, so that it gets the same scores either way."""
+def _by_dictionary(given: FirstTable) -> tuple[FirstTable, dict[str, float]]:
+    """The table and its groups' weights, where only the dictionary has any. Declared groups are equal. Without
+    them each measure is a group, since equal groups from a tree would weigh measures by how few resemble them."""
+    measures = given.layout.measures
+    if any(measure.group for measure in measures):
+        lone = [measures[own[0]] for own in group_columns(measures).values() if len(own) == 1]
+        if idle := [measure.name for measure in lone if measure.weight != 1]:
+            message = (
+                f"The dictionary's weight had no effect on {listing(idle)}: it counts within a group, and each is "
+                "alone in its own. The groups weigh equally, unless you give --group-weights."
+            )
+            given = given._replace(notices=[Notice(Code.DICTIONARY, message), *given.notices])
+        return given, {}
+    # A slash would nest the groups.
+    names = [measure.label.replace("/", " per ") for measure in measures]
+    names = [name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)]
+    measures = tuple(replace(measure, group=name) for measure, name in zip(measures, names, strict=True))
+    weights = {measure.group: measure.weight for measure in measures if measure.direction}
+    return given._replace(layout=replace(given.layout, measures=measures)), weights
+
+
+def without_cards(whole: OrganizeSettings, runtime: Runtime) -> tuple[Deck, OrganizeSettings]:
+    """The table alone, prepared as for cards so that it gets the same scores either way; and the options left."""
+    settings, rest = whole.for_table()
     with runtime.stage("read"):
         given = read_first(settings)
+    if rest.group_weights is None and rest.labels is None and not rest.time:
+        given, stated = _by_dictionary(given)
+        rest = replace(rest, group_weights=stated)
     with runtime.stage("trees"):
         prepared, _, _ = _prepare(given, settings, runtime)
     summary, none = _summary(given, prepared, settings, runtime), np.zeros((0, len(given.layout.measures)), int)
     interview = Interview("", none.astype(float), none, np.zeros((0, 2), int), np.zeros((0, 3), int))
-    return Deck((), prepared.notices, summary, {Tables.INPUTS: given.inputs}, prepared, (), interview)
+    return Deck((), prepared.notices, summary, {Tables.INPUTS: given.inputs}, prepared, (), interview), rest
 
 
 @takes(CardsSettings)
