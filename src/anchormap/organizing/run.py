@@ -138,7 +138,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         if learned.alternatives and is_sound:
             tables |= sensitivity_tables(field, learned.alternatives(scored, field.is_rated, runtime))
     notices = [] if has_signal else [no_signal(evidence.kind, skill, tables, len(prepared.core), deck.card_list)]
-    notices += evidence.notices
+    notices += [*evidence.notices, *learned.notices]
     drawn, fitted_map = None, None
     if settings.map:
         drawn = draw_map(population, learned, scored, evidence.descriptors, runtime)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import TRUTH, level_key
 from anchormap.files.reader import read_table
@@ -37,6 +38,8 @@ SLIP = 0.85
 _DIRECTIONS = {word: 2 * truth - 1 for word, truth in TRUTH.items()} | {"+1": 1, "-1": -1, "−1": -1}
 _NUMBERS = ("weight", "low", "high", *GOALPOSTS)
 _TRANSFORMS = {"log": "log", "ln": "log", "none": None}
+_LIKELY_MEANT = {"transform": ("transform",), "goalpost": GOALPOSTS, "worst": ("worst",), "best": ("best",)}
+"""Headings that start so would, if ignored, give a plausible index by another method."""
 _BLANK = ("", "na", "n/a")
 
 
@@ -131,7 +134,7 @@ def _entry(column: str, cells: dict[str, str], numbers: dict[str, float], table:
         raise refuse("high", f"a number above its low, which is {low:g}")
     direction = _DIRECTIONS.get(keys.get("higher_is_better", ""), 0)
     if keys.get("transform", "none") not in _TRANSFORMS:
-        raise refuse("transform", "log, or leave it empty")
+        raise refuse("transform", "log, or leave it empty. A logarithm's base matters only with --scale none")
     transform, worst, best = _TRANSFORMS[keys.get("transform", "none")], stated.get("worst"), stated.get("best")
     if transform and (unlogged := [end for end in GOALPOSTS if stated.get(end, 1) <= 0]):
         raise refuse(unlogged[0], "a number above 0, in the measure's own unit: its logarithm is taken")
@@ -198,6 +201,16 @@ def _refuse_misspelled(what: str, unknown: Sequence[str], unused: Sequence[str])
                 )
 
 
+def group_path(name: str) -> tuple[str, ...]:
+    """What two spellings of a group such as `Connectivity/Physical` share."""
+    return tuple(map(name_key, name.split("/")))
+
+
+def _same_paths(groups: Array) -> Array:
+    first = {group_path(name): name for name in groups[::-1] if name}
+    return np.array([first[group_path(name)] if "/" in (name or "") else name for name in groups], object)
+
+
 def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, ...] = ()) -> Dictionary:
     """Read a dictionary against its table, and report every line and field that has no effect."""
     if source is None:
@@ -208,7 +221,7 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     texts = {name: sheet.text(heading) for name, heading in present.items()}
     if "group" in present:
         groups = category_column(sheet, present["group"])
-        texts["group"] = by_level(groups.values, np.array(groups.levels, object), None)
+        texts["group"] = _same_paths(by_level(groups.values, np.array(groups.levels, object), None))
     numbers = {name: number_column(sheet, present[name]).values.tolist() for name in _NUMBERS if name in present}
     entries: dict[str, Entry] = {}
     unknown = []
@@ -228,11 +241,19 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
     extra = [name for name in sheet.named if name not in (key, "note", *present.values())]
     _refuse_misspelled("column", unknown[:200], [name for name in table.columns if name not in entries][:2000])
     _refuse_misspelled("field", extra, [name for name in FIELDS if name not in present])
+    for name in extra:
+        meant = next((each for start, each in _LIKELY_MEANT.items() if name_key(name).startswith(start)), ())
+        if meant and not present.keys() & meant:
+            raise InputError(
+                f"The dictionary has the field '{name}', where {listing(meant)} may be meant. Correct or remove it."
+            )
     notices = list(sheet.notices)
     if unknown:
         message = f"The dictionary names columns that the table lacks: {listing(unknown)}."
         notices.append(Notice(Code.DICTIONARY, message))
     if extra:
-        message = f"The dictionary's {listing(extra)} had no effect. Its fields are {listing(FIELDS)}."
+        message = (
+            f"The dictionary's {listing(extra)} had no effect. Its fields are {listing(FIELDS, most=len(FIELDS))}."
+        )
         notices.append(Notice(Code.DICTIONARY, message))
     return Dictionary(entries, tuple(notices))

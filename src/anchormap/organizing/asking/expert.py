@@ -230,7 +230,7 @@ def with_stated(evidence: Evidence, deck: Deck, settings: Stating) -> Evidence:
     unweighted = unweighted_notices(dict(zip(group_columns(measures), stated, strict=True)))
     if implied:
         each = listing((f"'{name}' {share:.0%}" for name, share in implied.items()), most=8, quote=False)
-        message = f"The stated weights name their siblings but not these groups, which get among them: {each}."
+        message = f"The stated weights have no line for these groups, whose shares among their siblings are: {each}."
         unweighted.append(Notice(Code.UNWEIGHTED, message))
     return replace(evidence, stated=stated, notices=(*evidence.notices, *file_notices(table), *unweighted))
 

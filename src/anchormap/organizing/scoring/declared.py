@@ -13,8 +13,9 @@ import pandas as pd
 from scipy.special import exprel
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
+from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError, listing
+from anchormap.messages import InputError, Notice, count, listing
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.fitting import as_scorer, exact_judgement
 from anchormap.organizing.scoring.hierarchy import Group, group_tree, stated_shares
@@ -38,6 +39,8 @@ from anchormap.runtime import Runtime
 
 ENDS = {"z": (-CLIP, CLIP), "range": (0.0, 1.0), "rank": (0.0, 1.0), "none": (-np.inf, np.inf)}
 """Where each scale holds its values."""
+MOST_RANKED = 1_000_000
+"""A sheet holds little more than this many lines."""
 STEP = 0.25
 """A gradient is taken over so many standard deviations each way: ranks rise in steps, and a root is steep at 0."""
 
@@ -105,6 +108,8 @@ class DeclaredIndex:
 
     @property
     def no_workbook(self) -> str:
+        if sum(map(len, self.ordered)) > MOST_RANKED:
+            return f"With --scale rank the audit workbook must list every value, and there are over {MOST_RANKED:,}."
         return "A declared index has no audit workbook with --gaps fill." * (self.gap_treatment == "fill")
 
     @property
@@ -234,10 +239,20 @@ class DeclaredIndex:
         sampling = 0 if noise is None else np.nansum(kept**2 * noise, axis=1)
         return (self.joined(expected) - score) ** 2 + quadratic(slopes - kept, gaussian.covariance) + sampling
 
+    def _as_z(self, scaled: Matrix) -> Matrix:
+        """The z-scores of the values that have these places on the scale."""
+        if self.ordered:
+            ranks = (percentile_rank(own, own) for own in self.ordered)
+            scaled = np.column_stack(list(map(np.interp, scaled.T, ranks, self.ordered)))
+        mean, deviation = np.transpose([(m.coding.mean, (m.direction or 1) * m.coding.scale) for m in self.measures])
+        return ((self.zero + scaled * (self.one - self.zero) - mean) / deviation).clip(-CLIP, CLIP)
+
     def _assess(self, values: Matrix, noise: Matrix | None = None) -> Assessment:
         score = np.nan_to_num(self.index(values), nan=self.base)
         parts = np.nan_to_num(self.measure_contributions(values)) @ group_members(self.measures)[1]
         own = self.linear.assess(standardise(values, self.measures))
+        stand_ins = self._as_z(self._completed(self.used(values)))
+        own = own._replace(filled=np.where(np.isnan(values) & ~np.isnan(stand_ins), stand_ins, own.filled))
         return own._replace(
             score=score, contributions=parts, gap_variance=self._mean_square_error(values, score, noise)
         )
@@ -267,7 +282,6 @@ class DeclaredIndex:
         return is_far | beyond_goalposts(values, self.measures)
 
     def fills(self, scored: Scored) -> tuple[Matrix, Matrix]:
-        """The z-scores that stand for the gaps on the map and in `fills`."""
         return self.linear.fills(scored)
 
     def _draws(self, scored: Scored, rows: Indices | slice) -> Matrix:
@@ -298,7 +312,7 @@ def declared_scale(measures: Sequence[Measure], evidence: Evidence, scale: str |
             raise InputError(
                 f"{given} is for stated weights alone: weights that are learned from {evidence.kind} are those of a "
                 "sum of z-scores. Leave it out, and the dictionary's transforms and goalposts still hold. "
-                "Or give only --group-weights, such as the `group_weights` that were learned."
+                "Or give only --group-weights."
             )
         return None
     has_goalposts = any(np.isfinite(measure.limits).any() for measure in measures)
@@ -320,7 +334,7 @@ def _anchors(measure: Measure, values: Vector, scale: str) -> tuple[float, float
     return zero, one
 
 
-def _alternatives(
+def alternatives(
     index: DeclaredIndex, values: Matrix, scored: Scored, rated: Mask, runtime: Runtime
 ) -> Iterator[Tried]:
     """Each group's weight moved among its siblings, then equal weights, then the other treatment of gaps."""
@@ -345,6 +359,20 @@ def _alternatives(
     yield Choice.GAPS, "", np.nan, in_blocks(lambda own: [other.index(own)], [values], runtime)[0]
 
 
+def _notices(index: DeclaredIndex, rows: Rows, noun: str) -> Iterator[Notice]:
+    if index.mean == "geometric" and (zeros := int((index.index(rows.values) == 0).sum())):
+        message = (
+            f"The score of {count(zeros, noun)} is 0, whatever the other groups say: one group is at the foot of its "
+            "scale, and the mean is geometric. With --scale range, a `worst` beyond every value avoids that."
+        )
+        yield Notice(Code.DECLARED, message)
+    if rows.noise is not None:
+        message = (
+            "A declared index takes values as reported. Sampling error widens its intervals, but shrinks no value."
+        )
+        yield Notice(Code.DECLARED, message)
+
+
 def learn_declared(population: Population, evidence: Evidence, gaps: str, scale: str, mean: str) -> Learned:
     measures, rows, stated = population.measures, population.table.rows, np.asarray(evidence.stated)
     exact, weights = exact_judgement(population, stated), group_means(measures) @ stated
@@ -361,5 +389,6 @@ def learn_declared(population: Population, evidence: Evidence, gaps: str, scale:
         Tables.GROUP_WEIGHTS: index.group_weights(population.filled),
         Tables.STATED_WEIGHTS: stated_table(measures, stated, exact),
     }
-    first, tried = np.full(len(population.table.core), np.nan), partial(_alternatives, index, rows.values)
-    return Learned(index, evidence, np.empty(0), first, tables, None, alternatives=tried)
+    first, tried = np.full(len(population.table.core), np.nan), partial(alternatives, index, rows.values)
+    notices = tuple(_notices(index, rows, population.table.layout.noun))
+    return Learned(index, evidence, np.empty(0), first, tables, None, alternatives=tried, notices=notices)

@@ -1,16 +1,14 @@
 """Groups within groups, from paths such as `Connectivity/Physical`, and the weights that are stated for them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from anchormap.arrays import Indices, Vector
-from anchormap.files.table import name_key
 from anchormap.messages import InputError, listing
 from anchormap.organizing.scoring.measures import Measure, are_directed, group_columns
-
-Path = tuple[str, ...]
+from anchormap.tables.dictionary import group_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +30,16 @@ class Group:
         return any(child.children for child in self.children)
 
 
-def _path(name: str) -> Path:
-    return tuple(name_key(part) for part in name.split("/"))
-
-
 def _branches(leaves: Sequence[Group], depth: int) -> tuple[Group, ...]:
     """A parent of one child is that child, so a lone `Heart/Lung` is an ordinary name."""
-    families: dict[Path, list[Group]] = {}
+    families: dict[tuple[str, ...], list[Group]] = {}
     for leaf in leaves:
-        families.setdefault(_path(leaf.name)[: depth + 1], []).append(leaf)
+        families.setdefault(group_path(leaf.name)[: depth + 1], []).append(leaf)
     return tuple(_parent(own, depth + 1) if len(own) > 1 else own[0] for own in families.values())
 
 
 def _parent(leaves: Sequence[Group], depth: int) -> Group:
-    if both := [leaf.name for leaf in leaves if len(_path(leaf.name)) == depth]:
+    if both := [leaf.name for leaf in leaves if len(group_path(leaf.name)) == depth]:
         raise InputError(
             f"The group '{both[0]}' has measures of its own, and also groups within it. In the dictionary, put those "
             f"measures in a group such as '{both[0]}/Other', or write the names without a slash."
@@ -64,7 +58,7 @@ def group_tree(measures: Sequence[Measure]) -> Group:
 
 def find_group(name: str, root: Group, measures: Sequence[Measure], source: str) -> Group:
     """The group with this path or, failing that, the only one whose path ends so."""
-    path, paths = _path(name), [_path(measure.group) for measure in measures]
+    path, paths = group_path(name), [group_path(measure.group) for measure in measures]
     starts = {own[:end] for own in paths for end in range(1, len(own) + 1)}
     found = [path] if path in starts else sorted(own for own in starts if own[-len(path) :] == path)
     groups = list(root.walk())
@@ -92,7 +86,8 @@ def stated_shares(
 ) -> tuple[Vector, dict[str, float]]:
     """The share of the whole for each group of `group_columns`, where each line weighs a group among its siblings.
 
-    Also the share among its siblings of each group that got weight without a line, though a sibling has one.
+    Also the share among its siblings of each group that got weight without a line, though one beside or beneath it
+    has one.
     """
     root, directed = group_tree(measures), are_directed(measures)
     named: dict[Group, float] = {}
@@ -117,9 +112,9 @@ def stated_shares(
         if shares[parent] and not weights.any():
             within = f" within '{parent.name}'" if parent.name else ""
             raise InputError(f"{source} has no weight above 0{within}. Give at least one group a weight.")
-        among: Mapping[Group, float] = dict(zip(children, weights / (weights.sum() or 1), strict=True))
+        among = dict(zip(children, weights / (weights.sum() or 1), strict=True))
         shares |= {child: shares[parent] * share for child, share in among.items()}
-        if not np.isnan(given).all():
+        if any(group in named for child in children for group in child.walk()):
             implied |= {child.name: share for child, share in among.items() if share and child not in named}
     of_leaves = {group.name: share for group, share in shares.items() if not group.children}
     return np.array([of_leaves[name] for name in group_columns(measures)]), implied

@@ -1,4 +1,5 @@
-"""What every way of scoring rows offers. The linear `Scorer` is the default, and `PaperScore` the paper's.
+"""What every way of scoring rows offers. The linear `Scorer` is the default, `DeclaredIndex` a published
+index, and `PaperScore` the paper's.
 
 A further one needs a class with these members, and a function in `run.METHODS` that gives its `Learned`.
 """
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 import pandas as pd
 
 from anchormap.arrays import Array, Mask, Matrix, Vector
+from anchormap.messages import Notice
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.measures import Measure
 from anchormap.organizing.scoring.scorer import Sampler, Scored, Scorer
@@ -107,3 +109,4 @@ class Learned:
     descriptors: dict[str, Scorer] = field(default_factory=dict)
     alternatives: Callable[[Scored, Mask, Runtime], Iterator[Tried]] | None = None
     taught: "Taught | None" = None
+    notices: tuple[Notice, ...] = ()
