@@ -52,7 +52,9 @@ def test_an_axis_is_named_for_what_changes_along_it():
     means[:50, 0] = np.nan
     ways = [Aspect(name, np.array([at]), name != "beds") for at, name in enumerate(["safety", "noise", "beds"])]
     lines = map_axes(means, ways, places[:, 0], places)
-    assert lines["map_2"][1] == pytest.approx(spearmanr(means[50:, 0], places[50:, 1])[0])
+    assert lines["map_1"][1] == pytest.approx(spearmanr(means[50:, 0], places[50:, 0])[0])
+    inverse = np.linalg.inv(spearmanr(np.column_stack([means[:, 0], places[:, ::-1]])[50:])[0])
+    assert lines["map_2"][1] == pytest.approx(-inverse[0, 1] / np.sqrt(inverse[0, 0] * inverse[1, 1]))
     assert axis_changes(lines, "map_1", 4) == ["higher score"]
     assert axis_changes(lines, "map_2", 4) == ["higher beds", "worse safety"]
 

@@ -41,12 +41,14 @@ LABELLED_MEASURES, PROFILED = 90, 14
 
 
 def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None:
-    """Each name in turn, on a side of its point where it covers no other. Boxes are a centre and a half size."""
+    """Each name in turn, beside its point where it covers no point or name. A box is a centre and a half size."""
     ax.autoscale_view()
     to_points = 72 / ax.figure.dpi
     corner, size = (to_points * np.array(each) for each in (ax.bbox.min, ax.bbox.size))
     taken = [np.r_[centre, 7, 7] for centre in to_points * ax.transData.transform(badges)]
-    for place, point, name in zip(places, to_points * ax.transData.transform(places), names, strict=True):
+    points = to_points * ax.transData.transform(places)
+    taken += [np.r_[point, 1, 1] for point in points]
+    for place, point, name in zip(places, points, names, strict=True):
         text = literal(name, 28)
         half = SMALLEST * np.array([0.3 * len(text), 0.55])
         for offset in (half + 2.5) * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
@@ -55,7 +57,7 @@ def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None
             if is_within and (abs(boxes[:, :2] - centre) > boxes[:, 2:] + half).any(axis=1).all():
                 style = {"ha": "center", "va": "center", "size": SMALLEST, "in_layout": False}
                 ax.annotate(text, tuple(place), tuple(offset), textcoords="offset points", **style)
-                taken += [np.r_[centre, half], np.r_[point, 2, 2]]
+                taken.append(np.r_[centre, half])
                 break
 
 
@@ -63,8 +65,9 @@ def axis_labels(atlas: Atlas) -> list[str]:
     """What changes along the first two axes. A result that was saved without that table has only their names."""
     if Tables.MAP_AXES not in atlas.tables:
         return ["First axis", "Second axis"]
-    changes = (", ".join(axis_changes(atlas.tables[Tables.MAP_AXES], axis, 2)) for axis in ("map_1", "map_2"))
-    return [f"{text[:1].upper()}{text[1:]} →" if text else "Nothing rises or falls steadily" for text in changes]
+    across, up = (", ".join(axis_changes(atlas.tables[Tables.MAP_AXES], axis, 2)) for axis in ("map_1", "map_2"))
+    labels = across[:1].upper() + across[1:], up and f"At the same score: {up}"
+    return [f"{text} →" if text else "Nothing rises or falls steadily" for text in labels]
 
 
 def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> Axes:

@@ -18,6 +18,7 @@ from anchormap.organizing.scoring.measures import group_label
 from anchormap.organizing.scoring.method import Learned, Method
 from anchormap.organizing.scoring.skill import Skill, Verdict
 from anchormap.organizing.scoring.table import PreparedTable
+from anchormap.pages.printing import print_risk
 
 NAMED = 3
 ByName = dict[str, pd.DataFrame]
@@ -227,7 +228,7 @@ def _rank_ranges(tables: ByName, noun: str) -> Iterator[str]:
             [f"ranges over {count(round(moves.median()) + 1, 'place')} under other choices"] if len(moves) else []
         )
     if clauses:
-        band = f" Its band has a probability of {chance.median():.0%}." if width and len(chance) else ""
+        band = f" Its band has a probability of {print_risk(chance.median())}." if width and len(chance) else ""
         among = f"{'rated ' * bool(len(chance))}{noun}'s rank among {scores['rank'].count():,}"
         yield f"A typical {among} {', and '.join(clauses)}.{band}"
 

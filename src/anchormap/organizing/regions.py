@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, known_mean, sample, unit_rows
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, known_mean, sample, unit_rows
 from anchormap.attribution.association import feature_tests, projection_tables
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import listing, shorten
@@ -19,7 +20,6 @@ from anchormap.organizing.scoring.measures import Measure, are_directed, group_c
 from anchormap.organizing.scoring.method import Method
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.scorer import Scored
-from anchormap.organizing.scoring.skill import spearman
 from anchormap.organizing.scoring.table import measure_columns
 from anchormap.results import by_anchor
 from anchormap.tables.printing import in_units
@@ -139,14 +139,18 @@ def region_profiles(means: Matrix, ways: Sequence[Aspect], score: Vector, region
 
 
 def map_axes(means: Matrix, ways: Sequence[Aspect], score: Vector, coordinates: Matrix) -> pd.DataFrame:
-    """The rank correlation of the score, and of each aspect, with the first two axes."""
-    lines = []
-    names = [("score", False), *((each.name, each.is_directed) for each in ways)]
+    """Rank correlations of the score, and of each aspect, with the first axis, and with the second given the score.
+
+    Where groups go together, as in most indices, the score would drown all that the second axis shows.
+    """
+    names, lines = [("score", False), *((each.name, each.is_directed) for each in ways)], []
     for (name, is_directed), own in zip(names, [score, *means.T], strict=True):
-        known = ~np.isnan(own)
-        if known.mean() >= LEAST_REPORTING:
-            along = (spearman(own[known], axis[known]) for axis in coordinates.T[:2])
-            lines.append((name, is_directed, known.sum(), *along))
+        if (known := ~np.isnan(own)).mean() >= LEAST_REPORTING:
+            ranks = rankdata(np.column_stack([own, coordinates[:, :2], score])[known], axis=0)
+            with_own, _, with_second, _ = correlations(ranks, ranks)
+            left = (1 - with_own[3] ** 2) * (1 - with_second[3] ** 2)
+            partial = (with_own[2] - with_own[3] * with_second[3]) / np.sqrt(left) if left > 1e-9 else 0.0
+            lines.append((name, is_directed, known.sum(), with_own[1], partial))
     return pd.DataFrame(lines, columns=Tables.MAP_AXES.columns)
 
 
@@ -164,7 +168,7 @@ def axis_changes(lines: pd.DataFrame, axis: str, most: int, *, with_figures: boo
 
 
 def axes_sentence(lines: pd.DataFrame) -> str:
-    ways = {"To the right": "map_1", "Upward": "map_2"}
+    ways = {"To the right": "map_1", "Upward, at the same score": "map_2"}
     said = {way: listing(axis_changes(lines, axis, 4, with_figures=True), quote=False) for way, axis in ways.items()}
     return " ".join(f"{way}: {text or 'nothing rises or falls steadily'}." for way, text in said.items())
 
