@@ -102,7 +102,7 @@ def stated_shares(
         named[group] = weight
     if not directed.any():
         raise InputError("Stated weights need measures with a direction. Fill in higher_is_better in the dictionary.")
-    shares, implied = {root: 1.0}, {}
+    shares, implied = {root: 1.0}, dict[str, float]()
     for parent in root.walk():
         children = [child for child in parent.children if directed[child.columns].any()]
         if not children:
