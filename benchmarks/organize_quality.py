@@ -5,7 +5,6 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 import anchormap as am
-from anchormap.organizing.asking.cards import group_scores
 from anchormap.organizing.mapping import neighbours
 from anchormap.organizing.paper.trees import tree_fill
 from anchormap.organizing.scoring.measures import are_directed
@@ -25,21 +24,6 @@ def stars_from_neighbours(atlas, stars, which):
     core = atlas.tables["core"].set_index("id").join(stars).dropna(subset="stars")
     truth = core["stars"].to_numpy()
     return r2_score(truth, truth[neighbours(core[[f"{which}_1", f"{which}_2"]].to_numpy())].mean(axis=1))
-
-
-def from_neighbours(atlas, rows):
-    """R squared for the groups' reported means, on average, and for the score."""
-    prepared, scores = atlas.deck.prepared, atlas.scores.iloc[rows]
-    groups = pd.DataFrame(group_scores(prepared.z[rows], prepared.layout.measures)).assign(
-        score=scores["score"].to_numpy()
-    )
-    for points in (scores[["map_1", "map_2", "map_3"]].to_numpy(), prepared.filled(rows)):
-        near = neighbours(points)
-        each = [
-            r2_score(own.dropna(), own.fillna(0).to_numpy()[near].mean(axis=1)[own.notna()])
-            for _, own in groups.items()
-        ]
-        yield from (float(np.mean(each[:-1])), each[-1])
 
 
 def fill_errors(deck, rows):
@@ -73,11 +57,6 @@ if __name__ == "__main__":
             f"  stars from 10 neighbours: {', '.join(maps)}",
             *(stars_from_neighbours(atlas, stars, each) for each in maps),
         )
-        for name, rows in (("core", deck.prepared.core), ("all", np.arange(len(scores)))):
-            line(
-                f"  groups and score from 10 neighbours among {name} rows: map, Euclidean",
-                *from_neighbours(atlas, rows),
-            )
         line("  second axis not explained by the score", atlas.summary["diagnostics"]["second_axis_beyond_score"])
     everyone = fill_errors(deck, slice(None))
     for name, error in fill_errors(deck, deck.prepared.core).items():

@@ -73,7 +73,7 @@ def test_the_papers_regions_are_the_k_means_of_the_core_rows_in_order_of_score(p
 
 
 def test_the_regions_table_sums_up_their_rows(atlas):
-    assert len(atlas.tables["regions"]) == 6
+    assert len(atlas.tables["regions"]) == 5
     for line in atlas.tables["regions"].itertuples():
         own = atlas.scores.loc[atlas.scores["region"] == line.region, ["score", "map_1", "map_2"]]
         assert [line.rows, line.mean_score, line.map_1, line.map_2] == pytest.approx([len(own), *own.mean()])

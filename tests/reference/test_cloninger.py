@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from benchmarks.organize_map import CMS, smoothness
 from benchmarks.organize_quality import fill_errors, plain_means, stars_from_neighbours
 from benchmarks.shared import hospitals, spearman
 from tests.support import LABEL_FAULTS, ROOT, codes, effort, run_examples
@@ -30,6 +31,13 @@ def test_the_papers_method_beats_the_plain_means(starred, paper):
 def test_the_map_beats_the_autoencoders_and_is_no_parabola(starred, paper):
     assert stars_from_neighbours(paper, starred[1], "map") > stars_from_neighbours(paper, starred[1], "autoencoder")
     assert paper.summary["diagnostics"]["second_axis_beyond_score"] > 0.6
+
+
+def test_the_map_of_stated_weights_is_smooth_in_the_score_and_the_groups(starred):
+    score, groups, _, widely = smoothness(am.organize(starred[0], group_weights=CMS, quiet=True))
+    assert score >= 0.90
+    assert groups >= 0.60
+    assert widely >= 0.50
 
 
 def test_the_default_fill(starred):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anchormap.arrays import Array, Indices, Matrix, chunks
+from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
 from anchormap.models.weights import Net, random_layer
 from anchormap.nets.stack import Pass, Stack, with_ones
 from anchormap.nets.trainer import Schedule, one_thread, require_device, train
@@ -16,8 +16,12 @@ from anchormap.runtime import Runtime
 BATCH = 64
 STEPS = {"first": 250, "second": 125, "ratings": 400}
 RATE = 0.01
-# 1e-4 collapses the map to a parabola that only repeats the score.
+# For nets that learn only a rating, 1e-4 collapses the map to a parabola that repeats it.
 DECAY = 1e-5
+# Nets that learn the groups too can bear that, and forget what lies within a group, for which a map has no room.
+DESCRIPTOR_DECAY = 1e-4
+# On the hospitals, more and wider nets gave no smoother map. One stack takes a fraction of a second.
+DESCRIPTOR_NETS, DESCRIPTOR_WIDTH = 12, 24
 SPARSITY_WEIGHT = 0.05
 
 
@@ -45,17 +49,19 @@ class Reconstruction:
 class RatingLoss:
     """Squared error of sigmoid outputs (eq. 6). `targets` is (rows, outputs) in [0, 1], or NaN where unrated.
 
-    Net number n doesn't learn from the rows at which column n of `held_out` is true.
+    Net number n doesn't learn from the rows at which column n of `held_out` is true. Each output's error
+    counts by its place in `weights`.
     """
 
     targets: Matrix
     held_out: Array | None = None
+    weights: Vector | float = 1.0
     has_bias: bool = True
 
     def arrange(self, order: Indices, batch: int) -> tuple[Indices, list[Array]]:
         targets = self.targets[order]
         taught = [] if self.held_out is None else [1.0 - self.held_out[order]]
-        return order, [np.nan_to_num(targets), 1.0 - np.isnan(targets), *taught]
+        return order, [np.nan_to_num(targets), self.weights * ~np.isnan(targets), *taught]
 
     def slopes(self, done: Pass, nets: Tensor, *targets: Tensor) -> tuple[Tensor, None]:
         wanted, rated, *taught = targets
@@ -72,14 +78,14 @@ class NetGroup:
     sparsity: Sequence[float]
     dropout: Sequence[float]
     seed: int
+    decay: float = DECAY
 
     def schedule(self, stage: str, rows: int, device: str) -> Schedule:
         """A fixed number of steps, so that a small table is learned as well as a large one."""
         epochs = max(1, round(STEPS[stage] / -(-rows // BATCH)))
         seed = self.seed * len(STEPS) + list(STEPS).index(stage)
-        return Schedule(
-            [RATE] * len(self.dropout), BATCH, epochs, seed, DECAY, self.dropout, int(stage == "second"), device=device
-        )
+        rates, frozen = [RATE] * len(self.dropout), int(stage == "second")
+        return Schedule(rates, BATCH, epochs, seed, self.decay, self.dropout, frozen, device=device)
 
 
 def _trained(
@@ -125,6 +131,13 @@ def teach(groups: Sequence[NetGroup], inputs: Matrix, losses: Sequence[RatingLos
     tasks = [(group, inputs, loss, runtime.device) for group, loss in zip(groups, losses, strict=True)]
     with one_thread():
         return runtime.map("Teaching nets", _teach, tasks, share="threads")
+
+
+def descriptor_nets(inputs: Matrix, loss: RatingLoss, *, seed: int, device: str) -> tuple[Net, ...]:
+    """A few nets, pretrained and then taught several descriptors of each row (2.3), for their first layers alone."""
+    require_device(device)
+    group = _pretrain(inputs, DESCRIPTOR_WIDTH, DESCRIPTOR_NETS, seed, device)
+    return _teach(replace(group, decay=DESCRIPTOR_DECAY), inputs, loss, device).nets
 
 
 def run_rating_nets(nets: Sequence[Net], inputs: Matrix, device: str) -> Iterator[tuple[Matrix, Array]]:

@@ -12,7 +12,8 @@ from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
 from anchormap.organizing.cautions import flag_notices
 from anchormap.organizing.deck import AtlasSummary, Deck
-from anchormap.organizing.mapping import Map, place
+from anchormap.organizing.mapping import place
+from anchormap.organizing.paper.fitted_map import Map
 from anchormap.organizing.publishing.appeals import explain_scores
 from anchormap.organizing.publishing.comparison import Comparison, compare
 from anchormap.organizing.reading import read_later

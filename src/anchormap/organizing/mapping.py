@@ -1,7 +1,8 @@
-"""The last stage, which can be left out: the map and its regions."""
+"""The last stage, which can be left out: the map, its checks, and look-alikes."""
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,8 +11,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
-from anchormap.arrays import Indices, Matrix, Vector, chunks, sample, unit_rows
-from anchormap.attribution.association import feature_tests, projection_tables
+from anchormap.arrays import Indices, Matrix, Vector, chunks, known_mean, sample
 from anchormap.catalogue.tables import Tables
 from anchormap.diffusion import (
     DIMENSION_CUTOFF,
@@ -27,21 +27,20 @@ from anchormap.organizing.cautions import map_notices
 from anchormap.organizing.paper.fitted_map import (
     NEAREST,
     FittedMap,
+    Map,
     Placement,
     Unplaced,
     fit_chart,
     fit_map,
     nearest_rows,
-    region_names,
 )
-from anchormap.organizing.paper.lanes import LaneMap, aspects, describe_regions, fit_lanes, region_profiles
-from anchormap.organizing.scoring.measures import weights
+from anchormap.organizing.regions import aspect_means, aspects
+from anchormap.organizing.scoring.measures import group_members, weights
 from anchormap.organizing.scoring.method import Learned, Method
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.scorer import Scored
 from anchormap.organizing.scoring.skill import r_squared, spearman
-from anchormap.organizing.scoring.table import measure_columns
-from anchormap.results import by_anchor, stacked
+from anchormap.results import stacked
 from anchormap.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -178,82 +177,78 @@ def check_nets(
     }
 
 
-Map = LaneMap | FittedMap
-PROFILED_ROWS = 50_000
-
-
 def place(fitted: Map | None, method: Method, scored: Scored, runtime: Runtime) -> Placement | None:
     if fitted is None:
         return None
-    rows = Unplaced(scored.z, scored.score, lambda: method.fills(scored)[0] * weights(method.measures))
-    return fitted.place(rows, runtime)
-
-
-def _sampled(population: Population, scored: Scored) -> Indices:
-    return population.rows[scored.is_scored[population.rows]]
+    return fitted.place(Unplaced(scored.z, scored.score, method.fills(scored)[0], weights(method.measures)), runtime)
 
 
 class Drawn(NamedTuple):
     """A map, with the tables, the headline `figures` and the warnings of its checks."""
 
-    fitted: Map
+    fitted: FittedMap
     tables: dict[str, pd.DataFrame]
     figures: dict[str, Any]
     notices: list[Notice]
 
 
+def group_descriptors(population: Population, method: Method, z: Matrix) -> tuple[Matrix, Vector]:
+    """These rows' reported mean of each group, or of each measure where means say too little, and its share of the
+    score's weight."""
+    names, members = group_members(method.measures)
+    members *= method.counts[:, None]
+    stated = method.group_weights(population.filled).set_index("group")["weight"].reindex(names).fillna(0).abs()
+    each = members @ (stated.to_numpy(float) / np.maximum(members.sum(axis=0), 1))
+    ways = aspects(method.measures, method.counts)
+    # The floor leaves equal shares where a fit found no weight at all.
+    shares = np.array([each[way.columns].sum() for way in ways]) + 1e-9
+    return aspect_means(z, ways), shares / shares.sum()
+
+
+def _score_map(population: Population, method: Method, scored: Scored, device: str) -> tuple[FittedMap, Matrix]:
+    """The map of a score that has no nets of its own, and the core rows' places."""
+    from anchormap.organizing.paper.teaching import teach_descriptors
+
+    core, seed = population.table.core, population.seed
+    inputs, score = method.fills(scored)[0][core] * method.counts, scored.score[core]
+    means, shares = group_descriptors(population, method, scored.z[core])
+    values = np.column_stack([np.where(scored.is_scored[core], score, np.nan), means])
+    values -= known_mean(values)
+    values /= np.maximum(np.sqrt(known_mean(values**2)), 1e-9)
+    features = teach_descriptors(inputs, values, shares, seed=seed, device=device)
+    known, meta = np.nan_to_num(values), features.read(inputs, device)[0]
+    fitted, points = fit_map(features, meta, known[:, 0], seed, known[:, 1:] * np.sqrt(shares))
+    # Well beyond every core row, and at least two deviations out in a typical measure.
+    reach = max(1.25 * known_mean(scored.z[core] ** 2, axis=1).max(), 4.0)
+    return replace(fitted, counted=method.counts, reach=float(reach)), points
+
+
 def draw_map(
     population: Population, learned: Learned, scored: Scored, descriptors: tuple[str, ...], runtime: Runtime
 ) -> Drawn:
-    """The nets' map if the method has nets, or else lanes."""
-    fitted: Map
-    core, rows = population.table.core, _sampled(population, scored)
-    score, pieces = scored.score[core], 1
+    """The diffusion map of nets' first layers. Nets that gave the score also get the paper's checks."""
+    core = population.table.core
+    score = scored.score[core]
     with runtime.stage("map"), threadpool_limits(1):
         if (taught := learned.taught) is None:
-            ways = aspects(population.measures, learned.method.counts)
-            fitted = fit_lanes(scored.z[rows], scored.score[rows], np.isin(rows, core), ways)
-            points = fitted.place(Unplaced(scored.z[core], score, lambda: scored.z[core]), runtime).coordinates
+            fitted, points = _score_map(population, learned.method, scored, runtime.device)
             tables, figures = _check_maps(
                 population, learned.first, score, {"map": points}, population.table.filled(core)
             )
         else:
             meta = taught.features.read(taught.inputs, runtime.device)[0]
-            fitted, points = fit_map(taught.features, meta, score, descriptors, population.seed)
+            fitted, points = fit_map(taught.features, meta, score, population.seed)
+            fitted = replace(fitted, descriptors=descriptors)
             tables, figures = check_nets(population, learned.first, score, points, taught, meta, runtime.device)
-            pieces = figures["pieces"] = int(fitted.chart.first.pieces)
+    pieces = figures["pieces"] = int(fitted.chart.first.pieces)
     beyond = figures["second_axis_beyond_score"] = float(unexplained(score[:, None], points[:, 1:2])[0])
     return Drawn(fitted, tables, figures, map_notices(beyond, pieces))
 
 
-def _nearest(population: Population, scored: Scored, on_map: Placement) -> pd.DataFrame:
+def look_alikes(population: Population, scored: Scored, on_map: Placement) -> pd.DataFrame:
     """A row that reports little is like many, so it is nobody's look-alike."""
     rows, table = np.flatnonzero(scored.is_scored), population.table
     among = np.flatnonzero(table.is_well_reported[rows])
-    found = nearest_rows(on_map.coordinates[rows], among if len(among) > NEAREST else np.arange(len(rows)))
+    found = nearest_rows(on_map.features[rows], among if len(among) > NEAREST else np.arange(len(rows)))
     ids = table.rows.ids[rows]
     return pd.DataFrame({"id": ids} | {f"nearest_{at}": ids[own] for at, own in enumerate(found.T, 1)})
-
-
-def region_tables(population: Population, method: Method, scored: Scored, on_map: Placement) -> dict[str, pd.DataFrame]:
-    """What sets each region apart, who lies toward it, and who is nearest to whom."""
-    rows, names = np.flatnonzero(scored.is_scored), region_names(len(on_map.directions))
-    some = _sampled(population, scored)
-    columns = measure_columns(population.table.rows.take(some), population.measures)
-    # Chi-squared would rank measures by who reports them, since missing is a level of its own.
-    tests = feature_tests(columns, np.arange(len(some)), "rank")
-    cosines = unit_rows(on_map.embedding[some].astype(float)) @ unit_rows(on_map.directions).T
-    projections = dict(zip(names, np.nan_to_num(cosines).clip(-1, 1).T, strict=True))
-    ways = aspects(population.measures, method.counts)
-    most = sample(rows[np.argsort(population.table.rows.ids[rows], kind="stable")], PROFILED_ROWS, seed=0)
-    profiles = region_profiles(scored.z[most], scored.score[most], on_map.region[most], names, ways)
-    placed = pd.DataFrame(
-        {"mean_score": scored.score, "map_1": on_map.coordinates[:, 0], "map_2": on_map.coordinates[:, 1]}
-    )
-    own = placed[scored.is_scored].groupby(on_map.region[rows])
-    described = pd.DataFrame({"region": names, "description": pd.Series(names).map(describe_regions(profiles))})
-    return by_anchor({name: projection_tables(tests, each, 7) for name, each in projections.items()}) | {
-        Tables.REGIONS: described.join(own.size().rename("rows"), on="region").join(own.mean(), on="region"),
-        Tables.REGION_PROFILES: profiles,
-        Tables.NEAREST: _nearest(population, scored, on_map),
-    }

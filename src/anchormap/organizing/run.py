@@ -14,7 +14,7 @@ from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.cautions import atlas_notices, no_signal
 from anchormap.organizing.deck import AtlasSummary, Deck
 from anchormap.organizing.findings import atlas_findings
-from anchormap.organizing.mapping import _nearest, draw_map, place
+from anchormap.organizing.mapping import draw_map, look_alikes, place
 from anchormap.organizing.paper.method import learn_paper
 from anchormap.organizing.regions import region_tables
 from anchormap.organizing.scoring.bands import BandRules, required_groups
@@ -151,7 +151,7 @@ def organize(settings: OrganizeSettings) -> Atlas:
         tables |= {Tables.SCORES: scores, Tables.REORDERED: reordered(prepared)}
         if on_map:
             tables |= region_tables(population, method, scored, on_map)
-            tables[Tables.NEAREST] = _nearest(population, scored, on_map)
+            tables[Tables.NEAREST] = look_alikes(population, scored, on_map)
     notices += atlas_notices(scores, evidence, method, prepared)
     findings = atlas_findings(evidence, learned, skill, tables, field, is_sound=is_sound)
     summary = _summary(deck, settings, evidence, learned, skill, field, runtime)

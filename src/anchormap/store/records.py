@@ -25,7 +25,6 @@ from anchormap.organizing.asking.profiles import Interview
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck
 from anchormap.organizing.paper.fitted_map import Chart, FittedMap, MetaFeatures, Regions
-from anchormap.organizing.paper.lanes import LaneMap, Profiler
 from anchormap.organizing.paper.method import PaperScore
 from anchormap.organizing.paper.trees import Tree
 from anchormap.organizing.publishing.comparison import Comparison
@@ -37,6 +36,7 @@ from anchormap.organizing.scoring.scorer import Scorer
 from anchormap.organizing.scoring.table import Fill, Layout, PreparedTable, Reweight, Rows
 from anchormap.results import Sheets
 from anchormap.store.legacy.conditional_scorer import ClippingScorer, ConditionalScorer
+from anchormap.store.legacy.lanes import LaneMap, Profiler
 from anchormap.survival.curves import Steps
 from anchormap.survival.ridge import Ridge
 from anchormap.tables.encoding import Coding

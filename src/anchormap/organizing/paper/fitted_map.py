@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations
-from anchormap.diffusion import Diffusion, fit_diffusion, independent_axes, squared_distances
+from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, known_mean
+from anchormap.diffusion import EIGENVECTORS, Diffusion, fit_diffusion, independent_axes, squared_distances
 from anchormap.models.weights import Net
 from anchormap.organizing.scoring.table import in_blocks
 from anchormap.runtime import Runtime
@@ -18,6 +18,8 @@ AXES = 3
 LOCAL_ROWS = 50
 RIDGE = 0.1
 DIMENSIONS = (3, 6)
+# The eigenvectors of each stage under a fitted view. With six, one seed in two lost a group of the hospitals.
+VIEWED = (10, 12)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Chart:
         return LocalMetric(self.first.vectors * _lengths(self.first))
 
     def place(self, points: Matrix) -> tuple[Matrix, Mask]:
-        """Coordinates of shape (rows, AXES), and which rows are far from every landmark."""
+        """Coordinates of shape (rows, axes), and which rows are far from every landmark."""
         diffused, nearest = self.first.extend(points, partial(squared_distances, landmarks=self.landmarks))
         coordinates = self.second.extend(diffused * _lengths(self.first), self._metric)[0] * _lengths(self.second)
         return coordinates, nearest > np.quantile(self.first.kernel.scale, 0.995)
@@ -91,16 +93,24 @@ def _without_harmonics(diffusion: Diffusion, number: int) -> Diffusion:
     return replace(diffusion, values=diffusion.values[axes], vectors=diffusion.vectors[:, axes])
 
 
-def fit_chart(points: Matrix) -> Chart:
-    """The map of these rows. Equal rows count once, and their order doesn't matter."""
+def fit_chart(points: Matrix, *, keeps_harmonics: bool = False) -> Chart:
+    """The map of these rows. Equal rows count once, and their order doesn't matter.
+
+    An eigenvector may be part harmonic and part new, so for a view that is fitted later the first few are all kept.
+    """
     landmarks = np.unique(points, axis=0)
-    first = fit_diffusion(landmarks, partial(squared_distances, landmarks=landmarks))
-    first = _without_harmonics(first, int(np.clip(first.dimension, *DIMENSIONS)))
+    distances = partial(squared_distances, landmarks=landmarks)
+    first = fit_diffusion(landmarks, distances, number=VIEWED[0] if keeps_harmonics else EIGENVECTORS)
+    if not keeps_harmonics:
+        first = _without_harmonics(first, int(np.clip(first.dimension, *DIMENSIONS)))
     metric = LocalMetric(first.vectors * _lengths(first))
-    return Chart(landmarks, first, _without_harmonics(fit_diffusion(metric.landmarks, metric), AXES))
+    second = fit_diffusion(metric.landmarks, metric, number=VIEWED[1] if keeps_harmonics else EIGENVECTORS)
+    return Chart(landmarks, first, second if keeps_harmonics else _without_harmonics(second, AXES))
 
 
 REGIONS, NEAREST = 5, 5
+# Look-alikes are sought on so many of the meta-features' leading axes: more would make the search tree useless.
+LIKENESS_AXES = 10
 
 
 @dataclass(frozen=True)
@@ -166,17 +176,19 @@ def find_regions(coordinates: Matrix, score: Vector, *, seed: int) -> Regions:
 
 
 class Unplaced(NamedTuple):
-    """What a map may ask of rows: their reported z-scores, their scores, or their `inputs` to the nets."""
+    """Rows' reported z-scores, their scores, and their z-scores without gaps; and the dictionary's weights."""
 
     z: Matrix
     score: Vector
-    inputs: Callable[[], Matrix]
+    filled: Matrix
+    weights: Vector
 
 
 class Placement(NamedTuple):
     """Rows' places, whether each is far from all core rows, and each further descriptor's score.
 
-    In the space of the `embedding`, the regions lie in these `directions`.
+    In the space of the `embedding`, the regions lie in these `directions`. Rows that are alike have close
+    `features`, which keep what the map's three axes have no room for.
     """
 
     coordinates: Matrix
@@ -185,29 +197,46 @@ class Placement(NamedTuple):
     descriptors: dict[str, Vector]
     embedding: Matrix
     directions: Matrix
+    features: Matrix
+
+
+class Map(Protocol):
+    def place(self, rows: Unplaced, runtime: Runtime) -> Placement:
+        """A row's place depends on no other row."""
 
 
 @dataclass(frozen=True)
 class FittedMap:
-    """All that places a row. `descriptors` names the nets' last outputs."""
+    """All that places a row. `descriptors` names the nets' last outputs.
+
+    Nets that give the score see all measures, by the dictionary's weights. Others see those that are `counted`. They
+    forget what lies within a group, so a row is far if its z-scores' mean square is beyond the `reach`.
+    """
 
     meta_features: MetaFeatures
     chart: Chart
     turn: Matrix
     regions: Regions
-    descriptors: tuple[str, ...]
+    descriptors: tuple[str, ...] = ()
+    counted: Mask | None = None
+    reach: float | None = None
+
+    def _placed(self, meta: Matrix, outputs: Matrix) -> list[Array]:
+        last = outputs[:, outputs.shape[1] - len(self.descriptors) :]
+        return [*self.chart.place(meta), last, meta[:, :LIKENESS_AXES].astype(np.float32)]
 
     def place(self, rows: Unplaced, runtime: Runtime) -> Placement:
-        coordinates, is_far, outputs = self.meta_features.each_block(
-            lambda meta, outputs: (*self.chart.place(meta), outputs), rows.inputs(), runtime
-        )
-        turned, last = _turned(coordinates, self.turn), outputs.T[outputs.shape[1] - len(self.descriptors) :]
-        descriptors, regions = dict(zip(self.descriptors, last, strict=True)), self.regions
-        return Placement(turned, regions.of(turned), is_far, descriptors, regions.plane(turned), regions.directions)
+        inputs = rows.filled * (rows.weights if self.counted is None else self.counted)
+        coordinates, is_far, outputs, features = self.meta_features.each_block(self._placed, inputs, runtime)
+        if self.reach is not None:
+            is_far = known_mean(rows.z**2, axis=1) > self.reach
+        turned, descriptors = _turned(coordinates, self.turn), dict(zip(self.descriptors, outputs.T, strict=True))
+        region, plane = self.regions.of(turned), self.regions.plane(turned)
+        return Placement(turned, region, is_far, descriptors, plane, self.regions.directions, features)
 
 
 def _turned(coordinates: Matrix, turn: Matrix) -> Matrix:
-    return np.pad(coordinates, ((0, 0), (0, AXES - coordinates.shape[1]))) @ turn
+    return np.pad(coordinates, ((0, 0), (0, len(turn) - coordinates.shape[1]))) @ turn
 
 
 def _turn(coordinates: Matrix, score: Vector) -> Matrix:
@@ -218,15 +247,34 @@ def _turn(coordinates: Matrix, score: Vector) -> Matrix:
     return np.diag(np.where(along < 0, -1.0, 1.0))[:, [first, *(axis for axis in range(AXES) if axis != first)]]
 
 
+def _view(coordinates: Matrix, score: Vector, groups: Matrix) -> Matrix:
+    """Three orthonormal directions: the score's gradient, and the two along which the `groups` vary most beyond it.
+
+    Where axes are of about one length, the first three eigenvectors are any mixture of them, and may miss the score.
+    """
+    centered = _turned(coordinates - coordinates.mean(axis=0), np.eye(VIEWED[1]))
+    slopes = np.linalg.lstsq(centered, np.column_stack([score, groups]), rcond=0.01)[0]
+    fitted = centered @ slopes
+    beyond = slopes[:, 1:] - slopes[:, :1] @ np.linalg.lstsq(fitted[:, :1], fitted[:, 1:])[0]
+    contrasts = beyond @ np.linalg.svd(centered @ beyond, full_matrices=False)[2][: AXES - 1].T
+    view = np.linalg.qr(np.column_stack([slopes[:, 0], contrasts]), mode="complete")[0][:, :AXES]
+    # As for an eigenvector, the longer tail is made positive.
+    signs = np.r_[view[:, 0] @ slopes[:, 0], ((centered @ view[:, 1:]) ** 3).sum(axis=0)]
+    return view * np.where(signs < 0, -1, 1)
+
+
 def fit_map(
-    features: MetaFeatures, meta: Matrix, score: Vector, descriptors: tuple[str, ...], seed: int
+    features: MetaFeatures, meta: Matrix, score: Vector, seed: int, groups: Matrix | None = None
 ) -> tuple[FittedMap, Matrix]:
-    """The map of the core rows, from their meta-features and their scores; and their places on it."""
-    chart = fit_chart(meta)
+    """The map of the core rows, from their meta-features and their scores; and their places on it.
+
+    Its axes are the first diffusion coordinates, or the view of several that best shows the weighted `groups`.
+    """
+    chart = fit_chart(meta, keeps_harmonics=groups is not None)
     coordinates = chart.place(meta)[0]
-    turn = _turn(coordinates, score)
+    turn = _turn(coordinates, score) if groups is None else _view(coordinates, score, groups)
     turned = _turned(coordinates, turn)
-    return FittedMap(features, chart, turn, find_regions(turned, score, seed=seed), descriptors), turned
+    return FittedMap(features, chart, turn, find_regions(turned, score, seed=seed)), turned
 
 
 def nearest_rows(points: Matrix, among: Indices) -> Indices:

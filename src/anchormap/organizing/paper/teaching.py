@@ -9,18 +9,29 @@ from sklearn.utils.extmath import randomized_svd
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.models.weights import Net
-from anchormap.nets.rating_nets import NetGroup, RatingLoss, pretrain, run_rating_nets, teach
+from anchormap.nets.rating_nets import NetGroup, RatingLoss, descriptor_nets, pretrain, run_rating_nets, teach
+from anchormap.nets.trainer import one_thread
 from anchormap.organizing.paper.fitted_map import MetaFeatures
 from anchormap.runtime import Runtime
 
 META_AXES = 96
+# Nets that learn the groups keep little beyond their first ten axes.
+DESCRIPTOR_AXES = 24
+# A descriptor's mean is taught as a half, and this many standard deviations fill the output's range.
+DEVIATIONS = 8
+# In the loss, the score counts twice the strongest contrast between groups.
+SCORE_WEIGHT, CONTRAST_WEIGHT = 0.5, 0.25
+# The score is at least so much longer than any other axis. Much longer, and its harmonics crowd out the groups.
+SCORE_LENGTH = 1.5
+# Groups that differ by less than this share of their variance only repeat the score, and aren't magnified further.
+LEAST_CONTRAST = 0.02
 
 
-def leading_axes(points: Matrix) -> tuple[Vector, Matrix, float]:
+def leading_axes(points: Matrix, number: int = META_AXES) -> tuple[Vector, Matrix, float]:
     """The center, the axes as columns, and the share of variance that they keep."""
     center = points.mean(axis=0)
     centered = points - center
-    _, spread, axes = randomized_svd(centered, META_AXES, n_iter=3, random_state=0)
+    _, spread, axes = randomized_svd(centered, number, n_iter=3, random_state=0)
     return center, axes.T, float((spread**2).sum() / np.square(centered).sum(dtype=float))
 
 
@@ -64,6 +75,45 @@ class Taught:
         outputs = _first_outputs(teach([group], self.inputs, [loss], runtime)[0].nets, self.inputs, runtime.device)
         means = ((averaging @ outputs.T) * is_held).sum(axis=1) / is_held.sum(axis=1)
         return self.features.low[0] + self.features.span[0] * means
+
+
+def descriptor_weights(standard: Matrix, shares: Vector) -> Vector:
+    """The loss's weights for standardised columns: the score, and then groups with these shares of it.
+
+    Shares alone won't do: those of many groups, or of groups that go together, would be lost to the weight decay.
+    """
+    score, groups = standard[:, :1], standard[:, 1:]
+    beyond = (groups - score * (score * groups).mean(axis=0)) * np.sqrt(shares)
+    contrast = np.linalg.norm(beyond, 2) ** 2 / len(beyond)
+    return np.r_[SCORE_WEIGHT, CONTRAST_WEIGHT * shares / max(contrast, LEAST_CONTRAST * shares.max())]
+
+
+def _score_first(meta: Matrix, score: Vector) -> Matrix:
+    """New axes for centred meta-features: their prediction of the score, and then the leading axes of what is left.
+
+    A first layer's spread follows its inputs' too, so a score that varies less than the measures would be lost.
+    """
+    slopes = np.linalg.lstsq(meta, score, rcond=1e-3)[0]
+    predicted = meta @ slopes
+    length = max(float(np.linalg.norm(predicted)), 1e-12)
+    along = meta.T @ predicted / length
+    rest = np.eye(len(slopes)) - np.outer(slopes / length, along)
+    _, spreads, axes = np.linalg.svd(meta @ rest, full_matrices=False)
+    wanted = max(float(np.linalg.norm(along)), SCORE_LENGTH * spreads[0])
+    return np.column_stack([slopes * wanted / length, rest @ axes.T])
+
+
+def teach_descriptors(inputs: Matrix, standard: Matrix, shares: Vector, *, seed: int, device: str) -> MetaFeatures:
+    """Nets that learn standardised columns, which may have gaps: a score, and the means of groups with these shares."""
+    wanted = np.clip(0.5 + standard / DEVIATIONS, 0, 1)
+    loss = RatingLoss(wanted, weights=descriptor_weights(np.nan_to_num(standard), shares))
+    with one_thread():
+        nets = descriptor_nets(inputs, loss, seed=seed, device=device)
+        layers = _first_layers(nets, inputs, device)
+    center, axes, _ = leading_axes(layers, DESCRIPTOR_AXES)
+    axes = axes @ _score_first((layers - center) @ axes.astype(float), np.nan_to_num(standard[:, 0]))
+    span = np.full(standard.shape[1], float(DEVIATIONS))
+    return MetaFeatures(nets, center, axes, -span / 2, span)
 
 
 def teach_nets(inputs: Matrix, values: Matrix, *, seed: int, runtime: Runtime) -> Taught:
