@@ -1,9 +1,12 @@
 """The interview, with simulated raters who answer the real page in Chromium, beside cards for the same raters.
 
-A rater applies one rule to the two profiles, each with noise of a point, where the first cards span 1 to 10. The
-truth is that rule applied to what well-reported rows report. Arguments: the first seed, the runs, and the raters.
+A rater sees only what a phone's first screen shows, and never opens the details. They apply one rule to the two
+profiles, each with noise of a point, where the first cards span 1 to 10. The truth is that rule applied to what
+well-reported rows report. `all seen` is the same rater, told every measure of both profiles.
+Arguments: the first seed, the runs, and the raters.
 """
 
+import re
 import shutil
 import sys
 import tempfile
@@ -17,27 +20,28 @@ import anchormap as am
 from anchormap.organizing.asking.cards import group_scores
 from anchormap.organizing.asking.expert import deck_ratings
 from anchormap.organizing.asking.pages import interview_page
+from anchormap.organizing.asking.profiles import MIDDLE
 from anchormap.organizing.scoring.linear import fit_panel
-from anchormap.organizing.scoring.measures import standardise
+from anchormap.organizing.scoring.measures import group_label, standardise
 from anchormap.settings import Reading
 from benchmarks.organize_raters import Study
 from benchmarks.shared import DATA, colleges, hospitals, spearman
 
 TIE = 0.5
-ANSWER = """([worth, noise, slips, tie, habit]) => {
-  localStorage.clear();
-  rater = "Simulated";
-  show(true);
-  const [times, before] = [[], []];
-  noise.forEach((own, at) => {
-    const gap = (worth[asking.a] - worth[asking.b] + own) * (slips[at] ? -1 : 1);
-    const start = performance.now();
-    choose(habit ?? (Math.abs(gap) < tie ? "same" : gap > 0 ? "a" : "b"));
-    document.body.offsetHeight;
-    times.push(performance.now() - start);
-    before.push(byId("end").hidden);
-  });
-  return [answers(), Math.max(...times), before.includes(false) ? before.indexOf(false) + 1 : null];
+EVERYTHING = {"sees_all": True, "cards": 0}
+BEGIN = """() => { localStorage.clear(); byId("name").value = "Simulated"; byId("gate").requestSubmit(); }"""
+ANSWER = """(choice) => {
+  const start = performance.now();
+  if (choice) choose(choice);
+  const isEnough = !byId("end").hidden;
+  byId("end").hidden = true;
+  const fold = document.querySelector(".choices").getBoundingClientRect().top;
+  const ms = performance.now() - start;
+  const isSeen = (own) => own.getBoundingClientRect().bottom <= fold;
+  const read = (line) => [...line.querySelectorAll("bdi, td")].map((own) => own.textContent);
+  const groups = [...byId("profiles").tBodies].map((own) => [...own.rows].filter(isSeen).map(read));
+  const rest = isSeen(byId("rest")) ? byId("rest").textContent : "";
+  return { groups: groups.filter((own) => own.length), rest, pair: [asking.a, asking.b], ms, isEnough };
 }"""
 
 
@@ -45,18 +49,54 @@ class Interviewer(Study):
     def __init__(self, deck, browser, folder):
         super().__init__(deck)
         (path := Path(folder) / "interview.html").write_text(interview_page(deck), encoding="utf-8")
-        self.page = browser.new_page()
+        self.page = browser.new_page(viewport={"width": 390, "height": 664})
         self.page.goto(path.as_uri())
         self.page.wait_for_selector("#start:enabled")
-        z = standardise(deck.interview.values, self.population.measures)
-        self.profiles = z, np.column_stack(list(group_scores(z, self.population.measures).values()))
+        self.profiles = standardise(deck.interview.values, self.population.measures)
+        self.labels = {group_label(name): at for at, name in enumerate(self.names)}
+        # A rater knows the field: what a measure's value means, and what it takes to beat a share of the rows.
+        ladders = self.page.evaluate("pool.measures")
+        self.median = np.array([own["z"][MIDDLE] for own in ladders])
+        self.meaning = {
+            (own["group"], own["label"]): (at, dict(zip(own["texts"], own["z"], strict=True)))
+            for at, own in enumerate(ladders)
+        }
 
-    def interviewed(self, worth, answers, seed, slip=0.0, habit=None):
+    def level(self, group, text):
+        return np.nanquantile(self.groups[:, group], int(re.search(r"(\d+)%", text)[1]) / 100)
+
+    def pictured(self, screen):
+        """The two profiles' z-scores from the screen's text. Unlisted measures share what their group's line leaves."""
+        z, members = np.tile(self.median, (2, 1)), list(self.columns.values())
+        for group, columns in enumerate(members) if "%" in screen["rest"] else ():
+            z[:, columns] = self.level(group, screen["rest"])
+        for (label, *places), *lines in screen["groups"]:
+            listed = []
+            for name, *texts in lines:
+                at, meaning = self.meaning[label, name]
+                z[:, at] = [meaning[text] for text in texts]
+                listed.append(at)
+            columns = members[self.labels[label]] if places else []
+            if len(others := np.setdiff1d(columns, listed)):
+                totals = np.array([self.level(self.labels[label], text) for text in places]) * len(columns)
+                z[:, others] += ((totals - z[:, columns].sum(axis=1)) / len(others))[:, None]
+        return z
+
+    def interviewed(self, view, answers, seed, slip=0.0, habit=None, care=1, sees_all=False):
         """The evidence, the slowest question in milliseconds, and when the page said that it had enough."""
         rng = np.random.default_rng([seed, 1])
-        given = [worth, np.sqrt(2) * rng.standard_normal(answers), rng.random(answers) < slip]
-        lines, slowest, enough = self.page.evaluate(ANSWER, [*(own.tolist() for own in given), TIE * (seed % 2), habit])
-        frame = pd.DataFrame(lines).assign(rater="Simulated")
+        noise, slips = np.sqrt(2) * rng.standard_normal(answers), rng.random(answers) < slip
+        self.page.evaluate(BEGIN)
+        screens = [self.page.evaluate(ANSWER, None)]
+        for own, is_slip in zip(noise, slips, strict=True):
+            z = self.profiles[screens[-1]["pair"]] if sees_all else self.pictured(screens[-1])
+            a, b = care * view(z, np.column_stack(list(group_scores(z, self.population.measures).values())))
+            gap = (a - b + own) * (-1 if is_slip else 1)
+            choice = "same" if abs(gap) < TIE * (seed % 2) else "a" if gap > 0 else "b"
+            screens.append(self.page.evaluate(ANSWER, habit or choice))
+        frame = pd.DataFrame(self.page.evaluate("answers()")).assign(rater="Simulated")
+        enough = next((at for at, screen in enumerate(screens) if screen["isEnough"]), np.nan)
+        slowest = max(screen["ms"] for screen in screens)
         return deck_ratings(self.deck, frame, Reading(), (), self.population), slowest, enough
 
     def agreement(self, scorer, truth):
@@ -65,12 +105,11 @@ class Interviewer(Study):
 
     def trial(self, rule, answers, seed, veto=None, cards=0, **manner):
         view, (rate, truth) = self.view(rule, veto), self.rater(rule, veto)
-        worth = view(*self.profiles) * (manner.pop("care", 1))
-        evidence, slowest, enough = self.interviewed(worth, answers, seed, **manner)
+        evidence, slowest, enough = self.interviewed(view, answers, seed, **manner)
         scorer = fit_panel(self.population, evidence, "fill").scorer
         found = self.judge(scorer, truth)
         line = {"spearman": self.agreement(scorer, truth), "overstated": found["said"] - found["spearman"]}
-        line |= {"coverage": found["coverage"], "veto": found["veto"], "ms": slowest, "enough": enough or np.nan}
+        line |= {"coverage": found["coverage"], "veto": found["veto"], "ms": slowest, "enough": enough}
         line["sound"] = float(evidence.tables["rater_checks"]["verdict"][0] == "consistent")
         if cards == 32:
             rated = fit_panel(self.population, self.evidence(rate, self.deck.card_list, 1, seed), "fill").scorer
@@ -92,6 +131,7 @@ def trials(study, seed, wanted):
     for name, (rule, answers, manner) in plans.items():
         if not wanted or name.startswith(tuple(wanted)):
             line, named = study.trial(rules[rule], answers, seed, **manner)
+            line["all seen"] = study.trial(rules[rule], answers, seed, **manner | EVERYTHING)[0]["spearman"]
             yield (
                 {"rater": name} | line | {"veto": float(named == [study.names[at]]) if name in vetoes else line["veto"]}
             )
@@ -114,6 +154,7 @@ if __name__ == "__main__":
             older / "hospitals.csv", id="provider_id", dictionary=older / "dictionary.csv", quiet=True
         ),
         "colleges": colleges(),
+        "300 measures": wide_table(),
     }
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -122,12 +163,10 @@ if __name__ == "__main__":
             lines = pd.DataFrame(line for seed in seeds for line in trials(study, seed, wanted)).groupby(
                 "rater", sort=False
             )
-            medians = lines[["spearman", "cards", "enough"]].median().assign(worst=lines["spearman"].min())
+            medians = lines[["spearman", "all seen", "cards", "enough"]].median()
+            medians = medians.assign(worst=lines["spearman"].min(), ms=lines["ms"].max())
             print(
                 name,
                 medians.join(lines[["overstated", "coverage", "veto", "sound"]].mean()).round(3).to_string(),
                 flush=True,
             )
-        wide = Interviewer(wide_table(), browser, folder)
-        slowest = wide.trial(wide.rules(np.random.default_rng(0))["groups"], 60, 0)[0]["ms"]
-        print(f"The slowest of 60 questions, with 300 measures: {slowest:.0f} ms")

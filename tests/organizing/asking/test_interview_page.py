@@ -6,6 +6,8 @@ import pytest
 
 import anchormap as am
 from anchormap.organizing.asking.expert import deck_ratings
+from anchormap.organizing.asking.pages import interview_page
+from anchormap.organizing.scoring.measures import standardise
 from anchormap.organizing.scoring.population import make_population
 from anchormap.settings import Reading
 from tests.support import TASTE, codes, download, profile_worth, sign
@@ -58,15 +60,68 @@ def test_the_page_s_fit_is_python_s(interview, deck, visit, tmp_path):
 
 def test_a_question_shows_each_differing_measure_as_the_table_of_profiles_has_it(interview, deck, visit):
     page, profiles = sign(visit(interview), "A"), deck.tables["profiles"].set_index("profile")
+    assert page.locator("#measures").is_hidden()
+    page.get_by_text("Details").click()
     for _ in range(5):
         pair = profiles.loc[page.evaluate(NAMES)]
-        lines = [
-            line.locator("td").all_inner_texts()[:2]
-            for line in page.locator("#profiles tbody tr:not([class=group], .heading)").all()
-        ]
+        lines = [line.locator("td").all_inner_texts()[:2] for line in page.locator("#measures .measure").all()]
         shown = [[float(text.strip("$%").replace(",", "")) for text in line] for line in lines]
         assert shown == pytest.approx(pair.loc[:, pair.nunique() > 1].to_numpy().T)
         page.get_by_role("button", name="About the same").click()
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """300 measures with long names, in 12 groups. Those of the last have no direction."""
+    rng = np.random.default_rng(0)
+    values = np.repeat(rng.normal(size=(120, 12)), 25, axis=1) + rng.normal(size=(120, 300))
+    table = pd.DataFrame(values.round(2)).add_prefix("m").rename_axis("id").reset_index()
+    dictionary = pd.DataFrame({"column": table.columns[1:], "higher_is_better": ([1, 0] * 138)[:275] + [None] * 25})
+    dictionary["group"] = [f"Group {at // 25} of the things that are measured" for at in range(300)]
+    dictionary["name"] = dictionary["column"] + " is a measure with a long name" * 4
+    deck, path = am.make_cards(table, id="id", dictionary=dictionary, quiet=True), tmp_path_factory.mktemp("wide")
+    (path / "interview.html").write_text(interview_page(deck), encoding="utf-8")
+    return deck, path / "interview.html"
+
+
+SCREENS = """() => [...pool.pairs, ...pool.probes].filter((_, at) => at % 23 === 0).map(({ a, b }) => {
+  showProfiles(pool, [a, b], noun);
+  const names = (selector) => [...document.querySelectorAll(selector)].map((own) => own.textContent);
+  const box = (selector) => document.querySelector(selector).getBoundingClientRect();
+  const beside = innerWidth - document.documentElement.scrollWidth;
+  const spare = Math.min(box(".choices").top - box("summary").bottom, beside);
+  return [a, b, spare, names("#profiles .group bdi"), names("#profiles .measure bdi").map((own) => own.split(" ")[0])];
+})"""
+
+
+def test_with_300_measures_a_question_fits_a_phone_and_hides_nothing_that_decides_it(wide, visit):
+    deck, page = wide[0], visit(wide[1])
+    page.set_viewport_size({"width": 390, "height": 664})
+    sign(page, "Professor Doctor Wilhelmina Featherstonehaugh-Cholmondeley")
+    measures = deck.prepared.layout.measures
+    names, groups = np.array([[measure.name, measure.group] for measure in measures]).T
+    z, sizes = standardise(deck.interview.values, measures), []
+    for a, b, spare, groups_seen, seen in page.evaluate(SCREENS):
+        differs, lowest = z[a] != z[b], np.minimum(z[a], z[b])[:275]
+        sizes.append(differs.sum())
+        assert spare >= 0
+        assert set(groups_seen) == set(groups[differs])
+        assert set(seen) <= set(names[differs])
+        if differs.sum() <= 12:
+            assert set(seen) == set(names[differs])
+        if lowest.min() < -2:
+            assert lowest[np.isin(names[:275], seen)].min() == pytest.approx(lowest.min(), abs=1e-3)
+    assert {12, 100} <= set(sizes)
+
+
+def test_a_browser_that_cannot_unpack_the_questions_says_so(interview, visit):
+    page = visit(interview)
+    page.wait_for_selector("#start:enabled")
+    assert page.locator("#outdated").is_hidden()
+    page.add_init_script("delete window.DecompressionStream")
+    page.reload()
+    assert "too old" in page.get_by_role("alert").inner_text()
+    assert page.get_by_role("button", name="Start").is_disabled()
 
 
 def test_always_a_is_told_so(interview, deck, visit, tmp_path):

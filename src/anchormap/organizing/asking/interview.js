@@ -20,32 +20,6 @@ function stateAfter(lines) {
   return states[lines.length];
 }
 
-function line(label, texts, places, isDirected, className = "") {
-  const dots = places.map((place, side) => element("i", { className: "ab"[side], style: `left: ${place}%`, ariaHidden: "true" }, "AB"[side]));
-  const value = (side) => cell(texts[side], `number ${"ab"[side]}${isDirected && places[side] > places[1 - side] ? " better" : ""}`);
-  return element("tr", { className }, element("th", { scope: "row" }, ...label), value(0), value(1), cell(element("span", { className: `strip${Math.abs(places[0] - places[1]) < 12 ? " close" : ""}` }, ...dots)));
-}
-
-// Groups and measures keep the table's own order. The groups come first, so that no difference hides below a long list.
-function showProfiles(pair) {
-  const [parts, shared] = [new Map(), new Set()];
-  pool.measures.forEach(({ label, group, direction, texts, places }, at) => {
-    const rungs = pair.map((profile) => pool.rungOf(profile, at));
-    if (rungs[0] === rungs[1]) return shared.add(rungs[0] === pool.middle);
-    const name = [isolated(label), element("span", { className: "aside" }, [" (less\u00a0is\u00a0better)", " (more is to the right)", ""][direction + 1])];
-    parts.set(group, [...(parts.get(group) ?? []), line(name, rungs.map((rung) => texts[rung]), rungs.map((rung) => places[rung]), direction)]);
-  });
-  const summary = pool.groups.filter(({ label }) => parts.has(label)).map(({ label, places }) => {
-    const own = pair.map((profile) => places[profile]);
-    return line([isolated(label)], own.map((place) => `beats ${Math.min(Math.max(place, 1), 99)}%`), own, true, "group");
-  });
-  const bodies = [summary, ...[...parts].map(([label, lines]) => [element("tr", { className: "heading" }, element("th", { colSpan: 4 }, isolated(label), ", measure by measure")), ...lines])].map((lines) => element("tbody", {}, ...lines));
-  const { tHead } = byId("profiles");
-  pair.forEach((profile, side) => (tHead.querySelector(`.${"ab"[side]}`).dataset.profile = profileName(profile)));
-  byId("profiles").replaceChildren(tHead, ...bodies);
-  byId("rest").textContent = !shared.size ? "" : shared.has(false) ? "In all else they are equal, and good." : `In all else both are like the median ${noun}.`;
-}
-
 function showEnd(state) {
   const earlier = (own, at) => state.asked.slice(0, at).findLast((each) => pairKey(each) === pairKey(own));
   const repeats = state.asked.map((own, at) => earlier(own, at) && own.sign * earlier(own, at).sign * (own.a === earlier(own, at).a ? 1 : -1)).filter((own) => own !== undefined);
@@ -69,7 +43,7 @@ function show(isMoved) {
   byId("save").className = isEnough ? "primary" : "";
   [byId("end").hidden, byId("question").hidden] = [!isEnough, asking.a === undefined];
   if (isEnough) showEnd(state);
-  if (asking.a !== undefined) showProfiles([asking.a, asking.b]);
+  if (asking.a !== undefined) showProfiles(pool, [asking.a, asking.b], noun);
   if (!isMoved) return;
   if (!byId("sitting").contains(document.activeElement) || document.activeElement.disabled) byId("question").focus({ preventScroll: true });
   scrollTo(0, Math.min(scrollY, byId("sitting").offsetTop));
@@ -105,7 +79,7 @@ function take(saved) {
   keep([...kept(), ...lines].sort((one, other) => (one.answered > other.answered) - (one.answered < other.answered)));
 }
 
-unpack(byId("data").textContent).then((data) => {
+function start(data) {
   pool = makePool(data);
   states = [firstState(pool)];
   const isKnown = (name = "") => name === profileName(placeOf(name)) && placeOf(name) in pool.rungs;
@@ -126,4 +100,6 @@ unpack(byId("data").textContent).then((data) => {
     leaveButton();
   });
   startSitting({ show, take, isOwn: ({ a, b, choice }) => isKnown(a) && isKnown(b) && (Object.hasOwn(SIGNS, choice) || choice === "undone") });
-});
+}
+
+if (byId("outdated").hidden) unpack(byId("data").textContent).then(start);

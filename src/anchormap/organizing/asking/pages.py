@@ -159,6 +159,7 @@ def interview_data(population: Population, interview: Interview) -> dict[str, ob
         "measures": _measures(population, interview),
         "groups": _groups(population, items.shown),
         "rules": _rules(population, interview, items.shown),
+        "alarming": max(tuning.VETOED_Z),
         "model": _model(population, items.terms[:, -2]),
     }
 
