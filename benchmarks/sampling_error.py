@@ -38,7 +38,9 @@ class Registry:
 
 def coverage(registry, scores):
     """The share of true ranks inside their 90% intervals, for rows with few cases and for the others."""
-    truth, few = registry.quality.rank(ascending=False).to_numpy(), registry.size < FEW_CASES
+    rated = scores["rank"].notna().to_numpy()
+    scores, truth = scores[rated], registry.quality[rated].rank(ascending=False).to_numpy()
+    few = registry.size[rated] < FEW_CASES
     inside = ((scores["rank_low"] <= truth) & (truth <= scores["rank_high"])).to_numpy(bool)
     return inside[few].mean(), inside[~few].mean()
 
@@ -59,7 +61,26 @@ def run(typical, with_cases, seed):
     return *coverage(registry, atlas.scores), false.mean(), found[~improved].sum() / max(found.sum(), 1), *power
 
 
+def against_field(with_cases, seed):
+    """The share of rows called unlike a field that all moved alike; then, where a tenth stand still, the share of
+    false verdicts, and the share of that tenth which is found."""
+    registry = Registry(1_500, seed)
+    weights = dict.fromkeys(registry.dictionary["group"], 1)
+    atlas = am.organize(registry.deck(with_cases=with_cases), group_weights=weights, map=False, quiet=True)
+    still = registry.rng.random(1_500) < 0.1
+    alike, unlike = (
+        atlas.compare(registry.period(gain, with_cases=with_cases)).changes["against_field"].to_numpy()
+        for gain in (0.5, 0.5 * ~still)
+    )
+    called = unlike != "unclear"
+    is_right = still & (unlike == "behind")
+    return (alike != "unclear").mean(), (called & ~is_right).sum() / max(called.sum(), 1), is_right[still].mean()
+
+
 def main():
+    for with_cases in (True, False):
+        runs = np.array([against_field(with_cases, seed) for seed in range(6)])
+        line("against the field", "yes" if with_cases else "no", *map(float, [*runs.mean(axis=0), runs[:, 1].max()]))
     for typical in (0.15, 0.04):
         for with_cases in (True, False):
             figures = np.mean([run(typical, with_cases, seed) for seed in range(6)], axis=0)

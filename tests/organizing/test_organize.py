@@ -45,7 +45,9 @@ def test_apply_gives_the_fitted_values(either, hospitals):
     table = hospitals[0]
     applied = either.apply(table[table.columns[::-1]])
     pd.testing.assert_frame_equal(applied.drop(columns=[*FIELD_RANKS, "notes"]), either.scores, atol=1e-8)
-    assert (applied[list(FIELD_RANKS)].to_numpy() == either.scores[["rank", "rank_low", "rank_high"]].to_numpy()).all()
+    np.testing.assert_array_equal(
+        applied[list(FIELD_RANKS)].astype(float), either.scores[["rank", "rank_low", "rank_high"]].astype(float)
+    )
     values = ["score", "map_1", "map_2", "map_3"]
     assert either.apply(table.head(2))[values].to_numpy() == pytest.approx(either.scores[values].head(2).to_numpy())
 

@@ -41,6 +41,7 @@ class Code(StrEnum):
     DRIFT = "drift", LEADS, "New rows are far from the fitted ones"
     WITHDRAWN = "withdrawn", LEADS, "Hardly any row reports a measure in the later period"
     SHIFTED = "shifted", LEADS, "A measure shifted for the whole field between the periods"
+    SKEWED = "skewed", LEADS, "The long tail of one measure decides the order at an end of the ranking"
     OTHER_SCORE = "other_score", LEADS, "A result of the paper's method is compared by the default score"
     DEGENERATE = "degenerate", LEADS, "The embedding is one column wide, or a single point"
     WITHHELD = "withheld", LEADS, "Rows that would gain by withholding a measure are scored with its earlier value"

@@ -386,8 +386,10 @@ class Tables(StrEnum):
     CHANGES = (
         "changes",
         ORGANIZE,
-        "id * score_before score change change_low change_high beyond_shift verdict flag band_before band notes",
-        "From `compare`: each row's change on the measures that it reports in both periods, with a 90% interval",
+        "id * score_before score change change_low change_high beyond_shift beyond_low beyond_high verdict "
+        "against_field flag band_before band notes",
+        "From `compare`: each row's change on the measures that it reports in both periods, and beyond the field's "
+        "shift, with 90% intervals",
     )
     MEASURE_CHANGES = (
         "measure_changes",
@@ -401,6 +403,7 @@ class Tables(StrEnum):
         "id *",
         "What each group adds to the score. With `--method paper` also `(not linear)`, the rest",
     )
+    SUBINDICES = ("subindices", ORGANIZE, "id *", "Of a declared index: the value of each group, at every level")
     GROUP_WEIGHTS = (
         "group_weights",
         ORGANIZE,

@@ -1,11 +1,12 @@
 """The warnings on a table, its cards and its scores, and what is said of the expert's files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from anchormap.arrays import Indices
+from anchormap.arrays import Indices, Vector, sample
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.files.table import Table
@@ -13,9 +14,10 @@ from anchormap.messages import Notice, count, listing, plural, say, shorten
 from anchormap.organizing.asking.answers import FRAME
 from anchormap.organizing.asking.cards import Card
 from anchormap.organizing.asking.raters import numbered, rater_label
-from anchormap.organizing.scoring.bands import RowFlag
+from anchormap.organizing.scoring.bands import RowFlag, ranked
 from anchormap.organizing.scoring.evidence import Evidence
-from anchormap.organizing.scoring.measures import CARD_ROWS, LEAST_CARD_ROWS, Measure
+from anchormap.organizing.scoring.field import FIELD_ROWS
+from anchormap.organizing.scoring.measures import CARD_ROWS, LEAST_CARD_ROWS, Measure, standardise
 from anchormap.organizing.scoring.method import Method
 from anchormap.organizing.scoring.skill import Skill, Verdict
 from anchormap.organizing.scoring.table import PreparedTable, Rows
@@ -263,8 +265,56 @@ def map_notices(beyond_score: float, pieces: int) -> list[Notice]:
     return notices
 
 
+SKEWED, MOST_SKEWED = 1.5, 10
+"""A log-normal measure has this skewness when its ninth decile is three times its first. So many are tried."""
+LEAST_PULL = 0.1
+"""In standard deviations of the scores. The tail of a measure that is scaled by rank moves them by less."""
+
+
+def _deciding(method: Method, rows: Rows) -> Iterator[tuple[int, int, float]]:
+    """The measures whose long tail, beyond their last decile, makes over half of the variance among the tenth of the
+    rows at that end of the ranking. Each comes with the sign of its skewness, and that decile."""
+    skewness = pd.DataFrame(standardise(rows.values, method.measures)).skew().where(method.counts)
+    score = method.bounded(method.unbounded(rows))
+    for at in skewness.abs().loc[lambda own: own > SKEWED].nlargest(MOST_SKEWED).index:
+        sign = int(np.sign(skewness[at])) * (method.measures[at].direction or 1)
+        decile = float(np.nanquantile(rows.values[:, at], 0.5 + 0.4 * sign))
+        pull = score - _scores_within(method, rows, at, sign, decile)
+        end = np.argsort(-np.sign(pull.sum()) * score)[: max(len(score) // 10, 5)]
+        spread = np.cov(score[end], pull[end])
+        if spread[0, 1] > spread[0, 0] / 2 and np.abs(pull[end]).mean() > LEAST_PULL * score.std():
+            yield at, sign, decile
+
+
+def _scores_within(method: Method, rows: Rows, at: int, sign: int, bound: float) -> Vector:
+    values = rows.values.copy()
+    values[:, at] = sign * np.minimum(sign * values[:, at], sign * bound)
+    return method.bounded(method.unbounded(replace(rows, values=values)))
+
+
+def skew_notices(scores: pd.DataFrame, method: Method, prepared: PreparedTable) -> Iterator[Notice]:
+    """One skewed measure that decides an end of the ranking, the row that it moves most, and what to do."""
+    among = np.flatnonzero(scores["rank"].notna())
+    if len(among) < 20:
+        return
+    for at, sign, decile in _deciding(method, prepared.rows.take(sample(among, FIELD_ROWS, seed=0))):
+        measure, rows, rank = method.measures[at], prepared.rows.take(among), scores["rank"].to_numpy(float)[among]
+        held = ranked(_scores_within(method, rows, at, sign, decile))
+        row = int(np.argmax(np.abs(held - rank) * (sign * rows.values[:, at] > sign * decile)))
+        end = "top" if held[row] > rank[row] else "bottom"
+        takes_log = sign > 0 and not measure.transform and np.nanmin(prepared.rows.values[:, at]) > 0
+        yield Notice(
+            Code.SKEWED,
+            f"One skewed measure, '{measure.name}', decides the order at the {end}. "
+            f"If values {'above' if sign > 0 else 'below'} {measure.printed(decile)} counted as no more extreme, "
+            f"{shorten(prepared.titles[among[row]], 50)} would rank {held[row]:,.0f} and not {rank[row]:,.0f}. "
+            f"If that isn't meant, give it {'`log` as its `transform`, or ' * bool(takes_log)}"
+            "the goalposts `worst` and `best` in the dictionary.",
+        )
+
+
 def atlas_notices(scores: pd.DataFrame, evidence: Evidence, method: Method, prepared: PreparedTable) -> list[Notice]:
-    notices, noun = [], prepared.layout.noun
+    notices, noun = list(skew_notices(scores, method, prepared)), prepared.layout.noun
     if not set(evidence.descriptors) <= set(scores):
         notices.append(NO_DESCRIPTORS)
     if method.no_workbook:

@@ -32,6 +32,7 @@ _WHY_NOT = {
     Unrated.NO_SCORE: "report nothing that counts",
     Unrated.FEW_GROUPS: "report too few groups",
     Unrated.LACKS_GROUP: "lack a required group",
+    Unrated.LIGHT: "lack groups that hold over a quarter of the weight",
     Unrated.SPARSE: "report too little to tell",
     Unrated.GUESS: "could as well be in another band",
 }

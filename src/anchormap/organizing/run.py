@@ -17,7 +17,7 @@ from anchormap.organizing.findings import atlas_findings
 from anchormap.organizing.mapping import draw_map, look_alikes, place
 from anchormap.organizing.paper.method import learn_paper
 from anchormap.organizing.regions import region_tables
-from anchormap.organizing.scoring.bands import BandRules, required_groups
+from anchormap.organizing.scoring.bands import MOST_WEIGHT, BandRules, required_groups
 from anchormap.organizing.scoring.declared import declared_scale, learn_declared
 from anchormap.organizing.scoring.evidence import Evidence
 from anchormap.organizing.scoring.field import Field, fit_field
@@ -37,6 +37,7 @@ METHODS = {"auto": learn_linear, "paper": learn_paper}
 def _band_rules(settings: Banding, prepared: PreparedTable) -> BandRules:
     measures, cuts = prepared.layout.measures, settings.fixed_cuts
     required = required_groups(several(settings.require_group), measures)
+    is_default = settings.min_groups is None and settings.min_measures is None and not required
     rules = BandRules(
         len(cuts) + 1 if cuts else settings.bands,
         settings.min_groups or 1,
@@ -44,14 +45,16 @@ def _band_rules(settings: Banding, prepared: PreparedTable) -> BandRules:
         settings.min_measures or 1,
         cuts,
         are_fixed=bool(cuts),
-        leaves_out_guesses=settings.min_groups is None and settings.min_measures is None and not required,
+        leaves_out_guesses=is_default,
+        least_weight=MOST_WEIGHT * is_default,
+        ranks_unrated=False,
     )
     rules.require_rows(prepared.rows.values, measures)
     return rules
 
 
 def _require_cuts_in_reach(field: Field) -> None:
-    low, high = field.ordered[[0, -1]]
+    low, high = np.nanmin(field.scores), np.nanmax(field.scores)
     if field.rules.are_fixed and not ((field.cuts > low) & (field.cuts <= high)).any():
         raise InputError(
             f"No cut of --cuts lies among the scores, which run from {low:.3g} to {high:.3g}. Give cuts on that scale."

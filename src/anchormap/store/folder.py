@@ -46,7 +46,8 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
     from anchormap.explaining.page import explain_page, validation_page
     from anchormap.explaining.reuse.sheet import patient_page
     from anchormap.organizing.page import atlas_page
-    from anchormap.organizing.publishing.pages import appeal_page, comparison_page
+    from anchormap.organizing.publishing.comparison_page import comparison_page
+    from anchormap.organizing.publishing.pages import appeal_page
 
     if isinstance(result, Atlas):
         return atlas_page(result)

@@ -24,14 +24,16 @@ def test_improving_a_measure_never_lowers_a_score(deck, hospitals, rng):
 
 
 def test_rank_intervals_equal_those_of_a_plain_simulation(atlas, rng):
-    scorer, scores = atlas.fitted, atlas.scores
+    scorer, scores = atlas.fitted, atlas.scores.query("band != 'not rated'")
     rows = scorer.assess(atlas.deck.prepared.z)
     drawn = np.tile(scorer.judgement.draws(rows.filled, rows.least), 4)
     drawn = (drawn - drawn.mean(axis=0)) / drawn.std(axis=0) * rows.score.std() * scorer.judgement.narrowing
     drawn += rng.normal(
         rows.score - drawn.mean(axis=1), np.sqrt(rows.gap_variance + scorer.judgement.misfit**2), drawn.T.shape
     ).T
-    expected = 0.5 + (rows.score > np.quantile(drawn, [0.95, 0.05], axis=1)[:, :, None]).sum(axis=2)
+    expected = 0.5 + (
+        rows.score[scores.index] > np.quantile(drawn[scores.index], [0.95, 0.05], axis=1)[:, :, None]
+    ).sum(axis=2)
     misses = (scores[["rank_low", "rank_high"]].to_numpy(float).T - expected) / (expected[1] - expected[0] + 1)
     assert misses.mean(axis=1) == pytest.approx(0, abs=0.02)
     assert np.abs(misses).mean() < 0.05

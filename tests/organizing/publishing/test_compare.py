@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.organizing.publishing.changes import field_change
 from anchormap.store.saved import write_model
 
 
@@ -15,6 +16,7 @@ def test_the_same_table_changes_nothing(atlas, hospitals):
     np.testing.assert_allclose(changes[["score_before", "score"]], atlas.scores[["score", "score"]])
     assert set(changes["verdict"]) == {"unclear"}
     assert set(result.measures["status"]) == {"steady"}
+    assert result.findings[0].startswith("No score changed")
 
 
 def test_a_withdrawn_measure_is_no_change(atlas, hospitals):
@@ -42,7 +44,65 @@ def test_without_cases_the_usual_movement_is_the_noise(atlas, hospitals):
 def test_a_shift_for_everyone_is_named_and_set_apart(atlas, hospitals):
     result = atlas.compare(hospitals[0].assign(mortality_1=hospitals[0]["mortality_1"] - 1))
     assert list(result.measures.query("status == 'shifted'")["measure"]) == ["mortality_1"]
-    assert result.changes["beyond_shift"].abs().mean() < 0.1 * result.changes["change"].mean()
+    assert result.changes["beyond_shift"].abs().max() < 1e-9
+    assert result.findings[0].startswith("The field rose")
+    assert set(result.changes["against_field"]) == {"unclear"}
+
+
+def test_rows_that_stand_still_while_the_field_rises_are_behind_it_but_no_worse(atlas, hospitals):
+    later, names = hospitals[0].copy(), list(hospitals[1]["column"])
+    still = atlas.scores.query("observed >= 18").index[:8]
+    steps = 0.1 * np.random.default_rng(0).normal(size=(len(later), 20))
+    steps += np.outer(~later.index.isin(still), hospitals[1]["higher_is_better"] - 0.5)
+    later[names] += steps * later[names].std().to_numpy()
+    result = atlas.compare(later)
+    assert list(result.changes.query("against_field != 'unclear'").index) == list(still)
+    assert set(result.changes.loc[still, ["verdict", "against_field"]].agg(" ".join, axis=1)) == {"unclear behind"}
+    assert any(each.startswith("8 rows moved clearly behind the field") for each in result.findings)
+
+
+def test_the_fields_move_is_the_sign_tests_and_no_few_rows_make_it(rng):
+    changes = rng.normal(0.5, 1, 100)
+    moved, ordered = field_change(changes), np.sort(changes)
+    # The binomial's tails: 41 or fewer of 100 has a chance of 0.044, and 42 or fewer of 0.067.
+    assert (moved["low"], moved["high"], moved["direction"]) == pytest.approx((ordered[41], ordered[58], 1))
+    assert field_change(np.r_[np.zeros(80), np.full(20, 9.0)])["direction"] == 0
+    assert sum(abs(field_change(rng.standard_t(2, 30))["direction"]) for _ in range(200)) <= 4
+
+
+@pytest.fixture(scope="module")
+def countries():
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=(150, 1)) + 0.4 * rng.normal(size=(150, 3))
+    table = pd.DataFrame({"life": 70 + 5 * level[:, 0], "school": 9 + level[:, 1], "income": np.exp(9 + level[:, 2])})
+    return table.assign(id=[f"C{at}" for at in table.index])
+
+
+def declared(countries, transform, **options):
+    names = ["life", "school", "income"]
+    dictionary = pd.DataFrame(
+        {"column": names, "group": names, "higher_is_better": 1, "transform": ["", "", transform]}
+    )
+    return am.organize(countries, id="id", dictionary=dictionary, map=False, quiet=True, **options)
+
+
+def test_growth_by_one_factor_is_the_fields_under_a_declared_logarithm(countries):
+    later = countries.assign(income=1.5 * countries["income"])
+    later.loc[0, "income"] /= 4
+    result = declared(countries, "log", mean="geometric").compare(later)
+    assert result.summary["field"]["direction"] == 1
+    assert result.changes["beyond_shift"][1:].abs().max() < 1e-9
+    assert "behind the field: C0 (by" in result.findings[1]
+
+
+def test_a_skewed_measure_that_decides_is_named_until_it_is_transformed(countries):
+    def said(*given, **options):
+        return [each.message for each in declared(countries, *given, **options).warnings if each.code == "skewed"]
+
+    (message,) = said("")
+    assert "'income', decides the order at the top" in message
+    assert "`log`" in message
+    assert said("log") == said("", scale="rank") == []
 
 
 def test_other_rows_altogether_are_refused(atlas, hospitals):

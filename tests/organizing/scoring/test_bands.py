@@ -56,9 +56,10 @@ def test_a_result_from_before_bands_gets_them_when_it_is_opened(atlas):
 
 
 def test_rows_that_are_surely_there_lead_the_lists(atlas):
-    scores = atlas.scores.assign(surely=atlas.scores["rank"].map({3: "top", 690: "bottom"}).fillna(""))
+    last = atlas.scores["rank"].max()
+    scores = atlas.scores.assign(surely=atlas.scores["rank"].map({3: "top", last - 10: "bottom"}).fillna(""))
     ends = _ends(replace(atlas, tables=atlas.tables | {"scores": scores.fillna({"band_probability": 0.5})}))
-    assert [[line["rank"] for line in part[:2]] for part in ends.values()] == [[3, 1], [690, 700]]
+    assert [[line["rank"] for line in part[:2]] for part in ends.values()] == [[3, 1], [last - 10, last]]
 
 
 @pytest.mark.parametrize(
@@ -68,3 +69,16 @@ def test_rows_that_are_surely_there_lead_the_lists(atlas):
 def test_impossible_rules_are_refused(deck, ratings, rule, words):
     with pytest.raises(am.InputError, match=words):
         am.organize(deck, ratings, **rule)
+
+
+def test_a_band_needs_three_quarters_of_the_weight_and_only_the_rated_are_ranked(deck, hospitals):
+    weights = pd.Series({"mortality": 3, "readmission": 2, "experience": 2, "waiting": 1})
+    atlas = am.organize(deck, group_weights=weights.to_dict(), map=False, quiet=True)
+    has = hospitals[0].iloc[:, 3:].notna().T.groupby(lambda name: name.rpartition("_")[0]).any().T
+    scores, held = atlas.scores, has[weights.index] @ weights
+    assert {5, 6} <= set(held)
+    assert list(scores["not_rated_because"] == "reports too little of the weight") == list(held.between(1, 5))
+    ranks = scores["score"].where(scores["band"] != "not rated").rank(ascending=False, method="min")
+    for own in (scores["rank"], atlas.tables["sensitivity"]["rank"], atlas.apply(hospitals[0])["field_rank"]):
+        np.testing.assert_array_equal(own.astype(float), ranks)
+    assert atlas.tables["sensitivity"]["rank_high"].max() == ranks.max()

@@ -64,7 +64,7 @@ def test_reporting_rules_count_groups_with_enough_measures_and_any_of_the_requir
     assert 50 < expected.sum() < 650
     assert ((scores["band"] != "not rated") == expected).all()
     assert ((scores["not_rated_because"] == "") == expected).all()
-    assert scores["rank_high"][~expected].notna().any()
+    assert (scores["rank_high"].notna() == expected).all()
 
 
 def test_by_default_no_band_is_a_guess_and_the_findings_say_how_many_are_left_out(atlas):
@@ -76,7 +76,10 @@ def test_by_default_no_band_is_a_guess_and_the_findings_say_how_many_are_left_ou
 
 
 def test_a_sure_band_holds_its_whole_rank_interval(atlas):
-    scores, cuts = atlas.scores, np.array([np.inf, *atlas.summary["bands"]["cuts"][::-1], -np.inf])
+    scores, cuts = (
+        atlas.scores.query("band != 'not rated'"),
+        np.array([np.inf, *atlas.summary["bands"]["cuts"][::-1], -np.inf]),
+    )
     last_ranks = (scores["score"].to_numpy()[:, None].round(9) >= cuts).sum(axis=0)
     sure = scores[scores["band_probability"] >= 0.95]
     place = 5 - sure["band"].astype(int)

@@ -26,9 +26,8 @@ def counted(registry, table):
 
 def test_intervals_cover_small_rows_and_apply_agrees(registry, table, counted, tmp_path):
     scores, few = counted.scores, registry.size < FEW_CASES
-    inside = (
-        registry.quality.rank(ascending=False).reset_index(drop=True).between(scores["rank_low"], scores["rank_high"])
-    )
+    truth = registry.quality.reset_index(drop=True).where(scores["rank"].notna())
+    inside = truth.rank(ascending=False).between(scores["rank_low"], scores["rank_high"])
     width = scores["rank_high"] - scores["rank_low"]
     assert 0.83 < inside[few].mean() < 0.97
     assert width[few].median() > 1.3 * width[registry.size > 500].median()
@@ -94,7 +93,8 @@ def test_a_standard_error_is_taken_as_given(registry, table):
 def test_compare_calls_few_rows_changed_by_chance_and_finds_true_changes(registry, counted):
     noise = counted.compare(registry.period())
     assert (noise.changes["verdict"] == "unclear").all()
-    assert noise.findings[0].startswith("The changes are no more than chance")
+    assert noise.findings[0].startswith("The field as a whole shows no clear move")
+    assert set(noise.changes["against_field"]) == {"unclear"}
     assert 0.02 < (noise.changes["change_low"] * noise.changes["change_high"] > 0).mean() < 0.13
     improved = (np.arange(600) % 5 == 0) & (registry.size > 200)
     assert (counted.compare(registry.period(1.0 * improved)).changes["verdict"][improved] == "better").mean() > 0.9

@@ -4,12 +4,13 @@ unpack(byId("data").textContent).then((data) => {
   const haystacks = data.ids.map((id, row) => `${squash(id)} ${squash(data.names[row])}`);
   const fixed = (value, sign = "auto") => (value === null ? "–" : value.toLocaleString("en", { minimumFractionDigits: data.digits, maximumFractionDigits: data.digits, signDisplay: sign }).replace("-", "−"));
   const signed = (value) => fixed(value, "exceptZero");
+  const ranged = (value, low, high) => cell([signed(value), low === high ? "" : element("span", { className: "interval" }, ` (${signed(low)} to ${signed(high)})`)], "number");
   const line = (row) => {
-    const [before, now, change, low, high] = data.figures.map((values) => values[row]);
-    const [bandBefore, band, verdict, flag] = data.words.map((values) => values[row]);
-    const interval = change === null ? "" : element("span", { className: "interval" }, ` (${signed(low)} to ${signed(high)})`);
+    const [before, now, change, low, high, ...beyond] = data.figures.map((values) => values[row]);
+    const [bandBefore, band, verdict, side, flag] = data.words.map((values) => values[row]);
+    const said = [verdict, side].filter((word) => word !== "unclear").join(", ") || "unclear";
     const name = element("th", { scope: "row" }, ...dotted([data.names[row], data.ids[row]].filter(Boolean)), element("span", { className: "aside" }, ` ${flag}`));
-    return element("tr", {}, name, cell(`${fixed(before)} → ${fixed(now)}`, "number"), cell(`${bandBefore || "–"} → ${band || "–"}`, "number"), cell([signed(change), interval], "number"), cell(change === null ? "" : verdict));
+    return element("tr", {}, name, cell(`${fixed(before)} → ${fixed(now)}`, "number"), cell(`${bandBefore || "–"} → ${band || "–"}`, "number"), ranged(change, low, high), ranged(...beyond), cell(change === null ? "" : said));
   };
   const show = () => {
     const typed = byId("search").value.trim();

@@ -1,6 +1,8 @@
 """A later period against a saved one, by the same rule."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NotRequired
 
 import numpy as np
 import pandas as pd
@@ -8,27 +10,82 @@ import pandas as pd
 from anchormap.arrays import Array, Indices
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.messages import InputError, Notice, count, listing, plural
-from anchormap.organizing.publishing.changes import measure_change, row_changes
+from anchormap.messages import InputError, Notice, count, listing, plural, shorten
+from anchormap.organizing.publishing.changes import LEAST_ROWS, FieldChange, field_change, measure_change, row_changes
 from anchormap.organizing.reading import Later, read_later
-from anchormap.organizing.scoring.bands import ChangeFlag
+from anchormap.organizing.scoring.bands import NOT_RATED, ChangeFlag
 from anchormap.organizing.scoring.field import Field, score_later, score_notes
 from anchormap.organizing.scoring.method import Method
+from anchormap.organizing.scoring.table import PreparedTable
+from anchormap.pages.printing import print_signed
 from anchormap.results import Result, RunSummary, beside, run_summary
 from anchormap.runtime import Runtime
 from anchormap.settings import Rereading, Source
 from anchormap.tables.ids import locate_ids
 from anchormap.tables.printing import Form
 
+NAMED = 3
+SIDES = {"ahead": "ahead of", "behind": "behind"}
 
-def change_findings(rows: dict[str, int], changes: pd.DataFrame, noun: str) -> tuple[str, ...]:
-    among = f"{count(rows['compared'], noun)} with measures in both periods"
-    findings = [
-        f"Of {among}, {rows['better']:,} got better and {rows['worse']:,} got worse, by more than chance explains; "
-        "up to one in ten of these verdicts may still be chance."
-        if rows["better"] + rows["worse"]
-        else f"The changes are no more than chance: none of the {among} clearly got better or worse."
+
+def change_digits(changes: pd.DataFrame) -> int:
+    """Decimals that show about a hundredth of the scores' standard deviation."""
+    spread = np.nan_to_num(changes["score_before"].std())
+    return int(np.clip(2 - np.floor(np.log10(3 * spread or 1)), 0, 9))
+
+
+def _field_finding(moved: FieldChange | None, compared: int, noun: str, digits: int) -> str:
+    among = f"{count(compared, noun)} with measures in both periods"
+    if moved is None:
+        return f"Too few {plural(noun)} have measures in both periods to say how the field moved: {compared}."
+    if not moved["rose"] + moved["fell"]:
+        return f"No score changed, among the {among}."
+    start = {1: "The field rose", -1: "The field fell", 0: "The field as a whole shows no clear move"}[
+        moved["direction"]
     ]
+    digits += bool(moved["direction"]) and not round(moved["median"], digits)
+    median, low, high = (print_signed(own, digits) for own in (moved["median"], moved["low"], moved["high"]))
+    return (
+        f"{start}: of {among}, {moved['rose']:,} rose and {moved['fell']:,} fell. "
+        f"The median change is {median} (90% interval {low} to {high})."
+    )
+
+
+def furthest(changes: pd.DataFrame, side: str) -> pd.DataFrame:
+    """The rows that are clearly `ahead` of the field or `behind` it, the furthest first. If none is, then the rated
+    ones on that side."""
+    lead = changes["beyond_shift"] * (1 if side == "ahead" else -1)
+    is_clear = changes["against_field"] == side
+    is_rated = changes[["band_before", "band"]].ne(NOT_RATED).all(axis=1)
+    return changes.loc[
+        lead[is_clear if is_clear.any() else is_rated & (lead > 1e-9)].sort_values(ascending=False).index
+    ]
+
+
+def _unlike_findings(changes: pd.DataFrame, table: PreparedTable, digits: int) -> Iterator[str]:
+    titles, noun = changes.get(table.title or "id", changes["id"]).fillna(changes["id"]), table.layout.noun
+    for side, words in SIDES.items():
+        if (rows := furthest(changes, side)).empty:
+            continue
+        first, led = rows[:NAMED], ", led by" if len(rows) > NAMED else ":"
+        each = zip(titles[first.index], first["beyond_shift"].abs(), strict=True)
+        names = listing((f"{shorten(title, 50)} (by {lead:,.{digits}f})" for title, lead in each), quote=False)
+        yield (
+            f"{count(len(rows), noun)} moved clearly {words} the field{led} {names}."
+            if (rows["against_field"] == side).all()
+            else f"Furthest {words} the field: {names}. Moves of this size can't be told from noise."
+        )
+    if (changes["against_field"] != "unclear").any():
+        yield "Of those called clearly ahead or behind, up to one in ten may still be so by chance."
+
+
+def change_findings(
+    rows: dict[str, int], moved: FieldChange | None, changes: pd.DataFrame, table: PreparedTable
+) -> tuple[str, ...]:
+    noun, digits = table.layout.noun, change_digits(changes)
+    findings = [_field_finding(moved, rows["compared"], noun, digits)]
+    if moved:
+        findings += _unlike_findings(changes, table, digits)
     bands = changes[["band_before", "band"]].apply(pd.to_numeric, errors="coerce").dropna()
     if len(moved := bands["band"] - bands["band_before"]):
         findings.append(
@@ -62,14 +119,14 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
             for line in shifted.itertuples()
         )
         message = (
-            f"The whole field shifted on {listing(each, most=4, quote=False)}. That counts in the rows' changes, so "
-            "check that no definition changed. The column `beyond_shift` leaves it out."
+            f"The whole field shifted on {listing(each, most=4, quote=False)}. That counts as change, so "
+            "check that no definition changed."
         )
         notices.append(Notice(Code.SHIFTED, message))
     if exact := [measure.name for measure in method.measures if measure.counts_as_exact]:
         message = (
             f"No sampling error is known for {listing(exact, most=3)}, so there the usual movement between the periods "
-            "counts as noise. Better and worse then mean more than is usual, for the field and for the row itself."
+            "counts as noise. A clear change is then larger than is usual, for the field and for the row itself."
         )
         notices.append(Notice(Code.SAMPLING_ERROR, message))
     if method.compared_by is not method:
@@ -79,16 +136,17 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
 
 
 class ComparisonSummary(RunSummary):
-    """`rows` counts the verdicts of the compared rows, and the flags."""
+    """`rows` counts the verdicts of the compared rows, and the flags. Too few rows have no `field`."""
 
     table: str
     before: str
     rows: dict[str, int]
+    field: NotRequired[FieldChange]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Result):
-    """Who got better or worse in a later period."""
+    """How the field moved in a later period, and who moved unlike it."""
 
     summary: ComparisonSummary
     noun: str = "row"
@@ -152,6 +210,7 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
     verdicts, flags = changes["verdict"][changes["change"].notna()].value_counts(), changes["flag"].value_counts()
     rows = {"compared": int(verdicts.sum()), "withheld": withheld}
     rows |= {each: int(verdicts.get(each, 0)) for each in ("better", "worse", "unclear")}
+    rows |= {each: int((changes["against_field"] == each).sum()) for each in ("ahead", "behind")}
     rows |= {flag.value: int(flags.get(flag, 0)) for flag in ChangeFlag}
     summary: ComparisonSummary = {
         **run_summary("compare", reading.summary(), runtime),
@@ -159,7 +218,10 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
         "before": before,
         "rows": rows,
     }
+    if rows["compared"] >= LEAST_ROWS:
+        summary["field"] = field_change(changes["change"].to_numpy())
+    findings = change_findings(rows, summary.get("field"), changes, field.table)
     tables: dict[str, pd.DataFrame] = {Tables.CHANGES: changes, Tables.MEASURE_CHANGES: lines}
     notices = (*change_notices(field.method, lines), *later.notices, *saved.withholding)
     forms = {measure.name: measure.form for measure in layout.measures}
-    return Comparison(change_findings(rows, changes, layout.noun), notices, summary, tables, layout.noun, forms)
+    return Comparison(findings, notices, summary, tables, layout.noun, forms)

@@ -17,6 +17,8 @@ NOT_RATED = "not rated"
 SURE = 0.95
 GUESS = 0.3
 """A band is a guess if it is less likely than this or, among many bands, than one and a half times a blind pick."""
+MOST_WEIGHT = 0.75
+"""The share of the weight that a row's groups must hold by default. Two of three equal groups are too few."""
 
 
 class Unrated(StrEnum):
@@ -25,6 +27,7 @@ class Unrated(StrEnum):
     NO_SCORE = "reports nothing that counts"
     FEW_GROUPS = "reports too few groups"
     LACKS_GROUP = "lacks a required group"
+    LIGHT = "reports too little of the weight"
     SPARSE = "reports too little to tell"
     GUESS = "band would be a guess"
 
@@ -62,7 +65,9 @@ class BandRules:
     """Bands are numbered from the worst, like stars. Unless the `cuts` `are_fixed`, they part the rated rows equally.
 
     A group counts toward the rules with `min_measures`. Each of the `required` is a group, or several of which any one
-    will do. Only where the user gave no rule does it leave out guesses.
+    will do. Only where the user gave no rule does it leave out guesses, and ask for groups that hold the
+    `least_weight`. Ranks are among the rated, unless it `ranks_unrated` rows too. The defaults are the rules of a
+    result that saved none.
     """
 
     bands: int = 5
@@ -72,6 +77,8 @@ class BandRules:
     cuts: tuple[float, ...] = ()
     are_fixed: bool = False
     leaves_out_guesses: bool = False
+    least_weight: float = 0.0
+    ranks_unrated: bool = True
 
     @property
     def any_of(self) -> list[tuple[str, ...]]:
@@ -83,7 +90,9 @@ class BandRules:
 
     @property
     def needs(self) -> str:
-        """What the user's rules ask of a row, in words."""
+        """What the rules ask a row to report, in words."""
+        if self.least_weight:
+            return f"groups that hold at least {self.least_weight:.0%} of the weight"
         needs = [f"at least {count(self.min_groups, 'group')}"] * (self.min_groups > 1 or not self.required)
         needs += [" or ".join(map(group_label, names)) for names in self.any_of]
         each = f", where a group counts with {self.min_measures} measures or more" * (self.min_measures > 1)

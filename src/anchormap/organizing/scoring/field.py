@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, sample
+from anchormap.messages import InputError, count
 from anchormap.organizing.scoring.bands import (
     NOT_RATED,
     SURE,
@@ -22,11 +23,12 @@ from anchormap.organizing.scoring.bands import (
     band_of,
     equal_cuts,
     first_flag,
+    group_counts,
     has_few,
     missing_groups,
 )
 from anchormap.organizing.scoring.judgement import DRAWS
-from anchormap.organizing.scoring.measures import CLIP
+from anchormap.organizing.scoring.measures import CLIP, group_members
 from anchormap.organizing.scoring.method import Method
 from anchormap.organizing.scoring.scorer import Sampler, Scored
 from anchormap.organizing.scoring.table import PreparedTable, Rows, peer_groups
@@ -73,8 +75,8 @@ def ranks_against(field: Vector, score: Vector, bounds: Matrix, *, is_among: boo
     return np.array([own, np.minimum(own, best), np.maximum(own, worst - is_among)], float)
 
 
-def _rank_columns(names: Sequence[str], ranks: Matrix, is_scored: Mask) -> dict[str, pd.Series]:
-    return {name: pd.Series(own).where(is_scored).astype("Int64") for name, own in zip(names, ranks, strict=True)}
+def _rank_columns(names: Sequence[str], ranks: Matrix, is_ranked: Mask) -> dict[str, pd.Series]:
+    return {name: pd.Series(own).where(is_ranked).astype("Int64") for name, own in zip(names, ranks, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,35 @@ class Field:
         return np.array(self.rules.cuts or equal_cuts(self.scores[self.is_rated], self.rules.bands))
 
     @cached_property
+    def ranked_scores(self) -> Vector:
+        """The `scores`, with NaN for the rows that take no rank."""
+        return np.where(self.is_rated | self.rules.ranks_unrated, self.scores, np.nan)
+
+    @cached_property
     def ordered(self) -> Vector:
-        return np.sort(self.scores[~np.isnan(self.scores)].round(9))
+        return np.sort(self.ranked_scores[~np.isnan(self.ranked_scores)].round(9))
+
+    @cached_property
+    def group_shares(self) -> Vector:
+        """Each group's share of the weight, in the order of `group_members`."""
+        lines = self.method.group_weights(self.table.filled(self.table.core[:FIELD_ROWS])).set_index("group")
+        shares = lines["weight"].reindex(group_members(self.table.layout.measures)[0]).fillna(0).clip(lower=0)
+        return shares.to_numpy() / (shares.sum() or 1)
+
+    def is_light(self, values: Matrix) -> Mask:
+        """Whether the groups that each row reports hold too little of the weight."""
+        if not self.rules.least_weight:
+            return np.zeros(len(values), bool)
+        lacks = group_counts(np.where(self.method.counts, values, np.nan), self.table.layout.measures) == 0
+        return lacks @ self.group_shares > 1 - self.rules.least_weight + 1e-9
+
+    def is_ranked(self, scored: Scored, standing: Standing) -> Mask:
+        return scored.is_scored if self.rules.ranks_unrated else standing.reason == ""
 
     @cached_property
     def some(self) -> Indices:
-        return np.sort(sample(np.argsort(self.scores, kind="stable")[: len(self.ordered)], FIELD_ROWS, seed=0))
+        rising = np.argsort(self.scores, kind="stable")[: np.count_nonzero(~np.isnan(self.scores))]
+        return np.sort(sample(rising, FIELD_ROWS, seed=0))
 
     @cached_property
     def draws(self) -> Sampler:
@@ -109,6 +134,7 @@ class Field:
         return {
             Unrated.NO_SCORE: ~scored.is_scored,
             **self.rules.unmet(values, self.table.layout.measures),
+            Unrated.LIGHT: self.is_light(values),
             Unrated.SPARSE: is_sparse & self.rules.leaves_out_guesses,
         }
 
@@ -143,7 +169,7 @@ class Field:
         columns: dict[str, Array | pd.Series] = {
             "band": np.array([NOT_RATED, *map(str, range(1, self.rules.bands + 1))], object)[band * is_rated],
             "band_probability": np.where(is_rated, chance, np.nan),
-            **_rank_columns(FIELD_RANKS, ranks, scored.is_scored),
+            **_rank_columns(FIELD_RANKS, ranks, self.is_ranked(scored, standing)),
             "missing_groups": missing_groups(rows.values, self.table.layout.measures),
             "surely": np.array(["", "top", "bottom"], object)[np.select(ends, [1, 2])],
             "not_rated_because": reason,
@@ -155,11 +181,11 @@ class Field:
         return columns
 
 
-def own_ranks(scored: Scored, standing: Standing) -> dict[str, pd.Series]:
+def own_ranks(scored: Scored, standing: Standing, is_ranked: Mask) -> dict[str, pd.Series]:
     """Rows' ranks among themselves, with 90% intervals."""
-    ordered = np.sort(scored.score[scored.is_scored].round(9))
+    ordered = np.sort(scored.score[is_ranked].round(9))
     ranks = ranks_against(ordered, scored.score, standing.bounds, is_among=True)
-    return _rank_columns(RANKS, ranks, scored.is_scored)
+    return _rank_columns(RANKS, ranks, is_ranked)
 
 
 def _settled_cuts(field: Field, scored: Scored) -> Vector:
@@ -181,6 +207,11 @@ def _settled_cuts(field: Field, scored: Scored) -> Vector:
 def fit_field(table: PreparedTable, method: Method, rules: BandRules, scored: Scored) -> tuple[Field, Standing]:
     """The field of the table's own rows, whose rules then hold its cuts; and how they stand in it."""
     field = Field(table, method, rules, np.where(scored.is_scored, scored.score, np.nan), scored.is_scored)
+    if (enough := int((~field.is_light(table.rows.values)).sum())) < rules.bands and rules.least_weight:
+        raise InputError(
+            f"A band needs {rules.needs}, which leaves {count(enough, 'row')} for {rules.bands} bands. "
+            "Give a rule of your own, such as --min-groups 1."
+        )
     if not rules.are_fixed:
         field = replace(field, rules=replace(rules, cuts=tuple(_settled_cuts(field, scored).tolist())))
     standing = field.standing(table.rows.values, scored)
@@ -213,7 +244,9 @@ def _own_remarks(field: Field, columns: Sequence[Column], counted: Rows) -> Iter
     is_held = field.method.is_held(counted)
     for at, (measure, column) in enumerate(zip(field.table.layout.measures, columns, strict=True)):
         yield f"{measure.name} was carried forward", ~column.known & ~np.isnan(counted.values[:, at])
-        yield f"{measure.name} was held at {CLIP:g} standard deviations", is_held[:, at]
+        is_beyond = (counted.values[:, at] < measure.limits[0]) | (counted.values[:, at] > measure.limits[1])
+        yield f"{measure.name} was held at its goalpost", is_beyond
+        yield f"{measure.name} was held at {CLIP:g} standard deviations", is_held[:, at] & ~is_beyond
         if counted.noise is not None and measure.precision and measure.precision.typical:
             is_typical = np.isclose(counted.noise[:, at], measure.precision.typical / measure.coding.scale**2, atol=0)
             yield f"{measure.name} counts as being of typical precision", is_typical

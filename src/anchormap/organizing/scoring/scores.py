@@ -35,8 +35,8 @@ def score_table(
     on_map: Placement | None,
 ) -> pd.DataFrame:
     """`scores`. The `counted` rows also have the values that were carried forward."""
-    table, method = field.table, field.method
-    columns: dict[str, Any] = _if_scored(scored, [("score", scored.score)]) | own_ranks(scored, standing)
+    table, method, is_ranked = field.table, field.method, field.is_ranked(scored, standing)
+    columns: dict[str, Any] = _if_scored(scored, [("score", scored.score)]) | own_ranks(scored, standing, is_ranked)
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
     columns["core"] = pd.Index(rows.ids).isin(table.rows.ids[table.core])
     if on_map:
@@ -45,9 +45,9 @@ def score_table(
         table, rows.values, method.counts, scored.is_withheld, on_map.is_far if on_map else False
     )
     if (peers := table.layout.peers) is not None:
-        groups = peer_groups(rows.describing[peers])
-        columns["peer_rank"] = pd.Series(ranked(columns["score"], groups), dtype="Int64")
-        columns["peer_rows"] = pd.Series(columns["score"]).groupby(groups).transform("count")
+        groups, rivals = peer_groups(rows.describing[peers]), np.where(is_ranked, scored.score, np.nan)
+        columns["peer_rank"] = pd.Series(ranked(rivals, groups), dtype="Int64")
+        columns["peer_rows"] = pd.Series(rivals).groupby(groups).transform("count")
     if classes:
         chances = method.class_chances(scored, len(classes))
         each = ((f"p_{name}", own) for name, own in zip(classes, chances.T, strict=True))
@@ -102,13 +102,13 @@ def _bands(field: Field, score: Vector, band: Vector) -> Vector:
 
 def sensitivity_tables(field: Field, alternatives: Iterable[Tried]) -> dict[str, pd.DataFrame]:
     """A choice under which a row has no score doesn't keep its band."""
-    is_rated, rank = field.is_rated, ranked(field.scores)
+    is_rated, rank = field.is_rated, ranked(field.ranked_scores)
     band = np.where(is_rated, band_of(field.scores, field.cuts), np.nan)
     ends = {"band_low": band, "band_high": band, "rank_low": rank, "rank_high": rank}
     keeps: dict[Choice, Mask] = {}
     lines = []
     for choice, group, times, score in alternatives:
-        score = np.where(np.isnan(field.scores), np.nan, score)
+        score = np.where(np.isnan(field.ranked_scores), np.nan, score)
         tried = {"band": _bands(field, score, band), "rank": ranked(score)}
         ends = {name: (np.fmin if "low" in name else np.fmax)(own, tried[name[:4]]) for name, own in ends.items()}
         keeps[choice] = keeps.get(choice, is_rated) & (tried["band"] == band)
