@@ -114,6 +114,13 @@ def test_with_300_measures_a_question_fits_a_phone_and_hides_nothing_that_decide
     assert {12, 100} <= set(sizes)
 
 
+def test_small_values_under_a_logarithm_keep_their_digits():
+    table = pd.DataFrame(np.exp(np.random.default_rng(0).normal(0, 4, (120, 3))), columns=["x", "y", "z"])
+    dictionary = pd.DataFrame({"column": list(table), "group": list(table), "higher_is_better": 1, "transform": "log"})
+    ladder = am.make_cards(table.reset_index(), id="index", dictionary=dictionary, quiet=True).interview.ladder
+    assert ladder[0] == pytest.approx(np.sort(table, axis=0)[2], rel=0.05)
+
+
 def test_a_browser_that_cannot_unpack_the_questions_says_so(interview, visit):
     page = visit(interview)
     page.wait_for_selector("#start:enabled")

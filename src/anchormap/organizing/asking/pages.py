@@ -46,7 +46,7 @@ def _face(deck: Deck, card: Card) -> Face:
     for line in lines:
         detail.setdefault(line["about"].group, []).append(line)
     shown = [line for line in lines if not np.isnan(line["value"])]
-    striking = sorted(shown, key=lambda line: -abs(line["value"] - line["median"]) / line["about"].coding.scale)
+    striking = sorted(shown, key=lambda line: -abs(line["value"] - line["median"]) / line["about"].deviation)
     directed = [line for line in striking if line["about"].direction and 2 * line["reporting"] >= rows]
     undirected = [line["measure"] for line in striking if not line["about"].direction][:UNDIRECTED_SHOWN]
     in_order = [line for line in shown if line["measure"] in undirected]

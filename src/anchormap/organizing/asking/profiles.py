@@ -53,8 +53,10 @@ def _ladder(values: Matrix, measures: Sequence[Measure]) -> Matrix:
         known = own[~np.isnan(own)]
         edge = min(2.5 / len(known), 0.25)
         shares = ndtr(RUNGS * (measure.direction or 1)).clip(edge, 1 - edge)
-        decimals = 1 - int(np.floor(np.log10(measure.coding.scale)))
-        columns.append(np.quantile(known, shares, method="inverted_cdf").round(decimals))
+        rungs = np.quantile(known, shares, method="inverted_cdf")
+        # Under a logarithm the smallest values matter too, and none may round to 0.
+        step = min(measure.deviation, rungs[rungs > 0].min(initial=np.inf)) if measure.transform else measure.deviation
+        columns.append(rungs.round(1 - int(np.floor(np.log10(step)))))
     return np.column_stack(columns)
 
 
