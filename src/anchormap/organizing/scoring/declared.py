@@ -35,6 +35,7 @@ from anchormap.organizing.scoring.method import Choice, Learned, Tried
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.scorer import Assessment, Sampler, Scored, Scorer, quadratic, score_draws
 from anchormap.organizing.scoring.table import Fill, Rows, in_blocks, trust_in
+from anchormap.results import beside
 from anchormap.runtime import Runtime
 
 ENDS = {"z": (-CLIP, CLIP), "range": (0.0, 1.0), "rank": (0.0, 1.0), "none": (-np.inf, np.inf)}
@@ -388,6 +389,7 @@ def learn_declared(population: Population, evidence: Evidence, gaps: str, scale:
     tables = weight_tables(tangent, measures, population.filled) | {
         Tables.GROUP_WEIGHTS: index.group_weights(population.filled),
         Tables.STATED_WEIGHTS: stated_table(measures, stated, exact),
+        Tables.SUBINDICES: beside({"id": rows.ids}, index.subindices(rows.values)),
     }
     first, tried = np.full(len(population.table.core), np.nan), partial(alternatives, index, rows.values)
     notices = tuple(_notices(index, rows, population.table.layout.noun))
