@@ -5,7 +5,7 @@ import pytest
 from scipy.cluster.vq import kmeans, vq
 from scipy.stats import spearmanr
 
-from anchormap.organizing.regions import Aspect, axis_changes, describe_region, map_axes
+from anchormap.organizing.regions import Aspect, axis_changes, describe_region, map_axes, region_profiles, standings
 
 CLAUSE = r"(.+): (\S+?)(?: to (−?[\d.,]+))?[^\d]*? for (all|8 in 10)( that report it)?"
 
@@ -77,3 +77,11 @@ def test_the_regions_table_sums_up_their_rows(atlas):
     for line in atlas.tables["regions"].itertuples():
         own = atlas.scores.loc[atlas.scores["region"] == line.region, ["score", "map_1", "map_2"]]
         assert [line.rows, line.mean_score, line.map_1, line.map_2] == pytest.approx([len(own), *own.mean()])
+
+
+def test_a_region_is_set_against_the_tables_median():
+    means = np.column_stack([np.arange(20.0), np.arange(20) % 2])
+    ways, region = [Aspect(name, np.array([0]), True) for name in ("safety", "cost")], np.repeat(["a", "b"], [12, 8])
+    profiles = region_profiles(means, ways, means[:, 0], region)
+    assert standings(profiles, "a") == "Of those with data, 17% are better than the median in safety."
+    assert standings(profiles.drop(columns="above_median"), "a") == ""

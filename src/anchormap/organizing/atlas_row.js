@@ -65,7 +65,7 @@ function profile(spot) {
 function reasons(spot) {
   if (spot === undefined) return [aside("The table is too large for the page to hold its measures. The command “anchormap why”, with its id as --row, gives its sheet.")];
   const peer = (row) => element("li", {}, ...nameCell(row), ` · score\u00a0${points(columns.score[row])}`);
-  const peers = detail.axes && columns.band[detail.rows[spot]] ? [element("h3", {}, "Most like it"), aside(`It lies in ${detail.regions[spot]}: `, isolated(detail.regionWords[detail.regions[spot]] ?? ""), "."), element("ul", { className: "peers" }, ...nearest(spot).map(peer))] : [];
+  const peers = detail.axes && columns.band[detail.rows[spot]] ? [element("h3", {}, "Most like it"), aside(`It lies in ${detail.regions[spot]} of the map. `, element("span", { className: "screen-only" }, isolated(detail.regionWords[detail.regions[spot]] ?? ""), ".")), element("ul", { className: "peers" }, ...nearest(spot).map(peer))] : [];
   const gaps = detail.measures.some(({ values }) => values[spot] === null) ? [aside(detail.gaps === "fill" ? "What it doesn't report is estimated from what it does, and the bars include that." : "What it doesn't report passes its weight to what it does.")] : [];
   return [element("h3", {}, "What raises and lowers its score"), contributions(spot), ...gaps, ...peers];
 }

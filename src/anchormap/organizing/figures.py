@@ -51,12 +51,14 @@ def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None
     for place, point, name in zip(places, points, names, strict=True):
         text = literal(name, 28)
         half = SMALLEST * np.array([0.3 * len(text), 0.55])
-        for offset in (half + 2.5) * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
-            boxes, centre = np.array(taken), point + offset
+        for side, align in (((1, 0), "left"), ((-1, 0), "right"), ((0, 1), "center"), ((0, -1), "center")):
+            boxes, centre = np.array(taken), point + (half + 3) * side
             is_within = (abs(centre - corner - size / 2) + half <= size / 2).all()
             if is_within and (abs(boxes[:, :2] - centre) > boxes[:, 2:] + half).any(axis=1).all():
-                style = {"ha": "center", "va": "center", "size": SMALLEST, "in_layout": False}
-                ax.annotate(text, tuple(place), tuple(offset), textcoords="offset points", **style)
+                name_tag = ax.annotate(
+                    text, tuple(place), (3 * side[0], (half[1] + 3) * side[1]), textcoords="offset points"
+                )
+                name_tag.set(ha=align, va="center", size=SMALLEST, in_layout=False)
                 taken.append(np.r_[centre, half])
                 break
 
@@ -64,7 +66,8 @@ def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None
 def axis_labels(atlas: Atlas) -> list[str]:
     """What changes along the first two axes. A result that was saved without that table has only their names."""
     if Tables.MAP_AXES not in atlas.tables:
-        return ["First axis", "Second axis"]
+        is_score = np.allclose(atlas.scores["map_1"], atlas.scores["score"], equal_nan=True)
+        return ["Score", "Ways of coming to it"] if is_score else ["First axis", "Second axis"]
     across, up = (", ".join(axis_changes(atlas.tables[Tables.MAP_AXES], axis, 2)) for axis in ("map_1", "map_2"))
     labels = across[:1].upper() + across[1:], up and f"At the same score: {up}"
     return [f"{text} →" if text else "Nothing rises or falls steadily" for text in labels]

@@ -14,7 +14,7 @@ from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.figures import LABELLED_MEASURES, MAP_ROWS, NAMED_ROWS
 from anchormap.organizing.findings import FLAG_WORDS, NAMED
 from anchormap.organizing.publishing.audit import audited_rows
-from anchormap.organizing.regions import axes_sentence
+from anchormap.organizing.regions import axes_sentence, standings
 from anchormap.organizing.scoring.measures import group_label
 from anchormap.pages.drawing import Picture, picture
 from anchormap.pages.rendering import counts, front_coded, input_lines, numbers, packed, render, rounded, texts
@@ -230,6 +230,7 @@ def _region_lines(atlas: Atlas) -> list[Line]:
         own = own.assign(away=np.hypot(own["map_1"] - line["map_1"], own["map_2"] - line["map_2"]))
         middle = own.sort_values(["is_sparse", "away"])[:NAMED][["id", "title"]].to_dict("records")
         line |= {"low": own["score"].min(), "high": own["score"].max(), "middle": middle}
+        line["standings"] = standings(atlas.tables.get(Tables.REGION_PROFILES, pd.DataFrame()), line["region"])
     return lines
 
 

@@ -36,7 +36,8 @@ LEAST_APART = 0.3
 """The share of a region's rows within a range, less that of the other rows."""
 CHANCE = 2.0
 """The 1% point of Kuiper's statistic over all ranges. Those that hold most of a region reach it far less often."""
-LEAST_CORRELATION = 0.3
+LEAST_CORRELATION, LEAST_LEAN = 0.3, 0.2
+"""Weaker tendencies than these can't be seen on the map."""
 
 
 class Aspect(NamedTuple):
@@ -136,6 +137,19 @@ def region_profiles(means: Matrix, ways: Sequence[Aspect], score: Vector, region
         figures = [known_mean(each[region == name]) for each in (1.0 - is_gap, means, departures, above)]
         lines += [(name, each.name, each.is_directed, *rest) for each, *rest in zip(ways, *figures, strict=True)]
     return pd.DataFrame(lines, columns=Tables.REGION_PROFILES.columns)
+
+
+def standings(profiles: pd.DataFrame, region: str) -> str:
+    """The aspects in which a region lies most to one side of the table's median. Older results lack the figure."""
+    lines = profiles.reindex(columns=Tables.REGION_PROFILES.columns)
+    lines = lines[(lines["region"] == region) & (lines["reporting"] >= LEAST_REPORTING)]
+    lean = (lines["above_median"] - 0.5).abs()
+    clauses = [
+        f"{line.above_median:.0%} are {'better' if line.has_direction else 'higher'} than the median in "
+        f"{shorten(line.aspect, 40)}"
+        for line in lines.loc[lean[lean >= LEAST_LEAN].nlargest(NAMED).index].itertuples()
+    ]
+    return f"Of those with data, {' and '.join(clauses)}." if clauses else ""
 
 
 def map_axes(means: Matrix, ways: Sequence[Aspect], score: Vector, coordinates: Matrix) -> pd.DataFrame:
