@@ -478,7 +478,8 @@ class Tables(StrEnum):
         "map_axes",
         ORGANIZE,
         "aspect has_direction rows map_1 map_2",
-        "The rank correlation of the score, and of each group's mean z-score, with the map's first two axes",
+        "The rank correlation of the score, and of each group's mean z-score, with the map's first axis; and the "
+        "partial one with its second, given the score",
     )
     CORE = ("core", ORGANIZE, "id score first_rating *", "The core rows on each map, and their neighbours' scores")
     REORDERED = ("reordered", ORGANIZE, "id *", "The core rows' z-scores, in the order of the trees")
