@@ -465,7 +465,7 @@ class Tables(StrEnum):
         "id *",
         "A fill's standard deviation or, with `--method paper`, its folder's height",
     )
-    NEAREST = ("nearest", ORGANIZE, "id *", "Each row's five nearest on the map, among well-reported rows")
+    NEAREST = ("nearest", ORGANIZE, "id *", "Each row's five nearest in the nets' features, among well-reported rows")
     REGIONS = ("regions", ORGANIZE, "region description rows mean_score map_1 map_2", "The regions of the map")
     REGION_PROFILES = (
         "region_profiles",
