@@ -72,7 +72,7 @@ def test_a_large_tables_page_keeps_each_name_with_its_rank(named, visit, tmp_pat
     page = visit(am.save(named, tmp_path, quiet=True))
     page.wait_for_selector("#matches a")
     held = page.evaluate("data.ids.map((id, row) => [id, data.names[row], columns.rank[row]])")
-    assert held != (lines := named.scores[["id", "name", "rank"]].to_numpy().tolist())
+    assert held != (lines := named.scores[["id", "name", "rank"]].to_numpy(object, na_value=None).tolist())
     assert sorted(held) == sorted(lines)
 
 
@@ -204,5 +204,5 @@ def test_search_reaches_a_row_that_the_map_leaves_out(named, visit, tmp_path, mo
     row = next(row for row in range(5, 300) if row not in page.evaluate("detail.rows"))
     find(page, named.scores["name"][row])
     text = page.locator("#row").inner_text()
-    assert f"ranks {named.scores['rank'][row]} of 300" in text
+    assert f"ranks {named.scores['rank'][row]} of {named.scores['rank'].count()}" in text
     assert "anchormap why" in text
