@@ -91,6 +91,8 @@ def test_growth_by_one_factor_is_the_fields_under_a_declared_logarithm(countries
     later.loc[0, "income"] /= 4
     result = declared(countries, "log", mean="geometric").compare(later)
     assert result.summary["field"]["direction"] == 1
+    before, now = np.log(countries["income"]), np.log(later["income"])
+    assert list(result.measures["shift"]) == pytest.approx([0, 0, (now - before).mean() / before.std(ddof=0)], rel=0.01)
     assert result.changes["beyond_shift"][1:].abs().max() < 1e-9
     assert "behind the field: C0 (by" in result.findings[1]
 

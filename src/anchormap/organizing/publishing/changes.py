@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy.special import stdtr, stdtrit
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, chunks, known_mean, sample
 from anchormap.organizing.scoring.bands import ChangeFlag, first_flag
 from anchormap.organizing.scoring.measures import Measure, group_members, has_measures, own_units, standardise
+from anchormap.organizing.scoring.method import Compared
 from anchormap.organizing.scoring.scorer import Scorer, quadratic
 from anchormap.organizing.scoring.table import Rows
 from anchormap.runtime import Runtime
@@ -30,23 +31,6 @@ TRIMMED = 0.2
 """The share of moves at each end that the field's shift leaves out, so that those who move unlike it don't set it."""
 USUAL_MEASURES = 4
 """The field's usual movement counts for so many of a row's own measures, in judging how restless the row is."""
-
-
-class Differentiable(Protocol):
-    """A method that counts values as they are reported, by weights that are not in doubt."""
-
-    @property
-    def measures(self) -> tuple[Measure, ...]: ...
-
-    def unbounded(self, rows: Rows) -> Vector: ...
-
-    def bounded(self, score: Array) -> Array: ...
-
-    def gradient(self, values: Matrix) -> Matrix:
-        """The score's slopes on the z-scores, which are 0 at a gap."""
-
-
-Compared = Scorer | Differentiable
 
 
 @dataclass(frozen=True)
@@ -268,7 +252,7 @@ def field_change(changes: Vector) -> FieldChange:
 def measure_change(measure: Measure, before: Array, after: Array, tests: int) -> dict[str, Any]:
     """Whether a measure shifted for the rows of both periods, as one of so many `tests`."""
     both = ~np.isnan(before + after)
-    moves = np.diff(standardise(np.c_[before, after][both], [measure], np.inf))[:, 0] * (measure.direction or 1)
+    moves = (measure.transformed(after[both]) - measure.transformed(before[both])) / measure.coding.scale
     had, has = int((~np.isnan(before)).sum()), int((~np.isnan(after)).sum())
     line = {"measure": measure.name, "name": measure.label, "group": measure.group, "rows_before": had, "rows": has}
     line |= {"mean_before": np.nan, "mean": np.nan, "shift": np.nan, "status": "too few rows"}

@@ -87,10 +87,10 @@ def change_findings(
     if moved:
         findings += _unlike_findings(changes, table, digits)
     bands = changes[["band_before", "band"]].apply(pd.to_numeric, errors="coerce").dropna()
-    if len(moved := bands["band"] - bands["band_before"]):
+    if len(steps := bands["band"] - bands["band_before"]):
         findings.append(
-            f"Of the {len(moved):,} rated in both, {(moved > 0).sum():,} moved up a band or more and "
-            f"{(moved < 0).sum():,} down. Near a cut, one such move may be noise."
+            f"Of the {len(steps):,} rated in both, {(steps > 0).sum():,} moved up a band or more and "
+            f"{(steps < 0).sum():,} down. Near a cut, one such move may be noise."
         )
     findings.append(f"New {plural(noun)}: {rows[ChangeFlag.NEW]:,}; gone: {rows[ChangeFlag.GONE]:,}.")
     if differing := rows[ChangeFlag.FEWER] + rows[ChangeFlag.MORE]:

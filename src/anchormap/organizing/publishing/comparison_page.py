@@ -58,6 +58,9 @@ def comparison_page(result: Comparison) -> tuple[str, list[Picture]]:
             lists[f"Clearly {words} the field"] = rows
         else:
             lists[f"Furthest {words} the field"] = rows[:UNCLEAR_LISTED]
+    if not moved:
+        lists["Clearly better"] = changes[changes["verdict"] == "better"].nlargest(LISTED, "change_low")
+        lists["Clearly worse"] = changes[changes["verdict"] == "worse"].nsmallest(LISTED, "change_high")
     lists[f"New {nouns}"] = changes[changes["flag"] == ChangeFlag.NEW]
     lists[f"{nouns.capitalize()} that are gone"] = changes[changes["flag"] == ChangeFlag.GONE]
     digits = change_digits(changes)

@@ -49,7 +49,7 @@ class Method(Protocol):
         """Why no spreadsheet can rebuild the scores, if none can."""
 
     @property
-    def compared_by(self) -> Scorer:
+    def compared_by(self) -> "Compared":
         """What tells a change between two periods from noise: itself, if it can."""
 
     def score(self, rows: Rows, runtime: Runtime, z: Matrix | None = None) -> Scored:
@@ -75,6 +75,16 @@ class Method(Protocol):
 
     def group_weights(self, filled: Matrix) -> pd.DataFrame:
         """The table of that name, among rows with these z-scores."""
+
+
+class Differentiable(Method, Protocol):
+    """A method that counts values as they are reported, by weights that are not in doubt."""
+
+    def gradient(self, values: Matrix) -> Matrix:
+        """The score's slopes on the z-scores, which are 0 at a gap."""
+
+
+Compared = Scorer | Differentiable
 
 
 class Choice(StrEnum):
