@@ -192,7 +192,7 @@ class OrganizeSettings(Banding, Thoroughness, Learning, Running, Expert, Describ
                 "that folder."
             )
         if not several(self.id):
-            raise InputError("Name the table's id column with --id.")
+            raise InputError("Name the table's id column with --id. In Python, open a deck's folder with `load`.")
         if self.weights and not self.time:
             raise InputError("--weights is for the sampling weights of follow-up. For groups, give --group-weights.")
         outcome = filter(None, (self.time, self.event, self.start, self.entry, self.weights, self.strata))
