@@ -115,11 +115,11 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
         notices.append(Notice(Code.WITHDRAWN, message))
     if len(shifted := lines[lines["status"] == "shifted"].sort_values("shift", key=abs, ascending=False)):
         each = (
-            f"'{line.measure}' from {printed[line.measure](line.mean_before)} to {printed[line.measure](line.mean)}"
+            f"'{line.name}' from {printed[line.measure](line.mean_before)} to {printed[line.measure](line.mean)}"
             for line in shifted.itertuples()
         )
         message = (
-            f"The whole field shifted on {listing(each, most=4, quote=False)}. That counts as change, so "
+            f"The field's mean shifted on {listing(each, most=4, quote=False)}. That counts as change, so "
             "check that no definition changed."
         )
         notices.append(Notice(Code.SHIFTED, message))
