@@ -2,10 +2,12 @@
 
 All raters are simulated. But for the stars, each applies one rule to what a card shows, and the truth is the same
 rule applied to what a row reports. No map is drawn. Arguments: the first seed, the number of runs, and the parts.
+The part `fewer` deals 16 cards and chooses 48, for raters who use the scale just as they do with 32.
 """
 
 import sys
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,8 @@ from benchmarks.shared import hospitals, rank_intervals
 
 
 class Study:
-    def __init__(self, deck):
+    def __init__(self, deck, dealt=None):
+        self.dealt = dealt or deck.card_list
         self.deck, self.z, measures = deck, deck.prepared.z, deck.prepared.layout.measures
         self.population, self.columns = make_population(deck.prepared, 0), group_columns(measures)
         self.names = list(self.columns)
@@ -62,9 +65,10 @@ class Study:
         return Evidence("ratings", cards, ratings.round().clip(1, 10)[:, None], stated=stated)
 
     def fit(self, rate, noise, seed, stated=None):
-        cards, population = self.deck.card_list, replace(self.population, seed=seed)
+        cards, population = self.dealt, replace(self.population, seed=seed)
+        number = 16 + (len(self.deck.card_list) - len(cards)) // 2
         for _ in range(2):
-            choice = next_round(population, cards, self.evidence(rate, cards, noise, seed, stated), 16)
+            choice = next_round(population, cards, self.evidence(rate, cards, noise, seed, stated), number)
             cards = add_round(cards, choice.members, self.deck.prepared.rows)
         return fit_panel(population, self.evidence(rate, cards, noise, seed, stated), "fill").scorer
 
@@ -126,6 +130,16 @@ def kinds(study, stars, seed):
         yield name, study.judge(study.fit(rate, 1, seed), truth)
 
 
+@cache
+def _with_fewer(study):
+    return Study(study.deck, hospitals(cards=16)[0].card_list)
+
+
+def fewer(study, stars, seed):
+    for part in (official, kinds, vetoes):
+        yield from part(_with_fewer(study), stars, seed)
+
+
 def vetoes(study, stars, seed):
     rule, at = study.rules(np.random.default_rng(seed))["groups"], seed % len(study.names)
     for name, veto in study.vetoes(at).items():
@@ -167,4 +181,4 @@ def run(deck, stars, first, runs, parts):
 
 if __name__ == "__main__":
     first, runs, *parts = sys.argv[1:] or (200, 10)
-    run(*hospitals(), int(first), int(runs), parts or ("stated", "official", "kinds", "vetoes", "chance"))
+    run(*hospitals(), int(first), int(runs), parts or ("stated", "official", "kinds", "vetoes", "chance", "fewer"))

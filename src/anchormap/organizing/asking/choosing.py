@@ -5,6 +5,7 @@ the core rows that lie furthest along a direction of doubt. Each choice is count
 so that the next one asks something else.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, repeat, zip_longest
@@ -31,6 +32,9 @@ from anchormap.organizing.scoring.population import Population, make_population
 from anchormap.organizing.settings import MoreCardsSettings
 from anchormap.runtime import Runtime
 
+PRICES = np.geomspace(0.02, 30, 120).tolist()
+"""What a probe may give up, in standard deviations of its score, for one of depth. It pays the least that will do."""
+
 
 @dataclass
 class Prober:
@@ -52,11 +56,12 @@ class Prober:
         worth = score + tuning.TILT * lean - tuning.REUSE_PENALTY * self.uses
         # A row far beyond the depth adds nothing, or a few outliers would carry an otherwise ordinary card.
         shortfall = np.nan_to_num(np.maximum(standing, depth - 1), nan=np.inf)
-        for price in np.geomspace(0.02, 30, 120):
-            members = np.argpartition(price * shortfall - worth, self.rows - 1)[: self.rows]
-            if standing[members].mean() <= depth:
-                break
-        return np.sort(members)
+
+        def best(price: float) -> Indices:
+            return np.argpartition(price * shortfall - worth, self.rows - 1)[: self.rows]
+
+        enough = bisect_left(PRICES, True, hi=len(PRICES) - 1, key=lambda price: standing[best(price)].mean() <= depth)
+        return np.sort(best(PRICES[enough]))
 
     def _best(self, standings: Matrix, depth: float) -> Iterator[Indices]:
         """The card for whichever column gives the best one at that depth, if any is reported often enough."""
@@ -156,9 +161,9 @@ class _Search:
         directions = teaching @ rng.standard_normal((len(self.mean), CANDIDATES))
         best = (-1.0, np.arange(self.rows))
         for _ in range(CLIMBS):
-            reach = self.pool @ directions
-            reach = reach / np.maximum(reach.std(axis=0), 1e-300) - tuning.REUSE_PENALTY * self.uses[:, None]
-            members = np.argpartition(-reach, self.rows, axis=0)[: self.rows].T
+            reach = directions.T @ self.pool.T
+            behind = tuning.REUSE_PENALTY * self.uses - reach / np.maximum(reach.std(axis=1, keepdims=True), 1e-300)
+            members = np.argpartition(behind, self.rows)[:, : self.rows]
             cards = self.pool[members].mean(axis=1)
             variance = ((cards @ self.doubt) * cards).sum(axis=1) + self.noise**2
             gain = ((cards @ teaching) * cards).sum(axis=1) / variance
