@@ -106,6 +106,14 @@ def beside(
 BASE = "(base)"
 
 
+class IndexSummary(TypedDict):
+    """A declared index. `groups` has each one's path, depth and share among its siblings, parents first."""
+
+    scale: str
+    mean: str
+    groups: list[tuple[str, int, float]]
+
+
 class FieldSummary(TypedDict):
     """The saved rows that a score is set against: their bands' cuts and rules, and the columns of peers and names."""
 
@@ -122,6 +130,7 @@ class FieldSummary(TypedDict):
     gaps: str
     weights: dict[str, float]
     forms: dict[str, list[Any]]
+    index: NotRequired[IndexSummary]
 
 
 class SheetSummary(RunSummary):

@@ -281,8 +281,8 @@ class Tables(StrEnum):
     PEER_VALUES = (
         "peer_values",
         ORGANIZE,
-        "id feature group unit direction value fill peers quartile_1 median quartile_3",
-        "From `why`: a row's value of each measure, or what was filled in, beside its peers'",
+        "id feature group unit direction value fill peers quartile_1 median quartile_3 carried normalised",
+        "From `why`: a row's value of each measure, or what was filled in or `carried` forward, beside its peers'",
     )
     IMPROVEMENTS = (
         "improvements",

@@ -8,6 +8,7 @@ import pytest
 
 import anchormap as am
 from anchormap.attribution.shapley import fewest_improvements
+from tests.organizing.publishing.indices import declared, regions
 
 pytestmark = pytest.mark.filterwarnings("ignore:Marked in the `flag` column")
 SAVED = Path(__file__).parents[2] / "store/saved/format-1"
@@ -123,3 +124,22 @@ def test_the_report_and_the_sheet_credit_only_what_is_reported_under_stated_weig
     assert by_report["waiting"] == 0
     assert by_report[by_sheet.index].to_numpy(float) == pytest.approx(by_sheet.to_numpy(), abs=1e-6)
     assert set(atlas.tables["region_profiles"]["aspect"]) == {"mortality", "waiting", "experience"}
+
+
+def test_a_sheet_follows_a_declared_index_and_marks_what_was_carried_forward(tmp_path):
+    index = declared(mean="geometric")
+    row = regions().iloc[[20]]
+    later = index.why(row.assign(waiting=np.nan))
+    sheets, own = index.why(row=["r20", "r1"]), later.tables["peer_values"].set_index("feature")
+    assert own.index[own["carried"]].tolist() == ["waiting"]
+    assert own["normalised"]["waiting"] == pytest.approx((60 - row["waiting"].item()) / 50)
+    parts = later.attributions.groupby(later.attributions["feature"].map(own["group"]))["contribution"].sum()
+    assert parts.to_dict() == pytest.approx(index.contributions.iloc[20][parts.index].to_dict())
+    assert later.attributions["contribution"].sum() == pytest.approx(index.scores["score"][20])
+    assert not sheets.tables["peer_values"]["carried"].any()
+    assert "90% interval" not in sheets.findings[0]
+    assert "under other weights" in sheets.findings[0]
+    assert "no rank" in sheets.findings[1]
+    page = am.save(later, tmp_path, quiet=True).read_text()
+    assert page.count('title="carried forward"') == 1
+    assert f"</span> {index.tables['subindices']['A'][20]:.3f}</li>" in page

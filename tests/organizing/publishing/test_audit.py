@@ -10,6 +10,7 @@ from openpyxl import load_workbook
 import anchormap as am
 from anchormap.organizing.publishing.audit import write_audit
 from benchmarks.sampling_error import Registry
+from tests.organizing.publishing.indices import declared
 from tests.support import program, rated_with_veto, without_figures
 
 WEIGHTS = {"mortality": 5, "readmission": 3, "experience": 2, "waiting": 0}
@@ -43,6 +44,10 @@ def atlases(hospitals, deck):
         "cases-filled": am.organize(counted, group_weights=equal, gaps="fill", **QUICK),
         "veto": am.organize(*rated_with_veto(deck, hospitals[0], hospitals[2], "waiting_2"), **QUICK),
         "weakest": am.organize(deck, (1 + 9 * shown / shown.max()).round(), gaps="reweight", **QUICK),
+        "geometric": declared(mean="geometric", group_weights={"A": 2, "B": 1, "A/near": 3}),
+        "ranks": declared(scale="rank"),
+        "nested": declared(scale="z"),
+        "logged": declared(is_nested=False, scale="z"),
     }
     assert "vetoes" in found["veto"].tables
     assert found["weakest"].tables["measure_weights"]["weight_in_weakest"].any()
@@ -67,6 +72,7 @@ def recalculated(atlases, tmp_path_factory):
         folder / "corrected.xlsx"
     )
     appealed(folder / "stated.xlsx", "007", Weights_B5=0.5).save(folder / "reweighted.xlsx")
+    appealed(folder / "geometric.xlsx", "r20", Reported_C22=9e6, Weights_B2=1 / 3).save(folder / "amended.xlsx")
     command = [program("soffice"), f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
     subprocess.run(
         [*command, "--convert-to", "xlsx", "--outdir", folder / "out", *folder.glob("*.xlsx")],
@@ -82,11 +88,22 @@ def numbers(column):
     return pd.to_numeric(column.mask(column == "")).to_numpy(float)
 
 
-@pytest.mark.parametrize("name", ["stated", "filled", "cases", "cases-filled", "veto", "weakest"])
+@pytest.mark.parametrize(
+    "name", ["stated", "filled", "cases", "cases-filled", "veto", "weakest", "geometric", "ranks", "nested", "logged"]
+)
 def test_every_score_and_band_is_rebuilt(atlases, recalculated, name):
     scores, found = atlases[1][name].scores, recalculated(name, "Scores")
     assert numbers(found["score"]) == pytest.approx(scores["score"].to_numpy(), abs=1e-9, nan_ok=True)
     assert found["band"].astype(str).tolist() == scores["band"].tolist()
+
+
+def test_a_declared_index_follows_a_correction_and_other_weights(atlases, recalculated):
+    found, appeal = recalculated("geometric", "Scores"), recalculated("amended", "Appeal", header=None).set_index(0)[1]
+    for name, own in atlases[1]["geometric"].tables["subindices"].set_index("id").items():
+        assert numbers(found[f"sub-index of {name}"]) == pytest.approx(own.to_numpy(), abs=1e-9, nan_ok=True)
+    expected = declared(mean="geometric", group_weights={"A/near": 3}).why(row="r20", set={"income": 5000})
+    assert appeal["score"] == pytest.approx(expected.tables["what_if"]["score"][0])
+    assert appeal["score"] != pytest.approx(found["score"][20], abs=0.01)
 
 
 def test_users_text_stays_text(recalculated):

@@ -16,7 +16,9 @@ from anchormap.messages import InputError, Notice, count, listing
 from anchormap.organizing.deck import Deck
 from anchormap.organizing.reading import Later, read_later
 from anchormap.organizing.scoring.bands import NOT_RATED, Unrated, row_flags
+from anchormap.organizing.scoring.declared import DeclaredIndex
 from anchormap.organizing.scoring.field import GAP_REMARKS, Field, score_later, score_notes
+from anchormap.organizing.scoring.hierarchy import Group
 from anchormap.organizing.scoring.measures import CARD_ROWS, Measure, own_units, read_noise
 from anchormap.organizing.scoring.method import Method
 from anchormap.organizing.scoring.scorer import Scored, bend
@@ -51,7 +53,12 @@ def _variants(method: Method, row: Rows, values: Matrix) -> Vector:
 
 def measure_contributions(method: Method, row: Rows) -> tuple[float, Vector, float]:
     """The score of a row that is average in every measure; each measure's Shapley value against the average, with
-    the row's own gaps; and what those gaps alone do. All share the bend at the scale's ends in proportion."""
+    the row's own gaps; and what those gaps alone do. All share the bend at the scale's ends in proportion.
+
+    A declared index parts its own score, as in its report, and there a gap has the part of what stands in for it.
+    """
+    if isinstance(method, DeclaredIndex):
+        return method.base, method.measure_contributions(row.values)[0], 0.0
     values, average = row.values[0], method.average
     known = np.flatnonzero(~np.isnan(values))
 
@@ -126,7 +133,18 @@ def _noted(line: Line, told: str = "") -> str:
     return f" Note: {'; '.join(said)}." if said else ""
 
 
-def _standing(line: Line, field: FieldSummary) -> str:
+def _rank(line: Line, field: FieldSummary, tried: Line | None) -> str:
+    """`tried` is the row's line of `sensitivity`."""
+    if pd.isna(line["field_rank"]):
+        return "and no rank"
+    spans = {"90% interval": (line["field_rank_low"], line["field_rank_high"])}
+    if tried is not None and pd.notna(tried["rank_low"]):
+        spans["under other weights or treatment of gaps,"] = tried["rank_low"], tried["rank_high"]
+    said = "; ".join(f"{name} {low:,.0f} to {high:,.0f}" for name, (low, high) in spans.items() if low < high)
+    return f"and rank {line['field_rank']:,} against {count(field['rows'], field['noun'])}" + f" ({said})" * bool(said)
+
+
+def _standing(line: Line, field: FieldSummary, tried: Line | None = None) -> str:
     if pd.isna(line["score"]):
         return "No measure that counts is left, and so no score."
     band = (
@@ -135,12 +153,7 @@ def _standing(line: Line, field: FieldSummary) -> str:
         else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
         f"with a probability of {_chance(line['band_probability'])}."
     )
-    return (
-        f"{band} Score {print_numbers([line['score']])[0]}, and rank {line['field_rank']:,} against "
-        f"{count(field['rows'], field['noun'])} "
-        f"(90% interval {line['field_rank_low']:,} to "
-        f"{line['field_rank_high']:,}).{_among_peers(line, field)}"
-    )
+    return f"{band} Score {print_numbers([line['score']])[0]}, {_rank(line, field, tried)}.{_among_peers(line, field)}"
 
 
 def _next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:
@@ -163,8 +176,14 @@ def sentences(summary: SheetSummary, tables: Mapping[str, pd.DataFrame]) -> Iter
     """Each row's line of `scores`, with what both its findings and its sheet say of it."""
     steps, field = tables[Tables.IMPROVEMENTS], summary["field"]
     changes = ", ".join(f"{name} = {value or 'missing'}" for name, value in summary["changes"].items())
+    tried = {line["id"]: line for line in tables.get(Tables.SENSITIVITY, pd.DataFrame()).to_dict("records")}
     for at, line in enumerate(tables[Tables.SCORES].to_dict("records")):
-        said = {"line": line, "standing": _standing(line, field), "noted": _noted(line), "what_if": ""}
+        said = {
+            "line": line,
+            "standing": _standing(line, field, tried.get(line["id"])),
+            "noted": _noted(line),
+            "what_if": "",
+        }
         if changes:
             then = tables[Tables.WHAT_IF].to_dict("records")[at]
             said["what_if"] = f"What if {changes}? {_standing(then, field)}{_noted(then, line['notes'])}"
@@ -186,12 +205,14 @@ def _lines(field: Field, rows: Rows, scored: Scored, notes: Array) -> pd.DataFra
     columns: dict[str, object] = {"score": np.where(scored.is_scored, scored.score, np.nan)}
     columns["observed"] = (~np.isnan(rows.values)).sum(axis=1)
     columns["flag"] = row_flags(field.table, rows.values, field.method.counts, scored.is_withheld)
+    standing = field.standing(rows.values, scored)
     if field.table.layout.peers is not None:
         fitted, own = field.peers(rows)
-        rivals = np.where(own[:, None] == fitted, field.scores.round(9), np.nan)
-        columns["peer_rank"] = 1 + (rivals > scored.score.round(9)[:, None]).sum(axis=1)
+        rivals = np.where(own[:, None] == fitted, field.ranked_scores.round(9), np.nan)
+        ranks = pd.Series(1 + (rivals > scored.score.round(9)[:, None]).sum(axis=1), dtype="Int64")
+        columns["peer_rank"] = ranks.where(field.is_ranked(scored, standing))
         columns["peer_rows"] = (~np.isnan(rivals)).sum(axis=1)
-    columns |= field.columns(rows, scored, field.standing(rows.values, scored))
+    columns |= field.columns(rows, scored, standing)
     return beside({"id": rows.ids}, rows.describing, columns | {"notes": notes})
 
 
@@ -206,7 +227,8 @@ def _attributions(method: Method, row: Rows) -> pd.DataFrame:
     return pd.DataFrame([(id, BASE, None, base), *lines, *rest], columns=Tables.ATTRIBUTIONS.columns)
 
 
-def _peer_table(field: Field, row: Rows, peers: Sequence[Vector]) -> pd.DataFrame:
+def _peer_table(field: Field, row: Rows, reported: Vector, peers: Sequence[Vector]) -> pd.DataFrame:
+    """`row` has the values that count, among them any that were carried forward into gaps of the `reported`."""
     measures, everyone = field.table.layout.measures, field.table.rows.values
     fills = own_units(field.method.fills(field.method.score(row, Runtime()))[0], measures)
     fills = np.where(np.isnan(row.values), fills.clip(np.nanmin(everyone, axis=0), np.nanmax(everyone, axis=0)), np.nan)
@@ -214,7 +236,18 @@ def _peer_table(field: Field, row: Rows, peers: Sequence[Vector]) -> pd.DataFram
         (row.ids[0], m.name, m.group, m.unit, m.direction, value, fill, len(own), *np.quantile(own, [0.25, 0.5, 0.75]))
         for m, value, fill, own in zip(measures, row.values[0], fills[0], peers, strict=True)
     ]
-    return pd.DataFrame(lines, columns=Tables.PEER_VALUES.columns)
+    table = pd.DataFrame(lines, columns=Tables.PEER_VALUES.columns[:-2])
+    table["carried"] = np.isnan(reported) & ~np.isnan(row.values[0])
+    if isinstance(field.method, DeclaredIndex):
+        table["normalised"] = field.method.used(row.values)[0]
+    return table
+
+
+def _outline(index: DeclaredIndex, parent: Group, depth: int = 0) -> Iterator[tuple[str, int, float]]:
+    whole = index.weights[parent.columns].sum() or 1
+    for group in parent.children:
+        yield group.name, depth, float(index.weights[group.columns].sum() / whole)
+        yield from _outline(index, group, depth + 1)
 
 
 def _noise(rows: Rows, fresh: Matrix | None, measures: Sequence[Measure], changes: Mapping[str, str]) -> Matrix | None:
@@ -249,7 +282,7 @@ def _changed(prepared: PreparedTable, rows: Rows, changes: Mapping[str, str]) ->
 def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
     layout = field.table.layout
     weights = field.method.group_weights(field.table.filled(field.table.core))
-    return {
+    summary: FieldSummary = {
         "table": table,
         "rows": len(field.ordered),
         "cuts": field.cuts.tolist(),
@@ -264,6 +297,9 @@ def _field_summary(field: Field, table: str, rows: Rows) -> FieldSummary:
         "weights": dict(zip(weights["group"], weights["weight"], strict=True)),
         "forms": {measure.name: list(measure.form) for measure in layout.measures},
     }
+    if isinstance(index := field.method, DeclaredIndex):
+        summary["index"] = {"scale": index.scale, "mean": index.mean, "groups": list(_outline(index, index.root))}
+    return summary
 
 
 def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, settings: AppealSettings) -> Sheets:
@@ -286,6 +322,10 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
     tables = {Tables.SCORES.value: _lines(field, reported, scored, notes)}
     if source is None:
         tables[Tables.SCORES]["flag"] = saved.tables[Tables.SCORES]["flag"].to_numpy()[chosen]
+        if (tried := saved.tables.get(Tables.SENSITIVITY)) is not None:
+            tables[Tables.SENSITIVITY] = tried[tried["id"].isin(rows.ids)].reset_index(drop=True)
+    if isinstance(method, DeclaredIndex):
+        tables[Tables.SUBINDICES] = beside({"id": rows.ids}, method.subindices(rows.values))
     names = {measure.name: measure.label for measure in measures}
     if changes := by_column(settings.changes, names):
         changed, unlike = _changed(prepared, reported, changes)
@@ -298,7 +338,7 @@ def explain_scores(saved: Result, deck: Deck, field: Field, source: Source, sett
         for at, band in enumerate(tables[Tables.SCORES]["band"]):
             peers = peer_values(field, row := rows.take([at]))
             attributions.append(_attributions(field.method, row))
-            against_peers.append(_peer_table(field, row, peers))
+            against_peers.append(_peer_table(field, row, reported.values[at], peers))
             steps += [(row.ids[0], *step) for step in improvements(field, row, peers, band)]
     tables = {Tables.ATTRIBUTIONS: pd.concat(attributions, ignore_index=True)} | tables
     tables[Tables.PEER_VALUES] = pd.concat(against_peers, ignore_index=True)

@@ -16,13 +16,21 @@ def _columns(lines: list[Line]) -> list[list[Line]]:
     return [lines] if len(lines) <= ONE_COLUMN else [lines[:half], lines[half:]]
 
 
+def _subindices(result: Sheets, id: str) -> list[tuple[str, int, float, float]]:
+    """A declared index's groups, each with its depth, its weight and the row's sub-index."""
+    if (index := result.summary["field"].get("index")) is None:
+        return []
+    values = result.tables[Tables.SUBINDICES].set_index("id").loc[id]
+    return [(*group, value) for group, value in zip(index["groups"], values, strict=True)]
+
+
 def _sheet(result: Sheets, said: Line) -> Line:
     parts, measures, steps = (
         result.tables[name][result.tables[name]["id"] == said["line"]["id"]]
         for name in (Tables.ATTRIBUTIONS, Tables.PEER_VALUES, Tables.IMPROVEMENTS)
     )
     added = parts.set_index("feature")["contribution"]
-    measures = measures.assign(contribution=measures["feature"].map(added))
+    measures = measures.assign(contribution=measures["feature"].map(added), carried=measures.get("carried", False))
     forms = [result.summary["field"]["forms"][name] for name in measures["feature"]]
     measures["form"] = [
         (before, times, after if len(after) < 10 else f" {shorten(after, 8)}") for before, times, after in forms
@@ -31,8 +39,11 @@ def _sheet(result: Sheets, said: Line) -> Line:
     measures["total"] = measures.groupby("group")["contribution"].transform("sum")
     measures["bar"] = 50 * measures["contribution"] / (measures["contribution"].abs().max() or 1)
     return said | {
-        "steps": steps.merge(measures[["feature", "form"]]).to_dict("records"),
+        "steps": steps.merge(measures[["feature", "form", "carried"]]).to_dict("records"),
         "columns": _columns(measures.sort_values(["total", "group", "contribution"]).to_dict("records")),
+        "has_gaps": measures["value"].isna().any(),
+        "has_carried": measures["carried"].any(),
+        "subindices": _subindices(result, said["line"]["id"]),
         "base": added[BASE],
         "gaps": added.get(GAPS, 0.0),
         "added": measures["contribution"].sum(),
