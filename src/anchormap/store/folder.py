@@ -70,9 +70,14 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
     """Pages are imported only here, since cards have no figures, and start sooner without matplotlib."""
+    from anchormap.organizing.page import analyst_page
     from anchormap.pages.drawing import with_figures
 
-    page, pictures = _page(result, draft, runtime)
+    pages = {draft / REPORT: _page(result, draft, runtime)}
+    if isinstance(result, Atlas):
+        (draft / PRIVATE_RATERS).mkdir(exist_ok=True)
+        pages[draft / PRIVATE_RATERS / "notes.html"] = analyst_page(result)
+    pictures = [picture for _, own in pages.values() for picture in own]
     tasks: list[Callable[[], Any]] = [picture.draw for picture in pictures]
     if isinstance(result, Atlas) and not result.fitted.no_workbook:
         # The workbook takes as long as all the figures, so it starts first, and is worth a process.
@@ -81,7 +86,8 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
     else:
         svgs = runtime.forked("Figures", tasks)
     drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
-    (draft / REPORT).write_text(with_figures(page, drawn), encoding="utf-8")
+    for path, (page, _) in pages.items():
+        path.write_text(with_figures(page, drawn), encoding="utf-8")
     (draft / "figures").mkdir()
     for name, svg in drawn.items():
         (draft / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8")

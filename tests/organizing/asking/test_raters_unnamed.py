@@ -47,6 +47,8 @@ def test_only_the_private_folder_names_a_rater(organized):
     assert [name for name, data in public.items() if b"okonkwo" in data.lower() or b"lindqvist" in data.lower()] == []
     assert b"Rater 1 and Rater 2" in public["report.html"]
     assert b"for Rater 2" in public["summary.json"]
+    assert b'aria-labelledby="caption-reordered-table"' in (organized / "private-raters/notes.html").read_bytes()
+    assert b"caption-reordered-table" not in public["report.html"]
 
 
 def test_a_published_folder_answers_but_takes_no_more_ratings(organized, hospitals, command, tmp_path):
