@@ -73,6 +73,7 @@ def recalculated(atlases, tmp_path_factory):
     )
     appealed(folder / "stated.xlsx", "007", Weights_B5=0.5).save(folder / "reweighted.xlsx")
     appealed(folder / "geometric.xlsx", "r20", Reported_C22=9e6, Weights_B2=1 / 3).save(folder / "amended.xlsx")
+    appealed(folder / "geometric.xlsx", "r1", Reported_F3=7).save(folder / "completed.xlsx")
     command = [program("soffice"), f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
     subprocess.run(
         [*command, "--convert-to", "xlsx", "--outdir", folder / "out", *folder.glob("*.xlsx")],
@@ -104,6 +105,25 @@ def test_a_declared_index_follows_a_correction_and_other_weights(atlases, recalc
     expected = declared(mean="geometric", group_weights={"A/near": 3}).why(row="r20", set={"income": 5000})
     assert appeal["score"] == pytest.approx(expected.tables["what_if"]["score"][0])
     assert appeal["score"] != pytest.approx(found["score"][20], abs=0.01)
+
+
+def test_a_band_needs_three_quarters_of_the_weight(atlases, recalculated):
+    index, appeal = atlases[1]["geometric"], recalculated("completed", "Appeal", header=None).set_index(0)[1]
+    assert index.scores["not_rated_because"][1] == "reports too little of the weight"
+    assert recalculated("geometric", "Scores")["meets the reporting rules"][1] == "no"
+    expected = index.why(row="r1", set={"schools": 7}).tables["what_if"].iloc[0]
+    assert (appeal["band"], appeal["rank, as recalculated"]) == (int(expected["band"]), expected["field_rank"])
+
+
+def test_a_ranks_interval_and_its_sensitivity_stand_together(atlases, recalculated):
+    atlas, found = atlases[1]["cases"], recalculated("cases", "Scores")
+    tried = atlas.tables["sensitivity"]
+    for end in ("rank_low", "rank_high"):
+        np.testing.assert_array_equal(numbers(found[f"published {end} under other choices"]), tried[end].astype(float))
+    at = (tried["rank_high"] - tried["rank_low"]).idxmax()
+    own, other = (f"{table['rank_low'][at]} to {table['rank_high'][at]}" for table in (atlas.scores, tried))
+    said = f"(90% interval {own}; under other weights or treatment of gaps, {other})"
+    assert said in atlas.why(row=tried["id"][at]).findings[0]
 
 
 def test_users_text_stays_text(recalculated):

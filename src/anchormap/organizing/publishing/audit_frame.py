@@ -14,6 +14,7 @@ import numpy as np
 from openpyxl import Workbook
 from openpyxl.utils import get_column_letter as letter
 
+from anchormap.catalogue.tables import Tables
 from anchormap.files.sheets import Formula, Sheet
 from anchormap.messages import plural
 from anchormap.organizing.atlas import Atlas
@@ -23,7 +24,8 @@ from anchormap.pages.rendering import render_text
 
 MeasureLine = tuple[str, str, Iterable[Any]]
 """A line of the sheet Measures: its name in formulas, its meaning, and its cells."""
-_PUBLISHED = ("score", "band", "band_probability", "rank", "rank_low", "rank_high", "peer_rank", "peer_band")
+_TRIED = ("rank_low under other choices", "rank_high under other choices")
+_PUBLISHED = ("score", "band", "band_probability", "rank", "rank_low", "rank_high", *_TRIED, "peer_rank", "peer_band")
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,8 @@ def _needs(audit: Audit) -> Iterator[str]:
 def _scores(audit: Audit) -> list[str]:
     """Gives the sheet's headings."""
     scores = audit.atlas.scores[: audit.held]
+    if (tried := audit.atlas.tables.get(Tables.SENSITIVITY)) is not None:
+        scores = scores.assign(**{name: tried[name.split()[0]] for name in _TRIED})
     kept = [name for name in _PUBLISHED if name in scores]
     published = scores[kept].astype(object).where(scores[kept].notna(), None).to_numpy().tolist()
     parts, sums, score = audit.score(7 + len(kept))
