@@ -97,6 +97,28 @@ def test_growth_by_one_factor_is_the_fields_under_a_declared_logarithm(countries
     assert "behind the field: C0 (by" in result.findings[1]
 
 
+def test_exact_values_get_plain_words_and_noise_gets_no_claim(countries, rng):
+    later = countries.assign(life=countries["life"] + rng.normal(size=150) * (countries.index > 0))
+    result = declared(countries, "log").compare(later)
+    changes, step = result.changes, np.sign(later["life"] - countries["life"])
+    assert list(changes["verdict"]) == list(step.map({1: "rose", -1: "fell", 0: "unchanged"}))
+    assert set(changes["against_field"]) == {"above", "below"}
+    assert changes["change_low"].equals(changes["change_high"])
+    assert not any("clearly" in each or "told from noise" in each for each in result.findings)
+
+
+@pytest.mark.parametrize("is_compared", [False, True])
+def test_a_browser_that_cannot_unpack_the_rows_says_so(countries, visit, tmp_path, undrawn, is_compared):
+    result = declared(countries, "log")
+    am.save(result.compare(countries) if is_compared else result, tmp_path / "out", quiet=True)
+    page = visit(tmp_path / "out/report.html")
+    page.wait_for_selector("#search")
+    assert page.locator("#outdated").is_hidden()
+    page.add_init_script("delete window.DecompressionStream")
+    page.reload()
+    assert "too old" in page.get_by_role("alert").inner_text()
+
+
 def test_a_skewed_measure_that_decides_is_named_until_it_is_transformed(countries):
     def said(*given, **options):
         return [each.message for each in declared(countries, *given, **options).warnings if each.code == "skewed"]

@@ -227,6 +227,22 @@ def row_changes(method: Compared, first: Rows, later: Rows, old: Indices, new: I
     )
 
 
+def as_given(changes: pd.DataFrame) -> pd.DataFrame:
+    """Where weights and values are both taken as exact, so is a change: it has no interval, and its sign is plain.
+
+    The plain words claim nothing beyond the table, so those that do stay with the moves that are beyond chance.
+    """
+    plain = {}
+    for figure, ends, verdict, words in (
+        ("change", "change", "verdict", {1: "rose", -1: "fell", 0: "unchanged"}),
+        ("beyond_shift", "beyond", "against_field", {1: "above", -1: "below", 0: "level"}),
+    ):
+        sign = changes[figure].round(9).apply(np.sign)
+        plain[verdict] = changes[verdict].mask(changes[verdict].eq("unclear") & sign.notna(), sign.map(words))
+        plain[f"{ends}_low"] = plain[f"{ends}_high"] = changes[figure]
+    return changes.assign(**plain)
+
+
 class FieldChange(TypedDict):
     """The `median` change with its 90% interval, how many rows `rose` and `fell`, and the field's `direction`."""
 

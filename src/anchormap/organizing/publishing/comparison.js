@@ -1,6 +1,8 @@
 // Any row's own line, by its name or id. The address keeps what was typed.
 const SHOWN = 10;
-unpack(byId("data").textContent).then((data) => {
+if (byId("outdated").hidden) unpack(byId("data").textContent).then(start);
+
+function start(data) {
   const haystacks = data.ids.map((id, row) => `${squash(id)} ${squash(data.names[row])}`);
   const fixed = (value, sign = "auto") => (value === null ? "–" : value.toLocaleString("en", { minimumFractionDigits: data.digits, maximumFractionDigits: data.digits, signDisplay: sign }).replace("-", "−"));
   const signed = (value) => fixed(value, "exceptZero");
@@ -26,4 +28,4 @@ unpack(byId("data").textContent).then((data) => {
   byId("search").oninput = show;
   byId("finder").hidden = false;
   show();
-});
+}

@@ -11,7 +11,14 @@ from anchormap.arrays import Array, Indices
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import InputError, Notice, count, listing, plural, shorten
-from anchormap.organizing.publishing.changes import LEAST_ROWS, FieldChange, field_change, measure_change, row_changes
+from anchormap.organizing.publishing.changes import (
+    LEAST_ROWS,
+    FieldChange,
+    as_given,
+    field_change,
+    measure_change,
+    row_changes,
+)
 from anchormap.organizing.reading import Later, read_later
 from anchormap.organizing.scoring.bands import NOT_RATED, ChangeFlag
 from anchormap.organizing.scoring.field import Field, score_later, score_notes
@@ -62,7 +69,7 @@ def furthest(changes: pd.DataFrame, side: str) -> pd.DataFrame:
     ]
 
 
-def _unlike_findings(changes: pd.DataFrame, table: PreparedTable, digits: int) -> Iterator[str]:
+def _unlike_findings(changes: pd.DataFrame, table: PreparedTable, digits: int, is_exact: bool) -> Iterator[str]:
     titles, noun = changes.get(table.title or "id", changes["id"]).fillna(changes["id"]), table.layout.noun
     for side, words in SIDES.items():
         if (rows := furthest(changes, side)).empty:
@@ -73,19 +80,22 @@ def _unlike_findings(changes: pd.DataFrame, table: PreparedTable, digits: int) -
         yield (
             f"{count(len(rows), noun)} moved clearly {words} the field{led} {names}."
             if (rows["against_field"] == side).all()
-            else f"Furthest {words} the field: {names}. Moves of this size can't be told from noise."
+            else f"Furthest {words} the field: {names}."
+            + ("" if is_exact else " Moves of this size can't be told from noise.")
         )
-    if (changes["against_field"] != "unclear").any():
+    if changes["against_field"].isin(list(SIDES)).any():
         yield "Of those called clearly ahead or behind, up to one in ten may still be so by chance."
+    if is_exact:
+        yield "The values are taken as exact. If they come from samples, part of each move is noise."
 
 
 def change_findings(
-    rows: dict[str, int], moved: FieldChange | None, changes: pd.DataFrame, table: PreparedTable
+    rows: dict[str, int], moved: FieldChange | None, changes: pd.DataFrame, table: PreparedTable, is_exact: bool
 ) -> tuple[str, ...]:
     noun, digits = table.layout.noun, change_digits(changes)
     findings = [_field_finding(moved, rows["compared"], noun, digits)]
     if moved:
-        findings += _unlike_findings(changes, table, digits)
+        findings += _unlike_findings(changes, table, digits, is_exact)
     bands = changes[["band_before", "band"]].apply(pd.to_numeric, errors="coerce").dropna()
     if len(steps := bands["band"] - bands["band_before"]):
         findings.append(
@@ -123,10 +133,10 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
             "check that no definition changed."
         )
         notices.append(Notice(Code.SHIFTED, message))
-    if exact := [measure.name for measure in method.measures if measure.counts_as_exact]:
+    if exact := [measure.label for measure in method.measures if measure.counts_as_exact]:
         message = (
-            f"No sampling error is known for {listing(exact, most=3)}, so there the usual movement between the periods "
-            "counts as noise. A clear change is then larger than is usual, for the field and for the row itself."
+            f"No sampling error is known for {listing(exact, most=3)}, so a change there is called clear only if it is "
+            "far larger than is usual, for the field and for the row itself."
         )
         notices.append(Notice(Code.SAMPLING_ERROR, message))
     if method.compared_by is not method:
@@ -136,12 +146,15 @@ def change_notices(method: Method, lines: pd.DataFrame) -> list[Notice]:
 
 
 class ComparisonSummary(RunSummary):
-    """`rows` counts the verdicts of the compared rows, and the flags. Too few rows have no `field`."""
+    """`rows` counts the verdicts of the compared rows, and the flags. Too few rows have no `field`.
+
+    `exact` says that the weights were stated and that no measure has a sampling error."""
 
     table: str
     before: str
     rows: dict[str, int]
     field: NotRequired[FieldChange]
+    exact: NotRequired[bool]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -207,9 +220,13 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
             )
             for at, measure in enumerate(layout.measures)
         )
+    is_stated = dict(saved.summary).get("evidence", {}).get("kind") == "weights"
+    is_exact = is_stated and all(measure.counts_as_exact for measure in field.method.measures)
+    if is_exact:
+        changes = as_given(changes)
     verdicts, flags = changes["verdict"][changes["change"].notna()].value_counts(), changes["flag"].value_counts()
     rows = {"compared": int(verdicts.sum()), "withheld": withheld}
-    rows |= {each: int(verdicts.get(each, 0)) for each in ("better", "worse", "unclear")}
+    rows |= {"better": 0, "worse": 0, "unclear": 0} | {str(each): int(size) for each, size in verdicts.items()}
     rows |= {each: int((changes["against_field"] == each).sum()) for each in ("ahead", "behind")}
     rows |= {flag.value: int(flags.get(flag, 0)) for flag in ChangeFlag}
     summary: ComparisonSummary = {
@@ -217,10 +234,11 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
         "table": later.name,
         "before": before,
         "rows": rows,
+        "exact": is_exact,
     }
     if rows["compared"] >= LEAST_ROWS:
         summary["field"] = field_change(changes["change"].to_numpy())
-    findings = change_findings(rows, summary.get("field"), changes, field.table)
+    findings = change_findings(rows, summary.get("field"), changes, field.table, is_exact)
     tables: dict[str, pd.DataFrame] = {Tables.CHANGES: changes, Tables.MEASURE_CHANGES: lines}
     notices = (*change_notices(field.method, lines), *later.notices, *saved.withholding)
     forms = {measure.name: measure.form for measure in layout.measures}

@@ -16,13 +16,15 @@ from anchormap.pages.rendering import packed, render, rounded, texts
 LISTED, UNCLEAR_LISTED, DRAWN = 25, 5, 5_000
 _FIGURES = ["score_before", "score", "change", "change_low", "change_high", "beyond_shift", "beyond_low", "beyond_high"]
 _WORDS = ["band_before", "band", "verdict", "against_field", "flag"]
+_PLAIN = {"above": "above the field's shift", "below": "below the field's shift", "level": "with the field"}
 
 
 def _draw(changes: pd.DataFrame, median: float | None, ax: Axes) -> None:
     drawn = changes.iloc[sample(np.flatnonzero(changes["change"].notna()), DRAWN, seed=0)]
-    for side, colour, marker in (("unclear", MUTED, "o"), ("ahead", BLUE, "^"), ("behind", ORANGE, "v")):
-        if len(own := drawn[drawn["against_field"] == side]):
-            style = {"color": colour, "marker": marker, "s": 9, "alpha": 0.35 if side == "unclear" else 0.9}
+    sides = drawn["against_field"].where(drawn["against_field"].isin(list(SIDES)), "others")
+    for side, colour, marker in (("others", MUTED, "o"), ("ahead", BLUE, "^"), ("behind", ORANGE, "v")):
+        if len(own := drawn[sides == side]):
+            style = {"color": colour, "marker": marker, "s": 9, "alpha": 0.35 if side == "others" else 0.9}
             dots(ax, own["score_before"], own["change"], label=side, **style)
     ax.axhline(0, color=MUTED, linewidth=0.6)
     if median is not None:
@@ -40,6 +42,7 @@ def _shown(changes: pd.DataFrame) -> pd.DataFrame:
         changes.columns[1 : changes.columns.get_loc("score_before")], key=lambda name: "name" not in name.lower()
     )
     words = changes.reindex(columns=_WORDS).astype(object).fillna({"against_field": "unclear"}).fillna("")
+    words["against_field"] = words["against_field"].replace(_PLAIN)
     return (
         changes.reindex(columns=["id", *_FIGURES])
         .join(words)
@@ -49,7 +52,7 @@ def _shown(changes: pd.DataFrame) -> pd.DataFrame:
 
 def comparison_page(result: Comparison) -> tuple[str, list[Picture]]:
     changes, nouns, moved = _shown(result.changes), plural(result.noun), result.summary.get("field")
-    reading = f"Each mark is a {result.noun}. Only one that moved unlike the field beyond chance is ahead or behind."
+    reading = f"Each mark is a {result.noun}. Only one that moved far more than is usual is marked ahead or behind."
     pictures = [picture("changes", "Changes", reading, partial(_draw, changes, moved["median"] if moved else None))]
     lists = {}
     for side, words in SIDES.items() if moved else ():
