@@ -25,7 +25,10 @@ def test_rate_reload_save_organize_and_find_a_row(folder, ratings, atlas, visit,
     page = visit(folder / "report.html")
     page.get_by_role("searchbox").fill("simulated HOSPITAL 00123")
     page.get_by_role("searchbox").press("Enter")
-    assert f"ranks {atlas.scores['rank'][122]} of 700" in page.locator("#row").inner_text()
+    assert (
+        f"ranks {atlas.scores['rank'][122]} of {(atlas.scores['band'] != 'not rated').sum()}"
+        in page.locator("#row").inner_text()
+    )
     peers = atlas.tables["nearest"].iloc[122, 1:]
     assert all(peer in text for peer, text in zip(peers, page.locator(".peers li").all_inner_texts(), strict=True))
     page.get_by_label("Colour by").select_option(label="Minutes to triage")
