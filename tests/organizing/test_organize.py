@@ -108,7 +108,7 @@ def test_sparse_labels_score_the_other_rows(deck, hospitals):
 def test_repeated_ids_and_too_few_rows_are_refused(hospitals):
     with pytest.raises(am.InputError, match="repeats the id 'H00001'"):
         am.make_cards(pd.concat([hospitals[0], hospitals[0].head(1)]), id="id")
-    with pytest.raises(am.InputError, match="need 12 rows"):
+    with pytest.raises(am.InputError, match="needs 12 rows"):
         am.make_cards(hospitals[0].head(11), id="id")
 
 

@@ -131,16 +131,16 @@ def cards(tables: tuple[Path, ...], out: Path, **settings: Any) -> None:
 
 
 @main.command
-@click.argument("given", metavar="DIR|TABLE...", type=PATH, nargs=-1, required=True)
+@click.argument("first", metavar="DIR|TABLE", type=PATH)
+@click.argument("more", metavar="[FILE]...", type=PATH, nargs=-1)
 @click.option("--out", type=PATH, metavar="DIR", help="With a table: the folder to write.")
 @ratings
 @options.flags(OrganizeSettings)
-def organize(given: tuple[Path, ...], out: Path | None, ratings: tuple[Path, ...], **settings: Any) -> None:
+def organize(first: Path, more: tuple[Path, ...], out: Path | None, ratings: tuple[Path, ...], **settings: Any) -> None:
     """Give every row a score, a rank and a place on a map: those of the deck in DIR or, with no cards, of TABLE."""
     from anchormap.store.rounds import held_deck, require_no_cards, require_replaceable, require_unchanged, updating
     from anchormap.store.saved import saved_kind
 
-    first, more = given[0], given[1:]
     if out is None and (first.is_file() or settings["id"]) and not saved_kind(first):
         raise InputError(f"Give --out, the folder to write the ranking of '{first}' to.")
     if out is not None and saved_kind(first):
@@ -153,7 +153,7 @@ def organize(given: tuple[Path, ...], out: Path | None, ratings: tuple[Path, ...
         else:
             require_no_cards(out, held_deck(out))
             require_replaceable(out, "Atlas")
-            atlas = am.organize(given, ratings or None, **settings)
+            atlas = am.organize((first, *more), ratings or None, **settings)
         options.tell(atlas, am.save(atlas, folder, quiet=settings["quiet"]))
 
 
