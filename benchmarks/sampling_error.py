@@ -72,9 +72,9 @@ def against_field(with_cases, seed):
         atlas.compare(registry.period(gain, with_cases=with_cases)).changes["against_field"].to_numpy()
         for gain in (0.5, 0.5 * ~still)
     )
-    called = unlike != "unclear"
+    falsely, called = (np.isin(each, ["ahead", "behind"]) for each in (alike, unlike))
     is_right = still & (unlike == "behind")
-    return (alike != "unclear").mean(), (called & ~is_right).sum() / max(called.sum(), 1), is_right[still].mean()
+    return falsely.mean(), (called & ~is_right).sum() / max(called.sum(), 1), is_right[still].mean()
 
 
 def main():

@@ -10,7 +10,8 @@ function band(row) {
   if (columns.band[row] === null) return `Not rated: ${data.notes[columns.note[row]][1]}. `;
   const [low, high] = [columns.band_low?.[row], columns.band_high?.[row]];
   const moved = !low ? "" : low === high ? "It keeps that under every other choice tried. " : `Other choices put it in band ${low} to ${high}. `;
-  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst), with a probability of ${chanceOf(row)}. ${moved}`;
+  const chance = columns.chance[row] > 99 && columns.rank_low[row] === columns.rank_high[row] ? "" : `, with a probability of ${chanceOf(row)}`;
+  return `Band ${columns.band[row]} of ${data.bands} (1 is the worst)${chance}. ${moved}`;
 }
 
 function standing(row) {

@@ -49,7 +49,8 @@ def _name_points(ax: Axes, places: Matrix, names: Array, badges: Matrix) -> None
     points = to_points * ax.transData.transform(places)
     taken += [np.r_[point, 1, 1] for point in points]
     for place, point, name in zip(places, points, names, strict=True):
-        text = literal(name, 28)
+        if not (text := literal(name, 28)):
+            continue
         half = SMALLEST * np.array([0.3 * len(text), 0.55])
         for side, align in (((1, 0), "left"), ((-1, 0), "right"), ((0, 1), "center"), ((0, -1), "center")):
             boxes, centre = np.array(taken), point + (half + 3) * side
@@ -97,7 +98,8 @@ def score_map(atlas: Atlas, *, color: str = "score", ax: Axes | None = None) -> 
         named = rows[np.argsort(-abs(scores["score"].iloc[rows].rank() - len(rows) / 2).to_numpy(), kind="stable")]
         places, badges = (each[["map_1", "map_2"]].to_numpy(float) for each in (scores.iloc[named], regions.dropna()))
         ax.margins(0.08)
-        _name_points(ax, places, prepared.titles[named], badges)
+        # The place of a row that is not rated is mostly a guess.
+        _name_points(ax, places, np.where(scores["rank"].notna(), prepared.titles, "")[named], badges)
     for region in regions.dropna().itertuples():
         badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
         ax.text(region.map_1, region.map_2, region.region.split()[-1], ha="center", va="center", bbox=badge)

@@ -222,14 +222,16 @@ def _map_pictures(atlas: Atlas) -> list[Picture]:
 
 
 def _region_lines(atlas: Atlas) -> list[Line]:
-    """Each region, with the ends of its scores and the well-reported rows nearest to its middle."""
+    """Each region, with the ends of its rated rows' scores and the well-reported rows nearest to its middle."""
     prepared, lines = atlas.deck.prepared, atlas.tables[Tables.REGIONS].dropna().to_dict("records")
     scores = atlas.scores.assign(title=prepared.titles, is_sparse=~prepared.is_well_reported).dropna(subset="score")
     for line in lines:
         own = scores[scores["region"] == line["region"]]
         own = own.assign(away=np.hypot(own["map_1"] - line["map_1"], own["map_2"] - line["map_2"]))
         middle = own.sort_values(["is_sparse", "away"])[:NAMED][["id", "title"]].to_dict("records")
-        line |= {"low": own["score"].min(), "high": own["score"].max(), "middle": middle}
+        rated = own["score"][own["rank"].notna()]
+        ends = rated if len(rated) else own["score"]
+        line |= {"low": ends.min(), "high": ends.max(), "are_rated": len(ends) < len(own), "middle": middle}
         line["standings"] = standings(atlas.tables.get(Tables.REGION_PROFILES, pd.DataFrame()), line["region"])
     return lines
 

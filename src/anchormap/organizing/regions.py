@@ -41,18 +41,21 @@ LEAST_CORRELATION, LEAST_LEAN = 0.3, 0.2
 
 
 class Aspect(NamedTuple):
-    """A group of measures with a direction, or a single measure."""
+    """A group of measures with a direction, or a single measure. `weights` are the dictionary's."""
 
     name: str
     columns: Indices
     is_directed: bool
+    weights: Vector | float = 1.0
 
 
 def aspects(measures: Sequence[Measure], counted: Mask) -> list[Aspect]:
     """Only what is `counted` describes the map. Measures without a direction can't be averaged, and too few groups
     leave nothing to tell rows apart."""
     found = [
-        Aspect(group_label(name), own, True) for name, own in group_columns(measures).items() if counted[own].any()
+        Aspect(group_label(name), own, True, np.array([measures[at].weight for at in own]))
+        for name, own in group_columns(measures).items()
+        if counted[own].any()
     ]
     single = np.flatnonzero(~are_directed(measures) & counted)
     if len(found) + len(single) < FEWEST_ASPECTS:
@@ -121,8 +124,13 @@ def describe_region(values: Matrix, measures: Sequence[Measure], inside: Mask) -
 
 
 def aspect_means(z: Matrix, ways: Sequence[Aspect]) -> Matrix:
-    """The mean of what each row reports of each aspect, or NaN."""
-    return np.column_stack([known_mean(z[:, each.columns], axis=1) for each in ways])
+    """The weighted mean of what each row reports of each aspect, or NaN."""
+    means = []
+    for each in ways:
+        own = z[:, each.columns]
+        held = (~np.isnan(own) * each.weights).sum(axis=1)
+        means.append(np.nansum(own * each.weights, axis=1) / np.where(held > 0, held, np.nan))
+    return np.column_stack(means)
 
 
 def region_profiles(means: Matrix, ways: Sequence[Aspect], score: Vector, region: Array) -> pd.DataFrame:
@@ -139,13 +147,17 @@ def region_profiles(means: Matrix, ways: Sequence[Aspect], score: Vector, region
     return pd.DataFrame(lines, columns=Tables.REGION_PROFILES.columns)
 
 
+def _share(share: float) -> str:
+    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def standings(profiles: pd.DataFrame, region: str) -> str:
     """The aspects in which a region lies most to one side of the table's median. Older results lack the figure."""
     lines = profiles.reindex(columns=Tables.REGION_PROFILES.columns)
     lines = lines[(lines["region"] == region) & (lines["reporting"] >= LEAST_REPORTING)]
     lean = (lines["above_median"] - 0.5).abs()
     clauses = [
-        f"{line.above_median:.0%} are {'better' if line.has_direction else 'higher'} than the median in "
+        f"{_share(line.above_median)} are {'better' if line.has_direction else 'higher'} than the median in "
         f"{shorten(line.aspect, 40)}"
         for line in lines.loc[lean[lean >= LEAST_LEAN].nlargest(NAMED).index].itertuples()
     ]

@@ -268,6 +268,16 @@ def number_column(table: Table, name: str) -> Column:
     return _number_column(table, name)[0]
 
 
+def weight_column(table: Table, name: str) -> list[float]:
+    """Weights, which are often typed as fractions. Beside percentages, a fraction's scale would be a guess."""
+    texts = [text or "" for text in table.text(name)]
+    weights: list[float] = number_column(table, name).values.tolist()
+    if any("%" in text for text in texts):
+        return weights
+    fractions = (re.fullmatch(r"\s*(\d+)\s*/\s*([1-9]\d*)\s*", text) for text in texts)
+    return [float(own[1]) / float(own[2]) if own else weight for own, weight in zip(fractions, weights, strict=True)]
+
+
 def _are_numbers(numbers: Numbers) -> bool:
     """Whether the words in a column stand for gaps, or the numbers in it for categories."""
     strange = [word for word in numbers.words if level_key(word) not in GAP_WORDS]

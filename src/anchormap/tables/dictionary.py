@@ -15,7 +15,7 @@ from anchormap.files.reader import read_table
 from anchormap.files.table import Table, name_key
 from anchormap.messages import InputError, Notice, listing
 from anchormap.settings import Reading, Source
-from anchormap.tables.columns import by_level, category_column, number_column, range_code
+from anchormap.tables.columns import by_level, category_column, number_column, range_code, weight_column
 
 PRECISION = ("cases", "standard_error")
 GOALPOSTS = ("worst", "best")
@@ -223,6 +223,8 @@ def read_dictionary(source: Source | None, table: Table, *, besides: tuple[str, 
         groups = category_column(sheet, present["group"])
         texts["group"] = _same_paths(by_level(groups.values, np.array(groups.levels, object), None))
     numbers = {name: number_column(sheet, present[name]).values.tolist() for name in _NUMBERS if name in present}
+    if "weight" in present:
+        numbers["weight"] = weight_column(sheet, present["weight"])
     entries: dict[str, Entry] = {}
     unknown = []
     for row, named in enumerate(sheet.text(key)):

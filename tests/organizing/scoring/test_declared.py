@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import gmean
 
 import anchormap as am
+from anchormap.organizing.regions import aspect_means, aspects
 from anchormap.organizing.scoring.declared import alternatives
 from anchormap.organizing.scoring.field import inner_bounds
 from anchormap.organizing.scoring.hierarchy import group_tree, stated_shares
@@ -190,3 +191,37 @@ def test_a_slash_nests_only_groups_that_share_a_parent():
         stated_shares(measures("A/x", "B/x"), [("x", 1)])
     with pytest.raises(am.InputError, match="measures of its own"):
         group_tree(measures("A", "A/x"))
+
+
+def test_weights_may_be_fractions_but_not_beside_percentages():
+    typed = pd.DataFrame({"group": list(WEIGHTS), "weight": ["1/2", "0.25", "1 / 4", "3/4", "1/4"]})
+    lines = LINES.assign(weight=["3/4", "1/4", "1", "1", "1", "1"])
+    np.testing.assert_allclose(organized(lines=lines, group_weights=typed).scores["score"], organized().scores["score"])
+    with pytest.raises(am.InputError, match="the weight '1/2'"):
+        organized(group_weights=typed.replace("0.25", "25%"))
+
+
+def test_goalposts_in_another_unit_are_named():
+    def said(worst, best):
+        lines = pd.DataFrame({"column": ["a", "c"], "worst": [worst, 0], "best": [best, 20]})
+        warnings = organized(TABLE[["a", "c"]].dropna(), lines, group_weights=None).warnings
+        return any("beyond one goalpost of 'a'" in each.message for each in warnings)
+
+    assert said(11, 1100)
+    assert not said(9, 11)
+
+
+def test_the_map_weighs_a_groups_measures_as_the_dictionary_does():
+    index = organized(scale="range").fitted
+    z = np.array([[1.0, -1, 0, 0, 0, 0], [np.nan, 2, 0, 0, 0, 0], [np.nan, np.nan, 0, 0, 0, 0]])
+    np.testing.assert_allclose(aspect_means(z, aspects(index.measures, index.counts))[:, 0], [0.5, 2, np.nan])
+
+
+def test_a_sheet_gives_a_probability_only_where_there_is_doubt():
+    atlas = organized(scale="range")
+    scores = atlas.scores.dropna(subset="rank").set_index("id")
+    exact, doubtful = (
+        atlas.why(row=row).findings[0] for row in (scores["observed"].idxmax(), scores["band_probability"].idxmin())
+    )
+    assert "probability" not in exact
+    assert "probability" in doubtful

@@ -33,7 +33,7 @@ from anchormap.survival.curves import Observed, horizon, restricted_means
 from anchormap.survival.leaks import leak_notices
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import read_outcome
-from anchormap.tables.columns import number_column
+from anchormap.tables.columns import weight_column
 from anchormap.tables.ids import column_of_ids, locate_ids, read_ids, require_unique
 
 PERCENTILE = "{} (percentile)"
@@ -169,7 +169,7 @@ def _survival_labels(outcome: Outcome, population: Population) -> Evidence:
 
 def _weight_lines(table: Table) -> list[tuple[str, float]]:
     groups, column = (table.find(name, "--group-weights needs it") for name in ("group", "weight"))
-    lines = list(zip((name or "" for name in table.text(groups)), number_column(table, column).values, strict=True))
+    lines = list(zip((name or "" for name in table.text(groups)), weight_column(table, column), strict=True))
     for (group, weight), text in zip(lines, table.text(column), strict=True):
         if not 0 <= weight < np.inf:
             fact = f"a negative weight, {weight:g}" if weight < 0 else f"the weight '{text}'" if text else "no weight"

@@ -147,13 +147,13 @@ def _rank(line: Line, field: FieldSummary, tried: Line | None) -> str:
 def _standing(line: Line, field: FieldSummary, tried: Line | None = None) -> str:
     if pd.isna(line["score"]):
         return "No measure that counts is left, and so no score."
-    band = (
-        _unrated(line, field)
-        if line["band"] == NOT_RATED
-        else f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst), "
-        f"with a probability of {_chance(line['band_probability'])}."
-    )
-    return f"{band} Score {print_numbers([line['score']])[0]}, {_rank(line, field, tried)}.{_among_peers(line, field)}"
+    if line["band"] == NOT_RATED:
+        band = f"{_unrated(line, field)} What it reports gives a score of"
+    else:
+        is_exact = line["band_probability"] == 1 and line["field_rank_low"] == line["field_rank_high"]
+        chance = "" if is_exact else f", with a probability of {_chance(line['band_probability'])}"
+        band = f"Band {line['band']} of {len(field['cuts']) + 1} (1 is the worst){chance}. Score"
+    return f"{band} {print_numbers([line['score']])[0]}, {_rank(line, field, tried)}.{_among_peers(line, field)}"
 
 
 def _next_band(line: Line, steps: pd.DataFrame, field: FieldSummary) -> str:

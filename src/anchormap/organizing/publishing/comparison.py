@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NotRequired
+from typing import Any, NotRequired, cast
 
 import numpy as np
 import pandas as pd
@@ -220,7 +220,7 @@ def compare(saved: Result, before: str, field: Field, source: Source, reading: R
             )
             for at, measure in enumerate(layout.measures)
         )
-    is_stated = dict(saved.summary).get("evidence", {}).get("kind") == "weights"
+    is_stated = cast("dict[str, Any]", saved.summary)["evidence"]["kind"] == "weights"
     is_exact = is_stated and all(measure.counts_as_exact for measure in field.method.measures)
     if is_exact:
         changes = as_given(changes)

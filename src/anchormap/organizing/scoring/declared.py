@@ -361,6 +361,15 @@ def alternatives(
 
 
 def _notices(index: DeclaredIndex, rows: Rows, noun: str) -> Iterator[Notice]:
+    for measure, values in zip(index.measures, rows.values.T, strict=True):
+        (low, high), known = measure.limits, values[~np.isnan(values)]
+        if (beyond := int(max((known < low).sum(), (known > high).sum()))) > len(known) / 2:
+            message = (
+                f"Of {count(len(known), noun)}, {beyond:,} lie beyond one goalpost of '{measure.name}', and so count "
+                f"as equal in it. Its values run from {measure.printed(known.min())} to "
+                f"{measure.printed(known.max())}: check that `worst` and `best` are in that unit."
+            )
+            yield Notice(Code.DECLARED, message)
     if index.mean == "geometric" and (zeros := int((index.index(rows.values) == 0).sum())):
         message = (
             f"The score of {count(zeros, noun)} is 0, whatever the other groups say: one group is at the foot of its "
