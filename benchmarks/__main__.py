@@ -20,7 +20,7 @@ from benchmarks.shared import DATA, hospitals, line
 
 SCRATCH = Path(tempfile.gettempdir(), "anchormap-benchmarks")
 OUTCOME = ["--id", "id", "--time", "time", "--event", "event"]
-ROOT, RELEASE = Path(__file__).parents[1], "9425db0"
+ROOT, RELEASE = Path(__file__).parents[1], "c89e94a"
 HOSPITALS = DATA / "hospitals/2016-10"
 SUPPORT = ["explain", DATA / "support/cohort.csv", *OUTCOME, "--split", "split"]
 READY = ["explain", DATA / "support/embedded.csv", *OUTCOME, "--split", "split", "--embedding", "emb_*"]
@@ -94,18 +94,16 @@ def explain_once(arguments, source):
         return command(*arguments, "--out", out, source=source)
 
 
-def organize_once(source, *, is_alone=False):
-    """Each version's own simulated rater rates its own cards, outside the timing. If `organize` `is_alone`, ours
-    draws no map."""
+def organize_once(source):
+    """Each version's own simulated rater rates its own cards, outside the timing."""
     rate = "import sys, pandas, anchormap as am; out, quality = sys.argv[1:]; "
     rate += "truth = pandas.read_pickle(quality); "
     rate += "am.datasets.simulate_ratings(am.load(out), truth).to_csv(out + '/ratings.csv', index=False)"
     with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
         first = command(*CARDS, "--out", out, source=source)
         run("-c", rate, out, SCRATCH / "quality.pickle", source=source)
-        flags = ["--no-map"] * (is_alone and source == ROOT / "src")
-        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), *flags, source=source)
-    return second if is_alone else (first[0] + second[0], max(first[1], second[1]), "")
+        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), source=source)
+    return first[0] + second[0], max(first[1], second[1]), ""
 
 
 def both_sources():
@@ -114,27 +112,59 @@ def both_sources():
     subprocess.run(["git", "archive", "--output", archive, RELEASE, "src"], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, unpacked)
     sources = [ROOT / "src", unpacked / "src"]
-    if not (sources[1] / "plotly").exists():  # Only the release needs it.
-        run("-m", "pip", "install", "--quiet", "--no-deps", "--target", sources[1], "plotly")
     run("-m", "compileall", "-q", *sources)
     return sources
 
 
-def release():
-    """Whole commands beside the last release's: each side is the median of three, taken in turns."""
+def beside_release(case, once, runs=3):
+    """A whole command beside the last release's: each side is the median of its runs, taken in turns."""
     sources = both_sources()
+    turns = [[once(source) for source in sources] for _ in range(runs)]
+    ours, theirs = (sorted(own)[runs // 2] for own in zip(*turns, strict=True))
+    row(case, ours, RELEASE, theirs)
+
+
+def support():
+    beside_release("`explain` on SUPPORT, in folds", partial(explain_once, [*SUPPORT[:-2], "--drop", "split"]))
+
+
+def support_split():
+    beside_release("`explain` on SUPPORT, with its own split", partial(explain_once, SUPPORT))
+    beside_release("`explain` on its ready embedding", partial(explain_once, READY))
+
+
+def ranking():
     pd.to_pickle(hospitals()[1], SCRATCH / "quality.pickle")
-    cases = {
-        "`explain` on SUPPORT": partial(explain_once, [*SUPPORT[:-2], "--drop", "split"]),
-        "The same with its own split": partial(explain_once, SUPPORT),
-        "`explain` on its ready embedding": partial(explain_once, READY),
-        "`cards` and `organize` on the hospitals": organize_once,
-        "`organize --no-map` on them, beside the release's `organize`": partial(organize_once, is_alone=True),
-    }
-    for case, once in cases.items():
-        turns = [[once(source) for source in sources] for _ in range(3)]
-        ours, theirs = (sorted(runs)[1] for runs in zip(*turns, strict=True))
-        row(case, ours, RELEASE, theirs)
+    beside_release("`cards` and `organize` on the hospitals", organize_once)
+
+
+def frozen_files(rows=10_000, width=1_536):
+    """A simulated cohort, and an embedding with a decaying spectrum that knows three of its columns."""
+    rng, cohort = np.random.default_rng(0), am.datasets.simulate_cohort(rows)
+    known = np.column_stack([cohort["cancer"] == "metastatic", cohort["creatinine"] > 1.6, cohort["age"] > 70])
+    hidden = np.column_stack([3 * known, rng.normal(size=(rows, width - 3)) / np.arange(1, width - 2) ** 0.5])
+    np.save(SCRATCH / "frozen.npy", (hidden @ np.linalg.qr(rng.normal(size=(width, width)))[0]).astype("float32"))
+    write(cohort, SCRATCH / "frozen.csv")
+    return ["explain", SCRATCH / "frozen.csv", *OUTCOME, "--embedding", SCRATCH / "frozen.npy"]
+
+
+def frozen():
+    beside_release("`explain` on a frozen embedding, 10,000 by 1,536", partial(explain_once, frozen_files()), runs=1)
+
+
+def wide_history_files(rows=1_000, measures=500):
+    """A simulated history, with further measures of noise that are each taken at a third of the visits."""
+    rng, (table, visits, _) = np.random.default_rng(0), am.datasets.simulate_histories(rows)
+    noise = rng.normal(50, 10, (len(visits), measures - 4)).round(1)
+    noise[rng.random(noise.shape) > 1 / 3] = np.nan
+    write(table, SCRATCH / "followed.csv")
+    visits.reset_index(drop=True).join(pd.DataFrame(noise).add_prefix("lab_")).to_parquet(SCRATCH / "visits.parquet")
+    given = ["--id", "id", "--time", "months", "--event", "event", "--history-time", "month", "--landmark", 12]
+    return ["explain", SCRATCH / "followed.csv", *given, "--history", SCRATCH / "visits.parquet"]
+
+
+def wide_history():
+    beside_release("`explain` on a history of 500 measures", partial(explain_once, wide_history_files()), runs=1)
 
 
 def registry(rows, features=30):
@@ -191,11 +221,15 @@ def million_trained():
         "100,000 rows",
         explain_registry(10**5, False),
     )
+
+
+def million_applied():
+    explain_registry(10**5, False)
     tables = [
         command("apply", SCRATCH / "registry-100000-False", registry(rows), "--out", SCRATCH / "placed.csv")
         for rows in (10**6, 10**5)
     ]
-    row("`apply` of that to 1,000,000 rows", tables[0], "100,000 rows", tables[1])
+    row("`apply` to 1,000,000 rows", tables[0], "100,000 rows", tables[1])
 
 
 def million_validated():
@@ -297,13 +331,18 @@ CASES = [
     rating_nets,
     million_ready,
     million_trained,
+    million_applied,
     million_validated,
     million_compared,
     genes,
     histories,
     half_million,
     start,
-    release,
+    support,
+    support_split,
+    ranking,
+    frozen,
+    wide_history,
 ]
 
 if __name__ == "__main__":
