@@ -68,7 +68,7 @@ def test_terms_that_change_with_time_are_fitted_as_their_columns_on_the_episodes
         design = {"weight": rng.random(1_200) + 0.5, "stratum": rng.integers(2, size=1_200)}
         outcome = replace(outcome, entry=outcome.time * rng.random(1_200) / 2, person=np.arange(1_200) // 2, **design)
     sample, cuts = Sample(learn_filler(tuple(codings), values), values, outcome), period_cuts(outcome)
-    terms = [*catalogue.additive, *(term.by_period("fading", 3) for term in catalogue.lines)]
+    terms = [*catalogue.additive, *(term.during(at) for term in catalogue.lines for at in (0, 2))]
     rows, period, cut = episodes(outcome, cuts)
     x = term_columns(terms, np.column_stack([sample.values[rows, :-1], period]))
     ours, expected = sample.cox(terms, np.ones(x.shape[1]), cuts), fit_cox(x, cut, ridge=1.0)

@@ -150,7 +150,7 @@ def test_planned_terms_are_in_the_formula_whatever_the_rows_say_and_no_others_ar
     found = fitted(table, Plan(terms, discovers=False))
     names = [coding.name for coding in found.codings]
     kinds = {(term.kind, *sorted(names[at] for at in term.features)) for term in found.terms if term.kind != "linear"}
-    assert kinds == {("curve", "x4"), ("interaction", "x1", "x6"), ("fading", "x7"), ("swinging", "x7")}
+    assert kinds == {("curve", "x4"), ("interaction", "x1", "x6"), ("early", "x7"), ("late", "x7")}
     assert [each.is_planned for each in found.suggestions] == [True] * 3
 
 

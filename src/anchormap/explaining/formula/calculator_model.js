@@ -29,12 +29,13 @@ const fillsOf = ({ columns, precision }, row) => {
   return gaps.map((at, place) => ({ ...columns[at], value: columns[at].centre + columns[at].spread * (columns[at].mean - shifts[place]) }));
 };
 
-const factorOf = ({ column, marks, level = null, low, high, base, fill = 0 }, row, fills) => {
+const factorOf = ({ column, marks, level = null, low, high, base, log, fill = 0 }, row, fills) => {
   const value = row.get(column);
   if (marks) return Number(value === null);
   const filled = () => fills.find((each) => each.column === column && each.level === level)?.value ?? fill;
   if (level !== null) return value === null ? filled() : Number(value === level);
-  return held(value ?? filled(), low, high) - base;
+  const number = held(value ?? filled(), low, high);
+  return log ? Math.log(number / base) : number - base;
 };
 
 const outputsOf = ({ layers, head, style }, terms) => {

@@ -11,7 +11,6 @@ from scipy import special
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.explaining.formula.fitting import term_design
 from anchormap.explaining.formula.pieces import (
-    COURSES,
     Feature,
     Term,
     by_coefficient,
@@ -23,7 +22,7 @@ from anchormap.survival.cox import Point, fit_cox
 from anchormap.survival.estimates import holm
 from anchormap.survival.outcome import Outcome
 
-WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5, "gap": 1.0} | dict.fromkeys(COURSES, 0.25)
+WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5, "gap": 1.0, "early": 0.5, "late": 0.5}
 """Beforehand, the size of a term that is only being allowed for."""
 LIKELY = 0.1
 

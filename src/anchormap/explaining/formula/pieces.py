@@ -27,13 +27,12 @@ GAP, PERIOD = -1, -1
 MOST_LEVELS, LEAST_SHARE = 30, 0.05
 STEP = 1.5
 """The effect of a level is taken to be about as large as that of this many standard deviations."""
-COURSES = {"fading": (1, 0, -1), "swinging": (1, 0, 1), "fading curve": (1, 0, -1)}
-"""The ways in which an effect may differ between the early, the middle and the late period."""
 
 
 @dataclass(frozen=True)
 class Factor:
-    """1 or 0 for a `level` or a GAP. Without one, the number held between `low` and `high`, less `base`.
+    """1 or 0 for a `level` or a GAP. Without one, the number held between `low` and `high`, less `base`; or, if it
+    `is_log`, the natural logarithm of its ratio to `base`.
 
     A gap takes its value from the column that it is `filled` by or, without one, is `fill` or no level.
     """
@@ -45,6 +44,7 @@ class Factor:
     base: float = 0.0
     fill: float = 0.0
     filled: int | None = None
+    is_log: bool = False
 
     def of(self, values: Matrix) -> Vector:
         gaps = np.isnan(own := values[:, self.feature])
@@ -53,7 +53,8 @@ class Factor:
         fills = self.fill if self.filled is None or not gaps.any() else values[:, self.filled]
         if self.level is not None:
             return np.where(gaps, fills, own == self.level)
-        return np.clip(np.where(gaps, fills, own), self.low, self.high) - self.base
+        held = np.clip(np.where(gaps, fills, own), self.low, self.high)
+        return np.log(held / self.base) if self.is_log else held - self.base
 
 
 Piece = tuple[Factor, ...]
@@ -88,7 +89,8 @@ def with_fills(values: Matrix, fills: Matrix | None = None) -> Matrix:
 class Term:
     """Its `pieces`' coefficients are `loadings` times a few numbers, which are thought alike in size beforehand.
 
-    `kind` is "linear", "gap", "curve", "interaction" or "time", which is only tested, or one of the COURSES.
+    `kind` is "linear", "gap", "curve", "interaction" or "time", which is only tested and is fitted as "early" and
+    "late" terms.
     """
 
     kind: str
@@ -108,11 +110,9 @@ class Term:
     def columns(self, values: Matrix) -> Matrix:
         return piece_values(self.pieces, values) @ self.loadings
 
-    def by_period(self, kind: str, periods: int) -> "Term":
-        """The term as a departure from its effect in the second period."""
-        course = [(at, size) for at, size in enumerate(COURSES[kind][:periods]) if size]
-        pieces = tuple((*piece, Factor(PERIOD, at)) for at, _ in course for piece in self.pieces)
-        return Term(kind, self.features, pieces, np.vstack([size * self.loadings for _, size in course]))
+    def during(self, period: int) -> "Term":
+        """The term in one period of follow-up, and nothing in the others."""
+        return replace(self, pieces=tuple((*piece, Factor(PERIOD, period)) for piece in self.pieces))
 
 
 def term_columns(terms: Sequence[Term], values: Matrix) -> Matrix:
@@ -321,7 +321,7 @@ class Formula(FittedModel):
         coding = self.codings[factor.feature]
         if factor.level is None:
             plain = number_factor(coding, low=factor.low, high=factor.high, base=factor.base, fill=factor.fill)
-            return plain | {"first": self.holds_first}
+            return plain | {"first": self.holds_first, "log": factor.is_log}
         return gap_factor(coding) if factor.level == GAP else level_factor(coding, factor.level)
 
     def description(self) -> Description:
