@@ -71,7 +71,7 @@ class Tables(StrEnum):
     CALIBRATION = (
         "calibration",
         EXPLAIN,
-        f"group rows {_TALLY}",
+        f"group rows {_TALLY} landmark",
         "Test rows in groups by their prediction. The columns without `_risk` in their names hold survival",
     )
     SHUFFLED_INPUTS = (
@@ -177,13 +177,14 @@ class Tables(StrEnum):
     PERFORMANCE = (
         "performance",
         EXPLAIN,
-        "measure horizon value low high",
-        "[Each measure](methods.md#measures), on unseen rows",
+        "measure horizon value low high landmark",
+        "[Each measure](methods.md#measures), on unseen rows. With a history it is given at each `landmark`, which is "
+        "empty for several together",
     )
     CALIBRATION_CURVE = (
         "calibration_curve",
         EXPLAIN,
-        "horizon predicted observed observed_low observed_high",
+        "horizon predicted observed observed_low observed_high landmark",
         "The smoothed observed risk, at each horizon with 15 events",
     )
     UPDATE = (
@@ -204,7 +205,12 @@ class Tables(StrEnum):
         "horizon predicted observed observed_low observed_high",
         "The `calibration_curve` after an update, on rows that it didn't see",
     )
-    DECISION_CURVE = ("decision_curve", EXPLAIN, "horizon threshold net_benefit treat_all", "Net benefit, on test rows")
+    DECISION_CURVE = (
+        "decision_curve",
+        EXPLAIN,
+        "horizon threshold net_benefit treat_all landmark",
+        "Net benefit, on test rows",
+    )
     CHARACTERISTICS = (
         "characteristics",
         EXPLAIN,

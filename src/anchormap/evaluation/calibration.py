@@ -24,6 +24,7 @@ KNOTS = np.array([0.1, 0.5, 0.9])
 # Five events for each of the curve's three coefficients.
 LEAST_EVENTS = 15
 CURVE_POINTS, DIRECTIONS = 50, 200
+LEAST_GROUPS = 3
 
 
 def _risk(log_hazards: Matrix) -> Matrix:
@@ -183,12 +184,13 @@ def observed_over_expected(curves: Curves, outcome: Outcome, rows: Indices, mome
 
 @dataclass(frozen=True)
 class Calibration:
-    """Predicted curves against what happened to some `rows` by one `moment`."""
+    """Predicted curves against what happened to some `rows` by one `moment`, which may count from a `landmark`."""
 
     curves: Curves
     outcome: Outcome
     rows: Indices
     moment: float
+    landmark: float | None = None
 
     @cached_property
     def _at(self) -> AtHorizon | None:
@@ -217,7 +219,7 @@ class Calibration:
     def table(self) -> pd.DataFrame:
         """The tally of up to ten equal groups, from the highest predicted risk down."""
         ordered = self.rows[np.argsort(-self._risk(self.rows), kind="stable")]
-        groups = enumerate(np.array_split(ordered, int(np.clip(len(ordered) // 50, 3, 10))), 1)
+        groups = enumerate(np.array_split(ordered, int(np.clip(len(ordered) // 50, LEAST_GROUPS, 10))), 1)
         return pd.DataFrame(
             [
                 {"group": at, "rows": len(own), "events": int(self.outcome.event[own].sum())} | self.tally(own)
@@ -253,6 +255,19 @@ def make_calibration(curves: Curves | None, outcome: Outcome, rows: Indices, mom
     return Calibration(curves, outcome, np.sort(rows[outcome.known[rows]]), moment)
 
 
+def with_landmark(table: pd.DataFrame, landmark: float | None) -> pd.DataFrame:
+    return table if landmark is None else table.assign(landmark=landmark)
+
+
+def of_landmark(table: pd.DataFrame, landmark: float | None = None) -> pd.DataFrame:
+    """A table's lines at one landmark. By default they are those of all rows."""
+    if "landmark" not in table:
+        return table if landmark is None else table[:0]
+    own = table["landmark"].isna() if landmark is None else table["landmark"] == landmark
+    is_sole = landmark is None and not own.any() and table["landmark"].nunique() == 1
+    return table[own | is_sole].drop(columns="landmark")
+
+
 def calibration_table(calibrations: Sequence[Calibration]) -> dict[str, pd.DataFrame]:
-    tables = [each.table() for each in calibrations]
+    tables = [with_landmark(each.table(), each.landmark) for each in calibrations]
     return {Tables.CALIBRATION: pd.concat(tables, ignore_index=True)} if tables else {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from statistics import fmean
 from typing import TypedDict
 
@@ -11,7 +12,8 @@ import pandas as pd
 from scipy import special
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
-from anchormap.evaluation.calibration import Calibration, make_calibration
+from anchormap.evaluation.calibration import LEAST_GROUPS, Calibration, make_calibration
+from anchormap.messages import FEW_ROWS
 from anchormap.models.model import NET
 from anchormap.models.predictions import Curves, Predictions, class_probabilities, is_coarse, log_risk_of
 from anchormap.survival.concordance import antolini, concordance_statistic, uno_weights
@@ -79,13 +81,15 @@ def by_classes(probabilities: Matrix, classes: Column, rows: Indices) -> float:
 
 @dataclass(frozen=True)
 class Judge:
-    """The `among` rows of a target, of which those with an outcome count. Concordance is taken within each `fold`."""
+    """The `among` rows of a target, of which those with an outcome count. Concordance is taken within each `fold`.
+    With a history, each row has a `landmark`."""
 
     target: Target
     among: Indices
     ids: Array
     fold: Indices
     seed: int
+    landmark: Vector | None = None
 
     @cached_property
     def rows(self) -> Indices:
@@ -99,6 +103,16 @@ class Judge:
     @cached_property
     def own(self) -> Outcome:
         return self.outcome.take(self.rows)
+
+    @cached_property
+    def parts(self) -> list[tuple[float | None, "Judge"]]:
+        """The judge of each landmark that has events. That of several together comes first, under NaN."""
+        if self.landmark is None:
+            return [(None, self)]
+        if len(times := np.unique(self.landmark).tolist()) == 1:
+            return [(times[0], self)]
+        each = [(at, replace(self, among=self.among[self.landmark[self.among] == at], landmark=None)) for at in times]
+        return [(np.nan, self), *((at, judge) for at, judge in each if judge.own.event.any())]
 
     def harrell(self, predictions: Predictions) -> Statistic:
         return fold_concordance(np.asarray(log_risk_of(predictions, self.rows)), self.own, self.fold[self.rows])
@@ -147,7 +161,13 @@ class Judge:
         return summary
 
     def calibrations(self, curves: Curves | None, horizons: Iterable[float]) -> list[Calibration]:
-        return [found for at in horizons if (found := make_calibration(curves, self.outcome, self.rows, at))]
+        """A landmark among several has none past its own follow-up, nor if its groups would be of very few."""
+        return [
+            replace(found, landmark=landmark)
+            for (landmark, judge), at in product(self.parts, horizons)
+            if judge is self or (at <= judge.own.time.max() and len(judge.rows) >= LEAST_GROUPS * FEW_ROWS)
+            if (found := make_calibration(curves, self.outcome, judge.rows, at))
+        ]
 
     def compared(self, models: Mapping[str, Predictions], horizon: float) -> pd.DataFrame:
         """Each model's concordance and Brier score, and the paired leads of the net and over the line."""

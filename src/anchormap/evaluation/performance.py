@@ -15,7 +15,9 @@ from anchormap.evaluation.calibration import (
     SmoothCalibration,
     calibration_slope,
     observed_over_expected,
+    of_landmark,
     smooth_calibration,
+    with_landmark,
 )
 from anchormap.evaluation.judge import Concordance, Judge, uno_concordance, within_folds
 from anchormap.models.model import FittedModel
@@ -28,6 +30,7 @@ from anchormap.survival.outcome import Outcome
 
 THRESHOLDS = np.arange(1, 50) / 50
 Measured = tuple[str, float, Estimate]
+MEASURED = ["measure", "horizon", "value", "low", "high"]
 
 
 class Claim(Enum):
@@ -86,16 +89,15 @@ def decision_curve(risk: Vector, outcome: Outcome, moment: float) -> pd.DataFram
     )
 
 
-def performance_tables(
+def _tables(
     judge: Judge,
     predictions: Predictions,
     ordering: Concordance,
     horizons: Sequence[float],
     claim: Claim,
     *,
-    is_head: bool = False,
+    is_head: bool,
 ) -> dict[str, pd.DataFrame]:
-    """With late entry, whatever needs the chance of being censored is left out."""
     if ordering["test"] is None:
         return {}
     rows, own, (low, high), is_absolute = judge.rows, judge.own, ordering["test_interval"], claim is Claim.RISKS
@@ -111,7 +113,7 @@ def performance_tables(
         lines.append(("calibration_slope", np.nan, fit.contrast(np.ones(1)) if fit.is_finite else NO_ESTIMATE))
     smooth = _smooth(judge, predictions.curves, horizons) if is_absolute and predictions.curves else {}
     lines += [(name, at, found) for at, each in smooth.items() for name, found in each.errors().items()]
-    table = pd.DataFrame([(name, at, *found) for name, at, found in lines], columns=Tables.PERFORMANCE.columns)
+    table = pd.DataFrame([(name, at, *found) for name, at, found in lines], columns=MEASURED)
     tables: dict[str, pd.DataFrame] = {Tables.PERFORMANCE: table}
     if smooth:
         drawn = pd.concat([each.curve().assign(horizon=at) for at, each in smooth.items()], ignore_index=True)
@@ -123,9 +125,30 @@ def performance_tables(
     return tables
 
 
+def performance_tables(
+    judge: Judge,
+    predictions: Predictions,
+    ordering: Concordance,
+    horizons: Sequence[float],
+    claim: Claim,
+    *,
+    is_head: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Of all rows, whose `ordering` is given, and of each landmark's alone, with their own censoring.
+
+    With late entry, whatever needs the chance of being censored is left out.
+    """
+    found: dict[str, list[pd.DataFrame]] = {}
+    for landmark, part in judge.parts if ordering["test"] is not None else ():
+        own = ordering if part is judge else part.concordance(predictions)
+        for name, table in _tables(part, predictions, own, horizons, claim, is_head=is_head).items():
+            found.setdefault(name, []).append(with_landmark(table, landmark))
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in found.items()}
+
+
 def measured(performance: pd.DataFrame | None, measure: str, horizon: float) -> Estimate:
-    """A line of the table, at this horizon or at none."""
-    for line in () if performance is None else performance.itertuples():
+    """A line of the table for all rows, at this horizon or at none."""
+    for line in () if performance is None else of_landmark(performance).itertuples():
         if line.measure == measure and (line.horizon == horizon or np.isnan(line.horizon)):
             return line.value, line.low, line.high
     return NO_ESTIMATE

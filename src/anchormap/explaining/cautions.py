@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
@@ -16,7 +17,7 @@ from anchormap.pages.printing import print_moment, print_time
 from anchormap.people import count_people
 from anchormap.results import Line
 from anchormap.survival.design import ENTRY_WORDS, refuse_undeclared_entry
-from anchormap.survival.estimates import LEVEL
+from anchormap.survival.estimates import LEVEL, Z
 from anchormap.survival.outcome import Outcome, Target
 from anchormap.tables.columns import Column
 
@@ -122,16 +123,26 @@ def head_notices(figures: Concordance, trend_p: Sequence[float], *, is_resampled
 
 
 def _worst(performance: pd.DataFrame, measure: str, factor: float) -> Line | None:
-    """Of the horizons at which a measure is far from 1, and beyond chance, the one where it is furthest."""
+    """Of the horizons at which a measure is far from 1, and beyond chance, the one where it is furthest.
+
+    Faults at two landmarks may cancel, so each is looked at too, with Bonferroni's allowance for their number.
+    """
     lines = performance[performance["measure"] == measure]
-    above, below = (lines["value"] > factor) & (lines["low"] > 1), (lines["value"] < 1 / factor) & (lines["high"] < 1)
+    landmark = lines.get("landmark", lines["value"] * np.nan)
+    wider = np.where(landmark.isna(), 1, ndtri(1 - LEVEL / 2 / max(landmark.nunique(), 1)) / Z)
+    scale = np.log if measure == "observed_expected" else lambda figures: figures - 1
+    value, low, high = (scale(lines[name]) for name in ("value", "low", "high"))
+    above = (lines["value"] > factor) & (value > wider * (value - low))
+    below = (lines["value"] < 1 / factor) & (-value > wider * (high - value))
     off = lines[above | below].to_dict("records")
     return max(off, key=lambda line: abs(np.log(max(line["value"], 1e-9))), default=None)
 
 
 def calibration_notices(performance: pd.DataFrame | None, summary: Mapping[str, object], where: str) -> list[Notice]:
     def by(line: Line) -> str:
-        return "" if np.isnan(line["horizon"]) else f"by {print_moment(line['horizon'], summary)} "
+        landmark = line.get("landmark", np.nan)
+        since = "" if np.isnan(landmark) else f"from the landmark at {print_moment(landmark, summary)}, "
+        return since + ("" if np.isnan(line["horizon"]) else f"by {print_moment(line['horizon'], summary)} ")
 
     faults = []
     if performance is not None and (line := _worst(performance, "observed_expected", WORST_RATIO)):

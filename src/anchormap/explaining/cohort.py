@@ -246,6 +246,10 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     horizons = (
         given_horizons(settings.horizon, target.origin, np.nanmax(target.time)) if isinstance(target, Outcome) else ()
     )
+    # A column may give away events past the window too, so leaks are sought in the whole follow-up.
+    whole = target
+    if isinstance(target, Outcome) and rows.window is not None:
+        target = target.until(rows.window)[1]
     order = row_order(table, id_ranks(ids))
     nuisance = tuple(_nuisance(table, name, roles) for name in table.find_all(settings.nuisance, "--nuisance"))
     split, folds, of_head = (
@@ -290,7 +294,7 @@ def _cohort(rows: Rows, runtime: Runtime) -> Cohort:
     notices = [
         *doubts,
         *of_head,
-        *(leak_notices(suspects, target, order) if isinstance(target, Outcome) and kind.is_tabular else ()),
+        *(leak_notices(suspects, whole, order) if isinstance(whole, Outcome) and kind.is_tabular else ()),
         *(class_leak_notices(suspects, target, order) if isinstance(target, Column) and kind.is_tabular else ()),
         *cautions.design_notices(ids[:0] if kind.keys else ids, target, () if kind.keys else suspects),
         *size_notices(folds, settings),

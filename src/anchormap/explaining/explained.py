@@ -311,10 +311,17 @@ class Explained(Result):
         """Whether its predicted curves imagine other causes away."""
         return "design" in self.summary and self.summary["design"]["cause_specific"]
 
+    @property
+    def window(self) -> float | None:
+        """How long after each landmark follow-up was cut for the fit, if it was."""
+        return self.summary["history"].get("window") if "history" in self.summary else None
+
     def horizons(self, given: object = ()) -> tuple[float, ...]:
         """The times at which risks are given: those `given`, once checked, or else this result's own."""
         if "design" in self.summary and not self.is_cause_specific:
-            return given_horizons(given, self.origin, self.summary["follow_up"]) or tuple(self.summary["horizons"])
+            whose = "the follow-up" if self.window is None else "the longest --horizon of `explain`"
+            end = self.summary["follow_up"]
+            return given_horizons(given, self.origin, end, whose) or tuple(self.summary["horizons"])
         if given_horizons(given, 0, np.inf):
             raise InputError("--horizon needs real risks, and this result has only classes or cause-specific curves.")
         return ()

@@ -203,7 +203,8 @@ class Input:
 class Rows:
     """What a cohort is made of, with the `roles` that the user gave, and the columns that the input has `claimed`.
 
-    `settings` name this table's columns. An input that makes its own rows has `read` their outcome too.
+    `settings` name this table's columns. An input that makes its own rows has `read` their outcome too, and may
+    have follow-up cut at the end of a `window`.
     """
 
     table: Table
@@ -213,6 +214,7 @@ class Rows:
     input: Input
     claimed: Mapping[str, str] = field(default_factory=dict)
     read: OutcomeReading | None = None
+    window: float | None = None
 
 
 def table_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows:

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.calibration import of_landmark
 from anchormap.explaining import shuffling
 from anchormap.explaining.anchors import section as anchors
 from anchormap.explaining.audit import section as audit
@@ -24,7 +25,7 @@ from anchormap.explaining.reuse.validation import Validation
 from anchormap.explaining.reuse.wording import row_findings, validation_headline
 from anchormap.explaining.summary import noun_of
 from anchormap.explaining.telling import SENTENCES, headline
-from anchormap.messages import plural
+from anchormap.messages import InputError, listing, plural
 from anchormap.models.model import Answer
 from anchormap.pages.drawing import (
     BLUE,
@@ -71,14 +72,31 @@ def table_one(result: Result) -> dict[str, object]:
     return {"groups": groups, "lines": lines[:MOST_LINES]}
 
 
+def _landmarks(table: pd.DataFrame) -> list[float]:
+    """Those that have lines of their own beside the pooled ones."""
+    return list(table["landmark"].dropna().unique()) if "landmark" in table and table["landmark"].hasnans else []
+
+
+def _checked(result: Explanation | Validation, name: Tables, landmark: float | None) -> pd.DataFrame:
+    table = table_of(result, name, "predicted curves that the design can check")
+    if not len(own := of_landmark(table, landmark)):
+        known = listing((f"{each:g}" for each in pd.Series(table.get("landmark")).dropna().unique()), quote=False)
+        raise InputError(f"Risks were not judged at the landmark {landmark}. Landmarks that were: {known or 'none'}.")
+    return own
+
+
 def performance_pictures(result: Explanation | Validation, rows: str) -> list[Picture]:
     pictures, when = [], ", before the update" * (Tables.UPDATE in result.tables)
     if Tables.CALIBRATION in result.tables:
         reading = f"{rows} in groups by their prediction. Points should lie on the diagonal, within their 95% bars."
         reading += " So should the smooth curves, within their bands." * (Tables.CALIBRATION_CURVE in result.tables)
-        pictures.append(
-            picture("calibration", f"Whether the predictions come true{when}", reading, partial(calibration, result))
-        )
+        draw, landmarks = partial(calibration, result), _landmarks(result.tables[Tables.CALIBRATION])
+        pooled = " All landmarks are taken together." * bool(landmarks)
+        pictures.append(picture("calibration", f"Whether the predictions come true{when}", reading + pooled, draw))
+        for at, landmark in enumerate(landmarks, 1):
+            title = f"From the landmark at {print_moment(landmark, result.summary)}{when}"
+            own = "The same, for those still at risk then."
+            pictures.append(picture(f"calibration-landmark{at}", title, own, partial(draw, landmark=landmark)))
     if isinstance(result, Validation) and Tables.UPDATE_CURVE in result.tables:
         reading = "Each row's risk is from an update that didn't see it. The diagonal should lie within the 95% bands."
         pictures.append(
@@ -136,10 +154,14 @@ def _calibration_frame(ax: Axes, highest: float) -> Axes:
     return ax
 
 
-def calibration(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
-    """Observed against predicted risk at each horizon: a smooth curve, and groups of rows, with 95% intervals."""
-    table, ax = table_of(result, Tables.CALIBRATION, "predicted curves that the design can check"), axes(ax)
+def calibration(result: Explanation | Validation, *, landmark: float | None = None, ax: Axes | None = None) -> Axes:
+    """Observed against predicted risk at each horizon: a smooth curve, and groups of rows, with 95% intervals.
+
+    A history's landmarks are taken together, unless one is given.
+    """
+    table, ax = _checked(result, Tables.CALIBRATION, landmark), axes(ax)
     smooth = result.tables.get(Tables.CALIBRATION_CURVE, pd.DataFrame(columns=Tables.CALIBRATION_CURVE.columns))
+    smooth = of_landmark(smooth, landmark)
     for time, colour in zip(sorted({*table["time"], *smooth["horizon"]}), cycle(PALETTE)):
         groups, curve = table[table["time"] == time], smooth[smooth["horizon"] == time]
         risk, label = 1 - groups["predicted"], f"by {literal(print_moment(time, result.summary))}"
@@ -160,9 +182,9 @@ def updated_calibration(result: Validation, *, ax: Axes | None = None) -> Axes:
     return _calibration_frame(ax, smooth[["predicted", "observed_high"]].max(axis=None))
 
 
-def decision_curve(result: Explanation | Validation, *, ax: Axes | None = None) -> Axes:
+def decision_curve(result: Explanation | Validation, *, landmark: float | None = None, ax: Axes | None = None) -> Axes:
     """The net benefit of acting on the model at the main horizon, beside treating all and treating none."""
-    table, ax = table_of(result, Tables.DECISION_CURVE, "predicted curves that the design can check"), axes(ax)
+    table, ax = _checked(result, Tables.DECISION_CURVE, landmark), axes(ax)
     horizon = next(time for time in result.summary["horizons"] if (table["horizon"] == time).any())
     own = table[table["horizon"] == horizon]
     ax.plot(own["threshold"], own["net_benefit"], color=BLUE, label="the model")

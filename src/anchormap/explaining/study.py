@@ -59,7 +59,9 @@ def fit_study(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> St
     fitted, notices, claim = fit(cohort, settings, runtime)
     rows, is_ours = cohort.rows(Role.VIEW), fitted.model.is_incidence
     view = outcome_view(cohort.target, fitted.predictions, rows, cohort.horizons, cohort.time_unit, is_ours=is_ours)
-    judge = Judge(cohort.target, cohort.tested, cohort.ids, fitted.fold, settings.seed)
+    judge = Judge(
+        cohort.target, cohort.tested, cohort.ids, fitted.fold, settings.seed, cohort.input.keys.get("landmark")
+    )
     return Study(
         cohort, fitted, judge, view, settings.seed, claim, [*cohort.notices, *notices], settings.model is not None
     )

@@ -84,6 +84,7 @@ class HistorySummary(TypedDict):
     measures: int
     summaries: int
     recent: float
+    window: NotRequired[float]
     gains: dict[str, list[float]]
 
 
@@ -147,6 +148,7 @@ class ValidationSummary(RunSummary):
     noun: NotRequired[str]
     model: NotRequired[str]
     landmarks: NotRequired[list[float]]
+    window: NotRequired[float]
     outcome: str
     rows: int
     events: int

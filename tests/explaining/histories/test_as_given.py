@@ -199,7 +199,7 @@ def test_an_outcome_on_one_row_of_a_record(plain, place):
         "opening form": [TABLE, VISITS],
     }[place]
     rows = pd.concat(parts).assign(redcap_event_name=lambda d: "day_" + d["when"].astype(str))
-    found = read(rows.sort_values("id", kind="stable"), **AT_200)
+    found = read(rows.sort_values("id", kind="stable"), horizon=TABLE["time"].max() - 200, **AT_200)
     pd.testing.assert_frame_equal(features(found), plain)
     assert dict(zip(found.ids, found.outcome.time + 200, strict=True)) == dict(AT_RISK[["id", "time"]].to_numpy())
     assert found.outcome.events == AT_RISK["event"].sum()

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.filterwarnings(
 )
 TABLE, VISITS, SLOPE = am.datasets.simulate_histories(500)
 NEW, LATER, _ = am.datasets.simulate_histories(300, seed=1)
-GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20], "horizon": 12}
+GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20]}
+GIVEN |= {"horizon": [12, 36]}
 QUICK = GIVEN | {"search": "quick", "ensemble": 4, "folds": 2, "clusters": 2, "quiet": True}
 
 
@@ -26,8 +27,9 @@ def result():
 
 def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     own = TABLE[TABLE["months"] > 12]
-    best = concordance_index(own["months"], -SLOPE[own["id"]], own["event"])
-    assert result.summary["concordance"]["test"] > best - 0.04
+    best = concordance_index(own["months"].clip(upper=48.001), -SLOPE[own["id"]], own["event"] * (own["months"] <= 48))
+    ours = result.tables["performance"].query("measure == 'concordance' and landmark == 12")["value"].item()
+    assert ours > best - 0.04
     assert result.summary["leading_inputs"][0] == "rise in marker"
     assert result.summary["history"]["gains"]["last_values"][1] > 0
     assert result.anchors["description"][0].count("marker") == 1
@@ -63,9 +65,27 @@ def test_validate_counts_from_the_landmark_and_an_update_is_a_model(result):
     found, own = result.validate(NEW, history=LATER, landmark=20, update=True), NEW[NEW["months"] > 20]
     risk = result.apply(own, history=LATER, landmark=20)["log_risk"]
     assert found.summary["rows"] == len(own)
-    assert found.performance["value"][0] == pytest.approx(concordance_index(own["months"], -risk, own["event"]))
+    cut = concordance_index(own["months"].clip(upper=56.001), -risk, own["event"] * (own["months"] <= 56))
+    assert found.performance["value"][0] == pytest.approx(cut)
+    assert set(found.performance["landmark"]) == {20}
     assert found.apply(own, history=LATER, landmark=20)["risk_12"].between(0, 1).all()
     assert "not_new" in codes(result.validate(TABLE, history=VISITS))
+
+
+def test_follow_up_is_cut_at_the_horizon_and_each_landmark_is_judged(result):
+    had = [TABLE["event"].astype(bool) & TABLE["months"].between(at, at + 36, "right") for at in (12, 20)]
+    assert result.summary["rows"]["events"] == (had[0] | had[1]).sum()
+    assert list(result.tables["performance"].query("measure == 'auc' and horizon == 12")["landmark"].fillna(-1)) == [
+        -1,
+        12,
+        20,
+    ]
+    with pytest.raises(am.InputError, match="past the longest --horizon"):
+        result.apply(NEW, history=LATER, horizon=37)
+    both, alone = (result.validate(NEW, history=LATER, landmark=at).performance for at in ([12, 20], 20))
+    assert list(both.query("landmark == 20")["value"]) == pytest.approx(list(alone["value"]))
+    with pytest.raises(am.InputError, match="not judged at the landmark 15"):
+        am.plot.calibration(result, landmark=15)
 
 
 def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit):

@@ -49,13 +49,25 @@ def test_those_at_risk_count_from_each_landmark_and_stay_in_one_fold(plain):
     for at in (6, 12):
         own, expected = rows[rows["at"] == at], TABLE[TABLE["months"] > at]
         assert list(own["id"]) == list(expected["id"])
-        assert list(own["time"]) == pytest.approx(list(expected["months"] - at))
+        assert list(own["time"]) == pytest.approx(list((expected["months"] - at).clip(upper=max(plain.horizons))))
         assert list(own["last mood"]) == list(VISITS[VISITS["month"] <= at].groupby("id")["mood"].last()[own["id"]])
     assert pd.Series(plain.folds.fold).groupby(plain.ids).nunique().max() == 1
     assert list(plain.outcome.stratum) == list(plain.input.places.landmark == 12)
     assert plain.outcome.is_robust
     assert rows["highest pulse"].max() == 750
     assert rows["mean pulse"].max() < 130
+
+
+def test_a_landmark_needs_events_and_follow_up_within_the_horizon():
+    late = TABLE.assign(event=TABLE["event"] * ~TABLE["months"].between(12, 15))
+    with pytest.raises(am.InputError, match="landmark 12 has the event within 3"):
+        read(late, horizon=3)
+    said = [each.message for each in read(horizon=TABLE["months"].max() - 8).notices]
+    assert any("after the landmark 12. Risks by a later time" in each for each in said)
+
+
+def test_a_column_that_tells_of_events_past_the_horizon_is_a_leak():
+    assert "leak" in {each.code for each in read(TABLE.assign(flag=TABLE["event"]), horizon=6).notices}
 
 
 @pytest.mark.parametrize("form", ["long", "shuffled", "start-stop", "start-stop beside", "visits", "file"])
@@ -81,9 +93,14 @@ def test_dates_with_clock_times_give_the_same_rows_as_days():
     )
     dated = table.assign(began=START, months=START + pd.to_timedelta(table["months"], "D"))
     when = visits["id"].map(dated.set_index("id")["began"]) + pd.to_timedelta(visits["month"], "D")
-    expected, serials = frame(read(table, visits)), (when - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    expected, serials = (
+        frame(read(table, visits, horizon=30)),
+        (when - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1),
+    )
     for cells in (when, when.dt.strftime("%d.%m.%Y %H:%M"), serials):
-        pd.testing.assert_frame_equal(frame(read(dated, visits.assign(month=cells), start="began")), expected)
+        pd.testing.assert_frame_equal(
+            frame(read(dated, visits.assign(month=cells), start="began", horizon=30)), expected
+        )
     with pytest.raises(am.InputError, match=r"holds dates.*--start"):
         read(table, visits.assign(month=when))
 

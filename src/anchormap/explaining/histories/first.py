@@ -38,6 +38,7 @@ from anchormap.options import several
 from anchormap.results import Line
 from anchormap.survival.curves import event_free
 from anchormap.survival.estimates import LEVEL
+from anchormap.survival.horizons import given_horizons, own_horizons
 from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import read_outcome
 from anchormap.tables.columns import Column
@@ -79,12 +80,14 @@ def _course(measure: Tracked, readings: Readings, rank: Vector, moments: Vector)
 
 @dataclass(frozen=True)
 class Landmarked(Input):
-    """The `readings` by measure, of so many `patients` as the table had, and which of them each row is."""
+    """The `readings` by measure, of so many `patients` as the table had, and which of them each row is.
+    Follow-up is cut a `window` after each landmark."""
 
     history: History
     readings: Mapping[str, Readings]
     places: Places
     patients: int
+    window: float
     smaller: ClassVar[Mapping[str, Callable[[Column], bool]]] = {
         "table": lambda column: not column.measure,
         "last_values": is_plain,
@@ -154,6 +157,7 @@ class Landmarked(Input):
             "measures": len(history.measures),
             "summaries": len(history.owners),
             "recent": history.recent,
+            "window": self.window,
             "gains": {name: list(gain.estimate(judge.own)) for name, gain in gains.items()},
         }
         return {"history": own}
@@ -245,6 +249,20 @@ def _entries(history: History) -> dict[str, Entry]:
     }
 
 
+def _window_notices(outcome: Outcome, places: Places, horizons: Sequence[float]) -> list[Notice]:
+    """A landmark's baseline hazard is its own. It is 0 without events, and flat past the end of its follow-up."""
+    window, ends = max(horizons), {}
+    for landmark in np.unique(places.landmark).tolist():
+        own = outcome.take(places.landmark == landmark)
+        if not own.event[own.time <= window].any():
+            raise InputError(
+                f"Nobody at risk at the landmark {landmark:g} has the event within {window:g} of it. Choose another "
+                "landmark, or a longer --horizon."
+            )
+        ends[landmark] = float(own.time.max())
+    return wording.short({landmark: end for landmark, end in ends.items() if end < window})
+
+
 def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Rows | None:
     """Test rows teach nothing, not even which readings are usual."""
     if not settings.landmarks:
@@ -279,12 +297,16 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
     notices += [*followed.rows.notices, *wording.left_out(left_out | dict.fromkeys(future, "known only afterwards"))]
     notices += wording.away(int(np.isfinite(seen_until := followed.seen_until(places)).sum()))
     outcome = history.outcome(read.outcome, table, places, seen_until)
+    horizons = given_horizons(settings.horizon, 0, outcome.time.max())
+    horizons = horizons or own_horizons(outcome, settings.time_unit or read.unit)
+    notices += _window_notices(outcome, places, horizons)
     return Rows(
         table,
         roles[places.patient],
         replace(dictionary, entries=dictionary.entries | _entries(history)),
-        replace(named, strata=history.stratum_column),
-        Landmarked(history, readings, places, len(followed.ids)),
+        replace(named, strata=history.stratum_column, horizon=horizons),
+        Landmarked(history, readings, places, len(followed.ids), max(horizons)),
         {LANDMARK: "the landmark"},
         replace(read, outcome=outcome, notices=(*read.notices, *doubts, *notices)),
+        max(horizons),
     )

@@ -229,11 +229,15 @@ class SavedHistory(SavedInput):
     def judged(
         self, table: Table, given: NewRows, columns: OutcomeColumns, ids: IdReader
     ) -> tuple[Later, OutcomeReading]:
-        """Those at risk at each landmark, with their outcomes from then on."""
+        """Those at risk at each landmark, with their outcomes from then on. One that no event follows is passed over,
+        unless it was asked for."""
         landmarks = asked_landmarks(history := self.history, given)
         followed = follow(history, table, given, columns)
         read = read_outcome(followed.table, columns, followed.ids)
         doubts = require_scale(followed.rows, read.outcome, read.unit, landmarks[0])
+        if not given.landmarks:
+            last = read.outcome.time[read.outcome.event].max(initial=0)
+            landmarks = tuple(each for each in landmarks if each < last) or landmarks
         places = Places.of(landmarks, followed.at_risk(read.outcome, landmarks))
         readings, _, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
         if (is_lost := unmeasured(history, readings, places)).any():

@@ -29,6 +29,15 @@ def away(rows: int) -> list[Notice]:
     return [Notice(Code.HISTORY, message)] if rows else []
 
 
+def short(ends: Mapping[float, float]) -> list[Notice]:
+    each = listing((f"{end:g} after the landmark {landmark:g}" for landmark, end in ends.items()), quote=False)
+    message = (
+        f"Nobody is followed for more than {each}. Risks by a later time are too low there, and are not judged. Give "
+        "a shorter --horizon, or earlier landmarks."
+    )
+    return [Notice(Code.HISTORY, message)] if ends else []
+
+
 def left_out(reasons: Mapping[str, str]) -> list[Notice]:
     each = listing((f"{listing([name])} is {why}" for name, why in reasons.items()), most=8, quote=False)
     return [Notice(Code.HISTORY, f"Left out of the history: {each}.")] if reasons else []
@@ -46,14 +55,19 @@ def lost(ids: Array, *, is_shared: bool = False) -> list[Notice]:
     return [Notice(Code.NO_READINGS, message)] if len(ids) else []
 
 
+def _span(time: float, summary: ExplainSummary) -> str:
+    return with_unit(time, summary["time_unit"] or "units of time")
+
+
 def _landmark_sentence(summary: ExplainSummary) -> str:
     history = summary["history"]
     pairs = zip(history["landmarks"], history["at_risk"], strict=True)
     each = listing((f"{n:,} at {print_moment(time, summary)}" for time, n in pairs), most=12, quote=False)
     again = " A patient is seen at each that they reach, and counted once." * (len(history["landmarks"]) > 1)
+    cut = f" Follow-up is cut {_span(history['window'], summary)} after the landmark." if "window" in history else ""
     return (
         f"Of {count(history['patients'], 'patient')}, those still at risk count: {each}. Only what was measured by "
-        f"then is seen, and all other times are from then on.{again}"
+        f"then is seen, and all other times are from then on.{cut}{again}"
     )
 
 
@@ -74,7 +88,7 @@ def _gains(summary: ExplainSummary, models: pd.DataFrame | None) -> list[str]:
 
 def _methods(summary: ExplainSummary) -> str:
     history = summary["history"]
-    recent = with_unit(history["recent"], summary["time_unit"] or "units of time")
+    recent = _span(history["recent"], summary)
     several = " Landmarks were strata of one model, and errors were clustered by patient." * (
         len(history["landmarks"]) > 1
     )
@@ -90,12 +104,13 @@ def _methods(summary: ExplainSummary) -> str:
 def _opening(summary: ExplainSummary) -> str:
     known, events = count(with_outcome(summary), noun_of(summary)), summary["rows"]["events"]
     times = listing((print_moment(each, summary) for each in summary["history"]["landmarks"]), quote=False)
+    within = f" within {_span(summary['history']['window'], summary)}" if "window" in summary["history"] else ""
     if len(summary["history"]["landmarks"]) > 1:
         return (
-            f"Of {known}, {events:,} had the event; each is assessed at {times} while still at risk, and times count "
-            "from then."
+            f"Of {known}, {events:,} had the event{within and within + ' of a landmark'}; each is assessed at "
+            f"{times} while still at risk, and times count from then."
         )
-    return f"Of {known} still at risk at {times}, {events:,} had the event; times count from then."
+    return f"Of {known} still at risk at {times}, {events:,} had the event{within}; times count from then."
 
 
 def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:

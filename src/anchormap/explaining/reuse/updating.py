@@ -10,6 +10,7 @@ import pandas as pd
 from anchormap.arrays import Indices, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.calibration import of_landmark
 from anchormap.evaluation.judge import Judge, lead
 from anchormap.evaluation.performance import Claim, performance_tables
 from anchormap.explaining import cautions
@@ -197,11 +198,11 @@ def update(
             f"The update predicts worse than the model as it is, on rows of {trial.table.name} that it didn't see: its "
             f"gain is {gain[0]:.4f} (95% interval {gain[1]:.4f} to {gain[2]:.4f}). Validate without --update."
         )
-    performances = {"before": tables[Tables.PERFORMANCE], "after": after[Tables.PERFORMANCE]}
+    performances = {"before": of_landmark(tables[Tables.PERFORMANCE]), "after": of_landmark(after[Tables.PERFORMANCE])}
     tables[Tables.UPDATE] = side_by_side(judge, before, held_out.curves, performances)
     tables[Tables.UPDATE_RISKS] = _changes(trial, strata, before, final.curves)
     if Tables.CALIBRATION_CURVE in after:
-        tables[Tables.UPDATE_CURVE] = after[Tables.CALIBRATION_CURVE]
+        tables[Tables.UPDATE_CURVE] = of_landmark(after[Tables.CALIBRATION_CURVE])
     own: UpdateSummary = {
         "slope": learned.own.slope,
         "estimate": learned.own.estimate and list(learned.own.estimate),

@@ -60,7 +60,7 @@ class Validation(Result):
 
     @property
     def performance(self) -> pd.DataFrame:
-        """A line for each measure and horizon."""
+        """A line for each measure and horizon, and with a history for each landmark."""
         return self.tables[Tables.PERFORMANCE]
 
     @property
@@ -180,7 +180,11 @@ def _read(
         table = replace(table, without=(*table.without, strata.name))
     # A new baseline can't start before the cohort has rows at risk.
     origin = max(result.origin or -np.inf, read.outcome.origin if settings.update else -np.inf)
-    return replace(later, table=table), replace(read, outcome=replace(read.outcome, origin=origin)), columns
+    outcome = read.outcome
+    if (window := result.window) is not None:
+        outcome = outcome.until(window)[1]
+        later = replace(later, summary={**later.summary, "window": window})
+    return replace(later, table=table), replace(read, outcome=replace(outcome, origin=origin)), columns
 
 
 def validate(result: Explained, source: Source, settings: ValidateSettings) -> tuple[Validation, Trial]:
@@ -213,7 +217,9 @@ def validate(result: Explained, source: Source, settings: ValidateSettings) -> t
     with runtime.stage("performance"):
         had_competing = result.summary["design"]["competing"] and not result.is_cause_specific
         design = design_summary(read.outcome, is_ours=had_competing)
-        judge = Judge(outcome, np.arange(len(ids)), ids, np.zeros(len(ids), int), settings.seed)
+        judge = Judge(
+            outcome, np.arange(len(ids)), ids, np.zeros(len(ids), int), settings.seed, later.keys.get("landmark")
+        )
         notices += design_cautions(
             design, has_curves=predictions.curves is not None, is_ours=fitted.reader.is_incidence
         )

@@ -63,9 +63,9 @@ def verdict(summary: ValidationSummary, notices: Sequence[Notice], tables: Mappi
 def row_findings(summary: ValidationSummary) -> list[str]:
     """What a row is, if not a patient from time zero."""
     times = listing((print_moment(each, summary) for each in summary.get("landmarks", ())), quote=False)
-    return [f"A row is a patient still at risk at {times}, and all other times are from then on."] * (
-        "landmarks" in summary
-    )
+    cut = f" Events count up to {print_moment(summary['window'], summary)}." if "window" in summary else ""
+    said = f"A row is a patient still at risk at {times}, and all other times are from then on.{cut}"
+    return [said] * ("landmarks" in summary)
 
 
 def validation_headline(summary: ValidationSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -139,6 +139,7 @@ def validation_methods(summary: ValidationSummary, tables: Mapping[str, pd.DataF
     sentences = [
         f"We applied {summary['model']}, unchanged, to {count(summary['rows'], noun_of(summary))} with "
         f"{count(summary['events'], 'event')}.",
+        *row_findings(summary),
         "Gaps were filled as in training.",
         f"Risks were judged at {times}.",
         *[
