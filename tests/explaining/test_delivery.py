@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.evaluation.judge import Judge, is_clearly_better
-from anchormap.models.predictions import Predictions, cox_curves
+from anchormap.evaluation.judge import Judge, mean_brier
+from anchormap.explaining.choice import ambiguity, choice_sentence, choose
+from anchormap.models.predictions import Predictions, cox_curves, pool_predictions
 from anchormap.survival.cox import baselines
 from anchormap.survival.outcome import Outcome
 
@@ -53,14 +54,56 @@ def test_a_marker_adds_what_it_knows(result):
     assert lines.loc["concordance", "with"] == pytest.approx(result.summary["concordance"]["test"], abs=0.005)
 
 
-def test_a_model_is_clearly_better_only_by_a_proper_score(rng):
+def test_the_page_has_the_score_that_decided(result):
+    choice = result.summary["choice"]
+    assert (choice["coefficients"], choice["inputs"]) == (4, [4, 4])
+    assert any(f"is {choice['formula']:.4f} against {choice['net']:.4f}" in each for each in result.findings)
+
+
+def judged(rng, rows=1_500):
+    x, everyone = rng.normal(size=rows), np.arange(rows)
+    outcome = Outcome.of(rng.exponential(np.exp(-x)), np.ones(rows, bool))
+
+    def model(risk):
+        return Predictions(log_risk=risk, curves=cox_curves(risk, baselines(risk, outcome, 1), None))
+
+    return x, Judge(outcome, everyone, everyone, np.zeros(rows, int), 0), model
+
+
+PLAIN = {"averaging": 0.0, "coefficients": 10, "inputs": (10, 12), "is_validation": False}
+
+
+def test_the_choice_is_by_a_proper_score(rng):
     """Compressed risks order the rows just as well as true ones."""
-    x = rng.normal(size=1_500)
-    outcome = Outcome.of(rng.exponential(np.exp(-x)), np.ones(1_500, bool))
-    judge = Judge(outcome, np.arange(1_500), np.arange(1_500), np.zeros(1_500, int), 0)
-    true, compressed, nearly = (
-        Predictions(log_risk=risk, curves=cox_curves(risk, baselines(risk, outcome, 1), None))
-        for risk in (x, 0.4 * x, x + rng.normal(0, 0.02, 1_500))
-    )
-    assert is_clearly_better(judge, true, compressed)
-    assert not any(is_clearly_better(judge, *pair) for pair in ((compressed, true), (true, nearly), (nearly, true)))
+    x, judge, model = judged(rng)
+    assert choose(judge, model(x), model(0.4 * x), **PLAIN)["model"] == "net"
+    assert choose(judge, model(0.4 * x), model(x), **PLAIN | {"coefficients": 200})["model"] == "formula"
+
+
+@pytest.mark.parametrize(
+    ("errors", "changes", "said"),
+    [
+        (0.5, {}, "Use the formula, F. It is about as good"),
+        (-1.5, {}, "Use the formula, F. It is better"),
+        (1.5, {}, "Use the net."),
+        (1.5, {"is_validation": True}, "Use the formula"),
+        (0.5, {"coefficients": 61}, "has 61 coefficients"),
+        (0.5, {"inputs": (22, 263)}, "keeps only 22 of 263 inputs"),
+        (-0.5, {"inputs": (22, 263)}, "Use the formula"),
+    ],
+)
+def test_only_a_short_formula_of_most_inputs_may_be_behind(rng, errors, changes, said):
+    x, judge, model = judged(rng, 300)
+    net, formula = (model(x + rng.normal(0, 0.3, len(x))) for _ in range(2))
+    first = choose(judge, net, formula, **PLAIN)
+    ahead = {"averaging": errors * first["error"] - first["lead"]}
+    assert said in choice_sentence(choose(judge, net, formula, **PLAIN | changes | ahead), "F")
+
+
+def test_the_ambiguity_is_what_averaging_gains(rng):
+    x, judge, model = judged(rng)
+    members = [model(x + rng.normal(0, 0.5, len(x))) for _ in range(5)]
+    alone = np.mean([mean_brier(judge, each.curves).value for each in members])
+    together = mean_brier(judge, pool_predictions(members, None).curves).value
+    assert ambiguity(judge, members) == pytest.approx(alone - together, rel=1e-6)
+    assert ambiguity(judge, members[:1]) == 0

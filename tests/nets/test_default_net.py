@@ -14,7 +14,7 @@ from anchormap.nets.losses import CoxLoss, make_objective
 from anchormap.nets.model import Nets, filled_inputs, net_filler
 from anchormap.nets.stack import Pass
 from anchormap.nets.trainer import Schedule, train
-from anchormap.nets.training import calibrated
+from anchormap.nets.training import calibrated, for_averaging
 from anchormap.survival.cox import Likelihood
 from anchormap.survival.horizons import episodes
 from anchormap.survival.outcome import Outcome
@@ -99,6 +99,25 @@ def test_a_fold_is_calibrated_without_its_own_rows(compressed, rng):
     again, second, _ = calibrated([model] * 3, parts, patients, shuffled(outcome, thirds[0], rng))
     assert np.array_equal(again.ensemble.baseline.values, first.ensemble.baseline.values)
     assert second.ensemble.nets[0].head[0, 0] < 0.7
+
+
+def test_the_mean_of_calibrated_nets_is_calibrated_again(rng):
+    """Each net sees the true log risk through its own noise, which the mean takes out."""
+    x = rng.normal(0, 0.5, 6_000)
+    seen = {f"x{at}": x + rng.normal(0, 0.35, len(x)) for at in range(3)}
+    patients, outcome = patients_of(**seen), Outcome.of(rng.exponential(np.exp(-x)), np.ones(len(x), bool))
+    codings, thirds = input_codings(patients.columns.values(), np.arange(len(x))), np.split(np.arange(len(x)), 3)
+    nets = (Net((np.r_[np.eye(3)[at], 10][None],), np.array([[0.5, 0]]), "relu") for at in range(3))
+    parts = [Part(thirds[at - 1], thirds[at - 2], thirds[at - 1], thirds[at], at, 3) for at in range(3)]
+    alone = calibrated([Nets(codings, Ensemble((net,))) for net in nets], parts, patients, outcome)
+    together, slopes = for_averaging(alone, parts, patients, outcome), []
+    for models in (alone, together):
+        risk = np.mean([each.predict(patients).log_risk for each in models], axis=0)
+        slopes.append(CoxPHFitter().fit(pd.DataFrame({"risk": risk, "time": outcome.time}), "time").params_["risk"])
+    assert slopes[0] > 1.2
+    assert slopes[1] == pytest.approx(1, abs=0.07)
+    free = np.mean([each.predict(patients).curves.survival(np.arange(len(x)), np.ones(1)) for each in together])
+    assert free == pytest.approx((outcome.time > 1).mean(), abs=0.01)
 
 
 def test_a_split_is_calibrated_on_its_validation_rows_and_little_by_few(compressed, rng):

@@ -193,26 +193,25 @@ def beats_chance(concordance: float, low: float, *, is_resampled: bool) -> bool:
     return bool(concordance - (concordance - low) * (np.sqrt(2) if is_resampled else 1) > 0.5)
 
 
+def scored_times(outcome: Outcome) -> Vector:
+    return np.quantile(outcome.time[outcome.event], SCORED_AT, method="lower")
+
+
+def mean_brier(judge: Judge, curves: Curves) -> Statistic:
+    """The Brier score over the follow-up."""
+    times = scored_times(judge.own)
+    risks = 1 - curves.survival(judge.rows, times)
+    scores = [AtHorizon(judge.own, time).brier(own) for time, own in zip(times, risks.T, strict=True)]
+    return Statistic(fmean(each.value for each in scores), np.mean([each.influence for each in scores], axis=0))
+
+
 def lead(judge: Judge, ours: Predictions, theirs: Predictions) -> Estimate:
     """How much lower our Brier score is, over the follow-up. A concordance can't see effects that change with time,
     nor risks that are off, so it decides only where there is no such score."""
     own = judge.own
     if own.entry is not None or ours.curves is None or theirs.curves is None:
         return (judge.harrell(ours) - judge.harrell(theirs)).estimate(own)
-    times, gains = np.quantile(own.time[own.event], SCORED_AT, method="lower"), []
-    for time in times:
-        at = AtHorizon(own, time)
-        first, second = (
-            at.brier(1 - each.survival(judge.rows, np.array([time]))[:, 0]) for each in (ours.curves, theirs.curves)
-        )
-        gains.append(second - first)
-    return Statistic(fmean(each.value for each in gains), np.mean([each.influence for each in gains], axis=0)).estimate(
-        own
-    )
-
-
-def is_clearly_better(judge: Judge, ours: Predictions, theirs: Predictions) -> bool:
-    return bool(judge.own.event.any() and lead(judge, ours, theirs)[1] > 0)
+    return (mean_brier(judge, theirs.curves) - mean_brier(judge, ours.curves)).estimate(own)
 
 
 def gain_line(measure: str, first: Statistic, second: Statistic, outcome: Outcome, **more: float) -> dict[str, object]:

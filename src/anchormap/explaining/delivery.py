@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from anchormap.arrays import Indices, sample
-from anchormap.evaluation.judge import Concordance, Judge, beats_chance, is_clearly_better
+from anchormap.evaluation.judge import Concordance, Judge, beats_chance
 from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.choice import Choice, ambiguity, choose
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.formula.ladder import Ladder
@@ -27,7 +29,7 @@ class Delivered:
     """The result's `models` by name, each as those of its folds. The page recommends the one to `use`, if any, and
     speaks of the one that is `judged`. Each row's `predictions` are from the whole recipe, the choice included, without
     that row. Later commands take the `default`: a model that the user brought stays theirs, whatever is recommended.
-    A head that is judged, and doesn't beat chance, `is_weak`."""
+    A head that is judged, and doesn't beat chance, `is_weak`. The `choice` is between our own net and formula."""
 
     models: dict[str, tuple[FittedModel, ...]]
     use: str
@@ -36,6 +38,7 @@ class Delivered:
     predictions: Predictions
     ordering: Concordance
     is_weak: bool = False
+    choice: Choice | None = None
 
     @property
     def model(self) -> FittedModel:
@@ -46,23 +49,32 @@ class Delivered:
         return self.use != NO_MODEL and not self.is_weak and not (is_net_withheld and self.judged == NET)
 
 
-def _choice(judge: Judge, rivals: Mapping[str, Predictions]) -> str:
-    """The formula, which can be printed and checked, unless the net is clearly better."""
-    return NET if is_clearly_better(judge, rivals[NET], rivals[FORMULA]) else FORMULA
-
-
-def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -> tuple[str, Predictions]:
+def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -> tuple[Choice | None, Predictions]:
     """No row chooses the model that it judges. So each fold gets the predictions of the one that the others choose;
     and with a split, the nets are set against a formula of their own training rows, on the validation rows."""
-    judge, fold, cohort, part = study.judge, study.fitted.fold, study.cohort, study.fitted.lead.part
+    judge, fitted, cohort, final = study.judge, study.fitted, study.cohort, ladder.final.models[FORMULA]
+    kept = {factor.feature for piece in final.by_period[0] for factor in piece if factor.feature < len(final.codings)}
+    on = partial(
+        choose,
+        net=held_out[NET],
+        averaging=ambiguity(judge, [fit.outputs for fit in fitted.fits]),
+        coefficients=len(final.coefficients),
+        inputs=(len(kept), len(cohort.features.columns)),
+        is_validation=not ladder.is_resampled,
+    )
     if not ladder.is_resampled:
-        formula = ladder.learner(cohort.patients, cohort.target, part, Runtime()).predict(cohort.patients)
-        name = _choice(replace(judge, among=part.validating), {**held_out, FORMULA: formula})
-        return name, held_out[name]
+        judge = replace(judge, among=fitted.lead.part.validating)
+    if not judge.own.event.any():
+        return None, held_out[FORMULA]
+    if not ladder.is_resampled:
+        rival = ladder.learner(cohort.patients, cohort.target, fitted.lead.part, Runtime())
+        choice = on(judge, formula=rival.predict(cohort.patients))
+        return choice, held_out[choice["model"]]
+    on, fold = partial(on, formula=held_out[FORMULA]), fitted.fold
     others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))
-    names = [_choice(each, held_out) for each in others]
+    names = [on(each)["model"] if each.own.event.any() else FORMULA for each in others]
     parts = [held_out[name] for name in (names if len(set(names)) > 1 else names[:1])]
-    return _choice(judge, held_out), pool_predictions(parts, fold)
+    return on(judge), pool_predictions(parts, fold)
 
 
 def _beats_chance(ordering: Concordance, *, is_resampled: bool) -> bool:
@@ -84,7 +96,7 @@ def deliver(
 ) -> Delivered:
     """A model that the user brought, or its head, is the one that is judged. Where there is none to use, it is
     otherwise the formula."""
-    net, judge, models = study.fitted.predictions, study.judge, {NET: tuple(fit.model for fit in study.fitted.fits)}
+    net, judge, models = study.fitted.predictions, study.judge, {NET: study.fitted.members}
     if ladder is not None:
         formula = ladder.final.models[FORMULA]
         # Baselines that no held-out row could check, as those of matched sets, give no risks.
@@ -100,10 +112,11 @@ def deliver(
         use = NO_MODEL if is_withheld else _recommended(judge, net, ladder, is_usable=is_usable)
         return Delivered(models, use, NET, NET, net, of_net)
     held_out = {NET: net, FORMULA: ladder.rivals[FORMULA]}
-    name, predictions = (FORMULA, held_out[FORMULA]) if is_brought else _chosen(study, ladder, held_out)
+    choice, predictions = (None, held_out[FORMULA]) if is_brought else _chosen(study, ladder, held_out)
+    name = FORMULA if choice is None else choice["model"]
     ordering = of_net if predictions is net else judge.concordance(predictions, ladder.rivals["linear"])
     if not is_withheld and _beats_chance(ordering, is_resampled=ladder.is_resampled):
-        return Delivered(models, name, name, name, predictions, ordering)
+        return Delivered(models, name, name, name, predictions, ordering, choice=choice)
     if name != FORMULA:
         predictions, ordering = held_out[FORMULA], judge.concordance(held_out[FORMULA], ladder.rivals["linear"])
     return Delivered(models, NO_MODEL, FORMULA, NO_MODEL, predictions, ordering)

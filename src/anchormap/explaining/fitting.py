@@ -53,7 +53,7 @@ def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
 def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
     from anchormap.nets.search import Recipe
-    from anchormap.nets.training import NetLearner, calibrated
+    from anchormap.nets.training import NetLearner, calibrated, for_averaging
 
     net = "deepsurv" if settings.net == "auto" and not cohort.input.is_tabular else settings.net
     least = settings.ensemble * (2 if settings.search == "full" else 1)
@@ -68,6 +68,8 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     if outcome is not None:
         models = calibrated(models, cohort.folds.parts, patients, outcome)
     fitted = cohort.folds.answered(models, patients)
+    if outcome is not None:
+        fitted = replace(fitted, rescaled=for_averaging(models, cohort.folds.parts, patients, outcome))
     codings, search = fitted.model.codings, pd.DataFrame(fitted.lead.model.search)
     notices = encoding_notices(codings, [patients.columns[coding.name] for coding in codings])
     lost = int(search["validation_score"].isna().sum())

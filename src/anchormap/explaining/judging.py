@@ -32,7 +32,7 @@ from anchormap.explaining.formula.ladder import Ladder
 from anchormap.explaining.study import Found, Study, withholds
 from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
-from anchormap.models.model import FittedModel, Patients
+from anchormap.models.model import NET, FittedModel, Patients
 from anchormap.models.predictions import Predictions, log_hazard, log_risk_of
 from anchormap.models.resampling import Role
 from anchormap.models.ridge_head import RidgeHead
@@ -83,6 +83,9 @@ def judge_net(study: Study, ladder: Ladder | None, trend_p: Sequence[float]) -> 
         notices = cautions.head_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1)
     else:
         notices = cautions.model_notices(of_net, trend_p, is_resampled=len(fitted.fits) > 1, is_brought=is_brought)
+    if delivered.choice is not None and delivered.use == NET:
+        # The note is of single folds' nets and of their order alone, and a better score has decided.
+        notices = [notice for notice in notices if notice.code != Code.NO_GAIN]
     return Verdict(delivered, of_net, notices, study.is_withheld or withholds(notices))
 
 
@@ -104,6 +107,8 @@ def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
         "judged": verdict.delivered.judged,
         "withheld": verdict.is_withheld,
     }
+    if verdict.delivered.choice is not None:
+        summary["choice"] = verdict.delivered.choice
     if fitted.model.fidelity is not None:
         summary["fidelity"] = fitted.model.fidelity
     tables: dict[str, pd.DataFrame] = {

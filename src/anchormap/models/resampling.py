@@ -274,8 +274,15 @@ def split_rows(
 
 @dataclass(frozen=True)
 class Resampled:
+    """Where the folds' models were `rescaled` to be averaged, new rows get those."""
+
     fits: Sequence[Fit]
     fold: Indices
+    rescaled: Sequence[FittedModel] = ()
+
+    @property
+    def members(self) -> tuple[FittedModel, ...]:
+        return tuple(self.rescaled or (fit.model for fit in self.fits))
 
     @property
     def lead(self) -> Fit:
@@ -285,7 +292,7 @@ class Resampled:
     @cached_property
     def model(self) -> FittedModel:
         """The model for new rows."""
-        return mean_of([fit.model for fit in self.fits])
+        return mean_of(self.members)
 
     @cached_property
     def predictions(self) -> Predictions:

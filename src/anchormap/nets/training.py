@@ -1,6 +1,6 @@
 """Nets fitted to each part of a cohort and calibrated on other rows, or taught to imitate a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -73,6 +73,8 @@ SLOPE_SPREAD = 0.5
 BOUNDS = np.array([(0.1, 5.0), (0.0, 5.0)])
 # This many rows give a slope to about a hundredth.
 SLOPE_ROWS = 20_000
+# Nets that agree less than this calls for have learned little, and their own slopes are mostly the prior's.
+MOST_STRETCH = 1.5
 
 
 def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
@@ -95,6 +97,13 @@ def _slopes(held: Sequence[Block], outcome: Outcome) -> Vector:
     return 1 + Design(blocks, outcome, Efron).lbfgs(SLOPE_SPREAD**-2, BOUNDS - 1) if blocks else np.ones(2)
 
 
+def _mixed(ensemble: Ensemble, mixing: Matrix, risks: Matrix, part: Part, outcome: Outcome) -> Ensemble:
+    """With the periods' log risks multiplied by a matrix, and baselines to match."""
+    nets = tuple(replace(net, head=(mixing @ net.head).astype(net.head.dtype)) for net in ensemble.nets)
+    taught = outcome.take(part.taught)
+    return with_baselines(replace(ensemble, nets=nets), risks[part.taught] @ mixing.T, taught, outcome.strata)
+
+
 def _calibrated(
     ensembles: Sequence[Ensemble], risks: Sequence[Matrix], parts: Sequence[Part], outcome: Outcome
 ) -> list[Ensemble]:
@@ -107,26 +116,37 @@ def _calibrated(
     for at, (ensemble, own, part) in enumerate(zip(ensembles, risks, parts, strict=True)):
         overall, departures = _slopes([*held[:at], *held[at + 1 :]] or held, outcome)
         mixing = departures * np.eye(len(ensemble.weights)) + (overall - departures) * ensemble.weights
-        scaled = replace(
-            ensemble, nets=tuple(replace(net, head=(mixing @ net.head).astype(net.head.dtype)) for net in ensemble.nets)
-        )
-        found.append(with_baselines(scaled, own[part.taught] @ mixing.T, outcome.take(part.taught), outcome.strata))
+        found.append(_mixed(ensemble, mixing, own, part, outcome))
     return found
 
 
-def calibrated(models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome) -> list[Nets]:
-    """Each part's model, with its heads rescaled by rows that it didn't learn from, and its baselines.
+def _stretched(
+    ensembles: Sequence[Ensemble], risks: Sequence[Matrix], parts: Sequence[Part], outcome: Outcome
+) -> list[Ensemble]:
+    """If each model's slope is 1, its covariance with the truth is its variance. Their mean keeps that covariance and
+    has less variance, so its slope is the ratio of the two, which takes no outcome."""
+    own = np.array([each @ ensemble.weights for ensemble, each in zip(ensembles, risks, strict=True)], float)
+    stretch = np.clip(own.var(axis=1).mean() / (own.mean(axis=0).var() or np.inf), 1, MOST_STRETCH)
+    return [
+        _mixed(ensemble, stretch * np.eye(len(ensemble.weights)), each, part, outcome)
+        for ensemble, each, part in zip(ensembles, risks, parts, strict=True)
+    ]
 
-    A net that is stopped early has its rows in a good order long before their risks are far enough apart. Its
-    embedding is unchanged, and so are DeepHit's own nets.
-    """
+
+Rescale = Callable[[Sequence[Ensemble], Sequence[Matrix], Sequence[Part], Outcome], list[Ensemble]]
+
+
+def _rescaled(
+    rescale: Rescale, models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome
+) -> list[Nets]:
+    """Each cause's Cox nets. The embedding is unchanged, and so are DeepHit's own nets."""
 
     def of_cause(ensembles: Sequence[Ensemble], cause: Outcome) -> list[Ensemble]:
         risks = [
             log_risks(ensemble, model.inputs(patients), patients.device, np.arange(patients.size))
             for model, ensemble in zip(models, ensembles, strict=True)
         ]
-        return _calibrated(ensembles, risks, parts, cause)
+        return rescale(ensembles, risks, parts, cause)
 
     ensembles = [model.ensemble for model in models]
     if ensembles[0].is_cox:
@@ -135,6 +155,19 @@ def calibrated(models: Sequence[Nets], parts: Sequence[Part], patients: Patients
         pairs = zip(ensembles, of_cause(others, outcome.other_causes), strict=True)
         ensembles = [replace(each, competing=competing) for each, competing in pairs]
     return [replace(model, ensemble=ensemble) for model, ensemble in zip(models, ensembles, strict=True)]
+
+
+def calibrated(models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome) -> list[Nets]:
+    """Each part's model, with its heads rescaled by rows that it didn't learn from, and its baselines.
+
+    A net that is stopped early has its rows in a good order long before their risks are far enough apart.
+    """
+    return _rescaled(_calibrated, models, parts, patients, outcome)
+
+
+def for_averaging(models: Sequence[Nets], parts: Sequence[Part], patients: Patients, outcome: Outcome) -> list[Nets]:
+    """Calibrated models, rescaled so that their mean is calibrated instead."""
+    return _rescaled(_stretched, models, parts, patients, outcome) if len(models) > 1 else list(models)
 
 
 HELD_SHARE, ROWS_PER_EPOCH, MOST_FEATURES, NETS = 0.15, 4_000, 200, 8

@@ -44,7 +44,11 @@ def test_a_line_is_told_to_be_enough_and_a_drug_to_help_all_alike(r):
     assert not supported(result)
     assert all(
         words in " ".join(result.findings)
-        for words in ("adds nothing", "Use the formula, a linear", "not confirmed that the effect differs")
+        for words in (
+            "Brier score over the follow-up",
+            "Use the formula, a linear",
+            "not confirmed that the effect differs",
+        )
     )
     assert "imbalance" not in codes(result)
     expected = r(

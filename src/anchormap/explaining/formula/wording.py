@@ -7,6 +7,7 @@ import pandas as pd
 
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.explaining.choice import choice_method, choice_sentence
 from anchormap.explaining.findings import Place, Sentences, Told, model_name, print_share
 from anchormap.explaining.formula.selection import MOST_FEATURES
 from anchormap.explaining.summary import Comparison, ExplainSummary, noun_of
@@ -43,13 +44,13 @@ def ladder_finding(summary: ExplainSummary, models: pd.DataFrame) -> str:
         return "No model is recommended: the concordance on unseen rows is not clearly better than chance."
     if "net" not in lines.index:
         return f"Use the formula, {formula_words(comparison)}: the embedding came without predictions."
+    if "choice" in summary:
+        return choice_sentence(summary["choice"], formula_words(comparison))
     gain = f"{formula['net_gain']:+.3f}, {formula['net_gain_low']:+.3f} to {formula['net_gain_high']:+.3f}"
     theirs = lines.loc["net", "concordance"]
     figures = f"concordance {theirs:.3f} against {formula['concordance']:.3f} (difference {gain})".replace("-", "−")
-    if comparison["use"] == "formula" and not summary["settings"]["model"]:
-        return f"Use the formula, {formula_words(comparison)}. The net adds nothing clear to its risks: {figures}."
     if not summary["settings"]["model"]:
-        return f"Use the net. Its risks are clearly closer to what happened than the formula's: {figures}."
+        return f"Use the {comparison['use']}. The net has a {figures} for the formula, {formula_words(comparison)}."
     word = (
         "beats"
         if formula["net_gain_low"] > 0
@@ -100,12 +101,8 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
     comparison, terms = summary["comparison"], tables[Tables.TERMS]
     rows = count(comparison["confirming_rows"], "row")
     how = f"were suggested by the training rows and tested on {rows} of the test set, with Holm's adjustment"
-    choice = "on the validation rows"
     if comparison["is_cross_fitted"]:
-        how, choice = (
-            f"were tested on all {rows}, with a weighted Bonferroni adjustment for every candidate",
-            "in cross-validation",
-        )
+        how = f"were tested on all {rows}, with a weighted Bonferroni adjustment for every candidate"
     planned = int(terms["planned"].sum())
     sentences = [
         f"We fitted a formula, {formula_words(comparison)}, beside a linear Cox model and an additive one with "
@@ -114,8 +111,7 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
         * (planned > 0),
         f"Bends, interactions and changes with time {how}." * bool(summary["settings"]["discover"]),
         f"{(terms['verdict'] == 'supported').sum()} of {count(len(terms), 'term')} were supported." * (len(terms) > 0),
-        f"The net was to be preferred only if its Brier score over the follow-up was clearly lower {choice}."
-        * (not summary["settings"]["model"]),
+        choice_method(summary["choice"]) if "choice" in summary else "",
         "The formula was then fitted to all rows. Its performance is from repeating the whole recipe, with these "
         f"choices, without each of {comparison['folds']} folds." * comparison["is_cross_fitted"],
         "Subgroups of the treatment were tested likewise, for a trend in its effect." * (Tables.TREATMENT in tables),
