@@ -45,6 +45,8 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     assert "marker" in first.text_content()
     assert first.bounding_box()["y"] < 400
     assert page.evaluate(LABEL_FAULTS) == []
+    auc = result.tables["performance"].query("measure == 'auc' and horizon == 12 and landmark == 20")["value"].item()
+    assert f"{auc:.3f}" in page.locator("[aria-label='Performance at each landmark'] tr").last.text_content()
 
 
 def test_nothing_after_the_landmark_changes_a_prediction_nor_do_other_patients(result):

@@ -297,8 +297,11 @@ def landmark_rows(table: Table, roles: Indices, settings: CohortSettings) -> Row
     notices += [*followed.rows.notices, *wording.left_out(left_out | dict.fromkeys(future, "known only afterwards"))]
     notices += wording.away(int(np.isfinite(seen_until := followed.seen_until(places)).sum()))
     outcome = history.outcome(read.outcome, table, places, seen_until)
-    horizons = given_horizons(settings.horizon, 0, outcome.time.max())
-    horizons = horizons or own_horizons(outcome, settings.time_unit or read.unit)
+    # By default the main horizon is the longest: one further on would leave the follow-up all but uncut.
+    rounded = own_horizons(outcome, settings.time_unit or read.unit)
+    horizons = given_horizons(settings.horizon, 0, outcome.time.max()) or tuple(
+        at for at in rounded if at <= rounded[0]
+    )
     notices += _window_notices(outcome, places, horizons)
     return Rows(
         table,
