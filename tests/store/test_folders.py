@@ -153,5 +153,7 @@ def test_folders_saved_by_every_release_still_open_and_work(folder, tmp_path):
         assert len(am.more_cards(result, folder / "ratings.csv", cards=2).cards) == len(result.cards) + 2
     elif (folder / "new.csv").exists():
         placed = result.apply(folder / "new.csv", **{path.stem: path for path in folder.glob("[ih]*.*")})
+        if "landmark" in placed:
+            placed = pd.read_csv(folder / "placed.csv")[["id", "landmark"]].merge(placed, how="left")
         expected = pd.read_csv(folder / "placed.csv").select_dtypes("float").dropna(axis=1, how="all")
         assert placed[expected.columns].to_numpy(float) == pytest.approx(expected.to_numpy(), abs=1e-4, nan_ok=True)

@@ -281,8 +281,8 @@ class Tables(StrEnum):
     MOVES = (
         "moves",
         EXPLAIN,
-        "id landmark feature change",
-        "From `why`: what each measure has added to the log risk since the landmark before",
+        "id landmark feature change before after",
+        "From `why`: what each measure has added to the log risk since the landmark before, and its last values",
     )
     PEER_VALUES = (
         "peer_values",

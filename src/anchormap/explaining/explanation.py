@@ -33,7 +33,7 @@ class Explanation(Explained):
         """Place new rows along the anchors, with the columns of `rows`, then `log_risk`, each `risk_T`, and `notes`.
 
         `table` is a frame or a file, with the first table's columns in any order. By default, the horizons are this
-        result's, and the landmark is its first.
+        result's. With a history, a patient has a line for each landmark that they have reached.
         """
         given = replace(given := NewRows(**options), horizon=self.horizons(given.horizon))
         say(self.model_sentence(given))
@@ -44,7 +44,8 @@ class Explanation(Explained):
     def predict_survival(self, table: Source, *, times: ArrayLike | None = None, **options: Any) -> pd.DataFrame:
         """Each row's chance of being free of the event, with a line for each id and a column for each time.
 
-        By default the times are all those at which a curve steps. The options are those of `apply`.
+        By default the times are all those at which a curve steps. The options are those of `apply`. With several
+        landmarks, the lines are by id and landmark.
         """
         given = ApplySettings(**options)
         read = (later := self.fitted.input.later(read_table(table, given), given, self.summary["settings"])).table

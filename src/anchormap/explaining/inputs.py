@@ -28,6 +28,8 @@ from anchormap.survival.outcome import Outcome
 from anchormap.survival.reading import OutcomeReading, read_outcome
 from anchormap.tables.columns import Column
 from anchormap.tables.dictionary import Dictionary, read_dictionary
+from anchormap.tables.encoding import Coding
+from anchormap.tables.printing import changed_table
 
 Frames = Mapping[str, pd.DataFrame]
 Stated = Mapping[str, Any]
@@ -39,7 +41,7 @@ IdReader = Callable[[Table], Array]
 class Later:
     """The `table` that a saved model reads, with what reading it showed and adds to a `summary`.
 
-    `keys` tell one id's rows apart, `notes` are each row's, and a row that `is_void` gets no figures.
+    `keys` tell one id's rows apart, if it `may_repeat`. `notes` are each row's, and one that `is_void` gets no figures.
     """
 
     table: Table
@@ -48,6 +50,7 @@ class Later:
     keys: Mapping[str, Vector] = field(default_factory=dict)
     notes: Array | None = None
     is_void: Mask | None = None
+    may_repeat: bool = False
 
     def marked(self, lines: pd.DataFrame) -> pd.DataFrame:
         """What `apply` writes for these rows, with their keys and notes."""
@@ -62,28 +65,34 @@ class Later:
         return lines
 
     def indexed(self, curves: pd.DataFrame) -> pd.DataFrame:
-        """The same for curves by id, which are also by any key that varies."""
+        """The same for curves by id, which are also by the keys if an id may repeat."""
         if self.is_void is not None:
             curves.loc[self.is_void] = np.nan
-        keys = [pd.Index(values, name=name) for name, values in self.keys.items() if np.ptp(values)]
-        return curves.set_index(keys, append=True) if keys else curves
+        keys = [pd.Index(values, name=name) for name, values in self.keys.items()]
+        return curves.set_index(keys, append=True) if self.may_repeat else curves
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chosen(Later):
     """The `rows` of the table that get a sheet, with their `ids` and `notes`.
 
-    A player that is no column has its label in `names`, and the column whose value stands for it in `shown`.
+    A player that is no column has its label in `names`, and the column whose value stands for it in `shown`. A
+    what-if may change it if it is among the `sources`.
     """
 
     rows: Indices
     ids: Array
     names: Mapping[str, str] = field(default_factory=dict)
     shown: Mapping[str, str] = field(default_factory=dict)
+    sources: Sequence[Coding] = ()
 
-    def cohort_curve(self, tables: Frames) -> pd.DataFrame | None:
-        """The observed risk that these rows are set against."""
-        return tables.get(Tables.COHORT_CURVE)
+    def cohort_curves(self, tables: Frames) -> list[pd.DataFrame | None]:
+        """The observed risk that each of these rows is set against."""
+        return [tables.get(Tables.COHORT_CURVE)] * len(self.rows)
+
+    def changed(self, table: Table, coding: Coding, value: str) -> Table:
+        """The table of these rows, with another value of one of the `sources`."""
+        return changed_table(table, {coding.name: value}, [coding])
 
     def tables(self, answer: Callable[[Array], tuple[pd.DataFrame, Game]]) -> dict[str, pd.DataFrame]:
         """Those that the sheets gain. Given every row's id, `answer` has their lines at the main horizon, and game."""

@@ -17,7 +17,7 @@ from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.deck import Deck
 from anchormap.organizing.publishing.audit import write_audit
 from anchormap.organizing.publishing.comparison import Comparison
-from anchormap.results import Result, Sheets
+from anchormap.results import Line, Result, Sheets
 from anchormap.runtime import Runtime
 from anchormap.store.rounds import (
     AUDIT,
@@ -40,6 +40,12 @@ if TYPE_CHECKING:
     from anchormap.pages.drawing import Picture
 
 
+def _write_calculator(result: Explanation, draft: Path) -> Line | None:
+    if form := calculator(result):
+        (draft / "calculator.html").write_text(calculator_page(result, form), encoding="utf-8")
+    return form
+
+
 def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
     from anchormap.explaining.anchors.section import items_page
     from anchormap.explaining.audit.comparison_page import model_comparison_page
@@ -55,17 +61,17 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
         return comparison_page(result)
     if isinstance(result, ModelComparison):
         return model_comparison_page(result)
+    if isinstance(result, UpdatedModel):
+        _write_calculator(result.model, draft)
     if isinstance(result, Validation):
         return validation_page(result)
     if isinstance(result, Sheets):
         return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
     assert isinstance(result, Explanation)
-    if form := calculator(result):
-        (draft / "calculator.html").write_text(calculator_page(result, form), encoding="utf-8")
     if Tables.ANCHOR_ITEMS in result.tables:
         (draft / PRIVATE).mkdir(exist_ok=True)
         (draft / PRIVATE / f"{Tables.ANCHOR_ITEMS}.html").write_text(items_page(result), encoding="utf-8")
-    return explain_page(result, form, runtime)
+    return explain_page(result, _write_calculator(result, draft), runtime)
 
 
 def write_report(result: Result, draft: Path, runtime: Runtime) -> None:

@@ -95,6 +95,45 @@ def test_the_calculator_equals_apply(run, use, form_of):
     assert ratios == pytest.approx(max(ratios) * relative, abs=0.011)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_updated_model_has_a_calculator_that_equals_its_apply(run, visit, tmp_path, undrawn):
+    """The site's hazard is higher and depends less on the features. The plain model meets other causes only there."""
+    site = changing_cohort(500, has_other_causes=True).assign(id=lambda d: d["id"] + 1000)
+    site[["time", "entry"]] = site[["time", "entry"]].mul(np.linspace(0.2, 1.5, len(site)), axis=0)
+    use = "net" if run[1].fitted.strata else "formula"
+    updated = using(run[1], use).validate(site, update=True, event_value=1, quiet=True)
+    assert abs(updated.summary["update"]["slope"] - 1) > 0.02
+    page = visit(am.save(updated, tmp_path, quiet=True).with_name("calculator.html"))
+    assert "recalibrated" in page.inner_text("body")
+    rows = site.dropna().head(2).assign(site=["north", "south"], shock=[-1, 1]).reset_index(drop=True)
+    applied, ratios = updated.apply(rows, same_units=True), []
+    for at, row in rows.iterrows():
+        type_in(page, row)
+        *risks, ratio = page.locator("output").all_inner_texts()
+        assert risks == [f"{applied.loc[at, name]:.1%}" for name in ("risk_10", "risk_80")]
+        ratios.append(float(ratio))
+    relative = np.exp(applied["log_risk"] - applied["log_risk"].max()).to_numpy()
+    assert ratios == pytest.approx(max(ratios) * relative, abs=0.011)
+
+
+def test_the_answer_names_the_event_and_never_covers_the_field_in_use(run, visit, tmp_path):
+    result = using(run[1], "formula")
+    settings = result.summary["settings"] | {"event": "status", "event_value": [2, 3]}
+    form = calculator(result := replace(result, summary=result.summary | {"settings": settings}))
+    form["inputs"] += [next(each for each in form["inputs"] if each["column"] == "age")] * 20
+    (tmp_path / "form.html").write_text(calculator_page(result, form), encoding="utf-8")
+    page = visit(tmp_path / "form.html")
+    assert "Risk of status = 2, 3 by time 10" in page.inner_text(".answer")
+    page.set_viewport_size({"width": 360, "height": 600})
+    overlap = """() => document.activeElement.getBoundingClientRect().bottom
+        - document.querySelector(".answer").getBoundingClientRect().top"""
+    for _ in form["inputs"]:
+        page.keyboard.press("Tab")
+        assert page.evaluate(overlap) <= 0
+        page.keyboard.press("Delete")
+        assert page.evaluate(overlap) <= 0
+
+
 def test_a_blank_field_says_what_it_was_filled_with(run, form_of):
     page, said = form_of(using(run[1], "net")), []
     for pressure, ward in [(100, "acute"), (140, "day")]:

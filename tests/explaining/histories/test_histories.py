@@ -50,16 +50,16 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
 
 
 def test_nothing_after_the_landmark_changes_a_prediction_nor_do_other_patients(result):
-    whole, later = result.apply(NEW, history=LATER), LATER["month"] > 12
+    whole, later = result.apply(NEW, history=LATER, landmark=12), LATER["month"] > 12
     assert list(whole["risk_12"].isna()) == list(NEW["months"] < 12)
     for history in (LATER[~later], LATER.assign(marker=LATER["marker"].mask(later, -5e3))):
-        pd.testing.assert_frame_equal(result.apply(NEW, history=history), whole)
+        pd.testing.assert_frame_equal(result.apply(NEW, history=history, landmark=12), whole)
     one = whole["risk_12"].idxmax()
     alone = result.apply(NEW.loc[[one], ["id", "age", "sex"]], history=LATER, landmark=[20, 12])
     assert list(alone["landmark"]) == [12, 20]
     assert alone["risk_12"][0] == pytest.approx(whole["risk_12"][one])
-    assert 1 - result.predict_survival(NEW, history=LATER, times=[12])[12].iloc[one] == pytest.approx(
-        alone["risk_12"][0]
+    assert list(1 - result.predict_survival(NEW, history=LATER, times=[12])[12][NEW["id"][one]]) == pytest.approx(
+        list(alone["risk_12"][alone["landmark"] <= NEW["months"][one]])
     )
 
 
@@ -95,12 +95,12 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
     sheets = result.why(row=id)
     placed = result.apply(TABLE[TABLE["id"] == id], history=VISITS, landmark=[12, 20])
     assert set(sheets.attributions["feature"]) <= {"(base)", "age", "sex", "landmark", *VISITS}
-    assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][0])
+    assert sheets.attributions["contribution"].sum() == pytest.approx(placed["log_risk"][1])
     assert list(sheets.tables["landmark_risks"]["risk"]) == pytest.approx(list(placed["risk_12"]))
     assert sheets.tables["moves"]["change"].sum() == pytest.approx(placed["log_risk"].diff()[1])
-    then, curve = TABLE.query("months > 12"), sheets.tables["row_curves"].query("time == 12")
+    then, curve = TABLE.query("months > 20"), sheets.tables["row_curves"].query("time == 12")
     assert 1 - curve["cohort"].item() == pytest.approx(
-        KaplanMeierFitter().fit(then["months"] - 12, then["event"]).predict(12), abs=0.005
+        KaplanMeierFitter().fit(then["months"] - 20, then["event"]).predict(12), abs=0.005
     )
     assert sheets.tables["measurements"]["time"].max() <= 20
     write_model(result, tmp_path)
@@ -113,7 +113,68 @@ def test_a_sheet_moves_by_measures_and_adds_up(result, command, tmp_path, visit)
     )
     assert visit(tmp_path / "why/report.html").evaluate(LABEL_FAULTS) == []
     command("apply", tmp_path, table, "--history", visits, "--out", tmp_path / "risks.csv")
-    assert pd.read_csv(tmp_path / "risks.csv", index_col="id")["risk_12"][id] == pytest.approx(placed["risk_12"][0])
+    assert list(pd.read_csv(tmp_path / "risks.csv", index_col="id")["risk_12"][id]) == pytest.approx(
+        list(placed["risk_12"])
+    )
+
+
+def test_apply_gives_each_landmark_that_a_patient_has_reached(result):
+    """Without a follow-up time, a patient has come as far as their history."""
+    every = result.apply(NEW, history=LATER, landmark=[12, 20])
+    for table, end in [
+        (NEW, NEW.set_index("id")["months"]),
+        (NEW[["id", "age", "sex"]], LATER.groupby("id")["month"].max()),
+    ]:
+        found = result.apply(table, history=LATER)
+        wanted = every[(every["landmark"] == 12) | (every["id"].map(end) >= 20)].reset_index(drop=True)
+        assert len(NEW) < len(found) < len(every)
+        assert found[["id", "landmark"]].equals(wanted[["id", "landmark"]])
+        assert list(found["risk_12"][wanted["risk_12"].notna()]) == pytest.approx(list(wanted["risk_12"].dropna()))
+    early = NEW.query("12 < months < 20").head(2)
+    assert result.predict_survival(early, history=LATER, times=[12]).index.names == ["id", "landmark"]
+
+
+def test_each_sheet_leads_with_its_own_latest_landmark_in_the_measures_own_values(result, tmp_path, visit, undrawn):
+    late, early = NEW.query("months > 30")["id"].iloc[0], NEW.query("14 < months < 20")["id"].iloc[0]
+    lines = LATER.assign(marker=LATER["marker"].mask((LATER["month"] == 0) & LATER["id"].isin(NEW["id"].tail(5)), 640))
+    lines = lines.assign(pulse=lines["pulse"].mask(lines["id"] == early))
+    sheets = result.why(NEW, history=lines, row=[late, early], formula=True)
+    latest = result.apply(NEW[NEW["id"].isin([late, early])], history=lines, formula=True).groupby("id").last()
+    assert list(sheets.tables["rows"]["landmark"]) == [20, 12]
+    assert list(sheets.tables["rows"]["risk_12"]) == pytest.approx(list(latest["risk_12"][[late, early]]))
+    assert ["landmark at 20 months" in each for each in sheets.findings] == [True, False]
+    assert sheets.tables["row_curves"].query("time == 12")["cohort"].nunique() == 2
+    assert "'marker'" not in " ".join(each.message for each in sheets.warnings)
+    assert "'marker'" in " ".join(
+        each.message
+        for each in result.why(NEW, history=lines, row=NEW["id"].tail(5)[NEW["months"] > 12].iloc[0]).warnings
+    )
+    own = lines[lines["id"] == late].dropna(subset="marker")
+    (_, before), (time, after) = (own[own["month"] <= at][["month", "marker"]].iloc[-1] for at in (12, 20))
+    text = visit(am.save(sheets, tmp_path, quiet=True)).locator(".sheet").first.inner_text()
+    assert f"marker {'rose' if after > before else 'fell'} from {before:g} to {after:g} (×" in text
+    assert f"{after:g} at {time:g} months" in text
+    assert early not in text
+
+
+def test_a_sheet_names_a_missing_value_that_is_among_the_weakest(result, tmp_path, visit, undrawn, monkeypatch):
+    monkeypatch.setattr("anchormap.explaining.reuse.sheet.SHOWN_FEATURES", 1)
+    sheets = result.why(NEW.query("months > 30").head(1).assign(sex=None), history=LATER, net=True)
+    assert "missing: sex" in visit(am.save(sheets, tmp_path, quiet=True)).inner_text(".sheet")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("measure", "value"), [("marker", 70), ("marker", ""), ("mood", "low")])
+def test_setting_a_measure_equals_changing_its_latest_reading(result, measure, value):
+    known = VISITS.dropna(subset=measure).query("month <= 20").groupby("id").tail(1)
+    line = known[known["id"].isin(TABLE.query("months > 20")["id"]) & (known[measure] != value)].head(1)
+    changed = VISITS.assign(**{measure: VISITS[measure].mask(VISITS.index.isin(line.index), value or np.nan)})
+    table = TABLE[TABLE["id"].isin(line["id"])]
+    wanted = result.apply(table, history=changed, landmark=20, net=True)["risk_12"].item()
+    source = {} if value else {"table": table, "history": VISITS}
+    sheets = result.why(row=line["id"].item(), set={measure.title(): value}, net=True, **source)
+    assert sheets.tables["what_if"]["risk_12"].item() == pytest.approx(wanted)
+    assert sheets.tables["rows"]["risk_12"].item() != pytest.approx(wanted)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +200,7 @@ def test_a_patient_whom_the_history_missed_gets_no_risk(result):
     id = NEW["id"][NEW["months"].idxmax()]
     history = LATER[LATER["id"] != id]
     with pytest.warns(UserWarning, match=f"no reading by the landmark of '{id}'"):
-        assert np.isnan(result.apply(NEW, history=history).set_index("id")["risk_12"][id])
+        assert result.apply(NEW, history=history).set_index("id")["risk_12"][id].isna().all()
     assert result.validate(NEW, history=history).summary["rows"] == (NEW["months"] > 12).sum() - 1
     with pytest.raises(am.InputError, match="no reading"):
         result.why(NEW, history=history, row=id)
@@ -170,5 +231,5 @@ def test_a_patient_gets_the_same_line_alone_as_in_any_file(result, seed):
         alone = result.apply(NEW[NEW["id"] == id], history=lines[lines["id"] == id]).set_index("id")
         pd.testing.assert_frame_equal(alone, whole.loc[[id]], atol=1e-6)
     assert whole["notes"][odd[:3]].str.contains("extreme reading of marker").all()
-    assert "mood is an unseen category" in whole["notes"][odd[3]]
+    assert whole["notes"][odd[3:]].str.contains("mood is an unseen category").all()
     assert set(whole["notes"][whole["risk_12"].isna()]) == {"follow-up ends before the landmark"}

@@ -1,6 +1,6 @@
 // The calculator's form: what was typed, what the model used in its place, and the answer.
 const form = document.getElementById("calculator");
-const { inputs, models } = JSON.parse(document.getElementById("calculator-data").textContent);
+const { inputs, models, recalibration } = JSON.parse(document.getElementById("calculator-data").textContent);
 const short = (number) => String(Number(number.toPrecision(Math.max(3, Math.abs(number).toFixed(0).length))));
 
 // A comma is a decimal mark, unless it can only part thousands. 1,250 could be either.
@@ -44,7 +44,7 @@ const noteOn = (input, { value, fault, gap }, answers) => {
 };
 
 const answersOf = (row) => models.map(({ causes }) => causes.map((cause) => answerOf(cause, row)));
-const logRiskOf = (answers) => mean(answers.map(([own]) => own.logRisk));
+const logRiskOf = (answers) => (recalibration?.causes[0].slope ?? 1) * mean(answers.map(([own]) => own.logRisk));
 const typical = logRiskOf(answersOf(new Map(inputs.map((input) => [input.column, input.typical]))));
 
 const update = () => {
@@ -52,7 +52,8 @@ const update = () => {
   const answers = answersOf(new Map(inputs.map(({ column }, at) => [column, readings[at].value])));
   const isRead = !readings.some(({ fault }) => fault);
   form.elements.ratio.value = isRead ? Math.exp(logRiskOf(answers) - typical).toFixed(2) : "–";
-  const risks = models.map(({ strata }, at) => (strata.length ? risksOf(answers[at], strata[form.elements.stratum?.value ?? 0]) : []));
+  const risksBy = ({ strata }, own) => (strata.length ? risksOf(own, strata[form.elements.stratum?.value ?? 0]) : []);
+  const risks = recalibration ? [risksBy(recalibration, recalibrated(answers, recalibration))] : models.map((model, at) => risksBy(model, answers[at]));
   risks[0].forEach((_, at) => {
     form.elements[`risk${at}`].value = isRead ? `${(100 * mean(risks.map((each) => each[at]))).toFixed(1)}%` : "–";
   });
@@ -66,7 +67,16 @@ const update = () => {
   const start = isRead ? "This rests on values that are missing or out of range" : "There is no answer until you correct";
   document.getElementById("doubt").textContent = marked.length ? `${start}: ${names}.` : "";
 };
+// The answer sticks to the foot of the screen, and grows with its warning. It must not cover the field in use.
+const reveal = ({ target }) => {
+  const field = target.closest(".fields > div");
+  if (!field) return;
+  field.style.scrollMarginBottom = `calc(${form.querySelector(".answer").offsetHeight}px + .5rem)`;
+  field.scrollIntoView({ block: "nearest" });
+};
 form.addEventListener("input", update);
+form.addEventListener("input", reveal);
+form.addEventListener("focusin", reveal);
 form.addEventListener("reset", () => setTimeout(update));
 form.addEventListener("submit", (event) => event.preventDefault());
 // A browser may put the last values back after Back, with no input event.

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from hashlib import sha256
-from math import isfinite
+from math import isfinite, prod
 
+import numpy as np
 import pandas as pd
 
 from anchormap.catalogue.tables import Tables
@@ -12,10 +14,13 @@ from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import pairs_in_order
 from anchormap.explaining.formula.wording import formula_words
 from anchormap.explaining.settings import NewRows
-from anchormap.explaining.summary import with_outcome
+from anchormap.explaining.summary import ExplainSummary, with_outcome
 from anchormap.messages import count
 from anchormap.models.model import FORMULA
-from anchormap.models.weights import Description, Input, plain_model
+from anchormap.models.updated import Update
+from anchormap.models.weights import Description, Hazard, Input, plain_model
+from anchormap.options import several
+from anchormap.pages.printing import print_moment
 from anchormap.pages.rendering import render
 from anchormap.results import Line
 from anchormap.tables.printing import print_numbers
@@ -66,38 +71,80 @@ def formula_inputs(result: Explanation) -> list[Line]:
     return _lines(result, ([each] for each in models[FORMULA][0].description()[0][0].inputs))
 
 
+def _recalibrated(description: Description, updates: Sequence[Update], times: Sequence[float]) -> Line:
+    """The models' mean log risks, times each cause's slope, meet the last update's baselines. Each model has its own
+    periods, so `periods` says which of those holds in each period of the mean."""
+    causes, hazards = [], []
+    for at, own in enumerate(([each.own for each in updates], [each.other for each in updates])):
+        if (last := own[-1]) is None:
+            break
+        # An update without other causes forgets what the model knew of them.
+        known = [model[at].cuts for model in description if at < len(model) and all(own)]
+        cuts = [np.empty(0) if each is None else each for each in known]
+        joint = np.unique(np.concatenate([[], *cuts]))
+        periods = [each.searchsorted(np.r_[joint, np.inf]).tolist() for each in cuts]
+        causes.append({"slope": prod(each.slope for each in own if each), "periods": periods})
+        hazards.append(Hazard((), None, (), (), last.baselines, joint))
+    return {"causes": causes, "strata": plain_model(hazards, times)["strata"]}
+
+
+def _event(summary: ExplainSummary) -> str:
+    """In the table's own words."""
+    settings = summary["settings"]
+    if not (column := settings.get("event")):
+        return "the event"
+    for sign, name in (("=", "event_value"), ("≠", "censored_value")):
+        if settings.get(name) is not None:
+            return f"{column} {sign} {', '.join(map(str, several(settings[name])))}"
+    return "the event" if column == "event" else f"“{column}”"
+
+
+def _strata(names: Iterable[str], summary: ExplainSummary) -> list[str]:
+    """Those of several landmarks end in one, which gets its unit."""
+    landmarks = summary["history"]["landmarks"] if "history" in summary else []
+    moments = {f"{each:.15g}": print_moment(each, summary) for each in landmarks if len(landmarks) > 1}
+    return [start + at + moments.get(end, end) for start, at, end in (name.rpartition(" at ") for name in names)]
+
+
 def calculator(result: Explanation) -> Line | None:
     """All that the page's form and script need."""
     fitted = result.fitted
     if fitted.use == "none" or result.summary.get("withheld"):
         return None
-    description = fitted.model(NewRows()).description()
+    description = replace(fitted, updates=()).model(NewRows()).description()
     if not 0 < len(inputs := _inputs(description)) <= MOST_INPUTS:
         return None
     has_risks = all(cause.baselines for causes in description for cause in causes)
+    if fitted.updates and not has_risks:
+        return None
     times = sorted(result.horizons()) if has_risks else []
     return {
         "inputs": _lines(result, inputs.values()),
-        "strata": list(fitted.strata.levels or ()) if fitted.strata and times else [],
+        "strata": _strata(fitted.strata.levels or (), result.summary) if fitted.strata and times else [],
         "strata_name": fitted.strata and fitted.strata.name,
         "times": times,
+        "event": _event(result.summary),
         "noun": result.summary["settings"].get("noun") or "patient",
         "changes": any(causes[0].cuts is not None for causes in description),
-        "models": [plain_model(causes, times) for causes in description],
+        "models": [plain_model(causes, [] if fitted.updates else times) for causes in description],
+        "update": _recalibrated(description, fitted.updates, times) if fitted.updates else None,
     }
 
 
 def calculator_page(result: Explanation, form: Line) -> str:
     """The form by itself, with what someone who has not seen the report must know of the model."""
     summary, nets = result.summary, sum(len(model["causes"][0]["nets"]) for model in form["models"])
-    is_formula = result.fitted.use == "formula"
+    is_formula, updates = result.fitted.use == "formula", result.fitted.updates
     return render(
         "calculator_page.html",
         summary=summary,
         calculator=form,
         model=formula_words(summary["comparison"]) if is_formula else f"the mean of {count(nets, 'neural net')}",
         cohort=count(with_outcome(summary), result.noun),
-        in_order="" if summary["concordance"]["test"] is None else pairs_in_order(summary["concordance"]),
+        in_order="" if updates or summary["concordance"]["test"] is None else pairs_in_order(summary["concordance"]),
+        updated_on=[each.table for each in updates],
         cautions=result.cautions(NewRows()),
-        mark=sha256(json.dumps(form["models"]).encode()).hexdigest()[:8],
+        mark=sha256(
+            json.dumps([form["models"], form["update"]] if form["update"] else form["models"]).encode()
+        ).hexdigest()[:8],
     )

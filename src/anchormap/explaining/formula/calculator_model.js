@@ -63,6 +63,14 @@ const answerOf = (cause, given) => {
   return { fills, periods, logRisk: dot(cause.weights, periods) };
 };
 
+// After an update, the models answer as one. A cause that they don't know has one hazard for all.
+const recalibrated = (answers, { causes }) =>
+  causes.map(({ slope, periods }, cause) => {
+    const known = answers.map((own) => own[cause]).filter(Boolean);
+    const meanAt = (at) => mean(periods.map((places, model) => known[model].periods[places[at]]));
+    return { periods: periods.length ? periods[0].map((_, at) => slope * meanAt(at)) : [0] };
+  });
+
 // The cumulative incidence by each time. Within a step, each cause keeps its share of the hazard.
 const risksOf = (answers, { baselines, ends, reached }) => {
   const [own, other = own.map(() => 0)] = answers.map(({ periods }, cause) => {

@@ -1,12 +1,13 @@
 """A later table with its history, read as the first was."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from anchormap.arrays import PRIVATE_FIELD, Array, Indices, Mask, Vector
 from anchormap.attribution.shapley import Game
@@ -23,7 +24,8 @@ from anchormap.results import chosen_rows
 from anchormap.settings import OutcomeColumns
 from anchormap.survival.reading import OutcomeReading, read_outcome
 from anchormap.tables.columns import by_level, number_column
-from anchormap.tables.encoding import joined_notes, remarks
+from anchormap.tables.encoding import Coding, joined_notes, remarks
+from anchormap.tables.printing import changed_table
 from anchormap.tables.rereading import (
     EMPTY_BY_CHANCE,
     ROWS_TO_BE_EMPTY,
@@ -39,11 +41,11 @@ Remarks = dict[str, Readings]
 
 
 def asked_landmarks(history: History, given: NewRows) -> tuple[float, ...]:
-    """The first, unless others are given. Each has a baseline hazard of its own, so there is none in between."""
+    """All, unless some are given. Each has a baseline hazard of its own, so there is none in between."""
     if unknown := [f"{each:g}" for each in given.landmarks if each not in history.landmarks]:
         known = listing((f"{each:g}" for each in history.landmarks), quote=False)
         raise InputError(f"--landmark is {unknown[0]}, and this model predicts from {known}. Run `explain` with it.")
-    return given.landmarks or history.landmarks[:1]
+    return given.landmarks or history.landmarks
 
 
 def follow(history: History, table: Table, given: NewRows, outcome: OutcomeColumns) -> Followed:
@@ -95,10 +97,19 @@ def place_notes(noted: Remarks, places: Places) -> Array:
     return joined_notes(applies, len(places.patient))
 
 
+def _drift(name: str, history: History, lines: Mapping[str, Lines], *, same_units: bool) -> list[Notice]:
+    codings = [each.coding for each in history.measures if (own := lines.get(each.coding.name)) and len(own.time)]
+    tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
+    return drift_notices(name, codings, tallies, same_units=same_units)
+
+
 def read_later(
-    history: History, followed: Followed, until: float, *, same_units: bool
+    history: History, followed: Followed, until: float, *, same_units: bool, about: Indices | None = None
 ) -> tuple[dict[str, Readings], Remarks, list[Notice]]:
-    """A few patients may have many readings, all of them extreme or close together, so theirs show no other unit."""
+    """A few patients may have many readings, all of them extreme or close together, so theirs show no other unit.
+
+    The whole file may be refused for its units, but the warnings count only the patients whom they are `about`.
+    """
     name, lines = followed.rows.file.name, _own_lines(history, followed, until)
     if not (same_units := same_units or len(followed.ids) < ROWS_TO_REFUSE):
         require_pace(followed.rows, history.pace, history.landmarks[0])
@@ -111,9 +122,12 @@ def read_later(
         every = Readings(lines[key].patient, lines[key].time, column.values)
         marks = remarks([measure.coding], [column], gap="was left out")
         noted |= {f"a reading of {said}": every.take(own) for said, own in marks if own.any()}
-    codings = [each.coding for key, each in measures.items() if len(lines[key].time)]
-    tallies = [tally_table(replace(lines[each.name].cells, may_lack=True), [each])[0] for each in codings]
-    drift = drift_notices(name, codings, tallies, same_units=same_units)
+    drift = _drift(name, history, lines, same_units=same_units)
+    if about is not None:
+        lines = {key: own.take(np.isin(own.patient, about)) for key, own in lines.items()}
+        readings = {key: own.take(np.isin(own.patient, about)) for key, own in readings.items()}
+        wild = {key: int(measures[key].is_wild(own.value).sum()) for key, own in readings.items()}
+        drift = _drift(name, history, lines, same_units=True)
     return readings, wild_remarks(history, readings) | noted, [*followed.rows.notices, *drift, *wording.wild(wild)]
 
 
@@ -131,6 +145,14 @@ def follow_up(followed: Followed, outcome: OutcomeColumns) -> Vector:
     return time
 
 
+def reached(followed: Followed, time: Vector, landmarks: Sequence[float], least: float) -> list[Mask]:
+    """Who has reached each landmark, by their follow-up `time`. One without a time has come as far as their history
+    goes, and at `least` so far."""
+    latest = pd.Series(followed.rows.time).groupby(followed.rows.patient).max().reindex(range(len(time))).to_numpy()
+    end = np.where(np.isnan(time), np.fmax(latest, least), time)
+    return [each <= end for each in landmarks]
+
+
 def unmeasured(history: History, readings: Mapping[str, Readings], places: Places) -> Mask:
     """The rows without any reading by their landmark, if the first cohort had hardly any such. An export has likelier
     missed them."""
@@ -138,6 +160,18 @@ def unmeasured(history: History, readings: Mapping[str, Readings], places: Place
     for landmark, own in product(np.unique(places.landmark), readings.values()):
         found &= (places.landmark != landmark) | ~np.isin(places.patient, own.until(landmark).patient)
     return found
+
+
+def _with_latest(readings: Readings, places: Places, values: Vector) -> Readings:
+    """Each row as a patient of its own, whose latest reading by the landmark has another value. A gap removes that
+    reading, and one who had none gets it at the landmark."""
+    parts = []
+    for row, (patient, landmark, value) in enumerate(zip(places.patient, places.landmark, values, strict=True)):
+        own = readings.take(readings.patient == patient).until(landmark)
+        time = own.time if len(own.time) else np.array([landmark])
+        parts.append((np.full(len(time), row), time, np.r_[own.value[:-1], value]))
+    found = Readings(*map(np.concatenate, zip(*parts, strict=True)))
+    return found.take(~np.isnan(found.value))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,12 +183,27 @@ class Trajectories(Chosen):
     places: Places
     every: Array
 
-    def cohort_curve(self, tables: Frames) -> pd.DataFrame | None:
-        """Of several landmarks, the sheet's own."""
+    def cohort_curves(self, tables: Frames) -> list[pd.DataFrame | None]:
+        """Of several landmarks, each sheet's own."""
         if len(self.history.landmarks) == 1:
-            return super().cohort_curve(tables)
+            return super().cohort_curves(tables)
         curves = tables.get(Tables.LANDMARK_CURVES)
-        return None if curves is None else curves[curves[LANDMARK] == self.summary["landmark"]]
+        return [None if curves is None else curves[curves[LANDMARK] == each] for each in self.keys[LANDMARK]]
+
+    def changed(self, table: Table, coding: Coding, value: str) -> Table:
+        """A measure's latest reading is replaced, and all its summaries follow."""
+        measure = next(each for each in self.history.measures if each.coding == coding)
+        cells = changed_table(Table("--set", {coding.name: pa.nulls(len(table))}), {coding.name: value}, [coding])
+        places, rows = Places(self.places.patient[self.rows], self.keys[LANDMARK]), np.arange(len(table))
+        typed = measure.read(Lines(rows, places.landmark, cells))[1]
+        values = pd.Series(typed.value, typed.patient).reindex(rows).to_numpy(float)
+        readings = {coding.name: _with_latest(self.readings[coding.name], places, values)}
+        made = replace(self.history, measures=(measure,)).table(cells, readings, replace(places, patient=rows))
+        return replace(table, columns=table.columns | {name: made.columns[name] for name in measure.names})
+
+    def _last_values(self, rows: Indices, player: str) -> Array:
+        found = self.table.match(self.shown.get(player, player))
+        return np.full(len(rows), None) if found is None else self.table.text(found)[rows]
 
     def _measurements(self) -> pd.DataFrame:
         """Up to each patient's last landmark."""
@@ -162,7 +211,7 @@ class Trajectories(Chosen):
         ids = pd.Series(self.every).groupby(self.places.patient).first()
         for coding in (each.coding for each in self.history.measures if each.coding.name in self.readings):
             own = self.readings[coding.name]
-            own = own.take(own.time <= ends.reindex(own.patient).to_numpy(own.time.dtype))
+            own = own.take(own.time <= ends.reindex(own.patient).to_numpy(float))
             lines = {"id": ids[own.patient].to_numpy(), "measure": coding.name, "time": own.time}
             if coding.levels is None:
                 lines["value"] = own.value
@@ -184,6 +233,8 @@ class Trajectories(Chosen):
             moves = risks.iloc[later.repeat(len(game.players)), :2].assign(
                 feature=np.tile(game.players, len(later)), change=changes.ravel()
             )
+            for name, rows in {"before": later - 1, "after": later}.items():
+                moves[name] = np.column_stack([self._last_values(rows, each) for each in game.players]).ravel()
             order = np.lexsort((-moves["change"].abs(), later.repeat(len(game.players))))
             tables[Tables.MOVES] = moves.iloc[order].reset_index(drop=True)
         return tables
@@ -212,19 +263,22 @@ class SavedHistory(SavedInput):
         return replace(self, readings=None)
 
     def later(self, table: Table, given: NewRows, first: Stated) -> Later:
-        """Every patient, at each landmark that is asked for. Those whose follow-up is known to have ended before, or
-        who have no history, get no figures."""
+        """Every patient, at each landmark that is asked for, or else at the first and each other that they have
+        reached. Those whose follow-up is known to have ended before, or who have no history, get no figures."""
         landmarks = asked_landmarks(history := self.history, given)
         followed = follow(history, table, given, outcome := _first_outcome(first))
-        readings, noted, notices = read_later(history, followed, landmarks[-1], same_units=given.same_units)
-        places = Places.of(landmarks, [np.ones(len(followed.ids), bool)] * len(landmarks))
-        is_over = follow_up(followed, outcome)[places.patient] < places.landmark
+        time, sure = follow_up(followed, outcome), given.landmarks or landmarks[:1]
+        counted = reached(followed, time, landmarks, landmarks[0])
+        places = Places.of(landmarks, [own | (each in sure) for each, own in zip(landmarks, counted, strict=True)])
+        readings, noted, notices = read_later(history, followed, places.landmark.max(), same_units=given.same_units)
+        is_over = time[places.patient] < places.landmark
         is_lost = unmeasured(history, readings, places) & ~is_over
         notices += [*wording.over(int(is_over.sum())), *wording.lost(followed.ids[places.patient][is_lost])]
         reasons = ["follow-up ends before the landmark", "there is no reading by the landmark"]
         notes = np.select([is_over, is_lost], reasons, place_notes(noted, places))
         table, keys = history.table(followed.table, readings, places), {LANDMARK: places.landmark}
-        return Later(table, notices, keys=keys, notes=np.array(list(notes), object), is_void=is_over | is_lost)
+        notes, is_void = np.array(list(notes), object), is_over | is_lost
+        return Later(table, notices, keys=keys, notes=notes, is_void=is_void, may_repeat=len(landmarks) > 1)
 
     def judged(
         self, table: Table, given: NewRows, columns: OutcomeColumns, ids: IdReader
@@ -251,7 +305,8 @@ class SavedHistory(SavedInput):
     def chosen(
         self, table: Table, given: WhySettings, first: Stated, ids: IdReader, fitted: pd.DataFrame | None
     ) -> Chosen:
-        landmark = asked_landmarks(self.history, given)[-1]
+        """Each patient's sheet is of the last landmark that is asked for, or else of the latest that they reached."""
+        landmark = asked_landmarks(self.history, given)[-1] if given.landmarks else None
         if fitted is None:
             return self._new(table, given, _first_outcome(first), landmark)
         if given.history is not None:
@@ -260,21 +315,22 @@ class SavedHistory(SavedInput):
         wanted = every[firsts][chosen_rows(given.ids, every[firsts], "The cohort at its landmarks", may_take_all=False)]
         rows = np.flatnonzero(pd.Index(every).isin(wanted))
         places = Places(firsts[pd.Index(every[firsts]).get_indexer(every[rows])], fitted[LANDMARK].to_numpy()[rows])
-        readings = dict(zip((each.coding.name for each in self.history.measures), self.readings or (), strict=False))
+        saved = zip(self.history.measures, self.readings or (), strict=False)
+        readings = {
+            each.coding.name: _as_written(own.take(np.isin(own.patient, places.patient))) for each, own in saved
+        }
         table = replace(table.take(rows), index=None, real=tuple(self.owners))
         main, noted = _main_rows(every[rows], places, wanted, landmark), wild_remarks(self.history, readings)
         return self._trajectories(table, every[rows], places, main, readings, noted)
 
-    def _new(self, table: Table, given: WhySettings, outcome: OutcomeColumns, landmark: float) -> Trajectories:
-        """Without a follow-up time, a patient has reached a later landmark if their history goes on to it."""
+    def _new(self, table: Table, given: WhySettings, outcome: OutcomeColumns, landmark: float | None) -> Trajectories:
         followed = follow(history := self.history, table, given, outcome)
         chosen = chosen_rows(given.ids, followed.ids, table.name, may_take_all=True)
-        rows, time = followed.rows, follow_up(followed, outcome)
-        latest = pd.Series(rows.time).groupby(rows.patient).max().reindex(range(len(time))).to_numpy()
-        end, is_chosen = np.where(np.isnan(time), np.fmax(latest, landmark), time), np.isin(range(len(time)), chosen)
-        places = Places.of(history.landmarks, [is_chosen & (each <= end) for each in history.landmarks])
+        counted = reached(followed, follow_up(followed, outcome), history.landmarks, landmark or history.landmarks[0])
+        places = Places.of(history.landmarks, [own & np.isin(range(len(own)), chosen) for own in counted])
         main = _main_rows(ids := followed.ids[places.patient], places, followed.ids[chosen], landmark)
-        readings, noted, notices = read_later(history, followed, places.landmark.max(), same_units=given.same_units)
+        until = places.landmark.max()
+        readings, noted, notices = read_later(history, followed, until, same_units=given.same_units, about=chosen)
         if (is_lost := unmeasured(history, readings, places)[main]).any():
             raise InputError(
                 f"The history has no reading by the landmark of {listing(ids[main][is_lost])}. Add theirs."
@@ -288,7 +344,9 @@ class SavedHistory(SavedInput):
         names = {each.coding.name: each.label for each in self.history.measures}
         return Trajectories(
             table,
-            summary={"landmark": float(places.landmark[main[0]])},
+            summary={"landmark": float(places.landmark[main].max())},
+            keys={LANDMARK: places.landmark[main]},
+            sources=[each.coding for each in self.history.measures if each.coding.name in readings],
             notes=place_notes(noted, places)[main],
             rows=main,
             ids=ids[main],
@@ -301,8 +359,15 @@ class SavedHistory(SavedInput):
         )
 
 
-def _main_rows(ids: Array, places: Places, wanted: Array, landmark: float) -> Indices:
-    rows = np.flatnonzero(places.landmark == landmark)
+def _as_written(saved: Readings) -> Readings:
+    """In single precision, a reading at 0.1 would lie after a landmark at 0.1."""
+    return Readings(saved.patient, saved.time.astype(str).astype(float), saved.value.astype(str).astype(float))
+
+
+def _main_rows(ids: Array, places: Places, wanted: Array, landmark: float | None) -> Indices:
+    """Each wanted patient's row at the landmark or, without one, their last."""
+    rows = np.flatnonzero(~pd.Index(ids).duplicated("last") if landmark is None else places.landmark == landmark)
     if (found := pd.Index(ids[rows]).get_indexer(wanted)).min() < 0:
-        raise InputError(f"The follow-up of {listing(wanted[found < 0])} ends before the landmark {landmark:g}.")
+        which = "the first landmark" if landmark is None else f"the landmark {landmark:g}"
+        raise InputError(f"The follow-up of {listing(wanted[found < 0])} ends before {which}.")
     return rows[found]

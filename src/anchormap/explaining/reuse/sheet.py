@@ -13,6 +13,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining.histories.figures import history_pictures, landmark_moves
 from anchormap.messages import count
 from anchormap.pages.drawing import BLUE, MUTED, ORANGE, PALETTE, Picture, axes, colour_bar, literal, picture
+from anchormap.pages.printing import print_cell
 from anchormap.pages.rendering import render
 from anchormap.results import Line, Sheets
 
@@ -80,6 +81,8 @@ def pixel_contributions(result: Sheets, id: str, *, ax: Axes | None = None) -> A
 
 
 SHOWN_FEATURES = 10
+# How the players start that have no value of their own.
+NO_COLUMNS = ("(", "patch ", "along ", "the rest of ")
 Own = dict[str, pd.DataFrame]
 """One patient's lines of each table."""
 
@@ -103,25 +106,60 @@ def _parts(own: Own, horizons: Sequence[float]) -> list[Line]:
     parts = own[Tables.ATTRIBUTIONS].assign(points=np.nan)
     if (over_time := own.get(Tables.RISK_ATTRIBUTIONS)) is not None:
         parts["points"] = 100 * over_time.loc[over_time["time"] == horizons[0], "contribution"].to_numpy()
+    parts["is_missing"] = parts["value"].isna() & ~parts["feature"].str.startswith(NO_COLUMNS)
     lines, rest = parts.head(SHOWN_FEATURES + 1).to_dict("records"), parts.iloc[SHOWN_FEATURES + 1 :]
     if len(rest):
         sums = rest[["contribution", "points"]].sum(min_count=1).to_dict()
-        lines.append({"feature": f"({count(len(rest), 'other feature')})", "value": None} | sums)
+        name, missing = f"({count(len(rest), 'other feature')})", list(rest["feature"][rest["is_missing"]])
+        lines.append({"feature": name, "value": None, "is_missing": False, "missing": missing} | sums)
     widest = max(abs(line["contribution"]) for line in lines[1:]) or 1
     return [line | {"bar": 50 * line["contribution"] / widest} for line in lines]
+
+
+def _shift(move: Line) -> str:
+    """What a measure's last value did between two landmarks. Its other summaries may have moved while that stayed."""
+    before, after = (
+        print_cell(each) if isinstance(each := move.get(name), str) else "" for name in ("before", "after")
+    )
+    if not after:
+        return ""
+    if before in ("", after):
+        return f"stayed at {after}" if before else f"was first measured, at {after}"
+    change = np.diff(pd.to_numeric([before, after], errors="coerce")).item()
+    return f"{'rose' if change > 0 else 'fell' if change < 0 else 'went'} from {before} to {after}"
+
+
+def _moves(own: Own) -> list[Line]:
+    """Each landmark, with the measures that moved the risk most, in their own values and as hazard ratios."""
+    lines = landmark_moves(own)
+    for line in lines:
+        moves = (
+            own[Tables.MOVES][own[Tables.MOVES]["landmark"] == line["landmark"]].set_index("feature").to_dict("index")
+        )
+        line["moves"] = [(name, _shift(moves[name]), np.exp(change)) for name, change in line["moves"]]
+    return lines
+
+
+def _read_at(own: Own, landmark: float | None) -> dict[str, float]:
+    """When each measure was last read by the landmark."""
+    if Tables.MEASUREMENTS not in own:
+        return {}
+    return own[Tables.MEASUREMENTS].query("time <= @landmark").groupby("measure")["time"].max().to_dict()
 
 
 def _sheet(result: Sheets, at: int, line: Line) -> Line:
     tables, horizons = result.tables, result.summary.get("horizons", ())
     own = {name: table[table["id"] == line["id"]] for name, table in tables.items() if "id" in table}
-    curve = own.get(Tables.ROW_CURVES)
+    curve, landmark = own.get(Tables.ROW_CURVES), line.get("landmark", result.summary.get("landmark"))
     return {
         "line": line,
         "risks": [] if curve is None else curve[curve["time"].isin(horizons)].to_dict("records"),
         "parts": _parts(own, horizons),
         "positions": own[Tables.POSITIONS].to_dict("records"),
         "changed": tables[Tables.WHAT_IF].iloc[at].to_dict() if Tables.WHAT_IF in tables else None,
-        "moves": landmark_moves(own),
+        "landmark": landmark,
+        "read_at": _read_at(own, landmark),
+        "moves": _moves(own),
         "pictures": list(_pictures(result, own, f"row{at + 1:02}", line["id"])),
     }
 

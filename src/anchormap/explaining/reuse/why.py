@@ -67,14 +67,18 @@ def _attributions(
     return tables
 
 
-def _curves(ids: Array, predictions: Sequence[Predictions], times: Vector, cohort: pd.DataFrame | None) -> pd.DataFrame:
+def _curves(
+    ids: Array, predictions: Sequence[Predictions], times: Vector, cohorts: Sequence[pd.DataFrame | None]
+) -> pd.DataFrame:
     """The cohort's risk is the observed one."""
     rows = np.arange(len(ids))
     lines = pd.DataFrame({"id": np.repeat(ids, len(times)), "time": np.tile(times, len(ids))})
     for name, own in zip(("risk", "what_if"), predictions, strict=False):
         lines[name] = np.nan if own.curves is None else 1 - own.curves.survival(rows, times).ravel()
-    if cohort is not None:
-        lines["cohort"] = np.tile(Steps(cohort["time"].to_numpy(), cohort["risk"].to_numpy(), 0.0).at(times), len(ids))
+    if known := [each for each in cohorts if each is not None]:
+        lines["cohort"] = np.ravel(
+            [Steps(own["time"].to_numpy(), own["risk"].to_numpy(), 0.0).at(times) for own in known]
+        )
     return lines
 
 
@@ -114,15 +118,22 @@ def _answer(result: Explained, table: Table, settings: WhySettings, ids: Array) 
     )
 
 
-def _what_if(result: Explained, patients: Patients, table: Table, settings: WhySettings) -> tuple[Answered, Mask]:
+def _what_if(
+    result: Explained, chosen: Chosen, patients: Patients, table: Table, settings: WhySettings
+) -> tuple[Answered, Mask]:
     """The answers for the changed rows, and which of those are unlike any in the data."""
     fitted, changes = result.fitted, settings.changes
     if patients.array is not None:
         raise InputError("--set changes a column, and these nets learned from images alone.")
     strata = {name: value for name, value in changes.items() if fitted.strata and is_among(fitted.strata.name, [name])}
     model, table = fitted.model(settings), changed_table(table, strata, list(filter(None, [fitted.strata])))
-    changed, table = model.altered(patients, table, {name: changes[name] for name in changes if name not in strata})
-    touched = [coding for coding in model.codings if is_among(coding.name, list(changes))]
+    owners = {each.name: fitted.input.owners.get(each.name, each.name) for each in model.codings}
+    sources = [each for each in chosen.sources if each.name in changes and each.name in owners.values()]
+    for coding in sources:
+        table = chosen.changed(table, coding, changes[coding.name])
+    done = {*strata, *(each.name for each in sources)}
+    changed, table = model.altered(patients, table, {name: changes[name] for name in changes if name not in done})
+    touched = [each for each in model.codings if is_among(each.name, list(changes)) or owners[each.name] in done]
     codings = list(dict.fromkeys([*touched, *model.codings]))[:MOST_PLAYERS]
     is_touched = np.repeat([coding in touched for coding in codings], [coding.width for coding in codings])
     is_odd = unlike_any(changed.matrix(codings, encode), fitted.stand_ins().matrix(codings, encode), is_touched)
@@ -136,9 +147,10 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     model = fitted.model(settings)
     inputs = result.tables[Tables.INPUTS]
     labels = dict(zip(inputs["column"], inputs["name"], strict=True))
-    settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
     fitted.require_model(settings)
     chosen, is_head = _chosen(result, source, settings), fitted.has_head and fitted.chosen(settings) == NET
+    labels |= chosen.names
+    settings = replace(settings, set=by_column(settings.changes, labels)) if settings.changes else settings
     if is_head and settings.changes:
         raise InputError("--set changes a column, and the head reads the embedding alone. Omit it, or give --formula.")
     ids, request = chosen.ids, Request(chosen.table, source=source, rows=chosen.rows, is_fitted=source is None)
@@ -149,7 +161,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         raise InputError(f"There is no risk to explain. {model.way_to_predictions}")
     predictions, tables = [answered.predictions], dict[str, pd.DataFrame]()
     if settings.changes:
-        changed, is_odd = _what_if(result, patients, request.table, settings)
+        changed, is_odd = _what_if(result, chosen, patients, request.table, settings)
         tables[Tables.WHAT_IF] = fitted.lines(ids, changed, horizons)
         predictions.append(changed.predictions)
         notices += [unlike_notice(ids[is_odd])] * bool(is_odd.any())
@@ -165,7 +177,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
     if horizons:
         grid = np.unique(np.r_[np.linspace(origin, end, CURVE_TIMES), horizons])
         tables[Tables.ROW_CURVES] = _curves(
-            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], chosen.cohort_curve(result.tables)
+            ids, predictions, grid[has_times(curves, grid) | (grid == origin)], chosen.cohort_curves(result.tables)
         )
     tables |= {Tables.ROWS: lines, Tables.POSITIONS: _positions(result, lines)}
     tables |= {name: chosen.marked(tables[name]) for name in (Tables.ROWS, Tables.WHAT_IF) if name in tables}
@@ -175,7 +187,7 @@ def explain_rows(result: Explained, source: Source, settings: WhySettings) -> Sh
         "of": "explain",
         "model": result.model_name(settings),
         "table": result.summary["table"],
-        "changes": as_used(settings.changes, model.codings),
+        "changes": as_used(settings.changes, [*model.codings, *chosen.sources]),
         "time_unit": result.summary["time_unit"],
         "horizons": list(horizons),
         "names": {column: name for column, name in labels.items() if column != name} | dict(chosen.names),

@@ -187,7 +187,7 @@ def inherited_cautions(warnings: Sequence[Notice]) -> list[Notice]:
 def _outlook(line: Line, summary: SheetSummary) -> str:
     if not (horizons := summary["horizons"]) or risk_name(horizons[0]) not in line:
         return f"log risk {line['log_risk']:.2f}"
-    after = f" from the landmark at {print_moment(summary['landmark'], summary)}" if "landmark" in summary else ""
+    after = f" from the landmark at {print_moment(line['landmark'], summary)}" if "landmark" in line else ""
     return (
         f"a predicted risk of {print_risk(line[risk_name(horizons[0])])} by {print_moment(horizons[0], summary)}{after}"
     )
