@@ -22,7 +22,7 @@ _TALLY = (
 )
 _PIECES = (
     "term piece coefficient hazard_ratio hazard_ratio_low hazard_ratio_high feature level low high base fill "
-    "other other_level other_low other_high other_base other_fill"
+    "other other_level other_low other_high other_base other_fill log other_log step"
 )
 
 
@@ -105,7 +105,7 @@ class Tables(StrEnum):
     TERMS = (
         "terms",
         EXPLAIN,
-        "term kind feature other description sign p_value verdict planned",
+        "term kind feature other description sign p_value verdict planned in_formula",
         "Each `curve`, `interaction` and `time` term. `sign` is 1 if the slope grows, and `p_value` is adjusted",
     )
     EFFECTS = (
@@ -114,7 +114,14 @@ class Tables(StrEnum):
         "model feature value hazard_ratio risk hazard_ratio_low hazard_ratio_high term context",
         "The typical row as one feature changes, by each model and each supported term",
     )
-    FORMULA = ("formula", EXPLAIN, _PIECES, "The formula, a line for each piece")
+    HAZARD_RATIOS = (
+        "hazard_ratios",
+        EXPLAIN,
+        "model feature label form value against period given hazard_ratio hazard_ratio_low hazard_ratio_high",
+        "Each number's upper quartile against its lower, and each level against the commonest, by the formula and the "
+        "linear model",
+    )
+    FORMULA = ("formula", EXPLAIN, _PIECES, "The formula, a line for each coefficient")
     LINEAR_COX = ("linear_cox", EXPLAIN, _PIECES, "The linear model, in the same form")
     FORMULA_BASELINE = ("formula_baseline", EXPLAIN, "stratum time cumulative_hazard", "The formula's baseline")
     TREATMENT = (

@@ -29,10 +29,12 @@ from anchormap.explaining.cohort import Cohort, part_counts, row_counts
 from anchormap.explaining.delivery import Delivered, deliver
 from anchormap.explaining.fitting import head_summary, search_tables
 from anchormap.explaining.formula.ladder import Ladder
+from anchormap.explaining.formula.pieces import Formula
+from anchormap.explaining.formula.printing import candidate_parameters
 from anchormap.explaining.study import Found, Study, withholds
 from anchormap.explaining.summary import Entries, design_summary
 from anchormap.messages import Notice, count
-from anchormap.models.model import NET, FittedModel, Patients
+from anchormap.models.model import FORMULA, NET, FittedModel, Patients
 from anchormap.models.predictions import Predictions, log_hazard, log_risk_of
 from anchormap.models.resampling import Role
 from anchormap.models.ridge_head import RidgeHead
@@ -122,15 +124,14 @@ def describe(study: Study, verdict: Verdict, noun: str | None) -> Found:
     )
 
 
-def _sample_size(study: Study, predictions: Predictions, horizon: float) -> SampleSize | None:
-    """Each number is a candidate parameter, and each level of a category but its first. Images have none."""
+def _sample_size(study: Study, delivered: Delivered, horizon: float) -> SampleSize | None:
+    """Images have no parameters to count."""
     cohort, judge, outcome = study.cohort, study.judge, study.judge.outcome
-    log_risk, columns = log_risk_of(predictions, judge.rows), cohort.features.columns
+    log_risk, columns = log_risk_of(delivered.predictions, judge.rows), cohort.features.columns
     if log_risk is None or not columns or not cohort.input.is_tabular:
         return None
-    parameters = sum(
-        1 if each.levels is None else max(len(np.unique(each.values[each.known])) - 1, 0) for each in columns
-    )
+    formulas = (each for each in delivered.models.get(FORMULA, ()) if isinstance(each, Formula))
+    parameters = candidate_parameters(columns, next(formulas, None))
     taught = outcome.take_known(cohort.rows(Role.TRAIN, Role.VALIDATION))
     r_squared = held_out_r_squared(log_risk, judge.own, judge.fold[judge.rows])
     return sample_size(parameters, r_squared, taught if taught.event.any() else outcome.take(outcome.known), horizon)
@@ -164,7 +165,7 @@ def judge_model(study: Study, view: SurvivalView, delivered: Delivered) -> Found
     if calibrations:
         notices += cautions.calibration_notices(tables.get(Tables.PERFORMANCE), summary, "On unseen rows")
     # A model that takes its answers from outside learned from other rows than these.
-    if not model.takes and (size := _sample_size(study, predictions, view.horizons[0])):
+    if not model.takes and (size := _sample_size(study, delivered, view.horizons[0])):
         summary["sample_size"] = size
         notices += sample_size_notices(size)
     return Found(tables, notices, summary)

@@ -66,6 +66,7 @@ class Comparison(TypedDict):
     use: str
     gain_kept: float | None
     formula_terms: int
+    formula_coefficients: NotRequired[int]
     is_linear: NotRequired[bool]
     periods: NotRequired[list[float]]
     confirming_rows: int

@@ -1,5 +1,6 @@
 """The ladder, named terms, the formula and who benefits."""
 
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -71,7 +72,9 @@ def test_a_term_in_the_training_rows_alone_is_not_supported():
             simulate_terms(1_500, "linear", seed=1).assign(split="test"),
         ]
     )
-    terms = am.explain(table, **QUICK | {"folds": None}, split="split").tables["terms"]
+    result = am.explain(table, **QUICK | {"folds": None}, split="split")
+    terms = result.tables["terms"]
+    assert "Though not confirmed, the formula has an interaction of x" in " ".join(result.findings)
     assert list(
         terms.query("kind == 'interaction' and other in ('x0', 'x3') and feature in ('x0', 'x3')")["verdict"]
     ) == ["no_signal"]
@@ -88,35 +91,67 @@ def test_harm_in_a_subgroup_is_shown(tmp_path, visit):
 
 
 def by_hand(table, row, time):
-    def factor(feature, level, low, high, base, fill):
+    def factor(feature, level, low, high, base, fill, is_log):
         if pd.isna(feature) or feature == "(time)":
             return pd.isna(feature) or low < time <= high
         if pd.notna(level):
             return pd.isna(row[feature]) if level == "(missing)" else row[feature] == level
-        return min(max(row[feature], low), high) - base
+        held = min(max(row[feature], low), high)
+        return np.log(held / base) if is_log else held - base
 
-    return sum(line[2] * factor(*line[6:12]) * factor(*line[12:]) for line in table.to_numpy())
+    return sum(line[2] * factor(*line[6:12], line[18]) * factor(*line[12:18], line[19]) for line in table.to_numpy())
+
+
+def from_the_page(lines, row, time):
+    """The sum, from nothing but the printed words and digits."""
+    total = 0
+    for term, coefficient in lines:
+        term, _, period = term.partition(", only ")
+        if period and period.startswith("up to") != (time <= float(period.split()[-1])):
+            continue
+        term = re.sub(r"(\w+) \[(\S+) to (\S+)\]", r"min(max(\1, \2), \3)", term)
+        term = re.sub(r"(\w+) = (\w+)", r"(\1 == '\2')", term).replace("×", "*")
+        total += float(coefficient) * eval(term, {"ln": np.log}, row.to_dict())
+    return total
 
 
 @pytest.mark.parametrize("truth", ["interaction", "fading"])
-def test_the_printed_formula_gives_applys_risks(truth, tmp_path):
+def test_the_printed_formula_gives_applys_risks(truth, tmp_path, visit):
     rows = simulate_terms(2_000, truth).assign(ward=lambda d: np.where(d["x0"] > 0, "north", "south"))
-    result = am.explain(rows, **QUICK, ensemble=2)
-    save_undrawn(result, tmp_path)
+    rows["x1"] = np.exp(rows["x1"])
+    result = am.explain(rows, **QUICK, ensemble=2, term="curve(x2)")
+    page = visit(save_undrawn(result, tmp_path))
     table, baseline = (pd.read_csv(tmp_path / "tables" / f"{name}.csv") for name in ("formula", "formula_baseline"))
-    assert ("(time)" in set(table["other"])) == (truth == "fading")
-    rises, horizon = np.diff(baseline["cumulative_hazard"], prepend=0), max(result.horizons())
-    hazards = [
-        sum(
-            rise * np.exp(by_hand(table, row, end))
-            for rise, end in zip(rises, baseline["time"], strict=True)
-            if end <= horizon
-        )
-        for _, row in rows.head(6).iterrows()
-    ]
-    assert list(am.load(tmp_path).apply(rows.head(6), formula=True)[f"risk_{horizon:g}"]) == pytest.approx(
-        1 - np.exp(-np.array(hazards))
+    lines, hazards = (
+        [
+            [cell.replace("−", "-") for cell in line.locator("td").all_text_contents()]
+            for line in page.locator(f"[aria-label={name}] tbody tr").all()
+        ]
+        for name in ("Coefficients", "Baseline")
     )
+    assert ("(time)" in set(table["other"])) == (truth == "fading")
+    assert set(result.tables["hazard_ratios"]["form"]) == {"line", "logarithm", "spline", "level"}
+    assert len(lines) == result.summary["comparison"]["formula_coefficients"]
+    assert len(lines) <= result.summary["sample_size"]["parameters"]
+    beyond = table[table["log"] | table["other"].notna() | table.duplicated(["term", "level"])]
+    listed = result.tables["terms"].query("in_formula")
+    assert {*beyond["feature"], *beyond["other"].dropna()} - {"(time)"} == {
+        *listed["feature"],
+        *listed["other"].dropna(),
+    }
+
+    horizon, some = max(result.horizons()), rows.head(30)
+
+    def risks(add_up, formula, ends, cumulative):
+        steps = list(zip(ends, np.diff(cumulative, prepend=0), strict=True))[: (baseline["time"] <= horizon).sum()]
+        return [
+            1 - np.exp(-sum(rise * np.exp(add_up(formula, row, end)) for end, rise in steps))
+            for _, row in some.iterrows()
+        ]
+
+    applied = list(am.load(tmp_path).apply(some, formula=True)[f"risk_{horizon:g}"])
+    assert risks(by_hand, table, baseline["time"], baseline["cumulative_hazard"]) == pytest.approx(applied)
+    assert risks(from_the_page, lines, *np.array(hazards, float).T) == pytest.approx(applied, abs=0.001)
 
 
 def test_the_ladder_is_on_the_test_rows_and_validate_can_use_the_formula(trained, cohort):

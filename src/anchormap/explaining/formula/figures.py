@@ -17,7 +17,7 @@ from anchormap.explaining.anchors.outcome_figures import (
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, model_name
 from anchormap.explaining.formula.calculator import formula_inputs
-from anchormap.explaining.formula.wording import arm_name, treatment_findings
+from anchormap.explaining.formula.wording import arm_name, formula_words, treatment_findings, unconfirmed_in_formula
 from anchormap.messages import InputError, plural
 from anchormap.pages.drawing import (
     BLUE,
@@ -176,4 +176,8 @@ def show(result: Explanation, form: Line | None) -> Shown:
     ]
     pictures = {"terms": list(_term_pictures(result)), "treatment": list(_treatment_pictures(result))}
     context = {"calculator": form, "formula_inputs": formula_inputs(result), "treatment_sentences": said}
+    context |= {
+        "formula_words": formula_words(summary["comparison"]),
+        "unconfirmed_in_formula": unconfirmed_in_formula(tables[Tables.TERMS]),
+    }
     return Shown(lead, sections, pictures, context)

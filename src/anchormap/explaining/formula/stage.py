@@ -15,8 +15,9 @@ from anchormap.explaining.formula.evidence import NestedTest, likelihood_ratio
 from anchormap.explaining.formula.ladder import SIMPLE, Ladder
 from anchormap.explaining.formula.pieces import term_columns
 from anchormap.explaining.formula.plan import Planned
+from anchormap.explaining.formula.printing import baseline_table, formula_table, ratio_table
 from anchormap.explaining.formula.selection import MOST_FEATURES, Regression
-from anchormap.explaining.formula.terms import baseline_table, formula_table, term_tables
+from anchormap.explaining.formula.terms import term_tables
 from anchormap.explaining.formula.treatment import arm_curves, predictors_of_arm, treatment_table
 from anchormap.explaining.formula.wording import imbalance
 from anchormap.explaining.study import Found, Study
@@ -45,6 +46,7 @@ def _comparison(models: pd.DataFrame, ladder: Ladder, use: str, *, is_withheld: 
         "use": use,
         "gain_kept": float(lines.loc["formula", "over_linear"] / lines.loc["net", "over_linear"]) if has_gain else None,
         "formula_terms": len({tuple(factor.feature for factor in piece) for piece in formula.by_period[0]}),
+        "formula_coefficients": len(formula.pieces),
         "is_linear": formula.pieces == ladder.final.models["linear"].pieces,
         "periods": [] if formula.cuts is None else formula.cuts.tolist(),
         "confirming_rows": len(ladder.confirming),
@@ -60,7 +62,13 @@ def _formula_tables(study: Study, view: SurvivalView, ladder: Ladder) -> Found:
     terms, effects = term_tables(ladder, view.outcome, cohort.time_unit, is_withheld=study.is_withheld)
     strata = [None] if view.outcome.stratum is None or cohort.strata is None else list(cohort.strata.levels or ())
     effects = [*model_effects(final, study.fitted.model, view.horizons[0]), *effects]
+    ratios = [
+        ratio_table(model, cohort.features.columns, final.taught, cohort.time_unit).assign(model=name)
+        for name in ("formula", "linear")
+        if (model := final.models[name]).covariance is not None or name == "formula"
+    ]
     tables: dict[str, pd.DataFrame] = {
+        Tables.HAZARD_RATIOS: pd.concat(ratios, ignore_index=True)[list(Tables.HAZARD_RATIOS.columns)],
         Tables.TERMS: terms,
         Tables.EFFECTS: pd.concat(effects, ignore_index=True)
         .reindex(columns=Tables.EFFECTS.columns)

@@ -1,7 +1,6 @@
-"""The terms as they are printed: their verdicts and sentences, and tables from which a risk can be worked out."""
+"""The terms that go beyond straight lines: their verdicts and sentences."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,12 +20,12 @@ from anchormap.explaining.formula.effects import (
 )
 from anchormap.explaining.formula.evidence import adjusted, confirm
 from anchormap.explaining.formula.ladder import Ladder
-from anchormap.explaining.formula.pieces import GAP, PERIOD, Factor, Formula, Term
+from anchormap.explaining.formula.pieces import PERIOD, Formula, Term
+from anchormap.explaining.formula.printing import periods
+from anchormap.explaining.formula.selection import Regression
 from anchormap.messages import listing
-from anchormap.pages.printing import print_time, with_unit
-from anchormap.survival.estimates import LEVEL, around, as_ratio
+from anchormap.survival.estimates import LEVEL
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.printing import print_numbers
 
 _MINOR = {"little": "changes little", "less": "varies less"}
 _CHANGES = {
@@ -83,18 +82,6 @@ def interaction(labels: Sequence[str], values: Sequence[Sequence[str]], ratios: 
         f"{_capital(name)} {_CHANGES[effect_change(ratios)]} {where}: {high} against {low} has a hazard ratio of "
         f"{_ratio(ratios[1])} at {other} = {second}, and {_ratio(ratios[0])} at {other} = {first}."
     )
-
-
-def _period(start: float, stop: float, unit: str) -> str:
-    if np.isinf(stop):
-        return f"after {with_unit(start, unit, 'time')}"
-    if start < 0:
-        return f"up to {with_unit(stop, unit, 'time')}"
-    return f"from {print_time(start)} to {with_unit(stop, unit)}"
-
-
-def periods(edges: Sequence[float], unit: str) -> list[str]:
-    return [_period(start, stop, unit) for start, stop in pairwise(edges)]
 
 
 def over_time(label: str, values: Sequence[str], ratios: Matrix, periods: Sequence[str]) -> str:
@@ -156,6 +143,11 @@ def _measured(rows: Confirming, term: Term, formula: Formula, unit: str) -> Meas
     return (_curve if term.kind == "curve" else _interaction)(rows, term, formula)
 
 
+def is_in_formula(term: Term, regression: Regression) -> bool:
+    fitted = (("time" if own.pieces[0][-1].feature == PERIOD else own.kind, own.features) for own in regression.terms)
+    return (term.kind, term.features) in fitted
+
+
 def term_tables(
     ladder: Ladder, outcome: Outcome, unit: str, *, is_withheld: bool
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
@@ -176,81 +168,6 @@ def term_tables(
             (sentence, sign, own), verdict = _measured(rows, term, formula, unit), "supported"
             effects.append(own.assign(model="confirming rows", term=number))
         feature, other = [*(regression.codings[own].name for own in term.features), None][:2]
-        lines.append(
-            (number, term.kind, feature, other, sentence, sign, p_values[at], verdict, suggestions[at].is_planned)
-        )
+        marks = suggestions[at].is_planned, is_in_formula(term, regression)
+        lines.append((number, term.kind, feature, other, sentence, sign, p_values[at], verdict, *marks))
     return pd.DataFrame(lines, columns=Tables.TERMS.columns), effects
-
-
-WIDEST = 1_000
-"""In a wider range, a step of 1 moves a hazard ratio in its fourth decimal or not at all."""
-TIME = "(time)"
-
-
-def _edges(formula: Formula) -> list[float]:
-    return [0.0, *([] if formula.cuts is None else formula.cuts.tolist()), np.inf]
-
-
-def _factor(factor: Factor | None, formula: Formula) -> list[object]:
-    """Its feature, level, low, high, base and fill."""
-    if factor is None:
-        return [None, None, *[np.nan] * 4]
-    if factor.feature == PERIOD:
-        return [TIME, None, *_edges(formula)[factor.level or 0 :][:2], np.nan, np.nan]
-    coding = formula.codings[factor.feature]
-    if factor.level is None:
-        fill = factor.fill if factor.filled is None else np.nan
-        return [coding.name, None, factor.low, factor.high, factor.base, fill]
-    return [coding.name, "(missing)" if factor.level == GAP else (coding.levels or ())[factor.level], *[np.nan] * 4]
-
-
-def _words(factor: Factor, formula: Formula, labels: Mapping[str, str], *, is_alone: bool) -> str:
-    name, label = _factor(factor, formula)[1], labels[formula.codings[factor.feature].name]
-    if factor.level == GAP:
-        return f"{label} is missing"
-    if factor.level is not None:
-        return f"{label} = {name}"
-    low, high = print_numbers([factor.low, factor.high], spread=formula.codings[factor.feature].scale)
-    return f"each 1 of {label} from {low} to {high}" if is_alone else f"each 1 of {label}"
-
-
-def _steps(formula: Formula) -> dict[int, float]:
-    """The step of each number that a hazard ratio is for: 1, unless that is more than its whole range or lost in it.
-    The ratio would then overflow or print as 1, so it is for the power of ten that the range just holds."""
-    ends: dict[int, list[float]] = {}
-    for factor in (factor for piece in formula.pieces for factor in piece if factor.level is None):
-        ends.setdefault(factor.feature, []).extend((factor.low, factor.high))
-    widths = {at: max(own) - min(own) or 1 for at, own in ends.items()}
-    return {
-        at: 1.0 if 1 <= round(each, 9) <= WIDEST else float(10.0 ** np.floor(np.log10(each) + 1e-9))
-        for at, each in widths.items()
-    }
-
-
-def formula_table(formula: Formula, labels: Mapping[str, str], unit: str) -> pd.DataFrame:
-    """A line for each piece, in the order of their terms."""
-    variances = np.full(len(formula.pieces), np.nan) if formula.covariance is None else formula.covariance.diagonal()
-    lines, sizes, during = [], _steps(formula), periods([-1, *_edges(formula)[1:]], unit)
-    for piece, coefficient, error in zip(formula.pieces, formula.coefficients, np.sqrt(np.abs(variances)), strict=True):
-        plain = [factor for factor in piece if factor.feature != PERIOD]
-        factors = [_factor(piece[0], formula), _factor(piece[1] if piece[1:] else None, formula)]
-        words = " × ".join(_words(factor, formula, labels, is_alone=len(plain) == 1) for factor in plain)
-        words += f", more {during[piece[-1].level or 0]}" if len(plain) < len(piece) else ""
-        steps = [sizes[factor.feature] if factor.level is None else 1.0 for factor in plain]
-        if set(steps) != {1}:
-            words += f" (hazard ratio for {' × '.join(print_numbers(steps))})"
-        ratio = as_ratio(around(coefficient * np.prod(steps), float(error * np.prod(steps))))
-        term = " × ".join(str(each[0]) for each in factors[: len(piece)])
-        lines.append([term, words, coefficient, *ratio, *factors[0], *factors[1]])
-    return pd.DataFrame(lines, columns=Tables.FORMULA.columns)
-
-
-def baseline_table(formula: Formula, horizons: Sequence[float], strata: Sequence[str | None]) -> pd.DataFrame:
-    """At the horizons, and where periods end. Under competing risks no one number gives the risk, so there is none."""
-    hazards = formula.baselines if formula.competing is None else ()
-    lines = [
-        (name, time, float(hazard.at(time)))
-        for name, hazard in zip(strata, hazards, strict=False)
-        for time in sorted({*horizons, *_edges(formula)[1:-1]})
-    ]
-    return pd.DataFrame(lines, columns=Tables.FORMULA_BASELINE.columns)

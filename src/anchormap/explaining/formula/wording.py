@@ -32,6 +32,8 @@ def left_out(*, screened: bool, has_kinds: bool, has_model: bool) -> list[Notice
 
 def formula_words(comparison: Comparison) -> str:
     terms = count(comparison["formula_terms"], "term")
+    if "formula_coefficients" in comparison:
+        terms = count(comparison["formula_coefficients"], "coefficient")
     if comparison.get("is_linear"):
         return f"a linear Cox model of {terms}"
     return f"a Cox model of {terms}" + " whose effects change with time" * bool(comparison.get("periods"))
@@ -78,11 +80,18 @@ def added_findings(summary: ExplainSummary, table: pd.DataFrame) -> Iterator[str
     )
 
 
+def unconfirmed_in_formula(terms: pd.DataFrame) -> list[str]:
+    """A term that was planned, or passed in the training rows alone, is in the formula whatever its verdict."""
+    held = terms["description"][(terms["verdict"] != "supported") & terms.get("in_formula", False)]
+    names = listing((f"{each[0].lower()}{each[1:-1]}" for each in held), quote=False, most=len(held))
+    return [f"Though not confirmed, the formula has {names}."] if len(held) else []
+
+
 def term_findings(terms: pd.DataFrame) -> list[str]:
     """The clearest of each kind first."""
     supported = terms[terms["verdict"] == "supported"]
     if supported.empty:
-        return ["No bend, interaction or change with time was confirmed."]
+        return [" ".join(["No bend, interaction or change with time was confirmed.", *unconfirmed_in_formula(terms)])]
     turn = supported.groupby("kind").cumcount()
     *others, last = supported["description"].iloc[np.argsort(turn.to_numpy(), kind="stable")[:TERMS_SAID]]
     return [*others, f"{last} A term's ratios are from its own test, not from the shrunken formula."]
