@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from anchormap.evaluation.calibration import Brier
 from anchormap.evaluation.judge import Concordance
 from anchormap.evaluation.performance import SampleSize
+from anchormap.explaining.choice import Choice
 from anchormap.results import RunSummary
 from anchormap.survival.outcome import Outcome
 
@@ -113,6 +114,7 @@ class Entries(TypedDict, total=False):
     curves_end: float
     design: StudyDesign
     comparison: Comparison
+    choice: Choice
     modifiers_tried: int
     judged: str
     folds: int
