@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 import xgboost
-from lifelines.utils import concordance_index
 
 import anchormap as am
 from anchormap.survival.concordance import concordance_statistic
@@ -98,6 +97,7 @@ def intensive_care():
         Outcome.of(table["time"].to_numpy() - 2.0, table["event"].to_numpy() == 1),
         folds_of(result, table["id"]),
     )
+    outcome = outcome.until(result.window)[1]
     line("Boosting on hand-made summaries", held_out(boosting, np.hstack([made, fixed]), outcome, fold))
     line("A GRU of the sequence", held_out(recurrent, sequences(table, lines, fixed), outcome, fold))
 
@@ -120,6 +120,7 @@ def liver():
             age=own["age"].to_numpy(), trt=own["trt"].to_numpy(), male=(own["sex"] == "m").to_numpy() * 1
         )
         outcome = Outcome.of(own["futime"].to_numpy(float) - landmark, own["status"].to_numpy() == 2)
+        outcome = outcome.until(result.window)[1]
         sets = (x, x[["bili", "albumin", "protime", "edema", "age"]])
         rivals = [held_out(cox, each.to_numpy(float), outcome, folds_of(result, own["id"])) for each in sets]
         line("Liver: ours, Cox on all last values, on five", landmark, result.summary["concordance"]["test"], *rivals)
@@ -131,7 +132,8 @@ def simulated():
     for seed in range(100, 103):
         table, visits, slope = am.datasets.simulate_histories(seed=seed)
         result, own = am.explain(table, history=visits, landmark=12, **given), table[table["months"] > 12]
-        best = concordance_index(own["months"], -slope[own["id"]], own["event"])
+        outcome = Outcome.of(own["months"].to_numpy() - 12, own["event"].to_numpy() == 1).until(result.window)[1]
+        best = concordance_statistic(slope[own["id"]].to_numpy(), outcome).value
         line("Slope: ours, true", result.summary["concordance"]["test"], best, *result.summary["leading_inputs"][:1])
         shuffled = table.assign(**table[["months", "event"]].sample(frac=1, random_state=seed).reset_index(drop=True))
         result = am.explain(

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings(
 TABLE, VISITS, SLOPE = am.datasets.simulate_histories(500)
 NEW, LATER, _ = am.datasets.simulate_histories(300, seed=1)
 GIVEN = {"id": "id", "time": "months", "event": "event", "history_time": "month", "landmark": [12, 20]}
-GIVEN |= {"horizon": [12, 36]}
+GIVEN |= {"horizon": [12, 50]}
 QUICK = GIVEN | {"search": "quick", "ensemble": 4, "folds": 2, "clusters": 2, "quiet": True}
 
 
@@ -27,7 +27,7 @@ def result():
 
 def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     own = TABLE[TABLE["months"] > 12]
-    best = concordance_index(own["months"].clip(upper=48.001), -SLOPE[own["id"]], own["event"] * (own["months"] <= 48))
+    best = concordance_index(own["months"].clip(upper=62.001), -SLOPE[own["id"]], own["event"] * (own["months"] <= 62))
     ours = result.tables["performance"].query("measure == 'concordance' and landmark == 12")["value"].item()
     assert ours > best - 0.04
     assert result.summary["leading_inputs"][0] == "rise in marker"
@@ -67,7 +67,7 @@ def test_validate_counts_from_the_landmark_and_an_update_is_a_model(result):
     found, own = result.validate(NEW, history=LATER, landmark=20, update=True), NEW[NEW["months"] > 20]
     risk = result.apply(own, history=LATER, landmark=20)["log_risk"]
     assert found.summary["rows"] == len(own)
-    cut = concordance_index(own["months"].clip(upper=56.001), -risk, own["event"] * (own["months"] <= 56))
+    cut = concordance_index(own["months"].clip(upper=70.001), -risk, own["event"] * (own["months"] <= 70))
     assert found.performance["value"][0] == pytest.approx(cut)
     assert set(found.performance["landmark"]) == {20}
     assert found.apply(own, history=LATER, landmark=20)["risk_12"].between(0, 1).all()
@@ -75,7 +75,7 @@ def test_validate_counts_from_the_landmark_and_an_update_is_a_model(result):
 
 
 def test_follow_up_is_cut_at_the_horizon_and_each_landmark_is_judged(result):
-    had = [TABLE["event"].astype(bool) & TABLE["months"].between(at, at + 36, "right") for at in (12, 20)]
+    had = [TABLE["event"].astype(bool) & TABLE["months"].between(at, at + 50, "right") for at in (12, 20)]
     assert result.summary["rows"]["events"] == (had[0] | had[1]).sum()
     assert list(result.tables["performance"].query("measure == 'auc' and horizon == 12")["landmark"].fillna(-1)) == [
         -1,
@@ -83,8 +83,8 @@ def test_follow_up_is_cut_at_the_horizon_and_each_landmark_is_judged(result):
         20,
     ]
     with pytest.raises(am.InputError, match="past the longest --horizon"):
-        result.apply(NEW, history=LATER, horizon=37)
-    both, alone = (result.validate(NEW, history=LATER, landmark=at).performance for at in ([12, 20], 20))
+        result.apply(NEW, history=LATER, horizon=51)
+    both, alone = (result.validate(NEW, history=LATER, landmark=at, horizon=12).performance for at in ([12, 20], 20))
     assert list(both.query("landmark == 20")["value"]) == pytest.approx(list(alone["value"]))
     with pytest.raises(am.InputError, match="not judged at the landmark 15"):
         am.plot.calibration(result, landmark=15)
