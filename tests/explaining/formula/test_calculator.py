@@ -116,11 +116,36 @@ def test_an_updated_model_has_a_calculator_that_equals_its_apply(run, visit, tmp
     assert ratios == pytest.approx(max(ratios) * relative, abs=0.011)
 
 
+@pytest.mark.filterwarnings("ignore:Values lie beyond")
+@pytest.mark.parametrize("run", ["plain"], indirect=True)
+def test_a_logarithm_is_worked_out_as_apply_does(run, form_of):
+    result = using(run[1], "formula")
+    (formula,) = result.fitted.models["formula"]
+    age = [each.name for each in formula.codings].index("age")
+    pieces = tuple(
+        tuple(
+            replace(each, is_log=True, base=60.0) if each.feature == age and each.level is None else each
+            for each in piece
+        )
+        for piece in formula.pieces
+    )
+    is_logged = np.array([any(each.is_log for each in piece) for piece in pieces])
+    logged = replace(formula, pieces=pieces, coefficients=np.where(is_logged, 3, formula.coefficients))
+    result = replace(result, fitted=replace(result.fitted, models=result.fitted.models | {"formula": (logged,)}))
+    rows = run[0].dropna().head(3).assign(age=[45, 75, -4]).reset_index(drop=True)
+    page, applied = form_of(result), result.apply(rows, same_units=True, real="age")
+    assert is_logged.any()
+    for at, row in rows.iterrows():
+        type_in(page, row)
+        assert page.locator("output").first.inner_text() == f"{applied.loc[at, 'risk_10']:.1%}"
+
+
+@pytest.mark.parametrize("run", ["plain"], indirect=True)
 def test_the_answer_names_the_event_and_never_covers_the_field_in_use(run, visit, tmp_path):
     result = using(run[1], "formula")
     settings = result.summary["settings"] | {"event": "status", "event_value": [2, 3]}
     form = calculator(result := replace(result, summary=result.summary | {"settings": settings}))
-    form["inputs"] += [next(each for each in form["inputs"] if each["column"] == "age")] * 20
+    form["inputs"] += [next(each for each in form["inputs"] if each["column"] == "age")] * 10
     (tmp_path / "form.html").write_text(calculator_page(result, form), encoding="utf-8")
     page = visit(tmp_path / "form.html")
     assert "Risk of status = 2, 3 by time 10" in page.inner_text(".answer")

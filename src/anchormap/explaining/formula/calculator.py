@@ -75,7 +75,8 @@ def _recalibrated(description: Description, updates: Sequence[Update], times: Se
     """The models' mean log risks, times each cause's slope, meet the last update's baselines. Each model has its own
     periods, so `periods` says which of those holds in each period of the mean."""
     causes, hazards = [], []
-    for at, own in enumerate(([each.own for each in updates], [each.other for each in updates])):
+    for at in (0, 1):
+        own = [each.other if at else each.own for each in updates]
         if (last := own[-1]) is None:
             break
         # An update without other causes forgets what the model knew of them.
