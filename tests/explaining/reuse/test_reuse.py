@@ -63,9 +63,11 @@ def test_validating_the_test_rows_gives_explains_own_figures(cohort):
 
 
 def test_explain_says_whether_its_events_were_enough(trained, cohort):
-    size = trained.summary["sample_size"]
+    size, lines = trained.summary["sample_size"], trained.tables["formula"]
+    further = lines["other"].notna() | (lines["level"] == "(missing)") | lines.duplicated(["term", "level"])
+    assert further.any()
     assert (size["parameters"], size["events"], size["is_enough"]) == (
-        12,
+        12 + further.sum(),
         trained.summary["parts"]["training"][1],
         True,
     )

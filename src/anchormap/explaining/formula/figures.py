@@ -175,8 +175,10 @@ def show(result: Explanation, form: Line | None) -> Shown:
         Section(Place.CAVEATS, "use", "How would I use it?", "beyond.html"),
     ]
     pictures = {"terms": list(_term_pictures(result)), "treatment": list(_treatment_pictures(result))}
-    context = {"calculator": form, "formula_inputs": formula_inputs(result), "treatment_sentences": said}
-    context |= {
+    context = {
+        "calculator": form,
+        "formula_inputs": formula_inputs(result),
+        "treatment_sentences": said,
         "formula_words": formula_words(summary["comparison"]),
         "unconfirmed_in_formula": unconfirmed_in_formula(tables[Tables.TERMS]),
     }
