@@ -1,6 +1,7 @@
 """The formula's recipe on simulated cohorts whose truth is known. Only the stages that bear on it are run."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,15 @@ def planted(rng):
     return ("interaction", "x0", "x3") in found, ("curve", "x4") in found
 
 
+def bending(rng, sizes):
+    """Of ten features, the first few bend. The share of those that are found, whether any other is, and the formula's
+    coefficients."""
+    x = rng.normal(size=(1_000, 10))
+    regression = fitted(followed(x, 0.3 * x[:, ::2].sum(axis=1) + (np.abs(x[:, : len(sizes)]) - 0.8) @ sizes, rng))[0]
+    true, found = {f"x{at}" for at in range(len(sizes))}, {own[1] for own in named(regression) if own[0] == "curve"}
+    return len(found & true) / len(true), bool(found - true), len(regression.models["formula"].pieces)
+
+
 def stated(rng):
     """The stated concordance less that of the delivered formula on fresh rows."""
     beta = np.r_[0.5, -0.4, 0.3, 0.3, -0.2, [0] * 25]
@@ -97,6 +107,8 @@ def coverage(rng):
 STUDIES = {
     "500 rows, linear: our error, Cox's, a false term, not the linear model": (linear_truth, 200),
     "1,000 rows: the product found, the bend found": (planted, 100),
+    "One clear bend: found, a false bend, coefficients": (partial(bending, sizes=[0.5]), 200),
+    "Five slight bends: found, a false bend, coefficients": (partial(bending, sizes=[0.18] * 5), 200),
     "300 rows, 30 features: stated less true concordance": (stated, 30),
     "Coverage with gaps that follow the exposure, and the event too": (coverage, 100),
 }

@@ -30,7 +30,7 @@ def found(truth, is_awkward, seed):
     cohort = read_cohort(settings, runtime)
     planned, outcome = read_plan(cohort, settings), cohort.outcome
     final = regress(cohort.features.columns, outcome, cohort.order, planned.plan, 0)
-    ladder = Ladder(final, {}, None, cohort.order, folds=5)
+    ladder = Ladder(final, {}, None, cohort.order, folds=5, learner=None)
     terms = term_tables(ladder, outcome, "", is_withheld=False)[0].query("verdict == 'supported'")
     arms = treatment_table(planned.arms, ladder, outcome, planned.plan, 10)[0]
     subgroups = arms.query("subgroup != 'all' and verdict == 'supported'")

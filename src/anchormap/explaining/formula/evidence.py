@@ -19,7 +19,7 @@ from anchormap.explaining.formula.pieces import (
     term_places,
 )
 from anchormap.survival.cox import Point, fit_cox
-from anchormap.survival.estimates import holm
+from anchormap.survival.estimates import LEVEL, holm
 from anchormap.survival.outcome import Outcome
 
 WIDE = {"linear": 1.0, "curve": 0.5, "interaction": 0.5, "time": 0.5, "gap": 1.0, "early": 0.5, "late": 0.5}
@@ -160,11 +160,13 @@ def likelihood_ratio(base: Matrix, more: Matrix, outcome: Outcome, inflation: fl
     return NestedTest(small.log_likelihood, large.log_likelihood, beta, covariance, p_value)
 
 
-PAIRED_FEATURES, MOST_SUGGESTED = 30, {"interaction": 6, "curve": 10, "time": 6}
-# A term is suggested at these p-values, which are laxer than any at which it could be supported.
-SUGGESTED = {"interaction": 0.005, "curve": 0.02, "time": 0.01}
+PAIRED_FEATURES, MOST_SUGGESTED = 30, {"interaction": 6, "curve": 10, "time": 10}
+# A term is suggested at these p-values, which are no stricter than any at which it could be supported.
+SUGGESTED = {"interaction": 0.005, "curve": LEVEL, "time": LEVEL}
 SHARES = {"curve": 0.5, "interaction": 0.3, "time": 0.2}
 """Each kind's share of the chance of a false term. Bends are few and hard to see, so they get the most."""
+JOINTLY = 0.005
+"""The level of a kind's first joint test. It is small since it adds to Bonferroni's chance of a false term."""
 
 
 @dataclass(frozen=True)
@@ -265,3 +267,29 @@ def adjusted(suggestions: Sequence[Suggestion], p_values: Vector, tried: Sequenc
     whole = sum(SHARES[kind] for kind in sizes)
     tests = np.array([sizes[each.term.kind] * whole / SHARES[each.term.kind] for each in suggestions])
     return np.where(is_planned, found, np.minimum(p_values * tests, 1))
+
+
+def stepped_down(
+    suggestions: Sequence[Suggestion], p_values: Vector, catalogue: Catalogue, evidence: Evidence
+) -> Vector:
+    """The level at which a bend, or a change with time, is confirmed in its turn: by its own test, and by that of all
+    of its kind that are left together, at k times JOINTLY for the k-th. Other terms get 1.
+
+    Several features may each bend a little, as vital signs do. Bonferroni would leave them all straight.
+    """
+    found, pairs = np.ones(len(p_values)), [each.term for each in suggestions if each.term.kind == "interaction"]
+    for terms, simpler in (
+        (catalogue.curves, [*catalogue.lines, *catalogue.gaps]),
+        (catalogue.times, catalogue.additive),
+    ):
+        given, level, turn = [*simpler, *pairs], 0.0, 0
+        for at, each in enumerate(suggestions):
+            if each.term not in terms:
+                continue
+            if not each.is_planned:
+                left = evidence.together([term for term in terms if term not in given], given)
+                turn += 1
+                level = max(level, left * LEVEL / (JOINTLY * turn))
+                found[at] = min(max(level, p_values[at]), 1)
+            given.append(each.term)
+    return found

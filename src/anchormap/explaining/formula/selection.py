@@ -17,6 +17,7 @@ from anchormap.explaining.formula.evidence import (
     confirm,
     make_catalogue,
     outcome_evidence,
+    stepped_down,
     suggest,
 )
 from anchormap.explaining.formula.fitting import FRESH_STEPS, Sample, wide_line, with_baselines
@@ -280,7 +281,10 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
     own, codings, values = sample.outcome, sample.filler.codings, sample.features
     suggestions, evidence = _suggestions(sample, catalogue, plan)
     shapeless = [replace(each, direction=None) for each in suggestions]
-    p_values = adjusted(suggestions, confirm(shapeless, catalogue, sample.values, own), catalogue.candidates)
+    alone = confirm(shapeless, catalogue, sample.values, own)
+    p_values = np.minimum(
+        adjusted(suggestions, alone, catalogue.candidates), stepped_down(suggestions, alone, catalogue, evidence)
+    )
     planned = [each.term for each in suggestions if each.is_planned]
     kept = _kept(suggestions, p_values)
     signals = evidence.signals(catalogue.gaps, [*catalogue.lines, *catalogue.curves])
