@@ -57,7 +57,7 @@ def linear_truth(rng):
     ours = (
         1 - predicted(regression.models["formula"], fresh).curves.survival(np.arange(2_000), np.array([HORIZON]))[:, 0]
     )
-    is_bent = regression.models["formula"] is not regression.models["linear"]
+    is_bent = regression.models["formula"].pieces != regression.models["linear"].pieces
     return np.abs(ours - truth).mean(), np.abs(plain - truth).mean(), bool(named(regression)), is_bent
 
 

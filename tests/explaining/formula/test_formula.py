@@ -9,7 +9,8 @@ from statsmodels.duration.hazard_regression import PHReg
 from anchormap.explaining.formula.evidence import make_catalogue, outcome_evidence
 from anchormap.explaining.formula.fitting import Sample, with_baselines
 from anchormap.explaining.formula.pieces import make_features, piece_values, term_columns
-from anchormap.explaining.formula.selection import screened, shrinkage
+from anchormap.explaining.formula.selection import screened
+from anchormap.explaining.formula.shrinking import shrinkage
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.horizons import episodes, period_cuts
 from anchormap.survival.outcome import Outcome

@@ -7,24 +7,19 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from anchormap.arrays import Indices, Matrix, Vector
+from anchormap.arrays import Matrix, Vector
 from anchormap.explaining.formula.pieces import (
-    GAP,
-    Factor,
     Formula,
-    Piece,
     Term,
     by_periods,
     piece_values,
     term_loadings,
     with_fills,
 )
-from anchormap.survival.cox import Block, CoxFit, Design, Efron, Likelihood, baselines, efron, fit_linear_cox
+from anchormap.survival.cox import Block, CoxFit, Design, Efron, Likelihood, baselines, efron
 from anchormap.survival.horizons import episodes, period_weights
 from anchormap.survival.outcome import Outcome
-from anchormap.tables.columns import Column
-from anchormap.tables.encoding import CLIP, encode, learn_coding
-from anchormap.tables.filling import Filler, feature_values
+from anchormap.tables.filling import Filler
 
 # Most fits end within this many steps. In one that doesn't, the information changes too fast for gradients to follow.
 FRESH_STEPS = 8
@@ -107,15 +102,19 @@ class Sample:
             fits.append(design.fit(ridge, 1e-3, (fits[0].beta, fits[0].inverse) if fits else None))
         return _pooled(fits)
 
-    def formula(self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None) -> Formula:
-        """Only the features in it fill each other's gaps."""
+    def formula(
+        self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None, slope: Vector | float = 1.0
+    ) -> Formula:
+        """Only the features in it fill each other's gaps. The fitted coefficients are multiplied by the `slope`. Their
+        errors grow with them but never shrink, so that it makes no effect look surer."""
         fit, (pieces, loadings) = self.cox(terms, ridge, cuts, ties=Efron), term_loadings(terms)
+        widened = loadings * np.maximum(slope, 1)
         used, codings = {at for term in terms for at in term.features}, self.filler.codings
         return Formula(
             codings,
             pieces,
-            loadings @ fit.beta,
-            loadings @ fit.covariance @ loadings.T,
+            loadings @ (slope * fit.beta),
+            widened @ fit.covariance @ widened.T,
             filler=replace(self.filler, unseen=tuple(at for at in range(len(codings)) if at not in used)),
             cuts=cuts,
             weights=np.ones(1) if cuts is None else period_weights(self.outcome, cuts),
@@ -125,20 +124,3 @@ class Sample:
 
 def with_baselines(formula: Formula, features: Matrix, outcome: Outcome, strata: int) -> Formula:
     return replace(formula, baselines=baselines(formula.log_risks(features), outcome, strata, efron, formula.cuts))
-
-
-def wide_line(columns: Sequence[Column], outcome: Outcome, taught: Indices) -> Formula:
-    """A gap is at the median, with a piece of its own. Coefficients so shrunken have no useful intervals."""
-    codings, own = tuple(learn_coding(column, taught) for column in columns), outcome.take(taught)
-    inputs = encode(codings, columns := [column.take(taught) for column in columns])
-    beta = fit_linear_cox(inputs, own, ridge=1 + inputs.shape[1] ** 2 / own.event.sum())
-    pieces: list[Piece] = []
-    scales = []
-    for at, coding in enumerate(codings):
-        low, high = (coding.mean + side * CLIP * np.nan_to_num(coding.scale, posinf=0) for side in (-1, 1))
-        factors = [Factor(at, level) for level in range(len(coding.levels or ()))]
-        factors += [Factor(at, None, low, high, coding.median, coding.median)] * (coding.levels is None)
-        pieces += [(factor,) for factor in (*factors, *[Factor(at, GAP)] * coding.marks_gaps)]
-        scales += [coding.scale] * len(factors) + [1.0] * coding.marks_gaps
-    formula = Formula(codings, tuple(pieces), beta / np.array(scales), None)
-    return with_baselines(formula, feature_values(codings, columns), own, outcome.strata)

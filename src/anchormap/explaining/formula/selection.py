@@ -1,8 +1,8 @@
 """The formula's whole recipe: from some rows to the terms that earn their place, and the models of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 
 import numpy as np
@@ -20,10 +20,19 @@ from anchormap.explaining.formula.evidence import (
     stepped_down,
     suggest,
 )
-from anchormap.explaining.formula.fitting import FRESH_STEPS, Sample, wide_line, with_baselines
-from anchormap.explaining.formula.pieces import Formula, Term, by_coefficient, make_features
+from anchormap.explaining.formula.fitting import FRESH_STEPS, Sample, with_baselines
+from anchormap.explaining.formula.pieces import Factor, Formula, Term, by_coefficient, make_features
 from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.formula.shapes import bends, changes
+from anchormap.explaining.formula.shrinking import (
+    FOLDS,
+    Shrinkage,
+    held_out_slope,
+    is_ample,
+    shrinkage,
+    shrunk_log_risk,
+    wide_line,
+)
 from anchormap.explaining.histories.landmarks import is_plain
 from anchormap.models.model import FittedModel, Patients
 from anchormap.models.predictions import Predictions
@@ -89,14 +98,45 @@ def forward(x: Matrix, outcome: Outcome, plain: Mask, is_first: Mask) -> list[in
     return chosen or [int(np.argmax(gains))]
 
 
+def _summaries(
+    columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str]
+) -> tuple[list[Column], Matrix, Mask, Mask]:
+    """The columns in order of name, their ranks in these rows, and which of them are plain and named `first`."""
+    columns = sorted(columns, key=attrgetter("name"))
+    plain, is_first = np.array([(is_plain(each), each.name in first) for each in columns]).T
+    return (
+        columns,
+        _ranks(columns, rows, Likelihood(np.zeros(len(rows)), outcome.take(rows)).residuals),
+        plain,
+        is_first,
+    )
+
+
+# Folds that choose differently give a noisy slope. With a table's spread, one formula in twenty was half too flat.
+FORWARD_SPREAD = 0.3
+
+
+def _forward_slope(columns: Sequence[Column], taught: Indices, outcome: Outcome, first: Collection[str]) -> float:
+    """Each fold chooses its own summaries: those that won in all the rows would look too good in any of them."""
+    (_, x, plain, is_first), own = _summaries(columns, taught, outcome, first), outcome.take(taught)
+
+    def learn(rows: Indices) -> Vector:
+        chosen = forward(x[rows], own.take(rows), plain, is_first)
+        lines = [Term.of("linear", at, {Factor(at, None, -np.inf, np.inf): 1.0}) for at in range(len(chosen))]
+        return shrunk_log_risk(lines, x[:, chosen], own, rows)
+
+    # What is won by accident grows as rows get fewer, and a fold has fewer than the formula.
+    slope = held_out_slope(learn, own, FORWARD_SPREAD)
+    return slope / (slope + (1 - 1 / FOLDS) * (1 - slope))
+
+
 def screened(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: Collection[str] = ()) -> list[Column]:
     """The features that go most with the rows' outcomes, by their rank or its distance from the middle. Those
     named `first` lead, and then the strongest."""
-    aim = Likelihood(np.zeros(len(rows)), own := outcome.take(rows)).residuals
     if any(column.measure for column in columns):
-        columns = sorted(columns, key=attrgetter("name"))
-        plain, is_first = np.array([(is_plain(each), each.name in first) for each in columns]).T
-        return [columns[at] for at in forward(_ranks(columns, rows, aim), own, plain, is_first)]
+        columns, x, plain, is_first = _summaries(columns, rows, outcome, first)
+        return [columns[at] for at in forward(x, outcome.take(rows), plain, is_first)]
+    aim = Likelihood(np.zeros(len(rows)), outcome.take(rows)).residuals
     aim, strengths = (aim - aim.mean()) / (np.linalg.norm(aim - aim.mean()) or 1), []
     for part in chunks(len(columns), width=4 * len(rows)):
         ranks = pd.DataFrame(np.array([column.values[rows] for column in columns[part]]).T).rank(pct=True).to_numpy()
@@ -117,43 +157,6 @@ def screened(columns: Sequence[Column], rows: Indices, outcome: Outcome, first: 
 MOST_TERMS, LEAST_SPREAD = 20, 0.02
 LEAST_HELD = 0.9
 """The share of all features' strength that a short list must hold."""
-POOLING = 1.0
-FIRST_SIZE = {"linear": 0.25, "curve": 0.08, "interaction": 0.1, "gap": 0.25, "early": 0.15, "late": 0.15}
-
-
-@dataclass(frozen=True)
-class Shrinkage:
-    """For each term: how large it is thought to be, and its spread over the rows."""
-
-    sizes: dict[Term, float]
-    spreads: dict[Term, float]
-
-    def ridge(self, terms: Sequence[Term]) -> Vector:
-        return by_coefficient(terms, [self.sizes[term] ** -2 for term in terms])
-
-
-def shrinkage(terms: Sequence[Term], values: Matrix, outcome: Outcome, cuts: Vector | None = None) -> Shrinkage:
-    """Empirical Bayes by MacKay's updates. Each term's size is drawn toward that of its kind, since with few
-    events a term's own evidence says little."""
-    evidence = outcome_evidence(terms, (), values, outcome, cuts)
-    # A curve with no line beside it is the feature's whole effect, and is as large as a line.
-    straight = {term.features for term in terms if term.kind == "linear"}
-    names = ["linear" if term.kind == "curve" and term.features not in straight else term.kind for term in terms]
-    kinds = pd.factorize(np.array(names))[0]
-    owner = by_coefficient(terms, range(len(terms)))
-    # Weights and repeated rows hold less information than the likelihood takes them to.
-    trust = min(1.0, np.trace(evidence.information) / max(np.trace(evidence.variance), 1e-12))
-    first = np.array([FIRST_SIZE[name] ** 2 for name in names])
-    variances, information, slope = first, trust * evidence.information, trust * evidence.slope
-    for _ in range(15):
-        inverse = np.linalg.inv(information + np.diag(1 / variances[owner]))
-        beta = inverse @ slope
-        squares, used = np.bincount(owner, beta**2), np.bincount(owner, 1 - inverse.diagonal() / variances[owner])
-        usual = (np.bincount(kinds, squares)[kinds] + first / 4) / (np.bincount(kinds, used)[kinds] + 1 / 4)
-        variances = (squares + POOLING * usual) / (used + POOLING)
-    squared = [beta[own] @ evidence.information[np.ix_(own, own)] @ beta[own] for own in evidence.places.values()]
-    columns = np.sqrt(variances * trust), np.sqrt(np.maximum(squared, 0) / evidence.events)
-    return Shrinkage(*(dict(zip(terms, map(float, column), strict=True)) for column in columns))
 
 
 def short_list(found: Shrinkage, kept: Collection[Term]) -> list[Term]:
@@ -227,9 +230,15 @@ def _kept(suggestions: Sequence[Suggestion], p_values: Vector) -> list[Term]:
 
 
 def _formula(
-    sample: Sample, catalogue: Catalogue, lines: Sequence[Term], kept: Sequence[Term], planned: Sequence[Term]
+    sample: Sample,
+    catalogue: Catalogue,
+    lines: Sequence[Term],
+    kept: Sequence[Term],
+    planned: Sequence[Term],
+    slope_of: Callable[[Sequence[Term]], float],
 ) -> tuple[list[Term], Formula]:
-    """The strongest `lines` and the terms that are `kept`, shrunk. The `planned` are hardly shrunk."""
+    """The strongest `lines` and the terms that are `kept`, shrunk. The `planned` are hardly shrunk, and the others
+    are multiplied by the `slope_of` the terms that the formula is chosen from."""
 
     def places(kind: str, terms: Sequence[Term]) -> list[int]:
         return sorted(term.features[0] for term in terms if term.kind == kind)
@@ -239,6 +248,7 @@ def _formula(
     terms += [term for term in kept if term.kind == "interaction"]
     terms += bends(bent, terms, places("curve", planned), sample)
     terms.sort(key=lambda term: (term.kind == "interaction", term.kind == "gap", term.features))
+    slope = slope_of(terms)
     terms = short_list(found := shrinkage(terms, sample.values, sample.outcome), kept)
     cuts = period_cuts(sample.outcome) if timed else np.array([])
     if len(cuts):
@@ -247,7 +257,8 @@ def _formula(
     named = {(term.kind, term.features) for term in planned}
     named |= {(kind, (at,)) for at in places("time", planned) for kind in ("early", "late")}
     is_named = by_coefficient(terms, [(term.kind, term.features) in named for term in terms])
-    return terms, sample.formula(terms, np.where(is_named, 1.0, found.ridge(terms)), cuts if len(cuts) else None)
+    ridge, slopes = np.where(is_named, 1.0, found.ridge(terms)), np.where(is_named, 1.0, slope)
+    return terms, sample.formula(terms, ridge, cuts if len(cuts) else None, slopes)
 
 
 def _suggestions(sample: Sample, catalogue: Catalogue, plan: Plan) -> tuple[list[Suggestion], Evidence]:
@@ -275,7 +286,8 @@ def changes_with_time(columns: Sequence[Column], outcome: Outcome, rows: Indices
 
 
 def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: Plan, imputations: int) -> Regression:
-    """The linear model, the additive one and the formula, which is the linear model unless a term earns its place."""
+    """The linear model, the additive one and the formula, which is the linear model where the rows are ample for
+    that and no term earns its place."""
     chosen = screened(columns, taught, outcome, plan.names)
     sample, catalogue = prepared(chosen, outcome, taught, imputations)
     own, codings, values = sample.outcome, sample.filler.codings, sample.features
@@ -299,12 +311,25 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
     has_history = any(column.measure for column in columns)
     is_wide = len(columns) > MOST_FEATURES or has_history
     is_screened = not is_wide or has_history or bool(plan.terms) or own.event.sum() >= EVENTS_TO_SCREEN * len(columns)
+    has_enough = is_ample(models["linear"], max(width, len(columns)))
+
+    def slope_of(offered: Sequence[Term]) -> float:
+        if has_enough:
+            return 1.0
+        if has_history:
+            return _forward_slope(columns, taught, outcome, plan.names)
+        return held_out_slope(partial(shrunk_log_risk, offered, sample.values, own), own)
+
     if is_screened and (is_wide or kept):
         kept += [term for term in terms if term.kind == "linear" and codings[term.features[0]].name in plan.kept]
-        terms, models["formula"] = _formula(sample, catalogue, terms, kept, planned)
+        terms, models["formula"] = _formula(sample, catalogue, terms, kept, planned, slope_of)
+    elif is_screened and terms and not has_enough:
+        models["formula"] = sample.formula(
+            terms, shrinkage(terms, sample.values, own).ridge(terms), slope=slope_of(terms)
+        )
     models = {name: with_baselines(model, values, own, outcome.strata) for name, model in models.items()}
     if is_wide:
-        models["linear"] = wide_line(columns, outcome, taught)
+        models["linear"] = wide_line(columns, outcome, taught, is_calibrated=not is_screened)
     models.setdefault("formula", models["linear"])
     if own.competing.any():
         others = replace(sample, outcome=own.other_causes, imputations=0)
