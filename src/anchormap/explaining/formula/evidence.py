@@ -249,7 +249,11 @@ def confirm(suggestions: Sequence[Suggestion], catalogue: Catalogue, values: Mat
         return np.array([])
     terms = [each.term for each in suggestions]
     joint, timed = ([term for term in terms if term.kind == kind] for kind in ("interaction", "time"))
-    evidence, p_values = outcome_evidence([*catalogue.additive, *joint], timed, values, outcome), []
+    return _alone(suggestions, catalogue, outcome_evidence([*catalogue.additive, *joint], timed, values, outcome))
+
+
+def _alone(suggestions: Sequence[Suggestion], catalogue: Catalogue, evidence: Evidence) -> Vector:
+    terms, p_values = [each.term for each in suggestions], []
     for each in suggestions:
         simpler = [*catalogue.lines, *catalogue.gaps] if each.term.kind == "curve" else catalogue.additive
         given = [term for term in dict.fromkeys([*simpler, *terms]) if term is not each.term]
@@ -269,7 +273,7 @@ def adjusted(suggestions: Sequence[Suggestion], p_values: Vector, tried: Sequenc
     return np.where(is_planned, found, np.minimum(p_values * tests, 1))
 
 
-def stepped_down(
+def _stepped_down(
     suggestions: Sequence[Suggestion], p_values: Vector, catalogue: Catalogue, evidence: Evidence
 ) -> Vector:
     """The level at which a bend, or a change with time, is confirmed in its turn: by its own test, and by that of all
@@ -293,3 +297,18 @@ def stepped_down(
                 found[at] = min(max(level, p_values[at]), 1)
             given.append(each.term)
     return found
+
+
+def confirm_own(suggestions: Sequence[Suggestion], catalogue: Catalogue, values: Matrix, outcome: Outcome) -> Vector:
+    """Adjusted p-values in the very rows that made the suggestions, so of any shape and as one of all candidates.
+
+    The suggested products are fitted first: beside a product that is only approximated, its features seem to bend.
+    """
+    if not suggestions:
+        return np.array([])
+    joint = [each.term for each in suggestions if each.term.kind == "interaction"]
+    times = catalogue.times if any(each.term.kind == "time" for each in suggestions) else []
+    evidence = outcome_evidence([*catalogue.additive, *joint], times, values, outcome)
+    alone = _alone([Suggestion(each.term) for each in suggestions], catalogue, evidence)
+    in_turns = _stepped_down(suggestions, alone, catalogue, evidence)
+    return np.minimum(adjusted(suggestions, alone, catalogue.candidates), in_turns)

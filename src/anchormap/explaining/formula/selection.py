@@ -13,11 +13,9 @@ from anchormap.explaining.formula.evidence import (
     Catalogue,
     Evidence,
     Suggestion,
-    adjusted,
-    confirm,
+    confirm_own,
     make_catalogue,
     outcome_evidence,
-    stepped_down,
     suggest,
 )
 from anchormap.explaining.formula.fitting import FRESH_STEPS, Sample, with_baselines
@@ -292,11 +290,7 @@ def regress(columns: Sequence[Column], outcome: Outcome, taught: Indices, plan: 
     sample, catalogue = prepared(chosen, outcome, taught, imputations)
     own, codings, values = sample.outcome, sample.filler.codings, sample.features
     suggestions, evidence = _suggestions(sample, catalogue, plan)
-    shapeless = [replace(each, direction=None) for each in suggestions]
-    alone = confirm(shapeless, catalogue, sample.values, own)
-    p_values = np.minimum(
-        adjusted(suggestions, alone, catalogue.candidates), stepped_down(suggestions, alone, catalogue, evidence)
-    )
+    p_values = confirm_own(suggestions, catalogue, sample.values, own)
     planned = [each.term for each in suggestions if each.is_planned]
     kept = _kept(suggestions, p_values)
     signals = evidence.signals(catalogue.gaps, [*catalogue.lines, *catalogue.curves])

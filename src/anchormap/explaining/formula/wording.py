@@ -111,7 +111,8 @@ def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) 
     rows = count(comparison["confirming_rows"], "row")
     how = f"were suggested by the training rows and tested on {rows} of the test set, with Holm's adjustment"
     if comparison["is_cross_fitted"]:
-        how = f"were tested on all {rows}, with a weighted Bonferroni adjustment for every candidate"
+        how = f"were tested on all {rows}, with a weighted Bonferroni adjustment for every candidate or, for bends "
+        how += "and changes with time, by step-down joint tests"
     planned = int(terms["planned"].sum())
     sentences = [
         f"We fitted a formula, {formula_words(comparison)}, beside a linear Cox model and an additive one with "
