@@ -7,7 +7,11 @@ import pytest
 import anchormap as am
 from anchormap.evaluation.judge import Judge, mean_brier
 from anchormap.explaining.choice import ambiguity, choice_sentence, choose
+from anchormap.explaining.cohort import read_cohort
+from anchormap.explaining.fitting import train_nets
+from anchormap.explaining.settings import ExplainSettings
 from anchormap.models.predictions import Predictions, cox_curves, pool_predictions
+from anchormap.runtime import Runtime
 from anchormap.survival.cox import baselines
 from anchormap.survival.outcome import Outcome
 
@@ -58,6 +62,18 @@ def test_the_page_has_the_score_that_decided(result):
     choice = result.summary["choice"]
     assert (choice["coefficients"], choice["inputs"]) == (4, [4, 4])
     assert any(f"is {choice['formula']:.4f} against {choice['net']:.4f}" in each for each in result.findings)
+
+
+def test_the_nets_that_a_split_compares_have_not_seen_its_validation_rows(table):
+    split = np.resize(["train", "train", "validation", "test"], len(table))
+    other = table.assign(time=table["time"].where(split != "validation", table["time"].to_numpy()[::-1]))
+    runtime, risks = Runtime(1, quiet=True), []
+    for own in (table, other):
+        settings = ExplainSettings(own.assign(split=split), split="split", **QUICK)
+        fitted = train_nets(read_cohort(settings, runtime), settings, runtime)[0]
+        risks.append((fitted.trial().log_risk, fitted.predictions.log_risk))
+    assert np.array_equal(risks[0][0], risks[1][0])
+    assert not np.allclose(risks[0][1], risks[1][1])
 
 
 def judged(rng, rows=1_500):

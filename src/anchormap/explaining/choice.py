@@ -60,7 +60,7 @@ def choose(
     """The better score wins, where the net's Brier score is less what `averaging` its folds gains.
 
     A short formula that keeps half its `inputs` (kept, offered) may be a standard error behind, as in Breiman's rule.
-    Validation rows stopped and picked the nets, and so flatter them: there any formula gets another.
+    On validation rows it may be two: one refit stands in for each model there, and the error leaves out their noise.
     """
     own, is_plain = judge.own, coefficients <= MOST_COEFFICIENTS and 2 * inputs[0] >= inputs[1]
     if own.entry is None and net.curves is not None and formula.curves is not None:
@@ -70,7 +70,7 @@ def choose(
         ours, theirs = judge.harrell(net), judge.harrell(formula)
         score, of_net, lead, averaging = "concordance", ours.value, ours.value - theirs.value, 0.0
     error = (ours - theirs).error(own)
-    needed = (is_plain + is_validation) * error
+    needed = is_plain * (1 + is_validation) * error
     return {
         "model": NET if lead > needed else FORMULA,
         "score": score,
@@ -107,9 +107,10 @@ def choice_sentence(choice: Choice, formula: str) -> str:
 
 def choice_method(choice: Choice) -> str:
     score = "Brier score at five quantiles of the event times" if choice["score"] == "brier" else "concordance"
-    errors = round(choice["needed"] / (choice["error"] or 1))
-    margin = f" by more than {count(errors, 'standard error')}" * (errors > 0)
-    where = "on the validation rows" if choice["is_validation"] else "in cross-validation"
+    margin = f" by more than {count(1 + choice['is_validation'], 'standard error')}" * (choice["needed"] > 0)
+    where = (
+        "on the validation rows, with both refitted without them" if choice["is_validation"] else "in cross-validation"
+    )
     averaged = (
         " The folds' nets are averaged for new rows, so their score was lowered by the variance of their risks "
         f"({choice['averaging']:.4f}), by the ambiguity decomposition."

@@ -51,12 +51,12 @@ class Delivered:
 
 def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -> tuple[Choice | None, Predictions]:
     """No row chooses the model that it judges. So each fold gets the predictions of the one that the others choose;
-    and with a split, the nets are set against a formula of their own training rows, on the validation rows."""
+    and with a split, both recipes are repeated on the training rows, and judged on the validation rows. The nets that
+    were stopped and picked on those rows would look about two standard errors too good there."""
     judge, fitted, cohort, final = study.judge, study.fitted, study.cohort, ladder.final.models[FORMULA]
     kept = {factor.feature for piece in final.by_period[0] for factor in piece if factor.feature < len(final.codings)}
     on = partial(
         choose,
-        net=held_out[NET],
         averaging=ambiguity(judge, [fit.outputs for fit in fitted.fits]),
         coefficients=len(final.coefficients),
         inputs=(len(kept), len(cohort.features.columns)),
@@ -67,10 +67,12 @@ def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -
     if not judge.own.event.any():
         return None, held_out[FORMULA]
     if not ladder.is_resampled:
+        if (net := fitted.trial()) is None:
+            return None, held_out[FORMULA]
         rival = ladder.learner(cohort.patients, cohort.target, fitted.lead.part, Runtime())
-        choice = on(judge, formula=rival.predict(cohort.patients))
+        choice = on(judge, net, rival.predict(cohort.patients))
         return choice, held_out[choice["model"]]
-    on, fold = partial(on, formula=held_out[FORMULA]), fitted.fold
+    on, fold = partial(on, net=held_out[NET], formula=held_out[FORMULA]), fitted.fold
     others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))
     names = [on(each)["model"] if each.own.event.any() else FORMULA for each in others]
     parts = [held_out[name] for name in (names if len(set(names)) > 1 else names[:1])]

@@ -22,9 +22,9 @@ from anchormap.files.reader import read_table
 from anchormap.messages import InputError, Notice
 from anchormap.models.brought import Brought, first_answers, is_order, require_no_outcome, was_fitted_on
 from anchormap.models.model import Answer, FittedModel, ModelAnswers, Outputs, Patients
-from anchormap.models.predictions import CoxCurves, last_time, log_risk_of
+from anchormap.models.predictions import CoxCurves, Predictions, last_time, log_risk_of
 from anchormap.models.predictor import Predictor, model_frame
-from anchormap.models.resampling import Fit, Part, Resampled, units_of
+from anchormap.models.resampling import Fit, Part, Resampled, units_of, within_training
 from anchormap.models.ridge_head import RidgeHead, fit_head
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
@@ -68,8 +68,16 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     if outcome is not None:
         models = calibrated(models, cohort.folds.parts, patients, outcome)
     fitted = cohort.folds.answered(models, patients)
+
+    def trial(own: Outcome) -> Predictions | None:
+        part = within_training(cohort.folds.parts[0], cohort.ids, own, settings.seed)
+        if not (own.event[part.training].any() and own.event[part.validating].any()):
+            return None
+        return calibrated([learner(patients, own, part, runtime)], [part], patients, own)[0].predict(patients)
+
     if outcome is not None:
-        fitted = replace(fitted, rescaled=for_averaging(models, cohort.folds.parts, patients, outcome))
+        rescaled = for_averaging(models, cohort.folds.parts, patients, outcome)
+        fitted = replace(fitted, rescaled=rescaled, trial=partial(trial, outcome))
     codings, search = fitted.model.codings, pd.DataFrame(fitted.lead.model.search)
     notices = encoding_notices(codings, [patients.columns[coding.name] for coding in codings])
     lost = int(search["validation_score"].isna().sum())

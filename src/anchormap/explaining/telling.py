@@ -244,6 +244,8 @@ def _model(summary: ExplainSummary, search: pd.DataFrame | None) -> str:
         f"the {search['explained'].sum() // folds} best on the validation rows{' of each fold' * (folds > 1)}."
         + _HEADS * is_auto
         + " Their log risks were rescaled by rows that they had not learned from." * (kind in ("Cox", "DeepSurv"))
+        + " For new rows they were rescaled again, for the spread that averaging loses."
+        * (kind in ("Cox", "DeepSurv") and folds > 1)
     )
 
 

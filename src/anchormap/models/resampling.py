@@ -272,13 +272,22 @@ def split_rows(
     return roles, Folds([replace(part, number=at, of=len(masks)) for at, part in enumerate(parts)], fold)
 
 
+def within_training(part: Part, ids: Array, target: Target, seed: int) -> Part:
+    """The same kind of part, made of this one's training rows alone."""
+    rows = np.isin(np.arange(len(ids)), part.training)
+    held = draw_share(rows, VALIDATION_SHARE, person=units_of(ids, target), stratum=_balance(target), seed=seed)
+    return replace(part, training=part.training[~held[part.training]], validating=part.training[held[part.training]])
+
+
 @dataclass(frozen=True)
 class Resampled:
-    """Where the folds' models were `rescaled` to be averaged, new rows get those."""
+    """Where the folds' models were `rescaled` to be averaged, new rows get those. A `trial` repeats a split's recipe
+    without its validation rows, if enough events are left."""
 
     fits: Sequence[Fit]
     fold: Indices
     rescaled: Sequence[FittedModel] = ()
+    trial: Callable[[], Predictions | None] = lambda: None
 
     @property
     def members(self) -> tuple[FittedModel, ...]:
