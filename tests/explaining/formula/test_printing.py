@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anchormap.explaining.formula.fitting import wide_line
 from anchormap.explaining.formula.pieces import GAP, PERIOD, Factor, Formula, piece_values, with_fills
 from anchormap.explaining.formula.printing import candidate_parameters, formula_table, quartiles, ratio_table
+from anchormap.explaining.formula.shrinking import wide_line
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
@@ -67,7 +67,7 @@ def test_a_ratio_that_changes_is_given_for_each_stretch_in_which_it_holds(table)
 
 def test_a_ridge_on_every_level_is_set_against_the_commonest(table):
     columns = columns_of(table)
-    formula = wide_line(columns, Outcome.of(table["time"].to_numpy(), np.ones(400, bool)), ROWS)
+    formula = wide_line(columns, Outcome.of(table["time"].to_numpy(), np.ones(400, bool)), ROWS, is_calibrated=False)
     ours = ratio_table(formula, columns, ROWS, "").query("feature == 'ward'")
     log_risks = formula.log_risks(np.array([[60, 1, 138, level] for level in range(3)], float))[:, 0]
     assert list(ours["hazard_ratio"]) == pytest.approx(np.exp(log_risks[1:] - log_risks[0]))
