@@ -23,9 +23,10 @@ from benchmarks.shared import COLUMNS, DATA, line
 OUTCOME = {"time": "time", "event": "event", "jobs": 1, "quiet": True}
 
 
-def of_r(name):
-    """A cohort of R's survival package."""
-    script = f"write.csv(survival::{name}, row.names = FALSE)"
+def of_r(name, package="survival"):
+    """A cohort of an R package. Those of survival are stored under other names, so `data` would miss some."""
+    found = f"survival::{name}" if package == "survival" else f"get(data({name}, package = '{package}'))"
+    script = f"write.csv({found}, row.names = FALSE)"
     return pd.read_csv(io.StringIO(subprocess.check_output(["Rscript", "-e", script], text=True)))
 
 

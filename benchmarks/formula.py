@@ -1,11 +1,13 @@
 """The delivered model's concordance on unseen rows of real cohorts, beside four rivals' that learned from the same
-rows."""
+rows. With `untuned`, on cohorts by which nothing in the recipe was chosen."""
 
+import sys
 import warnings
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from lifelines.datasets import load_rossi
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, SplineTransformer
 from sksurv import datasets
@@ -15,6 +17,7 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 import anchormap as am
+from benchmarks.delivered import of_r
 from benchmarks.shared import DATA, line
 
 MOST_ROWS, SEEDS = 2_000, 3
@@ -42,13 +45,32 @@ def cohorts():
         yield load.__name__[5:], x.assign(time=y[y.dtype.names[1]], event=y[y.dtype.names[0]])
 
 
+# Each one's package, time, event and features at baseline.
+UNTUNED = {
+    "lung": ("survival", "time", "status == 2", "age sex ph.ecog ph.karno pat.karno meal.cal wt.loss"),
+    "nafld1": ("survival", "futime", "status == 1", "age male weight height bmi"),
+    "myeloid": ("survival", "futime", "death == 1", "trt sex"),
+    "transplant": ("survival", "futime", "event != 'censored'", "age sex abo year"),
+    "Melanoma": ("riskRegression", "time", "status == 1", "invasion ici epicel ulcer thick sex age"),
+    "TRACE": ("timereg", "time", "status != 0", "wmi chf age sex diabetes vf"),
+    "Aids2": ("MASS", "death - diag", "status == 'D'", "state sex diag T.categ age"),
+    "rossi": (None, "week", "arrest == 1", "fin age race wexp mar paro prio"),
+}
+
+
+def untuned():
+    for name, (package, time, event, features) in UNTUNED.items():
+        table = of_r(name, package) if package else load_rossi()
+        yield name, table[features.split()].assign(time=table.eval(time), event=table.eval(event))
+
+
 def rivals(table, taught):
     x = pd.get_dummies(table.drop(columns=["time", "event"]), drop_first=True).astype(float)
     x = pd.concat([x.fillna(x[taught].median()), x.loc[:, x.isna().any()].isna().add_suffix("?") * 1.0], axis=1)
     x, y = ((x - x[taught].mean()) / x[taught].std().replace(0, 1)), Surv.from_arrays(table["event"], table["time"])
     many = x.loc[:, x.nunique() > 6]
-    bend = make_pipeline(QuantileTransformer(n_quantiles=50), SplineTransformer(4, 2)).fit(many[taught])
-    x, splined = x.to_numpy(), np.hstack([x, bend.transform(many)])
+    bend = make_pipeline(QuantileTransformer(n_quantiles=50), SplineTransformer(4, 2))
+    x, splined = x.to_numpy(), np.hstack([x, bend.fit(many[taught]).transform(many) if many.size else many])
     models = (
         (CoxPHSurvivalAnalysis(alpha=1 + x.shape[1] ** 2 / table["event"][taught].sum()), x),
         (CoxPHSurvivalAnalysis(alpha=10), splined),
@@ -84,7 +106,7 @@ def scores(table, seed):
 if __name__ == "__main__":
     line("Cohort", "Delivered", "Ridge", "Splines", "Forest", "Boosting")
     means = []
-    for name, table in cohorts():
+    for name, table in untuned() if sys.argv[1:] == ["untuned"] else cohorts():
         means.append(np.mean(Parallel(2)(delayed(scores)(table, seed) for seed in range(SEEDS)), axis=0))
         line(name, *means[-1])
     line("Mean", *np.mean(means, axis=0))

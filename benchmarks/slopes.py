@@ -15,7 +15,6 @@ from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.formula.selection import regress
 from anchormap.explaining.settings import ExplainSettings
-from anchormap.models.model import mean_of
 from anchormap.runtime import Runtime
 from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.cox import fit_cox
@@ -57,7 +56,8 @@ def cohorts():
     yield (
         "History: intensive care",
         pd.read_csv(home / "icu.csv"),
-        of_history | {"history": lines, "long": ("measure", "value"), "landmark": 2},
+        of_history
+        | {"history": lines, "long": ("measure", "value"), "landmark": 2, "real": lines["measure"].unique().tolist()},
     )
     table = pd.read_csv(home / "liver.csv").rename(columns={"futime": "time"})
     table = table.assign(event=table.pop("status") == 2)
@@ -96,14 +96,18 @@ def of_formula(cohort, taught):
 
 
 def of_delivered(table, options, cohort, taught):
-    """The same, by `explain`. Where it recommends no model, the formula is the one that the page judged."""
-    ids = table["id"].astype(str) if "id" in options else None
-    own = taught if ids is None else ids.isin(cohort.ids[taught].astype(str))
-    history = {} if ids is None else {"history": options["history"].merge(table.loc[own, ["id"]])}
-    result = am.explain(table[own], **options | history, jobs=1, quiet=True)
-    use, others = result.summary["comparison"]["use"], ~taught & cohort.outcome.known
-    model = mean_of(result.fitted.models["formula" if use == "none" else use])
-    return use, *judged(model.predict(cohort.patients).log_risk[others], cohort.outcome.take(others))
+    """The same by `explain`, and by `validate` at the first horizon. Where no model is recommended, the formula is the
+    one that the page judged."""
+    own = table["id"].astype(str).isin(cohort.ids[taught].astype(str)) if "id" in options else taught
+    first, second = (
+        {"history": options["history"].merge(table.loc[rows, ["id"]])} if "id" in options else {}
+        for rows in (own, ~own)
+    )
+    result = am.explain(table[own], **options | first, jobs=1, quiet=True)
+    use = result.summary["comparison"]["use"]
+    found = result.validate(table[~own], **second, formula=use == "none")
+    slopes = found.tables["performance"].query("measure == 'calibration_slope'")
+    return use, slopes.query("horizon == horizon.min()")["value"].median(), found.summary["concordance"]["test"]
 
 
 if __name__ == "__main__":
