@@ -75,6 +75,8 @@ BOUNDS = np.array([(0.1, 5.0), (0.0, 5.0)])
 SLOPE_ROWS = 20_000
 # Nets that agree less than this calls for have learned little, and their own slopes are mostly the prior's.
 MOST_STRETCH = 1.5
+# With few events those slopes are unsure, and averaging is a shrinkage worth keeping. So many earn half the stretch.
+STRETCH_EVENTS = 100
 
 
 def with_baselines(ensemble: Ensemble, risks: Matrix, outcome: Outcome, strata: int) -> Ensemble:
@@ -127,6 +129,8 @@ def _stretched(
     has less variance, so its slope is the ratio of the two, which takes no outcome."""
     own = np.array([each @ ensemble.weights for ensemble, each in zip(ensembles, risks, strict=True)], float)
     stretch = np.clip(own.var(axis=1).mean() / (own.mean(axis=0).var() or np.inf), 1, MOST_STRETCH)
+    events = outcome.take(outcome.known).events
+    stretch **= events / (events + STRETCH_EVENTS)
     return [
         _mixed(ensemble, stretch * np.eye(len(ensemble.weights)), each, part, outcome)
         for ensemble, each, part in zip(ensembles, risks, parts, strict=True)
