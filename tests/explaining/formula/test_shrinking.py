@@ -7,7 +7,7 @@ import pytest
 
 from anchormap.explaining.formula.plan import Plan
 from anchormap.explaining.formula.selection import prepared, regress
-from anchormap.explaining.formula.shrinking import held_out_slope, wide_line
+from anchormap.explaining.formula.shrinking import LEAST_SLOPE, held_out_slope, wide_line
 from anchormap.models.model import Patients
 from anchormap.survival.cox import fit_cox
 from anchormap.survival.outcome import Outcome
@@ -45,9 +45,9 @@ def test_a_person_never_teaches_the_model_that_judges_them(rng):
     assert set(np.bincount(np.concatenate(taught))) == {len(taught) - 1}
 
 
-def test_a_risk_that_is_the_wrong_way_round_is_not_reversed(rng):
+def test_a_risk_that_is_the_wrong_way_round_is_neither_reversed_nor_erased(rng):
     x = rng.normal(size=500)
-    assert 0 < held_out_slope(lambda rows: x, followed(-x, rng)) < 0.2
+    assert held_out_slope(lambda rows: x, followed(-x, rng)) == LEAST_SLOPE > 0
 
 
 def test_a_slope_makes_no_effect_look_surer(rng):

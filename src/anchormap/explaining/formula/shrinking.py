@@ -69,8 +69,8 @@ AMPLE = 0.95
 FOLDS = 5
 # A slope is thought to lie about this far from 1 beforehand, or a weak model's would be mostly noise.
 SLOPE_SPREAD = 0.5
-# A slope of 0 or less would lose or reverse the rows' order.
-LEAST_SLOPE = 0.1
+# Of a fit already shrunk, a lower slope is mostly the folds' bad luck. At 0.1, some were ten times too flat.
+LEAST_SLOPE = 0.4
 
 
 def is_ample(formula: Formula, candidates: int) -> bool:
