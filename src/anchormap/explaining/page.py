@@ -124,10 +124,11 @@ def _headline(result: Validation) -> list[str]:
     return said[:SENTENCES]
 
 
-def validation_page(result: Validation) -> tuple[str, list[Picture]]:
+def validation_page(result: Validation, *, has_calculator: bool = False) -> tuple[str, list[Picture]]:
     pictures = performance_pictures(result, f"The {plural(noun := noun_of(result.summary))}")
     page = render(
         "validation.html",
+        has_calculator=has_calculator,
         result=result,
         summary=result.summary,
         headline=_headline(result),

@@ -62,7 +62,7 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
     if isinstance(result, ModelComparison):
         return model_comparison_page(result)
     if isinstance(result, UpdatedModel):
-        _write_calculator(result.model, draft)
+        return validation_page(result, has_calculator=bool(_write_calculator(result.model, draft)))
     if isinstance(result, Validation):
         return validation_page(result)
     if isinstance(result, Sheets):

@@ -103,7 +103,9 @@ def test_an_updated_model_has_a_calculator_that_equals_its_apply(run, visit, tmp
     use = "net" if run[1].fitted.strata else "formula"
     updated = using(run[1], use).validate(site, update=True, event_value=1, quiet=True)
     assert abs(updated.summary["update"]["slope"] - 1) > 0.02
-    page = visit(am.save(updated, tmp_path, quiet=True).with_name("calculator.html"))
+    report = am.save(updated, tmp_path, quiet=True)
+    assert 'href="calculator.html"' in report.read_text(encoding="utf-8")
+    page = visit(report.with_name("calculator.html"))
     assert "recalibrated" in page.inner_text("body")
     rows = site.dropna().head(2).assign(site=["north", "south"], shock=[-1, 1]).reset_index(drop=True)
     applied, ratios = updated.apply(rows, same_units=True), []
