@@ -102,6 +102,21 @@ def intensive_care():
     line("A GRU of the sequence", held_out(recurrent, sequences(table, lines, fixed), outcome, fold))
 
 
+def other_stays():
+    """Fitted on one set of stays, and validated on the other. Choose nothing by it: it runs only when it is named."""
+    result = am.explain(HOME / "icu.csv", history=HOME / "icu-measurements.parquet", **ICU, quiet=True)
+    line("Own folds", result.summary["comparison"]["use"], result.summary["concordance"]["test"], result.window)
+    table, lines = pd.read_csv(HOME / "icu-b.csv"), HOME / "icu-b-measurements.parquet"
+    for each in result.validate(table, history=lines).tables["performance"].itertuples():
+        line(each.measure, each.horizon, each.value)
+    placed = table.merge(result.apply(table, history=lines).astype({"id": table["id"].dtype}), on="id").query(
+        "time > 2"
+    )
+    outcome = Outcome.of(placed["time"].to_numpy() - 2.0, placed["event"].to_numpy() == 1)
+    risk = placed["log_risk"].fillna(np.inf).to_numpy()  # A stay with no reading gets no risk.
+    line("The whole follow-up: stays, concordance", len(risk), concordance_statistic(risk, outcome).value)
+
+
 def cox(x, outcome):
     beta = fit_cox(x, outcome).beta
     return lambda new: new @ beta
