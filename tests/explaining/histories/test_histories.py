@@ -233,3 +233,10 @@ def test_a_patient_gets_the_same_line_alone_as_in_any_file(result, seed):
     assert whole["notes"][odd[:3]].str.contains("extreme reading of marker").all()
     assert whole["notes"][odd[3:]].str.contains("mood is an unseen category").all()
     assert set(whole["notes"][whole["risk_12"].isna()]) == {"follow-up ends before the landmark"}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_visit_that_says_na_gets_the_notes_of_a_blank_one(result):
+    marker = LATER["marker"].astype("string").mask(LATER["month"] == 0)
+    blank, worded = (result.apply(NEW, history=LATER.assign(marker=each)) for each in (marker, marker.fillna("NA")))
+    pd.testing.assert_frame_equal(worded, blank)

@@ -18,6 +18,7 @@ from anchormap.explaining.histories.lines import Lines
 from anchormap.explaining.histories.source import Followed, as_history, require_pace, require_scale, with_history
 from anchormap.explaining.inputs import Chosen, Frames, IdReader, Later, SavedInput, Stated
 from anchormap.explaining.settings import NewRows, WhySettings
+from anchormap.files.numbers import GAP_WORDS
 from anchormap.files.table import Table, is_among, measure_key, near_name
 from anchormap.messages import InputError, Notice, listing
 from anchormap.results import chosen_rows
@@ -121,7 +122,10 @@ def read_later(
         column, readings[key], wild[key] = measure.read(lines[key])
         every = Readings(lines[key].patient, lines[key].time, column.values)
         marks = remarks([measure.coding], [column], gap="was left out")
-        noted |= {f"a reading of {said}": every.take(own) for said, own in marks if own.any()}
+        # A cell that says `NA` is as blank as an empty one: there was no reading to leave out.
+        is_reading = ~pd.Series(lines[key].cells.text(key), dtype="string").str.lower().isin(GAP_WORDS).to_numpy()
+        is_reading |= column.known
+        noted |= {f"a reading of {said}": every.take(own & is_reading) for said, own in marks if own[is_reading].any()}
     drift = _drift(name, history, lines, same_units=same_units)
     if about is not None:
         lines = {key: own.take(np.isin(own.patient, about)) for key, own in lines.items()}
