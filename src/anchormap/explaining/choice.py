@@ -19,8 +19,8 @@ AMBIGUITY_ROWS = 5_000
 
 class Choice(TypedDict):
     """The `model` that won by the `score`, which is "brier" or "concordance". The net's includes what `averaging` its
-    folds gains. Its `lead` has a standard `error`, and had to exceed what was `needed`. The formula has so many
-    `coefficients`, and of the `inputs` it kept the first number of the second."""
+    folds gains beyond the formula's refit. Its `lead` has a standard `error`, and had to exceed what was `needed`.
+    The formula has so many `coefficients`, and of the `inputs` it kept the first number of the second."""
 
     model: str
     score: str
@@ -112,8 +112,8 @@ def choice_method(choice: Choice) -> str:
         "on the validation rows, with both refitted without them" if choice["is_validation"] else "in cross-validation"
     )
     averaged = (
-        " The folds' nets are averaged for new rows, so their score was lowered by the variance of their risks "
-        f"({choice['averaging']:.4f}), by the ambiguity decomposition."
+        f" The folds' nets are averaged for new rows, so their score was lowered by {choice['averaging']:.4f}: the "
+        "variance of their risks (the ambiguity decomposition), less any like gain of the formula's refit on all rows."
     )
     said = f"The net was to be preferred if its {score} was better{margin} {where}."
     return said + averaged * (choice["averaging"] > 0)

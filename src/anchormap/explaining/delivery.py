@@ -54,12 +54,19 @@ def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -
     and with a split, both recipes are repeated on the training rows, and judged on the validation rows. The nets that
     were stopped and picked on those rows would look about two standard errors too good there."""
     judge, fitted, cohort, final = study.judge, study.fitted, study.cohort, ladder.final.models[FORMULA]
-    kept = {factor.feature for piece in final.by_period[0] for factor in piece if factor.feature < len(final.codings)}
+    names, owners = [coding.name for coding in final.codings], cohort.input.owners
+    used = {names[factor.feature] for piece in final.by_period[0] for factor in piece if factor.feature < len(names)}
+    # A measure is one input, however many summaries it has.
+    kept, offered = (
+        len({owners.get(name, name) for name in own}) for own in (used, [each.name for each in cohort.features.columns])
+    )
+    # A refit on all rows is about the mean of the folds' formulas, unless each fold picks a few inputs of its own.
+    refit = ambiguity(judge, ladder.members) if 2 * kept >= offered else 0.0
     on = partial(
         choose,
-        averaging=ambiguity(judge, [fit.outputs for fit in fitted.fits]),
+        averaging=max(0.0, ambiguity(judge, [fit.outputs for fit in fitted.fits]) - refit),
         coefficients=len(final.coefficients),
-        inputs=(len(kept), len(cohort.features.columns)),
+        inputs=(kept, offered),
         is_validation=not ladder.is_resampled,
     )
     if not ladder.is_resampled:
@@ -74,8 +81,8 @@ def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -
         return choice, held_out[choice["model"]]
     on, fold = partial(on, net=held_out[NET], formula=held_out[FORMULA]), fitted.fold
     others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))
-    names = [on(each)["model"] if each.own.event.any() else FORMULA for each in others]
-    parts = [held_out[name] for name in (names if len(set(names)) > 1 else names[:1])]
+    picks = [on(each)["model"] if each.own.event.any() else FORMULA for each in others]
+    parts = [held_out[name] for name in (picks if len(set(picks)) > 1 else picks[:1])]
     return on(judge), pool_predictions(parts, fold)
 
 

@@ -18,6 +18,7 @@ from anchormap.explaining.formula.selection import prepared, screened
 from anchormap.explaining.study import Found
 from anchormap.explaining.summary import Added, ExplainSummary, noun_of
 from anchormap.messages import count, listing, plural
+from anchormap.models.model import NET
 from anchormap.models.resampling import draw_folds
 from anchormap.models.ridge_head import level_folds
 from anchormap.pages.printing import print_ratio
@@ -154,12 +155,14 @@ def sentences(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> li
     is_reversed = summary["added"]["verdict"] == "reversed"
     size = f"hazard ratio {print_ratio(ratio, 'gain')} for a standard deviation of its log risk, p {p_value}"
     size = "its risk leaves the fit as it was" if np.isnan(ratio["gain"]) else size
+    is_chosen = "choice" in summary and summary["choice"]["model"] == NET
+    is_unproven = is_chosen and summary["added"]["verdict"] != "adds"
     moved = f"goes from {order['without']:.3f} to {order['with']:.3f} ({gain})"
     if order["gain_low"] == order["gain_high"]:
         moved = f"stays at {order['without']:.3f}, since the risk gets no weight in it"
     return [
         f"{_claim(summary)}: {size}{', which is the wrong way round' * is_reversed}. On unseen rows, that Cox model's "
-        f"concordance {moved}."
+        f"concordance {moved}.{is_unproven * ' The net is recommended for its better score alone.'}"
     ]
 
 

@@ -24,7 +24,7 @@ SIMPLE = ("linear", "additive", FORMULA)
 class Ladder:
     """`final` is the regression to deliver. `rivals` are the simple models' predictions, each row's from a fit that
     didn't see it, and `without` the formula's with no markers. Terms are tested on the `confirming` rows. The
-    `learner` fits the same recipe to other rows."""
+    `learner` fits the same recipe to other rows, and the `members` are its folds' predictions of every row."""
 
     final: Regression
     rivals: dict[str, Predictions]
@@ -32,6 +32,7 @@ class Ladder:
     confirming: Indices
     folds: int
     learner: Learner[Regression]
+    members: list[Predictions]
 
     @property
     def is_resampled(self) -> bool:
@@ -89,4 +90,5 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
         sample(rows, TAUGHT_ROWS, seed=0),
         len(folds.parts),
         partial(learner, imputations=effort.fold_imputations),
+        [fit.outputs for fit in fitted.fits],
     )
