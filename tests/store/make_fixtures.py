@@ -108,7 +108,9 @@ def rankings():
     weights, rules = dict.fromkeys(dictionary["group"], 1), {"require_group": "mortality,waiting", "cuts": [-0.2, 0.3]}
     keep("atlas-reweighted", am.organize(deck, group_weights=weights, quiet=True, **rules), later.head(8))
     ratings = am.datasets.simulate_ratings(deck, registry.quality).assign(speed=-deck.cards["waiting_1"])
-    keep("atlas-lanes", am.organize(deck, ratings, quiet=True), later.head(8))
+    keep("atlas-descriptors", am.organize(deck, ratings, quiet=True), later.head(8))
+    declared = {"id": "id", "dictionary": dictionary, "scale": "rank", "mean": "geometric", "quiet": True}
+    keep("atlas-declared", am.organize(first, **declared), later.head(8))
 
 
 def interviewed():
