@@ -76,8 +76,10 @@ def _chosen(study: Study, ladder: Ladder, held_out: Mapping[str, Predictions]) -
     if not ladder.is_resampled:
         if (net := fitted.trial()) is None:
             return None, held_out[FORMULA]
-        rival = ladder.learner(cohort.patients, cohort.target, fitted.lead.part, Runtime())
-        choice = on(judge, net, rival.predict(cohort.patients))
+        rival = held_out[FORMULA]
+        if np.isin(judge.rows, ladder.final.taught).any():
+            rival = ladder.learner(cohort.patients, cohort.target, fitted.lead.part, Runtime()).predict(cohort.patients)
+        choice = on(judge, net, rival)
         return choice, held_out[choice["model"]]
     on, fold = partial(on, net=held_out[NET], formula=held_out[FORMULA]), fitted.fold
     others = (replace(judge, among=judge.among[fold[judge.among] != at]) for at in range(fold.max() + 1))

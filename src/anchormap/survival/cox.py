@@ -52,8 +52,9 @@ class Likelihood:
     def event_means(self, x: Matrix) -> Matrix:
         """The same at each time with events, times the root of those events."""
         times = np.flatnonzero(self.events > 0)
-        means = np.empty((len(times), x.shape[1]))
-        for part in chunks(x.shape[1], width=len(x)):
+        means = np.empty((len(times), x.shape[1]), order="F")
+        # Running sums go down the columns, and are twice as quick for a few that stay in the processor's cache.
+        for part in chunks(x.shape[1], width=16 * len(x)):
             means[:, part] = self.means(x[:, part])[times]
         means *= np.sqrt(self.events[times, None])
         return means

@@ -170,15 +170,19 @@ class Filler:
         found[np.ix_(rows, seen)] = self.centre[seen] + self.spread[seen] * filled
         return found
 
-    def draws(self, values: Matrix, beside: Matrix, number: int) -> Iterator[Matrix]:
-        """The same with gaps drawn, given also the columns `beside` them. Each draw is from a model of resampled rows,
+    def gaps(self, values: Matrix) -> tuple[Indices, ...]:
+        """The rows and the columns of the cells to fill."""
+        return np.nonzero(np.repeat(np.isnan(values), np.diff(column_starts(self.codings)), axis=1))
+
+    def draws(self, values: Matrix, beside: Matrix, number: int) -> Iterator[Vector]:
+        """Values for the `gaps`, given also the columns `beside` them. Each draw is from a model of resampled rows,
         so that the doubt about that model is in the draws too (Honaker and King 2010)."""
         beside = beside[:, np.ptp(beside, axis=0) > 0]
         z = np.hstack([self._z(values), (beside - beside.mean(axis=0)) / beside.std(axis=0)])
-        rng = np.random.default_rng(0)
+        rng, (rows, columns) = np.random.default_rng(0), self.gaps(values)
         for _ in range(number):
             drawn = _normal(z[rng.integers(len(z), size=len(z))]).draw(z, rng)
-            yield self.centre + self.spread * drawn[:, : len(self.centre)]
+            yield self.centre[columns] + self.spread[columns] * drawn[rows, columns]
 
 
 def learn_filler(codings: tuple[Coding, ...], values: Matrix) -> Filler:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
+from anchormap.explaining.formula import fitting
 from anchormap.explaining.formula.evidence import make_catalogue, outcome_evidence
 from anchormap.explaining.formula.fitting import Sample, with_baselines
 from anchormap.explaining.formula.pieces import make_features, piece_values, term_columns
@@ -109,3 +110,18 @@ def test_a_terms_p_value_is_even_where_it_is_absent(study, rng):
         p_values += [signal.p_value() for signal in evidence.signals(terms, catalogue.additive)]
     assert np.mean(np.array(p_values) < 0.05) == pytest.approx(0.05, abs=0.03)
     assert np.mean(p_values) == pytest.approx(0.5, abs=0.05)
+
+
+def test_imputations_are_pooled_by_rubins_rules_though_a_large_sample_takes_few_of_their_variances(study, monkeypatch):
+    _, codings, values, catalogue, outcome = study
+    gapped = np.where(np.random.default_rng(1).random(values.shape) < 0.2, np.nan, values)
+    sample, terms = Sample(learn_filler(tuple(codings), gapped), gapped, outcome, 20), catalogue.lines
+    fits = [fit_cox(term_columns(terms, each), outcome, ridge=1.0) for each in sample.completions()]
+    betas = np.array([fit.beta for fit in fits])
+    within, between = np.mean([fit.covariance.diagonal() for fit in fits], axis=0), betas.var(axis=0, ddof=1)
+    assert (between > 0.05 * within).all()
+    for rows, tolerance in ((fitting.WITHIN_ROWS, 1e-3), (0, 0.02)):
+        monkeypatch.setattr(fitting, "WITHIN_ROWS", rows)
+        pooled = sample.cox(terms, np.ones(betas.shape[1]))
+        assert pooled.beta == pytest.approx(betas.mean(axis=0), abs=1e-4)
+        assert pooled.covariance.diagonal() ** 0.5 == pytest.approx((within + 1.05 * between) ** 0.5, rel=tolerance)

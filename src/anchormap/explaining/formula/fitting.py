@@ -1,6 +1,6 @@
 """Terms fitted to rows that may have gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,14 +48,17 @@ def term_design(
 
 # With gaps in fewer rows than this, their variance would not show in an interval.
 LEAST_GAPS = 0.02
+# In a large sample the variance within an imputation hardly differs among them, and costs more than the fit. It is
+# taken from as many as hold so many rows between them, and from at least so many.
+WITHIN_ROWS, LEAST_WITHIN = 200_000, 3
 
 
-def _pooled(fits: Sequence[CoxFit]) -> CoxFit:
-    """Rubin's rules."""
+def _pooled(fits: Sequence[CoxFit], further: Sequence[Vector]) -> CoxFit:
+    """Rubin's rules. The `further` imputations give only their coefficients."""
     if len(fits) == 1:
         return fits[0]
-    betas = np.array([fit.beta for fit in fits])
-    covariance = np.mean([fit.covariance for fit in fits], axis=0) + (1 + 1 / len(fits)) * np.cov(betas.T)
+    betas = np.array([*(fit.beta for fit in fits), *further])
+    covariance = np.mean([fit.covariance for fit in fits], axis=0) + (1 + 1 / len(betas)) * np.cov(betas.T)
     return replace(fits[0], beta=betas.mean(axis=0), covariance=covariance)
 
 
@@ -74,17 +77,25 @@ class Sample:
         return with_fills(self.features, self.filler.expected(self.features))
 
     @cached_property
-    def completions(self) -> list[Matrix]:
+    def _draws(self) -> list[Vector]:
         """Gaps are drawn given the causes and the cumulative hazard too, or every effect would be diluted (White and
         Royston 2009)."""
         if not self.imputations or np.isnan(self.features).any(axis=1).mean() < LEAST_GAPS:
-            return [self.values]
+            return []
         outcome = self.outcome
         exposure = Likelihood(np.zeros(len(outcome)), outcome).expected / outcome.weights
         beside = np.column_stack([outcome.event, outcome.competing, exposure, outcome.weights])
-        return [
-            with_fills(self.features, fills) for fills in self.filler.draws(self.features, beside, self.imputations)
-        ]
+        return list(self.filler.draws(self.features, beside, self.imputations))
+
+    def completions(self) -> Iterator[Matrix]:
+        """The `values` of each imputation in turn, in one array that the next overwrites."""
+        if not self._draws:
+            yield self.values
+            return
+        values, cells = self.values.copy(order="F"), self.filler.gaps(self.features)
+        for drawn in self._draws:
+            values[:, self.features.shape[1] : -1][cells] = drawn
+            yield values
 
     def cox(
         self,
@@ -97,10 +108,16 @@ class Sample:
     ) -> CoxFit:
         """The coefficients of the terms, and then of any columns `beside` them."""
         fits: list[CoxFit] = []
-        for values in self.completions:
+        further: list[Vector] = []
+        for values in self.completions():
             design = replace(term_design(terms, values, self.outcome, cuts, beside), ties=ties)
-            fits.append(design.fit(ridge, 1e-3, (fits[0].beta, fits[0].inverse) if fits else None))
-        return _pooled(fits)
+            start = (fits[0].beta, fits[0].inverse) if fits else None
+            if len(fits) < max(LEAST_WITHIN, WITHIN_ROWS // len(values)):
+                fits.append(design.fit(ridge, 1e-3, start))
+            else:
+                beta, now, _ = design.peak(ridge, 1e-3, start)
+                further.append(beta + fits[0].inverse @ (now.gradient - ridge * beta))
+        return _pooled(fits, further)
 
     def formula(
         self, terms: Sequence[Term], ridge: Vector, cuts: Vector | None = None, slope: Vector | float = 1.0

@@ -54,6 +54,9 @@ def make_ladder(cohort: Cohort, planned: Planned, runtime: Runtime) -> Ladder | 
         return None
     known, patients, plan = cohort.order[outcome.known[cohort.order]], cohort.patients, planned.plan
     folds = cohort.folds.for_regression(outcome, cohort.ids, cohort.order, effort := runtime.effort)
+    if len(folds.parts) == 1 and len(training := cohort.folds.parts[0].training) >= TAUGHT_ROWS:
+        # The other rows fill its sample, and a formula that never saw the validation rows is judged there as it is.
+        folds = replace(folds, parts=[replace(folds.parts[0], training=training)])
     if min(outcome.event[part.training].sum() for part in folds.parts) < 2:
         return None
     is_resampled = len(folds.parts) > 1
