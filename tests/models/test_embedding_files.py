@@ -110,7 +110,7 @@ def test_one_file_gives_the_same_also_for_some_rows(name, tmp_path):
 def test_a_column_of_lists_may_have_gaps():
     found = read_embedding("z", chosen_rows(table_of(z=[*MEANS[:-1], None], k=range(12)), "k > 2"))
     assert found.values[:-1] == pytest.approx(MEANS[3:-1])
-    assert found.absent.tolist() == [False] * 8 + [True]
+    assert np.isnan(found.values).any(axis=1).tolist() == [False] * 8 + [True]
 
 
 def test_tiles_are_averaged_within_their_slide_first(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from statistics import fmean
 from typing import TypedDict
 
 import numpy as np
@@ -50,6 +49,11 @@ def within_folds(outcome: Outcome, fold: Indices) -> Outcome:
     if not fold.any():
         return outcome
     return replace(outcome, stratum=fold if outcome.stratum is None else outcome.stratum * (fold.max() + 1) + fold)
+
+
+def crossed(*levels: Array) -> Indices:
+    """Each row's combination of the levels, numbered from 0 in their order."""
+    return pd.DataFrame(dict(enumerate(levels))).groupby(list(range(len(levels)))).ngroup().to_numpy()
 
 
 def uno_concordance(risk: Vector, outcome: Outcome, fold: Indices, moment: float) -> Estimate:
@@ -201,17 +205,7 @@ def mean_brier(judge: Judge, curves: Curves) -> Statistic:
     """The Brier score over the follow-up."""
     times = scored_times(judge.own)
     risks = 1 - curves.survival(judge.rows, times)
-    scores = [AtHorizon(judge.own, time).brier(own) for time, own in zip(times, risks.T, strict=True)]
-    return Statistic(fmean(each.value for each in scores), np.mean([each.influence for each in scores], axis=0))
-
-
-def lead(judge: Judge, ours: Predictions, theirs: Predictions) -> Estimate:
-    """How much lower our Brier score is, over the follow-up. A concordance can't see effects that change with time,
-    nor risks that are off, so it decides only where there is no such score."""
-    own = judge.own
-    if own.entry is not None or ours.curves is None or theirs.curves is None:
-        return (judge.harrell(ours) - judge.harrell(theirs)).estimate(own)
-    return (mean_brier(judge, theirs.curves) - mean_brier(judge, ours.curves)).estimate(own)
+    return Statistic.mean([AtHorizon(judge.own, time).brier(own) for time, own in zip(times, risks.T, strict=True)])
 
 
 def gain_line(measure: str, first: Statistic, second: Statistic, outcome: Outcome, **more: float) -> dict[str, object]:

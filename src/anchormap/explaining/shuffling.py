@@ -40,10 +40,7 @@ def shuffled_inputs(study: Study, runtime: Runtime) -> Found:
     groups = [name for name in shufflers[0].groups if all(name in each.groups for each in shufflers)]
     whole, lines = concordance(None), []
     for group in runtime.bar("Shuffling inputs", groups):
-        losses = [whole - concordance(group) for _ in range(SHUFFLES)]
-        lost = Statistic(
-            np.mean([each.value for each in losses]).item(), np.mean([each.influence for each in losses], 0)
-        )
+        lost = Statistic.mean([whole - concordance(group) for _ in range(SHUFFLES)])
         figures = {"concordance": whole.value, "shuffled": whole.value - lost.value}
         lines.append({"input": group} | figures | named("lost", lost.estimate(judge.own)))
     if not lines:

@@ -51,10 +51,6 @@ class Embedding:
     notices: tuple[Notice, ...] = ()
     bags: Iterable[Bag] | None = None
 
-    @property
-    def absent(self) -> Mask:
-        return np.isnan(self.values[:, :1]).any(axis=1)
-
 
 class _Item(NamedTuple):
     row: int

@@ -74,6 +74,11 @@ def draw_folds(folds: int, *, person: Indices, stratum: Indices, seed: int) -> I
     return (np.argsort(_shuffled(person, stratum, seed)) % folds)[person]
 
 
+def outcome_folds(folds: int, outcome: Outcome, *, seed: int) -> Indices:
+    """The same for an outcome's people, even in events."""
+    return draw_folds(folds, person=outcome.units, stratum=outcome.event, seed=seed)
+
+
 def complete_roles(given: Indices, *, ids: Array, person: Indices, stratum: Indices, known: Mask, seed: int) -> Indices:
     """Decide the undecided roles in the paper's shares (Chen 2023, App. A.1).
 

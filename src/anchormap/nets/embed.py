@@ -77,16 +77,11 @@ def ensemble_embedding(
 
 @within_memory()
 def ensemble_outputs(
-    ensemble: Ensemble,
-    inputs: Array,
-    *,
-    device: str = "cpu",
-    rows: Indices | None = None,
-    stratum: Indices | None = None,
+    ensemble: Ensemble, inputs: Array, *, device: str = "cpu", stratum: Indices | None = None
 ) -> Outputs:
     """Embeddings side by side over the root of their number, which keeps a unit vector a unit vector; and
     the nets' mean log risk, or their mean probabilities."""
-    rows = np.arange(len(inputs)) if rows is None else rows
+    rows = np.arange(len(inputs))
     embedding = np.empty((len(rows), sum(net.width for net in ensemble.nets)), np.float32)
     means = _mean_outputs(ensemble, inputs, device, rows, embedding)
     if ensemble.classes:

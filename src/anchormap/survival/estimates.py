@@ -1,7 +1,8 @@
 """Figures with their 95% intervals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy import special
@@ -35,6 +36,14 @@ class Statistic:
 
     value: float
     influence: Vector
+
+    @classmethod
+    def mean(cls, found: Sequence["Statistic"]) -> "Statistic":
+        return cls(fmean(each.value for each in found), np.mean([each.influence for each in found], axis=0))
+
+    def inflated(self, factor: float) -> "Statistic":
+        """With so many times the variance."""
+        return Statistic(self.value, self.influence * np.sqrt(factor))
 
     def __sub__(self, other: "Statistic") -> "Statistic":
         return Statistic(self.value - other.value, self.influence - other.influence)

@@ -125,9 +125,20 @@ class Outcome:
         return count_people(self.known, self.person)
 
     @property
+    def units(self) -> Indices:
+        """Each row's person, numbered from 0."""
+        return np.arange(len(self)) if self.person is None else np.unique(self.person, return_inverse=True)[1]
+
+    @property
     def events(self) -> int:
         """The people with the event, each once."""
         return count_people(self.event, self.person)
+
+    @property
+    def compared_events(self) -> int:
+        """The people with an event that some row of its stratum outlives."""
+        sets = replace(self.risk_sets, weight=None)
+        return count_people(self.event & (sets.at_risk() > sets.ending(self.event))[sets.last], self.person)
 
     @property
     def strata(self) -> int:

@@ -62,7 +62,7 @@ def profiles(fits: Sequence[Fit], members: Sequence[Members], columns: Sequence[
     return found * (stats.chi2.sf(statistic, freedom) <= LEVEL / found.shape[2]), sizes
 
 
-def _pooled(alike: Vector, folds: int) -> Vector:
+def spearman_brown(alike: Vector, folds: int) -> Vector:
     """Spearman and Brown's reliability of the mean of so many folds."""
     return folds * alike.clip(0) / (1 + (folds - 1) * alike.clip(0))
 
@@ -76,7 +76,7 @@ def cluster_reliability(matched: Array, sizes: Array) -> Vector:
     apart = np.mean([cdist(own, other, "sqeuclidean") for own, other in permutations(matched, 2)], axis=0)
     rival = np.where(np.eye(len(apart)), np.inf, apart).min(axis=1)
     chance = 2 * matched.any(axis=(0, 1)).sum() * (1 / np.maximum(sizes, 1)).mean(axis=0)
-    return _pooled(1 - (np.maximum(apart.diagonal(), chance) + 1e-12) / (rival + 1e-12), len(matched))
+    return spearman_brown(1 - (np.maximum(apart.diagonal(), chance) + 1e-12) / (rival + 1e-12), len(matched))
 
 
 def match_profiles(found: Array) -> Array:
@@ -103,7 +103,7 @@ def reliability_apart(
         is_member = np.column_stack([np.isin(rows, anchor.members) for anchor in own.anchors])
         telling.append(correlations(np.nan_to_num(projections[rows]), is_member).diagonal().clip(0))
     shared = np.mean([own * other for own, other in permutations(telling, 2)], axis=0)
-    found = _pooled(shared / np.maximum(np.square(telling).mean(axis=0), 1e-12), len(fits))
+    found = spearman_brown(shared / np.maximum(np.square(telling).mean(axis=0), 1e-12), len(fits))
     if is_cluster.any():
         members = [[each.members for each in own.anchors if each.kind == "cluster"] for own in sets]
         found[is_cluster] = cluster_reliability(*profiles(fits, members, columns))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Indices, Matrix, Vector, sample
+from anchormap.evaluation.judge import crossed
 from anchormap.messages import FEW_ROWS
 from anchormap.models.erasure import Eraser, fit_eraser
 from anchormap.models.resampling import Fit, share_axes
@@ -21,9 +22,7 @@ ERASING_ROWS = 20_000
 
 def joint_level(nuisance: Sequence[Column]) -> Indices | None:
     """Each row's combination of the columns' levels."""
-    if not nuisance:
-        return None
-    return np.unique(np.column_stack([each.values for each in nuisance]), axis=0, return_inverse=True)[1].ravel()
+    return crossed(*(each.values for each in nuisance)) if nuisance else None
 
 
 def _eraser(embedding: Matrix, level: Indices) -> Eraser | None:

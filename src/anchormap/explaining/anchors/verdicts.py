@@ -18,7 +18,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, sample
-from anchormap.explaining.anchors.matching import reliability_apart
+from anchormap.explaining.anchors.matching import reliability_apart, spearman_brown
 from anchormap.explaining.anchors.mixture import WIDE, principal_components, quick_labels, why_no_clusters
 from anchormap.explaining.anchors.projection import AnchorSet, project
 from anchormap.explaining.anchors.subtypes import MOST_AXES, TIED, subtype_members
@@ -141,8 +141,8 @@ def agreement(projections: Matrix, others: Matrix) -> Vector:
 def reliability(projections: Sequence[Matrix]) -> Vector:
     """How each anchor's mean projection over several embeddings would correlate with that over as many others, by
     Spearman and Brown's formula."""
-    alike = np.mean([agreement(*pair) for pair in combinations(projections, 2)], axis=0).clip(0)
-    return len(projections) * alike / (1 + (len(projections) - 1) * alike)
+    alike = np.mean([agreement(*pair) for pair in combinations(projections, 2)], axis=0)
+    return spearman_brown(alike, len(projections))
 
 
 def memberships(labels: Indices) -> Mask:

@@ -19,7 +19,7 @@ from anchormap.explaining.study import Found
 from anchormap.explaining.summary import Added, ExplainSummary, noun_of
 from anchormap.messages import count, listing, plural
 from anchormap.models.model import NET
-from anchormap.models.resampling import draw_folds
+from anchormap.models.resampling import outcome_folds
 from anchormap.models.ridge_head import level_folds
 from anchormap.pages.printing import print_ratio
 from anchormap.results import Line
@@ -56,17 +56,10 @@ def adjusting_columns(audited: Audited, outcome: Outcome) -> tuple[list[str], Ma
     return [column.name for column in chosen], term_columns(terms, sample.values)
 
 
-def compared_events(outcome: Outcome) -> int:
-    """The people whose event came while another row of their stratum was at risk."""
-    sets = outcome.risk_sets
-    return outcome.take(sets.at_risk()[sets.last] > outcome.weights * (1 + 1e-6)).events
-
-
 def _folds(outcome: Outcome) -> Indices:
     """Whole strata if they can be, so that no pair is lost. They follow the ids and not the seed."""
-    person = np.arange(len(outcome)) if outcome.person is None else np.unique(outcome.person, return_inverse=True)[1]
-    fold = None if outcome.stratum is None else level_folds(FOLDS, outcome.stratum, person, outcome.event)
-    return draw_folds(FOLDS, person=person, stratum=outcome.event, seed=0) if fold is None else fold
+    fold = None if outcome.stratum is None else level_folds(FOLDS, outcome.stratum, outcome.units, outcome.event)
+    return outcome_folds(FOLDS, outcome, seed=0) if fold is None else fold
 
 
 def held_out_gain(base: Matrix, risk: Vector, outcome: Outcome, inflation: float = 1.0) -> dict[str, object]:
@@ -85,8 +78,7 @@ def held_out_gain(base: Matrix, risk: Vector, outcome: Outcome, inflation: float
         if large[-1] > 0:
             scores[1, held] = x[held] @ large
     within = within_folds(outcome, fold)
-    found = (concordance_statistic(each, within) for each in scores)
-    first, second = (replace(each, influence=each.influence * np.sqrt(inflation)) for each in found)
+    first, second = (concordance_statistic(each, within).inflated(inflation) for each in scores)
     return gain_line("concordance", first, second, outcome)
 
 
@@ -97,7 +89,7 @@ def added_value(audited: Audited) -> Found:
     if audited.risk is None or not audited.features:
         return Found()
     outcome, nuisance = audited.within(audited.level), [column.name for column in audited.nuisance]
-    events, is_resampled = compared_events(outcome), bool(np.ptp(audited.fold))
+    events, is_resampled = outcome.compared_events, bool(np.ptp(audited.fold))
     added = Added(verdict="untested", features=[], within=nuisance, events=events, is_resampled=is_resampled)
     if events < LEAST_EVENTS:
         return Found(summary={"added": added})

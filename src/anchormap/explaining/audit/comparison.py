@@ -10,6 +10,7 @@ from scipy import special
 from anchormap.arrays import Indices, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
+from anchormap.evaluation.judge import crossed
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE
 from anchormap.explaining.audit.held_out import HeldOut, joined
 from anchormap.explaining.audit.likeness import alignment, recovered
@@ -63,10 +64,6 @@ class ModelComparison(Result):
         return self.tables[Tables.SHARED_ANCHORS]
 
 
-def _crossed(*levels: Indices) -> Indices:
-    return pd.DataFrame(dict(enumerate(levels))).groupby(list(range(len(levels)))).ngroup().to_numpy()
-
-
 def _scores(risk: Vector, fold: Indices) -> tuple[Vector, Vector]:
     """Its normal scores and its z-scores, within the folds: each fold's model has its own zero and scale."""
     own = pd.Series(risk).groupby(fold)
@@ -88,17 +85,11 @@ def paired_lines(risks: Sequence[Vector], folds: Sequence[Indices], outcome: Out
     found, lines = [concordance_statistic(risk, outcome) for risk in risks], []
     for step in (1, -1):
         ours, theirs = found[::step]
-        lead = around((ours - theirs).value, np.sqrt(inflation) * (ours - theirs).error(outcome))
+        lead = (ours - theirs).inflated(inflation).estimate(outcome)
         ratio = added(risks[::step], folds[::step], outcome, inflation)
         figures = named("concordance", ours.estimate(outcome, 0, 1)) | named("lead", lead)
         lines.append(figures | named("hazard_ratio", ratio) | {"leads": lead[1] > 0, "adds": ratio[1] > 1})
     return lines
-
-
-def _compared_events(outcome: Outcome) -> int:
-    """The people with an event that has another row to be compared with."""
-    sets = Outcome(outcome.time, outcome.event, outcome.competing, outcome.entry, None, outcome.stratum).risk_sets
-    return outcome.without((sets.at_risk() == sets.ending(outcome.event))[sets.last]).events
 
 
 def models_table(
@@ -110,7 +101,8 @@ def models_table(
     design, levels = [*folds, *(own["stratum"] for own in held)], [x for own in held for x in own.nuisance.values()]
     inflation = POOLED_VARIANCE if summary["is_resampled"] else 1.0
     for within, columns in {", ".join(summary["nuisance"]): levels, "": []}.items() if np.isfinite(risks).all() else ():
-        if (events := _compared_events(outcome := held[0].outcome(_crossed(*design, *columns)))) < LEAST_EVENTS:
+        outcome = held[0].outcome(crossed(*design, *columns))
+        if (events := outcome.compared_events) < LEAST_EVENTS:
             raise InputError(
                 f"Only {count(events, 'event')} can be compared within both results' folds{' and ' * bool(within)}"
                 f"{within}, and it takes {LEAST_EVENTS}. Hold out the same rows in both, or use a coarser --nuisance."
@@ -126,7 +118,7 @@ def embedding_figures(
 ) -> tuple[pd.DataFrame, tuple[float, float]]:
     """The shared anchors and the alignment, of rows whose embeddings both kept."""
     axes, embeddings = [own["axes"] for own in held], [own.embedding[own["embedded"]] for own in held]
-    group, tables = _crossed(*axes, *(levels for own in held for levels in own.nuisance.values())), []
+    group, tables = crossed(*axes, *(levels for own in held for levels in own.nuisance.values())), []
     for ours, theirs in ((0, 1), (1, 0)):
         anchors = results[ours].anchors[["anchor", "description", "verdict"]]
         # A row at the centre has no angle.
@@ -134,7 +126,7 @@ def embedding_figures(
         other, own = (recovered(embeddings[at], projections, group, axes[at]) for at in (theirs, ours))
         tables.append(anchors.assign(result=names[ours], recovered=other, by_itself=own))
     table = pd.concat(tables, ignore_index=True)[Tables.SHARED_ANCHORS.columns]
-    return table, alignment(embeddings[0], embeddings[1], group, _crossed(*axes))
+    return table, alignment(embeddings[0], embeddings[1], group, crossed(*axes))
 
 
 def _interval(line: Line, name: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,8 @@ from anchormap.explaining.audit.audited import Audited
 from anchormap.explaining.study import Found
 from anchormap.models.erasure import Eraser, fit_eraser
 from anchormap.models.predictions import log_risk_of
-from anchormap.models.resampling import Fit, draw_folds, share_axes
+from anchormap.models.resampling import Fit, outcome_folds, share_axes
 from anchormap.models.ridge_head import RidgeHead
-from anchormap.people import count_people
 from anchormap.survival.concordance import concordance_statistic
 from anchormap.survival.estimates import LEVEL, Statistic, Z, named
 from anchormap.survival.outcome import Outcome
@@ -71,16 +69,9 @@ def nearest_to_risk(columns: Sequence[Column], risk: Vector, most: int) -> list[
 
 def supported_concordance(risk: Vector, outcome: Outcome) -> Statistic:
     """Harrell's C within the outcome's strata, or NaN if too few events have anybody to be compared with."""
-    sets = replace(outcome.risk_sets, weight=None)
-    is_compared = outcome.event & (sets.at_risk() > sets.ending(outcome.event))[sets.last]
-    if count_people(is_compared, outcome.person) < LEAST_EVENTS:
+    if outcome.compared_events < LEAST_EVENTS:
         return Statistic(np.nan, np.full(len(risk), np.nan))
     return concordance_statistic(risk, outcome)
-
-
-def _random_folds(outcome: Outcome, seed: int) -> Indices:
-    person = np.arange(len(outcome)) if outcome.person is None else np.unique(outcome.person, return_inverse=True)[1]
-    return draw_folds(FOLDS, person=person, stratum=outcome.event, seed=seed)
 
 
 def level_risks(level: Indices, outcome: Outcome, fold: Indices) -> Vector:
@@ -148,22 +139,17 @@ def erased_risks(audited: Audited, levels: Sequence[Indices]) -> Matrix | None:
     return risks
 
 
-def _mean(found: Sequence[Statistic]) -> Statistic:
-    return Statistic(fmean(each.value for each in found), np.mean([each.influence for each in found], axis=0))
-
-
 def _erased(audited: Audited, level: Indices) -> dict[str, float]:
     """Beside shuffled copies, since each level costs the embedding a dimension whatever it means."""
-    outcome = audited.outcome
-    person = np.arange(len(level)) if outcome.person is None else outcome.person
-    _, first, person = np.unique(person, return_index=True, return_inverse=True)
+    outcome, person = audited.outcome, audited.outcome.units
+    first = np.unique(person, return_index=True)[1]
     cells = len(level) * max((fit.outputs.embedding.shape[1] for fit in audited.fits), default=0)
     rng, draws = np.random.default_rng(audited.seed), np.clip(COPIED_CELLS // max(cells, 1), 1, MOST_COPIES)
     copies = [rng.permutation(level[first])[person] for _ in range(draws)]
     if (risks := erased_risks(audited, [level, *copies])) is None:
         return {}
     real, *controls = (fold_concordance(risk, outcome, audited.fold) for risk in risks)
-    control = _mean(controls)
+    control = Statistic.mean(controls)
     return named("erased", real.estimate(outcome, 0, 1)) | named("erased_copy", control.estimate(outcome, 0, 1))
 
 
@@ -172,12 +158,13 @@ def by_levels_alone(embedding: Matrix, level: Indices, outcome: Outcome, penalty
     gains by telling the levels apart, since nothing else is left to learn."""
     rng, found, order = np.random.default_rng(seed), [], np.argsort(level, kind="stable")
     for draw in range(int(np.clip(SWAPPED_ROWS // len(level), 1, MOST_SWAPS))):
-        swapped, risk, fold = np.empty_like(embedding), np.zeros(len(level)), _random_folds(outcome, seed + draw)
+        fold = outcome_folds(FOLDS, outcome, seed=seed + draw)
+        swapped, risk = np.empty_like(embedding), np.zeros(len(level))
         swapped[order] = embedding[np.lexsort((rng.random(len(level)), level))]
         for own in (fold == number for number in np.unique(fold)):
             risk[own] = fit_ridge(swapped, outcome, np.flatnonzero(~own), fold[~own], penalty).log_risk(swapped[own])
         found.append(fold_concordance(risk, outcome, fold))
-    return _mean(found)
+    return Statistic.mean(found)
 
 
 def _offered(audited: Audited, level: Indices, overall: float) -> dict[str, object]:
@@ -185,21 +172,20 @@ def _offered(audited: Audited, level: Indices, overall: float) -> dict[str, obje
     heads = [fit.model for fit in audited.fits if isinstance(fit.model, RidgeHead)]
     if len(heads) < 2 or not share_axes(audited.fits) or pd.Series(audited.fold).groupby(level).nunique().max() > 1:
         return {}
-    penalty = min(head.ridge.penalty for head in heads)
-    found = by_levels_alone(audited.spaces()[0][1], level, audited.outcome, penalty, audited.seed)
+    embedding, penalty = audited.fits[0].outputs.embedding[audited.rows], min(head.ridge.penalty for head in heads)
+    found = by_levels_alone(embedding, level, audited.outcome, penalty, audited.seed)
     value, low, _ = estimate = found.estimate(audited.outcome, 0, 1)
     is_offered = beats_chance(value, low, is_resampled=True) and value - 0.5 >= (overall - 0.5) / 2
     return {**named("swapped", estimate), "offered": is_offered}
 
 
 def _lines(audited: Audited, risk: Vector, role: str, columns: Sequence[Column]) -> Iterator[dict[str, object]]:
-    outcome, fold = audited.outcome, _random_folds(audited.outcome, audited.seed)
+    outcome, fold = audited.outcome, outcome_folds(FOLDS, audited.outcome, seed=audited.seed)
     overall, in_folds = fold_concordance(risk, outcome, audited.fold), within_folds(outcome, fold)
     for column in columns:
         within = supported_concordance(risk, audited.within(level := levels_of(column)))
-        alone = supported_concordance(level_risks(level, outcome, fold), in_folds)
         # Each fold's scores come from the others' outcomes, which doubles the variance for a column of noise.
-        alone = replace(alone, influence=alone.influence * np.sqrt(2))
+        alone = supported_concordance(level_risks(level, outcome, fold), in_folds).inflated(2)
         line: dict[str, object] = {"column": column.name, "role": role, "levels": len(np.unique(level))}
         for name, found in {"concordance": overall, "within": within, "alone": alone}.items():
             line |= named(name, found.estimate(outcome, 0, 1))

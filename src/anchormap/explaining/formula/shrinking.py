@@ -11,7 +11,7 @@ from anchormap.evaluation.judge import within_folds
 from anchormap.explaining.formula.evidence import outcome_evidence
 from anchormap.explaining.formula.fitting import term_design, with_baselines
 from anchormap.explaining.formula.pieces import GAP, Factor, Formula, Piece, Term, by_coefficient, term_columns
-from anchormap.models.resampling import draw_folds
+from anchormap.models.resampling import outcome_folds
 from anchormap.survival.cox import fit_cox, fit_linear_cox
 from anchormap.survival.outcome import Outcome
 from anchormap.tables.columns import Column
@@ -84,8 +84,7 @@ def held_out_slope(learn: Callable[[Indices], Vector], outcome: Outcome, spread:
     """The calibration slope within folds of people. `learn` takes some rows, and gives every row's log risk."""
     if outcome.events < FOLDS:
         return 1.0
-    person = np.arange(len(outcome)) if outcome.person is None else pd.factorize(outcome.person)[0]
-    fold, log_risk = draw_folds(FOLDS, person=person, stratum=outcome.event, seed=0), np.zeros(len(outcome))
+    fold, log_risk = outcome_folds(FOLDS, outcome, seed=0), np.zeros(len(outcome))
     for at in range(FOLDS):
         log_risk[fold == at] = learn(np.flatnonzero(fold != at))[fold == at]
     fit = fit_cox(log_risk[:, None], within_folds(outcome, fold), ridge=spread**-2, offset=log_risk)

@@ -11,7 +11,7 @@ from anchormap.arrays import Indices, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import of_landmark
-from anchormap.evaluation.judge import Judge, lead
+from anchormap.evaluation.judge import Judge, mean_brier
 from anchormap.evaluation.performance import Claim, performance_tables
 from anchormap.explaining import cautions
 from anchormap.explaining.explained import Explained, FittedAnchors
@@ -65,14 +65,11 @@ def _log_scores(judge: Judge, curves: Curves | None) -> Vector:
     return (events * np.log(rates) - exposure * rates).sum(axis=1)
 
 
-def overall_gain(judge: Judge, before: Predictions, after: Predictions) -> tuple[str, Estimate]:
+def overall_gain(judge: Judge, before: Curves, after: Curves) -> tuple[str, Estimate]:
     """A proper score, and the paired gain in it over the follow-up. Late entry allows no Brier score."""
     if (own := judge.own).entry is None:
-        return "brier", lead(judge, after, before)
-    gains, shares = (
-        _log_scores(judge, after.curves) - _log_scores(judge, before.curves),
-        own.weights / own.weights.sum(),
-    )
+        return "brier", (mean_brier(judge, before) - mean_brier(judge, after)).estimate(own)
+    gains, shares = _log_scores(judge, after) - _log_scores(judge, before), own.weights / own.weights.sum()
     return "log_score", Statistic(float(shares @ gains), shares * (gains - shares @ gains)).estimate(own)
 
 
@@ -192,7 +189,7 @@ def update(
     claim = Claim.RISKS if judge.calibrations(held_out.curves, trial.horizons[:1]) else Claim.ORDER
     after = performance_tables(judge, held_out, judge.concordance(held_out), trial.horizons, claim)
     before, final = trial.risks, learned.of(found, len(trial.table), stratum)
-    score, gain = (None, None) if before is None else overall_gain(judge, Predictions(curves=before), held_out)
+    score, gain = overall_gain(judge, before, held_out.curves) if before and held_out.curves else (None, None)
     if gain is not None and gain[2] < 0 and gain[0] < -SLIGHT_LOSS:
         raise InputError(
             f"The update predicts worse than the model as it is, on rows of {trial.table.name} that it didn't see: its "
