@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from anchormap.catalogue.codes import WITHHOLDS
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import Notice
+from anchormap.options import with_options
 from anchormap.organizing.cautions import flag_notices
 from anchormap.organizing.deck import AtlasSummary, Deck
 from anchormap.organizing.mapping import place
@@ -25,7 +25,7 @@ from anchormap.organizing.scoring.scores import score_table
 from anchormap.organizing.settings import AppealSettings
 from anchormap.results import Result, Sheets, beside, warn
 from anchormap.runtime import Runtime
-from anchormap.settings import Names, Rereading, Source
+from anchormap.settings import Rereading, Source
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,57 +69,25 @@ class Atlas(Result):
         """What each measure group adds to each row's score."""
         return self.tables[Tables.CONTRIBUTIONS]
 
-    def apply(
-        self,
-        table: Source | Sequence[Source],
-        *,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        missing: object = (),
-        real: Names = (),
-        without: Names = (),
-        same_units: bool = False,
-    ) -> pd.DataFrame:
+    @with_options(Rereading)
+    def apply(self, table: Source | Sequence[Source], **options: Any) -> pd.DataFrame:
         """Score and place new rows, with the columns of `scores`, and `notes` on what was not taken as given.
 
-        `rank` is among the new rows, and `field_rank` against the fitted ones, whose bands' cuts and rules hold.
-        A fitted row that would gain by withholding a measure is scored with its earlier value, and flagged.
-
-        Args:
-            table: A frame or a file, or a list of them, laid out as the first were.
-            sheet: The sheet to read from a workbook.
-            encoding: That of a text file, such as `windows-1251`.
-            missing: Codes for a gap, beside those that the first table had.
-            real: Columns whose far values are real, and no codes for a gap.
-            without: Fitted columns to do without: they count as missing in every row.
-            same_units: Place rows far from the fitted ones: their units and codes are the same.
+        `table` is a frame or a file, or a list of them, laid out as the first were. The first table's codes for a gap
+        still hold. `rank` is among the new rows, and `field_rank` against the fitted ones, whose bands' cuts and rules
+        hold. A fitted row that would gain by withholding a measure is scored with its earlier value, and flagged.
         """
-        reading = Rereading(
-            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
-        )
-        scores, notices = place_rows(self, table, reading, runtime=Runtime())
+        scores, notices = place_rows(self, table, Rereading(**options), runtime=Runtime())
         warn(notices)
         return scores
 
-    def compare(
-        self,
-        table: Source | Sequence[Source],
-        *,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        missing: object = (),
-        real: Names = (),
-        without: Names = (),
-        same_units: bool = False,
-    ) -> Comparison:
+    @with_options(Rereading)
+    def compare(self, table: Source | Sequence[Source], **options: Any) -> Comparison:
         """Score a later period by the same rule, and say which rows got better or worse.
 
-        The arguments are those of `apply`. The result has `changes` and `measures`, and `save` writes its page.
+        `table` is as for `apply`. The result has `changes` and `measures`, and `save` writes its page.
         """
-        reading = Rereading(
-            sheet=sheet, encoding=encoding, missing=missing, real=real, without=without, same_units=same_units
-        )
-        return compare(self, self.summary["table"], self.fitted_field, table, reading)
+        return compare(self, self.summary["table"], self.fitted_field, table, Rereading(**options))
 
     def why(self, table: Source = None, *, row: object = (), **options: Any) -> Sheets:
         """The appeal sheet of each `row`, by its id. Without a table they are fitted rows.
@@ -140,6 +108,5 @@ def place_rows(
     counted, scored = score_later(field.method, later.rows, later.earlier, runtime)
     standing, on_map = field.standing(later.rows.values, scored), place(atlas.map, atlas.fitted, scored, runtime)
     scores = score_table(field, later.rows, counted, scored, standing, atlas.classes, atlas.descriptors, on_map)
-    withholding = [each for each in atlas.warnings if each.urgency == WITHHOLDS]
-    notices = [*withholding, *later.notices, *flag_notices(scores, field.table.layout.noun)]
+    notices = [*atlas.withholding, *later.notices, *flag_notices(scores, field.table.layout.noun)]
     return beside({}, dict(scores), {"notes": score_notes(field, later.columns, counted)}), notices

@@ -13,13 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from anchormap.arrays import Indices, Matrix, Vector, chunks, known_mean, sample
 from anchormap.catalogue.tables import Tables
-from anchormap.diffusion import (
-    DIMENSION_CUTOFF,
-    SCALE_NEIGHBOUR,
-    fit_diffusion,
-    squared_distances,
-    unexplained,
-)
+from anchormap.diffusion import DIMENSION_CUTOFF, SCALE_NEIGHBOUR, fit_diffusion, squared_distances, unexplained
 from anchormap.messages import Notice
 from anchormap.models.weights import layer_weights, lipschitz_bounds
 from anchormap.organizing.asking.cards import group_scores

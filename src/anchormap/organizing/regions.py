@@ -16,7 +16,7 @@ from anchormap.attribution.association import feature_tests, projection_tables
 from anchormap.catalogue.tables import Tables
 from anchormap.messages import listing, shorten
 from anchormap.organizing.paper.fitted_map import Placement, region_names
-from anchormap.organizing.scoring.measures import Measure, are_directed, group_columns, group_label
+from anchormap.organizing.scoring.measures import Measure, are_directed, group_columns, group_label, weighted_mean
 from anchormap.organizing.scoring.method import Method
 from anchormap.organizing.scoring.population import Population
 from anchormap.organizing.scoring.scorer import Scored
@@ -125,12 +125,7 @@ def describe_region(values: Matrix, measures: Sequence[Measure], inside: Mask) -
 
 def aspect_means(z: Matrix, ways: Sequence[Aspect]) -> Matrix:
     """The weighted mean of what each row reports of each aspect, or NaN."""
-    means = []
-    for each in ways:
-        own = z[:, each.columns]
-        held = (~np.isnan(own) * each.weights).sum(axis=1)
-        means.append(np.nansum(own * each.weights, axis=1) / np.where(held > 0, held, np.nan))
-    return np.column_stack(means)
+    return np.column_stack([weighted_mean(z[:, own], weights * np.ones(len(own))) for _, own, _, weights in ways])
 
 
 def region_profiles(means: Matrix, ways: Sequence[Aspect], score: Vector, region: Array) -> pd.DataFrame:

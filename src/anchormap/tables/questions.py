@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +29,6 @@ def is_customary(value: float) -> bool:
     return bool(_CUSTOMARY.fullmatch(f"{value:.15g}") or (value % 1 and _CUSTOMARY.fullmatch(f"{value:.7g}")))
 
 
-def _is_customary_below(value: float) -> bool:
-    return value < 0 and is_customary(value)
-
-
 def _codes_above(core: Vector, tail: Vector, *, are_negative: bool, is_thin: bool) -> Vector:
     """The part of a rising tail of customary codes that a clear gap parts from the core.
 
@@ -50,11 +46,9 @@ def _codes_above(core: Vector, tail: Vector, *, are_negative: bool, is_thin: boo
     return tail[is_apart.argmax() :] if is_apart.any() else tail[:0]
 
 
-def far_values(
-    values: Vector, *, repeats: int = 2, is_usual: Callable[[float], bool] | None = None
-) -> dict[float, int]:
-    """The customary codes, or those that are `is_usual`, that a clear gap parts from the other values, each with its
-    number of rows. One of them must have `repeats` rows."""
+def far_values(values: Vector, *, repeats: int = 2) -> dict[float, int]:
+    """The customary codes that a clear gap parts from the other values, each with its number of rows. One of them must
+    have `repeats` rows."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     # A few typing errors beyond a common code must not hide it.
     for at in range(max(len(distinct) - FEW_ROWS, 2), len(distinct) - 1):
@@ -63,9 +57,9 @@ def far_values(
             distinct, counts = np.delete(distinct, beyond), np.delete(counts, beyond)
             break
     first, end = 0, len(distinct)
-    while end - first > 2 and (is_usual or is_customary)(distinct[end - 1]):
+    while end - first > 2 and is_customary(distinct[end - 1]):
         end -= 1
-    while end - first > 2 and (is_usual or _is_customary_below)(distinct[first]):
+    while end - first > 2 and distinct[first] < 0 and is_customary(distinct[first]):
         first += 1
     if len(core := distinct[first:end]) < 2:
         return {}

@@ -27,7 +27,6 @@ class Standard(StrEnum):
     STAY = "hadm id|stay id|icustay id|visit (occurrence|detail) id|patient(unit|healthsystem)stayid"
     UNIT = "units?|uom|[a-z]{2}(stres|orres)u|avalu|unit (concept id|source value)|(value|amount|rate)uom"
     ENDPOINT = "paramcd|param|paramn"
-    CODED_RESULT = "[a-z]{2}stresc|avalc|value as (concept id|string)|value source value"
     CODE = (
         ".+ concept id|siteid|(care site|provider|location) id|itemid|icd(9|10)? code|racen|trt(\\d\\d)?[ap]n"
         # The whole name must say so, for "Mobile phone subscriptions" and "Postal reliability" are measures.

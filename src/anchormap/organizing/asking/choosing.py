@@ -137,10 +137,6 @@ class Choice:
     doubt_after: float
 
 
-def _terms(filled: Matrix, judgement: Judgement) -> Matrix:
-    return np.column_stack([filled, judgement.least(filled), np.ones(len(filled))])
-
-
 @dataclass
 class _Search:
     """`pool` has the core rows' terms, and `uses` counts each one's earlier chosen cards."""
@@ -206,7 +202,7 @@ def next_round(population: Population, dealt: Sequence[Card], evidence: Evidence
     found = probe_cards(prober, group_columns(population.measures), fit.suspects, fit.observed.items.shown, len(later))
     probes = list(islice(found, int(number * tuning.PROBE_SHARE)))
     draws = np.column_stack([judgement.weights, judgement.weakest, judgement.intercept])
-    spread, terms = np.cov(_terms(population.filled, judgement).T), _terms(pool, judgement)
+    spread, terms = np.cov(judgement.terms(population.filled).T), judgement.terms(pool)
     search = _Search(terms, spread, draws.mean(axis=0), np.cov(draws.T), judgement.noise, evidence.scale, uses, rows)
     before, rng, members = (search.doubt * spread).sum(), np.random.default_rng(population.seed), []
     for at in range(number):

@@ -30,6 +30,7 @@ from anchormap.organizing.scoring.measures import (
     own_units,
     standardise,
     transformed,
+    weighted_mean,
 )
 from anchormap.organizing.scoring.method import Choice, Learned, Tried
 from anchormap.organizing.scoring.population import Population
@@ -46,14 +47,8 @@ STEP = 0.25
 """A gradient is taken over so many standard deviations each way: ranks rise in steps, and a root is steep at 0."""
 
 
-def weighted_mean(values: Matrix, weights: Vector) -> Vector:
-    """Of what each row has, or NaN."""
-    present = ~np.isnan(values) @ weights
-    return np.nan_to_num(values) @ weights / np.where(present > 0, present, np.nan)
-
-
 def geometric_mean(values: Matrix, weights: Vector) -> Vector:
-    """Likewise. One zero makes it zero."""
+    """Of what each row has, or NaN. One zero makes it zero."""
     mean = np.exp(weighted_mean(np.log(np.where(values == 0, 1, values)), weights))
     return np.where((values == 0) @ weights > 0, 0, mean)
 
@@ -127,9 +122,13 @@ class DeclaredIndex:
         """The score of the average row."""
         return float(self.index(self.average[None])[0])
 
+    def _on_line(self, values: Matrix) -> Matrix:
+        """The transformed values, moved and stretched so that `zero` and `one` are those."""
+        return (transformed(values, self.measures) - self.zero) / (self.one - self.zero)
+
     def normalised(self, values: Matrix) -> Matrix:
         """Each value on the scale, where more is better. Gaps stay NaN."""
-        scaled = (transformed(values, self.measures) - self.zero) / (self.one - self.zero)
+        scaled = self._on_line(values)
         if self.ordered:
             scaled = np.column_stack(list(map(percentile_rank, scaled.T, self.ordered)))
         if self.mean == "geometric" and self.scale == "none" and (scaled[:, self.counts] < 0).any():
@@ -144,8 +143,7 @@ class DeclaredIndex:
 
     def _estimates(self, z: Matrix, trust: Matrix) -> Matrix:
         """Each value as the row's reported ones suggest it, on the scale."""
-        values = own_units(self.fill.used(np.where(trust > 0, z, 0), trust), self.measures)
-        return self._near(values)
+        return self._near(own_units(self.fill.used(np.where(trust > 0, z, 0), trust), self.measures))
 
     def _near(self, values: Matrix) -> Matrix:
         """Values that nobody reported are put on the scale without being refused."""
@@ -275,10 +273,7 @@ class DeclaredIndex:
         return self._is_held(rows.values)
 
     def _is_held(self, values: Matrix) -> Mask:
-        scaled, (low, high) = (
-            (transformed(values, self.measures) - self.zero) / (self.one - self.zero),
-            ENDS[self.scale],
-        )
+        scaled, (low, high) = self._on_line(values), ENDS[self.scale]
         is_far = ((scaled < low) | (scaled > high)) & (not self.ordered)
         return is_far | beyond_goalposts(values, self.measures)
 

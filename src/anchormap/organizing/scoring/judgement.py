@@ -94,10 +94,13 @@ class Judgement:
         """Unbounded, and before any veto."""
         return self.intercept.mean() + filled @ self.weights.mean(axis=0) + self.least(filled) * self.weakest.mean()
 
+    def terms(self, filled: Matrix, least: Vector | None = None) -> Matrix:
+        """What the weights, `weakest` and the intercept multiply."""
+        return np.column_stack([filled, self.least(filled) if least is None else least, np.ones(len(filled))])
+
     def draws(self, filled: Matrix, least: Vector | None = None) -> Matrix:
         """Such scores as (rows, draws)."""
-        terms = np.column_stack([filled, self.least(filled) if least is None else least, np.ones(len(filled))])
-        return terms @ np.vstack([self.weights.T, self.weakest, self.intercept])
+        return self.terms(filled, least) @ np.vstack([self.weights.T, self.weakest, self.intercept])
 
     def deviations(self, filled: Matrix, least: Vector) -> Matrix:
         """How far each draw moves the scores within the field, as (rows, draws)."""

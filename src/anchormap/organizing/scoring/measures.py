@@ -153,6 +153,12 @@ def group_means(measures: Sequence[Measure]) -> Matrix:
     return members / members.sum(axis=0)
 
 
+def weighted_mean(values: Matrix, weights: Vector) -> Vector:
+    """Of what each row has, or NaN."""
+    present = ~np.isnan(values) @ weights
+    return np.nan_to_num(values) @ weights / np.where(present > 0, present, np.nan)
+
+
 def has_measures(values: Matrix) -> Mask:
     return ~np.isnan(values).all(axis=1)
 
