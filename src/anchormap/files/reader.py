@@ -142,7 +142,10 @@ def stack(tables: Sequence[Table]) -> Table:
 
 def read_table(source: Source, reading: Reading = PLAINLY, *, name: str = "The table") -> Table:
     """A whole table. `name` is what messages call a frame; a file goes by its own name."""
-    return stack(list(read_blocks(source, reading, name=name)))
+    table = stack(list(read_blocks(source, reading, name=name)))
+    # Arrow would keep the blocks' memory, which numpy can't use.
+    pa.default_memory_pool().release_unused()
+    return table
 
 
 def read_tables(sources: Source, reading: Reading = PLAINLY) -> list[Table]:

@@ -107,11 +107,11 @@ def filled_inputs(patients: Patients, codings: Sequence[Coding], filler: Filler 
     """Gaps are imputed after the rows are fetched, so that a hybrid of two rows is imputed from its own values."""
     if filler is None:
         return patients.matrix(codings, partial(_encode_held, bounds))
-    values = patients.matrix(codings, feature_values).clip(*(ends := _ends(codings, bounds)))
+    values, ends = patients.matrix(codings, feature_values), _ends(codings, bounds)
     inputs = np.empty((len(values), sum(coding.width for coding in codings)), np.float32)
     for part in chunks(len(inputs), width=4 * inputs.shape[1]):
-        imputed = np.hsplit(filler.expected(values[part]), column_starts(codings)[1:-1])
-        inputs[part] = np.hstack(list(map(_encode_imputed, codings, values[part].T, imputed, ends.T)))
+        imputed = np.hsplit(filler.expected(held := values[part].clip(*ends)), column_starts(codings)[1:-1])
+        inputs[part] = np.hstack(list(map(_encode_imputed, codings, held.T, imputed, ends.T)))
     return inputs
 
 
