@@ -33,4 +33,5 @@ nav:
   - Guides: [figures.md, beyond-cox.md, designs.md, reuse.md, own-model.md, embeddings.md, audit.md, compare.md, ranking.md, files.md, large-data.md]
   - Reference: [commands.md, api.md, outputs.md, formats.md]
   - upgrading.md
-  - Background: [methods.md, results.md, performance.md, architecture.md]
+  - Methods: [methods.md, methods-models.md, methods-anchors.md, methods-audit.md, methods-ranking.md]
+  - Background: [results.md, performance.md, architecture.md]
