@@ -12,14 +12,7 @@ from anchormap.files.arrow_files import from_frame
 from anchormap.files.reader import PLAINLY, is_path, read_array, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.models.answers import (
-    answers_table,
-    as_numbers,
-    is_table,
-    named_columns,
-    numbers_of,
-    read_answers,
-)
+from anchormap.models.answers import answers_table, as_numbers, is_table, named_columns, numbers_of, read_answers
 from anchormap.models.embedding import Embedding, read_embedding
 from anchormap.models.model import Answer, ModelAnswers, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves

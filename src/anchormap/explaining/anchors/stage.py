@@ -30,9 +30,7 @@ from anchormap.explaining.anchors.directions import (
     rank_anchors,
 )
 from anchormap.explaining.anchors.interactions import interaction_tables, tree_tables
-from anchormap.explaining.anchors.mixture import (
-    is_unit,
-)
+from anchormap.explaining.anchors.mixture import is_unit
 from anchormap.explaining.anchors.nuisance import erased_fits, joint_level, nuisance_shares
 from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE, SurvivalView
 from anchormap.explaining.anchors.overview import group_tables, overview_table

@@ -10,14 +10,7 @@ from scipy import special
 
 from anchormap.arrays import Indices, Matrix, Vector
 from anchormap.explaining.formula.fitting import term_design
-from anchormap.explaining.formula.pieces import (
-    Feature,
-    Term,
-    by_coefficient,
-    interaction,
-    term_columns,
-    term_places,
-)
+from anchormap.explaining.formula.pieces import Feature, Term, by_coefficient, interaction, term_columns, term_places
 from anchormap.survival.cox import Point, fit_cox
 from anchormap.survival.estimates import LEVEL, holm
 from anchormap.survival.outcome import Outcome

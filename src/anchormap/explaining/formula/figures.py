@@ -10,10 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.outcome_figures import (
-    OBSERVED,
-    risk_curves,
-)
+from anchormap.explaining.anchors.outcome_figures import OBSERVED, risk_curves
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.findings import Place, Section, Shown, model_name
 from anchormap.explaining.formula.calculator import formula_inputs

@@ -8,14 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from anchormap.arrays import Matrix, Vector
-from anchormap.explaining.formula.pieces import (
-    Formula,
-    Term,
-    by_periods,
-    piece_values,
-    term_loadings,
-    with_fills,
-)
+from anchormap.explaining.formula.pieces import Formula, Term, by_periods, piece_values, term_loadings, with_fills
 from anchormap.survival.cox import Block, CoxFit, Design, Efron, Likelihood, baselines, efron
 from anchormap.survival.horizons import episodes, period_weights
 from anchormap.survival.outcome import Outcome

@@ -97,13 +97,6 @@ def term_findings(terms: pd.DataFrame) -> list[str]:
     return [*others, f"{last} A term's ratios are from its own test, not from the shrunken formula."]
 
 
-def ladder_findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    if "comparison" not in summary or summary["comparison"]["withheld"]:
-        return []
-    added = added_findings(summary, tables[Tables.ADDED_VALUE]) if "markers" in summary else ()
-    return [ladder_finding(summary, tables[Tables.MODELS]), *added, *term_findings(tables[Tables.TERMS])]
-
-
 def ladder_methods(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> str:
     if "comparison" not in summary:
         return ""
@@ -255,7 +248,9 @@ def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Se
     if "comparison" not in summary or summary["comparison"]["withheld"]:
         return {}
     asked = treatment_findings(summary, tables[Tables.TREATMENT]) if Tables.TREATMENT in tables else ()
-    return {Place.ASKED: asked, Place.BEYOND: ladder_findings(summary, tables)}
+    added = added_findings(summary, tables[Tables.ADDED_VALUE]) if "markers" in summary else ()
+    beyond = [ladder_finding(summary, tables[Tables.MODELS]), *added, *term_findings(tables[Tables.TERMS])]
+    return {Place.ASKED: asked, Place.BEYOND: beyond}
 
 
 def _headline(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:

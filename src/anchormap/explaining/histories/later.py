@@ -27,13 +27,7 @@ from anchormap.survival.reading import OutcomeReading, read_outcome
 from anchormap.tables.columns import by_level, number_column
 from anchormap.tables.encoding import Coding, joined_notes, remarks
 from anchormap.tables.printing import changed_table
-from anchormap.tables.rereading import (
-    EMPTY_BY_CHANCE,
-    ROWS_TO_BE_EMPTY,
-    ROWS_TO_REFUSE,
-    drift_notices,
-    tally_table,
-)
+from anchormap.tables.rereading import EMPTY_BY_CHANCE, ROWS_TO_BE_EMPTY, ROWS_TO_REFUSE, drift_notices, tally_table
 
 # Where so many of the first cohort had a reading, a patient without any was likelier missed by an export.
 NEARLY_ALL = 0.95
