@@ -10,13 +10,23 @@ from anchormap import datasets
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.run import explain
 from anchormap.files.reader import read_table
+from anchormap.messages import InputError
 from anchormap.models.ready import from_arrays
 from anchormap.organizing.asking.dealing import make_cards
 from anchormap.organizing.atlas import Atlas
 from anchormap.organizing.run import organize
 from anchormap.results import Result, Sheets
+from anchormap.store.saved import load, saved_kind
 
 R = TypeVar("R", bound=Result)
+TABLES = {
+    "survival": "A simulated cohort",
+    "ratings": "Simulated hospitals",
+    "histories": "A simulated cohort with visits",
+    "slides": "Simulated slides",
+    "images": "Handwritten digits with simulated survival times",
+}
+"""The table of each demo."""
 
 
 def _labelled(result: R, label: str) -> R:
@@ -24,11 +34,8 @@ def _labelled(result: R, label: str) -> R:
 
 
 def survival_demo(*, seed: int, quiet: bool) -> Explanation:
-    cohort = read_table(datasets.simulate_cohort(seed=seed), name="A simulated cohort")
-    names = {
-        "column": ["albumin", "creatinine"],
-        "name": ["albumin (g/dL)", "creatinine (mg/dL)"],
-    }
+    cohort = read_table(datasets.simulate_cohort(seed=seed), name=TABLES["survival"])
+    names = {"column": ["albumin", "creatinine"], "name": ["albumin (g/dL)", "creatinine (mg/dL)"]}
     result = explain(
         cohort, id="id", time="time", event="event", time_unit="months", dictionary=names, seed=seed, quiet=quiet
     )
@@ -38,7 +45,7 @@ def survival_demo(*, seed: int, quiet: bool) -> Explanation:
 
 def ratings_demo(*, seed: int, quiet: bool) -> Atlas:
     table, dictionary, quality = datasets.simulate_hospitals(seed=seed)
-    table = read_table(table, name="Simulated hospitals")
+    table = read_table(table, name=TABLES["ratings"])
     deck = make_cards(table, id="id", dictionary=dictionary, noun="hospital", seed=seed, quiet=quiet)
     atlas = organize(deck, datasets.simulate_ratings(deck, quality, noise=0.5, seed=seed), seed=seed, quiet=quiet)
     planted = "mortality 40%, readmission 25%, experience 25% and waiting 10%"
@@ -47,7 +54,7 @@ def ratings_demo(*, seed: int, quiet: bool) -> Atlas:
 
 def images_demo(*, seed: int, quiet: bool) -> Explanation:
     frame, images = datasets.survival_digits(seed=seed)
-    table = read_table(frame, name="Handwritten digits with simulated survival times")
+    table = read_table(frame, name=TABLES["images"])
     result = explain(
         table,
         time="time",
@@ -64,10 +71,7 @@ def images_demo(*, seed: int, quiet: bool) -> Explanation:
 
 def histories_demo(*, seed: int, quiet: bool) -> Explanation:
     frame, visits, _ = datasets.simulate_histories(600, seed=seed)
-    table, history = (
-        read_table(frame, name="A simulated cohort with visits"),
-        read_table(visits, name="Its simulated visits"),
-    )
+    table, history = read_table(frame, name=TABLES["histories"]), read_table(visits, name="Its simulated visits")
     result = explain(
         table,
         id="id",
@@ -87,7 +91,7 @@ def slides_demo(*, seed: int, quiet: bool) -> Explanation:
     with TemporaryDirectory() as scratch:
         frame, _ = datasets.simulate_slides(folder := Path(scratch, "simulated-slides"), seed=seed)
         result = explain(
-            read_table(frame, name="Simulated slides"),
+            read_table(frame, name=TABLES["slides"]),
             id="id",
             time="months",
             event="event",
@@ -100,6 +104,17 @@ def slides_demo(*, seed: int, quiet: bool) -> Explanation:
         )
     planted = "stage, age, and tiles of necrosis, which no clinical column records"
     return _labelled(result, f"These patients, slides and reports are simulated. The planted risks are {planted}.")
+
+
+def require_demo(folder: Path, name: str) -> None:
+    """Refuse a folder that holds anything but this demo: simulated results never take the place of real ones."""
+    if saved_kind(folder) is None:
+        return
+    result = load(folder)
+    if result.summary.get("table") != TABLES[name] or "simulated" not in "".join(result.findings[:1]):
+        raise InputError(
+            f"'{folder}' holds a result other than this demo, which it would replace. Choose another --out."
+        )
 
 
 def demo_sheet(result: Result) -> tuple[str, Sheets] | None:

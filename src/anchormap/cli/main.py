@@ -284,8 +284,7 @@ def check(tables: tuple[Path, ...], out: Path | None, **settings: Any) -> None:
 def demo(name: str | None, out: Path, seed: int, quiet: bool) -> None:
     """Write a report, and one row's sheet, on simulated data. With no name: survival and ratings, each in a folder of
     DIR."""
-    from anchormap.cli.demos import DEMOS, demo_sheet
-    from anchormap.store.rounds import require_demo
+    from anchormap.cli.demos import DEMOS, demo_sheet, require_demo
 
     folders = {name: out} if name else {each: out / each for each in ("survival", "ratings")}
     for each, folder in folders.items():

@@ -33,14 +33,6 @@ _HELD = {
     "ModelComparison": "a comparison of two models",
 }
 """Each class of result in words. Those with the same words are one kind, and may follow each other in a folder."""
-_DEMOS = {
-    "survival": "A simulated cohort",
-    "ratings": "Simulated hospitals",
-    "histories": "A simulated cohort with visits",
-    "slides": "Simulated slides",
-    "images": "Handwritten digits with simulated survival times",
-}
-"""The table of each demo."""
 
 
 def require_same_kind(folder: Path, kind: str) -> None:
@@ -50,17 +42,6 @@ def require_same_kind(folder: Path, kind: str) -> None:
         raise InputError(
             f"'{folder}' holds {_HELD.get(held, 'another kind of result')}, which this would replace. "
             "Choose another --out."
-        )
-
-
-def require_demo(folder: Path, name: str) -> None:
-    """Refuse a folder that holds anything but this demo: simulated results never take the place of real ones."""
-    if saved_kind(folder) is None:
-        return
-    result = load(folder)
-    if result.summary.get("table") != _DEMOS[name] or "simulated" not in "".join(result.findings[:1]):
-        raise InputError(
-            f"'{folder}' holds a result other than this demo, which it would replace. Choose another --out."
         )
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import anchormap as am
-from anchormap.store.rounds import require_demo, require_same_kind
+from anchormap.cli.demos import require_demo
+from anchormap.store.rounds import require_same_kind
 from tests.support import contents
 
 SAVED = Path(__file__).parents[2] / "store/saved/format-2"
