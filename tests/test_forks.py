@@ -1,7 +1,9 @@
 """The command draws figures in copies of its process, and they come out as the library's do."""
 
+import multiprocessing
 import os
 import sys
+import time
 from functools import partial
 
 import pytest
@@ -59,3 +61,28 @@ def test_each_figure_takes_its_own_place_in_a_page():
     for name, part in zip("ba", page.split("<hr>"), strict=True):
         assert part.startswith(f'<svg role="img" aria-labelledby="caption-{name}"')
         assert f">{name} \u2067שלום\u2069<" in part
+
+
+@pytest.mark.parametrize(("jobs", "cells", "is_here"), [(1, 1, True), (2, 1, False), (2, 10**8, True)])
+def test_a_stage_runs_beside_others_only_on_a_small_table(jobs, cells, is_here):
+    def refuse(_):
+        raise InputError("No.")
+
+    with forking(jobs):
+        with Runtime().beside("Audit", lambda _: (os.getpid(), bytes(10**6)), cells=cells) as answer:
+            process, long = answer()
+        assert (process == os.getpid(), len(long)) == (is_here, 10**6)
+        with Runtime().beside("Audit", refuse, cells=cells) as answer, pytest.raises(InputError) as refused:
+            answer()
+    assert str(refused.value) == "No."
+
+
+def test_a_stage_beside_others_ends_with_them_and_is_named_if_killed():
+    with forking(2):
+        others = set(multiprocessing.active_children())
+        with Runtime().beside("Audit", lambda _: time.sleep(600), cells=1):
+            (copy,) = set(multiprocessing.active_children()) - others
+        assert not copy.is_alive()
+        killed = Runtime().beside("Audit", lambda _: os._exit(1), cells=1)
+        with killed as answer, pytest.raises(InputError, match="killed during 'Audit'"):
+            answer()

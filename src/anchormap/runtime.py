@@ -6,13 +6,15 @@ import signal
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -28,6 +30,8 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10
 # Fewer figures than this don't pay for a process of their own.
 TASKS_PER_FORK = 3
+# Stages that work at once each hold their own copies of a table. Of up to so many cells, those are small.
+FORKED_CELLS = 2_000_000
 
 _forks = ContextVar("forks", default=1)
 _inherited: list[Callable[[], Any]] = []
@@ -115,11 +119,13 @@ class Runtime:
         """`function(*task)` for each task, in order, on the cluster if there is one.
 
         Here, `share` is "threads" for work that lets go of Python's lock, "processes" for work long enough to
-        pay for starting them, and None for the rest. Each task's linear algebra gets one thread wherever it
-        runs, so that its sums come out the same.
+        pay for starting them, "forks" as in `forked`, and None for the rest. Each task's linear algebra gets one
+        thread wherever it runs, so that its sums come out the same.
         """
         if self.scheduler is not None:
             return self._on_cluster(label, function, tasks)
+        if share == "forks":
+            return self.forked(label, [partial(_alone, function, None, *task) for task in tasks], per_fork=1)
         jobs = min(self.jobs or cpu_count(), len(tasks)) if self.is_shared(share, len(tasks)) else 1
         pool = Parallel(jobs, prefer=share, return_as="generator")
         alone = partial(_alone, function, None if share == "processes" else _thread_pools(len(sys.modules)))
@@ -128,12 +134,36 @@ class Runtime:
 
     def forked(self, label: str, tasks: Sequence[Callable[[], T]], *, per_fork: int = TASKS_PER_FORK) -> list[T]:
         """Each task's answer, in order, for work too short to pay for joblib's new interpreters. Where `forking`
-        allows, copies of this process inherit the tasks, which must not use torch: its threads don't survive."""
+        allows, copies of this process inherit the tasks. torch's threads don't survive, so it must keep to one."""
         if (workers := min(_forks.get(), len(tasks) // per_fork)) <= 1:
             return [task() for task in self.bar(label, tasks)]
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherit, (tasks,))
         with pool, _naming_kills(label):
             return list(self.bar(label, pool.map(_run_inherited, range(len(tasks))), total=len(tasks)))
+
+    @property
+    def can_fork(self) -> bool:
+        return _forks.get() > 1 and self.scheduler is None and self.device == "cpu"
+
+    @contextmanager
+    def beside(self, label: str, task: Callable[["Runtime"], T], *, cells: int) -> Iterator[Callable[[], T]]:
+        """What gives the answer of `task(runtime)`, or raises its error, when it is called in the block, once.
+
+        Where `forking` allows, and the task's table has few `cells`, a copy of this process works on it meanwhile.
+        """
+        if not self.can_fork or cells > FORKED_CELLS:
+            yield partial(task, self)
+            return
+        context, spare = multiprocessing.get_context("fork"), replace(self, jobs=_forks.get() - 1, quiet=True)
+        received, sent = context.Pipe(duplex=False)
+        with sent:
+            (copy := context.Process(target=_send, args=(partial(task, spare), sent))).start()
+        try:
+            yield partial(_receive, label, received)
+        finally:
+            copy.kill()
+            copy.join()
+            received.close()
 
     def is_shared(self, share: str | None, tasks: int) -> bool:
         """Whether `map` would run these tasks anywhere but in this thread. One GPU takes them in turn."""
@@ -186,9 +216,30 @@ def _alone(function: Callable[..., T], pools: ThreadpoolController | None, *argu
 def _inherit(tasks: Sequence[Callable[[], object]]) -> None:
     """A copy leaves Ctrl-C to its parent, and never outlives it."""
     _inherited[:] = tasks
+    _forks.set(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     single_threaded()
+
+
+def _send(task: Callable[[], object], pipe: Connection) -> None:
+    _inherit(())
+    try:
+        pipe.send((task(), None))
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        pipe.send((None, error))
+
+
+def _receive(label: str, pipe: Connection) -> Any:
+    with _naming_kills(label):
+        try:
+            answer, error = pipe.recv()
+        except (EOFError, OSError) as lost:
+            raise BrokenExecutor from lost
+    if error is not None:
+        raise error
+    return answer
 
 
 def _end_with_parent() -> None:

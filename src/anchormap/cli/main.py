@@ -1,5 +1,7 @@
 """The `anchormap` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -34,6 +36,19 @@ def _printing_log() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports and figures make many small objects that last, which Python would search for garbage again and again,
+    and once more on the way out. That is an eighth of a run on 9,000 rows."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 class _Commands(click.Group):
     """Bad input exits 2 with one message."""
 
@@ -43,7 +58,7 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            with _printing_log():
+            with _printing_log(), _collecting_seldom():
                 return super().invoke(ctx)
         except InputError as error:
             click.echo(f"Error: {error}", err=True)

@@ -1,6 +1,7 @@
 """The model to explain: nets trained on the cohort, or the one that the user brought."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, cycle
@@ -28,7 +29,7 @@ from anchormap.models.resampling import Fit, Part, Resampled, units_of, within_t
 from anchormap.models.ridge_head import RidgeHead, fit_head
 from anchormap.nets.model import Imitated
 from anchormap.results import stacked
-from anchormap.runtime import Runtime, single_threaded
+from anchormap.runtime import FORKED_CELLS, Runtime, single_threaded
 from anchormap.survival.cox import baselines, efron
 from anchormap.survival.horizons import period_cuts
 from anchormap.survival.outcome import Outcome, Target
@@ -52,7 +53,7 @@ def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
 
 def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
-    from anchormap.nets.search import Recipe
+    from anchormap.nets.search import WIDE_INPUTS, Recipe
     from anchormap.nets.training import NetLearner, calibrated, for_averaging
 
     net = "deepsurv" if settings.net == "auto" and not cohort.input.is_tabular else settings.net
@@ -64,7 +65,11 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     learner = NetLearner(recipe, settings.ensemble, periods)
     # A process takes seconds to import torch, which only the paper's 96 nets repay. A heavy search shares itself.
     is_long = net != "auto" and settings.search == "full" and cohort.input.is_tabular
-    models = cohort.folds.learn(learner, patients, cohort.target, runtime, share="processes" if is_long else None)
+    width = len(cohort.features.columns)
+    is_small = patients.array is None and width <= WIDE_INPUTS and len(cohort.ids) * width <= FORKED_CELLS
+    share = "forks" if is_small and runtime.can_fork else "processes" if is_long else None
+    with single_threaded() if is_small else nullcontext():
+        models = cohort.folds.learn(learner, patients, cohort.target, runtime, share=share)
     if outcome is not None:
         models = calibrated(models, cohort.folds.parts, patients, outcome)
     fitted = cohort.folds.answered(models, patients)

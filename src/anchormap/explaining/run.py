@@ -1,5 +1,7 @@
 """The stages of explain, in order."""
 
+from functools import partial
+
 from anchormap.explaining import telling
 from anchormap.explaining.anchors.concepts import read_concepts
 from anchormap.explaining.anchors.items import items_table
@@ -33,15 +35,22 @@ def explain(settings: ExplainSettings) -> Explanation:
         cohort = read_cohort(settings, runtime)
         concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
         texts = read_texts(cohort, settings.text)
-    with runtime.stage("model"):
-        study = fit_study(cohort, settings, runtime)
-    anchored = find_anchors(study, concepts, settings, runtime)
-    if texts is not None:
-        with runtime.stage("phrases"):
-            anchored = with_phrases(anchored, cohort, texts, settings.seed)
-    with runtime.stage("ladder"), single_threaded():
-        ladder = make_ladder(cohort, planned, runtime)
-        verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))
+    cells = len(cohort.ids) * len(cohort.features.columns)
+    with runtime.beside("The formula", partial(make_ladder, cohort, planned), cells=cells) as fitted_ladder:
+        with runtime.stage("model"):
+            study = fit_study(cohort, settings, runtime)
+        with runtime.beside(
+            "The audit", lambda _: audit(study, has_markers=bool(planned.markers)), cells=cells
+        ) as audited:
+            anchored = find_anchors(study, concepts, settings, runtime)
+            if texts is not None:
+                with runtime.stage("phrases"):
+                    anchored = with_phrases(anchored, cohort, texts, settings.seed)
+            with runtime.stage("audit"), single_threaded():
+                of_audit = audited()
+        with runtime.stage("ladder"), single_threaded():
+            ladder = fitted_ladder()
+            verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))
     delivered, is_withheld = verdict.delivered, verdict.is_withheld
     found = describe(study, verdict, settings.noun) | anchored.claimed(is_withheld=is_withheld)
     if isinstance(view := study.view, SurvivalView):
@@ -59,8 +68,7 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("inputs"), single_threaded():
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
-    with runtime.stage("audit"), single_threaded():
-        found |= audit(study, has_markers=bool(planned.markers))
+    found |= of_audit
     with runtime.stage("tiles"):
         found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids))
     with runtime.stage("inputs"):
