@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator
 from scipy.special import chdtrc
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, chunks
@@ -208,8 +209,13 @@ class Point:
 
 # A coefficient that runs off gains about 1 in a Newton step. After a few more, rounding would pass for its peak.
 NEWTON_STEPS = 30
-Start = tuple[Vector, Matrix]
+Start = tuple[Vector, Matrix | LinearOperator]
 """Coefficients, and the inverse of their penalised information."""
+
+
+def _times(inverse: Matrix | LinearOperator, updates: Sequence[tuple[Vector, Vector]], vector: Vector) -> Vector:
+    """(inverse + the sum of a b' + b a' over the updates) @ vector. To add them up would cost the width squared."""
+    return sum((a * (b @ vector) + b * (a @ vector) for a, b in updates), inverse @ vector)
 
 
 @dataclass(frozen=True)
@@ -241,10 +247,11 @@ class Design:
         """Newton's method with halved steps, and whether it came to move no log risk by the `tolerance`."""
         now = self.at(beta := np.zeros(self.width) if start is None else start[0])
         inverse, gradient = now.inverse(ridge) if start is None else start[1], now.gradient - ridge * beta
+        updates: list[tuple[Vector, Vector]] = []
         for steps in range(1, NEWTON_STEPS * self.reuse + 1):
             if any(each.log_risk.min() < -self.most_spread for each in now.likelihoods):
                 break
-            step = inverse @ gradient
+            step = _times(inverse, updates, gradient)
             if (furthest := max(np.abs(each.move(step)).max(initial=0) for each in self.blocks)) < tolerance:
                 return beta, now, True
             step, before = step / max(1, furthest / 10), now.value - (ridge * beta) @ beta / 2
@@ -252,10 +259,10 @@ class Design:
                 step /= 2
             beta, fall = tried, gradient - (gradient := now.gradient - ridge * tried)
             if steps % self.reuse == 0:
-                inverse = now.inverse(ridge)
+                inverse, updates = now.inverse(ridge), []
             elif (bend := fall @ step) > 0:
-                half = np.outer(step, (1 + fall @ (along := inverse @ fall) / bend) / 2 * step - along) / bend
-                inverse = inverse + half + half.T
+                along = _times(inverse, updates, fall)
+                updates.append((step, ((1 + fall @ along / bend) / 2 * step - along) / bend))
         return beta, now, False
 
     def fit(self, ridge: Vector | float, tolerance: float, start: Start | None = None) -> CoxFit:
