@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,6 +9,10 @@ from lifelines import KaplanMeierFitter
 from matplotlib.colors import to_hex
 
 import anchormap as am
+from anchormap.explaining.anchors.outcome_figures import anchor_colours
+from anchormap.explaining.anchors.stage import magnitude_notices
+from anchormap.explaining.settings import ExplainSettings
+from anchormap.pages.drawing import ORANGE
 from tests.support import LABEL_FAULTS, PHONE_FAULTS, explain_ready
 
 
@@ -57,10 +62,59 @@ def test_an_anchor_is_headed_by_its_words_with_their_counts_and_opens_from_its_a
     assert all(title in each for each in page.locator("details[id$=cluster-1] figcaption").all_inner_texts())
 
 
-def test_long_and_right_to_left_names_stay_whole_in_order_and_on_a_phones_screen(embedded, visit, tmp_path):
-    long = "Serum creatinine on the morning after admission to intensive care"
-    table = embedded.rename(columns={"creatinine": long, "cancer": "סרטן"})
-    page = visit(am.save(explain_ready(table, clusters=3), tmp_path, quiet=True))
+@pytest.fixture(scope="module")
+def awkward(embedded, tmp_path_factory):
+    """Long and right-to-left names, 40 wards, and a count that is 4 in metastatic cancer."""
+    rng, long = np.random.default_rng(0), "Serum creatinine on the morning after admission to intensive care"
+    is_metastatic = embedded["cancer"] == "metastatic"
+    table = embedded.rename(columns={"creatinine": long, "cancer": "סרטן", "event": "died"}).assign(
+        ward=[f"ward {at}" for at in np.where(is_metastatic, 0, 12) + rng.integers(0, np.where(is_metastatic, 12, 28))],
+        comorbidities=np.where(is_metastatic, 4, rng.choice([*range(12), 5, 5], 600)),
+    )
+    result = explain_ready(table, event="died", clusters=3)
+    return result, am.save(result, tmp_path_factory.mktemp("awkward"), quiet=True)
+
+
+def test_the_first_screen_names_the_event_and_counts_are_binned_as_counts(awkward, visit):
+    page = visit(awkward[1])
+    assert page.locator(".lead li").first.inner_text().endswith("had the event (“died”).")
+    assert "Have had “died”" in page.locator(".lead").text_content()
+    shares = awkward[0].tables["feature_shares"].query("feature == 'comorbidities'")
+    assert "4" in set(shares["level"])
+    assert re.findall(r"comorbidities \d+ to <", page.locator("main").text_content()) == []
+
+
+def test_the_outlooks_that_are_told_are_drawn_and_no_outlook_is_green(awkward, report, visit):
+    lead = visit(report).locator(".lead")
+    told = re.findall(r"(Worst|Best) outlook: the (\d+ patients)", lead.inner_text())
+    assert [f"{end.lower()} outlook ({who})" in lead.locator("svg").text_content() for end, who in told] == [True] * 2
+    kinds = visit(awkward[1]).locator("figure:has(#caption-outlooks) svg").inner_html()
+    assert ["#d55e00" in kinds, "#009e73" in kinds] == [True, False]
+    for result in (awkward[0], replace(awkward[0], tables=awkward[0].tables | {"anchors": awkward[0].anchors[::-1]})):
+        assert anchor_colours(result)[result.anchors.set_index("anchor")["risk"].idxmax()] == ORANGE
+
+
+def test_a_strong_effect_keeps_its_digits(awkward, visit, tmp_path, undrawn):
+    ratios = {"hazard_ratio": 0.0021, "hazard_ratio_low": 0.00091, "hazard_ratio_high": 0.0044}
+    tables = {name: awkward[0].tables[name].assign(**ratios) for name in ("anchors", "hazard_ratios")}
+    page = visit(am.save(replace(awkward[0], tables=awkward[0].tables | tables), tmp_path, quiet=True))
+    for part in ("#anchors", "[aria-label='Hazard ratios']"):
+        assert "0.0021 (0.00091 to 0.0044)" in page.locator(part).text_content()
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [({}, "A larger --uniformity"), ({"unit_norm": False}, "Leave out"), ({"model": am.from_arrays("e*")}, "Training")],
+)
+def test_advice_on_clumping_is_what_the_user_can_do_and_has_not(given, advice, rng):
+    settings = ExplainSettings(table="cohort.csv", time="time", event="event", **given)
+    (notice,) = magnitude_notices(rng.normal(size=(500, 9)), np.ones((500, 2)), None, settings)
+    assert notice.message.rpartition(". ")[2].startswith(advice)
+
+
+def test_long_and_right_to_left_names_and_many_levels_stay_whole_and_on_a_phones_screen(awkward, visit):
+    page = visit(awkward[1])
+    assert "others)" in " ".join(page.locator("svg text").all_text_contents())
     assert page.evaluate(LABEL_FAULTS) == []
     assert "…" not in " ".join(page.locator("svg text").all_text_contents())
     assert "\u2067סרטן\u2069 = " in page.locator("main").inner_text()

@@ -135,7 +135,6 @@ def test_a_net_is_passed_again_and_only_its_own_inputs_lead(embedded):
     baseline = {"time": [6, 12, 24], "cumulative_hazard": [0.1, 0.2, 0.4]}
     result = explain_ready(table[:400], model=am.from_torch(net, inputs[:400], head="log_hazard", baseline=baseline))
     assert set(result.summary["leading_inputs"]) == {"age", "creatinine"}
-    assert result.summary["goes_with"][0] == "born"
     assert not result.fitted.reader.can_say_why
     concordance = result.tables["models"].set_index("model")["concordance"]
     assert concordance["net"] < concordance["formula"]

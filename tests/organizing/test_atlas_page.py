@@ -9,7 +9,11 @@ import pandas as pd
 import pytest
 
 import anchormap as am
+from anchormap.catalogue.codes import Code
+from anchormap.messages import Notice
 from anchormap.organizing import page as atlas_data
+from anchormap.organizing.findings import _surely
+from anchormap.organizing.scoring.bands import RowFlag
 
 NAMES = ["Lakeside Clinic Hospital", "LAKESIDE CLINIC", "St. Mary's", "ST MARYS", "Saint-Rémy & Co"]
 WEIGHTS = {"mortality": 4, "readmission": 2, "patient_experience": 2, "waiting": 1}
@@ -128,6 +132,21 @@ def test_those_surely_at_the_top_are_named_first_and_can_be_listed(named, report
     assert page.get_by_role("status").inner_text() == f"1 to 10 of {len(sure)}"
     page.get_by_label("Show").select_option(label="Not rated")
     assert listed(page) == list(named.scores.query("band == 'not rated'")["id"][:10])
+
+
+def test_the_first_screen_has_flags_and_what_rating_gained(named_deck, hospitals, visit, tmp_path, undrawn):
+    ratings = am.datasets.simulate_ratings(named_deck, hospitals[2])
+    atlas = am.organize(named_deck, ratings, map=False, quiet=True)
+    scores = atlas.scores.assign(surely=np.where(atlas.scores.index == 0, "top", ""), flag=RowFlag.FEW_MEASURES)
+    findings = (_surely(scores, named_deck.prepared), *atlas.findings[1:])
+    notes = (Notice(Code.DECLARED, "Check `worst`."),)
+    page = visit(am.save(replace(atlas, findings=findings, warnings=notes), tmp_path, quiet=True))
+    first, _, worth = page.locator(".lead li").all()[:3]
+    assert f"{NAMES[0]} [reports few measures]" in first.inner_text()
+    assert re.search(r"held-out error .* the cards (beat|did)", worth.inner_text())
+    assert worth.bounding_box()["y"] < 800
+    assert page.locator("[data-code=declared] code").inner_text() == "worst"
+    assert "`" not in page.inner_text("main")
 
 
 def test_search_and_filter_never_hide_each_others_results(named, report, visit):

@@ -47,6 +47,7 @@ class Scale:
     values: Vector
     is_binned: bool
     spread: float = np.inf
+    is_whole: bool = False
 
     @property
     def size(self) -> int:
@@ -63,7 +64,10 @@ class Scale:
         texts = print_numbers(self.values, spread=self.spread)
         if not self.is_binned:
             return [*texts, MISSING]
-        return [f"< {texts[0]}", *(f"{a} to < {b}" for a, b in pairwise(texts)), f"≥ {texts[-1]}", MISSING]
+        inner = [f"{a} to < {b}" for a, b in pairwise(texts)]
+        if self.is_whole:
+            inner = [f"{a:.0f}" + f" to {b - 1:.0f}" * bool(b - a > 1) for a, b in pairwise(self.values)]
+        return [f"< {texts[0]}", *inner, f"≥ {texts[-1]}", MISSING]
 
 
 def feature_scale(column: Column, rows: Indices) -> Scale:
@@ -78,7 +82,9 @@ def feature_scale(column: Column, rows: Indices) -> Scale:
     edges = np.unique(known[(np.arange(1, 5) * (len(known) - 1) + 4) // 5])
     edges = edges[edges > known[0]]
     # Where four fifths of the rows share the least value, the quintiles would hide all the others.
-    return Scale(None, edges if len(edges) else distinct[1:2], True, spread)
+    edges = edges if len(edges) else distinct[1:2]
+    is_whole = np.abs(edges).max() < 1e9 and not (column.values[column.known] % 1).any()
+    return Scale(None, edges, True, spread, bool(is_whole))
 
 
 @dataclass(frozen=True)
@@ -295,16 +301,6 @@ def _basis(column: Column) -> Matrix:
         x = np.clip(np.where(column.known, values, np.median(known))[:, None], knots[:-1], knots[1:])
     x = np.column_stack([x, ~column.known]).astype(float)
     return linalg.orth(x - x.mean(axis=0), 1e-9)
-
-
-def share_alone(column: Column, answers: Matrix) -> tuple[float, float]:
-    """The most of an answer's variance that one feature's curve gives, and the p-value of that by an F test."""
-    basis, answers = _basis(column), answers - answers.mean(axis=0)
-    terms, left = basis.shape[1], len(answers) - basis.shape[1] - 1
-    if not terms or left < 1:
-        return 0.0, 1.0
-    share = float((((basis.T @ answers) ** 2).sum(axis=0) / np.maximum((answers**2).sum(axis=0), 1e-300)).max())
-    return share, float(scipy.stats.beta.sf(share, terms / 2, left / 2) * answers.shape[1])
 
 
 def prediction_shares(columns: Sequence[Column], answers: Matrix) -> Vector:

@@ -12,6 +12,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.judge import Concordance
 from anchormap.explaining.anchors.views import NO_NAME
 from anchormap.explaining.summary import ExplainSummary, noun_of
+from anchormap.options import several
 from anchormap.pages.printing import print_moment, print_time, with_unit
 from anchormap.results import Line, RunSummary
 
@@ -70,6 +71,22 @@ class Shown:
     sections: Sequence[Section] = ()
     pictures: Mapping[str, list["Picture"]] = field(default_factory=dict)
     context: Mapping[str, object] = field(default_factory=dict)
+
+
+def event_name(summary: RunSummary) -> str:
+    """In the table's own words, if it has any."""
+    settings = summary["settings"]
+    if not (column := settings.get("event")):
+        return "the event"
+    for sign, name in (("=", "event_value"), ("≠", "censored_value")):
+        if settings.get(name) is not None:
+            return f"{column} {sign} {', '.join(map(str, several(settings[name])))}"
+    return "the event" if column == "event" else f"“{column}”"
+
+
+def the_event(summary: RunSummary) -> str:
+    """For the first sentence that speaks of it: a column's name alone is seldom a noun."""
+    return name if (name := event_name(summary)) == "the event" else f"the event ({name})"
 
 
 def with_interval(value: float, interval: Sequence[float]) -> str:

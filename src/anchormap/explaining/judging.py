@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from anchormap.arrays import Indices, Matrix, Vector, sample
-from anchormap.attribution.association import prediction_shares, share_alone
+from anchormap.attribution.association import prediction_shares
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.evaluation.calibration import calibration_table
@@ -174,8 +173,6 @@ def judge_model(study: Study, view: SurvivalView, delivered: Delivered) -> Found
 MOST_LEADING, MOST_ROWS = 5, 5_000
 # A net responds a little to every input, and that is not worth naming.
 LEAST_SHARE = 0.02
-# The chance that any column is said to go with a risk that none goes with.
-LEVEL = 0.01
 
 
 def _answers(predictions: Predictions, rows: Indices) -> Matrix | None:
@@ -192,22 +189,6 @@ def _inputs(study: Study, model: FittedModel) -> list[Column]:
     net = study.fitted.lead.outputs.net_inputs if "embedding" in model.takes else None
     names = set(map(table.match, model.taken() if net is None else net.features))
     return [column for column in columns if column.name in names]
-
-
-def going_with(study: Study, model: FittedModel, predictions: Predictions) -> list[str]:
-    """Of the features that a model isn't known to take, those that go with its prediction beyond chance, the closest
-    first. Each person counts once, and ranks keep a few extreme risks from passing for a link."""
-    cohort, taken = study.cohort, {column.name for column in _inputs(study, model)}
-    rows = sample(cohort.order[~pd.Index(cohort.ids[cohort.order]).duplicated()], MOST_ROWS, seed=study.seed)
-    others = [column for column in cohort.features.columns if column.name not in taken]
-    if not others or (answers := _answers(predictions, rows)) is None:
-        return []
-    ranks = stats.rankdata(answers, axis=0)
-    found = [(*share_alone(column.take(rows), ranks), column.label) for column in others]
-    clear = [
-        label for share, p, label in sorted(found, reverse=True) if p * len(others) <= LEVEL and share >= LEAST_SHARE
-    ]
-    return clear[:MOST_LEADING]
 
 
 def leading_inputs(study: Study, model: FittedModel, predictions: Predictions) -> list[str]:
@@ -233,11 +214,9 @@ def leading_inputs(study: Study, model: FittedModel, predictions: Predictions) -
 def judge_inputs(study: Study, verdict: Verdict) -> Found:
     delivered = verdict.delivered
     has_model = delivered.has_say(is_net_withheld=verdict.is_withheld)
-    asked, has_inputs = (study, delivered.model, delivered.predictions), has_model and study.cohort.input.is_tabular
-    leading = leading_inputs(*asked) if has_inputs else []
-    return Found(
-        summary={"leading_inputs": leading, "goes_with": going_with(*asked) if has_inputs and study.is_brought else []}
-    )
+    has_inputs = has_model and study.cohort.input.is_tabular
+    leading = leading_inputs(study, delivered.model, delivered.predictions) if has_inputs else []
+    return Found(summary={"leading_inputs": leading})
 
 
 def _scores(predictions: Predictions, rows: Indices, horizon: float, fold: Indices) -> Vector | None:

@@ -43,6 +43,7 @@ from anchormap.pages.printing import print_moment
 from anchormap.pages.rendering import input_lines, render
 from anchormap.results import Line, Result
 from anchormap.runtime import Runtime
+from anchormap.tables.features import ReadAs
 from anchormap.tables.printing import print_numbers
 
 MOST_LINES = 150
@@ -201,6 +202,10 @@ def decision_curve(result: Explanation | Validation, *, landmark: float | None =
 
 def _show_model(result: Explanation) -> Shown:
     inputs, size = result.tables[Tables.INPUTS], result.summary.get("sample_size")
+    inputs, measures = inputs[inputs["note"] != Answer.EMBEDDING], result.fitted.input.owners
+    used = inputs.loc[inputs["read_as"] != ReadAs.LEFT_OUT, ["column", "name"]].to_numpy()
+    # A measure of a history is asked about once, and not for each of its summaries.
+    asked = list(dict.fromkeys(measures.get(column, name) for column, name in used))
     return Shown(
         sections=[
             Section(Place.COHORT, "trust", "Can I trust this?", "model.html"),
@@ -208,7 +213,8 @@ def _show_model(result: Explanation) -> Shown:
         ],
         pictures={"model": performance_pictures(result, f"Unseen {plural(result.noun)}")},
         context={"sample_size": sample_size_sentence(size) if size else "", "table_one": table_one(result)}
-        | input_lines(inputs[inputs["note"] != Answer.EMBEDDING]),
+        | input_lines(inputs)
+        | {"used": asked},
     )
 
 

@@ -130,7 +130,6 @@ class Entries(TypedDict, total=False):
     withheld: bool
     outcome: str
     leading_inputs: list[str]
-    goes_with: list[str]
     concordance: Concordance
     net_concordance: Concordance
     mixture: str | None

@@ -20,6 +20,7 @@ from anchormap.explaining.findings import (
     net_name,
     outlook_lines,
     pairs_in_order,
+    the_event,
     with_interval,
 )
 from anchormap.explaining.formula import wording as formula
@@ -43,7 +44,7 @@ def _cohort(summary: ExplainSummary) -> str:
     if "events" not in rows:
         return f"The classes of {known} are known."
     is_sample = "design" in summary and summary["design"]["weighted"]
-    return f"Of {known}{' in the sample' * is_sample}, {rows['events']:,} had the event."
+    return f"Of {known}{' in the sample' * is_sample}, {rows['events']:,} had {the_event(summary)}."
 
 
 def _ordering(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
@@ -86,12 +87,8 @@ def _caveats(summary: ExplainSummary) -> Iterator[str]:
             f"The leading inputs, by their share of the prediction, are {listing(summary['leading_inputs'])}. "
             f"Was each known {when}? One recorded later makes findings worthless."
         )
-    if others := summary.get("goes_with"):
-        yield (
-            f"Beyond chance, the predictions of {net_name(summary, 'the net')} go with {listing(others)}. "
-            "That doesn't say that it uses them. Were all of its inputs known at time zero? "
-            "One recorded later makes findings worthless."
-        )
+    elif summary["settings"]["model"] and not summary["withheld"]:
+        yield "Were all of your model's inputs known at time zero? One recorded later makes findings worthless."
 
 
 def _origin(summary: ExplainSummary, sentence: str) -> list[str]:

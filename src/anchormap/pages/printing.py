@@ -40,12 +40,17 @@ def print_moment(time: float, summary: Mapping[str, object]) -> str:
     return with_unit(time, unit, "time")
 
 
+def print_factor(ratio: float) -> str:
+    """Two decimals would make a strong effect 0.00."""
+    return f"{ratio:.2g}" if ratio < 0.01 or ratio >= 1e6 else print_fixed(ratio)
+
+
 def print_ratio(line: Line, name: str = "hazard_ratio") -> str:
     """A ratio with its interval. It runs off where one side has no events, or has them all first."""
     ratio, low, high = (line[name + end] for end in ("", "_low", "_high"))
     if np.isnan(low):
         return "–" if np.isnan(ratio) else f"too {'high' if ratio > 1 else 'low'} to estimate"
-    return f"{ratio:.2f} ({low:.2f} to {high:.2f})"
+    return "{} ({} to {})".format(*map(print_factor, (ratio, low, high)))
 
 
 def print_risk(risk: float) -> str:

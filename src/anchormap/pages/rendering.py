@@ -19,7 +19,6 @@ from anchormap.catalogue.codes import NOTE, Code
 from anchormap.messages import Notice, shorten
 from anchormap.pages import printing
 from anchormap.results import Result
-from anchormap.tables.features import ReadAs
 from anchormap.tables.printing import in_units
 from anchormap.version import __version__
 
@@ -79,6 +78,7 @@ def _environment() -> Environment:
         "fixed": printing.print_fixed,
         "shorten": shorten,
         "ratio": printing.print_ratio,
+        "factor": printing.print_factor,
         "moment": printing.print_moment,
         "risk": printing.print_risk,
         "cell": printing.print_cell,
@@ -141,5 +141,4 @@ def input_lines(inputs: pd.DataFrame) -> dict[str, object]:
     return {
         "inputs": inputs.head(INPUTS_SHOWN).astype({"gaps": "string"}).fillna("").to_dict("records"),
         "more_inputs": max(0, len(inputs) - INPUTS_SHOWN),
-        "used": list(inputs.loc[inputs["read_as"] != ReadAs.LEFT_OUT, "name"]),
     }

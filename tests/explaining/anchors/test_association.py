@@ -68,7 +68,7 @@ def test_log_p_does_not_underflow(statistic, freedom):
 def test_bins_are_closed_on_the_left_and_the_last_on_both_sides():
     assert list(projection_bins(np.array([0, 1, 1.9, 2, np.nan]), 2)[0]) == [0, 1, 1, 1, -1]
     scale = feature_scale(Column("x", "x", np.arange(11.0)), np.arange(11))
-    assert scale.labels() == ["< 2", "2 to < 4", "4 to < 6", "6 to < 8", "≥ 8", "missing"]
+    assert scale.labels() == ["< 2", "2 to 3", "4 to 5", "6 to 7", "≥ 8", "missing"]
     assert list(scale.codes(np.array([1.9, 2, 10, np.nan]))) == [0, 1, 4, 5]
 
 

@@ -36,6 +36,19 @@ def test_an_outlook_is_not_named_for_a_feature_without_one_and_shares_are_of_the
     assert named[["word", "cohort_share"]].to_numpy().tolist() == [["sick", sick.mean()]]
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "said"),
+    [
+        ("highest bili", np.arange(200.0), "highest bili over 99"),
+        ("last bili", np.arange(200.0), "higher last bili"),
+        ("last ascites", 1.0 * (np.arange(200) >= 150), "ascites at the last reading"),
+    ],
+)
+def test_a_historys_summaries_are_named_in_plain_words(name, values, said):
+    levels = feature_levels([Column(name, name, values, measure=name.split()[1])], np.arange(200))
+    assert word(levels, 0, np.arange(170, 200), "chi2", features=1).text == said
+
+
 @given(st.lists(st.floats(-1e12, 1e12), min_size=1, max_size=20), st.sampled_from([1, -1]))
 def test_a_printed_cut_parts_the_rows_as_the_real_one(values, side):
     values = np.array(values)

@@ -1,5 +1,7 @@
 """A model of histories: what it finds, and what later commands do with it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,9 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     first = page.locator(".lead svg").first
     assert "marker" in first.text_content()
     assert first.bounding_box()["y"] < 400
+    assert not re.search(r"\brows?\b", page.inner_text(".lead"))
+    assert not re.search(r"(higher|lower) (highest|lowest)|0\.000 \(.?0\.000 to .?0\.000", page.text_content("main"))
+    assert page.locator("p", has_text="Was each of these known").inner_text().count("marker") == 1
     assert page.evaluate(LABEL_FAULTS) == []
     auc = result.tables["performance"].query("measure == 'auc' and horizon == 12 and landmark == 20")["value"].item()
     assert f"{auc:.3f}" in page.locator("[aria-label='Performance at each landmark'] tr").last.text_content()

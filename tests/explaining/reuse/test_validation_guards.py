@@ -1,7 +1,6 @@
 """A cohort that can't judge a model, or can only in part."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from lifelines.utils import concordance_index
 
@@ -77,10 +76,3 @@ def test_a_new_centre_and_a_missing_cause_get_what_needs_no_baseline():
     assert "records none" in message(found, "competing_risks")
     assert not {"brier", "observed_expected"} & set(found.performance["measure"])
     assert "observed_expected" in set(result.validate(new).performance["measure"])
-
-
-def test_columns_go_with_the_prediction_and_not_with_the_anchors(embedded):
-    table = embedded.assign(log_risk=embedded["age"] / 10 + 0.7 * (embedded["cancer"] == "metastatic"))
-    assert sorted(explain_ready(table, clusters=2).summary["goes_with"][:2]) == ["age", "cancer"]
-    shuffled = table.assign(log_risk=pd.Series(np.random.default_rng(0).permutation(table["age"])))
-    assert explain_ready(shuffled, clusters=2).summary["goes_with"] == []

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.anchors.outcome_figures import anchor_colours, risk_axes
+from anchormap.explaining.anchors.outcome_figures import OUTCOME_COLOURS, anchor_colours, risk_axes
 from anchormap.explaining.explanation import Explanation
 from anchormap.explaining.images import PER_BIN
 from anchormap.messages import InputError, listing, require_choice
@@ -174,7 +174,7 @@ def _legend(ax: Axes, handles: Sequence[Artist], names: list[str]) -> None:
 def _colours(result: Explanation, names: Sequence[str]) -> list[str]:
     """Anchors have their own, unless there are so many that two would share one."""
     own = [colour for name in names if (colour := anchor_colours(result).get(name))]
-    return own if len(set(own)) == len(names) else PALETTE[: len(names)]
+    return own if len(set(own)) == len(names) else [*OUTCOME_COLOURS[2:], *OUTCOME_COLOURS[:2]][: len(names)]
 
 
 def overview(

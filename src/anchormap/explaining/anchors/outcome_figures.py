@@ -14,11 +14,12 @@ from anchormap.arrays import Matrix, thinned
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.clustering import P_LIMIT
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import anchor_title, outlook_lines
+from anchormap.explaining.findings import anchor_title, event_name, outlook_lines
 from anchormap.messages import InputError, count, listing
 from anchormap.pages.drawing import (
     BLUE,
     COLUMN,
+    INK,
     MUTED,
     ORANGE,
     PALETTE,
@@ -39,7 +40,8 @@ from anchormap.survival.horizons import time_grid
 
 CLASSES_SHOWN = 15
 MOST_CURVES = 5
-_COLOURS = [ORANGE, BLUE, *PALETTE[2:]]
+# Green would read as a good outlook, whoever got it.
+OUTCOME_COLOURS = [ORANGE, BLUE, *PALETTE[3:7], INK, *PALETTE[8:], "#8c510a"]
 Curve = tuple[str, pd.DataFrame, str]
 """A label, its lines of a table, and its colour."""
 OBSERVED = "A higher line is a worse outlook, and a band is its 95% interval. These are observed, not predicted."
@@ -61,7 +63,7 @@ def time_label(result: Explanation) -> str:
 def risk_axes(ax: Axes, result: Explanation, times: pd.Series | pd.Index, highest: float) -> None:
     """Every curve of an outcome rises: higher is worse."""
     ax.set(xlim=(times.min(), times.max()), ylim=(0, min(1.005, 1.05 * highest or 1)))
-    ax.set(xlabel=time_label(result), ylabel="Have had the event")
+    ax.set(xlabel=time_label(result), ylabel=f"Have had {literal(event_name(result.summary), 22)}")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
@@ -173,9 +175,18 @@ def distinct_anchors(result: Explanation) -> list[str]:
 
 def anchor_colours(result: Explanation) -> dict[str, str]:
     """Each anchor keeps one colour in all figures. Of the distinct ones, the worst is orange and the best blue."""
-    distinct = distinct_anchors(result) if Tables.ANCHOR_CURVES in result.tables else []
-    names = dict.fromkeys([*distinct[:1], *distinct[-1:], *distinct, *result.anchors["anchor"]])
-    return dict(zip(names, cycle(_COLOURS)))
+    anchors = result.anchors.set_index("anchor")
+    colours = {}
+    if Tables.ANCHOR_CURVES in result.tables:
+        own = anchors.loc[distinct_anchors(result)]
+        ratios = own["own_hazard_ratio"].fillna(own["hazard_ratio"])
+        risks = own.get("own_risk", own["risk"]).fillna(own["risk"])
+        worst_first = ratios.iloc[np.lexsort((-ratios, -risks))]
+        colours = dict.fromkeys(worst_first.index[worst_first > 1][:1], ORANGE)
+        colours |= dict.fromkeys(worst_first.index[worst_first < 1][-1:], BLUE)
+        anchors = anchors.loc[list(dict.fromkeys([*own.index, *anchors.index]))]
+    spare = OUTCOME_COLOURS[2:] if colours else OUTCOME_COLOURS
+    return colours | dict(zip((name for name in anchors.index if name not in colours), cycle(spare)))
 
 
 def risk_curves(

@@ -168,13 +168,17 @@ def _evidence(result: Explanation, number: int, line: Line, makers: Sequence[Alo
 def _lead_pictures(result: Explanation) -> Iterator[Picture]:
     if Tables.ANCHOR_CURVES not in result.tables:
         return
-    if outlook_lines(result.summary, result.tables):
+    if has_ends := outlook_lines(result.summary, result.tables):
         draw = partial(outlook_curves, result)
         nuisance = several(result.summary["settings"].get("nuisance"))
         reading = f"{OBSERVED} They are not adjusted for {listing(nuisance)}." if nuisance else OBSERVED
         yield picture("risk-ends", "How those given the highest and lowest risks fared", reading, draw, height=2.9)
-    draw, lines = partial(anchor_curves, result), sum(map(line_count, curve_labels(result, distinct_anchors(result))))
-    yield picture("outlooks", f"How each kind of {result.noun} fared", OBSERVED, draw, height=2.5 + 0.14 * lines)
+    if distinct := distinct_anchors(result):
+        title, lines = f"How each kind of {result.noun} fared", sum(map(line_count, curve_labels(result, distinct)))
+        yield picture("outlooks", title, OBSERVED, partial(anchor_curves, result), height=2.5 + 0.14 * lines)
+    elif not has_ends:
+        reading = "The observed share that has had the event."
+        yield picture("outlooks", "How everybody fared", reading, partial(anchor_curves, result), height=2.5)
 
 
 def _cluster_pictures(result: Explanation) -> Iterator[Picture]:

@@ -53,7 +53,6 @@ from anchormap.tables.ids import id_ranks
 
 MOST_EXAMPLES, MOST_CANDIDATES = 500, 10_000
 EXTREME, CLUMPED, CROWDED = 0.95, 0.7, 0.97
-_REMEDY = "Train with a unit norm, and perhaps with --uniformity."
 
 
 def _stand_ins(concept: Concept, cohort: Cohort, fit: Fit, seed: int) -> Mask:
@@ -142,7 +141,9 @@ class Anchored:
         return Found({Tables.ANCHORS: withhold(self.table) if is_withheld else self.table}) | self.found
 
 
-def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Concept]) -> list[Notice]:
+def _anchor_notices(
+    study: Study, ranked: RankedAnchors, concepts: Sequence[Concept], settings: ExplainSettings
+) -> list[Notice]:
     fit, outcome = study.fitted.lead, study.cohort.outcome
     # The anchors have lost the nuisance, so a length that only tells it must not outdo them.
     if outcome is not None and (level := joint_level(study.cohort.nuisance)) is not None:
@@ -152,7 +153,9 @@ def _anchor_notices(study: Study, ranked: RankedAnchors, concepts: Sequence[Conc
     if ranked.left_out:
         message = f"Left out for having no anchor rows, or no direction from the centre: {listing(ranked.left_out)}."
         notices.append(Notice(Code.NO_DIRECTION, message))
-    notices += magnitude_notices(fit.outputs.embedding[rows], ranked.projections[rows], outcome and outcome.take(rows))
+    notices += magnitude_notices(
+        fit.outputs.embedding[rows], ranked.projections[rows], outcome and outcome.take(rows), settings
+    )
     if names := [each.name for each in concepts if np.any(each.unknown)]:
         message = (
             f"For {listing(names)}, rows with a gap count among the rest. A signal had to hold without them as well."
@@ -213,7 +216,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     held_out = log_risk_of(study.fitted.predictions, np.arange(len(cohort.ids)))
     placed |= {"fold": cohort.folds.labels, "log_risk": np.nan if held_out is None else held_out}
     tables |= {Tables.CLUSTERS: clusters.scan, Tables.CLUSTER_TESTS: clusters.tests, Tables.ROWS: pd.DataFrame(placed)}
-    notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts)]
+    notices = [*clusters.notices, *_anchor_notices(study, ranked, concepts, settings)]
     if isinstance(view, SurvivalView):
         tables |= curves_table(concepts, ranked, views, view)
     found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
@@ -229,26 +232,27 @@ def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) 
     return bool(skill[0] > max(0.1, 1 / np.sqrt(max(known.event.sum(), 1)), 2 * skill[1:].max(initial=0)))
 
 
-def magnitude_notices(embeddings: Matrix, projections: Matrix, outcome: Outcome | None) -> list[Notice]:
-    """The arguments hold the same view rows."""
-    notices, unit = [], is_unit(embeddings)
+def magnitude_notices(
+    embeddings: Matrix, projections: Matrix, outcome: Outcome | None, settings: ExplainSettings
+) -> list[Notice]:
+    """The arrays hold the same view rows. Our options for training are refused with a user's own model."""
+    notices, is_ours = [], settings.model is None
+    unit = settings.unit_norm if is_ours else is_unit(embeddings)
+    spread = "A larger --uniformity" if is_ours else "Training with a uniformity penalty"
+    remedy = "Leave out --no-unit-norm." if is_ours else "Training with a unit norm would put it in the angles."
     # The share of projections near -1 or 1, for the typical anchor.
     if projections.size and (share := np.median((np.abs(projections) > EXTREME).mean(axis=0))) > CLUMPED:
         cause = (
-            "The rows differ along one line only. --uniformity may spread them."
+            f"The rows differ along one line only. {spread} may spread them."
             if unit
-            else f"The information seems to be in the embedding's length. {_REMEDY}"
+            else f"The information seems to be in the embedding's length. {remedy}"
         )
         message = f"{share:.0%} of the projections clump at -1 and 1, so the bins between say little. {cause}"
         notices.append(Notice(Code.CLUMPING, message))
     elif not unit and outcome is not None and _norms_know_more(embeddings, projections, outcome):
-        message = (
-            f"The embedding's length says far more about survival than any anchor, and angles ignore it. {_REMEDY}"
-        )
+        message = f"The embedding's length says far more about survival than any anchor, and angles ignore it. {remedy}"
         notices.append(Notice(Code.CLUMPING, message))
     if unit and (length := np.linalg.norm(embeddings.mean(axis=0))) > CROWDED:
-        message = (
-            f"The unit vectors crowd into one cap (their mean's length is {length:.2f}). --uniformity spreads them."
-        )
+        message = f"The unit vectors crowd into one cap (their mean's length is {length:.2f}). {spread} spreads them."
         notices.append(Notice(Code.CROWDING, message))
     return notices

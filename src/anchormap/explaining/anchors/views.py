@@ -57,6 +57,8 @@ def _level_phrase(column: Column, labels: list[str], at: int) -> str:
     else:
         is_flag = not any(each.isdigit() and each not in "01" for each in column.levels)
     if (truth is not None and is_flag) or level_key(level) == "none":
+        if column.measure and name.startswith("last "):
+            name = f"{name.removeprefix('last ')} at the last reading"
         return name if truth else f"{'not' if name.lower() in ('male', 'female') else 'no'} {name}"
     is_numeral = set(level.upper().rstrip("ABC")) <= set("IVX")
     is_adjective = level.isalpha() and len(level) > 2 and " " not in name and not is_numeral
@@ -104,7 +106,9 @@ def _sided_word(column: Column, rows: Indices, side: int) -> Word:
     degree[fits] = scipy.stats.rankdata(side * column.values[fits])
     if [each for each in name_words(column.label) if each not in ("num", "years", "in")] == ["age"]:
         return Word("older" if side > 0 else "younger", meaning, fits, degree, 2)
-    return Word(f"{'higher' if side > 0 else 'lower'} {_name(column)}", meaning, fits, degree, 2)
+    if (name := _name(column)).startswith(("highest ", "lowest ")):
+        return Word(f"{name} {meaning}", "", fits, degree, 2)
+    return Word(f"{'higher' if side > 0 else 'lower'} {name}", meaning, fits, degree, 2)
 
 
 def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Word | None:
@@ -121,7 +125,7 @@ def _likeliest_word(levels: Levels, feature: int, top: Indices, test: str) -> Wo
         ranks = (everyone[:-1].cumsum() - everyone[:-1] / 2) / everyone[:-1].sum()
         if abs(shift := own[:-1] @ (ranks - 0.5) / own[:-1].sum()) >= LEAST_EXCESS:
             return _sided_word(column, levels.rows, int(np.sign(shift)))
-        text, least = f"{_name(column)} {scale.labels()[best]}", 2 * LEAST_EXCESS
+        text, least = f"{_name(column)} {scale.labels()[best].replace('<', 'under')}", 2 * LEAST_EXCESS
     if own[best] - everyone[best] < least:
         return None
     if best == scale.size - 1:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import pairs_in_order
+from anchormap.explaining.findings import event_name, pairs_in_order
 from anchormap.explaining.formula.wording import formula_words
 from anchormap.explaining.settings import NewRows
 from anchormap.explaining.summary import ExplainSummary, with_outcome
@@ -19,7 +19,6 @@ from anchormap.messages import count
 from anchormap.models.model import FORMULA
 from anchormap.models.updated import Update
 from anchormap.models.weights import Description, Hazard, Input, plain_model
-from anchormap.options import several
 from anchormap.pages.printing import print_moment
 from anchormap.pages.rendering import render
 from anchormap.results import Line
@@ -89,17 +88,6 @@ def _recalibrated(description: Description, updates: Sequence[Update], times: Se
     return {"causes": causes, "strata": plain_model(hazards, times)["strata"]}
 
 
-def _event(summary: ExplainSummary) -> str:
-    """In the table's own words."""
-    settings = summary["settings"]
-    if not (column := settings.get("event")):
-        return "the event"
-    for sign, name in (("=", "event_value"), ("≠", "censored_value")):
-        if settings.get(name) is not None:
-            return f"{column} {sign} {', '.join(map(str, several(settings[name])))}"
-    return "the event" if column == "event" else f"“{column}”"
-
-
 def _strata(names: Iterable[str], summary: ExplainSummary) -> list[str]:
     """Those of several landmarks end in one, which gets its unit."""
     landmarks = summary["history"]["landmarks"] if "history" in summary else []
@@ -124,7 +112,7 @@ def calculator(result: Explanation) -> Line | None:
         "strata": _strata(fitted.strata.levels or (), result.summary) if fitted.strata and times else [],
         "strata_name": fitted.strata and fitted.strata.name,
         "times": times,
-        "event": _event(result.summary),
+        "event": event_name(result.summary),
         "noun": result.summary["settings"].get("noun") or "patient",
         "changes": any(causes[0].cuts is not None for causes in description),
         "models": [plain_model(causes, [] if fitted.updates else times) for causes in description],

@@ -125,7 +125,7 @@ def treatment_forest(result: Explanation, *, ax: Axes | None = None) -> Axes:
 def arm_curves(result: Explanation, *, ax: Axes | None = None) -> Axes:
     """Each arm's observed risk over time, with its 95% band. The control's is grey."""
     arms = zip(
-        table_of(result, Tables.ARM_CURVES, "--treatment").groupby("arm", sort=False), cycle([MUTED, *PALETTE[2:]])
+        table_of(result, Tables.ARM_CURVES, "--treatment").groupby("arm", sort=False), cycle([MUTED, *PALETTE[3:]])
     )
     drawn = [(wrapped(arm_name(str(name), result.summary), 50, 1), own, colour) for (name, own), colour in arms]
     return risk_curves(result, drawn, {}, ax)

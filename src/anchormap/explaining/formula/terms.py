@@ -77,7 +77,8 @@ def _capital(text: str) -> str:
 
 def interaction(labels: Sequence[str], values: Sequence[Sequence[str]], ratios: Matrix, *, is_number: bool) -> str:
     (name, other), ((low, high), (first, second)) = map(_name, labels), values
-    where = f"with higher {other}" if is_number else f"where {other} = {second}"
+    higher = f"where {other} is higher" if other.startswith(("highest ", "lowest ")) else f"with higher {other}"
+    where = higher if is_number else f"where {other} = {second}"
     return (
         f"{_capital(name)} {_CHANGES[effect_change(ratios)]} {where}: {high} against {low} has a hazard ratio of "
         f"{_ratio(ratios[1])} at {other} = {second}, and {_ratio(ratios[0])} at {other} = {first}."

@@ -8,7 +8,7 @@ import pandas as pd
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.choice import choice_method, choice_sentence
-from anchormap.explaining.findings import Place, Sentences, Told, model_name, print_share
+from anchormap.explaining.findings import Place, Sentences, Told, model_name, print_share, the_event
 from anchormap.explaining.formula.selection import MOST_FEATURES
 from anchormap.explaining.summary import Comparison, ExplainSummary, noun_of
 from anchormap.messages import Notice, count, listing, plural
@@ -159,7 +159,7 @@ def _risks(line: Line, summary: ExplainSummary) -> str:
         return whole
     by = print_moment(summary["horizons"][0], summary)
     own, other = (print_share(line, name) for name in ("risk", "control_risk"))
-    risks = f"{arm}, {own} had the event by {by}, against {other} with {control}"
+    risks = f"{arm}, {own} had {the_event(summary)} by {by}, against {other} with {control}"
     # Curves that cross may lie far apart at the horizon, so the test of all the follow-up comes first.
     return f"{whole}; with {risks}" if is_unclear else f"With {risks}: {ratio}"
 

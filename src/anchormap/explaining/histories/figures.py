@@ -142,5 +142,6 @@ def show(result: Explanation) -> Shown:
     distinct = distinct_anchors(result) if Tables.ANCHOR_CURVES in result.tables else []
     for line in result.anchors[result.anchors["anchor"].isin(distinct)].head(1).to_dict("records"):
         title = f"On the way to “{anchor_title(line, is_own=True)}”"
+        title += ", not confirmed" * (line["verdict"] != "supported")
         return Shown(list(course_pictures(result, line["anchor"], "lead", title)))
     return Shown()

@@ -7,10 +7,10 @@ import pandas as pd
 from anchormap.arrays import Array
 from anchormap.catalogue.codes import Code
 from anchormap.catalogue.tables import Tables
-from anchormap.explaining.findings import Place, Sentences, Told, judged_name
+from anchormap.explaining.findings import Place, Sentences, Told, judged_name, the_event
 from anchormap.explaining.summary import ExplainSummary, noun_of, with_outcome
 from anchormap.messages import Notice, count, listing
-from anchormap.pages.printing import print_moment, with_unit
+from anchormap.pages.printing import print_moment, print_signed, with_unit
 
 
 def wild(counts: Mapping[str, int]) -> list[Notice]:
@@ -56,7 +56,7 @@ def lost(ids: Array, *, is_shared: bool = False) -> list[Notice]:
 
 
 def _span(time: float, summary: ExplainSummary) -> str:
-    return with_unit(time, summary["time_unit"] or "units of time")
+    return print_moment(time, summary) if summary["time_unit"] else with_unit(time, "units of time")
 
 
 def _landmark_sentence(summary: ExplainSummary) -> str:
@@ -78,12 +78,13 @@ def _gains(summary: ExplainSummary, models: pd.DataFrame | None) -> list[str]:
         models.set_index("model")["concordance"],
         {"table": "the table alone", "last_values": "the last values"},
     )
-    said = [
-        f"{gain:+.3f} ({low:+.3f} to {high:+.3f}) to the {theirs[name]:.3f} of {names[name]}".replace("-", "−")
-        for name, (gain, low, high) in summary["history"]["gains"].items()
-    ]
-    name = judged_name(summary)
-    return [f"With the whole history, {name} adds a concordance of {', and '.join(said)}."] if said else []
+    said = []
+    for name, (gain, low, high) in summary["history"]["gains"].items():
+        size = f"{print_signed(gain, 3)} ({print_signed(low, 3)} to {print_signed(high, 3)})"
+        # Where no summary of the history was chosen, the two models are one.
+        size = size if max(abs(low), abs(high)) >= 0.0005 else "nothing"
+        said.append(f"{size} to the concordance of {names[name]}, {theirs[name]:.3f}")
+    return [f"With the whole history, {judged_name(summary)} adds {', and '.join(said)}."] if said else []
 
 
 def _methods(summary: ExplainSummary) -> str:
@@ -107,10 +108,10 @@ def _opening(summary: ExplainSummary) -> str:
     within = f" within {_span(summary['history']['window'], summary)}" if "window" in summary["history"] else ""
     if len(summary["history"]["landmarks"]) > 1:
         return (
-            f"Of {known}, {events:,} had the event{within and within + ' of a landmark'}; each is assessed at "
-            f"{times} while still at risk, and times count from then."
+            f"Of {known}, {events:,} had {the_event(summary)}{within and within + ' of a landmark'}; each is "
+            f"assessed at {times} while still at risk, and times count from then."
         )
-    return f"Of {known} still at risk at {times}, {events:,} had the event{within}; times count from then."
+    return f"Of {known} still at risk at {times}, {events:,} had {the_event(summary)}{within}; times count from then."
 
 
 def _findings(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> Sentences:
