@@ -146,7 +146,7 @@ class Runtime:
         return _forks.get() > 1 and self.scheduler is None and self.device == "cpu"
 
     @contextmanager
-    def beside(self, label: str, task: Callable[["Runtime"], T], *, cells: int) -> Iterator[Callable[[], T]]:
+    def beside(self, label: str, task: Callable[["Runtime"], T], *, cells: int = 0) -> Iterator[Callable[[], T]]:
         """What gives the answer of `task(runtime)`, or raises its error, when it is called in the block, once.
 
         Where `forking` allows, and the task's table has few `cells`, a copy of this process works on it meanwhile.

@@ -132,6 +132,7 @@ MOST_ROWS, MOST_COLUMNS, MOST_IDS = 3_000, 200, 5
 # A few rows start where another stopped by chance, and a few patients were away between two of theirs.
 LEAST_LINKS, LINKED = 5, 0.8
 MOST_ENDPOINTS = 20
+GLANCED_ROWS = 100
 _SIDES = {"left", "right", "l", "r", "od", "os"}
 
 
@@ -149,10 +150,12 @@ def _sample(person: Indices, times: Vector) -> Indices:
 
 
 def _numbers(table: Table, rows: Indices) -> Iterator[tuple[str, Vector]]:
-    some = table.take(rows)
+    """Not the columns of which a few rows hold words and no number: thousands of ids take long to read."""
+    some, few = table.take(rows), table.take(rows[:: len(rows) // GLANCED_ROWS + 1])
     for name in list(table.columns)[:MOST_COLUMNS]:
         with suppress(InputError):
-            yield name, number_column(some, name).values
+            if not (glanced := number_column(few, name)).words or not np.isnan(glanced.values).all():
+                yield name, number_column(some, name).values
 
 
 def chained_column(table: Table, others: Vector, person: Indices, *, is_start: bool) -> str | None:
