@@ -15,6 +15,7 @@ import torch
 import anchormap as am
 from anchormap import limits
 from anchormap.files.reader import read_table
+from anchormap.models.answers import read_answers
 from anchormap.models.embedding import read_embedding
 from anchormap.tables.conditions import chosen_rows
 from tests.support import message
@@ -172,6 +173,15 @@ def test_what_has_two_readings_is_refused(tmp_path):
         read_embedding(path, table_of())
     with pytest.raises(am.InputError, match="counts its ids from 0"):
         read_embedding(pd.DataFrame(MEANS).assign(id=range(12)), table_of(id=range(1, 13)))
+
+
+def test_a_npy_file_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CELLS", 100)
+    np.save(path := tmp_path / "huge.npy", np.ones((12, 9), "f2"))
+    with pytest.raises(am.InputError, match="past the limit of 100 cells"):
+        read_embedding(path, table_of())
+    with pytest.raises(am.InputError, match="past the limit of 100 cells"):
+        read_answers(path, table_of(), "--curves")
 
 
 def test_an_array_past_the_limit_is_refused_from_its_header(tmp_path):

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from anchormap import limits
 from anchormap.arrays import Array, Indices, Matrix, Vector, name_rows
 from anchormap.files.arrow_files import FEATHER, PARQUET, from_frame
 from anchormap.files.reader import is_array_file, is_path, read_array, read_table
@@ -214,6 +215,14 @@ def as_numbers(values: Any, what: str) -> Matrix:
         raise InputError(f"{what} must be an array of numbers: {error}.") from error
 
 
+def read_matrix(source: Source, what: str) -> Matrix:
+    """A `.npy` file is measured while it is still on disk."""
+    if is_path(source):
+        source = read_array(source)
+        limits.enforce(what, source.size, limits.CELLS, "cells")
+    return as_numbers(source, what)
+
+
 def numbers_of(table: Table, name: str) -> Vector:
     """True is 1."""
     cells = table.columns[name]
@@ -304,7 +313,7 @@ def read_answers(source: Source, table: Table, option: str) -> Answers:
     elif is_table(source):
         found = joined(source if isinstance(source, Table) else answers_table(source, table, what), table)[0]
     else:
-        values = as_numbers(read_array(source) if is_path(source) else source, what)
+        values = read_matrix(source, what)
         found = Answers(values[table.places(len(values), what)] if values.ndim else values)
     if found.values.ndim not in (1, 2) or found.values.size == 0:
         raise InputError(f"{what} has shape {found.values.shape}. Give a row of numbers for each row.")

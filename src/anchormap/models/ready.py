@@ -9,10 +9,18 @@ from numpy.typing import ArrayLike
 
 from anchormap.arrays import Matrix, Vector, name_rows
 from anchormap.files.arrow_files import from_frame
-from anchormap.files.reader import PLAINLY, is_path, read_array, read_table
+from anchormap.files.reader import PLAINLY, read_table
 from anchormap.files.table import Table
 from anchormap.messages import InputError, listing
-from anchormap.models.answers import answers_table, as_numbers, is_table, named_columns, numbers_of, read_answers
+from anchormap.models.answers import (
+    answers_table,
+    as_numbers,
+    is_table,
+    named_columns,
+    numbers_of,
+    read_answers,
+    read_matrix,
+)
 from anchormap.models.embedding import Embedding, read_embedding
 from anchormap.models.model import Answer, ModelAnswers, Outputs, Score
 from anchormap.models.predictions import CoxCurves, Curves, GridCurves
@@ -96,7 +104,7 @@ def read_curves(source: Source, times: ArrayLike | None, table: Table) -> GridCu
     elif at is None:
         raise InputError("The curves come without times. Give `times`, or a table with them as header.")
     elif not named_columns(source, table, "--curves"):
-        source = as_numbers(read_array(source) if is_path(source) else source, "The curves")
+        source = read_matrix(source, "The curves")
         source = source.T if source.ndim == 2 and len(source) == len(at) != source.shape[1] else source
     found = read_answers(source, table, "--curves")
     at = _header_times(list(found.names)) if at is None else at

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from anchormap.files.numbers import (
 )
 from anchormap.files.table import Table, as_text, coded_texts, is_among, is_date, is_text
 from anchormap.messages import FEW_ROWS, InputError
-from anchormap.people import once_each
+from anchormap.people import count_people, once_each
 
 _OUTSIDE = re.compile(r"outside (\S+) to (\S+)")
 
@@ -89,6 +90,14 @@ MAX_NUMERIC_LEVELS = 5
 POOL = "(other)"
 
 
+def _round_beyond(value: float, start: float) -> float:
+    """A round number past `value` as seen from `start`, by at most two fifths of the way there, and never past 0."""
+    most = abs(value - start) * 0.4
+    step = max(each for size in (1, 2, 5) if (each := size * 10 ** np.floor(np.log10(most))) <= most * 1.001)
+    beyond = (np.floor(value / step + 1e-9) + 1 if value > start else np.ceil(value / step - 1e-9) - 1) * step
+    return 0.0 if beyond * value <= 0 < value - beyond else float(f"{beyond:.15g}")
+
+
 @dataclass(frozen=True)
 class Column:
     """`values` holds numbers or, if there are `levels`, each row's level as a number. A gap is NaN.
@@ -129,6 +138,23 @@ class Column:
     def present(self) -> Vector:
         """The values without the gaps."""
         return self.values[self.known]
+
+    @cached_property
+    def places(self) -> Indices:
+        """Each row's among the distinct values, from 1, and 0 for a gap. Any rows can then be ranked by counting."""
+        return (self.known * (1 + np.unique(self.values, return_inverse=True)[1])).astype(np.int32)
+
+    @cached_property
+    def extent(self) -> tuple[float, ...]:
+        """Round numbers between which all its values lie. None is what only a few people have."""
+        if count_people(self.known, self.person) < FEW_ROWS:
+            return ()
+        known = once_each(self.values, self.person)
+        median, ends = float(np.median(known)), (float(known.min()), float(known.max()))
+        are_common = [end in (0, median) or (known == end).sum() >= FEW_ROWS for end in ends]
+        return tuple(
+            end if common else _round_beyond(end, median) for end, common in zip(ends, are_common, strict=True)
+        )
 
     @property
     def is_whole(self) -> bool:

@@ -11,7 +11,7 @@ from anchormap.arrays import Array, Indices, Mask, Matrix, Vector
 from anchormap.catalogue.codes import Code
 from anchormap.files.numbers import level_key
 from anchormap.messages import FEW_ROWS, Notice, count, listing
-from anchormap.people import count_people, inner_range, once_each
+from anchormap.people import count_people, inner_range
 from anchormap.tables.columns import POOL, Column, by_level, possible_range
 
 # One mistyped value must not decide a row's place, nor a net's weights.
@@ -87,30 +87,13 @@ class Coding:
         return [*inputs, gaps] if self.marks_gaps else inputs
 
 
-def _round_beyond(value: float, start: float) -> float:
-    """A round number past `value` as seen from `start`, by at most two fifths of the way there, and never past 0."""
-    most = abs(value - start) * 0.4
-    step = max(each for size in (1, 2, 5) if (each := size * 10 ** np.floor(np.log10(most))) <= most * 1.001)
-    beyond = (np.floor(value / step + 1e-9) + 1 if value > start else np.ceil(value / step - 1e-9) - 1) * step
-    return 0.0 if beyond * value <= 0 < value - beyond else float(f"{beyond:.15g}")
-
-
-def _extent(column: Column) -> tuple[float, ...]:
-    if count_people(column.known, column.person) < FEW_ROWS:
-        return ()
-    known = once_each(column.values, column.person)
-    median, ends = float(np.median(known)), (float(known.min()), float(known.max()))
-    are_common = [end in (0, median) or (known == end).sum() >= FEW_ROWS for end in ends]
-    return tuple(end if common else _round_beyond(end, median) for end, common in zip(ends, are_common, strict=True))
-
-
 def learn_coding(column: Column, rows: Indices) -> Coding:
     """A feature's coding, from its values in `rows`."""
     coding, known = _learn_inputs(column, rows), column.present
     levels = coding.levels or ()
     return replace(
         coding,
-        extent=_extent(column),
+        extent=column.extent,
         other_texts=tuple(sorted({text for text, n in column.sizes.items() if n >= FEW_ROWS} - {*levels, POOL})),
         missing=column.missing,
         is_real=column.is_real,
@@ -130,7 +113,7 @@ def _learn_inputs(column: Column, rows: Indices) -> Coding:
         # Nothing was learned about it, so later values must not reach the untrained weights.
         value = float(known[0]) if people >= FEW_ROWS else 0.0
         return Coding(column.name, None, has_gaps, value, value, np.inf, value, value)
-    median, last = np.median(known), people - 1
+    median, last = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2, people - 1
     low, high = inner_range(values, person, 1 + max(last // 100, min(FEW_ROWS - 1, last // 5)))
     sane = known[np.abs(known - median) <= WILD * (high - low)] if high > low else known
     median, mean, scale, low, high = map(float, (median, sane.mean(), sane.std(), low, high))

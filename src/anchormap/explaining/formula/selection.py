@@ -53,14 +53,24 @@ def _ranks(columns: Sequence[Column], rows: Indices, residuals: Vector) -> Matri
     """Standardised, with gaps in the middle and ties at their mean. A category is its most telling level."""
     x = np.zeros((len(rows), len(columns)), order="F")
     for ranks, column in zip(x.T, columns, strict=True):
-        values = column.values[rows]
-        if column.levels is not None:
-            levels = values[:, None] == np.arange(len(column.levels))
-            values = levels[:, np.argmax((residuals @ levels) ** 2 / (levels.sum(axis=0) + 1))] * 1.0
-        _, places, counts = np.unique(values[known := ~np.isnan(values)], return_inverse=True, return_counts=True)
-        ranks[known] = (counts.cumsum() - (counts + len(places)) / 2)[places]
+        if column.levels is None:
+            places = column.places[rows]
+        else:
+            levels = column.values[rows, None] == np.arange(len(column.levels))
+            places = 1 + levels[:, np.argmax((residuals @ levels) ** 2 / (levels.sum(axis=0) + 1))]
+        counts = np.bincount(places)[1:]
+        below = counts.cumsum()
+        ranks[:] = np.append(0, below - (counts + below[-1:]) / 2)[places]
         ranks /= np.sqrt(ranks @ ranks / len(rows)) or 1
     return x
+
+
+def _line(x: Matrix, outcome: Outcome) -> Vector:
+    """The log risks of a rough fit. Of many columns, one information costs more than all the gradients."""
+    design = Design([Block(x, outcome)], outcome, reuse=FRESH_STEPS)
+    if x.shape[1] > MOST_FEATURES:
+        return x @ design.lbfgs(RIDGE)
+    return x @ design.peak(RIDGE, 1e-2)[0] if x.size else np.zeros(len(x))
 
 
 def forward(x: Matrix, outcome: Outcome, plain: Mask, is_first: Mask) -> list[int]:
@@ -70,9 +80,7 @@ def forward(x: Matrix, outcome: Outcome, plain: Mask, is_first: Mask) -> list[in
     Of the information, only the diagonal and the chosen columns are worked out, as in a pivoted Cholesky factor.
     """
     # The likelihood is taken as quadratic around the fit of the plain ones, which is near the best.
-    design = Design([Block(x[:, plain], outcome)], outcome, reuse=FRESH_STEPS)
-    log_risk = x[:, plain] @ design.peak(RIDGE, 1e-2)[0] if plain.any() else np.zeros(len(x))
-    near = Likelihood(log_risk, outcome)
+    near = Likelihood(log_risk := _line(x[:, plain], outcome), outcome)
 
     def information_with(column: Vector) -> Vector:
         means = near.means(column[:, None])[:, 0]

@@ -268,19 +268,24 @@ def track(column: Column) -> Tracked:
     return Tracked(coding, column.label, low, high, kinds=OF_FLAGS if column.is_flag else OF_NUMBERS)
 
 
+def _standard(values: Vector) -> Vector:
+    """The product of two of these is their correlation, or 0 if one is constant."""
+    centred = values - values.sum() / len(values)
+    return centred / (np.sqrt(centred @ centred) or 1)
+
+
 def _says_the_same(first: Vector, second: Vector) -> bool:
     """Both are ranks."""
     both = ~np.isnan(first + second)
-    if both.sum() < FEW_ROWS or not (first[both].std() > 0 and second[both].std() > 0):
-        return False
-    return bool(abs(np.corrcoef(first[both], second[both])[0, 1]) > ALIKE)
+    return bool(both.sum() >= FEW_ROWS and abs(_standard(first[both]) @ _standard(second[both])) > ALIKE)
 
 
 def with_summaries(
     measure: Tracked, readings: Readings, taught: Sequence[tuple[float, Mask]], recent: float, counts: list[Vector]
 ) -> Tracked:
     """With those that tell the patients who are `taught` at each landmark apart, and repeat no other. Measures that
-    are taken together have the same count, so its ranks are set against the earlier `counts`, and join them."""
+    are taken together have the same count, so its standardised ranks are set against the earlier `counts`, and
+    join them."""
     patients = len(taught[0][1])
     first = Summaries(readings.until(taught[0][0]), patients)
     squares, share = first.time_squares[taught[0][1]], (first.count[taught[0][1]] > 0).mean()
@@ -290,10 +295,14 @@ def with_summaries(
     person = np.concatenate([np.flatnonzero(own) for _, own in taught])
     for kind, own in zip(measure.kinds, np.hstack(by_landmark), strict=True):
         ranks, is_other = pd.Series(own).rank().to_numpy(), ~np.isnan(own) & ~np.isin(own, commonest_first(own)[:1])
-        rivals = [*kept.values(), *(counts if kind == "count" else ())]
-        if count_people(is_other, person) >= FEW_ROWS and not any(_says_the_same(ranks, each) for each in rivals):
-            kept[kind] = ranks
-    counts += [kept["count"]] if "count" in kept else []
+        if count_people(is_other, person) < FEW_ROWS or any(_says_the_same(ranks, each) for each in kept.values()):
+            continue
+        if kind == "count":
+            standard = _standard(ranks)
+            if any(abs(standard @ each) > ALIKE for each in counts):
+                continue
+            counts.append(standard)
+        kept[kind] = ranks
     return replace(measure, kinds=tuple(kept), share=round(float(share), 2))
 
 
