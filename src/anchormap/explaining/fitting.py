@@ -54,6 +54,7 @@ def _periods(cohort: Cohort, outcome: Outcome) -> dict[int, Vector]:
 def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> tuple[Resampled, list[Notice], Claim]:
     """Also their warnings, and the most that they can be held to. Images have the paper's net by default."""
     from anchormap.nets.search import WIDE_INPUTS, Recipe
+    from anchormap.nets.trainer import one_thread
     from anchormap.nets.training import NetLearner, calibrated, for_averaging
 
     net = "deepsurv" if settings.net == "auto" and not cohort.input.is_tabular else settings.net
@@ -68,7 +69,7 @@ def train_nets(cohort: Cohort, settings: ExplainSettings, runtime: Runtime) -> t
     width = len(cohort.features.columns)
     is_small = patients.array is None and width <= WIDE_INPUTS and len(cohort.ids) * width <= FORKED_CELLS
     share = "forks" if is_small and runtime.can_fork else "processes" if is_long else None
-    with single_threaded() if is_small else nullcontext():
+    with one_thread() if is_small else nullcontext(), single_threaded() if is_small else nullcontext():
         models = cohort.folds.learn(learner, patients, cohort.target, runtime, share=share)
     if outcome is not None:
         models = calibrated(models, cohort.folds.parts, patients, outcome)
