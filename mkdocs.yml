@@ -30,7 +30,7 @@ validation:
 nav:
   - index.md
   - Tutorials: [explain.md, histories.md, slides.md, organize.md, indices.md]
-  - Guides: [figures.md, beyond-cox.md, designs.md, reuse.md, own-model.md, embeddings.md, audit.md, compare.md, ranking.md, files.md, large-data.md]
+  - Guides: [figures.md, beyond-cox.md, designs.md, reuse.md, own-model.md, embeddings.md, audit.md, explorer.md, compare.md, ranking.md, files.md, large-data.md]
   - Reference: [commands.md, api.md, outputs.md, formats.md]
   - upgrading.md
   - Methods: [methods.md, methods-models.md, methods-anchors.md, methods-audit.md, methods-ranking.md]

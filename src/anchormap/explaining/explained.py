@@ -15,6 +15,7 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining import cautions
 from anchormap.explaining.anchors.projection import project
 from anchormap.explaining.audit.held_out import HeldOut
+from anchormap.explaining.explorer.gathering import Explored
 from anchormap.explaining.findings import model_name
 from anchormap.explaining.images import Samples
 from anchormap.explaining.inputs import SavedInput
@@ -273,6 +274,7 @@ class Explained(Result):
     fitted: FittedAnchors
     samples: dict[str, Samples] = field(default_factory=dict, metadata=PRIVATE_FIELD)
     held_out: HeldOut | None = field(default=None, metadata=PRIVATE_FIELD)
+    explored: Explored | None = field(default=None, metadata=PRIVATE_FIELD)
 
     @property
     def anchors(self) -> pd.DataFrame:

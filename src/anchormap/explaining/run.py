@@ -4,7 +4,7 @@ from functools import partial
 
 from anchormap.explaining import telling
 from anchormap.explaining.anchors.concepts import read_concepts
-from anchormap.explaining.anchors.items import items_table
+from anchormap.explaining.anchors.items import furthest_vectors, items_table
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.anchors.overview import find_kinds, sample_images
 from anchormap.explaining.anchors.phrases import read_texts, with_phrases
@@ -14,6 +14,7 @@ from anchormap.explaining.audit.stage import audit
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.delivery import keep_fitted
 from anchormap.explaining.explanation import Explanation
+from anchormap.explaining.explorer.gathering import gather
 from anchormap.explaining.formula.ladder import make_ladder
 from anchormap.explaining.formula.plan import read_plan
 from anchormap.explaining.formula.stage import judge_formula
@@ -70,11 +71,15 @@ def explain(settings: ExplainSettings) -> Explanation:
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
     found |= of_audit
     with runtime.stage("tiles"):
-        found |= Found(items_table(study.fitted, anchored.ranked, cohort.ids))
+        found |= Found(items_table(furthest := furthest_vectors(study.fitted, anchored.ranked, cohort.ids)))
+    with runtime.stage("explorer"), single_threaded():
+        explored = gather(study, anchored.ranked, texts, furthest, has_images=settings.samples)
     with runtime.stage("inputs"):
         found |= shuffled_inputs(study, runtime)
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)
     findings, kept = telling.findings(summary, found.tables), kept.with_reference(found.tables, summary)
-    return Explanation(findings, tuple(found.notices), summary, found.tables, kept, samples, keep_held_out(study))
+    return Explanation(
+        findings, tuple(found.notices), summary, found.tables, kept, samples, keep_held_out(study), explored
+    )

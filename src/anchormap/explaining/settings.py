@@ -86,10 +86,10 @@ class CohortSettings(ModelChoice, Thoroughness, Choosing, FirstHistory, Horizons
     group: Names = option((), "A column that gives an anchor for each of its values.", "COL", repeats=True)
     concept: Names | Mapping[str, object] = option(
         (),
-        "An anchor such as 'old: age >= 70'.",
+        "An anchor such as 'old: age >= 70', or 'mine: ids.csv' for a file of ids.",
         "'NAME:CONDITION'",
-        python="Or a mapping from each name to a condition, a list of ids, or outside examples: their embeddings as "
-        "(examples, width), or a frame or images to embed.",
+        python="Or a mapping from each name to a condition, a list or file of ids, or outside examples: their "
+        "embeddings as (examples, width), or a frame or images to embed.",
         repeats=True,
     )
 

@@ -87,13 +87,16 @@ class PointMap {
 
   // The points inside a polygon of pixels, by the even-odd rule.
   within(path) {
-    const project = this.projection();
+    const [project, edgesAt] = [this.projection(), new Map()];
+    // A point is set only against the few edges that reach its line of pixels.
+    path.forEach(([x1, y1], at) => {
+      const [x0, y0] = path.at(at - 1);
+      for (let line = Math.floor(Math.min(y0, y1)); line <= Math.max(y0, y1); line++) edgesAt.set(line, [...(edgesAt.get(line) ?? []), [x0, y0, x1, y1]]);
+    });
     return this.points.filter((point) => {
       const [x, y] = project(this.x[point], this.y[point]);
-      return path.reduce((isInside, [x1, y1], at) => {
-        const [x0, y0] = path.at(at - 1);
-        return isInside !== (y0 > y !== y1 > y && x < x0 + ((x1 - x0) * (y - y0)) / (y1 - y0));
-      }, false);
+      const crosses = ([x0, y0, x1, y1]) => y0 > y !== y1 > y && x < x0 + ((x1 - x0) * (y - y0)) / (y1 - y0);
+      return edgesAt.get(Math.floor(y))?.filter(crosses).length % 2;
     });
   }
 
@@ -213,7 +216,7 @@ class PointMap {
     if (event.button) return;
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, pixel);
-    [this.#path, this.#isGesture] = [[pixel], this.#pointers.size > 1];
+    [this.#path, this.#isGesture] = this.#pointers.size > 1 ? [[], true] : [[pixel], false];
   }
 
   #drag({ pointerId }, pixel) {
@@ -228,7 +231,8 @@ class PointMap {
     if (!this.#isGesture) return;
     const other = [...this.#pointers].find(([id]) => id !== pointerId)?.[1];
     this.#pointers.set(pointerId, pixel);
-    this.#path.push(pixel);
+    // A pinch draws nothing, even once one finger has left.
+    if (this.#path.length) this.#path.push(pixel);
     const shift = [0, 1].map((axis) => pixel[axis] - last[axis]);
     if (other) this.move((apart(pixel, other) || 1) / (apart(last, other) || 1), [0, 1].map((axis) => (last[axis] + other[axis]) / 2), shift.map((each) => each / 2));
     else if (this.onDrag) this.onDrag(this.#path, false);

@@ -49,6 +49,7 @@ def _write_calculator(result: Explanation, draft: Path) -> Line | None:
 def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Picture"]]:
     from anchormap.explaining.anchors.section import items_page
     from anchormap.explaining.audit.comparison_page import model_comparison_page
+    from anchormap.explaining.explorer.page import EXPLORER, explorer_page
     from anchormap.explaining.page import explain_page, validation_page
     from anchormap.explaining.reuse.sheet import patient_page
     from anchormap.organizing.page import atlas_page
@@ -68,6 +69,10 @@ def _page(result: Result, draft: Path, runtime: Runtime) -> tuple[str, list["Pic
     if isinstance(result, Sheets):
         return appeal_page(result) if result.summary["of"] == "organize" else patient_page(result)
     assert isinstance(result, Explanation)
+    if result.explored is not None:
+        (draft / PRIVATE).mkdir(exist_ok=True)
+        page = explorer_page(result.explored, result.summary, result.withholding)
+        (draft / PRIVATE / EXPLORER).write_text(page, encoding="utf-8")
     if Tables.ANCHOR_ITEMS in result.tables:
         (draft / PRIVATE).mkdir(exist_ok=True)
         (draft / PRIVATE / f"{Tables.ANCHOR_ITEMS}.html").write_text(items_page(result), encoding="utf-8")

@@ -5,6 +5,7 @@ from anchormap.explaining.audit.comparison import ModelComparison
 from anchormap.explaining.audit.held_out import HeldOut
 from anchormap.explaining.explained import FittedAnchors, Space
 from anchormap.explaining.explanation import Explanation, UpdatedModel
+from anchormap.explaining.explorer.gathering import Explored
 from anchormap.explaining.formula.pieces import Factor, Formula
 from anchormap.explaining.histories.landmarks import History, Readings, Tracked
 from anchormap.explaining.histories.later import SavedHistory
@@ -60,6 +61,7 @@ RECORDS: dict[str, type] = {
     "Diffusion": Diffusion,
     "Ensemble": Ensemble,
     "Explanation": Explanation,
+    "Explored": Explored,
     "Eraser": Eraser,
     "Factor": Factor,
     "FeatureRows": FeatureRows,

@@ -11,7 +11,7 @@ from scipy.stats import ortho_group
 
 import anchormap as am
 from anchormap.explaining.anchors.directions import RankedAnchors
-from anchormap.explaining.anchors.items import PER_END, items_table, project_bag
+from anchormap.explaining.anchors.items import PER_END, furthest_vectors, items_table, project_bag
 from anchormap.explaining.anchors.projection import Anchor, AnchorSet
 from anchormap.models.model import Bag
 from anchormap.models.resampling import Resampled
@@ -27,7 +27,7 @@ def one_anchor(center, direction):
 
 def listed(sources, sets, fold):
     fitted = Resampled([SimpleNamespace(outputs=SimpleNamespace(bags=bags)) for bags in sources], fold)
-    return items_table(fitted, RankedAnchors(sets, np.empty((0, 1)), []), IDS)["anchor_items"]
+    return items_table(furthest_vectors(fitted, RankedAnchors(sets, np.empty((0, 1)), []), IDS))["anchor_items"]
 
 
 @pytest.fixture
@@ -89,7 +89,10 @@ def test_the_demo_finds_the_planted_tissue_and_only_its_private_folder_names_sli
         assert line["item"].startswith(line["id"])
     files = contents(out)
     naming = {name for name, content in files.items() if worst["slide"].iloc[0].encode() in content}
-    assert naming == {f"private-patient-rows/{name}" for name in ("anchor_items.csv", "anchor_items.html", "rows.json")}
+    assert naming == {
+        f"private-patient-rows/{name}"
+        for name in ("anchor_items.csv", "anchor_items.html", "explorer.html", "rows.json")
+    }
     assert b"private-patient-rows/anchor_items.html" in files["report.html"]
     assert b"are simulated" in files["report.html"]
 

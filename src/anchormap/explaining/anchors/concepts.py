@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from anchormap.arrays import Mask
 from anchormap.explaining.cohort import Cohort
 from anchormap.explaining.settings import CohortSettings
 from anchormap.files.arrow_files import from_frame
+from anchormap.files.reader import read_table
 from anchormap.messages import FEW_ROWS, InputError, listing
 from anchormap.models.answers import rows_of
 from anchormap.settings import Names
@@ -20,6 +22,9 @@ from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.features import declared_column
 
 CENSORED = "censored"
+ID_FILES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+HAND_PICKED = "hand_picked_id"
+"""The heading of the ids that the explorer saves."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Concept:
     """A named set of the table's rows, whose anchor rows give its direction; or else outside `examples`.
 
     One that `is_of_outcome`, such as the censored rows, would differ from the rest by its definition. `unknown`
-    marks the other rows for which a gap leaves it open.
+    marks the other rows for which a gap leaves it open. One that `is_hand_picked` was chosen in sight of its outcomes.
     """
 
     name: str
@@ -36,6 +41,7 @@ class Concept:
     examples: Any = None
     is_of_outcome: bool = False
     unknown: Mask = False
+    is_hand_picked: bool = False
 
 
 def _lookup(cohort: Cohort, name: str) -> Column:
@@ -76,7 +82,26 @@ def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
     return pd.Index(cohort.ids).isin(ids)
 
 
+def _is_file(definition: object) -> bool:
+    """A condition may end as a file's name does, as in `source == a.csv`."""
+    if not isinstance(definition, str):
+        return isinstance(definition, Path)
+    return definition.lower().endswith(ID_FILES) and (not set(definition) & set("<=>") or Path(definition).is_file())
+
+
+def _listed_ids(cohort: Cohort, path: str | Path) -> tuple[list[str], bool]:
+    """The ids in a file, and whether the explorer saved them."""
+    table = read_table(path)
+    headings = filter(None, (table.match(name) for name in (HAND_PICKED, cohort.id_column or "id", "id")))
+    if (column := next(headings, None)) is None:
+        raise InputError(
+            f"{table.name} (--concept) has no column '{cohort.id_column or 'id'}'. Put that heading above its ids."
+        )
+    return [each for each in table.text(column) if pd.notna(each)], column == HAND_PICKED
+
+
 def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
+    definition, is_picked = _listed_ids(cohort, definition) if _is_file(definition) else (definition, False)
     is_tuple_of_arrays = isinstance(definition, tuple) and all(
         hasattr(part, "shape") and part.shape for part in definition
     )
@@ -97,7 +122,9 @@ def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:
             f"The concept '{name}' holds for {among.sum():,} of the {len(among):,} anchor rows. "
             "It needs some that meet it, and some that don't."
         )
-    return Concept(name, "concept", members, is_of_outcome=is_of_outcome, unknown=unknown)
+    return Concept(
+        name, "concept", members, is_of_outcome=is_of_outcome or is_picked, unknown=unknown, is_hand_picked=is_picked
+    )
 
 
 def _groups(cohort: Cohort, name: str, kind: str) -> list[Concept]:

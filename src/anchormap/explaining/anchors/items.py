@@ -50,19 +50,32 @@ def _furthest(bag: Bag, anchors: AnchorSet) -> Matrix:
     return found.reshape(len(ENDS), cosines.shape[1], -1)
 
 
-def items_table(fitted: Resampled, ranked: RankedAnchors, ids: Array) -> dict[str, pd.DataFrame]:
-    """A patient gives one vector to an end, or a single slide's neighbouring tiles would fill it."""
+def furthest_vectors(fitted: Resampled, ranked: RankedAnchors, ids: Array) -> pd.DataFrame | None:
+    """A line for each item, anchor and end, with the item's `row`. None without bags."""
     if not ranked.names or fitted.lead.outputs.bags is None:
-        return {}
+        return None
     named, furthest = [], []
     for bag in _own_bags(fitted):
-        named.append((ids[bag.row], bag.item))
+        named.append((bag.row, ids[bag.row], bag.item))
         furthest.append(_furthest(bag, ranked.sets[fitted.fold[bag.row]]))
-    items, found, ends = pd.DataFrame(named, columns=["id", "item"]), np.array(furthest), []
-    for at, anchor in enumerate(ranked.names):
-        for side, (end, sign) in enumerate(ENDS.items()):
-            own = items.join(pd.DataFrame(found[:, side, at], columns=["index", "projection", "x", "y"]))
-            own = own.dropna(subset="projection").sort_values(["projection", "id"], ascending=[sign < 0, True])
-            ends.append(own.drop_duplicates("id").head(PER_END).assign(anchor=anchor, end=end))
-    table = pd.concat(ends, ignore_index=True).dropna(axis=1, how="all").astype({"index": int})
+    items, found = pd.DataFrame(named, columns=["row", "id", "item"]), np.array(furthest)
+    lines = [
+        items.join(pd.DataFrame(found[:, side, at], columns=["index", "projection", "x", "y"])).assign(
+            anchor=anchor, end=end
+        )
+        for at, anchor in enumerate(ranked.names)
+        for side, end in enumerate(ENDS)
+    ]
+    return pd.concat(lines, ignore_index=True).dropna(subset="projection").astype({"index": int})
+
+
+def items_table(furthest: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+    """A patient gives one vector to an end, or a single slide's neighbouring tiles would fill it."""
+    if furthest is None or furthest.empty:
+        return {}
+    ends = [
+        own.sort_values(["projection", "id"], ascending=[ENDS[end] < 0, True]).drop_duplicates("id").head(PER_END)
+        for (_, end), own in furthest.drop(columns="row").groupby(["anchor", "end"], sort=False)
+    ]
+    table = pd.concat(ends, ignore_index=True).dropna(axis=1, how="all")
     return {Tables.ANCHOR_ITEMS: Tables.ANCHOR_ITEMS.arranged(table)}

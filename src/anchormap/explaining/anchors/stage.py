@@ -78,6 +78,7 @@ def members_table(
         counts = {
             "members_share": concept.members[views.top(projection)].mean(),
             "own_rows": cohort.people(concept.members & cohort.target.known),
+            "is_hand_picked": float(concept.is_hand_picked),
         }
         if concept.is_of_outcome:
             return counts

@@ -46,6 +46,7 @@ LEAST_COMPARED = 20
 class Doubt(StrEnum):
     """Why an anchor that has a signal is not supported."""
 
+    HAND_PICKED = "hand_picked"
     UNCHECKED = "unchecked"
     NO_TREND = "no_trend"
     NOT_REPEATED = "not_repeated"
@@ -73,6 +74,8 @@ def _doubts(anchors: pd.DataFrame) -> Array:
         is_either = (ends[:, 0] < 1) & (ends[:, 1] > 1)
         has_trend &= is_either | ~((anchors["hazard_ratio"] - 1) * (anchors["own_hazard_ratio"] - 1) < 0)
     fails = {
+        # No test allows for a search by eye.
+        Doubt.HAND_PICKED: anchors.reindex(columns=["is_hand_picked"])["is_hand_picked"].eq(1),
         Doubt.UNCHECKED: anchors["resampled"].isna(),
         Doubt.NO_TREND: ~has_trend,
         Doubt.NOT_REPEATED: (anchors["resampled"] < RESAMPLED) | (anchors["second_ensemble"] < SECOND),
@@ -103,7 +106,7 @@ def verdict_table(anchors: pd.DataFrame, viewed: Matrix, found: Matrix) -> pd.Da
     is_risk = anchors["risk_share"].to_numpy(float) >= JUST_RISK
     are_one = (np.abs(table) >= ONE_FINDING) | np.outer(is_risk, is_risk)
     axes = connected_components(are_one[np.ix_(supported, supported)])[1]
-    return anchors.assign(
+    return anchors.drop(columns="is_hand_picked", errors="ignore").assign(
         verdict=verdict,
         same_as=np.array(_twins(list(anchors["anchor"]), table, 1), object),
         opposite_of=np.array(_twins(list(anchors["anchor"]), table, -1), object),

@@ -1,0 +1,138 @@
+"""The explorer in a browser, against the package's own estimators, numpy and matplotlib."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.path import Path
+from scipy.spatial.distance import cdist
+
+import anchormap as am
+from anchormap.explaining.explorer.gathering import components_of
+from anchormap.explaining.explorer.page import explorer_page
+from anchormap.messages import InputError
+from anchormap.survival.curves import Observed
+from anchormap.survival.outcome import Outcome
+from tests.support import PHONE_FAULTS, download, explain_ready
+
+HOSTILE = '</script><img src=x onerror=alert(1)>,"'
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def opened(result, **changes):
+        page = explorer_page(replace(result.explored, **changes), result.summary, [])
+        (path := tmp_path / "explorer.html").write_text(page, encoding="utf-8")
+        return visit(path)
+
+    return opened
+
+
+def test_risks_and_intervals_are_pythons_in_every_design(show, ready, rng):
+    page, size, moments = show(ready), 300, [4.0, 9.0, 99.0]
+    rows = list(range(0, size, 2))
+    time, status = rng.integers(1, 15, size).astype(float), rng.integers(0, 3, size)
+    entry, weight, person = time - rng.integers(1, 9, size), rng.uniform(1, 5, size), rng.integers(0, 200, size)
+    late = {"entry": entry, "origin": 2.0, "early": 3.0}
+    for design in ({}, late, {"weight": weight}, {"person": person}, late | {"weight": weight, "person": person}):
+        for own in (status, status % 2):
+            given = {"time": time, "status": own, "person": np.arange(size)} | design
+            found = page.evaluate(
+                "([outcome, moments, rows]) => moments.map(observedRisk(outcome, rows).by)",
+                [{name: np.asarray(each).tolist() for name, each in given.items()}, moments, rows],
+            )
+            observed = Observed(Outcome(time, own == 1, own == 2, **design).take(np.array(rows)))
+            assert np.array(found[:2]) == pytest.approx(np.array([observed.risk(each) for each in moments[:2]]))
+            assert found[2] is None
+
+
+def test_a_drawn_group_is_described_and_its_ids_make_an_anchor_that_is_never_supported(show, ready, embedded, tmp_path):
+    page, rows = show(ready), ready.explored.rows
+    table = embedded.set_index("id").loc[rows["id"]]
+    box = page.locator("#frame canvas").bounding_box()
+    pixels = np.array(page.evaluate("everybody.map((row) => map.projection()(map.x[row], map.y[row]))"))
+    is_right = pixels[table["creatinine"] > 1.6, 0].mean() > box["width"] / 2
+    corners = np.round(np.array([[0.5, 0.01], [0.5, 0.99], [0.99, 0.99], [0.99, 0.01]]) * [box["width"], box["height"]])
+    corners[:, 0] = corners[:, 0] if is_right else round(box["width"]) - corners[:, 0]
+    for at, corner in enumerate(corners):
+        page.mouse.move(*(corner + np.array([box["x"], box["y"]])))
+        if not at:
+            page.mouse.down()
+    page.mouse.up()
+    inside, path = Path(corners).contains_points(pixels), download(page, tmp_path / "chosen-ids.csv")
+    assert list(pd.read_csv(path, dtype=str)["hand_picked_id"]) == list(rows["id"][inside])
+    ours, theirs = table["creatinine"][inside], table["creatinine"][~inside]
+    difference = (ours.mean() - theirs.mean()) / np.sqrt((ours.var(ddof=0) + theirs.var(ddof=0)) / 2)
+    first = page.locator("#apart tbody tr").first.locator("td").all_inner_texts()
+    assert (first[0], first[3]) == ("creatinine", f"{difference:.2f}")
+    own = Outcome.of(table["time"].to_numpy(float), table["event"].to_numpy(bool)).take(inside)
+    risk = Observed(own).risk(min(ready.summary["horizons"]))[0]
+    assert page.locator("#survival td").nth(1).inner_text().startswith(f"{risk:.0%} (")
+
+    (listed := tmp_path / "listed.csv").write_text(path.read_text().replace("hand_picked_id", "id"))
+    anchors = explain_ready(embedded, clusters=2, concept=[f"mine: {path}", f"listed: {listed}"]).anchors
+    picked, plain = (anchors.set_index("anchor").loc[name] for name in ("mine", "listed"))
+    assert (picked["own_rows"], picked["doubt"], plain["verdict"]) == (inside.sum(), "hand_picked", "supported")
+    listed.write_text("p1\np2\n")
+    with pytest.raises(InputError, match="has no column 'id'"):
+        explain_ready(embedded, concept=f"mine: {listed}")
+
+
+def test_a_keyboard_chooses_and_opens_and_neighbours_are_the_embeddings(show, ready, embedded):
+    page, ids = show(ready), ready.explored.rows["id"]
+    for key in ("+", "+", "Enter"):
+        page.locator("#frame canvas").press(key)
+    vectors = embedded.set_index("id").loc[ids].filter(like="emb_")
+    distances = cdist(vectors.loc[[page.locator("#opened h2").inner_text()]], vectors)[0]
+    assert page.locator("#opened button").all_inner_texts() == list(ids[np.argsort(distances)[1:9]])
+    page.locator("#frame canvas").press("0")
+    page.locator("#in-view").press("Enter")
+    assert page.locator("#count").inner_text().startswith(f"{len(ids)} ")
+
+
+def test_curves_leave_out_the_rows_that_the_net_learned_from(show, trained):
+    page, tested = show(trained), trained.rows["split"].isin(["anchor", "view"])
+    assert f"Everybody: {tested.sum():,} " in page.locator("#survival").inner_text()
+    page.locator("#seen").check()
+    assert f"Everybody: {len(tested):,} " in page.locator("#survival").inner_text()
+
+
+def test_folds_have_their_own_maps_hostile_text_stays_text_and_axe_passes_on_a_phone(show, ready, tmp_path):
+    from axe_playwright_python.sync_playwright import Axe
+
+    own, size = ready.explored, len(ready.explored.rows)
+    rows = own.rows.assign(id=HOSTILE + own.rows["id"], text=HOSTILE, axes=np.arange(size) % 2, image=0)
+    columns = [c | {"name": HOSTILE, "levels": c["levels"] and [HOSTILE] * len(c["levels"])} for c in own.columns]
+    tiles = pd.DataFrame(
+        [{"row": 1, "item": HOSTILE, "anchor": HOSTILE, "index": 3, "projection": 0.5, "x": 7, "y": 8}]
+    )
+    images, variances = np.full((1, 4, 6, 1), 90, np.uint8), own.variances[[0, 0]]
+    page = show(ready, rows=rows, columns=columns, tiles=tiles, images=images, variances=variances)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.locator("#wanted").fill(rows["id"][1])
+    page.locator("#wanted").press("Enter")
+    assert page.evaluate("[...map.points]") == list(range(1, size, 2))
+    assert set(page.locator("#opened button").all_inner_texts()) < set(rows["id"][1::2])
+    assert page.locator("#opened blockquote").inner_text() == HOSTILE
+    assert "3 (7, 8)" in page.locator("#opened").inner_text()
+    pixel = "(canvas) => [...canvas.getContext('2d').getImageData(5, 3, 1, 1).data]"
+    assert page.locator("#opened > canvas").evaluate(pixel) == [90, 90, 90, 255]
+    page.locator("#in-view").click()
+    assert list(pd.read_csv(download(page, tmp_path / "ids.csv"))["hand_picked_id"]) == list(rows["id"][1::2])
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+    assert page.evaluate(PHONE_FAULTS) == []
+
+
+def test_a_saved_result_keeps_its_explorer_among_the_private_files(report, trained):
+    (path,) = report.parent.rglob("explorer.html")
+    assert path.parent.name == "private-patient-rows"
+    loaded = am.load(report.parent)
+    assert explorer_page(loaded.explored, trained.summary, loaded.withholding) == path.read_text(encoding="utf-8")
+
+
+def test_an_embedding_that_never_varies_lies_at_one_point():
+    steps, shares = components_of(np.ones((30, 3)))
+    assert not steps.any()
+    assert not shares.any()
