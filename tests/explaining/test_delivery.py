@@ -9,6 +9,8 @@ from anchormap.evaluation.judge import Judge, mean_brier
 from anchormap.explaining.choice import ambiguity, choice_sentence, choose
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.fitting import train_nets
+from anchormap.explaining.formula import ladder
+from anchormap.explaining.formula.plan import read_plan
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.models.predictions import Predictions, cox_curves, pool_predictions
 from anchormap.runtime import Runtime
@@ -74,6 +76,16 @@ def test_the_nets_that_a_split_compares_have_not_seen_its_validation_rows(table)
         risks.append((fitted.trial().log_risk, fitted.predictions.log_risk))
     assert np.array_equal(risks[0][0], risks[1][0])
     assert not np.allclose(risks[0][1], risks[1][1])
+
+
+def test_a_formula_whose_sample_the_training_rows_fill_never_sees_the_validation_rows(table, monkeypatch):
+    split, runtime = np.resize(["train", "train", "validation", "test"], len(table)), Runtime(1, quiet=True)
+    settings = ExplainSettings(table.assign(split=split), split="split", **QUICK)
+    cohort = read_cohort(settings, runtime)
+    for most, roles in ((200, {"train"}), (201, {"train", "validation"})):
+        monkeypatch.setattr(ladder, "TAUGHT_ROWS", most)
+        taught = ladder.make_ladder(cohort, read_plan(cohort, settings), runtime).final.taught
+        assert (len(taught), set(split[taught])) == (most, roles)
 
 
 def judged(rng, rows=1_500):
