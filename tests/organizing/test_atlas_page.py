@@ -139,13 +139,13 @@ def test_the_first_screen_has_flags_and_what_rating_gained(named_deck, hospitals
     atlas = am.organize(named_deck, ratings, map=False, quiet=True)
     scores = atlas.scores.assign(surely=np.where(atlas.scores.index == 0, "top", ""), flag=RowFlag.FEW_MEASURES)
     findings = (_surely(scores, named_deck.prepared), *atlas.findings[1:])
-    notes = (Notice(Code.DECLARED, "Check `worst`."),)
+    notes = (Notice(Code.NO_SIGNAL, "Check `worst`."),)
     page = visit(am.save(replace(atlas, findings=findings, warnings=notes), tmp_path, quiet=True))
     first, _, worth = page.locator(".lead li").all()[:3]
     assert f"{NAMES[0]} [reports few measures]" in first.inner_text()
     assert re.search(r"held-out error .* the cards (beat|did)", worth.inner_text())
     assert worth.bounding_box()["y"] < 800
-    assert page.locator("[data-code=declared] code").inner_text() == "worst"
+    assert page.locator(".warning code").inner_text() == "worst"
     assert "`" not in page.inner_text("main")
 
 
