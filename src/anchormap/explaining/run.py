@@ -1,5 +1,6 @@
 """The stages of explain, in order."""
 
+from contextlib import ExitStack
 from functools import partial
 
 from anchormap.explaining import telling
@@ -31,27 +32,33 @@ from anchormap.runtime import Runtime, single_threaded
 @takes(ExplainSettings)
 def explain(settings: ExplainSettings) -> Explanation:
     """Find the directions in a net's embedding, and show who lies along each and how they fare."""
+    with ExitStack() as begun:
+        return _explain(settings, begun)
+
+
+def _explain(settings: ExplainSettings, begun: ExitStack) -> Explanation:
+    """`begun` holds the stages that run beside the others, and ends them if one of those fails."""
     runtime = Runtime.of(settings, settings.work)
     with runtime.stage("read"):
         cohort = read_cohort(settings, runtime)
         concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
         texts = read_texts(cohort, settings.text)
     cells = len(cohort.ids) * len(cohort.features.columns)
-    with runtime.beside("The formula", partial(make_ladder, cohort, planned), cells=cells) as fitted_ladder:
-        with runtime.stage("model"):
-            study = fit_study(cohort, settings, runtime)
-        with runtime.beside(
-            "The audit", lambda _: audit(study, has_markers=bool(planned.markers)), cells=cells
-        ) as audited:
-            anchored = find_anchors(study, concepts, settings, runtime)
-            if texts is not None:
-                with runtime.stage("phrases"):
-                    anchored = with_phrases(anchored, cohort, texts, settings.seed)
-            with runtime.stage("audit"), single_threaded():
-                of_audit = audited()
-        with runtime.stage("ladder"), single_threaded():
-            ladder = fitted_ladder()
-            verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))
+    await_ladder = begun.enter_context(
+        runtime.beside("The formula", partial(make_ladder, cohort, planned), cells=cells)
+    )
+    with runtime.stage("model"):
+        study = fit_study(cohort, settings, runtime)
+    auditing = runtime.beside("The audit", lambda _: audit(study, has_markers=bool(planned.markers)), cells=cells)
+    await_audit = begun.enter_context(auditing)
+    anchored = find_anchors(study, concepts, settings, runtime)
+    if texts is not None:
+        with runtime.stage("phrases"):
+            anchored = with_phrases(anchored, cohort, texts, settings.seed)
+    with runtime.stage("ladder"), single_threaded():
+        ladder = await_ladder()
+        await_side_views = begun.enter_context(runtime.beside("The overview", anchored.side_views))
+        verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))
     delivered, is_withheld = verdict.delivered, verdict.is_withheld
     found = describe(study, verdict, settings.noun) | anchored.claimed(is_withheld=is_withheld)
     if isinstance(view := study.view, SurvivalView):
@@ -69,13 +76,16 @@ def explain(settings: ExplainSettings) -> Explanation:
     with runtime.stage("inputs"), single_threaded():
         found |= judge_inputs(study, verdict)
         samples = sample_images(study, anchored.ranked, anchored.views) if settings.samples else {}
-    found |= of_audit
+    with runtime.stage("audit"), single_threaded():
+        found |= await_audit()
     with runtime.stage("tiles"):
         found |= Found(items_table(furthest := furthest_vectors(study.fitted, anchored.ranked, cohort.ids)))
     with runtime.stage("explorer"), single_threaded():
         explored = gather(study, anchored.ranked, texts, furthest, has_images=settings.samples)
     with runtime.stage("inputs"):
         found |= shuffled_inputs(study, runtime)
+    with runtime.stage("overview"), single_threaded():
+        found |= await_side_views()
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)

@@ -1,10 +1,9 @@
 """The output folder."""
 
 import json
-from collections.abc import Callable
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from anchormap.catalogue.tables import OF_RATERS, PRIVATE_TABLES, Tables
 from anchormap.explaining.audit.comparison import ModelComparison
@@ -89,13 +88,7 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
         (draft / PRIVATE_RATERS).mkdir(exist_ok=True)
         pages[draft / PRIVATE_RATERS / "notes.html"] = analyst_page(result)
     pictures = [picture for _, own in pages.values() for picture in own]
-    tasks: list[Callable[[], Any]] = [picture.draw for picture in pictures]
-    if isinstance(result, Atlas) and not result.fitted.no_workbook:
-        # The workbook takes as long as all the figures, so it starts first, and is worth a process.
-        tasks.insert(0, partial(write_audit, result, draft / AUDIT))
-        svgs = runtime.forked("Figures", tasks, per_fork=1)[1:]
-    else:
-        svgs = runtime.forked("Figures", tasks)
+    svgs = runtime.forked("Figures", [picture.draw for picture in pictures])
     drawn = {picture.name: svg for picture, svg in zip(pictures, svgs, strict=True)}
     for path, (page, _) in pages.items():
         path.write_text(with_figures(page, drawn), encoding="utf-8")
@@ -110,6 +103,24 @@ def _write_tables(result: Result, draft: Path) -> None:
         folder.mkdir(exist_ok=True)
         with (folder / f"{name}.csv").open("wb") as stream:
             write_csv(table, stream)
+
+
+def _write_result(result: Result, deck: Deck | None, draft: Path, runtime: Runtime) -> None:
+    """A ranking's workbook takes longer than all the rest, so it is begun first."""
+    with (
+        runtime.beside("The workbook", lambda _: write_audit(result, draft / AUDIT))
+        if isinstance(result, Atlas) and not result.fitted.no_workbook
+        else nullcontext(lambda: None)
+    ) as finish_workbook:
+        if not isinstance(result, Deck):
+            with runtime.stage("report"):
+                write_report(result, draft, runtime)
+        with runtime.stage("write"):
+            _write_tables(result, draft)
+            write_model(result, draft)
+            if deck is not None:
+                write_expert_pages(deck, draft)
+            finish_workbook()
 
 
 def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
@@ -152,14 +163,7 @@ def save(result: Result, folder: str | Path, *, quiet: bool = False) -> Path:
             require_no_cards(folder, held)
             deck = None
         _require_not_source(result, folder)
-        if not isinstance(result, Deck):
-            with runtime.stage("report"):
-                write_report(result, draft.path, runtime)
-        with runtime.stage("write"):
-            _write_tables(result, draft.path)
-            write_model(result, draft.path)
-            if deck is not None:
-                write_expert_pages(deck, draft.path)
+        _write_result(result, deck, draft.path, runtime)
         _write_summary(result, draft.path, runtime)
         if held is not None:
             # Looked at again, and last, since someone may have saved their ratings while we wrote.

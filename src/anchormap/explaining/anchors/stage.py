@@ -4,9 +4,8 @@ A net responds a little to any input, and that response leans along its axis of 
 the anchor of a coin flip too, and only the members' own outcomes tell a real group from one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -131,12 +130,14 @@ def _nuisance_shares(projections: Matrix, level: Indices | None, cohort: Cohort)
 
 @dataclass(frozen=True)
 class Anchored:
-    """`table` has a line for each anchor, with the verdict that it gets unless the findings are withheld."""
+    """`table` has a line for each anchor, with the verdict that it gets unless the findings are withheld.
+    No later stage needs the `side_views`, so they can be found meanwhile."""
 
     ranked: RankedAnchors
     views: AnchorViews
     table: pd.DataFrame
     found: Found
+    side_views: Callable[[Runtime], Found]
 
     def claimed(self, *, is_withheld: bool) -> Found:
         return Found({Tables.ANCHORS: withhold(self.table) if is_withheld else self.table}) | self.found
@@ -205,12 +206,14 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         anchors = verdict_table(anchors, viewed, again)
     with runtime.stage("interactions"), single_threaded():
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
-    with runtime.stage("overview"), single_threaded():
-        trees = partial(tree_tables, ranked, views, tables[Tables.FEATURES], seed=seed)
-        overview = partial(overview_table, lead, ranked.sets[0], view, cohort.person, seed=seed)
-        for side_view in runtime.forked("Overview", [trees, overview] * runtime.effort.has_side_views, per_fork=1):
-            tables |= side_view
         tables |= group_tables(concepts, ranked.sets[0], views, viewed)
+
+    def side_views(runtime: Runtime) -> Found:
+        if not runtime.effort.has_side_views:
+            return Found()
+        trees = tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
+        return Found(trees | overview_table(lead, ranked.sets[0], view, cohort.person, seed=seed))
+
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
     )
@@ -223,7 +226,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
     if cohort.nuisance:
         found |= Found(summary={"erased": max(0 if fit.eraser is None else len(fit.eraser.writes) for fit in fits)})
-    return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found)
+    return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found, side_views)
 
 
 def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) -> bool:
