@@ -9,7 +9,7 @@ from lifelines import KaplanMeierFitter
 from matplotlib.colors import to_hex
 
 import anchormap as am
-from anchormap.explaining.anchors.outcome_figures import anchor_colours
+from anchormap.explaining.anchors.outcome_figures import anchor_colours, distinct_anchors
 from anchormap.explaining.anchors.stage import magnitude_notices
 from anchormap.explaining.settings import ExplainSettings
 from anchormap.pages.drawing import ORANGE
@@ -92,6 +92,13 @@ def test_the_outlooks_that_are_told_are_drawn_and_no_outlook_is_green(awkward, r
     assert ["#d55e00" in kinds, "#009e73" in kinds] == [True, False]
     for result in (awkward[0], replace(awkward[0], tables=awkward[0].tables | {"anchors": awkward[0].anchors[::-1]})):
         assert anchor_colours(result)[result.anchors.set_index("anchor")["risk"].idxmax()] == ORANGE
+
+
+def test_the_best_kind_is_drawn_although_another_says_the_same(awkward):
+    result = awkward[0]
+    names = list(result.anchors["anchor"])
+    anchors = result.anchors.assign(verdict="supported", risk=[0.9, 0.3, 0.1], same_as=[None, None, names[1]])
+    assert distinct_anchors(replace(result, tables=result.tables | {"anchors": anchors})) == [names[0], names[2]]
 
 
 def test_a_strong_effect_keeps_its_digits(awkward, visit, tmp_path, undrawn):

@@ -123,6 +123,12 @@ def anchor_title(anchor: Line, *, is_own: bool) -> str:
     return str(anchor["anchor"] if is_own or anchor["kind"] == "cluster" else f"like {anchor['anchor']}")
 
 
+def worst_first(anchors: pd.DataFrame) -> pd.DataFrame:
+    """By the observed risk of a group's members, or else of an anchor's top rows."""
+    risk = anchors.get("own_risk", anchors["risk"]).fillna(anchors["risk"])
+    return anchors.iloc[np.lexsort((-anchors["hazard_ratio"], -risk))]
+
+
 def outlook_lines(summary: ExplainSummary, tables: Mapping[str, pd.DataFrame]) -> dict[str, Line]:
     """At the horizon, or the last time before it to which the rows were followed. A model may predict although the
     rows at one end fared as everybody did, or the other way: those get no title."""

@@ -49,6 +49,7 @@ def test_a_slope_is_found_named_and_drawn_first(result, tmp_path, visit):
     assert not re.search(r"\brows?\b", page.inner_text(".lead"))
     assert not re.search(r"(higher|lower) (highest|lowest)|0\.000 \(.?0\.000 to .?0\.000", page.text_content("main"))
     assert page.locator("p", has_text="Was each of these known").inner_text().count("marker") == 1
+    assert page.locator("select[name=stratum] option").all_text_contents() == ["12 months", "20 months"]
     assert page.evaluate(LABEL_FAULTS) == []
     auc = result.tables["performance"].query("measure == 'auc' and horizon == 12 and landmark == 20")["value"].item()
     assert f"{auc:.3f}" in page.locator("[aria-label='Performance at each landmark'] tr").last.text_content()

@@ -126,7 +126,7 @@ def test_the_report_and_the_sheet_credit_only_what_is_reported_under_stated_weig
     assert set(atlas.tables["region_profiles"]["aspect"]) == {"mortality", "waiting", "experience"}
 
 
-def test_a_sheet_follows_a_declared_index_and_marks_what_was_carried_forward(tmp_path):
+def test_a_sheet_follows_a_declared_index_and_marks_what_was_carried_forward(tmp_path, visit):
     index = declared(mean="geometric")
     row = regions().iloc[[20]]
     later = index.why(row.assign(waiting=np.nan))
@@ -140,6 +140,6 @@ def test_a_sheet_follows_a_declared_index_and_marks_what_was_carried_forward(tmp
     assert "90% interval" not in sheets.findings[0]
     assert "under other weights" in sheets.findings[0]
     assert "no rank" in sheets.findings[1]
-    page = am.save(later, tmp_path, quiet=True).read_text()
-    assert page.count('title="carried forward"') == 1
+    page = (path := am.save(later, tmp_path, quiet=True)).read_text()
+    assert visit(path).get_by_title("carried forward").is_visible()
     assert f"</span> {index.tables['subindices']['A'][20]:.3f}</li>" in page

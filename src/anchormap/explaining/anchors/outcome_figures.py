@@ -14,7 +14,7 @@ from anchormap.arrays import Matrix, thinned
 from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.clustering import P_LIMIT
 from anchormap.explaining.explanation import Explanation
-from anchormap.explaining.findings import anchor_title, event_name, outlook_lines
+from anchormap.explaining.findings import anchor_title, event_name, outlook_lines, worst_first
 from anchormap.messages import InputError, count, listing
 from anchormap.pages.drawing import (
     BLUE,
@@ -169,8 +169,12 @@ def distinct_anchors(result: Explanation) -> list[str]:
     chosen = anchors[anchors["verdict"] == "supported"]
     if chosen.empty and not result.summary["withheld"]:
         chosen = anchors[anchors["verdict"] == "unstable"]
-    names = chosen["anchor"][~chosen["same_as"].isin(chosen["anchor"]) | chosen["own_rows"].notna()]
-    return list(thinned(names.to_numpy(), MOST_CURVES))
+    # The findings name the worst and the best, so those stand for the anchors that say the same.
+    ends = worst_first(chosen).iloc[[0, -1][: len(chosen)]]
+    is_repeat = chosen["same_as"].isin(chosen["anchor"]) | chosen["anchor"].isin(ends["same_as"])
+    others = chosen["anchor"][(~is_repeat | chosen["own_rows"].notna()) & ~chosen["anchor"].isin(ends["anchor"])]
+    drawn = [*ends["anchor"], *thinned(others.to_numpy(), MOST_CURVES - 2)]
+    return list(chosen["anchor"][chosen["anchor"].isin(drawn)])
 
 
 def anchor_colours(result: Explanation) -> dict[str, str]:
@@ -178,12 +182,10 @@ def anchor_colours(result: Explanation) -> dict[str, str]:
     anchors = result.anchors.set_index("anchor")
     colours = {}
     if Tables.ANCHOR_CURVES in result.tables:
-        own = anchors.loc[distinct_anchors(result)]
+        own = worst_first(anchors.loc[distinct_anchors(result)])
         ratios = own["own_hazard_ratio"].fillna(own["hazard_ratio"])
-        risks = own.get("own_risk", own["risk"]).fillna(own["risk"])
-        worst_first = ratios.iloc[np.lexsort((-ratios, -risks))]
-        colours = dict.fromkeys(worst_first.index[worst_first > 1][:1], ORANGE)
-        colours |= dict.fromkeys(worst_first.index[worst_first < 1][-1:], BLUE)
+        colours = dict.fromkeys(ratios.index[ratios > 1][:1], ORANGE)
+        colours |= dict.fromkeys(ratios.index[ratios < 1][-1:], BLUE)
         anchors = anchors.loc[list(dict.fromkeys([*own.index, *anchors.index]))]
     spare = OUTCOME_COLOURS[2:] if colours else OUTCOME_COLOURS
     return colours | dict(zip((name for name in anchors.index if name not in colours), cycle(spare)))
@@ -213,7 +215,7 @@ def curve_labels(result: Explanation, anchors: Sequence[str]) -> list[str]:
         rows += ", not confirmed" * (line["verdict"] != "supported")
         title = anchor_title(line, is_own=is_own)
         labels.append(
-            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 50, 3)
+            wrapped(f"{title} ({rows})" if is_own else f"most like: {title.removeprefix('like ')} ({rows})", 50)
         )
     return labels
 

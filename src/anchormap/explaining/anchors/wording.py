@@ -9,7 +9,16 @@ from anchormap.catalogue.tables import Tables
 from anchormap.explaining.anchors.subtypes import TIED
 from anchormap.explaining.anchors.verdicts import LEAST_TRIED, RESAMPLED, SECOND
 from anchormap.explaining.anchors.views import NO_NAME
-from anchormap.explaining.findings import Place, Told, anchor_title, outlook_lines, print_fate, print_share, unclaimed
+from anchormap.explaining.findings import (
+    Place,
+    Told,
+    anchor_title,
+    outlook_lines,
+    print_fate,
+    print_share,
+    unclaimed,
+    worst_first,
+)
 from anchormap.explaining.summary import ExplainSummary, noun_of
 from anchormap.messages import count, listing, shorten
 from anchormap.options import several
@@ -46,8 +55,7 @@ def kind_findings(summary: ExplainSummary, anchors: pd.DataFrame) -> list[str]:
     """The supported anchors with the highest risk and the lowest."""
     if (supported := anchors.query("verdict == 'supported'")).empty:
         return []
-    risk = supported.get("own_risk", supported["risk"]).fillna(supported["risk"])
-    first, *others = supported.iloc[np.lexsort((-supported["hazard_ratio"], -risk))].to_dict("records")
+    first, *others = worst_first(supported).to_dict("records")
     return [_kind(line, summary) for line in (first, *others[-1:])]
 
 
