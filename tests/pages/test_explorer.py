@@ -91,6 +91,24 @@ def test_a_keyboard_chooses_and_opens_and_neighbours_are_the_embeddings(show, re
     assert page.locator("#count").inner_text().startswith(f"{len(ids)} ")
 
 
+def test_a_finger_draws_and_a_pinch_leaves_the_choice_alone(show, ready):
+    page = show(ready)
+    box, session = page.locator("#frame canvas").bounding_box(), page.context.new_cdp_session(page)
+
+    def gesture(*steps):
+        for kind, fingers in zip(
+            ["touchStart", *["touchMove"] * (len(steps) - 1), "touchEnd"], [*steps, []], strict=True
+        ):
+            points = [{"x": box["x"] + x, "y": box["y"] + y, "id": at} for at, (x, y) in enumerate(fingers)]
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    right, bottom = box["width"] - 2, box["height"] - 2
+    gesture([(2, 2)], [(2, bottom)], [(right, bottom)], [(right, 2)])
+    gesture(*([(100 - step, 100), (150 + step, 150 + 2 * step)] for step in (0, 10, 20, 30)))
+    page.wait_for_function("!map.isWhole")
+    assert page.locator("#count").inner_text().startswith(f"{len(ready.explored.rows)} ")
+
+
 def test_curves_leave_out_the_rows_that_the_net_learned_from(show, trained):
     page, tested = show(trained), trained.rows["split"].isin(["anchor", "view"])
     assert f"Everybody: {tested.sum():,} " in page.locator("#survival").inner_text()

@@ -12,7 +12,7 @@ from anchormap.arrays import Array, Indices, Matrix, Vector, sample
 from anchormap.explaining.anchors.directions import RankedAnchors
 from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.anchors.outcomes import SurvivalView
-from anchormap.explaining.cohort import Cohort
+from anchormap.explaining.cohort import TEXT, Cohort
 from anchormap.explaining.study import Study
 from anchormap.messages import InputError
 from anchormap.models.model import Answer
@@ -65,7 +65,7 @@ def _table_columns(cohort: Cohort) -> Iterator[Column]:
     """The features, and the columns with another role, such as a site. Those come first, as they are few."""
     hidden = {cohort.id_column, cohort.table.item_column, *cohort.outcome_columns}
     for name, why in cohort.features.left_out.items():
-        if name not in hidden and name in cohort.table.columns and why not in (*Answer, *Unusable):
+        if name not in hidden and name in cohort.table.columns and why not in (TEXT, *Answer, *Unusable):
             # The run never read this column, so a fault in it must not end the run.
             with suppress(InputError):
                 yield declared_column(cohort.table, name, cohort.dictionary)
@@ -86,7 +86,8 @@ def _model_columns(study: Study, ranked: RankedAnchors, rows: Indices) -> Iterat
 def _columns(study: Study, ranked: RankedAnchors, rows: Indices) -> tuple[list[Column], list[str], bool]:
     """The columns of these rows, the group of each, and whether the table has more."""
     cohort, most = study.cohort, min(MOST_COLUMNS, MOST_CELLS // len(rows))
-    usable = (each for each in _table_columns(cohort) if len(each.levels or ()) <= MOST_LEVELS)
+    # A column with a level for most rows holds names or notes, which describe no group.
+    usable = (each for each in _table_columns(cohort) if len(each.levels or ()) <= min(MOST_LEVELS, len(rows) / 2))
     table = [each.take(rows) for each in islice(usable, most + 1)]
     table = [replace(c, levels=("0", "1")) if c.levels is None and c.is_flag else c for c in table]
     model = [Column(name, name, values) for name, values in _model_columns(study, ranked, rows)]
