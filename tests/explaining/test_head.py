@@ -10,8 +10,9 @@ from lifelines import CoxPHFitter
 import anchormap as am
 from anchormap.evaluation.performance import slope_of_heads
 from anchormap.models.ridge_head import level_folds
+from anchormap.survival.cox import Efron, fit_cox
 from anchormap.survival.outcome import Outcome
-from anchormap.survival.ridge import fit_ridge
+from anchormap.survival.ridge import PENALTIES, fit_ridge
 
 OUTCOME = {"id": "id", "time": "time", "event": "event", "quiet": True}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -55,6 +56,21 @@ def test_the_fit_is_lifelines_at_the_same_penalty(rows):
     theirs = CoxPHFitter(penalizer=ours.penalty / rows * (rows - 1) / rows)
     theirs.fit(table.drop(columns="id").join(pd.DataFrame(x).add_prefix("x")), "time", "event", entry_col="entry")
     np.testing.assert_allclose(ours.weights, theirs.params_, atol=1e-3 * np.abs(ours.weights).max())
+
+
+def test_the_penalty_is_that_of_exact_fits_without_each_fold_in_any_design(rng):
+    x, fold = rng.normal(size=(300, 20)), np.arange(300) % 5
+    x, time = (x - x.mean(axis=0)) / x.std(axis=0), np.ceil(20 * rng.exponential(size=300) * np.exp(-x[:, 0] / 2))
+    weight = rng.uniform(0.5, 2, 300)
+    design = {"entry": time * rng.random(300) / 2, "weight": weight / weight.mean(), "stratum": np.arange(300) % 3}
+    outcome = Outcome(time, rng.random(300) < 0.7, np.zeros(300, bool), **design)
+
+    def held_out(penalty, own):
+        beta = fit_cox(x[~own], outcome.take(~own), ridge=penalty, ties=Efron).beta
+        return Efron(x[own] @ beta, outcome.take(own)).value
+
+    best = max(20 * PENALTIES, key=lambda penalty: sum(held_out(penalty, fold == at) for at in range(5)))
+    assert fit_ridge(x, outcome, np.arange(300), fold).penalty == pytest.approx(best)
 
 
 def test_other_rows_units_and_a_constant_column_change_nothing():

@@ -43,7 +43,9 @@ def _explain(settings: ExplainSettings, begun: ExitStack) -> Explanation:
         cohort = read_cohort(settings, runtime)
         concepts, planned = read_concepts(cohort, settings), read_plan(cohort, settings)
         texts = read_texts(cohort, settings.text)
-    cells = len(cohort.ids) * len(cohort.features.columns)
+    rows, width = len(cohort.ids), len(cohort.features.columns)
+    # A long table's columns each become several terms. A wide one's are screened first, and take less room.
+    cells = rows * width // (4 if width > rows else 1)
     await_ladder = begun.enter_context(
         runtime.beside("The formula", partial(make_ladder, cohort, planned), cells=cells)
     )

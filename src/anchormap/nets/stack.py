@@ -81,10 +81,10 @@ class Stack:
 
     def keep(self, alive: Tensor) -> Tensor:
         """Drop all but the `alive` nets, and say which places of the flat tensor remain."""
-        places = self.spread(alive)
+        places = self.spread(alive).nonzero()[:, 0]
         self.nets = [net for net, stays in zip(self.nets, alive.tolist(), strict=True) if stays]
         self.shapes = [(left, *rest) for n, *rest in self.shapes if (left := int(alive[:n].sum()))]
-        self._hold(self.flat[places])
+        self._hold(self.flat.index_select(0, places))
         return places
 
     def net(self, at: int, flat: Tensor) -> Net:

@@ -167,8 +167,8 @@ class _Run:
             alive = torch.from_numpy(~stopped).to(self.best.device)
             places = self.stack.keep(alive)
             for name in ("rates", "mean", "square", "best"):
-                setattr(self, name, getattr(self, name)[places])
-            self.average = None if self.average is None else self.average[places]
+                setattr(self, name, getattr(self, name).index_select(0, places))
+            self.average = None if self.average is None else self.average.index_select(0, places)
             self.numbers = self.numbers[alive]
             self.scores, self.best_epochs = self.scores[~stopped], self.best_epochs[~stopped]
         return finished
