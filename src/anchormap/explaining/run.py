@@ -53,13 +53,12 @@ def _explain(settings: ExplainSettings, begun: ExitStack) -> Explanation:
         study = fit_study(cohort, settings, runtime)
     auditing = runtime.beside("The audit", lambda _: audit(study, has_markers=bool(planned.markers)), cells=cells)
     await_audit = begun.enter_context(auditing)
-    anchored = find_anchors(study, concepts, settings, runtime)
+    anchored = find_anchors(study, concepts, settings, runtime, begun)
     if texts is not None:
         with runtime.stage("phrases"):
             anchored = with_phrases(anchored, cohort, texts, settings.seed)
     with runtime.stage("ladder"), single_threaded():
         ladder = await_ladder()
-        await_side_views = begun.enter_context(runtime.beside("The overview", anchored.side_views))
         verdict = judge_net(study, ladder, list(anchored.table["trend_p"]))
     delivered, is_withheld = verdict.delivered, verdict.is_withheld
     found = describe(study, verdict, settings.noun) | anchored.claimed(is_withheld=is_withheld)
@@ -87,7 +86,7 @@ def _explain(settings: ExplainSettings, begun: ExitStack) -> Explanation:
     with runtime.stage("inputs"):
         found |= shuffled_inputs(study, runtime)
     with runtime.stage("overview"), single_threaded():
-        found |= await_side_views()
+        found |= anchored.await_side_views()
     kept = keep_fitted(cohort, study.fitted, anchored.ranked, delivered, settings.seed)
     summary: ExplainSummary = {**run_summary("explain", settings.summary(), runtime), **found.summary}
     summary["methods"] = telling.methods_paragraph(summary, found.tables, found.notices)

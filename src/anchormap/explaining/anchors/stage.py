@@ -5,6 +5,7 @@ the anchor of a coin flip too, and only the members' own outcomes tell a real gr
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -131,13 +132,13 @@ def _nuisance_shares(projections: Matrix, level: Indices | None, cohort: Cohort)
 @dataclass(frozen=True)
 class Anchored:
     """`table` has a line for each anchor, with the verdict that it gets unless the findings are withheld.
-    No later stage needs the `side_views`, so they can be found meanwhile."""
+    No later stage needs the trees and the overview, so they are found meanwhile."""
 
     ranked: RankedAnchors
     views: AnchorViews
     table: pd.DataFrame
     found: Found
-    side_views: Callable[[Runtime], Found]
+    await_side_views: Callable[[], Found]
 
     def claimed(self, *, is_withheld: bool) -> Found:
         return Found({Tables.ANCHORS: withhold(self.table) if is_withheld else self.table}) | self.found
@@ -166,7 +167,9 @@ def _anchor_notices(
     return notices
 
 
-def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime) -> Anchored:
+def find_anchors(
+    study: Study, concepts: Sequence[Concept], settings: ExplainSettings, runtime: Runtime, begun: ExitStack
+) -> Anchored:
     """With a nuisance, they are found in what erasing it leaves, and every test is within its levels."""
     cohort, view, seed = study.cohort, study.view, study.seed
     columns, person, level = cohort.features.columns, id_ranks(cohort.ids), joint_level(cohort.nuisance)
@@ -187,6 +190,14 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
         ranked = rank_anchors(sets, projections, views, view)
         tables, words = views.all_tables(ranked.names, viewed := ranked.projections[rows], runtime, ranked.clusters)
         tables |= point_tables(views, ranked.names, viewed, tables[Tables.FEATURES], seed=seed)
+
+    def side_views(runtime: Runtime) -> Found:
+        if not runtime.effort.has_side_views:
+            return Found()
+        trees = tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
+        return Found(trees | overview_table(lead, ranked.sets[0], view, cohort.person, seed=seed))
+
+    await_side_views = begun.enter_context(runtime.beside("The overview", side_views))
     with runtime.stage("verdicts"):
         # A group of the outcome takes its direction from the other rows' outcomes, as a fold's nets do.
         is_learned = (lead.part.is_own or len(fits) > 1) and any(each.is_of_outcome for each in concepts)
@@ -207,13 +218,6 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     with runtime.stage("interactions"), single_threaded():
         tables |= interaction_tables(ranked, lead, cohort.dictionary, seed=seed)
         tables |= group_tables(concepts, ranked.sets[0], views, viewed)
-
-    def side_views(runtime: Runtime) -> Found:
-        if not runtime.effort.has_side_views:
-            return Found()
-        trees = tree_tables(ranked, views, tables[Tables.FEATURES], seed=seed)
-        return Found(trees | overview_table(lead, ranked.sets[0], view, cohort.person, seed=seed))
-
     placed = {"id": cohort.ids, "split": role_names(cohort.roles)} | dict(
         zip(ranked.names, ranked.projections.T, strict=True)
     )
@@ -226,7 +230,7 @@ def find_anchors(study: Study, concepts: Sequence[Concept], settings: ExplainSet
     found = Found(tables, notices, {"feature_test": tests.test if tests else None, "mixture": clusters.method})
     if cohort.nuisance:
         found |= Found(summary={"erased": max(0 if fit.eraser is None else len(fit.eraser.writes) for fit in fits)})
-    return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found, side_views)
+    return Anchored(ranked, views, Tables.ANCHORS.arranged(anchors), found, await_side_views)
 
 
 def _norms_know_more(embeddings: Matrix, projections: Matrix, outcome: Outcome) -> bool:
