@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,6 +56,8 @@ class _Commands(click.Group):
     command_class = Command
 
     def invoke(self, ctx: click.Context) -> object:
+        # OpenBLAS's idle threads spin for 2^28 cycles, again after each fork, on the cores that the forks need.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
