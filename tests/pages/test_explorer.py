@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.path import Path
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
 import anchormap as am
 from anchormap.explaining.explorer.gathering import components_of
@@ -91,6 +92,35 @@ def test_a_keyboard_chooses_and_opens_and_neighbours_are_the_embeddings(show, re
     assert page.locator("#count").inner_text().startswith(f"{len(ids)} ")
 
 
+def test_back_restores_the_page_as_it_was_left_and_a_button_leads_to_the_open_patient(show, ready):
+    page = show(ready)
+    page.locator("#colour").select_option(label="Outcome")
+    page.get_by_role("button", name="event", exact=True).click()
+    page.locator("#frame canvas").press("Enter")
+    panels = page.locator("#legend, #count, #apart, #opened")
+    before = panels.all_inner_texts()
+    page.goto("about:blank")
+    page.go_back()
+    assert (panels.all_inner_texts(), page.evaluate("picked('colour').name")) == (before, "Outcome")
+    page.locator("#go-to").click()
+    assert page.evaluate("document.activeElement.matches('#opened h2')")
+    assert "Nobody" in show(ready, components=-ready.explored.components).locator("#count").inner_text()
+
+
+def test_the_difference_by_chance_is_the_normal_one_and_counts_people(show, ready, rng):
+    page, values = show(ready), rng.normal(size=(20, 400))
+    expected = norm.ppf((1 + 0.95 ** (1 / 20)) / 2) * np.sqrt(1 / 50 + 1 / 350)
+    for copies in (1, 4):
+        found = page.evaluate(
+            """([columns, person]) => {
+                const [rows, cut] = [[...person.keys()], person.indexOf(50)];
+                return differenceByChance(columns, rows.slice(0, cut), rows.slice(cut), undefined, person);
+            }""",
+            [[{"values": each.repeat(copies).tolist()} for each in values], np.arange(400).repeat(copies).tolist()],
+        )
+        assert found == pytest.approx(expected, rel=0.2)
+
+
 def test_a_finger_draws_and_a_pinch_leaves_the_choice_alone(show, ready):
     page = show(ready)
     box, session = page.locator("#frame canvas").bounding_box(), page.context.new_cdp_session(page)
@@ -151,6 +181,6 @@ def test_a_saved_result_keeps_its_explorer_among_the_private_files(report, train
 
 
 def test_an_embedding_that_never_varies_lies_at_one_point():
-    steps, shares = components_of(np.ones((30, 3)))
+    steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()
     assert not shares.any()

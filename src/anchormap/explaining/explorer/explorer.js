@@ -73,6 +73,21 @@ function paint() {
   const isAny = chosen.includes(1);
   const placed = rings.filter(({ point }) => map.x[point] !== null && map.y[point] !== null);
   map.update({ colours: colours.map((colour, row) => (isAny && !chosen[row] ? null : (colour ?? GAP))), rings: placed });
+  remember();
+}
+
+// Back and a reload bring the page back as it was left. Rows are only places, so they hold for these data alone.
+const CONTROLS = { colour: "value", across: "value", up: "value", axes: "value", add: "checked", seen: "checked" };
+const fingerprint = `${byId("data").textContent.length} ${components.reduce((hash, each) => (31 * hash + each) | 0)}`;
+function remember() {
+  const controls = Object.entries(CONTROLS).map(([id, property]) => byId(id)[property]);
+  history.replaceState({ fingerprint, controls, chosen, opened }, "");
+}
+
+function recall(state) {
+  if (state?.fingerprint !== fingerprint) return;
+  Object.entries(CONTROLS).forEach(([id, property], at) => (byId(id)[property] = state.controls[at]));
+  ({ chosen, opened } = state);
 }
 
 const trace = (path) => byId("lasso").setAttribute("points", path.join(" "));
@@ -114,6 +129,9 @@ function showOne() {
     openOne(row);
     byId("opened").firstChild.focus();
   };
+  // The panel may lie screens below the map.
+  byId("go-to").hidden = !isShown;
+  if (isShown) byId("go-to").replaceChildren("Go to ", isolated(data.ids[opened]), " ↓");
   rings = isShown ? [{ point: opened, radius: 10 }, ...neighbours.map(([point]) => ({ point, radius: 5 }))] : [];
   byId("opened").replaceChildren(...(isShown ? onePanel(opened, neighbours, picked("colour"), follow) : []));
   stackAll();
@@ -132,7 +150,8 @@ function openOne(row) {
 function saveIds() {
   const ids = new Set(data.ids.filter((_, row) => chosen[row]));
   const text = ["hand_picked_id", ...[...ids].map((id) => `"${id.replaceAll('"', '""')}"`), ""].join("\n");
-  element("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: "chosen-ids.csv" }).click();
+  const markForExcel = /[^\0-\x7f]/.test(text) ? "\ufeff" : "";
+  element("a", { href: URL.createObjectURL(new Blob([markForExcel, text], { type: "text/csv" })), download: "chosen-ids.csv" }).click();
 }
 
 offer("colour", columns, columns[0]);
@@ -140,7 +159,9 @@ offer("colour", columns, columns[0]);
 byId("axes").append(...data.variances.map((_, at) => new Option(data.folds[at] ?? at + 1, at)));
 for (const id of ["across", "up", "axes"]) byId(id).onchange = layOut;
 byId("colour").onchange = recolour;
-byId("seen").onchange = showChosen;
+byId("seen").onchange = () => choose([], true);
+byId("add").onchange = remember;
+byId("go-to").onclick = () => byId("opened").firstChild.focus();
 byId("draw").onclick = () => setDrawing(!map.onDrag);
 byId("closer").onclick = () => map.move(1.5);
 byId("further").onclick = () => map.move(1 / 1.5);
@@ -159,5 +180,6 @@ byId("find").onsubmit = (event) => {
 // A finger must still be able to scroll the page, so on a touch screen drawing starts off.
 byId("draw").ariaPressed = matchMedia("(pointer: fine)").matches;
 byId("explorer").hidden = false;
+recall(history.state);
 layOut();
 showChosen();

@@ -117,7 +117,11 @@ function apartPanel([chosen, rest]) {
       ...[mean, other].map(column.levels ? percent : amount),
       Number.isFinite(difference) ? difference.toFixed(2).replace("-", "−") : "no overlap",
     ]);
-    return lines.length ? [table([head, "Chosen", "The rest", "Difference"], lines)] : [];
+    if (!lines.length) return [];
+    const chance = differenceByChance(own, chosen, rest, weight, person);
+    const reach = Number.isFinite(chance) ? `a difference of ${chance.toFixed(2)}` : "no overlap";
+    const yardstick = chance === undefined ? [] : [aside(`By chance alone, 1 in 20 random groups of this size reaches ${reach} in one of these.`)];
+    return [table([head, "Chosen", "The rest", "Difference"], lines), ...yardstick];
   };
   return [
     element("h3", {}, "What sets them apart"),

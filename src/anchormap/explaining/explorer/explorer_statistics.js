@@ -110,6 +110,30 @@ function differences(columns, chosen, rest, weight) {
   return lines.sort((first, second) => Math.abs(second.difference) - Math.abs(first.difference) || 0);
 }
 
+// The largest difference that 19 in 20 random groups of as many people stay within: the second largest of 39 draws.
+// Undefined where both sides are so large that it would be slight, and slow to find.
+function differenceByChance(columns, chosen, rest, weight, person) {
+  const [DRAWS, MOST_DRAWN, MOST_OTHERS] = [39, 500, 1500];
+  const [ours, theirs] = [chosen, rest].map((rows) => countPeople(person, rows));
+  const size = Math.min(ours, theirs);
+  if (size > MOST_DRAWN) return undefined;
+  const rowsOf = new Map();
+  for (const row of [...chosen, ...rest].sort((first, second) => first - second)) (rowsOf.get(person[row]) ?? rowsOf.set(person[row], []).get(person[row])).push(row);
+  const [pool, end] = [[...rowsOf.values()], Math.min(rowsOf.size, size + MOST_OTHERS)];
+  let state = 1;
+  const largest = Float64Array.from({ length: DRAWS }, () => {
+    for (let at = 0; at < end; at++) {
+      state = (state * 48271) % 2147483647;
+      const other = at + (state % (pool.length - at));
+      [pool[at], pool[other]] = [pool[other], pool[at]];
+    }
+    const sides = [pool.slice(0, size).flat(), pool.slice(size, end).flat()];
+    if (size < ours) sides.reverse();
+    return Math.abs(differences(columns, ...sides, weight)[0]?.difference ?? 0);
+  });
+  return largest.sort().at(-2);
+}
+
 // The nearest of some rows to one, as [row, Euclidean distance], where each row has `width` of the `components`.
 function nearest(components, width, row, among, most) {
   const found = [];

@@ -23,7 +23,9 @@ from anchormap.tables.columns import Column
 from anchormap.tables.features import Unusable, declared_column
 
 # Together these keep a page under about 60 MB, which a phone still opens.
-MOST_ROWS, COMPONENTS, MOST_CELLS, MOST_LEVELS = 100_000, 32, 4_000_000, 1_000
+MOST_ROWS, MOST_CELLS, MOST_LEVELS = 100_000, 4_000_000, 1_000
+# A small cohort has room for more components, which make its neighbours truer.
+LEAST_COMPONENTS, MOST_COMPONENTS, COMPONENT_CELLS = 32, 256, 250_000
 MOST_COLUMNS, MOST_LETTERS, MOST_PIXELS, MOST_TILES, IMAGE_SIDE = 300, 10_000_000, 10_000_000, 200_000, 64
 
 
@@ -50,10 +52,10 @@ class Explored:
     about: dict[str, object]
 
 
-def components_of(embedding: Matrix) -> tuple[Array, Vector]:
+def components_of(embedding: Matrix, most: int) -> tuple[Array, Vector]:
     """The leading components in 16 bits, on one scale so that distances hold, and their shares of the variance."""
-    steps, shares = np.zeros((len(embedding), COMPONENTS), np.int16), np.zeros(COMPONENTS)
-    scores = principal_components(embedding, COMPONENTS)
+    steps, shares = np.zeros((len(embedding), most), np.int16), np.zeros(most)
+    scores = principal_components(embedding, most)
     if scores.any():
         steps[:, : scores.shape[1]] = np.round(scores / np.abs(scores).max() * np.iinfo(np.int16).max)
         some = sample(np.arange(len(embedding)), 2_000, seed=1)
@@ -125,9 +127,10 @@ def gather(
     rows, is_apart = sample(every, MOST_ROWS, seed=study.seed), fits[0].part.is_apart
     fold = study.fitted.fold[rows]
     axes = fold if is_apart else np.zeros_like(fold)
-    components, variances = np.zeros((len(rows), COMPONENTS), np.int16), np.zeros((axes.max() + 1, COMPONENTS))
+    width = int(np.clip(COMPONENT_CELLS // len(rows), LEAST_COMPONENTS, MOST_COMPONENTS))
+    components, variances = np.zeros((len(rows), width), np.int16), np.zeros((axes.max() + 1, width))
     for at in np.unique(axes):
-        components[axes == at], variances[at] = components_of(fits[at].outputs.embedding[rows[axes == at]])
+        components[axes == at], variances[at] = components_of(fits[at].outputs.embedding[rows[axes == at]], width)
     is_unseen = np.isin(rows, cohort.tested) & ((fold == axes) | share_axes(fits))
     lines = pd.DataFrame({"id": cohort.ids[rows], "axes": axes, "is_unseen": is_unseen})
     columns, groups, is_cut = _columns(study, ranked, rows)
