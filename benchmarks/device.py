@@ -1,9 +1,12 @@
 """The same runs on the processor and on a GPU: their seconds, their results, and whether the GPU's repeat."""
 
+import json
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,8 +17,9 @@ from benchmarks.shared import line
 OUTCOME = {"time": "time", "event": "event", "quiet": True}
 
 
-def judged(result):
-    return result.summary["concordance"]["test"]
+def judged(summary):
+    """The net's own concordance, also where the formula is handed over."""
+    return summary["net_concordance"]["test"]
 
 
 def table(device, rows=3_000, **options):
@@ -23,9 +27,21 @@ def table(device, rows=3_000, **options):
     result = am.explain(cohort, id="id", device=device, **OUTCOME, **options)
     with tempfile.TemporaryDirectory() as out:
         am.save(result, out, quiet=True)
-        here, there = (am.load(out).apply(cohort, device=each).select_dtypes("number") for each in ("cpu", device))
+        here, there = (each.apply(cohort).select_dtypes("number") for each in (am.load(out), result))
     np.testing.assert_allclose(here, there, atol=1e-5)
-    return judged(result)
+    return judged(result.summary)
+
+
+def command(device):
+    with tempfile.TemporaryDirectory() as folder:
+        am.datasets.simulate_cohort(3_000).to_csv(path := Path(folder, "cohort.csv"), index=False)
+        flags = ["--time", "time", "--event", "event", "--id", "id", "--device", device, "--quiet"]
+        subprocess.run(
+            [sys.executable, "-m", "anchormap", "explain", path, *flags, "--out", Path(folder, "out")],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        return judged(json.loads(Path(folder, "out", "summary.json").read_text(encoding="utf-8")))
 
 
 def deephit(device):
@@ -38,7 +54,7 @@ def large_table(device):
 
 def images(device):
     patients, pixels = am.datasets.survival_digits()
-    return judged(am.explain(patients[["time", "event"]], images=pixels, device=device, **OUTCOME))
+    return judged(am.explain(patients[["time", "event"]], images=pixels, device=device, **OUTCOME).summary)
 
 
 class Fusion(torch.nn.Module):
@@ -58,13 +74,13 @@ class Fusion(torch.nn.Module):
 
 def users_net(device):
     torch.manual_seed(0)
-    cohort = am.datasets.simulate_cohort(500)
+    cohort = am.datasets.simulate_cohort(300)
     inputs = {
         "tiles": [torch.randn(500 + row, 1_024) for row in range(len(cohort))],
         "marker": np.log(cohort[["creatinine"]].fillna(1).to_numpy("float32")),
     }
     model = am.from_torch(Fusion(), inputs, head="log_hazard", device=device)
-    return judged(am.explain(cohort, id="id", model=model, device=device, **OUTCOME))
+    return judged(am.explain(cohort, id="id", model=model, device=device, **OUTCOME).summary)
 
 
 def ranking(device, method="paper"):
@@ -86,7 +102,9 @@ def timed(case, device):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    cases = {case.__name__: case for case in (table, deephit, large_table, images, users_net, ranking, ranking_map)}
+    cases = {
+        case.__name__: case for case in (table, command, deephit, large_table, images, users_net, ranking, ranking_map)
+    }
     line("Case", "Processor", "", torch.cuda.get_device_name(), "", "A second run differs by")
     for name in sys.argv[1:] or cases:
         first, processor, second = (timed(cases[name], device) for device in ("cuda", "cpu", "cuda"))

@@ -1,6 +1,7 @@
 """The explorer in a browser, against the package's own estimators, numpy and matplotlib."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 import anchormap as am
+from anchormap.explaining.anchors.concepts import _listed_ids
 from anchormap.explaining.explorer.gathering import components_of
 from anchormap.explaining.explorer.page import explorer_page
 from anchormap.messages import InputError
@@ -78,6 +80,17 @@ def test_a_drawn_group_is_described_and_its_ids_make_an_anchor_that_is_never_sup
     listed.write_text("p1\np2\n")
     with pytest.raises(InputError, match="has no column 'id'"):
         explain_ready(embedded, concept=f"mine: {listed}")
+
+
+def test_saved_ids_run_no_formula_and_stay_hand_picked_when_the_heading_is_retyped(show, ready, tmp_path):
+    rows = ready.explored.rows.assign(id="=é" + ready.explored.rows["id"])
+    page = show(ready, rows=rows)
+    page.locator("#in-view").click()
+    text = (path := download(page, tmp_path / "ids.csv")).read_text(encoding="utf-8")
+    assert text.startswith('\ufeffhand_picked_id\n"\'=é')
+    for heading in ("hand_picked_id", "HAND_PICKED_ID", "Hand picked id"):
+        path.write_text(text.replace("hand_picked_id", heading), encoding="utf-8")
+        assert _listed_ids(SimpleNamespace(id_column="id", ids=rows["id"]), path) == (list(rows["id"]), True)
 
 
 def test_a_keyboard_chooses_and_opens_and_neighbours_are_the_embeddings(show, ready, embedded):

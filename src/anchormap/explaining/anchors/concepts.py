@@ -92,12 +92,15 @@ def _is_file(definition: object) -> bool:
 def _listed_ids(cohort: Cohort, path: str | Path) -> tuple[list[str], bool]:
     """The ids in a file, and whether the explorer saved them."""
     table = read_table(path)
-    headings = filter(None, (table.match(name) for name in (HAND_PICKED, cohort.id_column or "id", "id")))
-    if (column := next(headings, None)) is None:
+    picked, heading = table.match(HAND_PICKED), cohort.id_column or "id"
+    if (column := picked or table.match(heading) or table.match("id")) is None:
         raise InputError(
-            f"{table.name} (--concept) has no column '{cohort.id_column or 'id'}'. Put that heading above its ids."
+            f"{table.name} (--concept) has no column '{heading}'. Put that heading in its first line, above its ids, "
+            f"or '{HAND_PICKED}' if they were chosen in the explorer."
         )
-    return [each for each in table.text(column) if pd.notna(each)], column == HAND_PICKED
+    # An id that a spreadsheet would run as a formula is saved behind an apostrophe.
+    known, ids = set(cohort.ids), filter(pd.notna, table.text(column))
+    return [each if each in known else each.removeprefix("'") for each in ids], picked is not None
 
 
 def _concept(cohort: Cohort, name: str, definition: Any) -> Concept:

@@ -149,7 +149,8 @@ function openOne(row) {
 // The heading tells `--concept` that these were picked by somebody who could see their outcomes.
 function saveIds() {
   const ids = new Set(data.ids.filter((_, row) => chosen[row]));
-  const text = ["hand_picked_id", ...[...ids].map((id) => `"${id.replaceAll('"', '""')}"`), ""].join("\n");
+  const inert = (id) => (/^[-+=@\t\r]/.test(id) && !/^[-+][\d.]*$/.test(id) ? `'${id}` : id);
+  const text = ["hand_picked_id", ...[...ids].map((id) => `"${inert(id).replaceAll('"', '""')}"`), ""].join("\n");
   const markForExcel = /[^\0-\x7f]/.test(text) ? "\ufeff" : "";
   element("a", { href: URL.createObjectURL(new Blob([markForExcel, text], { type: "text/csv" })), download: "chosen-ids.csv" }).click();
 }
