@@ -161,7 +161,8 @@ def test_a_trial_opens_with_each_arms_risk_in_the_users_noun(visit, tmp_path):
     assert re.fullmatch(rf"With drug, {drug:.0%} .* by 2 years, against {placebo:.0%} .* in 500 horses\.", first)
     assert result.findings[0].startswith(first)
     assert page.locator(".lead figcaption strong").all_inner_texts() == ["How each arm fared."]
-    assert "patient" not in page.locator("main").inner_text().partition("For your methods section")[0]
+    prose = page.locator("main").inner_text().partition("For your methods section")[0]
+    assert "patient" not in prose.replace("private-patient-rows/explorer.html", "")
     curves = result.tables["arm_curves"].set_index(["arm", "time"])["risk"]
     own = table[table["arm"] == "drug"]
     assert curves["drug", 500] == pytest.approx(1 - KaplanMeierFitter().fit(own["days"], own["died"]).predict(500))

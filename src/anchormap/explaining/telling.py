@@ -88,7 +88,7 @@ def _caveats(summary: ExplainSummary) -> Iterator[str]:
             f"Was each known {when}? One recorded later makes findings worthless."
         )
     elif summary["settings"]["model"] and not summary["withheld"]:
-        yield "Were all of your model's inputs known at time zero? One recorded later makes findings worthless."
+        yield "Were all of the model's inputs known at time zero? One recorded later makes findings worthless."
 
 
 def _origin(summary: ExplainSummary, sentence: str) -> list[str]:

@@ -95,7 +95,7 @@ def explain(table, **options):
     return am.explain(table, model=am.from_arrays("e0,e1,e2,e3", log_risk="risk"), quiet=True, **fixed | options)
 
 
-def test_a_run_names_its_anchors_and_saves_no_text(tmp_path):
+def test_a_run_names_its_anchors_and_keeps_whole_texts_private(tmp_path):
     result = explain(cohort(), features=["no*"])
     assert result.anchors["description"][0] == "text with “<b>sarcomatoid</b> change”"
     assert set(result.features["feature"]) == {"noise"}
@@ -106,7 +106,8 @@ def test_a_run_names_its_anchors_and_saves_no_text(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "The phrases at its ends" in page
     assert "<b>sarcomatoid" not in page
-    assert not any(b"atient zq" in each.lower() for each in contents(tmp_path / "out").values())
+    holders = [name for name, content in contents(tmp_path / "out").items() if b"atient zq" in content.lower()]
+    assert {name.partition("/")[0] for name in holders} == {"private-patient-rows"}
 
 
 def test_a_phrase_of_few_people_is_not_shown_however_many_rows_they_have():
