@@ -123,9 +123,15 @@ def test_the_choice_is_by_a_proper_score(rng):
 def test_only_a_short_formula_of_most_inputs_may_be_behind(rng, errors, changes, said):
     x, judge, model = judged(rng, 300)
     net, formula = (model(x + rng.normal(0, 0.3, len(x))) for _ in range(2))
-    first = choose(judge, net, formula, **PLAIN)
+    first = choose(judge, net, formula, **PLAIN | changes)
     ahead = {"averaging": errors * first["error"] - first["lead"]}
     assert said in choice_sentence(choose(judge, net, formula, **PLAIN | changes | ahead), "F")
+
+
+def test_the_error_allows_for_folds_that_share_their_training_rows(rng):
+    x, judge, model = judged(rng, 300)
+    folds, split = (choose(judge, model(x), model(x / 2), **PLAIN | {"is_validation": each}) for each in (False, True))
+    assert folds["error"] == pytest.approx(np.sqrt(2) * split["error"])
 
 
 def test_the_ambiguity_is_what_averaging_gains(rng):

@@ -87,7 +87,7 @@ def test_saved_ids_run_no_formula_and_stay_hand_picked_when_the_heading_is_retyp
     page = show(ready, rows=rows)
     page.locator("#in-view").click()
     text = (path := download(page, tmp_path / "ids.csv")).read_text(encoding="utf-8")
-    assert text.startswith('\ufeffhand_picked_id\n"\'=é')
+    assert text.startswith("\ufeffhand_picked_id\n\"'=é")
     for heading in ("hand_picked_id", "HAND_PICKED_ID", "Hand picked id"):
         path.write_text(text.replace("hand_picked_id", heading), encoding="utf-8")
         assert _listed_ids(SimpleNamespace(id_column="id", ids=rows["id"]), path) == (list(rows["id"]), True)

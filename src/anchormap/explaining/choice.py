@@ -7,6 +7,7 @@ import numpy as np
 
 from anchormap.arrays import thinned
 from anchormap.evaluation.judge import Judge, mean_brier, scored_times
+from anchormap.explaining.anchors.outcomes import POOLED_VARIANCE
 from anchormap.messages import count
 from anchormap.models.model import FORMULA, NET
 from anchormap.models.predictions import Predictions
@@ -69,7 +70,7 @@ def choose(
     else:
         ours, theirs = judge.harrell(net), judge.harrell(formula)
         score, of_net, lead, averaging = "concordance", ours.value, ours.value - theirs.value, 0.0
-    error = (ours - theirs).error(own)
+    error = (ours - theirs).inflated(1 if is_validation else POOLED_VARIANCE).error(own)
     needed = is_plain * (1 + is_validation) * error
     return {
         "model": NET if lead > needed else FORMULA,
