@@ -193,6 +193,24 @@ def test_a_saved_result_keeps_its_explorer_among_the_private_files(report, train
     assert explorer_page(loaded.explored, trained.summary, loaded.withholding) == path.read_text(encoding="utf-8")
 
 
+@pytest.fixture(scope="module")
+def coin_flips():
+    rng, size = np.random.default_rng(0), 400
+    table = pd.DataFrame({"time": rng.exponential(size=size), "event": rng.integers(0, 2, size)})
+    table = table.assign(site=rng.integers(1, 5, size), kind=rng.integers(1, 4, size))
+    table["split"] = np.where(np.arange(size) % 4, "test", "train")
+    options = {"split": "split", "nuisance": "site", "group": "kind", "concept": {"died": "event == 1"}}
+    model = am.from_arrays(rng.normal(size=(size, 400)))
+    return am.explain(table, time="time", event="event", model=model, clusters="none", quiet=True, **options)
+
+
+def test_likeness_to_the_dead_tells_nothing_of_coin_flips_among_the_rows_that_gave_its_direction(coin_flips):
+    own, split = coin_flips.explored, coin_flips.rows.set_index("id")["split"]
+    likeness = own.values[[each["name"] for each in own.columns].index("Likeness to died")]
+    gave = (split[own.rows["id"]] == "anchor").to_numpy()
+    assert abs(np.corrcoef(likeness[gave], own.rows["status"][gave])[0, 1]) < 3 / np.sqrt(gave.sum())
+
+
 def test_an_embedding_that_never_varies_lies_at_one_point():
     steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()

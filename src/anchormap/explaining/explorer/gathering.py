@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchormap.arrays import Array, Indices, Matrix, Vector, sample
-from anchormap.explaining.anchors.directions import RankedAnchors
+from anchormap.explaining.anchors.directions import RankedAnchors, held_out_projections
 from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.anchors.outcomes import SurvivalView
 from anchormap.explaining.cohort import TEXT, Cohort
@@ -21,6 +21,7 @@ from anchormap.models.resampling import share_axes
 from anchormap.pages.printing import with_unit
 from anchormap.tables.columns import Column
 from anchormap.tables.features import Unusable, declared_column
+from anchormap.tables.ids import id_ranks
 
 # Together these keep a page under about 60 MB, which a phone still opens.
 MOST_ROWS, MOST_CELLS, MOST_LEVELS = 100_000, 4_000_000, 1_000
@@ -74,6 +75,16 @@ def _table_columns(cohort: Cohort) -> Iterator[Column]:
     yield from cohort.features.columns
 
 
+def _likenesses(study: Study, ranked: RankedAnchors) -> Matrix:
+    """The curves of one split count its anchor rows, each of which pulls its own group's direction toward itself."""
+    (fit, *others), own = study.fitted.fits, ranked.sets[0]
+    if others or fit.part.is_own or all(anchor.kind == "cluster" for anchor in own.anchors):
+        return ranked.projections
+    outputs = fit.outputs if own.eraser is None else replace(fit.outputs, embedding=own.eraser(fit.outputs.embedding))
+    fit = replace(fit, part=replace(fit.part, view_rows=fit.part.anchor_rows), outputs=outputs)
+    return held_out_projections(fit, own, id_ranks(study.cohort.ids), seed=study.seed)
+
+
 def _model_columns(study: Study, ranked: RankedAnchors, rows: Indices) -> Iterator[tuple[str, Vector]]:
     view = study.view
     if isinstance(view, SurvivalView) and view.curves is not None:
@@ -82,7 +93,8 @@ def _model_columns(study: Study, ranked: RankedAnchors, rows: Indices) -> Iterat
             yield f"Predicted risk by {with_unit(time, study.cohort.time_unit)}", risk
     if (log_risk := log_risk_of(study.fitted.predictions, rows)) is not None:
         yield "Log risk", log_risk
-    yield from ((f"Likeness to {name}", ranked.projections[rows, at]) for name, at in ranked.shown.items())
+    likenesses = _likenesses(study, ranked)
+    yield from ((f"Likeness to {name}", likenesses[rows, at]) for name, at in ranked.shown.items())
 
 
 def _columns(study: Study, ranked: RankedAnchors, rows: Indices) -> tuple[list[Column], list[str], bool]:
