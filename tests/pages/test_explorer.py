@@ -211,6 +211,11 @@ def test_likeness_to_the_dead_tells_nothing_of_coin_flips_among_the_rows_that_ga
     assert abs(np.corrcoef(likeness[gave], own.rows["status"][gave])[0, 1]) < 3 / np.sqrt(gave.sum())
 
 
+def test_numbered_sites_and_groups_are_categories(coin_flips):
+    levels = {each["name"]: each["levels"] for each in coin_flips.explored.columns}
+    assert (levels["site"], levels["kind"]) == (("1", "2", "3", "4"), ("1", "2", "3"))
+
+
 def test_an_embedding_that_never_varies_lies_at_one_point():
     steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()
