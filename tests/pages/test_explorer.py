@@ -216,6 +216,26 @@ def test_numbered_sites_and_groups_are_categories(coin_flips):
     assert (levels["site"], levels["kind"]) == (("1", "2", "3", "4"), ("1", "2", "3"))
 
 
+def test_a_level_that_the_group_lacks_sets_it_apart_and_means_that_differ_look_different(show, ready):
+    rows = np.arange(len(ready.explored.rows))
+    is_chosen = rows < 90
+    named = {
+        "grade": (list("1234"), np.where(is_chosen, rows % 3, rows % 4)),
+        "side": (["left", "right"], is_chosen),
+        "year": (None, 2006 + np.where(is_chosen, rows % 3 == 0, rows % 6 == 0)),
+        "cancer": (["kidney"], 0 * rows),
+    }
+    columns = [{"name": name, "group": "Table", "levels": levels} for name, (levels, _) in named.items()]
+    page = show(ready, columns=columns, values=np.array([values for _, values in named.values()], np.float32))
+    page.locator("#colour").select_option(label="side")
+    page.get_by_role("button", name="right", exact=True).click()
+    assert [line.split("\t")[:3] for line in page.locator("#apart tbody tr").all_inner_texts()] == [
+        ["side: right", "100%", "0%"],
+        ["grade: 4", "0%", "25%"],
+        ["year", "2006.333", "2006.167"],
+    ]
+
+
 def test_an_embedding_that_never_varies_lies_at_one_point():
     steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()

@@ -114,7 +114,7 @@ function apartPanel([chosen, rest]) {
   const listed = (head, own, most) => {
     const lines = differences(own, chosen, rest, weight).slice(0, most).map(({ column, level, mean, other, difference }) => [
       column.levels ? `${column.name}: ${column.levels[level]}` : column.name,
-      ...[mean, other].map(column.levels ? percent : amount),
+      ...[mean, other].map(column.levels ? percent : amount(mean) === amount(other) ? precise : amount),
       Number.isFinite(difference) ? difference.toFixed(2).replace("-", "−") : "no overlap",
     ]);
     if (!lines.length) return [];

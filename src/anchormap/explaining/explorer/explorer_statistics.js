@@ -96,16 +96,19 @@ function moments({ values, levels }, rows, weight) {
   return levels ? Array.from(sums, (sum) => [sum / total, (sum / total) * (1 - sum / total)]) : [[sums[0], squares / total]];
 }
 
-// Each column's standardised mean difference, the largest first. A category goes by the level that the chosen have most in excess.
+// Each column's standardised mean difference, the largest first. A column that never varies has none.
+// A category goes by the level that differs most. Of two that mirror each other, that is the one in excess.
 function differences(columns, chosen, rest, weight) {
   const lines = columns.flatMap((column) => {
     const [ours, theirs] = [chosen, rest].map((rows) => moments(column, rows, weight));
     if (!ours.length || !theirs.length) return [];
     const each = ours.map(([mean, variance], level) => {
       const [other, spread] = theirs[level];
-      return { column, level, mean, other, difference: (mean - other) / Math.sqrt((variance + spread) / 2) || 0 };
+      return { column, level, mean, other, difference: (mean - other) / Math.sqrt((variance + spread) / 2) };
     });
-    return each.reduce((best, line) => (line.difference > best.difference ? line : best));
+    const varied = each.filter(({ difference }) => !Number.isNaN(difference));
+    const size = ({ difference }) => (difference > 0 ? difference + 1e-9 : Math.min(-difference, Number.MAX_VALUE));
+    return varied.length ? varied.reduce((best, line) => (size(line) > size(best) ? line : best)) : [];
   });
   return lines.sort((first, second) => Math.abs(second.difference) - Math.abs(first.difference) || 0);
 }
