@@ -236,6 +236,12 @@ def test_a_level_that_the_group_lacks_sets_it_apart_and_means_that_differ_look_d
     ]
 
 
+def test_ids_whose_zeros_a_spreadsheet_dropped_are_refused_with_that_cause(embedded, tmp_path):
+    (path := tmp_path / "ids.csv").write_text("hand_picked_id\n7\n8\n")
+    with pytest.raises(InputError, match=r"'7' where .* has '0007'.*leading zeros"):
+        explain_ready(embedded.assign(id=[f"{at:04}" for at in range(len(embedded))]), concept=f"mine: {path}")
+
+
 def test_an_embedding_that_never_varies_lies_at_one_point():
     steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()

@@ -20,6 +20,7 @@ from anchormap.settings import Names
 from anchormap.tables.columns import Column, category_column
 from anchormap.tables.conditions import rows_meeting
 from anchormap.tables.features import declared_column
+from anchormap.tables.ids import locate_ids
 
 CENSORED = "censored"
 ID_FILES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
@@ -77,7 +78,7 @@ def _members(cohort: Cohort, name: str, definition: Any) -> Mask:
     if given.dtype == bool and len(given) == len(cohort.ids):
         return given.to_numpy()
     ids = from_frame(given.rename("id"), f"The concept '{name}'").text("id")
-    if unknown := list(ids[~pd.Index(ids).isin(cohort.ids)]):
+    if unknown := list(ids[locate_ids(ids, pd.unique(cohort.ids), f"The concept '{name}'", cohort.table.name) < 0]):
         raise InputError(f"The concept '{name}' has ids that the table lacks: {listing(unknown)}.")
     return pd.Index(cohort.ids).isin(ids)
 
