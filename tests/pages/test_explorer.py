@@ -242,6 +242,12 @@ def test_ids_whose_zeros_a_spreadsheet_dropped_are_refused_with_that_cause(embed
         explain_ready(embedded.assign(id=[f"{at:04}" for at in range(len(embedded))]), concept=f"mine: {path}")
 
 
+def test_numbered_strata_are_categories(cohort):
+    table = cohort.head(300).assign(centre=np.arange(300) % 3)
+    result = am.explain(table, id="id", time="time", event="event", strata="centre", folds=1, quiet=True)
+    assert {each["name"]: each["levels"] for each in result.explored.columns}["centre"] == ("0", "1", "2")
+
+
 def test_an_embedding_that_never_varies_lies_at_one_point():
     steps, shares = components_of(np.ones((30, 3)), 32)
     assert not steps.any()

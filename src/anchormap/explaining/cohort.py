@@ -67,7 +67,7 @@ def require_enough(part: Part, viewed: Indices, target: Target, settings: Cohort
             )
 
 
-OUTCOME, GROUP, NUISANCE = "the outcome", "a --group", "a --nuisance"
+OUTCOME, GROUP, NUISANCE, STRATA = "the outcome", "a --group", "a --nuisance", "the strata"
 TEXT = "the --text"
 
 
@@ -178,7 +178,7 @@ def _role_columns(table: Table, settings: CohortSettings) -> dict[str, str]:
         (settings.fold_column, "--fold-column", "the fold"),
         (settings.entry, "--entry", "the entry time"),
         (settings.weights, "--weights", "the weights"),
-        (settings.strata, "--strata", "the strata"),
+        (settings.strata, "--strata", STRATA),
         (settings.time, "--time", OUTCOME),
         (settings.start, "--start", OUTCOME),
         (settings.event, "--event", OUTCOME),

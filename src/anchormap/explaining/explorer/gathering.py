@@ -12,7 +12,7 @@ from anchormap.arrays import Array, Indices, Matrix, Vector, sample
 from anchormap.explaining.anchors.directions import RankedAnchors, held_out_projections
 from anchormap.explaining.anchors.mixture import principal_components
 from anchormap.explaining.anchors.outcomes import SurvivalView
-from anchormap.explaining.cohort import GROUP, NUISANCE, TEXT, Cohort
+from anchormap.explaining.cohort import GROUP, NUISANCE, STRATA, TEXT, Cohort
 from anchormap.explaining.study import Study
 from anchormap.messages import InputError
 from anchormap.models.model import Answer
@@ -71,7 +71,8 @@ def _table_columns(cohort: Cohort) -> Iterator[Column]:
         if name not in hidden and name in cohort.table.columns and why not in (TEXT, *Answer, *Unusable):
             # The run never read this column, so a fault in it must not end the run.
             with suppress(InputError):
-                yield declared_column(cohort.table, name, cohort.dictionary, is_category=why in (GROUP, NUISANCE))
+                is_category = why in (GROUP, NUISANCE, STRATA)
+                yield declared_column(cohort.table, name, cohort.dictionary, is_category=is_category)
     yield from cohort.features.columns
 
 
