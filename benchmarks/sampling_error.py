@@ -37,12 +37,12 @@ class Registry:
 
 
 def coverage(registry, scores):
-    """The share of true ranks inside their 90% intervals, for rows with few cases and for the others."""
+    """The share of rows rated; and of true ranks inside their 90% intervals, for those with few cases and the rest."""
     rated = scores["rank"].notna().to_numpy()
     scores, truth = scores[rated], registry.quality[rated].rank(ascending=False).to_numpy()
     few = registry.size[rated] < FEW_CASES
     inside = ((scores["rank_low"] <= truth) & (truth <= scores["rank_high"])).to_numpy(bool)
-    return inside[few].mean(), inside[~few].mean()
+    return rated.mean(), pd.Series(inside[few]).mean(), inside[~few].mean()
 
 
 def run(typical, with_cases, seed):
@@ -83,7 +83,7 @@ def main():
         line("against the field", "yes" if with_cases else "no", *map(float, [*runs.mean(axis=0), runs[:, 1].max()]))
     for typical in (0.15, 0.04):
         for with_cases in (True, False):
-            figures = np.mean([run(typical, with_cases, seed) for seed in range(6)], axis=0)
+            figures = pd.DataFrame([run(typical, with_cases, seed) for seed in range(6)]).mean()
             line(f"{typical:.0%}", "yes" if with_cases else "no", *map(float, figures))
 
 
