@@ -25,6 +25,7 @@ LAYERS = [
     "tables",
     "files",
     "datasets",
+    "diffusion_estimator",
     "diffusion",
     "runtime",
     "effort",

@@ -1,6 +1,6 @@
 from . import datasets as datasets
 from . import plot as plot
-from .diffusion import DiffusionMap as DiffusionMap
+from .diffusion_estimator import DiffusionMap as DiffusionMap
 from .explaining.anchors.vmf_estimator import VonMisesFisherMixture as VonMisesFisherMixture
 from .explaining.audit.comparison import compare as compare
 from .explaining.explanation import Explanation as Explanation

@@ -42,7 +42,7 @@ def _collecting_seldom() -> Iterator[None]:
     """Imports and figures make many small objects that last, which Python would search for garbage again and again,
     and once more on the way out. That is an eighth of a run on 9,000 rows."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         yield

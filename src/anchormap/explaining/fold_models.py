@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import chi2_contingency, norm
 
 from anchormap.arrays import Array, Indices, Matrix, name_rows, thinned, unit_rows
 from anchormap.evaluation.judge import fold_concordance
@@ -104,7 +104,7 @@ def require_in_order(answers: Sequence[Outputs], folds: Folds, outcome: Outcome 
     given, other = (fold_concordance(pool(list(scores), own), known, fold) for own in (fold, likeliest[fold]))
     seeming = listing((folds.names[at] for at in np.argsort(likeliest)), most=MOST_FOLDS)
     gain, low, _ = (given - other).estimate(known)
-    if gain > MISPLACED * (gain - low) / norm.isf(LEVEL / 2):
+    if gain > MISPLACED * (gain - low) / scipy.stats.norm.isf(LEVEL / 2):
         raise InputError(
             "The models seem to be out of order: they predict the folds that they should not have seen clearly better "
             f"than others. In the order given, they seem to have held out {seeming}. "
@@ -174,7 +174,7 @@ def refuse_stacked(embedding: Matrix, table: Table, order: Indices, target: Targ
             pairs = pairwise_logrank(target.take(rows), level).values()
             p_value = min(pairs) * len(pairs)
         else:
-            p_value = chi2_contingency(pd.crosstab(level, target.values[rows])).pvalue
+            p_value = scipy.stats.chi2_contingency(pd.crosstab(level, target.values[rows])).pvalue
         if p_value > ALIKE:
             raise InputError(
                 f"The embedding has other axes for each value of '{name}', as when the held-out rows of several models "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+import scipy
 
 from anchormap.arrays import Array, Indices, Mask, Matrix, Vector, correlations, known_mean, sample, unit_rows
 from anchormap.attribution.association import feature_tests, projection_tables
@@ -167,7 +167,7 @@ def map_axes(means: Matrix, ways: Sequence[Aspect], score: Vector, coordinates: 
     names, lines = [("score", False), *((each.name, each.is_directed) for each in ways)], []
     for (name, is_directed), own in zip(names, [score, *means.T], strict=True):
         if (known := ~np.isnan(own)).mean() >= LEAST_REPORTING:
-            ranks = rankdata(np.column_stack([own, coordinates[:, :2], score])[known], axis=0)
+            ranks = scipy.stats.rankdata(np.column_stack([own, coordinates[:, :2], score])[known], axis=0)
             with_own, _, with_second, _ = correlations(ranks, ranks)
             left = (1 - with_own[3] ** 2) * (1 - with_second[3] ** 2)
             partial = (with_own[2] - with_own[3] * with_second[3]) / np.sqrt(left) if left > 1e-9 else 0.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import combine_pvalues
+import scipy
 
 from anchormap.arrays import Indices, Mask, Matrix, Vector, sample
 from anchormap.catalogue.tables import Tables
@@ -176,7 +176,7 @@ def anchors_table(ranked: RankedAnchors, words: Sequence[str], views: AnchorView
             "description": words[at],
             "rows": round(np.mean([each.examples or views.people(each.members) for each in own])),
             "length": np.mean([np.linalg.norm(each.direction) for each in own]),
-            "length_p": combine_pvalues(tested).pvalue if len(tested) > 1 else anchor.length_p,
+            "length_p": scipy.stats.combine_pvalues(tested).pvalue if len(tested) > 1 else anchor.length_p,
         }
         top = views.top(ranked.projections[views.rows, at])
         lines.append(line | view.summary(top) | {"top_rows": views.people(top)})

@@ -41,7 +41,7 @@ def overview_table(
     """PCA, t-SNE and diffusion coordinates of a few view rows, with what to colour them by."""
     from sklearn.manifold import TSNE
 
-    from anchormap.diffusion import DiffusionMap
+    from anchormap.diffusion_estimator import DiffusionMap
 
     rows = np.random.default_rng(seed).permutation(
         sample(one_row_each(fit.part.view_rows, person), OVERVIEW_ROWS, seed=seed)
