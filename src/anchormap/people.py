@@ -20,7 +20,9 @@ def once_each(values: Vector, person: Indices | None) -> Vector:
     known = ~np.isnan(values)
     if person is None:
         return values[known]
-    return pd.DataFrame({"person": person[known], "value": values[known]}).drop_duplicates()["value"].to_numpy()
+    # As a complex number, a pair is hashed in one pass.
+    pairs = np.column_stack([person[known], values[known].astype(float)]).view(complex)[:, 0]
+    return pd.unique(pairs).imag.astype(values.dtype)
 
 
 def inner_range(values: Vector, person: Indices | None = None, people: int = FEW_ROWS) -> tuple[float, float]:
@@ -28,10 +30,12 @@ def inner_range(values: Vector, person: Indices | None = None, people: int = FEW
     known = ~np.isnan(values)
     if count_people(known, person) < 2 * people:
         return np.nan, np.nan
-    lowest = highest = values[known]
-    if person is not None:
-        own = pd.Series(values[known]).groupby(person[known])
-        lowest, highest = own.min().to_numpy(), own.max().to_numpy()
+    if person is None:
+        ordered = np.sort(values[known])
+        return float(ordered[people - 1]), float(ordered[-people])
+    lowest, highest = (np.full(person.max() + 1, end) for end in (np.inf, -np.inf))
+    np.minimum.at(lowest, person[known], values[known].astype(float))
+    np.maximum.at(highest, person[known], values[known].astype(float))
     return float(np.sort(lowest)[people - 1]), float(np.sort(highest)[-people])
 
 

@@ -223,7 +223,9 @@ def _inherit(tasks: Sequence[Callable[[], object]]) -> None:
 
 
 def _send(task: Callable[[], object], pipe: Connection) -> None:
+    """The copy gives way to its parent, and catches up whenever that leaves a core idle."""
     _inherit(())
+    os.nice(5)
     try:
         pipe.send((task(), None))
     except Exception as error:

@@ -1,7 +1,7 @@
 """The output folder."""
 
 import json
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,30 +97,30 @@ def write_report(result: Result, draft: Path, runtime: Runtime) -> None:
         (draft / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8")
 
 
-def _write_tables(result: Result, draft: Path) -> None:
+def _write_data(result: Result, draft: Path) -> None:
     for name, table in result.tables.items():
         folder = draft / (PRIVATE if name in PRIVATE_TABLES else PRIVATE_RATERS if name in OF_RATERS else "tables")
         folder.mkdir(exist_ok=True)
         with (folder / f"{name}.csv").open("wb") as stream:
             write_csv(table, stream)
+    write_model(result, draft)
 
 
 def _write_result(result: Result, deck: Deck | None, draft: Path, runtime: Runtime) -> None:
-    """A ranking's workbook takes longer than all the rest, so it is begun first."""
-    with (
-        runtime.beside("The workbook", lambda _: write_audit(result, draft / AUDIT))
-        if isinstance(result, Atlas) and not result.fitted.no_workbook
-        else nullcontext(lambda: None)
-    ) as finish_workbook:
+    """The data and a ranking's workbook are written while the report is drawn."""
+    tasks = {"The tables": lambda _: _write_data(result, draft)}
+    if isinstance(result, Atlas) and not result.fitted.no_workbook:
+        tasks["The workbook"] = lambda _: write_audit(result, draft / AUDIT)
+    with ExitStack() as begun:
+        awaited = [begun.enter_context(runtime.beside(*task)) for task in tasks.items()]
         if not isinstance(result, Deck):
             with runtime.stage("report"):
                 write_report(result, draft, runtime)
         with runtime.stage("write"):
-            _write_tables(result, draft)
-            write_model(result, draft)
             if deck is not None:
                 write_expert_pages(deck, draft)
-            finish_workbook()
+            for finish in awaited:
+                finish()
 
 
 def _write_summary(result: Result, draft: Path, runtime: Runtime) -> None:
