@@ -28,20 +28,21 @@ READY += ["--log-risk", "log_risk", "--drop", "cluster", "--baseline", DATA / "s
 CARDS = ["cards", HOSPITALS / "hospitals.csv", "--id", "provider_id", "--dictionary", HOSPITALS / "dictionary.csv"]
 
 
-def run(*arguments, source=None):
-    """Seconds, the peak memory of the process and its children in GB, and what it printed."""
+def run(*arguments, source=None, is_watched=True):
+    """Seconds, the peak memory in GB of the process and its children if it `is_watched`, and what it printed."""
     env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as printed:
         process = psutil.Popen(
             [sys.executable, *map(str, arguments)], stdout=printed, stderr=subprocess.STDOUT, env=env
         )
-        while process.poll() is None:
+        while is_watched and process.poll() is None:
             with suppress(psutil.Error):
                 # A fork shares most of its pages with its parent, so only a child's own are added.
                 own = sum(each.memory_full_info().uss for each in process.children(recursive=True))
                 peak = max(peak, process.memory_info().rss + own)
             time.sleep(0.01 if time.perf_counter() < start + 2 else 0.1)
+        process.wait()
         printed.seek(0)
         text = printed.read()
     if process.returncode:
@@ -49,8 +50,8 @@ def run(*arguments, source=None):
     return time.perf_counter() - start, peak / 1e9, text
 
 
-def command(*arguments, source=None):
-    return *run("-m", "anchormap", *arguments, source=source)[:2], ""
+def command(*arguments, **manner):
+    return *run("-m", "anchormap", *arguments, **manner)[:2], ""
 
 
 def peer(name):
@@ -67,7 +68,7 @@ def row(case, ours, against="", theirs=None):
         )
 
     ratio = theirs and theirs[0] / ours[0]
-    verdict = "" if not theirs else f"{ratio:.1f} times faster" if ratio >= 1 else f"{1 / ratio:.1f} times the time"
+    verdict = "" if not theirs else f"{ratio:.2f} times as fast" if ratio >= 1 else f"{1 / ratio:.2f} times the time"
     line(case, cell(ours), f"{against}: {cell(theirs)}" if theirs else "", verdict)
 
 
@@ -89,20 +90,20 @@ def rating_nets():
     row("The 100 nets of `organize`", peer("stacked_rating_nets"), "In turn", peer("rating_nets_in_turn"))
 
 
-def explain_once(arguments, source):
+def explain_once(arguments, source, is_watched=True):
     with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
-        return command(*arguments, "--out", out, source=source)
+        return command(*arguments, "--out", out, source=source, is_watched=is_watched)
 
 
-def organize_once(source):
+def organize_once(source, is_watched):
     """Each version's own simulated rater rates its own cards, outside the timing."""
     rate = "import sys, pandas, anchormap as am; out, quality = sys.argv[1:]; "
     rate += "truth = pandas.read_pickle(quality); "
     rate += "am.datasets.simulate_ratings(am.load(out), truth).to_csv(out + '/ratings.csv', index=False)"
     with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
-        first = command(*CARDS, "--out", out, source=source)
+        first = command(*CARDS, "--out", out, source=source, is_watched=is_watched)
         run("-c", rate, out, SCRATCH / "quality.pickle", source=source)
-        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), source=source)
+        second = command("organize", out, "--ratings", Path(out, "ratings.csv"), source=source, is_watched=is_watched)
     return first[0] + second[0], max(first[1], second[1]), ""
 
 
@@ -116,11 +117,15 @@ def both_sources():
     return sources
 
 
-def beside_release(case, once, runs=3):
-    """A whole command beside the last release's: each side is the median of its runs, taken in turns."""
+def beside_release(case, once, runs=5):
+    """A whole command beside the last release's: each side is the median of its runs, taken in turns.
+
+    Watching the memory takes a tenth of a core, so that has a run of its own.
+    """
     sources = both_sources()
-    turns = [[once(source) for source in sources] for _ in range(runs)]
-    ours, theirs = (sorted(own)[runs // 2] for own in zip(*turns, strict=True))
+    peaks = [once(source, True)[1] for source in sources]
+    turns = [[once(source, False)[0] for source in sources] for _ in range(runs)]
+    ours, theirs = ((seconds, peak, "") for seconds, peak in zip(np.median(turns, axis=0), peaks, strict=True))
     row(case, ours, RELEASE, theirs)
 
 
