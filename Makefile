@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # An older system gets the last release with a wheel for it, rather than the newest to compile.
 INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
-PYTEST := pytest --numprocesses 2 --dist loadfile
+# A third process uses the core that another leaves idle while it waits for a browser.
+PYTEST := pytest --numprocesses 3 --dist loadfile
 QUICK := $(addprefix tests/,files nets survival explaining/anchors evaluation/test_evaluation.py tables/test_conditions.py \
 	$(addprefix explaining/formula/test_,formula.py recipe.py sentences.py) \
 	$(addprefix explaining/histories/test_,as_given.py landmarks.py readings.py) \
@@ -10,7 +11,7 @@ QUICK := $(addprefix tests/,files nets survival explaining/anchors evaluation/te
 	$(addprefix organizing/scoring/test_,intervals.py observations.py posterior.py) \
 	organizing/test_regions.py test_diffusion.py test_layers.py)
 
-# Two test processes share two cores, so neither should start threads of its own.
+# The test processes share two cores, so none should start threads of its own.
 test test-quick test-lowest test-newest: export OMP_NUM_THREADS = 1
 
 .PHONY: demo test test-quick test-lowest test-newest docs

@@ -26,8 +26,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """Each full sweep for garbage would otherwise go through every object of the imported libraries."""
+    """Sweeps for garbage would otherwise come often, and go through every object of the imported libraries."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -50,7 +50,7 @@ def imports(path):
 
 
 def test_every_folder_and_module_is_a_layer():
-    assert {path.stem for path in SOURCE.iterdir() if path.stem.isalpha() and path.stem != "py"} == set(LAYERS)
+    assert {path.stem for path in SOURCE.iterdir() if path.stem[0] != "_" and path.stem != "py"} == set(LAYERS)
 
 
 def test_imports_point_down():
