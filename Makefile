@@ -3,7 +3,7 @@ BIN := .venv/bin
 # An older system gets the last release with a wheel for it, rather than the newest to compile.
 INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 # A third process uses the core that another leaves idle while it waits for a browser.
-PYTEST := pytest --numprocesses 3 --dist loadfile
+PYTEST := pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 QUICK := $(addprefix tests/,files nets survival explaining/anchors evaluation/test_evaluation.py tables/test_conditions.py \
 	$(addprefix explaining/formula/test_,formula.py recipe.py sentences.py) \
 	$(addprefix explaining/histories/test_,as_given.py landmarks.py readings.py) \
@@ -22,8 +22,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/$(PYTEST)
+	$(BIN)/mypy & types=$$!; $(BIN)/$(PYTEST) && wait $$types
 
 test-quick: .venv/installed-dev
 	$(BIN)/ruff check .

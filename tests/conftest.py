@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that none is left running alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("tests", "reference", "pages"))
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")
