@@ -31,12 +31,13 @@ def inner_range(values: Vector, person: Indices | None = None, people: int = FEW
     if count_people(known, person) < 2 * people:
         return np.nan, np.nan
     if person is None:
-        ordered = np.sort(values[known])
-        return float(ordered[people - 1]), float(ordered[-people])
-    lowest, highest = (np.full(person.max() + 1, end) for end in (np.inf, -np.inf))
-    np.minimum.at(lowest, person[known], values[known].astype(float))
-    np.maximum.at(highest, person[known], values[known].astype(float))
-    return float(np.sort(lowest)[people - 1]), float(np.sort(highest)[-people])
+        lowest = highest = np.sort(values[known])
+    else:
+        own = np.full((2, person.max() + 1), [[np.inf], [-np.inf]])
+        for ends, further in zip(own, (np.minimum, np.maximum), strict=True):
+            further.at(ends, person[known], values[known].astype(float))
+        lowest, highest = np.sort(own)
+    return float(lowest[people - 1]), float(highest[-people])
 
 
 def one_row_each(rows: Indices, person: Indices | None) -> Indices:
