@@ -6,7 +6,7 @@ import pytest
 
 import anchormap as am
 from anchormap.evaluation.judge import Judge, mean_brier
-from anchormap.explaining.choice import ambiguity, choice_sentence, choose
+from anchormap.explaining.choice import ambiguity, choice_method, choice_sentence, choose
 from anchormap.explaining.cohort import read_cohort
 from anchormap.explaining.fitting import train_nets
 from anchormap.explaining.formula import ladder
@@ -132,6 +132,7 @@ def test_the_error_allows_for_folds_that_share_their_training_rows(rng):
     x, judge, model = judged(rng, 300)
     folds, split = (choose(judge, model(x), model(x / 2), **PLAIN | {"is_validation": each}) for each in (False, True))
     assert folds["error"] == pytest.approx(np.sqrt(2) * split["error"])
+    assert ["doubled" in choice_method(each) for each in (folds, split)] == [True, False]
 
 
 def test_the_ambiguity_is_what_averaging_gains(rng):

@@ -117,4 +117,6 @@ def choice_method(choice: Choice) -> str:
         "variance of their risks (the ambiguity decomposition), less any like gain of the formula's refit on all rows."
     )
     said = f"The net was to be preferred if its {score} was better{margin} {where}."
+    if margin and not choice["is_validation"]:
+        said += " The variance of that difference was doubled, since the folds share their training rows."
     return said + averaged * (choice["averaging"] > 0)
